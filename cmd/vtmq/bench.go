@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/internal/bench"
+)
+
+type benchFlags struct {
+	server   string
+	duration time.Duration
+	runs     int
+	json     bool
+	pid      int
+}
+
+func newBenchCommand() *cobra.Command {
+	var flags benchFlags
+	cmd := &cobra.Command{
+		Use:   "bench [shape...]",
+		Short: "Measure any MQTT broker and check what it delivers",
+		Long:  benchHelp(),
+		Example: `  vtmq bench
+  vtmq bench pairs ping --server mqtts://user:password@broker.example:8883
+  vtmq bench fleet --pid "$(pidof mosquitto)" --json`,
+		RunE: flags.run,
+	}
+	for _, shape := range bench.Shapes() {
+		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(shape.Name, shape.Description))
+	}
+	cmd.Flags().StringVar(&flags.server, "server", "mqtt://127.0.0.1:1883", "broker `URL`: mqtt, mqtts, ws or wss, or host:port; may hold user:password@")
+	cmd.Flags().DurationVar(&flags.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
+	cmd.Flags().IntVar(&flags.runs, "runs", 1, "runs of each shape; the median is reported")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
+	cmd.Flags().IntVar(&flags.pid, "pid", 0, "the broker's process ID on this machine, to report its memory and CPU (Linux)")
+	return cmd
+}
+
+func benchHelp() string {
+	var help strings.Builder
+	help.WriteString(`Load an MQTT broker with 64-byte messages, as fast as it delivers them, and report
+the messages delivered to subscribers a second. The command fails if a message is
+lost, reordered or left unacknowledged; duplicates are only reported.
+
+Shapes (all of them, if none is named):`)
+	for _, shape := range bench.Shapes() {
+		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
+	}
+	return help.String()
+}
+
+func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
+	if f.duration <= 0 {
+		return fmt.Errorf("--duration is %s, but must be positive", f.duration)
+	}
+	if f.runs < 1 {
+		return fmt.Errorf("--runs is %d, but must be at least 1", f.runs)
+	}
+	shapes, err := bench.SelectShapes(args)
+	if err != nil {
+		return err
+	}
+	server, err := bench.ParseEndpoint(f.server)
+	if err != nil {
+		return err
+	}
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	report, err := bench.RunSuite(ctx, shapes, f.runs, bench.Options{
+		Server:   server,
+		Warmup:   bench.DefaultWarmup,
+		Duration: f.duration,
+		PID:      f.pid,
+		Progress: bench.NewProgress(cmd.ErrOrStderr()),
+	})
+	if err != nil {
+		return err
+	}
+	write := report.WriteTable
+	if f.json {
+		write = report.WriteJSON
+	}
+	if err := write(cmd.OutOrStdout()); err != nil {
+		return fmt.Errorf("print results: %w", err)
+	}
+	return report.Err()
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/bench"
+	"github.com/vtmq/vtmq/internal/bench/peer"
+)
+
+// The names that -brokers takes.
+const (
+	keyVtmq      = "vtmq"
+	keyNATS      = "nats"
+	keyFlashMQ   = "flashmq"
+	keyMosquitto = "mosquitto"
+
+	allBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto
+)
+
+// comparison is every shape run against every broker.
+type comparison struct {
+	shapes   []bench.Shape
+	runs     int
+	duration time.Duration
+	entrants []*entrant
+}
+
+// entrant is one broker and its results.
+type entrant struct {
+	key    string
+	broker peer.Broker
+	series []bench.Series // in the order of comparison.shapes
+}
+
+// entrant returns nil for a broker that is not taking part.
+func (c *comparison) entrant(key string) *entrant {
+	for _, e := range c.entrants {
+		if e.key == key {
+			return e
+		}
+	}
+	return nil
+}
+
+// enrol builds or finds each broker, and skips those that are not installed.
+func (c *comparison) enrol(ctx context.Context, keys []string, buildDir string) error {
+	for _, key := range keys {
+		fmt.Fprintln(os.Stderr, "preparing", key)
+		broker, err := prepare(ctx, key, buildDir)
+		if errors.Is(err, peer.ErrNotInstalled) {
+			fmt.Fprintln(os.Stderr, "skipped:", err)
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		e := &entrant{key: key, broker: broker}
+		for _, shape := range c.shapes {
+			e.series = append(e.series, bench.Series{Shape: shape.Name})
+		}
+		c.entrants = append(c.entrants, e)
+	}
+	if len(c.entrants) == 0 {
+		return errors.New("none of the chosen brokers is installed")
+	}
+	return nil
+}
+
+func prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
+	switch key {
+	case keyVtmq:
+		return peer.Vtmq(ctx, buildDir)
+	case keyNATS:
+		return peer.NATS(ctx)
+	case keyFlashMQ:
+		return peer.FlashMQ(ctx)
+	case keyMosquitto:
+		return peer.Mosquitto(ctx)
+	default:
+		return peer.Broker{}, fmt.Errorf("unknown broker %q: choose from %s", key, allBrokers)
+	}
+}
+
+func (c *comparison) run(ctx context.Context) error {
+	progress := bench.NewProgress(os.Stderr)
+	for i, shape := range c.shapes {
+		for round := range c.runs {
+			for turn := range c.entrants {
+				// A different broker opens each round, so that none always goes first.
+				e := c.entrants[(round+turn)%len(c.entrants)]
+				progress.Begin(fmt.Sprintf("%s %d/%d %s", shape.Name, round+1, c.runs, e.broker.Name))
+				result, err := c.runOnce(ctx, e.broker, shape, progress)
+				progress.End(result, err)
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				e.series[i].Add(result, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape bench.Shape, progress *bench.Progress) (result bench.Result, err error) {
+	process, err := broker.Start(ctx)
+	if err != nil {
+		return bench.Result{}, err
+	}
+	defer func() { err = cmp.Or(err, process.Stop()) }()
+
+	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
+	if options.Server, err = bench.ParseEndpoint(process.Address); err != nil {
+		return bench.Result{}, err
+	}
+	if runtime.GOOS == "linux" {
+		options.PID = process.PID
+	}
+	return bench.Run(ctx, shape, options)
+}

@@ -1,0 +1,141 @@
+// Package peer runs brokers as child processes, for comparisons and tests.
+//
+// Each starts empty, in a temporary folder, on a free loopback port, and keeps
+// its default settings except for what anonymous MQTT needs. Stopping it leaves
+// no process and no files behind.
+package peer
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+)
+
+const natsVersion = "v2.15.3"
+
+// ErrNotInstalled means that a broker which is not built on demand is missing.
+var ErrNotInstalled = errors.New("not installed")
+
+// Broker is a broker program that is ready to start.
+type Broker struct {
+	Name    string
+	Version string
+
+	binary string
+	// configure returns the arguments, and the text to write to configFile.
+	configure func(port int, dataDir string) (args []string, config string)
+}
+
+// configFile is relative to the broker's working directory.
+const configFile = "broker.conf"
+
+// Vtmq builds vtmq into dir from the module that holds the working directory.
+func Vtmq(ctx context.Context, dir string) (Broker, error) {
+	binary := filepath.Join(dir, "vtmq")
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/vtmq/vtmq/cmd/vtmq")
+	if output, err := build.CombinedOutput(); err != nil {
+		return Broker{}, fmt.Errorf("build vtmq: %w\n%s", err, output)
+	}
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		return Broker{}, fmt.Errorf("read vtmq's version: %w", err)
+	}
+	configure := func(port int, dataDir string) ([]string, string) {
+		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off"}, ""
+	}
+	return Broker{Name: "vtmq", Version: info.Main.Version, binary: binary, configure: configure}, nil
+}
+
+// MQTT needs a server name and JetStream. The NATS protocol cannot be turned
+// off, so it gets a random loopback port.
+const natsConfig = `server_name: bench
+listen: "127.0.0.1:-1"
+jetstream { store_dir: %q }
+mqtt { listen: %q }
+`
+
+// NATS installs nats-server into the user's cache folder, unless it is already there.
+func NATS(ctx context.Context) (Broker, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return Broker{}, fmt.Errorf("find a folder for nats-server: %w", err)
+	}
+	dir := filepath.Join(cache, "vtmq", "nats-server-"+natsVersion)
+	binary := filepath.Join(dir, "nats-server")
+	if _, err := exec.LookPath(binary); err != nil {
+		install := exec.CommandContext(ctx, "go", "install", "github.com/nats-io/nats-server/v2@"+natsVersion)
+		install.Env = append(os.Environ(), "GOBIN="+dir)
+		if output, err := install.CombinedOutput(); err != nil {
+			return Broker{}, fmt.Errorf("install nats-server %s: %w\n%s", natsVersion, err, output)
+		}
+	}
+	configure := func(port int, dataDir string) ([]string, string) {
+		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, dataDir, loopback(port))
+	}
+	return Broker{Name: "NATS", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure}, nil
+}
+
+const mosquittoConfig = `listener %d 127.0.0.1
+allow_anonymous true
+`
+
+// Mosquitto finds an installed Mosquitto, which by default keeps sessions in memory only.
+func Mosquitto(ctx context.Context) (Broker, error) {
+	binary, err := findInstalled("mosquitto")
+	if err != nil {
+		return Broker{}, err
+	}
+	configure := func(port int, _ string) ([]string, string) {
+		return []string{"-c", configFile}, fmt.Sprintf(mosquittoConfig, port)
+	}
+	return Broker{Name: "Mosquitto", Version: askVersion(ctx, binary, "-h"), binary: binary, configure: configure}, nil
+}
+
+const flashMQConfig = `allow_anonymous true
+storage_dir %s
+listen {
+  protocol mqtt
+  inet_protocol ip4
+  inet4_bind_address 127.0.0.1
+  port %d
+}
+`
+
+// FlashMQ finds an installed FlashMQ, which acknowledges from memory.
+func FlashMQ(ctx context.Context) (Broker, error) {
+	binary, err := findInstalled("flashmq")
+	if err != nil {
+		return Broker{}, err
+	}
+	configure := func(port int, dataDir string) ([]string, string) {
+		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, dataDir, port)
+	}
+	return Broker{Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure}, nil
+}
+
+// findInstalled also looks in /usr/sbin, where Debian puts daemons but which it
+// leaves off an ordinary user's PATH.
+func findInstalled(name string) (string, error) {
+	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is %w: it is neither on PATH nor in /usr/sbin", name, ErrNotInstalled)
+}
+
+var versionPattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+func askVersion(ctx context.Context, binary, flag string) string {
+	// Mosquitto exits with a failure after printing its version, so only the output counts.
+	output, _ := exec.CommandContext(ctx, binary, flag).CombinedOutput()
+	if version := versionPattern.Find(output); version != nil {
+		return string(version)
+	}
+	return "(unknown version)"
+}

@@ -1,0 +1,86 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Shape is a pattern of traffic. Each publisher has a topic of its own.
+type Shape struct {
+	Name        string
+	Description string
+
+	Publishers  int
+	Subscribers int
+	Paired      bool // subscriber n hears only publisher n; otherwise all hear all
+	QoS         byte // 0 or 1, for publishing and subscribing alike
+	Persistent  bool // the subscribers' sessions outlive their connections
+
+	Batch  int // messages in one write
+	Window int // messages that one publisher may have outstanding
+
+	MeasuresLatency bool
+	MeasuresMemory  bool
+}
+
+// Shapes returns the standard shapes.
+func Shapes() []Shape {
+	return []Shape{
+		{
+			Name: "pairs", Description: "8 publishers to 8 subscribers, QoS 0",
+			Publishers: 8, Subscribers: 8, Paired: true, Batch: 100, Window: 800,
+		},
+		{
+			Name: "fanout", Description: "1 publisher to 200 subscribers, QoS 0",
+			Publishers: 1, Subscribers: 200, Batch: 20, Window: 200,
+		},
+		{
+			Name: "fanin", Description: "50 publishers to 1 wildcard subscriber, QoS 1",
+			Publishers: 50, Subscribers: 1, QoS: 1, Batch: 8, Window: 16,
+		},
+		{
+			Name: "durable", Description: "8 publishers to 8 persistent sessions, QoS 1",
+			Publishers: 8, Subscribers: 8, Paired: true, QoS: 1, Persistent: true, Batch: 8, Window: 16,
+		},
+		{
+			Name: "fleet", Description: "5,000 publishers to 1 subscriber, QoS 0, with memory a connection",
+			Publishers: 5000, Subscribers: 1, Batch: 1, Window: 1, MeasuresMemory: true,
+		},
+		{
+			Name: "ping", Description: "1 publisher to 1 subscriber, one message at a time, with latency",
+			Publishers: 1, Subscribers: 1, Batch: 1, Window: 1, MeasuresLatency: true,
+		},
+	}
+}
+
+// SelectShapes returns the named standard shapes, or all of them if none is named.
+func SelectShapes(names []string) ([]Shape, error) {
+	all := Shapes()
+	if len(names) == 0 {
+		return all, nil
+	}
+	known := make([]string, len(all))
+	for i, shape := range all {
+		known[i] = shape.Name
+	}
+	var selected []Shape
+	for _, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("unknown shape %q: choose from %s", name, strings.Join(known, ", "))
+		}
+		if !slices.Contains(selected, all[i]) {
+			selected = append(selected, all[i])
+		}
+	}
+	return selected, nil
+}
+
+// audience is the number of subscribers that hear one publisher.
+func (s Shape) audience() int {
+	if s.Paired {
+		return 1
+	}
+	return s.Subscribers
+}

@@ -1,0 +1,60 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// RunSuite runs each shape the given number of times against one broker. A run
+// that fails is recorded and the rest go on; an error means that the broker
+// could not be reached at all, or that ctx ended.
+func RunSuite(ctx context.Context, shapes []Shape, runs int, options Options) (Report, error) {
+	if err := probe(ctx, options); err != nil {
+		return Report{}, err
+	}
+	report := Report{Server: options.Server.String(), Seconds: options.Duration.Seconds(), Series: make([]Series, len(shapes))}
+	for _, i := range memoryFirst(shapes) {
+		shape, series := shapes[i], &report.Series[i]
+		series.Shape = shape.Name
+		for n := range runs {
+			options.Progress.Begin(fmt.Sprintf("%s %d/%d", shape.Name, n+1, runs))
+			result, err := Run(ctx, shape, options)
+			options.Progress.End(result, err)
+			if ctx.Err() != nil {
+				return Report{}, context.Cause(ctx)
+			}
+			series.Add(result, err)
+			shape.MeasuresMemory = false // later runs would reuse what the first one grew
+		}
+	}
+	return report, nil
+}
+
+// probe finds a wrong address, login or process ID once rather than in every run.
+func probe(ctx context.Context, options Options) error {
+	if _, err := readUsage(options.PID); err != nil {
+		return err
+	}
+	c, err := connect(ctx, options.Server, newLoad(Shape{}, options).cleanSession("probe", 0), smallBuffer)
+	if err != nil {
+		return err
+	}
+	c.disconnect(time.Now().Add(farewellTimeout))
+	return nil
+}
+
+// memoryFirst returns the order in which to run the shapes. A broker keeps the
+// memory that earlier load made it take, which would hide the growth.
+func memoryFirst(shapes []Shape) []int {
+	var order []int
+	for i, shape := range shapes {
+		if shape.MeasuresMemory {
+			order = slices.Insert(order, 0, i)
+		} else {
+			order = append(order, i)
+		}
+	}
+	return order
+}
