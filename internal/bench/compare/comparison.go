@@ -1,3 +1,4 @@
+//nolint:misspell // Mosquitto is a name.
 package main
 
 import (

@@ -100,5 +100,10 @@ func (c *comparison) markdown() string {
 	}
 	fmt.Fprintf(&out, "\nMedians of %d × %s on %s/%s, with %d cores shared by the broker and the load generator. Faults are totals.\n",
 		c.runs, c.duration, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	for _, e := range c.entrants {
+		if e.broker.Caveat != "" {
+			fmt.Fprintf(&out, "With its default settings, %s %s.\n", e.broker.Name, e.broker.Caveat)
+		}
+	}
 	return out.String()
 }

@@ -3,6 +3,8 @@
 // Each starts empty, in a temporary folder, on a free loopback port, and keeps
 // its default settings except for what anonymous MQTT needs. Stopping it leaves
 // no process and no files behind.
+//
+//nolint:misspell // Mosquitto is a name.
 package peer
 
 import (
@@ -25,6 +27,7 @@ var ErrNotInstalled = errors.New("not installed")
 type Broker struct {
 	Name    string
 	Version string
+	Caveat  string // what a reader of its figures should know of its defaults; may be empty
 
 	binary string
 	// configure returns the arguments, and the text to write to configFile.
@@ -77,14 +80,17 @@ func NATS(ctx context.Context) (Broker, error) {
 	configure := func(port int, dataDir string) ([]string, string) {
 		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, dataDir, loopback(port))
 	}
-	return Broker{Name: "NATS", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure}, nil
+	return Broker{
+		Name: "NATS", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure,
+		Caveat: "writes QoS 1 messages to files, but acknowledges without syncing them",
+	}, nil
 }
 
 const mosquittoConfig = `listener %d 127.0.0.1
 allow_anonymous true
 `
 
-// Mosquitto finds an installed Mosquitto, which by default keeps sessions in memory only.
+// Mosquitto finds an installed Mosquitto.
 func Mosquitto(ctx context.Context) (Broker, error) {
 	binary, err := findInstalled("mosquitto")
 	if err != nil {
@@ -93,7 +99,10 @@ func Mosquitto(ctx context.Context) (Broker, error) {
 	configure := func(port int, _ string) ([]string, string) {
 		return []string{"-c", configFile}, fmt.Sprintf(mosquittoConfig, port)
 	}
-	return Broker{Name: "Mosquitto", Version: askVersion(ctx, binary, "-h"), binary: binary, configure: configure}, nil
+	return Broker{
+		Name: "Mosquitto", Version: askVersion(ctx, binary, "-h"), binary: binary, configure: configure,
+		Caveat: "acknowledges from memory, drops what overflows `max_queued_messages`, and is much faster at QoS 1 with `set_tcp_nodelay`",
+	}, nil
 }
 
 const flashMQConfig = `allow_anonymous true
@@ -106,7 +115,7 @@ listen {
 }
 `
 
-// FlashMQ finds an installed FlashMQ, which acknowledges from memory.
+// FlashMQ finds an installed FlashMQ.
 func FlashMQ(ctx context.Context) (Broker, error) {
 	binary, err := findInstalled("flashmq")
 	if err != nil {
@@ -115,7 +124,10 @@ func FlashMQ(ctx context.Context) (Broker, error) {
 	configure := func(port int, dataDir string) ([]string, string) {
 		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, dataDir, port)
 	}
-	return Broker{Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure}, nil
+	return Broker{
+		Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure,
+		Caveat: "acknowledges from memory, drops what overflows `max_qos_msg_pending_per_client`, and is much faster at QoS 1 with `tcp_nodelay`",
+	}, nil
 }
 
 // findInstalled also looks in /usr/sbin, where Debian puts daemons but which it

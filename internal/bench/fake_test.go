@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"net"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// fakeBroker passes each PUBLISH to every subscriber, as far as its fault allows.
+type fakeBroker struct {
+	// fault returns the packets to deliver in place of the nth PUBLISH, counted
+	// from 0. It runs under mu. Nil delivers faithfully.
+	fault    func(n int, packet []byte) [][]byte
+	noAcks   bool
+	hangUpAt int  // close the subscribers' connections at this PUBLISH, unless 0
+	refusal  byte // CONNACK's return code
+
+	mu          sync.Mutex
+	published   int
+	subscribers []net.Conn
+	connects    [][]byte // the body of each CONNECT
+}
+
+func (b *fakeBroker) listen(t *testing.T) Endpoint {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.accept(t, listener)
+	return mustParse(t, listener.Addr().String())
+}
+
+func (b *fakeBroker) accept(t *testing.T, listener net.Listener) {
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			serving.Go(func() { b.serve(conn) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		serving.Wait()
+	})
+}
+
+func (b *fakeBroker) serve(conn net.Conn) {
+	defer conn.Close()
+	frames := frameReader{source: conn, buffer: make([]byte, largeBuffer)}
+	for {
+		f, err := frames.next()
+		if err != nil || f.header == headerDisconnect {
+			return
+		}
+		b.handle(conn, f)
+	}
+}
+
+func (b *fakeBroker) handle(conn net.Conn, f frame) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case f.header == headerConnect:
+		b.connects = append(b.connects, slices.Clone(f.body))
+		_, _ = conn.Write([]byte{headerConnack, 2, 0, b.refusal})
+	case f.header == headerSubscribe:
+		b.subscribers = append(b.subscribers, conn)
+		_, _ = conn.Write([]byte{headerSuback, 3, f.body[0], f.body[1], f.body[len(f.body)-1]})
+	case f.header&headerTypeMask == headerPublish:
+		b.deliver(appendPacket(nil, f.header, f.body))
+		if packetID, _, _ := f.splitPublish(); packetID != 0 && !b.noAcks {
+			_, _ = conn.Write(appendPuback(nil, packetID))
+		}
+	}
+}
+
+func (b *fakeBroker) deliver(packet []byte) {
+	packets := [][]byte{packet}
+	if b.fault != nil {
+		packets = b.fault(b.published, packet)
+	}
+	b.published++
+	for _, subscriber := range b.subscribers {
+		if b.published == b.hangUpAt {
+			_ = subscriber.Close()
+		}
+		for _, p := range packets {
+			_, _ = subscriber.Write(p)
+		}
+	}
+}
+
+func mustParse(t *testing.T, text string) Endpoint {
+	t.Helper()
+	server, err := ParseEndpoint(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
