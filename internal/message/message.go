@@ -1,0 +1,83 @@
+// Package message holds the words that every layer of the broker shares: a message, the
+// envelope it is delivered in, a subscription, and the reasons to refuse or drop one.
+package message
+
+import "time"
+
+// QoS is an MQTT quality of service: 0, 1 or 2.
+type QoS uint8
+
+// The three qualities of service.
+const (
+	AtMostOnce QoS = iota
+	AtLeastOnce
+	ExactlyOnce
+)
+
+// A Message is what a publisher sent, apart from its topic. It is the same for every receiver.
+type Message struct {
+	Payload []byte
+	// Properties are the MQTT 5 properties that pass through unchanged, in wire form.
+	Properties []byte
+	// Expires is a time in Unix milliseconds, or 0 for never.
+	Expires int64
+	QoS     QoS
+	Retain  bool
+}
+
+// Clone returns a copy that shares no memory with m.
+func (m *Message) Clone() Message {
+	data := make([]byte, m.Size())
+	split := copy(data, m.Payload)
+	copy(data[split:], m.Properties)
+	clone := *m
+	clone.Payload, clone.Properties = data[:split:split], data[split:]
+	return clone
+}
+
+// Size is the number of bytes in the payload and properties.
+func (m *Message) Size() int { return len(m.Payload) + len(m.Properties) }
+
+// ExpireIn starts the Message Expiry Interval.
+func (m *Message) ExpireIn(seconds uint32) {
+	m.Expires = time.Now().UnixMilli() + int64(seconds)*1000
+}
+
+// Expired reports whether the Message Expiry Interval has passed.
+func (m *Message) Expired() bool {
+	return m.Expires != 0 && time.Now().UnixMilli() > m.Expires
+}
+
+// SecondsLeft is the Message Expiry Interval to pass on [MQTT-3.3.2-6], rounded up.
+func (m *Message) SecondsLeft() uint32 {
+	return uint32(max(m.Expires-time.Now().UnixMilli()+999, 1000) / 1000)
+}
+
+// An Envelope is the part of a delivery that differs between receivers.
+type Envelope struct {
+	Name            string
+	SubscriptionIDs []uint32
+	QoS             QoS
+	Retain          bool
+}
+
+// A Will is a message to publish when its client is gone.
+type Will struct {
+	Topic      string `json:"topic"`
+	Payload    []byte `json:"payload,omitempty"`
+	Properties []byte `json:"properties,omitempty"`
+	QoS        QoS    `json:"qos,omitempty"`
+	Retain     bool   `json:"retain,omitempty"`
+	// Delay and Expiry are in seconds. Expiry starts when the will is published; 0 is never.
+	Delay  uint32 `json:"delay,omitempty"`
+	Expiry uint32 `json:"expiry,omitempty"`
+}
+
+// Message is the will as it is published now.
+func (w *Will) Message() Message {
+	m := Message{Payload: w.Payload, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
+	if w.Expiry > 0 {
+		m.ExpireIn(w.Expiry)
+	}
+	return m
+}

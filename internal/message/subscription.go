@@ -1,0 +1,52 @@
+package message
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+const sharePrefix = "$share/"
+
+// RetainHandling says when a subscription is sent the retained values.
+type RetainHandling uint8
+
+// The values of MQTT 5's Retain Handling option.
+const (
+	RetainedAlways RetainHandling = iota
+	RetainedIfNew
+	RetainedNever
+)
+
+// A Subscription is one MQTT filter that a client holds, with its options.
+type Subscription struct {
+	Filter string `json:"filter"`
+	// Group is the share name of a $share subscription.
+	Group             string         `json:"group,omitempty"`
+	ID                uint32         `json:"id,omitempty"`
+	QoS               QoS            `json:"qos,omitempty"`
+	NoLocal           bool           `json:"no_local,omitempty"`
+	RetainAsPublished bool           `json:"retain_as_published,omitempty"`
+	RetainHandling    RetainHandling `json:"retain_handling,omitempty"`
+}
+
+// ParseSubscription checks a filter as a client wrote it, and splits off its $share group.
+func ParseSubscription(text string) (Subscription, error) {
+	sub := Subscription{Filter: text}
+	if rest, shared := strings.CutPrefix(text, sharePrefix); shared {
+		sub.Group, sub.Filter, _ = strings.Cut(rest, "/")
+		if sub.Group == "" || sub.Filter == "" || topic.HasWildcard(sub.Group) {
+			return sub, errors.New("a shared subscription is written $share/<group>/<filter>")
+		}
+	}
+	return sub, topic.CheckFilter(sub.Filter)
+}
+
+// String is the filter as the client wrote it. A client holds one subscription for each.
+func (s Subscription) String() string {
+	if s.Group == "" {
+		return s.Filter
+	}
+	return sharePrefix + s.Group + "/" + s.Filter
+}

@@ -1,0 +1,174 @@
+package topic
+
+import "strings"
+
+// A Tree maps names or filters to values, and finds those that overlap a given one
+// without looking at the others. The zero Tree is empty.
+type Tree[V any] struct {
+	root node[V]
+	size int
+}
+
+type node[V any] struct {
+	children map[string]*node[V]
+	value    V
+	filled   bool
+}
+
+// Len is the number of keys.
+func (t *Tree[V]) Len() int { return t.size }
+
+// Get returns the value under exactly this key.
+func (t *Tree[V]) Get(key string) (value V, ok bool) {
+	at := &t.root
+	for level := range strings.SplitSeq(key, "/") {
+		if at = at.children[level]; at == nil {
+			return value, false
+		}
+	}
+	return at.value, at.filled
+}
+
+// Put sets the value under key.
+func (t *Tree[V]) Put(key string, value V) {
+	at := &t.root
+	for level := range strings.SplitSeq(key, "/") {
+		child := at.children[level]
+		if child == nil {
+			if at.children == nil {
+				at.children = map[string]*node[V]{}
+			}
+			child = &node[V]{}
+			at.children[level] = child
+		}
+		at = child
+	}
+	if !at.filled {
+		t.size++
+	}
+	at.value, at.filled = value, true
+}
+
+// Delete removes key, and the levels that only it used.
+func (t *Tree[V]) Delete(key string) {
+	if t.root.delete(key) {
+		t.size--
+	}
+}
+
+func (n *node[V]) delete(key string) (found bool) {
+	level, rest, more := strings.Cut(key, "/")
+	child := n.children[level]
+	switch {
+	case child == nil:
+		return false
+	case more:
+		found = child.delete(rest)
+	default:
+		found = child.filled
+		*child = node[V]{children: child.children}
+	}
+	if !child.filled && len(child.children) == 0 {
+		delete(n.children, level)
+	}
+	return found
+}
+
+// Overlapping visits, in no particular order, the value of every key that overlaps filter.
+func (t *Tree[V]) Overlapping(filter string, visit func(V)) {
+	level, rest, more := strings.Cut(filter, "/")
+	switch {
+	case level == Single || level == Rest:
+		for key, child := range t.root.children {
+			if !strings.HasPrefix(key, "$") {
+				child.enter(key, level, rest, more, visit)
+			}
+		}
+	case strings.HasPrefix(level, "$"):
+		t.root.children[level].enter(level, level, rest, more, visit)
+	default:
+		t.root.search(filter, visit)
+	}
+}
+
+// All visits every value, in no particular order.
+func (t *Tree[V]) All(visit func(V)) { t.root.all(visit) }
+
+// search matches filter against the levels below n.
+func (n *node[V]) search(filter string, visit func(V)) {
+	level, rest, more := strings.Cut(filter, "/")
+	switch level {
+	case Rest:
+		n.all(visit)
+	case Single:
+		for key, child := range n.children {
+			child.enter(key, level, rest, more, visit)
+		}
+	default:
+		for _, key := range [...]string{level, Single, Rest} {
+			n.children[key].enter(key, level, rest, more, visit)
+		}
+	}
+}
+
+// enter goes on from n, whose own level key has matched the filter's level.
+func (n *node[V]) enter(key, level, rest string, more bool, visit func(V)) {
+	switch {
+	case n == nil:
+	case key == Rest || level == Rest:
+		n.all(visit)
+	case more:
+		n.search(rest, visit)
+	default:
+		if n.filled {
+			visit(n.value)
+		}
+		if below := n.children[Rest]; below != nil {
+			below.all(visit)
+		}
+	}
+}
+
+func (n *node[V]) all(visit func(V)) {
+	if n.filled {
+		visit(n.value)
+	}
+	for _, child := range n.children {
+		child.all(visit)
+	}
+}
+
+// An Index is a Tree that holds a set of values under each key.
+type Index[V comparable] struct {
+	tree Tree[map[V]struct{}]
+}
+
+// Empty reports whether the index holds nothing.
+func (x *Index[V]) Empty() bool { return x.tree.size == 0 }
+
+// Add puts value under key.
+func (x *Index[V]) Add(key string, value V) {
+	set, ok := x.tree.Get(key)
+	if !ok {
+		set = map[V]struct{}{}
+		x.tree.Put(key, set)
+	}
+	set[value] = struct{}{}
+}
+
+// Remove takes value from under key.
+func (x *Index[V]) Remove(key string, value V) {
+	set, _ := x.tree.Get(key)
+	if delete(set, value); len(set) == 0 {
+		x.tree.Delete(key)
+	}
+}
+
+// Overlapping visits, in no particular order, the values of every key that overlaps filter.
+func (x *Index[V]) Overlapping(filter string, visit func(V)) {
+	x.tree.Overlapping(filter, func(set map[V]struct{}) {
+		for value := range set {
+			visit(value)
+		}
+	})
+}

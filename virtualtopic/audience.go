@@ -1,0 +1,159 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// A Delivery is one copy of a message for one client. Its QoS is the highest that the
+// client's matching subscriptions allow, and Retain is their Retain As Published.
+type Delivery struct {
+	Client string
+	message.Envelope
+}
+
+// A Group is a shared subscription: one of its members gets each message.
+type Group struct {
+	// Key is the same whenever the group is resolved.
+	Key     string
+	Members []Delivery
+}
+
+// A claim is one subscription matching one name of a topic.
+type claim struct {
+	held *holding
+	name string
+	rank int // the lower, the better the name wins a tie
+}
+
+// Audience says who receives a message that the client publisherID sent to a topic.
+func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Delivery, []Group) {
+	var claims, shared []claim
+	add := func(c claim) {
+		switch {
+		case c.held.Group != "":
+			shared = append(shared, c)
+		case !c.held.NoLocal || c.held.holder.ID != publisherID:
+			claims = append(claims, c)
+		}
+	}
+	for rank, name := range to.Names {
+		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held, name, rank}) })
+	}
+	for i, o := range to.offers {
+		s.candidates(o, func(held *holding) { o.claim(held, len(to.Names)+i, add) })
+	}
+
+	var deliveries []Delivery
+	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries, t.groups(shared)
+}
+
+// Deliveries says how one client receives a topic through some of its subscriptions.
+func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
+	var claims []claim
+	add := func(c claim) { claims = append(claims, c) }
+	h := &holder{Client: c}
+	for _, sub := range subs {
+		held := &holding{sub, h}
+		for rank, name := range t.Names {
+			if topic.Overlap(sub.Filter, name) {
+				add(claim{held, name, rank})
+			}
+		}
+		for i, o := range t.offers {
+			o.claim(held, len(t.Names)+i, add)
+		}
+	}
+	var deliveries []Delivery
+	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries
+}
+
+func (o offer) claim(held *holding, rank int, add func(claim)) {
+	name, ok := o.nameFor(held.holder.Client)
+	if !ok {
+		return
+	}
+	if topic.Overlap(held.Filter, name) {
+		add(claim{held, name, rank})
+	}
+	if held.Filter == Me && IsMine(name) {
+		add(claim{held, Me, math.MaxInt})
+	}
+}
+
+// eachClient visits the claims of one client after another, each in order of rank.
+func eachClient(claims []claim, visit func([]claim)) {
+	slices.SortFunc(claims, func(a, b claim) int {
+		return cmp.Or(cmp.Compare(a.held.holder.ID, b.held.holder.ID), cmp.Compare(a.rank, b.rank))
+	})
+	for len(claims) > 0 {
+		end := 1
+		for end < len(claims) && claims[end].held.holder == claims[0].held.holder {
+			end++
+		}
+		visit(claims[:end])
+		claims = claims[end:]
+	}
+}
+
+// appendDeliveries delivers under the fewest names that cover one client's claims.
+func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
+	if len(claims) == 1 {
+		return append(deliveries, claims[0].delivery())
+	}
+	for _, name := range fewestNames(claims) {
+		d := Delivery{Client: claims[0].held.holder.ID, Envelope: message.Envelope{Name: name}}
+		for _, c := range claims {
+			if c.name == name {
+				d.merge(c.held.Subscription)
+			}
+		}
+		slices.Sort(d.SubscriptionIDs)
+		d.SubscriptionIDs = slices.Compact(d.SubscriptionIDs)
+		deliveries = append(deliveries, d)
+	}
+	return deliveries
+}
+
+func (c claim) delivery() Delivery {
+	d := Delivery{Client: c.held.holder.ID, Envelope: message.Envelope{Name: c.name}}
+	d.merge(c.held.Subscription)
+	return d
+}
+
+func (d *Delivery) merge(sub message.Subscription) {
+	d.QoS = max(d.QoS, sub.QoS)
+	d.Retain = d.Retain || sub.RetainAsPublished
+	if sub.ID != 0 {
+		d.SubscriptionIDs = append(d.SubscriptionIDs, sub.ID)
+	}
+}
+
+// groups sorts shared claims into groups. Members on the old and the new name of a
+// forwarded filter are one group, so workers can move over one at a time.
+func (t *Table) groups(claims []claim) (groups []Group) {
+	if len(claims) == 0 {
+		return nil
+	}
+	identities, byKey := map[string]string{}, map[string][]claim{}
+	for _, c := range claims {
+		if _, known := identities[c.held.Filter]; !known {
+			identities[c.held.Filter] = t.filterIdentity(c.held.Filter)
+		}
+		key := c.held.Group + "/" + identities[c.held.Filter]
+		byKey[key] = append(byKey[key], c)
+	}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		group := Group{Key: key}
+		eachClient(byKey[key], func(own []claim) { group.Members = append(group.Members, own[0].delivery()) })
+		groups = append(groups, group)
+	}
+	return groups
+}

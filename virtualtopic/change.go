@@ -1,0 +1,127 @@
+package virtualtopic
+
+import (
+	"fmt"
+	"slices"
+)
+
+// An Edit asks for rules to be removed and made, all or none.
+type Edit struct {
+	Remove []*Rule
+	Make   []Spec
+	// MaxOwn is the most rules that a client may make for itself.
+	MaxOwn int
+}
+
+// A Change is a checked Edit. It holds until the table is changed otherwise.
+type Change struct {
+	// Removed includes the rules that are replaced. A rule that only changes owner is in
+	// both lists, under the same number.
+	Removed, Added []*Rule
+	// Made has the rule that stands for each Spec of the Edit, new or not.
+	Made       []*Rule
+	LastNumber uint64
+}
+
+// A SpecError says which Spec of an Edit was refused.
+type SpecError struct {
+	Index int
+	Err   error
+}
+
+func (e *SpecError) Error() string { return e.Err.Error() }
+func (e *SpecError) Unwrap() error { return e.Err }
+
+// Prepare checks an edit and leaves the table as it was. It tries the edit out in place,
+// which costs nothing for the rules that it does not touch, so it must run alone.
+func (t *Table) Prepare(edit Edit) (Change, error) {
+	change := Change{LastNumber: t.lastNumber}
+	defer func() { t.swap(change.Added, change.Removed) }()
+
+	t.swap(edit.Remove, nil)
+	change.Removed = slices.Clone(edit.Remove)
+	for i, spec := range edit.Make {
+		rule, err := t.try(spec, edit.MaxOwn, &change)
+		if err != nil {
+			return Change{}, &SpecError{Index: i, Err: err}
+		}
+		change.Made = append(change.Made, rule)
+	}
+	return change, nil
+}
+
+// Apply puts a prepared change in force.
+func (t *Table) Apply(change Change) {
+	t.swap(change.Removed, change.Added)
+	t.lastNumber = change.LastNumber
+}
+
+// Stale lists the rules of the config file that it no longer holds, given its rules now.
+func (t *Table) Stale(specs []Spec) (stale []*Rule) {
+	kept := map[*Rule]bool{}
+	for _, spec := range specs {
+		if rule, err := Compile(spec, 0); err == nil {
+			if old := t.bySlot[rule.slot()]; old != nil && old.targets() == rule.targets() {
+				kept[old] = true
+			}
+		}
+	}
+	for _, rule := range t.Rules() {
+		if rule.Owner == ByConfig && !kept[rule] {
+			stale = append(stale, rule)
+		}
+	}
+	return stale
+}
+
+func (t *Table) swap(out, in []*Rule) {
+	for _, r := range out {
+		t.remove(r)
+	}
+	for _, r := range in {
+		t.insert(r)
+	}
+}
+
+// try puts one rule into the table and records that in change, even if it then refuses it.
+func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
+	rule, err := Compile(spec, change.LastNumber+1)
+	if err != nil {
+		return nil, err
+	}
+	old := t.bySlot[rule.slot()]
+	same := old != nil && old.targets() == rule.targets()
+	switch {
+	case same && (old.Owner == rule.Owner || old.Owner == ByConfig):
+		return old, nil
+	case same:
+		rule.Number = old.Number // the config file adopts an operator's rule
+	case old != nil && old.Owner == ByConfig && rule.Owner == ByConfig:
+		return nil, fmt.Errorf("it would replace an earlier rule of the file: %s", old.Spec)
+	case old != nil && old.Owner == ByConfig:
+		return nil, fmt.Errorf("it would replace %s, which comes from the config file; change it there", old)
+	case old == nil && rule.Owner == ByClient && len(t.byMaker[rule.Maker()]) >= maxOwn:
+		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
+	}
+
+	if old != nil {
+		t.remove(old)
+		if at := slices.Index(change.Added, old); at >= 0 {
+			change.Added = slices.Delete(change.Added, at, at+1)
+		} else {
+			change.Removed = append(change.Removed, old)
+		}
+	}
+	t.insert(rule)
+	change.Added = append(change.Added, rule)
+	change.LastNumber = max(change.LastNumber, rule.Number)
+
+	switch {
+	case same:
+	case rule.Kind == Forward:
+		err = t.checkChains(rule)
+	case rule.Kind == Copy:
+		_, err = t.Resolve(Client{ID: freshLevel, User: freshLevel}, sample(rule.from.filter, 1))
+	}
+	return rule, err
+}

@@ -1,0 +1,51 @@
+// Package virtualtopic joins clients' dummy topics to actual topics.
+//
+// A [Table] holds the rules and resolves a published name to the actual topics that it
+// reaches. [Subscriptions] holds the clients' filters and says who receives such a topic,
+// and under which name. The package does no I/O, reads no clock and takes no lock: the
+// same input always gives the same answer. Reads may run together; a change must run alone.
+package virtualtopic
+
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// The first levels of the names that are not actual topics.
+const (
+	Me      = "$me"   // the client's own dummy topic
+	Control = "$ctrl" // control messages and their replies
+	Dummy   = "$vt"   // how dummy topics are shown
+	System  = "$SYS"  // actual topics that only the broker publishes to
+)
+
+// A Client is who publishes or receives. User is empty if it gave no user name.
+type Client struct {
+	ID   string `json:"client"`
+	User string `json:"user,omitempty"`
+}
+
+// DummyTopic is how the dummy topic of a client ID is shown.
+func DummyTopic(clientID string) string {
+	return Dummy + "/" + escaper.Replace(clientID)
+}
+
+// The escape keeps an ID to one level. It covers % too, so that no two IDs share a level.
+var (
+	escaper   = strings.NewReplacer("/", "%2F", "+", "%2B", "#", "%23", "%", "%25")
+	unescaper = strings.NewReplacer("%2F", "/", "%2B", "+", "%23", "#", "%25", "%")
+)
+
+// IsMine reports whether name is $me or lies under it.
+func IsMine(name string) bool { return topic.Root(name) == Me }
+
+// Reserved reports whether name belongs to the broker, so that no client's message can
+// arrive on it as an actual topic.
+func Reserved(name string) bool {
+	switch topic.Root(name) {
+	case Me, Control, Dummy, System, "$auto", "$find", "$match":
+		return true
+	}
+	return false
+}

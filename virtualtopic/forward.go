@@ -1,0 +1,151 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// Actual follows the forwards from name to the actual topic that it stands for.
+func (t *Table) Actual(name string) string {
+	actual, _, _ := t.follow(name)
+	return actual
+}
+
+// follow also returns the forwards that it took. It stops short of taking one twice, and
+// returns that one as again; checkChains refuses the rules under which that can happen.
+func (t *Table) follow(name string) (actual string, path []*Rule, again *Rule) {
+	for {
+		next, rule := t.step(name)
+		if rule == nil || slices.Contains(path, rule) {
+			return name, path, rule
+		}
+		name, path = next, append(path, rule)
+	}
+}
+
+// step applies the forward that wins for name. The rule is nil if none applies.
+func (t *Table) step(name string) (string, *Rule) {
+	for _, rule := range ranked(&t.forwardsFrom, name) {
+		if next, ok := rule.rename(name); ok && !t.cameFromTarget(rule, name, nil) {
+			return next, rule
+		}
+	}
+	return name, nil
+}
+
+// rename applies one forward, unless name already lies under its to.
+func (r *Rule) rename(name string) (string, bool) {
+	if topic.Covers(r.to[0].filter, name) {
+		return "", false
+	}
+	return translate(name, r.from, r.to[0], Client{})
+}
+
+// formerName undoes rename.
+func (r *Rule) formerName(name string) (string, bool) {
+	former, ok := translate(name, r.to[0], r.from, Client{})
+	return former, ok && !topic.Covers(r.to[0].filter, former)
+}
+
+// cameFromTarget reports whether name is where newer forwards have taken rule's own to.
+func (t *Table) cameFromTarget(rule *Rule, name string, path []*Rule) (found bool) {
+	t.forwardsTo.Overlapping(name, func(newer *Rule) {
+		if found || newer.Number <= rule.Number || slices.Contains(path, newer) {
+			return
+		}
+		if former, ok := newer.formerName(name); ok {
+			found = topic.Overlap(rule.to[0].filter, former) || t.cameFromTarget(rule, former, append(path, newer))
+		}
+	})
+	return found
+}
+
+// names lists every name of an actual topic, in the order that ties are settled: the
+// actual name, the one that the publisher used, then former names from the newest.
+func (t *Table) names(actual, used string) []string {
+	if t.forwardsTo.Empty() {
+		return []string{actual}
+	}
+	type alias struct {
+		name string
+		path []*Rule // the forwards that lead from it to actual, the first one last
+	}
+	aliases := []alias{{name: actual}}
+	for i := 0; i < len(aliases); i++ {
+		at := aliases[i]
+		t.forwardsTo.Overlapping(at.name, func(rule *Rule) {
+			if former, ok := rule.formerName(at.name); ok && !slices.Contains(at.path, rule) {
+				if _, winner := t.step(former); winner == rule {
+					aliases = append(aliases, alias{former, append(slices.Clip(at.path), rule)})
+				}
+			}
+		})
+	}
+	slices.SortFunc(aliases[1:], func(a, b alias) int {
+		switch used {
+		case a.name:
+			return -1
+		case b.name:
+			return 1
+		}
+		return cmp.Or(newestFirst(a.path[len(a.path)-1], b.path[len(b.path)-1]), cmp.Compare(a.name, b.name))
+	})
+	names := make([]string, len(aliases))
+	for i, a := range aliases {
+		names[i] = a.name
+	}
+	return names
+}
+
+// Downstream returns filter and filters for everywhere that forwards take its topics.
+// Together they may match more than those topics, but never less.
+func (t *Table) Downstream(filter string) []string {
+	filters := []string{filter}
+	t.explore(filter, nil, func(image string, _ []*Rule) bool {
+		if topic.Covers(filter, image) {
+			return false
+		}
+		filters = append(filters, image)
+		return true
+	})
+	slices.Sort(filters)
+	return slices.Compact(filters)
+}
+
+// explore visits each chain of forwards that could act on the topics of filter, whatever
+// their precedence, with the filter that it leads to. It goes deeper while visit says so.
+func (t *Table) explore(filter string, path []*Rule, visit func(image string, path []*Rule) bool) {
+	for _, rule := range ranked(&t.forwardsFrom, filter) {
+		if image, ok := rule.rename(filter); ok && !slices.Contains(path, rule) {
+			if longer := append(slices.Clip(path), rule); visit(image, longer) {
+				t.explore(image, longer, visit)
+			}
+		}
+	}
+}
+
+// Unsettled returns filters for the topics whose actual name a change may have altered:
+// those that it forwards, and those that a removed forward shielded from an older one.
+func (t *Table) Unsettled(change Change) (filters []string) {
+	for _, rule := range change.Added {
+		if rule.Kind == Forward {
+			filters = append(filters, rule.from.filter)
+		}
+	}
+	for _, rule := range change.Removed {
+		if rule.Kind == Forward {
+			filters = append(filters, t.Downstream(rule.to[0].filter)...)
+		}
+	}
+	return filters
+}
+
+var wildcardsAsLevels = strings.NewReplacer(topic.Single, "\x00single", topic.Rest, "\x00rest")
+
+// filterIdentity is the same for two filters if forwards have made them one.
+func (t *Table) filterIdentity(filter string) string {
+	return t.Actual(wildcardsAsLevels.Replace(filter))
+}

@@ -1,0 +1,114 @@
+package virtualtopic
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// An offer is a subscribe rule that matches one name of a topic. It gives the rule's
+// clients one more name under which they can receive that topic.
+type offer struct {
+	rule *Rule
+	// source is the name that the rule matched.
+	source string
+	// shown is the name that follows $me/ when the rule has no as.
+	shown string
+}
+
+// offers lists the offers of a topic, in the order that settles ties.
+func (t *Table) offers(names []string) (offers []offer) {
+	if t.subscribes.Empty() {
+		return nil
+	}
+	for i, name := range names {
+		for _, rule := range ranked(&t.subscribes, name) {
+			if i > 0 && rule.As == "" {
+				offers = append(offers, offer{rule, name, names[0]})
+			}
+			offers = append(offers, offer{rule, name, name})
+		}
+	}
+	slices.SortStableFunc(offers, func(a, b offer) int { return winnerFirst(a.rule, b.rule) })
+	return offers
+}
+
+// nameFor is the name that the offer gives c. For anyone it is a filter of all such names.
+func (o offer) nameFor(c Client) (string, bool) {
+	captured, ok := o.rule.from.match(o.source, c)
+	switch {
+	case !ok || c != anyone && !o.rule.IsFor(c):
+		return "", false
+	case o.rule.As == "":
+		return Me + "/" + o.shown, len(Me)+1+len(o.shown) <= topic.MaxLength
+	}
+	return o.rule.to[0].fill(captured, c)
+}
+
+// only returns the one client ID or user name that the offer can be for, if there is one.
+func (o offer) only(kind levelKind) (string, bool) {
+	chosen := o.rule.clients.client
+	if kind == userLevel {
+		chosen = o.rule.clients.user
+	}
+	if chosen.exact() {
+		return chosen[0], true
+	}
+	at := slices.IndexFunc(o.rule.from.levels, func(l level) bool { return l.kind == kind })
+	if at < 0 {
+		return "", false
+	}
+	return unescaper.Replace(strings.Split(o.source, "/")[at]), true
+}
+
+// offeredFilter matches every name that a subscribe rule can offer.
+func (r *Rule) offeredFilter() string {
+	if r.As == "" {
+		return Me + "/#"
+	}
+	return r.to[0].filter
+}
+
+// widen gives the bare filter $me the reach of $me/#.
+func widen(filter string) string {
+	if filter == Me {
+		return Me + "/#"
+	}
+	return filter
+}
+
+// ReceivedBy reports whether c, holding filter, would receive the topic under some name.
+func (t Topic) ReceivedBy(c Client, filter string) bool {
+	filter = widen(filter)
+	return slices.ContainsFunc(t.Names, func(name string) bool { return topic.Overlap(filter, name) }) ||
+		slices.ContainsFunc(t.offers, func(o offer) bool {
+			name, ok := o.nameFor(c)
+			return ok && topic.Overlap(filter, name)
+		})
+}
+
+// Sources returns filters for the actual topics that c can receive through filter.
+// Together they may match more than those topics, but never less.
+func (t *Table) Sources(c Client, filter string) []string {
+	sources := t.Downstream(filter)
+	for _, rule := range rulesFor(&t.subscribesOf, c, widen(filter)) {
+		sources = append(sources, t.RuleSources(c, rule)...)
+	}
+	return sources
+}
+
+// RuleSources is like Sources, for the topics that one subscribe rule gives c.
+func (t *Table) RuleSources(c Client, rule *Rule) []string {
+	own, ok := translate(rule.from.filter, rule.from, rule.from, c)
+	if !ok {
+		return nil
+	}
+	return t.Downstream(own)
+}
+
+// Without is the topic as it would be without one subscribe rule.
+func (t Topic) Without(rule *Rule) Topic {
+	t.offers = slices.DeleteFunc(slices.Clone(t.offers), func(o offer) bool { return o.rule == rule })
+	return t
+}

@@ -1,0 +1,228 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// maxPatternDepth bounds the levels of a rule's pattern.
+const maxPatternDepth = 200
+
+type levelKind uint8
+
+const (
+	literal levelKind = iota
+	clientLevel
+	userLevel
+	single // + or {name}
+	rest   // #
+)
+
+type level struct {
+	kind levelKind
+	text string // a literal's text, or a single's name
+	slot int    // which capture a single fills or repeats
+}
+
+// A pattern is one side of a rule: a filter whose wildcards capture levels, or a
+// target whose wildcards repeat them.
+type pattern struct {
+	levels []level
+	filter string // as an MQTT filter, with + for every level in braces
+	slots  int    // how many singles the rule's filter has
+}
+
+// captures are the levels that a pattern's wildcards matched. An empty tail is # matching
+// its parent. They hold wildcards themselves when a filter, not a name, was matched.
+type captures struct {
+	singles []string
+	tail    []string
+}
+
+func parseLevels(text string) (pattern, error) {
+	if err := topic.CheckFilter(text); err != nil {
+		return pattern{}, err
+	}
+	if topic.Depth(text) > maxPatternDepth {
+		return pattern{}, fmt.Errorf("a pattern cannot have more than %d levels", maxPatternDepth)
+	}
+	parts := strings.Split(text, "/")
+	p := pattern{levels: make([]level, len(parts))}
+	for i, part := range parts {
+		name := strings.TrimSuffix(strings.TrimPrefix(part, "{"), "}")
+		switch {
+		case part == topic.Rest:
+			p.levels[i] = level{kind: rest}
+			continue
+		case part == topic.Single:
+			p.levels[i] = level{kind: single}
+		case part == "{client}":
+			p.levels[i] = level{kind: clientLevel}
+		case part == "{user}":
+			p.levels[i] = level{kind: userLevel}
+		case name != "" && len(name) == len(part)-2 && !strings.ContainsAny(name, "{}"):
+			p.levels[i] = level{kind: single, text: name}
+		case strings.Contains(part, "{client}") || strings.Contains(part, "{user}"):
+			return pattern{}, errors.New("{client} and {user} must fill a whole level")
+		default:
+			p.levels[i] = level{text: part}
+			continue
+		}
+		parts[i] = topic.Single
+	}
+	p.filter = strings.Join(parts, "/")
+	return p, nil
+}
+
+// parseFilter parses the side of a rule that matches.
+func parseFilter(text string) (pattern, error) {
+	p, err := parseLevels(text)
+	for i, l := range p.levels {
+		if l.kind != single {
+			continue
+		}
+		if l.text != "" && p.indexOf(l.text) < i {
+			return pattern{}, fmt.Errorf("{%s} appears twice", l.text)
+		}
+		p.levels[i].slot = p.slots
+		p.slots++
+	}
+	return p, err
+}
+
+// parseTarget parses the side of a rule that repeats what from matched. Each bare +
+// takes the next wildcard of from that the target does not use by name.
+func parseTarget(text string, from pattern) (pattern, error) {
+	p, err := parseLevels(text)
+	if err != nil {
+		return pattern{}, err
+	}
+	p.slots = from.slots
+	spare := slices.DeleteFunc(slices.Clone(from.levels), func(l level) bool {
+		return l.kind != single || l.text != "" && p.indexOf(l.text) >= 0
+	})
+	for i, l := range p.levels {
+		switch {
+		case l.kind == rest && !from.has(rest):
+			return pattern{}, errors.New("it has a #, but the filter has none to repeat")
+		case l.kind != single:
+		case l.text != "" && from.indexOf(l.text) < 0:
+			return pattern{}, fmt.Errorf("the filter has no level {%s} to repeat", l.text)
+		case l.text != "":
+			p.levels[i].slot = from.levels[from.indexOf(l.text)].slot
+		case len(spare) == 0:
+			return pattern{}, errors.New("it has more + levels than the filter")
+		default:
+			p.levels[i].slot, spare = spare[0].slot, spare[1:]
+		}
+	}
+	return p, nil
+}
+
+func (p pattern) indexOf(name string) int {
+	return slices.IndexFunc(p.levels, func(l level) bool { return l.kind == single && l.text == name })
+}
+
+func (p pattern) has(kind levelKind) bool {
+	return slices.ContainsFunc(p.levels, func(l level) bool { return l.kind == kind })
+}
+
+// anyone stands in for a client that is not known yet: {client} and {user} act as +.
+var anyone = Client{ID: "\x00anyone"}
+
+// fixed is the text of a level that captures nothing. It fails for {user} with no user name.
+func (l level) fixed(c Client) (string, bool) {
+	switch {
+	case l.kind == literal:
+		return l.text, true
+	case c == anyone:
+		return topic.Single, true
+	case l.kind == clientLevel:
+		return escaper.Replace(c.ID), c.ID != ""
+	default:
+		return escaper.Replace(c.User), c.User != ""
+	}
+}
+
+// match captures what the pattern's wildcards stand for in name. Given a filter, it
+// captures the part that both match. A single that the pattern lacks is captured as +.
+func (p pattern) match(name string, c Client) (captures, bool) {
+	if !topic.Overlap(p.filter, name) {
+		return captures{}, false
+	}
+	parts := strings.Split(name, "/")
+	got := captures{singles: slices.Repeat([]string{topic.Single}, p.slots), tail: []string{topic.Rest}}
+	for _, l := range p.levels {
+		if l.kind == rest {
+			got.tail = parts
+			break
+		}
+		part := topic.Single
+		if parts[0] != topic.Rest {
+			part, parts = parts[0], parts[1:]
+		}
+		if l.kind == single {
+			got.singles[l.slot] = part
+		} else if text, ok := l.fixed(c); !ok || text != part && text != topic.Single && part != topic.Single {
+			return captures{}, false
+		}
+	}
+	return got, true
+}
+
+// fill writes the pattern out with its wildcards replaced. It fails if the result is empty
+// or too long, or if a captured level would make it a $ topic.
+func (p pattern) fill(got captures, c Client) (string, bool) {
+	parts := make([]string, 0, len(p.levels)+len(got.tail))
+	for _, l := range p.levels {
+		switch l.kind {
+		case rest:
+			parts = append(parts, got.tail...)
+		case single:
+			parts = append(parts, got.singles[l.slot])
+		default:
+			text, ok := l.fixed(c)
+			if !ok {
+				return "", false
+			}
+			parts = append(parts, text)
+		}
+	}
+	name := strings.Join(parts, "/")
+	return name, name != "" && len(name) <= topic.MaxLength && (name[0] != '$' || p.levels[0].kind == literal)
+}
+
+// translate takes a name, or the part of a filter, that from matches to its form under to.
+func translate(name string, from, to pattern, c Client) (string, bool) {
+	got, ok := from.match(name, c)
+	if !ok {
+		return "", false
+	}
+	return to.fill(got, c)
+}
+
+// shape is the pattern without the names of its wildcards. Patterns of one shape match alike.
+func (p pattern) shape() string {
+	parts := strings.Split(p.filter, "/")
+	for i, l := range p.levels {
+		switch l.kind {
+		case clientLevel:
+			parts[i] = "{client}"
+		case userLevel:
+			parts[i] = "{user}"
+		}
+	}
+	return strings.Join(parts, "/")
+}
+
+// compareSpecificity orders patterns level by level: a literal before + before #.
+func compareSpecificity(a, b pattern) int {
+	return slices.CompareFunc(a.levels, b.levels, func(x, y level) int {
+		return cmp.Compare(max(x.kind, userLevel), max(y.kind, userLevel))
+	})
+}

@@ -1,0 +1,133 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// maxTopics is the most actual topics that one message can reach.
+const maxTopics = 1024
+
+// A Topic is an actual topic that a message reaches.
+type Topic struct {
+	// Names has the actual name first, then the former names in the order that settles ties.
+	Names []string
+
+	offers []offer
+}
+
+// Actual is the topic's actual name.
+func (t Topic) Actual() string { return t.Names[0] }
+
+// Topic describes an actual topic whose publisher called it used.
+func (t *Table) Topic(actual, used string) Topic {
+	names := t.names(actual, used)
+	return Topic{Names: names, offers: t.offers(names)}
+}
+
+// Resolve lists the actual topics that a message reaches, each once, when publisher sends
+// it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
+func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
+	w := walk{table: t}
+	for _, bound := range t.bind(publisher, name) {
+		w.reach(bound, nil)
+	}
+	// Breadth first, so a topic that several paths reach is known by the shortest.
+	for i := 0; i < len(w.topics) && !t.copies.Empty(); i++ {
+		names, path := w.topics[i].Names, w.paths[i]
+		for _, match := range matching(names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
+			if slices.Contains(path, match.rule) || match.rule.targetsAny(names, publisher) {
+				continue
+			}
+			for _, copied := range match.fill(publisher) {
+				w.reach(copied, append(slices.Clip(path), match.rule))
+			}
+		}
+		if len(w.topics) > maxTopics {
+			return nil, fmt.Errorf("copies would take one message to more than %d topics, through %s",
+				maxTopics, listRules(w.paths[len(w.paths)-1]))
+		}
+	}
+	return w.topics, nil
+}
+
+// A walk gathers the topics of one message.
+type walk struct {
+	table  *Table
+	topics []Topic
+	paths  [][]*Rule // the copies that led to each topic
+}
+
+func (w *walk) reach(name string, path []*Rule) {
+	actual := w.table.Actual(name)
+	if len(w.topics) <= maxTopics && !slices.ContainsFunc(w.topics, func(t Topic) bool { return t.Actual() == actual }) {
+		w.topics, w.paths = append(w.topics, w.table.Topic(actual, name)), append(w.paths, path)
+	}
+}
+
+// bind returns the names that the winning bind gives a message, or else its own.
+// A bind on any name of a forwarded topic holds for all of them.
+func (t *Table) bind(publisher Client, name string) []string {
+	if !t.binds.Empty() {
+		names := t.names(t.Actual(name), name)
+		if len(names) > 1 && names[1] == name {
+			names[0], names[1] = names[1], names[0]
+		}
+		matches := matching(names, func(name string) []*Rule { return rulesFor(&t.binds, publisher, name) }, publisher)
+		slices.SortFunc(matches, func(a, b ruleMatch) int {
+			// A rename must not move a client from the bind on its own name to an equal one.
+			return cmp.Or(comparePrecedence(a.rule, b.rule), cmp.Compare(min(a.name, 1), min(b.name, 1)), newestFirst(a.rule, b.rule))
+		})
+		for _, match := range matches {
+			if bound := match.fill(publisher); len(bound) > 0 {
+				return bound
+			}
+		}
+	}
+	if IsMine(name) {
+		return nil
+	}
+	return []string{name}
+}
+
+// A ruleMatch is a rule with what it captured from the first name of a topic that it matches.
+type ruleMatch struct {
+	rule     *Rule
+	name     int
+	captured captures
+}
+
+func matching(names []string, candidates func(name string) []*Rule, c Client) (matches []ruleMatch) {
+	for i, name := range names {
+		earlier := matches
+		for _, rule := range candidates(name) {
+			captured, ok := rule.from.match(name, c)
+			if ok && !slices.ContainsFunc(earlier, func(m ruleMatch) bool { return m.rule == rule }) {
+				matches = append(matches, ruleMatch{rule, i, captured})
+			}
+		}
+	}
+	return matches
+}
+
+func (m ruleMatch) fill(c Client) (names []string) {
+	for _, to := range m.rule.to {
+		if name, ok := to.fill(m.captured, c); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// targetsAny reports whether one of names lies under the rule's own to.
+func (r *Rule) targetsAny(names []string, c Client) bool {
+	for _, to := range r.to {
+		for _, name := range names {
+			if _, ok := to.match(name, c); ok {
+				return true
+			}
+		}
+	}
+	return false
+}

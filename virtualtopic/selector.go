@@ -1,0 +1,65 @@
+package virtualtopic
+
+import "strings"
+
+// A selector picks the clients that a rule is for.
+type selector struct {
+	client, user glob
+}
+
+func (s selector) picks(c Client) bool {
+	return s.client.matches(c.ID) && s.user.matches(c.User)
+}
+
+// scope is the first level of the key that a rule is indexed under, so that finding one
+// client's rules does not look at those made for other clients.
+func (s selector) scope() string {
+	switch {
+	case s.client.exact():
+		return "c" + escaper.Replace(s.client[0])
+	case s.user.exact():
+		return "u" + escaper.Replace(s.user[0])
+	}
+	return "*"
+}
+
+// scopes are those that can hold a rule for c.
+func (c Client) scopes() [3]string {
+	return [3]string{"c" + escaper.Replace(c.ID), "u" + escaper.Replace(c.User), "*"}
+}
+
+// A glob is a client or user pattern, split at each *. The nil glob matches everything.
+type glob []string
+
+func parseGlob(text string) glob {
+	if strings.Trim(text, "*") == "" {
+		return nil
+	}
+	return strings.Split(text, "*")
+}
+
+func (g glob) exact() bool { return len(g) == 1 }
+
+// rank orders an exact value before a pattern before *.
+func (g glob) rank() int {
+	switch len(g) {
+	case 1:
+		return 0
+	case 0:
+		return 2
+	}
+	return 1
+}
+
+func (g glob) matches(text string) bool {
+	if len(g) < 2 {
+		return g == nil || g[0] == text
+	}
+	text, ok := strings.CutPrefix(text, g[0])
+	for _, part := range g[1 : len(g)-1] {
+		if ok {
+			_, text, ok = strings.Cut(text, part)
+		}
+	}
+	return ok && strings.HasSuffix(text, g[len(g)-1])
+}

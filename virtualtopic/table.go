@@ -1,0 +1,107 @@
+package virtualtopic
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// A Table holds the rules in force.
+type Table struct {
+	lastNumber uint64
+	byID       map[string]*Rule
+	bySlot     map[slot]*Rule
+	byMaker    map[Client][]*Rule
+
+	binds        topic.Index[*Rule] // by scope, then from
+	forwardsFrom topic.Index[*Rule]
+	forwardsTo   topic.Index[*Rule]
+	copies       topic.Index[*Rule] // by from
+	subscribes   topic.Index[*Rule] // by topic
+	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
+}
+
+// NewTable holds rules that were checked together before. New rules are numbered after lastNumber.
+func NewTable(rules []*Rule, lastNumber uint64) *Table {
+	t := &Table{
+		lastNumber: lastNumber,
+		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byMaker: map[Client][]*Rule{},
+	}
+	for _, r := range rules {
+		t.insert(r)
+	}
+	return t
+}
+
+// Len is the number of rules.
+func (t *Table) Len() int { return len(t.byID) }
+
+// Rule returns the rule with this ID, or nil.
+func (t *Table) Rule(id string) *Rule { return t.byID[id] }
+
+// Rules lists every rule, oldest first.
+func (t *Table) Rules() []*Rule {
+	return slices.SortedFunc(maps.Values(t.byID), func(a, b *Rule) int { return newestFirst(b, a) })
+}
+
+// MadeBy lists the rules that c made for itself.
+func (t *Table) MadeBy(c Client) []*Rule { return slices.Clone(t.byMaker[c]) }
+
+func (t *Table) insert(r *Rule) {
+	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
+	if r.Owner == ByClient {
+		t.byMaker[r.Maker()] = append(t.byMaker[r.Maker()], r)
+	}
+	t.eachIndex(r, (*topic.Index[*Rule]).Add)
+}
+
+func (t *Table) remove(r *Rule) {
+	delete(t.byID, r.ID())
+	delete(t.bySlot, r.slot())
+	if r.Owner == ByClient {
+		maker := r.Maker()
+		t.byMaker[maker] = slices.DeleteFunc(t.byMaker[maker], func(other *Rule) bool { return other == r })
+		if len(t.byMaker[maker]) == 0 {
+			delete(t.byMaker, maker)
+		}
+	}
+	t.eachIndex(r, (*topic.Index[*Rule]).Remove)
+}
+
+func (t *Table) eachIndex(r *Rule, edit func(*topic.Index[*Rule], string, *Rule)) {
+	switch r.Kind {
+	case Bind:
+		edit(&t.binds, r.clients.scope()+"/"+r.from.filter, r)
+	case Forward:
+		edit(&t.forwardsFrom, r.from.filter, r)
+		edit(&t.forwardsTo, r.to[0].filter, r)
+	case Copy:
+		edit(&t.copies, r.from.filter, r)
+	case Subscribe:
+		edit(&t.subscribes, r.from.filter, r)
+		edit(&t.subscribesOf, r.clients.scope()+"/"+r.offeredFilter(), r)
+	}
+}
+
+// rulesFor lists the rules for c in an index that is keyed by scope.
+func rulesFor(index *topic.Index[*Rule], c Client, filter string) (rules []*Rule) {
+	if index.Empty() {
+		return nil
+	}
+	for _, scope := range c.scopes() {
+		index.Overlapping(scope+"/"+filter, func(r *Rule) {
+			if r.IsFor(c) {
+				rules = append(rules, r)
+			}
+		})
+	}
+	return rules
+}
+
+// ranked lists the rules whose key overlaps filter, by precedence.
+func ranked(index *topic.Index[*Rule], filter string) (rules []*Rule) {
+	index.Overlapping(filter, func(r *Rule) { rules = append(rules, r) })
+	slices.SortFunc(rules, winnerFirst)
+	return rules
+}
