@@ -11,6 +11,9 @@ linters:
     - unconvert
     - unparam
     - usestdlibvars
+  settings:
+    misspell:
+      ignore-rules: [mosquitto]
   exclusions:
     presets:
       - std-error-handling

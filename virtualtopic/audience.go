@@ -29,6 +29,7 @@ type claim struct {
 	held *holding
 	name string
 	rank int // the lower, the better the name wins a tie
+	via  message.Via
 }
 
 // Audience says who receives a message that the client publisherID sent to a topic.
@@ -36,6 +37,7 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Deli
 	var claims, shared []claim
 	add := func(c claim) {
 		switch {
+		case !to.permits(c):
 		case c.held.Group != "":
 			shared = append(shared, c)
 		case !c.held.NoLocal || c.held.holder.ID != publisherID:
@@ -43,7 +45,7 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Deli
 		}
 	}
 	for rank, name := range to.Names {
-		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held, name, rank}) })
+		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held: held, name: name, rank: rank}) })
 	}
 	for i, o := range to.offers {
 		s.candidates(o, func(held *holding) { o.claim(held, len(to.Names)+i, add) })
@@ -57,13 +59,17 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Deli
 // Deliveries says how one client receives a topic through some of its subscriptions.
 func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
 	var claims []claim
-	add := func(c claim) { claims = append(claims, c) }
+	add := func(c claim) {
+		if t.permits(c) {
+			claims = append(claims, c)
+		}
+	}
 	h := &holder{Client: c}
 	for _, sub := range subs {
 		held := &holding{sub, h}
 		for rank, name := range t.Names {
 			if topic.Overlap(sub.Filter, name) {
-				add(claim{held, name, rank})
+				add(claim{held: held, name: name, rank: rank})
 			}
 		}
 		for i, o := range t.offers {
@@ -80,11 +86,12 @@ func (o offer) claim(held *holding, rank int, add func(claim)) {
 	if !ok {
 		return
 	}
+	via := message.Via{Source: o.source, Lent: o.rule.lends()}
 	if topic.Overlap(held.Filter, name) {
-		add(claim{held, name, rank})
+		add(claim{held, name, rank, via})
 	}
 	if held.Filter == Me && IsMine(name) {
-		add(claim{held, Me, math.MaxInt})
+		add(claim{held, Me, math.MaxInt, via})
 	}
 }
 
@@ -109,7 +116,7 @@ func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
 		return append(deliveries, claims[0].delivery())
 	}
 	for _, name := range fewestNames(claims) {
-		d := Delivery{Client: claims[0].held.holder.ID, Envelope: message.Envelope{Name: name}}
+		d := claims[slices.IndexFunc(claims, func(c claim) bool { return c.name == name })].delivery()
 		for _, c := range claims {
 			if c.name == name {
 				d.merge(c.held.Subscription)
@@ -123,7 +130,7 @@ func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
 }
 
 func (c claim) delivery() Delivery {
-	d := Delivery{Client: c.held.holder.ID, Envelope: message.Envelope{Name: c.name}}
+	d := Delivery{Client: c.held.holder.ID, Envelope: message.Envelope{Name: c.name, Via: c.via}}
 	d.merge(c.held.Subscription)
 	return d
 }

@@ -21,7 +21,12 @@ type Change struct {
 	// Made has the rule that stands for each Spec of the Edit, new or not.
 	Made       []*Rule
 	LastNumber uint64
+
+	lastBefore uint64
 }
+
+// IsNew reports whether the change gave r its number.
+func (c Change) IsNew(r *Rule) bool { return r.Number > c.lastBefore }
 
 // A SpecError says which Spec of an Edit was refused.
 type SpecError struct {
@@ -35,7 +40,7 @@ func (e *SpecError) Unwrap() error { return e.Err }
 // Prepare checks an edit and leaves the table as it was. It tries the edit out in place,
 // which costs nothing for the rules that it does not touch, so it must run alone.
 func (t *Table) Prepare(edit Edit) (Change, error) {
-	change := Change{LastNumber: t.lastNumber}
+	change := Change{LastNumber: t.lastNumber, lastBefore: t.lastNumber}
 	defer func() { t.swap(change.Added, change.Removed) }()
 
 	t.swap(edit.Remove, nil)
@@ -121,7 +126,9 @@ func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
 	case rule.Kind == Forward:
 		err = t.checkChains(rule)
 	case rule.Kind == Copy:
-		_, err = t.Resolve(Client{ID: freshLevel, User: freshLevel}, sample(rule.from.filter, 1))
+		w := walk{table: t}
+		w.reach(sample(rule.from.filter, 1), nil)
+		_, err = w.copy(Client{ID: freshLevel, User: freshLevel})
 	}
 	return rule, err
 }

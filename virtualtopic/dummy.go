@@ -40,6 +40,9 @@ var (
 // IsMine reports whether name is $me or lies under it.
 func IsMine(name string) bool { return topic.Root(name) == Me }
 
+// IsControl reports whether name is $ctrl or lies under it.
+func IsControl(name string) bool { return topic.Root(name) == Control }
+
 // Reserved reports whether name belongs to the broker, so that no client's message can
 // arrive on it as an actual topic.
 func Reserved(name string) bool {

@@ -81,11 +81,10 @@ func widen(filter string) string {
 // ReceivedBy reports whether c, holding filter, would receive the topic under some name.
 func (t Topic) ReceivedBy(c Client, filter string) bool {
 	filter = widen(filter)
-	return slices.ContainsFunc(t.Names, func(name string) bool { return topic.Overlap(filter, name) }) ||
-		slices.ContainsFunc(t.offers, func(o offer) bool {
-			name, ok := o.nameFor(c)
-			return ok && topic.Overlap(filter, name)
-		})
+	return t.matches(filter) || slices.ContainsFunc(t.offers, func(o offer) bool {
+		name, ok := o.nameFor(c)
+		return ok && topic.Overlap(filter, name)
+	})
 }
 
 // Sources returns filters for the actual topics that c can receive through filter.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // maxTopics is the most actual topics that one message can reach.
@@ -15,24 +17,48 @@ type Topic struct {
 	Names []string
 
 	offers []offer
+	access Access
 }
 
 // Actual is the topic's actual name.
 func (t Topic) Actual() string { return t.Names[0] }
 
+func (t Topic) matches(filter string) bool {
+	return slices.ContainsFunc(t.Names, func(name string) bool { return topic.Overlap(filter, name) })
+}
+
+// Unrouted is a topic that no rule bears on, as a control reply's is.
+func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
+
 // Topic describes an actual topic whose publisher called it used.
 func (t *Table) Topic(actual, used string) Topic {
 	names := t.names(actual, used)
-	return Topic{Names: names, offers: t.offers(names)}
+	return Topic{Names: names, offers: t.offers(names), access: t.access}
 }
 
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
+// The zero Client is the broker itself, which needs no rights.
 func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
+	if err := t.checkWrite(publisher, name, false); err != nil {
+		return nil, err
+	}
 	w := walk{table: t}
-	for _, bound := range t.bind(publisher, name) {
+	targets, rule := t.bind(publisher, name)
+	for _, bound := range targets {
+		if rule != nil {
+			if err := t.checkWrite(publisher, bound, rule.lends()); err != nil {
+				return nil, fmt.Errorf("bound by %s: %w", rule.ID(), err)
+			}
+		}
 		w.reach(bound, nil)
 	}
+	return w.copy(publisher)
+}
+
+// copy follows the copies from the topics reached so far.
+func (w *walk) copy(publisher Client) ([]Topic, error) {
+	t := w.table
 	// Breadth first, so a topic that several paths reach is known by the shortest.
 	for i := 0; i < len(w.topics) && !t.copies.Empty(); i++ {
 		names, path := w.topics[i].Names, w.paths[i]
@@ -68,8 +94,8 @@ func (w *walk) reach(name string, path []*Rule) {
 
 // bind returns the names that the winning bind gives a message, or else its own.
 // A bind on any name of a forwarded topic holds for all of them.
-func (t *Table) bind(publisher Client, name string) []string {
-	if !t.binds.Empty() {
+func (t *Table) bind(publisher Client, name string) ([]string, *Rule) {
+	if !t.binds.Empty() && publisher != (Client{}) {
 		names := t.names(t.Actual(name), name)
 		if len(names) > 1 && names[1] == name {
 			names[0], names[1] = names[1], names[0]
@@ -81,14 +107,14 @@ func (t *Table) bind(publisher Client, name string) []string {
 		})
 		for _, match := range matches {
 			if bound := match.fill(publisher); len(bound) > 0 {
-				return bound
+				return bound, match.rule
 			}
 		}
 	}
 	if IsMine(name) {
-		return nil
+		return nil, nil
 	}
-	return []string{name}
+	return []string{name}, nil
 }
 
 // A ruleMatch is a rule with what it captured from the first name of a topic that it matches.

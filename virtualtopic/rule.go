@@ -84,6 +84,15 @@ func (r *Rule) OnlyFor() (clientID string, ok bool) {
 	return r.Client, r.clients.client.exact()
 }
 
+// Touches reports whether making or removing the rule could change what becomes of a
+// message from publisher that now reaches topics.
+func (r *Rule) Touches(publisher Client, topics []Topic) bool {
+	if r.Kind == Bind || r.Kind == Forward {
+		return r.IsFor(publisher)
+	}
+	return slices.ContainsFunc(topics, func(t Topic) bool { return t.matches(r.from.filter) })
+}
+
 // Compile checks a rule by itself. Table.Prepare checks it against the others.
 func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Kind == Bind && spec.From == "" {

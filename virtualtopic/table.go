@@ -9,6 +9,7 @@ import (
 
 // A Table holds the rules in force.
 type Table struct {
+	access     Access
 	lastNumber uint64
 	byID       map[string]*Rule
 	bySlot     map[slot]*Rule

@@ -53,12 +53,32 @@ func (m *Message) SecondsLeft() uint32 {
 	return uint32(max(m.Expires-time.Now().UnixMilli()+999, 1000) / 1000)
 }
 
+// A Publish is a PUBLISH from a client. Its slices point into the packet.
+type Publish struct {
+	Message
+	Name []byte
+	// ResponseTopic is nil if there is none. Correlation is the whole Correlation Data
+	// property in wire form, ready to be the properties of a reply.
+	ResponseTopic, Correlation []byte
+	PacketID                   uint16
+}
+
 // An Envelope is the part of a delivery that differs between receivers.
 type Envelope struct {
 	Name            string
 	SubscriptionIDs []uint32
+	Via             Via
 	QoS             QoS
 	Retain          bool
+}
+
+// Via is why a client gets a delivery, so that its right to it can be checked again later.
+// It is zero when the client's filter matched a name of the topic itself.
+type Via struct {
+	// Source is the topic's name in the subscribe rule that gave the delivery its name.
+	Source string
+	// Lent is set if the client needs no right to Source. With no Source, it needs none at all.
+	Lent bool
 }
 
 // A Will is a message to publish when its client is gone.

@@ -31,10 +31,10 @@ type Subscription struct {
 	RetainHandling    RetainHandling `json:"retain_handling,omitempty"`
 }
 
-// ParseSubscription checks a filter as a client wrote it, and splits off its $share group.
-func ParseSubscription(text string) (Subscription, error) {
-	sub := Subscription{Filter: text}
-	if rest, shared := strings.CutPrefix(text, sharePrefix); shared {
+// Parse checks a subscription whose Filter is as the client wrote it, and splits off its $share group.
+func (s Subscription) Parse() (Subscription, error) {
+	sub := s
+	if rest, shared := strings.CutPrefix(s.Filter, sharePrefix); shared {
 		sub.Group, sub.Filter, _ = strings.Cut(rest, "/")
 		if sub.Group == "" || sub.Filter == "" || topic.HasWildcard(sub.Group) {
 			return sub, errors.New("a shared subscription is written $share/<group>/<filter>")

@@ -1,4 +1,3 @@
-//nolint:misspell // Mosquitto is a name.
 package main
 
 import (

@@ -7,8 +7,6 @@
 // take turns, so that a change in the machine's speed touches them alike. Their
 // data goes under TMPDIR, which should be on the disk that is to be measured.
 // Any broker's faults are flagged in the table; only vtmq's fail the command.
-//
-//nolint:misspell // Mosquitto is a name.
 package main
 
 import (

@@ -3,8 +3,6 @@
 // Each starts empty, in a temporary folder, on a free loopback port, and keeps
 // its default settings except for what anonymous MQTT needs. Stopping it leaves
 // no process and no files behind.
-//
-//nolint:misspell // Mosquitto is a name.
 package peer
 
 import (

@@ -1,0 +1,174 @@
+package hooks
+
+import (
+	"errors"
+	"io"
+	"net"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+// A conn is one client's connection. To mochi it is a net.Conn that yields only the
+// packets that it does not handle itself, one whole packet at a time.
+//
+// Its fields belong to the goroutine that reads, apart from out and the watchdog's.
+type conn struct {
+	server    *Server
+	transport transport
+	out       outbox
+	in        inbox
+
+	// packet is the one that mochi was last handed; unread is what it has yet to read of it.
+	packet, unread []byte
+
+	hello    broker.Hello
+	refusal  *message.Refusal // why the CONNECT is refused
+	client   *broker.Client   // nil until the CONNECT is accepted
+	goodbye  broker.Goodbye
+	ended    error // why the read loop ended
+	version  wire.Version
+	publish  message.Publish
+	aliases  map[uint16][]byte
+	received broker.Tally
+
+	watchdog *time.Timer
+	// patience is how long the client may be silent; it is 0 until CONNECT and negative for ever.
+	patience atomic.Int64
+	// waitingSince is when the reader began to wait for bytes, or 0 while it is busy.
+	waitingSince atomic.Int64
+}
+
+func newConn(s *Server, t transport) *conn {
+	c := &conn{server: s, transport: t}
+	c.out.init(s, &c.transport)
+	return c
+}
+
+func (c *conn) run() {
+	c.watchdog = time.AfterFunc(time.Hour, c.watch)
+	c.watchdog.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
+	err := c.underMochi()
+	c.patience.Store(-1)
+	c.watchdog.Stop()
+
+	why := c.explain(err)
+	if c.client != nil {
+		c.client.Close(c.goodbye)
+	}
+	c.server.Broker.Traffic.Received.Add(c.received)
+	c.out.Close(why)
+	c.logEnd(err)
+
+	// Closing a socket with unread bytes resets it, and the peer may then lose the
+	// DISCONNECT. So read on until the peer closes, or the outbox gives up on it.
+	_, _ = io.Copy(io.Discard, c.transport)
+	c.out.finish()
+}
+
+// underMochi runs the handshake and then the read loop, and returns why they ended.
+func (c *conn) underMochi() (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.server.Log.Error("a packet caused a panic", "panic", fault, "stack", string(debug.Stack()))
+			err = message.Refuse(message.Unspecified, "the broker could not handle a packet")
+		}
+	}()
+	err = c.server.mochi.EstablishConnection("", c)
+	switch {
+	case c.refusal != nil:
+		return c.refusal
+	case c.ended != nil:
+		return c.ended
+	}
+	return err
+}
+
+// explain returns what to tell the client, or nil if it was not at fault.
+func (c *conn) explain(err error) *message.Refusal {
+	if code, ok := errors.AsType[packets.Code](err); ok {
+		return message.Refuse(message.Code(code.Code), "%s", code.Reason)
+	}
+	refusal, _ := errors.AsType[*message.Refusal](err)
+	return refusal
+}
+
+func (c *conn) logEnd(err error) {
+	log, address := c.server.Log, c.transport.socket.RemoteAddr().String()
+	why := c.out.reason()
+	switch {
+	case c.client == nil && why == nil && errors.Is(err, io.EOF), why != nil && why.Code == message.ServerShuttingDown:
+	case c.client == nil && why == nil:
+		log.Warn("connection refused", "address", address, "cause", err.Error())
+	case c.client == nil:
+		log.Warn("connection refused", "client", c.hello.ID, "user", c.hello.User, "address", address, "cause", why.Cause)
+	case why == nil && errors.Is(err, errGoodbye):
+		log.Debug("client disconnected", "client", c.client.ID)
+	case why == nil:
+		log.Debug("connection lost", "client", c.client.ID, "cause", err.Error())
+	default:
+		log.Warn("connection closed", "client", c.client.ID, "address", address, "cause", why.Cause)
+	}
+}
+
+// watch ends a connection that is silent for too long [MQTT-3.1.2-22]. One timer that
+// rarely fires is cheaper than a deadline that moves with every read.
+func (c *conn) watch() {
+	patience := time.Duration(c.patience.Load())
+	var silence time.Duration
+	if since := c.waitingSince.Load(); since != 0 {
+		silence = time.Since(c.server.epoch) - time.Duration(since)
+	}
+	switch {
+	case patience < 0:
+	case patience == 0:
+		c.out.Close(message.Refuse(message.KeepaliveTimeout, "no CONNECT within %s (limits.connect_timeout)", c.server.Limits.ConnectTimeout))
+	case silence >= patience:
+		c.out.Close(message.Refuse(message.KeepaliveTimeout, "nothing heard for %s, one and a half times the keepalive", patience))
+	default:
+		c.watchdog.Reset(patience - silence)
+	}
+}
+
+func (c *conn) keepAlive(seconds uint16) {
+	if seconds == 0 {
+		c.patience.Store(-1)
+		return
+	}
+	patience := time.Duration(seconds) * 1500 * time.Millisecond
+	c.patience.Store(int64(patience))
+	c.watchdog.Reset(patience)
+}
+
+// Read gives mochi the next packet that is for it, after handling those that are not.
+func (c *conn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		if err := c.readUntilMochi(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// Write takes the one packet that mochi writes, the CONNACK.
+func (c *conn) Write(p []byte) (int, error) {
+	c.out.greet(p, c.client != nil)
+	return len(p), nil
+}
+
+// The connection closes and times itself, so mochi's calls for that do nothing.
+
+func (c *conn) Close() error                     { return nil }
+func (c *conn) SetDeadline(time.Time) error      { return nil }
+func (c *conn) SetReadDeadline(time.Time) error  { return nil }
+func (c *conn) SetWriteDeadline(time.Time) error { return nil }
+func (c *conn) LocalAddr() net.Addr              { return c.transport.socket.LocalAddr() }
+func (c *conn) RemoteAddr() net.Addr             { return c.transport.socket.RemoteAddr() }

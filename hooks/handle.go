@@ -1,0 +1,95 @@
+package hooks
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+// errGoodbye ends the read loop after a DISCONNECT.
+var errGoodbye = errors.New("the client sent DISCONNECT")
+
+// handle takes the packets that mochi has decoded. wire.Check has let only these through.
+func (c *conn) handle(_ *mqtt.Client, pk packets.Packet) error {
+	switch pk.FixedHeader.Type {
+	case packets.Subscribe:
+		return c.onSubscribe(&pk)
+	case packets.Unsubscribe:
+		return c.onUnsubscribe(&pk)
+	case packets.Disconnect:
+		return c.onDisconnect(&pk)
+	}
+	return c.out.reply([]byte{byte(wire.Pingresp) << 4, 0}, 0, c.client.Out())
+}
+
+func (c *conn) onSubscribe(pk *packets.Packet) error {
+	wanted := make([]message.Subscription, len(pk.Filters))
+	for i, f := range pk.Filters {
+		wanted[i] = message.Subscription{
+			Filter: f.Filter, ID: uint32(f.Identifier), QoS: message.QoS(f.Qos), NoLocal: f.NoLocal,
+			RetainAsPublished: f.RetainAsPublished, RetainHandling: message.RetainHandling(f.RetainHandling),
+		}
+	}
+	var answerErr error
+	err := c.client.Subscribe(wanted, func(grant broker.Grant) {
+		c.out.pauseUntil(grant.Ticket)
+		answerErr = c.grant(packets.Suback, pk.PacketID, grant)
+	})
+	return cmp.Or(err, answerErr)
+}
+
+func (c *conn) onUnsubscribe(pk *packets.Packet) error {
+	filters := make([]string, len(pk.Filters))
+	for i, f := range pk.Filters {
+		filters[i] = f.Filter
+	}
+	grant, err := c.client.Unsubscribe(filters)
+	if err != nil {
+		return err
+	}
+	return c.grant(packets.Unsuback, pk.PacketID, grant)
+}
+
+// grant sends a SUBACK or UNSUBACK.
+func (c *conn) grant(kind byte, packetID uint16, grant broker.Grant) error {
+	pk := packets.Packet{
+		FixedHeader: packets.FixedHeader{Type: kind}, ProtocolVersion: byte(c.version), PacketID: packetID,
+		Properties: packets.Properties{ReasonString: clipReason(grant.Cause)},
+		Mods:       packets.Mods{MaxSize: uint32(max(c.out.maxPacket-8, 1)), DisallowProblemInfo: !c.out.wantsReasons},
+	}
+	for _, code := range grant.Codes {
+		if code.Failed() && c.version != wire.V5 {
+			code = message.Unspecified
+		}
+		pk.ReasonCodes = append(pk.ReasonCodes, byte(code))
+	}
+	encode := pk.SubackEncode
+	if kind == packets.Unsuback {
+		encode = pk.UnsubackEncode
+	}
+	var packet bytes.Buffer
+	if err := encode(&packet); err != nil {
+		return err
+	}
+	return c.out.reply(packet.Bytes(), grant.Ticket, c.client.Out())
+}
+
+func (c *conn) onDisconnect(pk *packets.Packet) error {
+	if props := &pk.Properties; props.SessionExpiryIntervalFlag {
+		if c.hello.Expiry == 0 && props.SessionExpiryInterval != 0 {
+			return message.Refuse(message.ProtocolError, "protocol error: a session without expiry cannot be given one by DISCONNECT")
+		}
+		expiry := props.SessionExpiryInterval
+		c.goodbye.Expiry = &expiry
+	}
+	// mochi loses the reason code of a one-byte DISCONNECT. Any but 0 keeps the will [MQTT-3.1.2-10].
+	c.goodbye.DiscardWill = len(c.packet) == 0 || c.packet[0] == 0
+	return errGoodbye
+}

@@ -1,0 +1,182 @@
+package hooks
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// handshake is the mochi hook that takes a connection from CONNECT to the read loop.
+// A refusal is noted on the connection, and replaces mochi's answer in the CONNACK.
+type handshake struct {
+	mqtt.HookBase
+	lastID atomic.Uint64
+}
+
+func connOf(cl *mqtt.Client) *conn { return cl.Net.Conn.(*conn) }
+
+func (*handshake) ID() string { return "vtmq" }
+
+func (*handshake) Provides(event byte) bool {
+	switch event {
+	case mqtt.OnPacketRead, mqtt.OnConnectAuthenticate, mqtt.OnSessionEstablish, mqtt.OnPacketEncode, mqtt.OnSessionEstablished:
+		return true
+	}
+	return false
+}
+
+// OnPacketRead takes from a CONNECT all that the broker needs, and leaves mochi a clean
+// session with an ID of its own and no will. So mochi resumes, keeps and sends nothing.
+func (h *handshake) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
+	if pk.FixedHeader.Type == packets.Connect {
+		connOf(cl).readConnect(&pk)
+		pk.Connect = packets.ConnectParams{
+			ProtocolName: pk.Connect.ProtocolName, Keepalive: pk.Connect.Keepalive,
+			Clean: true, ClientIdentifier: strconv.FormatUint(h.lastID.Add(1), 10),
+		}
+		pk.Properties.SessionExpiryInterval = 0
+	}
+	return pk, nil
+}
+
+func (c *conn) readConnect(pk *packets.Packet) {
+	connect, props := &pk.Connect, &pk.Properties
+	c.version = wire.Version(pk.ProtocolVersion)
+	c.hello = broker.Hello{
+		Client:     virtualtopic.Client{ID: strings.Clone(connect.ClientIdentifier), User: string(connect.Username)},
+		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
+		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
+	}
+	if c.version != wire.V5 {
+		if c.hello.MaxUnreleased = math.MaxUint16; !connect.Clean {
+			c.hello.Expiry = broker.NeverExpires
+		}
+	}
+	c.out.configure(c.version, props)
+	if err := c.checkConnect(pk); err != nil {
+		c.refusal = message.AsRefusal(err, message.ProtocolError)
+	}
+	if c.version > wire.V5 {
+		pk.ProtocolVersion = byte(wire.V311) // the form of the refusal that every client understands
+	}
+}
+
+func (c *conn) checkConnect(pk *packets.Packet) error {
+	connect := &pk.Connect
+	switch name := string(connect.ProtocolName); {
+	case name == "MQIsdp" && c.version == wire.V31, name == "MQTT" && (c.version == wire.V311 || c.version == wire.V5):
+	default:
+		return message.Refuse(message.UnsupportedVersion, "protocol %.16q level %d is not MQTT 3.1, 3.1.1 or 5", name, c.version)
+	}
+	will, err := wire.CheckConnect(c.packet)
+	switch {
+	case err != nil:
+		return err
+	case c.hello.ID == "" && !connect.Clean && c.version != wire.V5:
+		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
+	case c.version != wire.V5 && c.keepalive(connect.Keepalive) != connect.Keepalive:
+		// Only MQTT 5 can be told to use another. The code is the one that Mosquitto gives.
+		return message.Refuse(message.ClientIDInvalid, "a keepalive of %d s is not within limits.max_keepalive", connect.Keepalive)
+	case connect.WillFlag:
+		if refusal := broker.CheckResponseTopic(will.ResponseTopic); refusal != nil {
+			return refusal
+		}
+		c.hello.Will = &message.Will{
+			Topic: strings.Clone(connect.WillTopic), Payload: bytes.Clone(connect.WillPayload),
+			Properties: will.PassThrough, QoS: message.QoS(connect.WillQos), Retain: connect.WillRetain,
+			Delay: connect.WillProperties.WillDelayInterval, Expiry: connect.WillProperties.MessageExpiryInterval,
+		}
+	}
+	return nil
+}
+
+// keepalive is the one in force for a client that asked for this one.
+func (c *conn) keepalive(asked uint16) uint16 {
+	if limit := uint16(c.server.Limits.MaxKeepalive.Seconds()); limit > 0 && (asked == 0 || asked > limit) {
+		return limit
+	}
+	return asked
+}
+
+func (*handshake) OnConnectAuthenticate(cl *mqtt.Client, _ packets.Packet) bool {
+	return connOf(cl).refusal == nil
+}
+
+func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
+	c := connOf(cl)
+	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
+	client, err := c.server.Broker.Connect(c.hello, &c.out)
+	if err != nil {
+		c.refusal = message.AsRefusal(err, message.Unspecified)
+		return
+	}
+	c.client = client
+	c.out.onRoom(client.Resume)
+}
+
+// OnPacketEncode completes the CONNACK.
+func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet {
+	c, props := connOf(cl), &pk.Properties
+	if c.client == nil {
+		if c.refusal == nil {
+			c.refusal = message.Refuse(message.Code(pk.ReasonCode), "%s", props.ReasonString)
+		}
+		pk.ReasonCode, pk.Properties = connackCode(c.refusal.Code, c.version), packets.Properties{ReasonString: clipReason(c.refusal.Cause)}
+		return pk
+	}
+	pk.SessionPresent = c.client.SessionPresent && c.version != wire.V31
+	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(c.server.Limits.MaxPacketSize)
+	if c.client.Assigned {
+		props.AssignedClientID = c.client.ID
+	}
+	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.Expiry, c.client.Expiry != c.hello.Expiry
+	props.ServerKeepAlive = c.keepalive(cl.State.Keepalive)
+	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
+	return pk
+}
+
+// connackCode words a refusal for the client's version of the protocol.
+func connackCode(code message.Code, v wire.Version) byte {
+	if code == message.ServerShuttingDown {
+		code = message.ServerUnavailable
+	}
+	switch {
+	case v == wire.V5:
+		return byte(code)
+	case code == message.UnsupportedVersion:
+		return 1
+	case code == message.ClientIDInvalid:
+		return 2
+	case code == message.ServerUnavailable, code == message.QuotaExceeded:
+		return 3
+	case code == message.BadLogin:
+		return 4
+	}
+	return 5
+}
+
+// OnSessionEstablished runs the read loop with our handler, in place of mochi's.
+func (*handshake) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
+	c := connOf(cl)
+	// Nothing of mochi's looks its clients up, and a panic would skip its own clean-up.
+	c.server.mochi.Clients.Delete(cl.ID)
+	defer cl.Stop(nil)
+	if c.client == nil {
+		return
+	}
+	c.server.Log.Debug("client connected", "client", c.client.ID, "user", c.client.User, "address", cl.Net.Remote,
+		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.ID), "resumed", c.client.SessionPresent)
+	c.client.Start()
+	c.ended = cl.Read(c.handle)
+}

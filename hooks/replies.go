@@ -1,0 +1,124 @@
+package hooks
+
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/storage"
+)
+
+const (
+	// maxUnwrittenReplies bounds the answers kept for a client that sends but never reads.
+	maxUnwrittenReplies = 8 << 20
+	// maxReason bounds a Reason String.
+	maxReason = 1024
+)
+
+// replies are the answers to a client's own packets. One that depends on a commit is held
+// until then, and so are all after it, which keeps them in order while reading goes on.
+type replies struct {
+	held      []byte
+	marks     []mark
+	notified  storage.Ticket // the latest commit that the store will report
+	unwritten int
+}
+
+// A mark says that held, from start on, waits for a commit.
+type mark struct {
+	ticket storage.Ticket
+	start  int
+}
+
+var errNotReading = message.Refuse(message.QuotaExceeded, "the client does not read its acknowledgements")
+
+// replyTo returns where an answer that must wait for a commit goes. o.mu is held.
+func (o *outbox) replyTo(after storage.Ticket) *[]byte {
+	r := &o.replies
+	o.sent.Packets++
+	switch {
+	case len(r.marks) == 0 && o.server.Commits.Committed(after):
+		return &o.buffer().data
+	case len(r.marks) == 0 || r.marks[len(r.marks)-1].ticket < after:
+		r.marks = append(r.marks, mark{after, len(r.held)})
+	}
+	return &r.held
+}
+
+// reply sends an encoded answer once a ticket is committed.
+func (o *outbox) reply(packet []byte, after storage.Ticket, out *session.Flusher) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closing.Load() {
+		return nil
+	}
+	to := o.replyTo(after)
+	*to = append(*to, packet...)
+	o.owe(out)
+	if o.replies.unwritten += len(packet); o.replies.unwritten > maxUnwrittenReplies {
+		return errNotReading
+	}
+	return nil
+}
+
+func (o *outbox) ack(ack wire.Ack, after storage.Ticket, out *session.Flusher) error {
+	if ack.Reason != "" {
+		if ack.Reason = clipReason(ack.Reason); !o.wantsReasons {
+			ack.Reason = "" // [MQTT-3.1.2-29]
+		}
+	}
+	var packet [8]byte
+	return o.reply(wire.AppendAck(packet[:0], ack, o.version, o.maxPacket), after, out)
+}
+
+// Release implements session.Link.
+func (o *outbox) Release(packetID uint16, after storage.Ticket, out *session.Flusher) {
+	if o.ack(wire.Ack{Kind: wire.Pubrel, PacketID: packetID}, after, out) != nil {
+		o.Close(errNotReading)
+	}
+}
+
+// pauseUntil keeps queued messages, such as retained values, behind the next reply.
+func (o *outbox) pauseUntil(ticket storage.Ticket) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pause = max(o.pause, ticket)
+}
+
+// releaseReplies lets go of the answers whose commit is done, and asks to be told of the
+// next such commit. o.mu is held.
+func (o *outbox) releaseReplies() {
+	r, commits := &o.replies, o.server.Commits
+	for len(r.marks) > 0 {
+		if ticket := r.marks[0].ticket; !commits.Committed(ticket) {
+			if r.notified >= ticket || commits.Notify(ticket, o.flushCommitted) {
+				r.notified = ticket
+				return
+			}
+		}
+		if r.marks[0].ticket >= o.pause {
+			o.pause = 0
+		}
+		end := len(r.held)
+		if len(r.marks) > 1 {
+			end = r.marks[1].start
+		}
+		pending := o.buffer()
+		pending.data = append(pending.data, r.held[r.marks[0].start:end]...)
+		r.held = append(r.held[:0], r.held[end:]...)
+		r.marks = append(r.marks[:0], r.marks[1:]...)
+		for i := range r.marks {
+			r.marks[i].start -= end
+		}
+	}
+	if cap(r.held) > 4<<10 {
+		r.held = nil
+	}
+	o.pause = 0
+}
+
+// clipReason makes a cause fit to be a Reason String.
+func clipReason(cause string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(cause[:min(len(cause), maxReason)], "\x00", ""), "")
+}

@@ -1,0 +1,132 @@
+// Package hooks is the MQTT edge: listeners, the handshake, and packets in and out.
+//
+// The embedded mochi server runs the CONNECT handshake and decodes the rarer packets. Its
+// sessions, topic index and wills stay empty: the hooks here hand all of that to the
+// broker. Each connection is wrapped, and the wrapper parses PUBLISH and its
+// acknowledgements in place. A fault on one connection ends only that connection.
+package hooks
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"golang.org/x/time/rate"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// Limits bound connections.
+type Limits struct {
+	MaxPacketSize  int
+	MaxConnections int
+	ConnectTimeout time.Duration
+	// MaxKeepalive is off when zero.
+	MaxKeepalive time.Duration
+}
+
+// Options are what a Server is made from.
+type Options struct {
+	Broker  *broker.Broker
+	Commits storage.Commits
+	Limits  Limits
+	Log     *slog.Logger
+}
+
+// A Server accepts MQTT connections for a broker.
+type Server struct {
+	Options
+	mochi     *mqtt.Server
+	epoch     time.Time    // what connections measure time from
+	excess    atomic.Int64 // bytes that slow connections hold beyond their share
+	acceptLog rate.Sometimes
+
+	mu        sync.Mutex
+	closed    bool
+	listeners []io.Closer
+	conns     map[*conn]struct{}
+	running   sync.WaitGroup // accept loops and connections
+}
+
+// NewServer makes a server with no listeners.
+func NewServer(o Options) (*Server, error) {
+	capabilities := mqtt.NewDefaultServerCapabilities()
+	capabilities.MaximumClientWritesPending = 0
+	capabilities.TopicAliasMaximum = 0
+	capabilities.ReceiveMaximum = receiveMaximum
+	s := &Server{
+		Options: o, epoch: time.Now(), conns: map[*conn]struct{}{},
+		acceptLog: rate.Sometimes{Interval: 10 * time.Second},
+		mochi: mqtt.New(&mqtt.Options{
+			Capabilities: capabilities, ClientNetReadBufferSize: 16,
+			// mochi logs a faulty packet whole, with its password.
+			Logger: slog.New(slog.DiscardHandler),
+		}),
+	}
+	return s, s.mochi.AddHook(&handshake{}, nil)
+}
+
+// serve runs one connection to its end.
+func (s *Server) serve(t transport) {
+	c := newConn(s, t)
+	if err := s.register(c); err != nil {
+		s.acceptLog.Do(func() { s.Log.Warn("refusing connections", "cause", err.Error()) })
+		t.socket.Close()
+		return
+	}
+	defer s.unregister(c)
+	c.run()
+}
+
+func (s *Server) register(c *conn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		return errStopping
+	case len(s.conns) >= s.Limits.MaxConnections:
+		return errors.New("there are as many as limits.max_connections allows")
+	}
+	s.conns[c] = struct{}{}
+	s.running.Add(1)
+	s.Broker.Traffic.Connections.Add(1)
+	return nil
+}
+
+func (s *Server) unregister(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+	s.running.Done()
+}
+
+var errStopping = message.Refuse(message.ServerShuttingDown, "the broker is stopping")
+
+// StopListening closes the listeners, and leaves the connections.
+func (s *Server) StopListening() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for _, listener := range s.listeners {
+		listener.Close()
+	}
+	s.listeners = nil
+}
+
+// Close ends every connection and waits for it. Close the broker first, so that it does
+// not take this for clients dropping out.
+func (s *Server) Close() {
+	s.StopListening()
+	s.mu.Lock()
+	for c := range s.conns {
+		c.out.Close(errStopping)
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+}

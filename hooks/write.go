@@ -1,0 +1,197 @@
+package hooks
+
+import (
+	"bytes"
+	"sync"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+// closeGrace is how long a closing connection gets to take its last packets.
+const closeGrace = time.Second
+
+type buffer struct {
+	data   []byte
+	excess int // the part of data that is counted in Server.excess
+}
+
+// buffers lets an idle connection hold none.
+var buffers = sync.Pool{New: func() any { return &buffer{data: make([]byte, 0, 256)} }}
+
+func (o *outbox) recycle(b *buffer) {
+	if b.excess > 0 {
+		o.server.excess.Add(int64(-b.excess))
+		b.excess = 0
+	}
+	if cap(b.data) <= 2*fairShare {
+		b.data = b.data[:0]
+		buffers.Put(b)
+	}
+}
+
+// Flush implements session.Link. The caller writes what the socket takes at once; a
+// goroutine is started only for the rest, and ends when nothing is left.
+func (o *outbox) Flush() {
+	o.mu.Lock()
+	o.owed = false
+	if !o.claimWriting() {
+		o.mu.Unlock()
+		return
+	}
+	if o.transport.tryWrite == nil || o.busy || o.closing.Load() {
+		o.mu.Unlock()
+		go o.write(nil, 0)
+		return
+	}
+	batch := o.take()
+	o.mu.Unlock()
+
+	if written := o.transport.tryWrite(batch.data); written < len(batch.data) {
+		go o.write(batch, written)
+		return
+	}
+	o.recycle(batch)
+	o.mu.Lock()
+	more := o.hasPending() || o.mustResume() || o.closing.Load()
+	o.writing = more
+	o.mu.Unlock()
+	if more {
+		go o.write(nil, 0)
+	}
+}
+
+// flushCommitted runs on the store's goroutine, which has the next commit to make.
+func (o *outbox) flushCommitted() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.claimWriting() {
+		go o.write(nil, 0)
+	}
+}
+
+func (o *outbox) hasPending() bool { return o.pending != nil && len(o.pending.data) > 0 }
+
+// claimWriting reports whether the caller must now write. o.mu is held.
+func (o *outbox) claimWriting() bool {
+	o.releaseReplies()
+	if o.writing || !o.hasPending() && !o.mustResume() && !o.lastWritten() {
+		return false
+	}
+	o.writing = true
+	return true
+}
+
+func (o *outbox) mustResume() bool { return o.busy && o.pause == 0 }
+
+func (o *outbox) lastWritten() bool {
+	return o.closing.Load() && !o.hasPending() && len(o.replies.marks) == 0
+}
+
+// take removes the pending output, to write it. o.mu is held.
+func (o *outbox) take() *buffer {
+	batch := o.pending
+	o.sent.Bytes = int64(len(batch.data))
+	o.server.Broker.Traffic.Sent.Add(o.sent)
+	o.pending, o.sent, o.replies.unwritten = nil, broker.Tally{}, len(o.replies.held)
+	return batch
+}
+
+// write finishes a batch, if it is given one, and goes on until nothing is pending.
+func (o *outbox) write(batch *buffer, written int) {
+	for {
+		if batch != nil {
+			if _, err := o.transport.Write(batch.data[written:]); err != nil {
+				o.Close(nil)
+				o.transport.socket.Close()
+			}
+			o.recycle(batch)
+		}
+
+		o.mu.Lock()
+		resume := o.mustResume()
+		if !o.hasPending() && !resume {
+			// After the last write, writing stays set so that this happens once.
+			last := o.lastWritten()
+			o.writing = last
+			o.mu.Unlock()
+			if last {
+				_ = o.transport.closeWrite()
+				close(o.drained)
+			}
+			return
+		}
+		if batch, written = nil, 0; o.hasPending() {
+			batch = o.take()
+		}
+		o.busy = o.busy && !resume
+		o.mu.Unlock()
+		if resume {
+			o.resume()
+		}
+	}
+}
+
+// greet sends the CONNACK.
+func (o *outbox) greet(connack []byte, accepted bool) {
+	o.mu.Lock()
+	if !o.closing.Load() {
+		to := o.replyTo(0)
+		*to, o.greeted = append(*to, connack...), accepted
+	}
+	o.mu.Unlock()
+	o.Flush()
+}
+
+// Close implements session.Link. The answers that are owed still go out, if they can within closeGrace.
+func (o *outbox) Close(why *message.Refusal) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closing.Load() {
+		return
+	}
+	if why != nil && o.greeted && o.version == wire.V5 {
+		pk := packets.Packet{
+			FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ProtocolVersion: byte(wire.V5),
+			ReasonCode: byte(why.Code), Properties: packets.Properties{ReasonString: clipReason(why.Cause)},
+			Mods: packets.Mods{MaxSize: uint32(max(o.maxPacket-8, 1))},
+		}
+		var packet bytes.Buffer
+		_ = pk.DisconnectEncode(&packet) // it has no way to fail
+		to := o.replyTo(0)
+		*to = append(*to, packet.Bytes()...)
+	}
+	o.why, o.drained = why, make(chan struct{})
+	o.deadline = time.AfterFunc(closeGrace, o.abandon)
+	o.closing.Store(true)
+	if o.claimWriting() {
+		go o.write(nil, 0)
+	}
+}
+
+// abandon gives up on a closing connection, and on the answers whose commit never came.
+func (o *outbox) abandon() {
+	o.transport.socket.Close()
+	o.mu.Lock()
+	o.replies.marks = nil
+	o.mu.Unlock()
+	o.flushCommitted()
+}
+
+// reason is what Close was first called with.
+func (o *outbox) reason() *message.Refusal {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.why
+}
+
+// finish waits for a closing outbox to write its last, and closes the socket.
+func (o *outbox) finish() {
+	<-o.drained
+	o.deadline.Stop()
+	o.transport.socket.Close()
+}

@@ -1,0 +1,157 @@
+// Package broker is the path of a message: from a client through the rules to the store
+// and the sessions. It also keeps the sessions' lifetimes, wills and retained values.
+//
+// It knows nothing of sockets or packets. Locks are taken in this order, and none from
+// Client.mu on is held across I/O:
+//
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, routeMu, the store's Hold, a session's own
+package broker
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Limits bound what one client can ask of the broker.
+type Limits struct {
+	MaxTopicLength   int
+	MaxTopicDepth    int
+	MaxSubscriptions int
+	MaxOwnRules      int
+	// MaxQueue and SessionExpiry are off when zero.
+	MaxQueue      int
+	SessionExpiry time.Duration
+}
+
+// Options are what a Broker is made from.
+type Options struct {
+	Store   storage.Backend
+	Limits  Limits
+	Version string
+	Log     *slog.Logger
+}
+
+// A Controller runs control messages. The reply is sent even if there is an error.
+type Controller interface {
+	Control(from *Client, command string, payload []byte) (reply []byte, err error)
+}
+
+// A Broker routes messages between clients.
+type Broker struct {
+	Traffic Traffic
+
+	store      storage.Backend
+	limits     Limits
+	version    string
+	log        *slog.Logger
+	started    time.Time
+	controller Controller
+	shared     session.Shared
+	planBudget planBudget
+
+	editMu sync.Mutex // orders changes of rules; held until a change is stored and in force
+
+	settleMu sync.RWMutex // write-held while retained values move to their new actual topics
+
+	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
+	closed   bool
+	presence presence
+	seen     map[virtualtopic.Client]time.Time // the clients that have rules of their own
+
+	// retainMu makes storing a retained value and delivering it one step, and so too
+	// subscribing and reading retained values. The rules never change while it is held.
+	retainMu sync.Mutex
+	retained retainedValues
+
+	routeMu       sync.RWMutex // publishers take it only to make or check a plan
+	rules         *virtualtopic.Table
+	subscriptions virtualtopic.Subscriptions
+	residents     map[string]*resident // by client ID; changed under lifeMu too
+	changes       changeLog
+
+	stop    chan struct{}
+	workers sync.WaitGroup
+}
+
+// New loads a broker from its store. It does nothing by itself until Start.
+func New(o Options) (*Broker, error) {
+	snapshot, err := o.Store.Load()
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		store: o.Store, limits: o.Limits, version: o.Version, log: o.Log, started: time.Now(),
+		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
+		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
+		stop: make(chan struct{}),
+	}
+	for _, seen := range snapshot.Seen {
+		b.seen[seen.Client] = seen.At
+	}
+	for _, stored := range snapshot.Sessions {
+		b.restore(stored)
+	}
+	// A crash may have come between storing a forward and moving its retained values.
+	if err := b.settle(b.loadRetained(snapshot.Retained)); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Start ends what has expired while the broker was down, and starts its clocks.
+// It must return before the first Connect.
+func (b *Broker) Start(controller Controller) error {
+	b.controller = controller
+	if err := b.expireOwnRules(time.Now()); err != nil {
+		return err
+	}
+	b.lifeMu.Lock()
+	for _, r := range b.residents {
+		b.advance(r)
+	}
+	b.lifeMu.Unlock()
+
+	figures := newFigurePublisher(b)
+	figures.publish()
+	b.every(figuresEvery, figures.publish)
+	b.every(time.Minute, b.expireRetained)
+	b.every(time.Hour, func() {
+		if err := b.expireOwnRules(time.Now()); err != nil {
+			b.log.Error("cannot end expired rules", "error", err)
+		}
+	})
+	return nil
+}
+
+func (b *Broker) every(interval time.Duration, work func()) {
+	b.workers.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				work()
+			case <-b.stop:
+				return
+			}
+		}
+	})
+}
+
+// Close disconnects every client and stops all work. Wills are kept for the next start.
+func (b *Broker) Close() {
+	b.lifeMu.Lock()
+	b.closed = true
+	for _, r := range b.residents {
+		b.interrupt(r)
+	}
+	b.lifeMu.Unlock()
+	close(b.stop)
+	b.workers.Wait()
+	b.shared.Loaders.Wait()
+}

@@ -1,0 +1,208 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// NeverExpires is the Session Expiry Interval of a session that is kept for good.
+const NeverExpires = math.MaxUint32
+
+// takeoverPatience is how long a connection gets to end by itself before it is taken over.
+// A client that reconnects at once may have its last publishes and DISCONNECT still unread.
+const takeoverPatience = 20 * time.Millisecond
+
+// A Hello is what a CONNECT asks for.
+type Hello struct {
+	// An empty ID asks the broker to assign one.
+	virtualtopic.Client
+	CleanStart bool
+	// Expiry is the Session Expiry Interval in seconds.
+	Expiry uint32
+	Will   *message.Will
+	// ReceiveMaximum is how many unacknowledged deliveries the client takes.
+	ReceiveMaximum int
+	// MaxUnreleased is how many of the client's QoS 2 publishes may await PUBREL.
+	MaxUnreleased int
+}
+
+// A Client is one connection's hold on its session. Apart from Resume, its methods must
+// be called from one goroutine, which calls Flush before it blocks and Close at the end.
+type Client struct {
+	virtualtopic.Client
+	// Assigned is set if the broker chose the ID.
+	Assigned bool
+	// SessionPresent and Expiry are for the CONNACK.
+	SessionPresent bool
+	Expiry         uint32
+
+	publisher
+	hello      Hello
+	link       session.Link
+	resident   *resident
+	refusalLog *rate.Limiter
+	closed     chan struct{}
+
+	mu      sync.Mutex // held while the client changes its session
+	evicted bool       // the session is no longer this connection's
+}
+
+var errEvicted = message.Refuse(message.SessionTakenOver, "this connection no longer holds the session")
+
+// Connect opens or resumes a session, taking it over from any older connection.
+// It returns once that is stored. Nothing is sent over the link before Start.
+func (b *Broker) Connect(hello Hello, link session.Link) (*Client, error) {
+	c := &Client{Client: hello.Client, Assigned: hello.ID == "", hello: hello, link: link, closed: make(chan struct{})}
+	if c.Assigned {
+		c.ID = "auto-" + rand.Text()
+	}
+	c.Expiry, c.publisher = b.capExpiry(hello.Expiry), publisher{broker: b, who: c.Client}
+	if hello.Will != nil {
+		if err := cmp.Or(topic.CheckName(hello.Will.Topic), b.checkName(hello.Will.Topic)); err != nil {
+			return nil, message.Refuse(message.TopicInvalid, "will topic: %v", err)
+		}
+	}
+
+	b.awaitLeaving(c.ID)
+	ticket, err := b.admit(c)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.store.Wait(ticket); err != nil {
+		c.Close(Goodbye{})
+		return nil, message.AsRefusal(err, message.ServerUnavailable)
+	}
+	return c, nil
+}
+
+func (b *Broker) capExpiry(seconds uint32) uint32 {
+	if limit := b.limits.SessionExpiry; limit > 0 {
+		return uint32(min(float64(seconds), math.Ceil(limit.Seconds())))
+	}
+	return seconds
+}
+
+func (b *Broker) awaitLeaving(clientID string) {
+	b.lifeMu.Lock()
+	var old *Client
+	if r := b.residents[clientID]; r != nil {
+		old = r.client
+	}
+	b.lifeMu.Unlock()
+	if old != nil {
+		select {
+		case <-old.closed:
+		case <-time.After(takeoverPatience):
+		}
+	}
+}
+
+// diskFull refuses what is not a message but would still take space.
+func (b *Broker) diskFull() error {
+	if err := b.store.Full(); errors.Is(err, storage.ErrDiskFull) {
+		return message.AsRefusal(err, message.QuotaExceeded)
+	}
+	return nil
+}
+
+// Start begins delivery, once the CONNACK is on its way.
+func (c *Client) Start() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.evicted {
+		c.resident.Attach(c.link, c.hello.ReceiveMaximum, &c.publication.Out)
+	}
+}
+
+// Resume is for the link to call when it has room again after it was busy.
+func (c *Client) Resume() { c.resident.Resume() }
+
+// Flush writes out what the client's packets have caused to be sent, to anyone.
+func (c *Client) Flush() { c.publication.Out.Flush() }
+
+// Out is the Flusher that Flush flushes.
+func (c *Client) Out() *session.Flusher { return &c.publication.Out }
+
+// Acknowledged takes the PUBACK, PUBCOMP or failing PUBREC that ends a delivery.
+func (c *Client) Acknowledged(packetID uint16) {
+	c.resident.Acknowledged(c.link, packetID, c.Out())
+}
+
+// Received takes a PUBREC.
+func (c *Client) Received(packetID uint16) { c.resident.Received(c.link, packetID, c.Out()) }
+
+// Released takes a PUBREL, and says how to answer it.
+func (c *Client) Released(packetID uint16) (Receipt, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.evicted {
+		return Receipt{}, errEvicted
+	}
+	ticket, known := c.resident.Released(packetID)
+	if !known {
+		return Receipt{Ticket: ticket, Code: message.PacketIDNotFound}, nil
+	}
+	return Receipt{Ticket: ticket}, nil
+}
+
+// A Goodbye is how a connection ended. The zero Goodbye is a connection that was lost.
+type Goodbye struct {
+	// DiscardWill is set by a normal DISCONNECT.
+	DiscardWill bool
+	// Expiry is a new Session Expiry Interval, if the DISCONNECT had one.
+	Expiry *uint32
+}
+
+// Close gives up the session.
+func (c *Client) Close(goodbye Goodbye) {
+	c.Flush()
+	b := c.broker
+	b.lifeMu.Lock()
+	if r := c.resident; r.client == c {
+		if goodbye.DiscardWill {
+			r.record.Will = nil
+		}
+		if goodbye.Expiry != nil {
+			r.record.Expiry = b.capExpiry(*goodbye.Expiry)
+		}
+		b.leave(r)
+		b.advance(r)
+	}
+	b.lifeMu.Unlock()
+	c.plans.clear(&b.planBudget)
+	if c.Assigned {
+		b.endOwnRules(c.Client)
+	}
+	close(c.closed)
+}
+
+// logRefusal logs what a client was refused, but not so often that it could flood the log.
+func (c *Client) logRefusal(what, name, cause string) {
+	if c.refusalLog == nil {
+		c.refusalLog = rate.NewLimiter(1, 50)
+	}
+	if c.refusalLog.Allow() {
+		c.broker.log.Warn(what+" refused", "client", c.ID, "topic", clip(name), "cause", cause)
+	}
+}
+
+// clip shortens a client's text for the log.
+func clip(text string) string {
+	const most = 256
+	if len(text) > most {
+		return text[:most] + "..."
+	}
+	return text
+}

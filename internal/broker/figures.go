@@ -1,0 +1,78 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// Traffic counts what crosses the edge. Connections add to it once for each read or write.
+type Traffic struct {
+	Received, Sent Flow
+	Connections    atomic.Int64
+}
+
+// A Flow is the traffic in one direction.
+type Flow struct {
+	bytes, packets, publishes, payloadBytes atomic.Int64
+}
+
+// A Tally is an amount of traffic.
+type Tally struct {
+	Bytes, Packets, Publishes, PayloadBytes int64
+}
+
+// Add counts t.
+func (f *Flow) Add(t Tally) {
+	f.bytes.Add(t.Bytes)
+	f.packets.Add(t.Packets)
+	f.publishes.Add(t.Publishes)
+	f.payloadBytes.Add(t.PayloadBytes)
+}
+
+func (f *Flow) tally() Tally {
+	return Tally{f.bytes.Load(), f.packets.Load(), f.publishes.Load(), f.payloadBytes.Load()}
+}
+
+// Figures describe the broker at one moment.
+type Figures struct {
+	Uptime                       time.Duration
+	Received, Sent               Tally
+	Connections                  int64 // accepted since the start
+	Connected, MostConnected     int64
+	Sessions, ExpiredSessions    int64
+	Subscriptions, Rules         int64
+	Retained, Queued, StoreBytes int64
+	Drops                        [message.DropReasons]int64
+}
+
+// Figures measures the broker. Its cost grows with the number of sessions.
+func (b *Broker) Figures() Figures {
+	f := Figures{
+		Uptime: time.Since(b.started), StoreBytes: b.store.Size(),
+		Received: b.Traffic.Received.tally(), Sent: b.Traffic.Sent.tally(), Connections: b.Traffic.Connections.Load(),
+	}
+	for reason := range f.Drops {
+		f.Drops[reason] = b.shared.Drops[reason].Load()
+	}
+	b.lifeMu.Lock()
+	f.Connected, f.MostConnected = int64(b.presence.connected), int64(b.presence.most)
+	f.Sessions, f.ExpiredSessions = int64(len(b.residents)), b.presence.expired
+	b.lifeMu.Unlock()
+
+	b.retainMu.Lock()
+	f.Retained = int64(b.retained.byTopic.Len())
+	b.retainMu.Unlock()
+
+	b.routeMu.RLock()
+	f.Subscriptions, f.Rules = int64(b.subscriptions.Len()), int64(b.rules.Len())
+	residents := slices.Collect(maps.Values(b.residents))
+	b.routeMu.RUnlock()
+	for _, r := range residents {
+		f.Queued += int64(r.Queued())
+	}
+	return f
+}

@@ -1,0 +1,144 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A plan is all that must be done with one publisher's messages on one name. It is worked
+// out once, and holds until a rule or subscription that bears on it changes.
+type plan struct {
+	name     string
+	revision uint64 // of the change log, when the plan was last found valid
+	targets  []target
+	groups   []group
+	topics   []virtualtopic.Topic
+	control  bool
+	refusal  *message.Refusal
+}
+
+// A target is a session, with the most that its subscriptions allow.
+type target struct {
+	session *session.Session
+	message.Envelope
+}
+
+// A group is a shared subscription.
+type group struct {
+	members []target
+	turn    *atomic.Uint64
+}
+
+// checkName applies the limits on a name or filter.
+func (b *Broker) checkName(name string) error {
+	switch limits := b.limits; {
+	case len(name) > limits.MaxTopicLength:
+		return fmt.Errorf("the topic is longer than %d bytes (limits.max_topic_length)", limits.MaxTopicLength)
+	case topic.Depth(name) > limits.MaxTopicDepth:
+		return fmt.Errorf("the topic has more than %d levels (limits.max_topic_depth)", limits.MaxTopicDepth)
+	}
+	return nil
+}
+
+// makePlan plans for a valid topic name.
+func (p *publisher) makePlan(name string) *plan {
+	b := p.broker
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	pl := &plan{name: name, revision: b.changes.revision.Load()}
+
+	err := b.checkName(name)
+	switch root := topic.Root(name); {
+	case err != nil:
+		pl.refusal = message.AsRefusal(err, message.TopicInvalid)
+	case root == virtualtopic.Control:
+		pl.control = true
+	case virtualtopic.Reserved(name) && root != virtualtopic.Me && !p.isBroker():
+		pl.refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", root)
+	default:
+		if pl.topics, err = b.rules.Resolve(p.who, name); err != nil {
+			pl.refusal = message.AsRefusal(err, message.Rejected)
+		}
+	}
+
+	for _, to := range pl.topics {
+		deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
+		pl.targets = b.appendTargets(pl.targets, deliveries)
+		for _, g := range groups {
+			// Every publisher finds the same first member, and so takes turns from one counter.
+			turn := b.residents[g.Members[0].Client].turns.of(g.Key)
+			pl.groups = append(pl.groups, group{b.appendTargets(nil, g.Members), turn})
+		}
+	}
+	return pl
+}
+
+func (b *Broker) appendTargets(targets []target, deliveries []virtualtopic.Delivery) []target {
+	for _, d := range deliveries {
+		targets = append(targets, target{b.residents[d.Client].Session, d.Envelope})
+	}
+	return targets
+}
+
+// command is what follows $ctrl/ in a control message's topic.
+func (pl *plan) command() string {
+	_, command, _ := strings.Cut(pl.name, "/")
+	return command
+}
+
+func (pl *plan) receivers() int {
+	count := len(pl.targets)
+	for _, g := range pl.groups {
+		count += len(g.members)
+	}
+	return count
+}
+
+// next is the member whose turn it is among those online. With none online, they all take turns.
+func (g *group) next() *target {
+	for range g.members {
+		if member := g.take(); member.session.Online() {
+			return member
+		}
+	}
+	// Other publishers may have taken the turns of those online.
+	for i := range g.members {
+		if g.members[i].session.Online() {
+			return &g.members[i]
+		}
+	}
+	return g.take()
+}
+
+func (g *group) take() *target { return &g.members[g.turn.Add(1)%uint64(len(g.members))] }
+
+// turns are the counters of the groups that one client is the first member of.
+type turns struct {
+	mu    sync.Mutex
+	byKey map[string]*atomic.Uint64
+}
+
+func (t *turns) of(key string) *atomic.Uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byKey == nil {
+		t.byKey = map[string]*atomic.Uint64{}
+	}
+	if t.byKey[key] == nil {
+		t.byKey[key] = new(atomic.Uint64)
+	}
+	return t.byKey[key]
+}
+
+func (t *turns) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.byKey = nil
+}

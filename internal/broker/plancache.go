@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// maxPlans is how many plans one connection keeps.
+	maxPlans = 4096
+	// maxPlanBytes is about how much memory the plans of all connections take together.
+	maxPlanBytes = 64 << 20
+	// keptChanges is how far back a plan can be checked rather than made again.
+	keptChanges = 1024
+)
+
+// A planCache belongs to one connection, so reading it takes no lock.
+type planCache struct {
+	last   *plan
+	byName map[string]*plan // made only once a second name is used
+}
+
+type planBudget struct {
+	bytes atomic.Int64
+}
+
+func (pl *plan) bytes() int64 {
+	size := 256 + len(pl.name) + 64*pl.receivers()
+	for _, t := range pl.topics {
+		size += (64 + len(t.Actual())) * len(t.Names)
+	}
+	return int64(size)
+}
+
+func (c *planCache) get(name []byte) *plan {
+	if c.last != nil && c.last.name == string(name) {
+		return c.last
+	}
+	pl := c.byName[string(name)]
+	if pl != nil {
+		c.last = pl
+	}
+	return pl
+}
+
+// put keeps a plan if there is room, after giving up one at random if there is not.
+func (c *planCache) put(pl *plan, budget *planBudget) {
+	if c.byName == nil && c.last != nil {
+		c.byName = map[string]*plan{c.last.name: c.last}
+	}
+	if len(c.byName) >= maxPlans || budget.bytes.Load() >= maxPlanBytes {
+		for _, victim := range c.byName {
+			c.remove(victim, budget)
+			break
+		}
+	}
+	if budget.bytes.Load() < maxPlanBytes {
+		budget.bytes.Add(pl.bytes())
+		if c.last = pl; c.byName != nil {
+			c.byName[pl.name] = pl
+		}
+	}
+}
+
+func (c *planCache) remove(pl *plan, budget *planBudget) {
+	budget.bytes.Add(-pl.bytes())
+	if delete(c.byName, pl.name); c.last == pl {
+		c.last = nil
+	}
+}
+
+func (c *planCache) clear(budget *planBudget) {
+	if c.last != nil {
+		c.remove(c.last, budget)
+	}
+	for _, pl := range c.byName {
+		c.remove(pl, budget)
+	}
+}
+
+// plan returns a plan for name that is valid now. It fails if name is not a topic name.
+func (p *publisher) plan(name []byte) (*plan, error) {
+	pl := p.plans.get(name)
+	if pl != nil {
+		if pl.revision == p.broker.changes.revision.Load() || p.stillValid(pl) {
+			return pl, nil
+		}
+		p.plans.remove(pl, &p.broker.planBudget)
+	}
+	text := string(name)
+	if err := topic.CheckName(text); err != nil {
+		return nil, message.AsRefusal(err, message.TopicInvalid)
+	}
+	pl = p.makePlan(text)
+	p.plans.put(pl, &p.broker.planBudget)
+	return pl, nil
+}
+
+// A changeLog lists the latest changes to routing, so that a plan outlives those that
+// have nothing to do with it.
+type changeLog struct {
+	revision atomic.Uint64
+	recent   [keptChanges]change
+}
+
+// A change is a rule, or else a client's filter, that has come or gone.
+type change struct {
+	rule   *virtualtopic.Rule
+	client virtualtopic.Client
+	filter string
+}
+
+// record needs routeMu held for writing.
+func (l *changeLog) record(c change) {
+	l.recent[l.revision.Load()%keptChanges] = c
+	l.revision.Add(1)
+}
+
+func (p *publisher) stillValid(pl *plan) bool {
+	b := p.broker
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	now := b.changes.revision.Load()
+	// Checking a change costs a small part of what planning for one receiver does.
+	if now-pl.revision > uint64(min(keptChanges, 32+8*pl.receivers())) {
+		return false
+	}
+	for ; pl.revision < now; pl.revision++ {
+		c := &b.changes.recent[pl.revision%keptChanges]
+		if c.rule != nil && (pl.refusal != nil || c.rule.Touches(p.who, pl.topics)) {
+			return false
+		}
+		if c.rule == nil && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return t.ReceivedBy(c.client, c.filter) }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,234 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// willGrace is how long after a start the clients that the broker's stop or crash cut off
+// get to come back, before their wills are published.
+const willGrace = 10 * time.Second
+
+// A resident is a client ID's place in the broker: its session, and what outlasts a connection.
+type resident struct {
+	*session.Session
+	id    uint64 // the session's in the store
+	turns turns
+
+	// lifeMu guards these.
+	record storage.Session
+	stored bool // the store has the record
+	ended  bool // the session is over, though its will may still wait
+	client *Client
+	timer  *time.Timer
+}
+
+type presence struct {
+	connected, most int
+	expired         int64
+}
+
+func (b *Broker) restore(stored *storage.StoredSession) {
+	r := &resident{Session: session.Restore(&b.shared, stored), id: stored.ID, record: stored.Session, stored: true}
+	r.record.Expiry = b.capExpiry(r.record.Expiry)
+	if r.record.Left.IsZero() {
+		r.record.Left, r.record.Interrupted = b.started, true
+		b.save(r)
+	}
+	b.residents[r.record.Client.ID] = r
+	for _, sub := range stored.Subscriptions {
+		b.subscriptions.Add(r.record.Client, sub)
+	}
+}
+
+// admit gives c its session. The CONNACK must wait for the ticket.
+func (b *Broker) admit(c *Client) (ticket storage.Ticket, err error) {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	r := b.residents[c.ID]
+	if b.closed {
+		return 0, errShuttingDown
+	}
+	if err := b.diskFull(); err != nil && c.Expiry > 0 && (r == nil || !r.Persistent()) {
+		return 0, err
+	}
+
+	if r != nil {
+		ticket = b.vacate(r, c.hello.CleanStart)
+		r = b.residents[c.ID]
+	}
+	if c.SessionPresent = r != nil; c.SessionPresent {
+		b.renameUser(r, c)
+	} else {
+		id := b.store.NewID()
+		r = &resident{Session: session.New(&b.shared, id, c.ID, c.Expiry > 0), id: id}
+		b.routeMu.Lock()
+		b.residents[c.ID] = r
+		b.routeMu.Unlock()
+	}
+	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.hello.Will}
+	r.client, c.resident = c, r
+	b.presence.connected++
+	b.presence.most = max(b.presence.most, b.presence.connected)
+	b.noteSeen(c.Client)
+
+	// A clean session is stored only for its will, which then survives a crash.
+	if r.Persistent() || r.record.Will != nil && b.diskFull() == nil {
+		r.stored = true
+		ticket = b.save(r)
+	}
+	return ticket, nil
+}
+
+// vacate readies a resident for a new connection. It removes one that cannot be resumed.
+func (b *Broker) vacate(r *resident, cleanStart bool) (ticket storage.Ticket) {
+	if old := r.client; old != nil {
+		b.leave(r)
+		old.link.Close(message.Refuse(message.SessionTakenOver, "another connection has this client ID"))
+	}
+	if r.record.Interrupted {
+		r.record.Will = nil // the client is back in time
+	}
+	if cleanStart {
+		r.record.Expiry = 0
+	}
+	wasStored := r.stored
+	if b.advance(r); r.timer != nil {
+		r.timer.Stop()
+	}
+	if wasStored {
+		ticket = b.store.Latest()
+	}
+	return ticket
+}
+
+// leave parts a resident from its connection.
+func (b *Broker) leave(r *resident) {
+	c := r.client
+	c.mu.Lock()
+	c.evicted = true
+	c.mu.Unlock()
+	r.Detach()
+	r.client, r.record.Left = nil, time.Now()
+	b.presence.connected--
+	b.noteSeen(c.Client)
+	b.save(r)
+}
+
+var errShuttingDown = message.Refuse(message.ServerShuttingDown, "the broker is stopping")
+
+func (b *Broker) interrupt(r *resident) {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	if c := r.client; c != nil {
+		r.record.Interrupted = true
+		b.leave(r)
+		c.link.Close(errShuttingDown)
+	}
+}
+
+// advance does what is due for a resident with no connection: it ends the session and
+// publishes the will, each at its time, and sets a timer for what remains.
+func (b *Broker) advance(r *resident) {
+	now, record := time.Now(), &r.record
+	after := func(seconds uint32) time.Time { return record.Left.Add(time.Duration(seconds) * time.Second) }
+
+	var next time.Time
+	if !r.ended && record.Expiry != NeverExpires {
+		if next = after(record.Expiry); record.Expiry == 0 || !next.After(now) {
+			b.end(r)
+			next = time.Time{}
+		}
+	}
+	if record.Will != nil {
+		due := after(min(record.Will.Delay, record.Expiry))
+		if graceEnds := b.started.Add(willGrace); record.Interrupted && due.Before(graceEnds) {
+			due = graceEnds
+		}
+		if !due.After(now) || r.ended && !record.Interrupted {
+			b.publishWill(r)
+		} else if next.IsZero() || due.Before(next) {
+			next = due
+		}
+	}
+
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	if !next.IsZero() {
+		r.timer = time.AfterFunc(next.Sub(now), func() { b.wake(r) })
+	} else if r.ended {
+		b.forget(r)
+	}
+}
+
+func (b *Broker) wake(r *resident) {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	if !b.closed && r.client == nil && b.residents[r.record.Client.ID] == r {
+		b.advance(r)
+	}
+}
+
+// end discards a session's subscriptions and messages.
+func (b *Broker) end(r *resident) {
+	if r.record.Expiry > 0 {
+		b.presence.expired++
+	}
+	b.routeMu.Lock()
+	subs := b.subscriptions.Of(r.record.Client.ID)
+	for _, sub := range subs {
+		b.removeSubscription(r, r.record.Client, sub)
+	}
+	b.routeMu.Unlock()
+
+	// One commit, so that no crash leaves a session that is present but has lost its parts.
+	b.store.Hold()
+	defer b.store.Release()
+	r.ended, r.record.Expiry = true, 0
+	b.save(r)
+	for _, sub := range subs {
+		r.deleteSubscription(b.store, sub)
+	}
+	r.End()
+}
+
+func (b *Broker) forget(r *resident) {
+	if r.stored {
+		r.stored = false
+		b.store.DeleteSession(r.id)
+	}
+	b.routeMu.Lock()
+	delete(b.residents, r.record.Client.ID)
+	b.routeMu.Unlock()
+}
+
+func (b *Broker) save(r *resident) storage.Ticket {
+	if !r.stored {
+		return 0
+	}
+	return b.store.SaveSession(r.record)
+}
+
+// Kick disconnects a client and ends its session. Its will is published.
+func (b *Broker) Kick(clientID string) error {
+	b.lifeMu.Lock()
+	r := b.residents[clientID]
+	if r == nil || b.closed {
+		b.lifeMu.Unlock()
+		return fmt.Errorf("no client or stored session has the ID %q", clientID)
+	}
+	if c := r.client; c != nil {
+		b.leave(r)
+		c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
+	}
+	r.record.Expiry, r.record.Interrupted = 0, false
+	b.advance(r)
+	b.lifeMu.Unlock()
+	return b.store.Wait(b.store.Latest())
+}

@@ -1,0 +1,150 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// settleBatch is how many retained values move before publishers get a turn.
+const settleBatch = 512
+
+// retainedValues are kept in memory and, but for the broker's own figures, in the store.
+type retainedValues struct {
+	byTopic   topic.Tree[*storage.RetainedValue]
+	expiring  map[*storage.RetainedValue]struct{}
+	lastStamp int64
+}
+
+func (r *retainedValues) put(value *storage.RetainedValue) {
+	if old, ok := r.byTopic.Get(value.Topic); ok {
+		delete(r.expiring, old)
+	}
+	r.byTopic.Put(value.Topic, value)
+	r.lastStamp = max(r.lastStamp, value.Stamp)
+	if value.Body.Expires != 0 {
+		if r.expiring == nil {
+			r.expiring = map[*storage.RetainedValue]struct{}{}
+		}
+		r.expiring[value] = struct{}{}
+	}
+}
+
+// matching lists the values under any of filters, each once, oldest first.
+func (r *retainedValues) matching(filters []string) (values []*storage.RetainedValue) {
+	for _, filter := range slices.Compact(slices.Sorted(slices.Values(filters))) {
+		r.byTopic.Overlapping(filter, func(value *storage.RetainedValue) { values = append(values, value) })
+	}
+	slices.SortFunc(values, func(a, b *storage.RetainedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	return slices.Compact(values)
+}
+
+// loadRetained returns the values that are not under their actual topic.
+func (b *Broker) loadRetained(values []storage.RetainedValue) (unsettled []*storage.RetainedValue) {
+	for _, value := range values {
+		b.retained.put(&value)
+		if b.rules.Actual(value.Topic) != value.Topic {
+			unsettled = append(unsettled, &value)
+		}
+	}
+	return unsettled
+}
+
+// retain sets or clears the retained value of each topic of a plan.
+func (p *publisher) retain(pl *plan, m *message.Message) {
+	b, pub := p.broker, &p.publication
+	for _, t := range pl.topics {
+		ownFigure := topic.Root(t.Actual()) == virtualtopic.System
+		switch {
+		case len(m.Payload) == 0:
+			// While a forward is moving values, this topic's may still be under a former name.
+			for _, name := range t.Names {
+				b.deleteRetained(name)
+			}
+			pub.Promise(b.store.Latest())
+		case m.QoS == message.AtMostOnce && !ownFigure && b.store.Full() != nil:
+			b.shared.Drops[message.DropStoreFull].Add(1)
+		default:
+			value := &storage.RetainedValue{
+				Topic: t.Actual(), PublishedAs: pl.name, Body: pub.Body(),
+				Stamp: max(time.Now().UnixNano(), b.retained.lastStamp+1),
+			}
+			if b.retained.put(value); !ownFigure {
+				pub.Promise(b.store.SaveRetained(*value))
+			}
+		}
+	}
+}
+
+func (b *Broker) deleteRetained(name string) {
+	if old, ok := b.retained.byTopic.Get(name); ok {
+		b.retained.byTopic.Delete(name)
+		delete(b.retained.expiring, old)
+		b.store.DeleteRetained(name)
+	}
+}
+
+// retainedEntries makes a client's deliveries of the values under sources. retainMu is held.
+func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) (entries []storage.Entry) {
+	for _, value := range b.retained.matching(sources) {
+		if value.Body.Expired() {
+			continue
+		}
+		for _, d := range deliveries(b.rules.Topic(value.Topic, value.PublishedAs)) {
+			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
+			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
+		}
+	}
+	return entries
+}
+
+// settle moves retained values to their actual topics, and returns once that is stored.
+func (b *Broker) settle(values []*storage.RetainedValue) error {
+	if len(values) == 0 {
+		return nil
+	}
+	for batch := range slices.Chunk(values, settleBatch) {
+		b.retainMu.Lock()
+		b.store.Hold()
+		for _, value := range batch {
+			b.move(value)
+		}
+		b.store.Release()
+		b.retainMu.Unlock()
+		if b.store.Behind() {
+			if err := b.store.Wait(b.store.Latest()); err != nil {
+				return err
+			}
+		}
+	}
+	return b.store.Wait(b.store.Latest())
+}
+
+// move takes one value to its actual topic, where the newer wins.
+func (b *Broker) move(value *storage.RetainedValue) {
+	moved := *value
+	moved.Topic = b.rules.Actual(value.Topic)
+	if current, _ := b.retained.byTopic.Get(value.Topic); current != value || moved.Topic == value.Topic {
+		return
+	}
+	b.deleteRetained(value.Topic)
+	if there, ok := b.retained.byTopic.Get(moved.Topic); !ok || there.Stamp < moved.Stamp {
+		b.retained.put(&moved)
+		b.store.SaveRetained(moved)
+	}
+}
+
+func (b *Broker) expireRetained() {
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	for value := range b.retained.expiring {
+		if value.Body.Expired() {
+			b.deleteRetained(value.Topic)
+		}
+	}
+}

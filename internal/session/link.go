@@ -1,0 +1,80 @@
+package session
+
+import (
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// An Outcome is what became of a message that was given to a Link.
+type Outcome uint8
+
+// The outcomes of Push and Send.
+const (
+	Sent     Outcome = iota
+	Busy             // the link has too much unwritten
+	TooLarge         // the packet exceeds the client's Maximum Packet Size
+)
+
+// A Link is a client's connection, as its session sees it. No method blocks: packets are
+// copied to a buffer, which is written out once the Flusher is flushed.
+type Link interface {
+	// Push sends a QoS 0 message. It is Busy only when the client is far behind.
+	Push(e *message.Envelope, m *message.Message, out *Flusher) Outcome
+	// Send sends a message that can wait. After Busy, the link calls Session.Resume when it has room.
+	Send(e *message.Envelope, m *message.Message, packetID uint16, dup bool, out *Flusher) Outcome
+	// Release sends PUBREL once the ticket is committed.
+	Release(packetID uint16, after storage.Ticket, out *Flusher)
+	Flush()
+	// Close ends the connection, telling an MQTT 5 client why.
+	Close(why *message.Refusal)
+}
+
+// A Flusher gathers the links that one goroutine has given packets to, so that many
+// packets go out in one write. That goroutine must flush before it blocks.
+type Flusher struct {
+	links []Link
+}
+
+// Add is called by a link when it gets its first packet since it was last flushed.
+func (f *Flusher) Add(link Link) { f.links = append(f.links, link) }
+
+// Flush has every gathered link write.
+func (f *Flusher) Flush() {
+	for _, link := range f.links {
+		link.Flush()
+	}
+	clear(f.links)
+	f.links = f.links[:0]
+}
+
+// A Publication is one message on its way to sessions. It can be used again after Begin.
+type Publication struct {
+	// Ticket must be committed before the publisher is acknowledged.
+	Ticket storage.Ticket
+	// Wrote is set if anything was written to the store, promised or not.
+	Wrote bool
+	Out   Flusher
+
+	envelope message.Envelope // of the delivery in hand; kept here so that it is not allocated
+	message  *message.Message
+	body     *storage.Body
+}
+
+// Begin starts on a message, whose bytes need only last until the next Begin.
+func (p *Publication) Begin(m *message.Message) {
+	p.Ticket, p.Wrote, p.message, p.body = 0, false, m, nil
+}
+
+// Body is a lasting copy of the message. It is made at most once, and only if it is needed.
+func (p *Publication) Body() *storage.Body {
+	if p.body == nil {
+		p.body = storage.NewBody(p.message)
+	}
+	return p.body
+}
+
+// Promise notes a write that the acknowledgement depends on.
+func (p *Publication) Promise(ticket storage.Ticket) {
+	p.Ticket = max(p.Ticket, ticket)
+	p.Wrote = p.Wrote || ticket != 0
+}

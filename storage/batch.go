@@ -1,0 +1,152 @@
+package storage
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"strconv"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// A batch this large is committed at once, even if nobody waits for it.
+	eagerBytes = 1 << 20
+	// Writers wait while the open batch is this large, which bounds its memory.
+	behindBytes = 8 << 20
+	// entryCost is about what a record or entry takes besides its text and body.
+	entryCost = 64
+)
+
+// A batch is the writes of one commit.
+type batch struct {
+	ticket   Ticket
+	dirty    bool
+	records  map[string][]byte         // by key; nil deletes
+	retained map[string]*RetainedValue // by topic; nil deletes
+	queues   []*queue
+	lastBody *Body // so that a body going to many queues is counted once
+	waiters  []func()
+}
+
+// wrote notes a write to the open batch. s.mu is held.
+func (s *Store) wrote(size int, body *Body) Ticket {
+	if body != nil && body != s.open.lastBody {
+		s.open.lastBody = body
+		size += body.Size()
+	}
+	if s.waiting.Add(int64(size+entryCost)) > eagerBytes {
+		wake(s.urgent)
+	}
+	if !s.open.dirty {
+		s.open.dirty = true
+		wake(s.dirty)
+	}
+	return s.open.ticket
+}
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) put(key string, value []byte) Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.putLocked(key, value)
+}
+
+func (s *Store) putLocked(key string, value []byte) Ticket {
+	if s.open.records == nil {
+		s.open.records = map[string][]byte{}
+	}
+	s.open.records[key] = value
+	return s.wrote(len(value), nil)
+}
+
+func toJSON[T Session | Seen | message.Subscription | virtualtopic.Spec](record T) []byte {
+	data, _ := json.Marshal(record) // these types hold nothing that can fail
+	return data
+}
+
+// NewID implements Sessions.
+func (s *Store) NewID() uint64 { return s.lastID.Add(1) }
+
+// SaveSession implements Sessions.
+func (s *Store) SaveSession(session Session) Ticket {
+	return s.put(numberKey(keySession, session.ID), toJSON(session))
+}
+
+// DeleteSession implements Sessions.
+func (s *Store) DeleteSession(id uint64) Ticket { return s.put(numberKey(keySession, id), nil) }
+
+func subscriptionKey(id uint64, sub message.Subscription) string {
+	return textKey(numberKey(keySession, id)+partSubscription, sub.String())
+}
+
+// SaveSubscription implements Sessions.
+func (s *Store) SaveSubscription(id uint64, sub message.Subscription) Ticket {
+	return s.put(subscriptionKey(id, sub), toJSON(sub))
+}
+
+// DeleteSubscription implements Sessions.
+func (s *Store) DeleteSubscription(id uint64, sub message.Subscription) Ticket {
+	return s.put(subscriptionKey(id, sub), nil)
+}
+
+func receivedKey(id uint64, packetID uint16) string {
+	return numberKey(keySession, id) + partReceived + string(binary.BigEndian.AppendUint16(nil, packetID))
+}
+
+// SaveReceived implements Sessions.
+func (s *Store) SaveReceived(id uint64, packetID uint16) Ticket {
+	return s.put(receivedKey(id, packetID), []byte{})
+}
+
+// DeleteReceived implements Sessions.
+func (s *Store) DeleteReceived(id uint64, packetID uint16) Ticket {
+	return s.put(receivedKey(id, packetID), nil)
+}
+
+// SaveRetained implements Retained.
+func (s *Store) SaveRetained(value RetainedValue) Ticket {
+	return s.retain(value.Topic, &value, value.Body)
+}
+
+// DeleteRetained implements Retained.
+func (s *Store) DeleteRetained(topic string) Ticket { return s.retain(topic, nil, nil) }
+
+func (s *Store) retain(topic string, value *RetainedValue, body *Body) Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.retained == nil {
+		s.open.retained = map[string]*RetainedValue{}
+	}
+	s.open.retained[topic] = value
+	return s.wrote(len(topic), body)
+}
+
+// SaveRules implements Rules.
+func (s *Store) SaveRules(change virtualtopic.Change) Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, rule := range change.Removed {
+		s.putLocked(numberKey(keyRule, rule.Number), nil)
+	}
+	for _, rule := range change.Added {
+		s.putLocked(numberKey(keyRule, rule.Number), toJSON(rule.Spec))
+	}
+	return s.putLocked(keyLastRule, appendNumbers(nil, change.LastNumber))
+}
+
+func seenKey(c virtualtopic.Client) string {
+	return textKey(keySeen, strconv.Quote(c.User)+c.ID)
+}
+
+// SaveSeen implements Rules.
+func (s *Store) SaveSeen(seen Seen) Ticket { return s.put(seenKey(seen.Client), toJSON(seen)) }
+
+// DeleteSeen implements Rules.
+func (s *Store) DeleteSeen(c virtualtopic.Client) Ticket { return s.put(seenKey(c), nil) }

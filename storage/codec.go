@@ -1,0 +1,183 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// Messages and queues are encoded as varints and length-prefixed bytes:
+//
+//	body      flags (QoS, retain), expiry, properties, payload
+//	holding   0 and a body, or a block ID and the body's offset in that block
+//	block     bodies
+//	chunk     number of entries, then for each: flags, name, lent, source, subscription IDs, holding
+//	retained  topic, name published under (empty if the same), stamp, holding
+//	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
+
+var errDamaged = errors.New("the record is damaged")
+
+// A place is where a shared body is stored. Block 0 is nowhere.
+type place struct {
+	block, offset uint64
+}
+
+func appendNumbers(out []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		out = binary.AppendUvarint(out, n)
+	}
+	return out
+}
+
+func appendBytes[T string | []byte](out []byte, data T) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(data))), data...)
+}
+
+// withFlag packs a flag under a number; decoder.flagged takes them apart.
+func withFlag(number uint64, flag bool) uint64 {
+	if flag {
+		return number<<1 | 1
+	}
+	return number << 1
+}
+
+func appendBody(out []byte, b *Body) []byte {
+	out = appendNumbers(out, withFlag(uint64(b.QoS), b.Retain), uint64(b.Expires))
+	return appendBytes(appendBytes(out, b.Properties), b.Payload)
+}
+
+func appendHolding(out []byte, b *Body) []byte {
+	if b.place.block == 0 {
+		return appendBody(append(out, 0), b)
+	}
+	return appendNumbers(out, b.place.block, b.place.offset)
+}
+
+func appendEntry(out []byte, e Entry) []byte {
+	out = appendBytes(appendNumbers(out, withFlag(uint64(e.QoS), e.Retain)), e.Name)
+	out = appendBytes(appendNumbers(out, withFlag(0, e.Via.Lent)), e.Via.Source)
+	out = appendNumbers(out, uint64(len(e.SubscriptionIDs)))
+	for _, id := range e.SubscriptionIDs {
+		out = appendNumbers(out, uint64(id))
+	}
+	return appendHolding(out, e.Body)
+}
+
+func appendRetained(out []byte, v *RetainedValue) []byte {
+	publishedAs := v.PublishedAs
+	if publishedAs == v.Topic {
+		publishedAs = ""
+	}
+	out = appendBytes(appendBytes(out, v.Topic), publishedAs)
+	return appendHolding(appendNumbers(out, uint64(v.Stamp)), v.Body)
+}
+
+func appendProgress(out []byte, p Progress) []byte {
+	out = appendNumbers(out, p.Next)
+	for _, f := range p.Flights {
+		out = appendNumbers(out, p.Next-f.Seq, withFlag(uint64(f.PacketID), f.Released))
+	}
+	return out
+}
+
+// A decoder reads a record in place. After the first fault it returns zeros.
+type decoder struct {
+	data []byte
+	err  error
+}
+
+func (d *decoder) fail() {
+	d.data, d.err = nil, errDamaged
+}
+
+func (d *decoder) number() uint64 {
+	n, size := binary.Uvarint(d.data)
+	if size <= 0 {
+		d.fail()
+		return 0
+	}
+	d.data = d.data[size:]
+	return n
+}
+
+// count reads the number of items that follow, each of at least one byte.
+func (d *decoder) count() int {
+	n := d.number()
+	if n > uint64(len(d.data)) {
+		d.fail()
+		return 0
+	}
+	return int(n)
+}
+
+func (d *decoder) flagged() (uint64, bool) {
+	n := d.number()
+	return n >> 1, n&1 == 1
+}
+
+func (d *decoder) bytes() []byte {
+	size := d.count()
+	data := d.data[:size:size]
+	d.data = d.data[size:]
+	return data
+}
+
+func (d *decoder) body() message.Message {
+	qos, retain := d.flagged()
+	return message.Message{
+		QoS: message.QoS(qos), Retain: retain, Expires: int64(d.number()), Properties: d.bytes(), Payload: d.bytes(),
+	}
+}
+
+// A holding is a body, or the place of one.
+type holding struct {
+	place  place
+	inline message.Message
+}
+
+func (d *decoder) holding() holding {
+	if block := d.number(); block != 0 {
+		return holding{place: place{block, d.number()}}
+	}
+	return holding{inline: d.body()}
+}
+
+// chunk visits each entry. name and the holding's bytes point into the record.
+func (d *decoder) chunk(visit func(name []byte, envelope message.Envelope, h holding)) (count uint64) {
+	count = uint64(d.count())
+	if count == 0 {
+		d.fail()
+	}
+	for range count {
+		qos, retain := d.flagged()
+		name, envelope := d.bytes(), message.Envelope{QoS: message.QoS(qos), Retain: retain}
+		_, envelope.Via.Lent = d.flagged()
+		envelope.Via.Source = string(d.bytes())
+		for range d.count() {
+			envelope.SubscriptionIDs = append(envelope.SubscriptionIDs, uint32(d.number()))
+		}
+		if h := d.holding(); d.err == nil {
+			visit(name, envelope, h)
+		}
+	}
+	return count
+}
+
+func (d *decoder) retained() (RetainedValue, holding) {
+	v := RetainedValue{Topic: string(d.bytes()), PublishedAs: string(d.bytes()), Stamp: int64(d.number())}
+	if v.PublishedAs == "" {
+		v.PublishedAs = v.Topic
+	}
+	return v, d.holding()
+}
+
+func (d *decoder) progress() Progress {
+	p := Progress{Next: d.number()}
+	for len(d.data) > 0 {
+		seq := p.Next - d.number()
+		packetID, released := d.flagged()
+		p.Flights = append(p.Flights, Flight{Seq: seq, PacketID: uint16(packetID), Released: released})
+	}
+	return p
+}

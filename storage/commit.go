@@ -1,0 +1,112 @@
+package storage
+
+import (
+	"github.com/dgraph-io/badger/v4"
+)
+
+// A commit turns a sealed batch into puts and deletes.
+type commit struct {
+	ticket Ticket
+	txn    *badger.Txn // the store as it was before
+	ops    []op
+	grown  int64 // the change in Size, apart from blocks
+	freed  int64
+	// trimBudget is how many more chunks may be deleted, so that dropping a long queue
+	// does not hold up the acknowledgements of this commit.
+	trimBudget int
+
+	totals  blockTotals
+	filling map[uint64]*block // by audience
+	fresh   []*block
+	uses    map[uint64]*blockUse // the blocks whose use changes, by ID
+}
+
+// An op puts a value under a key, or deletes the key if the value is nil.
+type op struct {
+	key   string
+	value []byte
+}
+
+func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key, value}) }
+
+func (s *Store) write(b *batch) error {
+	c := commit{ticket: b.ticket, totals: s.blocks, trimBudget: 4096}
+	err := s.db.View(func(txn *badger.Txn) error {
+		c.txn = txn
+		return c.build(b)
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.apply(c.ops); err != nil {
+		return err
+	}
+
+	var written int64
+	for _, o := range c.ops {
+		written += int64(len(o.key) + len(o.value))
+	}
+	s.free.Add(-written)
+	s.space.note(written, c.freed)
+	s.size.Add(c.grown + c.totals.size - s.blocks.size)
+	s.blocks = c.totals
+	for _, q := range b.queues {
+		q.readable.Store(q.end)
+		if q.unfinished {
+			q.Advanced()
+		}
+	}
+	return nil
+}
+
+func (c *commit) build(b *batch) error {
+	for key, value := range b.records {
+		c.put(key, value)
+	}
+	for _, q := range b.queues {
+		for _, entry := range q.sealed {
+			c.count(entry.Body, q.id)
+		}
+	}
+	for _, value := range b.retained {
+		if value != nil {
+			c.countRetained(value.Body)
+		}
+	}
+	for _, q := range b.queues {
+		if err := c.writeQueue(q); err != nil {
+			return err
+		}
+	}
+	for topic, value := range b.retained {
+		if err := c.writeRetained(topic, value); err != nil {
+			return err
+		}
+	}
+	c.writeBlocks()
+	return nil
+}
+
+func (c *commit) writeRetained(topic string, value *RetainedValue) error {
+	key := textKey(keyRetained, topic)
+	var old holding
+	_, err := decodeIfPresent(c.txn, key, func(d *decoder) {
+		c.grown -= int64(len(d.data))
+		c.freed += int64(len(d.data))
+		_, old = d.retained()
+	})
+	if err == nil {
+		err = c.release(old.place)
+	}
+	if err != nil || value == nil {
+		c.put(key, nil)
+		return err
+	}
+	if err := c.hold(value.Body); err != nil {
+		return err
+	}
+	record := appendRetained(nil, value)
+	c.grown += int64(len(record))
+	c.put(key, record)
+	return nil
+}

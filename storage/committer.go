@@ -1,0 +1,134 @@
+package storage
+
+import "time"
+
+const (
+	// Writes that nobody waits for, such as acknowledged progress, gather for this long.
+	lazyDelay = 10 * time.Millisecond
+	// upkeepEvery is how often the disk is measured and space reclaimed.
+	upkeepEvery = 500 * time.Millisecond
+)
+
+// Latest implements Commits.
+func (s *Store) Latest() Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.dirty {
+		return s.open.ticket
+	}
+	return s.open.ticket - 1
+}
+
+// Committed implements Commits.
+func (s *Store) Committed(ticket Ticket) bool { return uint64(ticket) <= s.committed.Load() }
+
+// Notify implements Commits.
+func (s *Store) Notify(ticket Ticket, done func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.Committed(ticket):
+		return false
+	case ticket == s.open.ticket:
+		s.open.waiters = append(s.open.waiters, done)
+		wake(s.urgent)
+	default:
+		s.sealed.waiters = append(s.sealed.waiters, done)
+	}
+	return true
+}
+
+// Wait implements Commits.
+func (s *Store) Wait(ticket Ticket) error {
+	done := make(chan struct{})
+	if !s.Notify(ticket, func() { close(done) }) {
+		return nil
+	}
+	select {
+	case <-done:
+	case <-s.stopped:
+	}
+	if s.Committed(ticket) {
+		return nil
+	}
+	if err := s.fault.Load(); err != nil {
+		return *err
+	}
+	return ErrClosed
+}
+
+// Hold implements Commits.
+func (s *Store) Hold() { s.gate.RLock() }
+
+// Release implements Commits.
+func (s *Store) Release() { s.gate.RUnlock() }
+
+// Behind implements Commits.
+func (s *Store) Behind() bool { return s.waiting.Load() > behindBytes }
+
+// run is the committer. It ends when the store is closed or a commit fails.
+func (s *Store) run() {
+	defer close(s.stopped)
+	upkeep := time.NewTicker(upkeepEvery)
+	defer upkeep.Stop()
+	lazy := time.NewTimer(lazyDelay)
+	defer lazy.Stop()
+
+	for s.fault.Load() == nil {
+		select {
+		case <-s.urgent:
+			s.commit()
+		case <-s.dirty:
+			lazy.Reset(lazyDelay)
+		case <-lazy.C:
+			s.commit()
+		case <-upkeep.C:
+			s.upkeep()
+		case <-s.stop:
+			s.commit()
+			return
+		}
+	}
+}
+
+func (s *Store) commit() {
+	b := s.seal()
+	if b == nil {
+		return
+	}
+	if err := s.write(b); err != nil {
+		s.fail(err)
+	}
+	if s.fault.Load() != nil {
+		return
+	}
+	s.mu.Lock()
+	s.committed.Store(uint64(b.ticket))
+	s.sealed = nil
+	s.mu.Unlock()
+	for _, done := range b.waiters {
+		done()
+	}
+}
+
+// seal takes the open batch, or returns nil if it is empty.
+func (s *Store) seal() *batch {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.open
+	if !b.dirty {
+		return nil
+	}
+	for _, q := range b.queues {
+		q.seal()
+	}
+	s.sealed, s.open = b, &batch{ticket: b.ticket + 1}
+	s.waiting.Store(0)
+	select {
+	case <-s.urgent: // that call was for this batch
+	default:
+	}
+	return b
+}

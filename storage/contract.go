@@ -1,0 +1,96 @@
+// Package storage keeps rules, sessions, queues and retained values in badger.
+//
+// A write returns at once with a [Ticket]. One goroutine commits the writes of all callers
+// together, in order, and each commit is atomic whatever its size. Nothing may be
+// acknowledged before its ticket is committed. After a failed commit no ticket ever is.
+//
+// The interfaces in this file are all that the broker knows of a store.
+package storage
+
+import (
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A Ticket names a commit. Later commits have higher tickets; 0 is always committed.
+type Ticket uint64
+
+// Commits tells when writes have become durable.
+type Commits interface {
+	// Latest is a ticket that covers every write made so far.
+	Latest() Ticket
+	Committed(Ticket) bool
+	// Notify calls done on another goroutine once the ticket is committed, and returns true.
+	// If it already is, Notify only returns false. done must not block.
+	Notify(ticket Ticket, done func()) bool
+	// Wait blocks until the ticket is committed, or the store has failed or closed.
+	Wait(Ticket) error
+	// The writes made between Hold and Release go into one commit. Holds must be short,
+	// must not nest, and must not wait for a commit.
+	Hold()
+	Release()
+	// Behind reports whether so much is waiting to be committed that writers should Wait.
+	Behind() bool
+}
+
+// Sessions stores what a persistent session is made of.
+type Sessions interface {
+	// NewID returns an ID that no stored session or queue has.
+	NewID() uint64
+	SaveSession(Session) Ticket
+	// DeleteSession leaves the session's subscriptions, packet IDs and queue to the caller.
+	DeleteSession(id uint64) Ticket
+	SaveSubscription(id uint64, sub message.Subscription) Ticket
+	DeleteSubscription(id uint64, sub message.Subscription) Ticket
+	// SaveReceived records the packet ID of a QoS 2 publish that awaits its PUBREL.
+	SaveReceived(id uint64, packetID uint16) Ticket
+	DeleteReceived(id uint64, packetID uint16) Ticket
+	// OpenQueue returns the queue with this ID, which is empty unless it was stored.
+	OpenQueue(id uint64, reader Reader) Queue
+}
+
+// A Queue is a sequence of entries on disk, numbered from 1 without gaps.
+type Queue interface {
+	// Tail is the number that the next entry gets.
+	Tail() uint64
+	Append(Entry) Ticket
+	// Read returns some entries, at least one, starting at seq. That must be below Tail,
+	// and not yet passed by the reader's progress. Read blocks.
+	Read(seq uint64) ([]Entry, error)
+	// Advanced has the reader's progress saved, and the entries that it has passed deleted.
+	Advanced() Ticket
+	// Drop deletes the queue, in the background.
+	Drop()
+}
+
+// A Reader consumes a Queue. The store asks for its progress when it commits.
+type Reader interface {
+	Progress() Progress
+}
+
+// Retained stores retained values by actual topic.
+type Retained interface {
+	SaveRetained(RetainedValue) Ticket
+	DeleteRetained(topic string) Ticket
+}
+
+// Rules stores rules, and when the clients that own some were last seen.
+type Rules interface {
+	SaveRules(virtualtopic.Change) Ticket
+	SaveSeen(Seen) Ticket
+	DeleteSeen(virtualtopic.Client) Ticket
+}
+
+// A Backend is a whole store.
+type Backend interface {
+	Commits
+	Sessions
+	Retained
+	Rules
+	// Load reads everything but the queues' entries. It is called once, before any write.
+	Load() (Snapshot, error)
+	// Full returns why nothing more should be added, or nil.
+	Full() error
+	// Size is the number of bytes in stored messages that are still needed.
+	Size() int64
+}

@@ -1,0 +1,49 @@
+package storage
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// format is the version of the layout below and of the encodings in codec.go.
+// Raise it with any change that an older vtmq would misread, and add a migration.
+const format = 1
+
+// Each key starts with one of these. Numbers are 8 bytes, big-endian, so they sort.
+// Text is hashed, since a topic can be longer than a badger key.
+const (
+	keyFormat   = "f" // the format version, in decimal
+	keyRedo     = "x" // + part: a commit too large for one transaction
+	keyLastRule = "n" // the last rule number given out
+	keyRule     = "r" // + number: a rule, as JSON
+	keySeen     = "o" // + hash of user and client: Seen, as JSON
+	keySession  = "s" // + ID: Session, as JSON; its parts follow it
+	keyQueue    = "q" // + ID: the queue's first chunk, size and progress
+	keyChunk    = "c" // + queue ID + first entry's number: a run of entries
+	keyBlock    = "b" // + ID: bodies that have the same holders
+	keyBlockUse = "k" // + ID: how often the block is referred to, and its size
+	keyBlocks   = "t" // the last block ID given out, and the size of all blocks
+	keyRetained = "v" // + hash of topic: a retained value
+	keyFlush    = "z" // written only to be dropped; see reclaim.go
+
+	partSubscription = "f" // after a session's key, + hash of filter: a subscription, as JSON
+	partReceived     = "i" // after a session's key, + packet ID: empty
+)
+
+func numberKey(prefix string, number uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(prefix), number))
+}
+
+func textKey(prefix, text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return prefix + string(sum[:])
+}
+
+func chunkKey(queue, first uint64) string {
+	return numberKey(numberKey(keyChunk, queue), first)
+}
+
+// lastNumber reads the number that ends a key.
+func lastNumber(key []byte) uint64 {
+	return binary.BigEndian.Uint64(key[len(key)-8:])
+}

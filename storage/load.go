@@ -1,0 +1,147 @@
+package storage
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Load implements Backend.
+func (s *Store) Load() (snapshot Snapshot, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		for _, load := range []func(*badger.Txn, *Snapshot) error{
+			loadRules, loadSeen, s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
+		} {
+			if err := load(txn, &snapshot); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
+	}
+	return snapshot, nil
+}
+
+func loadRules(txn *badger.Txn, into *Snapshot) error {
+	var lastRule uint64
+	if _, err := decodeIfPresent(txn, keyLastRule, func(d *decoder) { lastRule = d.number() }); err != nil {
+		return err
+	}
+	var rules []*virtualtopic.Rule
+	err := scan(txn, keyRule, func(key, value []byte) error {
+		var spec virtualtopic.Spec
+		if err := json.Unmarshal(value, &spec); err != nil {
+			return err
+		}
+		rule, err := virtualtopic.Compile(spec, lastNumber(key))
+		if err == nil {
+			rules = append(rules, rule)
+		}
+		return err
+	})
+	into.Rules = virtualtopic.NewTable(rules, lastRule)
+	return err
+}
+
+func loadSeen(txn *badger.Txn, into *Snapshot) error {
+	return scan(txn, keySeen, func(_, value []byte) error {
+		into.Seen = append(into.Seen, Seen{})
+		return json.Unmarshal(value, &into.Seen[len(into.Seen)-1])
+	})
+}
+
+func (s *Store) loadBlocks(txn *badger.Txn, _ *Snapshot) error {
+	_, err := decodeIfPresent(txn, keyBlocks, func(d *decoder) {
+		s.blocks = blockTotals{lastID: d.number(), size: int64(d.number())}
+	})
+	s.size.Add(s.blocks.size)
+	return err
+}
+
+func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
+	bodies := bodyReader{txn: txn}
+	return scan(txn, keyRetained, func(_, record []byte) (err error) {
+		d := decoder{data: record}
+		value, h := d.retained()
+		if d.err != nil {
+			return d.err
+		}
+		value.Body, err = bodies.read(h)
+		into.Retained = append(into.Retained, value)
+		s.size.Add(int64(len(record)))
+		return err
+	})
+}
+
+func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
+	const idEnd = len(keySession) + 8
+	var session *StoredSession
+	return scan(txn, keySession, func(key, value []byte) error {
+		id := lastNumber(key[:idEnd])
+		switch {
+		case len(key) == idEnd:
+			session = &StoredSession{Session: Session{ID: id}, Progress: Progress{Next: 1}}
+			into.Sessions = append(into.Sessions, session)
+			s.lastID.Store(id)
+			return json.Unmarshal(value, &session.Session)
+		case session == nil || session.ID != id:
+			return errDamaged
+		case key[idEnd] == partReceived[0]:
+			session.Received = append(session.Received, binary.BigEndian.Uint16(key[idEnd+1:]))
+			return nil
+		}
+		var sub message.Subscription
+		err := json.Unmarshal(value, &sub)
+		session.Subscriptions = append(session.Subscriptions, sub)
+		return err
+	})
+}
+
+// loadQueues also drops the queues that no session owns: the backlogs of clean sessions,
+// and those that were still being deleted.
+func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
+	owners := make(map[uint64]*StoredSession, len(into.Sessions))
+	for _, session := range into.Sessions {
+		owners[session.ID] = session
+	}
+	chunks := reverseChunks(txn, keyChunk)
+	defer chunks.Close()
+
+	var orphans []*queue
+	err := scan(txn, keyQueue, func(key, record []byte) error {
+		q, d := s.newQueue(lastNumber(key)), decoder{data: record}
+		q.first, q.size = d.number(), int64(d.number())
+		progress := d.progress()
+		if q.end = q.first; q.size > 0 {
+			last := chunkAtOrBefore(chunks, q.id, math.MaxUint64)
+			if err := decode(txn, chunkKey(q.id, last), func(d *decoder) { q.end = last + d.number() }); err != nil {
+				return err
+			}
+		}
+		q.tail = q.end
+		q.readable.Store(q.end)
+		s.size.Add(q.size)
+		s.lastID.Store(max(s.lastID.Load(), q.id))
+		if owner := owners[q.id]; owner != nil {
+			owner.Progress, s.stored[q.id] = progress, q
+		} else {
+			orphans = append(orphans, q)
+		}
+		return d.err
+	})
+	if err != nil {
+		return err
+	}
+	for _, q := range orphans {
+		q.Drop()
+	}
+	return nil
+}

@@ -1,0 +1,253 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// Read stops after about this much.
+const (
+	readBytes   = 256 << 10
+	readEntries = 1024
+)
+
+// A queue is stored as chunks, each keyed by the number of its first entry. Chunks follow
+// each other without gaps, so they are found by key and deleted ones are never scanned.
+type queue struct {
+	store *Store
+	id    uint64
+
+	readable atomic.Uint64 // the entries before this one are committed
+
+	// Store.mu guards these.
+	reader   Reader
+	tail     uint64
+	appended []Entry
+	listed   Ticket // the last batch that this queue was put in
+	dropped  bool
+
+	// Only the committer touches these.
+	sealed     []Entry
+	sealedBy   Reader // nil once the queue is dropped
+	first, end uint64 // the entries on disk
+	size       int64
+	unfinished bool // chunks that have been passed remain
+}
+
+func (s *Store) newQueue(id uint64) *queue {
+	return &queue{store: s, id: id, tail: 1, first: 1, end: 1}
+}
+
+// OpenQueue implements Sessions.
+func (s *Store) OpenQueue(id uint64, reader Reader) Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := s.stored[id]
+	if delete(s.stored, id); q == nil {
+		q = s.newQueue(id)
+	}
+	q.reader = reader
+	return q
+}
+
+func (q *queue) Tail() uint64 {
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	return q.tail
+}
+
+func (q *queue) Append(entry Entry) Ticket {
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	q.appended = append(q.appended, entry)
+	q.tail++
+	q.list()
+	return q.store.wrote(len(entry.Name), entry.Body)
+}
+
+func (q *queue) Advanced() Ticket {
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	if q.list() {
+		return q.store.wrote(0, nil)
+	}
+	return q.listed
+}
+
+func (q *queue) Drop() {
+	q.store.mu.Lock()
+	q.dropped = true
+	q.store.mu.Unlock()
+	q.Advanced()
+}
+
+// list puts the queue in the open batch, and reports whether it was not there yet.
+func (q *queue) list() bool {
+	open := q.store.open
+	if q.listed == open.ticket {
+		return false
+	}
+	q.listed, open.queues = open.ticket, append(open.queues, q)
+	return true
+}
+
+func (q *queue) seal() {
+	q.sealed, q.appended, q.sealedBy = q.appended, nil, q.reader
+	if q.dropped {
+		q.sealedBy = nil
+	}
+}
+
+func (c *commit) writeQueue(q *queue) error {
+	entries, stored, sizeBefore := q.sealed, q.end, q.size
+	q.sealed = nil
+
+	progress := Progress{Next: stored}
+	if q.sealedBy != nil {
+		if err := c.writeChunks(q, entries); err != nil {
+			return err
+		}
+		// The reader may already be past entries of the next batch. Saying so now would
+		// skip the entries that take their numbers if that batch is lost in a crash.
+		progress = q.sealedBy.Progress()
+		progress.Next = min(progress.Next, q.end)
+		progress.Flights = slices.DeleteFunc(progress.Flights, func(f Flight) bool { return f.Seq >= q.end })
+	}
+	if err := c.trim(q, progress.head(), stored); err != nil {
+		return err
+	}
+	c.grown += q.size - sizeBefore
+
+	var record []byte
+	if q.sealedBy != nil || q.first < q.end {
+		record = appendProgress(appendNumbers(nil, q.first, uint64(q.size)), progress)
+	}
+	c.put(numberKey(keyQueue, q.id), record)
+	return nil
+}
+
+func (c *commit) writeChunks(q *queue, entries []Entry) error {
+	for len(entries) > 0 {
+		count, size, read := 0, 0, 0
+		for ; count < len(entries) && size < valueSize && read < readBytes; count++ {
+			entry := entries[count]
+			if err := c.hold(entry.Body); err != nil {
+				return err
+			}
+			size += len(entry.Name) + len(entry.Via.Source) + 20
+			if read += entry.Body.Size(); entry.Body.place.block == 0 {
+				size += entry.Body.Size()
+			}
+		}
+		chunk := appendNumbers(make([]byte, 0, size), uint64(count))
+		for _, entry := range entries[:count] {
+			chunk = appendEntry(chunk, entry)
+		}
+		c.put(chunkKey(q.id, q.end), chunk)
+		q.end, q.size, entries = q.end+uint64(count), q.size+int64(len(chunk)), entries[count:]
+	}
+	return nil
+}
+
+// trim deletes the chunks that lie wholly before head. Those from stored on are written
+// by this very commit, and are left to the next.
+func (c *commit) trim(q *queue, head, stored uint64) error {
+	var places []place
+	for q.first < min(head, stored) && c.trimBudget > 0 {
+		key, count, size := chunkKey(q.id, q.first), uint64(0), int64(0)
+		places = places[:0]
+		err := decode(c.txn, key, func(d *decoder) {
+			size = int64(len(d.data))
+			count = d.chunk(func(_ []byte, _ message.Envelope, h holding) { places = append(places, h.place) })
+		})
+		if err != nil {
+			return err
+		}
+		if q.first+count > head {
+			q.unfinished = false
+			return nil
+		}
+		for _, p := range places {
+			if err := c.release(p); err != nil {
+				return err
+			}
+		}
+		c.put(key, nil)
+		c.trimBudget -= 1 + int(size>>12)
+		c.freed += size
+		q.first, q.size = q.first+count, q.size-size
+	}
+	q.unfinished = q.first < head
+	return nil
+}
+
+func (q *queue) Read(seq uint64) (entries []Entry, err error) {
+	if seq >= q.readable.Load() {
+		if err := q.store.Wait(q.store.Latest()); err != nil {
+			return nil, err
+		}
+	}
+	err = q.store.db.View(func(txn *badger.Txn) error {
+		entries, err = q.read(txn, seq)
+		return err
+	})
+	if err == nil && len(entries) == 0 {
+		err = errors.New("it is missing")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read entry %d of queue %d: %w", seq, q.id, err)
+	}
+	return entries, nil
+}
+
+func (q *queue) read(txn *badger.Txn, seq uint64) (entries []Entry, err error) {
+	at := seq
+	if _, err := txn.Get([]byte(chunkKey(q.id, seq))); err != nil {
+		it := reverseChunks(txn, numberKey(keyChunk, q.id))
+		at = cmp.Or(chunkAtOrBefore(it, q.id, seq), seq)
+		it.Close()
+	}
+
+	bodies := bodyReader{txn: txn}
+	var name string
+	var bodyErr error
+	visit := func(nameBytes []byte, envelope message.Envelope, h holding) {
+		if at++; at <= seq || bodyErr != nil {
+			return
+		}
+		if name != string(nameBytes) {
+			name = string(nameBytes)
+			bodies.size += len(name)
+		}
+		entry := Entry{Envelope: envelope}
+		entry.Name = name
+		entry.Body, bodyErr = bodies.read(h)
+		entries = append(entries, entry)
+	}
+	for found := true; found && bodies.size < readBytes && len(entries) < readEntries; {
+		found, err = decodeIfPresent(txn, chunkKey(q.id, at), func(d *decoder) { d.chunk(visit) })
+		if err = cmp.Or(err, bodyErr); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+func reverseChunks(txn *badger.Txn, prefix string) *badger.Iterator {
+	return txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix), Reverse: true})
+}
+
+// chunkAtOrBefore is the first entry of the last chunk that starts no later than seq, or 0.
+func chunkAtOrBefore(it *badger.Iterator, queue, seq uint64) uint64 {
+	if it.Seek([]byte(chunkKey(queue, seq))); it.ValidForPrefix([]byte(numberKey(keyChunk, queue))) {
+		return lastNumber(it.Item().Key())
+	}
+	return 0
+}

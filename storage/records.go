@@ -1,0 +1,98 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A Body is a message that owns its bytes. However many entries and retained values
+// share one Body, it is stored once.
+type Body struct {
+	message.Message
+
+	// Only the committer touches these.
+	place    place
+	pass     Ticket // the commit that holders and audience were counted for
+	holders  int
+	audience uint64 // a hash of the set of holders
+}
+
+// NewBody copies m.
+func NewBody(m *message.Message) *Body { return &Body{Message: m.Clone()} }
+
+// An Entry is one delivery in a queue.
+type Entry struct {
+	message.Envelope
+	Body *Body
+}
+
+// Progress is how far a queue has been delivered.
+type Progress struct {
+	// Next is the first entry that was never sent.
+	Next uint64
+	// Flights are the entries before Next that are not yet acknowledged, in order.
+	Flights []Flight
+}
+
+// A Flight is an entry that was given a packet ID.
+type Flight struct {
+	Seq      uint64
+	PacketID uint16
+	// Released is set once PUBREC has come: only PUBREL may be sent again.
+	Released bool
+}
+
+// head is the first entry that is still needed.
+func (p Progress) head() uint64 {
+	if len(p.Flights) > 0 {
+		return p.Flights[0].Seq
+	}
+	return p.Next
+}
+
+// A Session is the part of a session that is rewritten as a whole.
+type Session struct {
+	ID uint64 `json:"-"`
+	virtualtopic.Client
+	// Expiry is the Session Expiry Interval in seconds.
+	Expiry uint32 `json:"expiry,omitempty"`
+	// Left is when the connection ended. It is zero while the client is connected.
+	Left time.Time `json:"left,omitzero"`
+	// Interrupted is set if the broker ended the connection by stopping.
+	Interrupted bool          `json:"interrupted,omitempty"`
+	Will        *message.Will `json:"will,omitempty"`
+}
+
+// A StoredSession is a session with all its parts.
+type StoredSession struct {
+	Session
+	Subscriptions []message.Subscription
+	Received      []uint16
+	Progress      Progress
+}
+
+// A RetainedValue is the retained message of an actual topic.
+type RetainedValue struct {
+	Topic string
+	// PublishedAs is the name that it arrived under, which a forward does not change.
+	PublishedAs string
+	// Stamp is higher for a value that was published later.
+	Stamp int64
+	Body  *Body
+}
+
+// Seen is when a client with rules of its own was last connected.
+type Seen struct {
+	virtualtopic.Client
+	At time.Time `json:"at"`
+}
+
+// A Snapshot is what a store held when it was opened.
+type Snapshot struct {
+	Rules    *virtualtopic.Table
+	Seen     []Seen
+	Sessions []*StoredSession
+	Retained []RetainedValue
+}
