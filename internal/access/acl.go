@@ -1,0 +1,128 @@
+package access
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// An ACL holds the rights of an ACL file. What it does not grant is not allowed.
+type ACL struct {
+	byUser   map[string][]entry // anonymous clients are under ""
+	patterns []pattern          // for every client
+}
+
+var _ virtualtopic.Access = (*ACL)(nil)
+
+// An entry gives or denies rights to the names that match its filter.
+type entry struct {
+	filter string
+	rights rights
+}
+
+type rights uint8
+
+const (
+	read rights = 1 << iota
+	write
+	deny
+)
+
+// MayRead reports whether a line lets c read name and none denies it.
+func (a *ACL) MayRead(c virtualtopic.Client, name string) bool {
+	return a.find(c, name, read|deny) == read
+}
+
+// MayWrite reports whether a line lets c write to name and none denies it.
+func (a *ACL) MayWrite(c virtualtopic.Client, name string) bool {
+	return a.find(c, name, write|deny) == write
+}
+
+// Denied reports whether a deny line for c matches name.
+func (a *ACL) Denied(c virtualtopic.Client, name string) bool {
+	return a.find(c, name, deny) == deny
+}
+
+// find returns those of the sought rights that some line gives c on name.
+func (a *ACL) find(c virtualtopic.Client, name string, sought rights) rights {
+	var found rights
+	for _, e := range a.byUser[c.User] {
+		if e.rights&sought&^found != 0 && topic.Overlap(e.filter, name) {
+			found |= e.rights & sought
+		}
+	}
+	for i := range a.patterns {
+		p := &a.patterns[i]
+		if p.rights&sought&^found == 0 || !strings.HasPrefix(name, p.prefix) {
+			continue
+		}
+		if filter, ok := p.filterFor(c); ok && topic.Overlap(filter, name) {
+			found |= p.rights & sought
+		}
+	}
+	return found
+}
+
+// CouldRead reports whether c may read any name that matches filter.
+func (a *ACL) CouldRead(c virtualtopic.Client, filter string) bool {
+	var grants, denies []string
+	note := func(e entry) {
+		switch {
+		case !topic.Overlap(e.filter, filter):
+		case e.rights == deny:
+			denies = append(denies, e.filter)
+		case e.rights&read != 0:
+			grants = append(grants, e.filter)
+		}
+	}
+	for _, e := range a.byUser[c.User] {
+		note(e)
+	}
+	for i := range a.patterns {
+		if own, ok := a.patterns[i].filterFor(c); ok {
+			note(entry{filter: own, rights: a.patterns[i].rights})
+		}
+	}
+	return slices.ContainsFunc(grants, func(grant string) bool {
+		return escapes(intersect(grant, filter), denies)
+	})
+}
+
+// intersect is the filter for the names that match both of two overlapping filters.
+func intersect(a, b string) string {
+	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
+	for i := range min(len(levels), len(others)) {
+		switch {
+		case others[i] == topic.Rest:
+			return strings.Join(levels, "/")
+		case levels[i] == topic.Rest:
+			return strings.Join(append(levels[:i], others[i:]...), "/")
+		case levels[i] == topic.Single:
+			levels[i] = others[i]
+		}
+	}
+	// The longer one has only a # left, which matches its parent.
+	return strings.Join(levels[:min(len(levels), len(others))], "/")
+}
+
+// escapes reports whether some name matches filter and none of the denies.
+//
+// A + stands for endlessly many levels, so several denies cover a filter of fixed depth only
+// if one of them does. They can share a # between them by depth, so that is tried one depth
+// at a time; each further round takes another deny.
+func escapes(filter string, denies []string) bool {
+	covered := func(inner string) bool {
+		return inner == "" || // no name is empty
+			slices.ContainsFunc(denies, func(outer string) bool { return topic.Covers(outer, inner) })
+	}
+	for !covered(filter) {
+		stem, endless := strings.CutSuffix(filter, topic.Rest)
+		if !endless || !covered(strings.TrimSuffix(stem, "/")) {
+			return true
+		}
+		filter = stem + topic.Single + "/" + topic.Rest
+	}
+	return false
+}

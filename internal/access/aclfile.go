@@ -1,0 +1,64 @@
+package access
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+var rightsByWord = map[string]rights{"read": read, "write": write, "readwrite": read | write, "deny": deny}
+
+func parseACL(text string) (*ACL, error) {
+	acl := &ACL{byUser: make(map[string][]entry)}
+	user := ""
+	err := eachLine(text, func(line string) error {
+		keyword, rest := cutWord(line)
+		switch keyword {
+		case "user":
+			if rest == "" {
+				return errors.New("the user name is missing")
+			}
+			user = rest
+		case "topic":
+			e, err := parseEntry(rest)
+			if err != nil {
+				return err
+			}
+			acl.byUser[user] = append(acl.byUser[user], e)
+		case "pattern":
+			e, err := parseEntry(rest)
+			if err != nil {
+				return err
+			}
+			acl.patterns = append(acl.patterns, newPattern(e))
+		default:
+			return errors.New("a line must start with user, topic, pattern or #")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return acl, nil
+}
+
+// parseEntry reads [rights] filter. As in Mosquitto, a single word is always the filter.
+func parseEntry(text string) (entry, error) {
+	e := entry{filter: text, rights: read | write}
+	if word, filter := cutWord(text); filter != "" {
+		e = entry{filter: filter, rights: rightsByWord[word]}
+	}
+	if e.rights == 0 {
+		return entry{}, errors.New("expected read, write, readwrite or deny; a topic with spaces needs one of them before it")
+	}
+	return e, topic.CheckFilter(e.filter)
+}
+
+func cutWord(text string) (word, rest string) {
+	end := strings.IndexAny(text, blanks)
+	if end < 0 {
+		return text, ""
+	}
+	return text[:end], strings.TrimLeft(text[end:], blanks)
+}

@@ -1,0 +1,133 @@
+// Package access decides who may log in and which names they may use, from password
+// and ACL files in Mosquitto's formats.
+//
+// A Policy is read whole or not at all, and its answers never change: a reload makes a
+// new one. It is safe for concurrent use. A deny wins over every grant. Slow password
+// hashes take turns on half of the processors, so logins cannot crowd out connected
+// clients. No error holds a password or a hash.
+package access
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// Settings is the auth section of the configuration. Either file may be left out.
+type Settings struct {
+	PasswordFile   string
+	ACLFile        string
+	Operators      []string
+	AllowAnonymous bool
+}
+
+// Credentials are what a client presents. An empty User is anonymous.
+type Credentials struct {
+	User      string
+	Password  []byte
+	Certified bool // User came from a verified client certificate, so no password is needed
+	Source    netip.Addr
+}
+
+// A Login is who a client turned out to be. An empty User is anonymous.
+type Login struct {
+	User     string
+	Operator bool
+
+	proof *proof // behind a pointer, so that printing a Login shows no password
+}
+
+// A proof is what Renew needs to judge a login again.
+type proof struct {
+	credentials Credentials
+	matched     string // the encoded hash that the password matched, if one was checked
+}
+
+// A Policy holds the users and rights of one reading of the configuration.
+type Policy struct {
+	open           bool
+	allowAnonymous bool
+	operators      map[string]bool
+	users          *users // nil with no password file
+	acl            *ACL
+}
+
+// Load reads the files that s names. With a nil s, anyone connects under the user name
+// that they claim and is an operator.
+func Load(s *Settings) (*Policy, error) {
+	if s == nil {
+		return &Policy{open: true}, nil
+	}
+	p := &Policy{allowAnonymous: s.AllowAnonymous, operators: make(map[string]bool)}
+	for _, name := range s.Operators {
+		if name == "" {
+			return nil, errors.New("an operator's user name cannot be empty")
+		}
+		p.operators[name] = true
+	}
+	var err error
+	if s.PasswordFile != "" {
+		if p.users, err = load("password file", s.PasswordFile, parseUsers); err != nil {
+			return nil, err
+		}
+	}
+	if s.ACLFile != "" {
+		if p.acl, err = load("ACL file", s.ACLFile, parseACL); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Open reports whether there is no auth section.
+func (p *Policy) Open() bool { return p.open }
+
+// ACL is nil when everything is allowed. Check for that before putting it in an interface.
+func (p *Policy) ACL() *ACL { return p.acl }
+
+// Login checks a client's credentials. Its error is a *message.Refusal: BadLogin,
+// NotAuthorized for an anonymous client that is not allowed, or ServerUnavailable if
+// the password got no turn to be checked.
+func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
+	c.Password = bytes.Clone(c.Password) // the Login outlives the caller's buffer
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	return p.judge(ctx, proof{credentials: c}, newcomer)
+}
+
+// Renew judges under p a login that an earlier policy gave. It hashes only if the user's
+// hash has changed, and then waits for its turn until ctx ends. The user of a connection
+// cannot change, so a login that p would give another User is refused.
+func (p *Policy) Renew(ctx context.Context, old Login) (Login, error) {
+	shown := proof{credentials: Credentials{User: old.User}}
+	if old.proof != nil {
+		shown = *old.proof
+	}
+	login, err := p.judge(ctx, shown, connected)
+	if err == nil && login.User != old.User {
+		return Login{}, message.Refuse(message.NotAuthorized, "the way that users are verified has changed; log in again")
+	}
+	return login, err
+}
+
+func (p *Policy) judge(ctx context.Context, shown proof, as standing) (Login, error) {
+	c := shown.credentials
+	switch {
+	case p.open:
+		return Login{User: c.User, Operator: true, proof: &shown}, nil
+	case c.User == "" || !c.Certified && p.users == nil:
+		if !p.allowAnonymous {
+			return Login{}, message.Refuse(message.NotAuthorized, "anonymous clients are not allowed")
+		}
+		return Login{proof: &shown}, nil
+	case !c.Certified:
+		var err error
+		if shown.matched, err = p.users.verify(ctx, shown, as); err != nil {
+			return Login{}, err
+		}
+	}
+	return Login{User: c.User, Operator: p.operators[c.User], proof: &shown}, nil
+}
