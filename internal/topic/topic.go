@@ -77,6 +77,7 @@ func Overlap(a, b string) bool {
 	if hides(a, b) || hides(b, a) {
 		return false
 	}
+	a, b = parentless(a), parentless(b)
 	for {
 		levelA, restA, moreA := strings.Cut(a, "/")
 		levelB, restB, moreB := strings.Cut(b, "/")
@@ -97,9 +98,7 @@ func Covers(outer, inner string) bool {
 	if hides(outer, inner) {
 		return false
 	}
-	if inner == Rest {
-		inner = Single + "/" + Rest // the first level has no parent to match
-	}
+	inner = parentless(inner)
 	for {
 		levelOuter, restOuter, moreOuter := strings.Cut(outer, "/")
 		levelInner, restInner, moreInner := strings.Cut(inner, "/")
@@ -113,6 +112,17 @@ func Covers(outer, inner string) bool {
 		}
 		outer, inner = restOuter, restInner
 	}
+}
+
+// parentless spells out the two filters whose # has no parent to match, since no name is empty.
+func parentless(filter string) string {
+	switch filter {
+	case "#":
+		return "+/#"
+	case "/#":
+		return "/+/#"
+	}
+	return filter
 }
 
 // hides reports whether filter starts with a wildcard and name with $ [MQTT-4.7.2-1].

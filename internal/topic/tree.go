@@ -76,11 +76,13 @@ func (n *node[V]) delete(key string) (found bool) {
 
 // Overlapping visits, in no particular order, the value of every key that overlaps filter.
 func (t *Tree[V]) Overlapping(filter string, visit func(V)) {
+	filter = parentless(filter)
 	level, rest, more := strings.Cut(filter, "/")
 	switch {
-	case level == Single || level == Rest:
+	case level == Single:
 		for key, child := range t.root.children {
-			if !strings.HasPrefix(key, "$") {
+			// A lone + matches names of one level, and that level cannot be empty.
+			if !strings.HasPrefix(key, "$") && (key != "" || filter != Single) {
 				child.enter(key, level, rest, more, visit)
 			}
 		}
