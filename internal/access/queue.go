@@ -18,6 +18,10 @@ const (
 // slowHashes serves the whole process, since old and new policies overlap during a reload.
 var slowHashes = newQueue(max(1, runtime.GOMAXPROCS(0)/2), maxWaiting)
 
+// quickHashes may use every processor, but wait here and not in the scheduler, where
+// thousands of them would stand ahead of connected clients.
+var quickHashes = make(chan struct{}, runtime.GOMAXPROCS(0))
+
 // standing says whether a full queue may refuse a waiter.
 type standing uint8
 

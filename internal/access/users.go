@@ -150,6 +150,13 @@ func (u *users) run(ctx context.Context, shared *check, a *account, c Credential
 			return
 		}
 		defer u.queue.leave()
+	} else {
+		select {
+		case quickHashes <- struct{}{}:
+			defer func() { <-quickHashes }()
+		case <-ctx.Done():
+			return
+		}
 	}
 	shared.outcome = wrong
 	if a.hash.matches(c.Password) && a == u.byName[c.User] { // a decoy's password opens nothing
