@@ -43,8 +43,13 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 	change := Change{LastNumber: t.lastNumber, lastBefore: t.lastNumber}
 	defer func() { t.swap(change.Added, change.Removed) }()
 
-	t.swap(edit.Remove, nil)
-	change.Removed = slices.Clone(edit.Remove)
+	for _, rule := range edit.Remove {
+		if t.byID[rule.ID()] != rule {
+			return Change{}, fmt.Errorf("%s is no longer in force", rule)
+		}
+		t.remove(rule)
+		change.Removed = append(change.Removed, rule)
+	}
 	for i, spec := range edit.Make {
 		rule, err := t.try(spec, edit.MaxOwn, &change)
 		if err != nil {

@@ -110,6 +110,8 @@ func parseTarget(text string, from pattern) (pattern, error) {
 		switch {
 		case l.kind == rest && !from.has(rest):
 			return pattern{}, errors.New("it has a #, but the filter has none to repeat")
+		case l.kind == literal && from.namedIn(l.text):
+			return pattern{}, fmt.Errorf("a name in braces must fill a whole level, unlike in %q", l.text)
 		case l.kind != single:
 		case l.text != "" && from.indexOf(l.text) < 0:
 			return pattern{}, fmt.Errorf("the filter has no level {%s} to repeat", l.text)
@@ -126,6 +128,13 @@ func parseTarget(text string, from pattern) (pattern, error) {
 
 func (p pattern) indexOf(name string) int {
 	return slices.IndexFunc(p.levels, func(l level) bool { return l.kind == single && l.text == name })
+}
+
+// namedIn reports whether text holds one of the pattern's {name} levels.
+func (p pattern) namedIn(text string) bool {
+	return slices.ContainsFunc(p.levels, func(l level) bool {
+		return l.kind == single && l.text != "" && strings.Contains(text, "{"+l.text+"}")
+	})
 }
 
 func (p pattern) has(kind levelKind) bool {
@@ -220,9 +229,21 @@ func (p pattern) shape() string {
 	return strings.Join(parts, "/")
 }
 
-// compareSpecificity orders patterns level by level: a literal before + before #.
+// compareSpecificity orders patterns level by level: a literal before + before #. Length
+// alone decides nothing, as the patterns may have matched different names of one topic.
 func compareSpecificity(a, b pattern) int {
-	return slices.CompareFunc(a.levels, b.levels, func(x, y level) int {
-		return cmp.Compare(max(x.kind, userLevel), max(y.kind, userLevel))
-	})
+	for i := range max(len(a.levels), len(b.levels)) {
+		if order := cmp.Compare(a.breadth(i), b.breadth(i)); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+// breadth is the kind of wildcard at a level, or literal if there is none.
+func (p pattern) breadth(i int) levelKind {
+	if i < len(p.levels) && p.levels[i].kind >= single {
+		return p.levels[i].kind
+	}
+	return literal
 }

@@ -95,6 +95,9 @@ func (r *Rule) Touches(publisher Client, topics []Topic) bool {
 
 // Compile checks a rule by itself. Table.Prepare checks it against the others.
 func Compile(spec Spec, number uint64) (*Rule, error) {
+	if err := spec.checkFields(); err != nil {
+		return nil, err
+	}
 	if spec.Kind == Bind && spec.From == "" {
 		spec.From = Me + "/#"
 	}
@@ -102,21 +105,40 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Owner == ByClient {
 		r.clients = selector{glob{spec.Client}, glob{spec.User}}
 	}
-	if err := r.parse(); err != nil {
+	err := r.parse()
+	if err == nil && spec.Kind == Forward {
+		err = r.checkReversible()
+	}
+	if err == nil && (spec.Kind == Forward || spec.Kind == Copy) {
+		err = r.checkApplies()
+	}
+	if err != nil {
 		return nil, err
 	}
-	switch spec.Kind {
+	return r, nil
+}
+
+// checkFields refuses a field that the kind would ignore, so that no rule does more than it says.
+func (s Spec) checkFields() error {
+	switch s.Kind {
 	case Bind, Subscribe:
-		if spec.Client == "" && spec.User == "" {
-			return nil, errors.New(`give client or user; "*" means every client`)
+		if s.Client == "" && s.User == "" {
+			return errors.New(`give client or user; "*" means every client`)
 		}
-		return r, nil
-	case Copy:
-		return r, r.checkApplies()
-	case Forward:
-		return r, cmp.Or(r.checkReversible(), r.checkApplies())
+	case Forward, Copy:
+		if s.Client != "" || s.User != "" {
+			return fmt.Errorf("a %s is the same for every client, so it takes no client or user; use bind", s.Kind)
+		}
+	default:
+		return fmt.Errorf("unknown kind of rule %q", s.Kind)
 	}
-	return nil, fmt.Errorf("unknown kind of rule %q", spec.Kind)
+	switch {
+	case s.Kind == Subscribe && (s.From != "" || len(s.To) > 0):
+		return errors.New("a subscribe rule takes topic and as, not from or to")
+	case s.Kind != Subscribe && (s.Topic != "" || s.As != ""):
+		return fmt.Errorf("a %s takes from and to, not topic or as", s.Kind)
+	}
+	return nil
 }
 
 func (r *Rule) parse() (err error) {
@@ -241,5 +263,7 @@ func comparePrecedence(a, b *Rule) int {
 }
 
 func newestFirst(a, b *Rule) int { return cmp.Compare(b.Number, a.Number) }
+
+func oldestFirst(a, b *Rule) int { return cmp.Compare(a.Number, b.Number) }
 
 func winnerFirst(a, b *Rule) int { return cmp.Or(comparePrecedence(a, b), newestFirst(a, b)) }
