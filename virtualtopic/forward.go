@@ -10,26 +10,25 @@ import (
 
 // Actual follows the forwards from name to the actual topic that it stands for.
 func (t *Table) Actual(name string) string {
-	actual, _, _ := t.follow(name)
-	return actual
-}
-
-// follow also returns the forwards that it took. It stops short of taking one twice, and
-// returns that one as again; checkChains refuses the rules under which that can happen.
-func (t *Table) follow(name string) (actual string, path []*Rule, again *Rule) {
-	for {
-		next, rule := t.step(name)
-		if rule == nil || slices.Contains(path, rule) {
-			return name, path, rule
+	var path []*Rule
+	for at := name; ; {
+		next, rule := t.step(at)
+		switch {
+		case rule == nil:
+			return at
+		case slices.Contains(path, rule):
+			// checkChains refuses loops. Were one in force, a name caught in it must
+			// still be a topic that can be published and subscribed to.
+			return name
 		}
-		name, path = next, append(path, rule)
+		at, path = next, append(path, rule)
 	}
 }
 
 // step applies the forward that wins for name. The rule is nil if none applies.
 func (t *Table) step(name string) (string, *Rule) {
 	for _, rule := range ranked(&t.forwardsFrom, name) {
-		if next, ok := rule.rename(name); ok && !t.cameFromTarget(rule, name, nil) {
+		if next, ok := rule.rename(name); ok && !t.cameFromTarget(rule, name, nil, nil) {
 			return next, rule
 		}
 	}
@@ -51,13 +50,15 @@ func (r *Rule) formerName(name string) (string, bool) {
 }
 
 // cameFromTarget reports whether name is where newer forwards have taken rule's own to.
-func (t *Table) cameFromTarget(rule *Rule, name string, path []*Rule) (found bool) {
+// Unless among is nil, only those forwards count.
+func (t *Table) cameFromTarget(rule *Rule, name string, among, path []*Rule) (found bool) {
 	t.forwardsTo.Overlapping(name, func(newer *Rule) {
-		if found || newer.Number <= rule.Number || slices.Contains(path, newer) {
+		if found || newer.Number <= rule.Number || slices.Contains(path, newer) ||
+			among != nil && !slices.Contains(among, newer) {
 			return
 		}
 		if former, ok := newer.formerName(name); ok {
-			found = topic.Overlap(rule.to[0].filter, former) || t.cameFromTarget(rule, former, append(path, newer))
+			found = topic.Overlap(rule.to[0].filter, former) || t.cameFromTarget(rule, former, among, append(path, newer))
 		}
 	})
 	return found

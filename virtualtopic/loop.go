@@ -17,40 +17,73 @@ const (
 	freshLevel = "\x00"
 )
 
+// A chainCheck examines the chains that one new forward is part of. It ignores precedence,
+// so removing a rule never uncovers a loop.
+type chainCheck struct {
+	table  *Table
+	rule   *Rule
+	budget int
+	before map[*Rule]bool // the forwards that can lead into rule
+	loop   []*Rule
+}
+
 // checkChains refuses a new forward, already in the table, that closes a loop or makes
-// too long a chain. It ignores precedence, so removing a rule never uncovers a loop.
-func (t *Table) checkChains(rule *Rule) (err error) {
-	budget, longest := maxChains, []*Rule{rule}
-	t.explore(rule.to[0].filter, longest, func(image string, path []*Rule) bool {
-		if len(path) > len(longest) {
-			longest = path
+// too long a chain.
+func (t *Table) checkChains(rule *Rule) error {
+	c := chainCheck{table: t, rule: rule, budget: maxChains, before: map[*Rule]bool{}}
+	into := c.longestInto(rule.from.filter, []*Rule{rule})
+
+	// A name can pass an older forward on both sides of the new one, yet pass that only once.
+	var around []*Rule
+	onward := 1
+	c.search(rule, func(path []*Rule) {
+		onward = max(onward, len(path))
+		if last := path[len(path)-1]; c.before[last] {
+			around = append(around, last)
+			delete(c.before, last)
 		}
-		if budget--; err == nil && t.loops(image, path) {
-			err = fmt.Errorf("it would form a loop with %s", listRules(path[1:]))
-		}
-		return err == nil && budget > 0 && len(path) <= maxChain
 	})
+	for _, first := range around {
+		c.search(first, func([]*Rule) {})
+	}
+
 	switch {
-	case err != nil:
-		return err
-	case t.longestChainInto(rule.from.filter, []*Rule{rule}, &budget)-1+len(longest) > maxChain:
+	case c.loop != nil:
+		others := slices.DeleteFunc(c.loop, func(r *Rule) bool { return r == rule })
+		return fmt.Errorf("it would form a loop with %s", listRules(others))
+	case into-1+onward > maxChain:
 		return fmt.Errorf("it would make a chain of more than %d forwards; remove those that are no longer used", maxChain)
-	case budget <= 0:
+	case c.budget <= 0:
 		return fmt.Errorf("it would join more than %d chains of forwards", maxChains)
 	}
 	return nil
 }
 
-// longestChainInto is the length of path once the longest chain that ends in filter is added.
-func (t *Table) longestChainInto(filter string, path []*Rule, budget *int) int {
+// search visits the chains that start with first, until one of them is a loop.
+func (c *chainCheck) search(first *Rule, visit func(path []*Rule)) {
+	c.table.explore(first.to[0].filter, []*Rule{first}, func(image string, path []*Rule) bool {
+		if c.budget--; c.loop != nil || c.budget <= 0 {
+			return false
+		}
+		visit(path)
+		if slices.Contains(path, c.rule) && c.loops(image, path) {
+			c.loop = path
+		}
+		return c.loop == nil && len(path) <= maxChain
+	})
+}
+
+// longestInto is the length of path once the longest chain that ends in filter is added.
+func (c *chainCheck) longestInto(filter string, path []*Rule) int {
 	longest := len(path)
-	t.forwardsTo.Overlapping(filter, func(rule *Rule) {
-		if *budget <= 0 || longest > maxChain || slices.Contains(path, rule) {
+	c.table.forwardsTo.Overlapping(filter, func(rule *Rule) {
+		if c.budget <= 0 || longest > maxChain || slices.Contains(path, rule) {
 			return
 		}
 		if former, ok := rule.formerName(filter); ok {
-			*budget--
-			longest = max(longest, t.longestChainInto(former, append(slices.Clip(path), rule), budget))
+			c.budget--
+			c.before[rule] = true
+			longest = max(longest, c.longestInto(former, append(slices.Clip(path), rule)))
 		}
 	})
 	return longest
@@ -61,34 +94,50 @@ func (t *Table) longestChainInto(filter string, path []*Rule, budget *int) int {
 //
 // Coming back is sound only when topics move into a deeper part of the space they left,
 // as in site/# to site/v2/#, then site/v2/# to site/v3/#: the older forward then leaves
-// that part alone. A name that comes back no deeper, or that would really pass one
-// forward twice, is a loop.
-func (t *Table) loops(image string, path []*Rule) bool {
+// that part alone. A name that comes back to the new forward no deeper, or that would
+// really pass any forward twice, is a loop.
+func (c *chainCheck) loops(image string, path []*Rule) bool {
 	first := path[0]
 	reentry, ok := translate(image, first.from, first.from, Client{})
 	if !ok {
 		return false
 	}
-	for _, tail := range []int{0, 1, 2, maxPatternDepth} {
-		end := sample(reentry, tail)
-		start, ok := origin(end, path)
-		if _, applies := first.rename(end); !ok || !applies {
+	// A longer tail only lies under more of the forwards' own to, where they do not apply.
+	for tail := range 3 {
+		trail, ok := retrace(sample(reentry, tail), path)
+		if !ok {
 			continue
 		}
-		if _, _, again := t.follow(start); again != nil || topic.Depth(end) <= topic.Depth(start) {
+		start, end := trail[0], trail[len(path)]
+		if _, applies := first.rename(end); !applies {
+			continue
+		}
+		if first == c.rule && topic.Depth(end) <= topic.Depth(start) || c.goesRound(trail, path) {
 			return true
 		}
 	}
 	return false
 }
 
-// origin is the name that path takes to end.
-func origin(end string, path []*Rule) (name string, ok bool) {
-	name, ok = end, true
-	for i := len(path) - 1; ok && i >= 0; i-- {
-		name, ok = path[i].formerName(name)
+// goesRound reports whether each name of trail is taken by its forward of path, and the
+// last by the first again. Other forwards cannot be relied on to stop it: they may be removed.
+func (c *chainCheck) goesRound(trail []string, path []*Rule) bool {
+	for i, name := range trail {
+		if c.table.cameFromTarget(path[i%len(path)], name, path, nil) {
+			return false
+		}
 	}
-	return name, ok
+	return true
+}
+
+// retrace lists the names that a topic has along path, given the last.
+func retrace(end string, path []*Rule) (trail []string, ok bool) {
+	trail, ok = make([]string, len(path)+1), true
+	trail[len(path)] = end
+	for i := len(path) - 1; ok && i >= 0; i-- {
+		trail[i], ok = path[i].formerName(trail[i+1])
+	}
+	return trail, ok
 }
 
 // sample is the most general name that filter matches, with tail levels in place of #.
