@@ -57,6 +57,9 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 
 // permits reports whether a claim on the topic is within its client's rights.
 func (t Topic) permits(c claim) bool {
-	who := c.held.holder.Client
-	return t.access == nil || readable(t.access, who, c.name, c.via) && !deniedAny(t.access, who, t.Names)
+	if t.table == nil || t.table.access == nil {
+		return true
+	}
+	access, who := t.table.access, c.held.holder.Client
+	return readable(access, who, c.name, c.via) && !deniedAny(access, who, t.Names)
 }

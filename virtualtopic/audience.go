@@ -47,7 +47,7 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Deli
 	for rank, name := range to.Names {
 		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held: held, name: name, rank: rank}) })
 	}
-	for i, o := range to.offers {
+	for i, o := range to.offers(anyone) {
 		s.candidates(o, func(held *holding) { o.claim(held, len(to.Names)+i, add) })
 	}
 
@@ -64,15 +64,13 @@ func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
 			claims = append(claims, c)
 		}
 	}
-	h := &holder{Client: c}
+	h, offers := &holder{Client: c}, t.offers(c)
 	for _, sub := range subs {
 		held := &holding{sub, h}
 		for rank, name := range t.Names {
-			if topic.Overlap(sub.Filter, name) {
-				add(claim{held: held, name: name, rank: rank})
-			}
+			claim{held: held, name: name, rank: rank}.try(add)
 		}
-		for i, o := range t.offers {
+		for i, o := range offers {
 			o.claim(held, len(t.Names)+i, add)
 		}
 	}
@@ -82,23 +80,32 @@ func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
 }
 
 func (o offer) claim(held *holding, rank int, add func(claim)) {
-	name, ok := o.nameFor(held.holder.Client)
-	if !ok {
-		return
+	if name, ok := o.nameFor(held.holder.Client); ok {
+		claim{held, name, rank, message.Via{Source: o.source, Lent: o.rule.lends()}}.try(add)
 	}
-	via := message.Via{Source: o.source, Lent: o.rule.lends()}
-	if topic.Overlap(held.Filter, name) {
-		add(claim{held, name, rank, via})
-	}
-	if held.Filter == Me && IsMine(name) {
-		add(claim{held, Me, math.MaxInt, via})
+}
+
+// bareRank puts the bare $me after every name that says which topic it stands for.
+const bareRank = math.MaxInt / 2
+
+// try adds the claim if its subscription matches its name.
+func (c claim) try(add func(claim)) {
+	switch {
+	case topic.Overlap(c.held.Filter, c.name):
+		add(c)
+	case c.held.Filter == Me && IsMine(c.name):
+		c.name, c.rank = Me, bareRank+c.rank
+		add(c)
 	}
 }
 
 // eachClient visits the claims of one client after another, each in order of rank.
 func eachClient(claims []claim, visit func([]claim)) {
 	slices.SortFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.held.holder.ID, b.held.holder.ID), cmp.Compare(a.rank, b.rank))
+		if a.held.holder != b.held.holder {
+			return cmp.Compare(a.held.holder.ID, b.held.holder.ID)
+		}
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.held.Filter, b.held.Filter))
 	})
 	for len(claims) > 0 {
 		end := 1

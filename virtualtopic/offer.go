@@ -17,15 +17,18 @@ type offer struct {
 	shown string
 }
 
-// offers lists the offers of a topic, in the order that settles ties.
-func (t *Table) offers(names []string) (offers []offer) {
-	if t.subscribes.Empty() {
+// offers lists the topic's offers to c, or to anyone, in the order that settles ties.
+func (t Topic) offers(c Client) (offers []offer) {
+	if t.table == nil || t.table.subscribes.empty() {
 		return nil
 	}
-	for i, name := range names {
-		for _, rule := range ranked(&t.subscribes, name) {
+	for i, name := range t.Names {
+		for _, rule := range t.table.subscribes.rulesFor(c, name) {
+			if slices.Contains(t.without, rule) {
+				continue
+			}
 			if i > 0 && rule.As == "" {
-				offers = append(offers, offer{rule, name, names[0]})
+				offers = append(offers, offer{rule, name, t.Names[0]})
 			}
 			offers = append(offers, offer{rule, name, name})
 		}
@@ -81,7 +84,7 @@ func widen(filter string) string {
 // ReceivedBy reports whether c, holding filter, would receive the topic under some name.
 func (t Topic) ReceivedBy(c Client, filter string) bool {
 	filter = widen(filter)
-	return t.matches(filter) || slices.ContainsFunc(t.offers, func(o offer) bool {
+	return t.matches(filter) || slices.ContainsFunc(t.offers(c), func(o offer) bool {
 		name, ok := o.nameFor(c)
 		return ok && topic.Overlap(filter, name)
 	})
@@ -91,10 +94,16 @@ func (t Topic) ReceivedBy(c Client, filter string) bool {
 // Together they may match more than those topics, but never less.
 func (t *Table) Sources(c Client, filter string) []string {
 	sources := t.Downstream(filter)
-	for _, rule := range rulesFor(&t.subscribesOf, c, widen(filter)) {
-		sources = append(sources, t.RuleSources(c, rule)...)
+	for _, scope := range c.scopes() {
+		t.subscribesOf.Overlapping(scope+"/"+widen(filter), func(rule *Rule) {
+			// Behind the scope, the index cannot tell that a leading wildcard skips $ names.
+			if rule.IsFor(c) && topic.Overlap(widen(filter), rule.offeredFilter()) {
+				sources = append(sources, t.RuleSources(c, rule)...)
+			}
+		})
 	}
-	return sources
+	slices.Sort(sources)
+	return slices.Compact(sources)
 }
 
 // RuleSources is like Sources, for the topics that one subscribe rule gives c.
@@ -108,6 +117,6 @@ func (t *Table) RuleSources(c Client, rule *Rule) []string {
 
 // Without is the topic as it would be without one subscribe rule.
 func (t Topic) Without(rule *Rule) Topic {
-	t.offers = slices.DeleteFunc(slices.Clone(t.offers), func(o offer) bool { return o.rule == rule })
+	t.without = append(slices.Clip(t.without), rule)
 	return t
 }

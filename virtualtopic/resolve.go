@@ -11,13 +11,14 @@ import (
 // maxTopics is the most actual topics that one message can reach.
 const maxTopics = 1024
 
-// A Topic is an actual topic that a message reaches.
+// A Topic is an actual topic that a message reaches. Deliveries and ReceivedBy look up
+// the subscribe rules of the table that it came from, so they count as reads of that table.
 type Topic struct {
 	// Names has the actual name first, then the former names in the order that settles ties.
 	Names []string
 
-	offers []offer
-	access Access
+	table   *Table // nil if the topic is unrouted
+	without []*Rule
 }
 
 // Actual is the topic's actual name.
@@ -32,8 +33,7 @@ func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 
 // Topic describes an actual topic whose publisher called it used.
 func (t *Table) Topic(actual, used string) Topic {
-	names := t.names(actual, used)
-	return Topic{Names: names, offers: t.offers(names), access: t.access}
+	return Topic{Names: t.names(actual, used), table: t}
 }
 
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
@@ -95,12 +95,12 @@ func (w *walk) reach(name string, path []*Rule) {
 // bind returns the names that the winning bind gives a message, or else its own.
 // A bind on any name of a forwarded topic holds for all of them.
 func (t *Table) bind(publisher Client, name string) ([]string, *Rule) {
-	if !t.binds.Empty() && publisher != (Client{}) {
+	if !t.binds.empty() && publisher != (Client{}) {
 		names := t.names(t.Actual(name), name)
 		if len(names) > 1 && names[1] == name {
 			names[0], names[1] = names[1], names[0]
 		}
-		matches := matching(names, func(name string) []*Rule { return rulesFor(&t.binds, publisher, name) }, publisher)
+		matches := matching(names, func(name string) []*Rule { return t.binds.rulesFor(publisher, name) }, publisher)
 		slices.SortFunc(matches, func(a, b ruleMatch) int {
 			// A rename must not move a client from the bind on its own name to an equal one.
 			return cmp.Or(comparePrecedence(a.rule, b.rule), cmp.Compare(min(a.name, 1), min(b.name, 1)), newestFirst(a.rule, b.rule))

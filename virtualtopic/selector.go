@@ -11,8 +11,8 @@ func (s selector) picks(c Client) bool {
 	return s.client.matches(c.ID) && s.user.matches(c.User)
 }
 
-// scope is the first level of the key that a rule is indexed under, so that finding one
-// client's rules does not look at those made for other clients.
+// scope is the part of the key that a rule is indexed under which keeps it apart from
+// the rules made for other clients.
 func (s selector) scope() string {
 	switch {
 	case s.client.exact():

@@ -93,6 +93,8 @@ func (s *Subscriptions) Takers(rule *Rule) map[Client][]message.Subscription {
 	}
 	if id, ok := rule.OnlyFor(); ok {
 		s.byClient[id].each(take)
+	} else if rule.clients.user.exact() {
+		s.eachOfUser(rule.User, take)
 	} else {
 		s.byFilter.Overlapping(rule.offeredFilter(), take)
 	}
@@ -105,11 +107,15 @@ func (s *Subscriptions) candidates(o offer, visit func(*holding)) {
 	if id, ok := o.only(clientLevel); ok {
 		s.byClient[id].each(visit)
 	} else if user, ok := o.only(userLevel); ok {
-		for h := range s.byUser[user] {
-			h.each(visit)
-		}
+		s.eachOfUser(user, visit)
 	} else if filter, ok := o.nameFor(anyone); ok {
 		s.byFilter.Overlapping(filter, visit)
+	}
+}
+
+func (s *Subscriptions) eachOfUser(user string, visit func(*holding)) {
+	for h := range s.byUser[user] {
+		h.each(visit)
 	}
 }
 

@@ -15,11 +15,11 @@ type Table struct {
 	bySlot     map[slot]*Rule
 	byMaker    map[Client][]*Rule
 
-	binds        topic.Index[*Rule] // by scope, then from
+	binds        scopedIndex
 	forwardsFrom topic.Index[*Rule]
 	forwardsTo   topic.Index[*Rule]
 	copies       topic.Index[*Rule] // by from
-	subscribes   topic.Index[*Rule] // by topic
+	subscribes   scopedIndex
 	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
 }
 
@@ -43,18 +43,20 @@ func (t *Table) Rule(id string) *Rule { return t.byID[id] }
 
 // Rules lists every rule, oldest first.
 func (t *Table) Rules() []*Rule {
-	return slices.SortedFunc(maps.Values(t.byID), func(a, b *Rule) int { return newestFirst(b, a) })
+	return slices.SortedFunc(maps.Values(t.byID), oldestFirst)
 }
 
-// MadeBy lists the rules that c made for itself.
-func (t *Table) MadeBy(c Client) []*Rule { return slices.Clone(t.byMaker[c]) }
+// MadeBy lists the rules that c made for itself, oldest first.
+func (t *Table) MadeBy(c Client) []*Rule {
+	return slices.SortedFunc(slices.Values(t.byMaker[c]), oldestFirst)
+}
 
 func (t *Table) insert(r *Rule) {
 	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
 	if r.Owner == ByClient {
 		t.byMaker[r.Maker()] = append(t.byMaker[r.Maker()], r)
 	}
-	t.eachIndex(r, (*topic.Index[*Rule]).Add)
+	t.eachIndex(r, ruleIndex.Add)
 }
 
 func (t *Table) remove(r *Rule) {
@@ -67,13 +69,18 @@ func (t *Table) remove(r *Rule) {
 			delete(t.byMaker, maker)
 		}
 	}
-	t.eachIndex(r, (*topic.Index[*Rule]).Remove)
+	t.eachIndex(r, ruleIndex.Remove)
 }
 
-func (t *Table) eachIndex(r *Rule, edit func(*topic.Index[*Rule], string, *Rule)) {
+type ruleIndex interface {
+	Add(key string, r *Rule)
+	Remove(key string, r *Rule)
+}
+
+func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
 	switch r.Kind {
 	case Bind:
-		edit(&t.binds, r.clients.scope()+"/"+r.from.filter, r)
+		edit(&t.binds, r.from.filter, r)
 	case Forward:
 		edit(&t.forwardsFrom, r.from.filter, r)
 		edit(&t.forwardsTo, r.to[0].filter, r)
@@ -83,21 +90,6 @@ func (t *Table) eachIndex(r *Rule, edit func(*topic.Index[*Rule], string, *Rule)
 		edit(&t.subscribes, r.from.filter, r)
 		edit(&t.subscribesOf, r.clients.scope()+"/"+r.offeredFilter(), r)
 	}
-}
-
-// rulesFor lists the rules for c in an index that is keyed by scope.
-func rulesFor(index *topic.Index[*Rule], c Client, filter string) (rules []*Rule) {
-	if index.Empty() {
-		return nil
-	}
-	for _, scope := range c.scopes() {
-		index.Overlapping(scope+"/"+filter, func(r *Rule) {
-			if r.IsFor(c) {
-				rules = append(rules, r)
-			}
-		})
-	}
-	return rules
 }
 
 // ranked lists the rules whose key overlaps filter, by precedence.
