@@ -66,7 +66,7 @@ func AppendAck(out []byte, ack Ack, v Version, limit int) []byte {
 	}
 	properties := 3 + len(ack.Reason)
 	remaining := 3 + varintSize(properties) + properties
-	if ack.Reason == "" || 1+varintSize(remaining)+remaining > limit {
+	if ack.Reason == "" || len(ack.Reason) > maxText || 1+varintSize(remaining)+remaining > limit {
 		return append(out, first, 3, high, low, byte(ack.Code))
 	}
 	out = append(binary.AppendUvarint(append(out, first), uint64(remaining)), high, low, byte(ack.Code))

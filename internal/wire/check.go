@@ -20,6 +20,8 @@ func CheckConnect(body []byte) (will WillProperties, err error) {
 	c.uint16()
 	hasWill, hasUser, hasPassword := flags&0x04 != 0, flags&0x80 != 0, flags&0x40 != 0
 	switch {
+	case flags&0x01 != 0:
+		return will, malformed("CONNECT has its reserved flag set")
 	case !hasWill && flags&0x38 != 0:
 		return will, malformed("CONNECT has will flags but no will")
 	case flags&0x18 == 0x18:
@@ -35,6 +37,9 @@ func CheckConnect(body []byte) (will WillProperties, err error) {
 		}
 		if list.seen>>propAuthMethod&1 == 1 {
 			return will, message.Refuse(message.BadAuthenticationMethod, "enhanced authentication is not supported")
+		}
+		if list.seen>>propAuthData&1 == 1 {
+			return will, violation("CONNECT has Authentication Data but no method")
 		}
 	}
 	c.binary()
@@ -118,8 +123,10 @@ func checkFilters(kind Kind, c *cursor, v Version) error {
 			continue
 		}
 		switch options := c.byte(); {
-		case options&3 == 3, options>>4 >= 3, v != V5 && options > 2:
+		case options>>6 != 0, v != V5 && options > 2:
 			return malformed("SUBSCRIBE has the options %08b", options)
+		case options&3 == 3, options>>4 == 3:
+			return violation("SUBSCRIBE has the options %08b", options)
 		case options&4 != 0 && bytes.HasPrefix(filter, []byte("$share/")):
 			return violation("a shared subscription cannot set No Local")
 		}

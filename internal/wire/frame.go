@@ -68,6 +68,9 @@ func KindOf(first byte) Kind { return Kind(first >> 4) }
 // MaxPacketSize is the largest packet that the protocol can express.
 const MaxPacketSize = 1 + 4 + 1<<28 - 1
 
+// maxText is the length of the longest MQTT string.
+const maxText = 1<<16 - 1
+
 // DupFlag marks a packet that is sent again.
 const DupFlag = 0x08
 

@@ -70,7 +70,8 @@ func (l *propertyList) next() (p property, ok bool) {
 	if l.err != nil || len(l.data) == 0 {
 		return p, false
 	}
-	start, id := l.data, l.byte()
+	start := l.data
+	id := l.byte()
 	if l.allowed>>id&1 == 0 {
 		l.err = malformed("property %d does not belong in this packet", id)
 		return p, false
@@ -121,6 +122,9 @@ func (p property) checkValue() error {
 			return violation("property %d cannot be 0", p.id())
 		}
 	case propResponseTopic:
+		if len(p.text()) == 0 {
+			return violation("a Response Topic cannot be empty") // [MQTT-4.7.3-1]
+		}
 		for _, b := range p.text() {
 			if b == '+' || b == '#' {
 				return violation("a Response Topic cannot hold + or #")

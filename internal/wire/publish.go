@@ -99,17 +99,18 @@ func (h Header) lengths(e *message.Envelope, m *message.Message) (remaining, pro
 	return remaining + varintSize(properties) + properties, properties
 }
 
-// AppendPublish appends a PUBLISH, unless it would be longer than limit.
+// AppendPublish appends a PUBLISH, unless it would be longer than limit or than MQTT can express.
 func AppendPublish(out []byte, h Header, e *message.Envelope, m *message.Message, limit int) (_ []byte, fits bool) {
 	remaining, properties := h.lengths(e, m)
-	if remaining+5 > limit && 1+varintSize(remaining)+remaining > limit {
+	limit = min(limit, MaxPacketSize)
+	if len(e.Name) > maxText || remaining+5 > limit && 1+varintSize(remaining)+remaining > limit {
 		return out, false
 	}
 	first, name := byte(Publish)<<4|byte(e.QoS)<<1, e.Name
 	if e.Retain {
 		first |= 1
 	}
-	if h.Dup {
+	if h.Dup && e.QoS > message.AtMostOnce { // [MQTT-3.3.1-2]
 		first |= DupFlag
 	}
 	if h.AliasKnown {
