@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -11,24 +12,45 @@ import (
 // any number of parts, and below the size of a value log file.
 const redoPartSize = 4 << 20
 
-// apply writes ops atomically.
+// apply writes ops atomically. It returns how many bytes of redo record that took.
 //
 // Badger bounds a transaction, and one message for a whole fleet of sessions exceeds the
 // bound. Such a commit is first stored whole, as a redo record in a few large values, and
 // then applied piece by piece. If the process dies in between, Open finishes the job.
-func (s *Store) apply(ops []op) error {
-	if err := s.transact(ops); !errors.Is(err, badger.ErrTxnTooBig) {
-		return err
+func (db database) apply(ops []op) (redone int64, err error) {
+	// Checked first, since a redo record that cannot be applied would keep the store from opening.
+	if err := db.checkSizes(ops); err != nil {
+		return 0, err
+	}
+	if ops, err = db.withWitnesses(ops); err != nil {
+		return 0, err
+	}
+	if err := db.transact(ops); !errors.Is(err, badger.ErrTxnTooBig) {
+		return 0, err
 	}
 	parts := redoParts(ops)
-	if err := s.transact(parts); err != nil {
-		return err
+	if err := db.transactWitnessed(parts); err != nil {
+		return 0, err
 	}
-	return s.redo(ops, len(parts))
+	for _, part := range parts {
+		redone += int64(len(part.value))
+	}
+	return redone, db.redo(ops, len(parts))
 }
 
-func (s *Store) transact(ops []op) error {
-	return s.db.Update(func(txn *badger.Txn) error {
+var errValueTooLarge = errors.New("a message is larger than the store was opened for")
+
+func (db database) checkSizes(ops []op) error {
+	for _, o := range ops {
+		if int64(len(o.value)) > db.maxValue {
+			return fmt.Errorf("%w: %d bytes", errValueTooLarge, len(o.value))
+		}
+	}
+	return nil
+}
+
+func (db database) transact(ops []op) error {
+	return db.Update(func(txn *badger.Txn) error {
 		for _, o := range ops {
 			if err := o.applyTo(txn); err != nil {
 				return err
@@ -36,6 +58,14 @@ func (s *Store) transact(ops []op) error {
 		}
 		return nil
 	})
+}
+
+func (db database) transactWitnessed(ops []op) error {
+	ops, err := db.withWitnesses(ops)
+	if err != nil {
+		return err
+	}
+	return db.transact(ops)
 }
 
 // A writer is a badger transaction or write batch.
@@ -52,7 +82,11 @@ func (o op) applyTo(w writer) error {
 }
 
 func redoParts(ops []op) (parts []op) {
-	var record []byte
+	size := 0
+	for _, o := range ops {
+		size += len(o.key) + len(o.value) + 8
+	}
+	record := make([]byte, 0, size)
 	for _, o := range ops {
 		record = appendNumbers(appendBytes(record, o.key), withFlag(0, o.value == nil))
 		record = appendBytes(record, o.value)
@@ -63,30 +97,33 @@ func redoParts(ops []op) (parts []op) {
 	return parts
 }
 
-// redo applies ops, which is harmless to repeat, and then deletes their redo record.
-func (s *Store) redo(ops []op, parts int) error {
-	pieces := s.db.NewWriteBatch()
+func (db database) applyInPieces(ops []op) error {
+	pieces := db.NewWriteBatch()
 	defer pieces.Cancel()
 	for _, o := range ops {
 		if err := o.applyTo(pieces); err != nil {
 			return err
 		}
 	}
-	if err := pieces.Flush(); err != nil {
+	return pieces.Flush()
+}
+
+// redo applies ops, which is harmless to repeat, and then deletes their redo record.
+func (db database) redo(ops []op, parts int) error {
+	if err := db.applyInPieces(ops); err != nil {
 		return err
 	}
-	s.space.note(0, int64(parts)*redoPartSize)
 	deletes := make([]op, parts)
 	for i := range deletes {
 		deletes[i].key = numberKey(keyRedo, uint64(i))
 	}
-	return s.transact(deletes)
+	return db.transactWitnessed(deletes)
 }
 
-func (s *Store) finishRedo() error {
+func (db database) finishRedo() error {
 	var d decoder
 	parts := 0
-	err := s.db.View(func(txn *badger.Txn) error {
+	err := db.View(func(txn *badger.Txn) error {
 		return scan(txn, keyRedo, func(_, part []byte) error {
 			d.data, parts = append(d.data, part...), parts+1
 			return nil
@@ -106,7 +143,10 @@ func (s *Store) finishRedo() error {
 		ops = append(ops, op{key, value})
 	}
 	if d.err != nil {
-		return d.err
+		return fmt.Errorf("its unfinished commit: %w", d.err)
 	}
-	return s.redo(ops, parts)
+	if err := db.checkSizes(ops); err != nil {
+		return err
+	}
+	return db.redo(ops, parts)
 }

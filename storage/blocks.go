@@ -166,7 +166,8 @@ func (r *bodyReader) readBlock(id uint64) error {
 		size := len(d.data)
 		r.size += size
 		for len(d.data) > 0 {
-			at, m := place{id, uint64(size - len(d.data))}, d.body()
+			at := place{id, uint64(size - len(d.data))}
+			m := d.body()
 			r.bodies[at] = &Body{Message: m.Clone(), place: at}
 		}
 	})

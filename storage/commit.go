@@ -12,7 +12,8 @@ type commit struct {
 	grown  int64 // the change in Size, apart from blocks
 	freed  int64
 	// trimBudget is how many more chunks may be deleted, so that dropping a long queue
-	// does not hold up the acknowledgements of this commit.
+	// does not hold up the acknowledgements of this commit. Each chunk written adds to it,
+	// so that deleting keeps up with any rate of writing.
 	trimBudget int
 
 	totals  blockTotals
@@ -38,17 +39,19 @@ func (s *Store) write(b *batch) error {
 	if err != nil {
 		return err
 	}
-	if err := s.apply(c.ops); err != nil {
+	redone, err := s.db.apply(c.ops)
+	if err != nil {
 		return err
 	}
 
-	var written int64
+	work := activity{written: redone, freed: c.freed + redone}
 	for _, o := range c.ops {
-		written += int64(len(o.key) + len(o.value))
+		work.count(o)
 	}
-	s.free.Add(-written)
-	s.space.note(written, c.freed)
+	s.free.Add(-work.written)
+	s.space.note(work)
 	s.size.Add(c.grown + c.totals.size - s.blocks.size)
+	s.writing.Store(0)
 	s.blocks = c.totals
 	for _, q := range b.queues {
 		q.readable.Store(q.end)

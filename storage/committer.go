@@ -96,11 +96,15 @@ func (s *Store) commit() {
 	if b == nil {
 		return
 	}
+	start := time.Now()
 	if err := s.write(b); err != nil {
 		s.fail(err)
 	}
 	if s.fault.Load() != nil {
 		return
+	}
+	if s.options.OnCommit != nil {
+		s.options.OnCommit(time.Since(start))
 	}
 	s.mu.Lock()
 	s.committed.Store(uint64(b.ticket))
@@ -125,6 +129,7 @@ func (s *Store) seal() *batch {
 		q.seal()
 	}
 	s.sealed, s.open = b, &batch{ticket: b.ticket + 1}
+	s.writing.Store(s.waiting.Load())
 	s.waiting.Store(0)
 	select {
 	case <-s.urgent: // that call was for this batch

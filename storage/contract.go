@@ -46,6 +46,7 @@ type Sessions interface {
 	SaveReceived(id uint64, packetID uint16) Ticket
 	DeleteReceived(id uint64, packetID uint16) Ticket
 	// OpenQueue returns the queue with this ID, which is empty unless it was stored.
+	// It is called at most once for an ID.
 	OpenQueue(id uint64, reader Reader) Queue
 }
 
@@ -63,7 +64,8 @@ type Queue interface {
 	Drop()
 }
 
-// A Reader consumes a Queue. The store asks for its progress when it commits.
+// A Reader consumes a Queue. The store asks for its progress when it commits, which
+// may be as soon as OpenQueue has been called.
 type Reader interface {
 	Progress() Progress
 }
@@ -91,6 +93,8 @@ type Backend interface {
 	Load() (Snapshot, error)
 	// Full returns why nothing more should be added, or nil.
 	Full() error
+	// NearlyFull returns which limit of Full is close or reached, or nil.
+	NearlyFull() error
 	// Size is the number of bytes in stored messages that are still needed.
 	Size() int64
 }

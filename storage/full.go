@@ -20,12 +20,24 @@ func (s *Store) Size() int64 { return s.size.Load() }
 
 // Full implements Backend.
 func (s *Store) Full() error {
-	waiting := s.waiting.Load()
+	// Read in the order that bytes move, so that none is missed on its way.
+	waiting := s.waiting.Load() + s.writing.Load()
 	switch {
 	case s.options.MinFree > 0 && s.free.Load()-waiting < s.options.MinFree:
 		return ErrDiskFull
 	case s.options.MaxSize > 0 && s.size.Load()+waiting >= s.options.MaxSize:
 		return ErrMaxSize
+	}
+	return nil
+}
+
+// NearlyFull implements Backend.
+func (s *Store) NearlyFull() error {
+	switch {
+	case s.options.MinFree > 0 && s.free.Load()/2 < s.options.MinFree:
+		return errors.New("the disk has less than twice storage.min_free left")
+	case s.options.MaxSize > 0 && s.Size() >= s.options.MaxSize-s.options.MaxSize/5:
+		return errors.New("the store holds 80% of storage.max_size or more")
 	}
 	return nil
 }

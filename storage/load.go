@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -27,6 +28,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
 	}
+	s.loaded.Store(true)
 	return snapshot, nil
 }
 
@@ -81,19 +83,21 @@ func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
 	})
 }
 
+// loadSessions also deletes the parts that a deleted session left behind.
 func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
 	const idEnd = len(keySession) + 8
 	var session *StoredSession
 	return scan(txn, keySession, func(key, value []byte) error {
 		id := lastNumber(key[:idEnd])
+		s.lastID.Store(id)
 		switch {
 		case len(key) == idEnd:
 			session = &StoredSession{Session: Session{ID: id}, Progress: Progress{Next: 1}}
 			into.Sessions = append(into.Sessions, session)
-			s.lastID.Store(id)
 			return json.Unmarshal(value, &session.Session)
 		case session == nil || session.ID != id:
-			return errDamaged
+			s.put(string(key), nil)
+			return nil
 		case key[idEnd] == partReceived[0]:
 			session.Received = append(session.Received, binary.BigEndian.Uint16(key[idEnd+1:]))
 			return nil
@@ -106,7 +110,7 @@ func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
 }
 
 // loadQueues also drops the queues that no session owns: the backlogs of clean sessions,
-// and those that were still being deleted.
+// and those that were still being deleted. In the others, it goes on deleting what was delivered.
 func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	owners := make(map[uint64]*StoredSession, len(into.Sessions))
 	for _, session := range into.Sessions {
@@ -115,13 +119,16 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()
 
-	var orphans []*queue
+	var orphans, untrimmed []*queue
 	err := scan(txn, keyQueue, func(key, record []byte) error {
 		q, d := s.newQueue(lastNumber(key)), decoder{data: record}
 		q.first, q.size = d.number(), int64(d.number())
 		progress := d.progress()
 		if q.end = q.first; q.size > 0 {
-			last := chunkAtOrBefore(chunks, q.id, math.MaxUint64)
+			last, err := chunkAtOrBefore(txn, chunks, q.id, math.MaxUint64)
+			if err != nil {
+				return err
+			}
 			if err := decode(txn, chunkKey(q.id, last), func(d *decoder) { q.end = last + d.number() }); err != nil {
 				return err
 			}
@@ -132,6 +139,10 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		s.lastID.Store(max(s.lastID.Load(), q.id))
 		if owner := owners[q.id]; owner != nil {
 			owner.Progress, s.stored[q.id] = progress, q
+			q.reader = savedProgress{progress.Next, slices.Clone(progress.Flights)}
+			if progress.head() > q.first {
+				untrimmed = append(untrimmed, q)
+			}
 		} else {
 			orphans = append(orphans, q)
 		}
@@ -143,5 +154,13 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	for _, q := range orphans {
 		q.Drop()
 	}
+	for _, q := range untrimmed {
+		q.Advanced()
+	}
 	return nil
 }
+
+// savedProgress is the reader of a loaded queue until it is opened.
+type savedProgress Progress
+
+func (p savedProgress) Progress() Progress { return Progress(p) }

@@ -69,7 +69,7 @@ func (q *queue) Append(entry Entry) Ticket {
 	q.appended = append(q.appended, entry)
 	q.tail++
 	q.list()
-	return q.store.wrote(len(entry.Name), entry.Body)
+	return q.store.wrote(len(entry.Name)+len(entry.Via.Source)+4*len(entry.SubscriptionIDs), entry.Body)
 }
 
 func (q *queue) Advanced() Ticket {
@@ -118,7 +118,9 @@ func (c *commit) writeQueue(q *queue) error {
 		// skip the entries that take their numbers if that batch is lost in a crash.
 		progress = q.sealedBy.Progress()
 		progress.Next = min(progress.Next, q.end)
-		progress.Flights = slices.DeleteFunc(progress.Flights, func(f Flight) bool { return f.Seq >= q.end })
+		if ahead := slices.IndexFunc(progress.Flights, func(f Flight) bool { return f.Seq >= q.end }); ahead >= 0 {
+			progress.Flights = progress.Flights[:ahead]
+		}
 	}
 	if err := c.trim(q, progress.head(), stored); err != nil {
 		return err
@@ -141,7 +143,7 @@ func (c *commit) writeChunks(q *queue, entries []Entry) error {
 			if err := c.hold(entry.Body); err != nil {
 				return err
 			}
-			size += len(entry.Name) + len(entry.Via.Source) + 20
+			size += len(entry.Name) + len(entry.Via.Source) + 4*len(entry.SubscriptionIDs) + 20
 			if read += entry.Body.Size(); entry.Body.place.block == 0 {
 				size += entry.Body.Size()
 			}
@@ -151,10 +153,13 @@ func (c *commit) writeChunks(q *queue, entries []Entry) error {
 			chunk = appendEntry(chunk, entry)
 		}
 		c.put(chunkKey(q.id, q.end), chunk)
+		c.trimBudget += 2 * trimCost(int64(len(chunk)))
 		q.end, q.size, entries = q.end+uint64(count), q.size+int64(len(chunk)), entries[count:]
 	}
 	return nil
 }
+
+func trimCost(chunkSize int64) int { return 1 + int(chunkSize>>12) }
 
 // trim deletes the chunks that lie wholly before head. Those from stored on are written
 // by this very commit, and are left to the next.
@@ -180,7 +185,7 @@ func (c *commit) trim(q *queue, head, stored uint64) error {
 			}
 		}
 		c.put(key, nil)
-		c.trimBudget -= 1 + int(size>>12)
+		c.trimBudget -= trimCost(size)
 		c.freed += size
 		q.first, q.size = q.first+count, q.size-size
 	}
@@ -194,8 +199,9 @@ func (q *queue) Read(seq uint64) (entries []Entry, err error) {
 			return nil, err
 		}
 	}
+	end := q.readable.Load()
 	err = q.store.db.View(func(txn *badger.Txn) error {
-		entries, err = q.read(txn, seq)
+		entries, err = q.read(txn, seq, end)
 		return err
 	})
 	if err == nil && len(entries) == 0 {
@@ -207,12 +213,16 @@ func (q *queue) Read(seq uint64) (entries []Entry, err error) {
 	return entries, nil
 }
 
-func (q *queue) read(txn *badger.Txn, seq uint64) (entries []Entry, err error) {
+// read stops at end. Chunks beyond it may belong to a commit that is being applied piece
+// by piece, and refer to blocks that are not there yet.
+func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err error) {
 	at := seq
-	if _, err := txn.Get([]byte(chunkKey(q.id, seq))); err != nil {
+	if item, _ := find(txn, chunkKey(q.id, seq)); item == nil { // an error would come again below
 		it := reverseChunks(txn, numberKey(keyChunk, q.id))
-		at = cmp.Or(chunkAtOrBefore(it, q.id, seq), seq)
-		it.Close()
+		at, err = chunkAtOrBefore(txn, it, q.id, seq)
+		if it.Close(); at == 0 {
+			return nil, err
+		}
 	}
 
 	bodies := bodyReader{txn: txn}
@@ -231,7 +241,7 @@ func (q *queue) read(txn *badger.Txn, seq uint64) (entries []Entry, err error) {
 		entry.Body, bodyErr = bodies.read(h)
 		entries = append(entries, entry)
 	}
-	for found := true; found && bodies.size < readBytes && len(entries) < readEntries; {
+	for found := true; found && at < end && bodies.size < readBytes && len(entries) < readEntries; {
 		found, err = decodeIfPresent(txn, chunkKey(q.id, at), func(d *decoder) { d.chunk(visit) })
 		if err = cmp.Or(err, bodyErr); err != nil {
 			return nil, err
@@ -245,9 +255,14 @@ func reverseChunks(txn *badger.Txn, prefix string) *badger.Iterator {
 }
 
 // chunkAtOrBefore is the first entry of the last chunk that starts no later than seq, or 0.
-func chunkAtOrBefore(it *badger.Iterator, queue, seq uint64) uint64 {
-	if it.Seek([]byte(chunkKey(queue, seq))); it.ValidForPrefix([]byte(numberKey(keyChunk, queue))) {
-		return lastNumber(it.Item().Key())
+func chunkAtOrBefore(txn *badger.Txn, it *badger.Iterator, queue, seq uint64) (uint64, error) {
+	prefix := []byte(numberKey(keyChunk, queue))
+	for it.Seek([]byte(chunkKey(queue, seq))); it.ValidForPrefix(prefix); it.Next() {
+		if ghost, err := isGhost(txn, it.Item()); err != nil {
+			return 0, err
+		} else if !ghost {
+			return lastNumber(it.Item().Key()), nil
+		}
 	}
-	return 0
+	return 0, nil
 }

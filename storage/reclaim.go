@@ -2,49 +2,80 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/dustin/go-humanize"
+	"golang.org/x/time/rate"
 )
 
-// Badger frees deleted data only while new writes push it through compactions, and never
-// collects its value log unasked. The reclaimer does both for a store that has gone
-// quiet, and collects the value log of a busy one.
+// Badger frees deleted data only while new writes push the deletes through compactions,
+// and never collects its value log unasked. A sweep does both. It holds up commits for a
+// moment, so a busy store waits for more garbage than a quiet one.
 
 const (
-	// minGarbage is the least that is worth a compaction.
-	minGarbage = 4 << 20
-	// A store that took less than this since the last upkeep is quiet.
-	quietBytes = 64 << 10
-	// collectEvery is how much a busy store frees between collections of the value log.
-	collectEvery = 64 << 20
+	// The least garbage that is worth a sweep of a quiet store, and of a busy one.
+	quietGarbage = 4 << 20
+	busyGarbage  = 64 << 20
+	// A store that wrote and freed less than this since the last upkeep is quiet.
+	quietBytes = 256 << 10
+	// A store that put more than this into tables since the last upkeep is not swept:
+	// flattening might never catch up with the writes, and it stops all other compaction.
+	floodBytes = 8 << 20
 )
+
+// An activity is what some commits did, in bytes.
+type activity struct {
+	written, freed int64
+	tabled         int64 // the part of written that is not in the value log
+}
+
+func (a *activity) count(o op) {
+	size := int64(len(o.key) + len(o.value))
+	a.written += size
+	if len(o.value) < largeValue {
+		a.tabled += size
+	}
+	if o.value == nil {
+		a.freed += entryCost // the old key and the tombstone
+	}
+}
 
 // A reclaimer belongs to the committer.
 type reclaimer struct {
-	written     int64 // since the last upkeep
-	garbage     int64 // freed since the last compaction
-	uncollected int64 // freed since the last collection
+	recent      activity // since the last upkeep
+	garbage     int64    // freed since the last sweep, less what badger was seen to delete itself
+	uncollected int64    // freed since the last collection of the value log
+	overhead    int64    // on disk, but neither garbage nor part of Size
+	surveyed    bool     // the garbage of earlier runs is counted
 	running     chan struct{}
+	ghosts      []string // found by the last sweep; the background has them while it runs
+	warning     rate.Sometimes
 }
 
-func (r *reclaimer) note(written, freed int64) {
-	r.written += written
-	r.garbage += freed
-	r.uncollected += freed
+func (r *reclaimer) note(a activity) {
+	r.recent.written += a.written
+	r.recent.freed += a.freed
+	r.recent.tabled += a.tabled
+	r.garbage += a.freed
+	r.uncollected += a.freed
 }
 
-// finish waits for the work in the background, and reports whether it has ended.
-func (r *reclaimer) finish(patience time.Duration) bool {
-	if r.running == nil {
-		return true
-	}
-	select {
-	case <-r.running:
+func (r *reclaimer) idle() bool {
+	if isClosed(r.running) {
 		r.running = nil
-	case <-time.After(patience):
 	}
 	return r.running == nil
+}
+
+// due reports whether there is enough garbage to pay for rewriting what is still needed.
+func (r *reclaimer) due(recent activity, size int64) bool {
+	needed := size + r.overhead
+	if recent.written+recent.freed < quietBytes {
+		return r.garbage >= max(quietGarbage, needed/4)
+	}
+	return recent.tabled < floodBytes && r.garbage >= max(busyGarbage, needed)
 }
 
 func (s *Store) upkeep() {
@@ -52,45 +83,102 @@ func (s *Store) upkeep() {
 		s.options.Log.Warn("cannot measure free disk space", "error", err)
 	}
 	r := &s.space
-	quiet := r.written < quietBytes
-	r.written = 0
+	recent := r.recent
+	r.recent = activity{}
 	switch {
-	case !r.finish(0):
-	case quiet && r.garbage >= max(minGarbage, s.Size()/4):
+	case !s.loaded.Load(), !r.idle():
+	case s.snapshots.Load() > 0:
+		// What a backup can still see would survive a sweep, and then be forgotten.
+	case len(r.ghosts) > 0:
+		freed, err := s.db.deleteGhosts(r.ghosts)
+		if err != nil {
+			s.fail(err)
+		}
+		r.ghosts = nil
+		r.note(activity{freed: freed})
+	case s.shouldSweep(recent):
 		r.garbage, r.uncollected = 0, 0
 		if err := s.flushMemtable(); err != nil {
 			s.fail(err)
 			return
 		}
-		s.inBackground(func() error { return errors.Join(s.db.Flatten(1), s.collect()) })
-	case r.uncollected >= collectEvery:
+		s.inBackground(s.finishSweep)
+	case r.uncollected >= busyGarbage:
 		r.uncollected = 0
 		s.inBackground(s.collect)
 	}
 }
 
+// shouldSweep checks the count of garbage against the disk before acting on it.
+func (s *Store) shouldSweep(recent activity) bool {
+	r, size := &s.space, s.Size()
+	if r.surveyed && !r.due(recent, size) {
+		return false
+	}
+	disk, err := measureFootprint(s.options.Dir)
+	if err != nil {
+		s.options.Log.Warn("cannot measure the store", "error", err)
+		return false
+	}
+	if !r.surveyed {
+		r.garbage, r.surveyed = math.MaxInt64, true
+	}
+	excess := max(disk.tables+disk.valueLog-size, 0)
+	r.garbage = min(r.garbage, excess)
+	if r.overhead = excess - r.garbage; !r.due(recent, size) {
+		return false
+	}
+
+	// A compaction writes its tables before it deletes the old ones, and badger dies on a full disk.
+	if room := min(disk.tables, size+r.overhead) + minFreeToOpen; s.free.Load() < room {
+		r.warning.Interval = time.Minute
+		r.warning.Do(func() {
+			s.options.Log.Warn("too little free disk space to compact the store",
+				"needed", humanize.IBytes(uint64(room)), "garbage", humanize.IBytes(uint64(r.garbage)))
+		})
+		return false
+	}
+	return true
+}
+
 // flushMemtable gets recent deletes out of memory and into a compaction. Dropping a prefix
 // is badger's one call that does so. It refuses writes meanwhile, so the committer makes it.
 func (s *Store) flushMemtable() error {
-	if err := s.transact([]op{{keyFlush, []byte{}}}); err != nil {
+	if err := s.db.transact([]op{{keyFlush, []byte{}}}); err != nil {
 		return err
 	}
 	return s.db.DropPrefix([]byte(keyFlush))
 }
 
+func (s *Store) finishSweep() (err error) {
+	if err := errors.Join(s.db.Flatten(1), s.collect()); err != nil {
+		return err
+	}
+	s.space.ghosts, err = s.db.findGhosts(s.stop)
+	return err
+}
+
+// collect rewrites the value log files that are mostly garbage.
 func (s *Store) collect() error {
-	for {
-		select {
-		case <-s.stop:
-			return nil
-		default:
+	for !isClosed(s.stop) {
+		err := s.db.RunValueLogGC(0.5)
+		// Badger considers only the file with the most garbage, so one large file that is
+		// mostly needed can hide any number of small ones that are not.
+		if errors.Is(err, badger.ErrNoRewrite) && s.valueLogBloated() {
+			err = s.db.RunValueLogGC(0.01)
 		}
-		if err := s.db.RunValueLogGC(0.5); errors.Is(err, badger.ErrNoRewrite) {
+		if errors.Is(err, badger.ErrNoRewrite) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func (s *Store) valueLogBloated() bool {
+	disk, err := measureFootprint(s.options.Dir)
+	return err == nil && disk.valueLog > 2*s.Size()+s.db.maxValue
 }
 
 func (s *Store) inBackground(work func() error) {

@@ -1,0 +1,111 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	// Values this large go to badger's value log, and smaller ones into its tables.
+	largeValue = 64 << 10
+	// largestMessage is the most that an MQTT packet can carry.
+	largestMessage = 256 << 20
+	// valueMargin is for what a value holds besides its largest message.
+	valueMargin = 1 << 20
+)
+
+// foundEmptyFile is how badger words that fault, which it does not wrap.
+const foundEmptyFile = "Create a new file"
+
+var errInUse = errors.New("another vtmq is using this folder")
+
+// A database is badger, set up for the store.
+type database struct {
+	*badger.DB
+	maxValue int64
+}
+
+func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db database, err error) {
+	db.maxValue = max(min(maxMessage, largestMessage)+valueMargin, redoPartSize*2)
+	o := badger.DefaultOptions(dir).
+		WithSyncWrites(sync).
+		WithLogger(log).
+		WithMetricsEnabled(false).
+		WithDetectConflicts(false). // there is one writer
+		WithMemTableSize(8 << 20).WithNumMemtables(3).
+		WithNumCompactors(2).
+		// Uncompressed tables are read straight from the page cache, with no cache of our own.
+		WithCompression(options.None).WithBlockCacheSize(0).
+		WithValueThreshold(largeValue).WithVerifyValueChecksum(true).
+		// A value must fit in one file, and the newest file is never collected.
+		WithValueLogFileSize(db.maxValue)
+
+	// A crash while badger was making or deleting a file leaves it empty. Each failed open mends one.
+	for range 8 {
+		if db.DB, err = badger.Open(o); err == nil || !strings.Contains(err.Error(), foundEmptyFile) {
+			break
+		}
+	}
+	if err != nil && strings.Contains(err.Error(), "Another process is using") {
+		err = errInUse
+	}
+	return db, err
+}
+
+// prepare marks a new database with its format, and brings an old one to its last commit.
+func (db database) prepare() error {
+	err := db.Update(func(txn *badger.Txn) error {
+		found, err := get(txn, keyFormat, func(value []byte) error {
+			version, err := strconv.ParseUint(string(value), 10, 64)
+			if err != nil {
+				return fmt.Errorf("its format version: %w", errDamaged)
+			}
+			return checkFormat(version)
+		})
+		if found || err != nil {
+			return err
+		}
+		return txn.Set([]byte(keyFormat), []byte(strconv.Itoa(format)))
+	})
+	if err != nil {
+		return err
+	}
+	return db.finishRedo()
+}
+
+func checkFormat(version uint64) error {
+	if version > format {
+		return fmt.Errorf("it has format %d, but this vtmq reads up to format %d; run a newer vtmq", version, format)
+	}
+	return nil
+}
+
+// badgerLog passes on badger's warnings and errors.
+type badgerLog struct {
+	log  *slog.Logger
+	fail func(error)
+}
+
+func (l badgerLog) Errorf(format string, args ...any) {
+	text := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if strings.Contains(text, foundEmptyFile) {
+		return // openDatabase mends it, or else returns it
+	}
+	if strings.Contains(text, "curlf sync") {
+		l.fail(errors.New(text)) // badger only logs a failed sync of its value log
+	}
+	l.log.Error("store", "detail", text)
+}
+
+func (l badgerLog) Warningf(format string, args ...any) {
+	l.log.Warn("store", "detail", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (badgerLog) Infof(string, ...any)  {}
+func (badgerLog) Debugf(string, ...any) {}

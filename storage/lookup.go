@@ -1,0 +1,93 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// find returns the item under key, or nil.
+func find(txn *badger.Txn, key string) (*badger.Item, error) {
+	item, err := txn.Get([]byte(key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if ghost, err := isGhost(txn, item); ghost || err != nil {
+		return nil, err
+	}
+	return item, nil
+}
+
+// get passes the value of key to read, which must not keep it.
+func get(txn *badger.Txn, key string, read func(value []byte) error) (found bool, err error) {
+	item, err := find(txn, key)
+	if item == nil {
+		return false, err
+	}
+	return true, readValue(txn, item, read)
+}
+
+// readValue is item.Value, made safe for a value in the value log. There badger would call
+// read under a file's lock, which deadlocks if read looks up another value. It would also
+// pass an empty value, with no error, if the file is damaged or has just been collected.
+func readValue(txn *badger.Txn, item *badger.Item, read func(value []byte) error) error {
+	if item.ValueSize() < suspectSize {
+		return item.Value(read)
+	}
+	// No file is deleted while an iterator is open, so a lookup made after this holds good.
+	pin := txn.NewKeyIterator(item.Key(), badger.IteratorOptions{})
+	defer pin.Close()
+	item, err := txn.Get(item.Key())
+	if err != nil {
+		return err
+	}
+	value, err := item.ValueCopy(nil)
+	if err != nil {
+		return err
+	}
+	if len(value) == 0 {
+		return errDamaged
+	}
+	return read(value)
+}
+
+// decode is get for a record in the binary encoding that must exist.
+func decode(txn *badger.Txn, key string, read func(*decoder)) error {
+	found, err := decodeIfPresent(txn, key, read)
+	if err == nil && !found {
+		return fmt.Errorf("key %x is missing", key)
+	}
+	return err
+}
+
+func decodeIfPresent(txn *badger.Txn, key string, read func(*decoder)) (bool, error) {
+	found, err := get(txn, key, func(value []byte) error {
+		d := decoder{data: value}
+		read(&d)
+		return d.err
+	})
+	if err != nil {
+		return found, fmt.Errorf("key %x: %w", key, err)
+	}
+	return found, nil
+}
+
+// scan visits the keys with a prefix, in order. visit must keep neither key nor value.
+func scan(txn *badger.Txn, prefix string, visit func(key, value []byte) error) error {
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	defer it.Close()
+	for it.Rewind(); it.Valid(); it.Next() {
+		key := it.Item().Key()
+		ghost, err := isGhost(txn, it.Item())
+		if err == nil && !ghost {
+			err = readValue(txn, it.Item(), func(value []byte) error { return visit(key, value) })
+		}
+		if err != nil {
+			return fmt.Errorf("key %x: %w", key, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+)
+
+// A restore writes this much at a time, and looks at the free disk space in between.
+const restoreStep = 1 << 20
+
+// Restore makes a store in dir from what [Store.Backup] wrote. The folder must not hold a store.
+// If Restore fails it removes what it made. If it is killed, Open refuses what is left.
+func Restore(dir string, r io.Reader, log *slog.Logger) error {
+	if err := restore(dir, r, orDiscard(log)); err != nil {
+		return fmt.Errorf("restore into %s: %w", dir, err)
+	}
+	return nil
+}
+
+func restore(dir string, r io.Reader, log *slog.Logger) error {
+	if err := checkNotRestoring(dir); err != nil {
+		return err
+	}
+	files, err := storeFiles(dir)
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !isNew {
+		return err
+	}
+	if len(files) > 0 {
+		return errors.New("the folder already holds a store")
+	}
+	backup, err := openBackup(r)
+	if err != nil {
+		return err
+	}
+	if err := makePrivate(dir); err != nil {
+		return err
+	}
+	marker := filepath.Join(dir, restoreMarker)
+	file, err := os.OpenFile(marker, os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+
+	if err = cmp.Or(file.Close(), syncFolder(dir)); err == nil {
+		err = fill(dir, backup, log)
+	}
+	// Files that are in use are those of a broker that started just before the marker was made.
+	if err != nil && !errors.Is(err, errInUse) {
+		if removeErr := removeStore(dir); removeErr != nil {
+			return errors.Join(err, removeErr)
+		}
+	}
+	if err = errors.Join(err, os.Remove(marker), syncFolder(dir)); err != nil && isNew {
+		return errors.Join(err, os.Remove(dir))
+	}
+	return err
+}
+
+func fill(dir string, backup *backupReader, log *slog.Logger) error {
+	if err := checkRoom(dir, 0); err != nil {
+		return err
+	}
+	var fault atomic.Pointer[error]
+	db, err := openDatabase(dir, true, largestMessage, badgerLog{log, func(err error) { fault.Store(&err) }})
+	if err != nil {
+		return err
+	}
+	if err = db.copyIn(dir, backup); err == nil {
+		err = db.prepare()
+	}
+	if err = errors.Join(err, db.Close()); err == nil && fault.Load() != nil {
+		return *fault.Load()
+	}
+	return err
+}
+
+func (db database) copyIn(dir string, backup *backupReader) error {
+	for ended := false; !ended; {
+		var ops []op
+		size := 0
+		for size < restoreStep {
+			o, err := backup.next()
+			if ended = errors.Is(err, io.EOF); ended {
+				break
+			} else if err != nil {
+				return err
+			}
+			ops, size = append(ops, o), size+len(o.value)+entryCost
+		}
+		if err := checkRoom(dir, size); err != nil {
+			return err
+		}
+		if err := db.applyInPieces(ops); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRoom leaves space for badger to flush and compact, since it dies on a full disk.
+func checkRoom(dir string, size int) error {
+	free, err := freeSpace(dir)
+	if err == nil && free < uint64(size)+4*minFreeToOpen {
+		return fmt.Errorf("the disk has only %d bytes free", free)
+	}
+	return err
+}
+
+func removeStore(dir string) error {
+	files, err := storeFiles(dir)
+	for _, file := range files {
+		err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
+	}
+	return err
+}
