@@ -1,0 +1,122 @@
+package storage_test
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+	st "github.com/vtmq/vtmq/storage/storagetest"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+func number(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
+
+func unhex(text string) string {
+	data, err := hex.DecodeString(text)
+	if err != nil {
+		panic(err)
+	}
+	return string(data)
+}
+
+// formatOne is a store as it lies on users' disks. Never edit it: a new format gets a
+// store of its own here, and this one must still load.
+var formatOne = map[string]string{
+	"f":             "1",
+	"n":             "\x05",
+	"r" + number(4): `{"kind":"bind","owner":"client","client":"pump","user":"ann","from":"$me/t","to":["x"]}`,
+	"r" + number(5): `{"kind":"subscribe","owner":"operator","client":"*","topic":"y","as":"z"}`,
+
+	"o" + unhex("557366dc447b51d07e76ab153c1f7a6d5d9901bfb55a8bf627dd36265091cfe5"): `{"client":"pump","user":"ann","at":"2026-03-04T05:06:07Z"}`,
+
+	"s" + number(7): `{"client":"pump","user":"ann","expiry":60,"left":"2026-03-04T05:06:07Z","interrupted":true,` +
+		`"will":{"topic":"w","payload":"Ynll","properties":"AQE=","qos":1,"retain":true,"delay":2,"expiry":3}}`,
+	"s" + number(7) + "f" + unhex("eb91db1f74551a164c26d33e8d40c3ae38a249f33820a4edbb6129651791f7fa"): `{"filter":"a/#","group":"g","id":9,"qos":2,` +
+		`"no_local":true,"retain_as_published":true,"retain_handling":1}`,
+	"s" + number(7) + "i\x01\x02": "",
+
+	// The first chunk starts at 3, the size is 29, the next is 5; entry 3 is released under packet ID 6.
+	"q" + number(7): "\x03\x1d\x05" + "\x02\x0d",
+	"c" + number(7) + number(3): "\x02" +
+		"\x05\x01a\x01\x01s\x02\x09\xac\x02" + "\x00" + "\x05\xe8\x07\x02\x01\x01\x02hi" +
+		"\x02\x01b\x00\x00\x00" + "\x02\x00",
+	"b" + number(2): "\x03\x00\x00\x04both",
+	"k" + number(2): "\x02\x08",
+	"t":             "\x02\x08",
+
+	"v" + unhex("11507a0e2f5e69d5dfa40a62a1bd7b6ee57e6bcd85c67c9b8431b36fff21c437"): "\x03new\x03old\x0b" + "\x02\x00",
+	"v" + unhex("5b3975651c3cab92d044c096dc30a1c2d9525497457472de48c51ecb363d1f4a"): "\x03own\x00\x0c" + "\x00" + "\x01\x00\x00\x01!",
+
+	// A large value counts only with its witness.
+	"s" + number(7) + "i\x00\x03":  strings.Repeat("-", 70_000),
+	"s" + number(7) + "i\x00\x04":  strings.Repeat("-", 70_000),
+	"ws" + number(7) + "i\x00\x04": "",
+
+	// A redo record: it puts one key and deletes another.
+	"x" + number(0):               "\x0cs" + number(7) + "i\x00\x01\x00\x00",
+	"x" + number(1):               "\x0cs" + number(7) + "i\x00\x02\x01\x00",
+	"s" + number(7) + "i\x00\x02": "",
+}
+
+func TestFormatOne(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	raw := storage.Raw{}
+	for key, value := range formatOne {
+		raw[key] = []byte(value)
+	}
+	st.Must(t, f.store.Plant(raw))
+	r.Reopen()
+
+	client, at := virtualtopic.Client{ID: "pump", User: "ann"}, time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
+	sub := message.Subscription{Filter: "a/#", Group: "g", ID: 9, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: 1}
+	shared := storage.NewBody(&message.Message{Payload: []byte("both"), QoS: 1, Retain: true})
+	st.Equal(t, "number of rules", r.Snapshot.Rules.Len(), 2)
+	st.Equal(t, "rule 4", r.Snapshot.Rules.Rule("r4").Spec, virtualtopic.Spec{
+		Kind: virtualtopic.Bind, Owner: virtualtopic.ByClient, Client: "pump", User: "ann", From: "$me/t", To: []string{"x"},
+	})
+	st.Equal(t, "rule 5", r.Snapshot.Rules.Rule("r5").Spec, virtualtopic.Spec{
+		Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "*", Topic: "y", As: "z",
+	})
+	st.Equal(t, "seen", r.Snapshot.Seen, []storage.Seen{{Client: client, At: at}})
+	st.Equal(t, "sessions", r.Snapshot.Sessions, []*storage.StoredSession{{
+		Session: storage.Session{
+			ID: 7, Client: client, Expiry: 60, Left: at, Interrupted: true,
+			Will: &message.Will{Topic: "w", Payload: []byte("bye"), Properties: []byte{1, 1}, QoS: 1, Retain: true, Delay: 2, Expiry: 3},
+		},
+		Subscriptions: []message.Subscription{sub},
+		Received:      []uint16{1, 4, 258},
+		Progress:      storage.Progress{Next: 5, Flights: []storage.Flight{{Seq: 3, PacketID: 6, Released: true}}},
+	}})
+	st.ExpectRetained(t, r.Snapshot.Retained,
+		storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: 11, Body: shared},
+		storage.RetainedValue{Topic: "own", PublishedAs: "own", Stamp: 12, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true})},
+	)
+	c := r.Consumer(7)
+	c.Expect(3,
+		storage.Entry{
+			Envelope: message.Envelope{Name: "a", SubscriptionIDs: []uint32{9, 300}, Via: message.Via{Source: "s", Lent: true}, QoS: 2, Retain: true},
+			Body:     storage.NewBody(&message.Message{Payload: []byte("hi"), Properties: []byte{1, 1}, Expires: 1000, QoS: 2, Retain: true}),
+		},
+		storage.Entry{Envelope: message.Envelope{Name: "b", QoS: 1}, Body: shared},
+	)
+
+	// Deleting finds each record only if its key is still made in the same way.
+	r.DeleteSeen(client)
+	r.DeleteSubscription(7, sub)
+	r.DeleteReceived(7, 1)
+	r.DeleteReceived(7, 4)
+	r.DeleteReceived(7, 258)
+	r.DeleteSession(7)
+	r.DeleteRetained("new")
+	r.DeleteRetained("own")
+	c.Drop()
+	r.AwaitEmpty()
+	left, err := f.store.Dump("o", "s", "q")
+	st.Must(t, err)
+	st.Equal(t, "records left", left, storage.Raw{})
+}

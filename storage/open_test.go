@@ -1,0 +1,82 @@
+package storage_test
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/vtmq/vtmq/storage"
+	st "github.com/vtmq/vtmq/storage/storagetest"
+)
+
+func TestOpenRefusesFormat(t *testing.T) {
+	t.Parallel()
+	for version, words := range map[string]string{"2": "format 2, but this vtmq reads up to format 1", "one": "damaged"} {
+		r, f := newRig(t)
+		st.Must(t, f.store.Plant(storage.Raw{"f": []byte(version)}))
+		r.Close()
+		for range 2 { // the first refusal must neither change the store nor keep it locked
+			_, err := f.Open()
+			expectError(t, err, words)
+		}
+	}
+}
+
+func TestOpenRefusesSecondOpener(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	_, err := storage.Open(f.Options)
+	expectError(t, err, f.Dir+": another vtmq is using this folder")
+	r.NewSession()
+	r.Reopen()
+	st.Equal(t, "sessions of the first opener", len(r.Snapshot.Sessions), 1)
+}
+
+func TestOpenMendsEmptyFiles(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	value := st.Retained("a", st.Body(1, 100_000))
+	r.SaveRetained(value)
+	r.Close()
+	for _, name := range []string{"00007.mem", "00008.mem", "00009.mem", "000009.vlog"} {
+		st.Must(t, os.WriteFile(filepath.Join(f.Dir, name), nil, 0o600))
+	}
+	r.Reopen()
+	st.ExpectRetained(t, r.Snapshot.Retained, value)
+}
+
+func TestOpenMakesFolderPrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no permission bits")
+	}
+	t.Parallel()
+	existing, missing := newFolder(t), newFolder(t)
+	st.Must(t, os.Chmod(existing.Dir, 0o775))
+	missing.Dir = filepath.Join(missing.Dir, "new")
+	for _, f := range []*folder{existing, missing} {
+		st.NewRig(t, f)
+		info, err := os.Stat(f.Dir)
+		st.Must(t, err)
+		st.Equal(t, "permissions", info.Mode().Perm(), 0o700)
+	}
+}
+
+func TestDamagedValueLogIsReported(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	c := r.NewSession()
+	c.Append(st.Entry(st.Body(1, 100_000)))
+	r.Reopen()
+
+	file, err := os.OpenFile(filepath.Join(f.Dir, "000001.vlog"), os.O_WRONLY, 0)
+	st.Must(t, err)
+	_, err = file.WriteAt([]byte("damage"), 50_000)
+	st.Must(t, err)
+	st.Must(t, file.Close())
+
+	_, err = r.Consumer(c.ID).Read(1)
+	expectError(t, err, "damaged")
+	expectError(t, f.store.Backup(io.Discard), "damaged")
+}

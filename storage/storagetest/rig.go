@@ -1,0 +1,222 @@
+// Package storagetest is the contract that every storage.Backend must keep, as tests.
+package storagetest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// patience is how long a condition may take to come true, on the slowest of machines.
+const patience = 30 * time.Second
+
+// T is what a *testing.T and a *rapid.T have in common.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+// A Medium is one place where a backend keeps its data. It starts empty.
+type Medium interface {
+	Open() (storage.Backend, error)
+	// Close closes the backend that was opened last.
+	Close() error
+	// Leftovers counts the open backend's records that hold or account for messages.
+	Leftovers() (int, error)
+}
+
+// A Rig is a loaded backend that fails its test on any error.
+type Rig struct {
+	storage.Backend
+	Snapshot storage.Snapshot
+
+	t      T
+	medium Medium
+	isOpen bool
+}
+
+// NewRig opens and loads a backend, which is closed when the test ends.
+func NewRig(t T, medium Medium) *Rig {
+	t.Helper()
+	r := &Rig{t: t, medium: medium}
+	t.Cleanup(r.Close)
+	r.Reopen()
+	return r
+}
+
+// Close closes the backend if it is open.
+func (r *Rig) Close() {
+	r.t.Helper()
+	if r.isOpen {
+		r.isOpen = false
+		Must(r.t, r.medium.Close())
+	}
+}
+
+// Reopen closes the backend, and opens and loads it again.
+func (r *Rig) Reopen() {
+	r.t.Helper()
+	r.Close()
+	var err error
+	r.Backend, err = r.medium.Open()
+	Must(r.t, err)
+	r.isOpen = true
+	r.Snapshot, err = r.Load()
+	Must(r.t, err)
+}
+
+// Commit waits for every write made so far.
+func (r *Rig) Commit() {
+	r.t.Helper()
+	Must(r.t, r.Wait(r.Latest()))
+}
+
+// AwaitEmpty waits until no message is stored, and checks that none has left a record behind.
+func (r *Rig) AwaitEmpty() {
+	r.t.Helper()
+	r.Commit()
+	Eventually(r.t, "Size is 0", func() bool { r.Commit(); return r.Size() == 0 })
+	count, err := r.medium.Leftovers()
+	Must(r.t, err)
+	Equal(r.t, "records left over", count, 0)
+}
+
+// A Consumer is a queue and its reader.
+type Consumer struct {
+	storage.Queue
+	ID uint64
+
+	t        T
+	mu       sync.Mutex
+	progress storage.Progress
+}
+
+// NewSession stores a session, and opens its queue.
+func (r *Rig) NewSession() *Consumer {
+	id := r.NewID()
+	r.SaveSession(storage.Session{ID: id, Client: virtualtopic.Client{ID: fmt.Sprint("client", id)}})
+	return r.Consumer(id)
+}
+
+// Consumer opens a queue, at the progress that was loaded for it.
+func (r *Rig) Consumer(id uint64) *Consumer {
+	c := &Consumer{ID: id, t: r.t, progress: storage.Progress{Next: 1}}
+	if at := slices.IndexFunc(r.Snapshot.Sessions, func(s *storage.StoredSession) bool { return s.ID == id }); at >= 0 {
+		c.progress = r.Snapshot.Sessions[at].Progress
+	}
+	c.Queue = r.OpenQueue(id, c)
+	return c
+}
+
+// Progress implements storage.Reader.
+func (c *Consumer) Progress() storage.Progress {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.progress
+}
+
+// Advance sets the progress and has it saved.
+func (c *Consumer) Advance(next uint64, flights ...storage.Flight) storage.Ticket {
+	c.mu.Lock()
+	c.progress = storage.Progress{Next: next, Flights: flights}
+	c.mu.Unlock()
+	return c.Advanced()
+}
+
+// Expect checks that the queue holds exactly these entries from seq on.
+func (c *Consumer) Expect(seq uint64, want ...storage.Entry) {
+	c.t.Helper()
+	Equal(c.t, "Tail", c.Tail(), seq+uint64(len(want)))
+	for len(want) > 0 {
+		got, err := c.Read(seq)
+		Must(c.t, err)
+		if len(got) == 0 || len(got) > len(want) {
+			c.t.Fatalf("Read(%d) gave %d entries, with %d left", seq, len(got), len(want))
+		}
+		for i, entry := range got {
+			ExpectEntry(c.t, entry, want[i])
+		}
+		seq, want = seq+uint64(len(got)), want[len(got):]
+	}
+}
+
+// ExpectEntry compares two entries by content.
+func ExpectEntry(t T, got, want storage.Entry) {
+	t.Helper()
+	Equal(t, "envelope", got.Envelope, want.Envelope)
+	Equal(t, "body", got.Body.Message, want.Body.Message)
+}
+
+// ExpectRetained compares two sets of retained values by content.
+func ExpectRetained(t T, got []storage.RetainedValue, want ...storage.RetainedValue) {
+	t.Helper()
+	type content struct {
+		storage.RetainedValue
+		message.Message
+	}
+	byTopic := func(values []storage.RetainedValue) map[string]content {
+		contents := map[string]content{}
+		for _, value := range values {
+			m := value.Body.Message
+			value.Body = nil
+			contents[value.Topic] = content{value, m}
+		}
+		return contents
+	}
+	Equal(t, "number of retained values", len(got), len(want))
+	Equal(t, "retained values", byTopic(got), byTopic(want))
+}
+
+// Body makes a body whose payload is noise that depends on seed.
+func Body(seed, size int) *storage.Body {
+	payload := make([]byte, size)
+	key := [32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16), byte(seed >> 24)}
+	_, _ = rand.NewChaCha8(key).Read(payload) // it never fails
+	return storage.NewBody(&message.Message{Payload: payload, QoS: message.AtLeastOnce})
+}
+
+// Entry puts a body in a plain envelope.
+func Entry(body *storage.Body) storage.Entry {
+	return storage.Entry{Envelope: message.Envelope{Name: "a/b", QoS: message.AtLeastOnce}, Body: body}
+}
+
+// Retained makes a body the retained value of a topic.
+func Retained(topic string, body *storage.Body) storage.RetainedValue {
+	return storage.RetainedValue{Topic: topic, PublishedAs: topic, Stamp: 1, Body: body}
+}
+
+// Must fails the test on an error.
+func Must(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Equal fails the test unless got and want are deeply equal.
+func Equal[V any](t T, what string, got, want V) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s:\n got %.600s\nwant %.600s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+	}
+}
+
+// Eventually waits for a condition.
+func Eventually(t T, what string, condition func() bool) {
+	t.Helper()
+	poll := time.NewTicker(5 * time.Millisecond)
+	defer poll.Stop()
+	for deadline := time.Now().Add(patience); !condition(); <-poll.C {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}

@@ -1,0 +1,44 @@
+package storagetest
+
+import (
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// Run tests a backend against the contract. newMedium is called for each test.
+func Run(t *testing.T, newMedium func(T) Medium) {
+	for _, test := range []struct {
+		name string
+		run  func(*testing.T, *Rig)
+	}{
+		{"sessions survive", sessionsSurvive},
+		{"rules survive", rulesSurvive},
+		{"retained values survive", retainedSurvive},
+		{"IDs in store are not given out", idsAreFresh},
+		{"parts of a deleted session are forgotten", strayPartsAreForgotten},
+		{"entries survive", entriesSurvive},
+		{"read from any position", readAnywhere},
+		{"progress is saved", progressIsSaved},
+		{"progress is clamped", progressIsClamped},
+		{"delivered entries go after reopening", deliveredGoAfterReopening},
+		{"drop", drop},
+		{"orphan queues are removed", orphansAreRemoved},
+		{"a shared body is stored once", sharedBodyIsStoredOnce},
+		{"a dormant queue keeps only its own", dormantKeepsItsOwn},
+		{"tickets", tickets},
+		{"notify", notify},
+		{"hold", hold},
+		{"behind", behind},
+		{"wait after close", waitAfterClose},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			test.run(t, NewRig(t, newMedium(t)))
+		})
+	}
+	t.Run("agrees with a model", func(t *testing.T) {
+		t.Parallel()
+		rapid.Check(t, func(t *rapid.T) { agreesWithModel(t, NewRig(t, newMedium(t))) })
+	})
+}
