@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -18,7 +19,7 @@ import (
 // A conn is one client's connection. To mochi it is a net.Conn that yields only the
 // packets that it does not handle itself, one whole packet at a time.
 //
-// Its fields belong to the goroutine that reads, apart from out and the watchdog's.
+// Its fields belong to the goroutine that reads, apart from out and the atomic ones.
 type conn struct {
 	server    *Server
 	transport transport
@@ -37,6 +38,8 @@ type conn struct {
 	publish  message.Publish
 	aliases  map[uint16][]byte
 	received broker.Tally
+
+	chain atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
 
 	watchdog *time.Timer
 	// patience is how long the client may be silent; it is 0 until CONNECT and negative for ever.
@@ -107,7 +110,7 @@ func (c *conn) logEnd(err error) {
 	case c.client == nil && why == nil:
 		log.Warn("connection refused", "address", address, "cause", err.Error())
 	case c.client == nil:
-		log.Warn("connection refused", "client", c.hello.ID, "user", c.hello.User, "address", address, "cause", why.Cause)
+		log.Warn("connection refused", "client", c.hello.ClientID, "user", c.hello.User, "address", address, "cause", why.Cause)
 	case why == nil && errors.Is(err, errGoodbye):
 		log.Debug("client disconnected", "client", c.client.ID)
 	case why == nil:

@@ -3,6 +3,7 @@ package hooks
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"math"
 	"strconv"
 	"strings"
@@ -54,7 +55,7 @@ func (c *conn) readConnect(pk *packets.Packet) {
 	connect, props := &pk.Connect, &pk.Properties
 	c.version = wire.Version(pk.ProtocolVersion)
 	c.hello = broker.Hello{
-		Client:     virtualtopic.Client{ID: strings.Clone(connect.ClientIdentifier), User: string(connect.Username)},
+		ClientID: strings.Clone(connect.ClientIdentifier), Credentials: c.credentials(connect),
 		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
 		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
 	}
@@ -83,7 +84,9 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 	switch {
 	case err != nil:
 		return err
-	case c.hello.ID == "" && !connect.Clean && c.version != wire.V5:
+	case c.hello.Certified && c.hello.User == "":
+		return message.Refuse(message.BadLogin, "the certificate has no common name")
+	case c.hello.ClientID == "" && !connect.Clean && c.version != wire.V5:
 		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
 	case c.version != wire.V5 && c.keepalive(connect.Keepalive) != connect.Keepalive:
 		// Only MQTT 5 can be told to use another. The code is the one that Mosquitto gives.
@@ -116,7 +119,9 @@ func (*handshake) OnConnectAuthenticate(cl *mqtt.Client, _ packets.Packet) bool 
 func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
 	c := connOf(cl)
 	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
-	client, err := c.server.Broker.Connect(c.hello, &c.out)
+	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
+	defer cancel()
+	client, err := c.server.Broker.Connect(ctx, c.hello, &c.out)
 	if err != nil {
 		c.refusal = message.AsRefusal(err, message.Unspecified)
 		return

@@ -16,7 +16,7 @@ type Listener struct {
 	// Origins are the web pages that may use a WebSocket listener.
 	Origins []string
 	// TLS is nil for a plain listener.
-	TLS *tls.Config
+	TLS *TLS
 }
 
 // A transport is a stream of MQTT bytes over a socket.
@@ -27,6 +27,9 @@ type transport struct {
 	closeWrite func() error
 	// tryWrite, if not nil, writes as much as it can without blocking.
 	tryWrite func([]byte) int
+	// secure and tls are nil on a plain listener.
+	secure *tls.Conn
+	tls    *TLS
 }
 
 // Listen binds all the addresses or none, and then serves them. It returns what was bound.
@@ -58,6 +61,7 @@ func (s *Server) Listen(listeners []Listener) (bound []net.Addr, err error) {
 
 // accept outlasts errors such as running out of descriptors.
 func (s *Server) accept(listener net.Listener, l Listener) {
+	config := l.TLS.config() // one for all connections, since it holds the keys for resuming
 	for {
 		socket, err := listener.Accept()
 		switch {
@@ -67,8 +71,8 @@ func (s *Server) accept(listener net.Listener, l Listener) {
 			s.acceptLog.Do(func() { s.Log.Error("cannot accept connections", "error", err) })
 			time.Sleep(50 * time.Millisecond)
 		case l.TLS != nil:
-			secure := tls.Server(socket, l.TLS)
-			go s.serve(transport{ReadWriter: secure, socket: socket, closeWrite: secure.CloseWrite})
+			secure := tls.Server(socket, config)
+			go s.serve(transport{ReadWriter: secure, socket: socket, closeWrite: secure.CloseWrite, secure: secure, tls: l.TLS})
 		default:
 			plain := socket.(*net.TCPConn)
 			go s.serve(transport{ReadWriter: plain, socket: plain, closeWrite: plain.CloseWrite, tryWrite: nonblockingWriter(plain)})

@@ -103,7 +103,7 @@ func (c *conn) onPublish(first byte, body []byte) error {
 	switch {
 	case err != nil || p.QoS == message.AtMostOnce:
 		return err
-	case receipt.Code == message.QuotaExceeded && c.version != wire.V5:
+	case receipt.StoreFull && c.version != wire.V5:
 		// Older clients cannot be told, and an acknowledgement would be a promise.
 		return message.Refuse(receipt.Code, "%s", receipt.Cause)
 	case p.QoS == message.AtLeastOnce:

@@ -7,6 +7,7 @@
 package hooks
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -18,7 +19,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/broker"
-	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -46,6 +46,8 @@ type Server struct {
 	epoch     time.Time    // what connections measure time from
 	excess    atomic.Int64 // bytes that slow connections hold beyond their share
 	acceptLog rate.Sometimes
+	stopping  context.Context // ends the logins that are waiting
+	stop      context.CancelFunc
 
 	mu        sync.Mutex
 	closed    bool
@@ -69,6 +71,7 @@ func NewServer(o Options) (*Server, error) {
 			Logger: slog.New(slog.DiscardHandler),
 		}),
 	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s, s.mochi.AddHook(&handshake{}, nil)
 }
 
@@ -89,7 +92,7 @@ func (s *Server) register(c *conn) error {
 	defer s.mu.Unlock()
 	switch {
 	case s.closed:
-		return errStopping
+		return broker.ErrStopping
 	case len(s.conns) >= s.Limits.MaxConnections:
 		return errors.New("there are as many as limits.max_connections allows")
 	}
@@ -106,13 +109,12 @@ func (s *Server) unregister(c *conn) {
 	s.running.Done()
 }
 
-var errStopping = message.Refuse(message.ServerShuttingDown, "the broker is stopping")
-
 // StopListening closes the listeners, and leaves the connections.
 func (s *Server) StopListening() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	s.stop()
 	for _, listener := range s.listeners {
 		listener.Close()
 	}
@@ -125,7 +127,7 @@ func (s *Server) Close() {
 	s.StopListening()
 	s.mu.Lock()
 	for c := range s.conns {
-		c.out.Close(errStopping)
+		c.out.Close(broker.ErrStopping)
 	}
 	s.mu.Unlock()
 	s.running.Wait()

@@ -7,19 +7,20 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/coder/websocket"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 type socketKey struct{}
 
 func (s *Server) serveWebSocket(listener net.Listener, l Listener) io.Closer {
 	if l.TLS != nil {
-		listener = tls.NewListener(listener, l.TLS)
+		listener = tls.NewListener(listener, l.TLS.config())
 	}
 	server := &http.Server{
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.upgrade(w, r, l) }),
@@ -29,9 +30,6 @@ func (s *Server) serveWebSocket(listener net.Listener, l Listener) io.Closer {
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, socket net.Conn) context.Context {
-			if secure, ok := socket.(*tls.Conn); ok {
-				socket = secure.NetConn()
-			}
 			return context.WithValue(ctx, socketKey{}, socket)
 		},
 	}
@@ -55,7 +53,11 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l Listener) {
 	}
 	stream := websocket.NetConn(context.Background(), ws, websocket.MessageBinary)
 	defer stream.Close()
-	s.serve(transport{ReadWriter: stream, socket: r.Context().Value(socketKey{}).(net.Conn), closeWrite: stream.Close})
+	t := transport{ReadWriter: stream, socket: r.Context().Value(socketKey{}).(net.Conn), closeWrite: stream.Close, tls: l.TLS}
+	if t.secure, _ = t.socket.(*tls.Conn); t.secure != nil {
+		t.socket = t.secure.NetConn()
+	}
+	s.serve(t)
 }
 
 // allowsOrigin keeps web pages out unless they are listed. Some client libraries send the
@@ -66,9 +68,5 @@ func (l Listener) allowsOrigin(origin, host string) bool {
 		return true
 	}
 	page, err := url.Parse(origin)
-	if err != nil || !strings.EqualFold(page.Host, host) {
-		return false
-	}
-	_, err = netip.ParseAddr(page.Hostname())
-	return err == nil || page.Hostname() == "localhost" || l.TLS != nil
+	return err == nil && strings.EqualFold(page.Host, host) && (endpoint.IsLiteral(page.Hostname()) || l.TLS != nil)
 }

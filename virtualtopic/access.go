@@ -21,6 +21,20 @@ func (t *Table) SetAccess(a Access) { t.access = a }
 // can choose a client ID, so only an operator's rule for a named user does.
 func (r *Rule) lends() bool { return r.Owner != ByClient && r.clients.user != nil }
 
+// Reach returns filters for the actual topics that a bind or subscribe rule names for c.
+func (r *Rule) Reach(c Client) (filters []string) {
+	ends := r.to
+	if r.Kind == Subscribe {
+		ends = []pattern{r.from}
+	}
+	for _, end := range ends {
+		if filter, ok := translate(r.from.filter, r.from, end, c); ok {
+			filters = append(filters, filter)
+		}
+	}
+	return filters
+}
+
 func deniedAny(a Access, c Client, names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return a.Denied(c, name) })
 }

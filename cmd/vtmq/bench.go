@@ -14,7 +14,7 @@ import (
 )
 
 type benchFlags struct {
-	server   string
+	server   serverFlags
 	duration time.Duration
 	runs     int
 	json     bool
@@ -28,14 +28,14 @@ func newBenchCommand() *cobra.Command {
 		Short: "Measure any MQTT broker and check what it delivers",
 		Long:  benchHelp(),
 		Example: `  vtmq bench
-  vtmq bench pairs ping --server mqtts://user:password@broker.example:8883
+  vtmq bench pairs ping --server mqtts://broker.example:8883 --username ann
   vtmq bench fleet --pid "$(pidof mosquitto)" --json`,
 		RunE: flags.run,
 	}
 	for _, shape := range bench.Shapes() {
 		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(shape.Name, shape.Description))
 	}
-	cmd.Flags().StringVar(&flags.server, "server", "mqtt://127.0.0.1:1883", "broker `URL`: mqtt, mqtts, ws or wss, or host:port; may hold user:password@")
+	flags.server.add(cmd)
 	cmd.Flags().DurationVar(&flags.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
 	cmd.Flags().IntVar(&flags.runs, "runs", 1, "runs of each shape; the median is reported")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
@@ -67,7 +67,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	server, err := bench.ParseEndpoint(f.server)
+	server, err := f.server.endpoint()
 	if err != nil {
 		return err
 	}

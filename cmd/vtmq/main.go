@@ -4,13 +4,20 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/internal/control"
 )
 
 func main() {
 	if err := newRootCommand().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "vtmq:", err)
+		lines := strings.Split(err.Error(), "\n")
+		for i, line := range lines {
+			lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
+		}
+		fmt.Fprintln(os.Stderr, "vtmq:", strings.Join(lines, "\n"))
 		os.Exit(1)
 	}
 }
@@ -19,9 +26,28 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "vtmq",
 		Short:         "An MQTT broker whose topics can be reorganised under running devices",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newBenchCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run a broker:", newServeCommand(), newCheckCommand(), newPasswdCommand(), newRestoreCommand())
+
+	var remote []*cobra.Command
+	for _, command := range control.Commands() {
+		if command.Name == control.BackupCommand {
+			remote = append(remote, newBackupCommand())
+		} else {
+			remote = append(remote, newControlCommand(command))
+		}
+	}
+	group("Command a running broker:", remote...)
+	root.AddCommand(newBenchCommand(), newVersionCommand())
 	return root
 }

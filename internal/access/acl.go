@@ -66,14 +66,19 @@ func (a *ACL) find(c virtualtopic.Client, name string, sought rights) rights {
 }
 
 // CouldRead reports whether c may read any name that matches filter.
-func (a *ACL) CouldRead(c virtualtopic.Client, filter string) bool {
+func (a *ACL) CouldRead(c virtualtopic.Client, filter string) bool { return a.could(c, filter, read) }
+
+// CouldWrite reports whether c may write to any name that matches filter.
+func (a *ACL) CouldWrite(c virtualtopic.Client, filter string) bool { return a.could(c, filter, write) }
+
+func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 	var grants, denies []string
 	note := func(e entry) {
 		switch {
 		case !topic.Overlap(e.filter, filter):
 		case e.rights == deny:
 			denies = append(denies, e.filter)
-		case e.rights&read != 0:
+		case e.rights&sought != 0:
 			grants = append(grants, e.filter)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 const (
@@ -23,15 +25,15 @@ type client struct {
 	frames frameReader
 }
 
-func connect(ctx context.Context, server Endpoint, s session, bufferSize int) (*client, error) {
+func connect(ctx context.Context, server endpoint.Endpoint, s session, bufferSize int) (*client, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := server.dial(ctx)
+	conn, err := server.Dial(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", server, err)
 	}
 	c := &client{conn: conn, frames: frameReader{source: conn, buffer: make([]byte, bufferSize)}}
-	code, err := c.request(ctx, connectPacket(s, server.login), headerConnack)
+	code, err := c.request(ctx, connectPacket(s, server.Login), headerConnack)
 	if err == nil && code != 0 {
 		err = fmt.Errorf("refused: %s", refusalReason(code))
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 // fakeBroker passes each PUBLISH to every subscriber, as far as its fault allows.
@@ -22,7 +24,7 @@ type fakeBroker struct {
 	connects    [][]byte // the body of each CONNECT
 }
 
-func (b *fakeBroker) listen(t *testing.T) Endpoint {
+func (b *fakeBroker) listen(t *testing.T) endpoint.Endpoint {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -95,9 +97,9 @@ func (b *fakeBroker) deliver(packet []byte) {
 	}
 }
 
-func mustParse(t *testing.T, text string) Endpoint {
+func mustParse(t *testing.T, text string) endpoint.Endpoint {
 	t.Helper()
-	server, err := ParseEndpoint(text)
+	server, err := endpoint.Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}

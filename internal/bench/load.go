@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 // load is the clients of one run.
 type load struct {
 	shape     Shape
-	server    Endpoint
+	server    endpoint.Endpoint
 	id        string // keeps this run's client IDs and topics apart from any other's
 	keepAlive time.Duration
 	epoch     time.Time

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // Options says how to run a shape.
 type Options struct {
-	Server   Endpoint
+	Server   endpoint.Endpoint
 	Warmup   time.Duration // traffic that is checked but not timed
 	Duration time.Duration // traffic that is timed
 

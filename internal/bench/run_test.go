@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 func TestMain(m *testing.M) {
@@ -19,7 +21,7 @@ func TestMain(m *testing.M) {
 // however slow the machine is.
 var small = Shape{Name: "small", Publishers: 1, Subscribers: 2, QoS: 1, Batch: 8, Window: 16}
 
-func brief(server Endpoint) Options {
+func brief(server endpoint.Endpoint) Options {
 	return Options{Server: server, Warmup: 50 * time.Millisecond, Duration: 150 * time.Millisecond}
 }
 

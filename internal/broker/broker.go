@@ -4,14 +4,16 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, routeMu, the store's Hold, a session's own
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, the store's Hold, a session's own, routeMu
 package broker
 
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -23,6 +25,9 @@ type Limits struct {
 	MaxTopicDepth    int
 	MaxSubscriptions int
 	MaxOwnRules      int
+	// MaxControlSize, in bytes, and MaxControlRate, a second, do not bind operators.
+	MaxControlSize int
+	MaxControlRate int
 	// MaxQueue and SessionExpiry are off when zero.
 	MaxQueue      int
 	SessionExpiry time.Duration
@@ -31,14 +36,10 @@ type Limits struct {
 // Options are what a Broker is made from.
 type Options struct {
 	Store   storage.Backend
+	Policy  *access.Policy
 	Limits  Limits
 	Version string
 	Log     *slog.Logger
-}
-
-// A Controller runs control messages. The reply is sent even if there is an error.
-type Controller interface {
-	Control(from *Client, command string, payload []byte) (reply []byte, err error)
 }
 
 // A Broker routes messages between clients.
@@ -51,6 +52,7 @@ type Broker struct {
 	log        *slog.Logger
 	started    time.Time
 	controller Controller
+	policy     atomic.Pointer[access.Policy] // changed under lifeMu
 	shared     session.Shared
 	planBudget planBudget
 
@@ -90,6 +92,7 @@ func New(o Options) (*Broker, error) {
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		stop: make(chan struct{}),
 	}
+	b.SetPolicy(o.Policy)
 	for _, seen := range snapshot.Seen {
 		b.seen[seen.Client] = seen.At
 	}
@@ -119,6 +122,7 @@ func (b *Broker) Start(controller Controller) error {
 	figures := newFigurePublisher(b)
 	figures.publish()
 	b.every(figuresEvery, figures.publish)
+	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Hour, func() {
 		if err := b.expireOwnRules(time.Now()); err != nil {

@@ -2,14 +2,17 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -26,8 +29,9 @@ const takeoverPatience = 20 * time.Millisecond
 
 // A Hello is what a CONNECT asks for.
 type Hello struct {
-	// An empty ID asks the broker to assign one.
-	virtualtopic.Client
+	// An empty ClientID asks the broker to assign one.
+	ClientID string
+	access.Credentials
 	CleanStart bool
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32
@@ -49,34 +53,48 @@ type Client struct {
 	Expiry         uint32
 
 	publisher
-	hello      Hello
-	link       session.Link
-	resident   *resident
-	refusalLog *rate.Limiter
-	closed     chan struct{}
+	hello       Hello
+	login       atomic.Pointer[access.Login]
+	controlRate *rate.Limiter
+	link        session.Link
+	resident    *resident
+	refusalLog  *rate.Limiter
+	closed      chan struct{}
 
 	mu      sync.Mutex // held while the client changes its session
 	evicted bool       // the session is no longer this connection's
 }
 
-var errEvicted = message.Refuse(message.SessionTakenOver, "this connection no longer holds the session")
+var (
+	errEvicted       = message.Refuse(message.SessionTakenOver, "this connection no longer holds the session")
+	errPolicyChanged = errors.New("the logins were reloaded during this one")
+)
 
-// Connect opens or resumes a session, taking it over from any older connection.
-// It returns once that is stored. Nothing is sent over the link before Start.
-func (b *Broker) Connect(hello Hello, link session.Link) (*Client, error) {
-	c := &Client{Client: hello.Client, Assigned: hello.ID == "", hello: hello, link: link, closed: make(chan struct{})}
-	if c.Assigned {
+// Connect logs a client in and opens or resumes its session, taking that over from any older
+// connection. It returns once that is stored. Nothing is sent over the link before Start.
+func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*Client, error) {
+	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{})}
+	if c.ID, c.Expiry = hello.ClientID, b.capExpiry(hello.Expiry); c.Assigned {
 		c.ID = "auto-" + rand.Text()
 	}
-	c.Expiry, c.publisher = b.capExpiry(hello.Expiry), publisher{broker: b, who: c.Client}
 	if hello.Will != nil {
 		if err := cmp.Or(topic.CheckName(hello.Will.Topic), b.checkName(hello.Will.Topic)); err != nil {
 			return nil, message.Refuse(message.TopicInvalid, "will topic: %v", err)
 		}
 	}
 
-	b.awaitLeaving(c.ID)
-	ticket, err := b.admit(c)
+	ticket, err := storage.Ticket(0), errPolicyChanged
+	for errors.Is(err, errPolicyChanged) {
+		policy := b.Policy()
+		var login access.Login
+		if login, err = policy.Login(ctx, hello.Credentials); err == nil {
+			c.User = login.User
+			c.login.Store(&login)
+			c.publisher = publisher{broker: b, who: c.Client}
+			b.awaitLeaving(c.ID)
+			ticket, err = b.admit(c, policy)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +140,7 @@ func (c *Client) Start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.evicted {
-		c.resident.Attach(c.link, c.hello.ReceiveMaximum, &c.publication.Out)
+		c.resident.Attach(c.link, c.hello.ReceiveMaximum, c.mayReceive, &c.publication.Out)
 	}
 }
 
@@ -188,13 +206,17 @@ func (c *Client) Close(goodbye Goodbye) {
 	close(c.closed)
 }
 
-// logRefusal logs what a client was refused, but not so often that it could flood the log.
-func (c *Client) logRefusal(what, name, cause string) {
+// mayLog keeps one client's refusals from flooding the log.
+func (c *Client) mayLog() bool {
 	if c.refusalLog == nil {
 		c.refusalLog = rate.NewLimiter(1, 50)
 	}
-	if c.refusalLog.Allow() {
-		c.broker.log.Warn(what+" refused", "client", c.ID, "topic", clip(name), "cause", cause)
+	return c.refusalLog.Allow()
+}
+
+func (c *Client) logRefusal(what, name, cause string) {
+	if c.mayLog() {
+		c.broker.log.Warn(what+" refused", "client", c.ID, "user", c.User, "topic", clip(name), "cause", clip(cause))
 	}
 }
 

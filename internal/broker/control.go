@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"golang.org/x/time/rate"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -8,6 +10,21 @@ import (
 
 // ReplyTopic is where a client that names no Response Topic gets the replies to its commands.
 const ReplyTopic = virtualtopic.Control + "/reply"
+
+// A Caller is who runs a command. Its ID is empty if it is not an MQTT client.
+type Caller struct {
+	virtualtopic.Client
+	Operator bool
+	// Assigned is set if the broker chose the ID.
+	Assigned bool
+}
+
+// A Controller runs commands.
+type Controller interface {
+	// Control returns a reply even with an error. If refused is not nil, it runs nothing
+	// and words the reply for that error.
+	Control(caller Caller, command string, payload []byte, refused error) (reply []byte, err error)
+}
 
 // control runs a control message to its end, so the client's next packet sees its effect.
 func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
@@ -21,11 +38,18 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 
 	c.Flush()
 	var receipt Receipt
-	reply, err := b.controller.Control(c, command, in.Payload)
+	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned}
+	payload, refused := in.Payload, error(nil)
+	if !caller.Operator {
+		payload, refused = c.limitControl(payload)
+	}
+	reply, err := b.controller.Control(caller, command, payload, refused)
 	if err != nil {
 		refusal := message.AsRefusal(err, message.Rejected)
 		receipt = Receipt{Code: refusal.Code, Cause: refusal.Cause}
-		b.log.Warn("command refused", "client", c.ID, "command", clip(command), "cause", clip(refusal.Cause))
+		if caller.Operator || c.mayLog() {
+			b.log.Warn("command refused", "client", c.ID, "command", clip(command), "cause", clip(refusal.Cause))
+		}
 	}
 
 	c.mu.Lock()
@@ -38,6 +62,21 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 	}
 	c.reply(in, reply)
 	return receipt, nil
+}
+
+// limitControl returns no payload if it is too large even to be read.
+func (c *Client) limitControl(payload []byte) ([]byte, error) {
+	limits := c.broker.limits
+	if len(payload) > limits.MaxControlSize {
+		return nil, message.Refuse(message.QuotaExceeded, "a control message cannot exceed %d bytes (limits.max_control_size)", limits.MaxControlSize)
+	}
+	if c.controlRate == nil {
+		c.controlRate = rate.NewLimiter(rate.Limit(limits.MaxControlRate), limits.MaxControlRate)
+	}
+	if !c.controlRate.Allow() {
+		return payload, message.Refuse(message.QuotaExceeded, "more than %d control messages a second (limits.max_control_rate)", limits.MaxControlRate)
+	}
+	return payload, nil
 }
 
 // reply sends to this client alone, under the first reply topic that it has subscribed to.

@@ -46,6 +46,8 @@ type Figures struct {
 	Sessions, ExpiredSessions    int64
 	Subscriptions, Rules         int64
 	Retained, Queued, StoreBytes int64
+	LongestQueue                 int64
+	StoreFull                    int64 // 1 or 0
 	Drops                        [message.DropReasons]int64
 }
 
@@ -69,10 +71,22 @@ func (b *Broker) Figures() Figures {
 
 	b.routeMu.RLock()
 	f.Subscriptions, f.Rules = int64(b.subscriptions.Len()), int64(b.rules.Len())
+	b.routeMu.RUnlock()
+
+	b.eachQueue(func(_ string, length int) {
+		f.Queued, f.LongestQueue = f.Queued+int64(length), max(f.LongestQueue, int64(length))
+	})
+	if b.store.Full() != nil {
+		f.StoreFull = 1
+	}
+	return f
+}
+
+func (b *Broker) eachQueue(visit func(clientID string, length int)) {
+	b.routeMu.RLock()
 	residents := slices.Collect(maps.Values(b.residents))
 	b.routeMu.RUnlock()
 	for _, r := range residents {
-		f.Queued += int64(r.Queued())
+		visit(r.ClientID(), r.Queued())
 	}
-	return f
 }

@@ -10,6 +10,9 @@ import (
 // OwnRuleLifetime is how long a client's own rules outlast its last connection.
 const OwnRuleLifetime = 30 * 24 * time.Hour
 
+// AssignedIDNote tells a client with no ID of its own how long its rules last.
+const AssignedIDNote = "the broker assigned this client's ID, so its rules end with the connection; connect with an ID to keep them"
+
 // noteOwners starts the clock for the clients that are making rules of their own.
 func (b *Broker) noteOwners(rules []*virtualtopic.Rule) {
 	b.lifeMu.Lock()
@@ -18,6 +21,9 @@ func (b *Broker) noteOwners(rules []*virtualtopic.Rule) {
 		if rule.Owner == virtualtopic.ByClient {
 			b.seen[rule.Maker()] = time.Time{}
 			b.noteSeen(rule.Maker())
+			if c := b.connected(rule.Maker()); c != nil && c.Assigned {
+				b.log.Info(AssignedIDNote, "client", c.ID, "id", rule.ID())
+			}
 		}
 	}
 }

@@ -109,9 +109,10 @@ type changeLog struct {
 
 // A change is a rule, or else a client's filter, that has come or gone.
 type change struct {
-	rule   *virtualtopic.Rule
-	client virtualtopic.Client
-	filter string
+	everything bool // the rights have changed
+	rule       *virtualtopic.Rule
+	client     virtualtopic.Client
+	filter     string
 }
 
 // record needs routeMu held for writing.
@@ -131,7 +132,7 @@ func (p *publisher) stillValid(pl *plan) bool {
 	}
 	for ; pl.revision < now; pl.revision++ {
 		c := &b.changes.recent[pl.revision%keptChanges]
-		if c.rule != nil && (pl.refusal != nil || c.rule.Touches(p.who, pl.topics)) {
+		if c.everything || c.rule != nil && (pl.refusal != nil || c.rule.Touches(p.who, pl.topics)) {
 			return false
 		}
 		if c.rule == nil && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return t.ReceivedBy(c.client, c.filter) }) {

@@ -13,6 +13,8 @@ type Receipt struct {
 	Code   message.Code
 	// Cause explains a Code that is a failure.
 	Cause string
+	// StoreFull is set if the message was refused for want of space, and should be sent again.
+	StoreFull bool
 }
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
@@ -73,7 +75,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 	if refusal := c.refusal(pl, in); refusal != nil {
 		c.broker.shared.Drops[dropFor(refusal.Code)].Add(1)
 		c.logRefusal("publish", pl.name, refusal.Cause)
-		return Receipt{Code: refusal.Code, Cause: refusal.Cause}
+		return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: refusal.Code == message.QuotaExceeded}
 	}
 	var along func() storage.Ticket
 	if in.QoS == message.ExactlyOnce {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -46,12 +47,17 @@ func (b *Broker) restore(stored *storage.StoredSession) {
 }
 
 // admit gives c its session. The CONNACK must wait for the ticket.
-func (b *Broker) admit(c *Client) (ticket storage.Ticket, err error) {
+func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket, err error) {
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
 	r := b.residents[c.ID]
-	if b.closed {
-		return 0, errShuttingDown
+	switch {
+	case b.closed:
+		return 0, ErrStopping
+	case policy != b.Policy():
+		return 0, errPolicyChanged
+	case r != nil && r.record.User != c.User && !policy.Open():
+		return 0, message.Refuse(message.NotAuthorized, "the client ID belongs to another user's session")
 	}
 	if err := b.diskFull(); err != nil && c.Expiry > 0 && (r == nil || !r.Persistent()) {
 		return 0, err
@@ -119,7 +125,8 @@ func (b *Broker) leave(r *resident) {
 	b.save(r)
 }
 
-var errShuttingDown = message.Refuse(message.ServerShuttingDown, "the broker is stopping")
+// ErrStopping is why a broker that is being closed ends or refuses a connection.
+var ErrStopping = message.Refuse(message.ServerShuttingDown, "the broker is stopping")
 
 func (b *Broker) interrupt(r *resident) {
 	if r.timer != nil {
@@ -128,7 +135,7 @@ func (b *Broker) interrupt(r *resident) {
 	if c := r.client; c != nil {
 		r.record.Interrupted = true
 		b.leave(r)
-		c.link.Close(errShuttingDown)
+		c.link.Close(ErrStopping)
 	}
 }
 

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,16 +10,19 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Rules lists the rules in force, oldest first.
-func (b *Broker) Rules() []*virtualtopic.Rule {
+// Rules lists the rules in force that a caller may see, oldest first.
+func (b *Broker) Rules(caller Caller) []*virtualtopic.Rule {
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
+	if !caller.Operator {
+		return b.rules.MadeBy(caller.Client)
+	}
 	return b.rules.Rules()
 }
 
 // MakeRule returns once the rule is stored and in force.
 func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
-	if err := b.diskFull(); err != nil {
+	if err := cmp.Or(b.checkRuleRights(spec), b.diskFull()); err != nil {
 		return virtualtopic.Change{}, err
 	}
 	return b.edit(func(*virtualtopic.Table) (virtualtopic.Edit, error) {
@@ -27,9 +31,11 @@ func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
 }
 
 // RemoveRule returns the rule once its removal is stored and in force.
-func (b *Broker) RemoveRule(id string) (rule *virtualtopic.Rule, err error) {
+func (b *Broker) RemoveRule(caller Caller, id string) (rule *virtualtopic.Rule, err error) {
 	_, err = b.edit(func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
 		switch rule = table.Rule(id); {
+		case !caller.Operator && (rule == nil || rule.Owner != virtualtopic.ByClient || rule.Maker() != caller.Client):
+			return virtualtopic.Edit{}, message.Refuse(message.NotAuthorized, "no rule of this client's own has the ID %q", id)
 		case rule == nil:
 			return virtualtopic.Edit{}, fmt.Errorf("no rule has the ID %q", id)
 		case rule.Owner == virtualtopic.ByConfig:

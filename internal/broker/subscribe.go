@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -71,7 +73,7 @@ func wantsRetained(sub message.Subscription) bool {
 func (c *Client) checkSubscription(want message.Subscription) (sub message.Subscription, isNew bool, err error) {
 	b := c.broker
 	if sub, err = want.Parse(); err == nil {
-		err = b.checkName(want.Filter)
+		err = cmp.Or(b.checkName(want.Filter), c.checkFilterRights(sub.Filter))
 	}
 	if isNew = !b.subscriptions.Has(c.ID, sub); err != nil || !isNew {
 		return sub, isNew, err

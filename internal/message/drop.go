@@ -14,7 +14,7 @@ const (
 	DropTooLarge                  // it exceeds the subscriber's Maximum Packet Size
 	DropSessionEnded              // it was queued for a session that ended
 	DropQueueFull                 // the queue is at limits.max_queue
-	DropNotAuthorized             // the publisher may not use the topic
+	DropNotAuthorized             // the client may not use the topic
 	DropRefused                   // the topic or a property was refused
 	DropStoreFull                 // it had to be stored, and the store is full
 	DropReasons                   // the number of reasons

@@ -86,6 +86,10 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 		s.discard(p, message.DropExpired)
 		return true
 	}
+	if !s.link.permits(&p.Envelope) {
+		s.discard(p, message.DropNotAuthorized)
+		return true
+	}
 	if link := s.link; !s.shared.Store.Committed(p.after) {
 		if !link.awaiting {
 			link.awaiting = s.shared.Store.Notify(p.after, func() { s.committed(link) })

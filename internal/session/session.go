@@ -64,6 +64,7 @@ type Session struct {
 type attachment struct {
 	Link
 	window   int
+	permits  func(*message.Envelope) bool
 	loading  bool // a goroutine is reading the queue
 	awaiting bool // the next message waits for a commit
 }
@@ -91,6 +92,9 @@ func Restore(shared *Shared, stored *storage.StoredSession) *Session {
 	return s
 }
 
+// ClientID is whose session it is.
+func (s *Session) ClientID() string { return s.clientID }
+
 // Persistent reports whether the session is kept in the store.
 func (s *Session) Persistent() bool { return s.persistent }
 
@@ -116,10 +120,11 @@ func (s *Session) queued() int {
 }
 
 // Attach starts delivery over a link, with what was unacknowledged first [MQTT-4.4.0-1].
-func (s *Session) Attach(link Link, receiveMaximum int, out *Flusher) {
+// A message that has waited is sent only if permits still allows it.
+func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.Envelope) bool, out *Flusher) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.link = &attachment{Link: link, window: min(receiveMaximum, MaxWindow)}
+	s.link = &attachment{Link: link, window: min(receiveMaximum, MaxWindow), permits: permits}
 	s.online.Store(true)
 	for i := range s.flights.list {
 		if f := &s.flights.list[i]; f.Released {
@@ -188,7 +193,7 @@ func (s *Session) queue() storage.Queue {
 func (s *Session) drop(reason message.Drop, name string) {
 	s.shared.Drops[reason].Add(1)
 	switch reason {
-	case message.DropSlowConsumer, message.DropTooLarge, message.DropQueueFull, message.DropStoreFull:
+	case message.DropSlowConsumer, message.DropTooLarge, message.DropQueueFull, message.DropStoreFull, message.DropNotAuthorized:
 		s.dropLog.Do(func() {
 			s.shared.Log.Warn("dropping messages", "client", s.clientID, "topic", name, "reason", reason.String())
 		})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/bench"
 	"github.com/vtmq/vtmq/internal/bench/peer"
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 // The names that -brokers takes.
@@ -115,7 +116,7 @@ func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape benc
 	defer func() { err = cmp.Or(err, process.Stop()) }()
 
 	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
-	if options.Server, err = bench.ParseEndpoint(process.Address); err != nil {
+	if options.Server, err = endpoint.Parse(process.Address); err != nil {
 		return bench.Result{}, err
 	}
 	if runtime.GOOS == "linux" {

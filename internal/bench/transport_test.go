@@ -10,37 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
 )
-
-func TestParseEndpoint(t *testing.T) {
-	tests := []struct{ text, want string }{ // want is empty for an error
-		{"localhost:1884", "mqtt://localhost:1884"},
-		{"[::1]", "mqtt://[::1]:1883"},
-		{"ann:secret@localhost", "mqtt://localhost:1883"},
-		{"mqtts://ann:secret@localhost", "mqtts://localhost:8883"},
-		{"ws://localhost:8080/mqtt", "ws://localhost:8080/mqtt"},
-		{"wss://ann:secret%2F@localhost/mqtt", "wss://localhost:443/mqtt"},
-		{"http://ann:secret@localhost", ""},
-		{"mqtt://ann:secret@", ""},
-		{"mqtt://ann:secret/@localhost", ""},
-		{"mqtt://ann:12/secret@localhost", ""},
-		{"mqtt://ann:#secret@localhost", ""},
-		{"mqtt://ann:secret%zz@localhost", ""},
-	}
-	for _, tt := range tests {
-		server, err := ParseEndpoint(tt.text)
-		if got := server.String(); got != tt.want || (err != nil) != (tt.want == "") {
-			t.Errorf("ParseEndpoint(%q) = %q, %v; want %q", tt.text, got, err, tt.want)
-		}
-		if err != nil && strings.Contains(err.Error(), "secret") {
-			t.Errorf("error for %q shows the password: %v", tt.text, err)
-		}
-	}
-}
 
 func TestEveryTransportCarriesLoginAndLoad(t *testing.T) {
 	for _, scheme := range []string{"mqtt", "mqtts", "ws", "wss"} {
@@ -62,7 +35,7 @@ func TestEveryTransportCarriesLoginAndLoad(t *testing.T) {
 
 func serveOver(t *testing.T, scheme string, broker *fakeBroker) (address string) {
 	if scheme == "mqtt" {
-		return broker.listen(t).address.Host
+		return broker.listen(t).HostPort()
 	}
 	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt"}})

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/config"
+)
+
+func (n *node) reload() {
+	if err := n.tryReload(); err != nil {
+		n.log.Error("reload refused, and all is as it was", "error", err.Error())
+		return
+	}
+	n.log.Info("reloaded")
+}
+
+// tryReload does all that can fail before it changes anything.
+func (n *node) tryReload() error {
+	running := n.settings.Config
+	wanted, err := n.flags.read()
+	switch {
+	case err != nil:
+		return err
+	case running.File != "" && wanted.File == "":
+		return errors.New(running.File + " is gone")
+	}
+	next, later := reloadable(running, wanted)
+	s, err := loadSettings(next)
+	if err != nil {
+		return err
+	}
+	if err := n.broker.SetConfigRules(s.Rules); err != nil {
+		return s.Locate(err)
+	}
+
+	n.settings = s
+	n.level.Set(s.LogLevel)
+	for i, listener := range n.tls {
+		if listener != nil {
+			listener.Use(s.certificates[i])
+		}
+	}
+	n.edge.CheckCertificates()
+	n.broker.SetPolicy(s.policy)
+	if len(later) > 0 {
+		n.log.Warn("some changes take effect only after a restart", "keys", later)
+	}
+	return nil
+}
+
+// reloadable is wanted, but with running's values for what only a restart can change.
+// It also names those keys that differ.
+func reloadable(running, wanted *config.Config) (next *config.Config, later []string) {
+	next = new(*wanted)
+	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits
+	next.Listeners = slices.Clone(running.Listeners)
+	sameListeners := len(running.Listeners) == len(wanted.Listeners)
+	for i := range next.Listeners {
+		l := &next.Listeners[i]
+		at := slices.IndexFunc(wanted.Listeners, func(w config.Listener) bool { return w.String() == l.String() })
+		if at < 0 {
+			sameListeners = false
+			continue
+		}
+		w := wanted.Listeners[at]
+		l.Cert, l.Key, l.ClientCA = w.Cert, w.Key, w.ClientCA
+		sameListeners = sameListeners && l.UseCommonName == w.UseCommonName && slices.Equal(l.Origins, w.Origins)
+	}
+	for key, same := range map[string]bool{
+		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
+		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits,
+	} {
+		if !same {
+			later = append(later, key)
+		}
+	}
+	slices.Sort(later)
+	return next, later
+}

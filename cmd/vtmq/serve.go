@@ -1,0 +1,170 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/hooks"
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq/internal/console"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/storage"
+)
+
+func newServeCommand() *cobra.Command {
+	var n node
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the broker",
+		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
+			"SIGHUP reloads the config's rules, users, ACL and certificates.",
+		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return n.serve() },
+	}
+	n.flags.addAll(cmd)
+	return cmd
+}
+
+// A node is the parts of one running broker, wired together.
+type node struct {
+	flags    configFlags
+	settings *settings
+	level    slog.LevelVar
+	log      *slog.Logger
+
+	store   *storage.Store
+	broker  *broker.Broker
+	control *control.Service
+	edge    *hooks.Server
+	console *console.Server
+	tls     []*hooks.TLS // for each listener; nil for a plain one
+}
+
+func (n *node) serve() (err error) {
+	stop, hangup := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(hangup, syscall.SIGHUP)
+	if n.settings, err = n.flags.load(); err != nil {
+		return err
+	}
+	n.level.Set(n.settings.LogLevel)
+	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
+
+	defer func() { err = errors.Join(err, n.close()) }()
+	if err := n.start(); err != nil {
+		return err
+	}
+	reloaded := make(chan struct{}, 1)
+	for waiting := hangup; ; {
+		select {
+		case <-waiting:
+			// Checking changed passwords can take long, and must not hold up a stop.
+			waiting = nil
+			go func() {
+				n.reload()
+				reloaded <- struct{}{}
+			}()
+		case <-reloaded:
+			waiting = hangup
+		case <-stop:
+			n.log.Info("stopping")
+			return nil
+		case <-n.store.Stopped():
+			return nil // closing it tells why
+		}
+	}
+}
+
+// start opens the MQTT ports last, when all else is ready.
+func (n *node) start() (err error) {
+	s, metrics := n.settings, console.NewMetrics()
+	n.store, err = storage.Open(storage.Options{
+		Dir: s.Storage.Dir, Sync: s.Storage.Sync, MaxSize: s.Storage.MaxSize, MinFree: s.Storage.MinFree,
+		MaxMessage: int64(s.Limits.MaxPacketSize), OnCommit: metrics.ObserveCommit, Log: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	n.broker, err = broker.New(broker.Options{Store: n.store, Policy: s.policy, Limits: s.Limits.Limits, Version: version(), Log: n.log})
+	if err != nil {
+		return err
+	}
+	if err := n.broker.SetConfigRules(s.Rules); err != nil {
+		return s.Locate(err)
+	}
+	n.control = control.NewService(n.broker, n.store.Backup)
+	if err := n.broker.Start(n.control); err != nil {
+		return err
+	}
+	if s.HTTP != config.Off {
+		n.console, err = console.Listen(console.Options{
+			Address: s.HTTP, Hosts: s.HTTPHosts, Broker: n.broker, Controller: n.control, Metrics: metrics,
+			MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log,
+		})
+		if err != nil {
+			return err
+		}
+		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
+	}
+	return n.listen()
+}
+
+func (n *node) listen() (err error) {
+	s := n.settings
+	n.edge, err = hooks.NewServer(hooks.Options{Broker: n.broker, Commits: n.store, Log: n.log, Limits: hooks.Limits{
+		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
+		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
+	}})
+	if err != nil {
+		return err
+	}
+	listeners := make([]hooks.Listener, len(s.Listeners))
+	for i, l := range s.Listeners {
+		listeners[i] = hooks.Listener{Address: l.HostPort(), WebSocket: l.WebSocket(), Origins: l.Origins}
+		if l.Secure() {
+			listeners[i].TLS = &hooks.TLS{UseCommonName: l.UseCommonName}
+			listeners[i].TLS.Use(s.certificates[i])
+		}
+		n.tls = append(n.tls, listeners[i].TLS)
+	}
+	bound, err := n.edge.Listen(listeners)
+	if err != nil {
+		return err
+	}
+	for i, address := range bound {
+		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+address.String())
+	}
+	f := n.broker.Figures()
+	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
+	return nil
+}
+
+// close stops whatever has been started, the store last.
+func (n *node) close() error {
+	if n.edge != nil {
+		n.edge.StopListening()
+	}
+	if n.console != nil {
+		n.console.Close()
+	}
+	if n.broker != nil {
+		n.broker.Close()
+	}
+	if n.edge != nil {
+		n.edge.Close()
+	}
+	if n.control != nil {
+		n.control.Close()
+	}
+	if n.store != nil {
+		return n.store.Close()
+	}
+	return nil
+}

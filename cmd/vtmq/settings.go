@@ -1,0 +1,91 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/hooks"
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/config"
+)
+
+const defaultConfigFile = "config.yaml"
+
+// configFlags choose the config file, and win over it.
+type configFlags struct {
+	file, http, data string
+	listen           []string
+}
+
+func (f *configFlags) addStorage(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.file, "config", "", "config `FILE` (default ./"+defaultConfigFile+", if there is one)")
+	cmd.Flags().StringVar(&f.data, "data", "", "`DIR` of the store (default data)")
+}
+
+func (f *configFlags) addAll(cmd *cobra.Command) {
+	f.addStorage(cmd)
+	cmd.Flags().StringArrayVar(&f.listen, "listen", nil, "MQTT `ADDR`: host:port, or an mqtt, mqtts, ws or wss URL; repeat it for several (default 127.0.0.1:1883)")
+	cmd.Flags().StringVar(&f.http, "http", "", "`ADDR` for /api, /metrics and /healthz, or off (default 127.0.0.1:8183)")
+}
+
+func (f *configFlags) read() (c *config.Config, err error) {
+	if f.file != "" {
+		c, err = config.Read(f.file)
+	} else if c, err = config.Read(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
+		c, err = config.Default(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(f.listen) > 0 {
+		if err := c.Listen(f.listen); err != nil {
+			return nil, fmt.Errorf("--listen: %w", err)
+		}
+	}
+	if f.http != "" {
+		if err := c.SetHTTP(f.http); err != nil {
+			return nil, fmt.Errorf("--http: %w", err)
+		}
+	}
+	if f.data != "" {
+		c.Storage.Dir = f.data
+	}
+	return c, nil
+}
+
+// settings are a config with every file that it names read and checked.
+type settings struct {
+	*config.Config
+	policy       *access.Policy
+	certificates []*tls.Config // for each listener; nil for a plain one
+}
+
+func (f *configFlags) load() (*settings, error) {
+	c, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	return loadSettings(c)
+}
+
+func loadSettings(c *config.Config) (s *settings, err error) {
+	if err := c.CheckExposure(); err != nil {
+		return nil, err
+	}
+	s = &settings{Config: c, certificates: make([]*tls.Config, len(c.Listeners))}
+	if s.policy, err = access.Load(c.Auth); err != nil {
+		return nil, err
+	}
+	for i, l := range c.Listeners {
+		if l.Secure() {
+			if s.certificates[i], err = hooks.ReadCertificates(l.Cert, l.Key, l.ClientCA); err != nil {
+				return nil, fmt.Errorf("listener %s: %w", l, err)
+			}
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,53 @@
+# vtmq's settings. Every value here is the default, so any line can be left out.
+# Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
+# Check the file with 'vtmq check'. SIGHUP reloads rules, auth, certificates and log_level.
+
+listeners:
+  - url: mqtt://127.0.0.1:1883
+  # Any address that is not loopback needs the auth section below.
+  # - url: ws://127.0.0.1:8080
+  #   origins: ["https://dashboard.example"]  # the web pages that may connect
+  # - url: mqtts://0.0.0.0:8883               # or wss://
+  #   cert: server.crt
+  #   key: server.key
+  #   client_ca: clients.crt                  # every client then needs a certificate
+  #   use_common_name: true                   # and logs in as its common name
+
+http: 127.0.0.1:8183  # /api, /metrics and /healthz, or off
+http_hosts: []        # host names under which /api may be called, besides IP addresses and localhost
+
+log_level: info       # debug also logs each connection
+
+storage:
+  dir: data
+  sync: true      # false survives kill -9, but not a power loss
+  max_size: 0     # bytes of stored messages; 0 is no limit
+  min_free: auto  # disk space to leave free; auto is a quarter of the disk, between 48MiB and 256MiB
+
+# With no auth section, anyone may connect and is an operator.
+# auth:
+#   password_file: passwd   # Mosquitto's format; 'vtmq passwd passwd admin' makes one
+#   acl_file: acl           # Mosquitto's format; with none, users may use every topic
+#   operators: [admin]
+#   allow_anonymous: false
+
+limits:
+  max_packet_size: 16MB
+  max_topic_length: 65535
+  max_topic_depth: 200
+  max_subscriptions: 10000  # for each client
+  max_own_rules: 100        # that a client makes for itself
+  max_connections: 100000
+  connect_timeout: 10s      # to send CONNECT
+  max_control_size: 64KB    # of a message to $ctrl/; operators are exempt
+  max_control_rate: 100     # such messages a second on one connection; operators are exempt
+  max_keepalive: 0          # 0 lets clients choose
+  max_queue: 0              # messages for one session, past which new ones are dropped; 0 is no limit
+  session_expiry: 0         # the longest that a session outlasts its connection; 0 lets clients choose
+
+# These rules follow the file: removing a line removes its rule.
+rules:
+  # - forward: {from: "factory/line1/+/temp", to: "plant/a/+/temperature"}
+  # - copy: {from: "plant/#", to: ["archive/#"]}
+  # - bind: {client: "sensor-*", from: "$me/#", to: "sensors/{client}/#"}
+  # - subscribe: {client: "valve-*", topic: "commands/{client}/#", as: "$me/#"}

@@ -1,0 +1,96 @@
+package hooks
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// TLS is a listener's certificates, which can be replaced while it runs.
+type TLS struct {
+	// UseCommonName logs a client in as the common name of its certificate.
+	UseCommonName bool
+	current       atomic.Pointer[tls.Config]
+}
+
+// ReadCertificates reads PEM files. With a clientCA, every client needs a certificate from it.
+func ReadCertificates(cert, key, clientCA string) (*tls.Config, error) {
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("cert %s with key %s: %w", cert, key, err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if clientCA != "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		if config.ClientCAs, err = ReadAuthorities(clientCA); err != nil {
+			return nil, fmt.Errorf("client_ca: %w", err)
+		}
+	}
+	return config, nil
+}
+
+// ReadAuthorities reads a PEM file of trusted certificates.
+func ReadAuthorities(path string) (*x509.CertPool, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, nil
+}
+
+// Use serves new connections with these certificates.
+func (t *TLS) Use(config *tls.Config) { t.current.Store(config) }
+
+func (t *TLS) config() *tls.Config {
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return t.current.Load(), nil }}
+}
+
+func (c *conn) credentials(connect *packets.ConnectParams) access.Credentials {
+	source := c.transport.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
+	if t := c.transport; t.secure != nil {
+		chain := t.secure.ConnectionState().PeerCertificates
+		if c.chain.Store(&chain); len(chain) > 0 && t.tls.UseCommonName {
+			return access.Credentials{User: chain[0].Subject.CommonName, Certified: true, Source: source}
+		}
+	}
+	return access.Credentials{User: string(connect.Username), Password: bytes.Clone(connect.Password), Source: source}
+}
+
+// CheckCertificates closes the connections that their listener's client_ca no longer vouches for.
+func (s *Server) CheckCertificates() {
+	s.mu.Lock()
+	conns := slices.Collect(maps.Keys(s.conns))
+	s.mu.Unlock()
+	for _, c := range conns {
+		if chain := c.chain.Load(); chain != nil && !vouchedFor(*chain, c.transport.tls.current.Load().ClientCAs) {
+			c.out.Close(message.Refuse(message.NotAuthorized, "the client certificate is no longer trusted"))
+		}
+	}
+}
+
+func vouchedFor(chain []*x509.Certificate, authorities *x509.CertPool) bool {
+	if authorities == nil || len(chain) == 0 {
+		return authorities == nil
+	}
+	options := x509.VerifyOptions{Roots: authorities, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	_, err := chain[0].Verify(options)
+	return err == nil
+}

@@ -1,0 +1,98 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Policy is the logins and rights in force.
+func (b *Broker) Policy() *access.Policy { return b.policy.Load() }
+
+// SetPolicy puts new logins and rights in force, and disconnects the clients whose login is gone.
+func (b *Broker) SetPolicy(policy *access.Policy) {
+	var clients []*Client
+	b.lifeMu.Lock()
+	b.policy.Store(policy)
+	for _, r := range b.residents {
+		if r.client != nil {
+			clients = append(clients, r.client)
+		}
+	}
+	b.retainMu.Lock()
+	b.routeMu.Lock()
+	if acl := policy.ACL(); acl != nil {
+		b.rules.SetAccess(acl)
+	} else {
+		b.rules.SetAccess(nil)
+	}
+	b.changes.record(change{everything: true})
+	b.routeMu.Unlock()
+	b.retainMu.Unlock()
+	b.lifeMu.Unlock()
+
+	for _, c := range clients {
+		login, err := policy.Renew(context.Background(), *c.login.Load())
+		if err == nil && login.User == c.User {
+			c.login.Store(&login)
+			continue
+		}
+		c.login.Store(&access.Login{})
+		b.disconnect(c, message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+	}
+}
+
+// disconnect ends a client's connection as if it were lost.
+func (b *Broker) disconnect(c *Client, why *message.Refusal) {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	if r := c.resident; r.client == c {
+		b.leave(r)
+		c.link.Close(why)
+		b.advance(r)
+	}
+}
+
+// mayReceive checks a queued delivery again, since rights may have changed while it waited.
+func (c *Client) mayReceive(e *message.Envelope) bool {
+	b := c.broker
+	if b.Policy().ACL() == nil {
+		return true
+	}
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return b.rules.MayReceive(c.Client, e)
+}
+
+// checkRuleRights refuses a client's own rule that could never carry a message.
+func (b *Broker) checkRuleRights(spec virtualtopic.Spec) error {
+	acl := b.Policy().ACL()
+	if acl == nil || spec.Owner != virtualtopic.ByClient {
+		return nil
+	}
+	rule, err := virtualtopic.Compile(spec, 0)
+	if err != nil {
+		return err
+	}
+	could, verb := acl.CouldWrite, "writing to"
+	if rule.Kind == virtualtopic.Subscribe {
+		could, verb = acl.CouldRead, "reading"
+	}
+	for _, filter := range rule.Reach(rule.Maker()) {
+		if !could(rule.Maker(), filter) {
+			return message.Refuse(message.NotAuthorized, "the ACL does not allow %s %s", verb, filter)
+		}
+	}
+	return nil
+}
+
+// checkFilterRights refuses a filter that could never deliver anything.
+func (c *Client) checkFilterRights(filter string) error {
+	acl := c.broker.Policy().ACL()
+	if acl == nil || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || acl.CouldRead(c.Client, filter) {
+		return nil
+	}
+	return message.Refuse(message.NotAuthorized, "the ACL allows reading nothing that this filter matches")
+}

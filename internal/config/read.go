@@ -1,0 +1,198 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/vtmq/vtmq/internal/suggest"
+)
+
+const (
+	maxFileSize = 64 << 20
+	// maxNesting is far above the five levels that the layout has.
+	maxNesting = 32
+)
+
+// Read reads a config file over the defaults.
+func Read(path string) (*Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(text) > maxFileSize:
+		return nil, fmt.Errorf("%s: a config file cannot be larger than %d MiB", path, maxFileSize>>20)
+	}
+	return parse(path, string(text))
+}
+
+func parse(path, text string) (*Config, error) {
+	c, r := Default(), reader{file: path, anchors: map[string]ast.Node{}}
+	c.File, c.Storage.Dir = path, r.resolve(c.Storage.Dir)
+
+	// The parser counts CRLF as two lines inside comments.
+	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
+	if err := checkNesting(path, tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0)
+	if fault, ok := errors.AsType[yaml.Error](err); ok && fault.GetToken() != nil {
+		return nil, &mistake{file: path, line: fault.GetToken().Position.Line,
+			err: fmt.Errorf("%s (in YAML, indent with spaces, and put quotes around text with * { # or a colon)", fault.GetMessage())}
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool { return d.Body == nil || d.Body.Type() == ast.DirectiveType })
+	switch len(documents) {
+	case 0:
+		return c, nil
+	case 1:
+		return c, r.at(documents[0].Body, "", r.top(c)(documents[0].Body))
+	}
+	return nil, r.at(documents[1].Body, "", errors.New("the file holds a second YAML document; remove the ---"))
+}
+
+// checkNesting spares the parser a depth at which it takes quadratic time and memory.
+func checkNesting(path string, tokens token.Tokens) error {
+	depth := 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			depth++
+		case token.SequenceEndType, token.MappingEndType:
+			depth--
+		}
+		if depth > maxNesting || t.Type == token.SequenceEntryType && t.Position.Column > 8*maxNesting {
+			return &mistake{file: path, line: t.Position.Line, err: errors.New("it is nested too deeply")}
+		}
+	}
+	return nil
+}
+
+// A mistake is an error with its place in the file.
+type mistake struct {
+	file string
+	line int
+	key  string
+	err  error
+}
+
+func (m *mistake) Error() string {
+	if m.key == "" {
+		return fmt.Sprintf("%s:%d: %v", m.file, m.line, m.err)
+	}
+	return fmt.Sprintf("%s:%d: %s: %v", m.file, m.line, m.key, m.err)
+}
+
+// A reader walks the YAML tree of one file.
+type reader struct {
+	file    string
+	anchors map[string]ast.Node
+}
+
+// A setter takes one value of the file.
+type setter func(ast.Node) error
+
+type keys map[string]setter
+
+// at places an error at node, unless it has a place already, and puts key before its path.
+func (r *reader) at(node ast.Node, key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	m, placed := errors.AsType[*mistake](err)
+	if !placed {
+		m = &mistake{file: r.file, line: lineOf(node), err: err}
+	}
+	m.key = strings.Trim(key+"."+m.key, ".")
+	return m
+}
+
+func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
+
+func keyOf(pair *ast.MappingValueNode) string { return pair.Key.GetToken().Value }
+
+func (r *reader) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(r.file), path)
+}
+
+// value looks through anchors and aliases.
+func (r *reader) value(node ast.Node) ast.Node {
+	switch n := node.(type) {
+	case *ast.AnchorNode:
+		r.anchors[n.Name.GetToken().Value] = n.Value
+		return n.Value
+	case *ast.AliasNode:
+		if target := r.anchors[n.Value.GetToken().Value]; target != nil {
+			return target
+		}
+	}
+	return node
+}
+
+func (r *reader) pairs(node ast.Node) ([]*ast.MappingValueNode, error) {
+	switch n := r.value(node).(type) {
+	case *ast.MappingNode:
+		return n.Values, nil
+	case *ast.MappingValueNode:
+		return []*ast.MappingValueNode{n}, nil
+	case *ast.NullNode:
+		return nil, nil
+	}
+	return nil, errors.New("it must be keys with values, each written 'key: value'")
+}
+
+func (r *reader) mapping(known keys) setter {
+	return func(node ast.Node) error {
+		pairs, err := r.pairs(node)
+		for _, pair := range pairs {
+			key := keyOf(pair)
+			set := known[key]
+			if set == nil {
+				return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
+			}
+			if err := set(pair.Value); err != nil {
+				return r.at(pair.Key, key, err)
+			}
+		}
+		return err
+	}
+}
+
+func (r *reader) sequence(each setter) setter {
+	return func(node ast.Node) error {
+		switch n := r.value(node).(type) {
+		case *ast.NullNode:
+			return nil
+		case *ast.SequenceNode:
+			for _, item := range n.Values {
+				if err := each(item); err != nil {
+					return r.at(item, "", err)
+				}
+			}
+			return nil
+		}
+		return errors.New("it must be a list, with '- ' before each item")
+	}
+}

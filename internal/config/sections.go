@@ -1,0 +1,148 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// top is the file's layout: every key, and where its value goes.
+func (r *reader) top(c *Config) setter {
+	l := &c.Limits
+	return r.mapping(keys{
+		"listeners":  r.listeners(&c.Listeners),
+		"http":       r.scalar(c.SetHTTP),
+		"http_hosts": r.texts(&c.HTTPHosts),
+		"log_level": r.scalar(func(text string) error {
+			if c.LogLevel.UnmarshalText([]byte(text)) != nil {
+				return fmt.Errorf("%q is not debug, info, warn or error", text)
+			}
+			return nil
+		}),
+		"storage": r.mapping(keys{
+			"dir":      r.path(&c.Storage.Dir),
+			"sync":     r.flag(&c.Storage.Sync),
+			"max_size": size(r, &c.Storage.MaxSize, 0, math.MaxInt64),
+			"min_free": r.minFree(&c.Storage.MinFree),
+		}),
+		"auth": func(node ast.Node) error {
+			c.Auth = &access.Settings{}
+			return r.mapping(keys{
+				"password_file":   r.path(&c.Auth.PasswordFile),
+				"acl_file":        r.path(&c.Auth.ACLFile),
+				"operators":       r.texts(&c.Auth.Operators),
+				"allow_anonymous": r.flag(&c.Auth.AllowAnonymous),
+			})(node)
+		},
+		"limits": r.mapping(keys{
+			"max_packet_size":   size(r, &l.MaxPacketSize, 64, wire.MaxPacketSize),
+			"max_topic_length":  size(r, &l.MaxTopicLength, 1, topic.MaxLength),
+			"max_topic_depth":   r.count(&l.MaxTopicDepth, 1),
+			"max_subscriptions": r.count(&l.MaxSubscriptions, 1),
+			"max_own_rules":     r.count(&l.MaxOwnRules, 0),
+			"max_connections":   r.count(&l.MaxConnections, 1),
+			"connect_timeout":   r.duration(&l.ConnectTimeout, time.Millisecond, time.Hour),
+			"max_control_size":  size(r, &l.MaxControlSize, 1, wire.MaxPacketSize),
+			"max_control_rate":  r.count(&l.MaxControlRate, 1),
+			"max_keepalive":     r.duration(&l.MaxKeepalive, 0, math.MaxUint16*time.Second),
+			"max_queue":         r.count(&l.MaxQueue, 0),
+			"session_expiry":    r.duration(&l.SessionExpiry, 0, math.MaxUint32*time.Second),
+		}),
+		"rules": r.sequence(func(node ast.Node) error { return r.rule(c, node) }),
+	})
+}
+
+// SetHTTP takes host:port, or Off.
+func (c *Config) SetHTTP(address string) error {
+	if address != Off {
+		_, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return fmt.Errorf("%q is neither host:port nor %s", address, Off)
+		}
+	}
+	c.HTTP = address
+	return nil
+}
+
+func (r *reader) listeners(into *[]Listener) setter {
+	return func(node ast.Node) error {
+		*into = nil
+		err := r.sequence(func(item ast.Node) error {
+			l, err := r.listener(item)
+			*into = append(*into, l)
+			return err
+		})(node)
+		if err == nil && len(*into) == 0 {
+			return errors.New("it needs at least one, such as '- url: mqtt://127.0.0.1:1883'")
+		}
+		return err
+	}
+}
+
+func (r *reader) listener(node ast.Node) (l Listener, err error) {
+	err = r.mapping(keys{
+		"url": r.scalar(func(text string) (err error) {
+			l.Endpoint, err = parseListenAddress(text)
+			return err
+		}),
+		"cert":            r.path(&l.Cert),
+		"key":             r.path(&l.Key),
+		"client_ca":       r.path(&l.ClientCA),
+		"use_common_name": r.flag(&l.UseCommonName),
+		"origins":         r.texts(&l.Origins),
+	})(node)
+	switch {
+	case err != nil:
+	case l.Scheme() == "":
+		err = errors.New("a listener needs a url")
+	case l.Secure() && (l.Cert == "" || l.Key == ""):
+		err = fmt.Errorf("%s needs a cert and a key", l)
+	case !l.Secure() && l.Cert+l.Key+l.ClientCA != "":
+		err = fmt.Errorf("%s is not encrypted, so it cannot have cert, key or client_ca; use the scheme mqtts or wss", l)
+	case l.UseCommonName && l.ClientCA == "":
+		err = errors.New("use_common_name needs client_ca")
+	case !l.WebSocket() && len(l.Origins) > 0:
+		err = errors.New("origins is only for ws and wss listeners")
+	}
+	return l, err
+}
+
+// rule reads one item of rules through the command table.
+func (r *reader) rule(c *Config, node ast.Node) error {
+	pairs, err := r.pairs(node)
+	if err != nil || len(pairs) != 1 {
+		return errors.New(`a rule is one command with its fields, such as '- forward: {from: "old/#", to: "new/#"}'`)
+	}
+	command, err := control.LookupRule(keyOf(pairs[0]))
+	if err != nil {
+		return err
+	}
+	var request control.Request
+	fields := keys{}
+	for _, field := range command.Fields {
+		fields[field.Name] = func(node ast.Node) error {
+			var values []string
+			if err := r.texts(&values)(node); err != nil {
+				return err
+			}
+			return request.Set(field, values)
+		}
+	}
+	if err := r.mapping(keys{command.Name: r.mapping(fields)})(node); err != nil {
+		return err
+	}
+	c.Rules = append(c.Rules, command.Spec(&request, virtualtopic.ByConfig))
+	c.ruleLines = append(c.ruleLines, lineOf(pairs[0].Key))
+	return command.Check(&request)
+}

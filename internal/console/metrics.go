@@ -1,0 +1,72 @@
+package console
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// Metrics are what /metrics shows. No label's values grow with clients or topics.
+type Metrics struct {
+	commits prometheus.Histogram
+}
+
+// NewMetrics comes before the store, which reports to it.
+func NewMetrics() *Metrics {
+	return &Metrics{commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "vtmq_commit_duration_seconds", Help: "Time to write and sync one commit.",
+		Buckets: prometheus.ExponentialBuckets(0.0001, 2, 16),
+	})}
+}
+
+// ObserveCommit records how long a commit took.
+func (m *Metrics) ObserveCommit(took time.Duration) { m.commits.Observe(took.Seconds()) }
+
+func (m *Metrics) handler(b *broker.Broker) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.commits, figures{b}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+}
+
+// figures collects the broker's own figures, measured once for each scrape.
+type figures struct {
+	broker *broker.Broker
+}
+
+func (c figures) Describe(descriptions chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(c, descriptions)
+}
+
+func (c figures) Collect(metrics chan<- prometheus.Metric) {
+	f := c.broker.Figures()
+	emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
+		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("vtmq_"+name, help, nil, labels), kind, float64(value))
+	}
+	gauge := func(name, help string, value int64) { emit(prometheus.GaugeValue, name, help, value, nil) }
+	counter := func(name, help string, value int64) { emit(prometheus.CounterValue, name+"_total", help, value, nil) }
+
+	gauge("clients_connected", "Clients that are connected.", f.Connected)
+	gauge("sessions", "Sessions, connected or not.", f.Sessions)
+	gauge("subscriptions", "MQTT subscriptions.", f.Subscriptions)
+	gauge("rules", "Rules in force.", f.Rules)
+	gauge("retained_values", "Retained values, those under $SYS included.", f.Retained)
+	gauge("queued_messages", "Messages that wait in a queue or are unacknowledged.", f.Queued)
+	gauge("longest_queue_messages", "Messages in the longest queue.", f.LongestQueue)
+	gauge("store_size_bytes", "Bytes of stored messages that are still needed.", f.StoreBytes)
+	gauge("store_full", "1 while the store refuses messages.", f.StoreFull)
+	counter("connections", "Connections accepted.", f.Connections)
+	counter("messages_received", "PUBLISH packets received.", f.Received.Publishes)
+	counter("messages_sent", "PUBLISH packets sent.", f.Sent.Publishes)
+	counter("received_bytes", "Bytes of MQTT packets received.", f.Received.Bytes)
+	counter("sent_bytes", "Bytes of MQTT packets sent.", f.Sent.Bytes)
+	for reason, count := range f.Drops {
+		emit(prometheus.CounterValue, "drops_total", "Messages that were not delivered.", count,
+			prometheus.Labels{"reason": message.Drop(reason).String()})
+	}
+}

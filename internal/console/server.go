@@ -1,0 +1,73 @@
+// Package console serves the HTTP port: the command API, health and metrics.
+//
+// The API is for operators only, and no web page of another site can reach it.
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/vtmq/vtmq/internal/broker"
+)
+
+// maxConnections keeps this port from using up the descriptors that MQTT clients need.
+const maxConnections = 512
+
+// Options are what a Server is made from.
+type Options struct {
+	Address string
+	// Hosts are the names, besides IP addresses and localhost, that the API answers under.
+	Hosts      []string
+	Broker     *broker.Broker
+	Controller broker.Controller
+	Metrics    *Metrics
+	// MaxBody bounds a request.
+	MaxBody int64
+	Log     *slog.Logger
+}
+
+// A Server is an open HTTP port.
+type Server struct {
+	Options
+	Bound net.Addr
+	http  *http.Server
+}
+
+// Listen opens the port and serves it.
+func Listen(o Options) (*Server, error) {
+	listener, err := net.Listen("tcp", o.Address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the HTTP port (choose another with --http, or use --http off): %w", err)
+	}
+	s := &Server{Options: o, Bound: listener.Addr()}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /api/{command}", s.api)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("GET /metrics", o.Metrics.handler(o.Broker))
+	s.http = &http.Server{
+		Handler: mux, ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
+	}
+	go func() {
+		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+			o.Log.Error("the HTTP port has failed", "error", err)
+		}
+	}()
+	return s, nil
+}
+
+// Close gives running requests a moment, and closes the port.
+func (s *Server) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
+}

@@ -1,0 +1,147 @@
+// Package control defines each command once: its name, fields, help, and who may run it.
+// $ctrl/, the HTTP API, the CLI and the config file are adapters on this one table.
+package control
+
+import (
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/suggest"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A Command is one row of the table.
+type Command struct {
+	Name    string
+	Summary string
+	Help    string
+	Example string
+	Fields  []Field
+	// Makes is the kind of rule that the command makes, if any.
+	Makes virtualtopic.Kind
+	// ForAll is set if a client that is not an operator may run it, for itself.
+	ForAll bool
+
+	run func(*Service, call) (Reply, error)
+}
+
+// A Field is one member of a command's JSON object.
+type Field struct {
+	Name     string
+	Help     string
+	Required bool
+	// Positional fields can be given to the CLI without their names, in the table's order.
+	Positional bool
+	// List fields take one text or several.
+	List bool
+}
+
+var (
+	clientField = Field{Name: "client", Help: "client ID that the rule is for; * matches any text"}
+	userField   = Field{Name: "user", Help: "user name that the rule is for; * matches any text"}
+)
+
+var commands = []*Command{
+	{
+		Name: "forward", Makes: virtualtopic.Forward, run: (*Service).makeRule,
+		Summary: "Rename a topic live: the old and the new name become one topic",
+		Help: "Publishing on either name reaches the subscribers of both, and retained values move.\n" +
+			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.",
+		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
+			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the old names", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the new names", Required: true, Positional: true},
+		},
+	},
+	{
+		Name: "copy", Makes: virtualtopic.Copy, run: (*Service).makeRule,
+		Summary: "Send a topic's messages to other topics too",
+		Help:    "The copies keep the QoS, the retain flag and the properties.",
+		Example: "vtmq copy '#' 'archive/#'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the topics to copy", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the copies; one or several", Required: true, Positional: true, List: true},
+		},
+	},
+	{
+		Name: "bind", Makes: virtualtopic.Bind, ForAll: true, run: (*Service).makeRule,
+		Summary: "Send what some clients publish to another topic instead",
+		Help:    "A bind is one-way. {client} and {user} stand for the publisher's ID and user name.",
+		Example: "vtmq bind --client 'sensor-*' 'sensors/{client}/#'\n" +
+			"vtmq bind --client d7 'temp' 'plant/a/d7/temperature'",
+		Fields: []Field{
+			clientField, userField,
+			{Name: "from", Help: "filter for the names that they publish on (default $me/#)", Positional: true},
+			{Name: "to", Help: "pattern for the actual topics; one or several", Required: true, Positional: true, List: true},
+		},
+	},
+	{
+		Name: "subscribe", Makes: virtualtopic.Subscribe, ForAll: true, run: (*Service).makeRule,
+		Summary: "Have some clients receive a topic under a name that they listen on",
+		Help:    "The rule delivers once a client holds an MQTT filter that matches the name.",
+		Example: "vtmq subscribe --client 'valve-*' 'commands/{client}/#' '$me/#'",
+		Fields: []Field{
+			clientField, userField,
+			{Name: "topic", Help: "filter for the actual topics", Required: true, Positional: true},
+			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
+		},
+	},
+	{
+		Name: "rules", ForAll: true, run: (*Service).listRules,
+		Summary: "List the rules",
+		Example: "vtmq rules --json",
+	},
+	{
+		Name: "remove", ForAll: true, run: (*Service).removeRule,
+		Summary: "Remove a rule",
+		Help:    "Removing a forward leaves retained values under the new name.",
+		Example: "vtmq remove r1",
+		Fields:  []Field{{Name: "id", Help: "the rule's ID", Required: true, Positional: true}},
+	},
+	{
+		Name: "kick", run: (*Service).kick,
+		Summary: "Disconnect a client and end its session",
+		Help:    "Its subscriptions and queued messages are discarded, and its will is published.",
+		Example: "vtmq kick d7",
+		Fields:  []Field{{Name: "client", Help: "the exact client ID", Required: true, Positional: true}},
+	},
+	{
+		Name: BackupCommand, run: (*Service).backup,
+		Summary: "Read the next part of a backup",
+		Fields:  []Field{{Name: "cursor", Help: "from the last reply; leave it out to begin"}},
+	},
+}
+
+// Commands returns the table.
+func Commands() []*Command { return commands }
+
+// Lookup finds a command by name.
+func Lookup(name string) (*Command, error) { return lookup("command", name, commands) }
+
+// LookupRule finds a command that makes a rule.
+func LookupRule(name string) (*Command, error) {
+	return lookup("kind of rule", name, slices.DeleteFunc(slices.Clone(commands), func(c *Command) bool { return c.Makes == "" }))
+}
+
+func lookup(kind, name string, among []*Command) (*Command, error) {
+	var names []string
+	for _, c := range among {
+		if c.Name == name {
+			return c, nil
+		}
+		names = append(names, c.Name)
+	}
+	return nil, suggest.Unknown(kind, name, names)
+}
+
+// Field finds one of the command's fields by name.
+func (c *Command) Field(name string) (Field, error) {
+	var names []string
+	for _, f := range c.Fields {
+		if f.Name == name {
+			return f, nil
+		}
+		names = append(names, f.Name)
+	}
+	return Field{}, suggest.Unknown("field", name, names)
+}

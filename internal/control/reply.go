@@ -1,0 +1,53 @@
+package control
+
+import (
+	"encoding/json"
+
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A Reply answers any command.
+type Reply struct {
+	OK    bool            `json:"ok"`
+	Error string          `json:"error,omitempty"`
+	Ref   json.RawMessage `json:"ref,omitempty"`
+
+	// ID and Rule are the rule that was made or removed.
+	ID   string    `json:"id,omitempty"`
+	Rule *RuleView `json:"rule,omitempty"`
+	// Replaced is the ID of the rule that the new one took the place of.
+	Replaced string `json:"replaced,omitempty"`
+	// Note says in words what else the caller should know.
+	Note string `json:"note,omitempty"`
+
+	Rules []RuleView `json:"rules,omitzero"`
+
+	// Data is a part of a backup. Cursor asks for the next, and is empty after the last.
+	Data   []byte `json:"data,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A RuleView is a rule as users see it.
+type RuleView struct {
+	ID         string             `json:"id"`
+	Kind       virtualtopic.Kind  `json:"kind"`
+	Client     string             `json:"client,omitempty"`
+	User       string             `json:"user,omitempty"`
+	From       string             `json:"from,omitempty"`
+	To         Texts              `json:"to,omitempty"`
+	Topic      string             `json:"topic,omitempty"`
+	As         string             `json:"as,omitempty"`
+	Owner      virtualtopic.Owner `json:"owner"`
+	DummyTopic string             `json:"dummy_topic,omitempty"`
+}
+
+func viewOf(rule *virtualtopic.Rule) RuleView {
+	view := RuleView{
+		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
+		From: rule.From, To: rule.To, Topic: rule.Topic, As: rule.As, Owner: rule.Owner,
+	}
+	if clientID, ok := rule.OnlyFor(); ok {
+		view.DummyTopic = virtualtopic.DummyTopic(clientID)
+	}
+	return view
+}

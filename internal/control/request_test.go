@@ -1,0 +1,137 @@
+package control
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+func parseRequest(name, payload string) (Request, error) {
+	command, err := Lookup(name)
+	if err != nil {
+		return Request{}, err
+	}
+	members, _, err := readObject([]byte(payload))
+	if err != nil {
+		return Request{}, err
+	}
+	return command.parse(members)
+}
+
+func TestRequestsThatAreRead(t *testing.T) {
+	for _, tt := range []struct {
+		command, payload string
+		want             Request
+	}{
+		{"rules", "", Request{}},
+		{"rules", " \r\n", Request{}},
+		{"rules", `{"ref":[1]}`, Request{}},
+		{"forward", "\uFEFF{\r\n\"from\": \"a\", \"to\": \"温度\"}\r\n", Request{From: "a", To: Texts{"温度"}}},
+		{"forward", `{"from":"a","to":["b"]}`, Request{From: "a", To: Texts{"b"}}},
+		{"bind", `{"user":"u","to":["a","b"]}`, Request{User: "u", To: Texts{"a", "b"}}},
+	} {
+		if got, err := parseRequest(tt.command, tt.payload); err != nil || !reflect.DeepEqual(got, tt.want) {
+			t.Errorf("%s %q: got %+v, %v", tt.command, tt.payload, got, err)
+		}
+	}
+}
+
+var refusedRequests = []struct{ command, payload, want string }{
+	{"foward", `{}`, `unknown command "foward"; did you mean "forward"?`},
+	{"", `{}`, `unknown command ""`},
+	{"forward", `{"form":"a"}`, `unknown field "form"; did you mean "from"?`},
+	{"forward", `{"From":"a"}`, `unknown field "From"`},
+	{"forward", `{"from":"a","to":"b","client":"c"}`, `unknown field "client"`},
+	{"rules", `{"x":"a"}`, `unknown field "x"`},
+	{"forward", `{"from":"a"}`, `forward needs to`},
+	{"forward", `{"from":"a","from":"b"}`, `from is given twice`},
+	{"forward", `{"from":"a","to":["b","c"]}`, `to takes one value`},
+	{"bind", `{"client":"","to":"a"}`, `client cannot be empty`},
+	{"bind", `{"client":null,"to":"a"}`, `client cannot be empty`},
+	{"copy", `{"from":"a","to":[]}`, `to cannot be empty`},
+	{"remove", `{"id":1}`, `id must be text`},
+	{"rules", `[]`, `must be an object`},
+	{"rules", `null`, `must be an object`},
+	{"rules", `{"ref":1`, `not closed`},
+	{"rules", `{ref:1}`, `bad JSON near byte 1`},
+	{"rules", `{} {}`, `text follows the object`},
+	{"kick", "{\"client\":\"\xff\"}", `not UTF-8`},
+	{"rules", `{"ref":` + strings.Repeat("[", 100_000), `exceeded max depth`},
+}
+
+func TestRequestsThatAreRefused(t *testing.T) {
+	for _, tt := range refusedRequests {
+		if _, err := parseRequest(tt.command, tt.payload); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s %.40q: got %v, want %s", tt.command, tt.payload, err, tt.want)
+		}
+	}
+}
+
+func TestARefusalRepeatsTheRef(t *testing.T) {
+	for _, command := range []string{"forward", "nonsense"} {
+		reply, err := new(Service).Control(broker.Caller{Operator: true}, command, []byte(`{"x":1,"ref":{"n":12345678901234567890}}`), nil)
+		if err == nil || !strings.HasPrefix(string(reply), `{"ok":false,"error":"unknown `) || !strings.HasSuffix(string(reply), `"ref":{"n":12345678901234567890}}`) {
+			t.Errorf("%s: got %s, %v", command, reply, err)
+		}
+	}
+}
+
+func TestEveryFieldHasItsPlaceInARequest(t *testing.T) {
+	for _, command := range Commands() {
+		for _, field := range command.Fields {
+			var r Request
+			if err := r.Set(field, []string{"v"}); err != nil || string(Encode(r)) != `{"`+field.Name+`":"v"}` {
+				t.Errorf("%s %s: got %s, %v", command.Name, field.Name, Encode(r), err)
+			}
+		}
+	}
+}
+
+func TestWhoseRuleACallMakes(t *testing.T) {
+	me := virtualtopic.Client{ID: "d*", User: "u"}
+	device, operator := broker.Caller{Client: me}, broker.Caller{Client: me, Operator: true}
+	bind, _ := Lookup("bind")
+	for _, tt := range []struct {
+		caller  broker.Caller
+		request Request
+		want    virtualtopic.Owner // empty if it is refused
+	}{
+		{device, Request{}, virtualtopic.ByClient},
+		{device, Request{Client: "d*"}, virtualtopic.ByClient},
+		{device, Request{Client: "d*", User: "other"}, ""},
+		{device, Request{Client: "*"}, ""},
+		{device, Request{User: "u"}, ""},
+		{operator, Request{}, virtualtopic.ByClient},
+		{operator, Request{Client: "d*"}, virtualtopic.ByOperator},
+		{broker.Caller{Operator: true}, Request{}, virtualtopic.ByOperator},
+	} {
+		spec, err := call{tt.request, bind, tt.caller}.spec()
+		if (err != nil) != (tt.want == "") || err == nil && spec.Owner != tt.want {
+			t.Errorf("%+v with %+v: got %+v, %v; want %q", tt.caller, tt.request, spec, err, tt.want)
+		}
+	}
+}
+
+// FuzzRequest checks that only JSON is accepted, and that the CLI would send the same request.
+func FuzzRequest(f *testing.F) {
+	for _, tt := range refusedRequests[:len(refusedRequests)-1] {
+		f.Add(tt.command, tt.payload)
+	}
+	f.Add("bind", `{"client":"a","from":"$me/#","to":["a/#","b"],"ref":1}`)
+	f.Fuzz(func(t *testing.T, command, payload string) {
+		request, err := parseRequest(command, payload)
+		if err != nil {
+			return
+		}
+		if text := strings.TrimSpace(strings.TrimPrefix(payload, "\uFEFF")); text != "" && !json.Valid([]byte(text)) {
+			t.Fatalf("accepted %q", payload)
+		}
+		if again, err := parseRequest(command, string(Encode(request))); err != nil || !reflect.DeepEqual(again, request) {
+			t.Errorf("%+v came back as %+v, %v", request, again, err)
+		}
+	})
+}
