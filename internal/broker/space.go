@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/vtmq/vtmq/storage"
 )
 
 const (
@@ -30,7 +28,7 @@ func (w *spaceWatch) check() {
 	cause := b.store.Full()
 	if cause != nil {
 		state = "the store is full, and refuses messages until queues drain"
-	} else if cause = b.store.(*storage.Store).NearlyFull(); cause != nil {
+	} else if cause = b.store.NearlyFull(); cause != nil {
 		state = "the store is nearly full"
 	}
 	switch since := time.Since(w.logged); {
