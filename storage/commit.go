@@ -39,7 +39,9 @@ func (s *Store) write(b *batch) error {
 	if err != nil {
 		return err
 	}
+	s.collectMu.Lock()
 	redone, err := s.db.apply(c.ops)
+	s.collectMu.Unlock()
 	if err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func storeFiles(dir string) (files []fs.DirEntry, err error) {
 // A footprint is the disk space that badger's files take.
 type footprint struct {
 	tables, valueLog int64 // tables includes the memtables' files
+	newestLog        int64 // the part of valueLog that is being written
 }
 
 func measureFootprint(dir string) (f footprint, err error) {
@@ -61,7 +62,8 @@ func measureFootprint(dir string) (f footprint, err error) {
 		switch {
 		case err != nil: // a compaction has just deleted it
 		case filepath.Ext(file.Name()) == ".vlog":
-			f.valueLog += allocated(info)
+			f.newestLog = allocated(info) // the names sort by age
+			f.valueLog += f.newestLog
 		default:
 			f.tables += allocated(info)
 		}

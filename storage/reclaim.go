@@ -144,10 +144,22 @@ func (s *Store) shouldSweep(recent activity) bool {
 // flushMemtable gets recent deletes out of memory and into a compaction. Dropping a prefix
 // is badger's one call that does so. It refuses writes meanwhile, so the committer makes it.
 func (s *Store) flushMemtable() error {
-	if err := s.db.transact([]op{{keyFlush, []byte{}}}); err != nil {
+	if err := s.db.transact([]op{{keyFlush, make([]byte, s.padding())}}); err != nil {
 		return err
 	}
 	return s.db.DropPrefix([]byte(keyFlush))
+}
+
+// padding is how much to write so that badger starts a new value log file, or 0 if that
+// does not pay. It cannot collect the newest file, nor any that has less garbage than that.
+func (s *Store) padding() int64 {
+	const margin, most = 2 << 20, 12 << 20
+	disk, err := measureFootprint(s.options.Dir)
+	missing := s.db.maxValue - disk.newestLog
+	if err != nil || disk.valueLog <= 2*s.Size() || missing < 0 || missing > disk.newestLog || missing+margin > most {
+		return 0
+	}
+	return missing + margin
 }
 
 func (s *Store) finishSweep() (err error) {
@@ -161,11 +173,11 @@ func (s *Store) finishSweep() (err error) {
 // collect rewrites the value log files that are mostly garbage.
 func (s *Store) collect() error {
 	for !isClosed(s.stop) {
-		err := s.db.RunValueLogGC(0.5)
+		err := s.collectFile(0.5)
 		// Badger considers only the file with the most garbage, so one large file that is
 		// mostly needed can hide any number of small ones that are not.
 		if errors.Is(err, badger.ErrNoRewrite) && s.valueLogBloated() {
-			err = s.db.RunValueLogGC(0.01)
+			err = s.collectFile(0.01)
 		}
 		if errors.Is(err, badger.ErrNoRewrite) {
 			return nil
@@ -174,6 +186,12 @@ func (s *Store) collect() error {
 		}
 	}
 	return nil
+}
+
+func (s *Store) collectFile(garbageShare float64) error {
+	s.collectMu.Lock()
+	defer s.collectMu.Unlock()
+	return s.db.RunValueLogGC(garbageShare)
 }
 
 func (s *Store) valueLogBloated() bool {

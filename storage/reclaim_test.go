@@ -27,7 +27,7 @@ func TestDiskSpaceComesBack(t *testing.T) {
 	t.Parallel()
 	const (
 		backlog = 24 << 20
-		// The newest value log file is never collected.
+		// The newest value log file is not always collected.
 		residue = 10 << 20
 	)
 	for _, test := range []struct {
@@ -81,4 +81,13 @@ func TestBusyStoreReclaims(t *testing.T) {
 		}
 		return size < most/2
 	})
+}
+
+func TestNearlyFullLogFileIsCollected(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	c := r.NewSession()
+	pour(r, 7, 1<<20, c)
+	c.Drop()
+	st.Eventually(t, "the space is back", func() bool { return f.onDisk(t) < 3<<20 })
 }

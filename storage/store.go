@@ -46,6 +46,9 @@ type Store struct {
 
 	gate sync.RWMutex // read-held by Hold, so that a batch is never sealed inside one
 
+	// collectMu keeps commits and collecting apart, since badger races when they overlap.
+	collectMu sync.Mutex
+
 	mu     sync.Mutex // guards the fields below and each queue's open part
 	open   *batch
 	sealed *batch            // the batch being committed, if any
