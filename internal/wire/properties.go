@@ -91,7 +91,8 @@ func (l *propertyList) next() (p property, ok bool) {
 	case propCorrelationData, propAuthData:
 		l.binary()
 	case propUser:
-		valid = ValidText(l.binary()) && ValidText(l.binary())
+		name, value := l.binary(), l.binary()
+		valid = ValidText(name) && ValidText(value)
 	default:
 		valid = ValidText(l.binary())
 	}
