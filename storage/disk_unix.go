@@ -27,3 +27,9 @@ func syncFolder(dir string) error {
 	defer folder.Close()
 	return folder.Sync()
 }
+
+func diskSize(dir string) (uint64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	return stat.Blocks * uint64(stat.Bsize), err
+}

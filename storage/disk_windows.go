@@ -18,3 +18,11 @@ func allocated(info fs.FileInfo) int64 { return info.Size() }
 
 // syncFolder does nothing, since Windows cannot sync a folder.
 func syncFolder(string) error { return nil }
+
+func diskSize(dir string) (size uint64, err error) {
+	path, err := windows.UTF16PtrFromString(dir)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(path, nil, &size, nil)
+	}
+	return size, err
+}

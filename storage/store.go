@@ -85,8 +85,8 @@ func Open(o Options) (*Store, error) {
 }
 
 func (s *Store) openDB() (err error) {
-	o := s.options
-	if err := cmp.Or(makePrivate(o.Dir), checkNotRestoring(o.Dir), s.measureFree()); err != nil {
+	o := &s.options
+	if err := cmp.Or(makePrivate(o.Dir), checkNotRestoring(o.Dir), o.resolveMinFree(), s.measureFree()); err != nil {
 		return err
 	}
 	if free := s.free.Load(); o.MinFree > 0 && free < minFreeToOpen {
