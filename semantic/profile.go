@@ -1,0 +1,85 @@
+package semantic
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	maxDescriptionBytes = 1024 // of words, counted as in a sample
+	maxSamples          = 8
+)
+
+// A Topic is what is known about a topic. Of its words, those in the first 512 bytes of the
+// name, 1 KiB of the description, 20 examples and 8 samples are read, up to 512 distinct ones.
+type Topic struct {
+	Name        string
+	Description string
+	Examples    []string // messages
+	Samples     []string // learned from traffic, with Text.Sample
+}
+
+// A Profile is a Topic that has been read, to be tested against any number of phrases.
+type Profile struct {
+	bag
+	name     string
+	examples int // samples included
+}
+
+// Profile reads a topic.
+func (a *Analyzer) Profile(topic Topic) *Profile {
+	p := &Profile{name: topic.Name}
+	builder := newBagBuilder()
+	a.readName(builder, topic.Name)
+
+	description := reader{analyzer: a, room: maxDescriptionBytes}
+	description.readAll(appendClauses(nil, head(topic.Description, maxPayloadBytes)))
+	builder.add(description.words, inBody)
+
+	examples := topic.Examples[:min(len(topic.Examples), maxExamples-maxSamples)]
+	for _, example := range slices.Concat(examples, topic.Samples[:min(len(topic.Samples), maxSamples)]) {
+		r := reader{analyzer: a, room: MaxSampleBytes}
+		fields, _ := payloadFields([]byte(head(example, maxPayloadBytes)))
+		r.readAll(fields)
+		if len(r.words) > 0 {
+			builder.add(r.words, inExample<<p.examples)
+			p.examples++
+		}
+	}
+	p.bag = builder.bag()
+	return p
+}
+
+func (a *Analyzer) readName(builder *bagBuilder, name string) {
+	var levels [][]word
+	leaf := 0
+	for level := range strings.SplitSeq(head(strings.TrimPrefix(name, AutoPrefix), maxWordsBytes), "/") {
+		r := reader{analyzer: a, room: maxWordsBytes}
+		r.read(field{text: level, naming: true})
+		if len(r.words) == 0 {
+			continue
+		}
+		if slices.ContainsFunc(r.words, func(w word) bool { return w.role.telling() }) {
+			leaf = len(levels)
+		}
+		levels = append(levels, r.words)
+	}
+	var previous key
+	for i, words := range levels {
+		place := inBranch
+		if i >= leaf {
+			place = inLeaf
+		} else if i == 0 {
+			place = inRoot
+		}
+		builder.add(words, place)
+		if i > 0 {
+			builder.addPair(pairHash(previous, words[0].key), place)
+		}
+		for _, w := range words {
+			if !w.inside {
+				previous = w.key
+			}
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package semantic
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+const (
+	maxPayloadBytes = 8 << 10
+	maxWordsBytes   = 512
+	maxWordBytes    = 32
+)
+
+type class uint8
+
+const (
+	separator class = iota
+	letters
+	digits
+	han // one character of a script that is written without spaces
+)
+
+type token struct {
+	text  string // lower case
+	class class
+}
+
+// A field is a run of text whose neighbouring words belong together: a JSON key, a text value,
+// a clause or a name.
+type field struct {
+	text string
+	// naming marks keys, topic names and phrases. A number there is part of a name (room 101);
+	// elsewhere it is taken for a reading.
+	naming bool
+}
+
+// head returns at most limit bytes, without cutting a character in two.
+func head[T string | []byte](text T, limit int) T {
+	if len(text) <= limit {
+		return text
+	}
+	end := limit
+	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}
+
+// payloadFields splits the start of a payload, and tells whether it has JSON keys. It is not a
+// JSON parser, since a document that was cut short, or is only nearly JSON, is worth reading too.
+func payloadFields(payload []byte) (fields []field, keyed bool) {
+	payload = bytes.TrimPrefix(head(payload, maxPayloadBytes), []byte("\uFEFF"))
+	// Firmware written in C often sends the string's terminator.
+	payload = bytes.TrimSpace(bytes.TrimRight(payload, "\x00"))
+	if len(payload) == 0 || isBinary(payload) {
+		return nil, false
+	}
+	rest := string(payload)
+	if !strings.ContainsRune(`{["`, rune(rest[0])) {
+		return appendClauses(nil, rest), false
+	}
+	skipValue := false
+	for rest != "" {
+		var bare, quoted string
+		bare, rest, _ = strings.Cut(rest, `"`)
+		if strings.ContainsAny(bare, ",{") {
+			skipValue = false
+		}
+		if strings.ContainsFunc(bare, unicode.IsLetter) {
+			fields = appendClauses(fields, bare)
+		}
+		quoted, rest = cutString(rest)
+		if strings.HasPrefix(strings.TrimLeft(rest, " \t\r\n"), ":") {
+			keyed = true
+			quoted, skipValue = cutBookkeeping(quoted)
+			fields = append(fields, field{text: quoted, naming: true})
+		} else if !skipValue {
+			fields = appendClauses(fields, quoted)
+		}
+	}
+	return fields, keyed
+}
+
+func isBinary(payload []byte) bool {
+	return !utf8.Valid(payload) || bytes.ContainsFunc(payload, func(r rune) bool {
+		return unicode.IsControl(r) && !unicode.IsSpace(r)
+	})
+}
+
+// cutString reads a JSON string whose opening quote has been consumed.
+func cutString(text string) (value, rest string) {
+	end, escaped := 0, false
+	for ; end < len(text) && text[end] != '"'; end++ {
+		if text[end] == '\\' {
+			escaped = true
+			end++
+		}
+	}
+	value, rest = text[:min(end, len(text))], text[min(end+1, len(text)):]
+	if escaped {
+		var decoded string
+		if json.Unmarshal([]byte(`"`+value+`"`), &decoded) == nil {
+			value = decoded
+		}
+	}
+	return value, rest
+}
+
+// cutBookkeeping removes the last word of a key such as deviceId or createdAt, whose value
+// tells messages apart but says nothing of their subject.
+func cutBookkeeping(key string) (string, bool) {
+	tokens := split(nil, key)
+	if len(tokens) == 0 {
+		return key, false
+	}
+	last := tokens[len(tokens)-1].text
+	if !bookkeepingWords[last] || len(last) > len(key) || !strings.EqualFold(key[len(key)-len(last):], last) {
+		return key, false
+	}
+	return key[:len(key)-len(last)], true
+}
+
+func appendClauses(fields []field, text string) []field {
+	for clause := range strings.FieldsFuncSeq(text, func(r rune) bool {
+		return strings.ContainsRune(",;!?{}[]\n，。；！？、", r)
+	}) {
+		fields = append(fields, field{text: clause})
+	}
+	return fields
+}
+
+func classOf(r rune) class {
+	switch {
+	case '0' <= r && r <= '9':
+		return digits
+	case r >= 0x2E80 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
+		return han
+	case unicode.IsLetter(r) || r >= utf8.RuneSelf && unicode.IsMark(r) && !unicode.Is(unicode.Variation_Selector, r):
+		return letters
+	}
+	return separator
+}
+
+// tokens returns the field's words and numbers, without identifiers and timestamps.
+func (f field) tokens(into []token) []token {
+	text := norm.NFKC.String(f.text)
+	if f.naming {
+		for level := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == ' ' }) {
+			if !isHexID(level) {
+				into = split(into, level)
+			}
+		}
+		return into
+	}
+	for chunk := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == '=' || unicode.IsSpace(r) }) {
+		if !isNoise(chunk) {
+			into = split(into, chunk)
+		}
+	}
+	return into
+}
+
+// split cuts text at separators, between letters and digits, and at the humps of camelCase.
+func split(into []token, text string) []token {
+	start, current, previous := 0, separator, rune(0)
+	flush := func(end int) {
+		if current != separator && end-start <= maxWordBytes {
+			into = append(into, token{text: strings.ToLower(text[start:end]), class: current})
+		}
+		start = end
+	}
+	for i, r := range text {
+		next := classOf(r)
+		if next != current || next == han || next == letters && startsHump(previous, r, text[i+utf8.RuneLen(r):]) {
+			flush(i)
+		}
+		current, previous = next, r
+	}
+	flush(len(text))
+	return into
+}
+
+func startsHump(previous, r rune, rest string) bool {
+	if !unicode.IsUpper(r) {
+		return false
+	}
+	// An acronym ends before a capitalised word (CPULoad), but not before a short tail (LEDs).
+	return unicode.IsLower(previous) || len(rest) >= 2 && isLower(rest[0]) && isLower(rest[1])
+}
+
+func isLower(b byte) bool { return 'a' <= b && b <= 'z' }

@@ -1,0 +1,132 @@
+package semantic
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+)
+
+const (
+	minAbbreviation = 4
+	minCorrected    = 7 // a shorter synonym has too many real words for neighbours
+
+	typoLikeness         = 0.9
+	abbreviationLikeness = 0.5
+)
+
+// likeness rates two different spellings from 0 to 1. It is symmetric.
+func likeness(a, b string) float32 {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	switch {
+	case !canVary(a) || a[0] != b[0]:
+		return 0
+	case isTypo(a, b):
+		return typoLikeness
+	case strings.HasPrefix(b, a):
+		return abbreviationLikeness
+	}
+	return 0
+}
+
+func canVary(spelling string) bool {
+	return len(spelling) >= minAbbreviation && isLower(spelling[0]) && isLower(spelling[len(spelling)-1])
+}
+
+// isTypo tells whether one slip, not in the first letter, turns a into b. The likelier a kind
+// of slip is to give another real word (heating, hearing), the longer the word must be.
+func isTypo(a, b string) bool {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	same := 0
+	for same < len(a) && a[same] == b[same] {
+		same++
+	}
+	switch {
+	case same == 0 || same == len(b):
+		return false
+	case len(a) != len(b):
+		return len(b) >= 6 && a[same:] == b[same+1:]
+	case a[same+1:] == b[same+1:]:
+		return len(a) >= 8 || len(a) == 7 && isVowel(a[same]) && isVowel(b[same])
+	}
+	return len(a) >= 5 && a[same] == b[same+1] && a[same+1] == b[same] && a[same+2:] == b[same+2:]
+}
+
+func isVowel(letter byte) bool { return strings.IndexByte("aeiou", letter) >= 0 }
+
+type spelling struct {
+	text string
+	key  key
+	uses int
+}
+
+// A vocabulary finds the spellings that may be like a given one. Each is on two sorted shelves,
+// by its first three letters and by its first and last, since one slip cannot change both.
+type vocabulary map[shelf][]spelling
+
+type shelf [3]byte
+
+func shelves(text string) [2]shelf {
+	return [2]shelf{{text[0], text[1], text[2]}, {text[0], 0, text[len(text)-1]}}
+}
+
+func compareSpellings(a, b spelling) int {
+	return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.key, b.key))
+}
+
+func (v vocabulary) add(text string, meaning key) {
+	if !canVary(text) {
+		return
+	}
+	for _, shelf := range shelves(text) {
+		i, found := slices.BinarySearchFunc(v[shelf], spelling{text: text, key: meaning}, compareSpellings)
+		if !found {
+			v[shelf] = slices.Insert(v[shelf], i, spelling{text: strings.Clone(text), key: meaning})
+		}
+		v[shelf][i].uses++
+	}
+}
+
+func (v vocabulary) remove(text string, meaning key) {
+	if !canVary(text) {
+		return
+	}
+	for _, shelf := range shelves(text) {
+		i, _ := slices.BinarySearchFunc(v[shelf], spelling{text: text, key: meaning}, compareSpellings)
+		if v[shelf][i].uses--; v[shelf][i].uses == 0 {
+			deleteAt(v, shelf, i)
+		}
+	}
+}
+
+// near yields every spelling whose likeness to text is above 0, among others, and some twice.
+func (v vocabulary) near(text string) iter.Seq[spelling] {
+	return func(yield func(spelling) bool) {
+		if !canVary(text) {
+			return
+		}
+		for _, shelf := range shelves(text) {
+			for _, known := range v[shelf] {
+				if !yield(known) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// deleteAt removes one element of a list, and gives back the room of a list that has shrunk.
+func deleteAt[K comparable, E posting | spelling](lists map[K][]E, name K, i int) {
+	switch list := slices.Delete(lists[name], i, i+1); {
+	case len(list) == 0:
+		delete(lists, name)
+	case len(list) < cap(list)/4:
+		lists[name] = slices.Clone(list)
+	default:
+		lists[name] = list
+	}
+}
