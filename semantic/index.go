@@ -1,19 +1,17 @@
 package semantic
 
-import (
-	"cmp"
-	"slices"
-)
+import "github.com/vtmq/vtmq/semantic/judge"
 
 // An Index holds topics, and chooses among them.
 type Index struct {
 	analyzer *Analyzer
+	model    *judge.Model
 	topics   inverted[*Profile]
 }
 
 // NewIndex returns an empty Index.
 func NewIndex(a *Analyzer) *Index {
-	return &Index{analyzer: a, topics: newInverted[*Profile]()}
+	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile]()}
 }
 
 // Put adds a topic, or replaces the one of that name.
@@ -25,34 +23,15 @@ func (x *Index) Remove(name string) { x.topics.remove(name) }
 // Len returns the number of topics.
 func (x *Index) Len() int { return len(x.topics.slots) }
 
-// A Candidate is a topic that has something in common with a text.
-type Candidate struct {
-	Topic    string
-	Score    float64  // from 0 to 1
-	Keywords []string // the words of the text that matched; never the topic's own
-}
+// SetModel replaces the fitted model, so that another can be measured.
+func (x *Index) SetModel(m *judge.Model) { x.model = m }
 
-// A Choice is where a text should go.
-type Choice struct {
-	Topic      string      // empty if none fits
-	Candidates []Candidate // best first
-}
-
-// Choose returns the one topic that a text belongs to, if there is one, and up to most
-// candidates. A nil allowed allows every topic.
-func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice {
-	var choice Choice
-	var all []Candidate
-	for _, p := range x.shortlist(t, allowed) {
-		score := (t.shareIn(&p.bag, inBody) + p.shareIn(&t.bag, inLeaf|inBranch)) / 2
-		all = append(all, Candidate{p.name, float64(score), t.matched(p)})
+// Evidence returns the topics that Choose would weigh for a text, and what the model would be
+// told of each. It is for fitting a model.
+func (x *Index) Evidence(t Text) (topics []string, evidence []judge.Evidence) {
+	c := newContest(t, x.shortlist(t, nil))
+	for _, p := range c.topics {
+		topics = append(topics, p.name)
 	}
-	slices.SortStableFunc(all, func(a, b Candidate) int { return cmp.Compare(b.Score, a.Score) })
-	if len(all) > 0 && all[0].Score > 0.55 && (len(all) == 1 || all[0].Score > all[1].Score+0.1) {
-		choice.Topic = all[0].Topic
-	}
-	if most > 0 {
-		choice.Candidates = all[:min(most, len(all))]
-	}
-	return choice
+	return topics, c.evidence()
 }
