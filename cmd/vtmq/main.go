@@ -48,6 +48,6 @@ func newRootCommand() *cobra.Command {
 		}
 	}
 	group("Command a running broker:", remote...)
-	root.AddCommand(newBenchCommand(), newVersionCommand())
+	root.AddCommand(newBenchCommand(), newEvalCommand(), newVersionCommand())
 	return root
 }

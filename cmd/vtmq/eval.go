@@ -1,0 +1,57 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/internal/eval"
+	"github.com/vtmq/vtmq/semantic"
+)
+
+func newEvalCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "eval DIR",
+		Short: "Measure routing by meaning on your own topics and messages",
+		Long: `Route labelled messages with the code that the broker uses, and report how it did.
+No broker is needed. DIR holds two files of one JSON object a line, or folders that do:
+
+  topics.jsonl  {"topic": "sensors/temperature", "description": "...", "examples": ["..."]}
+  cases.jsonl   {"message": "it is 21 degrees", "topic": "sensors/temperature"}
+
+A description and examples are optional. A case's topic is null where none fits.
+
+  TOP-1      of the cases that have a topic, those where it ranks first
+  RIGHT      of all cases, those answered correctly, "none fits" included
+  MISROUTED  of all cases, those sent to a wrong topic`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := evaluate(args[0], nil)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printEvalJSON(cmd.OutOrStdout(), report)
+			}
+			return report.Print(cmd.OutOrStdout())
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the results as JSON")
+	return cmd
+}
+
+func evaluate(dir string, synonyms [][]string) (eval.Report, error) {
+	suites, err := eval.Load(dir)
+	if err != nil {
+		return eval.Report{}, err
+	}
+	return eval.Score(semantic.NewAnalyzer(synonyms), suites), nil
+}
+
+func printEvalJSON(out io.Writer, report eval.Report) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(report)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/vtmq/vtmq/semantic/judge"
+)
+
+const (
+	epochs    = 12
+	batchSize = 32
+	firstRate = 0.01
+	decay     = 0.0005 // pulls weights to 0, against fitting the suites' own topics
+)
+
+// parameters lists a model's weights in a fixed order.
+func parameters(m *judge.Model) []*float32 {
+	all := []*float32{&m.Bias}
+	for f := range m.Direct {
+		all = append(all, &m.Direct[f])
+	}
+	for u := range m.Hidden {
+		unit := &m.Hidden[u]
+		all = append(all, &unit.Bias, &unit.Out)
+		for f := range unit.In {
+			all = append(all, &unit.In[f])
+		}
+	}
+	return all
+}
+
+// train minimises the cross-entropy of the answers, with Adam and a rate that falls to 0.
+func train(random *rand.Rand, lessons []lesson) *judge.Model {
+	var model, gradient judge.Model
+	weights, slopes := parameters(&model), parameters(&gradient)
+	for _, weight := range weights {
+		*weight = float32(0.2 * random.NormFloat64())
+	}
+	mean, variance := make([]float64, len(weights)), make([]float64, len(weights))
+	steps := epochs * len(lessons) / batchSize
+	for step := range steps {
+		gradient = judge.Model{}
+		for range batchSize {
+			addGradient(&gradient, &model, lessons[random.IntN(len(lessons))])
+		}
+		rate := firstRate * (1 - float64(step)/float64(steps))
+		for i, weight := range weights {
+			slope := float64(*slopes[i])/batchSize + decay*float64(*weight)
+			mean[i] += 0.1 * (slope - mean[i])
+			variance[i] += 0.01 * (slope*slope - variance[i])
+			*weight -= float32(rate * mean[i] / (math.Sqrt(variance[i]) + 1e-6))
+			// Dead units would decay into denormal numbers, which are slow.
+			if math.Abs(float64(*weight)) < 1e-9 {
+				*weight = 0
+			}
+		}
+	}
+	return &model
+}
+
+func addGradient(gradient, m *judge.Model, l lesson) {
+	for n, chance := range m.Chances(l.evidence) {
+		miss := float32(chance)
+		if n == l.answer {
+			miss--
+		}
+		if math.Abs(float64(miss)) < 1e-3 {
+			continue
+		}
+		e := &l.evidence[n]
+		gradient.Bias += miss
+		addScaled(&gradient.Direct, e, miss)
+		for u := range m.Hidden {
+			unit, slope := &m.Hidden[u], &gradient.Hidden[u]
+			if active := unit.Bias + e.Dot(&unit.In); active > 0 {
+				slope.Out += miss * active
+				slope.Bias += miss * unit.Out
+				addScaled(&slope.In, e, miss*unit.Out)
+			}
+		}
+	}
+}
+
+func addScaled(sum, e *judge.Evidence, scale float32) {
+	for f := range e {
+		sum[f] += scale * e[f]
+	}
+}
