@@ -1,0 +1,148 @@
+// Package harness runs the built vtmq binary for black-box tests, and has the clients that talk
+// to it. It shares no code with the broker, listens on loopback only, and ends every process and
+// connection with the test that made it.
+//
+// A function that takes or holds a testing.TB fails that test, so it belongs on the test's
+// goroutine. Those that return an error can run on any.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. Only a failing test spends it, so it suits a loaded machine.
+const Patience = 45 * time.Second
+
+// moduleRoot is relative to the folder in which the tests run.
+const moduleRoot = ".."
+
+var builtPath string
+
+// Main builds the binary, with the race detector if the tests have it, and runs the tests.
+func Main(m *testing.M) int {
+	// The tests mostly wait for other processes, so more can run at once than there are cores.
+	// A -parallel on the command line is parsed later, and wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	dir, err := os.MkdirTemp("", "vtmq-integration")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer os.RemoveAll(dir)
+	builtPath = filepath.Join(dir, "vtmq")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", Race()), "-o", builtPath, "./cmd/vtmq")
+	build.Dir = moduleRoot
+	if output, err := build.CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "build vtmq: %v\n%s", err, output)
+		return 1
+	}
+	return m.Run()
+}
+
+// Race reports whether the tests, and so the binary, have the race detector.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Binary is the path of the built vtmq.
+func Binary() string {
+	noteSources()
+	return builtPath
+}
+
+// noteSources looks at the broker's source files, since go test would otherwise reuse a cached
+// result after they change: it tracks only what the test process touches while tests run.
+var noteSources = sync.OnceFunc(func() {
+	_ = filepath.WalkDir(moduleRoot, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" {
+			return fs.SkipDir
+		}
+		if strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "go.mod") {
+			_, _ = os.Stat(path)
+		}
+		return nil
+	})
+})
+
+// environment keeps the developer's own server and login out of the tests.
+func environment(extra []string) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VTMQ_") })
+	return slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, extra)
+}
+
+// A Command is one run of a program.
+type Command struct {
+	Program string // default: vtmq
+	Args    []string
+	Dir     string // default: an empty folder
+	Env     []string
+	Stdin   string
+}
+
+// A Result is what a finished Command left.
+type Result struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("exit %d\nstdout: %s\nstderr: %s", r.Code, r.Stdout, r.Stderr)
+}
+
+// Run waits for the command to end. An exit code is not a failure, but a crash is.
+func Run(t testing.TB, c Command) Result {
+	t.Helper()
+	if c.Program == "" {
+		c.Program = Binary()
+	}
+	if c.Dir == "" {
+		c.Dir = t.TempDir()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, c.Program, c.Args...)
+	cmd.Dir, cmd.Env = c.Dir, environment(c.Env)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Stdin), &stdout, &stderr
+	err := cmd.Run()
+	result := Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+	var exit *exec.ExitError
+	if ctx.Err() != nil || err != nil && !errors.As(err, &exit) || crashed(result.Stderr) {
+		t.Fatalf("%s %q: %v\n%s", filepath.Base(c.Program), c.Args, errors.Join(err, ctx.Err()), result)
+	}
+	return result
+}
+
+func crashed(output string) bool {
+	return slices.ContainsFunc([]string{"DATA RACE", "panic", "fatal error:"}, func(sign string) bool {
+		return strings.Contains(output, sign)
+	})
+}
+
+// Eventually polls until done is true.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

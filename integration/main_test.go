@@ -1,0 +1,11 @@
+// Package integration tests the built vtmq binary from outside, as its users meet it.
+package integration
+
+import (
+	"os"
+	"testing"
+
+	"github.com/vtmq/vtmq/integration/harness"
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
