@@ -51,6 +51,7 @@ func (s *Store) write(b *batch) error {
 		work.count(o)
 	}
 	s.free.Add(-work.written)
+	s.tables.Add(work.tabled)
 	s.space.note(work)
 	s.size.Add(c.grown + c.totals.size - s.blocks.size)
 	s.writing.Store(0)

@@ -1,12 +1,17 @@
 package storage
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 const (
 	// Writes that nobody waits for, such as acknowledged progress, gather for this long.
 	lazyDelay = 10 * time.Millisecond
 	// upkeepEvery is how often the disk is measured and space reclaimed.
 	upkeepEvery = 500 * time.Millisecond
+	// fullUpkeepEvery takes its place while the disk is full, so that room is soon noticed.
+	fullUpkeepEvery = 50 * time.Millisecond
 )
 
 // Latest implements Commits.
@@ -83,7 +88,11 @@ func (s *Store) run() {
 		case <-lazy.C:
 			s.commit()
 		case <-upkeep.C:
-			s.upkeep()
+			if s.upkeep(); errors.Is(s.Full(), ErrDiskFull) {
+				upkeep.Reset(fullUpkeepEvery)
+			} else {
+				upkeep.Reset(upkeepEvery)
+			}
 		case <-s.stop:
 			s.commit()
 			return
@@ -92,6 +101,10 @@ func (s *Store) run() {
 }
 
 func (s *Store) commit() {
+	if err := s.awaitRoom(); err != nil {
+		s.fail(err)
+		return
+	}
 	b := s.seal()
 	if b == nil {
 		return

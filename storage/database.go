@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// Any write can fill a memtable, which badger then writes out as a table.
+	memtableSize = 8 << 20
 	// Values this large go to badger's value log, and smaller ones into its tables.
 	largeValue = 64 << 10
 	// largestMessage is the most that an MQTT packet can carry.
@@ -38,7 +40,7 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		WithLogger(log).
 		WithMetricsEnabled(false).
 		WithDetectConflicts(false). // there is one writer
-		WithMemTableSize(8 << 20).WithNumMemtables(3).
+		WithMemTableSize(memtableSize).WithNumMemtables(3).
 		WithNumCompactors(2).
 		// Uncompressed tables are read straight from the page cache, with no cache of our own.
 		WithCompression(options.None).WithBlockCacheSize(0).

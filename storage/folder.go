@@ -20,6 +20,10 @@ func makePrivate(dir string) error {
 	if err != nil || info.Mode().Perm()&0o077 == 0 {
 		return err
 	}
+	// A folder such as /tmp. An empty one is a new mount, which nobody uses yet.
+	if entries, _ := os.ReadDir(dir); info.Mode()&fs.ModeSticky != 0 && len(entries) > 0 {
+		return errors.New("other users share this folder, so it cannot be made private; use a folder inside it")
+	}
 	if err := os.Chmod(dir, 0o700); err != nil {
 		return fmt.Errorf("make the folder private to its owner: %w", err)
 	}

@@ -3,16 +3,21 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // minFreeToOpen is what badger may write while it opens. It maps its files into memory,
 // so on a full disk it does not get an error: the process dies of SIGBUS.
 const minFreeToOpen = 16 << 20
 
+// maxCompaction is more than one compaction writes before it deletes its inputs. In a
+// smaller store, one compaction can rewrite every table.
+const maxCompaction = 1 << 30
+
 // The errors of Full. Only ErrDiskFull bears on what is not a message.
 var (
 	ErrMaxSize  = errors.New("the store is full: it holds storage.max_size")
-	ErrDiskFull = errors.New("the store is full: the disk has less than storage.min_free left")
+	ErrDiskFull = errors.New("the store is full: the disk is down to storage.min_free, or to the room that compacting needs")
 )
 
 // Size implements Backend.
@@ -23,7 +28,7 @@ func (s *Store) Full() error {
 	// Read in the order that bytes move, so that none is missed on its way.
 	waiting := s.waiting.Load() + s.writing.Load()
 	switch {
-	case s.options.MinFree > 0 && s.free.Load()-waiting < s.options.MinFree:
+	case s.options.MinFree > 0 && s.free.Load()-waiting < s.reserve(waiting):
 		return ErrDiskFull
 	case s.options.MaxSize > 0 && s.size.Load()+waiting >= s.options.MaxSize:
 		return ErrMaxSize
@@ -34,19 +39,49 @@ func (s *Store) Full() error {
 // NearlyFull implements Backend.
 func (s *Store) NearlyFull() error {
 	switch {
-	case s.options.MinFree > 0 && s.free.Load()/2 < s.options.MinFree:
-		return errors.New("the disk has less than twice storage.min_free left")
+	case s.options.MinFree > 0 && s.free.Load()/2 < s.reserve(0):
+		return errors.New("the disk has less than twice the space left that must stay free (storage.min_free)")
 	case s.options.MaxSize > 0 && s.Size() >= s.options.MaxSize-s.options.MaxSize/5:
 		return errors.New("the store holds 80% of storage.max_size or more")
 	}
 	return nil
 }
 
+// reserve is the disk space that must stay free. Badger compacts when it sees fit, so
+// there must always be room for that.
+func (s *Store) reserve(waiting int64) int64 {
+	return max(s.options.MinFree, min(s.tables.Load()+waiting, maxCompaction)+minFreeToOpen)
+}
+
+// awaitRoom holds up commits while the next could hit the end of the disk, as it can when
+// another program has filled it. Meanwhile the store is Full and nothing is acknowledged.
+func (s *Store) awaitRoom() error {
+	for logged := false; s.options.MinFree > 0; logged = true {
+		waiting := s.waiting.Load()
+		free, err := freeSpace(s.options.Dir)
+		if err != nil || waiting == 0 || int64(free) >= memtableSize+waiting {
+			return err
+		}
+		s.free.Store(int64(free))
+		if !logged {
+			s.options.Log.Error("the disk has no space left: nothing can be stored or removed until some is freed", "dir", s.options.Dir)
+		}
+		select {
+		case <-s.stop:
+			return errors.New("the disk has no space for the last commit")
+		case <-time.After(fullUpkeepEvery):
+		}
+	}
+	return nil
+}
+
 func (s *Store) measureFree() error {
-	free, err := freeSpace(s.options.Dir)
-	if err != nil {
+	free, freeErr := freeSpace(s.options.Dir)
+	disk, diskErr := measureFootprint(s.options.Dir)
+	if err := errors.Join(freeErr, diskErr); err != nil {
 		return fmt.Errorf("measure free space: %w", err)
 	}
+	s.tables.Store(disk.tables)
 	s.free.Store(int64(free))
 	return nil
 }

@@ -63,6 +63,21 @@ func TestOpenMakesFolderPrivate(t *testing.T) {
 	}
 }
 
+func TestOpenLeavesASharedFolderAlone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no permission bits")
+	}
+	t.Parallel()
+	dir := t.TempDir()
+	st.Must(t, os.WriteFile(filepath.Join(dir, "somebody's"), nil, 0o600))
+	st.Must(t, os.Chmod(dir, os.ModeSticky|0o777))
+	_, err := storage.Open(storage.Options{Dir: dir})
+	expectError(t, err, "other users share this folder")
+	info, err := os.Stat(dir)
+	st.Must(t, err)
+	st.Equal(t, "permissions", info.Mode().Perm(), 0o777)
+}
+
 func TestDamagedValueLogIsReported(t *testing.T) {
 	t.Parallel()
 	r, f := newRig(t)

@@ -11,7 +11,7 @@ import (
 )
 
 // closePatience is how long Close waits for a compaction.
-const closePatience = 5 * time.Second
+const closePatience = 2 * time.Second
 
 // Options say where and how a Store writes.
 type Options struct {
@@ -37,6 +37,7 @@ type Store struct {
 	writing   atomic.Int64  // bytes in the sealed batch, until size and free count them
 	size      atomic.Int64
 	free      atomic.Int64 // on the disk, as last measured and less what was written since
+	tables    atomic.Int64 // the disk space of badger's tables, likewise
 	lastID    atomic.Uint64
 	fault     atomic.Pointer[error]
 	loaded    atomic.Bool // size is complete
@@ -128,6 +129,10 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) closeDB() error {
+	// Closing writes a table, which a full disk turns into a crash. The next Open does without.
+	if free, err := freeSpace(s.options.Dir); err == nil && free < minFreeToOpen {
+		return s.db.Sync()
+	}
 	if s.space.running == nil {
 		return s.db.Close()
 	}
