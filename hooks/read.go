@@ -28,8 +28,8 @@ func (c *conn) readUntilMochi() error {
 	}
 	for !c.out.closing.Load() {
 		data := c.in.data()
-		if c.client == nil && len(data) > 0 && wire.KindOf(data[0]) != wire.Connect {
-			return message.Refuse(message.ProtocolError, "protocol error: the first packet is not CONNECT")
+		if c.client == nil && len(data) > 0 && data[0] != byte(wire.Connect)<<4 {
+			return message.Refuse(message.ProtocolError, "protocol error: the first packet is not CONNECT; the client may be using TLS or WebSocket on a listener without")
 		}
 		header, total, err := wire.Measure(data)
 		switch {

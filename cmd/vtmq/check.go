@@ -29,6 +29,9 @@ func newCheckCommand() *cobra.Command {
 			if err := s.CheckRules(); err != nil {
 				return err
 			}
+			if users := s.operatorsWithoutLogin(); len(users) > 0 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s: %q\n", noLoginWarning, users)
+			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (listeners: %d, rules: %d)\n", printable(s.File), len(s.Listeners), len(s.Rules))
 			return nil
 		},

@@ -34,8 +34,7 @@ func (n *node) tryReload() error {
 		return s.Locate(err)
 	}
 
-	n.settings = s
-	n.level.Set(s.LogLevel)
+	n.adopt(s)
 	for i, listener := range n.tls {
 		if listener != nil {
 			listener.Use(s.certificates[i])

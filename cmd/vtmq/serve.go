@@ -51,11 +51,12 @@ func (n *node) serve() (err error) {
 	stop, hangup := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangup, syscall.SIGHUP)
-	if n.settings, err = n.flags.load(); err != nil {
+	settings, err := n.flags.load()
+	if err != nil {
 		return err
 	}
-	n.level.Set(n.settings.LogLevel)
 	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
+	n.adopt(settings)
 
 	defer func() { err = errors.Join(err, n.close()) }()
 	if err := n.start(); err != nil {
@@ -79,6 +80,14 @@ func (n *node) serve() (err error) {
 		case <-n.store.Stopped():
 			return nil // closing it tells why
 		}
+	}
+}
+
+func (n *node) adopt(s *settings) {
+	n.settings = s
+	n.level.Set(s.LogLevel)
+	if users := s.operatorsWithoutLogin(); len(users) > 0 {
+		n.log.Warn(noLoginWarning, "users", users)
 	}
 }
 

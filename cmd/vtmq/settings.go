@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -63,6 +64,17 @@ type settings struct {
 	policy       *access.Policy
 	certificates []*tls.Config // for each listener; nil for a plain one
 }
+
+// operatorsWithoutLogin is worth a warning, but no refusal: removing an operator from the
+// password file must take effect on SIGHUP, whatever the config still lists.
+func (s *settings) operatorsWithoutLogin() []string {
+	if s.Auth == nil || s.UsesCommonNames() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Auth.Operators), s.policy.HasPassword)
+}
+
+const noLoginWarning = "these operators are not in the password file, so they cannot log in"
 
 func (f *configFlags) load() (*settings, error) {
 	c, err := f.read()

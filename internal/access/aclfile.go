@@ -2,6 +2,7 @@ package access
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
@@ -47,10 +48,9 @@ func parseACL(text string) (*ACL, error) {
 func parseEntry(text string) (entry, error) {
 	e := entry{filter: text, rights: read | write}
 	if word, filter := cutWord(text); filter != "" {
-		e = entry{filter: filter, rights: rightsByWord[word]}
-	}
-	if e.rights == 0 {
-		return entry{}, errors.New("expected read, write, readwrite or deny; a topic with spaces needs one of them before it")
+		if e = (entry{filter: filter, rights: rightsByWord[word]}); e.rights == 0 {
+			return entry{}, fmt.Errorf("expected read, write, readwrite or deny, not %.32q; a topic with spaces needs one of them before it", word)
+		}
 	}
 	return e, topic.CheckFilter(e.filter)
 }

@@ -55,6 +55,9 @@ type Policy struct {
 	acl            *ACL
 }
 
+// HasPassword reports whether the password file has this user.
+func (p *Policy) HasPassword(user string) bool { return p.users != nil && p.users.byName[user] != nil }
+
 // Load reads the files that s names. With a nil s, anyone connects under the user name
 // that they claim and is an operator.
 func Load(s *Settings) (*Policy, error) {

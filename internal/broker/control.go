@@ -48,7 +48,7 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 		refusal := message.AsRefusal(err, message.Rejected)
 		receipt = Receipt{Code: refusal.Code, Cause: refusal.Cause}
 		if caller.Operator || c.mayLog() {
-			b.log.Warn("command refused", "client", c.ID, "command", clip(command), "cause", clip(refusal.Cause))
+			b.log.Warn("command refused", "client", c.ID, "user", c.User, "command", clip(command), "cause", clip(refusal.Cause))
 		}
 	}
 

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -114,11 +115,16 @@ func parseListenAddress(text string) (endpoint.Endpoint, error) {
 	return at, err
 }
 
+// UsesCommonNames reports whether some listener logs clients in by their certificates.
+func (c *Config) UsesCommonNames() bool {
+	return slices.ContainsFunc(c.Listeners, func(l Listener) bool { return l.UseCommonName })
+}
+
 // CheckExposure refuses to let a network reach a broker on which everyone is an operator,
 // and to run one that nobody can log in to.
 func (c *Config) CheckExposure() error {
 	if c.Auth != nil {
-		if c.Auth.PasswordFile == "" && !c.Auth.AllowAnonymous && !slices.ContainsFunc(c.Listeners, func(l Listener) bool { return l.UseCommonName }) {
+		if c.Auth.PasswordFile == "" && !c.Auth.AllowAnonymous && !c.UsesCommonNames() {
 			return fmt.Errorf("%s: auth: nobody could connect; set password_file or allow_anonymous, or use_common_name on a listener", c.File)
 		}
 		return nil
@@ -133,7 +139,7 @@ func (c *Config) CheckExposure() error {
 	for _, address := range addresses {
 		if !endpoint.IsLoopback(address) {
 			return fmt.Errorf("%s is not a loopback address, and with no auth section anyone who reached it would be an operator. "+
-				"Run 'vtmq passwd passwd admin' and add this to config.yaml: auth: {password_file: passwd, operators: [admin]}", address)
+				"Run 'vtmq passwd passwd admin' and add this to %s: auth: {password_file: passwd, operators: [admin]}", address, cmp.Or(c.File, "config.yaml"))
 		}
 	}
 	return nil

@@ -111,6 +111,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 var mistakes = map[string]string{
+	"auth:\npassword_file: p":                                          `c.yaml:2: unknown key "password_file" here; it belongs under auth`,
+	"listeners: [{url: 'ws://a', origins: [a.example]}]":               `origins: "a.example" is neither`,
+	"listeners: [{url: 'ws://a', origins: ['https://a.example/']}]":    `origins: "https://a.example/" is neither`,
 	"storage:\n  snyc: true":                                           `c.yaml:2: storage: unknown key "snyc"; did you mean "sync"?`,
 	"# é\r\n# b\r\nlistener: []":                                       `c.yaml:3: unknown key "listener"; did you mean "listeners"?`,
 	"auth: {zzzzzzz: 1}":                                               `c.yaml:1: auth: unknown key "zzzzzzz"; use one of acl_file, allow_anonymous,`,

@@ -45,7 +45,7 @@ func Read(path string) (*Config, error) {
 }
 
 func parse(path, text string) (*Config, error) {
-	c, r := Default(), reader{file: path, anchors: map[string]ast.Node{}}
+	c, r := Default(), reader{file: path, anchors: map[string]ast.Node{}, homes: map[string]string{}}
 	c.File, c.Storage.Dir = path, r.resolve(c.Storage.Dir)
 
 	// The parser counts CRLF as two lines inside comments.
@@ -106,6 +106,7 @@ func (m *mistake) Error() string {
 type reader struct {
 	file    string
 	anchors map[string]ast.Node
+	homes   map[string]string // the section of each key that has one
 }
 
 // A setter takes one value of the file.
@@ -163,13 +164,22 @@ func (r *reader) pairs(node ast.Node) ([]*ast.MappingValueNode, error) {
 	return nil, errors.New("it must be keys with values, each written 'key: value'")
 }
 
+func (r *reader) section(name string, known keys) setter {
+	for key := range known {
+		r.homes[key] = name
+	}
+	return r.mapping(known)
+}
+
 func (r *reader) mapping(known keys) setter {
 	return func(node ast.Node) error {
 		pairs, err := r.pairs(node)
 		for _, pair := range pairs {
 			key := keyOf(pair)
 			set := known[key]
-			if set == nil {
+			if home := r.homes[key]; set == nil && home != "" {
+				return r.at(pair.Key, "", fmt.Errorf("unknown key %q here; it belongs under %s", key, home))
+			} else if set == nil {
 				return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
 			}
 			if err := set(pair.Value); err != nil {

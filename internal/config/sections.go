@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-yaml/ast"
@@ -19,7 +21,13 @@ import (
 
 // top is the file's layout: every key, and where its value goes.
 func (r *reader) top(c *Config) setter {
-	l := &c.Limits
+	l, auth := &c.Limits, &access.Settings{}
+	setAuth := r.section("auth", keys{
+		"password_file":   r.path(&auth.PasswordFile),
+		"acl_file":        r.path(&auth.ACLFile),
+		"operators":       r.texts(&auth.Operators),
+		"allow_anonymous": r.flag(&auth.AllowAnonymous),
+	})
 	return r.mapping(keys{
 		"listeners":  r.listeners(&c.Listeners),
 		"http":       r.scalar(c.SetHTTP),
@@ -30,22 +38,17 @@ func (r *reader) top(c *Config) setter {
 			}
 			return nil
 		}),
-		"storage": r.mapping(keys{
+		"storage": r.section("storage", keys{
 			"dir":      r.path(&c.Storage.Dir),
 			"sync":     r.flag(&c.Storage.Sync),
 			"max_size": size(r, &c.Storage.MaxSize, 0, math.MaxInt64),
 			"min_free": r.minFree(&c.Storage.MinFree),
 		}),
 		"auth": func(node ast.Node) error {
-			c.Auth = &access.Settings{}
-			return r.mapping(keys{
-				"password_file":   r.path(&c.Auth.PasswordFile),
-				"acl_file":        r.path(&c.Auth.ACLFile),
-				"operators":       r.texts(&c.Auth.Operators),
-				"allow_anonymous": r.flag(&c.Auth.AllowAnonymous),
-			})(node)
+			c.Auth = auth
+			return setAuth(node)
 		},
-		"limits": r.mapping(keys{
+		"limits": r.section("limits", keys{
 			"max_packet_size":   size(r, &l.MaxPacketSize, 64, wire.MaxPacketSize),
 			"max_topic_length":  size(r, &l.MaxTopicLength, 1, topic.MaxLength),
 			"max_topic_depth":   r.count(&l.MaxTopicDepth, 1),
@@ -114,8 +117,21 @@ func (r *reader) listener(node ast.Node) (l Listener, err error) {
 		err = errors.New("use_common_name needs client_ca")
 	case !l.WebSocket() && len(l.Origins) > 0:
 		err = errors.New("origins is only for ws and wss listeners")
+	default:
+		err = checkOrigins(l.Origins)
 	}
 	return l, err
+}
+
+// checkOrigins refuses what no browser would ever send.
+func checkOrigins(origins []string) error {
+	for _, origin := range origins {
+		page, err := url.Parse(origin)
+		if origin != "*" && (err != nil || page.Host == "" || strings.Contains(origin, "*") || !strings.EqualFold(origin, page.Scheme+"://"+page.Host)) {
+			return fmt.Errorf("origins: %q is neither * nor a scheme and a host with nothing after them, such as https://app.example", origin)
+		}
+	}
+	return nil
 }
 
 // rule reads one item of rules through the command table.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -30,7 +31,9 @@ func Connect(ctx context.Context, server endpoint.Endpoint) (*Broker, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := server.Dial(ctx)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("cannot reach a broker at %s (is the scheme that of the listener?): %w", server, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach a broker at %s: %w", server, err)
 	}
 	b := &Broker{replies: make(chan []byte, 1)}
@@ -46,10 +49,13 @@ func Connect(ctx context.Context, server endpoint.Endpoint) (*Broker, error) {
 		connect.Password, connect.PasswordFlag = []byte(password), hasPassword
 	}
 	if connack, err := b.client.Connect(ctx, connect); err != nil {
-		if connack != nil && connack.Properties != nil && connack.Properties.ReasonString != "" {
-			return nil, fmt.Errorf("%s refused the connection: %s", server, connack.Properties.ReasonString)
+		switch {
+		case connack == nil || connack.Properties == nil || connack.Properties.ReasonString == "":
+			return nil, fmt.Errorf("cannot connect to %s (is the scheme that of the listener?): %w", server, err)
+		case server.Login == nil && connack.ReasonCode == packets.ConnackNotAuthorized:
+			return nil, fmt.Errorf("%s refused the connection: %s; log in with --username", server, connack.Properties.ReasonString)
 		}
-		return nil, fmt.Errorf("cannot connect to %s: %w", server, err)
+		return nil, fmt.Errorf("%s refused the connection: %s", server, connack.Properties.ReasonString)
 	}
 	if _, err := b.client.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: broker.ReplyTopic}}}); err != nil {
 		b.Close()
