@@ -24,6 +24,9 @@ func (n *node) tryReload() error {
 		return err
 	case running.File != "" && wanted.File == "":
 		return errors.New(running.File + " is gone")
+	case running.Auth != nil && wanted.Auth == nil:
+		// As it would be in a file that is half written.
+		return errors.New(running.File + " has lost its auth section; opening the broker to everyone takes a restart")
 	}
 	next, later := reloadable(running, wanted)
 	s, err := loadSettings(next)

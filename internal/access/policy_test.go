@@ -56,7 +56,7 @@ func describe(login Login, err error) string {
 }
 
 func TestLogin(t *testing.T) {
-	file := writeFile(t, fmt.Sprintf("ann:%s\nno colon here\n bob : %s:a note\nblank:%s\n",
+	file := writeFile(t, fmt.Sprintf("ann:%s\n# a comment\n bob : %s:a note\nblank:%s\n",
 		smallArgon2, pbkdf2Hash("builder", 101), pbkdf2Hash("", 101)))
 	operators := []string{"ann", "gateway"}
 	strict := &Settings{PasswordFile: file, Operators: operators}

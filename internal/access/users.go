@@ -61,7 +61,7 @@ func (u *users) add(line string) error {
 	name, encoded, ok := splitEntry(line)
 	switch {
 	case !ok:
-		return nil
+		return errors.New("expected user:hash, but the line has no colon")
 	case name == "":
 		return errors.New("the user name is empty")
 	case u.byName[name] != nil:
@@ -78,8 +78,7 @@ func (u *users) add(line string) error {
 	return nil
 }
 
-// splitEntry reads user:hash. Like Mosquitto, it finds no entry in a line with no colon
-// and ignores whatever follows a second one.
+// splitEntry reads user:hash. Like Mosquitto, it ignores whatever follows a second colon.
 func splitEntry(line string) (name, encoded string, ok bool) {
 	name, rest, ok := strings.Cut(line, ":")
 	encoded, _, _ = strings.Cut(rest, ":")

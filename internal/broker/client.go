@@ -81,6 +81,9 @@ func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*
 		if err := cmp.Or(topic.CheckName(hello.Will.Topic), b.checkName(hello.Will.Topic)); err != nil {
 			return nil, message.Refuse(message.TopicInvalid, "will topic: %v", err)
 		}
+		if virtualtopic.IsControl(hello.Will.Topic) {
+			return nil, message.Refuse(message.TopicInvalid, "a will cannot be a control message")
+		}
 	}
 
 	ticket, err := storage.Ticket(0), errPolicyChanged

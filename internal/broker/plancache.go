@@ -93,7 +93,13 @@ func (p *publisher) plan(name []byte) (*plan, error) {
 	}
 	text := string(name)
 	if err := topic.CheckName(text); err != nil {
-		return nil, message.AsRefusal(err, message.TopicInvalid)
+		code := message.MalformedPacket // [MQTT-1.5.4-1] [MQTT-1.5.4-2]
+		if text == "" {
+			code = message.ProtocolError
+		} else if topic.HasWildcard(text) {
+			code = message.TopicInvalid
+		}
+		return nil, message.AsRefusal(err, code)
 	}
 	pl = p.makePlan(text)
 	p.plans.put(pl, &p.broker.planBudget)

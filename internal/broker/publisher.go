@@ -25,7 +25,7 @@ func (p *publisher) isBroker() bool { return p.who.ID == "" }
 // got the plan since taking it.
 func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Ticket) {
 	b, pub := p.broker, &p.publication
-	pub.Begin(m)
+	pub.Begin(pl.name, m)
 	stores := m.QoS > message.AtMostOnce || m.Retain || along != nil
 	if stores {
 		b.store.Hold()
@@ -74,12 +74,9 @@ func (b *Broker) publishWill(r *resident) {
 		defer b.retainMu.Unlock()
 	}
 	m, pl := will.Message(), p.makePlan(will.Topic)
-	if pl.control {
-		pl.refusal = message.Refuse(message.Rejected, "a will cannot be a control message")
-	}
 	if pl.refusal != nil {
 		b.shared.Drops[dropFor(pl.refusal.Code)].Add(1)
-		b.log.Warn("will refused", "client", p.who.ID, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
+		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
 		b.save(r)
 		return
 	}

@@ -16,30 +16,34 @@ const (
 	spaceReminder = time.Minute
 )
 
+const fullState = "the store is full, and refuses messages until queues drain"
+
 // A spaceWatch tells the operator when the store is nearly full, full, and well again.
 type spaceWatch struct {
-	broker *Broker
-	state  string // what was last logged; empty while there is room
-	logged time.Time
+	broker             *Broker
+	state              string // what was last logged; empty while there is room
+	logged, loggedFull time.Time
 }
 
 func (w *spaceWatch) check() {
 	b, state := w.broker, ""
 	cause := b.store.Full()
 	if cause != nil {
-		state = "the store is full, and refuses messages until queues drain"
+		state = fullState
 	} else if cause = b.store.NearlyFull(); cause != nil {
 		state = "the store is nearly full"
 	}
 	switch since := time.Since(w.logged); {
-	case since < spaceLogGap, state == w.state && (state == "" || since < spaceReminder):
+	case since < spaceLogGap && (state != fullState || time.Since(w.loggedFull) < spaceLogGap), state == w.state && (state == "" || since < spaceReminder):
 		return
 	case state == "":
 		b.log.Info("the store has room again")
 	default:
 		b.log.Warn(state, "cause", cause.Error(), "stored_bytes", b.store.Size(), "largest_queues", b.largestQueues())
 	}
-	w.state, w.logged = state, time.Now()
+	if w.state, w.logged = state, time.Now(); state == fullState {
+		w.loggedFull = w.logged
+	}
 }
 
 func (b *Broker) largestQueues() string {

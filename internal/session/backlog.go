@@ -28,8 +28,9 @@ type backlog struct {
 	tail   uint64
 	next   uint64 // the first entry that was never admitted
 
-	// names holds every name that waits, and perhaps others. A QoS 0 message whose name is
-	// not in it may overtake the backlog, since that reorders no topic.
+	// names holds the names that each waiting message was published and is delivered under,
+	// and perhaps others. A rename changes only one of the two, so a QoS 0 message with
+	// neither in it may overtake the backlog without reordering a topic.
 	names      nameSet
 	unreliable int // bytes of QoS 0
 }

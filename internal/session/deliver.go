@@ -83,7 +83,7 @@ func (s *Session) deliverUnreliable(p *Publication) {
 	switch {
 	case s.link == nil:
 		s.drop(message.DropOffline, name)
-	case !b.names.mayHold(name):
+	case !b.names.mayHold(name) && !b.names.mayHold(p.name):
 		s.push(s.link, p)
 	case b.unreliable >= maxUnreliable:
 		s.drop(message.DropSlowConsumer, name)
@@ -124,6 +124,7 @@ func (s *Session) enqueue(entry storage.Entry, inMemory bool, p *Publication) {
 	b := &s.backlog
 	s.direct.Store(nil)
 	b.names.add(entry.Name)
+	b.names.add(p.name)
 	inMemory = inMemory && (s.link != nil || !s.persistent)
 	promised := s.persistent && entry.QoS > message.AtMostOnce
 

@@ -56,13 +56,14 @@ type Publication struct {
 	Out   Flusher
 
 	envelope message.Envelope // of the delivery in hand; kept here so that it is not allocated
+	name     string           // as published
 	message  *message.Message
 	body     *storage.Body
 }
 
 // Begin starts on a message, whose bytes need only last until the next Begin.
-func (p *Publication) Begin(m *message.Message) {
-	p.Ticket, p.Wrote, p.message, p.body = 0, false, m, nil
+func (p *Publication) Begin(name string, m *message.Message) {
+	p.Ticket, p.Wrote, p.name, p.message, p.body = 0, false, name, m, nil
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.
