@@ -1,6 +1,6 @@
 # vtmq's settings. Every value here is the default, so any line can be left out.
 # Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
-# Check the file with 'vtmq check'. SIGHUP reloads rules, auth, certificates and log_level.
+# Check the file with 'vtmq check'. SIGHUP reloads rules, auth, certificates, semantic and log_level.
 
 listeners:
   - url: mqtt://127.0.0.1:1883
@@ -45,9 +45,20 @@ limits:
   max_queue: 0              # messages for one session, past which new ones are dropped; 0 is no limit
   session_expiry: 0         # the longest that a session outlasts its connection; 0 lets clients choose
 
+# Routing by meaning: $me with no bind, $auto, $find and $match.
+semantic:
+  open: []                # filters for the topics that a guess may land on, such as ["sensors/#"]
+  synonyms: []            # groups of words that mean the same, such as [[boiler, heater]]
+  hold: 24h               # how long such a message waits for its topic's first subscriber; 0 is not at all
+  max_held: 1000          # for each topic, past which the oldest is dropped
+  max_topics: 100000      # in the catalogue
+  max_auto_topics: 10000  # of those, under auto/
+  max_phrases: 10000      # different ones, in $find filters and rules with about
+
 # These rules follow the file: removing a line removes its rule.
 rules:
   # - forward: {from: "factory/line1/+/temp", to: "plant/a/+/temperature"}
   # - copy: {from: "plant/#", to: ["archive/#"]}
   # - bind: {client: "sensor-*", from: "$me/#", to: "sensors/{client}/#"}
   # - subscribe: {client: "valve-*", topic: "commands/{client}/#", as: "$me/#"}
+  # - describe: {topic: "sensors/climate", description: "room air", examples: ['{"temp":21,"rh":40}'], open: true}

@@ -12,7 +12,7 @@ import (
 //	body      flags (QoS, retain), expiry, properties, payload
 //	holding   0 and a body, or a block ID and the body's offset in that block
 //	block     bodies
-//	chunk     number of entries, then for each: flags, name, lent, source, subscription IDs, holding
+//	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs, holding
 //	retained  topic, name published under (empty if the same), stamp, holding
 //	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
 
@@ -56,7 +56,7 @@ func appendHolding(out []byte, b *Body) []byte {
 
 func appendEntry(out []byte, e Entry) []byte {
 	out = appendBytes(appendNumbers(out, withFlag(uint64(e.QoS), e.Retain)), e.Name)
-	out = appendBytes(appendNumbers(out, withFlag(0, e.Via.Lent)), e.Via.Source)
+	out = appendBytes(appendNumbers(out, withFlag(uint64(e.HeldUntil), e.Via.Lent)), e.Via.Source)
 	out = appendNumbers(out, uint64(len(e.SubscriptionIDs)))
 	for _, id := range e.SubscriptionIDs {
 		out = appendNumbers(out, uint64(id))
@@ -144,7 +144,7 @@ func (d *decoder) holding() holding {
 }
 
 // chunk visits each entry. name and the holding's bytes point into the record.
-func (d *decoder) chunk(visit func(name []byte, envelope message.Envelope, h holding)) (count uint64) {
+func (d *decoder) chunk(visit func(name []byte, entry Entry, h holding)) (count uint64) {
 	count = uint64(d.count())
 	if count == 0 {
 		d.fail()
@@ -152,13 +152,13 @@ func (d *decoder) chunk(visit func(name []byte, envelope message.Envelope, h hol
 	for range count {
 		qos, retain := d.flagged()
 		name, envelope := d.bytes(), message.Envelope{QoS: message.QoS(qos), Retain: retain}
-		_, envelope.Via.Lent = d.flagged()
-		envelope.Via.Source = string(d.bytes())
+		heldUntil, lent := d.flagged()
+		envelope.Via = message.Via{Source: string(d.bytes()), Lent: lent}
 		for range d.count() {
 			envelope.SubscriptionIDs = append(envelope.SubscriptionIDs, uint32(d.number()))
 		}
 		if h := d.holding(); d.err == nil {
-			visit(name, envelope, h)
+			visit(name, Entry{Envelope: envelope, HeldUntil: int64(heldUntil)}, h)
 		}
 	}
 	return count

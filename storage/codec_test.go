@@ -3,8 +3,6 @@ package storage
 import (
 	"reflect"
 	"testing"
-
-	"github.com/vtmq/vtmq/internal/message"
 )
 
 func (h holding) asBody() *Body { return &Body{Message: h.inline.Clone(), place: h.place} }
@@ -36,9 +34,9 @@ func FuzzDecoder(f *testing.F) {
 			return value
 		}, func(value RetainedValue) []byte { return appendRetained(nil, &value) })
 		survivesEncoding(t, data, func(d *decoder) (entries []Entry) {
-			d.chunk(func(name []byte, envelope message.Envelope, h holding) {
-				envelope.Name = string(name)
-				entries = append(entries, Entry{envelope, h.asBody()})
+			d.chunk(func(name []byte, entry Entry, h holding) {
+				entry.Name, entry.Body = string(name), h.asBody()
+				entries = append(entries, entry)
 			})
 			return entries
 		}, func(entries []Entry) []byte {

@@ -83,12 +83,21 @@ type Rules interface {
 	DeleteSeen(virtualtopic.Client) Ticket
 }
 
+// Catalogue stores what routing by meaning needs. A Held's queue is opened like a session's.
+type Catalogue interface {
+	SaveTopic(KnownTopic) Ticket
+	DeleteTopic(topic string) Ticket
+	SaveHeld(Held) Ticket
+	DeleteHeld(id uint64) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
 	Sessions
 	Retained
 	Rules
+	Catalogue
 	// Load reads everything but the queues' entries. It is called once, before any write.
 	Load() (Snapshot, error)
 	// Full returns why nothing more should be added, or nil.

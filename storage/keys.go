@@ -24,6 +24,8 @@ const (
 	keyBlockUse = "k" // + ID: how often the block is referred to, and its size
 	keyBlocks   = "t" // the last block ID given out, and the size of all blocks
 	keyRetained = "v" // + hash of topic: a retained value
+	keyTopic    = "g" // + hash of topic: KnownTopic, as JSON
+	keyHeld     = "h" // + queue ID: Held, as JSON
 	keyWitness  = "w" // + the key of a large value: empty; see ghosts.go
 	keyFlush    = "z" // written only to be dropped; see reclaim.go
 

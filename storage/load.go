@@ -17,7 +17,7 @@ import (
 func (s *Store) Load() (snapshot Snapshot, err error) {
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
+			loadRules, loadSeen, loadTopics, loadHeld, s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
 			if err := load(txn, &snapshot); err != nil {
 				return err
@@ -109,12 +109,15 @@ func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
 	})
 }
 
-// loadQueues also drops the queues that no session owns: the backlogs of clean sessions,
+// loadQueues also drops the queues that nothing owns: the backlogs of clean sessions,
 // and those that were still being deleted. In the others, it goes on deleting what was delivered.
 func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
-	owners := make(map[uint64]*StoredSession, len(into.Sessions))
+	owners := make(map[uint64]func(Progress), len(into.Sessions))
 	for _, session := range into.Sessions {
-		owners[session.ID] = session
+		owners[session.ID] = func(p Progress) { session.Progress = p }
+	}
+	for i, held := range into.Held {
+		owners[held.ID] = func(p Progress) { into.Held[i].Next = max(held.Next, p.Next) }
 	}
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()
@@ -138,7 +141,8 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		s.size.Add(q.size)
 		s.lastID.Store(max(s.lastID.Load(), q.id))
 		if owner := owners[q.id]; owner != nil {
-			owner.Progress, s.stored[q.id] = progress, q
+			owner(progress)
+			s.stored[q.id] = q
 			q.reader = savedProgress{progress.Next, slices.Clone(progress.Flights)}
 			if progress.head() > q.first {
 				untrimmed = append(untrimmed, q)

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
-
-	"github.com/vtmq/vtmq/internal/message"
 )
 
 // Read stops after about this much.
@@ -170,7 +168,7 @@ func (c *commit) trim(q *queue, head, stored uint64) error {
 		places = places[:0]
 		err := decode(c.txn, key, func(d *decoder) {
 			size = int64(len(d.data))
-			count = d.chunk(func(_ []byte, _ message.Envelope, h holding) { places = append(places, h.place) })
+			count = d.chunk(func(_ []byte, _ Entry, h holding) { places = append(places, h.place) })
 		})
 		if err != nil {
 			return err
@@ -228,7 +226,7 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 	bodies := bodyReader{txn: txn}
 	var name string
 	var bodyErr error
-	visit := func(nameBytes []byte, envelope message.Envelope, h holding) {
+	visit := func(nameBytes []byte, entry Entry, h holding) {
 		if at++; at <= seq || bodyErr != nil {
 			return
 		}
@@ -236,7 +234,6 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 			name = string(nameBytes)
 			bodies.size += len(name)
 		}
-		entry := Entry{Envelope: envelope}
 		entry.Name = name
 		entry.Body, bodyErr = bodies.read(h)
 		entries = append(entries, entry)

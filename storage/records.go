@@ -26,6 +26,8 @@ func NewBody(m *message.Message) *Body { return &Body{Message: m.Clone()} }
 type Entry struct {
 	message.Envelope
 	Body *Body
+	// HeldUntil is when a held message is given up, in Unix milliseconds. It is 0 in a session.
+	HeldUntil int64
 }
 
 // Progress is how far a queue has been delivered.
@@ -95,4 +97,6 @@ type Snapshot struct {
 	Seen     []Seen
 	Sessions []*StoredSession
 	Retained []RetainedValue
+	Topics   []KnownTopic
+	Held     []Held
 }

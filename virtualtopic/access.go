@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // Access says which names a client may use. Denied is an explicit deny, which holds for
@@ -18,8 +19,9 @@ type Access interface {
 func (t *Table) SetAccess(a Access) { t.access = a }
 
 // lends reports whether the rule gives its clients the right to its actual topic. Anyone
-// can choose a client ID, so only an operator's rule for a named user does.
-func (r *Rule) lends() bool { return r.Owner != ByClient && r.clients.user != nil }
+// can choose a client ID, so only an operator's rule for a named user does. A phrase
+// names no topic, so it lends none.
+func (r *Rule) lends() bool { return !r.Owner.IsClient() && r.clients.user != nil && r.About == "" }
 
 // Reach returns filters for the actual topics that a bind or subscribe rule names for c.
 func (r *Rule) Reach(c Client) (filters []string) {
@@ -42,7 +44,7 @@ func deniedAny(a Access, c Client, names []string) bool {
 // checkWrite checks a name that a client or its bind publishes to.
 func (t *Table) checkWrite(c Client, name string, lent bool) error {
 	switch {
-	case t.access == nil || c == Client{} || IsMine(name):
+	case t.access == nil || c == Client{} || IsMine(name) || topic.Root(name) == Auto:
 		return nil
 	case deniedAny(t.access, c, t.names(t.Actual(name), name)):
 		return message.Refuse(message.NotAuthorized, "the ACL denies %s", name)
@@ -54,7 +56,7 @@ func (t *Table) checkWrite(c Client, name string, lent bool) error {
 
 // readable reports whether c may read a delivery, leaving aside denies on the topic's other names.
 func readable(a Access, c Client, name string, via message.Via) bool {
-	return (IsMine(name) || a.MayRead(c, name)) && (via.Source == "" || via.Lent || a.MayRead(c, via.Source))
+	return (IsMine(name) || topic.Root(name) == Find || a.MayRead(c, name)) && (via.Source == "" || via.Lent || a.MayRead(c, via.Source))
 }
 
 // MayReceive reports whether c may still be given a delivery that was queued earlier.

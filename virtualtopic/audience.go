@@ -51,6 +51,12 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Deli
 		s.candidates(o, func(held *holding) { o.claim(held, len(to.Names)+i, add) })
 	}
 
+	for _, phrase := range to.phrases {
+		if !topic.HasWildcard(phrase) { // a rule's phrase can hold what no filter's does
+			s.byFilter.Overlapping(Find+"/"+phrase, func(held *holding) { to.claimFound(held, phrase, add) })
+		}
+	}
+
 	var deliveries []Delivery
 	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
 	return deliveries, t.groups(shared)
@@ -72,6 +78,9 @@ func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
 		}
 		for i, o := range offers {
 			o.claim(held, len(t.Names)+i, add)
+		}
+		if phrase := PhraseOf(sub.Filter); t.fits(phrase) {
+			t.claimFound(held, phrase, add)
 		}
 	}
 	var deliveries []Delivery

@@ -110,7 +110,7 @@ func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
 		return nil, fmt.Errorf("it would replace an earlier rule of the file: %s", old.Spec)
 	case old != nil && old.Owner == ByConfig:
 		return nil, fmt.Errorf("it would replace %s, which comes from the config file; change it there", old)
-	case old == nil && rule.Owner == ByClient && len(t.byMaker[rule.Maker()]) >= maxOwn:
+	case old == nil && rule.Owner.IsClient() && len(t.byMaker[rule.Maker()]) >= maxOwn:
 		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
 	}
 

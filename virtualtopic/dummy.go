@@ -14,10 +14,13 @@ import (
 
 // The first levels of the names that are not actual topics.
 const (
-	Me      = "$me"   // the client's own dummy topic
-	Control = "$ctrl" // control messages and their replies
-	Dummy   = "$vt"   // how dummy topics are shown
-	System  = "$SYS"  // actual topics that only the broker publishes to
+	Me      = "$me"    // the client's own dummy topic
+	Control = "$ctrl"  // control messages and their replies
+	Dummy   = "$vt"    // how dummy topics are shown
+	System  = "$SYS"   // actual topics that only the broker publishes to
+	Auto    = "$auto"  // a topic is chosen for each message, by meaning
+	Find    = "$find"  // subscriptions to the topics that fit a phrase
+	Match   = "$match" // messages go to the clients that say the like
 )
 
 // A Client is who publishes or receives. User is empty if it gave no user name.
@@ -28,8 +31,11 @@ type Client struct {
 
 // DummyTopic is how the dummy topic of a client ID is shown.
 func DummyTopic(clientID string) string {
-	return Dummy + "/" + escaper.Replace(clientID)
+	return Dummy + "/" + Escape(clientID)
 }
+
+// Escape makes a client ID one level.
+func Escape(clientID string) string { return escaper.Replace(clientID) }
 
 // The escape keeps an ID to one level. It covers % too, so that no two IDs share a level.
 var (
@@ -47,7 +53,7 @@ func IsControl(name string) bool { return topic.Root(name) == Control }
 // arrive on it as an actual topic.
 func Reserved(name string) bool {
 	switch topic.Root(name) {
-	case Me, Control, Dummy, System, "$auto", "$find", "$match":
+	case Me, Control, Dummy, System, Auto, Find, Match:
 		return true
 	}
 	return false

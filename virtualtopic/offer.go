@@ -19,11 +19,15 @@ type offer struct {
 
 // offers lists the topic's offers to c, or to anyone, in the order that settles ties.
 func (t Topic) offers(c Client) (offers []offer) {
-	if t.table == nil || t.table.subscribes.empty() {
+	if t.table == nil || t.table.subscribes.empty() && len(t.phrases) == 0 {
 		return nil
 	}
 	for i, name := range t.Names {
-		for _, rule := range t.table.subscribes.rulesFor(c, name) {
+		rules := t.table.subscribes.rulesFor(c, name)
+		for _, phrase := range t.phrases {
+			rules = append(rules, t.table.abouts.rulesFor(c, Escape(phrase))...)
+		}
+		for _, rule := range rules {
 			if slices.Contains(t.without, rule) {
 				continue
 			}
@@ -84,7 +88,7 @@ func widen(filter string) string {
 // ReceivedBy reports whether c, holding filter, would receive the topic under some name.
 func (t Topic) ReceivedBy(c Client, filter string) bool {
 	filter = widen(filter)
-	return t.matches(filter) || slices.ContainsFunc(t.offers(c), func(o offer) bool {
+	return t.matches(filter) || t.fits(PhraseOf(filter)) || slices.ContainsFunc(t.offers(c), func(o offer) bool {
 		name, ok := o.nameFor(c)
 		return ok && topic.Overlap(filter, name)
 	})
@@ -93,7 +97,7 @@ func (t Topic) ReceivedBy(c Client, filter string) bool {
 // Sources returns filters for the actual topics that c can receive through filter.
 // Together they may match more than those topics, but never less.
 func (t *Table) Sources(c Client, filter string) []string {
-	sources := t.Downstream(filter)
+	sources := append(t.Downstream(filter), t.topicsFor(PhraseOf(filter))...)
 	for _, scope := range c.scopes() {
 		t.subscribesOf.Overlapping(scope+"/"+widen(filter), func(rule *Rule) {
 			// Behind the scope, the index cannot tell that a leading wildcard skips $ names.
@@ -108,6 +112,9 @@ func (t *Table) Sources(c Client, filter string) []string {
 
 // RuleSources is like Sources, for the topics that one subscribe rule gives c.
 func (t *Table) RuleSources(c Client, rule *Rule) []string {
+	if rule.About != "" {
+		return t.topicsFor(rule.About)
+	}
 	own, ok := translate(rule.from.filter, rule.from, rule.from, c)
 	if !ok {
 		return nil

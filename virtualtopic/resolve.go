@@ -16,8 +16,11 @@ const maxTopics = 1024
 type Topic struct {
 	// Names has the actual name first, then the former names in the order that settles ties.
 	Names []string
+	// Bind is the rule that sent the message here, if one did.
+	Bind *Rule
 
-	table   *Table // nil if the topic is unrouted
+	phrases []string // those in use that it fits
+	table   *Table   // nil if the topic is unrouted
 	without []*Rule
 }
 
@@ -33,7 +36,11 @@ func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 
 // Topic describes an actual topic whose publisher called it used.
 func (t *Table) Topic(actual, used string) Topic {
-	return Topic{Names: t.names(actual, used), table: t}
+	to := Topic{Names: t.names(actual, used), table: t}
+	if t.meaning != nil {
+		to.phrases = t.meaning.PhrasesFor(to.Names)
+	}
+	return to
 }
 
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
@@ -52,6 +59,9 @@ func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
 			}
 		}
 		w.reach(bound, nil)
+	}
+	for i := range w.topics {
+		w.topics[i].Bind = rule
 	}
 	return w.copy(publisher)
 }

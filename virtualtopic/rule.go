@@ -32,8 +32,25 @@ type Owner string
 const (
 	ByOperator Owner = "operator"
 	ByConfig   Owner = "config"
-	ByClient   Owner = "client" // Client and User are then exactly its own, with no patterns
+	ByClient   Owner = "client"
+	// Learned is a bind that the broker chose by meaning. Its From and To are names, not patterns.
+	Learned Owner = "learned"
 )
+
+// IsClient reports whether a rule belongs to a client. Its Client and User are then
+// exactly that client's, with no patterns.
+func (o Owner) IsClient() bool { return o.rank() > 0 }
+
+// rank is lower for the owner whose rule wins.
+func (o Owner) rank() int {
+	switch o {
+	case ByClient:
+		return 1
+	case Learned:
+		return 2
+	}
+	return 0
+}
 
 // A Spec is a rule as it was written.
 type Spec struct {
@@ -44,10 +61,14 @@ type Spec struct {
 	From   string   `json:"from,omitempty"`
 	To     []string `json:"to,omitempty"`
 	Topic  string   `json:"topic,omitempty"`
+	About  string   `json:"about,omitempty"`
 	As     string   `json:"as,omitempty"`
 }
 
 func (s Spec) String() string {
+	if s.About != "" {
+		s.Topic = "about " + strconv.Quote(s.About)
+	}
 	switch {
 	case s.Kind != Subscribe:
 		return fmt.Sprintf("%s %s to %s", s.Kind, s.From, strings.Join(s.To, ", "))
@@ -64,7 +85,7 @@ type Rule struct {
 	Number uint64
 
 	clients selector
-	from    pattern   // From, or a subscribe rule's Topic
+	from    pattern   // From, or a subscribe rule's Topic, which is # if it has About
 	to      []pattern // To, or a subscribe rule's As if it has one
 }
 
@@ -73,7 +94,7 @@ func (r *Rule) ID() string { return "r" + strconv.FormatUint(r.Number, 10) }
 
 func (r *Rule) String() string { return fmt.Sprintf("%s (%s)", r.ID(), r.Spec) }
 
-// Maker is the client that a ByClient rule belongs to.
+// Maker is the client that a rule belongs to, if its Owner is one.
 func (r *Rule) Maker() Client { return Client{ID: r.Client, User: r.User} }
 
 // IsFor reports whether the rule acts for c.
@@ -102,7 +123,7 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 		spec.From = Me + "/#"
 	}
 	r := &Rule{Spec: spec, Number: number, clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
-	if spec.Owner == ByClient {
+	if spec.Owner.IsClient() {
 		r.clients = selector{glob{spec.Client}, glob{spec.User}}
 	}
 	err := r.parse()
@@ -135,16 +156,18 @@ func (s Spec) checkFields() error {
 	switch {
 	case s.Kind == Subscribe && (s.From != "" || len(s.To) > 0):
 		return errors.New("a subscribe rule takes topic and as, not from or to")
-	case s.Kind != Subscribe && (s.Topic != "" || s.As != ""):
+	case s.Kind != Subscribe && (s.Topic != "" || s.As != "" || s.About != ""):
 		return fmt.Errorf("a %s takes from and to, not topic or as", s.Kind)
+	case s.Kind == Subscribe && (s.Topic == "") == (s.About == ""):
+		return errors.New("a subscribe rule needs either topic or about")
 	}
-	return nil
+	return checkPhrase(s.About)
 }
 
 func (r *Rule) parse() (err error) {
 	fromField, fromText, toField, toTexts := "from", r.From, "to", r.To
 	if r.Kind == Subscribe {
-		fromField, fromText, toField, toTexts = "topic", r.Topic, "as", nil
+		fromField, fromText, toField, toTexts = "topic", cmp.Or(r.Topic, topic.Rest), "as", nil
 		if r.As != "" {
 			toTexts = []string{r.As}
 		}
@@ -152,7 +175,11 @@ func (r *Rule) parse() (err error) {
 		return fmt.Errorf("to must hold between 1 and %d topics", maxTargets)
 	}
 
-	if r.from, err = parseFilter(fromText); err == nil {
+	parseFrom, parseTo := parseFilter, parseTarget
+	if r.Owner == Learned {
+		parseFrom, parseTo = parseLiteral, func(name string, _ pattern) (pattern, error) { return parseLiteral(name) }
+	}
+	if r.from, err = parseFrom(fromText); err == nil {
 		err = checkRoot(fromText, r.Kind == Bind && IsMine(fromText) ||
 			(r.Kind == Copy || r.Kind == Subscribe) && topic.Root(fromText) == System)
 	}
@@ -160,7 +187,7 @@ func (r *Rule) parse() (err error) {
 		return fmt.Errorf("%s %q: %w", fromField, fromText, err)
 	}
 	for _, text := range toTexts {
-		to, err := parseTarget(text, r.from)
+		to, err := parseTo(text, r.from)
 		if err == nil {
 			err = checkRoot(text, r.Kind == Subscribe && IsMine(text))
 		}
@@ -214,16 +241,16 @@ func (r *Rule) checkApplies() error {
 
 // A slot is a rule's identity. A Table holds one rule for each.
 type slot struct {
-	kind         Kind
-	own          bool
-	client, user string
-	from, to     string
+	kind            Kind
+	rank            int
+	client, user    string
+	from, to, about string
 }
 
 // slot leaves out the target of a bind or forward: of those, a new rule replaces the old.
 func (r *Rule) slot() slot {
 	s := slot{
-		kind: r.Kind, own: r.Owner == ByClient, from: r.from.shape(),
+		kind: r.Kind, rank: r.Owner.rank(), about: r.About, from: r.from.shape(),
 		client: strings.Join(r.clients.client, "*"), user: strings.Join(r.clients.user, "*"),
 	}
 	if r.Kind == Copy || r.Kind == Subscribe {
@@ -248,14 +275,8 @@ func (r *Rule) targets() string {
 
 // comparePrecedence puts the rule that wins first, leaving age out.
 func comparePrecedence(a, b *Rule) int {
-	rank := func(r *Rule) int {
-		if r.Owner == ByClient {
-			return 1
-		}
-		return 0
-	}
 	return cmp.Or(
-		cmp.Compare(rank(a), rank(b)),
+		cmp.Compare(a.Owner.rank(), b.Owner.rank()),
 		cmp.Compare(a.clients.client.rank(), b.clients.client.rank()),
 		cmp.Compare(a.clients.user.rank(), b.clients.user.rank()),
 		compareSpecificity(a.from, b.from),

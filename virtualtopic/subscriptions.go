@@ -69,6 +69,14 @@ func (s *Subscriptions) Has(clientID string, sub message.Subscription) bool {
 	return h != nil && h.holdings[sub.String()] != nil
 }
 
+// Holder is the client that holds subscriptions under an ID. It is zero if there are none.
+func (s *Subscriptions) Holder(clientID string) Client {
+	if h := s.byClient[clientID]; h != nil {
+		return h.Client
+	}
+	return Client{}
+}
+
 // Count is the number of a client's subscriptions.
 func (s *Subscriptions) Count(clientID string) int {
 	if h := s.byClient[clientID]; h != nil {

@@ -10,6 +10,7 @@ import (
 // A Table holds the rules in force.
 type Table struct {
 	access     Access
+	meaning    Meaning
 	lastNumber uint64
 	byID       map[string]*Rule
 	bySlot     map[slot]*Rule
@@ -20,6 +21,7 @@ type Table struct {
 	forwardsTo   topic.Index[*Rule]
 	copies       topic.Index[*Rule] // by from
 	subscribes   scopedIndex
+	abouts       scopedIndex        // by phrase, escaped to one level
 	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
 }
 
@@ -46,14 +48,14 @@ func (t *Table) Rules() []*Rule {
 	return slices.SortedFunc(maps.Values(t.byID), oldestFirst)
 }
 
-// MadeBy lists the rules that c made for itself, oldest first.
+// MadeBy lists the rules that c made for itself or learned, oldest first.
 func (t *Table) MadeBy(c Client) []*Rule {
 	return slices.SortedFunc(slices.Values(t.byMaker[c]), oldestFirst)
 }
 
 func (t *Table) insert(r *Rule) {
 	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
-	if r.Owner == ByClient {
+	if r.Owner.IsClient() {
 		t.byMaker[r.Maker()] = append(t.byMaker[r.Maker()], r)
 	}
 	t.eachIndex(r, ruleIndex.Add)
@@ -62,7 +64,7 @@ func (t *Table) insert(r *Rule) {
 func (t *Table) remove(r *Rule) {
 	delete(t.byID, r.ID())
 	delete(t.bySlot, r.slot())
-	if r.Owner == ByClient {
+	if r.Owner.IsClient() {
 		maker := r.Maker()
 		t.byMaker[maker] = slices.DeleteFunc(t.byMaker[maker], func(other *Rule) bool { return other == r })
 		if len(t.byMaker[maker]) == 0 {
@@ -87,7 +89,11 @@ func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
 	case Copy:
 		edit(&t.copies, r.from.filter, r)
 	case Subscribe:
-		edit(&t.subscribes, r.from.filter, r)
+		if r.About == "" {
+			edit(&t.subscribes, r.from.filter, r)
+		} else {
+			edit(&t.abouts, Escape(r.About), r)
+		}
 		edit(&t.subscribesOf, r.clients.scope()+"/"+r.offeredFilter(), r)
 	}
 }

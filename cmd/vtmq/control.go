@@ -25,7 +25,11 @@ func newControlCommand(command *control.Command) *cobra.Command {
 	cmd.Flags().SortFlags = false
 	given := map[string]*[]string{}
 	for _, field := range command.Fields {
-		given[field.Name] = cmd.Flags().StringArray(field.Name, nil, "`"+strings.ToUpper(field.Name)+"`: "+field.Help)
+		given[field.Name] = new([]string)
+		flag := cmd.Flags().VarPF(fieldValue{field, given[field.Name]}, field.Name, "", field.Help)
+		if field.Flag {
+			flag.NoOptDefVal = "true"
+		}
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the broker's reply as JSON")
 	server.addWithTimeout(cmd)
@@ -50,6 +54,26 @@ func newControlCommand(command *control.Command) *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// A fieldValue gathers the values of one flag.
+type fieldValue struct {
+	field  control.Field
+	values *[]string
+}
+
+func (v fieldValue) String() string { return strings.Join(*v.values, ", ") }
+
+func (v fieldValue) Set(text string) error {
+	*v.values = append(*v.values, text)
+	return nil
+}
+
+func (v fieldValue) Type() string {
+	if v.field.Flag {
+		return "bool"
+	}
+	return strings.ToUpper(v.field.Name)
 }
 
 func usage(command *control.Command) string {

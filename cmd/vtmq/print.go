@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -22,6 +23,15 @@ func printReply(out io.Writer, reply control.Reply) error {
 		printRules(table, reply.Rules)
 	case reply.Rules != nil:
 		fmt.Fprintln(table, "no rules")
+	case len(reply.Topics) > 0:
+		printTopics(table, reply.Topics)
+	case reply.Topics != nil:
+		fmt.Fprintln(table, "no topics")
+	case reply.Found != nil:
+		printFound(table, reply.Found)
+	}
+	if reply.Cursor != "" {
+		fmt.Fprintf(table, "there are more: add --cursor %q\n", reply.Cursor)
 	}
 	if reply.Replaced != "" {
 		fmt.Fprintln(table, "this rule replaces", printable(reply.Replaced))
@@ -39,12 +49,41 @@ func printRules(table io.Writer, rules []control.RuleView) {
 		if rule.Kind == virtualtopic.Subscribe {
 			from, to = rule.Topic, cmp.Or(rule.As, "$me/<actual topic>")
 		}
-		cells := []string{rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner)}
-		for i, cell := range cells {
-			cells[i] = printable(cmp.Or(cell, "-"))
+		if rule.About != "" {
+			from = "about " + strconv.Quote(rule.About)
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner))
 	}
+}
+
+var yesOrNo = map[bool]string{true: "yes", false: "no"}
+
+func printTopics(table io.Writer, topics []catalogue.View) {
+	fmt.Fprintln(table, "TOPIC\tOPEN\tEXAMPLES\tSAMPLES\tHELD\tDESCRIPTION")
+	for _, t := range topics {
+		printRow(table, t.Topic, yesOrNo[t.Open], strconv.Itoa(len(t.Examples)), strconv.Itoa(t.Samples), strconv.Itoa(t.Held), t.Description)
+	}
+}
+
+func printFound(table io.Writer, found *control.Found) {
+	if found.Topic == nil {
+		fmt.Fprintln(table, "no open topic fits")
+	} else {
+		fmt.Fprintln(table, "it would join", printable(*found.Topic))
+	}
+	if len(found.Candidates) > 0 {
+		fmt.Fprintln(table, "\nTOPIC\tSCORE\tOPEN\tKEYWORDS")
+	}
+	for _, c := range found.Candidates {
+		printRow(table, c.Topic, strconv.FormatFloat(c.Score, 'f', 2, 64), yesOrNo[c.Open], strings.Join(c.Keywords, ", "))
+	}
+}
+
+func printRow(table io.Writer, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = printable(cmp.Or(cell, "-"))
+	}
+	fmt.Fprintln(table, strings.Join(cells, "\t"))
 }
 
 // printable spells out the characters that a terminal would act on.

@@ -38,6 +38,7 @@ func (n *node) tryReload() error {
 	}
 
 	n.adopt(s)
+	n.broker.SetMeaning(s.Semantic, s.Descriptions)
 	for i, listener := range n.tls {
 		if listener != nil {
 			listener.Use(s.certificates[i])

@@ -101,13 +101,16 @@ func (n *node) start() (err error) {
 	if err != nil {
 		return err
 	}
-	n.broker, err = broker.New(broker.Options{Store: n.store, Policy: s.policy, Limits: s.Limits.Limits, Version: version(), Log: n.log})
+	n.broker, err = broker.New(broker.Options{
+		Store: n.store, Policy: s.policy, Limits: s.Limits.Limits, Meaning: s.Semantic, Version: version(), Log: n.log,
+	})
 	if err != nil {
 		return err
 	}
 	if err := n.broker.SetConfigRules(s.Rules); err != nil {
 		return s.Locate(err)
 	}
+	n.broker.SetMeaning(s.Semantic, s.Descriptions)
 	n.control = control.NewService(n.broker, n.store.Backup)
 	if err := n.broker.Start(n.control); err != nil {
 		return err

@@ -28,7 +28,7 @@ func (b *Broker) SetPolicy(policy *access.Policy) {
 	} else {
 		b.rules.SetAccess(nil)
 	}
-	b.changes.record(change{everything: true})
+	b.changed(change{everything: true})
 	b.routeMu.Unlock()
 	b.retainMu.Unlock()
 	b.lifeMu.Unlock()
@@ -69,7 +69,7 @@ func (c *Client) mayReceive(e *message.Envelope) bool {
 // checkRuleRights refuses a client's own rule that could never carry a message.
 func (b *Broker) checkRuleRights(spec virtualtopic.Spec) error {
 	acl := b.Policy().ACL()
-	if acl == nil || spec.Owner != virtualtopic.ByClient {
+	if acl == nil || spec.Owner != virtualtopic.ByClient || spec.About != "" {
 		return nil
 	}
 	rule, err := virtualtopic.Compile(spec, 0)
@@ -91,7 +91,7 @@ func (b *Broker) checkRuleRights(spec virtualtopic.Spec) error {
 // checkFilterRights refuses a filter that could never deliver anything.
 func (c *Client) checkFilterRights(filter string) error {
 	acl := c.broker.Policy().ACL()
-	if acl == nil || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || acl.CouldRead(c.Client, filter) {
+	if acl == nil || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
 		return nil
 	}
 	return message.Refuse(message.NotAuthorized, "the ACL allows reading nothing that this filter matches")

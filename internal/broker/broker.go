@@ -4,7 +4,7 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, the store's Hold, a session's own, routeMu
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, the store's Hold, a session's own, routeMu, the catalogue's
 package broker
 
 import (
@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -38,6 +40,7 @@ type Options struct {
 	Store   storage.Backend
 	Policy  *access.Policy
 	Limits  Limits
+	Meaning catalogue.Settings
 	Version string
 	Log     *slog.Logger
 }
@@ -55,6 +58,10 @@ type Broker struct {
 	policy     atomic.Pointer[access.Policy] // changed under lifeMu
 	shared     session.Shared
 	planBudget planBudget
+	catalogue  *catalogue.Catalogue
+	matches    matches
+	// clock is the time since started, to a tenth of a second: cheap enough to read for each message.
+	clock atomic.Int64
 
 	editMu sync.Mutex // orders changes of rules; held until a change is stored and in force
 
@@ -73,11 +80,13 @@ type Broker struct {
 	routeMu       sync.RWMutex // publishers take it only to make or check a plan
 	rules         *virtualtopic.Table
 	subscriptions virtualtopic.Subscriptions
-	residents     map[string]*resident // by client ID; changed under lifeMu too
+	residents     map[string]*resident  // by client ID; changed under lifeMu too
+	held          map[string]*heldQueue // by the topic that it began on; changed under retainMu too
 	changes       changeLog
 
-	stop    chan struct{}
-	workers sync.WaitGroup
+	courierCall chan struct{}
+	stop        chan struct{}
+	workers     sync.WaitGroup
 }
 
 // New loads a broker from its store. It does nothing by itself until Start.
@@ -90,7 +99,15 @@ func New(o Options) (*Broker, error) {
 		store: o.Store, limits: o.Limits, version: o.Version, log: o.Log, started: time.Now(),
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
-		stop: make(chan struct{}),
+		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
+		courierCall: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
+	b.rules.SetMeaning(b.catalogue)
+	for _, rule := range b.rules.Rules() {
+		b.usePhrase(rule.About)
+	}
+	for _, held := range snapshot.Held {
+		b.openHeld(held)
 	}
 	b.SetPolicy(o.Policy)
 	for _, seen := range snapshot.Seen {
@@ -99,7 +116,8 @@ func New(o Options) (*Broker, error) {
 	for _, stored := range snapshot.Sessions {
 		b.restore(stored)
 	}
-	// A crash may have come between storing a forward and moving its retained values.
+	// A crash may have come between storing a forward and moving its topics and retained values.
+	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)
 	if err := b.settle(b.loadRetained(snapshot.Retained)); err != nil {
 		return nil, err
 	}
@@ -122,6 +140,8 @@ func (b *Broker) Start(controller Controller) error {
 	figures := newFigurePublisher(b)
 	figures.publish()
 	b.every(figuresEvery, figures.publish)
+	b.every(100*time.Millisecond, func() { b.clock.Store(int64(time.Since(b.started))) })
+	b.workers.Go((&courier{publisher{broker: b}}).run)
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Hour, func() {

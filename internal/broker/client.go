@@ -202,7 +202,7 @@ func (c *Client) Close(goodbye Goodbye) {
 		b.advance(r)
 	}
 	b.lifeMu.Unlock()
-	c.plans.clear(&b.planBudget)
+	c.forgetPlans()
 	if c.Assigned {
 		b.endOwnRules(c.Client)
 	}

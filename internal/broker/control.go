@@ -95,7 +95,7 @@ func (c *Client) reply(request *message.Publish, payload []byte) {
 			continue
 		}
 		if deliveries := virtualtopic.Unrouted(name).Deliveries(c.Client, subs); len(deliveries) > 0 {
-			c.publication.Begin(name, &m)
+			c.publication.Begin(nil, &m)
 			deliveries[0].Via.Lent = true
 			c.resident.Deliver(&deliveries[0].Envelope, &c.publication)
 			return

@@ -46,6 +46,7 @@ type Figures struct {
 	Sessions, ExpiredSessions    int64
 	Subscriptions, Rules         int64
 	Retained, Queued, StoreBytes int64
+	Topics, Held                 int64
 	LongestQueue                 int64
 	StoreFull                    int64 // 1 or 0
 	Drops                        [message.DropReasons]int64
@@ -67,7 +68,11 @@ func (b *Broker) Figures() Figures {
 
 	b.retainMu.Lock()
 	f.Retained = int64(b.retained.byTopic.Len())
+	for _, q := range b.held {
+		f.Held += int64(q.tail - q.Next)
+	}
 	b.retainMu.Unlock()
+	f.Topics = int64(b.catalogue.Len())
 
 	b.routeMu.RLock()
 	f.Subscriptions, f.Rules = int64(b.subscriptions.Len()), int64(b.rules.Len())

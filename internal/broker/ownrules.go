@@ -18,7 +18,7 @@ func (b *Broker) noteOwners(rules []*virtualtopic.Rule) {
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
 	for _, rule := range rules {
-		if rule.Owner == virtualtopic.ByClient {
+		if rule.Owner.IsClient() {
 			b.seen[rule.Maker()] = time.Time{}
 			b.noteSeen(rule.Maker())
 			if c := b.connected(rule.Maker()); c != nil && c.Assigned {

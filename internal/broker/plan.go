@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -20,9 +21,28 @@ type plan struct {
 	targets  []target
 	groups   []group
 	topics   []virtualtopic.Topic
-	control  bool
+	names    []string // name, then every name of topics
 	refusal  *message.Refusal
+	way      way
+	seeAt    int64 // when, by the broker's clock, the catalogue next wants to see a message
+
+	byMeaning    bool // the topic was chosen by meaning, now or for a learned bind
+	holds        bool // messages may have to be held, so they are sent under retainMu
+	neverRetains bool // a guess must not leave a lasting value outside auto/
+	unlearnable  bool // a guess for this name could not be stored as a bind
 }
+
+// A way is how a plan finds its receivers.
+type way uint8
+
+const (
+	direct way = iota
+	toControl
+	byGuess // each message needs a plan of its own, which is direct or chosen
+	byMatch // each message needs a plan of its own, which is matched
+	chosen
+	matched
+)
 
 // A target is a session, with the most that its subscriptions allow.
 type target struct {
@@ -59,16 +79,48 @@ func (p *publisher) makePlan(name string) *plan {
 	case err != nil:
 		pl.refusal = message.AsRefusal(err, message.TopicInvalid)
 	case root == virtualtopic.Control:
-		pl.control = true
-	case virtualtopic.Reserved(name) && root != virtualtopic.Me && !p.isBroker():
-		pl.refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", root)
+		pl.way = toControl
+	case root == virtualtopic.Auto:
+		pl.way = byGuess
+	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.isBroker():
+		pl.refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", clip(name))
 	default:
-		if pl.topics, err = b.rules.Resolve(p.who, name); err != nil {
+		pl.topics, err = b.rules.Resolve(p.who, name)
+		pl.byMeaning = len(pl.topics) > 0 && pl.topics[0].Bind != nil && pl.topics[0].Bind.Owner == virtualtopic.Learned
+		switch {
+		case err != nil:
 			pl.refusal = message.AsRefusal(err, message.Rejected)
+		case name == virtualtopic.Match:
+			pl.way = byMatch
+		case len(pl.topics) == 0, pl.byMeaning && !b.catalogue.IsOpen(pl.topics[0].Names):
+			pl.way = byGuess // also when a learned bind's topic has since been closed
+		default:
+			p.addReceivers(pl)
 		}
 	}
+	return pl
+}
 
+// planChosen plans for a topic that was chosen by meaning.
+func (p *publisher) planChosen(name string) *plan {
+	b := p.broker
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	pl := &plan{name: name, revision: b.changes.revision.Load(), way: chosen, byMeaning: true}
+	var err error
+	if pl.topics, err = b.rules.ResolveChosen(p.who, name); err != nil {
+		pl.refusal = message.AsRefusal(err, message.Rejected)
+	} else {
+		p.addReceivers(pl)
+	}
+	return pl
+}
+
+func (p *publisher) addReceivers(pl *plan) {
+	b := p.broker
+	pl.names = []string{pl.name}
 	for _, to := range pl.topics {
+		pl.names = append(pl.names, to.Names...)
 		deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
 		pl.targets = b.appendTargets(pl.targets, deliveries)
 		for _, g := range groups {
@@ -77,7 +129,10 @@ func (p *publisher) makePlan(name string) *plan {
 			pl.groups = append(pl.groups, group{b.appendTargets(nil, g.Members), turn})
 		}
 	}
-	return pl
+	if pl.byMeaning && len(pl.topics) > 0 {
+		pl.holds = pl.receivers() == 0 || b.heldFor(pl.topics[0].Names) != nil
+		pl.neverRetains = !catalogue.IsAuto(pl.topics[0].Actual())
+	}
 }
 
 func (b *Broker) appendTargets(targets []target, deliveries []virtualtopic.Delivery) []target {

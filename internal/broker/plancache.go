@@ -1,12 +1,10 @@
 package broker
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 const (
@@ -14,8 +12,6 @@ const (
 	maxPlans = 4096
 	// maxPlanBytes is about how much memory the plans of all connections take together.
 	maxPlanBytes = 64 << 20
-	// keptChanges is how far back a plan can be checked rather than made again.
-	keptChanges = 1024
 )
 
 // A planCache belongs to one connection, so reading it takes no lock.
@@ -86,7 +82,7 @@ func (c *planCache) clear(budget *planBudget) {
 func (p *publisher) plan(name []byte) (*plan, error) {
 	pl := p.plans.get(name)
 	if pl != nil {
-		if pl.revision == p.broker.changes.revision.Load() || p.stillValid(pl) {
+		if p.valid(pl) {
 			return pl, nil
 		}
 		p.plans.remove(pl, &p.broker.planBudget)
@@ -106,44 +102,32 @@ func (p *publisher) plan(name []byte) (*plan, error) {
 	return pl, nil
 }
 
-// A changeLog lists the latest changes to routing, so that a plan outlives those that
-// have nothing to do with it.
-type changeLog struct {
-	revision atomic.Uint64
-	recent   [keptChanges]change
-}
-
-// A change is a rule, or else a client's filter, that has come or gone.
-type change struct {
-	everything bool // the rights have changed
-	rule       *virtualtopic.Rule
-	client     virtualtopic.Client
-	filter     string
-}
-
-// record needs routeMu held for writing.
-func (l *changeLog) record(c change) {
-	l.recent[l.revision.Load()%keptChanges] = c
-	l.revision.Add(1)
-}
-
-func (p *publisher) stillValid(pl *plan) bool {
-	b := p.broker
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	now := b.changes.revision.Load()
-	// Checking a change costs a small part of what planning for one receiver does.
-	if now-pl.revision > uint64(min(keptChanges, 32+8*pl.receivers())) {
-		return false
-	}
-	for ; pl.revision < now; pl.revision++ {
-		c := &b.changes.recent[pl.revision%keptChanges]
-		if c.everything || c.rule != nil && (pl.refusal != nil || c.rule.Touches(p.who, pl.topics)) {
-			return false
+// chosenPlan is plan for a topic that was chosen by meaning.
+func (p *publisher) chosenPlan(name string) *plan {
+	if pl := p.chosenPlans.get([]byte(name)); pl != nil {
+		if p.valid(pl) {
+			return pl
 		}
-		if c.rule == nil && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return t.ReceivedBy(c.client, c.filter) }) {
-			return false
-		}
+		p.chosenPlans.remove(pl, &p.broker.planBudget)
 	}
-	return true
+	pl := p.planChosen(name)
+	p.chosenPlans.put(pl, &p.broker.planBudget)
+	return pl
+}
+
+// renew returns pl, or what has taken its place.
+func (p *publisher) renew(pl *plan) *plan {
+	switch {
+	case pl.way == matched || pl.refusal != nil || p.valid(pl):
+		return pl
+	case pl.way == chosen:
+		return p.chosenPlan(pl.name)
+	}
+	pl, _ = p.plan([]byte(pl.name)) // the name has been checked
+	return pl
+}
+
+func (p *publisher) forgetPlans() {
+	p.plans.clear(&p.broker.planBudget)
+	p.chosenPlans.clear(&p.broker.planBudget)
 }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -20,40 +22,65 @@ type Receipt struct {
 // Publish routes a message. Its bytes are not used after the call. An error means that the
 // client has broken the protocol or lost its session, and the connection must end.
 func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
+	b := c.broker
 	pl, err := c.plan(in.Name)
 	switch {
 	case err != nil:
 		return Receipt{}, err
-	case pl.control:
+	case pl.way == toControl:
 		receipt, err = c.control(pl.command(), in)
-	case in.QoS == message.AtMostOnce && !in.Retain:
+	case pl.way == direct && in.QoS == message.AtMostOnce && !in.Retain && !pl.holds && pl.seeAt > b.clock.Load():
 		receipt = c.route(pl, in)
 	default:
 		receipt, err = c.routeInSession(pl, in)
 	}
-	if c.publication.Wrote && c.broker.store.Behind() && err == nil {
+	if c.publication.Wrote && b.store.Behind() && err == nil {
 		c.Flush()
-		err = c.broker.store.Wait(c.broker.store.Latest())
+		err = b.store.Wait(b.store.Latest())
 	}
 	return receipt, err
 }
 
-// routeInSession routes a message that must not cross with those of a connection that
-// takes the session over.
+// routeInSession routes a message that needs more than its plan, or that must not cross
+// with those of a connection that takes the session over.
 func (c *Client) routeInSession(pl *plan, in *message.Publish) (receipt Receipt, err error) {
+	for done := false; !done; {
+		switch {
+		case pl.way != byGuess && pl.way != byMatch:
+		case checkResponse(in) != nil:
+			pl = &plan{name: pl.name, refusal: checkResponse(in)} // before it leaves any trace
+		case pl.way == byGuess:
+			pl = c.guess(pl, in.Payload)
+		default:
+			pl = c.match(&in.Message)
+		}
+		if pl.seeAt <= c.broker.clock.Load() {
+			c.see(pl, in.Payload)
+		}
+		pl, receipt, done, err = c.tryRoute(pl, in)
+	}
+	return receipt, err
+}
+
+// tryRoute is not done if the plan has meanwhile lost its learned bind.
+func (c *Client) tryRoute(stale *plan, in *message.Publish) (pl *plan, _ Receipt, done bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if repeat, err := c.isRepeat(in); repeat || err != nil {
-		return Receipt{Ticket: c.broker.store.Latest()}, err
-	}
-	if in.Retain {
-		c.broker.retainMu.Lock()
-		defer c.broker.retainMu.Unlock()
-		if pl, err = c.plan(in.Name); err != nil {
-			return Receipt{}, err
+	// What a client sent at QoS 0 before it reconnected is still delivered.
+	if in.QoS > message.AtMostOnce || in.Retain {
+		if repeat, err := c.isRepeat(in); repeat || err != nil {
+			return nil, Receipt{Ticket: c.broker.store.Latest()}, true, err
 		}
 	}
-	return c.route(pl, in), nil
+	if pl = c.renew(stale); in.Retain || pl.holds {
+		c.broker.retainMu.Lock()
+		defer c.broker.retainMu.Unlock()
+		pl = c.renew(pl)
+	}
+	if pl.way == byGuess || pl.way == byMatch {
+		return pl, Receipt{}, false, nil
+	}
+	return pl, c.route(pl, in), true, nil
 }
 
 // isRepeat reports whether a QoS 2 publish has been taken before [MQTT-4.3.3-10]. c.mu is held.
@@ -72,37 +99,35 @@ func (c *Client) isRepeat(in *message.Publish) (bool, error) {
 }
 
 func (c *Client) route(pl *plan, in *message.Publish) Receipt {
-	if refusal := c.refusal(pl, in); refusal != nil {
-		c.broker.shared.Drops[dropFor(refusal.Code)].Add(1)
-		c.logRefusal("publish", pl.name, refusal.Cause)
-		return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: refusal.Code == message.QuotaExceeded}
+	if refusal := cmp.Or(pl.refusal, checkResponse(in)); refusal != nil {
+		return c.refuse(pl, refusal, dropFor(refusal))
 	}
 	var along func() storage.Ticket
-	if in.QoS == message.ExactlyOnce {
-		along = func() storage.Ticket { return c.resident.Take(in.PacketID) }
+	if in.QoS > message.AtMostOnce {
+		if err := c.broker.store.Full(); err != nil && pl.wouldStore(&in.Message) {
+			return c.refuse(pl, message.AsRefusal(err, message.QuotaExceeded), message.DropStoreFull)
+		}
+		if in.QoS == message.ExactlyOnce {
+			along = func() storage.Ticket { return c.resident.Take(in.PacketID) }
+		}
 	}
-	c.send(pl, &in.Message, along)
-	if pl.unheard(&in.Message) {
+	if !c.send(pl, &in.Message, along) {
 		return Receipt{Ticket: c.publication.Ticket, Code: message.NoMatchingSubscribers}
 	}
 	return Receipt{Ticket: c.publication.Ticket}
 }
 
-func (c *Client) refusal(pl *plan, in *message.Publish) *message.Refusal {
-	if pl.refusal != nil {
-		return pl.refusal
+func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop) Receipt {
+	c.broker.shared.Drops[reason].Add(1)
+	c.logRefusal("publish", pl.name, refusal.Cause)
+	return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: reason == message.DropStoreFull}
+}
+
+func checkResponse(in *message.Publish) *message.Refusal {
+	if in.ResponseTopic == nil {
+		return nil
 	}
-	if in.ResponseTopic != nil {
-		if refusal := CheckResponseTopic(string(in.ResponseTopic)); refusal != nil {
-			return refusal
-		}
-	}
-	if in.QoS > message.AtMostOnce {
-		if err := c.broker.store.Full(); err != nil && pl.wouldStore(&in.Message) {
-			return message.AsRefusal(err, message.QuotaExceeded)
-		}
-	}
-	return nil
+	return CheckResponseTopic(string(in.ResponseTopic))
 }
 
 // CheckResponseTopic refuses a Response Topic that would mislead whoever answers. An answer

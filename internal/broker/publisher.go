@@ -12,32 +12,36 @@ import (
 // A publisher sends messages down the one path that all of them take: those of a
 // connection, wills, and the broker's own figures. It belongs to one goroutine.
 type publisher struct {
-	broker      *Broker
-	who         virtualtopic.Client // zero for the broker itself
-	plans       planCache
-	publication session.Publication
+	broker             *Broker
+	who                virtualtopic.Client // zero for the broker itself
+	plans, chosenPlans planCache
+	publication        session.Publication
 }
 
 func (p *publisher) isBroker() bool { return p.who.ID == "" }
 
-// send delivers a message by a plan. along, if not nil, makes a write that must be in the
-// same commit as the message. For a retained message the caller holds retainMu, and has
-// got the plan since taking it.
-func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Ticket) {
+// send delivers a message by a plan, and reports whether it reached anyone or was kept.
+// along, if not nil, makes a write that must be in the same commit as the message. If the
+// message is retained or the plan holds, the caller has retainMu and has renewed the plan since.
+func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Ticket) (kept bool) {
 	b, pub := p.broker, &p.publication
-	pub.Begin(pl.name, m)
-	stores := m.QoS > message.AtMostOnce || m.Retain || along != nil
+	pub.Begin(pl.names, m)
+	m.Retain = m.Retain && !pl.neverRetains
+	stores := m.QoS > message.AtMostOnce || m.Retain || pl.holds || along != nil
 	if stores {
 		b.store.Hold()
 	}
 	if m.Retain {
 		p.retain(pl, m)
 	}
-	for i := range pl.targets {
-		pl.targets[i].deliver(pub)
-	}
-	for i := range pl.groups {
-		pl.groups[i].next().deliver(pub)
+	if kept = pl.holds && p.hold(pl, m); !kept {
+		for i := range pl.targets {
+			pl.targets[i].deliver(pub)
+		}
+		for i := range pl.groups {
+			pl.groups[i].next().deliver(pub)
+		}
+		kept = len(pl.targets) > 0 || len(pl.groups) > 0 || m.Retain && len(pl.topics) > 0
 	}
 	if along != nil {
 		pub.Promise(along())
@@ -45,22 +49,18 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	if stores {
 		b.store.Release()
 	}
-	if pl.unheard(m) && !p.isBroker() {
+	if !kept && !p.isBroker() {
 		b.shared.Drops[message.DropNoSubscriber].Add(1)
 	}
+	return kept
 }
 
 func (t *target) deliver(pub *session.Publication) { t.session.Deliver(&t.Envelope, pub) }
 
-// unheard reports whether m is lost for want of a subscriber.
-func (pl *plan) unheard(m *message.Message) bool {
-	return len(pl.targets) == 0 && len(pl.groups) == 0 && (!m.Retain || len(pl.topics) == 0)
-}
-
 // wouldStore reports whether the promise to keep a QoS 1 or 2 message needs the store.
 func (pl *plan) wouldStore(m *message.Message) bool {
 	stores := func(t target) bool { return t.QoS > message.AtMostOnce && t.session.WouldStore() }
-	return m.Retain && len(m.Payload) > 0 || slices.ContainsFunc(pl.targets, stores) ||
+	return pl.holds || m.Retain && !pl.neverRetains && len(m.Payload) > 0 || slices.ContainsFunc(pl.targets, stores) ||
 		slices.ContainsFunc(pl.groups, func(g group) bool { return slices.ContainsFunc(g.members, stores) })
 }
 
@@ -69,13 +69,26 @@ func (b *Broker) publishWill(r *resident) {
 	will, p := r.record.Will, publisher{broker: b, who: r.record.Client}
 	r.record.Will = nil
 	defer p.publication.Out.Flush()
-	if will.Retain {
-		b.retainMu.Lock()
-		defer b.retainMu.Unlock()
-	}
+	defer p.forgetPlans()
 	m, pl := will.Message(), p.makePlan(will.Topic)
+	if pl.way == byMatch {
+		pl = p.match(&m)
+	}
+	for {
+		if pl.way == byGuess { // nothing is learned from a will
+			name, err := p.choose(pl.name, m.Payload)
+			pl = p.planGuessed(pl, name, err)
+		}
+		p.see(pl, m.Payload)
+		b.retainMu.Lock()
+		if pl = p.renew(pl); pl.way != byGuess {
+			break
+		}
+		b.retainMu.Unlock()
+	}
+	defer b.retainMu.Unlock()
 	if pl.refusal != nil {
-		b.shared.Drops[dropFor(pl.refusal.Code)].Add(1)
+		b.shared.Drops[dropFor(pl.refusal)].Add(1)
 		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
 		b.save(r)
 		return
@@ -83,12 +96,9 @@ func (b *Broker) publishWill(r *resident) {
 	p.send(pl, &m, func() storage.Ticket { return b.save(r) })
 }
 
-func dropFor(code message.Code) message.Drop {
-	switch code {
-	case message.NotAuthorized:
+func dropFor(refusal *message.Refusal) message.Drop {
+	if refusal.Code == message.NotAuthorized {
 		return message.DropNotAuthorized
-	case message.QuotaExceeded:
-		return message.DropStoreFull
 	}
 	return message.DropRefused
 }

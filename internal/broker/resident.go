@@ -42,7 +42,7 @@ func (b *Broker) restore(stored *storage.StoredSession) {
 	}
 	b.residents[r.record.Client.ID] = r
 	for _, sub := range stored.Subscriptions {
-		b.subscriptions.Add(r.record.Client, sub)
+		b.addSubscription(r.record.Client, sub)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -25,6 +26,11 @@ func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
 	if err := cmp.Or(b.checkRuleRights(spec), b.diskFull()); err != nil {
 		return virtualtopic.Change{}, err
 	}
+	if spec.About != "" {
+		if err := cmp.Or(b.catalogue.CheckWords(spec.About), b.catalogue.CheckRoom(spec.About)); err != nil {
+			return virtualtopic.Change{}, message.Refuse(message.Rejected, "about: %v", err)
+		}
+	}
 	return b.edit(func(*virtualtopic.Table) (virtualtopic.Edit, error) {
 		return virtualtopic.Edit{Make: []virtualtopic.Spec{spec}}, nil
 	})
@@ -34,7 +40,7 @@ func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
 func (b *Broker) RemoveRule(caller Caller, id string) (rule *virtualtopic.Rule, err error) {
 	_, err = b.edit(func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
 		switch rule = table.Rule(id); {
-		case !caller.Operator && (rule == nil || rule.Owner != virtualtopic.ByClient || rule.Maker() != caller.Client):
+		case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.Maker() != caller.Client):
 			return virtualtopic.Edit{}, message.Refuse(message.NotAuthorized, "no rule of this client's own has the ID %q", id)
 		case rule == nil:
 			return virtualtopic.Edit{}, fmt.Errorf("no rule has the ID %q", id)
@@ -75,6 +81,11 @@ func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error
 	}
 
 	b.noteOwners(prepared.Added)
+	for _, rule := range prepared.Added {
+		if rule.About != "" {
+			b.catalogue.Expect(rule.About, b.reader(rule.Maker()), time.Now())
+		}
+	}
 	if err := b.store.Wait(b.store.SaveRules(prepared)); err != nil {
 		return virtualtopic.Change{}, err
 	}
@@ -107,10 +118,18 @@ func (b *Broker) apply(prepared virtualtopic.Change) error {
 	b.routeMu.Lock()
 	b.rules.Apply(prepared)
 	for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
-		b.changes.record(change{rule: rule})
+		b.changed(change{rule: rule})
 	}
+	for _, rule := range prepared.Added {
+		b.usePhrase(rule.About)
+	}
+	for _, rule := range prepared.Removed {
+		b.releasePhrase(rule.About)
+	}
+	moved := b.rules.Unsettled(prepared)
+	b.catalogue.Follow(moved, b.rules.Names)
 	b.routeMu.Unlock()
-	unsettled := b.retained.matching(b.rules.Unsettled(prepared))
+	unsettled := b.retained.matching(moved)
 	if len(unsettled) > 0 {
 		b.retainMu.Unlock()
 		if err := b.settle(unsettled); err != nil {

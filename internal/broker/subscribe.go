@@ -22,6 +22,10 @@ type Grant struct {
 func (c *Client) Subscribe(wanted []message.Subscription, answer func(Grant)) error {
 	b := c.broker
 	c.Flush()
+	subs, refusals := make([]message.Subscription, len(wanted)), make([]error, len(wanted))
+	for i, want := range wanted {
+		subs[i], refusals[i] = c.checkFilter(want)
+	}
 	b.settleMu.RLock()
 	defer b.settleMu.RUnlock()
 	c.mu.Lock()
@@ -35,12 +39,15 @@ func (c *Client) Subscribe(wanted []message.Subscription, answer func(Grant)) er
 	var grant Grant
 	var replay []message.Subscription
 	b.routeMu.Lock()
-	for _, want := range wanted {
-		sub, isNew, err := c.checkSubscription(want)
+	for i, sub := range subs {
+		err, isNew := refusals[i], !b.subscriptions.Has(c.ID, sub)
+		if err == nil && isNew {
+			err = c.checkRoom(sub)
+		}
 		if err != nil {
 			refusal := message.AsRefusal(err, message.FilterInvalid)
 			grant.Codes, grant.Cause = append(grant.Codes, refusal.Code), refusal.Cause
-			c.logRefusal("subscription", want.Filter, refusal.Cause)
+			c.logRefusal("subscription", wanted[i].Filter, refusal.Cause)
 			continue
 		}
 		b.addSubscription(c.Client, sub)
@@ -70,21 +77,31 @@ func wantsRetained(sub message.Subscription) bool {
 	return sub.Group == "" && sub.RetainHandling != message.RetainedNever
 }
 
-func (c *Client) checkSubscription(want message.Subscription) (sub message.Subscription, isNew bool, err error) {
+// checkFilter makes the checks that need no lock.
+func (c *Client) checkFilter(want message.Subscription) (message.Subscription, error) {
+	sub, err := want.Parse()
+	if err == nil {
+		err = cmp.Or(c.broker.checkName(want.Filter), virtualtopic.CheckFind(sub.Filter), c.checkFilterRights(sub.Filter))
+	}
+	if phrase := virtualtopic.PhraseOf(sub.Filter); err == nil && phrase != "" {
+		err = c.broker.expectPhrase(c.Client, phrase)
+	}
+	return sub, err
+}
+
+// checkRoom refuses a new subscription that would be one too many.
+func (c *Client) checkRoom(sub message.Subscription) error {
 	b := c.broker
-	if sub, err = want.Parse(); err == nil {
-		err = cmp.Or(b.checkName(want.Filter), c.checkFilterRights(sub.Filter))
-	}
-	if isNew = !b.subscriptions.Has(c.ID, sub); err != nil || !isNew {
-		return sub, isNew, err
-	}
 	if limit := b.limits.MaxSubscriptions; b.subscriptions.Count(c.ID) >= limit {
-		return sub, true, message.Refuse(message.QuotaExceeded, "a client can have at most %d subscriptions (limits.max_subscriptions)", limit)
+		return message.Refuse(message.QuotaExceeded, "a client can have at most %d subscriptions (limits.max_subscriptions)", limit)
 	}
-	if c.resident.Persistent() {
-		err = b.diskFull()
+	if err := b.diskFull(); err != nil && c.resident.Persistent() {
+		return err
 	}
-	return sub, true, err
+	if phrase := virtualtopic.PhraseOf(sub.Filter); phrase != "" {
+		return b.catalogue.CheckRoom(phrase)
+	}
+	return nil
 }
 
 // Unsubscribe removes subscriptions. What is already queued through them is still delivered.
@@ -114,13 +131,17 @@ func (c *Client) Unsubscribe(filters []string) (grant Grant, err error) {
 
 // addSubscription and removeSubscription need routeMu held for writing.
 func (b *Broker) addSubscription(who virtualtopic.Client, sub message.Subscription) {
+	if !b.subscriptions.Has(who.ID, sub) {
+		b.usePhrase(virtualtopic.PhraseOf(sub.Filter))
+	}
 	b.subscriptions.Add(who, sub)
-	b.changes.record(change{client: who, filter: sub.Filter})
+	b.changed(change{client: who, filter: sub.Filter})
 }
 
 func (b *Broker) removeSubscription(r *resident, who virtualtopic.Client, sub message.Subscription) {
 	b.subscriptions.Remove(who.ID, sub)
-	b.changes.record(change{client: who, filter: sub.Filter})
+	b.releasePhrase(virtualtopic.PhraseOf(sub.Filter))
+	b.changed(change{client: who, filter: sub.Filter})
 	if sub.Group != "" {
 		r.turns.reset()
 	}

@@ -59,6 +59,8 @@ func (p *figurePublisher) publish() {
 	p.number("clients/expired", f.ExpiredSessions)
 	p.number("subscriptions/count", f.Subscriptions)
 	p.number("rules/count", f.Rules)
+	p.number("catalogue/count", f.Topics)
+	p.number("held messages/count", f.Held)
 	p.number("retained messages/count", f.Retained)
 	p.number("messages/stored", f.Retained+f.Queued)
 	p.number("store/messages/count", f.Retained+f.Queued)

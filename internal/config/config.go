@@ -12,6 +12,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
@@ -31,10 +32,12 @@ type Config struct {
 	HTTPHosts []string
 	Storage   Storage
 	// Auth is nil if there is no auth section.
-	Auth     *access.Settings
-	Limits   Limits
-	LogLevel slog.Level
-	Rules    []virtualtopic.Spec
+	Auth         *access.Settings
+	Limits       Limits
+	LogLevel     slog.Level
+	Semantic     catalogue.Settings
+	Rules        []virtualtopic.Spec
+	Descriptions []catalogue.Statement
 
 	ruleLines []int
 }
@@ -71,6 +74,9 @@ func Default() *Config {
 		Listeners: []Listener{{Endpoint: local}},
 		HTTP:      "127.0.0.1:8183",
 		Storage:   Storage{Dir: "data", Sync: true, MinFree: storage.AutoMinFree},
+		Semantic: catalogue.Settings{
+			MaxTopics: 100_000, MaxAutoTopics: 10_000, MaxPhrases: 10_000, Hold: 24 * time.Hour, MaxHeld: 1000,
+		},
 		Limits: Limits{
 			Limits: broker.Limits{
 				MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100,

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,9 +14,11 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -62,7 +65,38 @@ func (r *reader) top(c *Config) setter {
 			"max_queue":         r.count(&l.MaxQueue, 0),
 			"session_expiry":    r.duration(&l.SessionExpiry, 0, math.MaxUint32*time.Second),
 		}),
-		"rules": r.sequence(func(node ast.Node) error { return r.rule(c, node) }),
+		"semantic": r.semantic(&c.Semantic),
+		"rules":    r.sequence(func(node ast.Node) error { return r.rule(c, node) }),
+	})
+}
+
+func (r *reader) semantic(s *catalogue.Settings) setter {
+	return r.section("semantic", keys{
+		"open": func(node ast.Node) error {
+			err := r.texts(&s.Open)(node)
+			for _, filter := range s.Open {
+				if err := topic.CheckFilter(filter); err != nil {
+					return fmt.Errorf("%q: %w", filter, err)
+				}
+			}
+			return err
+		},
+		"synonyms": r.sequence(func(node ast.Node) error {
+			var group []string
+			if r.value(node).Type() != ast.SequenceType {
+				return errors.New("each item is a list of words that mean the same, such as '- [boiler, heater]'")
+			}
+			if err := r.texts(&group)(node); err != nil {
+				return err
+			}
+			s.Synonyms = append(s.Synonyms, group)
+			return semantic.CheckSynonyms([][]string{group})
+		}),
+		"hold":            r.duration(&s.Hold, 0, 365*24*time.Hour),
+		"max_held":        r.count(&s.MaxHeld, 0),
+		"max_topics":      r.count(&s.MaxTopics, 0),
+		"max_auto_topics": r.count(&s.MaxAutoTopics, 0),
+		"max_phrases":     r.count(&s.MaxPhrases, 0),
 	})
 }
 
@@ -157,6 +191,13 @@ func (r *reader) rule(c *Config, node ast.Node) error {
 	}
 	if err := r.mapping(keys{command.Name: r.mapping(fields)})(node); err != nil {
 		return err
+	}
+	if command.Makes == "" {
+		statement := request.Statement()
+		if c.Descriptions = append(c.Descriptions, statement); statement.Forget {
+			return errors.New("forget is for commands; here, remove the line instead")
+		}
+		return cmp.Or(command.Check(&request), statement.Check())
 	}
 	c.Rules = append(c.Rules, command.Spec(&request, virtualtopic.ByConfig))
 	c.ruleLines = append(c.ruleLines, lineOf(pairs[0].Key))

@@ -58,6 +58,8 @@ func (c figures) Collect(metrics chan<- prometheus.Metric) {
 	gauge("retained_values", "Retained values, those under $SYS included.", f.Retained)
 	gauge("queued_messages", "Messages that wait in a queue or are unacknowledged.", f.Queued)
 	gauge("longest_queue_messages", "Messages in the longest queue.", f.LongestQueue)
+	gauge("held_messages", "Messages that wait for a topic's first subscriber.", f.Held)
+	gauge("catalogue_topics", "Topics in the catalogue.", f.Topics)
 	gauge("store_size_bytes", "Bytes of stored messages that are still needed.", f.StoreBytes)
 	gauge("store_full", "1 while the store refuses messages.", f.StoreFull)
 	counter("connections", "Connections accepted.", f.Connections)

@@ -18,6 +18,8 @@ type Command struct {
 	Fields  []Field
 	// Makes is the kind of rule that the command makes, if any.
 	Makes virtualtopic.Kind
+	// InConfig is set if the command can stand under rules: in the config file though it makes no rule.
+	InConfig bool
 	// ForAll is set if a client that is not an operator may run it, for itself.
 	ForAll bool
 
@@ -33,6 +35,10 @@ type Field struct {
 	Positional bool
 	// List fields take one text or several.
 	List bool
+	// Flag fields take true or false.
+	Flag bool
+	// Payload fields hold messages, so any JSON value stands for its own text.
+	Payload bool
 }
 
 var (
@@ -79,10 +85,12 @@ var commands = []*Command{
 		Name: "subscribe", Makes: virtualtopic.Subscribe, ForAll: true, run: (*Service).makeRule,
 		Summary: "Have some clients receive a topic under a name that they listen on",
 		Help:    "The rule delivers once a client holds an MQTT filter that matches the name.",
-		Example: "vtmq subscribe --client 'valve-*' 'commands/{client}/#' '$me/#'",
+		Example: "vtmq subscribe --client 'valve-*' 'commands/{client}/#' '$me/#'\n" +
+			"vtmq subscribe --client display --about 'kitchen temperature'",
 		Fields: []Field{
 			clientField, userField,
-			{Name: "topic", Help: "filter for the actual topics", Required: true, Positional: true},
+			{Name: "topic", Help: "filter for the actual topics", Positional: true},
+			{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"},
 			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
 		},
 	},
@@ -106,6 +114,34 @@ var commands = []*Command{
 		Fields:  []Field{{Name: "client", Help: "the exact client ID", Required: true, Positional: true}},
 	},
 	{
+		Name: "describe", InConfig: true, run: (*Service).describe,
+		Summary: "Say what a topic is about, and whether a guess may land on it",
+		Help:    "What is left out stays as it was. Examples help most.",
+		Example: `vtmq describe sensors/climate 'room temperature and humidity' --open --examples '{"temp":21,"rh":40}'`,
+		Fields: []Field{
+			{Name: "topic", Help: "the topic's name", Required: true, Positional: true},
+			{Name: "description", Help: "what it is about, in words", Positional: true},
+			{Name: "examples", Help: "a typical message; one or several", List: true, Payload: true},
+			{Name: "open", Help: "let messages that are routed by meaning land here", Flag: true},
+			{Name: "forget", Help: "take the topic out of the catalogue", Flag: true},
+		},
+	},
+	{
+		Name: "topics", run: (*Service).topics,
+		Summary: "List the catalogue: the topics that were seen or described",
+		Example: "vtmq topics 'auto/#'",
+		Fields: []Field{
+			{Name: "filter", Help: "list only the topics that match (default #)", Positional: true},
+			{Name: "cursor", Help: "from the last reply, to get the next page"},
+		},
+	},
+	{
+		Name: "find", ForAll: true, run: (*Service).find,
+		Summary: "Show which topic a message would join by meaning, changing nothing",
+		Example: `vtmq find '{"temp":21.5}'` + "\nvtmq find 'kitchen temperature'",
+		Fields:  []Field{{Name: "text", Help: "a message or a phrase", Required: true, Positional: true, Payload: true}},
+	},
+	{
 		Name: BackupCommand, run: (*Service).backup,
 		Summary: "Read the next part of a backup",
 		Fields:  []Field{{Name: "cursor", Help: "from the last reply; leave it out to begin"}},
@@ -118,9 +154,9 @@ func Commands() []*Command { return commands }
 // Lookup finds a command by name.
 func Lookup(name string) (*Command, error) { return lookup("command", name, commands) }
 
-// LookupRule finds a command that makes a rule.
+// LookupRule finds a command that can stand under rules: in the config file.
 func LookupRule(name string) (*Command, error) {
-	return lookup("kind of rule", name, slices.DeleteFunc(slices.Clone(commands), func(c *Command) bool { return c.Makes == "" }))
+	return lookup("kind of rule", name, slices.DeleteFunc(slices.Clone(commands), func(c *Command) bool { return c.Makes == "" && !c.InConfig }))
 }
 
 func lookup(kind, name string, among []*Command) (*Command, error) {

@@ -3,6 +3,7 @@ package control
 import (
 	"encoding/json"
 
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -22,9 +23,20 @@ type Reply struct {
 
 	Rules []RuleView `json:"rules,omitzero"`
 
-	// Data is a part of a backup. Cursor asks for the next, and is empty after the last.
+	Topics []catalogue.View `json:"topics,omitzero"`
+
+	// Found is the reply to find, and nil in any other.
+	*Found
+
+	// Data is a part of a backup. Cursor asks for the next part or page, and is empty after the last.
 	Data   []byte `json:"data,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
+}
+
+// Found is the topic that a text would join, or nil, and the closest topics.
+type Found struct {
+	Topic      *string               `json:"topic"`
+	Candidates []catalogue.Candidate `json:"candidates"`
 }
 
 // A RuleView is a rule as users see it.
@@ -36,6 +48,7 @@ type RuleView struct {
 	From       string             `json:"from,omitempty"`
 	To         Texts              `json:"to,omitempty"`
 	Topic      string             `json:"topic,omitempty"`
+	About      string             `json:"about,omitempty"`
 	As         string             `json:"as,omitempty"`
 	Owner      virtualtopic.Owner `json:"owner"`
 	DummyTopic string             `json:"dummy_topic,omitempty"`
@@ -44,7 +57,7 @@ type RuleView struct {
 func viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
-		From: rule.From, To: rule.To, Topic: rule.Topic, As: rule.As, Owner: rule.Owner,
+		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Owner: rule.Owner,
 	}
 	if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)

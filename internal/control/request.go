@@ -3,25 +3,33 @@ package control
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // A Request holds the fields of any command.
 type Request struct {
-	Client string `json:"client,omitempty"`
-	User   string `json:"user,omitempty"`
-	From   string `json:"from,omitempty"`
-	To     Texts  `json:"to,omitempty"`
-	Topic  string `json:"topic,omitempty"`
-	As     string `json:"as,omitempty"`
-	ID     string `json:"id,omitempty"`
-	Cursor string `json:"cursor,omitempty"`
+	Client      string `json:"client,omitempty"`
+	User        string `json:"user,omitempty"`
+	From        string `json:"from,omitempty"`
+	To          Texts  `json:"to,omitempty"`
+	Topic       string `json:"topic,omitempty"`
+	As          string `json:"as,omitempty"`
+	About       string `json:"about,omitempty"`
+	Description string `json:"description,omitempty"`
+	Examples    Texts  `json:"examples,omitzero"`
+	Open        *bool  `json:"open,omitempty"`
+	Forget      *bool  `json:"forget,omitempty"`
+	Text        string `json:"text,omitempty"`
+	Filter      string `json:"filter,omitempty"`
+	ID          string `json:"id,omitempty"`
+	Cursor      string `json:"cursor,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
@@ -55,20 +63,26 @@ func Encode[T Request | Reply | string | []string](value T) []byte {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
-// text is where a field other than to is kept.
-func (r *Request) text(field string) *string {
-	return map[string]*string{
-		"client": &r.Client, "user": &r.User, "from": &r.From, "topic": &r.Topic,
-		"as": &r.As, "id": &r.ID, "cursor": &r.Cursor,
-	}[field]
+// A home is where a field is kept. One of its pointers is set.
+type home struct {
+	text *string
+	list *Texts
+	flag **bool
+}
+
+func (r *Request) home(f Field) home {
+	return map[string]home{
+		"client": {text: &r.Client}, "user": {text: &r.User}, "from": {text: &r.From}, "to": {list: &r.To},
+		"topic": {text: &r.Topic}, "about": {text: &r.About}, "as": {text: &r.As}, "id": {text: &r.ID},
+		"description": {text: &r.Description}, "examples": {list: &r.Examples}, "open": {flag: &r.Open},
+		"forget": {flag: &r.Forget}, "text": {text: &r.Text}, "filter": {text: &r.Filter}, "cursor": {text: &r.Cursor},
+	}[f.Name]
 }
 
 // Has reports whether a field has been set.
 func (r *Request) Has(f Field) bool {
-	if text := r.text(f.Name); text != nil {
-		return *text != ""
-	}
-	return len(r.To) > 0
+	h := r.home(f)
+	return h.text != nil && *h.text != "" || h.list != nil && *h.list != nil || h.flag != nil && *h.flag != nil
 }
 
 // Set gives a field its value. An empty one is refused, not taken as left out: an unset
@@ -77,17 +91,22 @@ func (r *Request) Set(f Field, values []string) error {
 	switch {
 	case r.Has(f):
 		return fmt.Errorf("%s is given twice", f.Name)
-	case len(values) == 0 || slices.Contains(values, ""):
+	case len(values) == 0 && !(f.List && f.Payload) || slices.Contains(values, ""):
 		return fmt.Errorf("%s cannot be empty", f.Name)
 	case len(values) > 1 && !f.List:
 		return fmt.Errorf("%s takes one value, not a list", f.Name)
 	case slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }):
 		return fmt.Errorf("%s is not UTF-8 text", f.Name)
 	}
-	if text := r.text(f.Name); text != nil {
-		*text = values[0]
-	} else {
-		r.To = values
+	switch h := r.home(f); {
+	case h.text != nil:
+		*h.text = values[0]
+	case h.list != nil:
+		*h.list = append(Texts{}, values...)
+	case strings.EqualFold(values[0], "true"), strings.EqualFold(values[0], "false"):
+		*h.flag = new(strings.EqualFold(values[0], "true"))
+	default:
+		return fmt.Errorf("%s must be true or false", f.Name)
 	}
 	return nil
 }
@@ -105,69 +124,14 @@ func (c *Command) Check(r *Request) error {
 // Spec is the rule that a request asks for.
 func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 	return virtualtopic.Spec{
-		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, As: r.As,
+		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 	}
 }
 
-// A member is one name and value of a JSON object.
-type member struct {
-	name  string
-	value json.RawMessage
-}
-
-// readObject keeps repeated names, so that they can be refused. It also returns the ref.
-func readObject(payload []byte) (members []member, ref json.RawMessage, err error) {
-	payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\uFEFF")))
-	switch {
-	case len(payload) == 0:
-		return nil, nil, nil
-	case !utf8.Valid(payload):
-		return nil, nil, errors.New("bad JSON: the payload is not UTF-8")
-	case payload[0] != '{':
-		return nil, nil, errors.New("bad JSON: the payload must be an object, starting with {")
+// Statement is the description that a request asks for.
+func (r *Request) Statement() catalogue.Statement {
+	return catalogue.Statement{
+		Topic: r.Topic, Forget: r.Forget != nil && *r.Forget,
+		Description: storage.Description{Text: r.Description, Examples: r.Examples, Open: r.Open},
 	}
-	decoder := json.NewDecoder(bytes.NewReader(payload))
-	_, err = decoder.Token()
-	for err == nil && decoder.More() {
-		var token json.Token
-		var m member
-		if token, err = decoder.Token(); err == nil {
-			m.name, _ = token.(string)
-			err = decoder.Decode(&m.value)
-		}
-		if m.name == "ref" && err == nil {
-			ref = m.value
-		} else {
-			members = append(members, m)
-		}
-	}
-	if err == nil {
-		_, err = decoder.Token()
-	}
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, ref, errors.New("bad JSON: the object is not closed")
-	case err != nil:
-		return nil, ref, fmt.Errorf("bad JSON near byte %d: %w", decoder.InputOffset(), err)
-	case decoder.InputOffset() < int64(len(payload)):
-		return nil, ref, errors.New("bad JSON: text follows the object")
-	}
-	return members, ref, nil
-}
-
-func (c *Command) parse(members []member) (r Request, err error) {
-	for _, m := range members {
-		f, err := c.Field(m.name)
-		if err != nil {
-			return r, err
-		}
-		var values Texts
-		if err := json.Unmarshal(m.value, &values); err != nil {
-			return r, fmt.Errorf("%s must be text, in quotes", f.Name)
-		}
-		if err := r.Set(f, values); err != nil {
-			return r, err
-		}
-	}
-	return r, c.Check(&r)
 }

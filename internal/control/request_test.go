@@ -15,7 +15,7 @@ func parseRequest(name, payload string) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	members, _, err := readObject([]byte(payload))
+	members, _, err := readObject(name, []byte(payload))
 	if err != nil {
 		return Request{}, err
 	}
@@ -84,7 +84,11 @@ func TestEveryFieldHasItsPlaceInARequest(t *testing.T) {
 	for _, command := range Commands() {
 		for _, field := range command.Fields {
 			var r Request
-			if err := r.Set(field, []string{"v"}); err != nil || string(Encode(r)) != `{"`+field.Name+`":"v"}` {
+			want := `"true"`
+			if field.Flag {
+				want = "true"
+			}
+			if err := r.Set(field, []string{"true"}); err != nil || string(Encode(r)) != `{"`+field.Name+`":`+want+`}` {
 				t.Errorf("%s %s: got %s, %v", command.Name, field.Name, Encode(r), err)
 			}
 		}
@@ -127,7 +131,7 @@ func FuzzRequest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if text := strings.TrimSpace(strings.TrimPrefix(payload, "\uFEFF")); text != "" && !json.Valid([]byte(text)) {
+		if text := strings.TrimSpace(strings.TrimPrefix(payload, "\uFEFF")); text != "" && request.About != text && !json.Valid([]byte(text)) {
 			t.Fatalf("accepted %q", payload)
 		}
 		if again, err := parseRequest(command, string(Encode(request))); err != nil || !reflect.DeepEqual(again, request) {

@@ -29,7 +29,7 @@ type call struct {
 
 // Control implements broker.Controller.
 func (s *Service) Control(caller broker.Caller, name string, payload []byte, refused error) ([]byte, error) {
-	members, ref, parseErr := readObject(payload)
+	members, ref, parseErr := readObject(name, payload)
 	command, lookupErr := Lookup(name)
 	var reply Reply
 	err := cmp.Or(refused, lookupErr, parseErr)

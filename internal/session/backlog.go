@@ -29,8 +29,8 @@ type backlog struct {
 	next   uint64 // the first entry that was never admitted
 
 	// names holds the names that each waiting message was published and is delivered under,
-	// and perhaps others. A rename changes only one of the two, so a QoS 0 message with
-	// neither in it may overtake the backlog without reordering a topic.
+	// and perhaps others. A QoS 0 message may overtake the backlog only if no name of its
+	// topic is in it, so a topic keeps its order even across a rename.
 	names      nameSet
 	unreliable int // bytes of QoS 0
 }

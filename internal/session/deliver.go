@@ -1,6 +1,8 @@
 package session
 
 import (
+	"slices"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -50,10 +52,7 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 			value.QoS = message.AtMostOnce
 		}
 		switch {
-		case s.link == nil && value.QoS == message.AtMostOnce:
-			s.drop(message.DropOffline, value.Name)
-		case s.ended:
-			s.drop(message.DropSessionEnded, value.Name)
+		case !s.takes(&value.Envelope):
 		case full && !inMemory:
 			s.drop(message.DropStoreFull, value.Name)
 		default:
@@ -61,6 +60,31 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 		}
 	}
 	s.pump(&p.Out)
+}
+
+// HandOver queues a message that was held for this session. Like a retained value, it is
+// not dropped for a slow client, whatever its QoS.
+func (s *Session) HandOver(most message.Envelope, body *storage.Body, p *Publication) {
+	most.QoS, most.Retain = min(most.QoS, body.QoS), most.Retain && body.Retain
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.takes(&most) {
+		s.enqueue(storage.Entry{Envelope: most, Body: body}, s.backlog.hasRoom(), p)
+		s.pump(&p.Out)
+	}
+}
+
+// takes counts a delivery as dropped if the session cannot queue it.
+func (s *Session) takes(e *message.Envelope) bool {
+	switch {
+	case s.ended:
+		s.drop(message.DropSessionEnded, e.Name)
+	case s.link == nil && e.QoS == message.AtMostOnce:
+		s.drop(message.DropOffline, e.Name)
+	default:
+		return true
+	}
+	return false
 }
 
 func (s *Session) atMaxQueue() bool {
@@ -83,7 +107,7 @@ func (s *Session) deliverUnreliable(p *Publication) {
 	switch {
 	case s.link == nil:
 		s.drop(message.DropOffline, name)
-	case !b.names.mayHold(name) && !b.names.mayHold(p.name):
+	case !b.names.mayHold(name) && !slices.ContainsFunc(p.names, b.names.mayHold):
 		s.push(s.link, p)
 	case b.unreliable >= maxUnreliable:
 		s.drop(message.DropSlowConsumer, name)
@@ -124,7 +148,9 @@ func (s *Session) enqueue(entry storage.Entry, inMemory bool, p *Publication) {
 	b := &s.backlog
 	s.direct.Store(nil)
 	b.names.add(entry.Name)
-	b.names.add(p.name)
+	if len(p.names) > 0 {
+		b.names.add(p.names[0])
+	}
 	inMemory = inMemory && (s.link != nil || !s.persistent)
 	promised := s.persistent && entry.QoS > message.AtMostOnce
 

@@ -56,14 +56,15 @@ type Publication struct {
 	Out   Flusher
 
 	envelope message.Envelope // of the delivery in hand; kept here so that it is not allocated
-	name     string           // as published
+	names    []string
 	message  *message.Message
 	body     *storage.Body
 }
 
-// Begin starts on a message, whose bytes need only last until the next Begin.
-func (p *Publication) Begin(name string, m *message.Message) {
-	p.Ticket, p.Wrote, p.name, p.message, p.body = 0, false, name, m, nil
+// Begin starts on a message, whose bytes need only last until the next Begin. names has the
+// name that it was published under first, and then every name of the topics that it reaches.
+func (p *Publication) Begin(names []string, m *message.Message) {
+	p.Ticket, p.Wrote, p.names, p.message, p.body = 0, false, names, m, nil
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.

@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"container/list"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// matchMemory is how long a client's last $match message counts.
+	matchMemory = 10 * time.Minute
+	// maxPeers is how many clients' last messages are kept. Past it the oldest goes.
+	maxPeers = 10_000
+	// maxMatches is how many clients one message goes to, the closest first.
+	maxMatches = 256
+	// maxKeptMatch is the largest last message that a client which matches later is sent.
+	maxKeptMatch = 4 << 10
+)
+
+// matches holds each client's last $match message.
+type matches struct {
+	mu     sync.Mutex
+	words  *semantic.Peers
+	byID   map[string]*list.Element
+	oldest list.List // of *peer
+}
+
+type peer struct {
+	virtualtopic.Client
+	at     time.Time
+	body   *storage.Body // nil if it is too large to keep
+	sentTo []string      // the IDs of the clients that have had it
+}
+
+// meet records a client's message. It returns the clients whose last message means the
+// same, and those of their messages that this client has not had.
+func (m *matches) meet(me *peer, text semantic.Text) (others []virtualtopic.Client, unseen []*storage.Body) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.words == nil {
+		m.words, m.byID = semantic.NewPeers(), map[string]*list.Element{}
+	}
+	if old := m.byID[me.ID]; old != nil {
+		m.forget(old)
+	}
+	for e := m.oldest.Front(); e != nil && (len(m.byID) >= maxPeers || me.at.Sub(e.Value.(*peer).at) > matchMemory); e = m.oldest.Front() {
+		m.forget(e)
+	}
+	for _, id := range m.words.Like(text, maxMatches) {
+		other := m.byID[id].Value.(*peer)
+		others, me.sentTo = append(others, other.Client), append(me.sentTo, id)
+		if other.body != nil && len(other.sentTo) < 2*maxMatches && !slices.Contains(other.sentTo, me.ID) {
+			other.sentTo, unseen = append(other.sentTo, me.ID), append(unseen, other.body)
+		}
+	}
+	m.byID[me.ID] = m.oldest.PushBack(me)
+	m.words.Put(me.ID, text)
+	return others, unseen
+}
+
+func (m *matches) forget(e *list.Element) {
+	id := m.oldest.Remove(e).(*peer).ID
+	delete(m.byID, id)
+	m.words.Remove(id)
+}
+
+// match makes the plan for one $match message, and sends the publisher what its new matches last said.
+func (p *publisher) match(m *message.Message) *plan {
+	b := p.broker
+	m.Retain = false
+	me := &peer{Client: p.who, at: time.Now()}
+	if m.Size() <= maxKeptMatch {
+		me.body = storage.NewBody(m)
+	}
+	others, unseen := b.matches.meet(me, b.catalogue.Read("", m.Payload))
+
+	b.routeMu.RLock()
+	to := b.rules.Topic(virtualtopic.Match, virtualtopic.Match)
+	listening := func(targets []target, who virtualtopic.Client) []target {
+		if b.subscriptions.Holder(who.ID) != who {
+			return targets
+		}
+		return b.appendTargets(targets, to.Deliveries(who, b.subscriptions.Of(who.ID)))
+	}
+	pl, self := &plan{name: virtualtopic.Match, way: matched}, listening(nil, p.who)
+	for _, other := range others {
+		pl.targets = listening(pl.targets, other)
+	}
+	b.routeMu.RUnlock()
+
+	if len(self) > 0 && b.store.Full() == nil {
+		for _, body := range unseen {
+			p.publication.Begin(nil, &body.Message)
+			self[0].deliver(&p.publication)
+		}
+	}
+	return pl
+}

@@ -1,0 +1,207 @@
+// Package catalogue knows the actual topics that were seen or described, and answers
+// questions of meaning about them.
+//
+// Noting a topic costs a map entry. Words are indexed only when a question needs them, so
+// a broker that never routes by meaning pays almost nothing, and no publish waits for an
+// index. Everything is capped. Topics that start with $ are never catalogued.
+package catalogue
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/storage"
+)
+
+const (
+	// maxName is the longest topic that is catalogued.
+	maxName = 512
+	// maxFormer is how many former names still count among a topic's words.
+	maxFormer = 4
+	// At the cap, a topic gives way once it has been unused for this long.
+	seenPatience = 10 * time.Minute
+	autoPatience = 24 * time.Hour
+	// evictionTries bounds the search for such a topic.
+	evictionTries = 64
+)
+
+// Settings are the semantic section of the config.
+type Settings struct {
+	// Open holds filters for the topics that a guess may land on.
+	Open     []string
+	Synonyms [][]string
+	// MaxTopics includes the MaxAutoTopics under auto/.
+	MaxTopics, MaxAutoTopics, MaxPhrases int
+	// Hold and MaxHeld bound the messages that wait for a topic's first subscriber.
+	Hold    time.Duration
+	MaxHeld int
+}
+
+// A Store keeps the catalogue across restarts.
+type Store interface {
+	SaveTopic(storage.KnownTopic) storage.Ticket
+	DeleteTopic(topic string) storage.Ticket
+}
+
+// A Catalogue is safe for concurrent use.
+type Catalogue struct {
+	store Store
+
+	makeMu    sync.Mutex // makes looking for a topic and making one under auto/ one step
+	all, open index
+
+	mu       sync.RWMutex // taken last and held briefly; guards all below, and the entries
+	settings Settings
+	analyzer *semantic.Analyzer
+	byTopic  map[string]*entry
+	list     []*entry // the same entries, to go through quickly
+	hand     int      // where in list the search for one to evict goes on
+	autos    int
+	phrases  phrases
+}
+
+// An entry's slices and description are replaced, never changed, so copies can share them.
+type entry struct {
+	storage.KnownTopic
+	at       int       // in list
+	used     time.Time // Seen is this, but saved only once a day
+	sampling sampling
+}
+
+// New holds the topics that were stored.
+func New(store Store, settings Settings, stored []storage.KnownTopic) *Catalogue {
+	c := &Catalogue{store: store, byTopic: map[string]*entry{}, open: index{openOnly: true}}
+	c.Configure(settings)
+	for _, known := range stored {
+		c.insert(known)
+	}
+	return c
+}
+
+// Configure puts new settings in force.
+func (c *Catalogue) Configure(settings Settings) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.analyzer == nil || !slices.EqualFunc(settings.Synonyms, c.settings.Synonyms, slices.Equal) {
+		c.analyzer = semantic.NewAnalyzer(settings.Synonyms)
+		c.phrases.reread(c.analyzer)
+		c.all.stale, c.open.stale = nil, nil
+	}
+	if !slices.Equal(settings.Open, c.settings.Open) {
+		c.open.stale = nil
+	}
+	c.settings = settings
+}
+
+// Settings returns those in force.
+func (c *Catalogue) Settings() Settings {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.settings
+}
+
+// Read finds the words of a message or phrase.
+func (c *Catalogue) Read(words string, payload []byte) semantic.Text {
+	c.mu.RLock()
+	analyzer := c.analyzer
+	c.mu.RUnlock()
+	return analyzer.Text(words, payload)
+}
+
+// Len is the number of topics.
+func (c *Catalogue) Len() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.list)
+}
+
+// IsAuto reports whether a topic lies under auto/.
+func IsAuto(name string) bool { return strings.HasPrefix(name, semantic.AutoPrefix) }
+
+func catalogued(name string) bool { return len(name) <= maxName && name[0] != '$' }
+
+// IsOpen reports whether a guess may land on the topic with these names, the actual one first.
+func (c *Catalogue) IsOpen(names []string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	known := c.known(names)
+	return c.isOpen(&known)
+}
+
+// known is what the catalogue holds of a topic, or would if it had room.
+func (c *Catalogue) known(names []string) (known storage.KnownTopic) {
+	if e := c.byTopic[names[0]]; e != nil {
+		known = e.KnownTopic
+	}
+	known.Topic, known.Former = names[0], formerOf(names)
+	return known
+}
+
+// formerOf does not depend on which name the publisher used.
+func formerOf(names []string) []string {
+	former := slices.Sorted(slices.Values(names[1:]))
+	return slices.Clip(former[:min(len(former), maxFormer)])
+}
+
+func (c *Catalogue) isOpen(known *storage.KnownTopic) bool {
+	if d := known.Description; d != nil && d.Open != nil {
+		return *d.Open
+	}
+	opens := func(name string) bool {
+		return IsAuto(name) || slices.ContainsFunc(c.settings.Open, func(filter string) bool { return topic.Overlap(filter, name) })
+	}
+	return opens(known.Topic) || slices.ContainsFunc(known.Former, opens)
+}
+
+func (c *Catalogue) insert(known storage.KnownTopic) *entry {
+	e := &entry{KnownTopic: known, at: len(c.list), used: known.Seen}
+	c.byTopic[e.Topic], c.list = e, append(c.list, e)
+	if IsAuto(e.Topic) {
+		c.autos++
+	}
+	return e
+}
+
+func (c *Catalogue) save(e *entry) storage.Ticket {
+	c.touch(e.Topic)
+	return c.store.SaveTopic(e.KnownTopic)
+}
+
+func (c *Catalogue) remove(e *entry) storage.Ticket {
+	last := c.list[len(c.list)-1]
+	c.list[e.at], last.at = last, e.at
+	c.list = slices.Delete(c.list, len(c.list)-1, len(c.list))
+	if delete(c.byTopic, e.Topic); IsAuto(e.Topic) {
+		c.autos--
+	}
+	c.touch(e.Topic)
+	return c.store.DeleteTopic(e.Topic)
+}
+
+// makeRoom reports whether name can be added. A topic that someone asked for takes the
+// place of any that was merely seen; one that is merely seen waits for an unused one.
+func (c *Catalogue) makeRoom(name string, asked bool, now time.Time) bool {
+	needsAuto := IsAuto(name) && c.autos >= c.settings.MaxAutoTopics
+	if !needsAuto && len(c.list) < c.settings.MaxTopics {
+		return true
+	}
+	tries := min(len(c.list), evictionTries)
+	if asked && !needsAuto {
+		tries = len(c.list)
+	}
+	for range tries {
+		c.hand = (c.hand + 1) % len(c.list)
+		e := c.list[c.hand]
+		unused := now.Sub(e.used)
+		if auto := IsAuto(e.Topic); e.Description == nil &&
+			(auto && unused > autoPatience || !auto && !needsAuto && (asked || unused > seenPatience)) {
+			c.remove(e)
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,124 @@
+package catalogue
+
+import (
+	"strings"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// ownPrefix starts the topics for messages that have no words. Nothing is guessed into them.
+const ownPrefix = semantic.AutoPrefix + "clients/"
+
+func isOwn(name string) bool { return strings.HasPrefix(name, ownPrefix) }
+
+// An Asker is a client's view of the topics.
+type Asker interface {
+	// May reports whether the client has the right that the question needs on a topic.
+	May(name string) bool
+	// Names resolves a name to all the names of its topic, the actual one first.
+	Names(name string) []string
+}
+
+// Choose returns the open topic that a text belongs to, or empty if there is none yet.
+func (c *Catalogue) Choose(text semantic.Text, asker Asker) (chosen string) {
+	if !text.Usable() {
+		return ""
+	}
+	c.ask(&c.open, func(x *semantic.Index) { chosen = x.Choose(text, asker.May, 0).Topic })
+	if chosen != "" {
+		return chosen
+	}
+	// The topic that would be made for the text may be there already.
+	names := asker.Names(autoName(text))
+	c.mu.RLock()
+	e := c.byTopic[names[0]]
+	open := e != nil && c.isOpen(&e.KnownTopic)
+	c.mu.RUnlock()
+	if open && asker.May(names[0]) {
+		return names[0]
+	}
+	return ""
+}
+
+// Place is Choose, but makes a topic under auto/ if none fits.
+func (c *Catalogue) Place(text semantic.Text, asker Asker, now time.Time) (string, error) {
+	if chosen := c.Choose(text, asker); chosen != "" {
+		return chosen, nil
+	}
+	c.makeMu.Lock()
+	defer c.makeMu.Unlock()
+	if chosen := c.Choose(text, asker); chosen != "" {
+		return chosen, nil // a like message has just made it
+	}
+	return c.makeAuto(autoName(text), text.Sample(), asker, now)
+}
+
+// PlaceOwn returns a client's own topic for messages with no words. levels follow $me, with their slash.
+func (c *Catalogue) PlaceOwn(clientID, levels string, asker Asker, now time.Time) (string, error) {
+	return c.makeAuto(ownPrefix+virtualtopic.Escape(clientID)+levels, "", asker, now)
+}
+
+// Expect makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
+func (c *Catalogue) Expect(phrase string, asker Asker, now time.Time) {
+	text := c.Read(phrase, nil)
+	if !text.Usable() {
+		return
+	}
+	for _, name := range c.TopicsFor(phrase) {
+		if asker.May(name) {
+			return
+		}
+	}
+	// With no right or no room there is no such topic, and the subscription waits for one.
+	_, _ = c.makeAuto(autoName(text), text.Sample(), asker, now)
+}
+
+func autoName(text semantic.Text) string {
+	return semantic.AutoPrefix + strings.Join(text.Keywords(), "-")
+}
+
+func (c *Catalogue) makeAuto(name, seed string, asker Asker, now time.Time) (string, error) {
+	names := asker.Names(name)
+	if !asker.May(name) {
+		return "", message.Refuse(message.NotAuthorized, "no open topic fits, and the ACL does not allow writing to %s", name)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := c.known(names)
+	switch {
+	case !c.isOpen(&known):
+		return "", message.Refuse(message.Rejected, "no open topic fits, and %s is described as not open", name)
+	case !catalogued(known.Topic):
+		return "", message.Refuse(message.TopicInvalid, "no open topic fits, and %s cannot be catalogued", name)
+	case c.byTopic[known.Topic] != nil:
+	case !c.makeRoom(known.Topic, true, now):
+		return "", errFull
+	default:
+		known.Seed, known.Seen = seed, now
+		c.save(c.insert(known))
+	}
+	return known.Topic, nil
+}
+
+// A Candidate is a topic that has words in common with a text.
+type Candidate struct {
+	Topic string  `json:"topic"`
+	Score float64 `json:"score"`
+	// Keywords are the words of the text that matched.
+	Keywords []string `json:"keywords"`
+	Open     bool     `json:"open"`
+}
+
+// Candidates ranks topics for a text, open or not.
+func (c *Catalogue) Candidates(text semantic.Text, asker Asker, most int) []Candidate {
+	var found []semantic.Candidate
+	c.ask(&c.all, func(x *semantic.Index) { found = x.Choose(text, asker.May, most).Candidates })
+	candidates := make([]Candidate, len(found))
+	for i, f := range found {
+		candidates[i] = Candidate{f.Topic, f.Score, append([]string{}, f.Keywords...), c.IsOpen(asker.Names(f.Topic))}
+	}
+	return candidates
+}

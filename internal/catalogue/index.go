@@ -1,0 +1,94 @@
+package catalogue
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// An index is a semantic.Index that is brought up to date when it is asked something.
+// Guesses have one of their own, so that closed topics cost them nothing.
+type index struct {
+	openOnly bool
+
+	mu    sync.RWMutex
+	words *semantic.Index
+
+	// stale holds the topics that have changed since. It is nil if words must be made
+	// afresh. Catalogue.mu guards it.
+	stale map[string]struct{}
+}
+
+// touch marks a topic as changed. c.mu is held.
+func (c *Catalogue) touch(name string) {
+	for _, x := range []*index{&c.all, &c.open} {
+		if len(x.stale) > 2*len(c.list)+1024 {
+			x.stale = nil
+		}
+		if x.stale != nil {
+			x.stale[name] = struct{}{}
+		}
+	}
+}
+
+// ask runs a question on an index that holds every change made before the call.
+func (c *Catalogue) ask(x *index, question func(*semantic.Index)) {
+	c.mu.RLock()
+	current := x.stale != nil && len(x.stale) == 0
+	c.mu.RUnlock()
+	if !current {
+		c.update(x)
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	question(x.words)
+}
+
+func (c *Catalogue) update(x *index) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+
+	var changed []storage.KnownTopic
+	var gone []string
+	c.mu.Lock()
+	take := func(name string, e *entry) {
+		if e != nil && (!x.openOnly || c.isOpen(&e.KnownTopic) && !isOwn(name) && !slices.ContainsFunc(e.Former, isOwn)) {
+			changed = append(changed, e.KnownTopic)
+		} else {
+			gone = append(gone, name)
+		}
+	}
+	if x.stale == nil {
+		x.words = semantic.NewIndex(c.analyzer)
+		for _, e := range c.list {
+			take(e.Topic, e)
+		}
+	}
+	for name := range x.stale {
+		take(name, c.byTopic[name])
+	}
+	x.stale = map[string]struct{}{}
+	c.mu.Unlock()
+
+	for _, name := range gone {
+		x.words.Remove(name)
+	}
+	for i := range changed {
+		x.words.Put(wordsOf(&changed[i]))
+	}
+}
+
+// wordsOf is all the text that says what a topic is about.
+func wordsOf(known *storage.KnownTopic) semantic.Topic {
+	t := semantic.Topic{Name: known.Topic, Samples: known.Samples}
+	if known.Seed != "" {
+		t.Examples = []string{known.Seed}
+	}
+	if d := known.Description; d != nil {
+		t.Description, t.Examples = d.Text, append(t.Examples, d.Examples...)
+	}
+	t.Examples = append(t.Examples, known.Former...)
+	return t
+}

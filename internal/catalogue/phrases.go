@@ -1,0 +1,97 @@
+package catalogue
+
+import (
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/semantic"
+)
+
+// phrases are those that subscriptions and rules use now.
+type phrases struct {
+	uses  map[string]int
+	words *semantic.Phrases
+}
+
+func (p *phrases) reread(analyzer *semantic.Analyzer) {
+	if p.words = semantic.NewPhrases(analyzer); p.uses == nil {
+		p.uses = map[string]int{}
+	}
+	for phrase := range p.uses {
+		p.words.Add(phrase, analyzer.Text(phrase, nil))
+	}
+}
+
+// CheckWords refuses a phrase that no topic could ever fit.
+func (c *Catalogue) CheckWords(phrase string) error {
+	if !c.Read(phrase, nil).Usable() {
+		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
+	}
+	return nil
+}
+
+// CheckRoom refuses a phrase that would be one too many.
+func (c *Catalogue) CheckRoom(phrase string) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.phrases.uses[phrase] == 0 && len(c.phrases.uses) >= c.settings.MaxPhrases {
+		return message.Refuse(message.QuotaExceeded, "%d different phrases are in use (semantic.max_phrases)", c.settings.MaxPhrases)
+	}
+	return nil
+}
+
+// Use counts one more use of a phrase, and reports whether it is the first.
+func (c *Catalogue) Use(phrase string) (first bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.phrases.uses[phrase]++; c.phrases.uses[phrase] > 1 {
+		return false
+	}
+	c.phrases.words.Add(phrase, c.analyzer.Text(phrase, nil))
+	return true
+}
+
+// Release undoes one Use.
+func (c *Catalogue) Release(phrase string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.phrases.uses[phrase]--; c.phrases.uses[phrase] == 0 {
+		delete(c.phrases.uses, phrase)
+		c.phrases.words.Remove(phrase)
+	}
+}
+
+// HasPhrases reports whether any phrase is in use.
+func (c *Catalogue) HasPhrases() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.phrases.uses) > 0
+}
+
+// PhrasesFor implements virtualtopic.Meaning. A topic need not be in the catalogue, so its
+// very first message is found. It also fits what it did under a former name.
+func (c *Catalogue) PhrasesFor(names []string) (found []string) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if len(c.phrases.uses) == 0 || !catalogued(names[0]) {
+		return nil
+	}
+	known := c.known(names)
+	words := wordsOf(&known)
+	for _, words.Name = range append([]string{known.Topic}, known.Former...) {
+		found = append(found, c.phrases.words.Fitting(words)...)
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// TopicsFor implements virtualtopic.Meaning.
+func (c *Catalogue) TopicsFor(phrase string) (names []string) {
+	text, most := c.Read(phrase, nil), c.Len()
+	c.ask(&c.all, func(x *semantic.Index) {
+		for _, candidate := range x.Fitting(text, most) {
+			names = append(names, candidate.Topic)
+		}
+	})
+	return names
+}

@@ -1,0 +1,75 @@
+package catalogue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/vtmq/vtmq/storage"
+)
+
+const (
+	// maxSamples is how many different messages an open topic learns from. They are never
+	// replaced, so a subscription that a topic has come to fit keeps getting it.
+	maxSamples = 8
+	// eagerLooks is how many messages in a row are read. After that the gap between looks
+	// doubles, from a second up to SeeAgain.
+	eagerLooks = 32
+	// SeeAgain is how often a topic in use says so.
+	SeeAgain = time.Minute
+)
+
+type sampling struct {
+	looks int
+	next  time.Time
+}
+
+// See notes a message on the topic with these names, the actual one first. payload is nil
+// if the message was routed by meaning, since a topic must not learn from guesses.
+// It reports whether the topic's words changed, and how soon See is worth calling again.
+func (c *Catalogue) See(names []string, payload []byte, now time.Time) (learned bool, again time.Duration) {
+	if !catalogued(names[0]) {
+		return false, time.Hour
+	}
+	e, look, again := c.note(names, len(payload) > 0, now)
+	if !look {
+		return false, again
+	}
+	sample := c.Read("", payload).Sample()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byTopic[names[0]] != e || sample == "" || sample == e.Seed || len(e.Samples) >= maxSamples || slices.Contains(e.Samples, sample) {
+		return false, again
+	}
+	e.Samples, e.sampling = append(slices.Clip(e.Samples), sample), sampling{}
+	c.save(e)
+	return true, 0
+}
+
+func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry, look bool, again time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e = c.byTopic[names[0]]; e == nil {
+		if !c.makeRoom(names[0], false, now) {
+			return nil, false, SeeAgain
+		}
+		e = c.insert(storage.KnownTopic{Topic: names[0], Former: formerOf(names)})
+	}
+	if e.used = now; now.Sub(e.Seen) > 24*time.Hour {
+		e.Seen = now
+		c.save(e)
+	}
+
+	s := &e.sampling
+	switch {
+	case !explicit || len(e.Samples) >= maxSamples || isOwn(e.Topic) || !c.isOpen(&e.KnownTopic):
+		return e, false, SeeAgain
+	case now.Before(s.next):
+		return e, false, s.next.Sub(now)
+	}
+	if s.looks++; s.looks >= eagerLooks {
+		again = min(time.Second<<min(s.looks-eagerLooks, 6), SeeAgain)
+	}
+	s.next = now.Add(again)
+	return e, true, again
+}

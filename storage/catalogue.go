@@ -1,0 +1,65 @@
+package storage
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// A Description is what an operator has said of a topic.
+type Description struct {
+	Text     string   `json:"text,omitempty"`
+	Examples []string `json:"examples,omitempty"`
+	// Open is nil if the operator has not said.
+	Open       *bool `json:"open,omitempty"`
+	FromConfig bool  `json:"from_config,omitempty"`
+}
+
+// A KnownTopic is an actual topic in the catalogue.
+type KnownTopic struct {
+	Topic       string       `json:"topic"`
+	Former      []string     `json:"former,omitempty"`
+	Description *Description `json:"description,omitempty"`
+	// Seed is the words that a topic under auto/ was made for. Samples are learned from traffic.
+	Seed    string    `json:"seed,omitempty"`
+	Samples []string  `json:"samples,omitempty"`
+	Seen    time.Time `json:"seen,omitzero"`
+}
+
+// Held is a queue of messages that wait for a topic's first subscriber.
+type Held struct {
+	ID    uint64 `json:"-"`
+	Topic string `json:"topic"`
+	// Next is the first entry that has not been handed over. It is kept here, and not in the
+	// queue's progress, so that it is in the same commit as the handing over.
+	Next uint64 `json:"next"`
+	// Until is the HeldUntil of the newest entry.
+	Until int64 `json:"until"`
+}
+
+// SaveTopic implements Catalogue.
+func (s *Store) SaveTopic(t KnownTopic) Ticket { return s.put(textKey(keyTopic, t.Topic), toJSON(t)) }
+
+// DeleteTopic implements Catalogue.
+func (s *Store) DeleteTopic(topic string) Ticket { return s.put(textKey(keyTopic, topic), nil) }
+
+// SaveHeld implements Catalogue.
+func (s *Store) SaveHeld(held Held) Ticket { return s.put(numberKey(keyHeld, held.ID), toJSON(held)) }
+
+// DeleteHeld implements Catalogue.
+func (s *Store) DeleteHeld(id uint64) Ticket { return s.put(numberKey(keyHeld, id), nil) }
+
+func loadTopics(txn *badger.Txn, into *Snapshot) error {
+	return scan(txn, keyTopic, func(_, value []byte) error {
+		into.Topics = append(into.Topics, KnownTopic{})
+		return json.Unmarshal(value, &into.Topics[len(into.Topics)-1])
+	})
+}
+
+func loadHeld(txn *badger.Txn, into *Snapshot) error {
+	return scan(txn, keyHeld, func(key, value []byte) error {
+		into.Held = append(into.Held, Held{ID: lastNumber(key)})
+		return json.Unmarshal(value, &into.Held[len(into.Held)-1])
+	})
+}

@@ -1,0 +1,119 @@
+package virtualtopic
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// maxPhrase is the most bytes in a phrase.
+const maxPhrase = 512
+
+// Meaning says which topics fit which phrases. The table itself knows no words.
+type Meaning interface {
+	// PhrasesFor lists the phrases in use that fit a topic, given its names with the actual one first.
+	PhrasesFor(names []string) []string
+	// TopicsFor lists the actual topics that fit a phrase.
+	TopicsFor(phrase string) []string
+}
+
+// SetMeaning lets $find filters and rules with about deliver.
+func (t *Table) SetMeaning(m Meaning) { t.meaning = m }
+
+// PhraseOf is the phrase of a filter $find/<phrase> or $find/<phrase>/#, and empty for any other.
+func PhraseOf(filter string) string {
+	if phrase, ok := strings.CutPrefix(filter, Find+"/"); ok {
+		return strings.TrimSuffix(phrase, "/"+topic.Rest)
+	}
+	return ""
+}
+
+// CheckFind refuses a filter under $find that does not spell out one phrase.
+func CheckFind(filter string) error {
+	phrase := PhraseOf(filter)
+	if topic.Root(filter) == Find && (phrase == "" || topic.HasWildcard(phrase)) {
+		return errors.New("a filter under $find is written $find/<phrase>/# or $find/<phrase>")
+	}
+	return checkPhrase(phrase)
+}
+
+func checkPhrase(phrase string) error {
+	if len(phrase) > maxPhrase {
+		return fmt.Errorf("a phrase cannot be longer than %d bytes", maxPhrase)
+	}
+	return nil
+}
+
+// claimFound claims the topic for a subscription to a phrase that it fits.
+func (t Topic) claimFound(held *holding, phrase string, add func(claim)) {
+	if PhraseOf(held.Filter) != phrase {
+		return
+	}
+	for rank, source := range t.Names {
+		name := Find + "/" + phrase
+		if name != held.Filter {
+			name += "/" + source
+		}
+		if len(name) <= topic.MaxLength {
+			add(claim{held, name, rank, message.Via{Source: source}})
+		}
+	}
+}
+
+// fits reports whether the topic fits a phrase. No topic fits the empty one.
+func (t Topic) fits(phrase string) bool { return slices.Contains(t.phrases, phrase) }
+
+func (t *Table) topicsFor(phrase string) []string {
+	if t.meaning == nil || phrase == "" {
+		return nil
+	}
+	return t.meaning.TopicsFor(phrase)
+}
+
+// ResolveChosen is Resolve for a topic that was chosen by meaning. No bind acts on it.
+func (t *Table) ResolveChosen(publisher Client, name string) ([]Topic, error) {
+	if err := t.checkWrite(publisher, name, false); err != nil {
+		return nil, err
+	}
+	w := walk{table: t}
+	w.reach(name, nil)
+	return w.copy(publisher)
+}
+
+// Names lists every name of the topic that name stands for, the actual one first.
+func (t *Table) Names(name string) []string { return t.names(t.Actual(name), "") }
+
+// ReadableName is the first name of a topic that c may read, or empty if there is none.
+func (t *Table) ReadableName(c Client, name string) string {
+	return t.usableName(c, name, Access.MayRead)
+}
+
+// WritableName is the first name of a topic that c may publish to, or empty if there is none.
+func (t *Table) WritableName(c Client, name string) string {
+	return t.usableName(c, name, Access.MayWrite)
+}
+
+func (t *Table) usableName(c Client, name string, may func(Access, Client, string) bool) string {
+	if t.access == nil {
+		return t.Actual(name)
+	}
+	names := t.Names(name)
+	at := slices.IndexFunc(names, func(name string) bool { return may(t.access, c, name) })
+	if at < 0 || deniedAny(t.access, c, names) {
+		return ""
+	}
+	return names[at]
+}
+
+// parseLiteral makes a pattern that stands for one name, even if that holds braces.
+func parseLiteral(name string) (pattern, error) {
+	p := pattern{filter: name}
+	for part := range strings.SplitSeq(name, "/") {
+		p.levels = append(p.levels, level{text: part})
+	}
+	return p, topic.CheckName(name)
+}
