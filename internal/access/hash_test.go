@@ -105,6 +105,7 @@ func TestBadPasswordFiles(t *testing.T) {
 		{"a further parameter", argon("p=4", "p=4,keyid=hunter2"), "must hold m, t and p"},
 		{"no key", "bob:$argon2id$v=19$m=64,t=3,p=4$c2FsdHNhbHQ$", "damaged"},
 		{"no user", ":" + smallArgon2, "user name is empty"},
+		{"no colon", "hunter2", "no colon"},
 		{"a user twice", "ann:" + smallArgon2, "earlier line"},
 	}
 	for _, tt := range tests {
