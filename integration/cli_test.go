@@ -64,7 +64,7 @@ func TestCLIFailsWithItsReason(t *testing.T) {
 		"too many":           {"remove", "r1", "r2"},
 		"r404":               {"remove", "r404"},
 		"nobody":             {"kick", "nobody"},
-		"unknown command":    {"foward", "a", "b"},
+		"unknown command":    {"forwad", "a", "b"},
 		"unknown flag":       {"rules", "--jsn"},
 		"--server":           {"rules", "--server", "gopher://127.0.0.1:0"},
 	} {

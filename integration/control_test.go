@@ -25,8 +25,8 @@ func makeForward(op *h.Client, from, to string) string {
 	return op.MustControl("forward", fields("from", from, "to", to)).ID
 }
 
-func makeCopy(op *h.Client, from, to string) string {
-	return op.MustControl("copy", fields("from", from, "to", to)).ID
+func makeCopy(op *h.Client, from, to string) {
+	op.MustControl("copy", fields("from", from, "to", to))
 }
 
 func removeRule(op *h.Client, id string) { op.MustControl("remove", fields("id", id)) }
@@ -68,9 +68,8 @@ func TestControlMessagesAndRepliesStayPrivate(t *testing.T) {
 func TestWillIsNeverRunAsACommand(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	c := b.Dial()
-	c.Connect(h.Login{ID: "sly", Will: &h.Message{Topic: "$ctrl/forward", Payload: fields("from", "a", "to", "b")}})
-	c.Drop()
+	ack := b.Dial().Connect(h.Login{ID: "sly", Will: &h.Message{Topic: "$ctrl/forward", Payload: fields("from", "a", "to", "b")}})
+	h.Equal(t, "refused", ack.Code >= 0x80, true)
 	b.WaitLog("refused", "client=sly", "will")
 	h.EqualSlices(t, "rules", ruleIDs(b.Connect(h.Login{})), nil)
 }
@@ -114,7 +113,7 @@ func TestRefusedCommandNamesItsCauseAndChangesNothing(t *testing.T) {
 	}{
 		{"forward", `{"from":`, []string{"JSON"}},
 		{"forward", `["a","b"]`, []string{"JSON", "object"}},
-		{"foward", `{}`, []string{`"foward"`, `"forward"`}},
+		{"forwad", `{}`, []string{`"forwad"`, `"forward"`}},
 		{"forward", `{"form":"x","to":"y"}`, []string{`"form"`, `"from"`}},
 		{"forward", `{"from":"x"}`, []string{"needs to"}},
 		{"forward", `{"from":7,"to":"y"}`, []string{"from", "text"}},

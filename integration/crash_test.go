@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/eclipse/paho.golang/paho"
+
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
@@ -187,4 +189,75 @@ func TestKillsUnderLoadLoseNothing(t *testing.T) {
 		}
 	}
 	t.Log("published:", want)
+}
+
+func TestKillDuringAForwardMovesAllRetainedValuesOrNone(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{})
+	values := h.Numbered(h.Message{QoS: 1, Retain: true}, 0, 1000)
+	for i := range values {
+		values[i].Topic = fmt.Sprint("v0/", i)
+	}
+	b.Connect(h.Login{}).PublishAll(values)
+	moves := 0
+	// Round trips on another connection shift the kill through the broker's work on the command.
+	for _, trips := range []int{0, 3, 10, 30, 100, 300} {
+		op, pacer := b.Connect(h.Login{}), b.Connect(h.Login{})
+		rename := fields("from", fmt.Sprintf("v%d/#", moves), "to", fmt.Sprintf("v%d/#", moves+1))
+		op.Send(h.Message{Topic: "$ctrl/forward", Payload: rename}.Encode(h.V5, 0))
+		for range trips {
+			pacer.Ping()
+		}
+		b.Crash()
+
+		c := b.Connect(h.Login{})
+		moves = len(ruleIDs(c))
+		want := make([]string, len(values))
+		for i, value := range values {
+			want[i] = fmt.Sprintf("v%d/%d %s", moves, i, value.Payload)
+		}
+		got := h.Lines(c.Subscribe(1, "#").Drain())
+		slices.Sort(got)
+		slices.Sort(want)
+		h.EqualSlices(t, fmt.Sprintf("retained values with %d forwards", moves), got, want)
+	}
+}
+
+func TestPahoSessionsGetQoS2OnceThroughARenameAndAKill(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{Listen: h.WithWebSocket})
+	resume3 := func() *h.Paho3 {
+		return h.ConnectPaho3(t, h.Paho3Options(b.URL("ws"), h.V311, "on-old").SetCleanSession(false))
+	}
+	resume5 := func() *h.Paho5 {
+		return b.Paho5(&paho.Connect{ClientID: "on-new", Properties: &paho.ConnectProperties{SessionExpiryInterval: new(uint32(3600))}})
+	}
+	onOld, onNew := resume3(), resume5()
+	onOld.Must(onOld.Subscribe("tele/+/SENSOR", 2, nil))
+	onNew.MustSubscribe(paho.SubscribeOptions{Topic: "#", QoS: 2})
+	// A takeover leaves no doubt that the broker has let go of these two connections.
+	b.Connect(h.Login{Version: h.V311, ID: "on-old", Resume: true}).Disconnect()
+	b.Connect(h.Login{ID: "on-new", Resume: true}).Disconnect()
+
+	publish := func(topic string, from, to int) {
+		pub := h.ConnectPaho3(t, h.Paho3Options(b.URL("mqtt"), h.V31, "plug"))
+		for n := from; n < to; n++ {
+			pub.Must(pub.Publish(topic, 2, false, fmt.Sprint(n)))
+		}
+	}
+	publish("tele/plug/SENSOR", 0, 10)
+	b.MustCLI("forward", "tele/+/SENSOR", "home/+/sensor")
+	publish("home/plug/sensor", 10, 20)
+	b.Crash()
+	onOld, onNew = resume3(), resume5()
+	publish("tele/plug/SENSOR", 20, 30)
+	for n := range 30 {
+		name := "home/plug/sensor"
+		if n < 10 {
+			name = "tele/plug/SENSOR"
+		}
+		m3, m5 := onOld.Next(), onNew.Next()
+		h.Equal(t, "on the old filter", m3.Topic()+" "+string(m3.Payload()), fmt.Sprint("tele/plug/SENSOR ", n))
+		h.Equal(t, "on #", m5.Topic+" "+string(m5.Payload), fmt.Sprint(name, " ", n))
+	}
 }

@@ -202,7 +202,8 @@ func Lines(messages []Packet) []string {
 	return lines
 }
 
-// WaitFigure waits until a number under $SYS/broker/ is as wanted, and returns it.
+// WaitFigure waits until a number under $SYS/broker/ is as wanted, and returns it. Other
+// messages that come meanwhile are discarded.
 func (c *Client) WaitFigure(name string, wanted func(int) bool) int {
 	c.t.Helper()
 	topic, last := "$SYS/broker/"+name, "nothing"
@@ -218,6 +219,7 @@ func (c *Client) WaitFigure(name string, wanted func(int) bool) int {
 		last = p.Payload
 		if n, err := strconv.Atoi(last); err == nil && wanted(n) {
 			c.Unsubscribe(topic)
+			c.skipped = slices.DeleteFunc(c.skipped, func(p Packet) bool { return p.Topic == topic })
 			return n
 		}
 	}
