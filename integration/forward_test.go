@@ -272,11 +272,14 @@ func TestRenamesUnderLoadLoseDoubleAndReorderNothing(t *testing.T) {
 func TestRenameKeepsOneTopicsOrderAcrossQoS(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	sub := b.Connect(h.Login{Props: h.Props{h.ReceiveMaximum.Int(1)}}).Subscribe(1, "#")
-	pub := b.Connect(h.Login{})
-	pub.PublishAll(h.Numbered(h.Message{Topic: "old/x", QoS: 1}, 0, 3))
-	makeForward(pub, "old/#", "new/#")
-	pub.PublishAll(h.Numbered(h.Message{Topic: "old/x"}, 3, 4))
-	pub.Ping()
-	h.EqualSlices(t, "numbers", numbersOf(sub.ReceiveN(4)), countTo(4))
+	for _, later := range []string{"old/x", "new/x"} {
+		sub := b.Connect(h.Login{Props: h.Props{h.ReceiveMaximum.Int(1)}}).Subscribe(1, "#")
+		pub := b.Connect(h.Login{})
+		pub.PublishAll(h.Numbered(h.Message{Topic: "old/x", QoS: 1}, 0, 3))
+		rule := makeForward(pub, "old/#", "new/#")
+		pub.PublishAll(h.Numbered(h.Message{Topic: later}, 3, 4))
+		pub.Ping()
+		h.EqualSlices(t, "numbers when the last is published on "+later, numbersOf(sub.ReceiveN(4)), countTo(4))
+		removeRule(pub, rule)
+	}
 }
