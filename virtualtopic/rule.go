@@ -159,7 +159,7 @@ func (s Spec) checkFields() error {
 	case s.Kind != Subscribe && (s.Topic != "" || s.As != "" || s.About != ""):
 		return fmt.Errorf("a %s takes from and to, not topic or as", s.Kind)
 	case s.Kind == Subscribe && (s.Topic == "") == (s.About == ""):
-		return errors.New("a subscribe rule needs either topic or about")
+		return errors.New("a subscribe rule needs topic or about, and not both")
 	}
 	return checkPhrase(s.About)
 }
