@@ -1,0 +1,164 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+// A hoard is the queue of an offline session, with a count of what was acknowledged for it.
+type hoard struct {
+	t       *testing.T
+	b       *h.Broker
+	padding string
+
+	acknowledged, drained int
+}
+
+const hoardTopic = "hoard"
+
+var hoarder = h.Login{ID: "hoarder", Resume: true}
+
+func newHoard(t *testing.T, b *h.Broker, messageSize int) *hoard {
+	t.Helper()
+	b.Connect(hoarder).Subscribe(1, hoardTopic).Disconnect()
+	return &hoard{t: t, b: b, padding: strings.Repeat("x", messageSize)}
+}
+
+func (q *hoard) message(n int) h.Message {
+	return h.Message{Topic: hoardTopic, Payload: fmt.Sprint(n, " ", q.padding), QoS: 1}
+}
+
+// add publishes up to n messages, and reports whether the store took them all.
+func (q *hoard) add(n int) bool {
+	q.t.Helper()
+	c := q.b.Connect(h.Login{})
+	defer c.Drop()
+	for range n {
+		if ack := c.Publish(q.message(q.acknowledged)); ack.Code != 0 {
+			wantReason(q.t, "the refusal", ack, rcQuotaExceeded)
+			return false
+		}
+		q.acknowledged++
+	}
+	return true
+}
+
+func (q *hoard) fill() {
+	q.t.Helper()
+	if q.add(1000) {
+		q.t.Fatal("the store never refused")
+	}
+}
+
+// drain requires every acknowledged message, in order, and no other.
+func (q *hoard) drain() {
+	q.t.Helper()
+	c := q.b.Connect(hoarder)
+	for ; q.drained < q.acknowledged; q.drained++ {
+		if got := c.Receive(); got.Payload != q.message(q.drained).Payload {
+			q.t.Fatalf("got %v, want message %d", got, q.drained)
+		}
+	}
+	c.Ping()
+	if extra := c.Unread(); len(extra) > 0 {
+		q.t.Fatalf("a refused message was delivered: %v", extra[0])
+	}
+	c.Disconnect()
+}
+
+func (q *hoard) waitForRoom() {
+	q.t.Helper()
+	h.Eventually(q.t, "the store to accept again", func() bool { return q.add(1) })
+}
+
+// wantRefusalsAndService checks what a full store refuses, and what goes on.
+func (q *hoard) wantRefusalsAndService() {
+	t, b := q.t, q.b
+	t.Helper()
+	b.WaitLog("level=WARN", "the store is full", "largest_queues=", "hoarder")
+	waitMetric(t, b, "vtmq_store_full", 1)
+
+	c := b.Connect(h.Login{}).Subscribe(1, "live")
+	for _, m := range []h.Message{{Topic: hoardTopic, QoS: 1}, {Topic: hoardTopic, QoS: 2}, {Topic: "kept", Payload: "1", QoS: 1, Retain: true}} {
+		ack := c.Publish(m)
+		wantReason(t, "publish on "+m.Topic, ack, rcQuotaExceeded)
+		wantParts(t, ack.Props.Text(h.ReasonString), "full")
+	}
+	for _, qos := range []byte{1, 2} {
+		old := b.Connect(h.Login{Version: h.V311, ID: "old"})
+		old.Send(h.Message{Topic: hoardTopic, QoS: qos}.Encode(h.V311, 1))
+		if old.WaitClosed(); len(old.Unread()) > 0 {
+			t.Errorf("MQTT 3.1.1 got %v for a message that was not stored", old.Unread())
+		}
+	}
+
+	c.Pub("live", "1")
+	c.MustPublish(h.Message{Topic: "live", Payload: "2", Retain: true})
+	c.Want("live 1", "live 2")
+	b.Connect(h.Login{}).Subscribe(1, "live", "kept").Want()
+}
+
+func TestStoreAtMaxSizeWarnsRefusesAndRecovers(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{HTTP: true, Config: "storage: {max_size: 1MB}"})
+	q := newHoard(t, b, 50_000)
+	if !q.add(17) {
+		t.Fatalf("the store refused after %d messages, below max_size", q.acknowledged)
+	}
+	b.WaitLog("level=WARN", "nearly full", "max_size", "hoarder (1")
+	q.fill()
+	if q.acknowledged > 21 {
+		t.Errorf("the store took %d messages, well past max_size", q.acknowledged)
+	}
+	q.wantRefusalsAndService()
+
+	b.Crash()
+	if q.add(1) {
+		t.Error("the restart made the store forget that it is full")
+	}
+	b.WaitLog("the store is full", "largest_queues=")
+	q.drain()
+	q.waitForRoom()
+	b.WaitLog("room again")
+	q.drain()
+}
+
+func TestKickAndRemoveWorkOnAFullStore(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{HTTP: true, Config: "storage: {max_size: 200KB}"})
+	b.MustCLI("forward", "a", "b")
+	q := newHoard(t, b, 50_000)
+	q.fill()
+	b.MustCLI("remove", "r1")
+	b.MustCLI("backup", "full.backup")
+	b.MustCLI("kick", hoarder.ID)
+	waitMetric(t, b, "vtmq_store_full", 0)
+	waitMetric(t, b, `vtmq_drops_total{reason="session_ended"}`, float64(q.acknowledged))
+	b.Connect(h.Login{}).Retain("kept", "1")
+}
+
+func TestStoreBelowMinFreeRefusesAllThatTakesSpace(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{HTTP: true})
+	b.MustCLI("forward", "a", "b")
+	b.Connect(h.Login{ID: "idle", Resume: true}).Disconnect()
+	q := newHoard(t, b, 100)
+	if !q.add(5) {
+		t.Fatal("an empty store refused")
+	}
+	b.WriteFile("config.yaml", "storage: {min_free: 1000000GB}")
+	b.Restart()
+
+	q.wantRefusalsAndService()
+	wantConnack(t, b, h.Login{ID: "new", Resume: true}, rcQuotaExceeded)
+	wantSuback(t, b.Connect(h.Login{ID: "idle", Resume: true}), "new", rcQuotaExceeded)
+	wantExit(t, b.CLI("forward", "c", "d"), 1, "min_free")
+	apiCall{command: "forward", body: `{"from":"c","to":"d"}`}.want(t, b, http.StatusInsufficientStorage)
+	b.MustCLI("remove", "r1")
+	b.MustCLI("kick", "idle")
+	q.drain()
+}
