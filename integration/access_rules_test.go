@@ -53,8 +53,12 @@ func TestClientsListAndRemoveOnlyTheirOwnRules(t *testing.T) {
 	successor.Disconnect()
 
 	b.Connect(asUser("alice", "a")).MustControl("remove", `{"id":"`+alices+`"}`)
-	if rules := admin.MustControl("rules", "{}").Rules; len(rules) != 2 {
-		t.Errorf("the operator sees %+v, want %s and %s", rules, operators, bobs)
+	listed := map[string]bool{}
+	for _, rule := range admin.MustControl("rules", "{}").Rules {
+		listed[rule.ID] = true
+	}
+	if !listed[operators] || !listed[bobs] || listed[alices] {
+		t.Errorf("the operator sees %v, want %s and %s but not %s", listed, operators, bobs, alices)
 	}
 }
 
