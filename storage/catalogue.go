@@ -12,8 +12,7 @@ type Description struct {
 	Text     string   `json:"text,omitempty"`
 	Examples []string `json:"examples,omitempty"`
 	// Open is nil if the operator has not said.
-	Open       *bool `json:"open,omitempty"`
-	FromConfig bool  `json:"from_config,omitempty"`
+	Open *bool `json:"open,omitempty"`
 }
 
 // A KnownTopic is an actual topic in the catalogue.

@@ -67,7 +67,7 @@ func (s *Store) awaitRoom() error {
 			s.options.Log.Error("the disk has no space left: nothing can be stored or removed until some is freed", "dir", s.options.Dir)
 		}
 		select {
-		case <-s.stop:
+		case <-s.stopping:
 			return errors.New("the disk has no space for the last commit")
 		case <-time.After(fullUpkeepEvery):
 		}

@@ -61,6 +61,8 @@ type Store struct {
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
 	stop, stopped chan struct{}
+	stopping      chan struct{}
+	stoppingOnce  sync.Once
 	closeOnce     sync.Once
 	closeErr      error
 }
@@ -76,7 +78,7 @@ func Open(o Options) (*Store, error) {
 	s := &Store{
 		options: o, open: &batch{ticket: 1}, stored: map[uint64]*queue{},
 		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-		stop: make(chan struct{}), stopped: make(chan struct{}),
+		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err := s.openDB(); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", o.Dir, err)
@@ -111,10 +113,15 @@ func (s *Store) openDB() (err error) {
 // Stopped is closed when the store takes no more writes, because it failed or was closed.
 func (s *Store) Stopped() <-chan struct{} { return s.stopped }
 
+// PrepareToClose makes a commit that finds no disk space fail, where it would have waited.
+// Call it before waiting for those who wait for commits.
+func (s *Store) PrepareToClose() { s.stoppingOnce.Do(func() { close(s.stopping) }) }
+
 // Close commits what is waiting, ends any backup and closes the store. It returns the
 // fault that stopped the store, if one did.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
+		s.PrepareToClose()
 		s.mu.Lock()
 		close(s.stop)
 		s.mu.Unlock()

@@ -13,6 +13,9 @@ import (
 // maxPhrase is the most bytes in a phrase.
 const maxPhrase = 512
 
+// ErrLearnedDenied means that a client has lost the right to the topic of its learned bind.
+var ErrLearnedDenied = message.Refuse(message.NotAuthorized, "the ACL no longer allows writing to the learned topic")
+
 // Meaning says which topics fit which phrases. The table itself knows no words.
 type Meaning interface {
 	// PhrasesFor lists the phrases in use that fit a topic, given its names with the actual one first.

@@ -54,7 +54,9 @@ func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
 	targets, rule := t.bind(publisher, name)
 	for _, bound := range targets {
 		if rule != nil {
-			if err := t.checkWrite(publisher, bound, rule.lends()); err != nil {
+			if err := t.checkWrite(publisher, bound, rule.lends()); err != nil && rule.Owner == Learned {
+				return nil, ErrLearnedDenied
+			} else if err != nil {
 				return nil, fmt.Errorf("bound by %s: %w", rule.ID(), err)
 			}
 		}

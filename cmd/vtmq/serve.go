@@ -160,6 +160,9 @@ func (n *node) listen() (err error) {
 
 // close stops whatever has been started, the store last.
 func (n *node) close() error {
+	if n.store != nil {
+		n.store.PrepareToClose()
+	}
 	if n.edge != nil {
 		n.edge.StopListening()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // A courier hands held messages to the first subscribers that come. It keeps a plan for
@@ -60,7 +61,7 @@ func (c *courier) round() (moved bool) {
 	for _, q := range queues {
 		if seq, ok := c.claim(q); ok {
 			entries, err := q.queue.Read(seq)
-			if err != nil {
+			if err != nil && !b.isFinished(q) {
 				b.log.Error("cannot read held messages", "topic", clip(q.Topic), "error", err)
 			}
 			if ticket, ok = c.handOver(q, entries); ok {
@@ -87,11 +88,26 @@ func (c *courier) round() (moved bool) {
 	return true
 }
 
+func (b *Broker) isFinished(q *heldQueue) bool {
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	return q.finished
+}
+
 func (c *courier) heard(q *heldQueue) bool {
 	if q.plan == nil || !c.valid(q.plan) {
-		q.plan = c.planChosen(q.Topic)
+		q.plan = c.broker.planHeld(q.Topic, "")
 	}
 	return q.plan.receivers() > 0
+}
+
+// planHeld plans for the subscribers of one topic, with no copies.
+func (b *Broker) planHeld(name, publisherID string) *plan {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	pl := &plan{name: name, revision: b.changes.revision.Load(), topics: []virtualtopic.Topic{b.rules.Topic(b.rules.Actual(name), "")}}
+	b.addReceivers(pl, publisherID)
+	return pl
 }
 
 // claim returns where to read a queue that has a subscriber. It ends one that has expired.
@@ -99,45 +115,69 @@ func (c *courier) claim(q *heldQueue) (seq uint64, ok bool) {
 	b, heard := c.broker, c.heard(q)
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	if time.Now().UnixMilli() > q.Until && !heard || q.Next == q.tail {
-		b.shared.Drops[message.DropExpired].Add(int64(q.tail - q.Next))
+	oldest, _ := b.heldFor(q.plan.names)
+	switch {
+	case q.finished:
+	case time.Now().UnixMilli() > q.Until || q.Next == q.tail:
 		b.store.Hold()
 		defer b.store.Release()
-		b.finishHeld(q)
-		return 0, false
+		b.finishHeld(q, message.DropExpired)
+	case !heard:
+		q.joined = 0 // those subscribers have gone
+	case oldest == q && (q.stuckOn != q.plan || q.joined > q.Next):
+		q.handing = true
 	}
-	q.handing = heard
-	return q.Next, heard
+	return q.Next, q.handing
 }
 
 // handOver gives entries to the topic's subscribers, in the same commit that takes them off the queue.
-func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (storage.Ticket, bool) {
-	b, pub := c.broker, &c.publication
+func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (_ storage.Ticket, moved bool) {
+	b := c.broker
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	if len(entries) == 0 || !c.heard(q) {
-		q.handing = false
-		return 0, false
-	}
 	b.store.Hold()
 	defer b.store.Release()
-	now := time.Now().UnixMilli()
-	for _, entry := range entries {
-		if now > entry.HeldUntil || entry.Body.Expired() {
-			b.shared.Drops[message.DropExpired].Add(1)
-			continue
-		}
-		pub.Begin(q.plan.names, &entry.Body.Message)
-		for _, t := range q.plan.targets {
-			t.session.HandOver(t.Envelope, entry.Body, pub)
-		}
-		for i := range q.plan.groups {
-			t := q.plan.groups[i].next()
-			t.session.HandOver(t.Envelope, entry.Body, pub)
+	if !q.finished && c.heard(q) {
+		for _, entry := range entries {
+			if !c.give(q, entry) {
+				q.stuckOn = q.plan
+				break
+			}
+			q.Next, q.stuckOn, moved = q.Next+1, nil, true
 		}
 	}
-	if q.Next += uint64(len(entries)); q.Next == q.tail {
-		return b.finishHeld(q), true
+	switch q.handing = moved; {
+	case !moved:
+		return 0, false
+	case q.Next == q.tail:
+		return b.finishHeld(q, message.DropExpired), true
 	}
 	return b.store.SaveHeld(q.Held), true
+}
+
+// give reports whether it is done with the entry.
+func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
+	b, pub, pl := c.broker, &c.publication, q.plan
+	if time.Now().UnixMilli() > entry.HeldUntil || entry.Body.Expired() {
+		b.shared.Drops[message.DropExpired].Add(1)
+		return true
+	}
+	if slices.ContainsFunc(pl.targets, func(t target) bool { return t.session.ClientID() == entry.Name }) {
+		pl = b.planHeld(q.Topic, entry.Name) // it may have set No Local
+	}
+	if pl.receivers() == 0 {
+		if q.joined <= q.Next {
+			return false
+		}
+		b.shared.Drops[message.DropNoSubscriber].Add(1)
+	}
+	pub.Begin(pl.names, &entry.Body.Message)
+	for _, t := range pl.targets {
+		t.session.HandOver(t.Envelope, entry.Body, pub)
+	}
+	for i := range pl.groups {
+		t := pl.groups[i].next()
+		t.session.HandOver(t.Envelope, entry.Body, pub)
+	}
+	return true
 }

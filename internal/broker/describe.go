@@ -26,6 +26,11 @@ func (b *Broker) Describe(s catalogue.Statement) (catalogue.View, error) {
 	view, ticket, err := b.catalogue.Describe(b.rules.Names(s.Topic), s, time.Now())
 	if err == nil {
 		b.topicChanged(view.Topic)
+		if s.Forget {
+			ticket = max(ticket, b.discardHeld(view.Topic))
+		} else if s.Open != nil && !*s.Open {
+			ticket = max(ticket, b.discardHeld(""))
+		}
 		view.Held = b.heldCounts()[view.Topic]
 	}
 	b.editMu.Unlock()
@@ -39,8 +44,9 @@ func (b *Broker) SetMeaning(settings catalogue.Settings, statements []catalogue.
 	b.catalogue.Configure(settings)
 	b.catalogue.SetConfig(statements, b.rules.Names)
 	b.routeMu.Lock()
-	defer b.routeMu.Unlock()
 	b.changed(change{everything: true})
+	b.routeMu.Unlock()
+	b.discardHeld("")
 }
 
 // Topics lists the catalogued topics that a caller may read under filter, in order of name.

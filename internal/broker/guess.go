@@ -114,7 +114,7 @@ func (b *Broker) topicChanged(name string) {
 func (b *Broker) expectPhrase(who virtualtopic.Client, phrase string) error {
 	err := cmp.Or(b.catalogue.CheckWords(phrase), b.catalogue.CheckRoom(phrase))
 	if err == nil && b.diskFull() == nil {
-		b.catalogue.Expect(phrase, b.reader(who), time.Now())
+		b.catalogue.Expect(phrase, b.reader(who))
 	}
 	return err
 }

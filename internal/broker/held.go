@@ -8,8 +8,12 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
+// minJoinedHold keeps a message that has a subscriber from expiring behind the held ones.
+const minJoinedHold = time.Hour
+
 // A heldQueue keeps the messages that were routed to a topic by meaning and found no
-// subscriber. While it exists, later ones join it too, so that none overtakes them.
+// subscriber. While it is handed over, later messages join it, so that none overtakes them.
+// An entry's Name is its publisher's ID.
 type heldQueue struct {
 	queue storage.Queue
 	// passed is the first entry that must stay on disk.
@@ -19,7 +23,9 @@ type heldQueue struct {
 	// retainMu guards these.
 	storage.Held
 	tail     uint64
-	handing  bool // the courier is reading from Next on
+	joined   uint64 // the entries before this one must go now: some have a subscriber
+	stuckOn  *plan  // under this plan, the next entry's only subscriber is its own publisher
+	handing  bool   // the courier is reading from Next on
 	finished bool
 }
 
@@ -37,22 +43,43 @@ func (b *Broker) openHeld(record storage.Held) *heldQueue {
 	return q
 }
 
-// heldFor returns the queue under any of a topic's names, or nil. It needs retainMu or routeMu.
-func (b *Broker) heldFor(names []string) *heldQueue {
+// heldFor returns the oldest and the newest queue under a topic's names, or nil. There are
+// several if a forward has merged topics. It needs retainMu or routeMu.
+func (b *Broker) heldFor(names []string) (oldest, newest *heldQueue) {
 	for _, name := range names {
 		if q := b.held[name]; q != nil {
-			return q
+			if oldest == nil || q.ID < oldest.ID {
+				oldest = q
+			}
+			if newest == nil || q.ID > newest.ID {
+				newest = q
+			}
 		}
 	}
-	return nil
+	return oldest, newest
 }
 
-// hold stores the message in hand, and reports whether it did. retainMu is held.
+// mayHold reports whether messages by a plan may have to go through a held queue. routeMu is held.
+func (b *Broker) mayHold(pl *plan) bool {
+	if pl.heardOnTopic() {
+		q, _ := b.heldFor(pl.topics[0].Names)
+		return q != nil
+	}
+	if !pl.byMeaning {
+		return false
+	}
+	settings := b.catalogue.Settings()
+	return settings.Hold > 0 && settings.MaxHeld > 0
+}
+
+// hold stores the message in hand for the plan's first topic, and reports whether it did.
+// Copies are not held. retainMu is held.
 func (p *publisher) hold(pl *plan, m *message.Message) bool {
 	b, pub, settings := p.broker, &p.publication, p.broker.catalogue.Settings()
-	q, heard := b.heldFor(pl.topics[0].Names), pl.receivers() > 0
+	_, q := b.heldFor(pl.topics[0].Names)
+	heard := pl.heardOnTopic()
 	switch {
-	case q == nil && (heard || settings.Hold == 0 || settings.MaxHeld == 0), m.Retain && !heard:
+	case q == nil && (heard || m.Retain || len(b.held) >= settings.MaxTopics):
 		return false // a retained value waits by itself
 	case m.QoS == message.AtMostOnce && b.store.Full() != nil:
 		b.shared.Drops[message.DropStoreFull].Add(1)
@@ -60,23 +87,25 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 	case q == nil:
 		q = b.openHeld(storage.Held{ID: b.store.NewID(), Topic: pl.topics[0].Actual(), Next: 1})
 	}
-	q.Until = time.Now().Add(settings.Hold).UnixMilli()
-	q.queue.Append(storage.Entry{Body: pub.Body(), HeldUntil: q.Until})
-	q.tail++
-	if excess := int64(q.tail-q.Next) - int64(settings.MaxHeld); excess > 0 && !heard && !q.handing {
+	if q.tail++; heard {
+		q.joined, settings.Hold = q.tail, max(settings.Hold, minJoinedHold)
+		b.wakeCourier()
+	}
+	until := time.Now().Add(settings.Hold).UnixMilli()
+	q.Until = max(q.Until, until)
+	q.queue.Append(storage.Entry{Envelope: message.Envelope{Name: p.who.ID}, Body: pub.Body(), HeldUntil: until})
+	if excess := int64(q.tail-q.Next) - int64(settings.MaxHeld); excess > 0 && q.joined <= q.Next && !q.handing {
 		b.shared.Drops[message.DropQueueFull].Add(excess)
-		q.Next += uint64(excess)
+		q.Next, q.stuckOn = q.Next+uint64(excess), nil
 		q.passed.Store(q.Next)
 	}
 	pub.Promise(b.store.SaveHeld(q.Held))
-	if heard {
-		b.wakeCourier()
-	}
 	return true
 }
 
-// finishHeld deletes a queue. retainMu and the store's Hold are held.
-func (b *Broker) finishHeld(q *heldQueue) storage.Ticket {
+// finishHeld deletes a queue, and counts what is left in it. retainMu and the store's Hold are held.
+func (b *Broker) finishHeld(q *heldQueue, reason message.Drop) storage.Ticket {
+	b.shared.Drops[reason].Add(int64(q.tail - q.Next))
 	q.finished = true
 	q.queue.Drop()
 	b.routeMu.Lock()
@@ -84,6 +113,20 @@ func (b *Broker) finishHeld(q *heldQueue) storage.Ticket {
 	delete(b.held, q.Topic)
 	b.changed(change{topic: q.Topic})
 	return b.store.DeleteHeld(q.ID)
+}
+
+// discardHeld drops the guesses that wait on closed topics, and on the actual topic forgotten.
+func (b *Broker) discardHeld(forgotten string) (ticket storage.Ticket) {
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	b.store.Hold()
+	defer b.store.Release()
+	for _, q := range b.held {
+		if names := b.rules.Names(q.Topic); q.joined <= q.Next && (names[0] == forgotten || !b.catalogue.IsOpen(names)) {
+			ticket = b.finishHeld(q, message.DropNoSubscriber)
+		}
+	}
+	return ticket
 }
 
 // heldCounts is the number of held messages by actual topic.

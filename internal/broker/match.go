@@ -39,8 +39,9 @@ type peer struct {
 }
 
 // meet records a client's message. It returns the clients whose last message means the
-// same, and those of their messages that this client has not had.
-func (m *matches) meet(me *peer, text semantic.Text) (others []virtualtopic.Client, unseen []*storage.Body) {
+// same, and those of their messages that this client has not had. A client has had a message
+// only if it was reachable then.
+func (m *matches) meet(me *peer, text semantic.Text, reachable func(virtualtopic.Client) bool) (others []virtualtopic.Client, unseen []*storage.Body) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.words == nil {
@@ -52,10 +53,13 @@ func (m *matches) meet(me *peer, text semantic.Text) (others []virtualtopic.Clie
 	for e := m.oldest.Front(); e != nil && (len(m.byID) >= maxPeers || me.at.Sub(e.Value.(*peer).at) > matchMemory); e = m.oldest.Front() {
 		m.forget(e)
 	}
+	listens := reachable(me.Client)
 	for _, id := range m.words.Like(text, maxMatches) {
 		other := m.byID[id].Value.(*peer)
-		others, me.sentTo = append(others, other.Client), append(me.sentTo, id)
-		if other.body != nil && len(other.sentTo) < 2*maxMatches && !slices.Contains(other.sentTo, me.ID) {
+		if others = append(others, other.Client); reachable(other.Client) {
+			me.sentTo = append(me.sentTo, id)
+		}
+		if listens && other.body != nil && !other.body.Expired() && len(other.sentTo) < 2*maxMatches && !slices.Contains(other.sentTo, me.ID) {
 			other.sentTo, unseen = append(other.sentTo, me.ID), append(unseen, other.body)
 		}
 	}
@@ -78,7 +82,7 @@ func (p *publisher) match(m *message.Message) *plan {
 	if m.Size() <= maxKeptMatch {
 		me.body = storage.NewBody(m)
 	}
-	others, unseen := b.matches.meet(me, b.catalogue.Read("", m.Payload))
+	text := b.catalogue.Read("", m.Payload)
 
 	b.routeMu.RLock()
 	to := b.rules.Topic(virtualtopic.Match, virtualtopic.Match)
@@ -88,6 +92,9 @@ func (p *publisher) match(m *message.Message) *plan {
 		}
 		return b.appendTargets(targets, to.Deliveries(who, b.subscriptions.Of(who.ID)))
 	}
+	others, unseen := b.matches.meet(me, text, func(who virtualtopic.Client) bool {
+		return slices.ContainsFunc(listening(nil, who), func(t target) bool { return t.session.Online() || min(t.QoS, m.QoS) > 0 })
+	})
 	pl, self := &plan{name: virtualtopic.Match, way: matched}, listening(nil, p.who)
 	for _, other := range others {
 		pl.targets = listening(pl.targets, other)

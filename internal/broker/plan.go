@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +27,8 @@ type plan struct {
 	refusal  *message.Refusal
 	way      way
 	seeAt    int64 // when, by the broker's clock, the catalogue next wants to see a message
+
+	topicTargets, topicGroups int // how many of each are for the first topic
 
 	byMeaning    bool // the topic was chosen by meaning, now or for a learned bind
 	holds        bool // messages may have to be held, so they are sent under retainMu
@@ -88,6 +92,8 @@ func (p *publisher) makePlan(name string) *plan {
 		pl.topics, err = b.rules.Resolve(p.who, name)
 		pl.byMeaning = len(pl.topics) > 0 && pl.topics[0].Bind != nil && pl.topics[0].Bind.Owner == virtualtopic.Learned
 		switch {
+		case errors.Is(err, virtualtopic.ErrLearnedDenied):
+			pl.way = byGuess
 		case err != nil:
 			pl.refusal = message.AsRefusal(err, message.Rejected)
 		case name == virtualtopic.Match:
@@ -95,7 +101,7 @@ func (p *publisher) makePlan(name string) *plan {
 		case len(pl.topics) == 0, pl.byMeaning && !b.catalogue.IsOpen(pl.topics[0].Names):
 			pl.way = byGuess // also when a learned bind's topic has since been closed
 		default:
-			p.addReceivers(pl)
+			p.complete(pl)
 		}
 	}
 	return pl
@@ -111,29 +117,37 @@ func (p *publisher) planChosen(name string) *plan {
 	if pl.topics, err = b.rules.ResolveChosen(p.who, name); err != nil {
 		pl.refusal = message.AsRefusal(err, message.Rejected)
 	} else {
-		p.addReceivers(pl)
+		p.complete(pl)
 	}
 	return pl
 }
 
-func (p *publisher) addReceivers(pl *plan) {
-	b := p.broker
+// complete finishes a plan that has its topics.
+func (p *publisher) complete(pl *plan) {
+	p.broker.addReceivers(pl, p.who.ID)
+	pl.holds = p.broker.mayHold(pl)
+	pl.neverRetains = pl.byMeaning && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return !catalogue.IsAuto(t.Actual()) })
+}
+
+func (b *Broker) addReceivers(pl *plan, publisherID string) {
 	pl.names = []string{pl.name}
-	for _, to := range pl.topics {
+	for i, to := range pl.topics {
 		pl.names = append(pl.names, to.Names...)
-		deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
+		deliveries, groups := b.rules.Audience(&b.subscriptions, publisherID, to)
 		pl.targets = b.appendTargets(pl.targets, deliveries)
 		for _, g := range groups {
 			// Every publisher finds the same first member, and so takes turns from one counter.
 			turn := b.residents[g.Members[0].Client].turns.of(g.Key)
 			pl.groups = append(pl.groups, group{b.appendTargets(nil, g.Members), turn})
 		}
-	}
-	if pl.byMeaning && len(pl.topics) > 0 {
-		pl.holds = pl.receivers() == 0 || b.heldFor(pl.topics[0].Names) != nil
-		pl.neverRetains = !catalogue.IsAuto(pl.topics[0].Actual())
+		if i == 0 {
+			pl.topicTargets, pl.topicGroups = len(pl.targets), len(pl.groups)
+		}
 	}
 }
+
+// heardOnTopic reports whether the first topic has a subscriber.
+func (pl *plan) heardOnTopic() bool { return pl.topicTargets+pl.topicGroups > 0 }
 
 func (b *Broker) appendTargets(targets []target, deliveries []virtualtopic.Delivery) []target {
 	for _, d := range deliveries {

@@ -34,15 +34,17 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	if m.Retain {
 		p.retain(pl, m)
 	}
-	if kept = pl.holds && p.hold(pl, m); !kept {
-		for i := range pl.targets {
-			pl.targets[i].deliver(pub)
-		}
-		for i := range pl.groups {
-			pl.groups[i].next().deliver(pub)
-		}
-		kept = len(pl.targets) > 0 || len(pl.groups) > 0 || m.Retain && len(pl.topics) > 0
+	targets, groups := pl.targets, pl.groups
+	if kept = pl.holds && p.hold(pl, m); kept {
+		targets, groups = targets[pl.topicTargets:], groups[pl.topicGroups:]
 	}
+	for i := range targets {
+		targets[i].deliver(pub)
+	}
+	for i := range groups {
+		groups[i].next().deliver(pub)
+	}
+	kept = kept || len(targets) > 0 || len(groups) > 0 || m.Retain && len(pl.topics) > 0
 	if along != nil {
 		pub.Promise(along())
 	}

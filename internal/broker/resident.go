@@ -87,6 +87,9 @@ func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket,
 		r.stored = true
 		ticket = b.save(r)
 	}
+	if c.SessionPresent && b.diskFull() != nil {
+		return 0, nil // the session is stored already, and draining it must not wait for space
+	}
 	return ticket, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -83,7 +82,7 @@ func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error
 	b.noteOwners(prepared.Added)
 	for _, rule := range prepared.Added {
 		if rule.About != "" {
-			b.catalogue.Expect(rule.About, b.reader(rule.Maker()), time.Now())
+			b.catalogue.Expect(rule.About, b.reader(rule.Maker()))
 		}
 	}
 	if err := b.store.Wait(b.store.SaveRules(prepared)); err != nil {

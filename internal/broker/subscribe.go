@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
@@ -26,6 +27,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, answer func(Grant)) er
 	for i, want := range wanted {
 		subs[i], refusals[i] = c.checkFilter(want)
 	}
+	b.catalogue.Prepare() // so that finding retained values by phrase indexes nothing under a lock
 	b.settleMu.RLock()
 	defer b.settleMu.RUnlock()
 	c.mu.Lock()
@@ -50,11 +52,12 @@ func (c *Client) Subscribe(wanted []message.Subscription, answer func(Grant)) er
 			c.logRefusal("subscription", wanted[i].Filter, refusal.Cause)
 			continue
 		}
-		b.addSubscription(c.Client, sub)
-		grant.Codes = append(grant.Codes, message.Code(sub.QoS))
-		if c.resident.Persistent() {
+		// A client that only repeats its subscriptions must be able to drain a full disk.
+		if c.resident.Persistent() && (b.diskFull() == nil || !slices.Contains(b.subscriptions.Of(c.ID), sub)) {
 			grant.Ticket = b.store.SaveSubscription(c.resident.id, sub)
 		}
+		b.addSubscription(c.Client, sub)
+		grant.Codes = append(grant.Codes, message.Code(sub.QoS))
 		if wantsRetained(sub) && (isNew || sub.RetainHandling == message.RetainedAlways) {
 			replay = append(replay, sub)
 		}

@@ -54,14 +54,16 @@ type Catalogue struct {
 	makeMu    sync.Mutex // makes looking for a topic and making one under auto/ one step
 	all, open index
 
-	mu       sync.RWMutex // taken last and held briefly; guards all below, and the entries
-	settings Settings
-	analyzer *semantic.Analyzer
-	byTopic  map[string]*entry
-	list     []*entry // the same entries, to go through quickly
-	hand     int      // where in list the search for one to evict goes on
-	autos    int
-	phrases  phrases
+	mu         sync.RWMutex // taken last and held briefly; guards all below, and the entries
+	settings   Settings
+	analyzer   *semantic.Analyzer
+	byTopic    map[string]*entry
+	list       []*entry // the same entries, to go through quickly
+	hand       int      // where in list the search for one to evict goes on
+	autos      int
+	phrases    phrases
+	statements []Statement // the config file's
+	configured []*entry    // those that they describe
 }
 
 // An entry's slices and description are replaced, never changed, so copies can share them.
@@ -70,6 +72,18 @@ type entry struct {
 	at       int       // in list
 	used     time.Time // Seen is this, but saved only once a day
 	sampling sampling
+	// config is what the config file says. It is not stored, and lies over Description.
+	config *storage.Description
+}
+
+// current is the topic with both its descriptions in force.
+func (e *entry) current() *storage.KnownTopic {
+	if e.config == nil {
+		return &e.KnownTopic
+	}
+	known := e.KnownTopic
+	known.Description = combine(e.config, e.Description)
+	return &known
 }
 
 // New holds the topics that were stored.
@@ -135,7 +149,7 @@ func (c *Catalogue) IsOpen(names []string) bool {
 // known is what the catalogue holds of a topic, or would if it had room.
 func (c *Catalogue) known(names []string) (known storage.KnownTopic) {
 	if e := c.byTopic[names[0]]; e != nil {
-		known = e.KnownTopic
+		known = *e.current()
 	}
 	known.Topic, known.Former = names[0], formerOf(names)
 	return known
@@ -197,8 +211,10 @@ func (c *Catalogue) makeRoom(name string, asked bool, now time.Time) bool {
 		c.hand = (c.hand + 1) % len(c.list)
 		e := c.list[c.hand]
 		unused := now.Sub(e.used)
-		if auto := IsAuto(e.Topic); e.Description == nil &&
-			(auto && unused > autoPatience || !auto && !needsAuto && (asked || unused > seenPatience)) {
+		// Nothing is lost with a client's own topic, or with one that no message has joined.
+		auto, spare := IsAuto(e.Topic), isOwn(e.Topic) || e.used.IsZero()
+		if e.current().Description == nil &&
+			(auto && (asked && spare || unused > autoPatience) || !auto && !needsAuto && (asked || unused > seenPatience)) {
 			c.remove(e)
 			return true
 		}

@@ -35,7 +35,7 @@ func (c *Catalogue) Choose(text semantic.Text, asker Asker) (chosen string) {
 	names := asker.Names(autoName(text))
 	c.mu.RLock()
 	e := c.byTopic[names[0]]
-	open := e != nil && c.isOpen(&e.KnownTopic)
+	open := e != nil && c.isOpen(e.current())
 	c.mu.RUnlock()
 	if open && asker.May(names[0]) {
 		return names[0]
@@ -62,7 +62,7 @@ func (c *Catalogue) PlaceOwn(clientID, levels string, asker Asker, now time.Time
 }
 
 // Expect makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
-func (c *Catalogue) Expect(phrase string, asker Asker, now time.Time) {
+func (c *Catalogue) Expect(phrase string, asker Asker) {
 	text := c.Read(phrase, nil)
 	if !text.Usable() {
 		return
@@ -73,13 +73,14 @@ func (c *Catalogue) Expect(phrase string, asker Asker, now time.Time) {
 		}
 	}
 	// With no right or no room there is no such topic, and the subscription waits for one.
-	_, _ = c.makeAuto(autoName(text), text.Sample(), asker, now)
+	_, _ = c.makeAuto(autoName(text), text.Sample(), asker, time.Time{})
 }
 
 func autoName(text semantic.Text) string {
 	return semantic.AutoPrefix + strings.Join(text.Keywords(), "-")
 }
 
+// makeAuto takes the zero time for a topic that no message has joined yet.
 func (c *Catalogue) makeAuto(name, seed string, asker Asker, now time.Time) (string, error) {
 	names := asker.Names(name)
 	if !asker.May(name) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -53,7 +52,7 @@ func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, 
 	defer c.mu.Unlock()
 	e := c.byTopic[names[0]]
 	switch {
-	case e != nil && e.Description != nil && e.Description.FromConfig:
+	case e != nil && e.config != nil:
 		return View{}, 0, fmt.Errorf("%s is described in the config file; change it there", s.Topic)
 	case e == nil && s.Forget:
 		return View{}, 0, fmt.Errorf("%s is not in the catalogue", s.Topic)
@@ -64,19 +63,18 @@ func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, 
 	case e == nil && !c.makeRoom(names[0], true, now):
 		return View{}, 0, errFull
 	}
-	e = c.describe(names, s.Description)
+	e = c.entry(names)
+	e.Description, e.sampling = overlay(&s.Description, e.Description), sampling{}
 	return c.view(e), c.save(e), nil
 }
 
 var errFull = message.Refuse(message.QuotaExceeded, "the catalogue is full (semantic.max_topics, semantic.max_auto_topics)")
 
-func (c *Catalogue) describe(names []string, d storage.Description) *entry {
-	e := c.byTopic[names[0]]
-	if e == nil {
-		e = c.insert(c.known(names))
+func (c *Catalogue) entry(names []string) *entry {
+	if e := c.byTopic[names[0]]; e != nil {
+		return e
 	}
-	e.Description, e.sampling = overlay(&d, e.Description), sampling{}
-	return e
+	return c.insert(c.known(names))
 }
 
 // overlay is top, with what it leaves out taken from under. Either may be nil.
@@ -85,102 +83,60 @@ func overlay(top, under *storage.Description) *storage.Description {
 		return cmp.Or(top, under)
 	}
 	d := *top
-	d.Text, d.Open, d.FromConfig = cmp.Or(d.Text, under.Text), cmp.Or(d.Open, under.Open), d.FromConfig || under.FromConfig
+	d.Text, d.Open = cmp.Or(d.Text, under.Text), cmp.Or(d.Open, under.Open)
 	if d.Examples == nil {
 		d.Examples = under.Examples
 	}
 	return &d
 }
 
-// SetConfig makes the config file's descriptions be exactly these. namesOf resolves a topic.
+// combine is overlay for what was said of two names, or in two places: if either closes the topic, it is closed.
+func combine(top, under *storage.Description) *storage.Description {
+	d := overlay(top, under)
+	if closes(under) {
+		return overlay(&storage.Description{Open: under.Open}, d)
+	}
+	return d
+}
+
+func closes(d *storage.Description) bool { return d != nil && d.Open != nil && !*d.Open }
+
+// SetConfig makes the config file's descriptions be exactly these. The file takes over the
+// topics that it names from the operator. namesOf resolves a topic.
 func (c *Catalogue) SetConfig(statements []Statement, namesOf func(string) []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, e := range slices.Clone(c.list) {
-		if e.Description != nil && e.Description.FromConfig {
-			if e.Description = nil; e.Seen.IsZero() {
-				c.remove(e)
-			} else {
-				c.save(e)
-			}
-		}
-	}
 	for _, s := range statements {
+		if e := c.byTopic[s.Topic]; e != nil && e.Description != nil {
+			e.Description = nil
+			c.save(e)
+		}
+	}
+	c.statements = statements
+	c.applyConfig(namesOf)
+}
+
+func (c *Catalogue) applyConfig(namesOf func(string) []string) {
+	before := c.configured
+	for _, e := range before {
+		e.config = nil
+		c.touch(e.Topic)
+	}
+	c.configured = nil
+	for i := range c.statements {
+		s := &c.statements[i]
 		if names := namesOf(s.Topic); catalogued(names[0]) {
-			if e := c.byTopic[names[0]]; e != nil && e.Description != nil && !e.Description.FromConfig {
-				e.Description = nil // the file takes the topic over whole
-			}
-			s.FromConfig = true
-			c.save(c.describe(names, s.Description))
+			e := c.entry(names)
+			e.config, e.sampling = combine(&s.Description, e.config), sampling{}
+			c.configured = append(c.configured, e)
+			c.touch(e.Topic)
 		}
 	}
-}
-
-// Follow brings the topics under filters into line with the forwards now in force.
-func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, e := range c.under(filters) {
-		if c.byTopic[e.Topic] != e {
-			continue
-		}
-		names := namesOf(e.Topic)
-		if former := formerOf(names); names[0] == e.Topic {
-			if !slices.Equal(former, e.Former) {
-				e.Former = former
-				c.save(e)
-			}
-			continue
-		}
-		// In this order, a crash in between leaves both, and the next start merges them again.
-		if catalogued(names[0]) {
-			c.save(c.merge(e, names))
-		}
-		c.remove(e)
-	}
-}
-
-// merge moves an entry to its actual topic. What was said of that one wins, but a topic
-// that either description closes stays closed.
-func (c *Catalogue) merge(from *entry, names []string) *entry {
-	into := c.byTopic[names[0]]
-	if into == nil {
-		into = c.insert(storage.KnownTopic{Topic: names[0], Seen: from.Seen})
-	}
-	into.Former, into.Seed = formerOf(names), cmp.Or(into.Seed, from.Seed)
-	into.Description = overlay(into.Description, from.Description)
-	if d := from.Description; d != nil && d.Open != nil && !*d.Open {
-		into.Description = overlay(&storage.Description{Open: d.Open}, into.Description)
-	}
-	for _, sample := range from.Samples {
-		if len(into.Samples) < maxSamples && !slices.Contains(into.Samples, sample) {
-			into.Samples = append(slices.Clip(into.Samples), sample)
+	for _, e := range before {
+		if c.byTopic[e.Topic] == e && e.current().Description == nil && e.Seen.IsZero() {
+			c.remove(e)
 		}
 	}
-	if from.used.After(into.used) {
-		into.used = from.used
-	}
-	return into
-}
-
-// under lists the entries that match a filter, once for each that they match.
-func (c *Catalogue) under(filters []string) (entries []*entry) {
-	for _, filter := range filters {
-		end := strings.IndexAny(filter, topic.Single+topic.Rest)
-		if end < 0 {
-			if e := c.byTopic[filter]; e != nil {
-				entries = append(entries, e)
-			}
-			continue
-		}
-		prefix := filter[:max(end-1, 0)]
-		for _, e := range c.list {
-			if strings.HasPrefix(e.Topic, prefix) && topic.Overlap(filter, e.Topic) {
-				entries = append(entries, e)
-			}
-		}
-	}
-	return entries
 }
 
 // A View is a topic as users see it. The learned words are counted, not shown.
@@ -194,9 +150,9 @@ type View struct {
 }
 
 func (c *Catalogue) view(e *entry) View {
-	v := View{Topic: e.Topic, Open: c.isOpen(&e.KnownTopic), Samples: len(e.Samples)}
-	if e.Description != nil {
-		v.Description, v.Examples = e.Description.Text, e.Description.Examples
+	v := View{Topic: e.Topic, Open: c.isOpen(e.current()), Samples: len(e.Samples)}
+	if d := e.current().Description; d != nil {
+		v.Description, v.Examples = d.Text, d.Examples
 	}
 	return v
 }

@@ -54,8 +54,8 @@ func (c *Catalogue) update(x *index) {
 	var gone []string
 	c.mu.Lock()
 	take := func(name string, e *entry) {
-		if e != nil && (!x.openOnly || c.isOpen(&e.KnownTopic) && !isOwn(name) && !slices.ContainsFunc(e.Former, isOwn)) {
-			changed = append(changed, e.KnownTopic)
+		if e != nil && (!x.openOnly || c.isOpen(e.current()) && !isOwn(name) && !slices.ContainsFunc(e.Former, isOwn)) {
+			changed = append(changed, *e.current())
 		} else {
 			gone = append(gone, name)
 		}

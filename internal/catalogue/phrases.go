@@ -68,6 +68,13 @@ func (c *Catalogue) HasPhrases() bool {
 	return len(c.phrases.uses) > 0
 }
 
+// Prepare does the indexing that the next TopicsFor would, if a phrase is in use.
+func (c *Catalogue) Prepare() {
+	if c.HasPhrases() {
+		c.ask(&c.all, func(*semantic.Index) {})
+	}
+}
+
 // PhrasesFor implements virtualtopic.Meaning. A topic need not be in the catalogue, so its
 // very first message is found. It also fits what it did under a former name.
 func (c *Catalogue) PhrasesFor(names []string) (found []string) {

@@ -62,7 +62,7 @@ func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry
 
 	s := &e.sampling
 	switch {
-	case !explicit || len(e.Samples) >= maxSamples || isOwn(e.Topic) || !c.isOpen(&e.KnownTopic):
+	case !explicit || len(e.Samples) >= maxSamples || isOwn(e.Topic) || !c.isOpen(e.current()):
 		return e, false, SeeAgain
 	case now.Before(s.next):
 		return e, false, s.next.Sub(now)

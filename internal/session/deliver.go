@@ -52,7 +52,10 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 			value.QoS = message.AtMostOnce
 		}
 		switch {
-		case !s.takes(&value.Envelope):
+		case s.ended:
+			s.drop(message.DropSessionEnded, value.Name)
+		case s.link == nil && value.QoS == message.AtMostOnce:
+			s.drop(message.DropOffline, value.Name)
 		case full && !inMemory:
 			s.drop(message.DropStoreFull, value.Name)
 		default:
@@ -63,28 +66,18 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 }
 
 // HandOver queues a message that was held for this session. Like a retained value, it is
-// not dropped for a slow client, whatever its QoS.
+// not dropped for a slow client, whatever its QoS, nor for one that is away.
 func (s *Session) HandOver(most message.Envelope, body *storage.Body, p *Publication) {
 	most.QoS, most.Retain = min(most.QoS, body.QoS), most.Retain && body.Retain
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.takes(&most) {
-		s.enqueue(storage.Entry{Envelope: most, Body: body}, s.backlog.hasRoom(), p)
-		s.pump(&p.Out)
+	if s.ended {
+		s.drop(message.DropSessionEnded, most.Name)
+		return
 	}
-}
-
-// takes counts a delivery as dropped if the session cannot queue it.
-func (s *Session) takes(e *message.Envelope) bool {
-	switch {
-	case s.ended:
-		s.drop(message.DropSessionEnded, e.Name)
-	case s.link == nil && e.QoS == message.AtMostOnce:
-		s.drop(message.DropOffline, e.Name)
-	default:
-		return true
-	}
-	return false
+	// In a persistent session, QoS 0 that waited in memory would be lost with the connection.
+	s.enqueue(storage.Entry{Envelope: most, Body: body}, s.backlog.hasRoom() && (!s.persistent || most.QoS > message.AtMostOnce), p)
+	s.pump(&p.Out)
 }
 
 func (s *Session) atMaxQueue() bool {

@@ -1,0 +1,89 @@
+package catalogue
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// Follow brings the topics under filters into line with the forwards now in force.
+func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entries := c.under(filters)
+	for _, e := range entries {
+		if c.byTopic[e.Topic] != e {
+			continue
+		}
+		names := namesOf(e.Topic)
+		if names[0] == e.Topic {
+			c.rename(e, names, namesOf)
+			continue
+		}
+		// In this order, a crash in between leaves both, and the next start merges them again.
+		if catalogued(names[0]) && (e.Description != nil || !e.Seen.IsZero() || e.Seed != "") {
+			c.save(c.merge(e, names))
+		}
+		c.remove(e)
+	}
+	if len(entries) > 0 {
+		c.applyConfig(namesOf)
+	}
+}
+
+// rename updates the former names of a topic that stays where it is. A name that a closed
+// topic loses stays closed, since the description may have come from it.
+func (c *Catalogue) rename(e *entry, names []string, namesOf func(string) []string) {
+	former := formerOf(names)
+	if slices.Equal(former, e.Former) {
+		return
+	}
+	for _, name := range e.Former {
+		if lost := namesOf(name); closes(e.Description) && lost[0] != e.Topic && catalogued(lost[0]) {
+			other := c.entry(lost)
+			other.Description = overlay(other.Description, &storage.Description{Open: e.Description.Open})
+			c.save(other)
+		}
+	}
+	e.Former = former
+	c.save(e)
+}
+
+// merge moves an entry to its actual topic. What was said of that one wins.
+func (c *Catalogue) merge(from *entry, names []string) *entry {
+	into := c.entry(names)
+	into.Former, into.Seed = formerOf(names), cmp.Or(into.Seed, from.Seed)
+	into.Description = combine(into.Description, from.Description)
+	for _, sample := range from.Samples {
+		if len(into.Samples) < maxSamples && !slices.Contains(into.Samples, sample) {
+			into.Samples = append(slices.Clip(into.Samples), sample)
+		}
+	}
+	if from.used.After(into.used) {
+		into.used, into.Seen = from.used, from.Seen
+	}
+	return into
+}
+
+// under lists the entries that match a filter, once for each that they match.
+func (c *Catalogue) under(filters []string) (entries []*entry) {
+	for _, filter := range filters {
+		end := strings.IndexAny(filter, topic.Single+topic.Rest)
+		if end < 0 {
+			if e := c.byTopic[filter]; e != nil {
+				entries = append(entries, e)
+			}
+			continue
+		}
+		prefix := filter[:max(end-1, 0)]
+		for _, e := range c.list {
+			if strings.HasPrefix(e.Topic, prefix) && topic.Overlap(filter, e.Topic) {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries
+}
