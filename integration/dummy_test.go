@@ -121,15 +121,15 @@ func TestNewBindReplacesTheOneWithTheSameSelector(t *testing.T) {
 func TestDummyTopicsAreApart(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	other, c := b.Connect(h.Login{}).Subscribe(1, "$me/#", "#"), b.Connect(h.Login{}).Subscribe(1, "$me/#")
-	h.Equal(t, "PUBACK with no bind", c.Publish(h.Message{Topic: "$me/t", Payload: "v", QoS: 1, Retain: true}).Code, 0x10)
+	other, c := b.Connect(h.Login{}).Subscribe(1, "$me/#", "#"), b.Connect(h.Login{ID: "c"}).Subscribe(1, "$me/#")
+	c.Retain("$me", "1")
 	for _, response := range []string{"$me", "$me/answer", "$ctrl/kick"} {
 		ack := c.Publish(h.Message{Topic: "t", QoS: 1, Props: h.Props{h.ResponseTopic.Str(response)}})
 		h.Equal(t, "refused with the Response Topic "+response, ack.Code >= 0x80, true)
 		h.Contains(t, "reason", ack.Props.Text(h.ReasonString), "Response Topic")
 	}
-	other.Want()
-	c.Subscribe(1, "$me/t").Want()
+	other.Want("auto/clients/c 1")
+	c.Subscribe(1, "$me").Want()
 }
 
 func TestWillOnTheDummyTopicFollowsItsBind(t *testing.T) {

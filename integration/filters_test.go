@@ -117,7 +117,7 @@ func TestOnlyTheBrokerPublishesOnItsOwnTopics(t *testing.T) {
 	b := h.Start(t, h.Options{})
 	sub := b.Connect(h.Login{}).Subscribe(1, "$SYS/fake", "$other/#")
 	pub, old := b.Connect(h.Login{}), b.Connect(h.Login{Version: h.V311})
-	for _, topic := range []string{"$SYS/fake", "$vt/d1", "$auto", "$find/x", "$match"} {
+	for _, topic := range []string{"$SYS/fake", "$vt/d1", "$find/x", "$match/x"} {
 		ack := pub.Publish(h.Message{Topic: topic, QoS: 1, Retain: true})
 		if ack.Code < 0x80 || ack.Props.Text(h.ReasonString) == "" {
 			t.Errorf("publishing on %s got %v, want a refusal with its reason", topic, ack)

@@ -16,7 +16,7 @@ func TestSysFiguresCountWhatHappened(t *testing.T) {
 	pub.Pub("queued", "1")
 	pub.Pub("$nobody", "22")
 	pub.Pub("$nobody", "22")
-	pub.Pub("$me/unbound", "22")
+	pub.Pub("$nobody/else", "22")
 	pub.Retain("$kept", "333")
 
 	for name, want := range map[string]int{
