@@ -120,3 +120,37 @@ func TestFormatOne(t *testing.T) {
 	st.Must(t, err)
 	st.Equal(t, "records left", left, storage.Raw{})
 }
+
+// formatOneMeaning holds the records of routing by meaning. Like formatOne, never edit it.
+var formatOneMeaning = storage.Raw{
+	"g" + unhex("9f3067fda7e4e4f658fc4e36a784df0beff610daffa960b5760f733de98b11fb"): []byte(`{"topic":"auto/a","former":["b"],` +
+		`"description":{"text":"t","examples":["e"],"open":false},"seed":"s","samples":["w"],"seen":"2026-03-04T05:06:07Z"}`),
+
+	// One entry of 13 bytes, held until 1000.
+	"h" + number(7):             []byte(`{"topic":"auto/a","next":1,"until":1000}`),
+	"q" + number(7):             []byte("\x01\x0d\x01"),
+	"c" + number(7) + number(1): []byte("\x01" + "\x00\x00\xd0\x0f\x00\x00" + "\x00" + "\x02\x00\x00\x01!"),
+}
+
+func TestFormatOneMeaning(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	st.Must(t, f.store.Plant(formatOneMeaning))
+	r.Reopen()
+
+	st.Equal(t, "topics", r.Snapshot.Topics, []storage.KnownTopic{{
+		Topic: "auto/a", Former: []string{"b"}, Seed: "s", Samples: []string{"w"}, Seen: time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC),
+		Description: &storage.Description{Text: "t", Examples: []string{"e"}, Open: new(false)},
+	}})
+	st.Equal(t, "held queues", r.Snapshot.Held, []storage.Held{{ID: 7, Topic: "auto/a", Next: 1, Until: 1000}})
+	c := r.Consumer(7)
+	c.Expect(1, storage.Entry{HeldUntil: 1000, Body: storage.NewBody(&message.Message{Payload: []byte("!"), QoS: 1})})
+
+	r.DeleteTopic("auto/a")
+	r.DeleteHeld(7)
+	c.Drop()
+	r.AwaitEmpty()
+	left, err := f.store.Dump("g", "h", "q")
+	st.Must(t, err)
+	st.Equal(t, "records left", left, storage.Raw{})
+}

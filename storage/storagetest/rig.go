@@ -152,6 +152,7 @@ func (c *Consumer) Expect(seq uint64, want ...storage.Entry) {
 func ExpectEntry(t T, got, want storage.Entry) {
 	t.Helper()
 	Equal(t, "envelope", got.Envelope, want.Envelope)
+	Equal(t, "HeldUntil", got.HeldUntil, want.HeldUntil)
 	Equal(t, "body", got.Body.Message, want.Body.Message)
 }
 

@@ -15,6 +15,8 @@ func Run(t *testing.T, newMedium func(T) Medium) {
 		{"sessions survive", sessionsSurvive},
 		{"rules survive", rulesSurvive},
 		{"retained values survive", retainedSurvive},
+		{"known topics survive", topicsSurvive},
+		{"held queues survive", heldSurvive},
 		{"IDs in store are not given out", idsAreFresh},
 		{"parts of a deleted session are forgotten", strayPartsAreForgotten},
 		{"entries survive", entriesSurvive},
