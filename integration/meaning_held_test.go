@@ -106,15 +106,17 @@ func TestMessagesByNameDoNotOvertakeThePublishersHeldOnes(t *testing.T) {
 
 func TestOlderHeldMessagesDoNotFollowTheRetainedValue(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, h.Options{})
-	device := b.Connect(h.Login{ID: "d7"})
-	device.Pub("$me/violin", "1")
-	device.Retain("$me/violin", "2")
-	sub := b.Connect(h.Login{}).Subscribe(1, "auto/#")
-	device.Pub("$me/violin", "end")
-	got := h.Lines(sub.ReceiveUntil("end"))
-	if len(got) == 0 || got[len(got)-1] != "auto/violin 2" {
-		t.Errorf("got %q, want the newest value last", got)
+	for _, name := range []string{"$me/violin", "auto/violin"} {
+		b := h.Start(t, h.Options{})
+		device := b.Connect(h.Login{ID: "d7"})
+		device.Pub("$me/violin", "1")
+		device.Retain(name, "2")
+		sub := b.Connect(h.Login{}).Subscribe(1, "auto/#")
+		device.Pub("$me/violin", "end")
+		got := h.Lines(sub.ReceiveUntil("end"))
+		if len(got) == 0 || got[len(got)-1] != "auto/violin 2" {
+			t.Errorf("retained on %s: got %q, want the newest value last", name, got)
+		}
 	}
 }
 

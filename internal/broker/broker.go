@@ -5,6 +5,8 @@
 // Client.mu on is held across I/O:
 //
 //	editMu, settleMu, lifeMu, Client.mu, retainMu, the store's Hold, a session's own, routeMu, the catalogue's
+//
+// The catalogue's index is asked only without routeMu, because it calls back for rights.
 package broker
 
 import (

@@ -19,7 +19,7 @@ import (
 )
 
 // start runs a broker on the store in dir, until stop is called or the test ends.
-func start(t *testing.T, dir string) (b *Broker, stop func()) {
+func start(t testing.TB, dir string) (b *Broker, stop func()) {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	policy, err := access.Load(nil)
@@ -55,7 +55,7 @@ func (sink) Release(uint16, storage.Ticket, *session.Flusher) {}
 func (sink) Flush()                                           {}
 func (sink) Close(*message.Refusal)                           {}
 
-func connect(t *testing.T, b *Broker, id string) *Client {
+func connect(t testing.TB, b *Broker, id string) *Client {
 	t.Helper()
 	c, err := b.Connect(t.Context(), Hello{ClientID: id, Expiry: 3600, ReceiveMaximum: 10}, sink{})
 	st.Must(t, err)

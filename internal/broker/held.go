@@ -75,12 +75,15 @@ func (b *Broker) mayHold(pl *plan) bool {
 // hold stores the message in hand for the plan's first topic, and reports whether it did.
 // Copies are not held. retainMu is held.
 func (p *publisher) hold(pl *plan, m *message.Message) bool {
-	b, pub, settings := p.broker, &p.publication, p.broker.catalogue.Settings()
+	b, pub, heard := p.broker, &p.publication, pl.heardOnTopic()
 	_, q := b.heldFor(pl.topics[0].Names)
-	heard := pl.heardOnTopic()
-	switch {
-	case q == nil && (heard || m.Retain || len(b.held) >= settings.MaxTopics):
+	if q == nil && (heard || m.Retain) {
 		return false // a retained value waits by itself
+	}
+	settings := b.catalogue.Settings()
+	switch {
+	case q == nil && len(b.held) >= settings.MaxTopics:
+		return false
 	case m.QoS == message.AtMostOnce && b.store.Full() != nil:
 		b.shared.Drops[message.DropStoreFull].Add(1)
 		return true

@@ -35,7 +35,8 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 		p.retain(pl, m)
 	}
 	targets, groups := pl.targets, pl.groups
-	if kept = pl.holds && p.hold(pl, m); kept {
+	// A retained value joins what is held too, or its subscriber would end on an older one.
+	if kept = (pl.holds || m.Retain && len(pl.topics) > 0) && p.hold(pl, m); kept {
 		targets, groups = targets[pl.topicTargets:], groups[pl.topicGroups:]
 	}
 	for i := range targets {
