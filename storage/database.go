@@ -15,7 +15,8 @@ const (
 	// Any write can fill a memtable, which badger then writes out as a table.
 	memtableSize = 8 << 20
 	// Values this large go to badger's value log, and smaller ones into its tables.
-	largeValue = 64 << 10
+	// Compacting tables takes hundreds of megabytes, so the chunks of a fast backlog stay out.
+	largeValue = 4 << 10
 	// largestMessage is the most that an MQTT packet can carry.
 	largestMessage = 256 << 20
 	// valueMargin is for what a value holds besides its largest message.

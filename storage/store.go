@@ -45,6 +45,8 @@ type Store struct {
 	backups   sync.WaitGroup // added to under mu, and only until stop is closed
 	snapshots atomic.Int32   // how many backups are reading
 
+	pager sync.WaitGroup
+
 	gate sync.RWMutex // read-held by Hold, so that a batch is never sealed inside one
 
 	// collectMu keeps commits and collecting apart, since badger races when they overlap.
@@ -84,6 +86,7 @@ func Open(o Options) (*Store, error) {
 		return nil, fmt.Errorf("open the store in %s: %w", o.Dir, err)
 	}
 	go s.run()
+	s.pager.Go(s.page)
 	return s, nil
 }
 
@@ -127,6 +130,7 @@ func (s *Store) Close() error {
 		s.mu.Unlock()
 		<-s.stopped
 		s.backups.Wait()
+		s.pager.Wait()
 		s.closeErr = s.closeDB()
 	})
 	if fault := s.fault.Load(); fault != nil {

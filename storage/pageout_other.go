@@ -1,0 +1,6 @@
+//go:build !linux
+
+package storage
+
+// pageOut leaves it to the system to take mapped files out of memory.
+func pageOut(string, map[string]bool) {}
