@@ -3,7 +3,6 @@ package semantic
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
 // places is a set of the parts of a topic. A Text has only inBody.
@@ -83,6 +82,31 @@ func (b *bag) match(other *bag, t term) (position int, alike float32) {
 	return position, alike
 }
 
+// shares tells whether b matches any word of other whose role counts.
+func (b *bag) shares(other *bag, counts func(role) bool) bool {
+	for _, t := range other.terms {
+		if counts(t.role) {
+			if i, alike := b.match(other, t); alike > 0 && b.terms[i].role != filler {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// foundIn weighs the terms in the given places of b, and those of them that other has too.
+func (b *bag) foundIn(other *bag, in places) (sum tally) {
+	for _, t := range b.terms {
+		if weight := t.role.weight(); weight > 0 && t.places&in != 0 {
+			sum.total += weight
+			if i, alike := other.match(b, t); alike >= typoLikeness && other.terms[i].role != filler {
+				sum.found += weight
+			}
+		}
+	}
+	return sum
+}
+
 func (b *bag) pairPlaces(hash uint32) places {
 	i, found := slices.BinarySearchFunc(b.pairs, hash, func(p pair, hash uint32) int { return cmp.Compare(p.hash, hash) })
 	if !found {
@@ -99,63 +123,4 @@ func (b *bag) weight(in places) (sum float32) {
 		}
 	}
 	return sum
-}
-
-// maxTerms bounds a bag, and its pairs likewise. What is added first is kept.
-const maxTerms = 512
-
-type bagBuilder struct {
-	terms     []term
-	pairs     []pair
-	termAt    map[key]int
-	pairAt    map[uint32]int
-	spellings strings.Builder
-}
-
-func newBagBuilder() *bagBuilder {
-	return &bagBuilder{termAt: make(map[key]int), pairAt: make(map[uint32]int)}
-}
-
-func (b *bagBuilder) add(words []word, place places) {
-	var previous key
-	for _, w := range words {
-		b.addTerm(w, place)
-		if w.inside {
-			continue
-		}
-		if !w.first {
-			b.addPair(pairHash(previous, w.key), place)
-		}
-		previous = w.key
-	}
-}
-
-func pairHash(first, second key) uint32 { return uint32(first.then(second)) }
-
-func (b *bagBuilder) addTerm(w word, place places) {
-	if i, known := b.termAt[w.key]; known {
-		b.terms[i].places |= place
-		b.terms[i].role = max(b.terms[i].role, w.role)
-	} else if len(b.terms) < maxTerms {
-		spelling := head(w.spelling, 2*maxWordBytes)
-		b.termAt[w.key] = len(b.terms)
-		b.terms = append(b.terms, term{w.key, place, uint16(b.spellings.Len()), uint8(len(spelling)), w.role})
-		b.spellings.WriteString(spelling)
-	}
-}
-
-func (b *bagBuilder) addPair(hash uint32, place places) {
-	if i, known := b.pairAt[hash]; known {
-		b.pairs[i].places |= place
-	} else if len(b.pairs) < maxTerms {
-		b.pairAt[hash] = len(b.pairs)
-		b.pairs = append(b.pairs, pair{hash, place})
-	}
-}
-
-// bag copies what was added, so that no spare capacity stays in an index.
-func (b *bagBuilder) bag() bag {
-	slices.SortFunc(b.terms, func(x, y term) int { return cmp.Compare(x.key, y.key) })
-	slices.SortFunc(b.pairs, func(x, y pair) int { return cmp.Compare(x.hash, y.hash) })
-	return bag{slices.Clone(b.terms), slices.Clone(b.pairs), strings.Clone(b.spellings.String())}
 }

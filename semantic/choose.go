@@ -21,15 +21,17 @@ type Choice struct {
 // Choose returns the one topic that a text belongs to, if there is one, and up to most of the 24
 // candidates that it weighed.
 //
-// A nil allowed allows every topic. It is asked at most once about a topic, and only until 24
-// are allowed. The others are neither candidates nor rivals. Their only trace is in which 24 are
-// taken, when more than that share words with the text.
+// A nil allowed allows every topic. It is asked about the closest topics first, and about each
+// at most once: 24 times if it allows them, but about every topic that shares a word with the
+// text if it allows hardly any. Topics that it refuses are neither candidates nor rivals. Their
+// only trace is in which 24 are taken, when more than that share words with the text.
 func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice {
 	c := newContest(t, x.shortlist(t, allowed))
 	if len(c.topics) == 0 {
 		return Choice{}
 	}
-	chances := x.model.Chances(c.evidence())
+	evidence := c.evidence()
+	chances := x.model.Chances(evidence)
 	order := make([]int, len(chances))
 	for n := range order {
 		order[n] = n
@@ -38,9 +40,8 @@ func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice 
 
 	var choice Choice
 	best := order[0]
-	tied := slices.ContainsFunc(order[1:], func(rival int) bool { return c.undecided(best, rival) })
-	if chances[best] >= x.model.Accept && !tied {
-		choice.Topic = c.topics[best].name
+	if (chances[best] >= x.model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
+		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], x.model.Accept)
 	} else if i := slices.IndexFunc(order, func(n int) bool { return c.topics[n].madeFrom(t) }); i >= 0 {
 		// With no other home, the text would be given this very topic again.
 		own := order[i]
@@ -52,10 +53,4 @@ func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice 
 		choice.Candidates = append(choice.Candidates, Candidate{Topic: p.name, Score: chances[n], Keywords: t.matched(p)})
 	}
 	return choice
-}
-
-// madeFrom tells whether p is an auto/ topic that is named after t, or whose first example has
-// the same words as t.
-func (p *Profile) madeFrom(t Text) bool {
-	return p.madeFor(t) || p.isAuto() && p.shareIn(&t.bag, inExample) == 1 && t.shareIn(&p.bag, inBody) == 1
 }

@@ -91,39 +91,13 @@ func (p *Profile) usage(in places) float32 {
 	return uses
 }
 
-// strength is role.weight, with a little for the words that are never missed.
-func (r role) strength() float32 { return max(r.weight(), 0.25) }
-
-// undecided tells whether the text gives no reason to prefer one of two topics: it finds the
-// same words in the same parts of both, and leaves some of each name unmentioned.
-func (c *contest) undecided(a, b int) bool {
-	first, second := c.topics[a], c.topics[b]
-	for i, t := range c.text.terms {
-		x, y := c.links[a][i], c.links[b][i]
-		if x.alike != y.alike {
-			return false
-		}
-		if x.alike > 0 && t.role != filler && kinds(first.terms[x.term].places) != kinds(second.terms[y.term].places) {
-			return false
-		}
+// emphasis is role.weight when topics are ranked, where cues count too.
+func (r role) emphasis() float32 {
+	if r == cue {
+		return 1
 	}
-	return first.hasUnasked(&c.text.bag, second) && second.hasUnasked(&c.text.bag, first)
+	return r.weight()
 }
 
-// kinds reduces places to the name, or else the description or examples.
-func kinds(in places) places {
-	if in&inName != 0 {
-		return inName
-	}
-	return in&inBody | min(in&inExamples, inExample)
-}
-
-// hasUnasked tells whether p's name has a word that is in neither the text nor the rival.
-func (p *Profile) hasUnasked(text *bag, rival *Profile) bool {
-	for _, t := range p.terms {
-		if t.places&inName != 0 && t.role != detail && text.find(t.key) < 0 && rival.find(t.key) < 0 {
-			return true
-		}
-	}
-	return false
-}
+// strength is emphasis, with something for the words that are never missed.
+func (r role) strength() float32 { return max(r.emphasis(), 0.45) }

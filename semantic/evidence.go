@@ -3,6 +3,7 @@ package semantic
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/vtmq/vtmq/semantic/judge"
 )
@@ -26,23 +27,16 @@ func (c *contest) evidence() []judge.Evidence {
 func log1p(x float32) float32 { return float32(math.Log1p(float64(x))) }
 
 func (c *contest) measureText() (e judge.Evidence) {
-	var total, known, chinese float32
+	var total, known float32
 	for i, t := range c.text.terms {
-		total += t.role.weight()
+		total += t.role.emphasis()
 		if c.terms[i].holders > 0 {
-			known += t.role.weight()
-		}
-		if t.role == character {
-			chinese += t.role.weight()
+			known += t.role.emphasis()
 		}
 	}
 	e[judge.TextKnown] = ratio(known, total)
 	e[judge.TextSize] = log1p(total) / 2
-	e[judge.TextChinese] = ratio(chinese, total)
 	e[judge.Rivals] = log1p(float32(len(c.topics)-1)) / 3
-	if c.text.keyed {
-		e[judge.TextKeyed] = 1
-	}
 	return e
 }
 
@@ -51,7 +45,7 @@ func (c *contest) measureTerms(e *judge.Evidence, n int) {
 	p := c.topics[n]
 	var total, known, fillers, strength float32
 	for i, t := range c.text.terms {
-		l, d, weight := c.links[n][i], c.terms[i], t.role.weight()
+		l, d, weight := c.links[n][i], c.terms[i], t.role.emphasis()
 		var in places
 		if l.alike > 0 {
 			in = p.terms[l.term].places
@@ -108,7 +102,11 @@ func surprise(usage float32, d demand) float32 {
 }
 
 func (c *contest) measurePairs(e *judge.Evidence, n int) {
+	var examples [maxExamples]float32
 	for i, in := range c.pairsIn[n] {
+		for in := uint32(in / inExample); in != 0; in &= in - 1 {
+			examples[bits.TrailingZeros32(in)] += c.pairs[i].rarity
+		}
 		if in != 0 {
 			e[judge.PairsFound] += c.pairs[i].rarity
 		}
@@ -117,18 +115,16 @@ func (c *contest) measurePairs(e *judge.Evidence, n int) {
 		}
 	}
 	e[judge.PairsFound] /= float32(len(c.pairs) + 1)
+	var namePairs float32
+	for _, own := range c.topics[n].pairs {
+		if own.places&inName != 0 {
+			namePairs++
+		}
+	}
+	e[judge.BestPhrasing] = slices.Max(examples[:]) / float32(len(c.pairs)+1)
+	e[judge.NamePairsFound] = ratio(e[judge.PairsInName], namePairs)
 	e[judge.PairsInName] = log1p(e[judge.PairsInName])
 }
-
-// A tally is a total and the part of it that was found.
-type tally struct{ found, total float32 }
-
-func (t *tally) add(weight, alike float32) {
-	t.found += weight * alike
-	t.total += weight
-}
-
-func (t tally) share() float32 { return ratio(t.found, t.total) }
 
 // measureTopic measures what the text has of the topic.
 func (c *contest) measureTopic(e *judge.Evidence, n int) {
@@ -143,11 +139,10 @@ func (c *contest) measureTopic(e *judge.Evidence, n int) {
 	}
 	var name, nameRare, nameFillers, leaf, root, core tally
 	var examples [maxExamples]tally
-	var size, product, squares float32
+	var product, squares float32
 	for i, t := range p.terms {
-		weight, alike := t.role.weight(), asked[i]
+		weight, alike := t.role.emphasis(), asked[i]
 		rare, usage := t.role.strength()*rarity(c.holders[t.key]), p.usage(t.places)
-		size += weight
 		product += alike * rare * rare * usage
 		squares += rare * rare * usage * usage
 		core.add(rare*usage*usage*usage, alike)
@@ -184,7 +179,6 @@ func (c *contest) measureTopic(e *judge.Evidence, n int) {
 	}
 	// Beyond the numbers that it was fitted on, the model would only be extrapolating.
 	e[judge.Examples] = log1p(float32(min(p.examples, 10))) / 2
-	e[judge.TopicSize] = log1p(min(size, 80)) / 4
 	e[judge.Described] = min(1, p.weight(inBody))
 }
 

@@ -2,10 +2,8 @@ package semantic
 
 import (
 	"cmp"
-	"math"
 	"math/bits"
 	"slices"
-	"sync"
 )
 
 type posting struct {
@@ -14,7 +12,7 @@ type posting struct {
 }
 
 type entry interface {
-	*Profile | *Text
+	*Profile | *Text | *bag
 	contents() *bag
 }
 
@@ -26,7 +24,8 @@ type inverted[E entry] struct {
 	slots    map[string]uint32
 	names    []string
 	entries  []E
-	hashes   []uint32 // of names: breaks ties without depending on the slot
+	hashes   []uint32  // of names: breaks ties without depending on the slot
+	weights  []float32 // of entries
 	free     []uint32
 	postings map[key][]posting // sorted by slot
 	words    vocabulary
@@ -44,11 +43,13 @@ func (v *inverted[E]) put(name string, e E) {
 	if last := len(v.free) - 1; last >= 0 {
 		slot, v.free = v.free[last], v.free[:last]
 	} else {
-		v.names, v.entries, v.hashes = append(v.names, ""), append(v.entries, nil), append(v.hashes, 0)
+		v.names, v.entries = append(v.names, ""), append(v.entries, nil)
+		v.hashes, v.weights = append(v.hashes, 0), append(v.weights, 0)
 	}
-	v.slots[name], v.names[slot], v.entries[slot], v.hashes[slot] = slot, name, e, uint32(keyOf(name).then(0))
-
 	b := e.contents()
+	v.slots[name], v.names[slot], v.entries[slot] = slot, name, e
+	v.hashes[slot], v.weights[slot] = uint32(keyOf(name).then(0)), b.weight(^places(0))
+
 	nameWeight, otherWeight := b.weight(inName), b.weight(^inName)
 	for _, t := range b.terms {
 		if t.role == filler {
@@ -95,80 +96,4 @@ func (v *inverted[E]) remove(name string) {
 	delete(v.slots, name)
 	v.names[slot], v.entries[slot] = "", nil
 	v.free = append(v.free, slot)
-}
-
-// hits are the rough scores of a search, by slot. An entry that shares nothing has 0.
-type hits struct{ scores []float32 }
-
-// Without the pool, each search of 100,000 topics would leave 400 kB of garbage.
-var hitsPool = sync.Pool{New: func() any { return new(hits) }}
-
-func (h *hits) release() { hitsPool.Put(h) }
-
-// search scores every entry that has a term that matches one of b's, stop words aside.
-func (v *inverted[E]) search(b *bag) *hits {
-	h := hitsPool.Get().(*hits)
-	h.scores = slices.Grow(h.scores[:0], len(v.entries))[:len(v.entries)]
-	clear(h.scores)
-	var variants []key
-	for _, t := range b.terms {
-		if t.role == filler {
-			continue
-		}
-		weight := max(t.role.weight(), 0.2)
-		v.score(h.scores, t.key, weight, 0)
-		if t.role != content {
-			continue
-		}
-		variants = append(variants[:0], t.key)
-		spelling := b.spelling(t)
-		for known := range v.words.near(spelling) {
-			if alike := likeness(spelling, known.text); alike > 0 && !slices.Contains(variants, known.key) {
-				variants = append(variants, known.key)
-				v.score(h.scores, known.key, weight*alike, len(v.postings[t.key]))
-			}
-		}
-	}
-	return h
-}
-
-// score adds one term's postings. A variant counts as no rarer than the word that it stands
-// for, or a rare misspelling would outrank every topic that has the word itself.
-func (v *inverted[E]) score(scores []float32, meaning key, weight float32, atLeast int) {
-	list := v.postings[meaning]
-	if len(list) == 0 {
-		return
-	}
-	weight *= float32(math.Log(1 + float64(len(v.slots))/float64(max(len(list), atLeast))))
-	for _, p := range list {
-		scores[p.slot] += weight * p.impact
-	}
-}
-
-// scored is the outcome of an exact comparison with a named entry.
-type scored struct {
-	name  string
-	score float64
-}
-
-// matching compares each entry that shares a word with b, and returns up to most of those that
-// score above 0, best first and then by name.
-func (v *inverted[E]) matching(b *bag, most int, compare func(E) float64) []scored {
-	h := v.search(b)
-	defer h.release()
-	var found []scored
-	for slot, rough := range h.scores {
-		if rough > 0 {
-			if score := compare(v.entries[slot]); score > 0 {
-				found = append(found, scored{v.names[slot], score})
-			}
-		}
-	}
-	slices.SortFunc(found, func(a, b scored) int {
-		if a.score != b.score {
-			return cmp.Compare(b.score, a.score)
-		}
-		return cmp.Compare(a.name, b.name)
-	})
-	return found[:max(0, min(most, len(found)))]
 }

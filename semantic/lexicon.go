@@ -48,14 +48,16 @@ var stopWords = wordSet(`
 	i me my mine we us our you your yours he him his she her it its they them their
 	am is are was were be been being do does did have has had
 	will would shall should can could may might must ll ve re don doesn didn isn aren
-	and or but if so than then as because not no yes
-	of to in on at by for from with about into onto over off out up down
-	what which who whose when where why how there here
+	and or but if so than then as because not there here
+	of to in on at by for from with about into onto over off out
 	please just very too also now much many
-	anything everything something
 	sensor sensors device devices data value values reading readings unit units
 	message messages msg payload topic topics
 	的 了 着 吗 呢 吧 啊 呀 么 什 是 在 有 和 与 或 把 被 给 请 我 你 他 她 它 们 这 那 个 些 也 都 就 很`)
+
+// cueWords are stop words that say what kind of thing is asked or answered. They rank topics as
+// other words do, but never make one fit.
+var cueWords = wordSet(`what which who whose when where why how yes no anything everything something`)
 
 // bookkeepingWords end the JSON keys of identifiers and times.
 var bookkeepingWords = wordSet(`id uid uuid guid eui mac serial sn token seq ts time timestamp date datetime at`)

@@ -2,6 +2,8 @@ package semantic
 
 import "strings"
 
+func startsWithDigit(text string) bool { return text != "" && classOf(rune(text[0])) == digits }
+
 // isHexID recognises UUIDs, MAC addresses and the like. Plain numbers are left to the caller.
 func isHexID(text string) bool {
 	return len(text) >= 8 && strings.Trim(text, "0123456789abcdefABCDEF:-") == "" &&
@@ -9,27 +11,28 @@ func isHexID(text string) bool {
 }
 
 // isNoise recognises a stretch of a value that only looks as if it held words: a literal, an
-// identifier, a timestamp or encoded bytes.
+// identifier, a timestamp, a number with an exponent, or encoded bytes.
 func isNoise(chunk string) bool {
 	if chunk == "true" || chunk == "false" || chunk == "null" || isHexID(chunk) {
 		return true
 	}
-	numbers, stretches, longest, run, previous := 0, 0, 0, 0, separator
+	letterCount, switches, longest, run, previous := 0, 0, 0, 0, separator
 	for _, r := range chunk {
-		class := classOf(r)
-		if class == han {
+		next := classOf(r)
+		switch next {
+		case han:
 			return false
+		case separator:
+			run, previous = 0, separator
+			continue
+		case letters:
+			letterCount++
 		}
-		if class == digits && previous == letters || class == letters && previous == digits {
-			stretches++
+		if previous != separator && previous != next {
+			switches++
 		}
-		if class == digits && previous != digits {
-			numbers++
-		}
-		if run++; class == separator {
-			run = 0
-		}
-		longest, previous = max(longest, run), class
+		run++
+		longest, previous = max(longest, run), next
 	}
-	return longest > maxWordBytes || stretches > 1 || stretches == 1 && numbers > 2
+	return longest > maxWordBytes || switches > 1 || letterCount == 1 && startsWithDigit(strings.TrimPrefix(chunk, "-"))
 }

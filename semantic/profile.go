@@ -39,8 +39,7 @@ func (a *Analyzer) Profile(topic Topic) *Profile {
 	examples := topic.Examples[:min(len(topic.Examples), maxExamples-maxSamples)]
 	for _, example := range slices.Concat(examples, topic.Samples[:min(len(topic.Samples), maxSamples)]) {
 		r := reader{analyzer: a, room: MaxSampleBytes}
-		fields, _ := payloadFields([]byte(head(example, maxPayloadBytes)))
-		r.readAll(fields)
+		r.readAll(payloadFields([]byte(head(example, maxPayloadBytes))))
 		if len(r.words) > 0 {
 			builder.add(r.words, inExample<<p.examples)
 			p.examples++
@@ -82,4 +81,15 @@ func (a *Analyzer) readName(builder *bagBuilder, name string) {
 			}
 		}
 	}
+}
+
+// madeFor tells whether p is the auto/ topic that is named after t.
+func (p *Profile) madeFor(t Text) bool {
+	return strings.HasPrefix(p.name, AutoPrefix) && p.name == t.autoName()
+}
+
+// madeFrom also accepts an auto/ topic whose first example has the same words as t.
+func (p *Profile) madeFrom(t Text) bool {
+	return p.madeFor(t) || strings.HasPrefix(p.name, AutoPrefix) &&
+		p.foundIn(&t.bag, inExample).complete() && t.foundIn(&p.bag, inBody).complete()
 }

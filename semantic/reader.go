@@ -7,6 +7,7 @@ type role uint8
 
 const (
 	filler    role = iota // a stop word
+	cue                   // one of cueWords
 	detail                // can be found, but is not missed: a reading, or a part of a synonym
 	number                // part of a name
 	character             // Chinese, outside any synonym: about half a word
@@ -15,11 +16,14 @@ const (
 
 // weight is how much of a text is missed if a word is not matched.
 func (r role) weight() float32 {
-	return [...]float32{filler: 0, detail: 0, number: 0.5, character: 0.5, content: 1}[r]
+	return [...]float32{filler: 0, cue: 0, detail: 0, number: 0.5, character: 0.5, content: 1}[r]
 }
 
 // telling words are those that can make a text usable, or a topic fit.
 func (r role) telling() bool { return r >= character }
+
+// ranking words are those that can make a topic a candidate.
+func (r role) ranking() bool { return r.telling() || r == cue }
 
 // A word is one occurrence of a word, number, Chinese character or synonym.
 type word struct {
@@ -131,6 +135,8 @@ func roleOf(t token) role {
 		return number
 	case len(t.text) == 1 || stopWords[t.text]:
 		return filler
+	case cueWords[t.text]:
+		return cue
 	case t.class == han:
 		return character
 	}

@@ -6,29 +6,12 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 const (
 	maxPayloadBytes = 8 << 10
 	maxWordsBytes   = 512
-	maxWordBytes    = 32
 )
-
-type class uint8
-
-const (
-	separator class = iota
-	letters
-	digits
-	han // one character of a script that is written without spaces
-)
-
-type token struct {
-	text  string // lower case
-	class class
-}
 
 // A field is a run of text whose neighbouring words belong together: a JSON key, a text value,
 // a clause or a name.
@@ -51,18 +34,18 @@ func head[T string | []byte](text T, limit int) T {
 	return text[:end]
 }
 
-// payloadFields splits the start of a payload, and tells whether it has JSON keys. It is not a
-// JSON parser, since a document that was cut short, or is only nearly JSON, is worth reading too.
-func payloadFields(payload []byte) (fields []field, keyed bool) {
+// payloadFields splits the start of a payload. It is not a JSON parser, since a document that
+// was cut short, or is only nearly JSON, is worth reading too.
+func payloadFields(payload []byte) (fields []field) {
 	payload = bytes.TrimPrefix(head(payload, maxPayloadBytes), []byte("\uFEFF"))
 	// Firmware written in C often sends the string's terminator.
 	payload = bytes.TrimSpace(bytes.TrimRight(payload, "\x00"))
 	if len(payload) == 0 || isBinary(payload) {
-		return nil, false
+		return nil
 	}
 	rest := string(payload)
 	if !strings.ContainsRune(`{["`, rune(rest[0])) {
-		return appendClauses(nil, rest), false
+		return appendClauses(nil, rest)
 	}
 	skipValue := false
 	for rest != "" {
@@ -76,14 +59,13 @@ func payloadFields(payload []byte) (fields []field, keyed bool) {
 		}
 		quoted, rest = cutString(rest)
 		if strings.HasPrefix(strings.TrimLeft(rest, " \t\r\n"), ":") {
-			keyed = true
 			quoted, skipValue = cutBookkeeping(quoted)
-			fields = append(fields, field{text: quoted, naming: true})
+			fields = append(fields, field{text: quoted, naming: !startsWithDigit(quoted)})
 		} else if !skipValue {
 			fields = appendClauses(fields, quoted)
 		}
 	}
-	return fields, keyed
+	return fields
 }
 
 func isBinary(payload []byte) bool {
@@ -133,64 +115,3 @@ func appendClauses(fields []field, text string) []field {
 	}
 	return fields
 }
-
-func classOf(r rune) class {
-	switch {
-	case '0' <= r && r <= '9':
-		return digits
-	case r >= 0x2E80 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
-		return han
-	case unicode.IsLetter(r) || r >= utf8.RuneSelf && unicode.IsMark(r) && !unicode.Is(unicode.Variation_Selector, r):
-		return letters
-	}
-	return separator
-}
-
-// tokens returns the field's words and numbers, without identifiers and timestamps.
-func (f field) tokens(into []token) []token {
-	text := norm.NFKC.String(f.text)
-	if f.naming {
-		for level := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == ' ' }) {
-			if !isHexID(level) {
-				into = split(into, level)
-			}
-		}
-		return into
-	}
-	for chunk := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ':' || r == '=' || unicode.IsSpace(r) }) {
-		if !isNoise(chunk) {
-			into = split(into, chunk)
-		}
-	}
-	return into
-}
-
-// split cuts text at separators, between letters and digits, and at the humps of camelCase.
-func split(into []token, text string) []token {
-	start, current, previous := 0, separator, rune(0)
-	flush := func(end int) {
-		if current != separator && end-start <= maxWordBytes {
-			into = append(into, token{text: strings.ToLower(text[start:end]), class: current})
-		}
-		start = end
-	}
-	for i, r := range text {
-		next := classOf(r)
-		if next != current || next == han || next == letters && startsHump(previous, r, text[i+utf8.RuneLen(r):]) {
-			flush(i)
-		}
-		current, previous = next, r
-	}
-	flush(len(text))
-	return into
-}
-
-func startsHump(previous, r rune, rest string) bool {
-	if !unicode.IsUpper(r) {
-		return false
-	}
-	// An acronym ends before a capitalised word (CPULoad), but not before a short tail (LEDs).
-	return unicode.IsLower(previous) || len(rest) >= 2 && isLower(rest[0]) && isLower(rest[1])
-}
-
-func isLower(b byte) bool { return 'a' <= b && b <= 'z' }

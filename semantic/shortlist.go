@@ -9,29 +9,30 @@ import (
 // shortlistSize is how many topics are weighed against each other.
 const shortlistSize = 24
 
-// shortlist returns the allowed topics that share the most with t, sorted by name. It asks about
-// topics from the best down, and stops when it has enough.
+// shortlist returns the allowed topics that share the most with t, sorted by name.
 func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 	h := x.topics.search(&t.bag)
 	defer h.release()
 	var list []*Profile
+	eligible := func(slot uint32) bool {
+		return (allowed == nil || allowed(x.topics.names[slot])) && x.topics.entries[slot].shares(&t.bag, role.ranking)
+	}
 	consider := func(slot uint32) {
-		h.scores[slot] = 0
-		if p := x.topics.entries[slot]; p.sharesWord(&t.bag) && (allowed == nil || allowed(p.name)) {
-			list = append(list, p)
+		if h.scores[slot] = 0; len(list) < shortlistSize && eligible(slot) {
+			list = append(list, x.topics.entries[slot])
 		}
 	}
 	// A text must find the topic that was made for it, however many others tie with that.
 	if slot, exists := x.topics.slots[t.autoName()]; exists {
 		consider(slot)
 	}
-	for batch, more := shortlistSize, true; more && len(list) < shortlistSize; batch *= 16 {
-		best := x.best(h, batch)
-		more = len(best) == batch
-		for _, hit := range best {
-			if len(list) < shortlistSize {
-				consider(hit.slot)
-			}
+	for _, hit := range x.best(h, 2*shortlistSize, nil) {
+		consider(hit.slot)
+	}
+	// Sorting all the rest would cost far more than asking about them as they come.
+	if missing := shortlistSize - len(list); missing > 0 {
+		for _, hit := range x.best(h, missing, eligible) {
+			list = append(list, x.topics.entries[hit.slot])
 		}
 	}
 	slices.SortFunc(list, func(a, b *Profile) int { return cmp.Compare(a.name, b.name) })
@@ -43,8 +44,8 @@ type hit struct {
 	slot uint32
 }
 
-// best returns the n highest hits, in order.
-func (x *Index) best(h *hits, n int) []hit {
+// best returns the n highest hits that are eligible, in order. With nil, all are.
+func (x *Index) best(h *hits, n int, eligible func(slot uint32) bool) []hit {
 	kept := make([]hit, 0, min(2*n, len(h.scores)))
 	trim := func() {
 		slices.SortFunc(kept, func(a, b hit) int {
@@ -60,7 +61,7 @@ func (x *Index) best(h *hits, n int) []hit {
 	for slot, score := range h.scores {
 		// The bits of positive floats sort as the floats do.
 		rank := uint64(math.Float32bits(score))<<32 | uint64(hashes[slot])
-		if rank < floor {
+		if rank < floor || eligible != nil && !eligible(uint32(slot)) {
 			continue
 		}
 		if kept = append(kept, hit{rank, uint32(slot)}); len(kept) == 2*n {
@@ -70,16 +71,4 @@ func (x *Index) best(h *hits, n int) []hit {
 	}
 	trim()
 	return kept
-}
-
-// sharesWord tells whether b matches a telling word of other.
-func (b *bag) sharesWord(other *bag) bool {
-	for _, t := range other.terms {
-		if t.role.telling() {
-			if i, alike := b.match(other, t); alike > 0 && b.terms[i].role != filler {
-				return true
-			}
-		}
-	}
-	return false
 }

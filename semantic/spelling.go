@@ -9,6 +9,7 @@ import (
 
 const (
 	minAbbreviation = 4
+	sameRoot        = 5 // first letters that relate two words: occupied, occupancy
 	minCorrected    = 7 // a shorter synonym has too many real words for neighbours
 
 	typoLikeness         = 0.9
@@ -25,7 +26,7 @@ func likeness(a, b string) float32 {
 		return 0
 	case isTypo(a, b):
 		return typoLikeness
-	case strings.HasPrefix(b, a):
+	case strings.HasPrefix(b, a[:min(len(a), sameRoot)]):
 		return abbreviationLikeness
 	}
 	return 0

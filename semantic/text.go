@@ -23,7 +23,6 @@ const (
 type Text struct {
 	bag
 	words []word
-	keyed bool // read from a JSON object
 }
 
 // Text reads words (the levels after $me/, or a phrase) and then a payload: the keys and text
@@ -35,12 +34,11 @@ type Text struct {
 func (a *Analyzer) Text(words string, payload []byte) Text {
 	r := reader{analyzer: a, room: MaxSampleBytes}
 	r.read(field{text: head(words, maxWordsBytes), naming: true})
-	fields, keyed := payloadFields(payload)
-	r.readAll(fields)
+	r.readAll(payloadFields(payload))
 
 	builder := newBagBuilder()
 	builder.add(r.words, inBody)
-	t := Text{bag: builder.bag(), words: r.words, keyed: keyed}
+	t := Text{bag: builder.bag(), words: r.words}
 	for i, w := range t.words {
 		t.words[i].spelling = strings.Clone(w.spelling)
 	}
@@ -151,4 +149,15 @@ func (t Text) matched(p *Profile) []string {
 		_, alike := p.match(&t.bag, t.terms[t.find(w.key)])
 		return alike > 0
 	})
+}
+
+// subject returns the terms of t without its housekeeping words, unless they are all it has.
+func (t Text) subject() *bag {
+	rest := bag{spellings: t.spellings, terms: slices.DeleteFunc(slices.Clone(t.terms), func(own term) bool {
+		return housekeepingWords[t.spelling(own)]
+	})}
+	if !(Text{bag: rest}).Usable() {
+		rest.terms = t.terms
+	}
+	return &rest
 }

@@ -38,17 +38,16 @@ const (
 	BestExample
 	BestExampleFound
 	MeanExample
+	BestPhrasing // word pairs shared with one example
+	NamePairsFound
 
 	// Measures of the topic alone.
 	Examples
 	Described
-	TopicSize
 
 	// Measures of the text and the shortlist, which are the same for every topic.
 	TextKnown // share of its words that any topic has
 	TextSize
-	TextKeyed
-	TextChinese
 	Rivals
 
 	// Measures of the lead over the best other topic.

@@ -26,7 +26,7 @@ func main() {
 func run() error {
 	output := flag.String("o", "", "write the model to this `file`")
 	validating := flag.Bool("validate", false, "report on held-out topics and suites")
-	accept := flag.Float64("accept", 0.6, "the least `chance` at which a topic is chosen")
+	accept := flag.Float64("accept", 0.7, "the least `chance` at which a topic is chosen")
 	flag.Parse()
 	if flag.NArg() != 1 || (*output == "") != *validating {
 		return errors.New("usage: fit [-accept CHANCE] (-o FILE | -validate) DIR")

@@ -11,7 +11,7 @@ const (
 	epochs    = 12
 	batchSize = 32
 	firstRate = 0.01
-	decay     = 0.0005 // pulls weights to 0, against fitting the suites' own topics
+	decay     = 0.003 // pulls weights to 0, against fitting the suites' own topics
 )
 
 // parameters lists a model's weights in a fixed order.

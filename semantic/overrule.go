@@ -1,0 +1,94 @@
+package semantic
+
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/semantic/judge"
+)
+
+// vetoes tells whether a topic must not be chosen, however sure the model is.
+func (c *contest) vetoes(n int) bool {
+	for rival := range c.topics {
+		if rival != n && c.undecided(n, rival) {
+			return true
+		}
+	}
+	p, words := c.topics[n], &c.text.bag
+	// No one chose the words of an auto/ topic, so battery and rssi may be most of them.
+	if strings.HasPrefix(p.name, AutoPrefix) {
+		words = c.text.subject()
+	}
+	return !p.shares(words, role.telling) || p.contradicts(c.text)
+}
+
+// obvious tells whether a topic may be chosen although the model doubts it: it alone has every
+// word of the text, all in its name, and they are several or else its whole last level.
+func (c *contest) obvious(n int, evidence []judge.Evidence) bool {
+	const nearlyAll = typoLikeness - 0.01
+	for rival := range evidence {
+		if rival != n && evidence[rival][judge.TextFound] >= nearlyAll {
+			return false
+		}
+	}
+	e := &evidence[n]
+	return e[judge.TextInName] >= nearlyAll && (c.text.weight(inBody) >= 2 || e[judge.LeafFound] >= nearlyAll)
+}
+
+// undecided tells whether the text gives no reason to prefer one of two topics: it finds the
+// same words in the same parts of both, and leaves some of each name unmentioned.
+func (c *contest) undecided(a, b int) bool {
+	first, second := c.topics[a], c.topics[b]
+	for i, t := range c.text.terms {
+		x, y := c.links[a][i], c.links[b][i]
+		if x.alike != y.alike {
+			return false
+		}
+		if x.alike > 0 && t.role != filler && kinds(first.terms[x.term].places) != kinds(second.terms[y.term].places) {
+			return false
+		}
+	}
+	return first.hasUnasked(&c.text.bag, second) && second.hasUnasked(&c.text.bag, first)
+}
+
+// kinds reduces places to the name, or else the description or examples.
+func kinds(in places) places {
+	if in&inName != 0 {
+		return inName
+	}
+	return in&inBody | min(in&inExamples, inExample)
+}
+
+// hasUnasked tells whether p's name has a word that is in neither the text nor the rival.
+func (p *Profile) hasUnasked(text *bag, rival *Profile) bool {
+	for _, t := range p.terms {
+		if t.places&inName != 0 && t.role != detail && text.find(t.key) < 0 && rival.find(t.key) < 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// contradicts tells whether the name gives a word one label and the text gives it another:
+// room/1 and "room 2", or zone_a and "zone b".
+func (p *Profile) contradicts(t Text) bool {
+	var previous word
+	for _, w := range t.words {
+		if w.inside {
+			continue
+		}
+		if !w.first && previous.role.telling() && isLabel(w.role, w.spelling) && p.pairPlaces(pairHash(previous.key, w.key)) == 0 {
+			for _, own := range p.terms {
+				if own.places&inName == 0 || !isLabel(own.role, p.spelling(own)) {
+					continue
+				}
+				if other := pairHash(previous.key, own.key); p.pairPlaces(other)&inName != 0 && t.pairPlaces(other) == 0 {
+					return true
+				}
+			}
+		}
+		previous = w
+	}
+	return false
+}
+
+func isLabel(r role, spelling string) bool { return r == number || r == filler && len(spelling) == 1 }
