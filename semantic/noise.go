@@ -1,13 +1,21 @@
 package semantic
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 func startsWithDigit(text string) bool { return text != "" && classOf(rune(text[0])) == digits }
 
 // isHexID recognises UUIDs, MAC addresses and the like. Plain numbers are left to the caller.
 func isHexID(text string) bool {
-	return len(text) >= 8 && strings.Trim(text, "0123456789abcdefABCDEF:-") == "" &&
-		strings.ContainsAny(text, "0123456789") && strings.ContainsAny(text, "abcdefABCDEF")
+	if len(text) < 8 || strings.Trim(text, "0123456789abcdefABCDEF:-") != "" ||
+		!strings.ContainsAny(text, "0123456789") || !strings.ContainsAny(text, "abcdefABCDEF") {
+		return false
+	}
+	// A few short groups, as in adc1-adc2, are more likely words.
+	groups := strings.FieldsFunc(text, func(r rune) bool { return r == ':' || r == '-' })
+	return len(groups) > maxKeywords || slices.ContainsFunc(groups, func(group string) bool { return len(group) >= 8 })
 }
 
 // isNoise recognises a stretch of a value that only looks as if it held words: a literal, an

@@ -126,6 +126,8 @@ func (t Text) readable(wanted func(word) bool) []string {
 		case w.role < number || !wanted(w) || w.role == number && !previous.telling():
 			previous = filler
 			continue
+		case w.role == number && isHexID(found[last]+w.spelling):
+			// As a topic's name, that would be skipped.
 		case w.role == number,
 			w.role == character && previous == character && utf8.RuneCountInString(found[last]) < maxKeywordLength:
 			found[last] += w.spelling

@@ -81,7 +81,7 @@ func TestCheckSynonyms(t *testing.T) {
 func FuzzText(f *testing.F) {
 	for _, seed := range []string{
 		`{"tempC":21.5,"a":{"b":["x\u00e9\\"]}}`, "客厅的温度 25", "\xff\x00", `"\`, "İstanbul ǅ ﷺ", "pm2.5 co2 living room",
-		strings.Repeat("长", 900), strings.Repeat("ab ", 900), `{"Kid":1,"İD":2}`,
+		strings.Repeat("长", 900), strings.Repeat("ab ", 900), `{"Kid":1,"İD":2}`, "\xf0Ŀ", "adc1 adc2", "decade 12",
 	} {
 		f.Add("", []byte(seed))
 		f.Add(seed, []byte(nil))

@@ -38,7 +38,7 @@ func classOf(r rune) class {
 
 // tokens returns the field's words and numbers, without identifiers and timestamps.
 func (f field) tokens(into []token) []token {
-	text := norm.NFKC.String(f.text)
+	text := norm.NFKC.String(strings.ToValidUTF8(f.text, " "))
 	if f.naming {
 		for level := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == ' ' }) {
 			if !isHexID(level) {
@@ -65,7 +65,7 @@ func split(into []token, text string) []token {
 	start, current, previous := 0, separator, rune(0)
 	flush := func(end int) {
 		if current != separator && end-start <= maxWordBytes {
-			into = append(into, token{text: strings.ToLower(text[start:end]), class: current})
+			into = append(into, token{text: norm.NFC.String(strings.ToLower(text[start:end])), class: current})
 		}
 		start = end
 	}
