@@ -36,7 +36,13 @@ func (f *fleet) word() string { return f.words[f.zipf.Uint64()] }
 // topic returns a topic and a message for it. Each has a sample, and every third a description.
 func (f *fleet) topic(i int) (Topic, string) {
 	site, machine, quantity := f.word(), f.word(), fleetQuantities[f.random.IntN(len(fleetQuantities))]
-	payload := fmt.Sprintf(`{"site":%q,%q:{%q:21.5,%q:3},"battery":90,"rssi":-60,"status":"ok","ts":1}`, site, machine, quantity, f.word())
+	payload := fmt.Sprintf(`{"site":%q,%q:{%q:21.5,%q:3}`, site, machine, quantity, f.word())
+	for n, extra := range []string{`,"battery":90`, `,"rssi":-60`, `,"status":"ok"`} {
+		if f.random.IntN(10) < 8-2*n {
+			payload += extra
+		}
+	}
+	payload += `,"ts":1}`
 	topic := Topic{Name: fmt.Sprintf("plant/%s/%s%d/%s", site, machine, i, quantity), Samples: []string{message(payload).Sample()}}
 	if i%3 == 0 {
 		topic.Description = fmt.Sprintf("The %s of the %s %s, measured near the %s in the %s %s", quantity, f.word(), machine, f.word(), f.word(), site)

@@ -5,10 +5,11 @@ import (
 	"slices"
 )
 
-// A Candidate is a topic that has something in common with a text.
+// A Candidate is a topic that has something in common with a text. From Choose, its score is the
+// estimated chance that it is the right topic; one that is chosen scores at least the threshold.
 type Candidate struct {
 	Topic    string
-	Score    float64  // from 0 to 1; from Choose, the estimated chance that it is the right topic
+	Score    float64  // from 0 to 1
 	Keywords []string // the words of the text that matched; never the topic's own
 }
 

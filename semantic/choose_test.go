@@ -148,3 +148,17 @@ func TestTopicsThatAreNotAllowedPlayNoPart(t *testing.T) {
 		t.Errorf("asked about %d topics, want %d", asked, shortlistSize)
 	}
 }
+
+func TestWordsThatNearlyAllTopicsHave(t *testing.T) {
+	index := indexOf(plain, named("ups/battery/voltage"))
+	for i := range minBackground {
+		index.Put(Topic{Name: fmt.Sprintf("line%d/voltage", i), Samples: []string{"battery, rssi"}})
+	}
+	if got := index.Choose(phrase("ups battery voltage"), nil, 0).Topic; got != "ups/battery/voltage" {
+		t.Errorf("chose %q", got)
+	}
+	got := index.Choose(phrase("rssi"), func(name string) bool { return name == "line7/voltage" }, 5).Candidates
+	if len(got) != 1 || got[0].Topic != "line7/voltage" {
+		t.Errorf("the one allowed topic was not found: %+v", got)
+	}
+}

@@ -1,15 +1,19 @@
 package semantic
 
 import (
-	"cmp"
 	"math/bits"
 	"slices"
 )
 
-type posting struct {
-	slot   uint32
-	impact float32
-}
+// A posting is a slot and, in the low byte, the term's impact there. A search is bound by how
+// fast postings can be read, so they are small, at the price of a limit of 16 million entries.
+type posting uint32
+
+func newPosting(slot uint32, impact float32) posting { return posting(slot<<8 | uint32(impact*64)) }
+
+func (p posting) slot() uint32 { return uint32(p >> 8) }
+
+func (p posting) impact() uint32 { return uint32(p & 0xFF) }
 
 type entry interface {
 	*Profile | *Text | *bag
@@ -35,7 +39,19 @@ func newInverted[E entry]() inverted[E] {
 	return inverted[E]{slots: make(map[string]uint32), postings: make(map[key][]posting), words: make(vocabulary)}
 }
 
-func compareSlot(p posting, slot uint32) int { return cmp.Compare(p.slot, slot) }
+// listOf keeps the postings of names apart, since a word that is in nearly every message, such as
+// battery, still marks out the few topics that are named after it.
+func listOf(t term) key {
+	if t.places&inName != 0 {
+		return ^t.key
+	}
+	return t.key
+}
+
+// holders returns how many entries have a meaning.
+func (v *inverted[E]) holders(meaning key) int {
+	return len(v.postings[meaning]) + len(v.postings[^meaning])
+}
 
 func (v *inverted[E]) put(name string, e E) {
 	v.remove(name)
@@ -55,17 +71,17 @@ func (v *inverted[E]) put(name string, e E) {
 		if t.role == filler {
 			continue
 		}
-		list := v.postings[t.key]
-		i, _ := slices.BinarySearchFunc(list, slot, compareSlot)
-		v.postings[t.key] = slices.Insert(list, i, posting{slot, impact(t, nameWeight, otherWeight)})
+		list := v.postings[listOf(t)]
+		i, _ := slices.BinarySearch(list, newPosting(slot, 0))
+		v.postings[listOf(t)] = slices.Insert(list, i, newPosting(slot, impact(t, nameWeight, otherWeight)))
 		if t.role == content {
 			v.words.add(b.spelling(t), t.key)
 		}
 	}
 }
 
-// impact is a rough measure of how much a term says about its entry: more in a name, in a short
-// entry, and in many examples.
+// impact is a rough measure, from 0.5 to 3.5, of how much a term says about its entry: more in a
+// name, in a short entry, and in many examples.
 func impact(t term, nameWeight, otherWeight float32) float32 {
 	var sum float32
 	if t.places&inName != 0 {
@@ -87,8 +103,8 @@ func (v *inverted[E]) remove(name string) {
 		if t.role == filler {
 			continue
 		}
-		i, _ := slices.BinarySearchFunc(v.postings[t.key], slot, compareSlot)
-		deleteAt(v.postings, t.key, i)
+		i, _ := slices.BinarySearch(v.postings[listOf(t)], newPosting(slot, 0))
+		deleteAt(v.postings, listOf(t), i)
 		if t.role == content {
 			v.words.remove(b.spelling(t), t.key)
 		}

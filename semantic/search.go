@@ -8,7 +8,7 @@ import (
 )
 
 // hits hold a number for each slot, which is 0 for an entry that shares nothing.
-type hits struct{ scores []float32 }
+type hits struct{ scores []uint32 }
 
 // Without the pool, each search of 100,000 topics would leave 400 kB of garbage.
 var hitsPool = sync.Pool{New: func() any { return new(hits) }}
@@ -23,15 +23,20 @@ func newHits(slots int) *hits {
 func (h *hits) release() { hitsPool.Put(h) }
 
 // lookUp visits the postings of each term of b, stop words aside, and of each that is like it.
-func (v *inverted[E]) lookUp(b *bag, visit func(t term, alike float32, list []posting)) {
+func (v *inverted[E]) lookUp(b *bag, visit func(t term, meaning key, alike float32, list []posting)) {
+	visitBoth := func(t term, meaning key, alike float32) {
+		for _, list := range [...][]posting{v.postings[meaning], v.postings[^meaning]} {
+			if len(list) > 0 {
+				visit(t, meaning, alike, list)
+			}
+		}
+	}
 	var visited []key
 	for _, t := range b.terms {
 		if t.role == filler {
 			continue
 		}
-		if list := v.postings[t.key]; len(list) > 0 {
-			visit(t, 1, list)
-		}
+		visitBoth(t, t.key, 1)
 		if t.role != content {
 			continue
 		}
@@ -40,26 +45,48 @@ func (v *inverted[E]) lookUp(b *bag, visit func(t term, alike float32, list []po
 		for known := range v.words.near(spelling) {
 			if alike := likeness(spelling, known.text); alike > 0 && !slices.Contains(visited, known.key) {
 				visited = append(visited, known.key)
-				visit(t, alike, v.postings[known.key])
+				visitBoth(t, known.key, alike)
 			}
 		}
 	}
 }
 
-// search gives a rough score to every entry that has a word of b.
-func (v *inverted[E]) search(b *bag) *hits {
-	h := newHits(len(v.entries))
-	v.lookUp(b, func(t term, alike float32, list []posting) {
+// A sweep is a list of postings, and what it adds to their scores.
+type sweep struct {
+	list   []posting
+	weight uint32
+}
+
+// minBackground is the length from which a list is worth leaving out of a search.
+const minBackground = 4096
+
+// search gives a rough score to every entry that has a word of b. Words that two thirds of a
+// large index have take most of the time and tell the least, so they are left for the caller
+// to add if it needs more hits.
+func (v *inverted[E]) search(b *bag) (h *hits, background []sweep) {
+	h = newHits(len(v.entries))
+	v.lookUp(b, func(t term, meaning key, alike float32, list []posting) {
 		// A variant counts as no rarer than the word itself, or a rare misspelling would
 		// outrank every topic that has the word.
-		holders := max(len(list), len(v.postings[t.key]))
+		holders := max(v.holders(meaning), v.holders(t.key))
 		weight := alike * max(t.role.emphasis(), 0.2) * float32(math.Log1p(float64(len(v.slots))/float64(holders)))
-		scores := h.scores
-		for _, p := range list {
-			scores[p.slot] += weight * p.impact
+		if s := (sweep{list, 1 + uint32(64*weight)}); len(list) >= max(minBackground, len(v.slots)*2/3) {
+			background = append(background, s)
+		} else {
+			h.add(s)
 		}
 	})
-	return h
+	return h, background
+}
+
+// add is the inner loop of a search. Inlined, it would lose its registers to its caller.
+//
+//go:noinline
+func (h *hits) add(s sweep) {
+	scores := h.scores
+	for _, p := range s.list {
+		scores[p.slot()] += s.weight * p.impact()
+	}
 }
 
 // An overlap is what the index alone knows of an entry. Since no word weighs more than 1, neither
@@ -84,14 +111,14 @@ type scored struct {
 func (v *inverted[E]) matching(b *bag, most int, promising func(overlap) bool, compare func(E) float64) []scored {
 	h := newHits(len(v.entries))
 	defer h.release()
-	v.lookUp(b, func(_ term, _ float32, list []posting) {
+	v.lookUp(b, func(_ term, _ key, _ float32, list []posting) {
 		for _, p := range list {
-			h.scores[p.slot]++
+			h.scores[p.slot()]++
 		}
 	})
 	var found []scored
 	for slot, matches := range h.scores {
-		if matches > 0 && promising(overlap{v.names[slot], v.weights[slot], matches}) {
+		if matches > 0 && promising(overlap{v.names[slot], v.weights[slot], float32(matches)}) {
 			if score := compare(v.entries[slot]); score > 0 {
 				found = append(found, scored{v.names[slot], score})
 			}

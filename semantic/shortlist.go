@@ -2,23 +2,27 @@ package semantic
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
 // shortlistSize is how many topics are weighed against each other.
 const shortlistSize = 24
 
+// spare is how many of the closest topics can be refused without a second pass over the hits.
+const spare = 8
+
 // shortlist returns the allowed topics that share the most with t, sorted by name.
 func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
-	h := x.topics.search(&t.bag)
+	h, background := x.topics.search(&t.bag)
 	defer h.release()
 	var list []*Profile
+	var considered []uint32
 	eligible := func(slot uint32) bool {
 		return (allowed == nil || allowed(x.topics.names[slot])) && x.topics.entries[slot].shares(&t.bag, role.ranking)
 	}
 	consider := func(slot uint32) {
-		if h.scores[slot] = 0; len(list) < shortlistSize && eligible(slot) {
+		h.scores[slot], considered = 0, append(considered, slot)
+		if len(list) < shortlistSize && eligible(slot) {
 			list = append(list, x.topics.entries[slot])
 		}
 	}
@@ -26,11 +30,17 @@ func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 	if slot, exists := x.topics.slots[t.autoName()]; exists {
 		consider(slot)
 	}
-	for _, hit := range x.best(h, 2*shortlistSize, nil) {
+	for _, hit := range x.best(h, shortlistSize+spare, nil) {
 		consider(hit.slot)
 	}
 	// Sorting all the rest would cost far more than asking about them as they come.
 	if missing := shortlistSize - len(list); missing > 0 {
+		for _, s := range background {
+			h.add(s)
+		}
+		for _, slot := range considered {
+			h.scores[slot] = 0
+		}
 		for _, hit := range x.best(h, missing, eligible) {
 			list = append(list, x.topics.entries[hit.slot])
 		}
@@ -57,10 +67,8 @@ func (x *Index) best(h *hits, n int, eligible func(slot uint32) bool) []hit {
 		kept = kept[:min(n, len(kept))]
 	}
 	floor := uint64(1) << 32
-	hashes := x.topics.hashes[:len(h.scores)]
-	for slot, score := range h.scores {
-		// The bits of positive floats sort as the floats do.
-		rank := uint64(math.Float32bits(score))<<32 | uint64(hashes[slot])
+	for slot := h.next(0, floor); slot < len(h.scores); slot = h.next(slot+1, floor) {
+		rank := uint64(h.scores[slot])<<32 | uint64(x.topics.hashes[slot])
 		if rank < floor || eligible != nil && !eligible(uint32(slot)) {
 			continue
 		}
@@ -71,4 +79,15 @@ func (x *Index) best(h *hits, n int, eligible func(slot uint32) bool) []hit {
 	}
 	trim()
 	return kept
+}
+
+// next returns the first slot from start on whose score could reach a rank, or else the end.
+func (h *hits) next(start int, rank uint64) int {
+	least := uint32(rank >> 32)
+	for i, score := range h.scores[start:] {
+		if score >= least {
+			return start + i
+		}
+	}
+	return len(h.scores)
 }

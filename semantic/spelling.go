@@ -66,14 +66,16 @@ type spelling struct {
 }
 
 // A vocabulary finds the spellings that may be like a given one. Each is on two sorted shelves,
-// by its first three letters and by its first and last, since one slip cannot change both.
+// by its first three letters and by its ends and length, since one slip cannot change both.
 type vocabulary map[shelf][]spelling
 
-type shelf [3]byte
+type shelf [4]byte
 
 func shelves(text string) [2]shelf {
-	return [2]shelf{{text[0], text[1], text[2]}, {text[0], 0, text[len(text)-1]}}
+	return [2]shelf{{text[0], text[1], text[2]}, byEnds(text, len(text))}
 }
+
+func byEnds(text string, length int) shelf { return shelf{text[0], 0, text[len(text)-1], byte(length)} }
 
 func compareSpellings(a, b spelling) int {
 	return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.key, b.key))
@@ -110,7 +112,8 @@ func (v vocabulary) near(text string) iter.Seq[spelling] {
 		if !canVary(text) {
 			return
 		}
-		for _, shelf := range shelves(text) {
+		own := shelves(text)
+		for _, shelf := range [...]shelf{own[0], own[1], byEnds(text, len(text)-1), byEnds(text, len(text)+1)} {
 			for _, known := range v[shelf] {
 				if !yield(known) {
 					return
