@@ -2,36 +2,47 @@ package semantic
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
 // shortlistSize is how many topics are weighed against each other.
 const shortlistSize = 24
 
-// shortlist returns the allowed topics that share the most with t, sorted by name. It asks about
-// topics from the best down, and stops when it has enough.
+// spare is how many of the closest topics can be refused without a second pass over the hits.
+const spare = 8
+
+// shortlist returns the allowed topics that share the most with t, sorted by name.
 func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
-	h := x.topics.search(&t.bag)
+	h, background := x.topics.search(&t.bag)
 	defer h.release()
 	var list []*Profile
+	var considered []uint32
+	eligible := func(slot uint32) bool {
+		return (allowed == nil || allowed(x.topics.names[slot])) && x.topics.entries[slot].shares(&t.bag, role.ranking)
+	}
 	consider := func(slot uint32) {
-		h.scores[slot] = 0
-		if p := x.topics.entries[slot]; p.sharesWord(&t.bag) && (allowed == nil || allowed(p.name)) {
-			list = append(list, p)
+		h.scores[slot], considered = 0, append(considered, slot)
+		if len(list) < shortlistSize && eligible(slot) {
+			list = append(list, x.topics.entries[slot])
 		}
 	}
 	// A text must find the topic that was made for it, however many others tie with that.
 	if slot, exists := x.topics.slots[t.autoName()]; exists {
 		consider(slot)
 	}
-	for batch, more := shortlistSize, true; more && len(list) < shortlistSize; batch *= 16 {
-		best := x.best(h, batch)
-		more = len(best) == batch
-		for _, hit := range best {
-			if len(list) < shortlistSize {
-				consider(hit.slot)
-			}
+	for _, hit := range x.best(h, shortlistSize+spare, nil) {
+		consider(hit.slot)
+	}
+	// Sorting all the rest would cost far more than asking about them as they come.
+	if missing := shortlistSize - len(list); missing > 0 {
+		for _, s := range background {
+			h.add(s)
+		}
+		for _, slot := range considered {
+			h.scores[slot] = 0
+		}
+		for _, hit := range x.best(h, missing, eligible) {
+			list = append(list, x.topics.entries[hit.slot])
 		}
 	}
 	slices.SortFunc(list, func(a, b *Profile) int { return cmp.Compare(a.name, b.name) })
@@ -43,8 +54,8 @@ type hit struct {
 	slot uint32
 }
 
-// best returns the n highest hits, in order.
-func (x *Index) best(h *hits, n int) []hit {
+// best returns the n highest hits that are eligible, in order. With nil, all are.
+func (x *Index) best(h *hits, n int, eligible func(slot uint32) bool) []hit {
 	kept := make([]hit, 0, min(2*n, len(h.scores)))
 	trim := func() {
 		slices.SortFunc(kept, func(a, b hit) int {
@@ -56,11 +67,9 @@ func (x *Index) best(h *hits, n int) []hit {
 		kept = kept[:min(n, len(kept))]
 	}
 	floor := uint64(1) << 32
-	hashes := x.topics.hashes[:len(h.scores)]
-	for slot, score := range h.scores {
-		// The bits of positive floats sort as the floats do.
-		rank := uint64(math.Float32bits(score))<<32 | uint64(hashes[slot])
-		if rank < floor {
+	for slot := h.next(0, floor); slot < len(h.scores); slot = h.next(slot+1, floor) {
+		rank := uint64(h.scores[slot])<<32 | uint64(x.topics.hashes[slot])
+		if rank < floor || eligible != nil && !eligible(uint32(slot)) {
 			continue
 		}
 		if kept = append(kept, hit{rank, uint32(slot)}); len(kept) == 2*n {
@@ -72,14 +81,13 @@ func (x *Index) best(h *hits, n int) []hit {
 	return kept
 }
 
-// sharesWord tells whether b matches a telling word of other.
-func (b *bag) sharesWord(other *bag) bool {
-	for _, t := range other.terms {
-		if t.role.telling() {
-			if i, alike := b.match(other, t); alike > 0 && b.terms[i].role != filler {
-				return true
-			}
+// next returns the first slot from start on whose score could reach a rank, or else the end.
+func (h *hits) next(start int, rank uint64) int {
+	least := uint32(rank >> 32)
+	for i, score := range h.scores[start:] {
+		if score >= least {
+			return start + i
 		}
 	}
-	return false
+	return len(h.scores)
 }

@@ -9,6 +9,7 @@ import (
 
 const (
 	minAbbreviation = 4
+	sameRoot        = 5 // first letters that relate two words: occupied, occupancy
 	minCorrected    = 7 // a shorter synonym has too many real words for neighbours
 
 	typoLikeness         = 0.9
@@ -25,7 +26,7 @@ func likeness(a, b string) float32 {
 		return 0
 	case isTypo(a, b):
 		return typoLikeness
-	case strings.HasPrefix(b, a):
+	case strings.HasPrefix(b, a[:min(len(a), sameRoot)]):
 		return abbreviationLikeness
 	}
 	return 0
@@ -65,14 +66,16 @@ type spelling struct {
 }
 
 // A vocabulary finds the spellings that may be like a given one. Each is on two sorted shelves,
-// by its first three letters and by its first and last, since one slip cannot change both.
+// by its first three letters and by its ends and length, since one slip cannot change both.
 type vocabulary map[shelf][]spelling
 
-type shelf [3]byte
+type shelf [4]byte
 
 func shelves(text string) [2]shelf {
-	return [2]shelf{{text[0], text[1], text[2]}, {text[0], 0, text[len(text)-1]}}
+	return [2]shelf{{text[0], text[1], text[2]}, byEnds(text, len(text))}
 }
+
+func byEnds(text string, length int) shelf { return shelf{text[0], 0, text[len(text)-1], byte(length)} }
 
 func compareSpellings(a, b spelling) int {
 	return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.key, b.key))
@@ -109,7 +112,8 @@ func (v vocabulary) near(text string) iter.Seq[spelling] {
 		if !canVary(text) {
 			return
 		}
-		for _, shelf := range shelves(text) {
+		own := shelves(text)
+		for _, shelf := range [...]shelf{own[0], own[1], byEnds(text, len(text)-1), byEnds(text, len(text)+1)} {
 			for _, known := range v[shelf] {
 				if !yield(known) {
 					return
