@@ -12,11 +12,13 @@ import (
 
 func newEvalCommand() *cobra.Command {
 	var asJSON bool
+	var flags configFlags
 	cmd := &cobra.Command{
 		Use:   "eval DIR",
 		Short: "Measure routing by meaning on your own topics and messages",
 		Long: `Route labelled messages with the code that the broker uses, and report how it did.
-No broker is needed. DIR holds two files of one JSON object a line, or folders that do:
+No broker is needed, and the config's synonyms are used.
+DIR holds two files of one JSON object a line, or folders that do:
 
   topics.jsonl  {"topic": "sensors/temperature", "description": "...", "examples": ["..."]}
   cases.jsonl   {"message": "it is 21 degrees", "topic": "sensors/temperature"}
@@ -28,7 +30,11 @@ A description and examples are optional. A case's topic is null where none fits.
   MISROUTED  of all cases, those sent to a wrong topic`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := evaluate(args[0], nil)
+			c, err := flags.read()
+			if err != nil {
+				return err
+			}
+			report, err := evaluate(args[0], c.Semantic.Synonyms)
 			if err != nil {
 				return err
 			}
@@ -39,6 +45,7 @@ A description and examples are optional. A case's topic is null where none fits.
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the results as JSON")
+	flags.addFile(cmd)
 	return cmd
 }
 

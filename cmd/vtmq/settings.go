@@ -22,8 +22,12 @@ type configFlags struct {
 	listen           []string
 }
 
-func (f *configFlags) addStorage(cmd *cobra.Command) {
+func (f *configFlags) addFile(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "config", "", "config `FILE` (default ./"+defaultConfigFile+", if there is one)")
+}
+
+func (f *configFlags) addStorage(cmd *cobra.Command) {
+	f.addFile(cmd)
 	cmd.Flags().StringVar(&f.data, "data", "", "`DIR` of the store (default data)")
 }
 

@@ -25,6 +25,10 @@ const (
 	// At the cap, a topic gives way once it has been unused for this long.
 	seenPatience = 10 * time.Minute
 	autoPatience = 24 * time.Hour
+	// textEach is the bytes of name, and again of samples, that the catalogue has for each
+	// topic that it may hold. An index takes up to 30 times the text, if no word repeats.
+	textEach = 64
+	minText  = 1 << 20
 	// evictionTries bounds the search for such a topic.
 	evictionTries = 64
 )
@@ -54,16 +58,17 @@ type Catalogue struct {
 	makeMu    sync.Mutex // makes looking for a topic and making one under auto/ one step
 	all, open index
 
-	mu         sync.RWMutex // taken last and held briefly; guards all below, and the entries
-	settings   Settings
-	analyzer   *semantic.Analyzer
-	byTopic    map[string]*entry
-	list       []*entry // the same entries, to go through quickly
-	hand       int      // where in list the search for one to evict goes on
-	autos      int
-	phrases    phrases
-	statements []Statement // the config file's
-	configured []*entry    // those that they describe
+	mu                     sync.RWMutex // taken last and held briefly; guards all below, and the entries
+	settings               Settings
+	analyzer               *semantic.Analyzer
+	byTopic                map[string]*entry
+	list                   []*entry // the same entries, to go through quickly
+	hand                   int      // where in list the search for one to evict goes on
+	nameBytes, sampleBytes int
+	autos                  int
+	phrases                phrases
+	statements             []Statement // the config file's
+	configured             []*entry    // those that they describe
 }
 
 // An entry's slices and description are replaced, never changed, so copies can share them.
@@ -174,11 +179,22 @@ func (c *Catalogue) isOpen(known *storage.KnownTopic) bool {
 func (c *Catalogue) insert(known storage.KnownTopic) *entry {
 	e := &entry{KnownTopic: known, at: len(c.list), used: known.Seen}
 	c.byTopic[e.Topic], c.list = e, append(c.list, e)
-	if IsAuto(e.Topic) {
-		c.autos++
-	}
+	c.count(e, 1)
 	return e
 }
+
+// count adds an entry to the totals, or with -1 takes it out.
+func (c *Catalogue) count(e *entry, sign int) {
+	if IsAuto(e.Topic) {
+		c.autos += sign
+	}
+	c.nameBytes += sign * len(e.Topic)
+	for _, sample := range e.Samples {
+		c.sampleBytes += sign * len(sample)
+	}
+}
+
+func (c *Catalogue) maxText() int { return max(c.settings.MaxTopics*textEach, minText) }
 
 func (c *Catalogue) save(e *entry) storage.Ticket {
 	c.touch(e.Topic)
@@ -189,9 +205,8 @@ func (c *Catalogue) remove(e *entry) storage.Ticket {
 	last := c.list[len(c.list)-1]
 	c.list[e.at], last.at = last, e.at
 	c.list = slices.Delete(c.list, len(c.list)-1, len(c.list))
-	if delete(c.byTopic, e.Topic); IsAuto(e.Topic) {
-		c.autos--
-	}
+	delete(c.byTopic, e.Topic)
+	c.count(e, -1)
 	c.touch(e.Topic)
 	return c.store.DeleteTopic(e.Topic)
 }
@@ -200,7 +215,8 @@ func (c *Catalogue) remove(e *entry) storage.Ticket {
 // place of any that was merely seen; one that is merely seen waits for an unused one.
 func (c *Catalogue) makeRoom(name string, asked bool, now time.Time) bool {
 	needsAuto := IsAuto(name) && c.autos >= c.settings.MaxAutoTopics
-	if !needsAuto && len(c.list) < c.settings.MaxTopics {
+	fits := func() bool { return asked || c.nameBytes+len(name) <= c.maxText() }
+	if !needsAuto && len(c.list) < c.settings.MaxTopics && fits() {
 		return true
 	}
 	tries := min(len(c.list), evictionTries)
@@ -216,7 +232,7 @@ func (c *Catalogue) makeRoom(name string, asked bool, now time.Time) bool {
 		if e.current().Description == nil &&
 			(auto && (asked && spare || unused > autoPatience) || !auto && !needsAuto && (asked || unused > seenPatience)) {
 			c.remove(e)
-			return true
+			return fits()
 		}
 	}
 	return false

@@ -220,3 +220,21 @@ func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 		})
 	}
 }
+
+func TestLongNamesAndSamplesMeetTheCapOnText(t *testing.T) {
+	r := newRig(t, 10_000, 10)
+	name := func(i int) string { return fmt.Sprintf("open/%0500d", i) }
+	for i := range 3000 {
+		for _, word := range []string{"violin", "saddle"} {
+			r.see(name(i), strings.Repeat(word+" garden ", 40), 0)
+		}
+	}
+	if want := minText / len(name(0)); r.Len() != want || r.sampleBytes > minText || r.sampleBytes == 0 {
+		t.Fatalf("%d topics with %d bytes of samples, want %d with at most %d", r.Len(), r.sampleBytes, want, minText)
+	}
+	r.Follow([]string{"#"}, func(string) []string { return []string{"one"} })
+	_, _, err := r.Describe([]string{"one"}, Statement{Topic: "one", Forget: true}, start)
+	if err != nil || r.nameBytes != 0 || r.sampleBytes != 0 {
+		t.Errorf("an empty catalogue counts %d and %d bytes, %v", r.nameBytes, r.sampleBytes, err)
+	}
+}

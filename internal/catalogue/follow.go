@@ -57,11 +57,12 @@ func (c *Catalogue) merge(from *entry, names []string) *entry {
 	into := c.entry(names)
 	into.Former, into.Seed = formerOf(names), cmp.Or(into.Seed, from.Seed)
 	into.Description = combine(into.Description, from.Description)
+	c.count(from, -1) // its samples make room for themselves
 	for _, sample := range from.Samples {
-		if len(into.Samples) < maxSamples && !slices.Contains(into.Samples, sample) {
-			into.Samples = append(slices.Clip(into.Samples), sample)
-		}
+		c.learn(into, sample)
 	}
+	from.Samples = nil
+	c.count(from, 1)
 	if from.used.After(into.used) {
 		into.used, into.Seen = from.used, from.Seen
 	}

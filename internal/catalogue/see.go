@@ -38,12 +38,22 @@ func (c *Catalogue) See(names []string, payload []byte, now time.Time) (learned 
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byTopic[names[0]] != e || sample == "" || sample == e.Seed || len(e.Samples) >= maxSamples || slices.Contains(e.Samples, sample) {
+	if c.byTopic[names[0]] != e || !c.learn(e, sample) {
 		return false, again
 	}
-	e.Samples, e.sampling = append(slices.Clip(e.Samples), sample), sampling{}
+	e.sampling = sampling{}
 	c.save(e)
 	return true, 0
+}
+
+// learn reports whether the sample is new, and has room.
+func (c *Catalogue) learn(e *entry, sample string) bool {
+	if sample == "" || sample == e.Seed || len(e.Samples) >= maxSamples || slices.Contains(e.Samples, sample) ||
+		c.sampleBytes+len(sample) > c.maxText() {
+		return false
+	}
+	e.Samples, c.sampleBytes = append(slices.Clip(e.Samples), sample), c.sampleBytes+len(sample)
+	return true
 }
 
 func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry, look bool, again time.Duration) {
