@@ -14,6 +14,7 @@ const (
 // name, 1 KiB of the description, 20 examples and 8 samples are read, up to 512 distinct ones.
 type Topic struct {
 	Name        string
+	Former      []string // names that it had before; they count like its name
 	Description string
 	Examples    []string // messages
 	Samples     []string // learned from traffic, with Text.Sample
@@ -31,6 +32,9 @@ func (a *Analyzer) Profile(topic Topic) *Profile {
 	p := &Profile{name: topic.Name}
 	builder := newBagBuilder()
 	a.readName(builder, topic.Name)
+	for _, name := range topic.Former {
+		a.readName(builder, name)
+	}
 
 	description := reader{analyzer: a, room: maxDescriptionBytes}
 	description.readAll(appendClauses(nil, head(topic.Description, maxPayloadBytes)))

@@ -82,13 +82,12 @@ func (c *Catalogue) update(x *index) {
 
 // wordsOf is all the text that says what a topic is about.
 func wordsOf(known *storage.KnownTopic) semantic.Topic {
-	t := semantic.Topic{Name: known.Topic, Samples: known.Samples}
+	t := semantic.Topic{Name: known.Topic, Former: known.Former, Samples: known.Samples}
 	if known.Seed != "" {
 		t.Examples = []string{known.Seed}
 	}
 	if d := known.Description; d != nil {
 		t.Description, t.Examples = d.Text, append(t.Examples, d.Examples...)
 	}
-	t.Examples = append(t.Examples, known.Former...)
 	return t
 }

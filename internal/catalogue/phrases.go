@@ -85,6 +85,10 @@ func (c *Catalogue) PhrasesFor(names []string) (found []string) {
 	}
 	known := c.known(names)
 	words := wordsOf(&known)
+	found = c.phrases.words.Fitting(words)
+	if words.Former = nil; len(known.Former) == 0 {
+		return found
+	}
 	for _, words.Name = range append([]string{known.Topic}, known.Former...) {
 		found = append(found, c.phrases.words.Fitting(words)...)
 	}

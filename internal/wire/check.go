@@ -6,6 +6,9 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 )
 
+// MaxFilters bounds one SUBSCRIBE or UNSUBSCRIBE, which is handled in one step.
+const MaxFilters = 20_000
+
 // WillProperties are a will's properties, as a PUBLISH would carry them.
 type WillProperties struct {
 	PassThrough   []byte
@@ -114,7 +117,10 @@ func checkFilters(kind Kind, c *cursor, v Version) error {
 	if !c.short && (packetID == 0 || len(c.data) == 0) {
 		return violation("%s needs a packet ID and a filter", kind)
 	}
-	for len(c.data) > 0 {
+	for count := 0; len(c.data) > 0; count++ {
+		if count == MaxFilters {
+			return message.Refuse(message.QuotaExceeded, "one %s cannot hold more than %d filters", kind, MaxFilters)
+		}
 		filter := c.binary()
 		if !ValidText(filter) {
 			return malformed("a filter is not UTF-8 text")

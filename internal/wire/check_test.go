@@ -2,6 +2,7 @@ package wire
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -100,5 +101,14 @@ func TestCheck(t *testing.T) {
 		t.Run(test.kind.String()+" "+test.name, func(t *testing.T) {
 			test.want.check(t, Check(test.kind, []byte(test.body), test.v))
 		})
+	}
+}
+
+func TestOnePacketHoldsBoundedFilters(t *testing.T) {
+	for count, fits := range map[int]bool{MaxFilters: true, MaxFilters + 1: false} {
+		err := Check(Unsubscribe, []byte("\x00\x01"+strings.Repeat(text("a"), count)), V311)
+		if (err == nil) != fits {
+			t.Errorf("%d filters: got %v", count, err)
+		}
 	}
 }
