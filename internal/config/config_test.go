@@ -131,7 +131,7 @@ var mistakes = map[string]string{
 	"listeners:\n- url: tcp://a:1":                                     `c.yaml:2: listeners.url: the address has an unknown scheme`,
 	"listeners:\n- url: mqtts://a":                                     `c.yaml:2: listeners: mqtts://a:8883 needs a cert and a key`,
 	"listeners:\n- {url: a:1, cert: c}":                                `is not encrypted`,
-	"rules:\n- foward: {}":                                             `c.yaml:2: rules: unknown kind of rule "foward"; did you mean "forward"?`,
+	"rules:\n- forwart: {}":                                            `c.yaml:2: rules: unknown kind of rule "forwart"; did you mean "forward"?`,
 	"rules:\n- kick: {client: a}":                                      `unknown kind of rule "kick"`,
 	"rules:\n- forward:\n    form: a":                                  `c.yaml:3: rules.forward: unknown key "form"; did you mean "from"?`,
 	"rules:\n- forward:\n  from: a\n  to: b":                           `a rule is one command with its fields`,

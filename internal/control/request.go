@@ -91,7 +91,7 @@ func (r *Request) Set(f Field, values []string) error {
 	switch {
 	case r.Has(f):
 		return fmt.Errorf("%s is given twice", f.Name)
-	case len(values) == 0 && !(f.List && f.Payload) || slices.Contains(values, ""):
+	case len(values) == 0 && !f.Payload, slices.Contains(values, ""): // no examples is a value
 		return fmt.Errorf("%s cannot be empty", f.Name)
 	case len(values) > 1 && !f.List:
 		return fmt.Errorf("%s takes one value, not a list", f.Name)

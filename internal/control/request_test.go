@@ -41,7 +41,7 @@ func TestRequestsThatAreRead(t *testing.T) {
 }
 
 var refusedRequests = []struct{ command, payload, want string }{
-	{"foward", `{}`, `unknown command "foward"; did you mean "forward"?`},
+	{"forwart", `{}`, `unknown command "forwart"; did you mean "forward"?`},
 	{"", `{}`, `unknown command ""`},
 	{"forward", `{"form":"a"}`, `unknown field "form"; did you mean "from"?`},
 	{"forward", `{"From":"a"}`, `unknown field "From"`},
