@@ -14,7 +14,8 @@ func TestEveryShapeAgainstMosquitto(t *testing.T) {
 	if errors.Is(err, peer.ErrNotInstalled) {
 		t.Skip(err)
 	}
-	process, err := broker.Start(t.Context())
+	// Mosquitto reads acknowledgements slower than many publishers fill its default queue.
+	process, err := broker.With("max_queued_messages 0\n").Start(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +33,6 @@ func TestEveryShapeAgainstMosquitto(t *testing.T) {
 		t.Run(shape.Name, func(t *testing.T) {
 			shape.Publishers = min(shape.Publishers, 40)
 			shape.Subscribers = min(shape.Subscribers, 10)
-			// Mosquitto drops what exceeds 1,000 queued messages.
 			shape.Window = min(shape.Window, 2*shape.Batch)
 			got, err := Run(t.Context(), shape, options)
 			if err != nil {

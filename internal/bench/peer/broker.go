@@ -32,6 +32,16 @@ type Broker struct {
 	configure func(port int, dataDir string) (args []string, config string)
 }
 
+// With is the broker with more lines in its config file.
+func (b Broker) With(lines string) Broker {
+	defaults := b.configure
+	b.configure = func(port int, dataDir string) ([]string, string) {
+		args, config := defaults(port, dataDir)
+		return args, config + lines
+	}
+	return b
+}
+
 // configFile is relative to the broker's working directory.
 const configFile = "broker.conf"
 
