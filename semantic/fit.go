@@ -1,5 +1,7 @@
 package semantic
 
+import "slices"
+
 // mostOfPhrase is the share of a phrase that a topic needs, if the phrase holds its whole name.
 const mostOfPhrase = 0.6
 
@@ -18,7 +20,18 @@ func (a *Analyzer) Fit(phrase Text, topic Topic) float64 {
 //
 // So "kitchen temperature" fits home/kitchen/temperature, but neither home/kitchen/light nor
 // home/bedroom/temperature. Nor does "zone b" fit zone/a, or "room 2" room/1.
-func (p *Profile) Fit(phrase Text) float64 {
+//
+// A renamed topic fits as well as it does under the best of its names.
+func (p *Profile) Fit(phrase Text) float64 { return bestFit(p.views(), phrase) }
+
+func bestFit(views []*Profile, phrase Text) (best float64) {
+	for _, view := range views {
+		best = max(best, view.fit(phrase))
+	}
+	return best
+}
+
+func (p *Profile) fit(phrase Text) float64 {
 	var total, found, named float32
 	telling := false
 	for _, t := range phrase.terms {
@@ -57,8 +70,8 @@ func (p *Profile) Fit(phrase Text) float64 {
 // Profile.Fit.
 func (x *Index) Fitting(phrase Text, most int) []Candidate {
 	var candidates []Candidate
-	weight, own := phrase.weight(inBody), phrase.autoName()
-	promising := func(o overlap) bool { return o.reaches(mostOfPhrase, weight) || o.name == own }
+	weight, own := phrase.weight(inBody), x.madeFor(phrase)
+	promising := func(o overlap) bool { return o.reaches(mostOfPhrase, weight) || slices.Contains(own, o.name) }
 	for _, found := range x.topics.matching(&phrase.bag, most, promising, func(p *Profile) float64 { return p.Fit(phrase) }) {
 		p := x.topics.entries[x.topics.slots[found.name]]
 		candidates = append(candidates, Candidate{Topic: p.name, Score: found.score, Keywords: phrase.matched(p)})

@@ -7,18 +7,29 @@ type Index struct {
 	analyzer *Analyzer
 	model    *judge.Model
 	topics   inverted[*Profile]
+	heirs    heirs
 }
 
 // NewIndex returns an empty Index.
 func NewIndex(a *Analyzer) *Index {
-	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile]()}
+	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile](), heirs: make(heirs)}
 }
 
 // Put adds a topic, or replaces the one of that name.
-func (x *Index) Put(topic Topic) { x.topics.put(topic.Name, x.analyzer.Profile(topic)) }
+func (x *Index) Put(topic Topic) {
+	x.Remove(topic.Name)
+	p := x.analyzer.Profile(topic)
+	x.topics.put(topic.Name, p)
+	x.heirs.add(p)
+}
 
 // Remove removes a topic, if it is there.
-func (x *Index) Remove(name string) { x.topics.remove(name) }
+func (x *Index) Remove(name string) {
+	if slot, known := x.topics.slots[name]; known {
+		x.heirs.remove(x.topics.entries[slot])
+		x.topics.remove(name)
+	}
+}
 
 // Len returns the number of topics.
 func (x *Index) Len() int { return len(x.topics.slots) }

@@ -1,10 +1,6 @@
 package semantic
 
-import (
-	"strings"
-
-	"github.com/vtmq/vtmq/semantic/judge"
-)
+import "github.com/vtmq/vtmq/semantic/judge"
 
 // vetoes tells whether a topic must not be chosen, however sure the model is.
 func (c *contest) vetoes(n int) bool {
@@ -15,7 +11,7 @@ func (c *contest) vetoes(n int) bool {
 	}
 	p, words := c.topics[n], &c.text.bag
 	// No one chose the words of an auto/ topic, so battery and rssi may be most of them.
-	if strings.HasPrefix(p.name, AutoPrefix) {
+	if isAuto(p.title) {
 		words = c.text.subject()
 	}
 	return !p.shares(words, role.telling) || p.contradicts(c.text)

@@ -2,7 +2,7 @@ package semantic
 
 import (
 	"math"
-	"strings"
+	"slices"
 )
 
 // Phrases finds the phrases that a topic fits.
@@ -31,7 +31,7 @@ func (s *Phrases) Fitting(topic Topic) []string {
 		return nil
 	}
 	p := s.analyzer.Profile(topic)
-	auto := strings.HasPrefix(topic.Name, AutoPrefix)
+	views, auto := p.views(), isAuto(topic.Name) || slices.ContainsFunc(topic.Former, isAuto)
 	promising := func(o overlap) bool { return auto || o.reaches(mostOfPhrase, o.weight) }
-	return names(s.phrases.matching(&p.bag, math.MaxInt, promising, func(phrase *Text) float64 { return p.Fit(*phrase) }))
+	return names(s.phrases.matching(&p.bag, math.MaxInt, promising, func(phrase *Text) float64 { return bestFit(views, *phrase) }))
 }

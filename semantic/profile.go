@@ -14,7 +14,7 @@ const (
 // name, 1 KiB of the description, 20 examples and 8 samples are read, up to 512 distinct ones.
 type Topic struct {
 	Name        string
-	Former      []string // names that it had before; they count like its name
+	Former      []string // names that it had before; it is judged under each, and the best counts
 	Description string
 	Examples    []string // messages
 	Samples     []string // learned from traffic, with Text.Sample
@@ -24,16 +24,22 @@ type Topic struct {
 type Profile struct {
 	bag
 	name     string
-	examples int // samples included
+	title    string   // the name that it is read under, which in a view may be a former one
+	namings  []naming // nil unless it was renamed; the bag then has the words of them all
+	examples int      // samples included
 }
 
 // Profile reads a topic.
 func (a *Analyzer) Profile(topic Topic) *Profile {
-	p := &Profile{name: topic.Name}
+	p := &Profile{name: topic.Name, title: topic.Name}
 	builder := newBagBuilder()
-	a.readName(builder, topic.Name)
-	for _, name := range topic.Former {
+	for _, name := range append([]string{topic.Name}, topic.Former...) {
 		a.readName(builder, name)
+		if len(topic.Former) > 0 {
+			alone := newBagBuilder()
+			a.readName(alone, name)
+			p.namings = append(p.namings, naming{alone.bag(), name})
+		}
 	}
 
 	description := reader{analyzer: a, room: maxDescriptionBytes}
@@ -89,11 +95,11 @@ func (a *Analyzer) readName(builder *bagBuilder, name string) {
 
 // madeFor tells whether p is the auto/ topic that is named after t.
 func (p *Profile) madeFor(t Text) bool {
-	return strings.HasPrefix(p.name, AutoPrefix) && p.name == t.autoName()
+	return isAuto(p.title) && p.title == t.autoName()
 }
 
 // madeFrom also accepts an auto/ topic whose first example has the same words as t.
 func (p *Profile) madeFrom(t Text) bool {
-	return p.madeFor(t) || strings.HasPrefix(p.name, AutoPrefix) &&
+	return p.madeFor(t) || isAuto(p.title) &&
 		p.foundIn(&t.bag, inExample).complete() && t.foundIn(&p.bag, inBody).complete()
 }

@@ -28,6 +28,9 @@ func randomTopic(random *rand.Rand) Topic {
 	if random.IntN(2) == 0 {
 		topic.Description, topic.Samples = randomWords(random, 4, " "), []string{randomWords(random, 3, " ")}
 	}
+	for range random.IntN(3) {
+		topic.Former = append(topic.Former, []string{"", AutoPrefix}[random.IntN(2)]+randomWords(random, 2, "/"))
+	}
 	return topic
 }
 
@@ -58,7 +61,7 @@ func TestChurnedIndexEqualsAFreshOne(t *testing.T) {
 	for name := range live {
 		churned.Remove(name)
 	}
-	if v := churned.topics; churned.Len()+len(v.postings)+len(v.words) != 0 || len(v.free) != len(v.entries) {
+	if v := churned.topics; churned.Len()+len(v.postings)+len(v.words)+len(churned.heirs) != 0 || len(v.free) != len(v.entries) {
 		t.Errorf("left behind: %d topics, %d postings, %d shelves", churned.Len(), len(v.postings), len(v.words))
 	}
 }

@@ -11,7 +11,8 @@ const shortlistSize = 24
 // spare is how many of the closest topics can be refused without a second pass over the hits.
 const spare = 8
 
-// shortlist returns the allowed topics that share the most with t, sorted by name.
+// shortlist returns the allowed topics that share the most with t, sorted by name, each
+// in its best view.
 func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 	h, background := x.topics.search(&t.bag)
 	defer h.release()
@@ -27,8 +28,10 @@ func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 		}
 	}
 	// A text must find the topic that was made for it, however many others tie with that.
-	if slot, exists := x.topics.slots[t.autoName()]; exists {
-		consider(slot)
+	for _, name := range x.madeFor(t) {
+		if slot, exists := x.topics.slots[name]; exists {
+			consider(slot)
+		}
 	}
 	for _, hit := range x.best(h, shortlistSize+spare, nil) {
 		consider(hit.slot)
@@ -46,6 +49,9 @@ func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 		}
 	}
 	slices.SortFunc(list, func(a, b *Profile) int { return cmp.Compare(a.name, b.name) })
+	for i, p := range list {
+		list[i] = x.bestView(p, t)
+	}
 	return list
 }
 

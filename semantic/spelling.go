@@ -124,7 +124,7 @@ func (v vocabulary) near(text string) iter.Seq[spelling] {
 }
 
 // deleteAt removes one element of a list, and gives back the room of a list that has shrunk.
-func deleteAt[K comparable, E posting | spelling](lists map[K][]E, name K, i int) {
+func deleteAt[K comparable, E posting | spelling | string](lists map[K][]E, name K, i int) {
 	switch list := slices.Delete(lists[name], i, i+1); {
 	case len(list) == 0:
 		delete(lists, name)

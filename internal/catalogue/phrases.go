@@ -1,8 +1,6 @@
 package catalogue
 
 import (
-	"slices"
-
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/semantic"
 )
@@ -77,23 +75,14 @@ func (c *Catalogue) Prepare() {
 
 // PhrasesFor implements virtualtopic.Meaning. A topic need not be in the catalogue, so its
 // very first message is found. It also fits what it did under a former name.
-func (c *Catalogue) PhrasesFor(names []string) (found []string) {
+func (c *Catalogue) PhrasesFor(names []string) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if len(c.phrases.uses) == 0 || !catalogued(names[0]) {
 		return nil
 	}
 	known := c.known(names)
-	words := wordsOf(&known)
-	found = c.phrases.words.Fitting(words)
-	if words.Former = nil; len(known.Former) == 0 {
-		return found
-	}
-	for _, words.Name = range append([]string{known.Topic}, known.Former...) {
-		found = append(found, c.phrases.words.Fitting(words)...)
-	}
-	slices.Sort(found)
-	return slices.Compact(found)
+	return c.phrases.words.Fitting(wordsOf(&known))
 }
 
 // TopicsFor implements virtualtopic.Meaning.

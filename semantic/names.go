@@ -1,0 +1,100 @@
+package semantic
+
+import (
+	"math"
+	"slices"
+	"strings"
+)
+
+// A naming is one of the names of a renamed topic, with its words.
+type naming struct {
+	bag
+	title string
+}
+
+// views returns the topic as it reads under each of its names alone. They are made on demand,
+// since an index would otherwise hold the description and examples once for every name.
+func (p *Profile) views() []*Profile {
+	if len(p.namings) == 0 {
+		return []*Profile{p}
+	}
+	views := make([]*Profile, len(p.namings))
+	for i := range p.namings {
+		views[i] = p.under(&p.namings[i])
+	}
+	return views
+}
+
+func (p *Profile) under(n *naming) *Profile {
+	view := &Profile{name: p.name, title: n.title, examples: p.examples}
+	view.bag = bag{make([]term, 0, len(p.terms)), make([]pair, 0, len(p.pairs)), p.spellings}
+	for _, t := range p.terms {
+		t.places &^= inName
+		if i := n.find(t.key); i >= 0 {
+			if t.places == 0 {
+				t.role = n.terms[i].role
+			}
+			t.places |= n.terms[i].places
+		}
+		if t.places != 0 {
+			view.terms = append(view.terms, t)
+		}
+	}
+	for _, both := range p.pairs {
+		if both.places = both.places&^inName | n.pairPlaces(both.hash); both.places != 0 {
+			view.pairs = append(view.pairs, both)
+		}
+	}
+	return view
+}
+
+// bestView returns the topic under the name that suits a text best. Only that one enters the
+// contest, so a topic is never its own rival.
+func (x *Index) bestView(p *Profile, t Text) *Profile {
+	if len(p.namings) == 0 {
+		return p
+	}
+	views := p.views()
+	best, top := views[0], float32(math.Inf(-1))
+	for _, view := range views {
+		if view.madeFrom(t) {
+			return view
+		}
+		alone := newContest(t, []*Profile{view})
+		if alone.vetoes(0) {
+			continue
+		}
+		if score := x.model.Score(&alone.evidence()[0]); score > top {
+			best, top = view, score
+		}
+	}
+	return best
+}
+
+func isAuto(name string) bool { return strings.HasPrefix(name, AutoPrefix) }
+
+// heirs lists, by a former auto/ name, the sorted names of the topics that had it.
+type heirs map[string][]string
+
+func (h heirs) add(p *Profile) {
+	for _, n := range p.namings {
+		if n.title != p.name && isAuto(n.title) {
+			i, _ := slices.BinarySearch(h[n.title], p.name)
+			h[n.title] = slices.Insert(h[n.title], i, p.name)
+		}
+	}
+}
+
+func (h heirs) remove(p *Profile) {
+	for _, n := range p.namings {
+		if i, found := slices.BinarySearch(h[n.title], p.name); found {
+			deleteAt(h, n.title, i)
+		}
+	}
+}
+
+// madeFor returns the names that the auto/ topic of a text may have now.
+func (x *Index) madeFor(t Text) []string {
+	name := t.autoName()
+	return append([]string{name}, x.heirs[name]...)
+}
