@@ -125,3 +125,20 @@ func BenchmarkText(b *testing.B) {
 		b.Run(name, func(b *testing.B) { each(b, func(int) { plain.Text("", payload) }) })
 	}
 }
+
+func Benchmark100kRenamedTopics(b *testing.B) {
+	f := newFleet()
+	var payloads []string
+	before := heapMB()
+	index := NewIndex(plain)
+	for i := range 100_000 {
+		topic, payload := f.topic(i)
+		index.Put(renamed(topic, "works"+strings.TrimPrefix(topic.Name, "plant")))
+		if i%100 == 0 {
+			payloads = append(payloads, payload)
+		}
+	}
+	size := heapMB() - before
+	each(b, func(i int) { index.Choose(message(payloads[i%len(payloads)]), nil, 0) })
+	b.ReportMetric(size, "index-MB")
+}

@@ -39,15 +39,8 @@ func newContest(t Text, topics []*Profile) *contest {
 		links: make([][]link, len(topics)), pairsIn: make([][]places, len(topics)),
 		terms: make([]demand, len(t.terms)), pairs: make([]demand, len(t.pairs)),
 	}
-	size := 0
-	for _, p := range topics {
-		size += len(p.terms)
-	}
-	c.holders = make(map[key]int, size/2)
+	c.holders = countHolders(topics)
 	for n, p := range topics {
-		for _, own := range p.terms {
-			c.holders[own.key]++
-		}
 		c.links[n], c.pairsIn[n] = make([]link, len(t.terms)), make([]places, len(t.pairs))
 		for i, asked := range t.terms {
 			if at, alike := p.match(&t.bag, asked); alike > 0 {
@@ -67,6 +60,25 @@ func newContest(t Text, topics []*Profile) *contest {
 		}
 	}
 	return c
+}
+
+// countHolders returns nil for a lone topic, whose words are all as rare as can be. That spares
+// a map for every name of every renamed candidate.
+func countHolders(topics []*Profile) map[key]int {
+	if len(topics) == 1 {
+		return nil
+	}
+	size := 0
+	for _, p := range topics {
+		size += len(p.terms)
+	}
+	holders := make(map[key]int, size/2)
+	for _, p := range topics {
+		for _, own := range p.terms {
+			holders[own.key]++
+		}
+	}
+	return holders
 }
 
 func (d *demand) count(p *Profile, in places, topics int) {
