@@ -70,6 +70,26 @@ func TestChoose(t *testing.T) {
 			`{"temp":1}`: "a/t1", "the door opens": "a/d1", `{"door":"closed"}`: "a/d1", "overdue invoices": "a/b1",
 			"the room was booked for a party": none,
 		}},
+		{name: "short descriptions", topics: []Topic{
+			{Name: temperature, Description: "room temperature readings in celsius"},
+			{Name: "sensors/door", Description: "door open and close events"},
+			{Name: "alarms/fire", Description: "fire and smoke alarms"},
+			{Name: "orders/new", Description: "new customer orders with items and price"},
+			{Name: "weather/forecast", Description: "weather forecast: rain, wind and sunshine"},
+		}, want: map[string]string{
+			"smoke detected in hall": "alarms/fire", `{"smoke":true}`: "alarms/fire",
+			"a customer placed an order": "orders/new", `{"orderId":7,"customer":"bob","total":12}`: "orders/new",
+			"will it rain tomorrow": "weather/forecast", `{"windSpeed":12}`: "weather/forecast",
+			"new song released": none, "open a bank account": none, `{"smoke":1,"wind":2}`: none,
+		}},
+		{name: "short Chinese descriptions", topics: []Topic{
+			{Name: "a/1", Description: "温度传感器数据"}, {Name: "a/2", Description: "门锁状态"}, {Name: "a/3", Description: "电表 用电量"},
+		}, want: map[string]string{
+			"客厅温度 25 度": "a/1", "前门门锁已打开": "a/2", "今天用电量 5 度": "a/3", "播放音乐": none, "航班状态": none,
+		}},
+		{name: "tie of descriptions", topics: []Topic{
+			{Name: "a/east", Description: "smoke and heat"}, {Name: "a/west", Description: "smoke and sprinklers"},
+		}, want: map[string]string{"smoke detected": none, "sprinklers started": "a/west"}},
 		{name: "learned", topics: []Topic{{Name: "t/1", Samples: []string{"wind speed, gust"}}, {Name: "t/2", Samples: []string{"rain, total"}}},
 			want: map[string]string{`{"windSpeed":1,"gust":2}`: "t/1", `{"wind_speed":1}`: "t/1", `{"total":1,"price":2,"tax":3}`: none}},
 		{name: "tie", topics: named("kitchen/temperature", "bedroom/temperature", "kitchen/light"), want: map[string]string{

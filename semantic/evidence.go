@@ -17,6 +17,7 @@ func (c *contest) evidence() []judge.Evidence {
 		c.measurePairs(&all[n], n)
 		c.measureTopic(&all[n], n)
 	}
+	c.measureClues(all)
 	measureLead(all, judge.Cosine, judge.CosineLead)
 	measureLead(all, judge.FoundStrength, judge.StrengthLead)
 	measureLead(all, judge.Likelihood, judge.LikelihoodLead)

@@ -65,6 +65,34 @@ var bookkeepingWords = wordSet(`id uid uuid guid eui mac serial sn token seq ts 
 // housekeepingWords ride along in messages about anything, so they name a topic last.
 var housekeepingWords = wordSet(`battery batt bat rssi snr linkquality uptime version type name status state`)
 
+// modifiers describe a thing without saying what it is, so they never choose a topic alone.
+const modifiers = `new old good bad high low big small long short full empty free late early first last next`
+
+var modifierKeys = keySet(modifiers)
+
+// genericKeys are words that turn up in any subject. They count as others do, but are no clue.
+var genericKeys = keySet(modifiers + `
+	open close start stop run change update set get make give take go come see find lose send call
+	add use check test fail available daily weekly hourly nightly today time day hour week
+	status state event result report record request level rate count number total code key type name
+	info information list item detail problem service system machine application activity usage
+	output control monitor warning room
+	状态 数据 信息 消息 记录 通知 提醒 情况 结果 事件 系统 设备 控制 检测 监测 统计 运行 管理
+	申请 更新 时间 今天 正常 进度`)
+
+func keySet(words string) map[key]bool {
+	set := make(map[key]bool)
+	for word := range strings.FieldsSeq(words) {
+		tokens := split(nil, word)
+		whole := tokens[0].key()
+		for _, next := range tokens[1:] {
+			whole = whole.then(next.key())
+		}
+		set[whole] = true
+	}
+	return set
+}
+
 func wordSet(words string) map[string]bool {
 	set := make(map[string]bool)
 	for word := range strings.FieldsSeq(words) {

@@ -14,7 +14,19 @@ func (c *contest) vetoes(n int) bool {
 	if isAuto(p.title) {
 		words = c.text.subject()
 	}
-	return !p.shares(words, role.telling) || p.contradicts(c.text)
+	return !p.shares(words, role.telling) || p.contradicts(c.text) || c.onlyModified(n)
+}
+
+// onlyModified tells whether the text has a subject, but shares just a modifier with a topic, as
+// "old shoes" does with files/old. Examples may show that such a word is the topic's own.
+func (c *contest) onlyModified(n int) bool {
+	for i, t := range c.text.terms {
+		l := c.links[n][i]
+		if l.alike > 0 && t.role.telling() && (!modifierKeys[t.key] || c.topics[n].terms[l.term].places&inExamples != 0) {
+			return false
+		}
+	}
+	return len(c.text.clues()) > 0
 }
 
 // obvious tells whether a topic may be chosen although the model doubts it: it alone has every

@@ -43,7 +43,10 @@ func (a *Analyzer) Profile(topic Topic) *Profile {
 	}
 
 	description := reader{analyzer: a, room: maxDescriptionBytes}
-	description.readAll(appendClauses(nil, head(topic.Description, maxPayloadBytes)))
+	// A colon parts a heading from a list, so the words on either side are no compound.
+	for part := range strings.SplitSeq(head(topic.Description, maxPayloadBytes), ": ") {
+		description.readAll(appendClauses(nil, part))
+	}
 	builder.add(description.words, inBody)
 
 	examples := topic.Examples[:min(len(topic.Examples), maxExamples-maxSamples)]

@@ -44,6 +44,7 @@ const (
 	// Measures of the topic alone.
 	Examples
 	Described
+	DescriptionOnly // falls as examples join the description
 
 	// Measures of the text and the shortlist, which are the same for every topic.
 	TextKnown // share of its words that any topic has
@@ -55,6 +56,14 @@ const (
 	StrengthLead
 	LikelihoodLead
 	NameLead
+
+	// Measures of clues: the words of the text that are not generic.
+	AnyClue
+	Clueless       // the text has clues and the topic none of them; falls with its examples
+	OwnClues       // that no other topic has
+	RivalClues     // that just one other topic has
+	UndisputedClue // DescriptionOnly, if it states a clue of its own and no rival has one
+	NarrowedClue   // the same, if all such clues only end a compound
 
 	Features // their number
 )

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/eval"
 	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/semantic/judge"
 )
 
 func TestFittingIsRepeatableAndLearns(t *testing.T) {
@@ -25,6 +26,13 @@ func TestFittingIsRepeatableAndLearns(t *testing.T) {
 	var tally eval.Tally
 	f.test(&tally, model, suite.Topics, suite.Cases)
 	if got := tally.Result(suite); got.Right != 100 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestShippedModelOnHeldOutSmallCatalogues(t *testing.T) {
+	got := fitter{analyzer: semantic.NewAnalyzer(nil)}.testSmall(judge.Fitted()).Suites[0]
+	if got.Right < 85 || got.Misrouted > 5 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -97,7 +97,7 @@ func (s shape) sample(random *rand.Rand, from eval.Suite) []eval.Suite {
 
 func (f fitter) fit(suites []eval.Suite) *judge.Model {
 	random := rand.New(rand.NewPCG(1, 1))
-	catalogues := everyday(random)
+	catalogues := append(everyday(random), small(random)...)
 	for _, suite := range suites {
 		for _, s := range shapes {
 			catalogues = append(catalogues, s.sample(random, suite)...)

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	epochs    = 12
+	epochs    = 16
 	batchSize = 32
 	firstRate = 0.01
-	decay     = 0.003 // pulls weights to 0, against fitting the suites' own topics
+	decay     = 0.002 // pulls weights to 0, against fitting the suites' own topics
 )
 
 // parameters lists a model's weights in a fixed order.

@@ -82,5 +82,17 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 			return err
 		}
 	}
-	return nil
+	fmt.Fprint(out, "\nHeld-out small catalogues, model-labelled:\n")
+	return f.testSmall(f.fit(suites)).Print(out)
+}
+
+// testSmall scores the small catalogues that no model is fitted on.
+func (f fitter) testSmall(m *judge.Model) eval.Report {
+	var tally eval.Tally
+	all := eval.Suite{Name: "small"}
+	for _, s := range readCatalogues(heldOutCatalogues) {
+		f.test(&tally, m, s.Topics, s.Cases)
+		all.Topics = append(all.Topics, s.Topics...)
+	}
+	return eval.NewReport([]eval.Result{tally.Result(all)})
 }
