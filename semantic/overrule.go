@@ -1,10 +1,6 @@
 package semantic
 
-import (
-	"strings"
-
-	"github.com/vtmq/vtmq/semantic/judge"
-)
+import "github.com/vtmq/vtmq/semantic/judge"
 
 // vetoes tells whether a topic must not be chosen, however sure the model is.
 func (c *contest) vetoes(n int) bool {
@@ -15,10 +11,22 @@ func (c *contest) vetoes(n int) bool {
 	}
 	p, words := c.topics[n], &c.text.bag
 	// No one chose the words of an auto/ topic, so battery and rssi may be most of them.
-	if strings.HasPrefix(p.name, AutoPrefix) {
+	if isAuto(p.title) {
 		words = c.text.subject()
 	}
-	return !p.shares(words, role.telling) || p.contradicts(c.text)
+	return !p.shares(words, role.telling) || p.contradicts(c.text) || c.onlyModified(n)
+}
+
+// onlyModified tells whether the text has a subject, but shares just a modifier with a topic, as
+// "old shoes" does with files/old. Examples may show that such a word is the topic's own.
+func (c *contest) onlyModified(n int) bool {
+	for i, t := range c.text.terms {
+		l := c.links[n][i]
+		if l.alike > 0 && t.role.telling() && (!modifierKeys[t.key] || c.topics[n].terms[l.term].places&inExamples != 0) {
+			return false
+		}
+	}
+	return len(c.text.clues()) > 0
 }
 
 // obvious tells whether a topic may be chosen although the model doubts it: it alone has every
