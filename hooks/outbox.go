@@ -31,6 +31,7 @@ type outbox struct {
 	server    *Server
 	transport *transport
 	closing   atomic.Bool
+	broken    bool // a write has failed; whoever is writing owns it
 
 	// The CONNECT sets these, under mu.
 	version      wire.Version

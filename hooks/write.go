@@ -106,8 +106,7 @@ func (o *outbox) write(batch *buffer, written int) {
 	for {
 		if batch != nil {
 			if _, err := o.transport.Write(batch.data[written:]); err != nil {
-				o.Close(nil)
-				o.transport.socket.Close()
+				o.writeFailed()
 			}
 			o.recycle(batch)
 		}
@@ -133,6 +132,18 @@ func (o *outbox) write(batch *buffer, written int) {
 		if resume {
 			o.resume()
 		}
+	}
+}
+
+// writeFailed leaves the reader a moment for what the client sent before it went, which
+// may end in the DISCONNECT that discards its will. Only the writer calls it.
+func (o *outbox) writeFailed() {
+	if !o.broken {
+		o.broken = true
+		time.AfterFunc(closeGrace, func() {
+			o.Close(nil)
+			o.transport.socket.Close()
+		})
 	}
 }
 

@@ -57,16 +57,16 @@ func TestCLIFailsWithItsReason(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
 	for reason, args := range map[string][]string{
-		"drops a wildcard":   {"forward", "a/+", "b"},
-		"needs to":           {"forward", "a"},
-		"--client or --user": {"bind", "a", "b"},
-		"means every client": {"subscribe", "a"},
-		"too many":           {"remove", "r1", "r2"},
-		"r404":               {"remove", "r404"},
-		"nobody":             {"kick", "nobody"},
-		"unknown command":    {"forwad", "a", "b"},
-		"unknown flag":       {"rules", "--jsn"},
-		"--server":           {"rules", "--server", "gopher://127.0.0.1:0"},
+		"drops a wildcard":     {"forward", "a/+", "b"},
+		`needs the field "to"`: {"forward", "a"},
+		"--client or --user":   {"bind", "a", "b"},
+		"means every client":   {"subscribe", "a"},
+		"too many":             {"remove", "r1", "r2"},
+		"r404":                 {"remove", "r404"},
+		"nobody":               {"kick", "nobody"},
+		"unknown command":      {"forwad", "a", "b"},
+		"unknown flag":         {"rules", "--jsn"},
+		"--server":             {"rules", "--server", "gopher://127.0.0.1:0"},
 	} {
 		if result := b.CLI(args...); result.Code != 1 || result.Stdout != "" || !strings.Contains(result.Stderr, reason) {
 			t.Errorf("vtmq %q: %s\nwant exit 1 and only %q on stderr", args, result, reason)

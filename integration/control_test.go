@@ -115,7 +115,7 @@ func TestRefusedCommandNamesItsCauseAndChangesNothing(t *testing.T) {
 		{"forward", `["a","b"]`, []string{"JSON", "object"}},
 		{"forwad", `{}`, []string{`"forwad"`, `"forward"`}},
 		{"forward", `{"form":"x","to":"y"}`, []string{`"form"`, `"from"`}},
-		{"forward", `{"from":"x"}`, []string{"needs to"}},
+		{"forward", `{"from":"x"}`, []string{`needs the field "to"`}},
 		{"forward", `{"from":7,"to":"y"}`, []string{"from", "text"}},
 		{"forward", `{"from":"","to":"y"}`, []string{"from", "empty"}},
 		{"forward", `{"from":"x","to":["y","z"]}`, []string{"to", "one"}},

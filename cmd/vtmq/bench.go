@@ -48,6 +48,7 @@ func benchHelp() string {
 	help.WriteString(`Load an MQTT broker with 64-byte messages, as fast as it delivers them, and report
 the messages delivered to subscribers a second. The command fails if a message is
 lost, reordered or left unacknowledged; duplicates are only reported.
+Under an ACL it needs to read and write bench/#.
 
 Shapes (all of them, if none is named):`)
 	for _, shape := range bench.Shapes() {

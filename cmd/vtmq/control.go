@@ -49,7 +49,7 @@ func newControlCommand(command *control.Command) *cobra.Command {
 		case asJSON && raw != nil:
 			fmt.Fprintf(cmd.OutOrStdout(), "%s\n", raw)
 		case err == nil:
-			return printReply(cmd.OutOrStdout(), reply)
+			return printReply(cmd.OutOrStdout(), command, reply)
 		}
 		return err
 	}
@@ -99,6 +99,10 @@ func usage(command *control.Command) string {
 // needsClients is true of the rules that, with no client or user, would be the CLI's own.
 func needsClients(command *control.Command) bool { return command.Makes != "" && command.ForAll }
 
+func isTruthWord(arg string) bool {
+	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "1", "0"}, strings.ToLower(arg))
+}
+
 // buildRequest takes the flags, and gives the arguments to the fields that are left. An
 // optional field gets one only if that leaves enough for the required ones.
 func buildRequest(command *control.Command, given map[string]*[]string, args []string) (request control.Request, err error) {
@@ -106,7 +110,11 @@ func buildRequest(command *control.Command, given map[string]*[]string, args []s
 	for _, field := range command.Fields {
 		if values := *given[field.Name]; len(values) > 0 {
 			err = errors.Join(err, request.Set(field, values))
-		} else if field.Positional {
+			// Taken as an argument, the false of "--open false" would leave the topic open.
+			if field.Flag && slices.ContainsFunc(args, isTruthWord) {
+				return request, fmt.Errorf("write --%s=true or --%[1]s=false, with no space", field.Name)
+			}
+		} else if other := given[field.Unless]; field.Positional && (other == nil || len(*other) == 0) {
 			open = append(open, field)
 		}
 	}

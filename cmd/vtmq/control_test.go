@@ -9,19 +9,22 @@ import (
 
 func TestArgumentsFillTheFieldsThatFlagsLeave(t *testing.T) {
 	for line, want := range map[string]string{
-		"forward a b":              `{"from":"a","to":"b"}`,
-		"forward to=b a":           `{"from":"a","to":"b"}`,
-		"copy a b c":               `{"from":"a","to":["b","c"]}`,
-		"bind client=c b":          `{"client":"c","to":"b"}`,
-		"bind client=c a b":        `{"client":"c","from":"a","to":"b"}`,
-		"bind user=u to=b to=c a":  `{"user":"u","from":"a","to":["b","c"]}`,
-		"subscribe client=c a":     `{"client":"c","topic":"a"}`,
-		"subscribe client=c a b":   `{"client":"c","topic":"a","as":"b"}`,
-		"bind a b":                 "give --client or --user",
-		"bind client= a":           "client cannot be empty",
-		"forward a":                "forward needs to",
-		"forward a b c":            `"c" is one argument too many`,
-		"forward from=a from=b to": "from takes one value",
+		"forward a b":                  `{"from":"a","to":"b"}`,
+		"forward to=b a":               `{"from":"a","to":"b"}`,
+		"copy a b c":                   `{"from":"a","to":["b","c"]}`,
+		"bind client=c b":              `{"client":"c","to":"b"}`,
+		"bind client=c a b":            `{"client":"c","from":"a","to":"b"}`,
+		"bind user=u to=b to=c a":      `{"user":"u","from":"a","to":["b","c"]}`,
+		"subscribe client=c a":         `{"client":"c","topic":"a"}`,
+		"subscribe client=c a b":       `{"client":"c","topic":"a","as":"b"}`,
+		"subscribe client=c about=p b": `{"client":"c","as":"b","about":"p"}`,
+		"describe open=true t false":   "write --open=true or --open=false",
+		"describe open=false t d":      `{"topic":"t","description":"d","open":false}`,
+		"bind a b":                     "give --client or --user",
+		"bind client= a":               "client cannot be empty",
+		"forward a":                    `forward needs the field "to"`,
+		"forward a b c":                `"c" is one argument too many`,
+		"forward from=a from=b to":     "from takes one value",
 	} {
 		words := strings.Fields(line)
 		command, err := control.Lookup(words[0])

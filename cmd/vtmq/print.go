@@ -14,10 +14,10 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func printReply(out io.Writer, reply control.Reply) error {
+func printReply(out io.Writer, command *control.Command, reply control.Reply) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	switch {
-	case reply.Rule != nil:
+	case reply.Rule != nil && command.Makes != "":
 		printRules(table, []control.RuleView{*reply.Rule})
 	case len(reply.Rules) > 0:
 		printRules(table, reply.Rules)
@@ -67,7 +67,7 @@ func printTopics(table io.Writer, topics []catalogue.View) {
 
 func printFound(table io.Writer, found *control.Found) {
 	if found.Topic == nil {
-		fmt.Fprintln(table, "no open topic fits")
+		fmt.Fprintln(table, "no open topic fits, so it would go to a topic under auto/")
 	} else {
 		fmt.Fprintln(table, "it would join", printable(*found.Topic))
 	}

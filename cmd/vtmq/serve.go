@@ -23,7 +23,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the broker",
 		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
-			"SIGHUP reloads the config's rules, users, ACL and certificates.",
+			"SIGHUP reloads the config's rules, users, ACL, certificates, semantic and log_level.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return n.serve() },

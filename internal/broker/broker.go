@@ -4,7 +4,7 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, the store's Hold, a session's own, routeMu, the catalogue's
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, replayMu, the store's Hold, a session's own, routeMu, the catalogue's
 //
 // The catalogue's index is asked only without routeMu, because it calls back for rights.
 package broker
@@ -78,6 +78,10 @@ type Broker struct {
 	// subscribing and reading retained values. The rules never change while it is held.
 	retainMu sync.Mutex
 	retained retainedValues
+
+	// replayMu is write-held from adding a subscription or rule until its retained values
+	// are queued. No plan is made meanwhile, so no newer message gets ahead of them.
+	replayMu sync.RWMutex
 
 	routeMu       sync.RWMutex // publishers take it only to make or check a plan
 	rules         *virtualtopic.Table

@@ -74,6 +74,8 @@ func (b *Broker) checkName(name string) error {
 // makePlan plans for a valid topic name.
 func (p *publisher) makePlan(name string) *plan {
 	b := p.broker
+	b.replayMu.RLock()
+	defer b.replayMu.RUnlock()
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
 	pl := &plan{name: name, revision: b.changes.revision.Load()}
@@ -110,6 +112,8 @@ func (p *publisher) makePlan(name string) *plan {
 // planChosen plans for a topic that was chosen by meaning.
 func (p *publisher) planChosen(name string) *plan {
 	b := p.broker
+	b.replayMu.RLock()
+	defer b.replayMu.RUnlock()
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
 	pl := &plan{name: name, revision: b.changes.revision.Load(), way: chosen, byMeaning: true}

@@ -95,7 +95,7 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 		if value.Body.Expired() {
 			continue
 		}
-		for _, d := range deliveries(b.rules.Topic(value.Topic, value.PublishedAs)) {
+		for _, d := range deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)) {
 			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
 			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
 		}

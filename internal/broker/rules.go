@@ -114,6 +114,7 @@ func (b *Broker) apply(prepared virtualtopic.Change) error {
 	defer b.settleMu.Unlock()
 
 	b.retainMu.Lock()
+	b.replayMu.Lock()
 	b.routeMu.Lock()
 	b.rules.Apply(prepared)
 	for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
@@ -128,28 +129,24 @@ func (b *Broker) apply(prepared virtualtopic.Change) error {
 	moved := b.rules.Unsettled(prepared)
 	b.catalogue.Follow(moved, b.rules.Names)
 	b.routeMu.Unlock()
+
+	// Values that are about to move are served from where they are, under their actual topic.
 	unsettled := b.retained.matching(moved)
-	if len(unsettled) > 0 {
-		b.retainMu.Unlock()
-		if err := b.settle(unsettled); err != nil {
-			return err
-		}
-		b.retainMu.Lock()
-	}
 	var pub session.Publication
 	for _, rule := range prepared.Added {
 		if rule.Kind == virtualtopic.Subscribe && prepared.IsNew(rule) {
-			b.replayRule(rule, &pub)
+			b.replayRule(rule, moved, &pub)
 		}
 	}
+	b.replayMu.Unlock()
 	b.retainMu.Unlock()
 	pub.Out.Flush()
-	return b.store.Wait(pub.Ticket)
+	return cmp.Or(b.settle(unsettled), b.store.Wait(pub.Ticket))
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which
 // already hold a filter for them. retainMu is held.
-func (b *Broker) replayRule(rule *virtualtopic.Rule, pub *session.Publication) {
+func (b *Broker) replayRule(rule *virtualtopic.Rule, moving []string, pub *session.Publication) {
 	b.routeMu.RLock()
 	takers := b.subscriptions.Takers(rule)
 	sessions := make(map[virtualtopic.Client]*session.Session, len(takers))
@@ -159,7 +156,7 @@ func (b *Broker) replayRule(rule *virtualtopic.Rule, pub *session.Publication) {
 	b.routeMu.RUnlock()
 
 	for who, subs := range takers {
-		entries := b.retainedEntries(b.rules.RuleSources(who, rule), func(t virtualtopic.Topic) []virtualtopic.Delivery {
+		entries := b.retainedEntries(append(b.rules.RuleSources(who, rule), moving...), func(t virtualtopic.Topic) []virtualtopic.Delivery {
 			before := t.Without(rule)
 			return t.Deliveries(who, slices.DeleteFunc(slices.Clone(subs), func(sub message.Subscription) bool {
 				return !wantsRetained(sub) || before.ReceivedBy(who, sub.Filter)

@@ -37,6 +37,8 @@ func (c *Client) Subscribe(wanted []message.Subscription, answer func(Grant)) er
 	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
+	b.replayMu.Lock()
+	defer b.replayMu.Unlock()
 
 	var grant Grant
 	var replay []message.Subscription

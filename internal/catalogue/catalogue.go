@@ -20,7 +20,7 @@ import (
 const (
 	// maxName is the longest topic that is catalogued.
 	maxName = 512
-	// maxFormer is how many former names still count among a topic's words.
+	// maxFormer is how many former names a topic is still judged under.
 	maxFormer = 4
 	// At the cap, a topic gives way once it has been unused for this long.
 	seenPatience = 10 * time.Minute

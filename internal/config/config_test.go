@@ -135,7 +135,7 @@ var mistakes = map[string]string{
 	"rules:\n- kick: {client: a}":                                      `unknown kind of rule "kick"`,
 	"rules:\n- forward:\n    form: a":                                  `c.yaml:3: rules.forward: unknown key "form"; did you mean "from"?`,
 	"rules:\n- forward:\n  from: a\n  to: b":                           `a rule is one command with its fields`,
-	"rules:\n- forward: {from: a}":                                     `c.yaml:2: rules: forward needs to`,
+	"rules:\n- forward: {from: a}":                                     `c.yaml:2: rules: forward needs the field "to"`,
 	"rules:\n- copy:\n    from: #\n    to: b":                          `c.yaml:3: rules.copy.from: it has no value`,
 	"rules:\n- forward: {from: a, to: [b, c]}":                         `to takes one value`,
 	"rules:\n- bind: {to: a}":                                          `c.yaml:2: rules: bind: give client or user`,

@@ -33,6 +33,8 @@ type Field struct {
 	Required bool
 	// Positional fields can be given to the CLI without their names, in the table's order.
 	Positional bool
+	// Unless names a field that takes this one's place.
+	Unless string
 	// List fields take one text or several.
 	List bool
 	// Flag fields take true or false.
@@ -89,7 +91,7 @@ var commands = []*Command{
 			"vtmq subscribe --client display --about 'kitchen temperature'",
 		Fields: []Field{
 			clientField, userField,
-			{Name: "topic", Help: "filter for the actual topics", Positional: true},
+			{Name: "topic", Help: "filter for the actual topics", Positional: true, Unless: "about"},
 			{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"},
 			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
 		},
@@ -117,12 +119,13 @@ var commands = []*Command{
 		Name: "describe", InConfig: true, run: (*Service).describe,
 		Summary: "Say what a topic is about, and whether a guess may land on it",
 		Help:    "What is left out stays as it was. Examples help most.",
-		Example: `vtmq describe sensors/climate 'room temperature and humidity' --open --examples '{"temp":21,"rh":40}'`,
+		Example: `vtmq describe sensors/climate 'room temperature and humidity' --open --examples '{"temp":21,"rh":40}'` +
+			"\nvtmq describe sensors/valve --open=false",
 		Fields: []Field{
 			{Name: "topic", Help: "the topic's name", Required: true, Positional: true},
 			{Name: "description", Help: "what it is about, in words", Positional: true},
 			{Name: "examples", Help: "a typical message; one or several", List: true, Payload: true},
-			{Name: "open", Help: "let messages that are routed by meaning land here", Flag: true},
+			{Name: "open", Help: "let messages that are routed by meaning land here; =false closes the topic", Flag: true},
 			{Name: "forget", Help: "take the topic out of the catalogue", Flag: true},
 		},
 	},

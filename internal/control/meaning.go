@@ -30,6 +30,9 @@ func (s *Service) topics(c call) (Reply, error) {
 	if len(views) > topicsPage {
 		return Reply{Topics: views[:topicsPage], Cursor: views[topicsPage-1].Topic}, nil
 	}
+	if len(views) == 0 && s.broker.Policy().ACL() != nil {
+		return Reply{Topics: views, Note: "only topics that the ACL lets this user read are listed"}, nil
+	}
 	return Reply{Topics: views}, nil
 }
 

@@ -115,7 +115,7 @@ func (r *Request) Set(f Field, values []string) error {
 func (c *Command) Check(r *Request) error {
 	for _, f := range c.Fields {
 		if f.Required && !r.Has(f) {
-			return fmt.Errorf("%s needs %s: %s", c.Name, f.Name, f.Help)
+			return fmt.Errorf("%s needs the field %q (%s)", c.Name, f.Name, f.Help)
 		}
 	}
 	return nil

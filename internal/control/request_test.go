@@ -47,7 +47,7 @@ var refusedRequests = []struct{ command, payload, want string }{
 	{"forward", `{"From":"a"}`, `unknown field "From"`},
 	{"forward", `{"from":"a","to":"b","client":"c"}`, `unknown field "client"`},
 	{"rules", `{"x":"a"}`, `unknown field "x"`},
-	{"forward", `{"from":"a"}`, `forward needs to`},
+	{"forward", `{"from":"a"}`, `forward needs the field "to"`},
 	{"forward", `{"from":"a","from":"b"}`, `from is given twice`},
 	{"forward", `{"from":"a","to":["b","c"]}`, `to takes one value`},
 	{"bind", `{"client":"","to":"a"}`, `client cannot be empty`},

@@ -87,7 +87,7 @@ func (c call) spec() (virtualtopic.Spec, error) {
 		spec.Owner, spec.Client, spec.User = virtualtopic.ByClient, me.ID, me.User
 		return spec, nil
 	}
-	return spec, message.Refuse(message.NotAuthorized, "only an operator may make a rule for other clients; leave out client and user")
+	return spec, message.Refuse(message.NotAuthorized, "only an operator may make a rule for other clients; a client makes its own over $ctrl/, with no client or user")
 }
 
 func (s *Service) listRules(c call) (Reply, error) {
@@ -104,7 +104,7 @@ func (s *Service) removeRule(c call) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	return Reply{ID: rule.ID(), Rule: new(viewOf(rule)), Note: "this rule is removed"}, nil
+	return Reply{ID: rule.ID(), Rule: new(viewOf(rule)), Note: "removed " + rule.String()}, nil
 }
 
 func (s *Service) kick(c call) (Reply, error) {

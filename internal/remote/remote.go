@@ -3,6 +3,7 @@ package remote
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-const connectTimeout = 15 * time.Second
+const connectTimeout = 12 * time.Second // a little more than a login may wait
 
 // A Broker is a connection for running commands, one at a time.
 type Broker struct {
@@ -31,7 +32,9 @@ func Connect(ctx context.Context, server endpoint.Endpoint) (*Broker, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := server.Dial(ctx)
-	if errors.Is(err, io.EOF) {
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return nil, fmt.Errorf("cannot trust %s (name its authority with --ca): %w", server, err)
+	} else if errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("cannot reach a broker at %s (is the scheme that of the listener?): %w", server, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach a broker at %s: %w", server, err)

@@ -43,6 +43,9 @@ type pending struct {
 	dup      bool
 }
 
+// begun reports whether the client may be in the middle of a QoS 2 exchange for p.
+func (p *pending) begun() bool { return p.dup && p.QoS == message.ExactlyOnce }
+
 func (p *pending) cost() int { return pendingCost + p.Body.Size() }
 
 func (b *backlog) empty() bool { return len(b.ready) == 0 && b.cursor == b.tail }

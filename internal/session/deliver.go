@@ -41,12 +41,13 @@ func (s *Session) WouldStore() bool {
 	return s.persistent || !s.backlog.hasRoom()
 }
 
-// Replay queues retained values. None is dropped for a slow client, whatever its QoS.
+// Replay queues retained values. None is dropped for a slow client, whatever its QoS,
+// unless its queue was at its limit before.
 func (s *Session) Replay(values []storage.Entry, p *Publication) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// The bodies are in memory anyway, so one whole replay can wait there.
-	inMemory, full := s.backlog.hasRoom(), s.shared.Store.Full() != nil
+	inMemory, full, atMax := s.backlog.hasRoom(), s.shared.Store.Full() != nil, s.atMaxQueue()
 	for _, value := range values {
 		if full && s.persistent {
 			value.QoS = message.AtMostOnce
@@ -56,6 +57,8 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 			s.drop(message.DropSessionEnded, value.Name)
 		case s.link == nil && value.QoS == message.AtMostOnce:
 			s.drop(message.DropOffline, value.Name)
+		case atMax:
+			s.drop(message.DropQueueFull, value.Name)
 		case full && !inMemory:
 			s.drop(message.DropStoreFull, value.Name)
 		default:

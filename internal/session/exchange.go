@@ -22,14 +22,20 @@ func (s *Session) Received(from Link, packetID uint16, out *Flusher) {
 	if s.link == nil || s.link.Link != from {
 		return
 	}
-	var ticket storage.Ticket
 	if at := s.flights.find(packetID); at >= 0 {
-		s.flights.list[at].Released = true
-		if s.persistent {
-			ticket = s.queue().Advanced()
-		}
+		s.release(at, out)
+	} else {
+		from.Release(packetID, 0, out)
 	}
-	from.Release(packetID, ticket, out)
+}
+
+func (s *Session) release(at int, out *Flusher) {
+	var ticket storage.Ticket
+	f := &s.flights.list[at]
+	if f.Released = true; s.persistent {
+		ticket = s.queue().Advanced()
+	}
+	s.link.Release(f.PacketID, ticket, out)
 }
 
 // Unreleased reports whether the client's QoS 2 publish with this packet ID has been taken

@@ -81,13 +81,13 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 			return true
 		}
 	}
-	// A QoS 2 exchange that may have begun must be finished, or the client keeps the packet ID.
-	if p.Body.Expired() && (!p.dup || p.QoS != message.ExactlyOnce) {
-		s.discard(p, message.DropExpired)
+	// A QoS 2 delivery that may have begun no longer expires [MQTT-4.3.3-7].
+	if p.Body.Expired() && !p.begun() {
+		s.discard(p, message.DropExpired, out)
 		return true
 	}
 	if !s.link.permits(&p.Envelope) {
-		s.discard(p, message.DropNotAuthorized)
+		s.discard(p, message.DropNotAuthorized, out)
 		return true
 	}
 	if link := s.link; !s.shared.Store.Committed(p.after) {
@@ -100,7 +100,7 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 	}
 	outcome := s.link.Send(&p.Envelope, &p.Body.Message, p.packetID, p.dup, out)
 	if outcome == TooLarge {
-		s.discard(p, message.DropTooLarge)
+		s.discard(p, message.DropTooLarge, out)
 	}
 	return outcome != Busy
 }
@@ -112,9 +112,14 @@ func (s *Session) committed(link *attachment) {
 	s.Resume()
 }
 
-func (s *Session) discard(p *pending, reason message.Drop) {
+func (s *Session) discard(p *pending, reason message.Drop, out *Flusher) {
 	s.drop(reason, p.Name)
-	if at := s.flights.find(p.packetID); at >= 0 {
+	switch at := s.flights.find(p.packetID); {
+	case at < 0:
+	case p.begun():
+		// The client may hold the packet ID, and would take the next message under it for a repeat.
+		s.release(at, out)
+	default:
 		s.land(at)
 	}
 }
