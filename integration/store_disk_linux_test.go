@@ -74,14 +74,20 @@ func TestQueueFillsASmallDiskAndDrains(t *testing.T) {
 	q.drain()
 }
 
-func TestAnotherProgramFillsTheDisk(t *testing.T) {
-	t.Parallel()
+func startWithSmallQueue(t *testing.T) (string, *h.Broker, *hoard) {
+	t.Helper()
 	disk := smallDisk(t, 64)
 	b := startOnDisk(t, disk)
 	q := newHoard(t, b, 1000)
 	if !q.add(10) {
 		t.Fatal("an empty store refused")
 	}
+	return disk, b, q
+}
+
+func TestAnotherProgramFillsTheDisk(t *testing.T) {
+	t.Parallel()
+	disk, b, q := startWithSmallQueue(t)
 	ballast := []string{leaveFree(t, disk, 20)}
 	q.wantRefusalsAndService()
 
@@ -101,12 +107,7 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 
 func TestSIGTERMEndsABrokerWhoseDiskHasNoSpace(t *testing.T) {
 	t.Parallel()
-	disk := smallDisk(t, 64)
-	b := startOnDisk(t, disk)
-	q := newHoard(t, b, 1000)
-	if !q.add(10) {
-		t.Fatal("an empty store refused")
-	}
+	disk, b, q := startWithSmallQueue(t)
 	ballast := leaveFree(t, disk, 0)
 	waitMetric(t, b, "vtmq_store_full", 1)
 	b.Dial().Send(hoarder.Encode()) // resuming a session takes a commit

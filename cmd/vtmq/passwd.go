@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -88,36 +86,11 @@ func readPassword(cmd *cobra.Command) ([]byte, error) {
 }
 
 func askPasswordTwice(ctx context.Context, terminal int, prompts io.Writer) ([]byte, error) {
-	// Left to itself, Ctrl-C would end the process with the terminal's echo still off.
-	state, err := term.GetState(terminal)
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
-	ask := func(prompt string) ([]byte, error) {
-		fmt.Fprint(prompts, prompt)
-		defer fmt.Fprintln(prompts)
-		var typed []byte
-		read := make(chan error, 1)
-		go func() {
-			var err error
-			typed, err = term.ReadPassword(terminal)
-			read <- err
-		}()
-		select {
-		case err := <-read:
-			return typed, err
-		case <-ctx.Done():
-			return nil, errors.Join(errors.New("interrupted"), term.Restore(terminal, state))
-		}
-	}
-	first, err := ask("Password: ")
+	first, err := askPassword(ctx, terminal, prompts, "Password: ")
 	if err != nil || len(first) == 0 {
 		return nil, err
 	}
-	second, err := ask("Password again: ")
+	second, err := askPassword(ctx, terminal, prompts, "Password again: ")
 	if err != nil {
 		return nil, err
 	}

@@ -69,9 +69,7 @@ func loginPassword(user string) (string, error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return "", fmt.Errorf("set VTMQ_PASSWORD to log in as %s", user)
 	}
-	fmt.Fprintf(os.Stderr, "Password for %s: ", printable(user))
-	defer fmt.Fprintln(os.Stderr)
-	password, err := term.ReadPassword(int(os.Stdin.Fd()))
+	password, err := askPassword(context.Background(), int(os.Stdin.Fd()), os.Stderr, "Password for "+printable(user)+": ")
 	return string(password), err
 }
 

@@ -34,12 +34,10 @@ func (a asker) nameOf(name string) string {
 
 func (a asker) May(name string) bool { return a.broker.Policy().ACL() == nil || a.nameOf(name) != "" }
 
-func (a asker) Names(name string) []string { return a.broker.names(name) }
-
-func (b *Broker) names(name string) []string {
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	return b.rules.Names(name)
+func (a asker) Names(name string) []string {
+	a.broker.routeMu.RLock()
+	defer a.broker.routeMu.RUnlock()
+	return a.broker.rules.Names(name)
 }
 
 // choose picks the topic for a message that was published to $auto, or to $me with no bind.
@@ -112,7 +110,7 @@ func (b *Broker) topicChanged(name string) {
 // expectPhrase checks a phrase that a client is about to use, and gives it a topic if none fits.
 // It may have to index the catalogue, so no lock is held.
 func (b *Broker) expectPhrase(who virtualtopic.Client, phrase string) error {
-	err := cmp.Or(b.catalogue.CheckWords(phrase), b.catalogue.CheckRoom(phrase))
+	err := b.catalogue.CheckPhrase(phrase)
 	if err == nil && b.diskFull() == nil {
 		b.catalogue.Expect(phrase, b.reader(who))
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
@@ -54,12 +52,6 @@ type target struct {
 	message.Envelope
 }
 
-// A group is a shared subscription.
-type group struct {
-	members []target
-	turn    *atomic.Uint64
-}
-
 // checkName applies the limits on a name or filter.
 func (b *Broker) checkName(name string) error {
 	switch limits := b.limits; {
@@ -71,15 +63,25 @@ func (b *Broker) checkName(name string) error {
 	return nil
 }
 
-// makePlan plans for a valid topic name.
-func (p *publisher) makePlan(name string) *plan {
-	b := p.broker
+// newPlan has fill work a plan out while routing stands still.
+func (b *Broker) newPlan(name string, fill func(*plan)) *plan {
 	b.replayMu.RLock()
 	defer b.replayMu.RUnlock()
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
 	pl := &plan{name: name, revision: b.changes.revision.Load()}
+	fill(pl)
+	return pl
+}
 
+// makePlan plans for a valid topic name.
+func (p *publisher) makePlan(name string) *plan { return p.broker.newPlan(name, p.fillPublished) }
+
+// planChosen plans for a topic that was chosen by meaning.
+func (p *publisher) planChosen(name string) *plan { return p.broker.newPlan(name, p.fillChosen) }
+
+func (p *publisher) fillPublished(pl *plan) {
+	b, name := p.broker, pl.name
 	err := b.checkName(name)
 	switch root := topic.Root(name); {
 	case err != nil:
@@ -106,24 +108,16 @@ func (p *publisher) makePlan(name string) *plan {
 			p.complete(pl)
 		}
 	}
-	return pl
 }
 
-// planChosen plans for a topic that was chosen by meaning.
-func (p *publisher) planChosen(name string) *plan {
-	b := p.broker
-	b.replayMu.RLock()
-	defer b.replayMu.RUnlock()
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	pl := &plan{name: name, revision: b.changes.revision.Load(), way: chosen, byMeaning: true}
+func (p *publisher) fillChosen(pl *plan) {
+	pl.way, pl.byMeaning = chosen, true
 	var err error
-	if pl.topics, err = b.rules.ResolveChosen(p.who, name); err != nil {
+	if pl.topics, err = p.broker.rules.ResolveChosen(p.who, pl.name); err != nil {
 		pl.refusal = message.AsRefusal(err, message.Rejected)
 	} else {
 		p.complete(pl)
 	}
-	return pl
 }
 
 // complete finishes a plan that has its topics.
@@ -172,46 +166,4 @@ func (pl *plan) receivers() int {
 		count += len(g.members)
 	}
 	return count
-}
-
-// next is the member whose turn it is among those online. With none online, they all take turns.
-func (g *group) next() *target {
-	for range g.members {
-		if member := g.take(); member.session.Online() {
-			return member
-		}
-	}
-	// Other publishers may have taken the turns of those online.
-	for i := range g.members {
-		if g.members[i].session.Online() {
-			return &g.members[i]
-		}
-	}
-	return g.take()
-}
-
-func (g *group) take() *target { return &g.members[g.turn.Add(1)%uint64(len(g.members))] }
-
-// turns are the counters of the groups that one client is the first member of.
-type turns struct {
-	mu    sync.Mutex
-	byKey map[string]*atomic.Uint64
-}
-
-func (t *turns) of(key string) *atomic.Uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byKey == nil {
-		t.byKey = map[string]*atomic.Uint64{}
-	}
-	if t.byKey[key] == nil {
-		t.byKey[key] = new(atomic.Uint64)
-	}
-	return t.byKey[key]
-}
-
-func (t *turns) reset() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.byKey = nil
 }

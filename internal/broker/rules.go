@@ -26,7 +26,7 @@ func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
 		return virtualtopic.Change{}, err
 	}
 	if spec.About != "" {
-		if err := cmp.Or(b.catalogue.CheckWords(spec.About), b.catalogue.CheckRoom(spec.About)); err != nil {
+		if err := b.catalogue.CheckPhrase(spec.About); err != nil {
 			return virtualtopic.Change{}, message.Refuse(message.Rejected, "about: %v", err)
 		}
 	}

@@ -20,12 +20,12 @@ func (p *phrases) reread(analyzer *semantic.Analyzer) {
 	}
 }
 
-// CheckWords refuses a phrase that no topic could ever fit.
-func (c *Catalogue) CheckWords(phrase string) error {
+// CheckPhrase refuses a phrase that no topic could ever fit, or that CheckRoom refuses.
+func (c *Catalogue) CheckPhrase(phrase string) error {
 	if !c.Read(phrase, nil).Usable() {
 		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
 	}
-	return nil
+	return c.CheckRoom(phrase)
 }
 
 // CheckRoom refuses a phrase that would be one too many.
