@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // Messages and queues are encoded as varints and length-prefixed bytes:
@@ -12,8 +13,9 @@ import (
 //	body      flags (QoS, retain), expiry, properties, payload
 //	holding   0 and a body, or a block ID and the body's offset in that block
 //	block     bodies
-//	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs, holding
-//	retained  topic, name published under (empty if the same), stamp, holding
+//	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs,
+//	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), holding
+//	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user
 //	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
 
 var errDamaged = errors.New("the record is damaged")
@@ -54,12 +56,48 @@ func appendHolding(out []byte, b *Body) []byte {
 	return appendNumbers(out, b.place.block, b.place.offset)
 }
 
+// An entry's flags have these above its QoS.
+const (
+	qosBits = 1<<2 - 1
+
+	hasStamp  = 1 << 2
+	hasOrigin = 1 << 3
+	hasAside  = 1 << 4
+)
+
+func (e *Entry) flags() uint64 {
+	flags := uint64(e.QoS)
+	if e.Stamp != 0 {
+		flags |= hasStamp
+	}
+	if e.Origin != nil {
+		flags |= hasOrigin
+	}
+	if e.Aside != nil {
+		flags |= hasAside
+	}
+	return flags
+}
+
+func appendClient(out []byte, c virtualtopic.Client) []byte {
+	return appendBytes(appendBytes(out, c.ID), c.User)
+}
+
 func appendEntry(out []byte, e Entry) []byte {
-	out = appendBytes(appendNumbers(out, withFlag(uint64(e.QoS), e.Retain)), e.Name)
+	out = appendBytes(appendNumbers(out, withFlag(e.flags(), e.Retain)), e.Name)
 	out = appendBytes(appendNumbers(out, withFlag(uint64(e.HeldUntil), e.Via.Lent)), e.Via.Source)
 	out = appendNumbers(out, uint64(len(e.SubscriptionIDs)))
 	for _, id := range e.SubscriptionIDs {
 		out = appendNumbers(out, uint64(id))
+	}
+	if e.Stamp != 0 {
+		out = appendNumbers(out, e.Stamp)
+	}
+	if e.Origin != nil {
+		out = appendClient(appendBytes(out, e.Origin.Topic), e.Origin.Client)
+	}
+	if e.Aside != nil {
+		out = appendBytes(appendNumbers(out, uint64(e.Aside.At)), e.Aside.Cause)
 	}
 	return appendHolding(out, e.Body)
 }
@@ -70,7 +108,11 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 		publishedAs = ""
 	}
 	out = appendBytes(appendBytes(out, v.Topic), publishedAs)
-	return appendHolding(appendNumbers(out, uint64(v.Stamp)), v.Body)
+	out = appendHolding(appendNumbers(out, uint64(v.Stamp)), v.Body)
+	if v.Publisher.ID != "" {
+		out = appendClient(out, v.Publisher)
+	}
+	return out
 }
 
 func appendProgress(out []byte, p Progress) []byte {
@@ -149,19 +191,40 @@ func (d *decoder) chunk(visit func(name []byte, entry Entry, h holding)) (count 
 	if count == 0 {
 		d.fail()
 	}
+	var origin *Origin
 	for range count {
-		qos, retain := d.flagged()
-		name, envelope := d.bytes(), message.Envelope{QoS: message.QoS(qos), Retain: retain}
+		flags, retain := d.flagged()
+		name, envelope := d.bytes(), message.Envelope{QoS: message.QoS(flags & qosBits), Retain: retain}
 		heldUntil, lent := d.flagged()
 		envelope.Via = message.Via{Source: string(d.bytes()), Lent: lent}
 		for range d.count() {
 			envelope.SubscriptionIDs = append(envelope.SubscriptionIDs, uint32(d.number()))
 		}
+		entry := Entry{Envelope: envelope, HeldUntil: int64(heldUntil)}
+		if flags&hasStamp != 0 {
+			entry.Stamp = d.number()
+		}
+		if flags&hasOrigin != 0 {
+			origin = d.origin(origin)
+			entry.Origin = origin
+		}
+		if flags&hasAside != 0 {
+			entry.Aside = &Aside{At: int64(d.number()), Cause: string(d.bytes())}
+		}
 		if h := d.holding(); d.err == nil {
-			visit(name, Entry{Envelope: envelope, HeldUntil: int64(heldUntil)}, h)
+			visit(name, entry, h)
 		}
 	}
 	return count
+}
+
+// origin returns last if it is the same again.
+func (d *decoder) origin(last *Origin) *Origin {
+	topic, id, user := d.bytes(), d.bytes(), d.bytes()
+	if last != nil && last.Topic == string(topic) && last.ID == string(id) && last.User == string(user) {
+		return last
+	}
+	return &Origin{Topic: string(topic), Client: virtualtopic.Client{ID: string(id), User: string(user)}}
 }
 
 func (d *decoder) retained() (RetainedValue, holding) {
@@ -169,7 +232,11 @@ func (d *decoder) retained() (RetainedValue, holding) {
 	if v.PublishedAs == "" {
 		v.PublishedAs = v.Topic
 	}
-	return v, d.holding()
+	h := d.holding()
+	if len(d.data) > 0 {
+		v.Publisher = virtualtopic.Client{ID: string(d.bytes()), User: string(d.bytes())}
+	}
+	return v, h
 }
 
 func (d *decoder) progress() Progress {

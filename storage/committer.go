@@ -128,10 +128,24 @@ func (s *Store) commit() {
 	}
 }
 
-// seal takes the open batch, or returns nil if it is empty.
+// seal takes the open batch, or returns nil if it is empty. The readers are asked before
+// the next Hold begins, so a message can move from one queue to another in one commit.
 func (s *Store) seal() *batch {
 	s.gate.Lock()
 	defer s.gate.Unlock()
+	b := s.takeOpen()
+	if b == nil {
+		return nil
+	}
+	for _, q := range b.queues {
+		if q.sealedBy != nil {
+			q.progress = q.sealedBy.Progress()
+		}
+	}
+	return b
+}
+
+func (s *Store) takeOpen() *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := s.open

@@ -65,7 +65,7 @@ type Queue interface {
 }
 
 // A Reader consumes a Queue. The store asks for its progress when it commits, which
-// may be as soon as OpenQueue has been called.
+// may be as soon as OpenQueue has been called, but never during a Hold.
 type Reader interface {
 	Progress() Progress
 }
@@ -91,6 +91,15 @@ type Catalogue interface {
 	DeleteHeld(id uint64) Ticket
 }
 
+// Steering stores the queues beside sessions' own, and what rules have counted.
+// A Lane's queue is opened like a session's.
+type Steering interface {
+	SaveLane(Lane) Ticket
+	DeleteLane(id uint64) Ticket
+	SaveTally(Tally) Ticket
+	DeleteTally(line uint64) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
@@ -98,6 +107,7 @@ type Backend interface {
 	Retained
 	Rules
 	Catalogue
+	Steering
 	// Load reads everything but the queues' entries. It is called once, before any write.
 	Load() (Snapshot, error)
 	// Full returns why nothing more should be added, or nil.

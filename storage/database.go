@@ -61,17 +61,17 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 	return db, err
 }
 
-// prepare marks a new database with its format, and brings an old one to its last commit.
+// prepare marks a database with this format, and brings it to its last commit.
 func (db database) prepare() error {
 	err := db.Update(func(txn *badger.Txn) error {
-		found, err := get(txn, keyFormat, func(value []byte) error {
-			version, err := strconv.ParseUint(string(value), 10, 64)
-			if err != nil {
+		var version uint64
+		_, err := get(txn, keyFormat, func(value []byte) (err error) {
+			if version, err = strconv.ParseUint(string(value), 10, 64); err != nil {
 				return fmt.Errorf("its format version: %w", errDamaged)
 			}
 			return checkFormat(version)
 		})
-		if found || err != nil {
+		if version == format || err != nil {
 			return err
 		}
 		return txn.Set([]byte(keyFormat), []byte(strconv.Itoa(format)))

@@ -7,7 +7,8 @@ import (
 
 // format is the version of the layout below and of the encodings in codec.go.
 // Raise it with any change that an older vtmq would misread, and add a migration.
-const format = 1
+// Format 2 only adds to format 1, so a store of that format needs just its new mark.
+const format = 2
 
 // Each key starts with one of these. Numbers are 8 bytes, big-endian, so they sort.
 // Text is hashed, since a topic can be longer than a badger key.
@@ -26,6 +27,9 @@ const (
 	keyRetained = "v" // + hash of topic: a retained value
 	keyTopic    = "g" // + hash of topic: KnownTopic, as JSON
 	keyHeld     = "h" // + queue ID: Held, as JSON
+	keyLane     = "l" // + queue ID: Lane, as JSON
+	keyTally    = "m" // + a rule's line: Tally, as JSON
+	keyIdentity = "i" // the broker's ID
 	keyWitness  = "w" // + the key of a large value: empty; see ghosts.go
 	keyFlush    = "z" // written only to be dropped; see reclaim.go
 

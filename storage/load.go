@@ -17,7 +17,8 @@ import (
 func (s *Store) Load() (snapshot Snapshot, err error) {
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, loadTopics, loadHeld, s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
+			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, s.loadIdentity,
+			s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
 			if err := load(txn, &snapshot); err != nil {
 				return err
@@ -118,6 +119,11 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	}
 	for i, held := range into.Held {
 		owners[held.ID] = func(p Progress) { into.Held[i].Next = max(held.Next, p.Next) }
+	}
+	for i, lane := range into.Lanes {
+		owners[lane.ID] = func(p Progress) { into.Lanes[i].Progress = p }
+		// An ID that a lane refers to must not go to another session.
+		s.lastID.Store(max(s.lastID.Load(), lane.ID, lane.Session))
 	}
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()

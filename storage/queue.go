@@ -33,8 +33,9 @@ type queue struct {
 
 	// Only the committer touches these.
 	sealed     []Entry
-	sealedBy   Reader // nil once the queue is dropped
-	first, end uint64 // the entries on disk
+	sealedBy   Reader   // nil once the queue is dropped
+	progress   Progress // of sealedBy
+	first, end uint64   // the entries on disk
 	size       int64
 	unfinished bool // chunks that have been passed remain
 }
@@ -67,7 +68,7 @@ func (q *queue) Append(entry Entry) Ticket {
 	q.appended = append(q.appended, entry)
 	q.tail++
 	q.list()
-	return q.store.wrote(len(entry.Name)+len(entry.Via.Source)+4*len(entry.SubscriptionIDs), entry.Body)
+	return q.store.wrote(entry.textSize(), entry.Body)
 }
 
 func (q *queue) Advanced() Ticket {
@@ -114,7 +115,7 @@ func (c *commit) writeQueue(q *queue) error {
 		}
 		// The reader may already be past entries of the next batch. Saying so now would
 		// skip the entries that take their numbers if that batch is lost in a crash.
-		progress = q.sealedBy.Progress()
+		progress, q.progress = q.progress, Progress{}
 		progress.Next = min(progress.Next, q.end)
 		if ahead := slices.IndexFunc(progress.Flights, func(f Flight) bool { return f.Seq >= q.end }); ahead >= 0 {
 			progress.Flights = progress.Flights[:ahead]
@@ -141,7 +142,7 @@ func (c *commit) writeChunks(q *queue, entries []Entry) error {
 			if err := c.hold(entry.Body); err != nil {
 				return err
 			}
-			size += len(entry.Name) + len(entry.Via.Source) + 4*len(entry.SubscriptionIDs) + 20
+			size += entry.textSize() + 20
 			if read += entry.Body.Size(); entry.Body.place.block == 0 {
 				size += entry.Body.Size()
 			}

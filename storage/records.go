@@ -28,6 +28,36 @@ type Entry struct {
 	Body *Body
 	// HeldUntil is when a held message is given up, in Unix milliseconds. It is 0 in a session.
 	HeldUntil int64
+	// Stamp is higher for a later message. It is 0 where no other queue's order matters.
+	Stamp uint64
+	// Origin is set if the entry may have to be routed again.
+	Origin *Origin
+	// Aside is set for a message that a webhook or remote has refused for good.
+	Aside *Aside
+}
+
+// An Origin is who published a message, and the topic that it reached.
+type Origin struct {
+	Topic string
+	virtualtopic.Client
+}
+
+// Aside says when, in Unix milliseconds, and why a message was set aside.
+type Aside struct {
+	At    int64
+	Cause string
+}
+
+// textSize is about how many bytes the entry takes besides its body and numbers.
+func (e *Entry) textSize() int {
+	size := len(e.Name) + len(e.Via.Source) + 4*len(e.SubscriptionIDs)
+	if o := e.Origin; o != nil {
+		size += len(o.Topic) + len(o.ID) + len(o.User) + 12
+	}
+	if e.Aside != nil {
+		size += len(e.Aside.Cause) + 8
+	}
+	return size
 }
 
 // Progress is how far a queue has been delivered.
@@ -82,7 +112,9 @@ type RetainedValue struct {
 	PublishedAs string
 	// Stamp is higher for a value that was published later.
 	Stamp int64
-	Body  *Body
+	// Publisher is zero in a value from format 1.
+	Publisher virtualtopic.Client
+	Body      *Body
 }
 
 // Seen is when a client with rules of its own was last connected.
@@ -99,4 +131,8 @@ type Snapshot struct {
 	Retained []RetainedValue
 	Topics   []KnownTopic
 	Held     []Held
+	Lanes    []StoredLane
+	Tallies  []Tally
+	// Identity tells this broker from others. It is made when a store is first loaded.
+	Identity string
 }

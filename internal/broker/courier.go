@@ -159,7 +159,7 @@ func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (_ storage.Tic
 func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 	b, pub, pl := c.broker, &c.publication, q.plan
 	if time.Now().UnixMilli() > entry.HeldUntil || entry.Body.Expired() {
-		b.shared.Drops[message.DropExpired].Add(1)
+		b.shared.Drops.Add(message.DropExpired, entry.Name, q.Topic, 1)
 		return true
 	}
 	if slices.ContainsFunc(pl.targets, func(t target) bool { return t.session.ClientID() == entry.Name }) {
@@ -169,7 +169,7 @@ func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 		if q.joined <= q.Next {
 			return false
 		}
-		b.shared.Drops[message.DropNoSubscriber].Add(1)
+		b.shared.Drops.Add(message.DropNoSubscriber, entry.Name, q.Topic, 1)
 	}
 	pub.Begin(pl.names, &entry.Body.Message)
 	for _, t := range pl.targets {

@@ -59,7 +59,7 @@ func (b *Broker) Figures() Figures {
 		Received: b.Traffic.Received.tally(), Sent: b.Traffic.Sent.tally(), Connections: b.Traffic.Connections.Load(),
 	}
 	for reason := range f.Drops {
-		f.Drops[reason] = b.shared.Drops[reason].Load()
+		f.Drops[reason] = b.shared.Drops.Total(message.Drop(reason))
 	}
 	b.lifeMu.Lock()
 	f.Connected, f.MostConnected = int64(b.presence.connected), int64(b.presence.most)

@@ -85,7 +85,7 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 	case q == nil && len(b.held) >= settings.MaxTopics:
 		return false
 	case m.QoS == message.AtMostOnce && b.store.Full() != nil:
-		b.shared.Drops[message.DropStoreFull].Add(1)
+		p.drop(message.DropStoreFull, pl.topics[0].Actual())
 		return true
 	case q == nil:
 		q = b.openHeld(storage.Held{ID: b.store.NewID(), Topic: pl.topics[0].Actual(), Next: 1})
@@ -98,7 +98,7 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 	q.Until = max(q.Until, until)
 	q.queue.Append(storage.Entry{Envelope: message.Envelope{Name: p.who.ID}, Body: pub.Body(), HeldUntil: until})
 	if excess := int64(q.tail-q.Next) - int64(settings.MaxHeld); excess > 0 && q.joined <= q.Next && !q.handing {
-		b.shared.Drops[message.DropQueueFull].Add(excess)
+		b.shared.Drops.Add(message.DropQueueFull, "", q.Topic, int(excess))
 		q.Next, q.stuckOn = q.Next+uint64(excess), nil
 		q.passed.Store(q.Next)
 	}
@@ -108,7 +108,7 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 
 // finishHeld deletes a queue, and counts what is left in it. retainMu and the store's Hold are held.
 func (b *Broker) finishHeld(q *heldQueue, reason message.Drop) storage.Ticket {
-	b.shared.Drops[reason].Add(int64(q.tail - q.Next))
+	b.shared.Drops.Add(reason, "", q.Topic, int(q.tail-q.Next))
 	q.finished = true
 	q.queue.Drop()
 	b.routeMu.Lock()

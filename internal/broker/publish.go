@@ -118,7 +118,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 }
 
 func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop) Receipt {
-	c.broker.shared.Drops[reason].Add(1)
+	c.drop(reason, pl.name)
 	c.logRefusal("publish", pl.name, refusal.Cause)
 	return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: reason == message.DropStoreFull}
 }

@@ -53,9 +53,14 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 		b.store.Release()
 	}
 	if !kept && !p.isBroker() {
-		b.shared.Drops[message.DropNoSubscriber].Add(1)
+		p.drop(message.DropNoSubscriber, pl.name)
 	}
 	return kept
+}
+
+// drop records a message of this publisher's that reached nobody.
+func (p *publisher) drop(reason message.Drop, name string) {
+	p.broker.shared.Drops.Add(reason, p.who.ID, name, 1)
 }
 
 func (t *target) deliver(pub *session.Publication) { t.session.Deliver(&t.Envelope, pub) }
@@ -91,7 +96,7 @@ func (b *Broker) publishWill(r *resident) {
 	}
 	defer b.retainMu.Unlock()
 	if pl.refusal != nil {
-		b.shared.Drops[dropFor(pl.refusal)].Add(1)
+		p.drop(dropFor(pl.refusal), will.Topic)
 		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
 		b.save(r)
 		return

@@ -68,7 +68,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 			}
 			pub.Promise(b.store.Latest())
 		case m.QoS == message.AtMostOnce && !ownFigure && b.store.Full() != nil:
-			b.shared.Drops[message.DropStoreFull].Add(1)
+			p.drop(message.DropStoreFull, t.Actual())
 		default:
 			value := &storage.RetainedValue{
 				Topic: t.Actual(), PublishedAs: pl.name, Body: pub.Body(),

@@ -1,6 +1,11 @@
 package message
 
-import "sync/atomic"
+import (
+	"container/list"
+	"strings"
+	"sync"
+	"time"
+)
 
 // A Drop is a reason why a message was not delivered.
 type Drop uint8
@@ -17,15 +22,108 @@ const (
 	DropNotAuthorized             // the client may not use the topic
 	DropRefused                   // the topic or a property was refused
 	DropStoreFull                 // it had to be stored, and the store is full
+	DropFiltered                  // a condition did not hold
+	DropMaxLoad                   // QoS 0, and the subscription is at its max_load
+	DropDiscarded                 // an operator discarded the backlog that it was in
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
-	"queue_full", "not_authorized", "refused", "store_full",
+	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded",
 }
 
 func (d Drop) String() string { return dropNames[d] }
 
-// Drops counts dropped messages by reason.
-type Drops [DropReasons]atomic.Int64
+const (
+	// keptDrops is how many pairs of client and topic are remembered for each reason. The
+	// reasons are kept apart so that a flood of one cannot push out a rare other.
+	keptDrops = 2000
+	// maxDropText is where a remembered client ID or topic is cut off.
+	maxDropText = 512
+)
+
+// Dropped is the messages that one client lost on one topic for one reason.
+type Dropped struct {
+	// Time is that of the latest.
+	Time time.Time `json:"time"`
+	// Client is who was to receive them. If nobody was, it is who published them.
+	Client string `json:"client"`
+	// Topic is empty for a whole queue.
+	Topic  string `json:"topic"`
+	Reason string `json:"reason"`
+	Count  int64  `json:"count"`
+}
+
+// Drops counts dropped messages, and remembers the latest in bounded memory.
+type Drops struct {
+	byReason [DropReasons]dropList
+}
+
+type dropList struct {
+	mu     sync.Mutex
+	total  int64
+	byKey  map[dropKey]*list.Element
+	oldest list.List // of *Dropped
+}
+
+type dropKey struct{ client, topic string }
+
+// ClipDropText is a client ID or topic as Drops remembers it.
+func ClipDropText(text string) string { return text[:min(len(text), maxDropText)] }
+
+// Add records count messages.
+func (d *Drops) Add(reason Drop, client, topic string, count int) {
+	if count <= 0 {
+		return
+	}
+	l, key, now := &d.byReason[reason], dropKey{ClipDropText(client), ClipDropText(topic)}, time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	element := l.byKey[key]
+	if element == nil {
+		element = l.start(reason, key)
+	}
+	l.oldest.MoveToBack(element)
+	dropped := element.Value.(*Dropped)
+	dropped.Time, dropped.Count, l.total = now, dropped.Count+int64(count), l.total+int64(count)
+}
+
+// start makes an entry for key, out of the oldest if there is no room.
+func (l *dropList) start(reason Drop, key dropKey) *list.Element {
+	if l.byKey == nil {
+		l.byKey = map[dropKey]*list.Element{}
+	}
+	if len(l.byKey) < keptDrops {
+		l.oldest.PushFront(new(Dropped))
+	} else {
+		old := l.oldest.Front().Value.(*Dropped)
+		delete(l.byKey, dropKey{old.Client, old.Topic})
+	}
+	element := l.oldest.Front()
+	key = dropKey{strings.Clone(key.client), strings.Clone(key.topic)} // a clipped text would keep the whole
+	*element.Value.(*Dropped) = Dropped{Client: key.client, Topic: key.topic, Reason: reason.String()}
+	l.byKey[key] = element
+	return element
+}
+
+// Total is how many messages were dropped for a reason since the start.
+func (d *Drops) Total(reason Drop) int64 {
+	l := &d.byReason[reason]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.total
+}
+
+// Recent lists what is remembered, in no particular order.
+func (d *Drops) Recent() (recent []Dropped) {
+	for i := range d.byReason {
+		l := &d.byReason[i]
+		l.mu.Lock()
+		for element := l.oldest.Front(); element != nil; element = element.Next() {
+			recent = append(recent, *element.Value.(*Dropped))
+		}
+		l.mu.Unlock()
+	}
+	return recent
+}

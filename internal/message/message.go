@@ -68,8 +68,10 @@ type Envelope struct {
 	Name            string
 	SubscriptionIDs []uint32
 	Via             Via
-	QoS             QoS
-	Retain          bool
+	// Ranking is nil for the usual rank. It chooses a queue, and is not stored in it.
+	Ranking *Ranking
+	QoS     QoS
+	Retain  bool
 }
 
 // Via is why a client gets a delivery, so that its right to it can be checked again later.

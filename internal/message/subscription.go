@@ -29,6 +29,7 @@ type Subscription struct {
 	NoLocal           bool           `json:"no_local,omitempty"`
 	RetainAsPublished bool           `json:"retain_as_published,omitempty"`
 	RetainHandling    RetainHandling `json:"retain_handling,omitempty"`
+	Settings
 }
 
 // Parse checks a subscription whose Filter is as the client wrote it, and splits off its $share group.

@@ -151,7 +151,7 @@ func (s *Session) Detach() {
 func (s *Session) End() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.shared.Drops[message.DropSessionEnded].Add(int64(s.queued()))
+	s.shared.Drops.Add(message.DropSessionEnded, s.clientID, "", s.queued())
 	if s.backlog.queue != nil {
 		s.backlog.queue.Drop()
 	}
@@ -191,7 +191,7 @@ func (s *Session) queue() storage.Queue {
 }
 
 func (s *Session) drop(reason message.Drop, name string) {
-	s.shared.Drops[reason].Add(1)
+	s.shared.Drops.Add(reason, s.clientID, name, 1)
 	switch reason {
 	case message.DropSlowConsumer, message.DropTooLarge, message.DropQueueFull, message.DropStoreFull, message.DropNotAuthorized:
 		s.dropLog.Do(func() {

@@ -1,0 +1,80 @@
+package outlet
+
+import (
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// A Refused is an item that was set aside.
+type Refused struct {
+	Item
+	storage.Aside
+}
+
+func (o *Outlet) asideRange() (head, tail uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.aside.head, o.aside.tail
+}
+
+// ListAside returns up to limit of the items that are set aside, oldest first, from seq on.
+// next is where to go on, or 0 at the end.
+func (o *Outlet) ListAside(seq uint64, limit int) (refused []Refused, next uint64, err error) {
+	o.movingMu.Lock()
+	defer o.movingMu.Unlock()
+	head, tail := o.asideRange()
+	if seq = max(seq, head); seq >= tail {
+		return nil, 0, nil
+	}
+	entries, err := o.aside.queue.Read(seq)
+	for _, entry := range entries[:min(len(entries), limit)] {
+		refused, seq = append(refused, Refused{itemOf(entry, seq), *entry.Aside}), seq+1
+	}
+	if seq < tail {
+		next = seq
+	}
+	return refused, next, err
+}
+
+// Resend puts all that is set aside at the end of the queue, and returns once that is stored.
+func (o *Outlet) Resend() (count int, err error) {
+	o.movingMu.Lock()
+	defer o.movingMu.Unlock()
+	// What is refused again meanwhile stays where it is.
+	for seq, end := o.asideRange(); seq < end && err == nil; {
+		entries, readErr := o.aside.queue.Read(seq)
+		if readErr != nil {
+			return count, readErr
+		}
+		entries = entries[:min(uint64(len(entries)), end-seq)]
+		err = o.store.Wait(o.moveBack(entries))
+		seq, count = seq+uint64(len(entries)), count+len(entries)
+	}
+	return count, err
+}
+
+func (o *Outlet) moveBack(entries []storage.Entry) (ticket storage.Ticket) {
+	o.store.Hold()
+	defer o.store.Release()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, entry := range entries {
+		entry.Aside = nil
+		ticket = o.append(entry)
+	}
+	o.aside.pass(len(entries))
+	return ticket
+}
+
+// DiscardAside deletes all that is set aside, and returns once that is stored.
+func (o *Outlet) DiscardAside() (count int, err error) {
+	o.movingMu.Lock()
+	defer o.movingMu.Unlock()
+	o.mu.Lock()
+	if count = o.aside.len(); count > 0 {
+		o.drop(message.DropDiscarded, "", count)
+		o.aside.pass(count)
+	}
+	o.mu.Unlock()
+	return count, o.store.Wait(o.store.Latest())
+}

@@ -1,0 +1,26 @@
+package outlet
+
+import (
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// An Inlet brings one remote's messages into the broker. It belongs to one goroutine.
+// Topics have the remote's names, and one that no proxy covers is ignored.
+type Inlet interface {
+	// Publish takes a live message, which may be acknowledged once the ticket is committed.
+	// An error means that the store is full, and nothing was taken.
+	Publish(remoteTopic string, m *message.Message) (storage.Ticket, error)
+	// Replay is Publish for a retained value that came because of a SUBSCRIBE. One that the
+	// broker has already is ignored.
+	Replay(remoteTopic string, m *message.Message) (storage.Ticket, error)
+	// Remember sets the local retained value and tells no subscriber. An empty payload clears it.
+	Remember(remoteTopic string, m *message.Message)
+	// Retained lists the topics under a filter that have a local retained value.
+	Retained(remoteFilter string) []string
+	// Reaches takes the IDs of the brokers that the remote leads to.
+	Reaches(brokerIDs []string)
+	// Flush must be called before the goroutine blocks.
+	Flush()
+	Close()
+}

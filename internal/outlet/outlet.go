@@ -1,0 +1,289 @@
+// Package outlet is the queue on disk of one push or proxy, and what that has set aside.
+//
+// Publishers append and never wait for the reader. One reader takes the messages in order
+// and finishes each in turn. After a crash, it gets again those finished in the last few milliseconds.
+package outlet
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// maxCause is where the reason for setting a message aside is cut off.
+const maxCause = 512
+
+// A Store is the part of the broker's store that outlets use.
+type Store interface {
+	storage.Commits
+	storage.Steering
+	NewID() uint64
+	OpenQueue(id uint64, reader storage.Reader) storage.Queue
+}
+
+// An Exit is a push or proxy in force, with its queue. A rule that replaces another keeps the queue.
+type Exit struct {
+	Rule   *virtualtopic.Rule
+	Outlet *Outlet
+}
+
+// An Item is a message in an outlet.
+type Item struct {
+	// Seq is the item's place in the queue, and Stamp stays with it even if it is set aside and sent again.
+	Seq, Stamp uint64
+	// Name is the topic, as the rule matched it.
+	Name string
+	*message.Message
+
+	body *storage.Body
+}
+
+// Options are what an Outlet is made from.
+type Options struct {
+	Store Store
+	Drops *message.Drops
+	Log   *slog.Logger
+	// Tally is what the rule had counted when it was last saved.
+	Tally storage.Tally
+	// Lanes are the rule's queues that the store holds.
+	Lanes []storage.StoredLane
+	// OnCarry is told of each carried retained value as it is read.
+	OnCarry func(name string)
+}
+
+// An Outlet is safe for use by several goroutines.
+type Outlet struct {
+	store   Store
+	drops   *message.Drops
+	log     *slog.Logger
+	onCarry func(string)
+
+	movingMu sync.Mutex // held while what was set aside is read, to list or move it
+
+	mu           sync.Mutex // taken inside the store's Hold
+	main, aside  run
+	counts       message.Counts // but for Waiting and SetAside
+	closed       bool
+	appended     chan struct{} // closed by the next append; nil while nobody waits
+	id, trouble  string
+	lastFinished time.Time
+}
+
+// A run is one queue. Its entries from head up to tail are unfinished.
+type run struct {
+	mu         *sync.Mutex
+	record     storage.Lane
+	queue      storage.Queue
+	head, tail uint64
+}
+
+// Progress implements storage.Reader.
+func (r *run) Progress() storage.Progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return storage.Progress{Next: r.head}
+}
+
+func (r *run) len() int { return int(r.tail - r.head) }
+
+func (r *run) append(entry storage.Entry) storage.Ticket {
+	r.tail++
+	return r.queue.Append(entry)
+}
+
+func (r *run) pass(count int) {
+	r.head += uint64(count)
+	r.queue.Advanced()
+}
+
+// Open makes a rule's outlet, or opens it again.
+func Open(options Options) *Outlet {
+	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, onCarry: options.OnCarry}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, r := range []*run{&o.main, &o.aside} {
+		*r = run{mu: &o.mu, head: 1, record: storage.Lane{Owner: storage.Owner{Line: options.Tally.Line}, Aside: r == &o.aside}}
+		for _, stored := range options.Lanes {
+			if stored.Aside == r.record.Aside {
+				r.record, r.head = stored.Lane, stored.Progress.Next
+			}
+		}
+		if r.record.ID == 0 {
+			r.record.ID = o.store.NewID()
+			o.store.SaveLane(r.record)
+		}
+		r.queue = o.store.OpenQueue(r.record.ID, r)
+		r.tail = r.queue.Tail()
+	}
+	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
+	o.counts.Accepted = o.counts.Delivered + o.counts.Dropped + int64(o.main.len()+o.aside.len())
+	return o
+}
+
+// SetID names the rule that the outlet now serves, for the log and the record of drops.
+func (o *Outlet) SetID(id string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.id, o.trouble = id, ""
+}
+
+// Append queues a message, unless the outlet is closed. An entry whose Retain is set is a
+// retained value that is being carried over.
+func (o *Outlet) Append(entry storage.Entry) (_ storage.Ticket, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		return 0, false
+	}
+	o.counts.Accepted++
+	return o.append(entry), true
+}
+
+func (o *Outlet) append(entry storage.Entry) storage.Ticket {
+	if o.appended != nil {
+		close(o.appended)
+		o.appended = nil
+	}
+	return o.main.append(entry)
+}
+
+// Refuse counts a message that was for this outlet, and could not be queued.
+func (o *Outlet) Refuse(reason message.Drop, name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.counts.Accepted++
+	o.drop(reason, name, 1)
+}
+
+func (o *Outlet) drop(reason message.Drop, name string, count int) {
+	o.counts.Dropped += int64(count)
+	o.drops.Add(reason, o.id, name, count)
+}
+
+// Head is the Seq of the first item that is not finished.
+func (o *Outlet) Head() uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.main.head
+}
+
+// Read returns at least one item, from seq on, and waits for one if need be. seq is at least
+// Head. Only what is on disk is returned, so no crash undoes a message that has gone out.
+func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
+	for more := o.await(seq); more != nil; more = o.await(seq) {
+		select {
+		case <-more:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	entries, err := o.main.queue.Read(seq)
+	items := make([]Item, len(entries))
+	for i, entry := range entries {
+		if items[i] = itemOf(entry, seq+uint64(i)); entry.Retain && o.onCarry != nil {
+			o.onCarry(entry.Name)
+		}
+	}
+	return items, err
+}
+
+func itemOf(entry storage.Entry, seq uint64) Item {
+	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, body: entry.Body}
+}
+
+// await returns nil if the queue has reached seq.
+func (o *Outlet) await(seq uint64) <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if seq < o.main.tail {
+		return nil
+	}
+	if o.appended == nil {
+		o.appended = make(chan struct{})
+	}
+	return o.appended
+}
+
+// Delivered finishes an item. Like Expired and SetAside, it does nothing unless the item is at Head.
+func (o *Outlet) Delivered(item Item) {
+	o.finish(item, func() { o.counts.Delivered++ })
+}
+
+// Expired finishes an item whose Message Expiry Interval has passed.
+func (o *Outlet) Expired(item Item) {
+	o.finish(item, func() { o.drop(message.DropExpired, item.Name, 1) })
+}
+
+// SetAside finishes an item that was refused for good, and keeps it. The cause is shown to operators.
+func (o *Outlet) SetAside(item Item, cause string) {
+	o.store.Hold()
+	defer o.store.Release()
+	o.finish(item, func() {
+		aside := &storage.Aside{At: time.Now().UnixMilli(), Cause: cause[:min(len(cause), maxCause)]}
+		if o.aside.len() == 0 {
+			o.log.Warn("setting messages aside; 'vtmq aside' lists them", "id", o.id, "cause", aside.Cause)
+		}
+		o.aside.append(storage.Entry{Envelope: message.Envelope{Name: item.Name}, Body: item.body, Stamp: item.Stamp, Aside: aside})
+	})
+}
+
+func (o *Outlet) finish(item Item, count func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.closed && item.Seq == o.main.head {
+		count()
+		o.main.pass(1)
+		o.lastFinished = time.Now()
+	}
+}
+
+// Report says why messages are not going out, for operators to see. The empty text means that they are.
+func (o *Outlet) Report(trouble string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.trouble = trouble[:min(len(trouble), maxCause)]
+}
+
+// Trouble is what was last reported.
+func (o *Outlet) Trouble() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.trouble
+}
+
+// Counts says what has become of the messages.
+func (o *Outlet) Counts() message.Counts {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	counts := o.counts
+	counts.Waiting, counts.SetAside = int64(o.main.len()), int64(o.aside.len())
+	return counts
+}
+
+// CloseIfIdle closes an outlet that holds nothing, and has finished nothing for so long.
+func (o *Outlet) CloseIfIdle(quiet time.Duration) (closed bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = o.closed || o.main.len()+o.aside.len() == 0 && time.Since(o.lastFinished) >= quiet
+	return o.closed
+}
+
+// Delete closes the outlet and discards what it holds. Its reader must have stopped.
+func (o *Outlet) Delete() {
+	o.movingMu.Lock()
+	defer o.movingMu.Unlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	for _, r := range []*run{&o.main, &o.aside} {
+		o.drop(message.DropDiscarded, "", r.len())
+		r.head = r.tail
+		o.store.DeleteLane(r.record.ID)
+		r.queue.Drop()
+	}
+}
