@@ -55,6 +55,18 @@ semantic:
   max_auto_topics: 10000  # of those, under auto/
   max_phrases: 10000      # different ones, in $find filters and rules with about
 
+# Other brokers, to which a proxy rule can move topics.
+# remotes:
+#   cloud:
+#     url: mqtts://broker.example:8883  # or mqtt://, ws://, wss://
+#     protocol: 5                       # or 3.1.1
+#     username: site1
+#     password: "a secret"
+#     ca: cloud-ca.crt                  # with none, the system's authorities are trusted
+#     cert: site1.crt                   # if the remote asks for a certificate
+#     key: site1.key
+#     client_id: site1                  # with none, one is made that lasts as long as the store
+
 # These rules follow the file: removing a line removes its rule.
 rules:
   # - forward: {from: "factory/line1/+/temp", to: "plant/a/+/temperature"}

@@ -13,6 +13,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/egress"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
@@ -36,6 +37,7 @@ type Config struct {
 	Limits       Limits
 	LogLevel     slog.Level
 	Semantic     catalogue.Settings
+	Remotes      map[string]egress.Remote
 	Rules        []virtualtopic.Spec
 	Descriptions []catalogue.Statement
 

@@ -65,6 +65,7 @@ func (r *reader) top(c *Config) setter {
 			"max_queue":         r.count(&l.MaxQueue, 0),
 			"session_expiry":    r.duration(&l.SessionExpiry, 0, math.MaxUint32*time.Second),
 		}),
+		"remotes":  r.remotes(&c.Remotes),
 		"semantic": r.semantic(&c.Semantic),
 		"rules":    r.sequence(func(node ast.Node) error { return r.rule(c, node) }),
 	})
