@@ -1,78 +1,73 @@
 // Package condition compiles and tests the `when` of a rule or subscription.
+//
+// Conditions come from untrusted clients, and payloads may hold anything, so both the size of a
+// condition and the cost of testing it are bounded, and no input causes a panic.
+//
+// The syntax is that of expr-lang/expr, whose parser is used. Its virtual machine is not: that
+// reports a missing field by panicking, which is too slow for something that can happen on every
+// message, and it does not meter the bytes that an operation reads. A condition is a tree of
+// closures instead, and a construct that has no closure here is refused.
 package condition
 
 import (
-	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
-	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/vm"
-
-	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
 )
 
-type variables struct {
-	Payload     any               `expr:"payload"`
-	Text        string            `expr:"text"`
-	Topic       string            `expr:"topic"`
-	Client      string            `expr:"client"`
-	User        string            `expr:"user"`
-	QoS         int               `expr:"qos"`
-	Retain      bool              `expr:"retain"`
-	ContentType string            `expr:"content_type"`
-	Props       map[string]string `expr:"props"`
-	Now         time.Time         `expr:"now"`
-}
+// The bounds of a condition.
+const (
+	maxLength      = 1024
+	maxNodes       = 256
+	maxPatternSize = 1000 // instructions, for all of its regular expressions together
+)
+
+// The bounds of one test.
+const (
+	maxPayload    = 1 << 20
+	maxProperties = 64 << 10
+	maxDepth      = 128
+	maxWork       = 4 << 20 // in units of about one byte read or written
+)
 
 // A Condition is immutable, and safe for concurrent use.
 type Condition struct {
-	text    string
-	program *vm.Program
+	text       string
+	root       test
+	zones      []*time.Location
+	readsTopic bool
 }
 
-// Compile checks a condition.
+// Compile checks a condition. An error is one line that names the cause.
 func Compile(text string) (*Condition, error) {
-	program, err := expr.Compile(text, expr.Env(variables{}), expr.AsBool())
-	if err != nil {
-		line, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, errors.New(line)
+	switch {
+	case len(text) > maxLength:
+		return nil, fmt.Errorf("a condition cannot be longer than %d bytes", maxLength)
+	case strings.TrimSpace(text) == "":
+		return nil, errors.New("a condition cannot be empty")
 	}
-	return &Condition{text: text, program: program}, nil
+	tree, err := parser.Parse(text)
+	if err != nil {
+		return nil, syntaxError(err)
+	}
+	c := compiler{zones: []*time.Location{localZone: time.Local, utcZone: time.UTC}}
+	root, err := c.test(tree.Node)
+	if err != nil {
+		return nil, err
+	}
+	return &Condition{text: text, root: root, zones: c.zones, readsTopic: c.readsTopic}, nil
 }
 
 // String returns the text that was compiled.
 func (c *Condition) String() string { return c.text }
 
-// A Subject is the message that conditions are tested on.
-type Subject struct {
-	message      *message.Message
-	client, user string
-}
-
-// Begin turns to a new message.
-func (s *Subject) Begin(m *message.Message, client, user string) {
-	s.message, s.client, s.user = m, client, user
-}
-
-// Test reports whether c holds. An error means that it could not be evaluated.
-func (s *Subject) Test(c *Condition, topic string) (holds bool, err error) {
-	m := s.message
-	if m.Retain && len(m.Payload) == 0 {
-		return true, nil
+func syntaxError(err error) error {
+	if located, ok := errors.AsType[*file.Error](err); ok {
+		return fmt.Errorf("syntax error at character %d: %s", located.From+1, excerpt(located.Message))
 	}
-	p := wire.ReadPassThrough(m.Properties)
-	v := variables{
-		Text: string(m.Payload), Topic: topic, Client: s.client, User: s.user, QoS: int(m.QoS), Retain: m.Retain,
-		ContentType: p.ContentType, Props: map[string]string{}, Now: time.Now(),
-	}
-	for _, pair := range p.User {
-		v.Props[pair.Key] = pair.Value
-	}
-	_ = json.Unmarshal(m.Payload, &v.Payload) // a payload that is not JSON stays nil
-	result, err := expr.Run(c.program, v)
-	holds, _ = result.(bool)
-	return holds, err
+	return fmt.Errorf("syntax error: %s", excerpt(err.Error()))
 }
