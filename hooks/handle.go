@@ -37,8 +37,12 @@ func (c *conn) onSubscribe(pk *packets.Packet) error {
 			RetainAsPublished: f.RetainAsPublished, RetainHandling: message.RetainHandling(f.RetainHandling),
 		}
 	}
+	var properties []message.UserProperty
+	for _, p := range pk.Properties.User {
+		properties = append(properties, message.UserProperty{Key: p.Key, Value: p.Val})
+	}
 	var answerErr error
-	err := c.client.Subscribe(wanted, func(grant broker.Grant) {
+	err := c.client.Subscribe(wanted, properties, func(grant broker.Grant) {
 		c.out.pauseUntil(grant.Ticket)
 		answerErr = c.grant(packets.Suback, pk.PacketID, grant)
 	})

@@ -18,7 +18,7 @@ func tableRows(table string) (rows []string) {
 func TestCLIPrintsRulesAsATable(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	const header = "ID KIND FROM TO CLIENT USER OWNER"
+	const header = "ID KIND FROM TO CLIENT USER OWNER MESSAGES DETAILS"
 	h.Equal(t, "with no rules", b.MustCLI("rules"), "no rules\n")
 	all := []string{header}
 	for _, test := range []struct {
@@ -32,6 +32,7 @@ func TestCLIPrintsRulesAsATable(t *testing.T) {
 		{[]string{"subscribe", "--client", "valve1", "commands/valve1/#", "$me/#"}, "r5 subscribe commands/valve1/# $me/# valve1 - operator"},
 		{[]string{"forward", "--to", "温度", "--from", "red\x1b[31m"}, `r6 forward red\x1b[31m 温度 - - operator`},
 	} {
+		test.row += " 0 -"
 		h.EqualSlices(t, test.args[0], tableRows(b.MustCLI(test.args...)), []string{header, test.row})
 		all = append(all, test.row)
 	}

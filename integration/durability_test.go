@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"testing"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -153,8 +154,10 @@ func TestSubscriptionOptionsAndPropertiesSurvive(t *testing.T) {
 		sub = b.Connect(login)
 		sub.Pub("t", "its own")
 		b.Connect(h.Login{}).MustPublish(flagged)
-		wantPassedProps(t, "properties", sub.Receive())
-		for _, p := range sub.ReceiveN(2) {
+		got := sub.ReceiveN(3)
+		shared := max(0, slices.IndexFunc(got, func(p h.Packet) bool { return p.Topic == "jobs" }))
+		wantPassedProps(t, "properties", got[shared])
+		for _, p := range slices.Delete(got, shared, shared+1) {
 			if p.Payload != "theirs" || p.QoS != 2 || !p.Retain || p.Props.Number(h.SubscriptionID) != 42 {
 				t.Errorf("got %v with %v", p, p.Props)
 			}

@@ -53,7 +53,7 @@ func TestShareGroupsTakeTurnsIndependently(t *testing.T) {
 	wantShared(t, 30, plain)
 }
 
-func TestShareGroupPrefersOnlineMembersAndQueuesForOfflineOnes(t *testing.T) {
+func TestShareGroupPrefersOnlineMembersAndWaitsForTheFirstBack(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
 	first, second := park(b, h.V5, "first", 1, "$share/g/t"), park(b, h.V311, "second", 1, "$share/g/t")
@@ -64,6 +64,7 @@ func TestShareGroupPrefersOnlineMembersAndQueuesForOfflineOnes(t *testing.T) {
 
 	online.Unsubscribe("$share/g/t")
 	pub.PublishAll(messages)
-	wantShared(t, 10, b.Connect(first), b.Connect(second))
+	b.Connect(second).WantNumbers(0, 10)
+	b.Connect(first).Want()
 	online.Want()
 }

@@ -77,10 +77,10 @@ func TestFormatOne(t *testing.T) {
 	shared := storage.NewBody(&message.Message{Payload: []byte("both"), QoS: 1, Retain: true})
 	st.Equal(t, "number of rules", r.Snapshot.Rules.Len(), 2)
 	st.Equal(t, "rule 4", r.Snapshot.Rules.Rule("r4").Spec, virtualtopic.Spec{
-		Kind: virtualtopic.Bind, Owner: virtualtopic.ByClient, Client: "pump", User: "ann", From: "$me/t", To: []string{"x"},
+		Kind: virtualtopic.Bind, Owner: virtualtopic.ByClient, Client: "pump", User: "ann", From: "$me/t", To: []string{"x"}, Line: 4,
 	})
 	st.Equal(t, "rule 5", r.Snapshot.Rules.Rule("r5").Spec, virtualtopic.Spec{
-		Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "*", Topic: "y", As: "z",
+		Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "*", Topic: "y", As: "z", Line: 5,
 	})
 	st.Equal(t, "seen", r.Snapshot.Seen, []storage.Seen{{Client: client, At: at}})
 	st.Equal(t, "sessions", r.Snapshot.Sessions, []*storage.StoredSession{{

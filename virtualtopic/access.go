@@ -1,6 +1,7 @@
 package virtualtopic
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -37,26 +38,44 @@ func (r *Rule) Reach(c Client) (filters []string) {
 	return filters
 }
 
-func deniedAny(a Access, c Client, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return a.Denied(c, name) })
+// deniedName is the first of names that is denied to c, or empty.
+func deniedName(a Access, c Client, names []string) string {
+	if at := slices.IndexFunc(names, func(name string) bool { return a.Denied(c, name) }); at >= 0 {
+		return names[at]
+	}
+	return ""
 }
 
-// checkWrite checks a name that a client or its bind publishes to.
-func (t *Table) checkWrite(c Client, name string, lent bool) error {
-	switch {
-	case t.access == nil || c == Client{} || IsMine(name) || topic.Root(name) == Auto:
+// checkWrite checks a name that a client publishes to, itself or by a bind.
+func (w *walk) checkWrite(c Client, name string, bind *Rule) error {
+	t := w.table
+	if t.access == nil || c == (Client{}) || IsMine(name) || topic.Root(name) == Auto {
 		return nil
-	case deniedAny(t.access, c, t.names(t.Actual(name), name)):
+	}
+	switch denied := deniedName(t.access, c, t.names(t.Actual(name), name)); {
+	case denied != "":
+		w.tell(Step{Event: MayNotWrite, Client: c, From: denied})
 		return message.Refuse(message.NotAuthorized, "the ACL denies %s", name)
-	case !lent && !t.access.MayWrite(c, name):
+	case bind != nil && bind.lends():
+		w.tell(Step{Event: Lent, Rule: bind, Client: c, From: name})
+	case !t.access.MayWrite(c, name):
+		w.tell(Step{Event: MayNotWrite, Client: c, From: name})
 		return message.Refuse(message.NotAuthorized, "the ACL does not allow writing to %s", name)
+	default:
+		w.tell(Step{Event: MayWrite, Client: c, From: name})
 	}
 	return nil
 }
 
-// readable reports whether c may read a delivery, leaving aside denies on the topic's other names.
-func readable(a Access, c Client, name string, via message.Via) bool {
-	return (IsMine(name) || topic.Root(name) == Find || a.MayRead(c, name)) && (via.Source == "" || via.Lent || a.MayRead(c, via.Source))
+// unreadable is the name that c lacks the right to for a delivery, or empty.
+func unreadable(a Access, c Client, name string, via message.Via, names []string) string {
+	switch {
+	case !IsMine(name) && topic.Root(name) != Find && !a.MayRead(c, name):
+		return name
+	case via.Source != "" && !via.Lent && !a.MayRead(c, via.Source):
+		return via.Source
+	}
+	return deniedName(a, c, names)
 }
 
 // MayReceive reports whether c may still be given a delivery that was queued earlier.
@@ -68,7 +87,7 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 	if source == "" {
 		source = e.Name
 	}
-	return readable(t.access, c, e.Name, e.Via) && !deniedAny(t.access, c, t.names(t.Actual(source), source))
+	return unreadable(t.access, c, e.Name, e.Via, t.names(t.Actual(source), source)) == ""
 }
 
 // permits reports whether a claim on the topic is within its client's rights.
@@ -76,6 +95,15 @@ func (t Topic) permits(c claim) bool {
 	if t.table == nil || t.table.access == nil {
 		return true
 	}
-	access, who := t.table.access, c.held.holder.Client
-	return readable(access, who, c.name, c.via) && !deniedAny(access, who, t.Names)
+	who := c.held.holder.Client
+	lacking := unreadable(t.table.access, who, c.name, c.via, t.Names)
+	switch {
+	case lacking != "":
+		t.tell(Step{Event: MayNotRead, Client: who, From: lacking})
+	case c.via.Lent:
+		t.tell(Step{Event: Lent, Rule: c.rule, Client: who, From: c.via.Source})
+	default:
+		t.tell(Step{Event: MayRead, Client: who, From: cmp.Or(c.via.Source, c.name)})
+	}
+	return lacking == ""
 }

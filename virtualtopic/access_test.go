@@ -43,7 +43,7 @@ func TestRightsToPublish(t *testing.T) {
 			table.SetAccess(tt.acl)
 			if tt.want != "" {
 				wantList(t, "reached", reached(t, table, device, tt.publish), strings.Fields(tt.want)...)
-			} else if _, err := table.Resolve(device, tt.publish); err == nil || message.AsRefusal(err, message.Unspecified).Code != message.NotAuthorized {
+			} else if _, err := table.Resolve(device, tt.publish, vt.Inquiry{}); err == nil || message.AsRefusal(err, message.Unspecified).Code != message.NotAuthorized {
 				t.Errorf("got %v, want a refusal as not authorized", err)
 			}
 		})

@@ -1,7 +1,6 @@
 package virtualtopic
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -10,18 +9,17 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-// A Delivery is one copy of a message for one client. Its QoS is the highest that the
-// client's matching subscriptions allow, and Retain is their Retain As Published.
-type Delivery struct {
-	Client string
-	message.Envelope
-}
-
-// A Group is a shared subscription: one of its members gets each message.
+// A Group is a split or a shared subscription: one of its members gets each message.
 type Group struct {
-	// Key is the same whenever the group is resolved.
-	Key     string
+	// Key is the same whenever a shared subscription is resolved. For a split it is the name that the rule matched.
+	Key string
+	// Split is nil for a shared subscription, which has a Name and its members' Filters instead.
+	Split   *Rule
+	Name    string
+	Filters []string
 	Members []Delivery
+	// Awaited is set for a split that has no Members yet, and keeps the topic's messages for them.
+	Awaited bool
 }
 
 // A claim is one subscription matching one name of a topic.
@@ -30,56 +28,93 @@ type claim struct {
 	name string
 	rank int // the lower, the better the name wins a tie
 	via  message.Via
+	rule *Rule // the subscribe rule that gave the name, if one did
+
+	// Topic.admit sets these.
+	tests []Test
+	wants message.Rank
+	names []string // the topic's
 }
 
 // Audience says who receives a message that the client publisherID sent to a topic.
-func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) ([]Delivery, []Group) {
-	var claims, shared []claim
-	add := func(c claim) {
-		switch {
-		case !to.permits(c):
-		case c.held.Group != "":
+func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) (deliveries []Delivery, groups []Group) {
+	claims, groups := t.splitOff(s, to, to.claims(s, publisherID))
+	var shared []claim
+	claims = slices.DeleteFunc(claims, func(c claim) bool {
+		if c.held.Group != "" {
 			shared = append(shared, c)
-		case !c.held.NoLocal || c.held.holder.ID != publisherID:
+		}
+		return c.held.Group != ""
+	})
+	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries, append(groups, t.shares(shared)...)
+}
+
+// claims lists everyone's claims on the topic.
+func (t Topic) claims(s *Subscriptions, publisherID string) (claims []claim) {
+	add := func(c claim) {
+		if c.held.NoLocal && c.held.Group == "" && c.held.holder.ID == publisherID {
+			t.tell(Step{Event: OwnMessage, Client: c.held.holder.Client})
+		} else if t.admit(&c) {
 			claims = append(claims, c)
 		}
 	}
-	for rank, name := range to.Names {
+	for rank, name := range t.Names {
 		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held: held, name: name, rank: rank}) })
 	}
-	for i, o := range to.offers(anyone) {
-		s.candidates(o, func(held *holding) { o.claim(held, len(to.Names)+i, add) })
-	}
-
-	for _, phrase := range to.phrases {
-		if !topic.HasWildcard(phrase) { // a rule's phrase can hold what no filter's does
-			s.byFilter.Overlapping(Find+"/"+phrase, func(held *holding) { to.claimFound(held, phrase, add) })
+	for i, o := range t.offers(anyone) {
+		before := len(claims)
+		s.candidates(o, func(held *holding) { o.claim(held, len(t.Names)+i, add) })
+		if len(claims) == before && t.witness != nil {
+			if name, ok := o.nameFor(anyone); ok {
+				t.tell(Step{Event: Unheard, Rule: o.rule, To: name})
+			}
 		}
 	}
+	for _, phrase := range t.phrases {
+		if !topic.HasWildcard(phrase) { // a rule's phrase can hold what no filter's does
+			s.byFilter.Overlapping(Find+"/"+phrase, func(held *holding) { t.claimFound(held, phrase, add) })
+		}
+	}
+	return claims
+}
 
-	var deliveries []Delivery
-	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
-	return deliveries, t.groups(shared)
+// admit completes a claim, unless the client's rights or a parent rule it out.
+func (t Topic) admit(c *claim) (ok bool) {
+	if !t.permits(*c) {
+		return false
+	}
+	if t.table == nil {
+		return true // a control reply comes whatever the settings
+	}
+	h := c.held.holder
+	if c.tests, ok = t.narrow(h, c.held.Parent, c.held.tests(c.name)); ok && c.rule != nil {
+		c.tests, ok = t.narrow(h, c.rule.Parent, append(c.tests, c.rule.tests(c.via.Source)...))
+	}
+	if !ok {
+		t.tell(Step{Event: OutsideParent, Rule: c.rule, Client: h.Client})
+	}
+	c.wants, c.names = t.rankOf(*c), t.Names
+	return ok
 }
 
 // Deliveries says how one client receives a topic through some of its subscriptions.
-func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
+func (t Topic) Deliveries(l Listener) []Delivery {
 	var claims []claim
 	add := func(c claim) {
-		if t.permits(c) {
+		if t.admit(&c) {
 			claims = append(claims, c)
 		}
 	}
-	h, offers := &holder{Client: c}, t.offers(c)
-	for _, sub := range subs {
-		held := &holding{sub, h}
+	offers := t.offers(l.holder.Client)
+	for _, held := range l.holdings {
 		for rank, name := range t.Names {
 			claim{held: held, name: name, rank: rank}.try(add)
 		}
 		for i, o := range offers {
 			o.claim(held, len(t.Names)+i, add)
 		}
-		if phrase := PhraseOf(sub.Filter); t.fits(phrase) {
+		if phrase := PhraseOf(held.Filter); t.fits(phrase) {
 			t.claimFound(held, phrase, add)
 		}
 	}
@@ -90,7 +125,7 @@ func (t Topic) Deliveries(c Client, subs []message.Subscription) []Delivery {
 
 func (o offer) claim(held *holding, rank int, add func(claim)) {
 	if name, ok := o.nameFor(held.holder.Client); ok {
-		claim{held, name, rank, message.Via{Source: o.source, Lent: o.rule.lends()}}.try(add)
+		claim{held: held, name: name, rank: rank, via: message.Via{Source: o.source, Lent: o.rule.lends()}, rule: o.rule}.try(add)
 	}
 }
 
@@ -108,74 +143,43 @@ func (c claim) try(add func(claim)) {
 	}
 }
 
-// eachClient visits the claims of one client after another, each in order of rank.
-func eachClient(claims []claim, visit func([]claim)) {
-	slices.SortFunc(claims, func(a, b claim) int {
-		if a.held.holder != b.held.holder {
-			return cmp.Compare(a.held.holder.ID, b.held.holder.ID)
+// ShareKey is the same for the shared subscriptions that are one group. Members on the old
+// and the new name of a forwarded filter are, so workers can move over one at a time.
+func (t *Table) ShareKey(group, filter string) string { return group + "/" + t.filterIdentity(filter) }
+
+// ShareGroup is the members of a shared subscription that would take a message from its backlog.
+func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Group {
+	key := t.ShareKey(name, filter)
+	for _, group := range t.shares(slices.DeleteFunc(to.claims(s, ""), func(c claim) bool { return c.held.Group != name })) {
+		if group.Key == key {
+			return group
 		}
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.held.Filter, b.held.Filter))
-	})
-	for len(claims) > 0 {
-		end := 1
-		for end < len(claims) && claims[end].held.holder == claims[0].held.holder {
-			end++
-		}
-		visit(claims[:end])
-		claims = claims[end:]
 	}
+	return Group{}
 }
 
-// appendDeliveries delivers under the fewest names that cover one client's claims.
-func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
-	if len(claims) == 1 {
-		return append(deliveries, claims[0].delivery())
-	}
-	for _, name := range fewestNames(claims) {
-		d := claims[slices.IndexFunc(claims, func(c claim) bool { return c.name == name })].delivery()
-		for _, c := range claims {
-			if c.name == name {
-				d.merge(c.held.Subscription)
-			}
-		}
-		slices.Sort(d.SubscriptionIDs)
-		d.SubscriptionIDs = slices.Compact(d.SubscriptionIDs)
-		deliveries = append(deliveries, d)
-	}
-	return deliveries
-}
-
-func (c claim) delivery() Delivery {
-	d := Delivery{Client: c.held.holder.ID, Envelope: message.Envelope{Name: c.name, Via: c.via}}
-	d.merge(c.held.Subscription)
-	return d
-}
-
-func (d *Delivery) merge(sub message.Subscription) {
-	d.QoS = max(d.QoS, sub.QoS)
-	d.Retain = d.Retain || sub.RetainAsPublished
-	if sub.ID != 0 {
-		d.SubscriptionIDs = append(d.SubscriptionIDs, sub.ID)
-	}
-}
-
-// groups sorts shared claims into groups. Members on the old and the new name of a
-// forwarded filter are one group, so workers can move over one at a time.
-func (t *Table) groups(claims []claim) (groups []Group) {
+// shares sorts shared claims into groups.
+func (t *Table) shares(claims []claim) (groups []Group) {
 	if len(claims) == 0 {
 		return nil
 	}
-	identities, byKey := map[string]string{}, map[string][]claim{}
+	keys, byKey := map[[2]string]string{}, map[string][]claim{}
 	for _, c := range claims {
-		if _, known := identities[c.held.Filter]; !known {
-			identities[c.held.Filter] = t.filterIdentity(c.held.Filter)
+		written := [2]string{c.held.Group, c.held.Filter}
+		if keys[written] == "" {
+			keys[written] = t.ShareKey(c.held.Group, c.held.Filter)
 		}
-		key := c.held.Group + "/" + identities[c.held.Filter]
-		byKey[key] = append(byKey[key], c)
+		byKey[keys[written]] = append(byKey[keys[written]], c)
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		group := Group{Key: key}
-		eachClient(byKey[key], func(own []claim) { group.Members = append(group.Members, own[0].delivery()) })
+		group := Group{Key: key, Name: byKey[key][0].held.Group}
+		for _, c := range byKey[key] {
+			if !slices.Contains(group.Filters, c.held.Filter) {
+				group.Filters = append(group.Filters, c.held.Filter)
+			}
+		}
+		slices.Sort(group.Filters)
+		group.Members = members(byKey[key])
 		groups = append(groups, group)
 	}
 	return groups

@@ -87,7 +87,7 @@ func TestOneDeliveryCarriesTheOptionsOfItsFilters(t *testing.T) {
 }
 
 func TestTheBareMeReceivesAReplyUnderMe(t *testing.T) {
-	got := vt.Unrouted("$me/reply").Deliveries(reader, []message.Subscription{{Filter: "$me"}})
+	got := vt.Unrouted("$me/reply").Deliveries(listener(reader, message.Subscription{Filter: "$me"}))
 	wantList(t, "received", namesOf(got), "$me")
 }
 

@@ -42,7 +42,7 @@ func benchmarkResolve(b *testing.B, table *vt.Table, name string) {
 	publisher := member(7)
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := table.Resolve(publisher, name); err != nil {
+		if _, err := table.Resolve(publisher, name, vt.Inquiry{}); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -77,9 +77,9 @@ func BenchmarkOneMoreRuleAmong100000(b *testing.B) {
 
 // BenchmarkRetainedValueAmong100000 is what one member costs when a whole fleet subscribes.
 func BenchmarkRetainedValueAmong100000(b *testing.B) {
-	table, c, subs := newsFleet.table(b, 100_000), member(7), []message.Subscription{{Filter: "$me/#"}}
+	table, l := newsFleet.table(b, 100_000), listener(member(7), message.Subscription{Filter: "$me/#"})
 	for b.Loop() {
-		if got := table.Topic("news", "news").Deliveries(c, subs); len(got) != 1 {
+		if got := table.Topic("news", "news").Deliveries(l); len(got) != 1 {
 			b.Fatalf("got %v", got)
 		}
 	}

@@ -46,8 +46,8 @@ func TestRefusedByItself(t *testing.T) {
 		{subscribe("*", "a", "$ctrl/reply"), "$ctrl is reserved"},
 		{forUser("ann", forward("a", "b")), "takes no client or user"},
 		{madeBy(device, copyTo("a", "b")), "takes no client or user"},
-		{vt.Spec{Kind: vt.Subscribe, Client: "*", Topic: "a", To: []string{"b"}}, "not from or to"},
-		{vt.Spec{Kind: vt.Bind, Client: "*", Topic: "a", To: []string{"b"}}, "not topic or as"},
+		{vt.Spec{Kind: vt.Subscribe, Client: "*", Topic: "a", To: []string{"b"}}, "a subscribe takes no to"},
+		{vt.Spec{Kind: vt.Bind, Client: "*", Topic: "a", To: []string{"b"}}, "a bind takes no topic"},
 		{vt.Spec{Kind: "move"}, `unknown kind of rule "move"`},
 	}
 	for _, tt := range tests {

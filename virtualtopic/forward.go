@@ -25,6 +25,15 @@ func (t *Table) Actual(name string) string {
 	}
 }
 
+// Follow visits the forwards that take name to its actual topic, with the names before and after each.
+func (t *Table) Follow(name string, visit func(rule *Rule, from, to string)) {
+	for actual := t.Actual(name); name != actual; {
+		next, rule := t.step(name)
+		visit(rule, name, next)
+		name = next
+	}
+}
+
 // step applies the forward that wins for name. The rule is nil if none applies.
 func (t *Table) step(name string) (string, *Rule) {
 	for _, rule := range ranked(&t.forwardsFrom, name) {

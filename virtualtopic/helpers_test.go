@@ -93,7 +93,7 @@ func holding(t testing.TB, c vt.Client, filters ...string) *vt.Subscriptions {
 
 func resolve(t testing.TB, table *vt.Table, publisher vt.Client, name string) []vt.Topic {
 	t.Helper()
-	topics, err := table.Resolve(publisher, name)
+	topics, err := table.Resolve(publisher, name, vt.Inquiry{})
 	if err != nil {
 		t.Fatalf("publishing to %q: %v", name, err)
 	}
@@ -166,4 +166,12 @@ func (a acl) Denied(_ vt.Client, name string) bool { return anyMatches(a.deny, n
 
 func anyMatches(filters []string, name string) bool {
 	return slices.ContainsFunc(filters, func(filter string) bool { return filterMatches(filter, name) })
+}
+
+func listener(c vt.Client, subs ...message.Subscription) vt.Listener {
+	var held vt.Subscriptions
+	for _, sub := range subs {
+		held.Add(c, sub)
+	}
+	return held.Listener(c, subs)
 }

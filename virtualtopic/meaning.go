@@ -22,6 +22,8 @@ type Meaning interface {
 	PhrasesFor(names []string) []string
 	// TopicsFor lists the actual topics that fit a phrase.
 	TopicsFor(phrase string) []string
+	// Fit is how well a topic fits a phrase, from 0 to 1.
+	Fit(phrase string, names []string) float64
 }
 
 // SetMeaning lets $find filters and rules with about deliver.
@@ -62,7 +64,7 @@ func (t Topic) claimFound(held *holding, phrase string, add func(claim)) {
 			name += "/" + source
 		}
 		if len(name) <= topic.MaxLength {
-			add(claim{held, name, rank, message.Via{Source: source}})
+			add(claim{held: held, name: name, rank: rank, via: message.Via{Source: source}})
 		}
 	}
 }
@@ -78,11 +80,11 @@ func (t *Table) topicsFor(phrase string) []string {
 }
 
 // ResolveChosen is Resolve for a topic that was chosen by meaning. No bind acts on it.
-func (t *Table) ResolveChosen(publisher Client, name string) ([]Topic, error) {
-	if err := t.checkWrite(publisher, name, false); err != nil {
+func (t *Table) ResolveChosen(publisher Client, name string, inquiry Inquiry) ([]Topic, error) {
+	w := walk{table: t, Inquiry: inquiry}
+	if err := w.checkWrite(publisher, name, nil); err != nil {
 		return nil, err
 	}
-	w := walk{table: t}
 	w.reach(name, nil)
 	return w.copy(publisher)
 }
@@ -106,7 +108,7 @@ func (t *Table) usableName(c Client, name string, may func(Access, Client, strin
 	}
 	names := t.Names(name)
 	at := slices.IndexFunc(names, func(name string) bool { return may(t.access, c, name) })
-	if at < 0 || deniedAny(t.access, c, names) {
+	if at < 0 || deniedName(t.access, c, names) != "" {
 		return ""
 	}
 	return names[at]

@@ -13,6 +13,11 @@ type fitting map[string][]string
 
 func (f fitting) TopicsFor(phrase string) []string { return f[phrase] }
 
+// Fit is better for a topic that is earlier in the list.
+func (f fitting) Fit(phrase string, names []string) float64 {
+	return 1 / float64(1+slices.Index(f[phrase], names[0]))
+}
+
 func (f fitting) PhrasesFor(names []string) (phrases []string) {
 	for phrase, topics := range f {
 		if slices.Contains(topics, names[0]) {
@@ -68,7 +73,7 @@ func TestNamesThatAPhraseGives(t *testing.T) {
 			table.SetAccess(test.access)
 			subs := holding(t, reader, strings.Fields(test.filters)...)
 			live := namesOf(deliveries(t, table, subs, "a/x"))
-			retained := namesOf(table.Topic("a/x", "a/x").Deliveries(reader, subs.Of(reader.ID)))
+			retained := namesOf(table.Topic("a/x", "a/x").Deliveries(subs.Listener(reader, subs.Of(reader.ID))))
 			wantList(t, "live", slices.Sorted(slices.Values(live)), strings.Fields(test.want)...)
 			wantList(t, "retained", slices.Sorted(slices.Values(retained)), strings.Fields(test.want)...)
 		})
@@ -108,11 +113,11 @@ func TestLearnedBinds(t *testing.T) {
 
 func TestChosenTopicTakesForwardsAndCopiesButNoBind(t *testing.T) {
 	table := tableOf(t, bind("*", "t", "bound"), forward("t", "u"), copyTo("u", "archive"))
-	topics, err := table.ResolveChosen(device, "t")
+	topics, err := table.ResolveChosen(device, "t", vt.Inquiry{})
 	if err != nil || len(topics) != 2 || topics[0].Actual() != "u" || topics[1].Actual() != "archive" {
 		t.Errorf("got %v and the error %v, want u and archive", topics, err)
 	}
 	table.SetAccess(acl{write: []string{"bound"}})
-	_, err = table.ResolveChosen(device, "t")
+	_, err = table.ResolveChosen(device, "t", vt.Inquiry{})
 	wantError(t, err, "does not allow writing to t")
 }

@@ -94,6 +94,13 @@ func (t Topic) ReceivedBy(c Client, filter string) bool {
 	})
 }
 
+// GivenBy reports whether a subscribe rule, in the table or not, gives the topic to c through filter.
+func (t Topic) GivenBy(rule *Rule, c Client, filter string) bool {
+	source, matches := t.matchedBy(rule, c)
+	name, ok := offer{rule, source, source}.nameFor(c)
+	return matches && ok && topic.Overlap(widen(filter), name)
+}
+
 // Sources returns filters for the actual topics that c can receive through filter.
 // Together they may match more than those topics, but never less.
 func (t *Table) Sources(c Client, filter string) []string {

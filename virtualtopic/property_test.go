@@ -40,7 +40,7 @@ type outcome struct {
 }
 
 func (w *world) plan(publisher vt.Client, name string) plan {
-	topics, err := w.table.Resolve(publisher, name)
+	topics, err := w.table.Resolve(publisher, name, vt.Inquiry{})
 	o := outcome{Refused: err != nil}
 	for _, to := range topics {
 		deliveries, groups := w.table.Audience(&w.subs, publisher.ID, to)
@@ -144,11 +144,11 @@ func (w *world) checkPlan(t *rapid.T, p plan) {
 }
 
 func (w *world) checkDeliveries(t *rapid.T, c vt.Client, subs []message.Subscription, to vt.Topic, live []vt.Delivery) {
-	same := func(a, b vt.Delivery) bool { return reflect.DeepEqual(a, b) }
+	same := func(a, b vt.Delivery) bool { return a.Client == b.Client && reflect.DeepEqual(a.Envelope, b.Envelope) }
 	if want, known := w.model.deliveries(c, to.Names, subs); known && !slices.EqualFunc(live, want, same) {
 		t.Fatalf("%v with %v receives %q as\n%+v, want\n%+v", c, subs, to.Names, live, want)
 	}
-	if retained := to.Deliveries(c, subs); !slices.EqualFunc(live, retained, same) {
+	if retained := to.Deliveries(listener(c, subs...)); !slices.EqualFunc(live, retained, same) {
 		t.Fatalf("%v receives %q live as %+v, but retained as %+v", c, to.Names, live, retained)
 	}
 	for _, d := range live {
@@ -162,7 +162,7 @@ func (w *world) checkDeliveries(t *rapid.T, c vt.Client, subs []message.Subscrip
 func (w *world) checkSources(t *rapid.T, c vt.Client, sub message.Subscription, topics []vt.Topic) {
 	sources := w.table.Sources(c, sub.Filter)
 	for _, to := range topics {
-		if len(to.Deliveries(c, []message.Subscription{sub})) > 0 && !anyMatches(sources, to.Actual()) {
+		if len(to.Deliveries(listener(c, sub))) > 0 && !anyMatches(sources, to.Actual()) {
 			t.Fatalf("%v receives %q through %q, whose sources are %q", c, to.Names, sub.Filter, sources)
 		}
 	}

@@ -2,6 +2,7 @@ package virtualtopic
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,7 +19,15 @@ type Topic struct {
 	Names []string
 	// Bind is the rule that sent the message here, if one did.
 	Bind *Rule
+	// Used is the name under which the message arrived, and Copies are those that brought it.
+	Used   string
+	Copies []*Rule
+	// Proxy, if not nil, takes the message in place of the topic's subscribers. It matched ProxiedAs.
+	Proxy     *Rule
+	ProxiedAs string
 
+	remote  bool // its copies are made when the message comes back from a remote
+	witness func(Step)
 	phrases []string // those in use that it fits
 	table   *Table   // nil if the topic is unrouted
 	without []*Rule
@@ -36,25 +45,32 @@ func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 
 // Topic describes an actual topic whose publisher called it used.
 func (t *Table) Topic(actual, used string) Topic {
-	to := Topic{Names: t.names(actual, used), table: t}
+	to := Topic{Names: t.names(actual, used), Used: used, table: t}
 	if t.meaning != nil {
 		to.phrases = t.meaning.PhrasesFor(to.Names)
 	}
 	return to
 }
 
+// ErrFiltered means that a message to $me passed the condition of none of its binds.
+var ErrFiltered = errors.New("the message passed the condition of no bind")
+
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
 // The zero Client is the broker itself, which needs no rights.
-func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
-	if err := t.checkWrite(publisher, name, false); err != nil {
+func (t *Table) Resolve(publisher Client, name string, inquiry Inquiry) ([]Topic, error) {
+	w := walk{table: t, Inquiry: inquiry}
+	if err := w.checkWrite(publisher, name, nil); err != nil {
 		return nil, err
 	}
-	w := walk{table: t}
-	targets, rule := t.bind(publisher, name)
+	targets, rule, err := w.bind(publisher, name)
+	if err != nil {
+		return nil, err
+	}
 	for _, bound := range targets {
 		if rule != nil {
-			if err := t.checkWrite(publisher, bound, rule.lends()); err != nil && rule.Owner == Learned {
+			w.tell(Step{Event: Acted, Rule: rule, From: name, To: bound})
+			if err := w.checkWrite(publisher, bound, rule); err != nil && rule.Owner == Learned {
 				return nil, ErrLearnedDenied
 			} else if err != nil {
 				return nil, fmt.Errorf("bound by %s: %w", rule.ID(), err)
@@ -68,45 +84,68 @@ func (t *Table) Resolve(publisher Client, name string) ([]Topic, error) {
 	return w.copy(publisher)
 }
 
+// A walk gathers the topics of one message.
+type walk struct {
+	table *Table
+	Inquiry
+	topics []Topic
+	fed    bool // the message has come from a remote
+}
+
 // copy follows the copies from the topics reached so far.
 func (w *walk) copy(publisher Client) ([]Topic, error) {
 	t := w.table
 	// Breadth first, so a topic that several paths reach is known by the shortest.
 	for i := 0; i < len(w.topics) && !t.copies.Empty(); i++ {
-		names, path := w.topics[i].Names, w.paths[i]
-		for _, match := range matching(names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
-			if slices.Contains(path, match.rule) || match.rule.targetsAny(names, publisher) {
+		from := w.topics[i]
+		for _, match := range matching(from.Names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
+			rule, name := match.rule, from.Names[match.name]
+			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) || !w.holds(rule, name) {
 				continue
 			}
 			for _, copied := range match.fill(publisher) {
-				w.reach(copied, append(slices.Clip(path), match.rule))
+				from.tell(Step{Event: Acted, Rule: rule, From: name, To: copied})
+				if to := w.reach(copied, append(slices.Clip(from.Copies), rule)); to != nil {
+					to.remote = to.remote || from.remote
+				}
 			}
 		}
 		if len(w.topics) > maxTopics {
 			return nil, fmt.Errorf("copies would take one message to more than %d topics, through %s",
-				maxTopics, listRules(w.paths[len(w.paths)-1]))
+				maxTopics, listRules(w.topics[len(w.topics)-1].Copies))
 		}
 	}
-	return w.topics, nil
+	return slices.DeleteFunc(w.topics, func(t Topic) bool { return t.remote && t.Proxy == nil }), nil
 }
 
-// A walk gathers the topics of one message.
-type walk struct {
-	table  *Table
-	topics []Topic
-	paths  [][]*Rule // the copies that led to each topic
-}
-
-func (w *walk) reach(name string, path []*Rule) {
-	actual := w.table.Actual(name)
-	if len(w.topics) <= maxTopics && !slices.ContainsFunc(w.topics, func(t Topic) bool { return t.Actual() == actual }) {
-		w.topics, w.paths = append(w.topics, w.table.Topic(actual, name)), append(w.paths, path)
+// reach adds the topic that name stands for, and returns it unless it was reached before.
+func (w *walk) reach(name string, copies []*Rule) *Topic {
+	t, actual := w.table, w.table.Actual(name)
+	if len(w.topics) > maxTopics || slices.ContainsFunc(w.topics, func(t Topic) bool { return t.Actual() == actual }) {
+		return nil
 	}
+	to := t.Topic(actual, name)
+	to.Copies, to.witness = copies, w.Witness
+	if w.Witness != nil {
+		t.Follow(name, func(rule *Rule, from, next string) { to.tell(Step{Event: Acted, Rule: rule, From: from, To: next}) })
+	}
+	switch rule, matched := t.ProxyOf(to.Names); {
+	case rule == nil:
+	case w.fed:
+		return nil
+	case w.LeadsBack != nil && w.LeadsBack(rule.Remote):
+		to.tell(Step{Event: Returning, Rule: rule})
+	default:
+		to.Proxy, to.ProxiedAs, to.remote = rule, matched, true
+	}
+	w.topics = append(w.topics, to)
+	return &w.topics[len(w.topics)-1]
 }
 
 // bind returns the names that the winning bind gives a message, or else its own.
 // A bind on any name of a forwarded topic holds for all of them.
-func (t *Table) bind(publisher Client, name string) ([]string, *Rule) {
+func (w *walk) bind(publisher Client, name string) ([]string, *Rule, error) {
+	t, filtered := w.table, false
 	if !t.binds.empty() && publisher != (Client{}) {
 		names := t.names(t.Actual(name), name)
 		if len(names) > 1 && names[1] == name {
@@ -117,16 +156,26 @@ func (t *Table) bind(publisher Client, name string) ([]string, *Rule) {
 			// A rename must not move a client from the bind on its own name to an equal one.
 			return cmp.Or(comparePrecedence(a.rule, b.rule), cmp.Compare(min(a.name, 1), min(b.name, 1)), newestFirst(a.rule, b.rule))
 		})
-		for _, match := range matches {
-			if bound := match.fill(publisher); len(bound) > 0 {
-				return bound, match.rule
+		for i, match := range matches {
+			switch bound := match.fill(publisher); {
+			case len(bound) == 0:
+			case !w.holds(match.rule, names[match.name]):
+				filtered = true
+			default:
+				for _, loser := range matches[i+1:] {
+					w.tell(Step{Event: Outranked, Rule: loser.rule})
+				}
+				return bound, match.rule, nil
 			}
 		}
 	}
-	if IsMine(name) {
-		return nil, nil
+	switch {
+	case !IsMine(name):
+		return []string{name}, nil, nil
+	case filtered:
+		return nil, nil, ErrFiltered
 	}
-	return []string{name}, nil
+	return nil, nil, nil
 }
 
 // A ruleMatch is a rule with what it captured from the first name of a topic that it matches.

@@ -2,95 +2,44 @@ package virtualtopic
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
+	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // maxTargets bounds the list in a rule's to.
 const maxTargets = 64
 
-// A Kind is what a rule does.
-type Kind string
-
-// The kinds of rule.
-const (
-	Bind      Kind = "bind"
-	Subscribe Kind = "subscribe"
-	Forward   Kind = "forward"
-	Copy      Kind = "copy"
-)
-
-// An Owner is who made a rule.
-type Owner string
-
-// The owners of rules. A rule from the config file counts as an operator's.
-const (
-	ByOperator Owner = "operator"
-	ByConfig   Owner = "config"
-	ByClient   Owner = "client"
-	// Learned is a bind that the broker chose by meaning. Its From and To are names, not patterns.
-	Learned Owner = "learned"
-)
-
-// IsClient reports whether a rule belongs to a client. Its Client and User are then
-// exactly that client's, with no patterns.
-func (o Owner) IsClient() bool { return o.rank() > 0 }
-
-// rank is lower for the owner whose rule wins.
-func (o Owner) rank() int {
-	switch o {
-	case ByClient:
-		return 1
-	case Learned:
-		return 2
-	}
-	return 0
-}
-
-// A Spec is a rule as it was written.
-type Spec struct {
-	Kind   Kind     `json:"kind"`
-	Owner  Owner    `json:"owner"`
-	Client string   `json:"client,omitempty"`
-	User   string   `json:"user,omitempty"`
-	From   string   `json:"from,omitempty"`
-	To     []string `json:"to,omitempty"`
-	Topic  string   `json:"topic,omitempty"`
-	About  string   `json:"about,omitempty"`
-	As     string   `json:"as,omitempty"`
-}
-
-func (s Spec) String() string {
-	if s.About != "" {
-		s.Topic = "about " + strconv.Quote(s.About)
-	}
-	switch {
-	case s.Kind != Subscribe:
-		return fmt.Sprintf("%s %s to %s", s.Kind, s.From, strings.Join(s.To, ", "))
-	case s.As == "":
-		return fmt.Sprintf("%s %s", s.Kind, s.Topic)
-	}
-	return fmt.Sprintf("%s %s as %s", s.Kind, s.Topic, s.As)
-}
-
 // A Rule is a checked Spec. It never changes once a Table holds it.
 type Rule struct {
 	Spec
 	// Number grows with each rule made, and is never used again.
 	Number uint64
+	// Counts is shared by the rules of one line.
+	Counts *Counts
 
 	clients selector
-	from    pattern   // From, or a subscribe rule's Topic, which is # if it has About
+	from    pattern   // From or Topic, which is # if it has About
 	to      []pattern // To, or a subscribe rule's As if it has one
+	when    *condition.Condition
+}
+
+// Counts are kept by whoever routes: the messages that a rule acted on, and those for which
+// its condition could not be evaluated.
+type Counts struct {
+	Messages, Failures atomic.Int64
 }
 
 // ID is the name by which users refer to the rule.
-func (r *Rule) ID() string { return "r" + strconv.FormatUint(r.Number, 10) }
+func (r *Rule) ID() string { return lineID(r.Number) }
+
+func lineID(number uint64) string { return "r" + strconv.FormatUint(number, 10) }
 
 func (r *Rule) String() string { return fmt.Sprintf("%s (%s)", r.ID(), r.Spec) }
 
@@ -108,7 +57,7 @@ func (r *Rule) OnlyFor() (clientID string, ok bool) {
 // Touches reports whether making or removing the rule could change what becomes of a
 // message from publisher that now reaches topics.
 func (r *Rule) Touches(publisher Client, topics []Topic) bool {
-	if r.Kind == Bind || r.Kind == Forward {
+	if r.Kind == Bind || r.Kind == Forward || r.Kind == Copy || r.Kind == Proxy {
 		return r.IsFor(publisher)
 	}
 	return slices.ContainsFunc(topics, func(t Topic) bool { return t.matches(r.from.filter) })
@@ -122,54 +71,57 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Kind == Bind && spec.From == "" {
 		spec.From = Me + "/#"
 	}
-	r := &Rule{Spec: spec, Number: number, clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
+	if spec.Kind == Proxy && len(spec.To) == 0 {
+		spec.To = []string{spec.From}
+	}
+	spec.Line = cmp.Or(spec.Line, number)
+	r := &Rule{Spec: spec, Number: number, Counts: new(Counts), clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
 	if spec.Owner.IsClient() {
 		r.clients = selector{glob{spec.Client}, glob{spec.User}}
 	}
-	err := r.parse()
-	if err == nil && spec.Kind == Forward {
-		err = r.checkReversible()
+	if err := r.parse(); err != nil {
+		return nil, err
 	}
-	if err == nil && (spec.Kind == Forward || spec.Kind == Copy) {
-		err = r.checkApplies()
-	}
-	if err != nil {
+	if err := r.check(); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-// checkFields refuses a field that the kind would ignore, so that no rule does more than it says.
-func (s Spec) checkFields() error {
-	switch s.Kind {
-	case Bind, Subscribe:
-		if s.Client == "" && s.User == "" {
-			return errors.New(`give client or user; "*" means every client`)
+// check does what is particular to the rule's kind.
+func (r *Rule) check() (err error) {
+	if r.When != "" {
+		if r.when, err = condition.Compile(r.When); err != nil {
+			return fmt.Errorf("when: %w", err)
 		}
-	case Forward, Copy:
-		if s.Client != "" || s.User != "" {
-			return fmt.Errorf("a %s is the same for every client, so it takes no client or user; use bind", s.Kind)
-		}
-	default:
-		return fmt.Errorf("unknown kind of rule %q", s.Kind)
 	}
-	switch {
-	case s.Kind == Subscribe && (s.From != "" || len(s.To) > 0):
-		return errors.New("a subscribe rule takes topic and as, not from or to")
-	case s.Kind != Subscribe && (s.Topic != "" || s.As != "" || s.About != ""):
-		return fmt.Errorf("a %s takes from and to, not topic or as", s.Kind)
-	case s.Kind == Subscribe && (s.Topic == "") == (s.About == ""):
-		return errors.New("a subscribe rule needs topic or about, and not both")
+	if (r.Kind == Split || r.Kind == Push) && (r.from.has(clientLevel) || r.from.has(userLevel)) {
+		return fmt.Errorf("a %s is the same for every client, so it cannot use {client} or {user}", r.Kind)
 	}
-	return checkPhrase(s.About)
+	switch r.Kind {
+	case Forward:
+		return cmp.Or(r.checkReversible(), r.checkApplies())
+	case Copy:
+		return r.checkApplies()
+	case Proxy:
+		return r.checkReversible()
+	case Split:
+		return r.checkSplit()
+	case Push:
+		return r.checkPush()
+	}
+	return nil
 }
 
 func (r *Rule) parse() (err error) {
 	fromField, fromText, toField, toTexts := "from", r.From, "to", r.To
-	if r.Kind == Subscribe {
+	if r.Kind == Subscribe || r.Kind == Push || r.Kind == Split {
 		fromField, fromText, toField, toTexts = "topic", cmp.Or(r.Topic, topic.Rest), "as", nil
 		if r.As != "" {
 			toTexts = []string{r.As}
+		}
+		if r.Kind == Split {
+			fromText = r.Topic
 		}
 	} else if len(r.To) == 0 || len(r.To) > maxTargets {
 		return fmt.Errorf("to must hold between 1 and %d topics", maxTargets)
@@ -181,7 +133,7 @@ func (r *Rule) parse() (err error) {
 	}
 	if r.from, err = parseFrom(fromText); err == nil {
 		err = checkRoot(fromText, r.Kind == Bind && IsMine(fromText) ||
-			(r.Kind == Copy || r.Kind == Subscribe) && topic.Root(fromText) == System)
+			(r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push) && topic.Root(fromText) == System)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %q: %w", fromField, fromText, err)
@@ -206,14 +158,14 @@ func checkRoot(text string, allowed bool) error {
 	return nil
 }
 
-// checkReversible makes sure that each new name of a forward stands for one old name.
+// checkReversible makes sure that each new name of a forward or proxy stands for one old name.
 func (r *Rule) checkReversible() error {
 	if len(r.to) != 1 {
-		return errors.New("a forward has one to; use copy for several")
+		return fmt.Errorf("a %s has one to; use copy for several", r.Kind)
 	}
 	to := r.to[0]
 	if r.from.has(clientLevel) || r.from.has(userLevel) || to.has(clientLevel) || to.has(userLevel) {
-		return errors.New("a forward is the same for every client, so it cannot use {client} or {user}; use bind")
+		return fmt.Errorf("a %s is the same for every client, so it cannot use {client} or {user}; use bind", r.Kind)
 	}
 	used := make([]bool, r.from.slots)
 	for _, l := range to.levels {
@@ -239,24 +191,34 @@ func (r *Rule) checkApplies() error {
 	return nil
 }
 
-// A slot is a rule's identity. A Table holds one rule for each.
+// A slot is a rule's identity. A Table holds one rule for each, so a new rule replaces the one in its slot.
 type slot struct {
-	kind            Kind
-	rank            int
-	client, user    string
-	from, to, about string
+	kind                  Kind
+	rank                  int
+	client, user, name    string
+	from, to, about, when string
 }
 
-// slot leaves out the target of a bind or forward: of those, a new rule replaces the old.
+// slot is a rule's name, if it has one. It leaves out the target of a bind, forward, proxy or split.
 func (r *Rule) slot() slot {
 	s := slot{
-		kind: r.Kind, rank: r.Owner.rank(), about: r.About, from: r.from.shape(),
+		kind: r.Kind, rank: r.Owner.rank(), name: r.Name,
 		client: strings.Join(r.clients.client, "*"), user: strings.Join(r.clients.user, "*"),
 	}
-	if r.Kind == Copy || r.Kind == Subscribe {
-		s.to = r.targets()
+	if r.Name == "" {
+		s.about, s.from, s.when = r.About, r.from.shape(), r.When
+		if r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push {
+			s.to = r.targets() + r.URL
+		}
 	}
 	return s
+}
+
+// sameAs reports whether two rules of one slot do the same.
+func (r *Rule) sameAs(other *Rule) bool {
+	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
+		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
+		r.URL == other.URL && r.Secret == other.Secret && r.Remote == other.Remote && r.Draining == other.Draining
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

@@ -1,6 +1,10 @@
 package virtualtopic
 
 import (
+	"maps"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 )
@@ -11,23 +15,67 @@ type Subscriptions struct {
 	byFilter topic.Index[*holding] // keyed by the widened filter
 	byClient map[string]*holder
 	byUser   map[string]map[*holder]struct{}
+	// conditions are compiled once, so a fleet with one condition has it tested once for each message.
+	conditions map[string]*sharedCondition
+}
+
+type sharedCondition struct {
+	*condition.Condition
+	uses int
 }
 
 type holder struct {
 	Client
-	holdings map[string]*holding // by the filter as the client wrote it
+	holdings   map[string]*holding // by the filter as the client wrote it
+	named      map[string][]*holding
+	conditions map[string]int // how many holdings have each
+	children   int            // how many holdings have a parent
 }
 
 type holding struct {
 	message.Subscription
 	holder *holder
+	when   *condition.Condition
+}
+
+func (h *holding) tests(name string) []Test {
+	if h.when == nil {
+		return nil
+	}
+	return []Test{{Condition: h.when, Topic: name}}
+}
+
+// A Listener is some of one client's subscriptions, as they were at one moment.
+type Listener struct {
+	holder   *holder
+	holdings []*holding
+}
+
+// Listener picks subs, which c must hold.
+func (s *Subscriptions) Listener(c Client, subs []message.Subscription) Listener {
+	l := Listener{holder: &holder{Client: c}}
+	if h := s.byClient[c.ID]; h != nil {
+		l.holder.named = maps.Clone(h.named)
+		for _, sub := range subs {
+			if held := h.holdings[sub.String()]; held != nil {
+				l.holdings = append(l.holdings, &holding{held.Subscription, l.holder, held.when})
+			}
+		}
+	}
+	return l
+}
+
+// Only is the listener with just the subscriptions that keep accepts.
+func (l Listener) Only(keep func(message.Subscription) bool) Listener {
+	l.holdings = slices.DeleteFunc(slices.Clone(l.holdings), func(held *holding) bool { return !keep(held.Subscription) })
+	return l
 }
 
 // Len is the number of subscriptions.
 func (s *Subscriptions) Len() int { return s.count }
 
 // Add gives c a subscription, in place of one with the same filter. All subscriptions
-// of a client ID must be added under the same user.
+// of a client ID must be added under the same user, and a condition must have been checked.
 func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 	s.Remove(c.ID, sub)
 	h := s.byClient[c.ID]
@@ -41,10 +89,40 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 		h = &holder{Client: c, holdings: map[string]*holding{}}
 		s.byClient[c.ID], s.byUser[c.User][h] = h, struct{}{}
 	}
-	held := &holding{sub, h}
+	held := &holding{sub, h, s.useCondition(sub.When)}
+	if sub.Name != "" {
+		if h.named == nil {
+			h.named = map[string][]*holding{}
+		}
+		h.named[sub.Name] = append(h.named[sub.Name], held)
+	}
+	if sub.When != "" {
+		if h.conditions == nil {
+			h.conditions = map[string]int{}
+		}
+		h.conditions[sub.When]++
+	}
+	if sub.Parent != "" {
+		h.children++
+	}
 	h.holdings[sub.String()] = held
 	s.byFilter.Add(widen(sub.Filter), held)
 	s.count++
+}
+
+func (s *Subscriptions) useCondition(text string) *condition.Condition {
+	if text == "" {
+		return nil
+	}
+	if s.conditions[text] == nil {
+		if s.conditions == nil {
+			s.conditions = map[string]*sharedCondition{}
+		}
+		compiled, _ := condition.Compile(text) // it has been checked
+		s.conditions[text] = &sharedCondition{Condition: compiled}
+	}
+	s.conditions[text].uses++
+	return s.conditions[text].Condition
 }
 
 // Remove ends the subscription of a client that has the same filter as sub, if there is one.
@@ -53,7 +131,25 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	if h == nil || h.holdings[sub.String()] == nil {
 		return
 	}
-	s.byFilter.Remove(widen(sub.Filter), h.holdings[sub.String()])
+	held := h.holdings[sub.String()]
+	s.byFilter.Remove(widen(sub.Filter), held)
+	if shared := s.conditions[held.When]; shared != nil {
+		if shared.uses--; shared.uses == 0 {
+			delete(s.conditions, held.When)
+		}
+		if h.conditions[held.When]--; h.conditions[held.When] == 0 {
+			delete(h.conditions, held.When)
+		}
+	}
+	if held.Name != "" {
+		// A Listener may share the slice.
+		if h.named[held.Name] = slices.DeleteFunc(slices.Clone(h.named[held.Name]), func(o *holding) bool { return o == held }); len(h.named[held.Name]) == 0 {
+			delete(h.named, held.Name)
+		}
+	}
+	if held.Parent != "" {
+		h.children--
+	}
 	s.count--
 	if delete(h.holdings, sub.String()); len(h.holdings) == 0 {
 		delete(s.byClient, clientID)
@@ -63,10 +159,12 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	}
 }
 
-// Has reports whether a client has a subscription with the same filter as sub.
-func (s *Subscriptions) Has(clientID string, sub message.Subscription) bool {
-	h := s.byClient[clientID]
-	return h != nil && h.holdings[sub.String()] != nil
+// Held returns the subscription of a client that has the same filter as sub, if there is one.
+func (s *Subscriptions) Held(clientID string, sub message.Subscription) (message.Subscription, bool) {
+	if h := s.byClient[clientID]; h != nil && h.holdings[sub.String()] != nil {
+		return h.holdings[sub.String()].Subscription, true
+	}
+	return message.Subscription{}, false
 }
 
 // Holder is the client that holds subscriptions under an ID. It is zero if there are none.

@@ -23,7 +23,8 @@ func TestAClientHoldsOneSubscriptionForEachFilter(t *testing.T) {
 	if got := subs.Of(reader.ID); subs.Len() != 1 || !slices.Equal(got, []message.Subscription{raised}) {
 		t.Errorf("%d are left: %+v", subs.Len(), got)
 	}
-	if !subs.Has(reader.ID, raised) || subs.Has(reader.ID, shared) {
+	held, _ := subs.Held(reader.ID, raised)
+	if _, holdsShared := subs.Held(reader.ID, shared); held != raised || holdsShared {
 		t.Error("Has disagrees with Of")
 	}
 }

@@ -23,6 +23,15 @@ type Table struct {
 	subscribes   scopedIndex
 	abouts       scopedIndex        // by phrase, escaped to one level
 	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
+	ranking      scopedIndex        // the subscribe rules that rank, by the names that they offer
+	byName       map[nameKey][]*Rule
+	byParent     map[nameKey][]*Rule // with no scope
+
+	splits             topic.Index[*Rule]
+	splitsOf           map[string][]*Rule // by member
+	pushes, pushAbouts topic.Index[*Rule]
+	proxies, proxiesTo topic.Index[*Rule]
+	exits              []*Rule
 }
 
 // NewTable holds rules that were checked together before. New rules are numbered after lastNumber.
@@ -30,6 +39,7 @@ func NewTable(rules []*Rule, lastNumber uint64) *Table {
 	t := &Table{
 		lastNumber: lastNumber,
 		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byMaker: map[Client][]*Rule{},
+		byName: map[nameKey][]*Rule{}, byParent: map[nameKey][]*Rule{}, splitsOf: map[string][]*Rule{},
 	}
 	for _, r := range rules {
 		t.insert(r)
@@ -53,25 +63,52 @@ func (t *Table) MadeBy(c Client) []*Rule {
 	return slices.SortedFunc(slices.Values(t.byMaker[c]), oldestFirst)
 }
 
+// Standing returns the rule that spec would replace or repeat, or nil.
+func (t *Table) Standing(spec Spec) *Rule {
+	rule, err := Compile(spec, 0)
+	if err != nil {
+		return nil
+	}
+	return t.bySlot[rule.slot()]
+}
+
 func (t *Table) insert(r *Rule) {
 	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
-	if r.Owner.IsClient() {
-		t.byMaker[r.Maker()] = append(t.byMaker[r.Maker()], r)
-	}
+	t.eachList(r, func(rules []*Rule) []*Rule { return append(rules, r) })
 	t.eachIndex(r, ruleIndex.Add)
 }
 
 func (t *Table) remove(r *Rule) {
 	delete(t.byID, r.ID())
 	delete(t.bySlot, r.slot())
-	if r.Owner.IsClient() {
-		maker := r.Maker()
-		t.byMaker[maker] = slices.DeleteFunc(t.byMaker[maker], func(other *Rule) bool { return other == r })
-		if len(t.byMaker[maker]) == 0 {
-			delete(t.byMaker, maker)
-		}
-	}
+	t.eachList(r, func(rules []*Rule) []*Rule {
+		return slices.DeleteFunc(rules, func(other *Rule) bool { return other == r })
+	})
 	t.eachIndex(r, ruleIndex.Remove)
+}
+
+func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
+	if r.Owner.IsClient() {
+		editList(t.byMaker, r.Maker(), edit)
+	}
+	if r.Kind == Push || r.Kind == Proxy {
+		t.exits = edit(t.exits)
+	}
+	if r.Name != "" && !r.Draining {
+		editList(t.byName, r.nameKey(r.Name), edit)
+	}
+	if r.Parent != "" && !r.Draining {
+		editList(t.byParent, nameKey{r.Kind, "", r.Parent}, edit)
+	}
+	for id := range r.Weights {
+		editList(t.splitsOf, id, edit)
+	}
+}
+
+func editList[K comparable](lists map[K][]*Rule, key K, edit func([]*Rule) []*Rule) {
+	if lists[key] = edit(lists[key]); len(lists[key]) == 0 {
+		delete(lists, key)
+	}
 }
 
 type ruleIndex interface {
@@ -80,7 +117,26 @@ type ruleIndex interface {
 }
 
 func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
+	if r.Kind == Proxy {
+		edit(&t.proxiesTo, r.RemoteFilter(), r)
+	}
+	if r.Draining {
+		return
+	}
+	if r.Ranks() {
+		edit(&t.ranking, r.offeredFilter(), r)
+	}
 	switch r.Kind {
+	case Split:
+		edit(&t.splits, r.from.filter, r)
+	case Proxy:
+		edit(&t.proxies, r.from.filter, r)
+	case Push:
+		if r.About == "" {
+			edit(&t.pushes, r.from.filter, r)
+		} else {
+			edit(&t.pushAbouts, Escape(r.About), r)
+		}
 	case Bind:
 		edit(&t.binds, r.from.filter, r)
 	case Forward:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/vtmq/vtmq/internal/catalogue"
@@ -23,6 +24,10 @@ func printReply(out io.Writer, command *control.Command, reply control.Reply) er
 		printRules(table, reply.Rules)
 	case reply.Rules != nil:
 		fmt.Fprintln(table, "no rules")
+	case len(reply.Aside) > 0:
+		printAside(table, reply.Aside)
+	case reply.Aside != nil:
+		fmt.Fprintln(table, "nothing is set aside")
 	case len(reply.Topics) > 0:
 		printTopics(table, reply.Topics)
 	case reply.Topics != nil:
@@ -43,18 +48,58 @@ func printReply(out io.Writer, command *control.Command, reply control.Reply) er
 }
 
 func printRules(table io.Writer, rules []control.RuleView) {
-	fmt.Fprintln(table, "ID\tKIND\tFROM\tTO\tCLIENT\tUSER\tOWNER")
+	fmt.Fprintln(table, "ID\tKIND\tFROM\tTO\tCLIENT\tUSER\tOWNER\tMESSAGES\tDETAILS")
 	for _, rule := range rules {
-		from, to := rule.From, strings.Join(rule.To, ", ")
-		if rule.Kind == virtualtopic.Subscribe {
-			from, to = rule.Topic, cmp.Or(rule.As, "$me/<actual topic>")
+		from, to := cmp.Or(rule.From, rule.Topic), strings.Join(rule.To, ", ")
+		switch rule.Kind {
+		case virtualtopic.Subscribe:
+			to = cmp.Or(rule.As, "$me/<actual topic>")
+		case virtualtopic.Split:
+			to = virtualtopic.Spec{Weights: rule.Weights}.Shares()
+		case virtualtopic.Push:
+			to = rule.URL
+		case virtualtopic.Proxy:
+			to += " on " + rule.Remote
 		}
 		if rule.About != "" {
 			from = "about " + strconv.Quote(rule.About)
 		}
-		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner))
+		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner), fmt.Sprint(rule.Messages), details(rule))
 	}
 }
+
+// details words the fields that few rules have.
+func details(rule control.RuleView) string {
+	var parts []string
+	add := func(given bool, text string) {
+		if given {
+			parts = append(parts, text)
+		}
+	}
+	add(rule.Draining, "removed, and draining")
+	add(rule.Name != "", "name "+rule.Name)
+	add(rule.Parent != "", "parent "+rule.Parent)
+	add(rule.When != "", "when "+rule.When)
+	add(rule.Failures != 0, fmt.Sprint(rule.Failures, " could not be evaluated"))
+	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
+	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
+	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
+	add(rule.Signed, "signed")
+	if b := rule.Backlog; b != nil {
+		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
+		add(b.Trouble != "", b.Trouble)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func printAside(table io.Writer, messages []control.AsideView) {
+	fmt.Fprintln(table, "TIME\tTOPIC\tCAUSE\tBYTES\tPAYLOAD")
+	for _, m := range messages {
+		printRow(table, clock(m.Time), m.Topic, m.Cause, strconv.Itoa(m.Size), fmt.Sprintf("%.80s", m.Payload))
+	}
+}
+
+func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 var yesOrNo = map[bool]string{true: "yes", false: "no"}
 

@@ -36,6 +36,7 @@ func (n *node) tryReload() error {
 	if err := n.broker.SetConfigRules(s.Rules); err != nil {
 		return s.Locate(err)
 	}
+	n.egress.SetRemotes(s.remotes)
 
 	n.adopt(s)
 	n.broker.SetMeaning(s.Semantic, s.Descriptions)

@@ -14,6 +14,7 @@ import (
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/egress"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -23,7 +24,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the broker",
 		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
-			"SIGHUP reloads the config's rules, users, ACL, certificates, semantic and log_level.",
+			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic and log_level.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return n.serve() },
@@ -42,6 +43,7 @@ type node struct {
 	store   *storage.Store
 	broker  *broker.Broker
 	control *control.Service
+	egress  *egress.Egress
 	edge    *hooks.Server
 	console *console.Server
 	tls     []*hooks.TLS // for each listener; nil for a plain one
@@ -112,7 +114,12 @@ func (n *node) start() (err error) {
 	}
 	n.broker.SetMeaning(s.Semantic, s.Descriptions)
 	n.control = control.NewService(n.broker, n.store.Backup)
-	if err := n.broker.Start(n.control); err != nil {
+	n.egress = egress.New(egress.Options{
+		Identity: n.broker.Identity(), Version: version(), Commits: n.store, OpenInlet: n.broker.OpenInlet,
+		MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+	})
+	n.egress.SetRemotes(s.remotes)
+	if err := n.broker.Start(n.control, n.egress); err != nil {
 		return err
 	}
 	if s.HTTP != config.Off {
@@ -168,6 +175,9 @@ func (n *node) close() error {
 	}
 	if n.console != nil {
 		n.console.Close()
+	}
+	if n.egress != nil {
+		n.egress.Close()
 	}
 	if n.broker != nil {
 		n.broker.Close()

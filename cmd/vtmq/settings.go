@@ -12,6 +12,8 @@ import (
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 const defaultConfigFile = "config.yaml"
@@ -66,6 +68,7 @@ func (f *configFlags) read() (c *config.Config, err error) {
 type settings struct {
 	*config.Config
 	policy       *access.Policy
+	remotes      map[string]egress.Remote
 	certificates []*tls.Config // for each listener; nil for a plain one
 }
 
@@ -96,6 +99,12 @@ func loadSettings(c *config.Config) (s *settings, err error) {
 	if s.policy, err = access.Load(c.Auth); err != nil {
 		return nil, err
 	}
+	if s.remotes, err = egress.LoadRemotes(c.Remotes); err != nil {
+		return nil, err
+	}
+	if err := s.checkExits(); err != nil {
+		return nil, err
+	}
 	for i, l := range c.Listeners {
 		if l.Secure() {
 			if s.certificates[i], err = hooks.ReadCertificates(l.Cert, l.Key, l.ClientCA); err != nil {
@@ -104,4 +113,19 @@ func loadSettings(c *config.Config) (s *settings, err error) {
 		}
 	}
 	return s, nil
+}
+
+// checkExits checks the file's pushes and proxies against its own remotes.
+func (s *settings) checkExits() error {
+	trial := egress.New(egress.Options{})
+	defer trial.Close()
+	trial.SetRemotes(s.remotes)
+	for i, spec := range s.Rules {
+		if spec.Kind == virtualtopic.Push || spec.Kind == virtualtopic.Proxy {
+			if err := trial.Check(spec); err != nil {
+				return s.Locate(&virtualtopic.SpecError{Index: i, Err: err})
+			}
+		}
+	}
+	return nil
 }

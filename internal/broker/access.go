@@ -89,9 +89,9 @@ func (b *Broker) checkRuleRights(spec virtualtopic.Spec) error {
 }
 
 // checkFilterRights refuses a filter that could never deliver anything.
-func (c *Client) checkFilterRights(filter string) error {
-	acl := c.broker.Policy().ACL()
-	if acl == nil || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
+func (c *Client) checkFilterRights(sub message.Subscription) error {
+	acl, filter := c.broker.Policy().ACL(), sub.Filter
+	if acl == nil || linkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
 		return nil
 	}
 	return message.Refuse(message.NotAuthorized, "the ACL allows reading nothing that this filter matches")

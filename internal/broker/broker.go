@@ -4,7 +4,8 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, replayMu, the store's Hold, a session's own, routeMu, the catalogue's
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, replayMu, the store's Hold, reachMu, a pool's,
+//	a session's own, routeMu, the catalogue's or an outlet's
 //
 // The catalogue's index is asked only without routeMu, because it calls back for rights.
 package broker
@@ -17,8 +18,8 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/session"
-	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -57,6 +58,8 @@ type Broker struct {
 	log        *slog.Logger
 	started    time.Time
 	controller Controller
+	egress     Egress // nil until Start
+	identity   string
 	policy     atomic.Pointer[access.Policy] // changed under lifeMu
 	shared     session.Shared
 	planBudget planBudget
@@ -65,7 +68,10 @@ type Broker struct {
 	// clock is the time since started, to a tenth of a second: cheap enough to read for each message.
 	clock atomic.Int64
 
-	editMu sync.Mutex // orders changes of rules; held until a change is stored and in force
+	conditionFailures atomic.Int64
+
+	editMu  sync.Mutex               // orders changes of rules; held until a change is stored and in force
+	tallies map[uint64]storage.Tally // as last saved, by line
 
 	settleMu sync.RWMutex // write-held while retained values move to their new actual topics
 
@@ -78,6 +84,7 @@ type Broker struct {
 	// subscribing and reading retained values. The rules never change while it is held.
 	retainMu sync.Mutex
 	retained retainedValues
+	echoes   map[string]struct{} // the topics whose value has been carried to a remote, and is still to come back
 
 	// replayMu is write-held from adding a subscription or rule until its retained values
 	// are queued. No plan is made meanwhile, so no newer message gets ahead of them.
@@ -89,8 +96,17 @@ type Broker struct {
 	residents     map[string]*resident  // by client ID; changed under lifeMu too
 	held          map[string]*heldQueue // by the topic that it began on; changed under retainMu too
 	changes       changeLog
+	splits        map[uint64]*pool          // by line; changed under editMu too
+	outlets       map[uint64]*outlet.Outlet // likewise
+	shares        map[storage.Owner]*pool
+	deserted      []*pool             // for the dealer to end
+	links         map[string]string   // the ID of each link's broker, by client ID
+	reach         map[string][]string // the brokers that each remote leads to
+
+	reachMu sync.Mutex
 
 	courierCall chan struct{}
+	dealerCall  chan struct{}
 	stop        chan struct{}
 	workers     sync.WaitGroup
 }
@@ -106,25 +122,16 @@ func New(o Options) (*Broker, error) {
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
-		courierCall: make(chan struct{}, 1), stop: make(chan struct{}),
+		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{}, echoes: map[string]struct{}{},
+		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
+		links: map[string]string{}, reach: map[string][]string{},
+		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
+	b.shared.OnHunger = b.wakeDealer
 	b.rules.SetMeaning(b.catalogue)
-	for _, rule := range b.rules.Rules() {
-		b.usePhrase(rule.About)
-	}
-	for _, held := range snapshot.Held {
-		b.openHeld(held)
-	}
 	b.SetPolicy(o.Policy)
-	for _, seen := range snapshot.Seen {
-		b.seen[seen.Client] = seen.At
-	}
-	for _, stored := range snapshot.Sessions {
-		b.restore(stored)
-	}
-	// A crash may have come between storing a forward and moving its topics and retained values.
-	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)
-	if err := b.settle(b.loadRetained(snapshot.Retained)); err != nil {
+	if err := b.load(snapshot); err != nil {
+		b.Close()
 		return nil, err
 	}
 	return b, nil
@@ -132,22 +139,37 @@ func New(o Options) (*Broker, error) {
 
 // Start ends what has expired while the broker was down, and starts its clocks.
 // It must return before the first Connect.
-func (b *Broker) Start(controller Controller) error {
+func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.controller = controller
 	if err := b.expireOwnRules(time.Now()); err != nil {
 		return err
 	}
 	b.lifeMu.Lock()
+	var ranked []*session.Session
 	for _, r := range b.residents {
-		b.advance(r)
+		if b.advance(r); !r.ended && b.ranks(r.record.Client, b.subscriptions.Of(r.ClientID())) {
+			ranked = append(ranked, r.Session)
+		}
 	}
 	b.lifeMu.Unlock()
+	rank(ranked)
+	b.editMu.Lock()
+	b.egress = egress
+	b.carryExits()
+	b.editMu.Unlock()
 
 	figures := newFigurePublisher(b)
 	figures.publish()
 	b.every(figuresEvery, figures.publish)
 	b.every(100*time.Millisecond, func() { b.clock.Store(int64(time.Since(b.started))) })
-	b.workers.Go((&courier{publisher{broker: b}}).run)
+	b.onCall(b.courierCall, (&courier{publisher{broker: b}}).round)
+	b.onCall(b.dealerCall, (&dealer{publisher: publisher{broker: b, dealing: true}}).round)
+	b.every(saveBacklogsEvery, func() {
+		if b.saveCounts(b.queueingRules); b.retire() != nil {
+			b.log.Error("cannot remove a rule that has drained")
+		}
+	})
+	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Hour, func() {
@@ -173,6 +195,41 @@ func (b *Broker) every(interval time.Duration, work func()) {
 	})
 }
 
+func wake(call chan struct{}) {
+	select {
+	case call <- struct{}{}:
+	default:
+	}
+}
+
+// onCall runs round when it is woken, at least each second, and again at once while it reports more to do.
+func (b *Broker) onCall(call chan struct{}, round func() (more bool)) {
+	b.workers.Go(func() {
+		ticker := time.NewTicker(time.Second)
+		defer ticker.Stop()
+		for {
+			began := time.Now()
+			var pause time.Duration
+			if round() {
+				wake(call)
+			} else {
+				pause = min(4*time.Since(began), time.Second) // looking in vain takes at most a fifth of a core
+			}
+			select {
+			case <-time.After(pause):
+			case <-b.stop:
+				return
+			}
+			select {
+			case <-call:
+			case <-ticker.C:
+			case <-b.stop:
+				return
+			}
+		}
+	})
+}
+
 // Close disconnects every client and stops all work. Wills are kept for the next start.
 func (b *Broker) Close() {
 	b.lifeMu.Lock()
@@ -182,6 +239,8 @@ func (b *Broker) Close() {
 	}
 	b.lifeMu.Unlock()
 	close(b.stop)
+	b.shared.Stopping.Store(true)
 	b.workers.Wait()
+	b.saveCounts(b.rules.Rules)
 	b.shared.Loaders.Wait()
 }

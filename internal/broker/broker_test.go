@@ -32,7 +32,7 @@ func start(t testing.TB, dir string) (b *Broker, stop func()) {
 		Meaning: catalogue.Settings{MaxTopics: 10, MaxAutoTopics: 10, MaxPhrases: 1, Hold: time.Hour, MaxHeld: 1000},
 	})
 	st.Must(t, err)
-	st.Must(t, b.Start(nil))
+	st.Must(t, b.Start(nil, nil))
 	stop = sync.OnceFunc(func() {
 		b.Close()
 		st.Must(t, store.Close())
@@ -126,5 +126,5 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	}
 	st.Equal(t, "held", b.Figures().Held, 1000)
 	// The courier is at work when the broker closes.
-	st.Must(t, app.Subscribe([]message.Subscription{{Filter: "$find/violin/#", QoS: message.AtLeastOnce}}, func(Grant) {}))
+	st.Must(t, app.Subscribe([]message.Subscription{{Filter: "$find/violin/#", QoS: message.AtLeastOnce}}, nil, func(Grant) {}))
 }

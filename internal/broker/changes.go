@@ -35,6 +35,7 @@ func (b *Broker) changed(c change) {
 	if len(b.held) > 0 {
 		b.wakeCourier()
 	}
+	b.callDealer()
 }
 
 func (p *publisher) valid(pl *plan) bool {

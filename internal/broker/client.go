@@ -144,6 +144,9 @@ func (c *Client) Start() {
 	defer c.mu.Unlock()
 	if !c.evicted {
 		c.resident.Attach(c.link, c.hello.ReceiveMaximum, c.mayReceive, &c.publication.Out)
+		c.broker.routeMu.RLock()
+		defer c.broker.routeMu.RUnlock()
+		c.broker.callDealer()
 	}
 }
 
@@ -151,7 +154,7 @@ func (c *Client) Start() {
 func (c *Client) Resume() { c.resident.Resume() }
 
 // Flush writes out what the client's packets have caused to be sent, to anyone.
-func (c *Client) Flush() { c.publication.Out.Flush() }
+func (c *Client) Flush() { c.flush() }
 
 // Out is the Flusher that Flush flushes.
 func (c *Client) Out() *session.Flusher { return &c.publication.Out }

@@ -83,7 +83,7 @@ func (c *Client) limitControl(payload []byte) ([]byte, error) {
 func (c *Client) reply(request *message.Publish, payload []byte) {
 	b := c.broker
 	b.routeMu.RLock()
-	subs := b.subscriptions.Of(c.ID)
+	listener := b.subscriptions.Listener(c.Client, b.subscriptions.Of(c.ID))
 	b.routeMu.RUnlock()
 
 	m := message.Message{Payload: payload, Properties: request.Correlation, QoS: request.QoS}
@@ -94,7 +94,7 @@ func (c *Client) reply(request *message.Publish, payload []byte) {
 		if topic.CheckName(name) != nil {
 			continue
 		}
-		if deliveries := virtualtopic.Unrouted(name).Deliveries(c.Client, subs); len(deliveries) > 0 {
+		if deliveries := virtualtopic.Unrouted(name).Deliveries(listener); len(deliveries) > 0 {
 			c.publication.Begin(nil, &m)
 			deliveries[0].Via.Lent = true
 			c.resident.Deliver(&deliveries[0].Envelope, &c.publication)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // A courier hands held messages to the first subscribers that come. It keeps a plan for
@@ -16,38 +15,7 @@ type courier struct {
 	publisher
 }
 
-func (b *Broker) wakeCourier() {
-	select {
-	case b.courierCall <- struct{}{}:
-	default:
-	}
-}
-
-func (c *courier) run() {
-	b := c.broker
-	expiry := time.NewTicker(time.Second)
-	defer expiry.Stop()
-	for {
-		began := time.Now()
-		var pause time.Duration
-		if c.round() {
-			b.wakeCourier()
-		} else {
-			pause = 4 * time.Since(began) // looking in vain takes at most a fifth of a core
-		}
-		select {
-		case <-time.After(pause):
-		case <-b.stop:
-			return
-		}
-		select {
-		case <-b.courierCall:
-		case <-expiry.C:
-		case <-b.stop:
-			return
-		}
-	}
-}
+func (b *Broker) wakeCourier() { wake(b.courierCall) }
 
 // round takes one step for each queue, and reports whether any messages moved.
 func (c *courier) round() (moved bool) {
@@ -67,7 +35,7 @@ func (c *courier) round() (moved bool) {
 			if ticket, ok = c.handOver(q, entries); ok {
 				stepped = append(stepped, q)
 			}
-			c.publication.Out.Flush()
+			c.flush()
 			if b.store.Behind() && b.store.Wait(ticket) != nil {
 				return false
 			}
@@ -96,18 +64,9 @@ func (b *Broker) isFinished(q *heldQueue) bool {
 
 func (c *courier) heard(q *heldQueue) bool {
 	if q.plan == nil || !c.valid(q.plan) {
-		q.plan = c.broker.planHeld(q.Topic, "")
+		q.plan = c.planTopic(storage.Origin{Topic: q.Topic})
 	}
 	return q.plan.receivers() > 0
-}
-
-// planHeld plans for the subscribers of one topic, with no copies.
-func (b *Broker) planHeld(name, publisherID string) *plan {
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	pl := &plan{name: name, revision: b.changes.revision.Load(), topics: []virtualtopic.Topic{b.rules.Topic(b.rules.Actual(name), "")}}
-	b.addReceivers(pl, publisherID)
-	return pl
 }
 
 // claim returns where to read a queue that has a subscriber. It ends one that has expired.
@@ -162,8 +121,13 @@ func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 		b.shared.Drops.Add(message.DropExpired, entry.Name, q.Topic, 1)
 		return true
 	}
-	if slices.ContainsFunc(pl.targets, func(t target) bool { return t.session.ClientID() == entry.Name }) {
-		pl = b.planHeld(q.Topic, entry.Name) // it may have set No Local
+	origin := storage.Origin{Topic: q.Topic}
+	if origin.ID = entry.Name; entry.Origin != nil {
+		origin.User = entry.Origin.User
+	}
+	// The publisher may have set No Local, and a group notes who published.
+	if pl.own.steered != nil || slices.ContainsFunc(pl.own.targets, func(t target) bool { return t.session.ClientID() == entry.Name }) {
+		pl = c.planTopic(origin)
 	}
 	if pl.receivers() == 0 {
 		if q.joined <= q.Next {
@@ -171,13 +135,8 @@ func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 		}
 		b.shared.Drops.Add(message.DropNoSubscriber, entry.Name, q.Topic, 1)
 	}
-	pub.Begin(pl.names, &entry.Body.Message)
-	for _, t := range pl.targets {
-		t.session.HandOver(t.Envelope, entry.Body, pub)
-	}
-	for i := range pl.groups {
-		t := pl.groups[i].next()
-		t.session.HandOver(t.Envelope, entry.Body, pub)
-	}
+	pub.BeginWaited(pl.names, &entry)
+	c.subject.Begin(&entry.Body.Message, origin.ID, origin.User)
+	pl.own.deliver(&c.publisher)
 	return true
 }

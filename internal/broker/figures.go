@@ -47,6 +47,7 @@ type Figures struct {
 	Subscriptions, Rules         int64
 	Retained, Queued, StoreBytes int64
 	Topics, Held                 int64
+	ConditionFailures            int64
 	LongestQueue                 int64
 	StoreFull                    int64 // 1 or 0
 	Drops                        [message.DropReasons]int64
@@ -58,6 +59,7 @@ func (b *Broker) Figures() Figures {
 		Uptime: time.Since(b.started), StoreBytes: b.store.Size(),
 		Received: b.Traffic.Received.tally(), Sent: b.Traffic.Sent.tally(), Connections: b.Traffic.Connections.Load(),
 	}
+	f.ConditionFailures = b.conditionFailures.Load()
 	for reason := range f.Drops {
 		f.Drops[reason] = b.shared.Drops.Total(message.Drop(reason))
 	}
@@ -87,11 +89,20 @@ func (b *Broker) Figures() Figures {
 	return f
 }
 
-func (b *Broker) eachQueue(visit func(clientID string, length int)) {
+// eachQueue visits the sessions by client ID, and the backlogs of rules and groups by their labels.
+func (b *Broker) eachQueue(visit func(name string, length int)) {
 	b.routeMu.RLock()
 	residents := slices.Collect(maps.Values(b.residents))
+	pools := slices.AppendSeq(slices.Collect(maps.Values(b.splits)), maps.Values(b.shares))
+	exits := b.rules.Exits()
 	b.routeMu.RUnlock()
 	for _, r := range residents {
 		visit(r.ClientID(), r.Queued())
+	}
+	for _, p := range pools {
+		visit(p.label, p.Unowned())
+	}
+	for _, rule := range exits {
+		visit(rule.ID(), int(b.atStake(rule)))
 	}
 }

@@ -96,7 +96,11 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 	}
 	until := time.Now().Add(settings.Hold).UnixMilli()
 	q.Until = max(q.Until, until)
-	q.queue.Append(storage.Entry{Envelope: message.Envelope{Name: p.who.ID}, Body: pub.Body(), HeldUntil: until})
+	entry := storage.Entry{Envelope: message.Envelope{Name: p.who.ID}, Body: pub.Body(), HeldUntil: until}
+	if p.who.User != "" {
+		entry.Origin = &storage.Origin{Client: p.who}
+	}
+	q.queue.Append(entry)
 	if excess := int64(q.tail-q.Next) - int64(settings.MaxHeld); excess > 0 && q.joined <= q.Next && !q.handing {
 		b.shared.Drops.Add(message.DropQueueFull, "", q.Topic, int(excess))
 		q.Next, q.stuckOn = q.Next+uint64(excess), nil

@@ -39,9 +39,9 @@ type peer struct {
 }
 
 // meet records a client's message. It returns the clients whose last message means the
-// same, and those of their messages that this client has not had. A client has had a message
+// same, and those of them whose message this client has not had. A client has had a message
 // only if it was reachable then.
-func (m *matches) meet(me *peer, text semantic.Text, reachable func(virtualtopic.Client) bool) (others []virtualtopic.Client, unseen []*storage.Body) {
+func (m *matches) meet(me *peer, text semantic.Text, reachable func(virtualtopic.Client) bool) (others []virtualtopic.Client, unseen []*peer) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.words == nil {
@@ -60,7 +60,7 @@ func (m *matches) meet(me *peer, text semantic.Text, reachable func(virtualtopic
 			me.sentTo = append(me.sentTo, id)
 		}
 		if listens && other.body != nil && !other.body.Expired() && len(other.sentTo) < 2*maxMatches && !slices.Contains(other.sentTo, me.ID) {
-			other.sentTo, unseen = append(other.sentTo, me.ID), append(unseen, other.body)
+			other.sentTo, unseen = append(other.sentTo, me.ID), append(unseen, other)
 		}
 	}
 	m.byID[me.ID] = m.oldest.PushBack(me)
@@ -86,26 +86,33 @@ func (p *publisher) match(m *message.Message) *plan {
 
 	b.routeMu.RLock()
 	to := b.rules.Topic(virtualtopic.Match, virtualtopic.Match)
-	listening := func(targets []target, who virtualtopic.Client) []target {
+	listening := func(who virtualtopic.Client) []virtualtopic.Delivery {
 		if b.subscriptions.Holder(who.ID) != who {
-			return targets
+			return nil
 		}
-		return b.appendTargets(targets, to.Deliveries(who, b.subscriptions.Of(who.ID)))
+		return to.Deliveries(b.subscriptions.Listener(who, b.subscriptions.Of(who.ID)))
 	}
 	others, unseen := b.matches.meet(me, text, func(who virtualtopic.Client) bool {
-		return slices.ContainsFunc(listening(nil, who), func(t target) bool { return t.session.Online() || min(t.QoS, m.QoS) > 0 })
+		return slices.ContainsFunc(listening(who), func(d virtualtopic.Delivery) bool { return b.residents[who.ID].Online() || min(d.QoS, m.QoS) > 0 })
 	})
-	pl, self := &plan{name: virtualtopic.Match, way: matched}, listening(nil, p.who)
+	pl, self := &plan{name: virtualtopic.Match, way: matched}, audience{}
 	for _, other := range others {
-		pl.targets = listening(pl.targets, other)
+		for _, d := range listening(other) {
+			b.addDelivery(&pl.own, d)
+		}
+	}
+	if mine := listening(p.who); len(mine) > 0 {
+		b.addDelivery(&self, mine[0])
 	}
 	b.routeMu.RUnlock()
 
-	if len(self) > 0 && b.store.Full() == nil {
-		for _, body := range unseen {
-			p.publication.Begin(nil, &body.Message)
-			self[0].deliver(&p.publication)
+	if b.store.Full() == nil {
+		for _, other := range unseen {
+			p.publication.Begin(nil, &other.body.Message)
+			p.subject.Begin(&other.body.Message, other.ID, other.User)
+			self.deliver(p)
 		}
+		p.subject.Begin(m, p.who.ID, p.who.User)
 	}
 	return pl
 }

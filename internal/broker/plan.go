@@ -8,7 +8,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -18,16 +17,25 @@ import (
 type plan struct {
 	name     string
 	revision uint64 // of the change log, when the plan was last found valid
-	targets  []target
-	groups   []group
-	topics   []virtualtopic.Topic
-	names    []string // name, then every name of topics
-	refusal  *message.Refusal
-	way      way
-	seeAt    int64 // when, by the broker's clock, the catalogue next wants to see a message
+	// own is the audience of the first topic, and others that of the rest.
+	own, others audience
+	topics      []virtualtopic.Topic
+	names       []string // name, then every name of topics
+	refusal     *message.Refusal
+	way         way
+	seeAt       int64 // when, by the broker's clock, the catalogue next wants to see a message
 
-	topicTargets, topicGroups int // how many of each are for the first topic
+	rules        []*virtualtopic.Rule // those that act on every message
+	uncounted    int64                // messages that rules have yet to count
+	lastFollowed string
 
+	asked []answered // the plan is only for messages that give these answers
+	// forks, if set, makes this a mere entry in the cache, which leads to the plans for the name.
+	forks    *fork
+	branches int
+	cost     int64 // what it takes of the budget
+
+	filtered     bool // no bind's condition let a message to $me pass
 	byMeaning    bool // the topic was chosen by meaning, now or for a learned bind
 	holds        bool // messages may have to be held, so they are sent under retainMu
 	neverRetains bool // a guess must not leave a lasting value outside auto/
@@ -45,12 +53,6 @@ const (
 	chosen
 	matched
 )
-
-// A target is a session, with the most that its subscriptions allow.
-type target struct {
-	session *session.Session
-	message.Envelope
-}
 
 // checkName applies the limits on a name or filter.
 func (b *Broker) checkName(name string) error {
@@ -75,10 +77,23 @@ func (b *Broker) newPlan(name string, fill func(*plan)) *plan {
 }
 
 // makePlan plans for a valid topic name.
-func (p *publisher) makePlan(name string) *plan { return p.broker.newPlan(name, p.fillPublished) }
+func (p *publisher) makePlan(name string) *plan {
+	if p.remote != "" {
+		return p.broker.newPlan(name, p.fillFed)
+	}
+	return p.broker.newPlan(name, p.fillPublished)
+}
 
 // planChosen plans for a topic that was chosen by meaning.
 func (p *publisher) planChosen(name string) *plan { return p.broker.newPlan(name, p.fillChosen) }
+
+// inquiry is for resolving the message in hand into pl. routeMu is held.
+func (p *publisher) inquiry(pl *plan) virtualtopic.Inquiry {
+	return virtualtopic.Inquiry{
+		Judge:     planJudge{p, pl},
+		LeadsBack: func(remote string) bool { return p.broker.leadsBack(remote, p.who.ID) },
+	}
+}
 
 func (p *publisher) fillPublished(pl *plan) {
 	b, name := p.broker, pl.name
@@ -93,11 +108,13 @@ func (p *publisher) fillPublished(pl *plan) {
 	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.isBroker():
 		pl.refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", clip(name))
 	default:
-		pl.topics, err = b.rules.Resolve(p.who, name)
+		pl.topics, err = b.rules.Resolve(p.who, name, p.inquiry(pl))
 		pl.byMeaning = len(pl.topics) > 0 && pl.topics[0].Bind != nil && pl.topics[0].Bind.Owner == virtualtopic.Learned
 		switch {
 		case errors.Is(err, virtualtopic.ErrLearnedDenied):
 			pl.way = byGuess
+		case errors.Is(err, virtualtopic.ErrFiltered):
+			pl.filtered = true
 		case err != nil:
 			pl.refusal = message.AsRefusal(err, message.Rejected)
 		case name == virtualtopic.Match:
@@ -113,7 +130,7 @@ func (p *publisher) fillPublished(pl *plan) {
 func (p *publisher) fillChosen(pl *plan) {
 	pl.way, pl.byMeaning = chosen, true
 	var err error
-	if pl.topics, err = p.broker.rules.ResolveChosen(p.who, pl.name); err != nil {
+	if pl.topics, err = p.broker.rules.ResolveChosen(p.who, pl.name, p.inquiry(pl)); err != nil {
 		pl.refusal = message.AsRefusal(err, message.Rejected)
 	} else {
 		p.complete(pl)
@@ -122,37 +139,18 @@ func (p *publisher) fillChosen(pl *plan) {
 
 // complete finishes a plan that has its topics.
 func (p *publisher) complete(pl *plan) {
-	p.broker.addReceivers(pl, p.who.ID)
+	pl.names = []string{pl.name}
+	p.addTopic(pl, &pl.own, pl.topics[0])
+	for _, to := range pl.topics[1:] {
+		p.addTopic(pl, &pl.others, to)
+	}
+	pl.settleRules()
 	pl.holds = p.broker.mayHold(pl)
 	pl.neverRetains = pl.byMeaning && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return !catalogue.IsAuto(t.Actual()) })
 }
 
-func (b *Broker) addReceivers(pl *plan, publisherID string) {
-	pl.names = []string{pl.name}
-	for i, to := range pl.topics {
-		pl.names = append(pl.names, to.Names...)
-		deliveries, groups := b.rules.Audience(&b.subscriptions, publisherID, to)
-		pl.targets = b.appendTargets(pl.targets, deliveries)
-		for _, g := range groups {
-			// Every publisher finds the same first member, and so takes turns from one counter.
-			turn := b.residents[g.Members[0].Client].turns.of(g.Key)
-			pl.groups = append(pl.groups, group{b.appendTargets(nil, g.Members), turn})
-		}
-		if i == 0 {
-			pl.topicTargets, pl.topicGroups = len(pl.targets), len(pl.groups)
-		}
-	}
-}
-
 // heardOnTopic reports whether the first topic has a subscriber.
-func (pl *plan) heardOnTopic() bool { return pl.topicTargets+pl.topicGroups > 0 }
-
-func (b *Broker) appendTargets(targets []target, deliveries []virtualtopic.Delivery) []target {
-	for _, d := range deliveries {
-		targets = append(targets, target{b.residents[d.Client].Session, d.Envelope})
-	}
-	return targets
-}
+func (pl *plan) heardOnTopic() bool { return pl.own.size() > 0 }
 
 // command is what follows $ctrl/ in a control message's topic.
 func (pl *plan) command() string {
@@ -160,10 +158,4 @@ func (pl *plan) command() string {
 	return command
 }
 
-func (pl *plan) receivers() int {
-	count := len(pl.targets)
-	for _, g := range pl.groups {
-		count += len(g.members)
-	}
-	return count
-}
+func (pl *plan) receivers() int { return pl.own.size() + pl.others.size() }

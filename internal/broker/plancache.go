@@ -25,7 +25,7 @@ type planBudget struct {
 }
 
 func (pl *plan) bytes() int64 {
-	size := 256 + len(pl.name) + 64*pl.receivers()
+	size := 320 + len(pl.name) + 88*pl.receivers() + 128*len(pl.asked)
 	for _, t := range pl.topics {
 		size += (64 + len(t.Actual())) * len(t.Names)
 	}
@@ -55,7 +55,7 @@ func (c *planCache) put(pl *plan, budget *planBudget) {
 		}
 	}
 	if budget.bytes.Load() < maxPlanBytes {
-		budget.bytes.Add(pl.bytes())
+		budget.bytes.Add(pl.cost)
 		if c.last = pl; c.byName != nil {
 			c.byName[pl.name] = pl
 		}
@@ -63,7 +63,7 @@ func (c *planCache) put(pl *plan, budget *planBudget) {
 }
 
 func (c *planCache) remove(pl *plan, budget *planBudget) {
-	budget.bytes.Add(-pl.bytes())
+	budget.bytes.Add(-pl.cost)
 	if delete(c.byName, pl.name); c.last == pl {
 		c.last = nil
 	}
@@ -78,14 +78,44 @@ func (c *planCache) clear(budget *planBudget) {
 	}
 }
 
-// plan returns a plan for name that is valid now. It fails if name is not a topic name.
+// cached returns the plan for the message in hand, if there is one that is still valid.
+func (p *publisher) cached(c *planCache, name []byte) *plan {
+	entry := c.get(name)
+	pl := entry
+	if entry != nil && entry.forks != nil {
+		pl = p.follow(entry.forks)
+	}
+	if pl != nil && !p.valid(pl) {
+		c.remove(entry, &p.broker.planBudget)
+		return nil
+	}
+	return pl
+}
+
+// keep puts a new plan in a cache, and returns it.
+func (p *publisher) keep(c *planCache, pl *plan) *plan {
+	budget, entry := &p.broker.planBudget, c.get([]byte(pl.name))
+	pl.cost = pl.bytes()
+	if entry != nil {
+		c.remove(entry, budget)
+	}
+	switch {
+	case len(pl.asked) == 0:
+		entry = pl
+	case entry != nil && entry.branches < maxBranches && graft(&entry.forks, pl):
+		entry.branches, entry.cost = entry.branches+1, entry.cost+pl.cost
+	default:
+		entry = &plan{name: pl.name, cost: pl.cost}
+		graft(&entry.forks, pl)
+	}
+	c.put(entry, budget)
+	return pl
+}
+
+// plan returns a plan for the message in hand that is valid now. It fails if name is not a topic name.
 func (p *publisher) plan(name []byte) (*plan, error) {
-	pl := p.plans.get(name)
-	if pl != nil {
-		if p.valid(pl) {
-			return pl, nil
-		}
-		p.plans.remove(pl, &p.broker.planBudget)
+	if pl := p.cached(&p.plans, name); pl != nil {
+		return pl, nil
 	}
 	text := string(name)
 	if err := topic.CheckName(text); err != nil {
@@ -97,22 +127,15 @@ func (p *publisher) plan(name []byte) (*plan, error) {
 		}
 		return nil, message.AsRefusal(err, code)
 	}
-	pl = p.makePlan(text)
-	p.plans.put(pl, &p.broker.planBudget)
-	return pl, nil
+	return p.keep(&p.plans, p.makePlan(text)), nil
 }
 
 // chosenPlan is plan for a topic that was chosen by meaning.
 func (p *publisher) chosenPlan(name string) *plan {
-	if pl := p.chosenPlans.get([]byte(name)); pl != nil {
-		if p.valid(pl) {
-			return pl
-		}
-		p.chosenPlans.remove(pl, &p.broker.planBudget)
+	if pl := p.cached(&p.chosenPlans, []byte(name)); pl != nil {
+		return pl
 	}
-	pl := p.planChosen(name)
-	p.chosenPlans.put(pl, &p.broker.planBudget)
-	return pl
+	return p.keep(&p.chosenPlans, p.planChosen(name))
 }
 
 // renew returns pl, or what has taken its place.

@@ -23,6 +23,7 @@ type Receipt struct {
 // client has broken the protocol or lost its session, and the connection must end.
 func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 	b := c.broker
+	c.subject.Begin(&in.Message, c.ID, c.User)
 	pl, err := c.plan(in.Name)
 	switch {
 	case err != nil:
@@ -104,7 +105,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 	}
 	var along func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
-		if err := c.broker.store.Full(); err != nil && pl.wouldStore(&in.Message) {
+		if err := c.broker.store.Full(); err != nil && c.wouldStore(pl, &in.Message) {
 			return c.refuse(pl, message.AsRefusal(err, message.QuotaExceeded), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {

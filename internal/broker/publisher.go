@@ -1,8 +1,7 @@
 package broker
 
 import (
-	"slices"
-
+	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -14,8 +13,16 @@ import (
 type publisher struct {
 	broker             *Broker
 	who                virtualtopic.Client // zero for the broker itself
+	remote             string              // set if it publishes what that remote sends
+	dealing            bool                // it is the dealer
 	plans, chosenPlans planCache
-	publication        session.Publication
+	used               []*plan // those with messages to count
+
+	// These are for the message in hand.
+	publication session.Publication
+	subject     condition.Subject
+	share       session.Share
+	verdict     []byte
 }
 
 func (p *publisher) isBroker() bool { return p.who.ID == "" }
@@ -26,6 +33,7 @@ func (p *publisher) isBroker() bool { return p.who.ID == "" }
 func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Ticket) (kept bool) {
 	b, pub := p.broker, &p.publication
 	pub.Begin(pl.names, m)
+	p.use(pl)
 	m.Retain = m.Retain && !pl.neverRetains
 	stores := m.QoS > message.AtMostOnce || m.Retain || pl.holds || along != nil
 	if stores {
@@ -34,25 +42,25 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	if m.Retain {
 		p.retain(pl, m)
 	}
-	targets, groups := pl.targets, pl.groups
 	// A retained value joins what is held too, or its subscriber would end on an older one.
-	if kept = (pl.holds || m.Retain && len(pl.topics) > 0) && p.hold(pl, m); kept {
-		targets, groups = targets[pl.topicTargets:], groups[pl.topicGroups:]
+	got := taken
+	if !pl.holds && (!m.Retain || len(pl.topics) == 0) || !p.hold(pl, m) {
+		got = pl.own.deliver(p)
 	}
-	for i := range targets {
-		targets[i].deliver(pub)
+	if len(pl.topics) > 1 {
+		got = max(got, pl.others.deliver(p))
 	}
-	for i := range groups {
-		groups[i].next().deliver(pub)
-	}
-	kept = kept || len(targets) > 0 || len(groups) > 0 || m.Retain && len(pl.topics) > 0
+	kept = got == taken || m.Retain && len(pl.topics) > 0
 	if along != nil {
 		pub.Promise(along())
 	}
 	if stores {
 		b.store.Release()
 	}
-	if !kept && !p.isBroker() {
+	switch {
+	case pl.filtered:
+		p.drop(message.DropFiltered, pl.name)
+	case !kept && got == unheard && !p.isBroker():
 		p.drop(message.DropNoSubscriber, pl.name)
 	}
 	return kept
@@ -63,22 +71,20 @@ func (p *publisher) drop(reason message.Drop, name string) {
 	p.broker.shared.Drops.Add(reason, p.who.ID, name, 1)
 }
 
-func (t *target) deliver(pub *session.Publication) { t.session.Deliver(&t.Envelope, pub) }
-
 // wouldStore reports whether the promise to keep a QoS 1 or 2 message needs the store.
-func (pl *plan) wouldStore(m *message.Message) bool {
-	stores := func(t target) bool { return t.QoS > message.AtMostOnce && t.session.WouldStore() }
-	return pl.holds || m.Retain && !pl.neverRetains && len(m.Payload) > 0 || slices.ContainsFunc(pl.targets, stores) ||
-		slices.ContainsFunc(pl.groups, func(g group) bool { return slices.ContainsFunc(g.members, stores) })
+func (p *publisher) wouldStore(pl *plan, m *message.Message) bool {
+	return pl.holds || m.Retain && !pl.neverRetains && len(m.Payload) > 0 || pl.own.wouldStore(p) || pl.others.wouldStore(p)
 }
 
 // publishWill sends a resident's will by the rules now in force, and forgets it in the same commit.
 func (b *Broker) publishWill(r *resident) {
 	will, p := r.record.Will, publisher{broker: b, who: r.record.Client}
 	r.record.Will = nil
-	defer p.publication.Out.Flush()
+	defer p.flush()
 	defer p.forgetPlans()
-	m, pl := will.Message(), p.makePlan(will.Topic)
+	m := will.Message()
+	p.subject.Begin(&m, p.who.ID, p.who.User)
+	pl := p.makePlan(will.Topic)
 	if pl.way == byMatch {
 		pl = p.match(&m)
 	}

@@ -17,8 +17,7 @@ const willGrace = 10 * time.Second
 // A resident is a client ID's place in the broker: its session, and what outlasts a connection.
 type resident struct {
 	*session.Session
-	id    uint64 // the session's in the store
-	turns turns
+	id uint64 // the session's in the store
 
 	// lifeMu guards these.
 	record storage.Session
@@ -33,8 +32,8 @@ type presence struct {
 	expired         int64
 }
 
-func (b *Broker) restore(stored *storage.StoredSession) {
-	r := &resident{Session: session.Restore(&b.shared, stored), id: stored.ID, record: stored.Session, stored: true}
+func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredLane) {
+	r := &resident{Session: session.Restore(&b.shared, stored, lanes), id: stored.ID, record: stored.Session, stored: true}
 	r.record.Expiry = b.capExpiry(r.record.Expiry)
 	if r.record.Left.IsZero() {
 		r.record.Left, r.record.Interrupted = b.started, true
@@ -42,7 +41,7 @@ func (b *Broker) restore(stored *storage.StoredSession) {
 	}
 	b.residents[r.record.Client.ID] = r
 	for _, sub := range stored.Subscriptions {
-		b.addSubscription(r.record.Client, sub)
+		b.addSubscription(r, r.record.Client, sub)
 	}
 }
 
@@ -122,6 +121,9 @@ func (b *Broker) leave(r *resident) {
 	c.evicted = true
 	c.mu.Unlock()
 	r.Detach()
+	b.routeMu.RLock()
+	b.callDealer()
+	b.routeMu.RUnlock()
 	r.client, r.record.Left = nil, time.Now()
 	b.presence.connected--
 	b.noteSeen(c.Client)

@@ -71,8 +71,11 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 			p.drop(message.DropStoreFull, t.Actual())
 		default:
 			value := &storage.RetainedValue{
-				Topic: t.Actual(), PublishedAs: pl.name, Body: pub.Body(),
+				Topic: t.Actual(), PublishedAs: pl.name, Publisher: p.who, Body: pub.Body(),
 				Stamp: max(time.Now().UnixNano(), b.retained.lastStamp+1),
+			}
+			if p.remote != "" {
+				value.PublishedAs = t.Used
 			}
 			if b.retained.put(value); !ownFigure {
 				pub.Promise(b.store.SaveRetained(*value))
@@ -91,11 +94,13 @@ func (b *Broker) deleteRetained(name string) {
 
 // retainedEntries makes a client's deliveries of the values under sources. retainMu is held.
 func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) (entries []storage.Entry) {
+	judge := &publisher{broker: b}
 	for _, value := range b.retained.matching(sources) {
 		if value.Body.Expired() {
 			continue
 		}
-		for _, d := range deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)) {
+		judge.subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
+		for _, d := range virtualtopic.Decide(deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)), judge) {
 			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
 			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
 		}
@@ -104,7 +109,10 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 }
 
 // settle moves retained values to their actual topics, and returns once that is stored.
-func (b *Broker) settle(values []*storage.RetainedValue) error {
+func (b *Broker) settle(values []*storage.RetainedValue) error { return b.inBatches(values, b.move) }
+
+// inBatches works on values under retainMu, and returns once that is stored.
+func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.RetainedValue)) error {
 	if len(values) == 0 {
 		return nil
 	}
@@ -112,7 +120,7 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 		b.retainMu.Lock()
 		b.store.Hold()
 		for _, value := range batch {
-			b.move(value)
+			work(value)
 		}
 		b.store.Release()
 		b.retainMu.Unlock()
@@ -136,6 +144,7 @@ func (b *Broker) move(value *storage.RetainedValue) {
 	if there, ok := b.retained.byTopic.Get(moved.Topic); !ok || there.Stamp < moved.Stamp {
 		b.retained.put(&moved)
 		b.store.SaveRetained(moved)
+		b.carry(&moved, nil)
 	}
 }
 

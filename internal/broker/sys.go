@@ -37,7 +37,7 @@ func newFigurePublisher(b *Broker) *figurePublisher {
 }
 
 func (p *figurePublisher) publish() {
-	defer p.publication.Out.Flush()
+	defer p.flush()
 	f := p.broker.Figures()
 	var dropped int64
 	for reason, count := range f.Drops {
@@ -59,6 +59,7 @@ func (p *figurePublisher) publish() {
 	p.number("clients/expired", f.ExpiredSessions)
 	p.number("subscriptions/count", f.Subscriptions)
 	p.number("rules/count", f.Rules)
+	p.number("conditions/failures", f.ConditionFailures)
 	p.number("catalogue/count", f.Topics)
 	p.number("held messages/count", f.Held)
 	p.number("retained messages/count", f.Retained)
@@ -108,5 +109,7 @@ func (p *figurePublisher) text(name, value string) {
 	p.last[name] = value
 	p.broker.retainMu.Lock()
 	defer p.broker.retainMu.Unlock()
-	p.send(p.makePlan(figuresRoot+name), &message.Message{Payload: []byte(value), Retain: true}, nil)
+	m := &message.Message{Payload: []byte(value), Retain: true}
+	p.subject.Begin(m, "", "")
+	p.send(p.makePlan(figuresRoot+name), m, nil)
 }

@@ -85,6 +85,14 @@ func (c *Catalogue) PhrasesFor(names []string) []string {
 	return c.phrases.words.Fitting(wordsOf(&known))
 }
 
+// Fit implements virtualtopic.Meaning.
+func (c *Catalogue) Fit(phrase string, names []string) float64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	known := c.known(names)
+	return c.analyzer.Fit(c.analyzer.Text(phrase, nil), wordsOf(&known))
+}
+
 // TopicsFor implements virtualtopic.Meaning.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
 	text, most := c.Read(phrase, nil), c.Len()

@@ -184,7 +184,11 @@ func (r *reader) rule(c *Config, node ast.Node) error {
 	for _, field := range command.Fields {
 		fields[field.Name] = func(node ast.Node) error {
 			var values []string
-			if err := r.texts(&values)(node); err != nil {
+			read := r.texts
+			if field.Weights {
+				read = r.weights
+			}
+			if err := read(&values)(node); err != nil {
 				return err
 			}
 			return request.Set(field, values)

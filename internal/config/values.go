@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -42,6 +43,20 @@ func (r *reader) texts(into *[]string) setter {
 			return r.sequence(one)(node)
 		}
 		return one(node)
+	}
+}
+
+// weights takes keys with numbers, and writes each as key=number.
+func (r *reader) weights(into *[]string) setter {
+	return func(node ast.Node) error {
+		pairs, err := r.pairs(node)
+		for _, pair := range pairs {
+			err = cmp.Or(err, r.scalar(func(text string) error {
+				*into = append(*into, keyOf(pair)+"="+text)
+				return nil
+			})(pair.Value))
+		}
+		return err
 	}
 }
 

@@ -62,6 +62,7 @@ func (c figures) Collect(metrics chan<- prometheus.Metric) {
 	gauge("catalogue_topics", "Topics in the catalogue.", f.Topics)
 	gauge("store_size_bytes", "Bytes of stored messages that are still needed.", f.StoreBytes)
 	gauge("store_full", "1 while the store refuses messages.", f.StoreFull)
+	counter("condition_failures", "Times that a condition could not be evaluated for a message.", f.ConditionFailures)
 	counter("connections", "Connections accepted.", f.Connections)
 	counter("messages_received", "PUBLISH packets received.", f.Received.Publishes)
 	counter("messages_sent", "PUBLISH packets sent.", f.Sent.Publishes)

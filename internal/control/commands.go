@@ -41,11 +41,28 @@ type Field struct {
 	Flag bool
 	// Payload fields hold messages, so any JSON value stands for its own text.
 	Payload bool
+	// Number fields take a whole number.
+	Number bool
+	// Weights fields take numbers by client ID. As a List, each is written id=number.
+	Weights bool
 }
 
 var (
 	clientField = Field{Name: "client", Help: "client ID that the rule is for; * matches any text"}
 	userField   = Field{Name: "user", Help: "user name that the rule is for; * matches any text"}
+	whenField   = Field{Name: "when", Help: "a condition, such as 'payload.temp > 30'; the rule acts only on messages that pass"}
+	topicField  = Field{Name: "topic", Help: "filter for the actual topics", Positional: true, Unless: "about"}
+	aboutField  = Field{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"}
+	idField     = Field{Name: "id", Help: "the rule's ID", Required: true, Positional: true}
+	cursorField = Field{Name: "cursor", Help: "from the last reply, to get the next page"}
+
+	settingFields = []Field{
+		whenField,
+		{Name: "name", Help: "a name for it; a new rule of that name replaces it"},
+		{Name: "priority", Help: "higher is served first (default 0)", Number: true},
+		{Name: "max_load", Help: "at this many unacknowledged deliveries, QoS 1 and 2 wait and QoS 0 is dropped", Number: true},
+		{Name: "parent", Help: "the name of a subscription that this one narrows, and ends with"},
+	}
 )
 
 var commands = []*Command{
@@ -69,6 +86,7 @@ var commands = []*Command{
 		Fields: []Field{
 			{Name: "from", Help: "filter for the topics to copy", Required: true, Positional: true},
 			{Name: "to", Help: "pattern for the copies; one or several", Required: true, Positional: true, List: true},
+			whenField,
 		},
 	},
 	{
@@ -81,6 +99,7 @@ var commands = []*Command{
 			clientField, userField,
 			{Name: "from", Help: "filter for the names that they publish on (default $me/#)", Positional: true},
 			{Name: "to", Help: "pattern for the actual topics; one or several", Required: true, Positional: true, List: true},
+			whenField,
 		},
 	},
 	{
@@ -89,11 +108,43 @@ var commands = []*Command{
 		Help:    "The rule delivers once a client holds an MQTT filter that matches the name.",
 		Example: "vtmq subscribe --client 'valve-*' 'commands/{client}/#' '$me/#'\n" +
 			"vtmq subscribe --client display --about 'kitchen temperature'",
-		Fields: []Field{
-			clientField, userField,
-			{Name: "topic", Help: "filter for the actual topics", Positional: true, Unless: "about"},
-			{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"},
+		Fields: append([]Field{
+			clientField, userField, topicField, aboutField,
 			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
+		}, settingFields...),
+	},
+	{
+		Name: "split", Makes: virtualtopic.Split, run: (*Service).makeRule,
+		Summary: "Share a topic's messages among some clients, by weight",
+		Help: "Exactly one of the clients gets each message; other subscribers are untouched.\n" +
+			"A new split on the same topic replaces the old, and keeps its backlog.",
+		Example: "vtmq split 'orders/#' b1=40 b2=40 bb=20\nvtmq split 'orders/#' old=0 new=100",
+		Fields: []Field{
+			{Name: "topic", Help: "filter for the topics", Required: true, Positional: true},
+			{Name: "weights", Help: "CLIENT=WEIGHT for each member; 0 drains one", Required: true, Positional: true, List: true, Weights: true},
+			{Name: "sticky", Help: "client or topic: keep each publisher, or each topic, with one member"},
+		},
+	},
+	{
+		Name: "push", Makes: virtualtopic.Push, run: (*Service).makeRule,
+		Summary: "POST a topic's messages to a webhook",
+		Help:    "They go in order and at least once, from a queue on disk.",
+		Example: "vtmq push 'alarms/#' https://hooks.example/alarms --when 'payload.level >= 3'",
+		Fields: append([]Field{
+			topicField, aboutField,
+			{Name: "url", Help: "where to POST", Required: true, Positional: true},
+			{Name: "secret", Help: "key to sign with, as Standard Webhooks specifies"},
+		}, settingFields...),
+	},
+	{
+		Name: "proxy", Makes: virtualtopic.Proxy, run: (*Service).makeRule,
+		Summary: "Move a topic to another broker; local clients keep their names",
+		Help:    "Publishes go there from a queue on disk, and local subscribers are fed from there.",
+		Example: "vtmq proxy 'plant/b/#' cloud 'sites/b/#'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the local names", Required: true, Positional: true},
+			{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the names on the remote (default: the same)", Positional: true},
 		},
 	},
 	{
@@ -106,7 +157,20 @@ var commands = []*Command{
 		Summary: "Remove a rule",
 		Help:    "Removing a forward leaves retained values under the new name.",
 		Example: "vtmq remove r1",
-		Fields:  []Field{{Name: "id", Help: "the rule's ID", Required: true, Positional: true}},
+		Fields:  []Field{idField, {Name: "discard", Help: "delete the backlog of a split, push or proxy", Flag: true}},
+	},
+	{
+		Name: "aside", run: (*Service).aside,
+		Summary: "List the messages that a push or proxy has set aside",
+		Help:    "A message is set aside when the other side refuses it for good.",
+		Example: "vtmq aside r1",
+		Fields:  []Field{idField, cursorField, {Name: "discard", Help: "delete them all", Flag: true}},
+	},
+	{
+		Name: "resend", run: (*Service).resend,
+		Summary: "Queue again all that a push or proxy has set aside",
+		Example: "vtmq resend r1",
+		Fields:  []Field{idField},
 	},
 	{
 		Name: "kick", run: (*Service).kick,
@@ -135,7 +199,7 @@ var commands = []*Command{
 		Example: "vtmq topics 'auto/#'",
 		Fields: []Field{
 			{Name: "filter", Help: "list only the topics that match (default #)", Positional: true},
-			{Name: "cursor", Help: "from the last reply, to get the next page"},
+			cursorField,
 		},
 	},
 	{

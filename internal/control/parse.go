@@ -78,6 +78,9 @@ func (c *Command) parse(members []member) (r Request, err error) {
 }
 
 func (f Field) read(value json.RawMessage) (values []string, err error) {
+	if f.Weights {
+		return readWeights(value)
+	}
 	items := []json.RawMessage{value}
 	if value[0] == '[' && (f.List || !f.Payload) {
 		items = nil
@@ -86,7 +89,7 @@ func (f Field) read(value json.RawMessage) (values []string, err error) {
 	for _, item := range items {
 		var text string
 		if err := json.Unmarshal(item, &text); err != nil {
-			if !f.Payload && !f.Flag {
+			if !f.Payload && !f.Flag && !f.Number {
 				return nil, fmt.Errorf("%s must be text, in quotes", f.Name)
 			}
 			text = string(item)
@@ -94,4 +97,18 @@ func (f Field) read(value json.RawMessage) (values []string, err error) {
 		values = append(values, text)
 	}
 	return values, nil
+}
+
+func readWeights(value json.RawMessage) (pairs []string, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	if open, _ := decoder.Token(); open != json.Delim('{') { // it has been parsed
+		return nil, errors.New(`weights must be an object of client IDs and numbers, such as {"b1":40,"b2":60}`)
+	}
+	for decoder.More() {
+		var weight json.RawMessage
+		id, _ := decoder.Token()
+		_ = decoder.Decode(&weight)
+		pairs = append(pairs, fmt.Sprintf("%s=%s", id, weight))
+	}
+	return pairs, nil
 }

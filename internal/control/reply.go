@@ -3,7 +3,9 @@ package control
 import (
 	"encoding/json"
 
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -23,6 +25,8 @@ type Reply struct {
 
 	Rules []RuleView `json:"rules,omitzero"`
 
+	Aside []AsideView `json:"aside,omitzero"`
+
 	Topics []catalogue.View `json:"topics,omitzero"`
 
 	// Found is the reply to find, and nil in any other.
@@ -41,26 +45,45 @@ type Found struct {
 
 // A RuleView is a rule as users see it.
 type RuleView struct {
-	ID         string             `json:"id"`
-	Kind       virtualtopic.Kind  `json:"kind"`
-	Client     string             `json:"client,omitempty"`
-	User       string             `json:"user,omitempty"`
-	From       string             `json:"from,omitempty"`
-	To         Texts              `json:"to,omitempty"`
-	Topic      string             `json:"topic,omitempty"`
-	About      string             `json:"about,omitempty"`
-	As         string             `json:"as,omitempty"`
+	ID     string            `json:"id"`
+	Kind   virtualtopic.Kind `json:"kind"`
+	Client string            `json:"client,omitempty"`
+	User   string            `json:"user,omitempty"`
+	From   string            `json:"from,omitempty"`
+	To     Texts             `json:"to,omitempty"`
+	Topic  string            `json:"topic,omitempty"`
+	About  string            `json:"about,omitempty"`
+	As     string            `json:"as,omitempty"`
+	message.Settings
+	Weights map[string]float64  `json:"weights,omitempty"`
+	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
+	URL     string              `json:"url,omitempty"`
+	// Signed is set for a push that has a secret.
+	Signed     bool               `json:"signed,omitempty"`
+	Remote     string             `json:"remote,omitempty"`
 	Owner      virtualtopic.Owner `json:"owner"`
 	DummyTopic string             `json:"dummy_topic,omitempty"`
+	Draining   bool               `json:"draining,omitempty"`
+
+	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated.
+	Messages int64 `json:"messages"`
+	Failures int64 `json:"failures,omitempty"`
+	*broker.Backlog
 }
 
-func viewOf(rule *virtualtopic.Rule) RuleView {
+func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
-		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Owner: rule.Owner,
+		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings,
+		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", Remote: rule.Remote,
+		Owner: rule.Owner, Draining: rule.Draining,
+		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Backlog(rule),
 	}
 	if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
+	}
+	if view.Backlog != nil {
+		view.Messages = view.Accepted
 	}
 	return view
 }

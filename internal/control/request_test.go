@@ -84,11 +84,16 @@ func TestEveryFieldHasItsPlaceInARequest(t *testing.T) {
 	for _, command := range Commands() {
 		for _, field := range command.Fields {
 			var r Request
-			want := `"true"`
-			if field.Flag {
+			given, want := "true", `"true"`
+			switch {
+			case field.Flag:
 				want = "true"
+			case field.Number:
+				given, want = "7", "7"
+			case field.Weights:
+				given, want = "a=b=0.5", `{"a=b":0.5}`
 			}
-			if err := r.Set(field, []string{"true"}); err != nil || string(Encode(r)) != `{"`+field.Name+`":`+want+`}` {
+			if err := r.Set(field, []string{given}); err != nil || string(Encode(r)) != `{"`+field.Name+`":`+want+`}` {
 				t.Errorf("%s %s: got %s, %v", command.Name, field.Name, Encode(r), err)
 			}
 		}

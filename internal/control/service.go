@@ -63,7 +63,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 		return Reply{}, err
 	}
 	rule := change.Made[0]
-	reply := Reply{ID: rule.ID(), Rule: new(viewOf(rule))}
+	reply := Reply{ID: rule.ID(), Rule: new(s.viewOf(rule))}
 	if len(change.Removed) > 0 {
 		reply.Replaced = change.Removed[0].ID()
 	}
@@ -94,17 +94,25 @@ func (s *Service) listRules(c call) (Reply, error) {
 	rules := s.broker.Rules(c.caller)
 	reply := Reply{Rules: make([]RuleView, len(rules))}
 	for i, rule := range rules {
-		reply.Rules[i] = viewOf(rule)
+		reply.Rules[i] = s.viewOf(rule)
 	}
 	return reply, nil
 }
 
 func (s *Service) removeRule(c call) (Reply, error) {
-	rule, err := s.broker.RemoveRule(c.caller, c.ID)
+	change, err := s.broker.RemoveRule(c.caller, c.ID, valueOf(c.Discard))
 	if err != nil {
 		return Reply{}, err
 	}
-	return Reply{ID: rule.ID(), Rule: new(viewOf(rule)), Note: "removed " + rule.String()}, nil
+	rule := change.Removed[0]
+	reply := Reply{ID: rule.ID(), Rule: new(s.viewOf(rule)), Note: "removed " + rule.String()}
+	for _, child := range change.Removed[1:] {
+		reply.Note += ", and its child " + child.String()
+	}
+	if s.broker.Rule(rule.ID()) != nil {
+		reply.Note += "; it stays listed until its last messages have gone out"
+	}
+	return reply, nil
 }
 
 func (s *Service) kick(c call) (Reply, error) {

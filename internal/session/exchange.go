@@ -8,6 +8,7 @@ func (s *Session) Acknowledged(from Link, packetID uint16, out *Flusher) {
 	s.mu.Lock()
 	if s.link != nil && s.link.Link == from {
 		if at := s.flights.find(packetID); at >= 0 {
+			s.flights.list[at].lane.delivered()
 			s.land(at)
 			s.pump(out)
 		}
@@ -32,8 +33,8 @@ func (s *Session) Received(from Link, packetID uint16, out *Flusher) {
 func (s *Session) release(at int, out *Flusher) {
 	var ticket storage.Ticket
 	f := &s.flights.list[at]
-	if f.Released = true; s.persistent {
-		ticket = s.queue().Advanced()
+	if f.Released = true; f.lane.durable {
+		ticket = f.lane.queue.Advanced()
 	}
 	s.link.Release(f.PacketID, ticket, out)
 }

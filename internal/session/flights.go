@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -18,23 +17,37 @@ type flights struct {
 
 type flight struct {
 	storage.Flight
-	issue     uint64 // the value of issued that gave its packet ID
+	lane      *lane
+	kept      *storage.Entry // if the lane lends
+	issue     uint64         // the value of issued that gave its packet ID
 	occupying bool
 }
 
-func (fs *flights) restore(stored []storage.Flight) {
+func (fs *flights) restore(l *lane, stored []storage.Flight) {
 	for _, f := range stored {
-		fs.list = append(fs.list, flight{Flight: f})
+		fs.list = append(fs.list, flight{Flight: f, lane: l})
 	}
 	fs.issued = math.MaxUint16 // so that freeID looks before it issues
 }
 
-func (fs *flights) stored() []storage.Flight {
-	stored := make([]storage.Flight, len(fs.list))
-	for i, f := range fs.list {
-		stored[i] = f.Flight
+func (fs *flights) stored(l *lane) []storage.Flight {
+	stored := make([]storage.Flight, 0, len(fs.list))
+	for i := range fs.list {
+		if f := &fs.list[i]; f.lane == l {
+			stored = append(stored, f.Flight)
+		}
 	}
 	return stored
+}
+
+// first is the oldest flight of a lane, or nil.
+func (fs *flights) first(l *lane) *flight {
+	for i := range fs.list {
+		if fs.list[i].lane == l {
+			return &fs.list[i]
+		}
+	}
+	return nil
 }
 
 // freeID returns a packet ID that is not in use. IDs go round, so one can only be in use
@@ -49,25 +62,37 @@ func (fs *flights) freeID() uint16 {
 	}
 }
 
-func (fs *flights) add(seq uint64, packetID uint16) {
-	fs.list = append(fs.list, flight{storage.Flight{Seq: seq, PacketID: packetID}, fs.issued, true})
-	fs.occupied++
+func (fs *flights) add(l *lane, seq uint64, packetID uint16) *flight {
+	fs.list = append(fs.list, flight{Flight: storage.Flight{Seq: seq, PacketID: packetID}, lane: l, issue: fs.issued})
+	f := &fs.list[len(fs.list)-1]
+	fs.occupy(f)
+	return f
 }
 
 func (fs *flights) occupy(f *flight) {
 	if !f.occupying {
 		f.occupying = true
 		fs.occupied++
+		f.lane.flying++
 	}
 }
 
-// vacate empties the window, and returns the first entry to send again, or else next.
-func (fs *flights) vacate(next uint64) uint64 {
-	fs.occupied = 0
+func (fs *flights) leave(f *flight) {
+	if f.occupying {
+		f.occupying = false
+		fs.occupied--
+		f.lane.flying--
+	}
+}
+
+// vacate takes a lane out of the window, and returns its first entry to send again, or else its next.
+func (fs *flights) vacate(l *lane) uint64 {
+	next := l.next
 	for i := range fs.list {
-		f := &fs.list[i]
-		if f.occupying = false; !f.Released {
-			next = min(next, f.Seq)
+		if f := &fs.list[i]; f.lane == l {
+			if fs.leave(f); !f.Released {
+				next = min(next, f.Seq)
+			}
 		}
 	}
 	return next
@@ -82,23 +107,38 @@ func (fs *flights) find(packetID uint16) int {
 	return -1
 }
 
-// bySeq is for persistent sessions, whose flights are in the order of their entries.
-func (fs *flights) bySeq(seq uint64) *flight {
-	at, found := slices.BinarySearchFunc(fs.list, seq, func(f flight, seq uint64) int { return cmp.Compare(f.Seq, seq) })
-	if !found {
-		return nil
+// bySeq finds the flight of an entry in a durable lane, or returns -1.
+func (fs *flights) bySeq(l *lane, seq uint64) int {
+	for i := range fs.list {
+		if f := &fs.list[i]; f.lane == l && f.Seq >= seq {
+			if f.Seq == seq {
+				return i
+			}
+			break
+		}
 	}
-	return &fs.list[at]
+	return -1
+}
+
+func (fs *flights) removeAll(l *lane) (removed []flight) {
+	fs.vacate(l)
+	fs.list = slices.DeleteFunc(fs.list, func(f flight) bool {
+		if f.lane == l {
+			removed = append(removed, f)
+		}
+		return f.lane == l
+	})
+	return removed
 }
 
 func (fs *flights) remove(at int) {
-	if fs.list[at].occupying {
-		fs.occupied--
-	}
+	fs.leave(&fs.list[at])
+	fs.list[at].kept = nil
 	if len(fs.list) == 1 {
 		fs.list = fs.list[:0]
 		return
 	}
 	copy(fs.list[1:], fs.list[:at])
+	fs.list[0].kept = nil
 	fs.list = fs.list[1:]
 }

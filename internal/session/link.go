@@ -59,12 +59,43 @@ type Publication struct {
 	names    []string
 	message  *message.Message
 	body     *storage.Body
+	waited   bool   // the message has been in a held queue or a pool
+	stamp    uint64 // from then
 }
 
 // Begin starts on a message, whose bytes need only last until the next Begin. names has the
 // name that it was published under first, and then every name of the topics that it reaches.
 func (p *Publication) Begin(names []string, m *message.Message) {
-	p.Ticket, p.Wrote, p.names, p.message, p.body = 0, false, names, m, nil
+	p.Ticket, p.Wrote, p.names, p.message, p.body, p.waited, p.stamp = 0, false, names, m, nil, false, 0
+}
+
+// BeginWaited is Begin for a message that has waited on disk for its receivers.
+func (p *Publication) BeginWaited(names []string, entry *storage.Entry) {
+	p.Begin(names, &entry.Body.Message)
+	p.body, p.waited, p.stamp = entry.Body, true, entry.Stamp
+}
+
+// Message is the message in hand.
+func (p *Publication) Message() *message.Message { return p.message }
+
+// Waited reports whether it was begun with BeginWaited.
+func (p *Publication) Waited() bool { return p.waited }
+
+// address starts on a delivery, and reports whether that is plain QoS 0, which needs no lane.
+func (p *Publication) address(most *message.Envelope) (plain bool) {
+	e := &p.envelope
+	*e = *most
+	e.QoS, e.Retain = min(e.QoS, p.message.QoS), e.Retain && p.message.Retain
+	return e.QoS == message.AtMostOnce && e.Ranking == nil && !p.waited
+}
+
+// entry is the delivery in hand, to be queued.
+func (p *Publication) entry(share *Share) storage.Entry {
+	entry := storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: share.Origin}
+	if share.Pool != nil {
+		entry.Stamp = p.stamp
+	}
+	return entry
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.

@@ -1,6 +1,10 @@
 package session
 
-import "github.com/vtmq/vtmq/internal/message"
+import (
+	"cmp"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
 
 // Resume sends what can be sent, after the link was Busy.
 func (s *Session) Resume() {
@@ -14,47 +18,117 @@ func (s *Session) Resume() {
 // pump moves the backlog along until the window, the link or the store makes it wait.
 // Each of those calls it again when it is ready.
 func (s *Session) pump(out *Flusher) {
-	b, link := &s.backlog, s.link
-	if link == nil {
+	if s.link == nil || !s.backlogged {
 		return
 	}
-	for s.admit(); b.admitted > 0 && s.send(&b.ready[0], out); s.admit() {
-		b.pop()
+	for s.admit(); len(s.outgoing) > 0 && s.send(&s.outgoing[0], out); s.admit() {
+		s.pop()
 	}
-	switch {
-	case b.empty():
-		if s.direct.Load() == nil {
-			b.ready, b.names, b.unreliable = nil, nameSet{}, 0
-			s.direct.Store(link)
+	s.backlogged = len(s.outgoing) > 0
+	for _, l := range s.lanes {
+		s.backlogged = s.backlogged || !l.empty()
+		switch {
+		case l.bytes >= readyBytes/2:
+		case l.cursor < l.tail && !l.loading:
+			l.loading = true
+			queue, seq, epoch := l.queue, l.cursor, l.epoch
+			s.shared.Loaders.Go(func() { l.load(queue, seq, epoch) })
+		case l.pool != nil && l.pool.Backlogged():
+			s.shared.OnHunger()
 		}
-	case b.cursor < b.tail && b.bytes < readyBytes/2 && !link.loading:
-		link.loading = true
-		queue, seq := b.queue, b.cursor
-		s.shared.Loaders.Go(func() { s.load(link, queue, seq) })
+	}
+	if !s.backlogged {
+		s.outgoing, s.names, s.unreliable = nil, nameSet{}, 0
+		for _, l := range s.lanes {
+			l.ready = nil
+		}
+		if !s.ranked {
+			s.direct.Store(s.link)
+		}
 	}
 }
 
-// admit gives packet IDs to as much of ready as the window takes. Doing so ahead of
-// sending lets one commit cover the packet IDs of many QoS 2 messages.
+func (s *Session) pop() {
+	p := &s.outgoing[0]
+	cost := p.cost()
+	if p.lane.bytes -= cost; p.QoS == message.AtMostOnce {
+		s.unreliable = max(s.unreliable-cost, 0)
+	}
+	*p = pending{}
+	if len(s.outgoing) == 1 {
+		s.outgoing = s.outgoing[:0]
+	} else {
+		s.outgoing = s.outgoing[1:]
+	}
+}
+
+// nextLane is the lane to take from: one with something to send again [MQTT-4.4.0-1], else the
+// first in rank, else the one with the oldest message. It is nil if that has yet to be read.
+func (s *Session) nextLane() (best *lane) {
+	for _, l := range s.lanes {
+		if !l.empty() && !l.atMaxLoad() && (best == nil || l.before(best)) {
+			best = l
+		}
+	}
+	if best == nil || len(best.ready) == 0 {
+		return nil
+	}
+	return best
+}
+
+func (l *lane) atMaxLoad() bool { return l.MaxLoad > 0 && l.flying >= l.MaxLoad }
+
+func (l *lane) before(other *lane) bool {
+	if resends := l.resends(); resends != other.resends() {
+		return resends
+	}
+	return cmp.Or(l.Compare(other.Rank), cmp.Compare(l.headStamp(), other.headStamp())) < 0
+}
+
+// resends reports whether the lane's first entry was given to an earlier connection.
+func (l *lane) resends() bool {
+	if len(l.ready) > 0 {
+		return l.durable && l.ready[0].seq != 0 && l.ready[0].seq < l.next
+	}
+	return l.durable && l.cursor < l.next
+}
+
+// headStamp puts an entry that is still on disk before all others, as it may be the oldest.
+func (l *lane) headStamp() uint64 {
+	if len(l.ready) == 0 {
+		return 0
+	}
+	return l.ready[0].Stamp + 1
+}
+
+// admit gives packet IDs to as many deliveries as the window takes. Doing so ahead of sending
+// lets one commit cover the packet IDs of many QoS 2 messages. A ranked session looks only
+// a little ahead, since nothing overtakes what has been admitted.
 func (s *Session) admit() {
-	for b := &s.backlog; b.admitted < len(b.ready); b.admitted++ {
-		p := &b.ready[b.admitted]
-		if p.QoS > message.AtMostOnce && s.flights.occupied >= s.link.window {
+	const rankedAhead = 64
+	for !s.ranked || len(s.outgoing) < rankedAhead {
+		l := s.nextLane()
+		if l == nil || l.ready[0].QoS > message.AtMostOnce && s.flights.occupied >= s.link.window {
 			return
 		}
-		if s.persistent && p.seq != 0 && p.seq < b.next {
+		again := l.resends()
+		s.outgoing = append(s.outgoing, l.shift())
+		p := &s.outgoing[len(s.outgoing)-1]
+		if again {
 			s.readmit(p)
 			continue
 		}
 		if p.QoS > message.AtMostOnce {
 			p.packetID = s.flights.freeID()
-			s.flights.add(p.seq, p.packetID)
+			if f := s.flights.add(l, p.seq, p.packetID); l.lends() {
+				f.kept = new(p.Entry)
+			}
 		}
-		if s.persistent && p.seq != 0 {
-			b.next = p.seq + 1
-			s.advanced()
+		if l.durable && p.seq != 0 {
+			l.next = p.seq + 1
+			l.advanced()
 			if p.QoS == message.ExactlyOnce {
-				p.after = b.queue.Advanced()
+				p.after = l.queue.Advanced()
 			}
 		}
 	}
@@ -64,7 +138,8 @@ func (s *Session) admit() {
 // and so is not sent, unless it is still unacknowledged.
 func (s *Session) readmit(p *pending) {
 	p.dup = true
-	if f := s.flights.bySeq(p.seq); f != nil && !f.Released {
+	if at := s.flights.bySeq(p.lane, p.seq); at >= 0 && !s.flights.list[at].Released {
+		f := &s.flights.list[at]
 		p.packetID = f.PacketID
 		s.flights.occupy(f)
 		if p.QoS == message.ExactlyOnce {
@@ -77,7 +152,10 @@ func (s *Session) readmit(p *pending) {
 func (s *Session) send(p *pending, out *Flusher) bool {
 	if p.dup {
 		// The client may have answered the first copy meanwhile [MQTT-4.3.3-1].
-		if f := s.flights.bySeq(p.seq); f == nil || f.Released {
+		if p.packetID == 0 {
+			return true
+		}
+		if at := s.flights.bySeq(p.lane, p.seq); at < 0 || s.flights.list[at].Released {
 			return true
 		}
 	}
@@ -98,11 +176,17 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 			return false
 		}
 	}
-	outcome := s.link.Send(&p.Envelope, &p.Body.Message, p.packetID, p.dup, out)
-	if outcome == TooLarge {
+	switch s.link.Send(&p.Envelope, &p.Body.Message, p.packetID, p.dup, out) {
+	case Busy:
+		return false
+	case TooLarge:
 		s.discard(p, message.DropTooLarge, out)
+	case Sent:
+		if p.QoS == message.AtMostOnce {
+			p.lane.delivered()
+		}
 	}
-	return outcome != Busy
+	return true
 }
 
 func (s *Session) committed(link *attachment) {
@@ -113,21 +197,22 @@ func (s *Session) committed(link *attachment) {
 }
 
 func (s *Session) discard(p *pending, reason message.Drop, out *Flusher) {
-	s.drop(reason, p.Name)
-	switch at := s.flights.find(p.packetID); {
-	case at < 0:
-	case p.begun():
+	at := s.flights.find(p.packetID)
+	if at >= 0 && p.begun() {
 		// The client may hold the packet ID, and would take the next message under it for a repeat.
+		s.drop(reason, p.Name)
 		s.release(at, out)
-	default:
+		return
+	}
+	if p.lane.drop(reason, p.Name); at >= 0 {
 		s.land(at)
 	}
 }
 
 // land ends a flight.
 func (s *Session) land(at int) {
-	s.flights.remove(at)
-	if s.persistent {
-		s.advanced()
+	l := s.flights.list[at].lane
+	if s.flights.remove(at); l.durable {
+		l.advanced()
 	}
 }

@@ -4,10 +4,13 @@
 // Giving a session a message never blocks, whatever its client does. A persistent session
 // stores every QoS 1 and 2 message. A clean one stores only what overflows a small buffer.
 // In both, memory stays the same however long the queue grows.
+//
+// A backlog is one lane, until priorities, max_load or a share in a [Pool] call for more.
 package session
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +28,7 @@ const MaxWindow = 1024
 type Store interface {
 	storage.Commits
 	storage.Sessions
+	storage.Steering
 	Full() error
 }
 
@@ -37,6 +41,21 @@ type Shared struct {
 	MaxQueue int
 	// Loaders are the goroutines that read queues. The store must outlive them.
 	Loaders sync.WaitGroup
+	// Stopping makes them give up long work.
+	Stopping atomic.Bool
+	// OnHunger is called when a member could take more from its pool's backlog. It must not block.
+	OnHunger func()
+
+	stamps   atomic.Uint64
+	indexing sync.Mutex // one session at a time reads its whole backlog
+}
+
+// Stamp returns a higher number each time, also than before a restart.
+func (s *Shared) Stamp() uint64 {
+	if s.stamps.Load() == 0 {
+		s.stamps.CompareAndSwap(0, uint64(time.Now().UnixNano()))
+	}
+	return s.stamps.Add(1)
 }
 
 // A Session is the messages owed to one client, and its side of each QoS exchange.
@@ -54,10 +73,22 @@ type Session struct {
 	mu       sync.Mutex // never held across I/O; guards all below
 	link     *attachment
 	ended    bool
-	backlog  backlog
-	flights  flights
-	unsaved  bool                // the store has been told that progress has changed
-	received map[uint16]struct{} // the client's QoS 2 publishes that await PUBREL
+	main     lane
+	lanes    []*lane   // the main one first; replaced when one goes, so it can be ranged over meanwhile
+	outgoing []pending // admitted, and not yet sent
+	// backlogged is set if anything may be waiting in a lane or outgoing.
+	backlogged bool
+	flights    flights
+	received   map[uint16]struct{} // the client's QoS 2 publishes that await PUBREL
+
+	// names holds the names that each waiting message was published and is delivered under,
+	// and perhaps others. A QoS 0 message may overtake the backlog only if no name of its
+	// topic is in it, so a topic keeps its order even across a rename.
+	names      nameSet
+	unreliable int // bytes of QoS 0 that wait
+	// ranked is set once the session has had priorities. Its lanes then have an exact index in place of names.
+	ranked  bool
+	indexed chan struct{}
 }
 
 // An attachment is a session's state for one connection.
@@ -65,27 +96,37 @@ type attachment struct {
 	Link
 	window   int
 	permits  func(*message.Envelope) bool
-	loading  bool // a goroutine is reading the queue
 	awaiting bool // the next message waits for a commit
 }
 
 // New makes an empty session. Its ID is one from the store.
 func New(shared *Shared, id uint64, clientID string, persistent bool) *Session {
-	return &Session{
-		shared: shared, id: id, clientID: clientID, persistent: persistent,
-		dropLog: rate.Sometimes{Interval: 10 * time.Second},
-		backlog: backlog{cursor: 1, tail: 1, next: 1},
-	}
+	s := &Session{shared: shared, id: id, clientID: clientID, persistent: persistent, dropLog: rate.Sometimes{Interval: 10 * time.Second}}
+	s.main, s.lanes = s.newLane(laneKey{durable: persistent}, id), []*lane{&s.main}
+	return s
+}
+
+// A StoredLane is one of a session's other lanes, with its pool if that still exists.
+type StoredLane struct {
+	storage.StoredLane
+	Pool *Pool
 }
 
 // Restore makes a persistent session from the store.
-func Restore(shared *Shared, stored *storage.StoredSession) *Session {
+func Restore(shared *Shared, stored *storage.StoredSession, lanes []StoredLane) *Session {
 	s := New(shared, stored.ID, stored.Client.ID, true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.backlog.tail, s.backlog.next = s.queue().Tail(), stored.Progress.Next
-	s.flights.restore(stored.Progress.Flights)
-	s.rewind()
+	s.main.restore(stored.Progress)
+	for _, other := range lanes {
+		l := s.addLane(laneKey{other.Rank, other.Pool, true}, other.ID)
+		if l.restore(other.Progress); l.pool != nil {
+			l.pool.Tally.Accepted.Add(int64(s.unfinished(l)))
+		}
+	}
+	if s.rewind(); slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.Rank != message.Rank{} }) {
+		s.rank()
+	}
 	for _, packetID := range stored.Received {
 		s.remember(packetID)
 	}
@@ -109,14 +150,30 @@ func (s *Session) Queued() int {
 }
 
 func (s *Session) queued() int {
-	b := &s.backlog
-	switch {
-	case s.ended:
+	if s.ended {
 		return 0
-	case s.persistent:
-		return len(s.flights.list) + int(b.tail-b.next)
 	}
-	return len(s.flights.list) + len(b.ready) - b.admitted + int(b.tail-b.cursor)
+	count := len(s.flights.list)
+	for _, l := range s.lanes {
+		count += l.waiting()
+	}
+	return count
+}
+
+// Unacknowledged is the part of Queued that has been sent.
+func (s *Session) Unacknowledged() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return min(len(s.flights.list), s.queued())
+}
+
+// Hungry reports whether the client is connected, and has room in memory for more of a pool's messages.
+func (s *Session) Hungry(pool *Pool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.link != nil && !slices.ContainsFunc(s.lanes, func(l *lane) bool {
+		return l.pool == pool && (l.cursor < l.tail || l.bytes >= readyBytes/2)
+	})
 }
 
 // Attach starts delivery over a link, with what was unacknowledged first [MQTT-4.4.0-1].
@@ -125,6 +182,13 @@ func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.En
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.link = &attachment{Link: link, window: min(receiveMaximum, MaxWindow), permits: permits}
+	for _, l := range s.lanes {
+		if l.pool != nil && l.durable {
+			l.pool.withdraw(l)
+			l.rewind() // the pool has read past the QoS 2 messages that it left
+		}
+	}
+	s.backlogged = true
 	s.online.Store(true)
 	for i := range s.flights.list {
 		if f := &s.flights.list[i]; f.Released {
@@ -133,61 +197,6 @@ func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.En
 		}
 	}
 	s.pump(out)
-}
-
-// Detach stops delivery, and lets go of everything that can be read from the store again.
-func (s *Session) Detach() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.link = nil
-	s.online.Store(false)
-	s.direct.Store(nil)
-	if s.persistent {
-		s.rewind()
-	}
-}
-
-// End deletes the messages and packet IDs of a detached session. It takes no more.
-func (s *Session) End() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.shared.Drops.Add(message.DropSessionEnded, s.clientID, "", s.queued())
-	if s.backlog.queue != nil {
-		s.backlog.queue.Drop()
-	}
-	if s.persistent {
-		for packetID := range s.received {
-			s.shared.Store.DeleteReceived(s.id, packetID)
-		}
-	}
-	// The progress stays as it is: a commit from before the end may still ask for it.
-	s.ended, s.received, s.backlog.ready = true, nil, nil
-}
-
-// Progress implements storage.Reader.
-func (s *Session) Progress() storage.Progress {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unsaved = false
-	if !s.persistent {
-		return storage.Progress{Next: s.backlog.cursor}
-	}
-	return storage.Progress{Next: s.backlog.next, Flights: s.flights.stored()}
-}
-
-// advanced has the progress saved soon.
-func (s *Session) advanced() {
-	if !s.unsaved && s.backlog.queue != nil {
-		s.unsaved = true
-		s.backlog.queue.Advanced()
-	}
-}
-
-func (s *Session) queue() storage.Queue {
-	if s.backlog.queue == nil {
-		s.backlog.queue = s.shared.Store.OpenQueue(s.id, s)
-	}
-	return s.backlog.queue
 }
 
 func (s *Session) drop(reason message.Drop, name string) {

@@ -1,0 +1,215 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// dealBatch is how many messages move between looks at whether the members have room.
+	dealBatch = 64
+	// maxDeal is how many move in one commit.
+	maxDeal = 16 * dealBatch
+	// maxParked is how many topics of a pool can wait aside. Past it the whole backlog waits.
+	maxParked = 10_000
+)
+
+// A dealer hands the pools' backlogs to their members, no faster than the quickest takes them,
+// so that a member which returns later still gets its share.
+type dealer struct {
+	publisher
+	known map[dealKey]*plan // each has one group
+}
+
+type dealKey struct {
+	pool *pool
+	storage.Origin
+}
+
+func (b *Broker) wakeDealer() { wake(b.dealerCall) }
+
+// callDealer is for a change that may give a backlog a member. routeMu is held.
+func (b *Broker) callDealer() {
+	if len(b.splits)+len(b.shares) > 0 {
+		b.wakeDealer()
+	}
+}
+
+// round takes one step for each pool, and reports whether there is more to do at once.
+func (d *dealer) round() (more bool) {
+	b := d.broker
+	defer d.flush()
+	b.routeMu.Lock()
+	for _, p := range b.shares {
+		b.checkDeserted(p)
+	}
+	deserted, attended := b.deserted, b.attendedPools()
+	b.deserted = nil
+	b.routeMu.Unlock()
+
+	for _, p := range deserted {
+		b.endPool(p, message.DropSessionEnded)
+	}
+	for _, p := range attended {
+		d.reviewParked(p)
+		if err := p.Load(); err != nil {
+			b.log.Error("cannot read a backlog", "of", clip(p.label), "error", err)
+			continue
+		}
+		more = d.deal(p) || more
+		if d.flush(); b.store.Behind() && b.store.Wait(b.store.Latest()) != nil {
+			return false
+		}
+	}
+	if len(attended) == 0 {
+		d.known = nil
+	}
+	return more
+}
+
+// attendedPools lists the pools that have a backlog and a connected member. routeMu is held.
+func (b *Broker) attendedPools() (attended []*pool) {
+	for _, p := range b.splits {
+		if !p.crowded() {
+			continue
+		}
+		for id, weight := range p.rule.Weights {
+			if r := b.residents[id]; r != nil && weight > 0 && r.Online() && b.subscriptions.Count(id) > 0 {
+				attended = append(attended, p)
+				break
+			}
+		}
+	}
+	var online map[string]bool // by the key of the group
+	for owner, p := range b.shares {
+		if !p.crowded() {
+			continue
+		}
+		if online == nil {
+			online = b.onlineShares()
+		}
+		if online[b.rules.ShareKey(owner.Group, owner.Filter)] {
+			attended = append(attended, p)
+		}
+	}
+	return attended
+}
+
+func (b *Broker) onlineShares() map[string]bool {
+	online := map[string]bool{}
+	for owner, p := range b.shares {
+		for r := range p.members {
+			if r.Online() {
+				online[b.rules.ShareKey(owner.Group, owner.Filter)] = true
+				break
+			}
+		}
+	}
+	return online
+}
+
+// planFor finds the members of a pool for one of its messages.
+func (d *dealer) planFor(p *pool, origin storage.Origin) (*plan, *group) {
+	key := dealKey{p, origin}
+	pl := d.known[key]
+	if pl == nil || !d.valid(pl) {
+		if d.known == nil || len(d.known) >= maxPlans {
+			d.known = map[dealKey]*plan{}
+		}
+		pl = d.broker.planDeal(p, origin)
+		d.known[key] = pl
+	}
+	return pl, pl.own.steered.groups[0]
+}
+
+func (b *Broker) planDeal(p *pool, origin storage.Origin) *plan {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	to := b.rules.Topic(b.rules.Actual(origin.Topic), origin.Topic)
+	var found virtualtopic.Group
+	switch {
+	case p.rule == nil:
+		found = b.rules.ShareGroup(&b.subscriptions, to, p.owner.Group, p.owner.Filter)
+	case b.splits[p.owner.Line] == p:
+		found = b.rules.SplitGroup(&b.subscriptions, origin.ID, to, p.rule)
+	default:
+		found.Awaited = true // it is about to be discarded
+	}
+	g := b.groupOf(found, origin.Client)
+	g.origin, g.pools = origin, append(g.pools, p)
+	pl := &plan{name: origin.Topic, revision: b.changes.revision.Load(), names: to.Names, topics: []virtualtopic.Topic{to}}
+	pl.own.steer().groups = []*group{g}
+	return pl
+}
+
+// reviewParked puts what is parked back in the backlog, once some of it has a member.
+func (d *dealer) reviewParked(p *pool) {
+	p.mu.Lock()
+	topics := slices.Collect(maps.Keys(p.parked))
+	p.mu.Unlock()
+	if slices.ContainsFunc(topics, func(name string) bool {
+		_, g := d.planFor(p, storage.Origin{Topic: name})
+		return g.anyOnline() || len(g.members) == 0 && !g.awaited
+	}) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.unpark()
+	}
+}
+
+// deal moves messages to members, in the commit that takes them off the backlog.
+func (d *dealer) deal(p *pool) (more bool) {
+	b := d.broker
+	b.store.Hold()
+	defer b.store.Release()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for dealt := 1; dealt <= maxDeal; dealt++ {
+		if len(p.parked) >= maxParked {
+			return false
+		}
+		entry, ok := p.Take()
+		if !ok {
+			return p.Backlogged()
+		}
+		g := d.place(p, &entry)
+		hungry := func(m member) bool { return m.session.Hungry(p.Pool) }
+		if dealt%dealBatch == 0 && g.anyOnline() && !slices.ContainsFunc(g.members, hungry) {
+			return false // a member calls when it has room
+		}
+	}
+	return true
+}
+
+func (d *dealer) place(p *pool, entry *storage.Entry) *group {
+	b, name := d.broker, entry.Origin.Topic
+	pl, g := d.planFor(p, *entry.Origin)
+	d.publication.BeginWaited(pl.names, entry)
+	d.subject.Begin(&entry.Body.Message, entry.Origin.ID, entry.Origin.User)
+	_, parked := p.parked[name]
+	switch {
+	case entry.Body.Expired():
+		p.drop(b, message.DropExpired, name)
+	case len(g.members) == 0 && !g.awaited:
+		p.drop(b, message.DropNoSubscriber, name)
+	case !g.judge(&d.publisher):
+		p.drop(b, message.DropFiltered, name)
+	case !parked && g.give(p, &d.publisher):
+	case !parked && g.conditional && g.anyOnline():
+		g.giveAway(p, &d.publisher) // waiting for the one who wants it would hold up its topic for the others
+	default:
+		if p.parked == nil {
+			p.parked = map[string]struct{}{}
+		}
+		p.parked[name] = struct{}{}
+		p.hasParked.Store(true)
+		if p.Park(entry.Origin, &d.publication); parked && g.anyOnline() {
+			p.unpark()
+		}
+	}
+	return g
+}

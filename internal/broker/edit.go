@@ -1,0 +1,184 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// edit checks a change, stores it, and only then puts it in force.
+func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (virtualtopic.Change, error) {
+	ready := func() {}
+	defer func() { ready() }() // a slow remote holds up only this change
+	b.editMu.Lock()
+	defer b.editMu.Unlock()
+	edit, err := choose(b.rules) // the table changes only under editMu
+	if err != nil || len(edit.Make)+len(edit.Remove)+len(edit.Drain) == 0 {
+		return virtualtopic.Change{}, err
+	}
+	edit.MaxOwn, edit.Subscriptions = b.limits.MaxOwnRules, &b.subscriptions
+
+	b.retainMu.Lock()
+	b.routeMu.Lock()
+	prepared, err := b.rules.Prepare(edit)
+	b.routeMu.Unlock()
+	b.retainMu.Unlock()
+	if err != nil || len(prepared.Added)+len(prepared.Removed) == 0 {
+		return prepared, err
+	}
+
+	b.noteOwners(prepared.Added)
+	for _, rule := range prepared.Added {
+		if rule.About != "" {
+			b.catalogue.Expect(rule.About, b.reader(rule.Maker()))
+		}
+	}
+	if err := b.store.Wait(b.store.SaveRules(prepared)); err != nil {
+		return virtualtopic.Change{}, err
+	}
+	for _, rule := range prepared.Removed {
+		if !rule.Draining {
+			b.log.Info("rule removed", ruleAttrs(rule)...)
+		}
+	}
+	for _, rule := range prepared.Added {
+		if !rule.Draining {
+			b.log.Info("rule made", ruleAttrs(rule)...)
+		}
+	}
+	b.rankTakers(prepared.Added)
+	if err := b.apply(prepared); err != nil {
+		return prepared, err
+	}
+	ready, err = b.followUp(prepared)
+	return prepared, err
+}
+
+// rankTakers readies the sessions that new rules give priorities to.
+func (b *Broker) rankTakers(rules []*virtualtopic.Rule) {
+	var sessions []*session.Session
+	b.routeMu.RLock()
+	for _, rule := range rules {
+		if rule.Ranks() {
+			for who := range b.subscriptions.Takers(rule) {
+				sessions = append(sessions, b.residents[who.ID].Session)
+			}
+		}
+	}
+	b.routeMu.RUnlock()
+	rank(sessions)
+}
+
+// followUp brings backlogs, counts and the egress into line with a change that is in force.
+func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) {
+	ready = func() {}
+	for _, rule := range change.Added {
+		if rule.Kind == virtualtopic.Proxy && change.IsNew(rule) {
+			err = cmp.Or(err, b.carryRetained(rule))
+		}
+	}
+	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return r.Kind.Queues() }) {
+		ready = b.carryExits()
+	}
+	for _, rule := range ended(change) {
+		if b.forgetTally(rule.Line); rule.Kind.Queues() {
+			b.closeBacklog(rule)
+		}
+	}
+	return ready, err
+}
+
+// removeOrphansOf removes the MQTT subscriptions whose parent was one of rules. routeMu is held for writing.
+func (b *Broker) removeOrphansOf(rules []*virtualtopic.Rule) {
+	var clientIDs []string
+	for _, rule := range rules {
+		if id, exact := rule.OnlyFor(); rule.Name != "" && exact {
+			clientIDs = append(clientIDs, id)
+		} else if rule.Name != "" {
+			clientIDs = b.subscriptions.WithChildren()
+			break
+		}
+	}
+	for _, id := range clientIDs {
+		if r := b.residents[id]; r != nil {
+			for _, sub := range b.removeOrphans(r) {
+				r.deleteSubscription(b.store, sub)
+			}
+		}
+	}
+}
+
+func ruleAttrs(rule *virtualtopic.Rule) []any {
+	attrs := []any{"id", rule.ID(), "rule", clip(rule.Spec.String()), "owner", rule.Owner}
+	if rule.Client != "" {
+		attrs = append(attrs, "client", rule.Client)
+	}
+	if rule.User != "" {
+		attrs = append(attrs, "user", rule.User)
+	}
+	return attrs
+}
+
+// apply puts a stored change in force, and brings retained values into line with it.
+func (b *Broker) apply(prepared virtualtopic.Change) error {
+	b.settleMu.Lock()
+	defer b.settleMu.Unlock()
+
+	b.retainMu.Lock()
+	b.replayMu.Lock()
+	b.routeMu.Lock()
+	b.rules.Apply(prepared)
+	for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
+		b.changed(change{rule: rule})
+	}
+	for _, rule := range prepared.Added {
+		b.usePhrase(rule.About)
+		b.openBacklog(rule, storage.Tally{}, nil)
+	}
+	b.removeOrphansOf(prepared.Removed)
+	for _, rule := range prepared.Removed {
+		b.releasePhrase(rule.About)
+	}
+	moved := b.rules.Unsettled(prepared)
+	b.catalogue.Follow(moved, b.rules.Names)
+	b.routeMu.Unlock()
+
+	// Values that are about to move are served from where they are, under their actual topic.
+	unsettled := b.retained.matching(moved)
+	var pub session.Publication
+	for _, rule := range prepared.Added {
+		if rule.Kind == virtualtopic.Subscribe && prepared.IsNew(rule) {
+			b.replayRule(rule, prepared.Replaced(rule), moved, &pub)
+		}
+	}
+	b.replayMu.Unlock()
+	b.retainMu.Unlock()
+	pub.Out.Flush()
+	return cmp.Or(b.settle(unsettled), b.store.Wait(pub.Ticket))
+}
+
+// replayRule sends the retained values that a new subscribe rule brings to clients which
+// already hold a filter for them. retainMu is held.
+func (b *Broker) replayRule(rule, replaced *virtualtopic.Rule, moving []string, pub *session.Publication) {
+	b.routeMu.RLock()
+	takers := b.subscriptions.Takers(rule)
+	sessions, listeners := map[virtualtopic.Client]*session.Session{}, map[virtualtopic.Client]virtualtopic.Listener{}
+	for who, subs := range takers {
+		sessions[who], listeners[who] = b.residents[who.ID].Session, b.subscriptions.Listener(who, subs)
+	}
+	b.routeMu.RUnlock()
+
+	for who, listener := range listeners {
+		entries := b.retainedEntries(append(b.rules.RuleSources(who, rule), moving...), func(t virtualtopic.Topic) []virtualtopic.Delivery {
+			before := t.Without(rule)
+			return t.Deliveries(listener.Only(func(sub message.Subscription) bool {
+				return wantsRetained(sub) && !before.ReceivedBy(who, sub.Filter) && (replaced == nil || !t.GivenBy(replaced, who, sub.Filter))
+			}))
+		})
+		sessions[who].Replay(entries, pub)
+	}
+}

@@ -1,0 +1,75 @@
+package broker
+
+import (
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// An Egress carries the messages of pushes and proxies.
+type Egress interface {
+	// Check refuses a rule that it could not carry.
+	Check(virtualtopic.Spec) error
+	// Carry reads exactly these outlets from now on. ready waits a moment for new proxies to be subscribed.
+	Carry([]outlet.Exit) (ready func())
+}
+
+// An exit is a push or proxy in a plan.
+type exit struct {
+	virtualtopic.Hook
+	outlet *outlet.Outlet
+}
+
+func (b *Broker) exitOf(hook virtualtopic.Hook) exit { return exit{hook, b.outlets[hook.Rule.Line]} }
+
+func (e *exit) deliver(p *publisher) reach {
+	b, pub := p.broker, &p.publication
+	if !virtualtopic.AllHold(p, e.Tests) {
+		b.shared.Drops.Add(message.DropFiltered, e.Rule.ID(), e.Name, 1)
+		return filtered
+	}
+	waitsAtLeast := func(limit int) bool { return limit > 0 && e.outlet.Counts().Waiting >= int64(limit) }
+	unreliable := pub.Message().QoS == message.AtMostOnce && !pub.Waited()
+	switch {
+	case unreliable && waitsAtLeast(e.Rule.MaxLoad):
+		e.outlet.Refuse(message.DropMaxLoad, e.Name)
+	case unreliable && b.store.Full() != nil:
+		e.outlet.Refuse(message.DropStoreFull, e.Name)
+	case waitsAtLeast(b.limits.MaxQueue):
+		e.outlet.Refuse(message.DropQueueFull, e.Name)
+	default:
+		ticket, ok := e.outlet.Append(storage.Entry{Envelope: message.Envelope{Name: e.Name}, Body: pub.Body(), Stamp: b.shared.Stamp()})
+		if !ok && e.Rule.Kind == virtualtopic.Proxy {
+			// The proxy has gone since the plan was checked, so the topic is local again.
+			return p.planTopic(storage.Origin{Topic: e.Name, Client: p.who}).own.deliver(p)
+		}
+		if pub.Wrote = true; !unreliable {
+			pub.Promise(ticket)
+		}
+	}
+	return taken
+}
+
+// setExit gives a push or proxy its outlet. routeMu is held for writing.
+func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.Tally, lanes []storage.StoredLane) {
+	if b.outlets[rule.Line] == nil {
+		saved.Line = rule.Line
+		b.outlets[rule.Line] = outlet.Open(outlet.Options{
+			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Tally: saved, Lanes: lanes, OnCarry: b.expectEcho,
+		})
+	}
+	b.outlets[rule.Line].SetID(rule.ID())
+}
+
+// carryExits tells the egress of the pushes and proxies in force. editMu is held.
+func (b *Broker) carryExits() (ready func()) {
+	if b.egress == nil {
+		return func() {} // Start will
+	}
+	var exits []outlet.Exit
+	for _, rule := range b.rules.Exits() {
+		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line]})
+	}
+	return b.egress.Carry(exits)
+}

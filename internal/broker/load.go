@@ -1,0 +1,101 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// load takes over what the store holds. Nothing else runs yet.
+func (b *Broker) load(snapshot storage.Snapshot) error {
+	lanes := map[uint64][]storage.StoredLane{} // by line
+	for _, lane := range snapshot.Lanes {
+		lanes[lane.Line] = append(lanes[lane.Line], lane)
+	}
+	b.loadRules(snapshot.Tallies, lanes)
+	for _, held := range snapshot.Held {
+		b.openHeld(held)
+	}
+	for _, seen := range snapshot.Seen {
+		b.seen[seen.Client] = seen.At
+	}
+	b.loadSessions(snapshot)
+	// A crash may have come between storing a forward and moving its topics and retained values.
+	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)
+	if err := b.settle(b.loadRetained(snapshot.Retained)); err != nil {
+		return err
+	}
+	for _, rule := range b.rules.Exits() {
+		if rule.Kind == virtualtopic.Proxy && !b.tallies[rule.Line].Carried {
+			if err := b.carryRetained(rule); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Broker) loadRules(tallies []storage.Tally, lanes map[uint64][]storage.StoredLane) {
+	for _, tally := range tallies {
+		b.tallies[tally.Line] = tally
+	}
+	inForce := map[uint64]bool{}
+	for _, rule := range b.rules.Rules() {
+		saved := b.tallies[rule.Line]
+		rule.Counts.Messages.Store(saved.Messages)
+		rule.Counts.Failures.Store(saved.Failures)
+		b.usePhrase(rule.About)
+		b.openBacklog(rule, saved, lanes[rule.Line])
+		inForce[rule.Line] = true
+	}
+	for _, tally := range tallies {
+		if !inForce[tally.Line] {
+			b.forgetTally(tally.Line)
+		}
+	}
+}
+
+// loadSessions gives each lane to its session. Failing that it goes to its pool, or is deleted.
+func (b *Broker) loadSessions(snapshot storage.Snapshot) {
+	bySession := make(map[uint64][]session.StoredLane, len(snapshot.Sessions))
+	for _, stored := range snapshot.Sessions {
+		bySession[stored.ID] = nil
+	}
+	for _, lane := range snapshot.Lanes {
+		pool := b.poolFor(lane.Owner)
+		switch _, inSession := bySession[lane.Session]; {
+		case inSession:
+			bySession[lane.Session] = append(bySession[lane.Session], session.StoredLane{StoredLane: lane, Pool: pool})
+		case pool != nil:
+			pool.Restore(lane)
+		case b.outlets[lane.Line] == nil:
+			b.store.DeleteLane(lane.ID)
+			b.store.OpenQueue(lane.ID, nil).Drop()
+		}
+	}
+	for _, stored := range snapshot.Sessions {
+		b.restore(stored, bySession[stored.ID])
+	}
+}
+
+// rankPatience bounds the wait for backlogs to be indexed. Past it, priorities take effect a little later.
+const rankPatience = 2 * time.Second
+
+// rank readies sessions for priorities. No lock is held.
+func rank(sessions []*session.Session) {
+	indexed := make([]<-chan struct{}, len(sessions))
+	for i, s := range sessions {
+		indexed[i] = s.Rank()
+	}
+	patience := time.After(rankPatience)
+	for _, done := range indexed {
+		select {
+		case <-done:
+		case <-patience:
+			return
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// A Kind is what a rule does.
+type Kind string
+
+// The kinds of rule.
+const (
+	Bind      Kind = "bind"
+	Subscribe Kind = "subscribe"
+	Forward   Kind = "forward"
+	Copy      Kind = "copy"
+	Split     Kind = "split"
+	Push      Kind = "push"
+	Proxy     Kind = "proxy"
+)
+
+// Queues reports whether rules of the kind can have a backlog.
+func (k Kind) Queues() bool { return k == Split || k == Push || k == Proxy }
+
+// An Owner is who made a rule.
+type Owner string
+
+// The owners of rules. A rule from the config file counts as an operator's.
+const (
+	ByOperator Owner = "operator"
+	ByConfig   Owner = "config"
+	ByClient   Owner = "client"
+	// Learned is a bind that the broker chose by meaning. Its From and To are names, not patterns.
+	Learned Owner = "learned"
+)
+
+// IsClient reports whether a rule belongs to a client. Its Client and User are then
+// exactly that client's, with no patterns.
+func (o Owner) IsClient() bool { return o.rank() > 0 }
+
+// rank is lower for the owner whose rule wins.
+func (o Owner) rank() int {
+	switch o {
+	case ByClient:
+		return 1
+	case Learned:
+		return 2
+	}
+	return 0
+}
+
+// Sticky is what keeps messages with one member of a split.
+type Sticky string
+
+// The keys that a split can be sticky by.
+const (
+	ByPublisher Sticky = "client"
+	ByTopic     Sticky = "topic"
+)
+
+// A Spec is a rule as it was written.
+type Spec struct {
+	Kind   Kind     `json:"kind"`
+	Owner  Owner    `json:"owner"`
+	Client string   `json:"client,omitempty"`
+	User   string   `json:"user,omitempty"`
+	From   string   `json:"from,omitempty"`
+	To     []string `json:"to,omitempty"`
+	Topic  string   `json:"topic,omitempty"`
+	About  string   `json:"about,omitempty"`
+	As     string   `json:"as,omitempty"`
+	message.Settings
+	Weights map[string]float64 `json:"weights,omitempty"`
+	Sticky  Sticky             `json:"sticky,omitempty"`
+	URL     string             `json:"url,omitempty"`
+	Secret  string             `json:"secret,omitempty"`
+	Remote  string             `json:"remote,omitempty"`
+
+	// Line is the number of the first in a line of rules that have replaced each other.
+	// Backlogs and counts belong to the line. The table sets it.
+	Line uint64 `json:"line,omitempty"`
+	// Draining is set for a rule that has been removed, and only sends out its backlog.
+	Draining bool `json:"draining,omitempty"`
+}
+
+func (s Spec) String() string {
+	source := cmp.Or(s.Topic, s.From)
+	if s.About != "" {
+		source = "about " + strconv.Quote(s.About)
+	}
+	text := string(s.Kind) + " " + source
+	switch {
+	case s.Kind == Subscribe && s.As != "":
+		text += " as " + s.As
+	case s.Kind == Split:
+		text += " among " + s.Shares()
+	case s.Kind == Push:
+		text += " to " + s.ShownURL()
+	case s.Kind == Proxy:
+		text += " to " + strings.Join(s.To, "") + " on " + s.Remote
+	case s.Kind != Subscribe:
+		text += " to " + strings.Join(s.To, ", ")
+	}
+	if s.When != "" {
+		text += " when " + s.When
+	}
+	return text
+}
+
+// Shares spells out the weights of a split.
+func (s Spec) Shares() string {
+	var shares []string
+	for _, id := range slices.Sorted(maps.Keys(s.Weights)) {
+		shares = append(shares, id+"="+strconv.FormatFloat(s.Weights[id], 'f', -1, 64))
+	}
+	return strings.Join(shares, ", ")
+}
+
+// Hidden stands where a secret would be shown.
+const Hidden = "(hidden)"
+
+// ShownURL is a push's URL without its login and query, where tokens are kept.
+func (s Spec) ShownURL() string {
+	u, err := url.Parse(s.URL)
+	if err != nil || s.URL == "" {
+		return ""
+	}
+	login, query := "", ""
+	if u.User != nil {
+		login = Hidden + "@"
+	}
+	if u.RawQuery != "" {
+		query = "?" + Hidden
+	}
+	return u.Scheme + "://" + login + u.Host + u.EscapedPath() + query
+}
+
+var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
+
+// takes lists the fields of each kind.
+var takes = map[Kind][]string{
+	Bind:      {"client", "user", "from", "to", "when"},
+	Subscribe: append([]string{"client", "user", "topic", "about", "as"}, settingFields...),
+	Forward:   {"from", "to"},
+	Copy:      {"from", "to", "when"},
+	Split:     {"topic", "weights", "sticky"},
+	Push:      append([]string{"topic", "about", "url", "secret"}, settingFields...),
+	Proxy:     {"from", "remote", "to"},
+}
+
+// checkFields refuses a field that the kind would ignore, so that no rule does more than it says.
+func (s Spec) checkFields() error {
+	fields, known := takes[s.Kind]
+	forClients := s.Client != "" || s.User != ""
+	switch {
+	case !known:
+		return fmt.Errorf("unknown kind of rule %q", s.Kind)
+	case slices.Contains(fields, "client") && !forClients:
+		return errors.New(`give client or user; "*" means every client`)
+	case !slices.Contains(fields, "client") && forClients:
+		return fmt.Errorf("a %s is the same for every client, so it takes no client or user; use bind", s.Kind)
+	}
+	given := map[string]bool{
+		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
+		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
+		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",
+	}
+	for field, isGiven := range given {
+		if isGiven && !slices.Contains(fields, field) {
+			return fmt.Errorf("a %s takes no %s; its fields are %s", s.Kind, field, strings.Join(fields, ", "))
+		}
+	}
+	if slices.Contains(fields, "about") && given["topic"] == given["about"] {
+		return fmt.Errorf("a %s rule needs topic or about, and not both", s.Kind)
+	}
+	return cmp.Or(checkPhrase(s.About), s.Check())
+}
