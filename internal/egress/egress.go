@@ -3,11 +3,30 @@
 package egress
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
 
+	"github.com/vtmq/vtmq/internal/egress/mqttconn"
+	"github.com/vtmq/vtmq/internal/egress/proxy"
+	"github.com/vtmq/vtmq/internal/egress/webhook"
 	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/suggest"
+	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	// echoSlack lets the largest message come back under a longer name, and with a subscription ID.
+	echoSlack = 1024
 )
 
 // Options are what an Egress is made from.
@@ -23,19 +42,111 @@ type Options struct {
 }
 
 // An Egress is safe for use by several goroutines. Only Close waits for a call to an Inlet.
-type Egress struct{}
+type Egress struct {
+	options Options
 
-// New returns an Egress that carries nothing yet.
-func New(Options) *Egress { return &Egress{} }
+	mu      sync.Mutex
+	remotes map[string]Remote
+	pushes  *webhook.Pushes
+	links   *proxy.Links
+	closed  bool
+}
+
+// New returns an Egress that carries nothing yet. One that is only for Check needs no options.
+func New(o Options) *Egress {
+	o.Log = cmp.Or(o.Log, slog.Default())
+	return &Egress{
+		options: o,
+		pushes:  webhook.New(webhook.Options{Identity: o.Identity, Version: o.Version, Timeout: requestTimeout, Log: o.Log}),
+		links:   proxy.New(proxy.Options{Identity: o.Identity, Commits: o.Commits, OpenInlet: o.OpenInlet, Log: o.Log}),
+	}
+}
 
 // SetRemotes takes the result of LoadRemotes. A remote that has changed is connected to afresh.
-func (e *Egress) SetRemotes(map[string]Remote) {}
+func (e *Egress) SetRemotes(remotes map[string]Remote) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return
+	}
+	for name := range e.remotes {
+		if _, kept := remotes[name]; !kept {
+			e.links.SetTarget(name, nil)
+		}
+	}
+	for name, remote := range remotes {
+		if e.remotes[name] == remote {
+			continue
+		}
+		target, err := e.target(name, &remote)
+		if err != nil {
+			e.options.Log.Error("a remote cannot be used", "remote", name, "cause", err)
+		}
+		e.links.SetTarget(name, target)
+	}
+	e.remotes = maps.Clone(remotes)
+}
+
+func (e *Egress) target(name string, r *Remote) (*mqttconn.Target, error) {
+	at, err := r.endpoint()
+	if err != nil {
+		return nil, err
+	}
+	password, _ := at.Login.Password()
+	// With the letter that the second connection adds, the ID has the 23 characters that every broker takes.
+	hash := sha256.Sum256([]byte(name))
+	return &mqttconn.Target{
+		Endpoint: at, Version: cmp.Or(r.Protocol, wire.V5),
+		ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
+		Username: cmp.Or(r.Username, at.Login.Username()), Password: cmp.Or(r.Password, password),
+		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+echoSlack, wire.MaxPacketSize),
+	}, nil
+}
 
 // Check says why a rule could not be carried.
-func (e *Egress) Check(virtualtopic.Spec) error { return nil }
+func (e *Egress) Check(spec virtualtopic.Spec) error {
+	if spec.Kind == virtualtopic.Push {
+		return webhook.CheckSecret(spec.Secret)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if _, known := e.remotes[spec.Remote]; known || spec.Kind != virtualtopic.Proxy {
+		return nil
+	}
+	if len(e.remotes) == 0 {
+		return fmt.Errorf("unknown remote %.64q; the config has no remotes, so add it there and reload", spec.Remote)
+	}
+	return suggest.Unknown("remote", spec.Remote, slices.Sorted(maps.Keys(e.remotes)))
+}
 
-// Carry makes these the exits that are carried.
-func (e *Egress) Carry([]outlet.Exit) (ready func()) { return func() {} }
+// Carry makes these the exits that are carried. When it returns, no other outlet is read.
+// A remote that is left with no proxy has its session ended, so to stop, use Close.
+// It must not be called during a Hold of the store.
+//
+// ready waits briefly until new proxies are subscribed at the remotes that are in reach.
+// It must be called with no lock that an Inlet needs.
+func (e *Egress) Carry(exits []outlet.Exit) (ready func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return func() {}
+	}
+	byKind := map[virtualtopic.Kind][]outlet.Exit{}
+	for _, exit := range exits {
+		byKind[exit.Rule.Kind] = append(byKind[exit.Rule.Kind], exit)
+	}
+	e.pushes.Carry(byKind[virtualtopic.Push])
+	return e.links.Carry(byKind[virtualtopic.Proxy])
+}
 
-// Close stops carrying.
-func (e *Egress) Close() {}
+// Close stops carrying, and leaves the sessions at the remotes. Call it before the broker and the store are closed.
+func (e *Egress) Close() {
+	e.mu.Lock()
+	wasClosed := e.closed
+	e.closed = true
+	e.mu.Unlock()
+	if !wasClosed {
+		e.pushes.Carry(nil)
+		e.links.Close()
+	}
+}

@@ -1,0 +1,133 @@
+package egresstest
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// The packet types that a Line counts.
+const (
+	publish = 3
+	puback  = 4
+	pubcomp = 7
+)
+
+// A Line carries plain MQTT connections to a broker. It can be cut, and it watches the client's messages.
+type Line struct {
+	Address string
+
+	mu           sync.Mutex
+	to           string // empty while the line is cut
+	open         []net.Conn
+	mostInFlight int
+	published    int
+}
+
+// NewLine returns a line that is cut.
+func NewLine(t testing.TB) *Line {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	l := &Line{Address: listener.Addr().String()}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if broker := l.dial(client); broker != nil {
+				inFlight := new(int)
+				running.Go(func() { l.relay(client, broker, func(first byte) { l.countSent(first, inFlight) }) })
+				running.Go(func() { l.relay(broker, client, func(first byte) { l.countAnswered(first, inFlight) }) })
+			}
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		l.Cut()
+		running.Wait()
+	})
+	return l
+}
+
+// Join lets new connections through to a broker.
+func (l *Line) Join(address string) *Line {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.to = address
+	return l
+}
+
+// Cut ends the connections, and lets no new one through.
+func (l *Line) Cut() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, conn := range l.open {
+		_ = conn.Close()
+	}
+	l.to, l.open = "", nil
+}
+
+// Figures are how many messages the clients sent, and the most that one had unacknowledged.
+func (l *Line) Figures() (published, mostInFlight int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.published, l.mostInFlight
+}
+
+func (l *Line) dial(client net.Conn) net.Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.to != "" {
+		if broker, err := net.Dial("tcp", l.to); err == nil {
+			l.open = append(l.open, client, broker)
+			return broker
+		}
+	}
+	_ = client.Close()
+	return nil
+}
+
+func (l *Line) countSent(first byte, inFlight *int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first>>4 == publish {
+		*inFlight++
+		l.published, l.mostInFlight = l.published+1, max(l.mostInFlight, *inFlight)
+	}
+}
+
+func (l *Line) countAnswered(first byte, inFlight *int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first>>4 == puback || first>>4 == pubcomp {
+		*inFlight--
+	}
+}
+
+func (l *Line) relay(from, to net.Conn, see func(first byte)) {
+	defer to.Close()
+	in, out := bufio.NewReader(from), bufio.NewWriter(to)
+	defer out.Flush()
+	for {
+		first, err := in.ReadByte()
+		if err != nil {
+			return
+		}
+		length, err := binary.ReadUvarint(in)
+		packet := binary.AppendUvarint([]byte{first}, length)
+		body := make([]byte, length)
+		if _, bodyErr := io.ReadFull(in, body); err != nil || bodyErr != nil {
+			return
+		}
+		see(first)
+		if _, err := out.Write(append(packet, body...)); err != nil || in.Buffered() == 0 && out.Flush() != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package mqttconn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+// slice is how much is written at once.
+const slice = 64 << 10
+
+// Publish queues a PUBLISH, or says why this remote cannot be sent it.
+func (c *Conn) Publish(id uint16, topic string, m *message.Message) error {
+	start := c.out.Len()
+	err := c.dialect.publish(&c.out, id, topic, m)
+	if size := c.out.Len() - start; err == nil && size > c.MaxPacketSize {
+		err = fmt.Errorf("the packet is too large: it has %d bytes, and the remote takes %d", size, c.MaxPacketSize)
+	}
+	if err != nil {
+		c.out.Truncate(start)
+	}
+	return err
+}
+
+// Ack queues a PUBACK, PUBREC, PUBREL or PUBCOMP.
+func (c *Conn) Ack(kind wire.Kind, id uint16) {
+	c.out.Write(wire.AppendAck(c.out.AvailableBuffer(), wire.Ack{Kind: kind, PacketID: id}, c.version, c.MaxPacketSize))
+}
+
+// Subscribe queues a SUBSCRIBE.
+func (c *Conn) Subscribe(id uint16, subscriptions ...Subscription) error {
+	return c.dialect.subscribe(&c.out, id, subscriptions)
+}
+
+// Unsubscribe queues an UNSUBSCRIBE.
+func (c *Conn) Unsubscribe(id uint16, filters ...string) error {
+	return c.dialect.unsubscribe(&c.out, id, filters)
+}
+
+// Ping queues a PINGREQ.
+func (c *Conn) Ping() { c.out.Write([]byte{byte(wire.Pingreq) << 4, 0}) }
+
+// Flush has what is queued sent. It is for the owner to bound how much the remote has not yet answered.
+func (c *Conn) Flush() {
+	if c.out.Len() == 0 {
+		return
+	}
+	c.mu.Lock()
+	c.unsent = append(c.unsent, c.out.Bytes()...)
+	c.mu.Unlock()
+	c.out.Reset()
+	retry.Nudge(c.flushed)
+}
+
+// write leaves the reporting of a broken connection to the reader, which may have acknowledgements yet to read.
+func (c *Conn) write() {
+	for {
+		select {
+		case <-c.flushed:
+		case <-c.closing:
+			return
+		}
+		c.mu.Lock()
+		data := c.unsent
+		c.unsent = nil
+		c.mu.Unlock()
+		for part := range slices.Chunk(data, slice) {
+			if _, err := c.socket.Write(part); err != nil {
+				return
+			}
+			// On a slow line, a PINGREQ can be long behind a large message.
+			if len(part) == slice {
+				c.markActive()
+			}
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package proxy
+
+import (
+	"github.com/vtmq/vtmq/internal/egress/mqttconn"
+	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/storage"
+)
+
+const (
+	// maxInbox bounds the bytes of the messages that wait for the greeting, or for room in the store.
+	maxInbox = 32 << 20
+	// packetOverhead is about what a waiting message takes beyond its topic and content.
+	packetOverhead = 256
+)
+
+// receiver is the part of a session that takes the remote's messages.
+//
+// It goes on reading while the store is full, because the acknowledgements of what was sent
+// are what makes room. It remembers no packet IDs, so QoS 2 is at least once here too.
+type receiver struct {
+	inbox      []*mqttconn.Packet
+	inboxBytes int
+	// full is why the store did not take the first of the inbox. It is tried again at the next tick.
+	full error
+	// overrun is set once a message was let go unacknowledged. A new connection gets it again.
+	overrun bool
+
+	owed []debt
+	// paid is set once anything has been acknowledged.
+	paid      bool
+	notifying storage.Ticket
+	committed chan struct{}
+	// complained is set once an unusable message has been logged.
+	complained bool
+}
+
+// A debt is an acknowledgement that is due once its ticket is committed.
+type debt struct {
+	kind   wire.Kind
+	id     uint16
+	ticket storage.Ticket
+}
+
+func weight(p *mqttconn.Packet) int { return packetOverhead + len(p.Topic) + p.Size() }
+
+func (s *session) receive(p *mqttconn.Packet) {
+	s.waited = 0
+	if p.Topic == s.probeTopic() && p.QoS == message.AtMostOnce {
+		s.hearProbe(p)
+		return
+	}
+	s.pacer.hear(p.Topic, p.Payload)
+	if s.overrun || s.full != nil && s.inboxBytes > maxInbox {
+		s.overrun = true
+		return
+	}
+	s.inbox, s.inboxBytes = append(s.inbox, p), s.inboxBytes+weight(p)
+}
+
+// takeIn passes the inbox to the broker.
+func (s *session) takeIn() {
+	if s.full == nil {
+		s.retryTakeIn()
+	}
+}
+
+func (s *session) retryTakeIn() {
+	if !s.greeted && s.inboxBytes < maxInbox {
+		return
+	}
+	commits := s.link.options.Commits
+	for s.full = nil; len(s.inbox) > 0; s.inbox[0], s.inbox = nil, s.inbox[1:] {
+		p := s.inbox[0]
+		ticket, err := s.take(p)
+		switch {
+		case p.QoS == message.AtMostOnce:
+		case err != nil:
+			s.full = err
+			return
+		case p.QoS == message.AtLeastOnce:
+			s.owed = append(s.owed, debt{wire.Puback, p.ID, ticket})
+		default:
+			s.owed = append(s.owed, debt{wire.Pubrec, p.ID, ticket})
+		}
+		s.inboxBytes -= weight(p)
+		if commits.Behind() {
+			s.inlet.Flush()
+			s.fail(commits.Wait(commits.Latest()))
+		}
+	}
+	if s.overrun && len(s.owed) == 0 {
+		s.fail(errRedial)
+	}
+}
+
+func (s *session) take(p *mqttconn.Packet) (storage.Ticket, error) {
+	switch {
+	case p.Unusable != nil:
+		if !s.complained {
+			s.complained = true
+			s.link.log.Warn("dropping a message from a remote; more like it are not logged", "topic", message.ClipDropText(p.Topic), "cause", p.Unusable)
+		}
+		return 0, nil
+	case p.Retain && (!s.conn.SubscriptionIDs || p.SubscriptionID == replayID):
+		return s.replay(p.Topic, &p.Message)
+	}
+	s.sawLive(p)
+	return s.inlet.Publish(p.Topic, &p.Message)
+}
+
+// acknowledge pays the debts that are due, in order [MQTT-4.6.0-2].
+func (s *session) acknowledge() {
+	commits := s.link.options.Commits
+	for len(s.owed) > 0 {
+		d := s.owed[0]
+		if !commits.Committed(d.ticket) {
+			wake := s.committed
+			if s.notifying == d.ticket || commits.Notify(d.ticket, func() { retry.Nudge(wake) }) {
+				s.notifying = d.ticket
+				return
+			}
+		}
+		s.conn.Ack(d.kind, d.id)
+		s.owed, s.paid = s.owed[1:], true
+	}
+}

@@ -1,0 +1,223 @@
+package egress
+
+import (
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/vtmq/vtmq/integration/harness"
+	"github.com/vtmq/vtmq/internal/egress/egresstest"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+	st "github.com/vtmq/vtmq/storage/storagetest"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A script plays an MQTT 5 remote that misbehaves. If it returns false, the packet gets the usual answer.
+type script func(conn net.Conn, packet packets.Packet) (handled bool)
+
+func say(conn net.Conn, all ...io.WriterTo) bool {
+	for _, packet := range all {
+		_, _ = packet.WriteTo(conn) // A broken connection ends the reading too.
+	}
+	return true
+}
+
+func hangUp(conn net.Conn) bool { return conn.Close() == nil }
+
+func live(topic, payload string) *packets.Publish {
+	return &packets.Publish{Topic: topic, Payload: []byte(payload), Properties: &packets.Properties{}}
+}
+
+func answerAsUsual(conn net.Conn, packet packets.Packet) {
+	none := &packets.Properties{}
+	switch p := packet.(type) {
+	case *packets.Connect:
+		say(conn, &packets.Connack{Properties: none})
+	case *packets.Subscribe:
+		say(conn, &packets.Suback{PacketID: p.PacketID, Reasons: []byte{0}, Properties: none})
+	case *packets.Publish:
+		say(conn, live(p.Topic, string(p.Payload)), &packets.Puback{PacketID: p.PacketID, Properties: none})
+	case *packets.Pingreq:
+		say(conn, &packets.Pingresp{})
+	case *packets.Disconnect:
+		hangUp(conn)
+	}
+}
+
+// scripted serves one connection at a time, so a script needs no lock.
+func (r *rig) scripted(play script) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	st.Must(r.t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			for p, err := packets.ReadPacket(conn); err == nil; p, err = packets.ReadPacket(conn) {
+				if !play(conn, p.Content) {
+					answerAsUsual(conn, p.Content)
+				}
+			}
+			hangUp(conn)
+		}
+	})
+	r.t.Cleanup(func() {
+		r.Close()
+		_ = listener.Close()
+		serving.Wait()
+	})
+	r.remote(listener.Addr().String(), wire.V5)
+}
+
+func isProbe(packet packets.Packet) bool {
+	p, ok := packet.(*packets.Subscribe)
+	return ok && p.Subscriptions[0].Topic == "$vt/brokers/"+identity
+}
+
+func TestWhereTheRemoteLeadsIsKnownBeforeAnyMessage(t *testing.T) {
+	r := newRig(t)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		if !isProbe(packet) {
+			return false
+		}
+		say(conn, live("a/x", "queued"))
+		answerAsUsual(conn, packet)
+		return say(conn, live("$vt/brokers/"+identity, "one two"))
+	})
+	r.carry(r.proxy("a/#"))
+	r.wantEvents("reaches [one two]", "a/x queued")
+}
+
+func TestARemoteThatHangsUpOnDollarTopics(t *testing.T) {
+	r := newRig(t)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool { return isProbe(packet) && hangUp(conn) })
+	exit := r.proxy("a/#")
+	r.send(exit, "a/x", "1")
+	r.carry(exit)
+	harness.Equal(t, "trouble", exit.Outlet.Trouble(), "")
+	r.wantEvents("a/x 1")
+}
+
+func TestARefusedSubscriptionIsTroubleThatStopsNothing(t *testing.T) {
+	r := newRig(t)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		switch p := packet.(type) {
+		case *packets.Subscribe:
+			return say(conn, &packets.Suback{PacketID: p.PacketID, Reasons: []byte{packets.SubackNotauthorized}, Properties: &packets.Properties{}})
+		case *packets.Publish:
+			return say(conn, &packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}})
+		}
+		return false
+	})
+	exit := r.proxy("#")
+	r.send(exit, "a/x", numbers("", 600)...)
+	r.send(exit, "$ctrl/kick", "{}")
+	r.carry(exit)
+	r.wantCounts(exit, message.Counts{Delivered: 600, SetAside: 1})
+	r.wantTrouble(exit, "refuses a subscription to #: not authorized")
+}
+
+func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
+	r := newRig(t)
+	var room atomic.Int64
+	room.Store(30)
+	var refusing bool
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		p, ok := packet.(*packets.Publish)
+		if ok && (!refusing || string(p.Payload) == "30") {
+			refusing = room.Add(-1) < 0
+		}
+		return ok && refusing && say(conn, &packets.Puback{PacketID: p.PacketID, ReasonCode: packets.PubackQuotaExceeded, Properties: &packets.Properties{}})
+	})
+	exit := r.proxy("a/#")
+	r.send(exit, "a/x", numbers("", 100)...)
+	r.carry(exit)
+	r.wantTrouble(exit, "quota exceeded")
+	room.Store(1000)
+	r.wantEvents(numbers("a/x ", 100)...)
+	r.wantTrouble(exit, "")
+}
+
+func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
+	r := newRig(t)
+	held := map[uint16]string{1: "left by a crash"}
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		none := &packets.Properties{}
+		switch p := packet.(type) {
+		case *packets.Connect:
+			return say(conn, &packets.Connack{SessionPresent: true, Properties: none})
+		case *packets.Publish:
+			if held[p.PacketID] == "" {
+				held[p.PacketID] = string(p.Payload)
+			}
+			return say(conn, &packets.Pubrec{PacketID: p.PacketID, Properties: none})
+		case *packets.Pubrel:
+			if held[p.PacketID] != "" {
+				say(conn, live("a/x", held[p.PacketID]))
+			}
+			delete(held, p.PacketID)
+			return say(conn, &packets.Pubcomp{PacketID: p.PacketID, Properties: none})
+		}
+		return false
+	})
+	exit := r.proxy("a/#")
+	r.add(exit, "a/x", message.Message{Payload: []byte("new"), QoS: message.ExactlyOnce})
+	r.carry(exit)
+	r.wantEvents("a/x left by a crash", "a/x new")
+}
+
+func TestABadLineIsNotBlamedOnAMessage(t *testing.T) {
+	r := newRig(t)
+	connections := 0
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		switch packet.(type) {
+		case *packets.Connect:
+			if connections++; connections <= 6 {
+				_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+			}
+		case *packets.Publish:
+			return connections <= 6
+		}
+		return false
+	})
+	exit := r.proxy("a/#")
+	r.send(exit, "a/x", "1")
+	r.carry(exit)
+	r.wantCounts(exit, message.Counts{Delivered: 1})
+}
+
+func TestKeepaliveNoticesADeadLine(t *testing.T) {
+	r := newRig(t)
+	var dead atomic.Bool
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		if _, ok := packet.(*packets.Connect); ok {
+			dead.Store(false)
+			return say(conn, &packets.Connack{Properties: &packets.Properties{ServerKeepAlive: new(uint16(1))}})
+		}
+		return dead.Load()
+	})
+	exit := r.proxy("a/#")
+	r.carry(exit)
+	dead.Store(true)
+	r.send(exit, "a/x", "1")
+	r.wantEvents("a/x 1")
+}
+
+func TestARemoteThatIsDownDelaysNothingAndShowsNoSecret(t *testing.T) {
+	r := newRig(t)
+	r.remote("ws://me:hush@"+egresstest.FreeAddress(t)+"/mqtt?token=hush", wire.V5)
+	exit, began := r.proxy("a/#"), time.Now()
+	r.carry(exit)
+	harness.Equal(t, "ready waited", time.Since(began) > 1500*time.Millisecond, false)
+	r.wantTrouble(exit, "refused")
+	harness.Equal(t, "a secret is shown", strings.Contains(exit.Outlet.Trouble(), "hush"), false)
+
+	harness.Contains(t, "error", r.Check(virtualtopic.Spec{Kind: virtualtopic.Proxy, Remote: "fur"}).Error(), `did you mean "far"`)
+	r.SetRemotes(nil)
+	r.wantTrouble(exit, "not in the config")
+}

@@ -1,0 +1,117 @@
+package webhook
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/outlet"
+)
+
+// terms are what a push takes from its rule. It is started afresh if they change.
+type terms struct {
+	id, url, secret string
+	line            uint64
+	priority        int
+}
+
+// A push is the goroutine that reads one outlet.
+type push struct {
+	terms
+	options  *Options
+	outlet   *outlet.Outlet
+	receiver *receiver
+	cancel   context.CancelFunc
+	done     chan struct{}
+	// recovered ends a backoff early: another push has found that the URL works again.
+	recovered chan struct{}
+
+	// These belong to the goroutine.
+	keys      [][]byte
+	transport *http.Transport
+	backoff   retry.Backoff
+	outage    retry.Outage
+}
+
+func newPush(options *Options, t terms, from *outlet.Outlet, to *receiver) *push {
+	p := &push{
+		terms: t, options: options, outlet: from, receiver: to,
+		done: make(chan struct{}), recovered: make(chan struct{}, 1),
+		keys: keysOf(t.secret), transport: newTransport(),
+		backoff: retry.Backoff{First: 250 * time.Millisecond, Longest: 30 * time.Second},
+		outage:  retry.Outage{Log: options.Log.With("id", t.id), Began: "a webhook is failing; its messages wait", Ended: "a webhook works again"},
+	}
+	to.set(p, working)
+	return p
+}
+
+func (p *push) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	p.cancel = cancel
+	go p.run(ctx)
+}
+
+func (p *push) stop() {
+	p.cancel()
+	<-p.done
+	p.receiver.leave(p)
+}
+
+func (p *push) run(ctx context.Context) {
+	defer close(p.done)
+	defer p.transport.CloseIdleConnections()
+	p.outlet.Report("")
+	for ctx.Err() == nil {
+		items, err := p.outlet.Read(ctx, p.outlet.Head())
+		if err != nil && ctx.Err() == nil {
+			p.backOff(ctx, &failure{cause: err.Error()})
+		}
+		for _, item := range items {
+			p.deliver(ctx, item)
+			p.receiver.announce()
+		}
+	}
+}
+
+// deliver returns once the item is finished, or ctx has ended.
+func (p *push) deliver(ctx context.Context, item outlet.Item) {
+	for p.receiver.giveWay(ctx, p) {
+		if item.Expired() {
+			p.outlet.Expired(item)
+			return
+		}
+		switch failed := p.post(ctx, item); {
+		case failed == nil:
+			p.answered()
+			p.outlet.Delivered(item)
+			return
+		case failed.forGood:
+			p.answered()
+			p.outlet.SetAside(item, failed.cause)
+			return
+		case ctx.Err() == nil:
+			p.backOff(ctx, failed)
+		}
+	}
+}
+
+func (p *push) answered() {
+	if p.outage.End() {
+		p.backoff.Reset()
+		p.outlet.Report("")
+		p.receiver.recover(p)
+	}
+}
+
+func (p *push) backOff(ctx context.Context, failed *failure) {
+	p.outage.Begin(failed.cause)
+	p.outlet.Report(failed.cause)
+	if failed.retryAfter > 0 {
+		p.receiver.set(p, toldToWait)
+		retry.Sleep(ctx, max(failed.retryAfter, p.backoff.First), nil)
+		return
+	}
+	p.receiver.set(p, failing)
+	retry.Sleep(ctx, p.backoff.Next(), p.recovered)
+}
