@@ -93,7 +93,13 @@ func (in *inlet) Retained(remoteFilter string) (remoteTopics []string) {
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	for _, rule := range b.rules.ProxiesTo(in.remote, remoteFilter) {
-		for _, value := range b.retained.matching(b.rules.Downstream(rule.Filter())) {
+		filter := rule.Filter()
+		if !topic.HasWildcard(remoteFilter) { // asked for each topic of a 3.1.1 remote, so it must not scan
+			if name, ok := rule.LocalName(remoteFilter); ok {
+				filter = name
+			}
+		}
+		for _, value := range b.retained.matching(b.rules.Downstream(filter)) {
 			if winner, name := b.rules.ProxyOf(b.rules.Names(value.Topic)); winner == rule {
 				if there, ok := rule.RemoteName(name); ok && topic.Overlap(remoteFilter, there) {
 					remoteTopics = append(remoteTopics, there)
