@@ -1,6 +1,6 @@
 # vtmq's settings. Every value here is the default, so any line can be left out.
 # Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
-# Check the file with 'vtmq check'. SIGHUP reloads rules, auth, certificates, semantic and log_level.
+# Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, certificates, semantic and log_level.
 
 listeners:
   - url: mqtt://127.0.0.1:1883

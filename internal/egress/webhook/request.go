@@ -27,7 +27,7 @@ const (
 
 // A failure is why a request did not deliver its message.
 type failure struct {
-	// cause holds nothing of the URL but its host, and nothing that the endpoint wrote.
+	// cause holds nothing of the URL but its host, and nothing of a response but its status.
 	cause      string
 	forGood    bool
 	retryAfter time.Duration

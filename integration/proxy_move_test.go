@@ -1,0 +1,148 @@
+package integration
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		s.mend()
+		device, there := s.b.Connect(h.Login{}).Subscribe(2, "plant/#"), s.connectFar().Subscribe(2, "site1/#")
+		id := s.make("proxy", "plant/#", "far", "site1/#")
+
+		there.Pub("site1/valve/set", "open")
+		wantNext(t, there, "site1/valve/set open")
+		wantNext(t, device, "plant/valve/set open")
+		for qos := range byte(3) {
+			device.MustPublish(h.Message{Topic: "plant/temp", Payload: "21", QoS: qos, Props: append(slices.Clone(passedProps), h.MessageExpiry.Int(500))})
+			for name, p := range map[string]h.Packet{"site1/temp": there.Receive(), "plant/temp": device.Receive()} {
+				h.Equal(t, "topic", p.Topic, name)
+				h.Equal(t, "QoS", p.QoS, max(qos, 1))
+				if left := p.Props.Number(h.MessageExpiry); s.protocol == "5" {
+					h.Equal(t, "some of the expiry is left", left > 400 && left <= 500, true)
+					p.Props = slices.DeleteFunc(p.Props, func(prop h.Prop) bool { return prop.ID == h.MessageExpiry })
+					wantPassedProps(t, name, p)
+				}
+			}
+		}
+		s.counts(id, exitCounts{Delivered: 3})
+
+		s.line.Cut()
+		s.trouble(id, "remote")
+		there.Pub("site1/valve/set", "shut")
+		device.MustPublish(h.Message{Topic: "plant/temp", Payload: "QoS 0"})
+		s.counts(id, exitCounts{Delivered: 3, Waiting: 1})
+		device.Want()
+		wantExit(t, s.b.CLI("remove", id), 1, "discard")
+		s.mend()
+		wantNext(t, device, "plant/valve/set shut", "plant/temp QoS 0")
+		s.counts(id, exitCounts{Delivered: 4})
+		s.trouble(id, "")
+
+		s.b.MustCLI("remove", id)
+		device.Pub("plant/temp", "local again")
+		device.Want("plant/temp local again")
+	})
+}
+
+func TestProxyDeliversABacklogAfterACrash(t *testing.T) {
+	n := 100_000
+	if h.Race() {
+		n = 3000
+	}
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		id := s.make("proxy", "plant/#", "far", "site1/#")
+		login := park(s.b, h.V5, "historian", 1, "plant/#")
+		s.b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "plant/temp", QoS: 1}, 0, n))
+		s.b.Crash()
+		s.counts(id, exitCounts{Waiting: n})
+
+		// Local subscribers are fed from the remote, so what they get has been there.
+		began := time.Now()
+		s.mend()
+		s.b.Connect(login).WantNumbers(0, n)
+		t.Logf("%d messages went and came back in %s", n, time.Since(began))
+		s.counts(id, exitCounts{Delivered: n})
+		published, mostInFlight := s.line.Figures()
+		h.Equal(t, "messages sent", published, n)
+		allowed := 20
+		if limit := s.connectFar().Connack.Props.Number(h.ReceiveMaximum); s.protocol == "5" {
+			allowed = int(uint16(limit)) // which makes none the protocol's most
+		}
+		if mostInFlight > allowed {
+			t.Errorf("%d were in flight, and the remote allows %d", mostInFlight, allowed)
+		}
+	})
+}
+
+func TestProxyLosesNothingToACrashInTheMidst(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		const n = 1500
+		s.make("proxy", "t", "far")
+		login := park(s.b, h.V5, "historian", 1, "t")
+		s.b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 2}, 0, n))
+		there := s.connectFar().Subscribe(0, "t")
+		s.mend()
+		there.ReceiveN(n / 5)
+		s.b.Crash()
+
+		for historian, next := s.b.Connect(login), 0; next < n; {
+			got := historian.Receive().Number()
+			if got > next {
+				t.Fatalf("message %d came before %d", got, next)
+			}
+			next = max(next, got+1)
+		}
+	})
+}
+
+func TestABacklogThatFillsTheStoreStillComesBack(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		s.b.WriteFile("config.yaml", remoteSection(s.line.Address, s.protocol)+"storage: {max_size: 1MB}\n")
+		s.b.Restart()
+		s.make("proxy", "t", "far")
+		login, device := park(s.b, h.V5, "historian", 1, "t"), s.b.Connect(h.Login{})
+		m, n := h.Message{Topic: "t", QoS: 1, Payload: strings.Repeat("x", 400)}, 2000
+		device.PublishAll(h.Numbered(m, 0, n))
+		for device.Publish(h.Numbered(m, n, n+1)[0]).Code != rcQuotaExceeded {
+			n++
+		}
+		historian := s.b.Connect(login)
+		s.mend()
+		historian.WantNumbers(0, n)
+	})
+}
+
+func TestProxyCarriesRetainedValuesWithoutAnEcho(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		s.mend()
+		device, there := s.b.Connect(h.Login{}), s.connectFar()
+		device.Retain("plant/mode", "auto")
+		there.Retain("site1/mode", "stale")
+		there.Retain("site1/limit", "40")
+		device.Subscribe(1, "plant/#").Want("plant/mode auto")
+
+		id := s.make("proxy", "plant/#", "far", "site1/#")
+		s.counts(id, exitCounts{Delivered: 1})
+		wantNext(t, s.connectFar().Subscribe(1, "site1/mode"), "site1/mode auto")
+		there.Retain("site1/limit", "")
+		there.Retain("site1/goal", "21")
+		wantNext(t, device, "plant/limit 40", "plant/limit ", "plant/goal 21")
+		waitRetained(t, s.b, "plant/#", "plant/goal 21", "plant/mode auto")
+
+		s.line.Cut()
+		s.trouble(id, "remote")
+		device.Retain("plant/mode", "manual")
+		s.mend()
+		s.counts(id, exitCounts{Delivered: 2})
+		there.Pub("site1/end", ".")
+		wantNext(t, device, "plant/mode manual", "plant/end .")
+		waitRetained(t, s.b, "plant/#", "plant/goal 21", "plant/mode manual")
+		s.counts(id, exitCounts{Delivered: 2})
+	})
+}

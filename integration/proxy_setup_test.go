@@ -1,0 +1,70 @@
+package integration
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"testing"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+	"github.com/vtmq/vtmq/internal/egress/egresstest"
+)
+
+// A proxySite is a vtmq whose remote "far" lies behind a line, which starts cut.
+type proxySite struct {
+	exitWatch
+	line       *egresstest.Line
+	farAddress string
+	protocol   string
+}
+
+func remoteSection(address, protocol string) string {
+	return fmt.Sprintf("remotes:\n  far: {url: 'mqtt://%s', protocol: %s}\n", address, protocol)
+}
+
+func startProxySite(t *testing.T, farAddress, protocol string) proxySite {
+	t.Helper()
+	line := egresstest.NewLine(t)
+	return proxySite{exitWatch{t, h.Start(t, h.Options{Config: remoteSection(line.Address, protocol)})}, line, farAddress, protocol}
+}
+
+func (s proxySite) mend() { s.line.Join(s.farAddress) }
+
+func (s proxySite) connectFar() *h.Client {
+	s.t.Helper()
+	return connectAt(s.t, s.farAddress)
+}
+
+func connectAt(t *testing.T, address string) *h.Client {
+	t.Helper()
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return h.NewClient(t, conn).MustConnect(h.Login{})
+}
+
+// eachRemote runs a test against Mosquitto and a second vtmq, in both protocols.
+func eachRemote(t *testing.T, test func(*testing.T, proxySite)) {
+	t.Parallel()
+	for _, protocol := range []string{"5", "3.1.1"} {
+		t.Run("Mosquitto "+protocol, func(t *testing.T) {
+			t.Parallel()
+			test(t, startProxySite(t, egresstest.NewMosquitto(t, "", nil).Start().Address, protocol))
+		})
+		t.Run("vtmq "+protocol, func(t *testing.T) {
+			t.Parallel()
+			test(t, startProxySite(t, h.Start(t, h.Options{}).Address("mqtt"), protocol))
+		})
+	}
+}
+
+// waitRetained waits until a new subscriber to a filter gets exactly these lines, which are sorted.
+func waitRetained(t *testing.T, b *h.Broker, filter string, want ...string) {
+	t.Helper()
+	h.Eventually(t, fmt.Sprintf("the retained values %q", want), func() bool {
+		c := b.Connect(h.Login{}).Subscribe(1, filter)
+		defer c.Drop()
+		return slices.Equal(slices.Sorted(slices.Values(h.Lines(c.Drain()))), want)
+	})
+}
