@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -32,8 +33,8 @@ func TestCLIPrintsRulesAsATable(t *testing.T) {
 		{[]string{"subscribe", "--client", "valve1", "commands/valve1/#", "$me/#"}, "r5 subscribe commands/valve1/# $me/# valve1 - operator"},
 		{[]string{"forward", "--to", "温度", "--from", "red\x1b[31m"}, `r6 forward red\x1b[31m 温度 - - operator`},
 	} {
-		test.row += " 0 -"
-		h.EqualSlices(t, test.args[0], tableRows(b.MustCLI(test.args...)), []string{header, test.row})
+		test.row += " 0 " + map[bool]string{true: "nobody uses the old name", false: "-"}[test.args[0] == "forward"]
+		h.EqualSlices(t, test.args[0], tableRows(b.MustCLI(test.args...)), []string{header, test.row, fmt.Sprint("this is change ", len(all))})
 		all = append(all, test.row)
 	}
 	h.EqualSlices(t, "rules", tableRows(b.MustCLI("rules")), all)

@@ -48,7 +48,7 @@ func TestReplyComesOnTheResponseTopicWithItsCorrelationData(t *testing.T) {
 		m := c.Next()
 		h.Equal(t, "reply topic", m.Topic, want)
 		h.Equal(t, "correlation data", string(m.Properties.CorrelationData), "c-"+asked)
-		h.Equal(t, "reply", string(m.Payload), `{"ok":true,"rules":[]}`)
+		h.Equal(t, "reply", string(m.Payload), `{"ok":true,"revision":0,"rules":[],"total":0}`)
 	}
 }
 

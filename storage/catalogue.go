@@ -2,6 +2,7 @@ package storage
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -13,6 +14,12 @@ type Description struct {
 	Examples []string `json:"examples,omitempty"`
 	// Open is nil if the operator has not said.
 	Open *bool `json:"open,omitempty"`
+}
+
+// Equal reports whether two descriptions say the same.
+func (d *Description) Equal(other *Description) bool {
+	sameOpen := d.Open == other.Open || d.Open != nil && other.Open != nil && *d.Open == *other.Open
+	return d.Text == other.Text && slices.Equal(d.Examples, other.Examples) && sameOpen
 }
 
 // A KnownTopic is an actual topic in the catalogue.

@@ -100,6 +100,15 @@ type Steering interface {
 	DeleteTally(line uint64) Ticket
 }
 
+// History stores operators' changes, and who still publishes through which forward.
+type History interface {
+	SaveChange(*Change) Ticket
+	// DeleteChange takes a change that was saved or loaded.
+	DeleteChange(*Change) Ticket
+	SaveOldName(OldName) Ticket
+	DeleteOldName(OldName) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
@@ -108,6 +117,7 @@ type Backend interface {
 	Rules
 	Catalogue
 	Steering
+	History
 	// Load reads everything but the queues' entries. It is called once, before any write.
 	Load() (Snapshot, error)
 	// Full returns why nothing more should be added, or nil.

@@ -30,6 +30,8 @@ const (
 	keyLane     = "l" // + queue ID: Lane, as JSON
 	keyTally    = "m" // + a rule's line: Tally, as JSON
 	keyIdentity = "i" // the broker's ID
+	keyChange   = "y" // + number + part: a Change, as JSON
+	keyOldName  = "u" // + line + hash of client: OldName, as JSON
 	keyWitness  = "w" // + the key of a large value: empty; see ghosts.go
 	keyFlush    = "z" // written only to be dropped; see reclaim.go
 

@@ -133,6 +133,8 @@ type Snapshot struct {
 	Held     []Held
 	Lanes    []StoredLane
 	Tallies  []Tally
+	History  []*Change
+	OldNames []OldName
 	// Identity tells this broker from others. It is made when a store is first loaded.
 	Identity string
 }

@@ -19,10 +19,10 @@ type Access interface {
 // SetAccess makes all routing obey a. With nil, everyone may do anything.
 func (t *Table) SetAccess(a Access) { t.access = a }
 
-// lends reports whether the rule gives its clients the right to its actual topic. Anyone
+// Lends reports whether the rule gives its clients the right to its actual topic. Anyone
 // can choose a client ID, so only an operator's rule for a named user does. A phrase
 // names no topic, so it lends none.
-func (r *Rule) lends() bool { return !r.Owner.IsClient() && r.clients.user != nil && r.About == "" }
+func (r *Rule) Lends() bool { return !r.Owner.IsClient() && r.clients.user != nil && r.About == "" }
 
 // Reach returns filters for the actual topics that a bind or subscribe rule names for c.
 func (r *Rule) Reach(c Client) (filters []string) {
@@ -56,7 +56,7 @@ func (w *walk) checkWrite(c Client, name string, bind *Rule) error {
 	case denied != "":
 		w.tell(Step{Event: MayNotWrite, Client: c, From: denied})
 		return message.Refuse(message.NotAuthorized, "the ACL denies %s", name)
-	case bind != nil && bind.lends():
+	case bind != nil && bind.Lends():
 		w.tell(Step{Event: Lent, Rule: bind, Client: c, From: name})
 	case !t.access.MayWrite(c, name):
 		w.tell(Step{Event: MayNotWrite, Client: c, From: name})

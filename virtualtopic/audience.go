@@ -125,7 +125,7 @@ func (t Topic) Deliveries(l Listener) []Delivery {
 
 func (o offer) claim(held *holding, rank int, add func(claim)) {
 	if name, ok := o.nameFor(held.holder.Client); ok {
-		claim{held: held, name: name, rank: rank, via: message.Via{Source: o.source, Lent: o.rule.lends()}, rule: o.rule}.try(add)
+		claim{held: held, name: name, rank: rank, via: message.Via{Source: o.source, Lent: o.rule.Lends()}, rule: o.rule}.try(add)
 	}
 }
 

@@ -1,7 +1,9 @@
 package virtualtopic
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -11,11 +13,39 @@ type Edit struct {
 	// Drain lists the splits, pushes and proxies that take no more messages, but keep their backlog.
 	Drain []*Rule
 	Make  []Spec
+	// Restore lists rules that were removed, to come back with their numbers.
+	Restore []*Rule
 	// Subscriptions, if not nil, are where a rule's parent may be.
 	Subscriptions *Subscriptions
 	// MaxOwn is the most rules that a client may make for itself.
 	MaxOwn int
 }
+
+// Soften lets the rules that can have a backlog drain before they go, so that not even a
+// message which comes during the change is lost. A new rule in the same place takes the backlog over.
+func (e *Edit) Soften() {
+	e.Remove = slices.DeleteFunc(e.Remove, func(r *Rule) bool {
+		if r.Kind.Queues() {
+			e.Drain = append(e.Drain, r)
+		}
+		return r.Kind.Queues()
+	})
+}
+
+// Replaces reports whether the edit puts a rule in the place of r.
+func (e *Edit) Replaces(r *Rule) bool {
+	return slices.ContainsFunc(e.Restore, func(other *Rule) bool { return other.slot() == r.slot() }) ||
+		slices.ContainsFunc(e.Make, func(spec Spec) bool {
+			if spec.Kind != r.Kind {
+				return false
+			}
+			other, err := Compile(spec, 0)
+			return err == nil && other.slot() == r.slot()
+		})
+}
+
+// IsEmpty reports whether the edit asks for nothing.
+func (e *Edit) IsEmpty() bool { return len(e.Remove)+len(e.Drain)+len(e.Make)+len(e.Restore) == 0 }
 
 // A Change is a checked Edit. It holds until the table is changed otherwise.
 type Change struct {
@@ -26,22 +56,17 @@ type Change struct {
 	Made       []*Rule
 	LastNumber uint64
 
-	lastBefore uint64
+	fresh map[*Rule]bool
+	// vacated has the rules that the edit removed, for those that take their places to inherit from.
+	vacated map[slot]*Rule
 }
 
-// IsNew reports whether the change gave r its number.
-func (c Change) IsNew(r *Rule) bool { return r.Number > c.lastBefore }
+// IsNew reports whether the change brings r into force.
+func (c Change) IsNew(r *Rule) bool { return c.fresh[r] }
 
 // Replaced returns the rule that r takes the place of, or nil.
 func (c Change) Replaced(r *Rule) *Rule {
-	if r.Line != r.Number && c.IsNew(r) {
-		for _, old := range c.Removed {
-			if old.Line == r.Line {
-				return old
-			}
-		}
-	}
-	return nil
+	return c.vacated[r.slot()]
 }
 
 // A SpecError says which Spec of an Edit was refused.
@@ -56,7 +81,7 @@ func (e *SpecError) Unwrap() error { return e.Err }
 // Prepare checks an edit and leaves the table as it was. It tries the edit out in place,
 // which costs nothing for the rules that it does not touch, so it must run alone.
 func (t *Table) Prepare(edit Edit) (Change, error) {
-	change := Change{LastNumber: t.lastNumber, lastBefore: t.lastNumber}
+	change := Change{LastNumber: t.lastNumber, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
 	defer func() { t.swap(change.Added, change.Removed) }()
 
 	for _, rule := range slices.Concat(edit.Remove, edit.Drain) {
@@ -64,7 +89,7 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 			return Change{}, fmt.Errorf("%s is no longer in force", rule)
 		}
 		t.remove(rule)
-		change.Removed = append(change.Removed, rule)
+		change.Removed, change.vacated[rule.slot()] = append(change.Removed, rule), rule
 	}
 	for _, rule := range edit.Drain {
 		draining := *rule
@@ -73,9 +98,20 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 		change.Added = append(change.Added, &draining)
 	}
 	for i, spec := range edit.Make {
-		rule, err := t.try(spec, edit.MaxOwn, &change)
+		spec.Line = 0
+		rule, err := Compile(spec, change.LastNumber+1)
+		if err == nil {
+			rule, err = t.try(rule, edit.MaxOwn, &change)
+		}
 		if err != nil {
 			return Change{}, &SpecError{Index: i, Err: err}
+		}
+		change.Made = append(change.Made, rule)
+	}
+	for _, rule := range edit.Restore {
+		rule, err := t.try(rule, math.MaxInt, &change)
+		if err != nil {
+			return Change{}, err
 		}
 		change.Made = append(change.Made, rule)
 	}
@@ -124,12 +160,7 @@ func (t *Table) swap(out, in []*Rule) {
 }
 
 // try puts one rule into the table and records that in change, even if it then refuses it.
-func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
-	spec.Line = 0
-	rule, err := Compile(spec, change.LastNumber+1)
-	if err != nil {
-		return nil, err
-	}
+func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error) {
 	old := t.bySlot[rule.slot()]
 	same := old != nil && old.sameAs(rule)
 	switch {
@@ -137,7 +168,7 @@ func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
 		return old, nil
 	case same:
 		rule.Number = old.Number // the config file adopts an operator's rule
-	case old != nil && old.Owner == ByConfig && rule.Owner == ByConfig:
+	case change.fresh[old] && !rule.Owner.IsClient(), old != nil && old.Owner == ByConfig && rule.Owner == ByConfig:
 		return nil, fmt.Errorf("it would replace an earlier rule of the file: %s", old.Spec)
 	case old != nil && old.Owner == ByConfig:
 		return nil, fmt.Errorf("it would replace %s, which comes from the config file; change it there", old)
@@ -145,8 +176,10 @@ func (t *Table) try(spec Spec, maxOwn int, change *Change) (*Rule, error) {
 		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
 	}
 
-	if old != nil {
-		rule.Line, rule.Counts = old.Line, old.Counts
+	if before := cmp.Or(old, change.vacated[rule.slot()]); before != nil {
+		rule.Line, rule.Counts, change.vacated[rule.slot()] = before.Line, before.Counts, before
+	}
+	if change.fresh[rule] = !same; old != nil {
 		t.remove(old)
 		if at := slices.Index(change.Added, old); at >= 0 {
 			change.Added = slices.Delete(change.Added, at, at+1)

@@ -22,6 +22,9 @@ type Topic struct {
 	// Used is the name under which the message arrived, and Copies are those that brought it.
 	Used   string
 	Copies []*Rule
+	// CopyOf is the actual topic that the last of them took it from. Forwards lead from Used to here.
+	CopyOf   string
+	Forwards []*Rule
 	// Proxy, if not nil, takes the message in place of the topic's subscribers. It matched ProxiedAs.
 	Proxy     *Rule
 	ProxiedAs string
@@ -106,7 +109,7 @@ func (w *walk) copy(publisher Client) ([]Topic, error) {
 			for _, copied := range match.fill(publisher) {
 				from.tell(Step{Event: Acted, Rule: rule, From: name, To: copied})
 				if to := w.reach(copied, append(slices.Clip(from.Copies), rule)); to != nil {
-					to.remote = to.remote || from.remote
+					to.remote, to.CopyOf = to.remote || from.remote, from.Actual()
 				}
 			}
 		}
@@ -126,8 +129,11 @@ func (w *walk) reach(name string, copies []*Rule) *Topic {
 	}
 	to := t.Topic(actual, name)
 	to.Copies, to.witness = copies, w.Witness
-	if w.Witness != nil {
-		t.Follow(name, func(rule *Rule, from, next string) { to.tell(Step{Event: Acted, Rule: rule, From: from, To: next}) })
+	if name != actual {
+		t.Follow(name, func(rule *Rule, from, next string) {
+			to.Forwards = append(to.Forwards, rule)
+			to.tell(Step{Event: Acted, Rule: rule, From: from, To: next})
+		})
 	}
 	switch rule, matched := t.ProxyOf(to.Names); {
 	case rule == nil:

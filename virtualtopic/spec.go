@@ -27,6 +27,9 @@ const (
 	Proxy     Kind = "proxy"
 )
 
+// Kinds lists them by name.
+func Kinds() []Kind { return slices.Sorted(maps.Keys(takes)) }
+
 // Queues reports whether rules of the kind can have a backlog.
 func (k Kind) Queues() bool { return k == Split || k == Push || k == Proxy }
 
@@ -103,7 +106,7 @@ func (s Spec) String() string {
 	case s.Kind == Split:
 		text += " among " + s.Shares()
 	case s.Kind == Push:
-		text += " to " + s.ShownURL()
+		text += " to " + s.Site()
 	case s.Kind == Proxy:
 		text += " to " + strings.Join(s.To, "") + " on " + s.Remote
 	case s.Kind != Subscribe:
@@ -127,7 +130,16 @@ func (s Spec) Shares() string {
 // Hidden stands where a secret would be shown.
 const Hidden = "(hidden)"
 
-// ShownURL is a push's URL without its login and query, where tokens are kept.
+// Site is a push's URL up to its path, for logs: some services keep their token in the path.
+func (s Spec) Site() string {
+	u, err := url.Parse(s.URL)
+	if err != nil || s.URL == "" {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+// ShownURL is a push's URL for operators: without its login and query.
 func (s Spec) ShownURL() string {
 	u, err := url.Parse(s.URL)
 	if err != nil || s.URL == "" {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/vtmq/vtmq/internal/topic"
 )
 
 const (
@@ -116,15 +114,8 @@ func (t *Table) SplitGroup(s *Subscriptions, publisherID string, to Topic, rule 
 // awaits reports whether some member of a split has not yet subscribed to anything of it.
 // Once they all have, a topic that none of them wants is not worth keeping.
 func (s *Subscriptions) awaits(t *Table, rule *Rule) bool {
-	theirs := t.Downstream(rule.from.filter)
 	for id := range rule.Weights {
-		present := false
-		s.byClient[id].each(func(held *holding) {
-			present = present || slices.ContainsFunc(t.Sources(held.holder.Client, held.Filter), func(source string) bool {
-				return slices.ContainsFunc(theirs, func(filter string) bool { return topic.Overlap(filter, source) })
-			})
-		})
-		if !present && rule.Weight(id) > 0 {
+		if rule.Weight(id) > 0 && !t.Listens(s, id, rule.from.filter) {
 			return true
 		}
 	}

@@ -15,6 +15,7 @@ type Table struct {
 	byID       map[string]*Rule
 	bySlot     map[slot]*Rule
 	byMaker    map[Client][]*Rule
+	byScope    map[string]ruleSet // the binds and subscribe rules
 
 	binds        scopedIndex
 	forwardsFrom topic.Index[*Rule]
@@ -40,6 +41,7 @@ func NewTable(rules []*Rule, lastNumber uint64) *Table {
 		lastNumber: lastNumber,
 		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byMaker: map[Client][]*Rule{},
 		byName: map[nameKey][]*Rule{}, byParent: map[nameKey][]*Rule{}, splitsOf: map[string][]*Rule{},
+		byScope: map[string]ruleSet{},
 	}
 	for _, r := range rules {
 		t.insert(r)
@@ -63,19 +65,22 @@ func (t *Table) MadeBy(c Client) []*Rule {
 	return slices.SortedFunc(slices.Values(t.byMaker[c]), oldestFirst)
 }
 
-// Standing returns the rule that spec would replace or repeat, or nil.
-func (t *Table) Standing(spec Spec) *Rule {
-	rule, err := Compile(spec, 0)
-	if err != nil {
-		return nil
-	}
-	return t.bySlot[rule.slot()]
-}
+// Numbered returns the rule with a number, or nil.
+func (t *Table) Numbered(number uint64) *Rule { return t.byID[lineID(number)] }
+
+// InPlaceOf returns the rule that r would replace or repeat, or nil.
+func (t *Table) InPlaceOf(r *Rule) *Rule { return t.bySlot[r.slot()] }
 
 func (t *Table) insert(r *Rule) {
 	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
 	t.eachList(r, func(rules []*Rule) []*Rule { return append(rules, r) })
 	t.eachIndex(r, ruleIndex.Add)
+	if scope := r.clients.scope(); r.Kind == Bind || r.Kind == Subscribe {
+		if t.byScope[scope] == nil {
+			t.byScope[scope] = ruleSet{}
+		}
+		t.byScope[scope][r] = struct{}{}
+	}
 }
 
 func (t *Table) remove(r *Rule) {
@@ -85,6 +90,10 @@ func (t *Table) remove(r *Rule) {
 		return slices.DeleteFunc(rules, func(other *Rule) bool { return other == r })
 	})
 	t.eachIndex(r, ruleIndex.Remove)
+	scope := r.clients.scope()
+	if delete(t.byScope[scope], r); len(t.byScope[scope]) == 0 {
+		delete(t.byScope, scope)
+	}
 }
 
 func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {

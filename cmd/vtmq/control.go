@@ -1,21 +1,27 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/remote"
 )
 
 // newControlCommand makes the subcommand for one row of the command table.
 func newControlCommand(command *control.Command) *cobra.Command {
 	var server serverFlags
-	var asJSON bool
+	var asJSON, asYAML bool
 	cmd := &cobra.Command{
 		Use:               usage(command),
 		Short:             command.Summary,
@@ -29,17 +35,36 @@ func newControlCommand(command *control.Command) *cobra.Command {
 	})
 	given := map[string]*[]string{}
 	for _, field := range command.Fields {
-		given[field.Name] = new([]string)
+		if given[field.Name] = new([]string); field.Items {
+			continue
+		}
 		flag := cmd.Flags().VarPF(fieldValue{field, given[field.Name]}, field.Name, "", field.Help)
 		if field.Flag {
 			flag.NoOptDefVal = "true"
 		}
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the broker's reply as JSON")
+	if command.Name == control.RulesCommand {
+		cmd.Flags().BoolVar(&asYAML, "yaml", false, "print the operators' rules in the config's form, for 'vtmq apply'")
+		cmd.MarkFlagsMutuallyExclusive("json", "yaml")
+	}
+	if command.Name == control.ApplyCommand {
+		cmd.ValidArgsFunction = nil
+	}
 	server.addWithTimeout(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request, err := buildRequest(command, given, args)
+		var request control.Request
+		if command.Name == control.ApplyCommand {
+			if len(args) != 1 {
+				return fmt.Errorf("name one file\nUsage: vtmq %s", cmd.Use)
+			}
+			if err := readItems(args[0], cmd.InOrStdin(), &request); err != nil {
+				return err
+			}
+			args = nil
+		}
+		request, err := buildRequest(command, request, given, args)
 		if err != nil {
 			return fmt.Errorf("%w\nUsage: vtmq %s", err, cmd.Use)
 		}
@@ -48,16 +73,52 @@ func newControlCommand(command *control.Command) *cobra.Command {
 			return err
 		}
 		defer b.Close()
-		raw, reply, err := server.run(cmd.Context(), b, command.Name, request)
-		switch {
+		raw, reply, err := server.runToEnd(cmd.Context(), b, command.Name, request)
+		switch out := cmd.OutOrStdout(); {
 		case asJSON && raw != nil:
-			fmt.Fprintf(cmd.OutOrStdout(), "%s\n", raw)
-		case err == nil:
-			return printReply(cmd.OutOrStdout(), command, reply)
+			fmt.Fprintf(out, "%s\n", raw)
+		case err != nil:
+		case asYAML:
+			printYAML(out, reply.Rules)
+		default:
+			return printReply(out, command, request, reply)
 		}
 		return err
 	}
 	return cmd
+}
+
+func readItems(path string, stdin io.Reader, into *control.Request) (err error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		stdin = file
+	}
+	into.Rules, err = config.ReadRules(path, stdin)
+	return err
+}
+
+// runToEnd is run, but gathers every page of the rules, and waits for traffic to be measured.
+func (f *serverFlags) runToEnd(ctx context.Context, b *remote.Broker, command string, request control.Request) ([]byte, control.Reply, error) {
+	const measuring = 2 * time.Second
+	raw, reply, err := f.run(ctx, b, command, request)
+	if err == nil && reply.Traffic != nil && reply.Traffic.Seconds == 0 {
+		time.Sleep(measuring)
+		return f.run(ctx, b, command, request)
+	}
+	if command != control.RulesCommand || request.Limit != nil || reply.Cursor == "" {
+		return raw, reply, err
+	}
+	for next := reply; reply.Cursor != ""; reply.Rules, reply.Cursor = append(reply.Rules, next.Rules...), next.Cursor {
+		request.Cursor = reply.Cursor
+		if raw, next, err = f.run(ctx, b, command, request); err != nil {
+			return raw, next, err
+		}
+	}
+	return control.Encode(reply), reply, nil
 }
 
 // A fieldValue gathers the values of one flag.
@@ -95,6 +156,8 @@ func usage(command *control.Command) string {
 		}
 		if field.Positional {
 			words = append(words, word)
+		} else if field.Items {
+			words = append(words, "FILE")
 		}
 	}
 	return strings.Join(words, " ")
@@ -103,19 +166,24 @@ func usage(command *control.Command) string {
 // needsClients is true of the rules that, with no client or user, would be the CLI's own.
 func needsClients(command *control.Command) bool { return command.Makes != "" && command.ForAll }
 
+// takesAnyWord is true of the commands whose argument may well be 1 or on.
+func takesAnyWord(command *control.Command) bool {
+	return slices.ContainsFunc(command.Fields, func(f control.Field) bool { return f.Positional && (f.Number || f.MayBeEmpty) })
+}
+
 func isTruthWord(arg string) bool {
 	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "1", "0"}, strings.ToLower(arg))
 }
 
 // buildRequest takes the flags, and gives the arguments to the fields that are left. An
 // optional field gets one only if that leaves enough for the required ones.
-func buildRequest(command *control.Command, given map[string]*[]string, args []string) (request control.Request, err error) {
+func buildRequest(command *control.Command, request control.Request, given map[string]*[]string, args []string) (_ control.Request, err error) {
 	var open []control.Field
 	for _, field := range command.Fields {
 		if values := *given[field.Name]; len(values) > 0 {
 			err = errors.Join(err, request.Set(field, values))
 			// Taken as an argument, the false of "--open false" would leave the topic open.
-			if field.Flag && slices.ContainsFunc(args, isTruthWord) {
+			if field.Flag && slices.ContainsFunc(args, isTruthWord) && !takesAnyWord(command) {
 				return request, fmt.Errorf("write --%s=true or --%[1]s=false, with no space", field.Name)
 			}
 		} else if other := given[field.Unless]; field.Positional && (other == nil || len(*other) == 0) {

@@ -43,7 +43,7 @@ func TestArgumentsFillTheFieldsThatFlagsLeave(t *testing.T) {
 				args = append(args, word)
 			}
 		}
-		request, err := buildRequest(command, given, args)
+		request, err := buildRequest(command, control.Request{}, given, args)
 		got := string(control.Encode(request))
 		if err != nil {
 			got = err.Error()

@@ -12,28 +12,31 @@ import (
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/control"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func printReply(out io.Writer, command *control.Command, reply control.Reply) error {
+func printReply(out io.Writer, command *control.Command, request control.Request, reply control.Reply) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	switch {
+	case reply.Preview != nil:
+		printPreview(table, reply.Preview, *reply.Revision)
 	case reply.Rule != nil && command.Makes != "":
 		printRules(table, []control.RuleView{*reply.Rule})
-	case len(reply.Rules) > 0:
-		printRules(table, reply.Rules)
-	case reply.Rules != nil:
-		fmt.Fprintln(table, "no rules")
-	case len(reply.Aside) > 0:
-		printAside(table, reply.Aside)
-	case reply.Aside != nil:
-		fmt.Fprintln(table, "nothing is set aside")
-	case len(reply.Topics) > 0:
-		printTopics(table, reply.Topics)
-	case reply.Topics != nil:
-		fmt.Fprintln(table, "no topics")
+	case reply.Steps != nil:
+		printExplanation(table, request, reply)
 	case reply.Found != nil:
 		printFound(table, reply.Found)
+	case reply.Status != nil:
+		printStatus(table, reply.Status, *reply.Revision)
+	case reply.Traffic != nil:
+		printTraffic(table, reply.Traffic)
+	default:
+		printList(table, reply.Rules, printRules, "no rules")
+		printList(table, reply.Aside, printAside, "nothing is set aside")
+		printList(table, reply.Topics.Views, printTopics, "no topics")
+		printList(table, reply.Tree, printTree, "no topics")
+		printList(table, reply.Clients, printClients, "no clients")
+		printList(table, reply.Drops, printDrops, "no drops")
+		printList(table, reply.History, printHistory, "no changes")
 	}
 	if reply.Cursor != "" {
 		fmt.Fprintf(table, "there are more: add --cursor %q\n", reply.Cursor)
@@ -44,52 +47,19 @@ func printReply(out io.Writer, command *control.Command, reply control.Reply) er
 	if reply.Note != "" {
 		fmt.Fprintln(table, printable(reply.Note))
 	}
+	if reply.Change != 0 {
+		fmt.Fprintf(table, "this is change %d\n", reply.Change)
+	}
 	return table.Flush()
 }
 
-func printRules(table io.Writer, rules []control.RuleView) {
-	fmt.Fprintln(table, "ID\tKIND\tFROM\tTO\tCLIENT\tUSER\tOWNER\tMESSAGES\tDETAILS")
-	for _, rule := range rules {
-		from, to := cmp.Or(rule.From, rule.Topic), strings.Join(rule.To, ", ")
-		switch rule.Kind {
-		case virtualtopic.Subscribe:
-			to = cmp.Or(rule.As, "$me/<actual topic>")
-		case virtualtopic.Split:
-			to = virtualtopic.Spec{Weights: rule.Weights}.Shares()
-		case virtualtopic.Push:
-			to = rule.URL
-		case virtualtopic.Proxy:
-			to += " on " + rule.Remote
-		}
-		if rule.About != "" {
-			from = "about " + strconv.Quote(rule.About)
-		}
-		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner), fmt.Sprint(rule.Messages), details(rule))
+// printList prints nothing for a list that the reply does not have.
+func printList[T any](table io.Writer, items []T, printAll func(io.Writer, []T), none string) {
+	if len(items) > 0 {
+		printAll(table, items)
+	} else if items != nil {
+		fmt.Fprintln(table, none)
 	}
-}
-
-// details words the fields that few rules have.
-func details(rule control.RuleView) string {
-	var parts []string
-	add := func(given bool, text string) {
-		if given {
-			parts = append(parts, text)
-		}
-	}
-	add(rule.Draining, "removed, and draining")
-	add(rule.Name != "", "name "+rule.Name)
-	add(rule.Parent != "", "parent "+rule.Parent)
-	add(rule.When != "", "when "+rule.When)
-	add(rule.Failures != 0, fmt.Sprint(rule.Failures, " could not be evaluated"))
-	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
-	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
-	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
-	add(rule.Signed, "signed")
-	if b := rule.Backlog; b != nil {
-		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
-		add(b.Trouble != "", b.Trouble)
-	}
-	return strings.Join(parts, "; ")
 }
 
 func printAside(table io.Writer, messages []control.AsideView) {
@@ -100,6 +70,15 @@ func printAside(table io.Writer, messages []control.AsideView) {
 }
 
 func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// some words up to most of the names in a list of count.
+func some(names []string, count, most int) string {
+	text := strings.Join(names[:min(len(names), most)], ", ")
+	if count > most {
+		text += fmt.Sprintf(" and %d more", count-most)
+	}
+	return cmp.Or(text, "none")
+}
 
 var yesOrNo = map[bool]string{true: "yes", false: "no"}
 

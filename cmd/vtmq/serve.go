@@ -3,8 +3,11 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -37,6 +40,7 @@ func newServeCommand() *cobra.Command {
 type node struct {
 	flags    configFlags
 	settings *settings
+	remotes  atomic.Pointer[[]string] // the names of those in settings, for other goroutines
 	level    slog.LevelVar
 	log      *slog.Logger
 
@@ -87,11 +91,14 @@ func (n *node) serve() (err error) {
 
 func (n *node) adopt(s *settings) {
 	n.settings = s
+	n.remotes.Store(new(slices.Sorted(maps.Keys(s.remotes))))
 	n.level.Set(s.LogLevel)
 	if users := s.operatorsWithoutLogin(); len(users) > 0 {
 		n.log.Warn(noLoginWarning, "users", users)
 	}
 }
+
+func (n *node) remoteNames() []string { return *n.remotes.Load() }
 
 // start opens the MQTT ports last, when all else is ready.
 func (n *node) start() (err error) {
@@ -113,7 +120,7 @@ func (n *node) start() (err error) {
 		return s.Locate(err)
 	}
 	n.broker.SetMeaning(s.Semantic, s.Descriptions)
-	n.control = control.NewService(n.broker, n.store.Backup)
+	n.control = control.NewService(n.broker, n.store.Backup, n.remoteNames)
 	n.egress = egress.New(egress.Options{
 		Identity: n.broker.Identity(), Version: version(), Commits: n.store, OpenInlet: n.broker.OpenInlet,
 		MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,

@@ -20,6 +20,7 @@ var _ virtualtopic.Access = (*ACL)(nil)
 type entry struct {
 	filter string
 	rights rights
+	source string // the line, for explaining
 }
 
 type rights uint8
@@ -73,21 +74,11 @@ func (a *ACL) CouldWrite(c virtualtopic.Client, filter string) bool { return a.c
 
 func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 	var grants, denies []string
-	note := func(e entry) {
-		switch {
-		case !topic.Overlap(e.filter, filter):
-		case e.rights == deny:
+	for _, e := range a.overlapping(c, filter) {
+		if e.rights == deny {
 			denies = append(denies, e.filter)
-		case e.rights&sought != 0:
+		} else if e.rights&sought != 0 {
 			grants = append(grants, e.filter)
-		}
-	}
-	for _, e := range a.byUser[c.User] {
-		note(e)
-	}
-	for i := range a.patterns {
-		if own, ok := a.patterns[i].filterFor(c); ok {
-			note(entry{filter: own, rights: a.patterns[i].rights})
 		}
 	}
 	return slices.ContainsFunc(grants, func(grant string) bool {

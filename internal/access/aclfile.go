@@ -13,7 +13,7 @@ var rightsByWord = map[string]rights{"read": read, "write": write, "readwrite": 
 func parseACL(text string) (*ACL, error) {
 	acl := &ACL{byUser: make(map[string][]entry)}
 	user := ""
-	err := eachLine(text, func(line string) error {
+	err := eachLine(text, func(number int, line string) error {
 		keyword, rest := cutWord(line)
 		switch keyword {
 		case "user":
@@ -26,12 +26,14 @@ func parseACL(text string) (*ACL, error) {
 			if err != nil {
 				return err
 			}
+			e.source = fmt.Sprintf("ACL line %d (%s)", number, line)
 			acl.byUser[user] = append(acl.byUser[user], e)
 		case "pattern":
 			e, err := parseEntry(rest)
 			if err != nil {
 				return err
 			}
+			e.source = fmt.Sprintf("ACL line %d (%s)", number, line)
 			acl.patterns = append(acl.patterns, newPattern(e))
 		default:
 			return errors.New("a line must start with user, topic, pattern or #")

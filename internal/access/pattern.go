@@ -15,12 +15,13 @@ const (
 // A pattern is an entry whose filter may hold a client's ID and user name.
 type pattern struct {
 	rights rights
+	source string
 	parts  []string // marks, and the text between them
 	prefix string   // starts every name that it can match, which spares most checks an allocation
 }
 
 func newPattern(e entry) pattern {
-	p := pattern{rights: e.rights, prefix: e.filter}
+	p := pattern{rights: e.rights, source: e.source, prefix: e.filter}
 	if end := strings.IndexAny(e.filter, "%+#"); end >= 0 {
 		// The last level may become a #, which also matches its parent.
 		p.prefix = e.filter[:max(0, strings.LastIndexByte(e.filter[:end], '/'))]

@@ -54,14 +54,14 @@ func content(line string) string {
 
 // eachLine passes the content of each line to parse. An error gets the line's number but
 // never its text, which may be a secret even in a file that was given as the ACL.
-func eachLine(text string, parse func(line string) error) error {
+func eachLine(text string, parse func(number int, line string) error) error {
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
 		if line = content(line); line == "" {
 			continue
 		}
-		if err := parse(line); err != nil {
+		if err := parse(number, line); err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}

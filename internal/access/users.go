@@ -51,7 +51,7 @@ const (
 func parseUsers(text string) (*users, error) {
 	u := &users{byName: make(map[string]*account), queue: slowHashes, checks: make(map[fingerprint]*check)}
 	rand.Read(u.macKey[:])
-	if err := eachLine(text, u.add); err != nil {
+	if err := eachLine(text, func(_ int, line string) error { return u.add(line) }); err != nil {
 		return nil, err
 	}
 	return u, nil

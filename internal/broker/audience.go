@@ -19,6 +19,8 @@ type audience struct {
 type target struct {
 	session *session.Session
 	message.Envelope
+	topic string // the actual one
+	rules []*virtualtopic.Rule
 }
 
 // steered are the receivers that are decided on for each message.
@@ -32,14 +34,21 @@ type steered struct {
 type receiver struct {
 	session *session.Session
 	choice  *virtualtopic.Choice
-	name    string // of its first delivery
+	topic   string // the actual one
+	// name and rules are those of its first delivery.
+	name  string
+	rules []*virtualtopic.Rule
+	meter *meter
 	// deliveries are those under the last verdict, or the only ones if there is no choice.
 	deliveries []virtualtopic.Delivery
 	verdict    virtualtopic.Verdict
 }
 
 func (b *Broker) receiverOf(d virtualtopic.Delivery) receiver {
-	return receiver{session: b.residents[d.Client].Session, choice: d.Choice, name: d.Name, deliveries: []virtualtopic.Delivery{d}}
+	return receiver{
+		session: b.residents[d.Client].Session, choice: d.Choice,
+		name: d.Name, rules: d.Rules, meter: new(meter), deliveries: []virtualtopic.Delivery{d},
+	}
 }
 
 // decide returns what the receiver gets of the message in hand.
@@ -69,9 +78,9 @@ func (a *audience) steer() *steered {
 func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 	b := p.broker
 	pl.names = append(pl.names, to.Names...)
-	pl.noteArrival(b.rules, to)
+	pl.noteArrival(to)
 	if to.Proxy != nil {
-		a.steer().exits = append(a.steer().exits, b.exitOf(virtualtopic.Hook{Rule: to.Proxy, Name: to.ProxiedAs}))
+		a.steer().exits = append(a.steer().exits, b.exitOf(to, virtualtopic.Hook{Rule: to.Proxy, Name: to.ProxiedAs}))
 		return
 	}
 	deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
@@ -79,24 +88,27 @@ func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 		deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool { return b.leadsBack(p.remote, d.Client) })
 	}
 	for _, d := range deliveries {
-		if b.addDelivery(a, d); d.Choice == nil {
+		if b.addDelivery(a, to.Actual(), d); d.Choice == nil {
 			pl.noteDelivery(b.rules, to, d)
 		}
 	}
 	for _, g := range groups {
-		a.steer().groups = append(a.steer().groups, b.groupOf(g, p.who))
+		group := b.groupOf(g, p.who)
+		group.topic, a.steer().groups = to.Actual(), append(a.steer().groups, group)
 	}
 	for _, hook := range to.Hooks() {
-		a.steer().exits = append(a.steer().exits, b.exitOf(hook))
+		a.steer().exits = append(a.steer().exits, b.exitOf(to, hook))
 	}
 }
 
-func (b *Broker) addDelivery(a *audience, d virtualtopic.Delivery) {
+func (b *Broker) addDelivery(a *audience, actual string, d virtualtopic.Delivery) {
 	if d.Choice == nil {
-		a.targets = append(a.targets, target{b.residents[d.Client].Session, d.Envelope})
-	} else {
-		a.steer().choosers = append(a.steer().choosers, b.receiverOf(d))
+		a.targets = append(a.targets, target{b.residents[d.Client].Session, d.Envelope, actual, d.Rules})
+		return
 	}
+	r := b.receiverOf(d)
+	r.topic = actual
+	a.steer().choosers = append(a.steer().choosers, r)
 }
 
 // A reach is how far a message got with an audience.
@@ -132,6 +144,7 @@ func (s *steered) deliver(p *publisher) (got reach) {
 		for i := range deliveries {
 			r.session.Deliver(&deliveries[i].Envelope, &p.publication)
 			count(deliveries[i].Rules, 1)
+			p.mark(r.meter)
 			got = taken
 		}
 	}

@@ -115,7 +115,7 @@ func (b *Broker) checkNoBacklog(rule *virtualtopic.Rule) error {
 
 // retire removes the draining rules that have nothing left.
 func (b *Broker) retire() error {
-	_, err := b.edit(func(*virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
+	_, err := b.edit(Order{}, func(*virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		for _, rule := range b.queueingRules() {
 			var quiet time.Duration
 			if rule.Kind == virtualtopic.Proxy {
@@ -152,4 +152,26 @@ func (b *Broker) Outlet(id string) (*outlet.Outlet, error) {
 		return o, nil
 	}
 	return nil, fmt.Errorf("%s sets nothing aside; only a push or proxy does", rule)
+}
+
+// Resend queues again all that a push or proxy has set aside. With Discard, the order deletes it instead.
+func (b *Broker) Resend(o Order, id string) (Outcome, error) {
+	var from *outlet.Outlet
+	verb, effect, act := "queue again", "goes to the end of the queue", (*outlet.Outlet).Resend
+	if o.Discard {
+		verb, effect, act = "discard", "is deleted", (*outlet.Outlet).DiscardAside
+	}
+	summary := func(count int64) string { return fmt.Sprintf("%s what %s had set aside: %d", verb, id, count) }
+	return b.perform(o, func() (_ *storage.Change, _ *Preview, err error) {
+		if from, err = b.Outlet(id); err != nil {
+			return nil, nil, err
+		}
+		count, preview := from.Counts().SetAside, newPreview()
+		preview.Queues = []TouchedQueue{{"set aside by " + id, count, effect}}
+		return o.entry(summary(count)), preview, nil
+	}, func(entry *storage.Change) error {
+		count, err := act(from)
+		entry.Summary, entry.Final = summary(int64(count)), messagesAreGone
+		return err
+	})
 }

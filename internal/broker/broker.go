@@ -18,6 +18,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -65,6 +66,10 @@ type Broker struct {
 	planBudget planBudget
 	catalogue  *catalogue.Catalogue
 	matches    matches
+	history    *history.Log
+	oldNames   oldNames
+	watch      watch
+	samples    samples
 	// clock is the time since started, to a tenth of a second: cheap enough to read for each message.
 	clock atomic.Int64
 
@@ -127,6 +132,7 @@ func New(o Options) (*Broker, error) {
 		links: map[string]string{}, reach: map[string][]string{},
 		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
+	b.history, b.oldNames.store = history.Open(o.Store, snapshot.History), o.Store
 	b.shared.OnHunger = b.wakeDealer
 	b.rules.SetMeaning(b.catalogue)
 	b.SetPolicy(o.Policy)
@@ -172,6 +178,10 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
+	b.every(time.Second, b.watch.expire)
+	b.every(time.Minute, func() {
+		b.oldNames.forget(func(use *oldNameUse) bool { return time.Since(use.At) > OldNameMemory })
+	})
 	b.every(time.Hour, func() {
 		if err := b.expireOwnRules(time.Now()); err != nil {
 			b.log.Error("cannot end expired rules", "error", err)

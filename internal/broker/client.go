@@ -60,6 +60,7 @@ type Client struct {
 	resident    *resident
 	refusalLog  *rate.Limiter
 	closed      chan struct{}
+	since       time.Time
 
 	mu      sync.Mutex // held while the client changes its session
 	evicted bool       // the session is no longer this connection's
@@ -73,7 +74,7 @@ var (
 // Connect logs a client in and opens or resumes its session, taking that over from any older
 // connection. It returns once that is stored. Nothing is sent over the link before Start.
 func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*Client, error) {
-	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{})}
+	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{}), since: time.Now()}
 	if c.ID, c.Expiry = hello.ClientID, b.capExpiry(hello.Expiry); c.Assigned {
 		c.ID = "auto-" + rand.Text()
 	}
@@ -93,7 +94,7 @@ func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*
 		if login, err = policy.Login(ctx, hello.Credentials); err == nil {
 			c.User = login.User
 			c.login.Store(&login)
-			c.publisher = publisher{broker: b, who: c.Client}
+			c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
 			b.awaitLeaving(c.ID)
 			ticket, err = b.admit(c, policy)
 		}

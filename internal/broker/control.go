@@ -17,6 +17,8 @@ type Caller struct {
 	Operator bool
 	// Assigned is set if the broker chose the ID.
 	Assigned bool
+	// Via says how the command came, for the history.
+	Via string
 }
 
 // A Controller runs commands.
@@ -38,7 +40,7 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 
 	c.Flush()
 	var receipt Receipt
-	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned}
+	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String()}
 	payload, refused := in.Payload, error(nil)
 	if !caller.Operator {
 		payload, refused = c.limitControl(payload)

@@ -23,21 +23,23 @@ func count(rules []*virtualtopic.Rule, messages int64) {
 }
 
 // noteArrival lists the rules that take a plan's messages to a topic.
-func (pl *plan) noteArrival(table *virtualtopic.Table, to virtualtopic.Topic) {
+func (pl *plan) noteArrival(to virtualtopic.Topic) {
 	if pl.rules = append(pl.rules, to.Copies...); to.Bind != nil {
 		pl.rules = append(pl.rules, to.Bind)
 	}
-	pl.noteForwards(table, to, to.Used)
+	if pl.rules = append(pl.rules, to.Forwards...); len(to.Names) > 1 && len(to.Copies) == 0 {
+		r := renaming{topic: to}
+		for _, forward := range to.Forwards {
+			r.forwards = append(r.forwards, forward.Line)
+		}
+		pl.renamings = append(pl.renamings, r)
+	}
 }
 
 // noteDelivery lists the rules that take them on to a client.
 func (pl *plan) noteDelivery(table *virtualtopic.Table, to virtualtopic.Topic, d virtualtopic.Delivery) {
 	pl.rules = append(pl.rules, d.Rules...)
-	pl.noteForwards(table, to, cmp.Or(d.Via.Source, d.Name))
-}
-
-func (pl *plan) noteForwards(table *virtualtopic.Table, to virtualtopic.Topic, name string) {
-	if name != "" && name != to.Actual() && name != pl.lastFollowed {
+	if name := cmp.Or(d.Via.Source, d.Name); name != to.Actual() && name != pl.lastFollowed {
 		pl.lastFollowed = name
 		table.Follow(name, func(rule *virtualtopic.Rule, _, _ string) { pl.rules = append(pl.rules, rule) })
 	}
@@ -64,6 +66,13 @@ func (p *publisher) flush() {
 			if step := &pl.asked[i]; step.answer == unknown {
 				p.broker.countFailures(&step.Test, pl.uncounted)
 			}
+		}
+		if now := p.broker.clock.Load(); len(pl.renamings) > 0 && pl.noteAt <= now {
+			pl.noteAt = now + int64(time.Second)
+			p.noteNames(pl)
+		}
+		if window := p.broker.watch.window.Load(); window != 0 && (!p.isBroker() || p.remote != "") {
+			p.report(pl, window)
 		}
 		pl.uncounted, p.used[i] = 0, nil
 	}

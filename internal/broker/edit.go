@@ -10,25 +10,29 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// edit checks a change, stores it, and only then puts it in force.
-func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (virtualtopic.Change, error) {
+// edit checks a change, stores it with its place in the history, and only then puts it in force.
+func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (Outcome, error) {
 	ready := func() {}
 	defer func() { ready() }() // a slow remote holds up only this change
 	b.editMu.Lock()
 	defer b.editMu.Unlock()
-	edit, err := choose(b.rules) // the table changes only under editMu
-	if err != nil || len(edit.Make)+len(edit.Remove)+len(edit.Drain) == 0 {
-		return virtualtopic.Change{}, err
+	prepared, err := b.prepare(o, choose)
+	outcome := Outcome{Change: prepared, Revision: b.history.Revision()}
+	if err != nil {
+		return Outcome{}, err
 	}
-	edit.MaxOwn, edit.Subscriptions = b.limits.MaxOwnRules, &b.subscriptions
-
-	b.retainMu.Lock()
-	b.routeMu.Lock()
-	prepared, err := b.rules.Prepare(edit)
-	b.routeMu.Unlock()
-	b.retainMu.Unlock()
-	if err != nil || len(prepared.Added)+len(prepared.Removed) == 0 {
-		return prepared, err
+	var entry *storage.Change
+	changes := len(prepared.Added)+len(prepared.Removed) > 0
+	if changes {
+		if entry = o.entryFor(prepared); entry != nil {
+			outcome.Summary = entry.Summary
+		}
+	}
+	if o.DryRun {
+		outcome.Preview = b.previewRules(o, prepared)
+	}
+	if o.DryRun || !changes {
+		return outcome, nil
 	}
 
 	b.noteOwners(prepared.Added)
@@ -37,9 +41,52 @@ func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error
 			b.catalogue.Expect(rule.About, b.reader(rule.Maker()))
 		}
 	}
-	if err := b.store.Wait(b.store.SaveRules(prepared)); err != nil {
+	b.store.Hold()
+	ticket := b.store.SaveRules(prepared)
+	if entry != nil {
+		b.history.Add(entry)
+		outcome.Number, outcome.Revision = entry.Number, entry.Number
+	}
+	b.store.Release()
+	if err := b.store.Wait(ticket); err != nil {
+		return Outcome{}, err
+	}
+	b.logChange(prepared)
+	b.rankTakers(prepared.Added)
+	if err := b.apply(prepared, o.undo != nil); err != nil {
+		return outcome, err
+	}
+	ready, err = b.followUp(prepared)
+	return outcome, err
+}
+
+// prepare needs editMu, under which alone the table changes.
+func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (virtualtopic.Change, error) {
+	if err := b.checkRevision(&o); err != nil {
 		return virtualtopic.Change{}, err
 	}
+	edit, err := choose(b.rules)
+	if err != nil || edit.IsEmpty() {
+		return virtualtopic.Change{}, err
+	}
+	for _, rule := range edit.Restore {
+		if err := b.checkSpec(rule.Spec); err != nil {
+			return virtualtopic.Change{}, o.undo.Explain(err)
+		}
+	}
+	edit.MaxOwn, edit.Subscriptions = b.limits.MaxOwnRules, &b.subscriptions
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	b.routeMu.Lock()
+	defer b.routeMu.Unlock()
+	prepared, err := b.rules.Prepare(edit)
+	if err != nil && o.undo != nil {
+		err = o.undo.Explain(err)
+	}
+	return prepared, err
+}
+
+func (b *Broker) logChange(prepared virtualtopic.Change) {
 	for _, rule := range prepared.Removed {
 		if !rule.Draining {
 			b.log.Info("rule removed", ruleAttrs(rule)...)
@@ -50,12 +97,6 @@ func (b *Broker) edit(choose func(*virtualtopic.Table) (virtualtopic.Edit, error
 			b.log.Info("rule made", ruleAttrs(rule)...)
 		}
 	}
-	b.rankTakers(prepared.Added)
-	if err := b.apply(prepared); err != nil {
-		return prepared, err
-	}
-	ready, err = b.followUp(prepared)
-	return prepared, err
 }
 
 // rankTakers readies the sessions that new rules give priorities to.
@@ -85,6 +126,7 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 		ready = b.carryExits()
 	}
 	for _, rule := range ended(change) {
+		b.oldNames.forgetLine(rule.Line)
 		if b.forgetTally(rule.Line); rule.Kind.Queues() {
 			b.closeBacklog(rule)
 		}
@@ -124,7 +166,7 @@ func ruleAttrs(rule *virtualtopic.Rule) []any {
 }
 
 // apply puts a stored change in force, and brings retained values into line with it.
-func (b *Broker) apply(prepared virtualtopic.Change) error {
+func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	b.settleMu.Lock()
 	defer b.settleMu.Unlock()
 
@@ -155,10 +197,14 @@ func (b *Broker) apply(prepared virtualtopic.Change) error {
 			b.replayRule(rule, prepared.Replaced(rule), moved, &pub)
 		}
 	}
+	var returning map[*storage.RetainedValue]string
+	if undoing {
+		returning = b.returning(prepared.Removed)
+	}
 	b.replayMu.Unlock()
 	b.retainMu.Unlock()
 	pub.Out.Flush()
-	return cmp.Or(b.settle(unsettled), b.store.Wait(pub.Ticket))
+	return cmp.Or(b.giveBack(returning), b.settle(unsettled), b.store.Wait(pub.Ticket))
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which

@@ -19,9 +19,13 @@ type Egress interface {
 type exit struct {
 	virtualtopic.Hook
 	outlet *outlet.Outlet
+	topic  string // the actual one
+	meter  *meter
 }
 
-func (b *Broker) exitOf(hook virtualtopic.Hook) exit { return exit{hook, b.outlets[hook.Rule.Line]} }
+func (b *Broker) exitOf(to virtualtopic.Topic, hook virtualtopic.Hook) exit {
+	return exit{hook, b.outlets[hook.Rule.Line], to.Actual(), new(meter)}
+}
 
 func (e *exit) deliver(p *publisher) reach {
 	b, pub := p.broker, &p.publication
@@ -29,6 +33,7 @@ func (e *exit) deliver(p *publisher) reach {
 		b.shared.Drops.Add(message.DropFiltered, e.Rule.ID(), e.Name, 1)
 		return filtered
 	}
+	p.mark(e.meter)
 	waitsAtLeast := func(limit int) bool { return limit > 0 && e.outlet.Counts().Waiting >= int64(limit) }
 	unreliable := pub.Message().QoS == message.AtMostOnce && !pub.Waited()
 	switch {

@@ -53,6 +53,14 @@ type Figures struct {
 	Drops                        [message.DropReasons]int64
 }
 
+// Dropped is the drops of all reasons.
+func (f *Figures) Dropped() (dropped int64) {
+	for _, count := range f.Drops {
+		dropped += count
+	}
+	return dropped
+}
+
 // Figures measures the broker. Its cost grows with the number of sessions.
 func (b *Broker) Figures() Figures {
 	f := Figures{

@@ -20,6 +20,7 @@ type group struct {
 	pools   []*pool
 	members []member // without those of weight 0; if the split is sticky, best first
 	origin  storage.Origin
+	topic   string // the actual one
 	// awaited is set if messages wait even when there is no member.
 	awaited     bool
 	conditional bool
@@ -171,6 +172,7 @@ func (g *group) give(from *pool, p *publisher) bool {
 		}
 		if m.session.DeliverShare(&m.wants.Envelope, &p.share, pub) {
 			count(m.wants.Rules, 1)
+			p.mark(m.meter)
 			return true
 		}
 	}

@@ -56,6 +56,16 @@ func (p *publisher) choose(published string, payload []byte) (name string, err e
 	return cmp.Or(asker.nameOf(name), name), nil
 }
 
+// foresee is choose with no trace left.
+func (p *publisher) foresee(published string, payload []byte) (name string, isNew bool, err error) {
+	b, asker := p.broker, p.broker.writer(p.who)
+	root, words, _ := strings.Cut(published, "/")
+	if name, isNew, err = b.catalogue.Foresee(b.catalogue.Read(words, payload), p.who.ID, published[len(root):], asker); err != nil {
+		return "", false, err
+	}
+	return cmp.Or(asker.nameOf(name), name), isNew, nil
+}
+
 // guess turns a plan that has no topic yet into one for this message. A choice for $me is
 // stored as a learned bind, so that the client's later messages take the ordinary path.
 func (c *Client) guess(pl *plan, payload []byte) *plan {

@@ -123,17 +123,16 @@ func (b *Broker) finishHeld(q *heldQueue, reason message.Drop) storage.Ticket {
 }
 
 // discardHeld drops the guesses that wait on closed topics, and on the actual topic forgotten.
-func (b *Broker) discardHeld(forgotten string) (ticket storage.Ticket) {
+func (b *Broker) discardHeld(forgotten string) {
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	b.store.Hold()
 	defer b.store.Release()
 	for _, q := range b.held {
 		if names := b.rules.Names(q.Topic); q.joined <= q.Next && (names[0] == forgotten || !b.catalogue.IsOpen(names)) {
-			ticket = b.finishHeld(q, message.DropNoSubscriber)
+			b.finishHeld(q, message.DropNoSubscriber)
 		}
 	}
-	return ticket
 }
 
 // heldCounts is the number of held messages by actual topic.

@@ -14,7 +14,11 @@ const (
 )
 
 func (p *publisher) ask(test *virtualtopic.Test) answer {
-	switch holds, err := p.subject.Test(test.Condition, test.Topic); {
+	holds, err := p.subject.Test(test.Condition, test.Topic)
+	if p.explaining != nil {
+		p.explaining.tested(test, holds, err)
+	}
+	switch {
 	case err != nil:
 		return unknown
 	case holds:
@@ -26,7 +30,7 @@ func (p *publisher) ask(test *virtualtopic.Test) answer {
 // Holds implements virtualtopic.Judge for the message in hand, and counts the failures.
 func (p *publisher) Holds(test *virtualtopic.Test) bool {
 	got := p.ask(test)
-	if got == unknown {
+	if got == unknown && p.explaining == nil {
 		p.broker.countFailures(test, 1)
 	}
 	return got == yes

@@ -63,7 +63,7 @@ func (b *Broker) tellReach(clientIDs []string, pub *session.Publication) {
 	var targets []target
 	for _, clientID := range clientIDs {
 		if id, isLink := b.links[clientID]; isLink {
-			targets = append(targets, target{b.residents[clientID].Session, message.Envelope{Name: virtualtopic.Brokers + id, Via: message.Via{Lent: true}}})
+			targets = append(targets, target{session: b.residents[clientID].Session, Envelope: message.Envelope{Name: virtualtopic.Brokers + id, Via: message.Via{Lent: true}}})
 		}
 	}
 	b.routeMu.RUnlock()

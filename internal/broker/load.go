@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/session"
@@ -15,7 +16,7 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	for _, lane := range snapshot.Lanes {
 		lanes[lane.Line] = append(lanes[lane.Line], lane)
 	}
-	b.loadRules(snapshot.Tallies, lanes)
+	b.loadRules(snapshot, lanes)
 	for _, held := range snapshot.Held {
 		b.openHeld(held)
 	}
@@ -25,7 +26,8 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	b.loadSessions(snapshot)
 	// A crash may have come between storing a forward and moving its topics and retained values.
 	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)
-	if err := b.settle(b.loadRetained(snapshot.Retained)); err != nil {
+	unsettled := b.loadRetained(snapshot.Retained)
+	if err := cmp.Or(b.finishUndo(), b.settle(unsettled)); err != nil {
 		return err
 	}
 	for _, rule := range b.rules.Exits() {
@@ -38,8 +40,25 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	return nil
 }
 
-func (b *Broker) loadRules(tallies []storage.Tally, lanes map[uint64][]storage.StoredLane) {
-	for _, tally := range tallies {
+// finishUndo returns the retained values that a crash has left behind, if the last change was an undo.
+func (b *Broker) finishUndo() error {
+	latest := b.history.Latest()
+	if latest == nil || latest.Undoes == 0 {
+		return nil
+	}
+	var undone []*virtualtopic.Rule
+	for _, spec := range latest.Removed {
+		rule, err := virtualtopic.Compile(spec.Spec, spec.Number)
+		if err != nil {
+			return err
+		}
+		undone = append(undone, rule)
+	}
+	return b.giveBack(b.returning(undone))
+}
+
+func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {
+	for _, tally := range snapshot.Tallies {
 		b.tallies[tally.Line] = tally
 	}
 	inForce := map[uint64]bool{}
@@ -51,11 +70,15 @@ func (b *Broker) loadRules(tallies []storage.Tally, lanes map[uint64][]storage.S
 		b.openBacklog(rule, saved, lanes[rule.Line])
 		inForce[rule.Line] = true
 	}
-	for _, tally := range tallies {
+	for _, tally := range snapshot.Tallies {
 		if !inForce[tally.Line] {
 			b.forgetTally(tally.Line)
 		}
 	}
+	for _, use := range snapshot.OldNames {
+		b.oldNames.insert(use)
+	}
+	b.oldNames.forget(func(use *oldNameUse) bool { return !inForce[use.Line] })
 }
 
 // loadSessions gives each lane to its session. Failing that it goes to its pool, or is deleted.

@@ -68,6 +68,21 @@ func (m *matches) meet(me *peer, text semantic.Text, reachable func(virtualtopic
 	return others, unseen
 }
 
+// like is the others of meet, and records nothing.
+func (m *matches) like(clientID string, text semantic.Text) (others []virtualtopic.Client) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.words == nil {
+		return nil
+	}
+	for _, id := range m.words.Like(text, maxMatches) {
+		if other := m.byID[id].Value.(*peer); id != clientID && time.Since(other.at) <= matchMemory {
+			others = append(others, other.Client)
+		}
+	}
+	return others
+}
+
 func (m *matches) forget(e *list.Element) {
 	id := m.oldest.Remove(e).(*peer).ID
 	delete(m.byID, id)
@@ -85,25 +100,10 @@ func (p *publisher) match(m *message.Message) *plan {
 	text := b.catalogue.Read("", m.Payload)
 
 	b.routeMu.RLock()
-	to := b.rules.Topic(virtualtopic.Match, virtualtopic.Match)
-	listening := func(who virtualtopic.Client) []virtualtopic.Delivery {
-		if b.subscriptions.Holder(who.ID) != who {
-			return nil
-		}
-		return to.Deliveries(b.subscriptions.Listener(who, b.subscriptions.Of(who.ID)))
-	}
 	others, unseen := b.matches.meet(me, text, func(who virtualtopic.Client) bool {
-		return slices.ContainsFunc(listening(who), func(d virtualtopic.Delivery) bool { return b.residents[who.ID].Online() || min(d.QoS, m.QoS) > 0 })
+		return slices.ContainsFunc(b.matchDeliveries(who), func(d virtualtopic.Delivery) bool { return b.residents[who.ID].Online() || min(d.QoS, m.QoS) > 0 })
 	})
-	pl, self := &plan{name: virtualtopic.Match, way: matched}, audience{}
-	for _, other := range others {
-		for _, d := range listening(other) {
-			b.addDelivery(&pl.own, d)
-		}
-	}
-	if mine := listening(p.who); len(mine) > 0 {
-		b.addDelivery(&self, mine[0])
-	}
+	pl, self := b.planMatched(others), b.planMatched([]virtualtopic.Client{p.who}).own
 	b.routeMu.RUnlock()
 
 	if b.store.Full() == nil {
@@ -113,6 +113,25 @@ func (p *publisher) match(m *message.Message) *plan {
 			self.deliver(p)
 		}
 		p.subject.Begin(m, p.who.ID, p.who.User)
+	}
+	return pl
+}
+
+// matchDeliveries says how a client listens to $match. routeMu is held.
+func (b *Broker) matchDeliveries(who virtualtopic.Client) []virtualtopic.Delivery {
+	if b.subscriptions.Holder(who.ID) != who {
+		return nil
+	}
+	return b.rules.Topic(virtualtopic.Match, virtualtopic.Match).Deliveries(b.subscriptions.Listener(who, b.subscriptions.Of(who.ID)))
+}
+
+// planMatched plans a $match message for some clients. routeMu is held.
+func (b *Broker) planMatched(clients []virtualtopic.Client) *plan {
+	pl := &plan{name: virtualtopic.Match, way: matched}
+	for _, who := range clients {
+		for _, d := range b.matchDeliveries(who) {
+			b.addDelivery(&pl.own, virtualtopic.Match, d)
+		}
 	}
 	return pl
 }

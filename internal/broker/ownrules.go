@@ -76,7 +76,7 @@ func (b *Broker) expireOwnRules(now time.Time) error {
 }
 
 func (b *Broker) removeOwnRules(owners []virtualtopic.Client) error {
-	_, err := b.edit(func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
+	_, err := b.edit(Order{}, func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		for _, who := range owners {
 			edit.Remove = append(edit.Remove, table.MadeBy(who)...)
 		}

@@ -28,6 +28,10 @@ type plan struct {
 	rules        []*virtualtopic.Rule // those that act on every message
 	uncounted    int64                // messages that rules have yet to count
 	lastFollowed string
+	renamings    []renaming
+	noteAt       int64 // when, by the broker's clock, they are next recorded
+	meter        meter
+	window       int64 // of the watch, when it was last shown this plan
 
 	asked []answered // the plan is only for messages that give these answers
 	// forks, if set, makes this a mere entry in the cache, which leads to the plans for the name.
@@ -89,7 +93,12 @@ func (p *publisher) planChosen(name string) *plan { return p.broker.newPlan(name
 
 // inquiry is for resolving the message in hand into pl. routeMu is held.
 func (p *publisher) inquiry(pl *plan) virtualtopic.Inquiry {
+	var witness func(virtualtopic.Step)
+	if p.explaining != nil {
+		witness = p.explaining.witness
+	}
 	return virtualtopic.Inquiry{
+		Witness:   witness,
 		Judge:     planJudge{p, pl},
 		LeadsBack: func(remote string) bool { return p.broker.leadsBack(remote, p.who.ID) },
 	}

@@ -25,7 +25,7 @@ type planBudget struct {
 }
 
 func (pl *plan) bytes() int64 {
-	size := 320 + len(pl.name) + 88*pl.receivers() + 128*len(pl.asked)
+	size := 400 + len(pl.name) + 128*pl.receivers() + 128*len(pl.asked)
 	for _, t := range pl.topics {
 		size += (64 + len(t.Actual())) * len(t.Names)
 	}

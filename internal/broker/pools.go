@@ -69,11 +69,13 @@ func (b *Broker) endPool(p *pool, reason message.Drop) {
 	p.End(reason)
 }
 
+func splitLabel(rule *virtualtopic.Rule) string { return "split " + rule.Topic }
+
 // setSplit gives a split its pool, with fresh turns. routeMu is held for writing.
 func (b *Broker) setSplit(rule *virtualtopic.Rule, saved storage.Tally) {
 	p := b.splits[rule.Line]
 	if p == nil {
-		p = b.newPool(storage.Owner{Line: rule.Line}, "split "+rule.Topic)
+		p = b.newPool(storage.Owner{Line: rule.Line}, splitLabel(rule))
 		p.Tally.Accepted.Store(saved.Delivered + saved.Dropped)
 		p.Tally.Delivered.Store(saved.Delivered)
 		p.Tally.Dropped.Store(saved.Dropped)

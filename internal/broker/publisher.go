@@ -14,6 +14,8 @@ type publisher struct {
 	broker             *Broker
 	who                virtualtopic.Client // zero for the broker itself
 	remote             string              // set if it publishes what that remote sends
+	unnamed            bool                // the broker chose its ID
+	explaining         *explainer          // set if it only explains
 	dealing            bool                // it is the dealer
 	plans, chosenPlans planCache
 	used               []*plan // those with messages to count

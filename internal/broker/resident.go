@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
@@ -225,22 +224,4 @@ func (b *Broker) save(r *resident) storage.Ticket {
 		return 0
 	}
 	return b.store.SaveSession(r.record)
-}
-
-// Kick disconnects a client and ends its session. Its will is published.
-func (b *Broker) Kick(clientID string) error {
-	b.lifeMu.Lock()
-	r := b.residents[clientID]
-	if r == nil || b.closed {
-		b.lifeMu.Unlock()
-		return fmt.Errorf("no client or stored session has the ID %q", clientID)
-	}
-	if c := r.client; c != nil {
-		b.leave(r)
-		c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
-	}
-	r.record.Expiry, r.record.Interrupted = 0, false
-	b.advance(r)
-	b.lifeMu.Unlock()
-	return b.store.Wait(b.store.Latest())
 }

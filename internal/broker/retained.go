@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -71,11 +72,8 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 			p.drop(message.DropStoreFull, t.Actual())
 		default:
 			value := &storage.RetainedValue{
-				Topic: t.Actual(), PublishedAs: pl.name, Publisher: p.who, Body: pub.Body(),
+				Topic: t.Actual(), PublishedAs: t.Used, Publisher: p.who, Body: pub.Body(),
 				Stamp: max(time.Now().UnixNano(), b.retained.lastStamp+1),
-			}
-			if p.remote != "" {
-				value.PublishedAs = t.Used
 			}
 			if b.retained.put(value); !ownFigure {
 				pub.Promise(b.store.SaveRetained(*value))
@@ -109,7 +107,30 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 }
 
 // settle moves retained values to their actual topics, and returns once that is stored.
-func (b *Broker) settle(values []*storage.RetainedValue) error { return b.inBatches(values, b.move) }
+func (b *Broker) settle(values []*storage.RetainedValue) error {
+	return b.inBatches(values, func(value *storage.RetainedValue) { b.move(value, b.rules.Actual(value.Topic)) })
+}
+
+// returning finds the values that were published under the old names of forwards that have
+// been undone, and where each belongs. retainMu is held.
+func (b *Broker) returning(undone []*virtualtopic.Rule) map[*storage.RetainedValue]string {
+	homes := map[*storage.RetainedValue]string{}
+	for _, rule := range undone {
+		if rule.Kind != virtualtopic.Forward {
+			continue
+		}
+		for _, value := range b.retained.matching(b.rules.Downstream(rule.Targets()[0])) {
+			if home, ok := b.rules.Returned(rule, value.PublishedAs, value.Topic); ok {
+				homes[value] = home
+			}
+		}
+	}
+	return homes
+}
+
+func (b *Broker) giveBack(homes map[*storage.RetainedValue]string) error {
+	return b.inBatches(slices.Collect(maps.Keys(homes)), func(value *storage.RetainedValue) { b.move(value, homes[value]) })
+}
 
 // inBatches works on values under retainMu, and returns once that is stored.
 func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.RetainedValue)) error {
@@ -133,10 +154,10 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 	return b.store.Wait(b.store.Latest())
 }
 
-// move takes one value to its actual topic, where the newer wins.
-func (b *Broker) move(value *storage.RetainedValue) {
+// move takes one value to another topic, where the newer wins.
+func (b *Broker) move(value *storage.RetainedValue, to string) {
 	moved := *value
-	moved.Topic = b.rules.Actual(value.Topic)
+	moved.Topic = to
 	if current, _ := b.retained.byTopic.Get(value.Topic); current != value || moved.Topic == value.Topic {
 		return
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Rules lists the rules in force that a caller may see, oldest first.
+// Rules lists the rules in force that a caller may see, in no particular order.
 func (b *Broker) Rules(caller Caller) []*virtualtopic.Rule {
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
 	if !caller.Operator {
 		return b.rules.MadeBy(caller.Client)
 	}
-	return b.rules.Rules()
+	return b.rules.Unsorted()
 }
 
 // Rule returns the rule with an ID, or nil.
@@ -26,62 +26,76 @@ func (b *Broker) Rule(id string) *virtualtopic.Rule {
 	return b.rules.Rule(id)
 }
 
+// Exits lists the pushes and proxies.
+func (b *Broker) Exits() []*virtualtopic.Rule {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return b.rules.Exits()
+}
+
 func errNoRule(id string) error { return fmt.Errorf("no rule has the ID %q", id) }
 
-// MakeRule returns once the rule is stored and in force.
-func (b *Broker) MakeRule(spec virtualtopic.Spec) (virtualtopic.Change, error) {
-	if err := cmp.Or(b.checkRuleRights(spec), b.diskFull()); err != nil {
-		return virtualtopic.Change{}, err
-	}
-	if spec.Kind == virtualtopic.Push || spec.Kind == virtualtopic.Proxy {
-		if err := b.egress.Check(spec); err != nil {
-			return virtualtopic.Change{}, err
+// MakeRule makes a rule on nobody's order, and returns once it is stored and in force.
+func (b *Broker) MakeRule(spec virtualtopic.Spec) (Outcome, error) {
+	return b.ChangeRules(Order{}, nil, []virtualtopic.Spec{spec})
+}
+
+// ChangeRules removes the rules with some IDs, and their children, and makes others: all or
+// none. It returns once that is stored and in force. A *virtualtopic.SpecError names a refused spec.
+func (b *Broker) ChangeRules(o Order, remove []string, specs []virtualtopic.Spec) (Outcome, error) {
+	for i, spec := range specs {
+		if err := b.checkSpec(spec); err != nil {
+			return Outcome{}, &virtualtopic.SpecError{Index: i, Err: err}
 		}
 	}
-	if spec.About != "" {
-		if err := b.catalogue.CheckPhrase(spec.About); err != nil {
-			return virtualtopic.Change{}, message.Refuse(message.Rejected, "about: %v", err)
+	return b.changeRules(o, func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
+		edit.Make = specs
+		listed := map[*virtualtopic.Rule]bool{}
+		for _, id := range remove {
+			family, err := family(table, o.Caller, id, specs)
+			if err != nil {
+				return edit, err
+			}
+			for _, rule := range family {
+				if !listed[rule] {
+					listed[rule], edit.Remove = true, append(edit.Remove, rule)
+				}
+			}
 		}
-	}
-	return b.edit(func(*virtualtopic.Table) (virtualtopic.Edit, error) {
-		return virtualtopic.Edit{Make: []virtualtopic.Spec{spec}}, nil
+		return edit, nil
 	})
 }
 
-// RemoveRule removes a rule and its children, and returns once that is stored and in force.
-// A backlog is deleted only with discard.
-func (b *Broker) RemoveRule(caller Caller, id string, discard bool) (virtualtopic.Change, error) {
-	family := func(table *virtualtopic.Table) ([]*virtualtopic.Rule, error) {
-		rule := table.Rule(id)
-		switch {
-		case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.Maker() != caller.Client):
-			return nil, message.Refuse(message.NotAuthorized, "no rule of this client's own has the ID %q", id)
-		case rule == nil:
-			return nil, errNoRule(id)
-		case rule.Owner == virtualtopic.ByConfig:
-			return nil, fmt.Errorf("%s comes from the config file; remove it there", rule)
-		}
-		return append([]*virtualtopic.Rule{rule}, removable(table.Children(rule), caller.Operator)...), nil
+// checkSpec makes the checks that need more than the table.
+func (b *Broker) checkSpec(spec virtualtopic.Spec) error {
+	if err := cmp.Or(b.checkRuleRights(spec), b.diskFull()); err != nil {
+		return err
 	}
-	b.routeMu.RLock()
-	rules, err := family(b.rules)
-	b.routeMu.RUnlock()
-	for _, rule := range rules {
-		if err == nil && !discard {
-			err = b.checkNoBacklog(rule)
+	if spec.About != "" {
+		if err := b.catalogue.CheckPhrase(spec.About); err != nil {
+			return message.Refuse(message.Rejected, "about: %v", err)
 		}
 	}
-	if err != nil {
-		return virtualtopic.Change{}, err
+	if spec.Kind == virtualtopic.Push || spec.Kind == virtualtopic.Proxy {
+		return b.egress.Check(spec)
 	}
-	change, err := b.edit(func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
-		rules, err := family(table)
-		if discard {
-			return virtualtopic.Edit{Remove: rules}, err
-		}
-		return gentleRemoval(rules), err
-	})
-	return change, cmp.Or(err, b.awaitRetired(change))
+	return nil
+}
+
+// family is a rule to remove, and its children unless one of specs is to be their parent.
+func family(table *virtualtopic.Table, caller Caller, id string, specs []virtualtopic.Spec) ([]*virtualtopic.Rule, error) {
+	rule := table.Rule(id)
+	switch {
+	case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.Maker() != caller.Client):
+		return nil, message.Refuse(message.NotAuthorized, "no rule of this client's own has the ID %q", id)
+	case rule == nil:
+		return nil, errNoRule(id)
+	case rule.Owner == virtualtopic.ByConfig:
+		return nil, fmt.Errorf("%s comes from the config file; remove it there", rule)
+	case rule.Name == "" || slices.ContainsFunc(specs, func(s virtualtopic.Spec) bool { return s.Kind == rule.Kind && s.Name == rule.Name }):
+		return []*virtualtopic.Rule{rule}, nil
+	}
+	return append([]*virtualtopic.Rule{rule}, removable(table.Children(rule), caller.Operator)...), nil
 }
 
 // removable leaves out the children that are not the caller's to remove. With no parent they deliver nothing.
@@ -91,22 +105,47 @@ func removable(children []*virtualtopic.Rule, byOperator bool) []*virtualtopic.R
 	})
 }
 
-// gentleRemoval lets a rule with a backlog drain first, so that not even a message which
-// comes during the change is lost.
-func gentleRemoval(rules []*virtualtopic.Rule) (edit virtualtopic.Edit) {
-	for _, rule := range rules {
-		if !rule.Kind.Queues() {
-			edit.Remove = append(edit.Remove, rule)
-		} else {
-			edit.Drain = append(edit.Drain, rule)
+// changeRules is edit for an order, which deletes no backlog unless it says so.
+func (b *Broker) changeRules(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (Outcome, error) {
+	if o.Operator && !o.Discard && !o.DryRun {
+		if err := b.checkNoBacklogs(choose); err != nil {
+			return Outcome{}, err
 		}
 	}
-	return edit
+	outcome, err := b.edit(o, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
+		edit, err := choose(table)
+		if !o.Discard {
+			edit.Soften()
+		}
+		return edit, err
+	})
+	if err != nil || o.DryRun {
+		return outcome, err
+	}
+	return outcome, b.awaitRetired(outcome.Change)
+}
+
+// checkNoBacklogs may wait, so it comes before the edit, which chooses again.
+func (b *Broker) checkNoBacklogs(choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) error {
+	b.routeMu.RLock()
+	edit, err := choose(b.rules)
+	b.routeMu.RUnlock()
+	if err != nil {
+		return err
+	}
+	for _, rule := range edit.Remove {
+		if rule.Kind.Queues() && !edit.Replaces(rule) {
+			if err := b.checkNoBacklog(rule); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // endChildRules removes a client's own rules that narrowed its subscriptions with these names.
 func (b *Broker) endChildRules(who virtualtopic.Client, names []string) error {
-	_, err := b.edit(func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
+	_, err := b.edit(Order{}, func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		b.routeMu.RLock()
 		defer b.routeMu.RUnlock()
 		for _, name := range names {
@@ -126,9 +165,10 @@ func (b *Broker) endChildRules(who virtualtopic.Client, names []string) error {
 // SetConfigRules makes the config file's rules be exactly specs, or changes nothing.
 // A refused rule is named by a *virtualtopic.SpecError.
 func (b *Broker) SetConfigRules(specs []virtualtopic.Spec) error {
-	_, err := b.edit(func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
-		edit := gentleRemoval(table.Stale(specs))
-		edit.Make = specs
+	byFile := Order{Caller: Caller{Client: virtualtopic.Client{User: "the config file"}, Operator: true, Via: viaConfig}, Command: viaConfig}
+	_, err := b.edit(byFile, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
+		edit := virtualtopic.Edit{Remove: table.Stale(specs), Make: specs}
+		edit.Soften()
 		return edit, nil
 	})
 	if err != nil {

@@ -39,10 +39,10 @@ func newFigurePublisher(b *Broker) *figurePublisher {
 func (p *figurePublisher) publish() {
 	defer p.flush()
 	f := p.broker.Figures()
-	var dropped int64
+	p.broker.samples.add(f)
+	dropped := f.Dropped()
 	for reason, count := range f.Drops {
 		p.number("drops/"+message.Drop(reason).String(), count)
-		dropped += count
 	}
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)

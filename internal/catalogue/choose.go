@@ -6,6 +6,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -56,9 +57,28 @@ func (c *Catalogue) Place(text semantic.Text, asker Asker, now time.Time) (strin
 	return c.makeAuto(autoName(text), text.Sample(), asker, now)
 }
 
+// Foresee returns what Place would, or PlaceOwn for a text with no words, and makes no topic.
+func (c *Catalogue) Foresee(text semantic.Text, clientID, levels string, asker Asker) (name string, isNew bool, err error) {
+	if chosen := c.Choose(text, asker); chosen != "" {
+		return chosen, false, nil
+	}
+	if name = ownName(clientID, levels); text.Usable() {
+		name = autoName(text)
+	}
+	names, may := asker.Names(name), asker.May(name)
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	known := c.known(names)
+	return known.Topic, c.byTopic[known.Topic] == nil, c.checkAuto(name, &known, may)
+}
+
+func ownName(clientID, levels string) string {
+	return ownPrefix + virtualtopic.Escape(clientID) + levels
+}
+
 // PlaceOwn returns a client's own topic for messages with no words. levels follow $me, with their slash.
 func (c *Catalogue) PlaceOwn(clientID, levels string, asker Asker, now time.Time) (string, error) {
-	return c.makeAuto(ownPrefix+virtualtopic.Escape(clientID)+levels, "", asker, now)
+	return c.makeAuto(ownName(clientID, levels), "", asker, now)
 }
 
 // Expect makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
@@ -80,20 +100,28 @@ func autoName(text semantic.Text) string {
 	return semantic.AutoPrefix + strings.Join(text.Keywords(), "-")
 }
 
+// checkAuto refuses a topic under auto/ that a guess cannot land on.
+func (c *Catalogue) checkAuto(name string, known *storage.KnownTopic, mayWrite bool) error {
+	switch {
+	case !mayWrite:
+		return message.Refuse(message.NotAuthorized, "no open topic fits, and the ACL does not allow writing to %s", name)
+	case !c.isOpen(known):
+		return message.Refuse(message.Rejected, "no open topic fits, and %s is described as not open", name)
+	case !catalogued(known.Topic):
+		return message.Refuse(message.TopicInvalid, "no open topic fits, and %s cannot be catalogued", name)
+	}
+	return nil
+}
+
 // makeAuto takes the zero time for a topic that no message has joined yet.
 func (c *Catalogue) makeAuto(name, seed string, asker Asker, now time.Time) (string, error) {
-	names := asker.Names(name)
-	if !asker.May(name) {
-		return "", message.Refuse(message.NotAuthorized, "no open topic fits, and the ACL does not allow writing to %s", name)
-	}
+	names, may := asker.Names(name), asker.May(name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	known := c.known(names)
-	switch {
-	case !c.isOpen(&known):
-		return "", message.Refuse(message.Rejected, "no open topic fits, and %s is described as not open", name)
-	case !catalogued(known.Topic):
-		return "", message.Refuse(message.TopicInvalid, "no open topic fits, and %s cannot be catalogued", name)
+	switch err := c.checkAuto(name, &known, may); {
+	case err != nil:
+		return "", err
 	case c.byTopic[known.Topic] != nil:
 	case !c.makeRoom(known.Topic, true, now):
 		return "", errFull

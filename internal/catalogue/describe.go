@@ -46,25 +46,56 @@ func (s *Statement) Check() error {
 	return nil
 }
 
-// Describe applies a checked statement to the topic with these names, the actual one first.
-func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, storage.Ticket, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// Weigh checks a statement against the topic with these names, the actual one first. It returns
+// what an operator has said of the topic, and what would then be said. Nil is nothing.
+func (c *Catalogue) Weigh(names []string, s Statement) (before, after *storage.Description, err error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	e := c.byTopic[names[0]]
 	switch {
 	case e != nil && e.config != nil:
-		return View{}, 0, fmt.Errorf("%s is described in the config file; change it there", s.Topic)
+		return nil, nil, fmt.Errorf("%s is described in the config file; change it there", s.Topic)
 	case e == nil && s.Forget:
-		return View{}, 0, fmt.Errorf("%s is not in the catalogue", s.Topic)
-	case s.Forget:
-		return c.view(e), c.remove(e), nil
+		return nil, nil, fmt.Errorf("%s is not in the catalogue", s.Topic)
 	case !catalogued(names[0]):
-		return View{}, 0, fmt.Errorf("%s is forwarded to a topic that is never routed by meaning", s.Topic)
-	case e == nil && !c.makeRoom(names[0], true, now):
+		return nil, nil, fmt.Errorf("%s is forwarded to a topic that is never routed by meaning", s.Topic)
+	case e != nil:
+		before = e.Description
+	}
+	if s.Forget {
+		return before, nil, nil
+	}
+	return before, overlay(&s.Description, before), nil
+}
+
+// Describe applies a checked statement to the topic with these names.
+func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, storage.Ticket, error) {
+	_, after, err := c.Weigh(names, s)
+	if err != nil {
+		return View{}, 0, err
+	}
+	if !s.Forget {
+		return c.SetDescription(names, after, now)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.byTopic[names[0]]; e != nil {
+		return c.view(e), c.remove(e), nil
+	}
+	return View{Topic: names[0]}, 0, nil
+}
+
+// SetDescription replaces all that an operator has said of a topic.
+func (c *Catalogue) SetDescription(names []string, d *storage.Description, now time.Time) (View, storage.Ticket, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byTopic[names[0]] == nil && !c.makeRoom(names[0], true, now) {
 		return View{}, 0, errFull
 	}
-	e = c.entry(names)
-	e.Description, e.sampling = overlay(&s.Description, e.Description), sampling{}
+	e := c.entry(names)
+	if e.Description, e.sampling = d, (sampling{}); d == nil && e.Seen.IsZero() && e.Seed == "" {
+		return c.view(e), c.remove(e), nil
+	}
 	return c.view(e), c.save(e), nil
 }
 

@@ -34,40 +34,57 @@ func Read(path string) (*Config, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-	switch {
-	case err != nil:
+	text, err := readText(path, file)
+	if err != nil {
 		return nil, err
-	case len(text) > maxFileSize:
-		return nil, fmt.Errorf("%s: a config file cannot be larger than %d MiB", path, maxFileSize>>20)
 	}
-	return parse(path, string(text))
+	return parse(path, text)
+}
+
+func readText(path string, file io.Reader) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if len(text) > maxFileSize {
+		return "", fmt.Errorf("%s: a config file cannot be larger than %d MiB", path, maxFileSize>>20)
+	}
+	return string(text), err
+}
+
+func newReader(path string) *reader {
+	return &reader{file: path, anchors: map[string]ast.Node{}, homes: map[string]string{}}
 }
 
 func parse(path, text string) (*Config, error) {
-	c, r := Default(), reader{file: path, anchors: map[string]ast.Node{}, homes: map[string]string{}}
+	c, r := Default(), newReader(path)
 	c.File, c.Storage.Dir = path, r.resolve(c.Storage.Dir)
+	if err := r.document(text, r.top(c)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
 
+// document passes the file's one YAML document to set, unless the file is empty.
+func (r *reader) document(text string, set setter) error {
+	path := r.file
 	// The parser counts CRLF as two lines inside comments.
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
 	if err := checkNesting(path, tokens); err != nil {
-		return nil, err
+		return err
 	}
 	file, err := parser.Parse(tokens, 0)
 	if fault, ok := errors.AsType[yaml.Error](err); ok && fault.GetToken() != nil {
-		return nil, &mistake{file: path, line: fault.GetToken().Position.Line,
+		return &mistake{file: path, line: fault.GetToken().Position.Line,
 			err: fmt.Errorf("%s (in YAML, indent with spaces, and put quotes around text with * { # or a colon)", fault.GetMessage())}
 	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool { return d.Body == nil || d.Body.Type() == ast.DirectiveType })
 	switch len(documents) {
 	case 0:
-		return c, nil
+		return nil
 	case 1:
-		return c, r.at(documents[0].Body, "", r.top(c)(documents[0].Body))
+		return r.at(documents[0].Body, "", set(documents[0].Body))
 	}
-	return nil, r.at(documents[1].Body, "", errors.New("the file holds a second YAML document; remove the ---"))
+	return r.at(documents[1].Body, "", errors.New("the file holds a second YAML document; remove the ---"))
 }
 
 // checkNesting spares the parser a depth at which it takes quadratic time and memory.

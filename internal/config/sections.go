@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -15,11 +14,9 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/catalogue"
-	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // top is the file's layout: every key, and where its value goes.
@@ -167,44 +164,4 @@ func checkOrigins(origins []string) error {
 		}
 	}
 	return nil
-}
-
-// rule reads one item of rules through the command table.
-func (r *reader) rule(c *Config, node ast.Node) error {
-	pairs, err := r.pairs(node)
-	if err != nil || len(pairs) != 1 {
-		return errors.New(`a rule is one command with its fields, such as '- forward: {from: "old/#", to: "new/#"}'`)
-	}
-	command, err := control.LookupRule(keyOf(pairs[0]))
-	if err != nil {
-		return err
-	}
-	var request control.Request
-	fields := keys{}
-	for _, field := range command.Fields {
-		fields[field.Name] = func(node ast.Node) error {
-			var values []string
-			read := r.texts
-			if field.Weights {
-				read = r.weights
-			}
-			if err := read(&values)(node); err != nil {
-				return err
-			}
-			return request.Set(field, values)
-		}
-	}
-	if err := r.mapping(keys{command.Name: r.mapping(fields)})(node); err != nil {
-		return err
-	}
-	if command.Makes == "" {
-		statement := request.Statement()
-		if c.Descriptions = append(c.Descriptions, statement); statement.Forget {
-			return errors.New("forget is for commands; here, remove the line instead")
-		}
-		return cmp.Or(command.Check(&request), statement.Check())
-	}
-	c.Rules = append(c.Rules, command.Spec(&request, virtualtopic.ByConfig))
-	c.ruleLines = append(c.ruleLines, lineOf(pairs[0].Key))
-	return command.Check(&request)
 }

@@ -92,7 +92,7 @@ func (s *Server) operator(r *http.Request) (broker.Caller, int, error) {
 	login, err := s.Broker.Policy().Login(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
 	switch {
 	case err == nil && login.Operator:
-		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true}, http.StatusOK, nil
+		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil
 	case !given:
 		return broker.Caller{}, http.StatusUnauthorized, errors.New("log in as an operator, with HTTP Basic")
 	case err == nil:

@@ -1,18 +1,14 @@
 package control
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"strconv"
 	"time"
 	"unicode/utf8"
 )
 
-const (
-	asidePage = 100
-	// maxShown is how much of a payload a reply shows.
-	maxShown = 1024
-)
+// maxShown is how much of a payload a reply shows.
+const maxShown = 1024
 
 // A PayloadView shows a payload, or the start of a long one.
 type PayloadView struct {
@@ -41,35 +37,17 @@ type AsideView struct {
 	PayloadView
 }
 
-var errCursor = errors.New("cursor must be one from the last reply")
-
-// numericCursor is 0 for the first page.
-func (c call) numericCursor() (uint64, error) {
-	if c.Cursor == "" {
-		return 0, nil
+func (s *Service) aside(l listing) (Reply, error) {
+	if valueOf(l.Discard) {
+		return s.resend(l.call)
 	}
-	at, err := strconv.ParseUint(c.Cursor, 10, 64)
-	if err != nil {
-		return 0, errCursor
-	}
-	return at, nil
-}
-
-func (s *Service) aside(c call) (Reply, error) {
-	o, err := s.broker.Outlet(c.ID)
-	if err != nil {
+	seq, badCursor := l.numericCursor()
+	o, err := s.broker.Outlet(l.ID)
+	if err = cmp.Or(err, badCursor); err != nil {
 		return Reply{}, err
 	}
-	if valueOf(c.Discard) {
-		count, err := o.DiscardAside()
-		return Reply{Note: fmt.Sprintf("messages discarded: %d", count)}, err
-	}
-	seq, err := c.numericCursor()
-	if err != nil {
-		return Reply{}, err
-	}
-	refused, next, err := o.ListAside(seq, asidePage)
-	reply := Reply{Aside: make([]AsideView, len(refused))}
+	refused, next, err := o.ListAside(seq, l.limit)
+	reply := Reply{Aside: make([]AsideView, len(refused)), Total: new(int(o.Counts().SetAside))}
 	for i, r := range refused {
 		reply.Aside[i] = AsideView{time.UnixMilli(r.At), r.Name, r.Cause, payloadView(r.Payload)}
 	}
@@ -77,13 +55,4 @@ func (s *Service) aside(c call) (Reply, error) {
 		reply.Cursor = strconv.FormatUint(next, 10)
 	}
 	return reply, err
-}
-
-func (s *Service) resend(c call) (Reply, error) {
-	o, err := s.broker.Outlet(c.ID)
-	if err != nil {
-		return Reply{}, err
-	}
-	count, err := o.Resend()
-	return Reply{Note: fmt.Sprintf("messages queued again: %d", count)}, err
 }

@@ -2,38 +2,36 @@ package control
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-// topicsPage is the most topics in one reply.
-const topicsPage = 10_000
-
 func (s *Service) describe(c call) (Reply, error) {
 	statement := c.Statement()
-	view, err := s.broker.Describe(statement)
-	if statement.Forget {
-		return Reply{Note: view.Topic + " is out of the catalogue, until it is seen again"}, err
+	view, outcome, err := s.broker.Describe(c.order(), statement)
+	reply := s.replyTo(outcome)
+	if statement.Forget && !reply.DryRun {
+		reply.Note = view.Topic + " is out of the catalogue, until it is seen again"
+	} else if !reply.DryRun {
+		reply.Topics.Views = []catalogue.View{view}
 	}
-	return Reply{Topics: []catalogue.View{view}}, err
+	return reply, err
 }
 
-func (s *Service) topics(c call) (Reply, error) {
-	filter := cmp.Or(c.Filter, topic.Rest)
-	if err := topic.CheckFilter(filter); err != nil {
-		return Reply{}, fmt.Errorf("filter %q: %w", filter, err)
+func (s *Service) topics(l listing) (Reply, error) {
+	if err := checkFilter("filter", l.Filter); err != nil {
+		return Reply{}, err
 	}
-	views := slices.DeleteFunc(s.broker.Topics(c.caller, filter), func(v catalogue.View) bool { return v.Topic <= c.Cursor })
-	if len(views) > topicsPage {
-		return Reply{Topics: views[:topicsPage], Cursor: views[topicsPage-1].Topic}, nil
+	found := page.Of(s.broker.Topics(l.caller, cmp.Or(l.Filter, topic.Rest)), l.limit,
+		func(v catalogue.View) bool { return v.Topic > l.Cursor },
+		func(a, b catalogue.View) int { return cmp.Compare(a.Topic, b.Topic) })
+	reply := replyWith(found, func(last catalogue.View) string { return last.Topic })
+	if reply.Topics.Views = found.Items; len(found.Items) == 0 && s.broker.Policy().ACL() != nil {
+		reply.Note = "only topics that the ACL lets this user read are listed"
 	}
-	if len(views) == 0 && s.broker.Policy().ACL() != nil {
-		return Reply{Topics: views, Note: "only topics that the ACL lets this user read are listed"}, nil
-	}
-	return Reply{Topics: views}, nil
+	return reply, nil
 }
 
 func (s *Service) find(c call) (Reply, error) {

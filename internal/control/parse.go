@@ -66,6 +66,14 @@ func (c *Command) parse(members []member) (r Request, err error) {
 		if err != nil {
 			return r, err
 		}
+		if f.Items && r.Rules == nil {
+			if r.Rules, err = readItems(m.value); err != nil {
+				return r, err
+			}
+			continue
+		} else if f.Items {
+			return r, fmt.Errorf("%s is given twice", f.Name)
+		}
 		values, err := f.read(m.value)
 		if err != nil {
 			return r, err

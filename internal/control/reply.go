@@ -1,11 +1,14 @@
 package control
 
 import (
+	"bytes"
 	"encoding/json"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -23,11 +26,30 @@ type Reply struct {
 	// Note says in words what else the caller should know.
 	Note string `json:"note,omitempty"`
 
-	Rules []RuleView `json:"rules,omitzero"`
+	// IDs has the rule that stands for each one that apply was given.
+	IDs []string `json:"ids,omitempty"`
 
-	Aside []AsideView `json:"aside,omitzero"`
+	// Change is the number of a change in the history, and Revision that of the latest.
+	Change   uint64   `json:"change,omitempty"`
+	Revision *uint64  `json:"revision,omitempty"`
+	DryRun   bool     `json:"dry_run,omitempty"`
+	Preview  *Preview `json:"preview,omitempty"`
 
-	Topics []catalogue.View `json:"topics,omitzero"`
+	Rules   []RuleView          `json:"rules,omitzero"`
+	Aside   []AsideView         `json:"aside,omitzero"`
+	Clients []broker.ClientView `json:"clients,omitzero"`
+	Drops   []message.Dropped   `json:"drops,omitzero"`
+	History []ChangeView        `json:"history,omitzero"`
+	Tree    []BranchView        `json:"tree,omitzero"`
+	Topics  Topics              `json:"topics,omitzero"`
+	// Total is the length of the list that the reply has a page of.
+	Total *int `json:"total,omitempty"`
+
+	Deliveries []broker.Explained `json:"deliveries,omitzero"`
+	Steps      []broker.Step      `json:"steps,omitzero"`
+
+	Status  *Status        `json:"status,omitempty"`
+	Traffic *traffic.Graph `json:"traffic,omitempty"`
 
 	// Found is the reply to find, and nil in any other.
 	*Found
@@ -35,6 +57,36 @@ type Reply struct {
 	// Data is a part of a backup. Cursor asks for the next part or page, and is empty after the last.
 	Data   []byte `json:"data,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
+}
+
+// Topics is a list of names in the reply to explain, and of catalogue entries in any other.
+type Topics struct {
+	Names []string
+	Views []catalogue.View
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t Topics) MarshalJSON() ([]byte, error) {
+	if t.Names != nil {
+		return Encode(t.Names), nil
+	}
+	return Encode(t.Views), nil
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Topics) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte(`["`)) {
+		return json.Unmarshal(data, &t.Names)
+	}
+	return json.Unmarshal(data, &t.Views)
+}
+
+// A Preview is the reply to a dry run.
+type Preview struct {
+	Summary string     `json:"summary,omitempty"`
+	Added   []RuleView `json:"added"`
+	Removed []RuleView `json:"removed"`
+	*broker.Preview
 }
 
 // Found is the topic that a text would join, or nil, and the closest topics.
@@ -69,7 +121,18 @@ type RuleView struct {
 	Messages int64 `json:"messages"`
 	Failures int64 `json:"failures,omitempty"`
 	*broker.Backlog
+	*OldName
 }
+
+// OldName is who still uses the old name of a forward: at most maxOldNameClients of them, their
+// number, and when it was last published to.
+type OldName struct {
+	Clients []string  `json:"old_name_clients"`
+	Count   int       `json:"old_name_count"`
+	Used    time.Time `json:"old_name_used,omitzero"`
+}
+
+const maxOldNameClients = 1000
 
 func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
@@ -81,6 +144,10 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	}
 	if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
+	}
+	if rule.Kind == virtualtopic.Forward {
+		clients, used := s.broker.OldNameClients(rule)
+		view.OldName = &OldName{clients[:min(len(clients), maxOldNameClients)], len(clients), used}
 	}
 	if view.Backlog != nil {
 		view.Messages = view.Accepted

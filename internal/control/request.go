@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,20 @@ type Request struct {
 	Secret      string             `json:"secret,omitempty"`
 	Remote      string             `json:"remote,omitempty"`
 	Discard     *bool              `json:"discard,omitempty"`
+	DryRun      *bool              `json:"dry_run,omitempty"`
+	Revision    *int               `json:"revision,omitempty"`
+	Change      *int               `json:"change,omitempty"`
+	Rules       []Item             `json:"rules,omitzero"`
+	Payload     string             `json:"payload,omitempty"`
+	QoS         *int               `json:"qos,omitempty"`
+	Retain      *bool              `json:"retain,omitempty"`
+	Kind        string             `json:"kind,omitempty"`
+	Owner       string             `json:"owner,omitempty"`
+	Reason      string             `json:"reason,omitempty"`
+	Search      string             `json:"search,omitempty"`
+	Connected   *bool              `json:"connected,omitempty"`
+	Backlogged  *bool              `json:"backlogged,omitempty"`
+	Limit       *int               `json:"limit,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
@@ -69,7 +84,7 @@ func (t *Texts) UnmarshalJSON(data []byte) error {
 }
 
 // Encode writes JSON on one line, with < > and & left readable.
-func Encode[T Request | Reply | string | []string](value T) []byte {
+func Encode[T Request | Reply | string | []string | []catalogue.View](value T) []byte {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
@@ -77,68 +92,58 @@ func Encode[T Request | Reply | string | []string](value T) []byte {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
-// A home is where a field is kept. One of its pointers is set.
-type home struct {
-	text    *string
-	list    *Texts
-	flag    **bool
-	number  **int
-	weights *map[string]float64
-}
+// fieldIndex finds a field of Request by its name in JSON.
+var fieldIndex = func() map[string]int {
+	index := map[string]int{}
+	for field := range reflect.TypeFor[Request]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		index[name] = field.Index[0]
+	}
+	return index
+}()
 
-func (r *Request) home(f Field) home {
-	return map[string]home{
-		"client": {text: &r.Client}, "user": {text: &r.User}, "from": {text: &r.From}, "to": {list: &r.To},
-		"topic": {text: &r.Topic}, "about": {text: &r.About}, "as": {text: &r.As}, "id": {text: &r.ID},
-		"description": {text: &r.Description}, "examples": {list: &r.Examples}, "open": {flag: &r.Open},
-		"forget": {flag: &r.Forget}, "text": {text: &r.Text}, "filter": {text: &r.Filter}, "cursor": {text: &r.Cursor},
-		"when": {text: &r.When}, "name": {text: &r.Name}, "priority": {number: &r.Priority}, "max_load": {number: &r.MaxLoad},
-		"parent": {text: &r.Parent}, "weights": {weights: &r.Weights}, "sticky": {text: &r.Sticky}, "url": {text: &r.URL},
-		"secret": {text: &r.Secret}, "remote": {text: &r.Remote}, "discard": {flag: &r.Discard},
-	}[f.Name]
+// home is where a field is kept.
+func (r *Request) home(f Field) reflect.Value {
+	return reflect.ValueOf(r).Elem().Field(fieldIndex[f.Name])
 }
 
 // Has reports whether a field has been set.
-func (r *Request) Has(f Field) bool {
-	h := r.home(f)
-	return h.text != nil && *h.text != "" || h.list != nil && *h.list != nil || h.flag != nil && *h.flag != nil ||
-		h.number != nil && *h.number != nil || h.weights != nil && *h.weights != nil
-}
+func (r *Request) Has(f Field) bool { return !r.home(f).IsZero() }
 
 // Set gives a field its value. An empty one is refused, not taken as left out: an unset
 // variable in a script must not turn into a rule for somebody else.
-func (r *Request) Set(f Field, values []string) error {
+func (r *Request) Set(f Field, values []string) (err error) {
 	switch {
 	case r.Has(f):
 		return fmt.Errorf("%s is given twice", f.Name)
-	case len(values) == 0 && !f.Payload, slices.Contains(values, ""): // no examples is a value
+	case len(values) == 0 && !f.Payload, slices.Contains(values, "") && !f.MayBeEmpty: // no examples is a value
 		return fmt.Errorf("%s cannot be empty", f.Name)
 	case len(values) > 1 && !f.List:
 		return fmt.Errorf("%s takes one value, not a list", f.Name)
 	case slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }):
 		return fmt.Errorf("%s is not UTF-8 text", f.Name)
 	}
-	switch h := r.home(f); {
-	case h.text != nil:
-		*h.text = values[0]
-	case h.list != nil:
-		*h.list = append(Texts{}, values...)
-	case h.weights != nil:
-		weights, err := parseWeights(values)
-		*h.weights = weights
-		return err
-	case h.number != nil:
+	switch home := r.home(f).Addr().Interface().(type) {
+	case *string:
+		*home = values[0]
+	case *Texts:
+		*home = append(Texts{}, values...)
+	case *map[string]float64:
+		*home, err = parseWeights(values)
+	case **int:
 		number, err := strconv.Atoi(values[0])
 		if err != nil {
 			return fmt.Errorf("%s must be a whole number", f.Name)
+		} else if number < 0 && !f.Signed {
+			return fmt.Errorf("%s cannot be negative", f.Name)
 		}
-		*h.number = &number
-	case strings.EqualFold(values[0], "true"), strings.EqualFold(values[0], "false"):
-		*h.flag = new(strings.EqualFold(values[0], "true"))
-	default:
-		return fmt.Errorf("%s must be true or false", f.Name)
+		*home = &number
+	case **bool:
+		if *home = new(strings.EqualFold(values[0], "true")); !**home && !strings.EqualFold(values[0], "false") {
+			return fmt.Errorf("%s must be true or false", f.Name)
+		}
 	}
-	return nil
+	return err
 }
 
 func parseWeights(pairs []string) (map[string]float64, error) {

@@ -86,6 +86,8 @@ func TestEveryFieldHasItsPlaceInARequest(t *testing.T) {
 			var r Request
 			given, want := "true", `"true"`
 			switch {
+			case field.Items:
+				continue
 			case field.Flag:
 				want = "true"
 			case field.Number:

@@ -93,6 +93,20 @@ func (t *Tree[V]) Overlapping(filter string, visit func(V)) {
 	}
 }
 
+// Levels visits each level directly under prefix, which is empty or ends in a slash.
+// value is zero for a level that is no key itself.
+func (t *Tree[V]) Levels(prefix string, visit func(level string, value V, children bool)) {
+	at := &t.root
+	for level, rest, more := strings.Cut(prefix, "/"); more; level, rest, more = strings.Cut(rest, "/") {
+		if at = at.children[level]; at == nil {
+			return
+		}
+	}
+	for level, child := range at.children {
+		visit(level, child.value, len(child.children) > 0)
+	}
+}
+
 // All visits every value, in no particular order.
 func (t *Tree[V]) All(visit func(V)) { t.root.all(visit) }
 

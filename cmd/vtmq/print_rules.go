@@ -1,0 +1,146 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+func printRules(table io.Writer, rules []control.RuleView) {
+	fmt.Fprintln(table, "ID\tKIND\tFROM\tTO\tCLIENT\tUSER\tOWNER\tMESSAGES\tDETAILS")
+	for _, rule := range rules {
+		from, to := cmp.Or(rule.From, rule.Topic), strings.Join(rule.To, ", ")
+		switch rule.Kind {
+		case virtualtopic.Subscribe:
+			to = cmp.Or(rule.As, "$me/<actual topic>")
+		case virtualtopic.Split:
+			to = virtualtopic.Spec{Weights: rule.Weights}.Shares()
+		case virtualtopic.Push:
+			to = rule.URL
+		case virtualtopic.Proxy:
+			to += " on " + rule.Remote
+		}
+		if rule.About != "" {
+			from = "about " + strconv.Quote(rule.About)
+		}
+		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner), fmt.Sprint(rule.Messages), details(rule))
+	}
+}
+
+// details words the fields that few rules have.
+func details(rule control.RuleView) string {
+	var parts []string
+	add := func(given bool, text string) {
+		if given {
+			parts = append(parts, text)
+		}
+	}
+	add(rule.Draining, "removed, and draining")
+	add(rule.Name != "", "name "+rule.Name)
+	add(rule.Parent != "", "parent "+rule.Parent)
+	add(rule.When != "", "when "+rule.When)
+	add(rule.Failures != 0, fmt.Sprint(rule.Failures, " could not be evaluated"))
+	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
+	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
+	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
+	add(rule.Signed, "signed")
+	if old := rule.OldName; old != nil {
+		add(old.Count == 0, "nobody uses the old name")
+		add(old.Count > 0, "old name used by "+some(old.Clients, old.Count, 3))
+	}
+	if b := rule.Backlog; b != nil {
+		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
+		add(b.Trouble != "", b.Trouble)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// printYAML leaves out the rules of clients: applied, they would become an operator's.
+func printYAML(out io.Writer, rules []control.RuleView) {
+	fmt.Fprintln(out, "rules:")
+	own := 0
+	for _, rule := range rules {
+		if rule.Owner.IsClient() {
+			own++
+		} else if !rule.Draining {
+			fmt.Fprintf(out, "  - %s: {%s}\n", rule.Kind, yamlFields(rule))
+		}
+	}
+	if own > 0 {
+		fmt.Fprintf(out, "# left out: clients' own and learned rules (%d)\n", own)
+	}
+}
+
+// yamlFields quotes as Go does, which YAML reads alike.
+func yamlFields(rule control.RuleView) string {
+	var fields, to, weights []string
+	add := func(name, value string, given bool) {
+		if given {
+			fields = append(fields, name+": "+value)
+		}
+	}
+	text := func(name, value string) { add(name, strconv.Quote(value), value != "") }
+	for _, name := range rule.To {
+		to = append(to, strconv.Quote(name))
+	}
+	for _, id := range slices.Sorted(maps.Keys(rule.Weights)) {
+		weights = append(weights, strconv.Quote(id)+": "+strconv.FormatFloat(rule.Weights[id], 'f', -1, 64))
+	}
+	text("client", rule.Client)
+	text("user", rule.User)
+	text("from", rule.From)
+	text("topic", rule.Topic)
+	text("about", rule.About)
+	text("remote", rule.Remote)
+	add("to", strings.Join(to, ""), len(to) == 1)
+	add("to", "["+strings.Join(to, ", ")+"]", len(to) > 1)
+	text("as", rule.As)
+	add("weights", "{"+strings.Join(weights, ", ")+"}", len(weights) > 0)
+	text("sticky", string(rule.Sticky))
+	text("url", rule.URL)
+	add("secret", strconv.Quote(virtualtopic.Hidden), rule.Signed)
+	text("name", rule.Name)
+	text("when", rule.When)
+	add("priority", strconv.Itoa(rule.Priority), rule.Priority != 0)
+	add("max_load", strconv.Itoa(rule.MaxLoad), rule.MaxLoad != 0)
+	text("parent", rule.Parent)
+	return strings.Join(fields, ", ")
+}
+
+func printPreview(table io.Writer, p *control.Preview, revision uint64) {
+	line := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
+	if len(p.Added)+len(p.Removed) == 0 && p.Summary != "" {
+		line("would", p.Summary)
+	}
+	for _, rule := range p.Removed {
+		line("would remove", rule.ID+" "+string(rule.Kind)+" {"+yamlFields(rule)+"}")
+	}
+	for _, rule := range p.Added {
+		line("would make", string(rule.Kind)+" {"+yamlFields(rule)+"}")
+	}
+	line("clients", some(p.Clients, p.ClientCount, 20))
+	for _, q := range p.Queues {
+		line("queue", fmt.Sprintf("%s (%d) %s", q.Name, q.Waiting, q.Effect))
+	}
+	const shown = 10
+	for _, value := range p.Retained[:min(len(p.Retained), shown)] {
+		line("retained", strings.TrimSuffix(value.Topic+" -> "+value.To, " -> ")+" "+value.Effect)
+	}
+	if p.RetainedCount > shown {
+		line("retained", fmt.Sprintf("and %d more", p.RetainedCount-shown))
+	}
+	for _, text := range p.Access {
+		line("access", text)
+	}
+	for _, text := range p.Warnings {
+		line("WARNING", text)
+	}
+	line("revision", fmt.Sprint(revision))
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/traffic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+type treeNode struct {
+	text     string
+	children []*treeNode
+}
+
+func (n *treeNode) add(text string) *treeNode {
+	n.children = append(n.children, &treeNode{text: text})
+	return n.children[len(n.children)-1]
+}
+
+func (n *treeNode) print(out io.Writer, first, rest string) {
+	fmt.Fprintln(out, first+printable(n.text))
+	for i, child := range n.children {
+		if i < len(n.children)-1 {
+			child.print(out, rest+"├─ ", rest+"│  ")
+		} else {
+			child.print(out, rest+"└─ ", rest+"   ")
+		}
+	}
+}
+
+// printExplanation hangs each topic under the copy that first reaches it, or else under the publisher.
+func printExplanation(out io.Writer, request control.Request, reply control.Reply) {
+	root := &treeNode{text: "some client publishes to " + request.Topic}
+	if request.Client != "" {
+		root.text = virtualtopic.DummyTopic(request.Client) + " publishes to " + request.Topic
+	}
+	topics, copiedBy := map[string]*treeNode{}, map[string]*treeNode{}
+	nodeOf := func(name string) *treeNode {
+		if topics[name] == nil {
+			topics[name] = cmp.Or(copiedBy[name], root).add("topic " + name)
+		}
+		return topics[name]
+	}
+	// The steps before any topic come first.
+	for _, step := range reply.Steps {
+		if step.Topic == "" {
+			root.add(step.Text)
+		}
+	}
+	for _, step := range reply.Steps {
+		if step.Topic != "" {
+			if node := nodeOf(step.Topic).add(step.Text); step.To != "" && copiedBy[step.To] == nil {
+				copiedBy[step.To] = node
+			}
+		}
+	}
+	root.print(out, "", "")
+}
+
+func printClients(table io.Writer, clients []broker.ClientView) {
+	fmt.Fprintln(table, "CLIENT\tUSER\tDUMMY TOPIC\tCONNECTED\tSINCE\tQUEUED\tRULES\tSUBSCRIPTIONS")
+	for _, c := range clients {
+		var filters []string
+		for _, sub := range c.Subscriptions {
+			filters = append(filters, sub.String())
+		}
+		printRow(table, c.ID, c.User, c.DummyTopic, yesOrNo[c.Connected], clock(c.Since), strconv.Itoa(c.Queued),
+			some(c.Rules, len(c.Rules), 5), some(filters, c.SubscriptionCount, 5))
+	}
+}
+
+func printDrops(table io.Writer, drops []message.Dropped) {
+	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT")
+	for _, d := range drops {
+		printRow(table, clock(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count))
+	}
+}
+
+func printHistory(table io.Writer, changes []control.ChangeView) {
+	fmt.Fprintln(table, "CHANGE\tTIME\tWHO\tVIA\tWHAT")
+	for _, c := range changes {
+		if c.UndoneBy != 0 {
+			c.Summary += fmt.Sprintf(" [undone by %d]", c.UndoneBy)
+		}
+		printRow(table, fmt.Sprint(c.Change), clock(c.Time), c.Who, c.Via, c.Summary)
+	}
+}
+
+func printTree(table io.Writer, branches []control.BranchView) {
+	fmt.Fprintln(table, "TOPIC\tCHILDREN\tRETAINED\tOLD NAMES\tDESCRIPTION")
+	for _, b := range branches {
+		var value string
+		if r := b.Retained; r != nil {
+			value = cmp.Or(fmt.Sprintf("%.60s", r.Payload), fmt.Sprintf("(%d bytes)", r.Size))
+		}
+		printRow(table, b.Topic, yesOrNo[b.Children], value, strings.Join(b.Former, ", "), b.Description)
+	}
+}
+
+func printStatus(table io.Writer, s *control.Status, revision uint64) {
+	printRow(table, "version", s.Version)
+	printRow(table, "uptime", (time.Duration(s.UptimeSeconds) * time.Second).String())
+	printRow(table, "clients", fmt.Sprintf("%d connected, %d sessions, %d subscriptions", s.Connected, s.Sessions, s.Subscriptions))
+	printRow(table, "rules", fmt.Sprintf("%d, at revision %d", s.Rules, revision))
+	printRow(table, "messages", fmt.Sprintf("%d queued, %d retained", s.Queued, s.Retained))
+	printRow(table, "store", humanize.Bytes(uint64(s.StoreBytes))+map[bool]string{true: ", FULL"}[s.StoreFull])
+	if len(s.Samples) > 0 {
+		last := s.Samples[len(s.Samples)-1]
+		printRow(table, "a second", fmt.Sprintf("%.1f received, %.1f sent, %.1f dropped", last.Received, last.Sent, last.Dropped))
+	}
+}
+
+func printTraffic(table io.Writer, graph *traffic.Graph) {
+	labels := map[string]string{}
+	for _, node := range graph.Nodes {
+		if labels[node.ID] = string(node.Kind) + " " + node.Label; node.Count > 1 {
+			labels[node.ID] += fmt.Sprintf(" (%d)", node.Count)
+		}
+	}
+	slices.SortStableFunc(graph.Edges, func(a, b *traffic.Edge) int { return cmp.Compare(b.Rate, a.Rate) })
+	printList(table, graph.Edges, func(table io.Writer, edges []*traffic.Edge) {
+		fmt.Fprintln(table, "A SECOND\tFROM\tTO\tBY\tAS")
+		for _, e := range edges {
+			printRow(table, fmt.Sprintf("%.1f", e.Rate), labels[e.From], labels[e.To], strings.TrimSpace(e.Kind+" "+e.Rule), e.As)
+		}
+	}, "no traffic")
+}

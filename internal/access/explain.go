@@ -1,0 +1,62 @@
+package access
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// overlapping lists the entries for c that bear on a name or filter.
+func (a *ACL) overlapping(c virtualtopic.Client, filter string) (entries []entry) {
+	for _, e := range a.byUser[c.User] {
+		if topic.Overlap(e.filter, filter) {
+			entries = append(entries, e)
+		}
+	}
+	for i := range a.patterns {
+		p := &a.patterns[i]
+		if own, ok := p.filterFor(c); ok && topic.Overlap(own, filter) {
+			entries = append(entries, entry{own, p.rights, p.source})
+		}
+	}
+	return entries
+}
+
+// WhyRead names the line that decides whether c may read name.
+func (a *ACL) WhyRead(c virtualtopic.Client, name string) string { return a.why(c, name, read, "read") }
+
+// WhyWrite names the line that decides whether c may write to name.
+func (a *ACL) WhyWrite(c virtualtopic.Client, name string) string {
+	return a.why(c, name, write, "write to")
+}
+
+func (a *ACL) why(c virtualtopic.Client, name string, sought rights, verb string) string {
+	entries := a.overlapping(c, name)
+	if at := slices.IndexFunc(entries, func(e entry) bool { return e.rights == deny }); at >= 0 {
+		return fmt.Sprintf("%s denies %s to %s", entries[at].source, name, c.ID)
+	}
+	if at := slices.IndexFunc(entries, func(e entry) bool { return e.rights&sought != 0 }); at >= 0 {
+		return fmt.Sprintf("%s lets %s %s %s", entries[at].source, c.ID, verb, name)
+	}
+	user := "no user"
+	if c.User != "" {
+		user = "user " + c.User
+	}
+	return fmt.Sprintf("no ACL line lets %s (%s) %s %s", c.ID, user, verb, name)
+}
+
+// Denies reports whether a deny line for c matches some name under filter.
+func (a *ACL) Denies(c virtualtopic.Client, filter string) bool {
+	return slices.ContainsFunc(a.overlapping(c, filter), func(e entry) bool { return e.rights == deny })
+}
+
+// Users lists those that have lines of their own, by name, with no client ID.
+func (a *ACL) Users() (users []virtualtopic.Client) {
+	for _, user := range slices.Sorted(maps.Keys(a.byUser)) {
+		users = append(users, virtualtopic.Client{User: user})
+	}
+	return users
+}

@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// maxListed is where the subscriptions and the rules of one client are cut off.
+const maxListed = 100
+
+// A ClientView is a session as operators see it.
+type ClientView struct {
+	virtualtopic.Client
+	DummyTopic string `json:"dummy_topic"`
+	Connected  bool   `json:"connected"`
+	Address    string `json:"address,omitempty"`
+	Persistent bool   `json:"persistent"`
+	// Since is when it connected, or else when it left.
+	Since             time.Time          `json:"since"`
+	Subscriptions     []SubscriptionView `json:"subscriptions"`
+	SubscriptionCount int                `json:"subscription_count"`
+	// Rules are the IDs of the binds, subscribe rules and splits that act for it.
+	Rules []string `json:"rules"`
+	// Queued includes the Unacknowledged.
+	Queued         int `json:"queued"`
+	Unacknowledged int `json:"unacknowledged"`
+}
+
+// A SubscriptionView shows its QoS even if that is 0.
+type SubscriptionView struct {
+	message.Subscription
+	QoS message.QoS `json:"qos"`
+}
+
+// A ClientQuery picks a page of clients.
+type ClientQuery struct {
+	Matches    func(who virtualtopic.Client, connected bool) bool
+	Backlogged bool
+	// After is the last ID of the page before.
+	After string
+	Limit int
+}
+
+func sortedKeys[V bool | string](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (b *Broker) resident(clientID string) *resident {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return b.residents[clientID]
+}
+
+// Clients lists sessions by ID.
+func (b *Broker) Clients(q ClientQuery) page.Page[ClientView] {
+	var matching []*resident
+	b.lifeMu.Lock()
+	for _, r := range b.residents {
+		if !r.ended && q.Matches(r.record.Client, r.client != nil) {
+			matching = append(matching, r)
+		}
+	}
+	b.lifeMu.Unlock()
+	if q.Backlogged {
+		matching = slices.DeleteFunc(matching, func(r *resident) bool { return r.Queued() == 0 })
+	}
+	found := page.Of(matching, q.Limit,
+		func(r *resident) bool { return r.ClientID() > q.After },
+		func(a, b *resident) int { return cmp.Compare(a.ClientID(), b.ClientID()) })
+	return page.Map(found, b.viewOf)
+}
+
+func (b *Broker) viewOf(r *resident) ClientView {
+	view := ClientView{
+		DummyTopic: virtualtopic.DummyTopic(r.ClientID()), Persistent: r.Persistent(),
+		Subscriptions: []SubscriptionView{}, Rules: []string{}, Unacknowledged: r.Unacknowledged(), Queued: r.Queued(),
+	}
+	b.lifeMu.Lock()
+	view.Client, view.Since = r.record.Client, r.record.Left
+	if c := r.client; c != nil {
+		view.Connected, view.Since = true, c.since
+		if c.hello.Source.IsValid() {
+			view.Address = c.hello.Source.String()
+		}
+	}
+	b.lifeMu.Unlock()
+
+	b.routeMu.RLock()
+	subs, rules := b.subscriptions.Of(view.ID), b.rules.For(view.Client)
+	b.routeMu.RUnlock()
+	slices.SortFunc(subs, func(a, b message.Subscription) int { return cmp.Compare(a.String(), b.String()) })
+	view.SubscriptionCount = len(subs)
+	for _, sub := range subs[:min(len(subs), maxListed)] {
+		view.Subscriptions = append(view.Subscriptions, SubscriptionView{sub, sub.QoS})
+	}
+	for _, rule := range rules[:min(len(rules), maxListed)] {
+		view.Rules = append(view.Rules, rule.ID())
+	}
+	return view
+}
+
+// Drops lists the latest losses, in no particular order.
+func (b *Broker) Drops() []message.Dropped { return b.shared.Drops.Recent() }
+
+// AllNames returns filters for every name of the topics under filter.
+func (b *Broker) AllNames(filter string) []string {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return b.rules.AllNames(filter)
+}
+
+// Kick disconnects a client and ends its session. Its will is published.
+func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
+	missing := fmt.Errorf("no client or stored session has the ID %q", clientID)
+	return b.perform(o, func() (*storage.Change, *Preview, error) {
+		b.lifeMu.Lock()
+		defer b.lifeMu.Unlock()
+		r := b.residents[clientID]
+		if r == nil {
+			return nil, nil, missing
+		}
+		entry, preview := o.entry("kick "+clientID), newPreview()
+		entry.Final, preview.Clients, preview.ClientCount = "the session has ended", []string{clientID}, 1
+		if queued := r.Queued(); queued > 0 {
+			preview.Queues = []TouchedQueue{{clientID, int64(queued), "is deleted, but for its share of a split or $share group"}}
+			preview.warn("the queue of %s would be deleted: %d", clientID, queued)
+		}
+		if will := r.record.Will; will != nil {
+			preview.warn("its will would be published on %s", will.Topic)
+		}
+		return entry, preview, nil
+	}, func(*storage.Change) error {
+		b.lifeMu.Lock()
+		defer b.lifeMu.Unlock()
+		r := b.residents[clientID]
+		if r == nil || b.closed {
+			return missing
+		}
+		if c := r.client; c != nil {
+			b.leave(r)
+			c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
+		}
+		r.record.Expiry, r.record.Interrupted = 0, false
+		b.advance(r)
+		b.oldNames.forgetClient(clientID)
+		return nil
+	})
+}

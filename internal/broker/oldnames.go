@@ -1,0 +1,173 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// OldNameMemory is how long a publisher counts as using an old name, unless it moves to the new one.
+	// It outlasts the sleep of a device that reports daily.
+	OldNameMemory = 48 * time.Hour
+	// maxOldNameUses bounds the pairs of forward and publisher. maxOldNames is how many names of
+	// one pair are told apart; past it, only time ends the use.
+	maxOldNameUses = 250_000
+	maxOldNames    = 256
+	maxOldNameSize = 512
+	// unnamedClient stands for all the clients whose ID the broker assigned.
+	unnamedClient = "(no client ID)"
+)
+
+// oldNames records who publishes through which forward.
+type oldNames struct {
+	store storage.History
+
+	mu       sync.Mutex
+	byLine   map[uint64]map[string]*oldNameUse
+	byClient map[string]map[uint64]*oldNameUse
+	count    int
+}
+
+type oldNameUse struct {
+	storage.OldName
+	saved time.Time
+}
+
+// A renaming is a topic with several names that a plan's publisher reaches without a copy.
+type renaming struct {
+	topic    virtualtopic.Topic
+	forwards []uint64 // the lines of those that its messages pass
+}
+
+func (o *oldNames) insert(record storage.OldName) *oldNameUse {
+	use := &oldNameUse{record, record.At}
+	if o.byLine == nil {
+		o.byLine, o.byClient = map[uint64]map[string]*oldNameUse{}, map[string]map[uint64]*oldNameUse{}
+	}
+	if o.byLine[use.Line] == nil {
+		o.byLine[use.Line] = map[string]*oldNameUse{}
+	}
+	if o.byClient[use.Client] == nil {
+		o.byClient[use.Client] = map[uint64]*oldNameUse{}
+	}
+	o.byLine[use.Line][use.Client], o.byClient[use.Client][use.Line] = use, use
+	o.count++
+	return use
+}
+
+func (o *oldNames) remove(use *oldNameUse) {
+	if delete(o.byLine[use.Line], use.Client); len(o.byLine[use.Line]) == 0 {
+		delete(o.byLine, use.Line)
+	}
+	if delete(o.byClient[use.Client], use.Line); len(o.byClient[use.Client]) == 0 {
+		delete(o.byClient, use.Client)
+	}
+	o.count--
+	o.store.DeleteOldName(use.OldName)
+}
+
+// note records a message. It ends the client's use of the topic's names that the message did not need.
+func (o *oldNames) note(clientID string, r renaming, now time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for line, use := range o.byClient[clientID] {
+		givenUp := func(name string) bool { return slices.Contains(r.topic.Names, name) }
+		if slices.Contains(r.forwards, line) || len(use.Names) > maxOldNames || !slices.ContainsFunc(use.Names, givenUp) {
+			continue
+		}
+		if use.Names = slices.DeleteFunc(use.Names, givenUp); len(use.Names) == 0 {
+			o.remove(use)
+		} else {
+			o.store.SaveOldName(use.OldName)
+		}
+	}
+	for _, line := range r.forwards {
+		use := o.byLine[line][clientID]
+		if use == nil && o.count >= maxOldNameUses {
+			continue
+		} else if use == nil {
+			use = o.insert(storage.OldName{Line: line, Client: clientID})
+		}
+		isNew := len(use.Names) <= maxOldNames && (len(r.topic.Used) <= maxOldNameSize || len(use.Names) == 0) && !slices.Contains(use.Names, r.topic.Used)
+		if use.At = now; isNew {
+			use.Names = append(use.Names, r.topic.Used)
+		}
+		if isNew || now.Sub(use.saved) > time.Hour {
+			use.saved = now
+			o.store.SaveOldName(use.OldName)
+		}
+	}
+}
+
+// forget removes the uses that gone accepts.
+func (o *oldNames) forget(gone func(*oldNameUse) bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, uses := range o.byLine {
+		for _, use := range uses {
+			if gone(use) {
+				o.remove(use)
+			}
+		}
+	}
+}
+
+func (o *oldNames) forgetLine(line uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, use := range o.byLine[line] {
+		o.remove(use)
+	}
+}
+
+func (o *oldNames) forgetClient(clientID string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, use := range o.byClient[clientID] {
+		o.remove(use)
+	}
+}
+
+// noteNames is called about once a second for a plan that is in use.
+func (p *publisher) noteNames(pl *plan) {
+	if p.isBroker() || p.broker.diskFull() != nil {
+		return
+	}
+	for _, r := range pl.renamings {
+		p.broker.oldNames.note(p.shownID(), r, time.Now())
+	}
+}
+
+func (p *publisher) shownID() string {
+	if p.unnamed {
+		return unnamedClient
+	}
+	return p.who.ID
+}
+
+// OldNameClients lists who still uses a forward's old name, by ID, and when it was last published to.
+func (b *Broker) OldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return b.oldNameClients(forward)
+}
+
+func (b *Broker) oldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
+	ids := map[string]bool{}
+	b.rules.OldNameSubscribers(&b.subscriptions, forward, ids)
+	b.oldNames.mu.Lock()
+	for id, use := range b.oldNames.byLine[forward.Line] {
+		if ids[id] = true; use.At.After(published) {
+			published = use.At
+		}
+	}
+	b.oldNames.mu.Unlock()
+	clientIDs = slices.AppendSeq(make([]string, 0, len(ids)), maps.Keys(ids))
+	slices.Sort(clientIDs)
+	return clientIDs, published
+}

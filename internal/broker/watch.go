@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/traffic"
+)
+
+const (
+	// watchPatience is how long traffic is measured after the last question about it.
+	watchPatience = 15 * time.Second
+	// flowMemory keeps a device that reports now and then on the map.
+	flowMemory = time.Minute
+	minWindow  = time.Second
+	maxFlows   = 200_000
+)
+
+// A watch measures the rate of each plan, but only while somebody looks.
+type watch struct {
+	window atomic.Int64 // the number of the measurement under way, or 0
+
+	mu            sync.Mutex
+	flows         map[*plan]*flow
+	windows       int64
+	rolled, asked time.Time
+	seconds       float64
+}
+
+// A flow is one plan's messages. It reads only what never changes in a plan, and its meters.
+type flow struct {
+	from     traffic.Place
+	active   time.Time
+	revision uint64 // of the history, when it was last active
+	rates    map[*meter]float64
+}
+
+// A meter counts messages during one window.
+type meter struct {
+	atomic.Int64
+}
+
+// mark counts a message that a receiver has been decided on for.
+func (p *publisher) mark(m *meter) {
+	if p.broker.watch.window.Load() != 0 {
+		m.Add(1)
+	}
+}
+
+// report gives the watch a plan's uncounted messages.
+func (p *publisher) report(pl *plan, window int64) {
+	if w := &p.broker.watch; pl.window != window {
+		pl.window = window
+		w.mu.Lock()
+		if w.flows != nil && w.flows[pl] == nil && len(w.flows) < maxFlows {
+			from := traffic.Place{Kind: traffic.Publisher, Label: cmp.Or(p.shownID(), "(remote) "+p.remote)}
+			w.flows[pl] = &flow{from: from, rates: map[*meter]float64{}}
+		}
+		w.mu.Unlock()
+	}
+	pl.meter.Add(pl.uncounted)
+}
+
+func (w *watch) expire() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.asked) > watchPatience {
+		w.window.Store(0)
+		w.flows, w.seconds = nil, 0
+	}
+}
+
+// Flows draws the traffic of the last few seconds. The first call only starts the measuring.
+func (b *Broker) Flows(q traffic.Query) traffic.Graph {
+	w, now := &b.watch, time.Now()
+	w.mu.Lock()
+	if w.asked = now; w.flows == nil || now.Sub(w.rolled) >= minWindow {
+		w.roll(now, b.history.Revision())
+	}
+	flows, acted := make([]traffic.Flow, 0, len(w.flows)), map[string]bool{}
+	for pl, f := range w.flows {
+		if !f.active.IsZero() {
+			flows = append(flows, f.hops(pl))
+		}
+	}
+	seconds := w.seconds
+	w.mu.Unlock()
+
+	for _, f := range flows {
+		for _, hop := range f {
+			acted[hop.Rule] = true
+		}
+	}
+	graph := traffic.Draw(append(flows, b.idleFlows(acted)...), q)
+	graph.Seconds = seconds
+	return graph
+}
+
+// roll ends one window and starts the next.
+func (w *watch) roll(now time.Time, revision uint64) {
+	if w.flows == nil {
+		w.flows = map[*plan]*flow{}
+	} else {
+		w.seconds = now.Sub(w.rolled).Round(time.Millisecond).Seconds()
+	}
+	type source struct {
+		from traffic.Place
+		name string
+	}
+	active := map[source]bool{}
+	for pl, f := range w.flows {
+		if pl.meter.Load() > 0 {
+			f.active, f.revision, active[source{f.from, pl.name}] = now, revision, true
+		}
+		pl.eachMeter(func(m *meter) {
+			rate := float64(m.Swap(0)) / w.seconds
+			if last, known := f.rates[m]; known {
+				rate = (rate + last) / 2
+			}
+			f.rates[m] = rate
+		})
+	}
+	// An idle plan may have been made again, and must not show a way that messages no longer take.
+	for pl, f := range w.flows {
+		replaced := f.revision != revision || active[source{f.from, pl.name}] && len(pl.asked) == 0
+		if f.active != now && (replaced || now.Sub(f.active) > flowMemory) {
+			delete(w.flows, pl)
+		}
+	}
+	w.rolled, w.windows = now, w.windows+1
+	w.window.Store(w.windows)
+}
+
+func (pl *plan) eachMeter(visit func(*meter)) {
+	visit(&pl.meter)
+	for _, s := range []*steered{pl.own.steered, pl.others.steered} {
+		if s == nil {
+			continue
+		}
+		for i := range s.choosers {
+			visit(s.choosers[i].meter)
+		}
+		for i := range s.exits {
+			visit(s.exits[i].meter)
+		}
+		for _, g := range s.groups {
+			for i := range g.members {
+				visit(g.members[i].meter)
+			}
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// tested is told of each condition that is put to the message.
+func (e *explainer) tested(test *virtualtopic.Test, holds bool, err error) {
+	step := Step{Kind: "condition", Topic: e.at, Client: e.about, Text: "when " + test.Condition.String() + ": " + strconv.FormatBool(holds)}
+	if err != nil {
+		step.Text += " (" + err.Error() + ")"
+	}
+	if rule := test.Rule; rule != nil {
+		step.Rule, step.Text = rule.ID(), rule.ID()+" "+step.Text
+		if rule.Kind == virtualtopic.Copy {
+			step.Topic = e.broker.rules.Actual(test.Topic) // it is asked while the plan is made
+		}
+	}
+	e.add(step)
+}
+
+// witness words the table's steps. routeMu is held.
+func (e *explainer) witness(s virtualtopic.Step) {
+	step := Step{Kind: "passed_over", Topic: s.Topic, Client: s.Client.ID}
+	if s.Rule != nil {
+		step.Rule = s.Rule.ID()
+	}
+	passedOver := s.Client.ID + " is passed over: "
+	switch acl := e.broker.Policy().ACL(); s.Event {
+	case virtualtopic.Acted:
+		step.Kind, step.Text = string(s.Rule.Kind), fmt.Sprintf("%s takes %s to %s", s.Rule, s.From, s.To)
+		if s.Rule.Kind == virtualtopic.Copy {
+			step.To = e.broker.rules.Actual(s.To)
+		}
+	case virtualtopic.Outranked:
+		step.Text = s.Rule.String() + " is passed over: another rule wins"
+	case virtualtopic.Returning:
+		step.Text = s.Rule.String() + " is passed over: the remote leads back to where the message came from"
+	case virtualtopic.MayWrite, virtualtopic.MayNotWrite:
+		step.Kind, step.Text = "acl", acl.WhyWrite(s.Client, s.From)
+	case virtualtopic.MayRead:
+		if virtualtopic.IsMine(s.From) {
+			return
+		}
+		step.Kind, step.Text = "acl", acl.WhyRead(s.Client, s.From)
+	case virtualtopic.MayNotRead:
+		step.Text = passedOver + acl.WhyRead(s.Client, s.From)
+	case virtualtopic.Lent:
+		step.Kind, step.Text = "acl", fmt.Sprintf("%s lends %s the right to %s", step.Rule, s.Client.ID, s.From)
+	case virtualtopic.OwnMessage:
+		step.Text = passedOver + "it has subscribed with No Local, and this is its own message"
+	case virtualtopic.Unlisted:
+		step.Text = passedOver + "it is in the $share group of " + step.Rule + ", which does not list it"
+	case virtualtopic.OutsideParent:
+		step.Text = cmp.Or(s.Client.ID, step.Rule) + " is passed over: the topic does not fit the subscription's parent"
+	case virtualtopic.Unheard:
+		step.Text = fmt.Sprintf("%s reaches nobody: none of its clients holds a filter for %s", s.Rule, s.To)
+	}
+	e.add(step)
+}

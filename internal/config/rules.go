@@ -1,0 +1,80 @@
+package config
+
+import (
+	"errors"
+	"io"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// ReadRules reads a file for apply: a list like the config's rules, by itself or under that key.
+func ReadRules(name string, file io.Reader) ([]control.Item, error) {
+	text, err := readText(name, file)
+	if err != nil {
+		return nil, err
+	}
+	r, items := newReader(name), []control.Item{}
+	list := r.sequence(func(node ast.Node) error {
+		item, err := r.item(node, control.LookupItem)
+		items = append(items, item)
+		return err
+	})
+	err = r.document(text, func(node ast.Node) error {
+		if r.value(node).Type() == ast.SequenceType {
+			return list(node)
+		}
+		return r.mapping(keys{"rules": list})(node)
+	})
+	return items, err
+}
+
+// item reads one command with its fields, through the command table.
+func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, error)) (item control.Item, err error) {
+	pairs, err := r.pairs(node)
+	if err != nil || len(pairs) != 1 {
+		return item, errors.New(`a rule is one command with its fields, such as '- forward: {from: "old/#", to: "new/#"}'`)
+	}
+	if item.Command, err = lookup(keyOf(pairs[0])); err != nil {
+		return item, err
+	}
+	fields := keys{}
+	for _, field := range item.Command.Fields {
+		fields[field.Name] = func(node ast.Node) error {
+			var values []string
+			read := r.texts
+			if field.Weights {
+				read = r.weights
+			}
+			if err := read(&values)(node); err != nil {
+				return err
+			}
+			return item.Set(field, values)
+		}
+	}
+	if err := r.mapping(keys{item.Command.Name: r.mapping(fields)})(node); err != nil {
+		return item, err
+	}
+	return item, item.Command.Check(&item.Request)
+}
+
+// rule reads one item of the config's rules.
+func (r *reader) rule(c *Config, node ast.Node) error {
+	item, err := r.item(node, control.LookupRule)
+	if err != nil {
+		return err
+	}
+	if item.Command.Makes == "" {
+		statement := item.Statement()
+		if c.Descriptions = append(c.Descriptions, statement); statement.Forget {
+			return errors.New("forget is for commands; here, remove the line instead")
+		}
+		return statement.Check()
+	}
+	pairs, _ := r.pairs(node) // item has read them
+	c.Rules = append(c.Rules, item.Command.Spec(&item.Request, virtualtopic.ByConfig))
+	c.ruleLines = append(c.ruleLines, lineOf(pairs[0].Key))
+	return nil
+}

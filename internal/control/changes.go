@@ -1,0 +1,171 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+func (c call) order() broker.Order {
+	o := broker.Order{Caller: c.caller, Command: c.command.Name, DryRun: valueOf(c.DryRun), Discard: valueOf(c.Discard)}
+	if c.Revision != nil {
+		o.Revision = new(uint64(*c.Revision))
+	}
+	return o
+}
+
+// replyTo starts the reply to any change.
+func (s *Service) replyTo(outcome broker.Outcome) Reply {
+	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision}
+	if outcome.Preview != nil {
+		reply.DryRun, reply.Note = true, "a dry run: nothing was changed"
+		reply.Preview = &Preview{Summary: outcome.Summary, Added: s.viewsOf(outcome.Added), Removed: s.viewsOf(outcome.Removed), Preview: outcome.Preview}
+	}
+	return reply
+}
+
+// viewsOf leaves out a rule that only drains, and cuts a long list off.
+func (s *Service) viewsOf(rules []*virtualtopic.Rule) []RuleView {
+	const most = 100
+	views := []RuleView{}
+	for _, rule := range rules {
+		if !rule.Draining && len(views) < most {
+			views = append(views, s.viewOf(rule))
+		}
+	}
+	return views
+}
+
+func (s *Service) makeRule(c call) (Reply, error) {
+	spec, err := c.spec()
+	if err != nil {
+		return Reply{}, err
+	}
+	outcome, err := s.broker.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.unhide(spec)})
+	reply := s.replyTo(outcome)
+	if err != nil {
+		return reply, err
+	}
+	rule := outcome.Made[0]
+	if !outcome.IsNew(rule) {
+		reply.Note = "this rule was already in force"
+	}
+	if reply.DryRun {
+		return reply, nil
+	}
+	reply.ID, reply.Rule = rule.ID(), new(s.viewOf(rule))
+	if len(outcome.Removed) > 0 {
+		reply.Replaced = outcome.Removed[0].ID()
+	}
+	if rule.Owner == virtualtopic.ByClient && c.caller.Assigned {
+		reply.Note = broker.AssignedIDNote
+	}
+	return reply, nil
+}
+
+// spec settles whose rule a call makes.
+func (c call) spec() (virtualtopic.Spec, error) {
+	spec, me := c.command.Spec(&c.Request, virtualtopic.ByOperator), c.caller.Client
+	namesNobody := c.Client == "" && c.User == ""
+	switch {
+	case !c.command.ForAll, me.ID == "", c.caller.Operator && !namesNobody:
+		return spec, nil
+	case namesNobody, c.Client == me.ID && (c.User == "" || c.User == me.User):
+		spec.Owner, spec.Client, spec.User = virtualtopic.ByClient, me.ID, me.User
+		return spec, nil
+	}
+	return spec, message.Refuse(message.NotAuthorized, "only an operator may make a rule for other clients; a client makes its own over $ctrl/, with no client or user")
+}
+
+// unhide gives a push that was copied from a listing its secrets back. They come only from
+// a push to the same place, so an edit cannot send them anywhere else.
+func (s *Service) unhide(spec virtualtopic.Spec) virtualtopic.Spec {
+	if spec.Kind != virtualtopic.Push {
+		return spec
+	}
+	alike := slices.DeleteFunc(s.broker.Exits(), func(r *virtualtopic.Rule) bool { return r.ShownURL() != spec.URL && r.URL != spec.URL })
+	if at := slices.IndexFunc(alike, func(r *virtualtopic.Rule) bool {
+		return r.Name == spec.Name && (r.Name != "" || r.Topic == spec.Topic && r.About == spec.About && r.When == spec.When)
+	}); at >= 0 {
+		alike = alike[at : at+1]
+	}
+	if len(alike) == 0 || slices.ContainsFunc(alike, func(r *virtualtopic.Rule) bool { return r.URL != alike[0].URL || r.Secret != alike[0].Secret }) {
+		return spec
+	}
+	if spec.URL = alike[0].URL; spec.Secret == virtualtopic.Hidden && alike[0].Secret != "" {
+		spec.Secret = alike[0].Secret
+	}
+	return spec
+}
+
+func (s *Service) removeRule(c call) (Reply, error) {
+	outcome, err := s.broker.ChangeRules(c.order(), []string{c.ID}, nil)
+	reply := s.replyTo(outcome)
+	if err != nil || reply.DryRun {
+		return reply, err
+	}
+	rule := outcome.Removed[0]
+	reply.ID, reply.Rule, reply.Note = rule.ID(), new(s.viewOf(rule)), "removed "+rule.String()
+	for _, child := range outcome.Removed[1:] {
+		reply.Note += ", and its child " + child.String()
+	}
+	if s.broker.Rule(rule.ID()) != nil {
+		reply.Note += "; it stays listed until its last messages have gone out"
+	}
+	return reply, nil
+}
+
+func (s *Service) apply(c call) (Reply, error) {
+	var remove []string
+	var specs []virtualtopic.Spec
+	var places []int
+	for i, item := range c.Rules {
+		if item.Command.Makes == "" {
+			remove = append(remove, item.ID)
+		} else {
+			specs, places = append(specs, s.unhide(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
+		}
+	}
+	outcome, err := s.broker.ChangeRules(c.order(), remove, specs)
+	reply := s.replyTo(outcome)
+	if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
+		return reply, fmt.Errorf("item %d (%s): %w", places[refused.Index], specs[refused.Index], err)
+	} else if err != nil || reply.DryRun {
+		return reply, err
+	}
+	for _, rule := range outcome.Made {
+		reply.IDs = append(reply.IDs, rule.ID())
+	}
+	if reply.Note = outcome.Summary; outcome.Number == 0 {
+		reply.Note = "all of this was already in force"
+	}
+	return reply, nil
+}
+
+// noted is the reply to a change that makes no rule.
+func (s *Service) noted(outcome broker.Outcome, err error) (Reply, error) {
+	reply := s.replyTo(outcome)
+	if !reply.DryRun {
+		reply.Note = outcome.Summary
+	}
+	return reply, err
+}
+
+func (s *Service) undo(c call) (Reply, error) {
+	if c.Change != nil && *c.Change == 0 {
+		return Reply{}, errors.New("changes are numbered from 1")
+	}
+	return s.noted(s.broker.Undo(c.order(), uint64(valueOf(c.Change))))
+}
+
+func (s *Service) kick(c call) (Reply, error) {
+	outcome, err := s.broker.Kick(c.order(), c.Client)
+	outcome.Summary = "the session of " + c.Client + " has ended"
+	return s.noted(outcome, err)
+}
+
+func (s *Service) resend(c call) (Reply, error) { return s.noted(s.broker.Resend(c.order(), c.ID)) }

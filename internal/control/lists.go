@@ -1,0 +1,192 @@
+package control
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/history"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/suggest"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// The lengths of pages, unless limit says otherwise.
+const (
+	maxPage   = 10_000
+	usualPage = 1000
+	shortPage = 100
+)
+
+// A listing is a call for one page of a list.
+type listing struct {
+	call
+	limit int
+}
+
+// paged checks the fields that lists share.
+func paged(usual int, list func(*Service, listing) (Reply, error)) func(*Service, call) (Reply, error) {
+	return func(s *Service, c call) (Reply, error) {
+		if c.Limit != nil && (*c.Limit < 1 || *c.Limit > maxPage) {
+			return Reply{}, fmt.Errorf("limit must be between 1 and %d", maxPage)
+		}
+		return list(s, listing{c, cmp.Or(valueOf(c.Limit), usual)})
+	}
+}
+
+var errCursor = errors.New("cursor must be one from the last reply")
+
+// numericCursor is 0 for the first page.
+func (l listing) numericCursor() (uint64, error) {
+	at, err := strconv.ParseUint(cmp.Or(l.Cursor, "0"), 10, 63)
+	if err != nil {
+		return 0, errCursor
+	}
+	return at, nil
+}
+
+// replyWith starts the reply with a page. cursor gives the one that follows an item.
+func replyWith[T any](p page.Page[T], cursor func(last T) string) Reply {
+	reply := Reply{Total: &p.Total}
+	if p.More {
+		reply.Cursor = cursor(p.Last())
+	}
+	return reply
+}
+
+func checkFilter(field, filter string) error {
+	if err := topic.CheckFilter(filter); err != nil && filter != "" {
+		return fmt.Errorf("%s %q: %w", field, filter, err)
+	}
+	return nil
+}
+
+func checkAmong[T ~string](field, given string, known ...T) error {
+	if given == "" || slices.Contains(known, T(given)) {
+		return nil
+	}
+	names := make([]string, len(known))
+	for i, name := range known {
+		names[i] = string(name)
+	}
+	return suggest.Unknown(field, given, names)
+}
+
+// finder tests texts for the words of a search, in any case.
+func (l listing) finder() func(texts ...string) bool {
+	search := strings.ToLower(l.Search)
+	return func(texts ...string) bool {
+		return search == "" || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), search) })
+	}
+}
+
+func (s *Service) listRules(l listing) (Reply, error) {
+	after, err := l.numericCursor()
+	err = cmp.Or(err, checkFilter("topic", l.Topic), checkAmong("kind", l.Kind, virtualtopic.Kinds()...),
+		checkAmong("owner", l.Owner, virtualtopic.ByOperator, virtualtopic.ByConfig, virtualtopic.ByClient, virtualtopic.Learned))
+	if err != nil {
+		return Reply{}, err
+	}
+	revision, finds := s.broker.History().Revision(), l.finder() // first, so that it is never newer than the list
+	rules := slices.DeleteFunc(s.broker.Rules(l.caller), func(r *virtualtopic.Rule) bool {
+		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
+			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || l.Search != "" && !finds(r.String(), r.Client, r.User, r.Name)
+	})
+	found := page.Of(rules, l.limit,
+		func(r *virtualtopic.Rule) bool { return r.Number > after },
+		func(a, b *virtualtopic.Rule) int { return cmp.Compare(a.Number, b.Number) })
+	reply := replyWith(found, func(last *virtualtopic.Rule) string { return fmt.Sprint(last.Number) })
+	reply.Rules, reply.Revision = page.Map(found, s.viewOf).Items, &revision
+	return reply, nil
+}
+
+func (s *Service) clients(l listing) (Reply, error) {
+	client, user, finds := virtualtopic.Glob(l.Client), virtualtopic.Glob(l.User), l.finder()
+	found := s.broker.Clients(broker.ClientQuery{
+		Backlogged: valueOf(l.Backlogged), After: l.Cursor, Limit: l.limit,
+		Matches: func(who virtualtopic.Client, connected bool) bool {
+			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && finds(who.ID, who.User)
+		},
+	})
+	reply := replyWith(found, func(last broker.ClientView) string { return last.ID })
+	reply.Clients = found.Items
+	return reply, nil
+}
+
+func (s *Service) drops(l listing) (Reply, error) {
+	var reasons []string
+	for reason := range message.DropReasons {
+		reasons = append(reasons, reason.String())
+	}
+	skip, err := l.numericCursor()
+	if err = cmp.Or(err, checkFilter("topic", l.Topic), checkAmong("reason", l.Reason, reasons...)); err != nil {
+		return Reply{}, err
+	}
+	client, filters := virtualtopic.Glob(message.ClipDropText(l.Client)), []string(nil)
+	if l.Topic != "" {
+		filters = append(s.broker.AllNames(l.Topic), message.ClipDropText(l.Topic))
+	}
+	drops := slices.DeleteFunc(s.broker.Drops(), func(d message.Dropped) bool {
+		// The loss of a whole queue has no topic, and may be the answer for a client on any.
+		onTopic := filters == nil || d.Topic == "" && l.Client != "" ||
+			d.Topic != "" && slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, d.Topic) })
+		return !onTopic || !client(d.Client) || l.Reason != "" && d.Reason != l.Reason
+	})
+	slices.SortFunc(drops, func(a, b message.Dropped) int { return b.Time.Compare(a.Time) })
+	start := min(int(skip), len(drops))
+	end := min(start+l.limit, len(drops))
+	reply := Reply{Drops: append([]message.Dropped{}, drops[start:end]...), Total: new(len(drops))}
+	if end < len(drops) {
+		reply.Cursor = strconv.Itoa(end)
+	}
+	return reply, nil
+}
+
+// A ChangeView is an entry of the history. Added and Removed are cut off at 100.
+type ChangeView struct {
+	Change   uint64    `json:"change"`
+	Time     time.Time `json:"time"`
+	Who      string    `json:"who"`
+	Via      string    `json:"via"`
+	Command  string    `json:"command"`
+	Summary  string    `json:"summary"`
+	Added    []string  `json:"added,omitempty"`
+	Removed  []string  `json:"removed,omitempty"`
+	Undoes   uint64    `json:"undoes,omitempty"`
+	UndoneBy uint64    `json:"undone_by,omitempty"`
+	// Undoable leaves aside whether later changes are in the way.
+	Undoable bool `json:"undoable"`
+}
+
+func changeView(e history.Entry) ChangeView {
+	texts := func(specs []storage.NumberedSpec) (texts []string) {
+		for _, spec := range specs[:min(len(specs), shortPage)] {
+			texts = append(texts, history.Text(spec))
+		}
+		return texts
+	}
+	return ChangeView{
+		Change: e.Number, Time: e.Time, Who: e.Who, Via: e.Via, Command: e.Command, Summary: e.Summary,
+		Added: texts(e.Added), Removed: texts(e.Removed), Undoes: e.Undoes, UndoneBy: e.UndoneBy, Undoable: e.Final == "" && e.UndoneBy == 0,
+	}
+}
+
+func (s *Service) history(l listing) (Reply, error) {
+	before, err := l.numericCursor()
+	revision, finds := s.broker.History().Revision(), l.finder()
+	entries := slices.DeleteFunc(s.broker.History().Entries(), func(e history.Entry) bool { return !finds(e.Summary, e.Who, e.Command) })
+	found := page.Of(entries, l.limit,
+		func(e history.Entry) bool { return before == 0 || e.Number < before },
+		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })
+	reply := replyWith(found, func(last history.Entry) string { return fmt.Sprint(last.Number) })
+	reply.History, reply.Revision = page.Map(found, changeView).Items, &revision
+	return reply, err
+}

@@ -1,0 +1,121 @@
+package control
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/traffic"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// SomeClient is who explain takes a message to be from, if it is not told.
+const SomeClient = "(some client)"
+
+func (s *Service) explain(c call) (Reply, error) {
+	qos := int(message.AtLeastOnce)
+	if c.QoS != nil {
+		qos = *c.QoS
+	}
+	if qos > int(message.ExactlyOnce) {
+		return Reply{}, errors.New("qos must be 0, 1 or 2")
+	}
+	who := virtualtopic.Client{ID: c.Client, User: c.User}
+	if c.Client == "" {
+		who = virtualtopic.Client{ID: SomeClient, User: cmp.Or(c.User, c.caller.User)}
+	}
+	e, err := s.broker.Explain(who, c.Topic, &message.Message{Payload: []byte(c.Payload), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
+	reply := Reply{Topics: Topics{Names: e.Topics}, Deliveries: e.Deliveries, Steps: e.Steps}
+	if e.Cut {
+		reply.Note = "there are more steps or deliveries than are listed"
+	}
+	return reply, err
+}
+
+// A BranchView is one level of the tree of topics.
+type BranchView struct {
+	Topic       string        `json:"topic"`
+	Children    bool          `json:"children"`
+	Description string        `json:"description,omitempty"`
+	Open        bool          `json:"open,omitempty"`
+	Former      []string      `json:"former,omitempty"`
+	Held        int           `json:"held,omitempty"`
+	Retained    *RetainedView `json:"retained,omitempty"`
+}
+
+// A RetainedView is a retained value, and when it was published.
+type RetainedView struct {
+	PayloadView
+	QoS  message.QoS `json:"qos"`
+	Time time.Time   `json:"time"`
+}
+
+func branchView(b *broker.Branch) BranchView {
+	view := BranchView{Topic: b.Topic, Children: b.Children, Former: b.Former}
+	if k := b.Known; k != nil {
+		view.Description, view.Open, view.Held = k.Description, k.Open, k.Held
+	}
+	if r := b.Retained; r != nil {
+		view.Retained = &RetainedView{payloadView(r.Body.Payload), r.Body.QoS, time.Unix(0, r.Stamp)}
+	}
+	return view
+}
+
+func (s *Service) tree(l listing) (Reply, error) {
+	const mark = ">" // so that even the cursor after an empty level is not empty
+	var after *string
+	if last, ok := strings.CutPrefix(l.Cursor, mark); ok {
+		after = &last
+	} else if l.Cursor != "" {
+		return Reply{}, errCursor
+	}
+	prefix := l.Topic
+	if prefix != "" && !strings.HasSuffix(prefix, "/") {
+		prefix += "/"
+	}
+	found := s.broker.Tree(l.caller, prefix, after, l.limit)
+	reply := replyWith(found, func(last *broker.Branch) string { return mark + last.Topic })
+	reply.Tree = page.Map(found, branchView).Items
+	return reply, nil
+}
+
+// A Status is the broker's figures now, and its load over the last minutes.
+type Status struct {
+	Version       string          `json:"version"`
+	UptimeSeconds int64           `json:"uptime_seconds"`
+	Connected     int64           `json:"connected"`
+	Sessions      int64           `json:"sessions"`
+	Subscriptions int64           `json:"subscriptions"`
+	Rules         int64           `json:"rules"`
+	Retained      int64           `json:"retained"`
+	Queued        int64           `json:"queued"`
+	StoreBytes    int64           `json:"store_bytes"`
+	StoreFull     bool            `json:"store_full"`
+	Remotes       []string        `json:"remotes"`
+	Samples       []broker.Sample `json:"samples"`
+}
+
+func (s *Service) status(call) (Reply, error) {
+	f := s.broker.Figures()
+	return Reply{Revision: new(s.broker.History().Revision()), Status: &Status{
+		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
+		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
+		StoreFull: f.StoreFull != 0, Remotes: append([]string{}, s.remotes()...), Samples: s.broker.Samples(),
+	}}, nil
+}
+
+func (s *Service) traffic(l listing) (Reply, error) {
+	const fewest = 2 // one node, and the others
+	if l.limit < fewest {
+		return Reply{}, fmt.Errorf("limit must be at least %d", fewest)
+	}
+	if err := checkFilter("topic", l.Topic); err != nil {
+		return Reply{}, err
+	}
+	return Reply{Traffic: new(s.broker.Flows(traffic.Query{Search: l.Search, Client: l.Client, Topic: l.Topic, Limit: l.limit}))}, nil
+}

@@ -1,0 +1,162 @@
+package control
+
+import (
+	"slices"
+
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+var (
+	clientField = Field{Name: "client", Help: "client ID that the rule is for; * matches any text"}
+	userField   = Field{Name: "user", Help: "user name that the rule is for; * matches any text"}
+	whenField   = Field{Name: "when", Help: "a condition, such as 'payload.temp > 30'; the rule acts only on messages that pass"}
+	topicField  = Field{Name: "topic", Help: "filter for the actual topics", Positional: true, Unless: "about"}
+	aboutField  = Field{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"}
+	idField     = Field{Name: "id", Help: "the rule's ID", Required: true, Positional: true}
+	cursorField = Field{Name: "cursor", Help: "from the last reply, to get the next page"}
+	limitField  = Field{Name: "limit", Help: "the most items in the reply", Number: true}
+	searchField = Field{Name: "search", Help: "only those that hold this text"}
+
+	dryRunField   = Field{Name: "dry_run", Help: "change nothing, and show what would be touched", Flag: true, OfChange: true}
+	revisionField = Field{Name: "revision", Help: "refuse the change if there have been others since this revision", Number: true, OfChange: true}
+	discardField  = Field{Name: "discard", Help: "delete the backlog of a split, push or proxy", Flag: true, OfChange: true}
+
+	settingFields = []Field{
+		whenField,
+		{Name: "name", Help: "a name for it; a new rule of that name replaces it"},
+		{Name: "priority", Help: "higher is served first (default 0)", Number: true, Signed: true},
+		{Name: "max_load", Help: "at this many unacknowledged deliveries, QoS 1 and 2 wait and QoS 0 is dropped", Number: true},
+		{Name: "parent", Help: "the name of a subscription that this one narrows, and ends with"},
+	}
+)
+
+// ruleCommands each make a rule.
+var ruleCommands = asChanges([]*Command{
+	{
+		Name: "forward", Makes: virtualtopic.Forward, run: (*Service).makeRule,
+		Summary: "Rename a topic live: the old and the new name become one topic",
+		Help: "Publishing on either name reaches the subscribers of both, and retained values move.\n" +
+			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.",
+		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
+			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the old names", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the new names", Required: true, Positional: true},
+		},
+	},
+	{
+		Name: "copy", Makes: virtualtopic.Copy, run: (*Service).makeRule,
+		Summary: "Send a topic's messages to other topics too",
+		Help:    "The copies keep the QoS, the retain flag and the properties.",
+		Example: "vtmq copy '#' 'archive/#'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the topics to copy", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the copies; one or several", Required: true, Positional: true, List: true},
+			whenField,
+		},
+	},
+	{
+		Name: "bind", Makes: virtualtopic.Bind, ForAll: true, run: (*Service).makeRule,
+		Summary: "Send what some clients publish to another topic instead",
+		Help:    "A bind is one-way. {client} and {user} stand for the publisher's ID and user name.",
+		Example: "vtmq bind --client 'sensor-*' 'sensors/{client}/#'\n" +
+			"vtmq bind --client d7 'temp' 'plant/a/d7/temperature'",
+		Fields: []Field{
+			clientField, userField,
+			{Name: "from", Help: "filter for the names that they publish on (default $me/#)", Positional: true},
+			{Name: "to", Help: "pattern for the actual topics; one or several", Required: true, Positional: true, List: true},
+			whenField,
+		},
+	},
+	{
+		Name: "subscribe", Makes: virtualtopic.Subscribe, ForAll: true, run: (*Service).makeRule,
+		Summary: "Have some clients receive a topic under a name that they listen on",
+		Help:    "The rule delivers once a client holds an MQTT filter that matches the name.",
+		Example: "vtmq subscribe --client 'valve-*' 'commands/{client}/#' '$me/#'\n" +
+			"vtmq subscribe --client display --about 'kitchen temperature'",
+		Fields: append([]Field{
+			clientField, userField, topicField, aboutField,
+			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
+		}, settingFields...),
+	},
+	{
+		Name: "split", Makes: virtualtopic.Split, run: (*Service).makeRule,
+		Summary: "Share a topic's messages among some clients, by weight",
+		Help: "Exactly one of the clients gets each message; other subscribers are untouched.\n" +
+			"A new split on the same topic replaces the old, and keeps its backlog.",
+		Example: "vtmq split 'orders/#' b1=40 b2=40 bb=20\nvtmq split 'orders/#' old=0 new=100",
+		Fields: []Field{
+			{Name: "topic", Help: "filter for the topics", Required: true, Positional: true},
+			{Name: "weights", Help: "CLIENT=WEIGHT for each member; 0 drains one", Required: true, Positional: true, List: true, Weights: true},
+			{Name: "sticky", Help: "client or topic: keep each publisher, or each topic, with one member"},
+		},
+	},
+	{
+		Name: "push", Makes: virtualtopic.Push, run: (*Service).makeRule,
+		Summary: "POST a topic's messages to a webhook",
+		Help:    "They go in order and at least once, from a queue on disk.",
+		Example: "vtmq push 'alarms/#' https://hooks.example/alarms --when 'payload.level >= 3'",
+		Fields: append([]Field{
+			topicField, aboutField,
+			{Name: "url", Help: "where to POST", Required: true, Positional: true},
+			{Name: "secret", Help: "key to sign with, as Standard Webhooks specifies"},
+		}, settingFields...),
+	},
+	{
+		Name: "proxy", Makes: virtualtopic.Proxy, run: (*Service).makeRule,
+		Summary: "Move a topic to another broker; local clients keep their names",
+		Help:    "Publishes go there from a queue on disk, and local subscribers are fed from there.",
+		Example: "vtmq proxy 'plant/b/#' cloud 'sites/b/#'",
+		Fields: []Field{
+			{Name: "from", Help: "filter for the local names", Required: true, Positional: true},
+			{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true},
+			{Name: "to", Help: "pattern for the names on the remote (default: the same)", Positional: true},
+		},
+	},
+})
+
+func asChanges(commands []*Command) []*Command {
+	for _, c := range commands {
+		c.Fields = append(slices.Clip(c.Fields), dryRunField, revisionField)
+	}
+	return commands
+}
+
+// changeCommands are the other changes.
+var changeCommands = asChanges([]*Command{
+	{
+		Name: "remove", ForAll: true, run: (*Service).removeRule,
+		Summary: "Remove a rule",
+		Help:    "Removing a forward leaves retained values under the new name; undo takes them back.",
+		Example: "vtmq remove r1",
+		Fields:  []Field{idField, discardField},
+	},
+	{
+		Name: ApplyCommand, run: (*Service).apply,
+		Summary: "Make and remove many rules as one change: all or none, and undone together",
+		Help: "FILE is in the form of the config's rules, as 'vtmq rules --yaml' prints them; - is standard input.\n" +
+			"An item can also be '- remove: {id: r3}'. Rules that are not in the file stay.",
+		Example: "vtmq apply migration.yaml --dry-run",
+		Fields:  []Field{{Name: "rules", Help: "a list of commands with their fields", Required: true, Items: true}, discardField},
+	},
+	{
+		Name: "undo", run: (*Service).undo,
+		Summary: "Take a change back",
+		Help:    "With no number, it is the latest that still stands, so each undo goes one step further back.",
+		Example: "vtmq undo\nvtmq undo 7 --dry-run",
+		Fields:  []Field{{Name: "change", Help: "its number in the history", Positional: true, Number: true}, discardField},
+	},
+	{
+		Name: "resend", run: (*Service).resend,
+		Summary: "Queue again all that a push or proxy has set aside",
+		Example: "vtmq resend r1",
+		Fields:  []Field{idField},
+	},
+	{
+		Name: "kick", run: (*Service).kick,
+		Summary: "Disconnect a client and end its session",
+		Help:    "Its subscriptions and queued messages are discarded, and its will is published.",
+		Example: "vtmq kick d7",
+		Fields:  []Field{{Name: "client", Help: "the exact client ID", Required: true, Positional: true}},
+	},
+})

@@ -1,0 +1,113 @@
+package storage
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// changePartSize keeps a change of very many rules within the size of one value.
+const changePartSize = 1 << 20
+
+// A Change is one entry of the history.
+type Change struct {
+	Number  uint64    `json:"-"`
+	Time    time.Time `json:"time"`
+	Who     string    `json:"who"`
+	Via     string    `json:"via"`
+	Command string    `json:"command"`
+	Summary string    `json:"summary"`
+
+	Removed   []NumberedSpec `json:"removed,omitempty"`
+	Added     []NumberedSpec `json:"added,omitempty"`
+	Described *Described     `json:"described,omitempty"`
+	// Undoes is the number of the change that this one took back.
+	Undoes uint64 `json:"undoes,omitempty"`
+	// Final says why the change cannot be undone.
+	Final string `json:"final,omitempty"`
+
+	parts uint64 // as stored
+}
+
+// A NumberedSpec is a rule in the history.
+type NumberedSpec struct {
+	Number uint64 `json:"number"`
+	virtualtopic.Spec
+}
+
+// Described is a change of what was said of a topic. Nil is no description.
+type Described struct {
+	Topic  string       `json:"topic"`
+	Before *Description `json:"before,omitempty"`
+	After  *Description `json:"after,omitempty"`
+}
+
+// An OldName is a client that has published through a forward, with the names that it has not given up.
+type OldName struct {
+	Line   uint64    `json:"line"`
+	Client string    `json:"client"`
+	At     time.Time `json:"at"`
+	Names  []string  `json:"names"`
+}
+
+func changeKey(number, part uint64) string { return numberKey(numberKey(keyChange, number), part) }
+
+// SaveChange implements History.
+func (s *Store) SaveChange(change *Change) (ticket Ticket) {
+	data := toJSON(*change)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for part := range slices.Chunk(data, changePartSize) {
+		ticket = s.putLocked(changeKey(change.Number, change.parts), part)
+		change.parts++
+	}
+	return ticket
+}
+
+// DeleteChange implements History.
+func (s *Store) DeleteChange(change *Change) (ticket Ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for part := range change.parts {
+		ticket = s.putLocked(changeKey(change.Number, part), nil)
+	}
+	return ticket
+}
+
+func oldNameKey(use OldName) string { return textKey(numberKey(keyOldName, use.Line), use.Client) }
+
+// SaveOldName implements History.
+func (s *Store) SaveOldName(use OldName) Ticket { return s.put(oldNameKey(use), toJSON(use)) }
+
+// DeleteOldName implements History.
+func (s *Store) DeleteOldName(use OldName) Ticket { return s.put(oldNameKey(use), nil) }
+
+func loadHistory(txn *badger.Txn, into *Snapshot) error {
+	var records [][]byte
+	err := scan(txn, keyChange, func(key, part []byte) error {
+		if lastNumber(key) == 0 || len(records) == 0 {
+			records, into.History = append(records, nil), append(into.History, &Change{Number: lastNumber(key[:len(key)-8])})
+		}
+		last := len(records) - 1
+		records[last] = append(records[last], part...)
+		into.History[last].parts++
+		return nil
+	})
+	for i, record := range records {
+		if err == nil {
+			err = json.Unmarshal(record, into.History[i])
+		}
+	}
+	return err
+}
+
+func loadOldNames(txn *badger.Txn, into *Snapshot) error {
+	return scan(txn, keyOldName, func(_, value []byte) error {
+		into.OldNames = append(into.OldNames, OldName{})
+		return json.Unmarshal(value, &into.OldNames[len(into.OldNames)-1])
+	})
+}

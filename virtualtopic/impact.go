@@ -1,0 +1,180 @@
+package virtualtopic
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// This file answers questions about whole filters, for previews and progress. Like
+// Downstream, the answers may cover more than they must, but never less.
+
+// Trying calls look with a prepared change in force, and then takes it out again. It must run alone.
+func (t *Table) Trying(change Change, look func()) {
+	t.swap(change.Removed, change.Added)
+	defer t.swap(change.Added, change.Removed)
+	look()
+}
+
+// upstream returns filter and filters for the names that forwards take to it.
+func (t *Table) upstream(filter string, path []*Rule) []string {
+	filters := []string{filter}
+	t.forwardsTo.Overlapping(filter, func(rule *Rule) {
+		if former, ok := rule.formerName(filter); ok && !slices.Contains(path, rule) {
+			filters = append(filters, t.upstream(former, append(slices.Clip(path), rule))...)
+		}
+	})
+	return filters
+}
+
+// AllNames returns filters for every name of the topics under filter.
+func (t *Table) AllNames(filter string) (filters []string) {
+	for _, actual := range t.Downstream(filter) {
+		filters = append(filters, t.upstream(actual, nil)...)
+	}
+	slices.Sort(filters)
+	return slices.Compact(filters)
+}
+
+// Targets returns filters for where a rule's to or as leads.
+func (r *Rule) Targets() (filters []string) {
+	for _, to := range r.to {
+		filters = append(filters, to.filter)
+	}
+	return filters
+}
+
+// Receivers lists the clients that get some topic under filter, and reports whether a rule
+// takes such a topic further: to another topic, a webhook or a remote.
+func (t *Table) Receivers(s *Subscriptions, filter string) (clients map[Client]bool, further bool) {
+	clients = map[Client]bool{}
+	for _, names := range t.AllNames(filter) {
+		s.byFilter.Overlapping(names, func(held *holding) { clients[held.holder.Client] = true })
+		for _, rule := range t.subscribes.rulesFor(anyone, names) {
+			for c := range s.Takers(rule) {
+				clients[c] = true
+			}
+		}
+		further = further || len(ranked(&t.pushes, names))+len(ranked(&t.proxies, names))+len(ranked(&t.copies, names)) > 0
+	}
+	return clients, further
+}
+
+// Listens reports whether a client gets some topic under filter.
+func (t *Table) Listens(s *Subscriptions, clientID, filter string) (listens bool) {
+	theirs := t.Downstream(filter)
+	s.byClient[clientID].each(func(held *holding) {
+		listens = listens || slices.ContainsFunc(t.Sources(held.holder.Client, held.Filter), func(source string) bool {
+			return slices.ContainsFunc(theirs, func(filter string) bool { return topic.Overlap(filter, source) })
+		})
+	})
+	return listens
+}
+
+// needsOldName reports whether a filter would get less of a forward's topics without it.
+func (r *Rule) needsOldName(filter string) bool {
+	renamed, ok := r.rename(filter)
+	return ok && !topic.Covers(filter, renamed)
+}
+
+// OldNameSubscribers adds the IDs of the clients that receive a forward's topics only because
+// of it: their filter, or the subscribe rule that they listen through, has the old name.
+func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule, clientIDs map[string]bool) {
+	old := t.upstream(forward.from.filter, []*Rule{forward})
+	for i, names := range old {
+		needs := func(filter string) bool {
+			if i == 0 {
+				return forward.needsOldName(filter)
+			}
+			return !topic.Overlap(filter, forward.to[0].filter)
+		}
+		verdicts := map[string]bool{}
+		s.byFilter.Overlapping(names, func(held *holding) {
+			if _, known := verdicts[held.Filter]; !known {
+				verdicts[held.Filter] = needs(held.Filter)
+			}
+			if verdicts[held.Filter] {
+				clientIDs[held.holder.ID] = true
+			}
+		})
+		for _, rule := range t.subscribes.rulesFor(anyone, names) {
+			if needs(rule.from.filter) {
+				for c := range s.Takers(rule) {
+					clientIDs[c.ID] = true
+				}
+			}
+		}
+	}
+}
+
+// BuiltOn lists the operators' newer rules that would act on other messages without a forward.
+func (t *Table) BuiltOn(forward *Rule) (rules []*Rule) {
+	if forward.Kind != Forward {
+		return nil
+	}
+	from, to := forward.from.filter, forward.to[0].filter
+	for _, index := range []*topic.Index[*Rule]{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies} {
+		rules = append(rules, ranked(index, to)...)
+	}
+	rules = append(rules, t.subscribes.rulesFor(anyone, to)...)
+	rules = slices.DeleteFunc(rules, func(r *Rule) bool { return topic.Covers(r.from.filter, from) })
+	return slices.DeleteFunc(append(rules, ranked(&t.forwardsTo, from)...), func(r *Rule) bool {
+		return r.Number <= forward.Number || r.Owner.IsClient()
+	})
+}
+
+// Returned is where a retained value belongs once a forward has been undone. It fails unless
+// the value was published under a name that the forward took to at.
+func (t *Table) Returned(undone *Rule, publishedAs, at string) (string, bool) {
+	names := []string{publishedAs}
+	t.Follow(publishedAs, func(_ *Rule, _, to string) { names = append(names, to) })
+	home := names[len(names)-1]
+	return home, home != at && !Reserved(home) && slices.ContainsFunc(names, func(name string) bool {
+		renamed, ok := undone.rename(name)
+		return ok && (renamed == at || t.Actual(renamed) == at)
+	})
+}
+
+// For lists the binds, subscribe rules and splits that act for a client, oldest first.
+func (t *Table) For(c Client) []*Rule {
+	rules := slices.Clone(t.splitsOf[c.ID])
+	for _, scope := range c.scopes() {
+		for rule := range t.byScope[scope] {
+			if rule.IsFor(c) {
+				rules = append(rules, rule)
+			}
+		}
+	}
+	slices.SortFunc(rules, oldestFirst)
+	return rules
+}
+
+// Unsorted lists every rule, at less cost than Rules.
+func (t *Table) Unsorted() []*Rule {
+	return slices.AppendSeq(make([]*Rule, 0, len(t.byID)), maps.Values(t.byID))
+}
+
+// Mentions reports whether a rule's patterns overlap a filter.
+func (r *Rule) Mentions(filter string) bool {
+	return r.About == "" && topic.Overlap(r.from.filter, filter) ||
+		slices.ContainsFunc(r.to, func(to pattern) bool { return topic.Overlap(to.filter, filter) })
+}
+
+// Names reports whether a rule is for some clients, or has members, that a pattern of IDs matches.
+func (r *Rule) Names(clientPattern string) bool {
+	matches := Glob(clientPattern)
+	if r.Client != "" && (matches(r.Client) || !strings.Contains(clientPattern, "*") && r.clients.client.matches(clientPattern)) {
+		return true
+	}
+	for id := range r.Weights {
+		if matches(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// Glob returns a test for a pattern of client IDs or user names. The empty pattern matches all.
+func Glob(pattern string) func(text string) bool { return parseGlob(pattern).matches }
