@@ -37,7 +37,7 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a broker:", newServeCommand(), newCheckCommand(), newPasswdCommand(), newRestoreCommand())
+	group("Run a broker:", newServeCommand(), newDemoCommand(), newCheckCommand(), newPasswdCommand(), newRestoreCommand())
 
 	var remote []*cobra.Command
 	for _, command := range control.Commands() {

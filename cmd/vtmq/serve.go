@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net"
 	"os"
 	"os/signal"
 	"slices"
@@ -51,6 +52,7 @@ type node struct {
 	edge    *hooks.Server
 	console *console.Server
 	tls     []*hooks.TLS // for each listener; nil for a plain one
+	bound   []net.Addr   // for each listener
 }
 
 func (n *node) serve() (err error) {
@@ -160,11 +162,11 @@ func (n *node) listen() (err error) {
 		}
 		n.tls = append(n.tls, listeners[i].TLS)
 	}
-	bound, err := n.edge.Listen(listeners)
+	n.bound, err = n.edge.Listen(listeners)
 	if err != nil {
 		return err
 	}
-	for i, address := range bound {
+	for i, address := range n.bound {
 		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+address.String())
 	}
 	f := n.broker.Figures()

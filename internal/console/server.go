@@ -1,6 +1,6 @@
-// Package console serves the HTTP port: the command API, health and metrics.
+// Package console serves the HTTP port: the web console, the command API, health and metrics.
 //
-// The API is for operators only, and no web page of another site can reach it.
+// The console and the API are for operators only, and no web page of another site can reach them.
 package console
 
 import (
@@ -48,6 +48,8 @@ func Listen(o Options) (*Server, error) {
 	}
 	s := &Server{Options: o, Bound: listener.Addr()}
 	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", s.page)
+	mux.HandleFunc("GET /ui/{file...}", s.page)
 	mux.HandleFunc("POST /api/{command}", s.api)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.Handle("GET /metrics", o.Metrics.handler(o.Broker))

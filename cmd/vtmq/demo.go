@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq/internal/demo"
+	"github.com/vtmq/vtmq/internal/endpoint"
+)
+
+func newDemoCommand() *cobra.Command {
+	var listen, http string
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run a throwaway broker with a simulated factory, to try the console",
+		Long: "Run a broker on loopback with a small simulated fleet, until Ctrl-C.\n" +
+			"It reads no config file, and its store is deleted when it stops.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := demoConfig(listen, http)
+			if err != nil {
+				return err
+			}
+			// A closed terminal sends SIGHUP, and must not leave the store behind.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			return runDemo(ctx, c, cmd.OutOrStdout())
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", "", "loopback `ADDR` for MQTT (default 127.0.0.1:1883, or a free port)")
+	cmd.Flags().StringVar(&http, "http", "", "loopback `ADDR` for the console (default 127.0.0.1:8183, or a free port)")
+	return cmd
+}
+
+func demoConfig(listen, http string) (*config.Config, error) {
+	c := config.Default()
+	c.LogLevel, c.Storage.Sync = slog.LevelWarn, false
+	if listen == "" {
+		listen = orFreePort(c.Listeners[0].HostPort())
+	}
+	if http == "" {
+		http = orFreePort(c.HTTP)
+	}
+	if err := c.Listen([]string{listen}); err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	if err := c.SetHTTP(http); err != nil {
+		return nil, fmt.Errorf("--http: %w", err)
+	}
+	for _, address := range []string{c.Listeners[0].HostPort(), c.HTTP} {
+		if !endpoint.IsLoopback(address) {
+			return nil, fmt.Errorf("%s is not a loopback address; the demo has no logins, so it listens on loopback only", address)
+		}
+	}
+	return c, nil
+}
+
+func orFreePort(address string) string {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return "127.0.0.1:0"
+	}
+	listener.Close()
+	return address
+}
+
+func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
+	if c.Storage.Dir, err = os.MkdirTemp("", "vtmq-demo"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(c.Storage.Dir)) }()
+	settings, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	var n node
+	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
+	n.adopt(settings)
+	defer func() { err = errors.Join(err, n.close()) }()
+	if err := n.start(); err != nil {
+		return err
+	}
+
+	server, err := endpoint.Parse(c.Listeners[0].Scheme() + "://" + n.bound[0].String())
+	if err != nil {
+		return err
+	}
+	fleet, err := demo.Start(ctx, server, n.log)
+	if err != nil {
+		return fmt.Errorf("start the simulated fleet: %w", err)
+	}
+	defer fleet.Close()
+	printDemoGuide(out, server, n.console.Bound)
+	select {
+	case <-ctx.Done():
+	case <-n.store.Stopped():
+	}
+	return nil
+}
+
+func printDemoGuide(out io.Writer, server endpoint.Endpoint, console net.Addr) {
+	var export string
+	if server.String() != config.Default().Listeners[0].String() {
+		export = "  export VTMQ_SERVER=" + server.String() + "\n"
+	}
+	fmt.Fprintf(out, `A broker is running, with a small simulated factory.
+
+  Console  http://%s/
+  MQTT     %s
+
+Rename a topic under the running sensors:
+
+  1. Open the console and press "Try this rename", then Preview, then Rename.
+  2. Watch the map: dashboard keeps its old name, and dashboard-v2 starts to receive.
+  3. Take it back with Undo, on the History page.
+
+Or from another terminal:
+
+%s  vtmq forward '%s' '%s'
+  vtmq explain --client sensor-oven --topic factory/line1/oven/temp --payload '{"temp":190}'
+  vtmq undo
+
+Ctrl-C stops the demo and deletes its data.
+`, console, server, export, demo.OldName, demo.NewName)
+}

@@ -1,0 +1,29 @@
+// Runs commands on the broker.
+
+const READ_TIMEOUT = 15_000;
+const CHANGE_TIMEOUT = 120_000;
+
+// A Refusal is the broker's answer to a request that it understood. Asking again would not help.
+export class Refusal extends Error {}
+
+export const ask = (command, fields = {}) => post(command, fields, READ_TIMEOUT);
+
+export const change = (command, fields) => post(command, fields, CHANGE_TIMEOUT);
+
+async function post(command, fields, timeout) {
+  let response, reply;
+  try {
+    // fetch refuses an address that holds a login, which the page's own may.
+    response = await fetch(new URL(`api/${command}`, location.origin + location.pathname), {
+      method: 'POST',
+      headers: { 'Content-Type': 'application/json' },
+      body: JSON.stringify(fields, (_, value) => (value === '' ? undefined : value)),
+      signal: AbortSignal.timeout(timeout),
+    });
+    reply = await response.json();
+  } catch {
+    throw new Error('the broker does not answer');
+  }
+  if (reply.ok) return reply;
+  throw [401, 403, 503].includes(response.status) ? new Error(reply.error) : new Refusal(reply.error);
+}

@@ -1,0 +1,10 @@
+// What every part of the console shares: the broker's latest status, and the two requests that
+// main.js serves.
+
+export const app = {
+  status: null,
+  // redraw shows the present state at once.
+  redraw() {},
+  // refresh asks the broker again, and then redraws.
+  async refresh() {},
+};

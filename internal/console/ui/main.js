@@ -1,0 +1,70 @@
+// Starts the console: it follows the address, polls the broker and draws.
+import { frame } from './frame.js';
+import { ask } from './lib/api.js';
+import { app } from './lib/app.js';
+import { closeDialog, drawDialog, loadDialog } from './lib/dialog.js';
+import { render } from './lib/dom.js';
+import { currentRoute } from './lib/route.js';
+import { chartsPage } from './pages/charts.js';
+import { clientsPage } from './pages/clients.js';
+import { dropsPage } from './pages/drops.js';
+import { explainPage } from './pages/explain.js';
+import { historyPage } from './pages/history.js';
+import { mapPage } from './pages/map.js';
+import { rulesPage } from './pages/rules.js';
+import { topicsPage } from './pages/topics.js';
+
+const POLL_INTERVAL = 2000;
+
+// open takes the address's parameters and returns {view(), load()}.
+const sections = [
+  { path: '', title: 'Map', icon: 'map', open: mapPage },
+  { path: 'rules', title: 'Rules', icon: 'rules', open: rulesPage },
+  { path: 'history', title: 'History', icon: 'history', open: historyPage },
+  { path: 'topics', title: 'Topics', icon: 'topics', open: topicsPage },
+  { path: 'clients', title: 'Clients', icon: 'clients', open: clientsPage },
+  { path: 'drops', title: 'Drops', icon: 'drops', open: dropsPage },
+  { path: 'explain', title: 'Explain', icon: 'explain', open: explainPage },
+  { path: 'charts', title: 'Charts', icon: 'charts', open: chartsPage },
+];
+
+let section, page, timer;
+let outage = null; // {since, cause} while the broker cannot be asked
+let polls = 0;
+
+app.redraw = () => {
+  render(document.getElementById('app'), frame({ sections, section, outage, content: page.view() }));
+  drawDialog();
+};
+
+app.refresh = async () => {
+  clearTimeout(timer);
+  const turn = ++polls;
+  const [status, ...others] = await Promise.allSettled([ask('status'), page.load?.(), loadDialog()]);
+  if (turn !== polls) return;
+  const failed = [status, ...others].find((result) => result.status === 'rejected');
+  outage = failed ? { since: outage?.since ?? Date.now(), cause: failed.reason.message } : null;
+  app.status = status.value?.status ?? app.status;
+  // The broker measures traffic only while somebody asks, so a hidden tab does not.
+  if (!document.hidden) timer = setTimeout(app.refresh, POLL_INTERVAL);
+  app.redraw();
+};
+
+function followAddress() {
+  const route = currentRoute();
+  section = sections.find(({ path }) => path === route.page) ?? sections[0];
+  page = section.open(route.params);
+  document.title = `${section.title} · vtmq`;
+  closeDialog();
+  app.redraw();
+  app.refresh();
+}
+
+addEventListener('hashchange', () => {
+  followAddress();
+  document.querySelector('main').focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+addEventListener('resize', () => app.redraw());
+document.addEventListener('visibilitychange', () => document.hidden || app.refresh());
+followAddress();

@@ -1,0 +1,71 @@
+// The panel about the selected node or edge.
+import { h } from '../lib/dom.js';
+import { capital, clip, count, rate } from '../lib/format.js';
+import { href } from '../lib/route.js';
+import { arrow, button, facts, iconButton, kindBadge, linkButton, name, ruleLink } from '../lib/widgets.js';
+import { rename } from '../rules/editor.js';
+import { dummyTopic, isMany, whatItIs } from './words.js';
+
+const FLOWS_SHOWN = 6;
+const SMALL = { class: 'small' };
+
+const isTopic = (node) => (node.kind === 'topic' || node.kind === 'name') && node.topic;
+const exactTopic = (node) => isTopic(node) && !/[+#]/.test(node.topic) && node.topic;
+const exactPublisher = (node) => node.kind === 'publisher' && !isMany(node) && node.client;
+
+// explainLink asks about a message that takes a link. A bind hides the name that was used.
+function explainLink(link, topic = link && exactTopic(link.edge.kind === 'publish' ? link.to.node : link.from.node)) {
+  const client = link && exactPublisher(link.from.node);
+  return (topic || client) && linkButton('Explain', href('explain', { topic, client }), SMALL);
+}
+
+function flows(title, links, end, select) {
+  const busiest = links.toSorted((a, b) => b.edge.rate - a.edge.rate).slice(0, FLOWS_SHOWN);
+  const flow = (link) => h('li', { key: link.id }, h('button.flow-row', { type: 'button', onclick: () => select(link) },
+    kindBadge(link.edge.kind), h('code', clip(link[end].node.label, 60)), h('span.hint', rate(link.edge.rate))));
+  return links.length > 0 && h('section', h('h3', title),
+    h('ul', links.filter((link) => busiest.includes(link)).map(flow)),
+    links.length > FLOWS_SHOWN && h('p.hint', `and ${count(links.length - FLOWS_SHOWN)} more`));
+}
+
+function nodeDetails(spot, { links, select }) {
+  const { node } = spot;
+  const { client, topic } = node;
+  const [into, outOf] = [links.filter((link) => link.to === spot), links.filter((link) => link.from === spot)];
+  const published = [...into, ...outOf].find((link) => link.edge.kind === 'publish') ?? (node.kind === 'publisher' && outOf[0]);
+  return [
+    h('h2', name(node.label)),
+    facts(['Rate', rate(node.rate)], ['Dummy topic', client && !isMany(node) && name(dummyTopic(client))]),
+    flows('From', into, 'from', select),
+    flows('To', outOf, 'to', select),
+    h('div.actions',
+      node.kind === 'topic' && topic && button(isMany(node) ? 'Rename these topics' : 'Rename this topic', () => rename(topic, topic), { class: 'small primary' }),
+      (client || topic) && linkButton(isMany(node) ? 'Look inside' : 'Show only this', href('', client ? { client } : { topic }), SMALL),
+      explainLink(published, exactTopic(node) || undefined),
+      client && linkButton(isMany(node) ? 'Clients' : 'Client', href('clients', { client }), SMALL),
+      (client || isTopic(node)) && linkButton('Drops', href('drops', client ? { client } : { topic }), SMALL)),
+  ];
+}
+
+function edgeDetails(link) {
+  const { edge, from, to } = link;
+  const topic = [to.node, from.node].find(isTopic)?.topic;
+  return [
+    h('h2', name(from.node.label), arrow(), name(to.node.label)),
+    facts(
+      ['Rate', rate(edge.rate)],
+      ['Rule', edge.rule ? [ruleLink(edge.rule), edge.rules > 1 && ` and ${count(edge.rules - 1)} more`] : edge.rules ? `${count(edge.rules)} rules` : 'None: plain MQTT'],
+      ['Received as', edge.as && name(edge.as)]),
+    h('div.actions',
+      edge.rule && linkButton('Open the rule', href('rules', { id: edge.rule }), { class: 'small primary' }),
+      topic && linkButton('Show only this topic', href('', { topic }), SMALL),
+      explainLink(link)),
+  ];
+}
+
+export function detailsView(item, context) {
+  return h('aside.card.details', { tabindex: -1, 'aria-label': 'Details', class: context.onLeft && 'left' },
+    h('header', item.node ? h('span.hint', capital(whatItIs(item.node))) : kindBadge(item.edge.kind), iconButton('close', 'Close the details', context.close)),
+    context.gone && h('p.hint', 'This is no longer on the map.'),
+    item.node ? nodeDetails(item, context) : edgeDetails(item));
+}

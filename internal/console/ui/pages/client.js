@@ -1,0 +1,46 @@
+// The dialog about one client.
+import { openDialog } from '../lib/dialog.js';
+import { h } from '../lib/dom.js';
+import { count } from '../lib/format.js';
+import { Query } from '../lib/query.js';
+import { href } from '../lib/route.js';
+import { button, chips, facts, linkButton, moment, name, notice, ruleLink } from '../lib/widgets.js';
+import { proposeChange } from '../rules/change.js';
+
+export const presence = (c) => h('div',
+  h('span.state', { class: c.connected && 'good' }, c.connected ? 'Connected' : 'Offline'), c.since && h('span.hint', ' ', moment(c.since)));
+
+const SETTINGS = [['group', 'shared in'], ['name', 'named'], ['when', 'when'], ['priority', 'priority'], ['max_load', 'max load'], ['parent', 'within']];
+
+const subscription = (s) => h('li', name(s.filter), h('span.qualifiers', h('span', `QoS ${s.qos ?? 0}`),
+  SETTINGS.filter(([field]) => s[field]).map(([field, label]) => h('span', `${label} `, name(String(s[field]))))));
+
+const kick = (client) => proposeChange({
+  title: () => 'Kick a client', verb: () => 'Kick', done: 'The session has ended.', danger: true,
+  about: ['This disconnects ', name(client), ', discards its subscriptions and queue, and publishes its will. It cannot be undone.'],
+  request: () => ['kick', { client }],
+});
+
+export function showClient(known) {
+  const { client } = known;
+  const query = new Query('clients', {}, () => ({ client }));
+  function view() {
+    // An ID that holds * matches others too.
+    const latest = query.reply ? query.reply.clients?.find((c) => c.client === client) : known;
+    const c = latest ?? known;
+    return [
+      h('div.body', { tabindex: -1, autofocus: true },
+        !latest && notice('warn', 'This session has ended.'),
+        facts(
+          ['State', presence(c)], ['User', c.user && name(c.user)], ['Address', c.address], ['Dummy topic', name(c.dummy_topic)],
+          ['Session', c.persistent ? 'Outlives the connection' : 'Ends with the connection'],
+          ['Queue', `${count(c.queued)} queued, ${count(c.unacknowledged)} unacknowledged`],
+          ['Rules', c.rules?.length > 0 && chips(c.rules, ruleLink, c.rules.length, 40)]),
+        c.subscription_count > 0 && h('section', h('h3', 'Subscriptions'), h('ul.rows', c.subscriptions.map(subscription)),
+          c.subscription_count > c.subscriptions.length && h('p.hint', `and ${count(c.subscription_count - c.subscriptions.length)} more`))),
+      h('footer', latest && button('Kick', () => kick(client), { class: 'apart' }),
+        linkButton('Its drops', href('drops', { client })), linkButton('Show on the map', href('', { client }))),
+    ];
+  }
+  openDialog({ title: () => name(client), load: () => query.load(), view });
+}

@@ -1,0 +1,38 @@
+import { h } from '../lib/dom.js';
+import { choiceFilter, searchFilter } from '../lib/fields.js';
+import { count } from '../lib/format.js';
+import { linkedFilter, list, table } from '../lib/list.js';
+import { PAGE_SIZE, Query } from '../lib/query.js';
+import { button, chips, empty, name, pageHead, ruleLink } from '../lib/widgets.js';
+import { presence, showClient } from './client.js';
+
+const STATES = [['', 'All clients'], ['connected', 'Connected'], ['offline', 'Offline'], ['backlogged', 'With a backlog']];
+
+const CONNECTED = new Map([['connected', true], ['offline', false]]);
+
+const amount = (n) => h('span', { class: !n && 'hint' }, count(n));
+
+const columns = [
+  { title: 'Client', class: 'lead', cell: (c) => h('div', button(name(c.client), () => showClient(c), { class: 'link' }), c.user && h('div.hint', 'user ', name(c.user))) },
+  { title: 'State', class: 'tight', cell: presence },
+  { title: 'Subscriptions', cell: (c) => c.subscription_count > 0 && chips(c.subscriptions, (s) => name(s.filter), c.subscription_count, 3) },
+  { title: 'Rules', cell: (c) => c.rules?.length > 0 && chips(c.rules, ruleLink, c.rules.length, 4) },
+  { title: 'Queued', class: 'number', cell: (c) => amount(c.queued) },
+  { title: 'Unacknowledged', class: 'number', cell: (c) => amount(c.unacknowledged) },
+];
+
+export function clientsPage(params) {
+  const query = new Query('clients', params, ({ client, search, state }) =>
+    ({ client, search, connected: CONNECTED.get(state), backlogged: state === 'backlogged' || undefined, limit: PAGE_SIZE }));
+  return {
+    load: () => query.load(),
+    view: () => [
+      pageHead('Clients', 'Every session, connected or not, with what it subscribes to and what waits for it.'),
+      list(query, {
+        filters: [searchFilter(query, 'search', 'Search the clients'), choiceFilter(query, 'state', 'State', STATES), linkedFilter(query, 'client', 'Client')],
+        rows: (clients) => table(columns, clients, (c) => c.client),
+        whenEmpty: empty('clients', 'No clients yet', 'Connect any MQTT client to the broker, and it appears here.'),
+      }),
+    ],
+  };
+}

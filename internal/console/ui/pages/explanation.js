@@ -1,0 +1,58 @@
+// Draws the reply to explain as a tree of the paths that a message takes.
+import { h } from '../lib/dom.js';
+import { count, plural } from '../lib/format.js';
+import { badge, kindBadge, name, notice, prose, ruleLink } from '../lib/widgets.js';
+import { kinds } from '../rules/kinds.js';
+
+const STEPS_SHOWN = 200;
+
+const TONES = new Map([['delivery', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad']]);
+
+const stepBadge = (kind) => (kinds.has(kind) ? kindBadge(kind) : badge(kind.replaceAll('_', ' '), TONES.get(kind)));
+
+// sentence turns the rule that begins a step's text, as in "r5 (forward a to b) takes", into a link.
+function sentence({ rule, text }) {
+  if (!rule) return prose(text);
+  if (!text.startsWith(`${rule} `)) return [prose(text), ' (', ruleLink(rule), ')'];
+  const rest = text.slice(rule.length + 1);
+  let end = 0;
+  for (let i = 0, depth = 0; rest.startsWith('(') && !end && i < rest.length; i++) {
+    depth += (rest[i] === '(') - (rest[i] === ')');
+    if (depth === 0) end = i + 1;
+  }
+  return [h('span', { title: end ? prose(rest.slice(1, end - 1)) : null }, ruleLink(rule)), ' ', prose(rest.slice(end).trimStart())];
+}
+
+export function explanationView(reply, request) {
+  const [topics, deliveries, steps] = [reply.topics ?? [], reply.deliveries ?? [], reply.steps ?? []];
+  const stepsAt = Map.groupBy(steps, (step) => step.topic ?? '');
+  const copied = new Set(steps.filter((step) => step.kind === 'copy').map((step) => step.to));
+  const drawn = new Set(); // copies can lead back to a topic
+
+  const stepItem = (step) => h('li',
+    h('div.step', stepBadge(step.kind), h('span', sentence(step))),
+    step.kind === 'copy' && step.to && !drawn.has(step.to) && h('ul', topicItem(step.to)));
+
+  function stepItems(topic) {
+    const all = stepsAt.get(topic) ?? [];
+    return [all.slice(0, STEPS_SHOWN).map(stepItem), all.length > STEPS_SHOWN && h('li', h('div.step.hint', `and ${count(all.length - STEPS_SHOWN)} more`))];
+  }
+
+  function topicItem(topic) {
+    if (drawn.has(topic)) return null;
+    drawn.add(topic);
+    return h('li', h('div.step', h('span.place', name(topic))), h('ul', stepItems(topic)));
+  }
+
+  const clients = new Set(deliveries.map((delivery) => delivery.client)).size;
+  const leaves = steps.some((step) => step.kind === 'push' || step.kind === 'proxy');
+  const everyTopic = [...topics, ...stepsAt.keys()].filter(Boolean);
+  return [
+    clients > 0
+      ? notice('good', `${plural(clients, 'client')} would receive it, by way of ${plural(topics.length, 'actual topic')}.`)
+      : notice(leaves ? 'good' : 'warn', leaves ? 'It would leave the broker, and reach no client directly.' : 'No client would receive it.'),
+    h('div.paths',
+      h('div.step', h('span', request.client ? name(request.client) : 'A client', ' publishes on ', name(request.topic))),
+      h('ul', stepItems(''), everyTopic.filter((topic) => !copied.has(topic)).map(topicItem), everyTopic.map(topicItem))),
+  ];
+}

@@ -1,0 +1,47 @@
+import { h } from '../lib/dom.js';
+import { count } from '../lib/format.js';
+import { icon } from '../lib/icons.js';
+import { list, table } from '../lib/list.js';
+import { PAGE_SIZE, Query } from '../lib/query.js';
+import { badge, button, empty, kindBadge, moment, name, pageHead, prose } from '../lib/widgets.js';
+import { proposeUndo } from '../rules/change.js';
+
+const LINES_SHOWN = 6;
+
+function difference({ added, removed, summary }) {
+  const texts = [...(removed ?? []), ...(added ?? [])];
+  if (texts.length === 1 && texts[0].includes(summary)) return null; // it would only repeat the summary
+  const line = (sign, label) => (text) =>
+    h('li', { class: label.toLowerCase() }, h('span.sign', { role: 'img', 'aria-label': label }, sign), h('code', prose(text)));
+  const all = [...(removed ?? []).map(line('−', 'Removed')), ...(added ?? []).map(line('+', 'Added'))];
+  return all.length > 0 && h('ul.diff.compact', all.slice(0, LINES_SHOWN),
+    all.length > LINES_SHOWN && h('li.hint', `and ${count(all.length - LINES_SHOWN)} more`));
+}
+
+function undoing(entry) {
+  if (entry.undone_by) return badge(`undone by ${entry.undone_by}`);
+  return entry.undoable && button([icon('undo'), 'Undo'], () => proposeUndo(entry.change, prose(entry.summary)),
+    { class: 'small', 'aria-label': `Undo change ${entry.change}` });
+}
+
+const columns = [
+  { title: 'Change', class: 'tight lead', cell: (entry) => h('div.tags', h('span.id', entry.change), kindBadge(entry.command)) },
+  { title: 'What', class: 'lead', cell: (entry) => h('div', { class: entry.undone_by && 'undone' }, prose(entry.summary), difference(entry)) },
+  { title: 'Who', class: 'who', cell: (entry) => h('div', entry.who ? name(entry.who) : 'an operator', entry.via && h('div.hint', `via ${entry.via}`)) },
+  { title: 'When', class: 'tight', cell: (entry) => moment(entry.time) },
+  { class: 'tight end', cell: undoing },
+];
+
+export function historyPage(params) {
+  const query = new Query('history', params, () => ({ limit: PAGE_SIZE }));
+  return {
+    load: () => query.load(),
+    view: () => [
+      pageHead('History', 'What operators have changed, newest first. An undo is previewed like any other change.'),
+      list(query, {
+        rows: (entries) => table(columns, entries, (entry) => entry.change),
+        whenEmpty: empty('history', 'No changes yet', 'Each change that an operator makes appears here, and can be taken back.'),
+      }),
+    ],
+  };
+}

@@ -1,0 +1,128 @@
+// The dialog through which every change goes: an optional form, a dry run, and then the change.
+import { change, Refusal } from '../lib/api.js';
+import { app } from '../lib/app.js';
+import { closeDialog, focusInDialog, isShown, openDialog } from '../lib/dialog.js';
+import { h } from '../lib/dom.js';
+import { checkField, form } from '../lib/fields.js';
+import { toast } from '../lib/toast.js';
+import { button, loading, notice, problem } from '../lib/widgets.js';
+import { previewView } from './preview.js';
+
+// A plan has title(), request() giving [command, fields], verb() for the final button, and done,
+// the text for success. It can have form(), about, danger and mayDiscard.
+export function proposeChange(plan) {
+  const dialog = new ChangeDialog(plan);
+  openDialog(dialog);
+  if (!plan.form) dialog.preview();
+}
+
+export function proposeUndo(number, about) {
+  proposeChange({
+    title: () => `Undo change ${number}`, about, verb: () => 'Undo', done: `Change ${number} is undone.`,
+    mayDiscard: true, request: () => ['undo', { change: number }],
+  });
+}
+
+class ChangeDialog {
+  options = { discard: false };
+  previewed = null; // {command, fields, reply}: only this very request can be applied
+  error = null;
+  overtaken = false;
+  busy = false;
+
+  constructor(plan) {
+    this.plan = plan;
+    this.title = plan.title;
+  }
+
+  get editing() {
+    return this.plan.form && !this.previewed;
+  }
+
+  async run(work) {
+    if (this.busy) return;
+    Object.assign(this, { busy: true, error: null, overtaken: false });
+    app.redraw();
+    try {
+      await work();
+    } catch (error) {
+      this.error = error.message;
+    }
+    this.busy = false;
+    app.redraw();
+  }
+
+  async dryRun() {
+    const [command, fields] = this.plan.request();
+    if (this.options.discard) fields.discard = true;
+    try {
+      this.previewed = { command, fields, reply: await change(command, { ...fields, dry_run: true }) };
+    } catch (error) {
+      this.previewed = null;
+      throw error;
+    }
+  }
+
+  async preview() {
+    const wasEditing = this.editing;
+    await this.run(() => this.dryRun());
+    // Not the final button: a second Enter must not apply what nobody has read.
+    if (wasEditing && this.previewed && isShown(this)) focusInDialog('.body');
+  }
+
+  apply() {
+    return this.run(async () => {
+      const { command, fields, reply: { revision } } = this.previewed;
+      try {
+        await this.finish(await change(command, { ...fields, revision }));
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw new Error(`${error.message}; see History for whether the change was made`);
+        await this.dryRun();
+        this.overtaken = this.previewed.reply.revision !== revision;
+        if (!this.overtaken) throw error;
+      }
+    });
+  }
+
+  async finish(reply) {
+    if (isShown(this)) closeDialog();
+    const undoable = reply.change && this.plan.undoable;
+    toast(this.plan.done, undoable && button('Undo', () => proposeUndo(reply.change), { class: 'small' }));
+    await app.refresh();
+  }
+
+  back() {
+    Object.assign(this, { previewed: null, error: null, overtaken: false });
+    app.redraw();
+    focusInDialog('[autofocus]');
+  }
+
+  discardChoice() {
+    const waiting = this.previewed?.reply.preview.queues?.some((queue) => queue.waiting > 0);
+    if (!this.plan.mayDiscard || !(waiting || this.options.discard || this.error?.includes('discard'))) return null;
+    return checkField(this.options, 'discard', {
+      label: 'Discard the messages that are still waiting. They cannot be brought back.',
+      onclick: (event) => this.busy && event.preventDefault(),
+      onchange: () => this.preview(),
+    });
+  }
+
+  view() {
+    const { plan, editing, previewed } = this;
+    const body = editing ? plan.form() : [
+      plan.about && h('p', plan.about),
+      this.overtaken && notice('warn', h('strong', 'Nothing was changed.'),
+        ' Somebody else made a change after your preview. This is a new one: read it, and confirm again.'),
+      previewed ? previewView(previewed.reply) : this.busy && loading(),
+      this.discardChoice(),
+    ];
+    const ready = !this.busy && Boolean(editing || previewed);
+    return form({ 'aria-busy': this.busy }, () => ready && (editing ? this.preview() : this.apply()),
+      h('div.body', { key: editing ? 'form' : 'preview', tabindex: -1, autofocus: !editing }, body),
+      this.error && h('div.failure', problem(this.error)),
+      h('footer',
+        plan.form && previewed ? button('Back', () => this.back()) : button('Cancel', closeDialog),
+        h('button.button', { type: 'submit', class: plan.danger && !editing ? 'danger' : 'primary', 'aria-disabled': !ready },
+          editing ? 'Preview' : plan.verb())));
+  }
+}

@@ -1,0 +1,101 @@
+// The forms that make, edit and remove a rule.
+import { app } from '../lib/app.js';
+import { h } from '../lib/dom.js';
+import { choiceField, lines, linesField, textField } from '../lib/fields.js';
+import { proposeChange } from './change.js';
+import { kinds } from './kinds.js';
+import { membersOf, weightsField, weightsOf } from './weights.js';
+
+// Sent back as a push's secret, this keeps the one that it has.
+const HIDDEN = '(hidden)';
+
+// A Draft is a rule as the form holds it: all text, but for a split's members.
+class Draft {
+  constructor(rule) {
+    this.kind = rule.kind;
+    this.members = membersOf(rule.weights);
+    this.values = { secret: rule.signed ? HIDDEN : '' };
+    for (const { name } of this.fields) this.values[name] ??= [rule[name] ?? []].flat().join('\n');
+    this.unfolded = this.fields.some((field) => field.more && rule[field.name]);
+  }
+
+  get fields() {
+    return kinds.get(this.kind).fields;
+  }
+
+  request() {
+    return Object.fromEntries(this.fields.map(({ name, type }) => {
+      const text = this.values[name] ?? '';
+      if (type === 'weights') return [name, weightsOf(this.members)];
+      if (type === 'lines') return [name, lines(text)];
+      return [name, type === 'number' && text !== '' ? Number(text) : text];
+    }));
+  }
+
+  control({ name, type, half, more, options, ...props }, autofocus) {
+    const control = () => {
+      if (type === 'weights') return weightsField(this.members);
+      if (type === 'lines') return linesField(this.values, name, props);
+      if (type === 'choice') return choiceField(this.values, name, { ...props, options: options(app.status) });
+      return textField(this.values, name, { ...props, type: type ?? 'text', autofocus });
+    };
+    return h('div', { key: name, class: half && 'half' }, control());
+  }
+
+  view(focus = this.fields[0].name) {
+    const grid = (fields) => h('div.fields', fields.map((field) => this.control(field, field.name === focus)));
+    const more = this.fields.filter((field) => field.more);
+    return [
+      h('p', kinds.get(this.kind).about),
+      grid(this.fields.filter((field) => !field.more)),
+      more.length > 0 && h('details', { open: this.unfolded }, h('summary', 'More settings'), grid(more)),
+    ];
+  }
+}
+
+function kindChooser(draft) {
+  const choose = (kind) => () => {
+    draft.kind = kind;
+    app.redraw();
+  };
+  return h('div.segments', { role: 'radiogroup', 'aria-label': 'Kind of rule' }, [...kinds.keys()].map((kind) =>
+    h('label', h('input.unseen', { type: 'radio', name: 'kind', value: kind, checked: kind === draft.kind, onchange: choose(kind) }), kind)));
+}
+
+export function addRule(kind = 'forward') {
+  const draft = new Draft({ kind });
+  proposeChange({
+    title: () => 'Add a rule', verb: () => `Add the ${draft.kind}`, done: 'The rule is in force.', undoable: true,
+    form: () => [kindChooser(draft), draft.view()], request: () => [draft.kind, draft.request()],
+  });
+}
+
+export function rename(from = '', to = '') {
+  const draft = new Draft({ kind: 'forward', from, to });
+  proposeChange({
+    title: () => 'Rename a topic', verb: () => 'Rename', done: 'Renamed. Both names work now.', undoable: true,
+    form: () => draft.view(from ? 'to' : 'from'), request: () => ['forward', draft.request()],
+  });
+}
+
+export function editRule(rule) {
+  const draft = new Draft(rule);
+  proposeChange({
+    title: () => `Edit ${rule.kind} ${rule.id}`, verb: () => 'Save', done: 'The change is in force.', undoable: true,
+    form: () => draft.view(),
+    request() {
+      const fields = draft.request();
+      // A split that replaces another keeps its backlog.
+      if (rule.kind === 'split' && fields.topic === rule.topic) return ['split', fields];
+      return ['apply', { rules: [{ remove: { id: rule.id } }, { [rule.kind]: fields }] }];
+    },
+  });
+}
+
+export function removeRule(rule) {
+  proposeChange({
+    title: () => `Remove ${rule.kind} ${rule.id}`, verb: () => 'Remove', done: `Removed ${rule.id}.`,
+    about: rule.kind === 'forward' && 'The two names become separate topics again, and retained values stay under the new one. Undo, in History, also takes them back.',
+    danger: true, mayDiscard: true, undoable: true, request: () => ['remove', { id: rule.id }],
+  });
+}

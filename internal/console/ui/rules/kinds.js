@@ -1,0 +1,81 @@
+// The kinds of rule, and the fields of each. A field under "more" is folded away until it is used.
+
+const when = { name: 'when', label: 'Only when', placeholder: 'payload.temp > 30', hint: 'Optional. A condition on payload, topic, client, user and more.' };
+const client = { name: 'client', label: 'Client ID', placeholder: 'sensor-*', hint: 'Exact, or with * for any text.', half: true };
+const user = { name: 'user', label: 'User', hint: 'Give a client ID, a user or both.', half: true };
+const topic = { name: 'topic', label: 'Topic', placeholder: 'alarms/#', hint: 'A filter for the actual topics.', half: true };
+const about = { name: 'about', label: 'Or about', placeholder: 'kitchen temperature', hint: 'A phrase, in place of the topic.', half: true };
+const targets = { name: 'to', label: 'To', required: true, type: 'lines' };
+
+const settings = [
+  { name: 'name', label: 'Name', hint: 'A new rule of this name replaces it.' },
+  { name: 'parent', label: 'Parent', hint: 'The subscription that it narrows.' },
+  { name: 'priority', label: 'Priority', type: 'number', hint: 'Higher is served first.' },
+  { name: 'max_load', label: 'Max load', type: 'number', hint: 'Most unacknowledged deliveries.' },
+].map((field) => ({ ...field, half: true, more: true }));
+
+export const kinds = new Map(Object.entries({
+  forward: {
+    about: 'Renames a topic. The old and the new name become one topic, so no device has to change or reconnect.',
+    fields: [
+      { name: 'from', label: 'Old name', required: true, placeholder: 'factory/+/temp', hint: 'A topic, or a filter with + and #.' },
+      { name: 'to', label: 'New name', required: true, placeholder: 'plant/+/temperature', hint: 'Each + and the # repeat what the old name matched.' },
+    ],
+  },
+  copy: {
+    about: 'Sends a topic’s messages to other topics too.',
+    fields: [
+      { name: 'from', label: 'From', required: true, placeholder: 'orders/#', hint: 'A filter for the topics to copy.' },
+      { ...targets, placeholder: 'archive/orders/#', hint: 'One pattern on each line.' },
+      when,
+    ],
+  },
+  bind: {
+    about: 'Sends what some clients publish to another topic instead.',
+    fields: [
+      client, user,
+      { name: 'from', label: 'From', placeholder: '$me/#', hint: 'The names that they publish on. The default is $me/#.' },
+      { ...targets, placeholder: 'sensors/{client}/#', hint: 'One pattern on each line. {client} and {user} stand for the publisher’s.' },
+      when,
+    ],
+  },
+  subscribe: {
+    about: 'Has some clients receive a topic under a name that they listen on.',
+    fields: [
+      client, user, topic, about,
+      { name: 'as', label: 'As', placeholder: '$me/#', hint: 'The name that they see. The default is $me/<actual topic>.' },
+      when, ...settings,
+    ],
+  },
+  split: {
+    about: 'Shares a topic among some clients, so that exactly one of them gets each message.',
+    fields: [
+      { name: 'topic', label: 'Topic', required: true, placeholder: 'orders/#' },
+      { name: 'weights', type: 'weights' },
+      {
+        name: 'sticky', label: 'Keep with one member', type: 'choice',
+        options: () => [['', 'Nothing: deal each message afresh'], ['client', 'Each publisher'], ['topic', 'Each topic']],
+      },
+    ],
+  },
+  push: {
+    about: 'POSTs a topic’s messages to a webhook, in order and at least once.',
+    fields: [
+      topic, about,
+      { name: 'url', label: 'URL', required: true, placeholder: 'https://hooks.example/alarms' },
+      { name: 'secret', label: 'Secret', hint: 'Optional. The key to sign with; it is never shown again.' },
+      when, ...settings,
+    ],
+  },
+  proxy: {
+    about: 'Moves a topic to another broker. Local clients keep their names.',
+    fields: [
+      { name: 'from', label: 'From', required: true, placeholder: 'plant/b/#', hint: 'A filter for the local names.' },
+      {
+        name: 'remote', label: 'Remote', required: true, type: 'choice', hint: 'An entry of remotes: in the config file.',
+        options: (status) => [['', status?.remotes?.length ? 'Choose a remote' : 'The config has no remotes'], ...(status?.remotes ?? []).map((r) => [r, r])],
+      },
+      { name: 'to', label: 'To', hint: 'The names on the remote. The default is the same.' },
+    ],
+  },
+}));

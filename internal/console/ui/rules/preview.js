@@ -1,0 +1,33 @@
+// Shows the reply to a dry run.
+import { h } from '../lib/dom.js';
+import { count, plural } from '../lib/format.js';
+import { arrow, chips, kindBadge, name, notice, prose } from '../lib/widgets.js';
+import { ruleSummary } from './summary.js';
+
+const RETAINED_SHOWN = 6;
+
+const part = (title, content) => h('section', { key: title }, h('h3', title), content);
+
+const rows = (items, show) => h('ul.rows', items.map((item) => h('li', show(item))));
+
+const ruleRow = (sign, label) => (rule) =>
+  h('li', { class: label.toLowerCase() }, h('span.sign', { role: 'img', 'aria-label': label }, sign), kindBadge(rule.kind), ruleSummary(rule));
+
+export function previewView({ preview }) {
+  const { added, removed, clients, queues, retained, access, warnings } = preview;
+  const hidden = preview.retained_count - RETAINED_SHOWN;
+  return h('div.preview',
+    h('p.hint', 'This is a preview. Nothing has changed yet.'),
+    warnings?.map((text) => notice('warn', prose(text))),
+    (added?.length > 0 || removed?.length > 0) &&
+      part('Rules', h('ul.diff', removed?.map(ruleRow('−', 'Removed')), added?.map(ruleRow('+', 'Added')))),
+    clients?.length > 0 && part(`Touches ${plural(preview.client_count, 'client')}`, chips(clients, name, preview.client_count)),
+    queues?.length > 0 && part('Queues', rows(queues, (queue) =>
+      [name(queue.name), h('span.hint', `${count(queue.waiting)} waiting · ${prose(queue.effect)}`)])),
+    retained?.length > 0 && part(plural(preview.retained_count, 'retained value'), [
+      rows(retained.slice(0, RETAINED_SHOWN), (value) =>
+        [h('span', name(value.topic), value.to && [arrow(), name(value.to)]), h('span.hint', prose(value.effect))]),
+      hidden > 0 && h('p.hint', `and ${count(hidden)} more`),
+    ]),
+    access?.length > 0 && part('Access', rows(access, prose)));
+}

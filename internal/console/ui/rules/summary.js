@@ -1,0 +1,39 @@
+// Says in a line or two what a rule does.
+import { h } from '../lib/dom.js';
+import { arrow, name } from '../lib/widgets.js';
+
+const MEMBERS_SHOWN = 8;
+
+const source = (rule) => (rule.about ? ['about ', name(rule.about)] : name(rule.from ?? rule.topic ?? '$me/#'));
+
+const several = (items) => items.map((item, i) => [i > 0 && ', ', item]);
+
+export const percent = (weight, total) => `${total > 0 ? Math.round((100 * weight) / total) : 0}%`;
+
+function members(weights) {
+  const all = Object.entries(weights);
+  const total = all.reduce((sum, [, weight]) => sum + weight, 0);
+  const shown = all.slice(0, MEMBERS_SHOWN).map(([id, weight]) => [name(id), h('span.share', percent(weight, total))]);
+  return [several(shown), all.length > shown.length && ` and ${all.length - shown.length} more`];
+}
+
+function destination(rule) {
+  switch (rule.kind) {
+    case 'split': return members(rule.weights);
+    case 'push': return name(rule.url);
+    case 'proxy': return [name([rule.to ?? rule.from].flat()[0]), ' on ', name(rule.remote)];
+    case 'subscribe': return name(rule.as ?? '$me/<actual topic>');
+    default: return several([rule.to].flat().map(name));
+  }
+}
+
+const QUALIFIERS = [
+  ['client', 'client'], ['user', 'user'], ['when', 'when'], ['sticky', 'sticky by'], ['name', 'named'],
+  ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'],
+];
+
+export function ruleSummary(rule) {
+  const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name(String(rule[field]))));
+  if (rule.signed) qualifiers.push(h('span', 'signed'));
+  return h('div.rule', h('div', source(rule), arrow(), destination(rule)), qualifiers.length > 0 && h('div.qualifiers', qualifiers));
+}
