@@ -115,10 +115,17 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 	return out
 }
 
+// flightExactlyOnce is the bit above a flight's packet ID.
+const flightExactlyOnce = 1 << 16
+
 func appendProgress(out []byte, p Progress) []byte {
 	out = appendNumbers(out, p.Next)
 	for _, f := range p.Flights {
-		out = appendNumbers(out, p.Next-f.Seq, withFlag(uint64(f.PacketID), f.Released))
+		packetID := uint64(f.PacketID)
+		if f.ExactlyOnce {
+			packetID |= flightExactlyOnce
+		}
+		out = appendNumbers(out, p.Next-f.Seq, withFlag(packetID, f.Released))
 	}
 	return out
 }
@@ -244,7 +251,7 @@ func (d *decoder) progress() Progress {
 	for len(d.data) > 0 {
 		seq := p.Next - d.number()
 		packetID, released := d.flagged()
-		p.Flights = append(p.Flights, Flight{Seq: seq, PacketID: uint16(packetID), Released: released})
+		p.Flights = append(p.Flights, Flight{Seq: seq, PacketID: uint16(packetID), Released: released, ExactlyOnce: packetID&flightExactlyOnce != 0})
 	}
 	return p
 }

@@ -1,8 +1,12 @@
 package storage_test
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,16 +66,41 @@ var formatOne = map[string]string{
 	"s" + number(7) + "i\x00\x02": "",
 }
 
+func asRaw(records map[string]string) storage.Raw {
+	raw := storage.Raw{}
+	for key, value := range records {
+		raw[key] = []byte(value)
+	}
+	return raw
+}
+
 func TestFormatOne(t *testing.T) {
 	t.Parallel()
 	r, f := newRig(t)
-	raw := storage.Raw{}
-	for key, value := range formatOne {
-		raw[key] = []byte(value)
-	}
-	st.Must(t, f.store.Plant(raw))
+	st.Must(t, f.store.Plant(asRaw(formatOne)))
 	r.Reopen()
+	expectFormatOne(t, r, f)
+}
 
+func TestFormatOneBackup(t *testing.T) {
+	t.Parallel()
+	backup := []byte("vtmq backup\n\x01")
+	for _, key := range slices.Sorted(maps.Keys(formatOne)) {
+		// A backup leaves out a large value that has no witness.
+		if _, witnessed := formatOne["w"+key]; witnessed || len(formatOne[key]) < 70_000 {
+			for _, text := range []string{key, formatOne[key]} {
+				backup = append(binary.AppendUvarint(backup, uint64(len(text))), text...)
+			}
+		}
+	}
+	backup = append(backup, 0)
+	sum := sha256.Sum256(backup)
+	r, f := restore(t, bytes.NewReader(append(backup, sum[:]...)))
+	expectFormatOne(t, r, f)
+}
+
+func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
+	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("2")})
 	client, at := virtualtopic.Client{ID: "pump", User: "ann"}, time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
 	sub := message.Subscription{Filter: "a/#", Group: "g", ID: 9, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: 1}
 	shared := storage.NewBody(&message.Message{Payload: []byte("both"), QoS: 1, Retain: true})
@@ -151,6 +180,91 @@ func TestFormatOneMeaning(t *testing.T) {
 	c.Drop()
 	r.AwaitEmpty()
 	left, err := f.store.Dump("g", "h", "q")
+	st.Must(t, err)
+	st.Equal(t, "records left", left, storage.Raw{})
+}
+
+// formatTwo holds what format 2 adds. Like formatOne, never edit it.
+var formatTwo = map[string]string{
+	"f": "2",
+	"i": "BROKERSOWN",
+	"n": "\x06",
+
+	"r" + number(4): `{"kind":"split","owner":"operator","topic":"t/#","weights":{"a":0.5,"b":0},"sticky":"topic","line":2,"draining":true}`,
+	"r" + number(5): `{"kind":"push","owner":"config","topic":"t","name":"n","when":"retain","priority":-1,"max_load":2,"parent":"p",` +
+		`"url":"https://hooks.example/a","secret":"s","line":5}`,
+	"r" + number(6): `{"kind":"proxy","owner":"operator","from":"a","to":["b"],"remote":"cloud","line":6}`,
+	"m" + number(2): `{"messages":1,"failures":2,"delivered":3,"dropped":4,"carried":true}`,
+
+	"s" + number(7): `{"client":"pump","user":"ann","expiry":60}`,
+	"s" + number(7) + "f" + unhex("eb91db1f74551a164c26d33e8d40c3ae38a249f33820a4edbb6129651791f7fa"): `{"filter":"a/#","group":"g",` +
+		`"name":"n","when":"retain","priority":-1,"max_load":2,"parent":"p"}`,
+
+	"l" + number(8): `{"session":7,"priority":3,"misfit":4,"max_load":5,"limiter":"r5","group":"g","filter":"a/#"}`,
+	"l" + number(9): `{"line":5,"aside":true}`,
+
+	// The size is 39 and the next is 2; entry 1 is at QoS 2 under packet ID 6.
+	"q" + number(8): "\x01\x27\x02" + "\x01\x8c\x80\x08",
+	// The first entry has a stamp and an origin, and the second is set aside.
+	"c" + number(8) + number(1): "\x02" +
+		"\x1c\x01a\x00\x00\x00" + "\xe8\x07" + "\x01t\x04pump\x03ann" + "\x00" + "\x04\x00\x00\x00" +
+		"\x20\x00\x00\x00\x00" + "\x09\x02no" + "\x00" + "\x00\x00\x00\x00",
+
+	"v" + unhex("5b3975651c3cab92d044c096dc30a1c2d9525497457472de48c51ecb363d1f4a"): "\x03own\x00\x0c" + "\x00" + "\x01\x00\x00\x01!" + "\x04pump\x03ann",
+}
+
+func TestFormatTwo(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	r.Commit() // or its own identity could overwrite the planted one
+	st.Must(t, f.store.Plant(asRaw(formatTwo)))
+	r.Reopen()
+
+	client := virtualtopic.Client{ID: "pump", User: "ann"}
+	settings := message.Settings{Name: "n", When: "retain", Priority: -1, MaxLoad: 2, Parent: "p"}
+	var specs []virtualtopic.Spec
+	for _, rule := range r.Snapshot.Rules.Rules() {
+		specs = append(specs, rule.Spec)
+	}
+	st.Equal(t, "rules", specs, []virtualtopic.Spec{
+		{
+			Kind: virtualtopic.Split, Owner: virtualtopic.ByOperator, Topic: "t/#", Weights: map[string]float64{"a": 0.5, "b": 0},
+			Sticky: virtualtopic.ByTopic, Line: 2, Draining: true,
+		},
+		{Kind: virtualtopic.Push, Owner: virtualtopic.ByConfig, Topic: "t", Settings: settings, URL: "https://hooks.example/a", Secret: "s", Line: 5},
+		{Kind: virtualtopic.Proxy, Owner: virtualtopic.ByOperator, From: "a", To: []string{"b"}, Remote: "cloud", Line: 6},
+	})
+	st.Equal(t, "identity", r.Snapshot.Identity, "BROKERSOWN")
+	st.Equal(t, "tallies", r.Snapshot.Tallies, []storage.Tally{{Line: 2, Messages: 1, Failures: 2, Delivered: 3, Dropped: 4, Carried: true}})
+	st.Equal(t, "subscriptions", r.Snapshot.Sessions[0].Subscriptions, []message.Subscription{{Filter: "a/#", Group: "g", Settings: settings}})
+	st.Equal(t, "lanes", r.Snapshot.Lanes, []storage.StoredLane{
+		{
+			Lane: storage.Lane{
+				ID: 8, Session: 7, Rank: message.Rank{Priority: 3, Misfit: 4, MaxLoad: 5, Limiter: "r5"}, Owner: storage.Owner{Group: "g", Filter: "a/#"},
+			},
+			Progress: storage.Progress{Next: 2, Flights: []storage.Flight{{Seq: 1, PacketID: 6, ExactlyOnce: true}}},
+		},
+		{Lane: storage.Lane{ID: 9, Owner: storage.Owner{Line: 5}, Aside: true}, Progress: storage.Progress{Next: 1}},
+	})
+	st.ExpectRetained(t, r.Snapshot.Retained, storage.RetainedValue{
+		Topic: "own", PublishedAs: "own", Stamp: 12, Publisher: client, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true}),
+	})
+	c := r.Consumer(8)
+	c.Expect(1,
+		storage.Entry{
+			Envelope: message.Envelope{Name: "a", QoS: 2}, Stamp: 1000, Origin: &storage.Origin{Topic: "t", Client: client},
+			Body: storage.NewBody(&message.Message{QoS: 2}),
+		},
+		storage.Entry{Aside: &storage.Aside{At: 9, Cause: "no"}, Body: storage.NewBody(&message.Message{})},
+	)
+
+	r.DeleteLane(8)
+	r.DeleteLane(9)
+	r.DeleteTally(2)
+	r.DeleteRetained("own")
+	c.Drop()
+	r.AwaitEmpty()
+	left, err := f.store.Dump("l", "m", "q")
 	st.Must(t, err)
 	st.Equal(t, "records left", left, storage.Raw{})
 }

@@ -25,6 +25,8 @@ type Change struct {
 	Removed   []NumberedSpec `json:"removed,omitempty"`
 	Added     []NumberedSpec `json:"added,omitempty"`
 	Described *Described     `json:"described,omitempty"`
+	// Moved are the descriptions that its forwards took from their topics.
+	Moved []Moved `json:"moved,omitempty"`
 	// Undoes is the number of the change that this one took back.
 	Undoes uint64 `json:"undoes,omitempty"`
 	// Final says why the change cannot be undone.
@@ -44,6 +46,13 @@ type Described struct {
 	Topic  string       `json:"topic"`
 	Before *Description `json:"before,omitempty"`
 	After  *Description `json:"after,omitempty"`
+}
+
+// Moved is a description that a forward took from a topic. To is where it went, unless that topic had its own.
+type Moved struct {
+	From        string       `json:"from"`
+	To          string       `json:"to,omitempty"`
+	Description *Description `json:"description"`
 }
 
 // An OldName is a client that has published through a forward, with the names that it has not given up.

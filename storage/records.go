@@ -74,6 +74,8 @@ type Flight struct {
 	PacketID uint16
 	// Released is set once PUBREC has come: only PUBREL may be sent again.
 	Released bool
+	// ExactlyOnce is set for QoS 2. Format 1 does not have it.
+	ExactlyOnce bool
 }
 
 // head is the first entry that is still needed.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // fill appends entries, each with a body of its own.
@@ -19,11 +20,16 @@ func fill(c *Consumer, count, size int) (entries []storage.Entry) {
 }
 
 func entriesSurvive(t *testing.T, r *Rig) {
+	origin := &storage.Origin{Topic: "t", Client: virtualtopic.Client{ID: "pump", User: "ann"}}
 	entries := []storage.Entry{
 		{Body: fullBody(), Envelope: message.Envelope{
 			Name: "a", SubscriptionIDs: []uint32{1, 1<<28 - 1}, Via: message.Via{Source: "b", Lent: true}, QoS: 2, Retain: true,
 		}},
 		{Body: storage.NewBody(&message.Message{})},
+		{Body: Body(1, 10), Stamp: 1 << 63, Origin: origin, Aside: &storage.Aside{At: someTime.UnixMilli(), Cause: "410 Gone"}},
+		{Body: Body(2, 10), Origin: origin},
+		{Body: Body(3, 10), Origin: &storage.Origin{Topic: origin.Topic}},
+		{Body: Body(4, 10), Aside: &storage.Aside{}},
 	}
 	c := r.NewSession()
 	for _, entry := range entries {
@@ -63,7 +69,7 @@ func progressIsSaved(t *testing.T, r *Rig) {
 		entries = append(entries, fill(c, 2, 1000)...)
 		r.Commit()
 	}
-	want := storage.Progress{Next: 9, Flights: []storage.Flight{{Seq: 4, PacketID: 65535, Released: true}, {Seq: 7, PacketID: 1}}}
+	want := storage.Progress{Next: 9, Flights: []storage.Flight{{Seq: 4, PacketID: 65535, Released: true, ExactlyOnce: true}, {Seq: 7, PacketID: 1}}}
 	Must(t, r.Wait(c.Advance(want.Next, want.Flights...)))
 
 	r.Reopen()

@@ -18,6 +18,7 @@ func sessionsSurvive(t *testing.T, r *Rig) {
 	}
 	shared := message.Subscription{
 		Filter: "a/#", Group: "g", ID: 7, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: message.RetainedNever,
+		Settings: message.Settings{Name: "n", When: "qos > 0", Priority: -1, MaxLoad: 2, Parent: "p"},
 	}
 	plain := message.Subscription{Filter: "a/#"}
 	deleted := r.NewSession()
@@ -66,6 +67,7 @@ func rulesSurvive(t *testing.T, r *Rig) {
 
 func retainedSurvive(t *testing.T, r *Rig) {
 	forwarded := storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
+	forwarded.Publisher = virtualtopic.Client{ID: "pump", User: "ann"}
 	replacement := Retained("replaced", Body(1, 10))
 	r.SaveRetained(forwarded)
 	r.SaveRetained(Retained("replaced", Body(2, 5000)))

@@ -112,6 +112,9 @@ func (r *Rig) Consumer(id uint64) *Consumer {
 	if at := slices.IndexFunc(r.Snapshot.Sessions, func(s *storage.StoredSession) bool { return s.ID == id }); at >= 0 {
 		c.progress = r.Snapshot.Sessions[at].Progress
 	}
+	if at := slices.IndexFunc(r.Snapshot.Lanes, func(l storage.StoredLane) bool { return l.ID == id }); at >= 0 {
+		c.progress = r.Snapshot.Lanes[at].Progress
+	}
 	c.Queue = r.OpenQueue(id, c)
 	return c
 }
@@ -153,6 +156,9 @@ func ExpectEntry(t T, got, want storage.Entry) {
 	t.Helper()
 	Equal(t, "envelope", got.Envelope, want.Envelope)
 	Equal(t, "HeldUntil", got.HeldUntil, want.HeldUntil)
+	Equal(t, "Stamp", got.Stamp, want.Stamp)
+	Equal(t, "Origin", got.Origin, want.Origin)
+	Equal(t, "Aside", got.Aside, want.Aside)
 	Equal(t, "body", got.Body.Message, want.Body.Message)
 }
 

@@ -1,0 +1,123 @@
+package storagetest
+
+import (
+	"testing"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// newLane stores a lane under a new ID, and opens its queue.
+func (r *Rig) newLane(lane *storage.Lane) *Consumer {
+	lane.ID = r.NewID()
+	r.SaveLane(*lane)
+	return r.Consumer(lane.ID)
+}
+
+func lanesSurvive(t *testing.T, r *Rig) {
+	used := storage.Lane{
+		Session: r.NewSession().ID, Rank: message.Rank{Priority: -1, Misfit: 2, MaxLoad: 3, Limiter: "r1"},
+		Owner: storage.Owner{Group: "g", Filter: "a/#"},
+	}
+	unused := storage.Lane{Owner: storage.Owner{Line: 4}, Aside: true}
+	progress := storage.Progress{Next: 3, Flights: []storage.Flight{{Seq: 2, PacketID: 9, ExactlyOnce: true}}}
+	c := r.newLane(&used)
+	r.newLane(&unused)
+	entries := fill(c, 4, 10)
+	c.Advance(progress.Next, progress.Flights...)
+
+	r.Reopen()
+	Equal(t, "lanes", r.Snapshot.Lanes, []storage.StoredLane{{Lane: used, Progress: progress}, {Lane: unused, Progress: storage.Progress{Next: 1}}})
+	Equal(t, "the ID of a lane with no queue is given out again", r.NewID() == unused.ID, false)
+	r.Consumer(used.ID).Expect(2, entries[1:]...)
+
+	r.DeleteLane(used.ID)
+	r.DeleteLane(unused.ID)
+	r.Reopen()
+	Equal(t, "number of lanes", len(r.Snapshot.Lanes), 0)
+	r.AwaitEmpty()
+}
+
+func laneOutlastsItsSession(t *testing.T, r *Rig) {
+	lane := storage.Lane{Owner: storage.Owner{Line: 1}}
+	entries := fill(r.newLane(&lane), 2, 10)
+	lane.Session = r.NewSession().ID
+	r.SaveLane(lane)
+	r.Commit()
+	r.DeleteSession(lane.Session)
+
+	r.Reopen()
+	Equal(t, "the session's ID is given out again", r.NewID() == lane.Session, false)
+	r.Consumer(lane.ID).Expect(1, entries...)
+}
+
+func talliesSurvive(t *testing.T, r *Rig) {
+	tally := storage.Tally{Line: 7, Messages: 1 << 60, Failures: 2, Delivered: 3, Dropped: 4, Carried: true}
+	r.SaveTally(storage.Tally{Line: 7, Messages: 1})
+	r.SaveTally(storage.Tally{Line: 8, Messages: 1})
+	r.Commit()
+	r.SaveTally(tally)
+	r.DeleteTally(8)
+	r.DeleteTally(9)
+
+	r.Reopen()
+	Equal(t, "tallies", r.Snapshot.Tallies, []storage.Tally{tally})
+}
+
+func identityStays(t *testing.T, r *Rig) {
+	identity := r.Snapshot.Identity
+	Equal(t, "the identity is empty", identity == "", false)
+	r.Reopen()
+	Equal(t, "identity", r.Snapshot.Identity, identity)
+}
+
+// A movingReader notes each progress that the store asks for.
+type movingReader struct {
+	*Consumer
+	asked func(storage.Progress)
+}
+
+func (m movingReader) Progress() storage.Progress {
+	progress := m.Consumer.Progress()
+	m.asked(progress)
+	return progress
+}
+
+// moveIsAtomic keeps the committer busy, so that it would ask for progress in the middle of a
+// move if it could. That progress would then be in an earlier commit than the moved entry.
+func moveIsAtomic(t *testing.T, r *Rig) {
+	const count = 2000
+	from, to := storage.Lane{ID: r.NewID()}, storage.Lane{}
+	source, target := &Consumer{ID: from.ID, t: t, progress: storage.Progress{Next: 1}}, r.newLane(&to)
+	tickets := make([]storage.Ticket, count+1) // of the append that goes with each step of progress
+	r.SaveLane(from)
+	source.Queue = r.OpenQueue(from.ID, movingReader{source, func(progress storage.Progress) {
+		// The commit that is being made follows the last one that is done.
+		if ticket := tickets[progress.Next-1]; progress.Next > 1 && (ticket == 0 || !r.Committed(ticket-1)) {
+			t.Errorf("the progress %d is saved before the commit %d, which has the moved entry", progress.Next, ticket)
+		}
+	}})
+
+	// A second holder puts the bodies in blocks, which the source then lets go of as the target takes them.
+	other, entries := r.NewSession(), []storage.Entry(nil)
+	r.Hold()
+	for _, entry := range fill(source, count, 100) {
+		other.Append(entry)
+		entries = append(entries, entry)
+	}
+	r.Release()
+	r.Commit()
+	other.Drop()
+
+	for i, entry := range entries {
+		r.Hold()
+		passed := source.Advance(uint64(i + 2))
+		r.Notify(passed, func() {})
+		tickets[i+1] = target.Append(entry)
+		r.Release()
+		Equal(t, "the commit of the append", tickets[i+1], passed)
+	}
+	r.Reopen()
+	Equal(t, "the source's next", r.Snapshot.Lanes[0].Progress.Next, count+1)
+	r.Consumer(to.ID).Expect(1, entries...)
+}
