@@ -80,7 +80,9 @@ func TestOneDeliveryCarriesTheOptionsOfItsFilters(t *testing.T) {
 	subs.Add(reader, message.Subscription{Filter: "old/+", ID: 3, RetainAsPublished: true})
 	subs.Add(device, message.Subscription{Filter: "old/+", NoLocal: true})
 	got := deliveries(t, tableOf(t, forward("old/#", "new/#")), subs, "new/x")
-	want := []vt.Delivery{{Client: "app", Envelope: message.Envelope{Name: "old/x", SubscriptionIDs: []uint32{3, 7}, QoS: 2, Retain: true}}}
+	want := []vt.Delivery{{Client: "app", Envelope: message.Envelope{
+		Name: "old/x", SubscriptionIDs: []uint32{3, 7}, QoS: 2, Retain: true, Ranking: &message.Ranking{Aliases: []string{"new/x", "old/x"}},
+	}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

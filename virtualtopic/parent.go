@@ -125,10 +125,19 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 // CheckSettings refuses the settings of a SUBSCRIBE, which are the same for all of its subs.
 func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscription) error {
 	h, settings := cmp.Or(s.byClient[c.ID], &holder{Client: c}), subs[0].Settings
-	if settings.Name != "" && h.named[settings.Name] == nil && len(h.named) >= maxNames {
+	names, conditions := len(h.named), len(h.conditions)
+	if old := h.holdings[subs[0].String()]; old != nil { // it gives up what it alone has
+		if len(h.named[old.Name]) == 1 {
+			names--
+		}
+		if h.conditions[old.When] == 1 {
+			conditions--
+		}
+	}
+	if settings.Name != "" && h.named[settings.Name] == nil && names >= maxNames {
 		return message.Refuse(message.QuotaExceeded, "a client's subscriptions can have at most %d names", maxNames)
 	}
-	if settings.When != "" && h.conditions[settings.When] == 0 && len(h.conditions) >= maxConditions {
+	if settings.When != "" && h.conditions[settings.When] == 0 && conditions >= maxConditions {
 		return message.Refuse(message.QuotaExceeded, "a client's subscriptions can have at most %d different conditions", maxConditions)
 	}
 	for _, held := range h.named[settings.Name] {

@@ -144,7 +144,10 @@ func (w *world) checkPlan(t *rapid.T, p plan) {
 }
 
 func (w *world) checkDeliveries(t *rapid.T, c vt.Client, subs []message.Subscription, to vt.Topic, live []vt.Delivery) {
-	same := func(a, b vt.Delivery) bool { return a.Client == b.Client && reflect.DeepEqual(a.Envelope, b.Envelope) }
+	same := func(a, b vt.Delivery) bool {
+		a.Ranking, b.Ranking = nil, nil // the model has no queues
+		return a.Client == b.Client && reflect.DeepEqual(a.Envelope, b.Envelope)
+	}
 	if want, known := w.model.deliveries(c, to.Names, subs); known && !slices.EqualFunc(live, want, same) {
 		t.Fatalf("%v with %v receives %q as\n%+v, want\n%+v", c, subs, to.Names, live, want)
 	}

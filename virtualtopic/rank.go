@@ -52,16 +52,23 @@ func ranking(claims []claim, d *Delivery) *message.Ranking {
 			best = c
 		}
 	}
-	if best.wants == (message.Rank{}) {
-		return nil
+	// Even the usual rank overtakes a lower one, so it needs the aliases too.
+	if aliases := aliasesOf(d.Name, best.names); aliases != nil || best.wants != (message.Rank{}) {
+		return &message.Ranking{Rank: best.wants, Aliases: aliases}
 	}
-	r := &message.Ranking{Rank: best.wants}
-	if len(best.names) > 1 && d.Via.Source == "" {
-		r.Aliases = best.names
-	} else if len(best.names) > 1 && IsMine(d.Name) {
-		for _, name := range best.names {
-			r.Aliases = append(r.Aliases, Me+"/"+name)
+	return nil
+}
+
+// aliasesOf lists what a client that now gets a topic under shown may have got it under before a forward.
+func aliasesOf(shown string, names []string) (aliases []string) {
+	switch {
+	case len(names) == 1:
+	case slices.Contains(names, shown):
+		return names
+	case IsMine(shown):
+		for _, name := range names {
+			aliases = append(aliases, Me+"/"+name)
 		}
 	}
-	return r
+	return aliases
 }

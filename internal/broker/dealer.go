@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -54,13 +55,13 @@ func (d *dealer) round() (more bool) {
 	for _, p := range deserted {
 		b.endPool(p, message.DropSessionEnded)
 	}
-	for _, p := range attended {
+	for p, members := range attended {
 		d.reviewParked(p)
 		if err := p.Load(); err != nil {
 			b.log.Error("cannot read a backlog", "of", clip(p.label), "error", err)
 			continue
 		}
-		more = d.deal(p) || more
+		more = d.deal(p, members) || more
 		if d.flush(); b.store.Behind() && b.store.Wait(b.store.Latest()) != nil {
 			return false
 		}
@@ -71,20 +72,20 @@ func (d *dealer) round() (more bool) {
 	return more
 }
 
-// attendedPools lists the pools that have a backlog and a connected member. routeMu is held.
-func (b *Broker) attendedPools() (attended []*pool) {
+// attendedPools has the connected members of each pool that has some, and a backlog. routeMu is held.
+func (b *Broker) attendedPools() map[*pool][]*session.Session {
+	attended := map[*pool][]*session.Session{}
 	for _, p := range b.splits {
 		if !p.crowded() {
 			continue
 		}
 		for id, weight := range p.rule.Weights {
 			if r := b.residents[id]; r != nil && weight > 0 && r.Online() && b.subscriptions.Count(id) > 0 {
-				attended = append(attended, p)
-				break
+				attended[p] = append(attended[p], r.Session)
 			}
 		}
 	}
-	var online map[string]bool // by the key of the group
+	var online map[string][]*session.Session // by the key of the group
 	for owner, p := range b.shares {
 		if !p.crowded() {
 			continue
@@ -92,20 +93,20 @@ func (b *Broker) attendedPools() (attended []*pool) {
 		if online == nil {
 			online = b.onlineShares()
 		}
-		if online[b.rules.ShareKey(owner.Group, owner.Filter)] {
-			attended = append(attended, p)
+		if members := online[b.rules.ShareKey(owner.Group, owner.Filter)]; members != nil {
+			attended[p] = members
 		}
 	}
 	return attended
 }
 
-func (b *Broker) onlineShares() map[string]bool {
-	online := map[string]bool{}
+func (b *Broker) onlineShares() map[string][]*session.Session {
+	online := map[string][]*session.Session{}
 	for owner, p := range b.shares {
+		key := b.rules.ShareKey(owner.Group, owner.Filter)
 		for r := range p.members {
 			if r.Online() {
-				online[b.rules.ShareKey(owner.Group, owner.Filter)] = true
-				break
+				online[key] = append(online[key], r.Session)
 			}
 		}
 	}
@@ -149,20 +150,21 @@ func (b *Broker) planDeal(p *pool, origin storage.Origin) *plan {
 // reviewParked puts what is parked back in the backlog, once some of it has a member.
 func (d *dealer) reviewParked(p *pool) {
 	p.mu.Lock()
-	topics := slices.Collect(maps.Keys(p.parked))
+	parked := maps.Clone(p.parked)
 	p.mu.Unlock()
-	if slices.ContainsFunc(topics, func(name string) bool {
-		_, g := d.planFor(p, storage.Origin{Topic: name})
-		return g.anyOnline() || len(g.members) == 0 && !g.awaited
-	}) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.unpark()
+	for name, publisher := range parked {
+		// The publisher matters: a member with No Local would leave the message parked again.
+		if _, g := d.planFor(p, storage.Origin{Topic: name, Client: publisher}); g.anyOnline() || len(g.members) == 0 && !g.awaited {
+			p.mu.Lock()
+			p.unpark()
+			p.mu.Unlock()
+			return
+		}
 	}
 }
 
 // deal moves messages to members, in the commit that takes them off the backlog.
-func (d *dealer) deal(p *pool) (more bool) {
+func (d *dealer) deal(p *pool, members []*session.Session) (more bool) {
 	b := d.broker
 	b.store.Hold()
 	defer b.store.Release()
@@ -176,16 +178,16 @@ func (d *dealer) deal(p *pool) (more bool) {
 		if !ok {
 			return p.Backlogged()
 		}
-		g := d.place(p, &entry)
-		hungry := func(m member) bool { return m.session.Hungry(p.Pool) }
-		if dealt%dealBatch == 0 && g.anyOnline() && !slices.ContainsFunc(g.members, hungry) {
+		d.place(p, &entry)
+		// Any member counts, since its topics may wait behind those of one that has stalled.
+		if dealt%dealBatch == 0 && !slices.ContainsFunc(members, func(s *session.Session) bool { return s.Hungry(p.Pool) }) {
 			return false // a member calls when it has room
 		}
 	}
 	return true
 }
 
-func (d *dealer) place(p *pool, entry *storage.Entry) *group {
+func (d *dealer) place(p *pool, entry *storage.Entry) {
 	b, name := d.broker, entry.Origin.Topic
 	pl, g := d.planFor(p, *entry.Origin)
 	d.publication.BeginWaited(pl.names, entry)
@@ -198,18 +200,17 @@ func (d *dealer) place(p *pool, entry *storage.Entry) *group {
 		p.drop(b, message.DropNoSubscriber, name)
 	case !g.judge(&d.publisher):
 		p.drop(b, message.DropFiltered, name)
-	case !parked && g.give(p, &d.publisher):
-	case !parked && g.conditional && g.anyOnline():
+	case parked:
+		p.Park(entry.Origin, &d.publication)
+	case g.give(p, &d.publisher):
+	case g.conditional && g.anyOnline():
 		g.giveAway(p, &d.publisher) // waiting for the one who wants it would hold up its topic for the others
 	default:
 		if p.parked == nil {
-			p.parked = map[string]struct{}{}
+			p.parked = map[string]virtualtopic.Client{}
 		}
-		p.parked[name] = struct{}{}
+		p.parked[name] = entry.Origin.Client
 		p.hasParked.Store(true)
-		if p.Park(entry.Origin, &d.publication); parked && g.anyOnline() {
-			p.unpark()
-		}
+		p.Park(entry.Origin, &d.publication)
 	}
-	return g
 }

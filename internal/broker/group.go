@@ -51,13 +51,12 @@ func (b *Broker) groupOf(g virtualtopic.Group, publisher virtualtopic.Client) *g
 		if m.wants = &m.deliveries[0]; g.Split != nil {
 			m.weight, m.credit = g.Split.Weight(d.Client), out.pools[0].credits[d.Client]
 		}
-		if m.weight == 0 {
+		if out.durable = out.durable || m.session.Persistent(); m.weight == 0 {
 			out.awaited = true
 			continue
 		}
 		out.members = append(out.members, m)
 		out.conditional = out.conditional || d.Choice != nil
-		out.durable = out.durable || m.session.Persistent()
 	}
 	if out.sticky() {
 		key := out.origin.Topic
@@ -178,9 +177,9 @@ func (g *group) give(from *pool, p *publisher) bool {
 	}
 }
 
-// giveAway hands the message in hand to a member for good, though that is not connected.
+// giveAway hands the message in hand to a member for good, even one that is not connected.
 func (g *group) giveAway(from *pool, p *publisher) {
-	if at := slices.IndexFunc(g.members, func(m member) bool { return m.wants != nil }); at >= 0 {
+	if at := slices.IndexFunc(g.members, func(m member) bool { return m.ready() || m.wants != nil && m.session.Persistent() }); at >= 0 {
 		g.members[at].session.Deliver(&g.members[at].wants.Envelope, &p.publication)
 		from.Tally.Delivered.Add(1)
 	} else {

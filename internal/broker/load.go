@@ -87,8 +87,9 @@ func (b *Broker) loadSessions(snapshot storage.Snapshot) {
 	for _, stored := range snapshot.Sessions {
 		bySession[stored.ID] = nil
 	}
+	shares := b.storedShares(snapshot.Sessions)
 	for _, lane := range snapshot.Lanes {
-		pool := b.poolFor(lane.Owner)
+		pool := b.poolFor(lane.Owner, shares)
 		switch _, inSession := bySession[lane.Session]; {
 		case inSession:
 			bySession[lane.Session] = append(bySession[lane.Session], session.StoredLane{StoredLane: lane, Pool: pool})

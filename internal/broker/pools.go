@@ -27,8 +27,8 @@ type pool struct {
 
 	hasParked atomic.Bool
 	mu        sync.Mutex // held to add to the backlog or take from it
-	// parked has the topics that no connected member takes, while others go on.
-	parked map[string]struct{}
+	// parked has the topics that no connected member takes, while others go on, each with its first publisher.
+	parked map[string]virtualtopic.Client
 	closed bool
 }
 
@@ -55,7 +55,10 @@ func (p *pool) unpark() {
 func (p *pool) closeIfIdle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closed = p.closed || p.Backlog() == 0
+	if !p.closed && p.Backlog() == 0 {
+		p.closed = true
+		p.Disband()
+	}
 	return p.closed
 }
 
@@ -108,13 +111,13 @@ func (b *Broker) leaveShare(r *resident, sub message.Subscription) {
 	b.checkDeserted(p)
 }
 
-// checkDeserted has the dealer end a group that has no member. Its backlog stays while the
-// group goes on under the other name of a forwarded filter.
+// checkDeserted has the dealer end a group that has no member. It stays for its unfinished messages
+// while the group goes on under the other name of a forwarded filter.
 func (b *Broker) checkDeserted(p *pool) {
 	if len(p.members) > 0 || b.shares[p.owner] != p {
 		return
 	}
-	if p.crowded() {
+	if p.Tally.Counts().Waiting > 0 {
 		key := b.rules.ShareKey(p.owner.Group, p.owner.Filter)
 		for owner, other := range b.shares {
 			if owner.Group == p.owner.Group && len(other.members) > 0 && b.rules.ShareKey(owner.Group, owner.Filter) == key {
@@ -127,10 +130,23 @@ func (b *Broker) checkDeserted(p *pool) {
 	b.wakeDealer()
 }
 
-// poolFor is the pool of a stored lane, or nil if it has none or its split is gone.
-func (b *Broker) poolFor(owner storage.Owner) *session.Pool {
+// storedShares has the keys of the $share groups that stored sessions are members of.
+func (b *Broker) storedShares(sessions []*storage.StoredSession) map[string]bool {
+	keys := map[string]bool{}
+	for _, stored := range sessions {
+		for _, sub := range stored.Subscriptions {
+			if sub.Group != "" {
+				keys[b.rules.ShareKey(sub.Group, sub.Filter)] = true
+			}
+		}
+	}
+	return keys
+}
+
+// poolFor is the pool of a stored lane, or nil if it has none or its split or group is gone.
+func (b *Broker) poolFor(owner storage.Owner, shares map[string]bool) *session.Pool {
 	switch {
-	case owner.Group != "":
+	case owner.Group != "" && shares[b.rules.ShareKey(owner.Group, owner.Filter)]:
 		return b.share(owner).Pool
 	case b.splits[owner.Line] != nil:
 		return b.splits[owner.Line].Pool

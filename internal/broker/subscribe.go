@@ -24,6 +24,16 @@ type Grant struct {
 // Subscribe adds subscriptions, whose Filter is still as the client wrote it, with the settings
 // among properties. It calls answer, which must not block, before anything is delivered through them.
 func (c *Client) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(Grant)) error {
+	names, err := c.subscribe(wanted, properties, answer)
+	if len(names) > 0 {
+		c.Flush()
+		err = c.broker.endChildRules(c.Client, names)
+	}
+	return err
+}
+
+// subscribe returns the names that have ended, since a subscription that is made again may have another.
+func (c *Client) subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(Grant)) (names []string, _ error) {
 	b := c.broker
 	c.Flush()
 	settings, badSettings := readSettings(properties)
@@ -42,7 +52,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.evicted {
-		return errEvicted
+		return nil, errEvicted
 	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
@@ -71,10 +81,20 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 			grant.Ticket = b.store.SaveSubscription(c.resident.id, sub)
 		}
 		b.addSubscription(c.resident, c.Client, sub)
+		if old.Name != "" && old.Name != sub.Name {
+			names = append(names, old.Name)
+		}
 		announced = announced || linkID(sub) != ""
 		grant.Codes = append(grant.Codes, message.Code(sub.QoS))
 		if wantsRetained(sub) && (!held || sub.RetainHandling == message.RetainedAlways) {
 			replay = append(replay, sub)
+		}
+	}
+	if len(names) > 0 {
+		for _, orphan := range b.removeOrphans(c.resident) {
+			if grant.Ticket = c.resident.deleteSubscription(b.store, orphan); orphan.Name != "" {
+				names = append(names, orphan.Name)
+			}
 		}
 	}
 	answer(grant)
@@ -91,7 +111,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 	c.resident.Replay(b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
 		return t.Deliveries(listener)
 	}), &c.publication)
-	return nil
+	return names, nil
 }
 
 func readSettings(properties []message.UserProperty) (message.Settings, error) {

@@ -68,11 +68,22 @@ type Envelope struct {
 	Name            string
 	SubscriptionIDs []uint32
 	Via             Via
-	// Ranking is nil for the usual rank. It chooses a queue, and is not stored in it.
+	// Ranking is nil for the usual rank and a topic with one name. It chooses a queue, and is not stored in it.
 	Ranking *Ranking
 	QoS     QoS
 	Retain  bool
 }
+
+// Rank is the rank that the delivery asks for.
+func (e *Envelope) Rank() Rank {
+	if e.Ranking == nil {
+		return Rank{}
+	}
+	return e.Ranking.Rank
+}
+
+// Ranks reports whether that is not the usual one.
+func (e *Envelope) Ranks() bool { return e.Ranking != nil && e.Ranking.Rank != Rank{} }
 
 // Via is why a client gets a delivery, so that its right to it can be checked again later.
 // It is zero when the client's filter matched a name of the topic itself.

@@ -68,7 +68,7 @@ func (s *Session) deliver(share *Share, p *Publication) {
 		s.refuse(share, message.DropSessionEnded, e.Name)
 	case p.waited:
 		// It is not dropped for a slow client, whatever its QoS, nor for one that is away.
-		l := s.route(e, share)
+		l := s.route(e, share, p.stamp)
 		s.enqueue(l, p.entry(share), l.hasRoom(), p)
 		s.pump(&p.Out)
 	case e.QoS == message.AtMostOnce:
@@ -76,19 +76,19 @@ func (s *Session) deliver(share *Share, p *Publication) {
 	case s.atMaxQueue():
 		s.refuse(share, message.DropQueueFull, e.Name)
 	default:
-		if l := s.route(e, share); !s.sendAtOnce(l, share, p) {
+		if l := s.route(e, share, 0); !s.sendAtOnce(l, share, p) {
 			s.enqueue(l, p.entry(share), l.hasRoom(), p)
 			s.pump(&p.Out)
 		}
 	}
 }
 
-// route finds a delivery's lane.
-func (s *Session) route(e *message.Envelope, share *Share) *lane {
-	if share.Pool == nil && e.Ranking == nil && !s.ranked {
+// route finds a delivery's lane. The stamp is 0 unless it has waited in a pool.
+func (s *Session) route(e *message.Envelope, share *Share, stamp uint64) *lane {
+	if share.Pool == nil && !e.Ranks() && !s.ranked && stamp == 0 {
 		return &s.main
 	}
-	l := s.laneFor(laneKey{s.rankFor(e), share.Pool, s.persistent || share.Durable})
+	l := s.laneFor(laneKey{s.rankFor(e), share.Pool, s.persistent || share.Durable}, stamp)
 	if l.pool != share.Pool {
 		share.count(true) // the pool cannot follow it into the main lane
 	}
@@ -118,7 +118,7 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 			s.drop(message.DropSessionEnded, value.Name)
 			continue
 		}
-		switch l := s.route(&value.Envelope, &noShare); {
+		switch l := s.route(&value.Envelope, &noShare, 0); {
 		case s.link == nil && value.QoS == message.AtMostOnce:
 			s.drop(message.DropOffline, value.Name)
 		case atMax:
@@ -152,14 +152,14 @@ func (s *Session) push(link *attachment, p *Publication) (sent bool) {
 // "online" at QoS 0 is not followed by the older will at QoS 1.
 func (s *Session) deliverUnreliable(share *Share, p *Publication) {
 	e := &p.envelope
-	if e.Ranking != nil {
+	if e.Ranks() {
 		s.rank()
 	}
 	switch {
 	case s.link == nil:
 		s.refuse(share, message.DropOffline, e.Name)
 		return
-	case e.Ranking != nil && s.atMaxLoad(e.Ranking.Rank):
+	case s.atMaxLoad(e.Rank()):
 		s.refuse(share, message.DropMaxLoad, e.Name)
 		return
 	case s.ranked:
@@ -171,8 +171,8 @@ func (s *Session) deliverUnreliable(share *Share, p *Publication) {
 		share.count(s.push(s.link, p))
 		return
 	}
-	switch l := s.route(e, share); {
-	case s.unreliable >= maxUnreliable && (e.Ranking == nil || !l.hasRoom()):
+	switch l := s.route(e, share, 0); {
+	case s.unreliable >= maxUnreliable && (!e.Ranks() || !l.hasRoom()):
 		l.drop(message.DropSlowConsumer, e.Name)
 	case !l.hasRoom() && s.shared.Store.Full() != nil:
 		l.drop(message.DropStoreFull, e.Name)
@@ -185,15 +185,12 @@ func (s *Session) deliverUnreliable(share *Share, p *Publication) {
 
 // atMaxLoad reports whether a subscription has as many deliveries unacknowledged as it may.
 func (s *Session) atMaxLoad(rank message.Rank) bool {
-	return rank.MaxLoad > 0 && slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.Limiter == rank.Limiter && l.atMaxLoad() })
+	return rank.MaxLoad > 0 && slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.Limiter == rank.Limiter && *l.load >= rank.MaxLoad })
 }
 
 // mayJump reports whether a QoS 0 delivery can go out ahead of a ranked session's backlog.
 func (s *Session) mayJump(e *message.Envelope) bool {
-	var rank message.Rank
-	if e.Ranking != nil {
-		rank = e.Ranking.Rank
-	}
+	rank := e.Rank()
 	return !s.backlogged || len(s.outgoing) == 0 && !slices.ContainsFunc(s.lanes, func(l *lane) bool {
 		return !l.empty() && (l.Compare(rank) < 0 && !l.atMaxLoad() || l.holds(e))
 	})
@@ -226,7 +223,7 @@ func (s *Session) sendAtOnce(l *lane, share *Share, p *Publication) bool {
 		l.drop(message.DropTooLarge, e.Name) // it counts as sent [MQTT-3.1.2-25]
 		return true
 	}
-	f := s.flights.add(l, l.tail, packetID)
+	f := s.flights.add(l, l.tail, packetID, e.QoS)
 	if l.durable {
 		p.Promise(l.append(s.stamped(l, p.entry(share)), true, false))
 		l.cursor, l.next = l.tail, l.tail
@@ -241,7 +238,7 @@ func (s *Session) stamped(l *lane, entry storage.Entry) storage.Entry {
 	if entry.Stamp == 0 && len(s.lanes) > 1 {
 		entry.Stamp = s.shared.Stamp()
 	}
-	if l.topics != nil {
+	if l.latest = entry.Stamp; l.topics != nil {
 		l.note(entry.Name, l.tail)
 	}
 	return entry

@@ -8,7 +8,7 @@ func (s *Session) Acknowledged(from Link, packetID uint16, out *Flusher) {
 	s.mu.Lock()
 	if s.link != nil && s.link.Link == from {
 		if at := s.flights.find(packetID); at >= 0 {
-			s.flights.list[at].lane.delivered()
+			s.flights.list[at].confirm()
 			s.land(at)
 			s.pump(out)
 		}
@@ -24,9 +24,17 @@ func (s *Session) Received(from Link, packetID uint16, out *Flusher) {
 		return
 	}
 	if at := s.flights.find(packetID); at >= 0 {
+		s.flights.list[at].confirm()
 		s.release(at, out)
 	} else {
 		from.Release(packetID, 0, out)
+	}
+}
+
+// confirm counts the client's first answer.
+func (f *flight) confirm() {
+	if unconfirmed(f.Flight) {
+		f.lane.delivered()
 	}
 }
 

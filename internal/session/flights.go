@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -62,8 +63,9 @@ func (fs *flights) freeID() uint16 {
 	}
 }
 
-func (fs *flights) add(l *lane, seq uint64, packetID uint16) *flight {
-	fs.list = append(fs.list, flight{Flight: storage.Flight{Seq: seq, PacketID: packetID}, lane: l, issue: fs.issued})
+func (fs *flights) add(l *lane, seq uint64, packetID uint16, qos message.QoS) *flight {
+	stored := storage.Flight{Seq: seq, PacketID: packetID, ExactlyOnce: qos == message.ExactlyOnce}
+	fs.list = append(fs.list, flight{Flight: stored, lane: l, issue: fs.issued})
 	f := &fs.list[len(fs.list)-1]
 	fs.occupy(f)
 	return f
@@ -72,30 +74,39 @@ func (fs *flights) add(l *lane, seq uint64, packetID uint16) *flight {
 func (fs *flights) occupy(f *flight) {
 	if !f.occupying {
 		f.occupying = true
-		fs.occupied++
-		f.lane.flying++
+		if fs.occupied++; f.lane.load != nil {
+			*f.lane.load++
+		}
 	}
 }
 
 func (fs *flights) leave(f *flight) {
 	if f.occupying {
 		f.occupying = false
-		fs.occupied--
-		f.lane.flying--
+		if fs.occupied--; f.lane.load != nil {
+			*f.lane.load--
+		}
 	}
 }
 
 // vacate takes a lane out of the window, and returns its first entry to send again, or else its next.
 func (fs *flights) vacate(l *lane) uint64 {
-	next := l.next
 	for i := range fs.list {
 		if f := &fs.list[i]; f.lane == l {
-			if fs.leave(f); !f.Released {
-				next = min(next, f.Seq)
-			}
+			fs.leave(f)
 		}
 	}
-	return next
+	return fs.owed(l, 0)
+}
+
+// owed is the first entry of a durable lane, from seq on, that has yet to be sent or sent again.
+func (fs *flights) owed(l *lane, seq uint64) uint64 {
+	for i := range fs.list {
+		if f := &fs.list[i]; f.lane == l && f.Seq >= seq && !f.Released {
+			return f.Seq
+		}
+	}
+	return max(seq, l.next)
 }
 
 func (fs *flights) find(packetID uint16) int {
@@ -120,13 +131,31 @@ func (fs *flights) bySeq(l *lane, seq uint64) int {
 	return -1
 }
 
-func (fs *flights) removeAll(l *lane) (removed []flight) {
-	fs.vacate(l)
-	fs.list = slices.DeleteFunc(fs.list, func(f flight) bool {
-		if f.lane == l {
-			removed = append(removed, f)
+func everyFlight(storage.Flight) bool { return true }
+
+// unconfirmed reports whether the client has yet to say that it has the message.
+func unconfirmed(f storage.Flight) bool { return !f.Released }
+
+// bound reports whether no other client may be given the message [MQTT-4.8.2-4] [MQTT-4.8.2-5].
+func bound(f storage.Flight) bool { return f.ExactlyOnce }
+
+func (fs *flights) count(l *lane, chosen func(storage.Flight) bool) (count int) {
+	for i := range fs.list {
+		if f := &fs.list[i]; f.lane == l && chosen(f.Flight) {
+			count++
 		}
-		return f.lane == l
+	}
+	return count
+}
+
+func (fs *flights) removeAll(l *lane, chosen func(storage.Flight) bool) (removed []flight) {
+	fs.list = slices.DeleteFunc(fs.list, func(f flight) bool {
+		if f.lane != l || !chosen(f.Flight) {
+			return false
+		}
+		fs.leave(&f)
+		removed = append(removed, f)
+		return true
 	})
 	return removed
 }

@@ -10,7 +10,7 @@ import (
 func TestPacketIDsSkipThoseInUse(t *testing.T) {
 	var fresh, restored flights
 	l := new(lane)
-	fresh.add(l, 1, fresh.freeID())
+	fresh.add(l, 1, fresh.freeID(), 1)
 	restored.restore(l, []storage.Flight{{Seq: 1, PacketID: 1}})
 	for name, fs := range map[string]*flights{"fresh": &fresh, "restored": &restored} {
 		for seq := range uint64(3 * math.MaxUint16) {
@@ -18,7 +18,7 @@ func TestPacketIDsSkipThoseInUse(t *testing.T) {
 			if packetID <= 1 {
 				t.Fatalf("%s: issued %d, which is invalid or in use", name, packetID)
 			}
-			fs.add(l, seq+2, packetID)
+			fs.add(l, seq+2, packetID, 1)
 			fs.remove(fs.find(packetID))
 		}
 	}
@@ -28,7 +28,7 @@ func TestVacateFindsTheFirstFlightToSendAgain(t *testing.T) {
 	var fs flights
 	l := &lane{next: 5}
 	for seq := range uint64(4) {
-		fs.add(l, seq+1, fs.freeID())
+		fs.add(l, seq+1, fs.freeID(), 1)
 	}
 	fs.list[0].Released = true
 	fs.remove(1)

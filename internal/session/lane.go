@@ -20,6 +20,8 @@ const (
 
 // A lane is deliveries that wait in order: those in ready, then the queue from cursor on.
 // Most sessions have just their main lane. The session's lock guards it.
+//
+// Stamps never fall within a lane, so lanes can be merged by looking only at their heads.
 type lane struct {
 	session *Session
 	laneKey
@@ -34,7 +36,9 @@ type lane struct {
 	tail   uint64
 	next   uint64 // the first entry that was never admitted
 
-	flying  int  // how many of its flights are in the window
+	latest uint64 // no entry has a higher stamp
+	load   *int   // the flights in the window of all lanes with its Limiter; nil with no MaxLoad
+
 	epoch   int  // grows with each rewind, which makes a read that is under way useless
 	loading bool // a goroutine is reading the queue
 	unsaved bool // the store has been told that progress has changed
@@ -70,10 +74,13 @@ func (s *Session) newLane(key laneKey, id uint64) lane {
 	return lane{session: s, laneKey: key, id: id, cursor: 1, tail: 1, next: 1}
 }
 
-// laneFor returns the lane with a key, which it makes if there is room.
-func (s *Session) laneFor(key laneKey) *lane {
+// takes reports whether an entry may go at the end of the lane. One that has no stamp yet is the newest.
+func (l *lane) takes(stamp uint64) bool { return stamp == 0 || stamp >= l.latest || l.idle() }
+
+// laneFor returns a lane with a key that takes a stamp. It makes one if there is room.
+func (s *Session) laneFor(key laneKey, stamp uint64) *lane {
 	for _, l := range s.lanes {
-		if l.laneKey == key {
+		if l.laneKey == key && l.takes(stamp) {
 			return l
 		}
 	}
@@ -92,6 +99,12 @@ func (s *Session) laneFor(key laneKey) *lane {
 
 func (s *Session) addLane(key laneKey, id uint64) *lane {
 	l := new(s.newLane(key, id))
+	if key.MaxLoad > 0 {
+		l.load = new(int)
+		if at := slices.IndexFunc(s.lanes, func(other *lane) bool { return other.Limiter == key.Limiter }); at >= 0 {
+			l.load = s.lanes[at].load
+		}
+	}
 	if s.lanes = append(s.lanes, l); s.ranked {
 		l.topics = &topicIndex{complete: true}
 	}
@@ -101,7 +114,7 @@ func (s *Session) addLane(key laneKey, id uint64) *lane {
 // restore takes over a stored queue.
 func (l *lane) restore(progress storage.Progress) {
 	l.recorded = l != &l.session.main
-	l.tail, l.next = l.open().Tail(), progress.Next
+	l.tail, l.next, l.latest = l.open().Tail(), progress.Next, l.session.shared.Stamp()
 	l.session.flights.restore(l, progress.Flights)
 }
 
@@ -139,6 +152,7 @@ func (l *lane) delete() {
 		s.shared.Store.DeleteLane(l.id)
 	}
 	l.deleted, l.ready, l.epoch = true, nil, l.epoch+1
+	l.cursor, l.next = l.tail, l.tail // a pool may still list it
 	s.lanes = slices.DeleteFunc(slices.Clone(s.lanes), func(other *lane) bool { return other == l })
 }
 
@@ -226,13 +240,16 @@ func (l *lane) loaded(entries []storage.Entry) {
 		l.push(entry, l.cursor)
 		l.cursor++
 	}
-	if !l.durable {
+	if l.durable {
+		// What lies between its flights is finished, and is deleted as soon as those before it are.
+		l.cursor = l.session.flights.owed(l, l.cursor)
+	} else {
 		l.advanced()
 	}
 }
 
-// load reads the next part of the queue, on a goroutine of its own.
-func (l *lane) load(queue storage.Queue, seq uint64, epoch int) {
+// read brings in the next part of the queue, on a goroutine of its own.
+func (l *lane) read(queue storage.Queue, seq uint64, epoch int) {
 	entries, err := queue.Read(seq)
 
 	s := l.session
@@ -242,7 +259,7 @@ func (l *lane) load(queue storage.Queue, seq uint64, epoch int) {
 	defer s.mu.Unlock()
 	switch {
 	case l.epoch != epoch || s.link == nil:
-	case err != nil:
+	case err != nil && (!l.durable || s.flights.owed(l, seq) == seq): // or else it was acknowledged meanwhile
 		s.shared.Log.Error("cannot read a queue", "client", s.clientID, "error", err)
 		s.link.Close(message.Refuse(message.Unspecified, "the broker cannot read this session's queue"))
 	default:

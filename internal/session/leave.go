@@ -28,8 +28,8 @@ func (s *Session) Detach() {
 // rewind makes the durable lanes start again from what is not acknowledged, and offers them to their pools.
 func (s *Session) rewind() {
 	s.outgoing = slices.DeleteFunc(s.outgoing, func(p pending) bool {
-		if p.lane.durable && p.seq == 0 {
-			p.lane.drop(message.DropOffline, p.Name)
+		if p.lane.durable && !p.dup {
+			s.recall(&p)
 		}
 		return p.lane.durable
 	})
@@ -43,6 +43,18 @@ func (s *Session) rewind() {
 				l.pool.offer(l)
 			}
 		}
+	}
+}
+
+// recall undoes the admission of a delivery that was never sent, so that no QoS 2 exchange
+// seems to have begun. It is called for those of a durable lane in order.
+func (s *Session) recall(p *pending) {
+	l := p.lane
+	if at := s.flights.find(p.packetID); at >= 0 {
+		l.next = min(l.next, p.seq)
+		s.land(at)
+	} else if p.QoS == message.AtMostOnce && p.seq < l.next {
+		l.drop(message.DropOffline, p.Name) // no flight has kept it on disk
 	}
 }
 
@@ -62,12 +74,11 @@ func (s *Session) secure(l *lane) {
 		}
 		return p.lane == l
 	})
-	for _, f := range s.flights.removeAll(l) {
+	for _, f := range s.flights.removeAll(l, everyFlight) {
 		switch {
 		case f.Released:
-			l.delivered()
-		case f.kept.QoS == message.ExactlyOnce && !unsent[f.PacketID]:
-			l.drop(message.DropSessionEnded, f.kept.Name) // [MQTT-4.8.2-5]
+		case bound(f.Flight) && !unsent[f.PacketID]:
+			l.drop(message.DropSessionEnded, f.kept.Name)
 		default:
 			loose = append(loose, *f.kept)
 		}
@@ -96,9 +107,7 @@ func (s *Session) End() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.lanes {
-		if l.pool == nil || l.empty() || !l.pool.offer(l) {
-			s.discardLane(l, message.DropSessionEnded)
-		}
+		s.bequeath(l)
 	}
 	if s.persistent {
 		for packetID := range s.received {
@@ -108,23 +117,29 @@ func (s *Session) End() {
 	s.ended, s.received, s.outgoing = true, nil, nil
 }
 
+// bequeath leaves to its pool what another member may have of a lane whose session is over, and deletes the rest.
+func (s *Session) bequeath(l *lane) {
+	if l.pool == nil || s.movable(l) == 0 || !l.pool.offer(l) {
+		s.discardLane(l, message.DropSessionEnded)
+		return
+	}
+	l.lose(message.DropSessionEnded, s.unfinished(l)-s.movable(l))
+	s.flights.removeAll(l, bound)
+	l.advanced()
+	l.rewind()
+}
+
 // discardLane deletes a lane and counts what was in it.
 func (s *Session) discardLane(l *lane, reason message.Drop) {
-	lost := l.waiting()
-	for _, f := range s.flights.list {
-		switch {
-		case f.lane != l:
-		case f.Released:
-			l.delivered()
-		default:
-			lost++
-		}
-	}
-	if s.shared.Drops.Add(reason, s.clientID, "", lost); l.pool != nil {
-		l.pool.Tally.Dropped.Add(int64(lost))
-	}
+	l.lose(reason, s.unfinished(l))
 	l.delete()
-	s.flights.removeAll(l)
+	s.flights.removeAll(l, everyFlight)
+}
+
+func (l *lane) lose(reason message.Drop, count int) {
+	if l.session.shared.Drops.Add(reason, l.session.clientID, "", count); l.pool != nil {
+		l.pool.Tally.Dropped.Add(int64(count))
+	}
 }
 
 // discardWaiting passes all of a durable lane that was never sent.
@@ -134,5 +149,10 @@ func (l *lane) discardWaiting() {
 	l.rewind()
 }
 
-// unfinished is the number of a lane's deliveries that are waiting or unacknowledged.
-func (s *Session) unfinished(l *lane) int { return l.waiting() + len(s.flights.stored(l)) }
+// unfinished is the number of a lane's deliveries that the client is not known to have.
+func (s *Session) unfinished(l *lane) int { return l.waiting() + s.flights.count(l, unconfirmed) }
+
+// movable is the part of unfinished that another member may be given.
+func (s *Session) movable(l *lane) int {
+	return l.waiting() + s.flights.count(l, func(f storage.Flight) bool { return !bound(f) })
+}

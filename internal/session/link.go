@@ -86,16 +86,12 @@ func (p *Publication) address(most *message.Envelope) (plain bool) {
 	e := &p.envelope
 	*e = *most
 	e.QoS, e.Retain = min(e.QoS, p.message.QoS), e.Retain && p.message.Retain
-	return e.QoS == message.AtMostOnce && e.Ranking == nil && !p.waited
+	return e.QoS == message.AtMostOnce && !e.Ranks() && !p.waited
 }
 
 // entry is the delivery in hand, to be queued.
 func (p *Publication) entry(share *Share) storage.Entry {
-	entry := storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: share.Origin}
-	if share.Pool != nil {
-		entry.Stamp = p.stamp
-	}
-	return entry
+	return storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: share.Origin, Stamp: p.stamp}
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.

@@ -94,8 +94,7 @@ func (l *lane) holds(e *message.Envelope) bool {
 // rankFor is the rank that a delivery asks for, unless that could take it past an earlier
 // message of its topic: one in a lane that is served later, or that max_load can hold up.
 func (s *Session) rankFor(e *message.Envelope) (rank message.Rank) {
-	if e.Ranking != nil {
-		rank = e.Ranking.Rank
+	if rank = e.Rank(); e.Ranks() {
 		s.rank()
 	}
 	if !s.ranked {

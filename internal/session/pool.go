@@ -15,14 +15,15 @@ import (
 // of the pool where it lies, so leaving costs the same whatever the backlog. A member that
 // is back before anyone else has taken from the lane goes on as any session does.
 //
-// Keep, Park, Unpark, Take and End must not run at the same time as each other.
+// Keep, Park, Unpark, Take, Disband and End must not run at the same time as each other.
 type Pool struct {
 	Tally message.Tally
 
 	owner  storage.Owner
 	keeper *Session // has no client; it holds the pool's own lanes
 	// queue takes new messages, and parked those that no connected member wants. The keeper's lock guards them.
-	queue, parked *lane
+	queue  *lane
+	parked []*lane
 
 	backlogged atomic.Bool
 	mu         sync.Mutex // taken after any session's
@@ -44,9 +45,8 @@ func (p *Pool) Restore(stored storage.StoredLane) {
 	defer s.mu.Unlock()
 	l := s.addLane(laneKey{pool: p, durable: true}, stored.ID)
 	l.restore(stored.Progress)
-	l.rewind()
 	p.Tally.Accepted.Add(int64(s.unfinished(l)))
-	p.offer(l)
+	s.bequeath(l)
 }
 
 // Backlogged reports whether messages wait to be taken. New ones must then be kept behind them.
@@ -81,7 +81,10 @@ func (p *Pool) listSources() []*lane {
 func (p *Pool) Keep(origin *storage.Origin, pub *Publication) {
 	p.keeper.mu.Lock()
 	defer p.keeper.mu.Unlock()
-	p.store(&p.queue, origin, pub)
+	if p.queue == nil || p.queue.deleted {
+		p.queue = p.newLane()
+	}
+	p.store(p.queue, origin, pub)
 	p.offer(p.queue)
 }
 
@@ -89,19 +92,22 @@ func (p *Pool) Keep(origin *storage.Origin, pub *Publication) {
 func (p *Pool) Park(origin *storage.Origin, pub *Publication) {
 	p.keeper.mu.Lock()
 	defer p.keeper.mu.Unlock()
-	p.store(&p.parked, origin, pub)
+	at := slices.IndexFunc(p.parked, func(l *lane) bool { return l.takes(pub.stamp) })
+	if at < 0 && len(p.parked) < maxLanes {
+		at, p.parked = len(p.parked), append(p.parked, p.newLane())
+	}
+	p.store(p.parked[max(at, 0)], origin, pub)
 }
 
-func (p *Pool) store(into **lane, origin *storage.Origin, pub *Publication) {
-	s := p.keeper
-	if *into == nil || (*into).deleted {
-		*into = s.addLane(laneKey{pool: p, durable: true}, s.shared.Store.NewID())
+func (p *Pool) newLane() *lane {
+	return p.keeper.addLane(laneKey{pool: p, durable: true}, p.keeper.shared.Store.NewID())
+}
+
+func (p *Pool) store(into *lane, origin *storage.Origin, pub *Publication) {
+	if into.latest = pub.stamp; pub.stamp == 0 {
+		into.latest = p.keeper.shared.Stamp()
 	}
-	entry := storage.Entry{Body: pub.Body(), Origin: origin, Stamp: pub.stamp}
-	if entry.Stamp == 0 {
-		entry.Stamp = s.shared.Stamp()
-	}
-	ticket := (*into).append(entry, true, (*into).hasRoom())
+	ticket := into.append(storage.Entry{Body: pub.Body(), Origin: origin, Stamp: into.latest}, true, into.hasRoom())
 	if pub.Wrote = true; pub.message.QoS > message.AtMostOnce {
 		pub.Promise(ticket)
 	}
@@ -111,13 +117,13 @@ func (p *Pool) store(into **lane, origin *storage.Origin, pub *Publication) {
 func (p *Pool) Unpark() {
 	p.keeper.mu.Lock()
 	defer p.keeper.mu.Unlock()
-	if p.parked != nil {
-		p.offer(p.parked)
-		p.parked = nil
+	for _, l := range p.parked {
+		p.offer(l)
 	}
+	p.parked = nil
 }
 
-// Backlog is the number of messages that are not with a connected member.
+// Backlog is the number of messages that wait for whichever member comes.
 func (p *Pool) Backlog() int { return p.count(func(*Session) bool { return true }) }
 
 // Unowned is the part of Backlog that no session counts as Queued.
@@ -125,14 +131,14 @@ func (p *Pool) Unowned() int { return p.count(func(s *Session) bool { return s.e
 
 func (p *Pool) count(in func(*Session) bool) (count int) {
 	p.keeper.mu.Lock()
-	if p.parked != nil {
-		count = p.parked.waiting()
+	for _, l := range p.parked {
+		count += l.waiting()
 	}
 	p.keeper.mu.Unlock()
 	for _, l := range p.listSources() {
 		l.session.mu.Lock()
 		if in(l.session) {
-			count += l.session.unfinished(l)
+			count += l.session.movable(l)
 		}
 		l.session.mu.Unlock()
 	}
@@ -221,17 +227,28 @@ func (l *lane) surrender() (_ storage.Entry, ok bool) {
 		l.advanced()
 		return p.Entry, true
 	}
-	// A QoS 2 delivery that has begun is this client's alone [MQTT-4.8.2-4] [MQTT-4.8.2-5].
 	at := s.flights.bySeq(l, p.seq)
-	if at < 0 || p.QoS == message.ExactlyOnce {
+	if at < 0 || bound(s.flights.list[at].Flight) {
 		return storage.Entry{}, false
 	}
 	s.land(at)
 	return p.Entry, true
 }
 
+// Disband ends a pool whose backlog is empty. A member that is just leaving keeps what it has.
+func (p *Pool) Disband() { p.end(message.DropSessionEnded, func(*lane) {}) }
+
 // End discards the backlog. What connected members have stays theirs.
 func (p *Pool) End(reason message.Drop) {
+	p.end(reason, func(l *lane) {
+		// A session that lasts must still finish the exchanges that it has begun.
+		l.session.shared.Drops.Add(reason, p.keeper.clientID, "", l.waiting())
+		l.discardWaiting()
+	})
+}
+
+// end deletes the sources that have no session, and visits those whose client is away.
+func (p *Pool) end(reason message.Drop, away func(*lane)) {
 	p.Unpark()
 	p.mu.Lock()
 	sources := p.sources
@@ -241,12 +258,10 @@ func (p *Pool) End(reason message.Drop) {
 	for _, l := range sources {
 		s := l.session
 		s.mu.Lock()
-		// A session that lasts must still finish the exchanges that it has begun.
 		if s.ended && !l.deleted {
 			s.discardLane(l, reason)
 		} else if s.link == nil && !l.deleted {
-			s.shared.Drops.Add(reason, p.keeper.clientID, "", l.waiting())
-			l.discardWaiting()
+			away(l)
 		}
 		s.mu.Unlock()
 	}

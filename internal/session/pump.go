@@ -32,8 +32,8 @@ func (s *Session) pump(out *Flusher) {
 		case l.cursor < l.tail && !l.loading:
 			l.loading = true
 			queue, seq, epoch := l.queue, l.cursor, l.epoch
-			s.shared.Loaders.Go(func() { l.load(queue, seq, epoch) })
-		case l.pool != nil && l.pool.Backlogged():
+			s.shared.Loaders.Go(func() { l.read(queue, seq, epoch) })
+		case l.pool != nil && l.pool.Backlogged() && s.hungry(l.pool):
 			s.shared.OnHunger()
 		}
 	}
@@ -76,7 +76,7 @@ func (s *Session) nextLane() (best *lane) {
 	return best
 }
 
-func (l *lane) atMaxLoad() bool { return l.MaxLoad > 0 && l.flying >= l.MaxLoad }
+func (l *lane) atMaxLoad() bool { return l.MaxLoad > 0 && *l.load >= l.MaxLoad }
 
 func (l *lane) before(other *lane) bool {
 	if resends := l.resends(); resends != other.resends() {
@@ -120,7 +120,7 @@ func (s *Session) admit() {
 		}
 		if p.QoS > message.AtMostOnce {
 			p.packetID = s.flights.freeID()
-			if f := s.flights.add(l, p.seq, p.packetID); l.lends() {
+			if f := s.flights.add(l, p.seq, p.packetID, p.QoS); l.lends() {
 				f.kept = new(p.Entry)
 			}
 		}
@@ -198,13 +198,12 @@ func (s *Session) committed(link *attachment) {
 
 func (s *Session) discard(p *pending, reason message.Drop, out *Flusher) {
 	at := s.flights.find(p.packetID)
-	if at >= 0 && p.begun() {
+	switch p.lane.drop(reason, p.Name); {
+	case at < 0:
+	case p.begun():
 		// The client may hold the packet ID, and would take the next message under it for a repeat.
-		s.drop(reason, p.Name)
 		s.release(at, out)
-		return
-	}
-	if p.lane.drop(reason, p.Name); at >= 0 {
+	default:
 		s.land(at)
 	}
 }

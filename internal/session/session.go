@@ -171,6 +171,10 @@ func (s *Session) Unacknowledged() int {
 func (s *Session) Hungry(pool *Pool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.hungry(pool)
+}
+
+func (s *Session) hungry(pool *Pool) bool {
 	return s.link != nil && !slices.ContainsFunc(s.lanes, func(l *lane) bool {
 		return l.pool == pool && (l.cursor < l.tail || l.bytes >= readyBytes/2)
 	})
