@@ -63,6 +63,8 @@ type Graph struct {
 	Seconds float64 `json:"seconds"`
 	Nodes   []*Node `json:"nodes"`
 	Edges   []*Edge `json:"edges"`
+	// LeftOut is how many of the quietest flows were too many to draw.
+	LeftOut int `json:"left_out,omitempty"`
 }
 
 // A Node is one place, or Count of them that are alike. Client or Topic is the query that singles it out.
@@ -95,7 +97,7 @@ func Draw(flows []Flow, q Query) Graph {
 	for _, flow := range flows {
 		hops = append(hops, q.keep(flow)...)
 	}
-	nodes := group(hops, q.Limit)
+	nodes := group(hops, q)
 
 	type edgeKey struct{ from, to, kind string }
 	edges, in, out := map[edgeKey]*Edge{}, map[*Node]float64{}, map[*Node]float64{}

@@ -21,9 +21,9 @@ type cluster struct {
 	rest   bool // it is the others
 }
 
-// group gives each place of hops its node, with at most limit nodes of each kind.
-func group(hops []Hop, limit int) map[Place]*Node {
-	rates := map[Place]float64{}
+// group gives each place of hops its node, with at most q.Limit nodes of each kind.
+func group(hops []Hop, q Query) map[Place]*Node {
+	limit, rates := q.Limit, map[Place]float64{}
 	for _, hop := range hops {
 		rates[hop.From] += hop.Rate
 		rates[hop.To] += hop.Rate
@@ -40,7 +40,7 @@ func group(hops []Hop, limit int) map[Place]*Node {
 				clusters = merge(clusters, widen, limit)
 			}
 		}
-		for _, c := range cutOff(clusters, limit) {
+		for _, c := range cutOff(unfold(clusters, kind, q), limit) {
 			node := &Node{ID: string(kind) + ":" + c.label, Kind: kind, Label: c.label, Count: len(c.places)}
 			switch {
 			case c.rest:
