@@ -75,7 +75,7 @@ var noteSources = sync.OnceFunc(func() {
 		if err == nil && entry.Name() == ".git" {
 			return fs.SkipDir
 		}
-		if strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "go.mod") {
+		if strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "go.mod") || strings.Contains(filepath.ToSlash(path), "/console/ui/") {
 			_, _ = os.Stat(path)
 		}
 		return nil

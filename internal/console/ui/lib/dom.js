@@ -69,7 +69,8 @@ function update(node, child) {
 
 function setProp(node, name, value) {
   if (name.startsWith('on')) {
-    node[name] = value ?? null;
+    // A handler that happened to return false would cancel the event.
+    node[name] = value ? (event) => void value(event) : null;
   } else if (name === 'style') {
     // The content policy forbids the attribute, and allows this.
     for (const [property, setting] of Object.entries(value ?? {})) node.style.setProperty(property, setting);

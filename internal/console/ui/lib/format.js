@@ -22,7 +22,8 @@ export const count = (n) => whole.format(n ?? 0);
 
 export function short(n = 0) {
   if (n > 0 && n < 0.05) return '<0.1';
-  return compact.format(n >= 10 ? Math.round(n) : n);
+  if (n >= 10 && n < 10_000) return whole.format(Math.round(n));
+  return compact.format(n);
 }
 
 export const rate = (n) => `${short(n)}/s`;

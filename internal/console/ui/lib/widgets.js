@@ -52,7 +52,7 @@ export const facts = (...pairs) =>
 export function chips(items, show, total = items.length, most = 12) {
   const shown = items.slice(0, most);
   return h('ul.chips',
-    shown.map((item) => h('li', { key: item }, show(item))),
+    shown.map((item) => h('li', { key: JSON.stringify(item) }, show(item))),
     total > shown.length && h('li.more', `and ${count(total - shown.length)} more`));
 }
 

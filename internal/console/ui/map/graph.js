@@ -9,7 +9,7 @@ import { captionOf, isMany, whatItIs } from './words.js';
 
 // Moving dots on more edges than this cost too much, and say too little.
 const MOST_ANIMATED = 60;
-// What the page's and the card's padding leave of the window, as in map.css.
+// The card's border and the map's padding, as in map.css.
 const MARGINS = 42;
 
 const px = (n) => `${Math.round(n)}px`;

@@ -8,7 +8,7 @@ import { button, chips, facts, linkButton, moment, name, notice, ruleLink } from
 import { proposeChange } from '../rules/change.js';
 
 export const presence = (c) => h('div',
-  h('span.state', { class: c.connected && 'good' }, c.connected ? 'Connected' : 'Offline'), c.since && h('span.hint', ' ', moment(c.since)));
+  h('span.state', { class: c.connected && 'good' }, c.connected ? 'Connected' : 'Offline'), c.since && h('span.hint', ' · ', moment(c.since)));
 
 const SETTINGS = [['group', 'shared in'], ['name', 'named'], ['when', 'when'], ['priority', 'priority'], ['max_load', 'max load'], ['parent', 'within']];
 

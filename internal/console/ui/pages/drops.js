@@ -47,7 +47,7 @@ export function dropsPage(params) {
       pageHead('Drops', 'What was not delivered, and why. The client is who missed it; if nobody did, who published it.'),
       list(query, {
         filters: [
-          searchFilter(query, 'client', 'Client ID'), searchFilter(query, 'topic', 'Topic filter, such as factory/#'),
+          searchFilter(query, 'client', 'Client ID'), searchFilter(query, 'topic', 'Topic or filter'),
           choiceFilter(query, 'reason', 'Reason', [['', 'Any reason'], ...[...REASONS.keys()].map((reason) => [reason, spoken(reason)])]),
         ],
         rows: (drops) => table(columns, drops, (drop) => JSON.stringify([drop.reason, drop.client, drop.topic])),

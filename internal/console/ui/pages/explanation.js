@@ -54,5 +54,6 @@ export function explanationView(reply, request) {
     h('div.paths',
       h('div.step', h('span', request.client ? name(request.client) : 'A client', ' publishes on ', name(request.topic))),
       h('ul', stepItems(''), everyTopic.filter((topic) => !copied.has(topic)).map(topicItem), everyTopic.map(topicItem))),
+    reply.note && h('p.hint', prose(reply.note)),
   ];
 }

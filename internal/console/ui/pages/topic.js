@@ -11,13 +11,12 @@ import { rename } from '../rules/editor.js';
 function describe({ topic, description, open }) {
   const values = { description, open: Boolean(open) };
   proposeChange({
-    title: () => 'Describe a topic', verb: () => 'Save', done: 'The description is saved.',
+    title: () => 'Describe a topic', verb: () => 'Save', done: 'The description is saved.', undoable: true,
     form: () => [
       h('p', 'Say what ', name(topic), ' is about. Routing by meaning reads this too.'),
-      linesField(values, 'description', { label: 'Description', rows: 3, autofocus: true }),
+      linesField(values, 'description', { label: 'Description', rows: 3, autofocus: true, hint: 'Left empty, it stays as it was.' }),
       checkField(values, 'open', { label: 'Open: messages that are routed by meaning may land here' }),
     ],
-    about: ['This stores what ', name(topic), ' is about.'],
     // Sending an unchanged flag would pin what the config's semantic.open decides.
     request: () => ['describe', { topic, description: values.description, open: values.open === Boolean(open) ? undefined : values.open }],
   });

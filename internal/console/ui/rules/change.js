@@ -9,7 +9,7 @@ import { button, loading, notice, problem } from '../lib/widgets.js';
 import { previewView } from './preview.js';
 
 // A plan has title(), request() giving [command, fields], verb() for the final button, and done,
-// the text for success. It can have form(), about, danger and mayDiscard.
+// the text for success. It can have form(), about, danger, mayDiscard and undoable.
 export function proposeChange(plan) {
   const dialog = new ChangeDialog(plan);
   openDialog(dialog);
@@ -92,14 +92,14 @@ class ChangeDialog {
   }
 
   back() {
-    Object.assign(this, { previewed: null, error: null, overtaken: false });
+    Object.assign(this, { previewed: null, error: null, overtaken: false, options: { discard: false } });
     app.redraw();
     focusInDialog('[autofocus]');
   }
 
   discardChoice() {
-    const waiting = this.previewed?.reply.preview.queues?.some((queue) => queue.waiting > 0);
-    if (!this.plan.mayDiscard || !(waiting || this.options.discard || this.error?.includes('discard'))) return null;
+    const asked = [this.error, ...(this.previewed?.reply.preview.warnings ?? [])].some((text) => text?.includes('discard'));
+    if (!this.plan.mayDiscard || !(asked || this.options.discard)) return null;
     return checkField(this.options, 'discard', {
       label: 'Discard the messages that are still waiting. They cannot be brought back.',
       onclick: (event) => this.busy && event.preventDefault(),

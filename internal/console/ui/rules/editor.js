@@ -65,7 +65,7 @@ function kindChooser(draft) {
 export function addRule(kind = 'forward') {
   const draft = new Draft({ kind });
   proposeChange({
-    title: () => 'Add a rule', verb: () => `Add the ${draft.kind}`, done: 'The rule is in force.', undoable: true,
+    title: () => 'Add a rule', verb: () => 'Add the rule', done: 'The rule is in force.', undoable: true,
     form: () => [kindChooser(draft), draft.view()], request: () => [draft.kind, draft.request()],
   });
 }
@@ -82,7 +82,7 @@ export function editRule(rule) {
   const draft = new Draft(rule);
   proposeChange({
     title: () => `Edit ${rule.kind} ${rule.id}`, verb: () => 'Save', done: 'The change is in force.', undoable: true,
-    form: () => draft.view(),
+    mayDiscard: true, form: () => draft.view(),
     request() {
       const fields = draft.request();
       // A split that replaces another keeps its backlog.
