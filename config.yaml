@@ -67,6 +67,11 @@ semantic:
 #     key: site1.key
 #     client_id: site1                  # with none, one is made that lasts as long as the store
 
+# Services that send to each other with the Go package direct.
+direct:
+  lease: 60s       # how long their cached routes serve without the broker
+  allow_hosts: []  # addresses, networks or names where a subscriber may listen, besides the address that it connects from
+
 # These rules follow the file: removing a line removes its rule.
 rules:
   # - forward: {from: "factory/line1/+/temp", to: "plant/a/+/temperature"}

@@ -43,7 +43,7 @@ func newRootCommand() *cobra.Command {
 	for _, command := range control.Commands() {
 		if command.Name == control.BackupCommand {
 			remote = append(remote, newBackupCommand())
-		} else {
+		} else if !command.ForPrograms {
 			remote = append(remote, newControlCommand(command))
 		}
 	}

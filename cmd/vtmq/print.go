@@ -25,6 +25,8 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printExplanation(table, request, reply)
 	case reply.Found != nil:
 		printFound(table, reply.Found)
+	case reply.Route != nil:
+		printRoute(table, reply.Route)
 	case reply.Status != nil:
 		printStatus(table, reply.Status, *reply.Revision)
 	case reply.Traffic != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -69,14 +70,51 @@ func printExplanation(out io.Writer, request control.Request, reply control.Repl
 }
 
 func printClients(table io.Writer, clients []broker.ClientView) {
-	fmt.Fprintln(table, "CLIENT\tUSER\tDUMMY TOPIC\tCONNECTED\tSINCE\tQUEUED\tRULES\tSUBSCRIPTIONS")
+	fmt.Fprintln(table, "CLIENT\tUSER\tDUMMY TOPIC\tCONNECTED\tSINCE\tQUEUED\tRULES\tSUBSCRIPTIONS\tDIRECT")
 	for _, c := range clients {
 		var filters []string
 		for _, sub := range c.Subscriptions {
 			filters = append(filters, sub.String())
 		}
 		printRow(table, c.ID, c.User, c.DummyTopic, yesOrNo[c.Connected], clock(c.Since), strconv.Itoa(c.Queued),
-			some(c.Rules, len(c.Rules), 5), some(filters, c.SubscriptionCount, 5))
+			some(c.Rules, len(c.Rules), 5), some(filters, c.SubscriptionCount, 5), directLinks(c.Direct))
+	}
+}
+
+func directLinks(direct *broker.DirectView) string {
+	if direct == nil {
+		return ""
+	}
+	var links []string
+	for _, link := range direct.To {
+		links = append(links, fmt.Sprintf("%d to %s", link.Messages, link.Client))
+	}
+	for _, link := range direct.From {
+		links = append(links, fmt.Sprintf("%d from %s", link.Messages, link.Client))
+	}
+	return some(links, len(links), 5)
+}
+
+func printRoute(table io.Writer, r *route.Route) {
+	if len(r.Peers)+len(r.Groups) > 0 {
+		fmt.Fprintln(table, "PEER\tADDRESS\tAS\tSHARE")
+	}
+	for _, peer := range r.Peers {
+		printRow(table, peer.Client, peer.Address, strings.Join(peer.As, ", "), "all")
+	}
+	for _, group := range r.Groups {
+		var total int64
+		for _, m := range group.Members {
+			total += m.Weight
+		}
+		for _, m := range group.Members {
+			printRow(table, m.Client, m.Address, strings.Join(m.As, ", "), fmt.Sprintf("%.4g%%", 100*float64(m.Weight)/float64(total)))
+		}
+	}
+	if r.Relay {
+		fmt.Fprintln(table, "messages go through the broker for all who are not reached directly")
+	} else if len(r.Peers)+len(r.Groups) == 0 {
+		fmt.Fprintln(table, "there is no subscriber, so nothing is sent")
 	}
 }
 

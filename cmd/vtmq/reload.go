@@ -37,6 +37,7 @@ func (n *node) tryReload() error {
 		return s.Locate(err)
 	}
 	n.egress.SetRemotes(s.remotes)
+	n.broker.SetDirect(s.Direct)
 
 	n.adopt(s)
 	n.broker.SetMeaning(s.Semantic, s.Descriptions)

@@ -114,6 +114,7 @@ func (n *node) start() (err error) {
 	}
 	n.broker, err = broker.New(broker.Options{
 		Store: n.store, Policy: s.policy, Limits: s.Limits.Limits, Meaning: s.Semantic, Version: version(), Log: n.log,
+		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize,
 	})
 	if err != nil {
 		return err

@@ -32,6 +32,10 @@ func (b *Broker) SetPolicy(policy *access.Policy) {
 	b.routeMu.Unlock()
 	b.retainMu.Unlock()
 	b.lifeMu.Unlock()
+	if !policy.Open() {
+		// Last, when the clients whose login is gone can no longer get new grants.
+		defer b.withdrawGrants()
+	}
 
 	for _, c := range clients {
 		login, err := policy.Renew(context.Background(), *c.login.Load())

@@ -4,13 +4,14 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, replayMu, the store's Hold, reachMu, a pool's,
+//	editMu, settleMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold, reachMu, a pool's,
 //	a session's own, routeMu, the catalogue's or an outlet's
 //
 // The catalogue's index is asked only without routeMu, because it calls back for rights.
 package broker
 
 import (
+	"crypto/ed25519"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -45,8 +46,11 @@ type Options struct {
 	Policy  *access.Policy
 	Limits  Limits
 	Meaning catalogue.Settings
-	Version string
-	Log     *slog.Logger
+	Direct  DirectSettings
+	// MaxPayload bounds the messages that go directly.
+	MaxPayload int
+	Version    string
+	Log        *slog.Logger
 }
 
 // A Broker routes messages between clients.
@@ -66,6 +70,7 @@ type Broker struct {
 	planBudget planBudget
 	catalogue  *catalogue.Catalogue
 	matches    matches
+	directory  directory
 	history    *history.Log
 	oldNames   oldNames
 	watch      watch
@@ -112,6 +117,7 @@ type Broker struct {
 
 	courierCall chan struct{}
 	dealerCall  chan struct{}
+	routerCall  chan struct{}
 	stop        chan struct{}
 	workers     sync.WaitGroup
 }
@@ -130,9 +136,15 @@ func New(o Options) (*Broker, error) {
 		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{}, echoes: map[string]struct{}{},
 		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
 		links: map[string]string{}, reach: map[string][]string{},
-		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), stop: make(chan struct{}),
+		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), routerCall: make(chan struct{}, 1),
+		stop: make(chan struct{}),
 	}
 	b.history, b.oldNames.store = history.Open(o.Store, snapshot.History), o.Store
+	b.directory.services, b.directory.maxPayload = map[string]*service{}, o.MaxPayload
+	if _, b.directory.issuer, err = ed25519.GenerateKey(nil); err != nil {
+		return nil, err
+	}
+	b.SetDirect(o.Direct)
 	b.shared.OnHunger = b.wakeDealer
 	b.rules.SetMeaning(b.catalogue)
 	b.SetPolicy(o.Policy)
@@ -170,6 +182,7 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.every(100*time.Millisecond, func() { b.clock.Store(int64(time.Since(b.started))) })
 	b.onCall(b.courierCall, (&courier{publisher{broker: b}}).round)
 	b.onCall(b.dealerCall, (&dealer{publisher: publisher{broker: b, dealing: true}}).round)
+	b.onCall(b.routerCall, b.reviewRoutes)
 	b.every(saveBacklogsEvery, func() {
 		if b.saveCounts(b.queueingRules); b.retire() != nil {
 			b.log.Error("cannot remove a rule that has drained")
@@ -223,7 +236,7 @@ func (b *Broker) onCall(call chan struct{}, round func() (more bool)) {
 			if round() {
 				wake(call)
 			} else {
-				pause = min(4*time.Since(began), time.Second) // looking in vain takes at most a fifth of a core
+				pause = min(4*time.Since(began), time.Second/4) // looking in vain takes at most a fifth of a core
 			}
 			select {
 			case <-time.After(pause):

@@ -56,6 +56,9 @@ type Client struct {
 	hello       Hello
 	login       atomic.Pointer[access.Login]
 	controlRate *rate.Limiter
+	routeRate   *rate.Limiter
+	service     *service    // nil unless it has registered
+	gone        atomic.Bool // evicted, for those who cannot take mu
 	link        session.Link
 	resident    *resident
 	refusalLog  *rate.Limiter
@@ -207,6 +210,7 @@ func (c *Client) Close(goodbye Goodbye) {
 	}
 	b.lifeMu.Unlock()
 	c.forgetPlans()
+	c.leaveDirectory()
 	if c.Assigned {
 		b.endOwnRules(c.Client)
 	}

@@ -32,6 +32,8 @@ type ClientView struct {
 	// Queued includes the Unacknowledged.
 	Queued         int `json:"queued"`
 	Unacknowledged int `json:"unacknowledged"`
+	// Direct is set for a client of the package direct.
+	Direct *DirectView `json:"direct,omitempty"`
 }
 
 // A SubscriptionView shows its QoS even if that is 0.
@@ -80,6 +82,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	view := ClientView{
 		DummyTopic: virtualtopic.DummyTopic(r.ClientID()), Persistent: r.Persistent(),
 		Subscriptions: []SubscriptionView{}, Rules: []string{}, Unacknowledged: r.Unacknowledged(), Queued: r.Queued(),
+		Direct: b.directView(r.ClientID()),
 	}
 	b.lifeMu.Lock()
 	view.Client, view.Since = r.record.Client, r.record.Left
@@ -136,6 +139,7 @@ func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
 		}
 		return entry, preview, nil
 	}, func(*storage.Change) error {
+		defer b.withdrawFrom(clientID)
 		b.lifeMu.Lock()
 		defer b.lifeMu.Unlock()
 		r := b.residents[clientID]

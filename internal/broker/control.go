@@ -4,12 +4,16 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // ReplyTopic is where a client that names no Response Topic gets the replies to its commands.
 const ReplyTopic = virtualtopic.Control + "/reply"
+
+// SomeClient stands for a publisher that is not named.
+const SomeClient = "(some client)"
 
 // A Caller is who runs a command. Its ID is empty if it is not an MQTT client.
 type Caller struct {
@@ -19,6 +23,8 @@ type Caller struct {
 	Assigned bool
 	// Via says how the command came, for the history.
 	Via string
+
+	connection *Client
 }
 
 // A Controller runs commands.
@@ -40,10 +46,10 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 
 	c.Flush()
 	var receipt Receipt
-	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String()}
+	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String(), connection: c}
 	payload, refused := in.Payload, error(nil)
 	if !caller.Operator {
-		payload, refused = c.limitControl(payload)
+		payload, refused = c.limitControl(command, payload)
 	}
 	reply, err := b.controller.Control(caller, command, payload, refused)
 	if err != nil {
@@ -67,16 +73,21 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 }
 
 // limitControl returns no payload if it is too large even to be read.
-func (c *Client) limitControl(payload []byte) ([]byte, error) {
+func (c *Client) limitControl(command string, payload []byte) ([]byte, error) {
 	limits := c.broker.limits
 	if len(payload) > limits.MaxControlSize {
 		return nil, message.Refuse(message.QuotaExceeded, "a control message cannot exceed %d bytes (limits.max_control_size)", limits.MaxControlSize)
 	}
-	if c.controlRate == nil {
-		c.controlRate = rate.NewLimiter(rate.Limit(limits.MaxControlRate), limits.MaxControlRate)
+	limiter, most := &c.controlRate, limits.MaxControlRate
+	if command == route.RouteCommand && c.service != nil {
+		// A service asks for all its routes at once, when it starts and when rights change.
+		limiter, most = &c.routeRate, max(most, route.MaxRoutes)
 	}
-	if !c.controlRate.Allow() {
-		return payload, message.Refuse(message.QuotaExceeded, "more than %d control messages a second (limits.max_control_rate)", limits.MaxControlRate)
+	if *limiter == nil {
+		*limiter = rate.NewLimiter(rate.Limit(most), most)
+	}
+	if !(*limiter).Allow() {
+		return payload, message.Refuse(message.QuotaExceeded, "more than %d control messages a second (limits.max_control_rate)", most)
 	}
 	return payload, nil
 }

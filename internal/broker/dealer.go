@@ -35,6 +35,7 @@ func (b *Broker) wakeDealer() { wake(b.dealerCall) }
 
 // callDealer is for a change that may give a backlog a member. routeMu is held.
 func (b *Broker) callDealer() {
+	b.wakeRouter()
 	if len(b.splits)+len(b.shares) > 0 {
 		b.wakeDealer()
 	}

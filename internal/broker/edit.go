@@ -117,6 +117,10 @@ func (b *Broker) rankTakers(rules []*virtualtopic.Rule) {
 // followUp brings backlogs, counts and the egress into line with a change that is in force.
 func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) {
 	ready = func() {}
+	// Under an ACL, an operator's rule may be all that lets a publisher reach a subscriber.
+	if b.Policy().ACL() != nil && slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() }) {
+		b.withdrawGrants()
+	}
 	for _, rule := range change.Added {
 		if rule.Kind == virtualtopic.Proxy && change.IsNew(rule) {
 			err = cmp.Or(err, b.carryRetained(rule))

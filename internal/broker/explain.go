@@ -32,6 +32,8 @@ type Explained struct {
 	Topic  string      `json:"topic"`
 	QoS    message.QoS `json:"qos"`
 	Queued bool        `json:"queued,omitempty"`
+	// Direct is set if a QoS 0 message would go straight from the publisher.
+	Direct bool `json:"direct,omitempty"`
 }
 
 // A Step is one decision, in words.
@@ -54,6 +56,7 @@ type explainer struct {
 	seen    map[Step]bool
 	// at and about are the topic and the client that conditions are being tested for.
 	at, about string
+	links     map[string]int64 // the publisher's direct links for this message
 }
 
 // Explain says what would become of a message, and changes nothing. If who has no user, it gets that of its session.
@@ -124,6 +127,7 @@ func (e *explainer) match() {
 }
 
 func (e *explainer) read(pl *plan) {
+	e.links = e.broker.directLinks(e.who, pl)
 	for _, to := range pl.topics {
 		e.Topics = append(e.Topics, to.Actual())
 		if e.message.Retain && !pl.neverRetains {
@@ -216,8 +220,13 @@ func (e *explainer) deliver(online bool, d virtualtopic.Delivery) {
 		text += ", when it returns"
 	}
 	e.add(Step{Kind: "delivery", Topic: e.at, Client: d.Client, Text: text})
+	sent, isDirect := e.links[d.Client]
+	if isDirect {
+		text := fmt.Sprintf("at QoS 0, %s sends it to %s directly; messages on that link so far: %d", e.who.ID, d.Client, sent)
+		e.add(Step{Kind: "direct", Topic: e.at, Client: d.Client, Text: text})
+	}
 	if e.Cut = e.Cut || len(e.Deliveries) == maxExplained; len(e.Deliveries) < maxExplained {
-		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.at, qos, !online})
+		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.at, qos, !online, isDirect})
 	}
 }
 

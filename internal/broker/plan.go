@@ -39,6 +39,9 @@ type plan struct {
 	branches int
 	cost     int64 // what it takes of the budget
 
+	remainders map[string]remainder // by the marks on a service's message
+	partial    bool                 // it is one of those
+
 	filtered     bool // no bind's condition let a message to $me pass
 	byMeaning    bool // the topic was chosen by meaning, now or for a learned bind
 	holds        bool // messages may have to be held, so they are sent under retainMu

@@ -103,6 +103,9 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 	if refusal := cmp.Or(pl.refusal, checkResponse(in)); refusal != nil {
 		return c.refuse(pl, refusal, dropFor(refusal))
 	}
+	if c.service != nil && len(in.Properties) > 0 {
+		pl = c.unmarked(pl, &in.Message)
+	}
 	var along func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
 		if err := c.broker.store.Full(); err != nil && c.wouldStore(pl, &in.Message) {

@@ -62,7 +62,7 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	switch {
 	case pl.filtered:
 		p.drop(message.DropFiltered, pl.name)
-	case !kept && got == unheard && !p.isBroker():
+	case !kept && got == unheard && !p.isBroker() && !pl.partial:
 		p.drop(message.DropNoSubscriber, pl.name)
 	}
 	return kept

@@ -118,6 +118,7 @@ func (b *Broker) leave(r *resident) {
 	c := r.client
 	c.mu.Lock()
 	c.evicted = true
+	c.gone.Store(true)
 	c.mu.Unlock()
 	r.Detach()
 	b.routeMu.RLock()

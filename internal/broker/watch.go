@@ -119,7 +119,7 @@ func (b *Broker) Flows(q traffic.Query) traffic.Graph {
 			acted[hop.Rule] = true
 		}
 	}
-	graph := traffic.Draw(append(flows, b.idleFlows(acted)...), q)
+	graph := traffic.Draw(slices.Concat(flows, b.idleFlows(acted), b.directFlows()), q)
 	graph.Seconds, graph.LeftOut = seconds, left
 	return graph
 }

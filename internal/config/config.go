@@ -37,6 +37,7 @@ type Config struct {
 	Limits       Limits
 	LogLevel     slog.Level
 	Semantic     catalogue.Settings
+	Direct       broker.DirectSettings
 	Remotes      map[string]egress.Remote
 	Rules        []virtualtopic.Spec
 	Descriptions []catalogue.Statement
@@ -76,6 +77,7 @@ func Default() *Config {
 		Listeners: []Listener{{Endpoint: local}},
 		HTTP:      "127.0.0.1:8183",
 		Storage:   Storage{Dir: "data", Sync: true, MinFree: storage.AutoMinFree},
+		Direct:    broker.DirectSettings{Lease: time.Minute},
 		Semantic: catalogue.Settings{
 			MaxTopics: 100_000, MaxAutoTopics: 10_000, MaxPhrases: 10_000, Hold: 24 * time.Hour, MaxHeld: 1000,
 		},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
@@ -62,6 +64,7 @@ func (r *reader) top(c *Config) setter {
 			"max_queue":         r.count(&l.MaxQueue, 0),
 			"session_expiry":    r.duration(&l.SessionExpiry, 0, math.MaxUint32*time.Second),
 		}),
+		"direct":   r.direct(&c.Direct),
 		"remotes":  r.remotes(&c.Remotes),
 		"semantic": r.semantic(&c.Semantic),
 		"rules":    r.sequence(func(node ast.Node) error { return r.rule(c, node) }),
@@ -95,6 +98,28 @@ func (r *reader) semantic(s *catalogue.Settings) setter {
 		"max_topics":      r.count(&s.MaxTopics, 0),
 		"max_auto_topics": r.count(&s.MaxAutoTopics, 0),
 		"max_phrases":     r.count(&s.MaxPhrases, 0),
+	})
+}
+
+func (r *reader) direct(s *broker.DirectSettings) setter {
+	return r.section("direct", keys{
+		"lease": r.duration(&s.Lease, time.Second, 24*time.Hour),
+		"allow_hosts": func(node ast.Node) error {
+			var hosts []string
+			err := r.texts(&hosts)(node)
+			for _, host := range hosts {
+				if network, err := netip.ParsePrefix(host); err == nil {
+					s.Networks = append(s.Networks, network)
+				} else if address, err := netip.ParseAddr(host); err == nil {
+					s.Networks = append(s.Networks, netip.PrefixFrom(address, address.BitLen()))
+				} else if host == "" || strings.ContainsAny(host, "/:* ") {
+					return fmt.Errorf("%q is not an IP address, a network such as 10.0.0.0/8, or a host name", host)
+				} else {
+					s.Hosts = append(s.Hosts, host)
+				}
+			}
+			return err
+		},
 	})
 }
 

@@ -22,6 +22,8 @@ type Command struct {
 	InConfig bool
 	// ForAll is set if a client that is not an operator may run it, for itself.
 	ForAll bool
+	// ForPrograms is set if it makes no sense on the command line.
+	ForPrograms bool
 
 	run func(*Service, call) (Reply, error)
 }
@@ -56,7 +58,7 @@ var commands []*Command
 
 // The table is put together here, since apply looks commands up in it.
 func init() {
-	commands = slices.Concat(ruleCommands, changeCommands, seeCommands, meaningCommands, []*Command{backupCommand})
+	commands = slices.Concat(ruleCommands, changeCommands, seeCommands, meaningCommands, directCommands, []*Command{backupCommand})
 }
 
 // Commands returns the table.

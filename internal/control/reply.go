@@ -8,6 +8,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -50,6 +51,9 @@ type Reply struct {
 
 	Status  *Status        `json:"status,omitempty"`
 	Traffic *traffic.Graph `json:"traffic,omitempty"`
+
+	Route        *route.Route        `json:"route,omitempty"`
+	Registration *route.Registration `json:"registration,omitempty"`
 
 	// Found is the reply to find, and nil in any other.
 	*Found

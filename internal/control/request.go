@@ -59,6 +59,9 @@ type Request struct {
 	Connected   *bool              `json:"connected,omitempty"`
 	Backlogged  *bool              `json:"backlogged,omitempty"`
 	Limit       *int               `json:"limit,omitempty"`
+	Key         string             `json:"key,omitempty"`
+	Address     string             `json:"address,omitempty"`
+	Reports     string             `json:"reports,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }

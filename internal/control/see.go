@@ -14,9 +14,6 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// SomeClient is who explain takes a message to be from, if it is not told.
-const SomeClient = "(some client)"
-
 func (s *Service) explain(c call) (Reply, error) {
 	qos := int(message.AtLeastOnce)
 	if c.QoS != nil {
@@ -27,7 +24,7 @@ func (s *Service) explain(c call) (Reply, error) {
 	}
 	who := virtualtopic.Client{ID: c.Client, User: c.User}
 	if c.Client == "" {
-		who = virtualtopic.Client{ID: SomeClient, User: cmp.Or(c.User, c.caller.User)}
+		who = virtualtopic.Client{ID: broker.SomeClient, User: cmp.Or(c.User, c.caller.User)}
 	}
 	e, err := s.broker.Explain(who, c.Topic, &message.Message{Payload: []byte(c.Payload), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
 	reply := Reply{Topics: Topics{Names: e.Topics}, Deliveries: e.Deliveries, Steps: e.Steps}

@@ -1,0 +1,104 @@
+// Package route is what the broker and the package direct say to each other: routes, the
+// signed papers that peers show, and the marks on messages that go through the broker.
+package route
+
+import "github.com/vtmq/vtmq/internal/message"
+
+// The commands, and the topic on which a registered client is sent Notices.
+const (
+	RouteCommand    = "route"
+	RegisterCommand = "register"
+	NoticeTopic     = "$ctrl/notice"
+)
+
+// Limits that both sides know.
+const (
+	// MaxRoutes is how many routes the broker keeps current for one client.
+	MaxRoutes = 4096
+	// MaxClientID is the longest ID of a client that registers, and MaxName the longest name that goes directly.
+	MaxClientID = 1024
+	MaxName     = 4096
+	// MaxPeers is the most direct receivers in one route. Past it the broker delivers.
+	MaxPeers = 256
+)
+
+// A Route says how one publisher's QoS 0 messages on one name travel.
+type Route struct {
+	Topics []string `json:"topics"`
+	// Peers each get every message, and one member of each of Groups does.
+	Peers  []Peer  `json:"peers"`
+	Groups []Group `json:"groups"`
+	// Relay is set if the broker needs the message too, for receivers that are not listed.
+	Relay bool `json:"relay"`
+}
+
+// A Peer is a subscriber that is reached directly.
+type Peer struct {
+	Client  string `json:"client"`
+	Address string `json:"address"`
+	Key     []byte `json:"key"`
+	// As has a name for each copy that the peer gets, and Grants the signed Grant for each.
+	As     []string `json:"as"`
+	Grants [][]byte `json:"grants,omitempty"`
+	Weight int64    `json:"weight,omitempty"`
+}
+
+// A Group is a split or a shared subscription. A sticky split has only the member that this route sticks to.
+type Group struct {
+	ID      string `json:"id"`
+	Members []Peer `json:"members"`
+}
+
+// A Registration is the reply to register. A client sends that again and again, to renew its lease.
+type Registration struct {
+	// Issuer is the public key that signs papers until the broker restarts, and Now is its clock.
+	Issuer []byte `json:"issuer"`
+	Now    Time   `json:"now"`
+	Lease  Time   `json:"lease"`
+	// Pass is the signed Pass of this client.
+	Pass       []byte `json:"pass"`
+	MaxPayload int    `json:"max_payload"`
+}
+
+// A Time is milliseconds since the broker started. Peers never compare their wall clocks.
+type Time int64
+
+// A Report says what a publisher has sent directly on one name, since its last report.
+type Report struct {
+	Topic string `json:"topic"`
+	// Unrelayed is how many messages the broker saw nothing of.
+	Unrelayed int64  `json:"unrelayed,omitempty"`
+	Sent      []Sent `json:"sent,omitempty"`
+}
+
+// Sent is the messages to one peer, by itself or as a member of Group.
+type Sent struct {
+	Client string `json:"client"`
+	Group  string `json:"group,omitempty"`
+	Count  int64  `json:"count"`
+}
+
+// A Notice is pushed to a registered client.
+type Notice struct {
+	// Stale lists the names whose routes have changed.
+	Stale []string `json:"stale,omitempty"`
+	// Floor, if not 0, withdraws the grants that are numbered lower: those of Publisher, or else everyone's.
+	Floor     uint64 `json:"floor,omitempty"`
+	Publisher string `json:"publisher,omitempty"`
+}
+
+// Marks are user properties on a message that a registered client sends through the broker,
+// so that nobody gets it twice. The broker takes them off.
+const (
+	// ServedClient and ServedGroup name receivers that have had the message.
+	ServedClient = "vtmq-served"
+	ServedGroup  = "vtmq-served-group"
+	// OnlyClient and OnlyGroup name the one receiver that has not.
+	OnlyClient = "vtmq-only"
+	OnlyGroup  = "vtmq-only-group"
+)
+
+// IsMark reports whether a user property is one of them.
+func IsMark(p message.UserProperty) bool {
+	return p.Key == ServedClient || p.Key == ServedGroup || p.Key == OnlyClient || p.Key == OnlyGroup
+}

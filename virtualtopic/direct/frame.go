@@ -1,0 +1,71 @@
+package direct
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/vtmq/vtmq/internal/route"
+)
+
+// Peers exchange frames inside TLS: a kind, a slot and a length as varints, and that many bytes.
+// A publisher puts each grant in a slot of the link, and then sends messages by slot.
+type frameKind byte
+
+const (
+	// From the publisher. Its first frame is a pass.
+	passFrame frameKind = iota + 1
+	grantFrame
+	messageFrame
+	// From the subscriber.
+	welcomeFrame // the first pass holds
+	bounceFrame  // a message that it could not take, for the publisher to send through the broker
+	goodbyeFrame // it is closing
+)
+
+// maxSlots is how many grants one link can carry. A slot is never used again, so a link that runs out is replaced.
+const maxSlots = 16 * route.MaxRoutes
+
+type frame struct {
+	kind frameKind
+	slot int
+	body []byte
+}
+
+func appendFrame(out []byte, f frame) []byte {
+	out = binary.AppendUvarint(append(out, byte(f.kind)), uint64(f.slot))
+	return append(binary.AppendUvarint(out, uint64(len(f.body))), f.body...)
+}
+
+// readFrame refuses a frame by its header, before it takes any memory for the body.
+func readFrame(r *bufio.Reader, maxPayload int) (f frame, err error) {
+	kind, err := r.ReadByte()
+	if err != nil {
+		return f, err
+	}
+	limit := 0
+	switch f.kind = frameKind(kind); f.kind {
+	case passFrame, grantFrame:
+		limit = route.MaxPaper
+	case messageFrame, bounceFrame:
+		limit = maxPayload
+	case welcomeFrame, goodbyeFrame:
+	default:
+		return f, fmt.Errorf("a frame has the unknown kind %d", kind)
+	}
+	slot, slotErr := binary.ReadUvarint(r)
+	size, sizeErr := binary.ReadUvarint(r)
+	switch {
+	case slotErr != nil || sizeErr != nil:
+		return f, fmt.Errorf("a frame's header: %w", errors.Join(slotErr, sizeErr))
+	case slot >= maxSlots:
+		return f, fmt.Errorf("a frame has the slot %d, and the limit is %d", slot, maxSlots)
+	case size > uint64(limit):
+		return f, fmt.Errorf("a frame has %d bytes, and the limit is %d", size, limit)
+	}
+	f.slot, f.body = int(slot), make([]byte, size)
+	_, err = io.ReadFull(r, f.body)
+	return f, err
+}

@@ -1,0 +1,166 @@
+package direct
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/route"
+)
+
+const (
+	commandPrefix = "$ctrl/"
+	replyTopic    = commandPrefix + "reply"
+	noticeTopic   = route.NoticeTopic
+
+	// reportEvery is how often counts go to the broker, if there are any.
+	reportEvery = time.Second
+	// renewals is how many times in one lease it is renewed.
+	renewals = 10
+)
+
+// A request is either command, as the broker reads it.
+type request struct {
+	Ref     uint64         `json:"ref"`
+	Topic   string         `json:"topic,omitempty"`
+	Key     []byte         `json:"key,omitempty"`
+	Address string         `json:"address,omitempty"`
+	Reports []route.Report `json:"reports,omitempty"`
+}
+
+type reply struct {
+	Ref          uint64              `json:"ref"`
+	Route        *route.Route        `json:"route"`
+	Registration *route.Registration `json:"registration"`
+}
+
+// A pass is this client's papers for one lease.
+type pass struct {
+	signed     []byte
+	lease      time.Duration
+	until      time.Time
+	maxPayload int
+}
+
+// command runs one at QoS 1, so that a refusal comes with its code.
+func (s *session) command(ctx context.Context, name string, r request) (reply, error) {
+	waiting := make(chan reply, 1)
+	s.mu.Lock()
+	s.lastRef++
+	r.Ref, s.replies[s.lastRef] = s.lastRef, waiting
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.replies, r.Ref)
+	}()
+	payload, _ := json.Marshal(r) // a request holds nothing that can fail
+	if err := s.publish(ctx, commandPrefix+name, &message.Message{Payload: payload, QoS: message.AtLeastOnce}); err != nil {
+		return reply{}, err
+	}
+	return await(ctx, s, waiting, nil)
+}
+
+// receive takes a PUBLISH from the broker.
+func (c *Client) receive(s *session, p *packets.Publish) {
+	switch p.Topic {
+	case replyTopic:
+		var r reply
+		if json.Unmarshal(p.Payload, &r) == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if waiting := s.replies[r.Ref]; waiting != nil {
+				delete(s.replies, r.Ref)
+				waiting <- r
+			}
+		}
+	case noticeTopic:
+		var notice route.Notice
+		if json.Unmarshal(p.Payload, &notice) == nil {
+			c.routes.stale(notice.Stale)
+			if current := s.pass.Load(); notice.Floor != 0 && current != nil {
+				c.listener.withdraw(route.IssuerOf(current.signed), notice)
+			}
+		}
+	default:
+		if c.inbox.add(s, p) {
+			c.log.Warn("the handlers are too slow, so QoS 0 messages from the broker are dropped")
+		}
+	}
+}
+
+// register tells the broker this client's key and address, and renews the lease.
+func (c *Client) register(ctx context.Context, s *session, reports []route.Report) error {
+	asked := time.Now()
+	r, err := s.command(ctx, route.RegisterCommand, request{Key: c.identity.key, Address: c.listener.address(), Reports: reports})
+	if err != nil {
+		return err
+	}
+	got := r.Registration
+	if got == nil || got.Lease <= 0 {
+		return errors.New("the reply has no registration")
+	}
+	lease := time.Duration(got.Lease) * time.Millisecond
+	c.listener.trust(got)
+	s.pass.Store(&pass{got.Pass, lease, asked.Add(lease), got.MaxPayload})
+	return nil
+}
+
+// keepLease renews and reports until the session is lost. It is the keepalive too.
+func (c *Client) keepLease(s *session) {
+	for renewed := time.Now(); ; {
+		renewEvery := min(s.pass.Load().lease/renewals, s.maxSilence/renewals)
+		select {
+		case <-time.After(min(reportEvery, renewEvery)):
+		case <-s.lost:
+			return
+		case <-c.life.Done():
+			return
+		}
+		reports := c.routes.takeReports()
+		if len(reports) == 0 && time.Since(renewed) < renewEvery {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(c.life, keepalive)
+		err := c.report(ctx, s, reports)
+		if cancel(); errors.Is(err, context.DeadlineExceeded) {
+			s.fail(fmt.Errorf("it has not answered for %s", keepalive))
+		} else if err == nil {
+			renewed = time.Now()
+		}
+		c.routes.sweep()
+		c.links.sweep()
+	}
+}
+
+// report registers again, in as many commands as keep each one small.
+func (c *Client) report(ctx context.Context, s *session, reports []route.Report) error {
+	const commandBytes = 24 << 10 // escaping aside, well under the broker's limits.max_control_size
+	for {
+		count, size := 0, 0
+		for ; count < len(reports) && size < commandBytes; count++ {
+			size += len(reports[count].Topic) + 40
+			for _, sent := range reports[count].Sent {
+				size += len(sent.Client) + len(sent.Group) + 40
+			}
+		}
+		if err := c.register(ctx, s, reports[:count]); err != nil || count == len(reports) {
+			return err
+		}
+		reports = reports[count:]
+	}
+}
+
+// reportAll is the last report.
+func (c *Client) reportAll(ctx context.Context, s *session) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if reports := c.routes.takeReports(); len(reports) > 0 {
+		_ = c.report(ctx, s, reports) // only counts are lost
+	}
+}

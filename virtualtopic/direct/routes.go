@@ -1,0 +1,287 @@
+package direct
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/route"
+)
+
+// routes is the cache of routes, by the name published to.
+type routes struct {
+	client *Client
+
+	mu      sync.Mutex
+	byName  map[string]*cached
+	ended   []route.Report              // the counts of routes that have been replaced
+	credits map[string]map[string]int64 // by group, then member: shared by all names, so that few messages on each still split by weight
+}
+
+// A cached is one answer of the broker, or the wait for it.
+type cached struct {
+	name    string
+	session *session
+	asked   time.Time
+	used    atomic.Bool // since the last sweep
+	idle    time.Time   // since when it has not been; guarded by the cache's lock
+
+	answered chan struct{}
+	// These are set before answered is closed. With err, there is no route.
+	err    error
+	peers  []*target
+	groups []group
+	relay  bool
+
+	unrelayed atomic.Int64
+}
+
+// A target is a peer in one route.
+type target struct {
+	route.Peer
+	session *session
+	name    string // published to
+	group   string
+	sent    atomic.Int64
+	link    atomic.Pointer[link] // the last one used
+}
+
+type group struct {
+	id      string
+	members []*target
+}
+
+// get returns a route that may be used now. With none and no error, the broker must take the whole message.
+func (rs *routes) get(ctx context.Context, name string) (*cached, error) {
+	rs.mu.Lock()
+	r := rs.byName[name]
+	if r == nil || r.lapsed() {
+		r = rs.ask(name)
+	}
+	rs.mu.Unlock()
+	if r == nil {
+		return nil, nil
+	}
+	r.used.Store(true)
+	if !r.isAnswered() {
+		select {
+		case <-r.answered:
+		case <-time.After(patience - time.Since(r.asked)):
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	switch {
+	case errors.Is(r.err, ErrNotAuthorized):
+		return nil, r.err
+	case r.err != nil:
+		return nil, nil //nolint:nilerr // the broker can still relay
+	case time.Now().After(r.session.pass.Load().until):
+		return nil, errLapsed
+	}
+	return r, nil
+}
+
+var errLapsed = errors.Join(ErrNoBroker, errors.New("the lease of the cached route has ended"))
+
+func (r *cached) isAnswered() bool {
+	select {
+	case <-r.answered:
+		return true
+	default:
+		return false
+	}
+}
+
+// lapsed reports whether the broker should be asked again: it refused a while ago, or the
+// route is from a connection that is gone and has outlived its lease.
+func (r *cached) lapsed() bool {
+	if !r.isAnswered() {
+		return false
+	}
+	if r.err != nil {
+		return time.Since(r.asked) > patience
+	}
+	select {
+	case <-r.session.lost:
+		return time.Now().After(r.session.pass.Load().until)
+	default:
+		return false
+	}
+}
+
+// ask replaces a name's route with a new question, unless there is no broker or no room. rs.mu is held.
+func (rs *routes) ask(name string) *cached {
+	rs.remove(name)
+	s := rs.client.session.Load()
+	if s == nil || len(rs.byName) >= route.MaxRoutes || len(name) > route.MaxName {
+		return nil
+	}
+	if rs.byName == nil {
+		rs.byName = map[string]*cached{}
+	}
+	r := &cached{name: name, session: s, asked: time.Now(), idle: time.Now(), answered: make(chan struct{})}
+	rs.byName[name] = r
+	go rs.fetch(r) // it ends with the session
+	return r
+}
+
+func (rs *routes) fetch(r *cached) {
+	defer close(r.answered)
+	got, err := r.session.command(rs.client.life, route.RouteCommand, request{Topic: r.name})
+	if r.err = err; err == nil && got.Route == nil {
+		r.err = errors.New("the reply has no route")
+	}
+	if r.err != nil {
+		return
+	}
+	targets := func(peers []route.Peer, group string) (targets []*target) {
+		for _, peer := range peers {
+			t := &target{Peer: peer, session: r.session, name: r.name, group: group}
+			targets = append(targets, t)
+			rs.client.links.to(t) // so that all of them are dialled at once
+		}
+		return targets
+	}
+	r.peers, r.relay = targets(got.Route.Peers, ""), got.Route.Relay
+	for _, g := range got.Route.Groups {
+		r.groups = append(r.groups, group{g.ID, targets(g.Members, g.ID)})
+	}
+}
+
+// remove needs rs.mu.
+func (rs *routes) remove(name string) {
+	if r := rs.byName[name]; r != nil {
+		if delete(rs.byName, name); len(rs.ended) < route.MaxRoutes {
+			rs.ended = r.appendReport(rs.ended)
+		}
+	}
+}
+
+// stale asks again at once, so that the new routes are there even if the broker then goes away.
+func (rs *routes) stale(names []string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, name := range names {
+		if old := rs.byName[name]; old != nil {
+			rs.replace(old)
+		}
+	}
+}
+
+func (rs *routes) replace(old *cached) {
+	if rs.client.session.Load() == nil {
+		return // while the broker is away, an old route is better than none
+	}
+	if r := rs.ask(old.name); r != nil {
+		r.idle = old.idle
+		r.used.Store(old.used.Load())
+	}
+}
+
+// doubt is stale for a route that a peer has bounced a message of.
+func (rs *routes) doubt(name string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r := rs.byName[name]; r != nil && r.isAnswered() && time.Since(r.asked) > patience {
+		rs.replace(r)
+	}
+}
+
+// staleBefore replaces the routes of sessions before s.
+func (rs *routes) staleBefore(s *session) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.byName {
+		if r.session != s && rs.client.session.Load() == s {
+			rs.replace(r)
+		}
+	}
+}
+
+// sweep forgets routes that are not in use: soon if the cache is filling up, and otherwise after a long time.
+func (rs *routes) sweep() {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	keep := time.Hour
+	if len(rs.byName) > route.MaxRoutes/2 {
+		keep = reportEvery
+	}
+	groups := map[string]bool{}
+	for name, r := range rs.byName {
+		if r.used.Swap(false) {
+			r.idle = time.Now()
+		} else if time.Since(r.idle) > keep {
+			rs.remove(name)
+		}
+		for i := 0; r.isAnswered() && i < len(r.groups); i++ {
+			groups[r.groups[i].id] = true
+		}
+	}
+	for id := range rs.credits {
+		if !groups[id] {
+			delete(rs.credits, id)
+		}
+	}
+}
+
+// next takes a turn of smooth weighted round robin, as the broker does.
+func (rs *routes) next(g group) (next *target) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.credits == nil {
+		rs.credits = map[string]map[string]int64{}
+	}
+	credits := rs.credits[g.id]
+	if credits == nil || len(credits) > 2*route.MaxPeers {
+		credits = map[string]int64{}
+		rs.credits[g.id] = credits
+	}
+	var total int64
+	for _, m := range g.members {
+		total += m.Weight
+	}
+	for _, m := range g.members {
+		// What was earned under other weights must not buy a long run.
+		credits[m.Client] = min(max(credits[m.Client], -total), total) + m.Weight
+		if next == nil || credits[m.Client] > credits[next.Client] {
+			next = m
+		}
+	}
+	credits[next.Client] -= total
+	return next
+}
+
+func (rs *routes) takeReports() []route.Report {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	reports := rs.ended
+	for _, r := range rs.byName {
+		reports = r.appendReport(reports)
+	}
+	rs.ended = nil
+	return reports
+}
+
+func (r *cached) appendReport(reports []route.Report) []route.Report {
+	if !r.isAnswered() {
+		return reports
+	}
+	report, targets := route.Report{Topic: r.name, Unrelayed: r.unrelayed.Swap(0)}, slices.Clip(r.peers)
+	for _, g := range r.groups {
+		targets = append(targets, g.members...)
+	}
+	for _, t := range targets {
+		if count := t.sent.Swap(0); count > 0 {
+			report.Sent = append(report.Sent, route.Sent{Client: t.Client, Group: t.group, Count: count})
+		}
+	}
+	if report.Unrelayed == 0 && report.Sent == nil {
+		return reports
+	}
+	return append(reports, report)
+}
