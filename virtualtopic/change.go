@@ -44,8 +44,11 @@ func (e *Edit) Replaces(r *Rule) bool {
 		})
 }
 
+// Len is the number of rules that the edit names.
+func (e *Edit) Len() int { return len(e.Remove) + len(e.Drain) + len(e.Make) + len(e.Restore) }
+
 // IsEmpty reports whether the edit asks for nothing.
-func (e *Edit) IsEmpty() bool { return len(e.Remove)+len(e.Drain)+len(e.Make)+len(e.Restore) == 0 }
+func (e *Edit) IsEmpty() bool { return e.Len() == 0 }
 
 // A Change is a checked Edit. It holds until the table is changed otherwise.
 type Change struct {
@@ -55,8 +58,10 @@ type Change struct {
 	// Made has the rule that stands for each Spec of the Edit, new or not.
 	Made       []*Rule
 	LastNumber uint64
+	// After is the table with the change in force, if Draft made the change. It knows no rights.
+	After *Table
 
-	fresh map[*Rule]bool
+	fresh map[*Rule]bool // has every rule that the change has inserted
 	// vacated has the rules that the edit removed, for those that take their places to inherit from.
 	vacated map[slot]*Rule
 }
@@ -81,12 +86,36 @@ func (e *SpecError) Unwrap() error { return e.Err }
 // Prepare checks an edit and leaves the table as it was. It tries the edit out in place,
 // which costs nothing for the rules that it does not touch, so it must run alone.
 func (t *Table) Prepare(edit Edit) (Change, error) {
-	change := Change{LastNumber: t.lastNumber, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
-	defer func() { t.swap(change.Added, change.Removed) }()
+	change, err := t.carryOut(edit)
+	if t.swap(change.Added, change.Removed); err != nil {
+		return Change{}, err
+	}
+	return change, nil
+}
+
+// Draft is Prepare on a copy of the table. That takes time for every rule, but it only reads
+// the table, and leaves Apply nothing to do but change over.
+func (t *Table) Draft(edit Edit) (Change, error) {
+	after := NewTable(t.Unsorted(), t.lastNumber)
+	after.meaning = t.meaning
+	change, err := after.carryOut(edit)
+	if err != nil {
+		return Change{}, err
+	}
+	change.After = after
+	return change, nil
+}
+
+// carryOut returns what it has done to the table, even with an error.
+func (t *Table) carryOut(edit Edit) (change Change, _ error) {
+	change = Change{LastNumber: t.lastNumber, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
+	defer func() {
+		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.bySlot[r.slot()] != r })
+	}()
 
 	for _, rule := range slices.Concat(edit.Remove, edit.Drain) {
 		if t.byID[rule.ID()] != rule {
-			return Change{}, fmt.Errorf("%s is no longer in force", rule)
+			return change, fmt.Errorf("%s is no longer in force", rule)
 		}
 		t.remove(rule)
 		change.Removed, change.vacated[rule.slot()] = append(change.Removed, rule), rule
@@ -95,7 +124,7 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 		draining := *rule
 		draining.Draining, draining.Owner = true, ByOperator
 		t.insert(&draining)
-		change.Added = append(change.Added, &draining)
+		change.Added, change.fresh[&draining] = append(change.Added, &draining), false
 	}
 	for i, spec := range edit.Make {
 		spec.Line = 0
@@ -104,14 +133,14 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 			rule, err = t.try(rule, edit.MaxOwn, &change)
 		}
 		if err != nil {
-			return Change{}, &SpecError{Index: i, Err: err}
+			return change, &SpecError{Index: i, Err: err}
 		}
 		change.Made = append(change.Made, rule)
 	}
 	for _, rule := range edit.Restore {
 		rule, err := t.try(rule, math.MaxInt, &change)
 		if err != nil {
-			return Change{}, err
+			return change, err
 		}
 		change.Made = append(change.Made, rule)
 	}
@@ -119,7 +148,7 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 	for i, rule := range change.Made {
 		if rule.Parent != "" {
 			if err := t.checkParent(rule, edit.Subscriptions); err != nil {
-				return Change{}, &SpecError{Index: i, Err: err}
+				return change, &SpecError{Index: i, Err: err}
 			}
 		}
 	}
@@ -128,7 +157,12 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 
 // Apply puts a prepared change in force.
 func (t *Table) Apply(change Change) {
-	t.swap(change.Removed, change.Added)
+	if access := t.access; change.After != nil {
+		*t = *change.After
+		t.access = access
+	} else {
+		t.swap(change.Removed, change.Added)
+	}
 	t.lastNumber = change.LastNumber
 }
 
@@ -181,9 +215,7 @@ func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error)
 	}
 	if change.fresh[rule] = !same; old != nil {
 		t.remove(old)
-		if at := slices.Index(change.Added, old); at >= 0 {
-			change.Added = slices.Delete(change.Added, at, at+1)
-		} else {
+		if _, inserted := change.fresh[old]; !inserted {
 			change.Removed = append(change.Removed, old)
 		}
 	}

@@ -46,18 +46,19 @@ func (r *Rule) Targets() (filters []string) {
 	return filters
 }
 
-// Receivers lists the clients that get some topic under filter, and reports whether a rule
+// Receivers lists the clients that get some topic under filter, maybe more than once. It reports whether a rule
 // takes such a topic further: to another topic, a webhook or a remote.
-func (t *Table) Receivers(s *Subscriptions, filter string) (clients map[Client]bool, further bool) {
-	clients = map[Client]bool{}
+func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, further bool) {
 	for _, names := range t.AllNames(filter) {
-		s.byFilter.Overlapping(names, func(held *holding) { clients[held.holder.Client] = true })
+		s.byFilter.Overlapping(names, func(held *holding) { clients = append(clients, held.holder.Client) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
-			for c := range s.Takers(rule) {
-				clients[c] = true
-			}
+			clients = slices.AppendSeq(clients, maps.Keys(s.Takers(rule)))
 		}
-		further = further || len(ranked(&t.pushes, names))+len(ranked(&t.proxies, names))+len(ranked(&t.copies, names)) > 0
+		t.pushes.Overlapping(names, func(*Rule) { further = true })
+		t.proxies.Overlapping(names, func(*Rule) { further = true })
+		t.copies.Overlapping(names, func(rule *Rule) {
+			further = further || !slices.ContainsFunc(rule.to, func(to pattern) bool { return topic.Covers(to.filter, names) })
+		})
 	}
 	return clients, further
 }
@@ -90,15 +91,9 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule, clientIDs ma
 			}
 			return !topic.Overlap(filter, forward.to[0].filter)
 		}
-		verdicts := map[string]bool{}
-		s.byFilter.Overlapping(names, func(held *holding) {
-			if _, known := verdicts[held.Filter]; !known {
-				verdicts[held.Filter] = needs(held.Filter)
-			}
-			if verdicts[held.Filter] {
-				clientIDs[held.holder.ID] = true
-			}
-		})
+		s.byFilter.OverlappingWhere(names,
+			func(held *holding) bool { return needs(held.Filter) },
+			func(held *holding) { clientIDs[held.holder.ID] = true })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			if needs(rule.from.filter) {
 				for c := range s.Takers(rule) {
@@ -109,7 +104,7 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule, clientIDs ma
 	}
 }
 
-// BuiltOn lists the operators' newer rules that would act on other messages without a forward.
+// BuiltOn lists the operators' rules that would act on other messages without a forward.
 func (t *Table) BuiltOn(forward *Rule) (rules []*Rule) {
 	if forward.Kind != Forward {
 		return nil
@@ -118,11 +113,35 @@ func (t *Table) BuiltOn(forward *Rule) (rules []*Rule) {
 	for _, index := range []*topic.Index[*Rule]{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies} {
 		rules = append(rules, ranked(index, to)...)
 	}
-	rules = append(rules, t.subscribes.rulesFor(anyone, to)...)
-	rules = slices.DeleteFunc(rules, func(r *Rule) bool { return topic.Covers(r.from.filter, from) })
-	return slices.DeleteFunc(append(rules, ranked(&t.forwardsTo, from)...), func(r *Rule) bool {
-		return r.Number <= forward.Number || r.Owner.IsClient()
+	rules = slices.Concat(rules, t.subscribes.rulesFor(anyone, to), t.binds.rulesFor(anyone, to))
+	rules = slices.DeleteFunc(rules, func(r *Rule) bool {
+		former, ok := translate(r.from.filter, forward.to[0], forward.from, Client{})
+		return ok && topic.Covers(r.from.filter, former)
 	})
+	return slices.DeleteFunc(append(rules, ranked(&t.forwardsTo, from)...), func(r *Rule) bool { return r == forward || r.Owner.IsClient() })
+}
+
+// Brings reports whether a delivery to c under a name of c's own could be of a topic under one of filters.
+func (t *Table) Brings(c Client, name string, filters []string) (brings bool) {
+	overlaps := func(source string) bool {
+		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
+	}
+	if found, ok := strings.CutPrefix(name, Find+"/"); ok {
+		// A phrase can hold a slash, so the topic can begin after any of them.
+		for _, rest, more := strings.Cut(found, "/"); more && !brings; _, rest, more = strings.Cut(rest, "/") {
+			brings = rest != "" && overlaps(rest)
+		}
+		return brings
+	}
+	for _, scope := range c.scopes() {
+		t.subscribesOf.Overlapping(scope+"/"+widen(name), func(rule *Rule) {
+			brings = brings || slices.ContainsFunc(filters, func(filter string) bool {
+				offered, ok := offer{rule, filter, filter}.nameFor(c)
+				return ok && topic.Overlap(offered, widen(name))
+			})
+		})
+	}
+	return brings
 }
 
 // Returned is where a retained value belongs once a forward has been undone. It fails unless

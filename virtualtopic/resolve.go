@@ -58,6 +58,16 @@ func (t *Table) Topic(actual, used string) Topic {
 // ErrFiltered means that a message to $me passed the condition of none of its binds.
 var ErrFiltered = errors.New("the message passed the condition of no bind")
 
+// A BoundError means that a bind leads to a name which the publisher may not use.
+type BoundError struct {
+	Bind *Rule
+	To   string
+	Err  error
+}
+
+func (e *BoundError) Error() string { return fmt.Sprintf("bound by %s: %v", e.Bind.ID(), e.Err) }
+func (e *BoundError) Unwrap() error { return e.Err }
+
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
 // The zero Client is the broker itself, which needs no rights.
@@ -76,7 +86,7 @@ func (t *Table) Resolve(publisher Client, name string, inquiry Inquiry) ([]Topic
 			if err := w.checkWrite(publisher, bound, rule); err != nil && rule.Owner == Learned {
 				return nil, ErrLearnedDenied
 			} else if err != nil {
-				return nil, fmt.Errorf("bound by %s: %w", rule.ID(), err)
+				return nil, &BoundError{rule, bound, err}
 			}
 		}
 		w.reach(bound, nil)

@@ -79,7 +79,7 @@ func newControlCommand(command *control.Command) *cobra.Command {
 			fmt.Fprintf(out, "%s\n", raw)
 		case err != nil:
 		case asYAML:
-			printYAML(out, reply.Rules)
+			printYAML(out, reply)
 		default:
 			return printReply(out, command, request, reply)
 		}

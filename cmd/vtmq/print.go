@@ -18,7 +18,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	switch {
 	case reply.Preview != nil:
-		printPreview(table, reply.Preview, *reply.Revision)
+		printPreview(table, reply.Preview, reply.Revision)
 	case reply.Rule != nil && command.Makes != "":
 		printRules(table, []control.RuleView{*reply.Rule})
 	case reply.Steps != nil:
@@ -41,7 +41,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printList(table, reply.History, printHistory, "no changes")
 	}
 	if reply.Cursor != "" {
-		fmt.Fprintf(table, "there are more: add --cursor %q\n", reply.Cursor)
+		fmt.Fprintf(table, "there are more: add --cursor '%s'\n", printable(strings.ReplaceAll(reply.Cursor, "'", `'\''`)))
 	}
 	if reply.Replaced != "" {
 		fmt.Fprintln(table, "this rule replaces", printable(reply.Replaced))

@@ -63,10 +63,10 @@ func details(rule control.RuleView) string {
 }
 
 // printYAML leaves out the rules of clients: applied, they would become an operator's.
-func printYAML(out io.Writer, rules []control.RuleView) {
+func printYAML(out io.Writer, reply control.Reply) {
 	fmt.Fprintln(out, "rules:")
 	own := 0
-	for _, rule := range rules {
+	for _, rule := range reply.Rules {
 		if rule.Owner.IsClient() {
 			own++
 		} else if !rule.Draining {
@@ -75,6 +75,9 @@ func printYAML(out io.Writer, rules []control.RuleView) {
 	}
 	if own > 0 {
 		fmt.Fprintf(out, "# left out: clients' own and learned rules (%d)\n", own)
+	}
+	if reply.Cursor != "" {
+		fmt.Fprintf(out, "# there are more: add --cursor %s\n", printable(reply.Cursor))
 	}
 }
 
@@ -114,16 +117,19 @@ func yamlFields(rule control.RuleView) string {
 	return strings.Join(fields, ", ")
 }
 
-func printPreview(table io.Writer, p *control.Preview, revision uint64) {
+func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	line := func(label, text string) { fmt.Fprintf(table, "%s\t%s\n", label, printable(text)) }
-	if len(p.Added)+len(p.Removed) == 0 && p.Summary != "" {
-		line("would", p.Summary)
+	if len(p.Added)+len(p.Removed) == 0 {
+		line("would", cmp.Or(p.Summary, "change nothing"))
 	}
 	for _, rule := range p.Removed {
 		line("would remove", rule.ID+" "+string(rule.Kind)+" {"+yamlFields(rule)+"}")
 	}
 	for _, rule := range p.Added {
 		line("would make", string(rule.Kind)+" {"+yamlFields(rule)+"}")
+	}
+	if more := p.AddedCount - len(p.Added) + p.RemovedCount - len(p.Removed); more > 0 {
+		line("in all", fmt.Sprintf("rules to make: %d, to remove: %d", p.AddedCount, p.RemovedCount))
 	}
 	line("clients", some(p.Clients, p.ClientCount, 20))
 	for _, q := range p.Queues {
@@ -142,5 +148,7 @@ func printPreview(table io.Writer, p *control.Preview, revision uint64) {
 	for _, text := range p.Warnings {
 		line("WARNING", text)
 	}
-	line("revision", fmt.Sprint(revision))
+	if revision != nil {
+		line("revision", fmt.Sprint(*revision))
+	}
 }

@@ -77,7 +77,7 @@ func printClients(table io.Writer, clients []broker.ClientView) {
 			filters = append(filters, sub.String())
 		}
 		printRow(table, c.ID, c.User, c.DummyTopic, yesOrNo[c.Connected], clock(c.Since), strconv.Itoa(c.Queued),
-			some(c.Rules, len(c.Rules), 5), some(filters, c.SubscriptionCount, 5), directLinks(c.Direct))
+			some(c.Rules, c.RuleCount, 5), some(filters, c.SubscriptionCount, 5), directLinks(c.Direct))
 	}
 }
 
@@ -121,6 +121,9 @@ func printRoute(table io.Writer, r *route.Route) {
 func printDrops(table io.Writer, drops []message.Dropped) {
 	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT")
 	for _, d := range drops {
+		if d.Actual != "" {
+			d.Topic += " -> " + d.Actual
+		}
 		printRow(table, clock(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count))
 	}
 }
@@ -173,4 +176,7 @@ func printTraffic(table io.Writer, graph *traffic.Graph) {
 			printRow(table, fmt.Sprintf("%.1f", e.Rate), labels[e.From], labels[e.To], strings.TrimSpace(e.Kind+" "+e.Rule), e.As)
 		}
 	}, "no traffic")
+	if graph.LeftOut > 0 {
+		fmt.Fprintf(table, "left out: the quietest pairs of publisher and topic (%d)\n", graph.LeftOut)
+	}
 }

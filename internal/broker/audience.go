@@ -138,7 +138,7 @@ func (s *steered) deliver(p *publisher) (got reach) {
 		r := &s.choosers[i]
 		deliveries := r.decide(p)
 		if len(deliveries) == 0 {
-			p.broker.shared.Drops.Add(message.DropFiltered, r.session.ClientID(), r.name, 1)
+			p.broker.shared.Drops.AddAs(message.DropFiltered, r.session.ClientID(), r.name, r.topic, 1)
 			got = max(got, filtered)
 		}
 		for i := range deliveries {

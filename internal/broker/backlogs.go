@@ -157,9 +157,9 @@ func (b *Broker) Outlet(id string) (*outlet.Outlet, error) {
 // Resend queues again all that a push or proxy has set aside. With Discard, the order deletes it instead.
 func (b *Broker) Resend(o Order, id string) (Outcome, error) {
 	var from *outlet.Outlet
-	verb, effect, act := "queue again", "goes to the end of the queue", (*outlet.Outlet).Resend
+	verb, effect, final, act := "queue again", "goes to the end of the queue", "the messages may have gone out", (*outlet.Outlet).Resend
 	if o.Discard {
-		verb, effect, act = "discard", "is deleted", (*outlet.Outlet).DiscardAside
+		verb, effect, final, act = "discard", "is deleted", messagesAreGone, (*outlet.Outlet).DiscardAside
 	}
 	summary := func(count int64) string { return fmt.Sprintf("%s what %s had set aside: %d", verb, id, count) }
 	return b.perform(o, func() (_ *storage.Change, _ *Preview, err error) {
@@ -171,7 +171,7 @@ func (b *Broker) Resend(o Order, id string) (Outcome, error) {
 		return o.entry(summary(count)), preview, nil
 	}, func(entry *storage.Change) error {
 		count, err := act(from)
-		entry.Summary, entry.Final = summary(int64(count)), messagesAreGone
+		entry.Summary, entry.Final = summary(int64(count)), final
 		return err
 	})
 }

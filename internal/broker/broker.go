@@ -72,6 +72,7 @@ type Broker struct {
 	matches    matches
 	directory  directory
 	history    *history.Log
+	revision   atomic.Uint64 // of the latest change that is in force
 	oldNames   oldNames
 	watch      watch
 	samples    samples
@@ -140,6 +141,7 @@ func New(o Options) (*Broker, error) {
 		stop: make(chan struct{}),
 	}
 	b.history, b.oldNames.store = history.Open(o.Store, snapshot.History), o.Store
+	b.revision.Store(b.history.Revision())
 	b.directory.services, b.directory.maxPayload = map[string]*service{}, o.MaxPayload
 	if _, b.directory.issuer, err = ed25519.GenerateKey(nil); err != nil {
 		return nil, err
@@ -152,6 +154,7 @@ func New(o Options) (*Broker, error) {
 		b.Close()
 		return nil, err
 	}
+	b.returnDescriptions(b.history.Latest()) // a crash may have cut an undo short
 	return b, nil
 }
 
@@ -192,9 +195,8 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Second, b.watch.expire)
-	b.every(time.Minute, func() {
-		b.oldNames.forget(func(use *oldNameUse) bool { return time.Since(use.At) > OldNameMemory })
-	})
+	b.oldNames.expire(time.Now())
+	b.every(time.Minute, func() { b.oldNames.expire(time.Now()) })
 	b.every(time.Hour, func() {
 		if err := b.expireOwnRules(time.Now()); err != nil {
 			b.log.Error("cannot end expired rules", "error", err)

@@ -28,7 +28,8 @@ type ClientView struct {
 	Subscriptions     []SubscriptionView `json:"subscriptions"`
 	SubscriptionCount int                `json:"subscription_count"`
 	// Rules are the IDs of the binds, subscribe rules and splits that act for it.
-	Rules []string `json:"rules"`
+	Rules     []string `json:"rules"`
+	RuleCount int      `json:"rule_count"`
 	// Queued includes the Unacknowledged.
 	Queued         int `json:"queued"`
 	Unacknowledged int `json:"unacknowledged"`
@@ -51,7 +52,9 @@ type ClientQuery struct {
 	Limit int
 }
 
-func sortedKeys[V bool | string](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+func sortedKeys[V bool | string | float64](m map[string]V) []string {
+	return slices.Sorted(maps.Keys(m))
+}
 
 func (b *Broker) resident(clientID string) *resident {
 	b.routeMu.RLock()
@@ -98,7 +101,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	subs, rules := b.subscriptions.Of(view.ID), b.rules.For(view.Client)
 	b.routeMu.RUnlock()
 	slices.SortFunc(subs, func(a, b message.Subscription) int { return cmp.Compare(a.String(), b.String()) })
-	view.SubscriptionCount = len(subs)
+	view.SubscriptionCount, view.RuleCount = len(subs), len(rules)
 	for _, sub := range subs[:min(len(subs), maxListed)] {
 		view.Subscriptions = append(view.Subscriptions, SubscriptionView{sub, sub.QoS})
 	}
@@ -108,28 +111,22 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	return view
 }
 
-// Drops lists the latest losses, in no particular order.
-func (b *Broker) Drops() []message.Dropped { return b.shared.Drops.Recent() }
-
-// AllNames returns filters for every name of the topics under filter.
-func (b *Broker) AllNames(filter string) []string {
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	return b.rules.AllNames(filter)
-}
-
-// Kick disconnects a client and ends its session. Its will is published.
+// Kick disconnects a client and ends its session. Its will is published. It no longer counts as
+// publishing to old names, which is all that there is to do for one that has no session.
 func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
 	missing := fmt.Errorf("no client or stored session has the ID %q", clientID)
 	return b.perform(o, func() (*storage.Change, *Preview, error) {
 		b.lifeMu.Lock()
 		defer b.lifeMu.Unlock()
 		r := b.residents[clientID]
-		if r == nil {
+		if r == nil && !b.oldNames.has(clientID) {
 			return nil, nil, missing
 		}
 		entry, preview := o.entry("kick "+clientID), newPreview()
 		entry.Final, preview.Clients, preview.ClientCount = "the session has ended", []string{clientID}, 1
+		if r == nil {
+			return entry, preview, nil
+		}
 		if queued := r.Queued(); queued > 0 {
 			preview.Queues = []TouchedQueue{{clientID, int64(queued), "is deleted, but for its share of a split or $share group"}}
 			preview.warn("the queue of %s would be deleted: %d", clientID, queued)
@@ -142,16 +139,17 @@ func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
 		defer b.withdrawFrom(clientID)
 		b.lifeMu.Lock()
 		defer b.lifeMu.Unlock()
-		r := b.residents[clientID]
-		if r == nil || b.closed {
+		if b.closed {
 			return missing
 		}
-		if c := r.client; c != nil {
-			b.leave(r)
-			c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
+		if r := b.residents[clientID]; r != nil {
+			if c := r.client; c != nil {
+				b.leave(r)
+				c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
+			}
+			r.record.Expiry, r.record.Interrupted = 0, false
+			b.advance(r)
 		}
-		r.record.Expiry, r.record.Interrupted = 0, false
-		b.advance(r)
 		b.oldNames.forgetClient(clientID)
 		return nil
 	})

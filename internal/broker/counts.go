@@ -67,8 +67,7 @@ func (p *publisher) flush() {
 				p.broker.countFailures(&step.Test, pl.uncounted)
 			}
 		}
-		if now := p.broker.clock.Load(); len(pl.renamings) > 0 && pl.noteAt <= now {
-			pl.noteAt = now + int64(time.Second)
+		if len(pl.renamings) > 0 {
 			p.noteNames(pl)
 		}
 		if window := p.broker.watch.window.Load(); window != 0 && (!p.isBroker() || p.remote != "") {

@@ -10,6 +10,13 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
+// An edit of more rules than this is tried on a copy of the table, while routing goes on. A
+// dry run stops routing for each rule that it looks into, so it turns to a copy sooner.
+const (
+	maxInPlace       = 500
+	maxDryRunInPlace = 16
+)
+
 // edit checks a change, stores it with its place in the history, and only then puts it in force.
 func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (Outcome, error) {
 	ready := func() {}
@@ -41,6 +48,9 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 			b.catalogue.Expect(rule.About, b.reader(rule.Maker()))
 		}
 	}
+	if entry != nil {
+		entry.Moved = b.movingDescriptions(prepared)
+	}
 	b.store.Hold()
 	ticket := b.store.SaveRules(prepared)
 	if entry != nil {
@@ -53,10 +63,15 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 	}
 	b.logChange(prepared)
 	b.rankTakers(prepared.Added)
-	if err := b.apply(prepared, o.undo != nil); err != nil {
+	err = b.apply(prepared, o.undo != nil)
+	if b.revision.Store(outcome.Revision); err != nil {
 		return outcome, err
 	}
 	ready, err = b.followUp(prepared)
+	if o.undo != nil {
+		b.returnDescriptions(entry)
+		err = cmp.Or(err, b.store.Wait(b.store.Latest()))
+	}
 	return outcome, err
 }
 
@@ -74,16 +89,61 @@ func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic
 			return virtualtopic.Change{}, o.undo.Explain(err)
 		}
 	}
-	edit.MaxOwn, edit.Subscriptions = b.limits.MaxOwnRules, &b.subscriptions
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
-	b.routeMu.Lock()
-	defer b.routeMu.Unlock()
-	prepared, err := b.rules.Prepare(edit)
+	edit.MaxOwn = b.limits.MaxOwnRules
+	try := b.tryInPlace
+	if edit.Len() > maxInPlace || o.DryRun && edit.Len() > maxDryRunInPlace {
+		try = b.tryOnCopy
+	}
+	prepared, err := try(edit)
 	if err != nil && o.undo != nil {
 		err = o.undo.Explain(err)
 	}
 	return prepared, err
+}
+
+func (b *Broker) tryInPlace(edit virtualtopic.Edit) (virtualtopic.Change, error) {
+	edit.Subscriptions = &b.subscriptions
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	b.routeMu.Lock()
+	defer b.routeMu.Unlock()
+	return b.rules.Prepare(edit)
+}
+
+// tryOnCopy also copies the subscriptions that could be the parents of its rules.
+func (b *Broker) tryOnCopy(edit virtualtopic.Edit) (virtualtopic.Change, error) {
+	edit.Subscriptions = new(virtualtopic.Subscriptions)
+	copyParents := func(child virtualtopic.Spec) {
+		if child.Parent != "" && edit.Subscriptions.Count(child.Client) == 0 {
+			b.routeMu.RLock()
+			defer b.routeMu.RUnlock()
+			for _, sub := range b.subscriptions.Of(child.Client) {
+				edit.Subscriptions.Add(b.subscriptions.Holder(child.Client), sub)
+			}
+		}
+	}
+	for _, spec := range edit.Make {
+		copyParents(spec)
+	}
+	for _, rule := range edit.Restore {
+		copyParents(rule.Spec)
+	}
+	return b.rules.Draft(edit)
+}
+
+// trying shows look the table as a change would leave it. look may read the subscriptions. editMu is held.
+func (b *Broker) trying(change virtualtopic.Change, look func(*virtualtopic.Table)) {
+	if change.After != nil {
+		b.routeMu.RLock()
+		defer b.routeMu.RUnlock()
+		look(change.After)
+		return
+	}
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	b.routeMu.Lock()
+	defer b.routeMu.Unlock()
+	b.rules.Trying(change, func() { look(b.rules) })
 }
 
 func (b *Broker) logChange(prepared virtualtopic.Change) {
@@ -102,15 +162,15 @@ func (b *Broker) logChange(prepared virtualtopic.Change) {
 // rankTakers readies the sessions that new rules give priorities to.
 func (b *Broker) rankTakers(rules []*virtualtopic.Rule) {
 	var sessions []*session.Session
-	b.routeMu.RLock()
 	for _, rule := range rules {
 		if rule.Ranks() {
+			b.routeMu.RLock()
 			for who := range b.subscriptions.Takers(rule) {
 				sessions = append(sessions, b.residents[who.ID].Session)
 			}
+			b.routeMu.RUnlock()
 		}
 	}
-	b.routeMu.RUnlock()
 	rank(sessions)
 }
 
@@ -171,15 +231,23 @@ func ruleAttrs(rule *virtualtopic.Rule) []any {
 
 // apply puts a stored change in force, and brings retained values into line with it.
 func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
+	var moved []string
+	if prepared.After != nil {
+		moved = prepared.After.Unsettled(prepared)
+	}
 	b.settleMu.Lock()
 	defer b.settleMu.Unlock()
 
 	b.retainMu.Lock()
 	b.replayMu.Lock()
 	b.routeMu.Lock()
-	b.rules.Apply(prepared)
-	for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
-		b.changed(change{rule: rule})
+	if b.rules.Apply(prepared); prepared.After != nil {
+		b.changed(change{everything: true})
+	} else {
+		for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
+			b.changed(change{rule: rule})
+		}
+		moved = b.rules.Unsettled(prepared)
 	}
 	for _, rule := range prepared.Added {
 		b.usePhrase(rule.About)
@@ -189,31 +257,33 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	for _, rule := range prepared.Removed {
 		b.releasePhrase(rule.About)
 	}
-	moved := b.rules.Unsettled(prepared)
 	b.catalogue.Follow(moved, b.rules.Names)
 	b.routeMu.Unlock()
 
+	// These go back at once. On their way, they could be neither served nor cleared under their old name.
+	if undoing {
+		b.moveAll(b.returning(prepared.Removed))
+	}
 	// Values that are about to move are served from where they are, under their actual topic.
 	unsettled := b.retained.matching(moved)
 	var pub session.Publication
 	for _, rule := range prepared.Added {
 		if rule.Kind == virtualtopic.Subscribe && prepared.IsNew(rule) {
-			b.replayRule(rule, prepared.Replaced(rule), moved, &pub)
+			b.replayRule(rule, prepared, len(unsettled) > 0, &pub)
 		}
-	}
-	var returning map[*storage.RetainedValue]string
-	if undoing {
-		returning = b.returning(prepared.Removed)
 	}
 	b.replayMu.Unlock()
 	b.retainMu.Unlock()
 	pub.Out.Flush()
-	return cmp.Or(b.giveBack(returning), b.settle(unsettled), b.store.Wait(pub.Ticket))
+	return cmp.Or(b.settle(unsettled), b.store.Wait(pub.Ticket))
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which
 // already hold a filter for them. retainMu is held.
-func (b *Broker) replayRule(rule, replaced *virtualtopic.Rule, moving []string, pub *session.Publication) {
+func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, valuesAreMoving bool, pub *session.Publication) {
+	if rule.About == "" && !valuesAreMoving && !b.retained.holdsAny(b.rules.Downstream(rule.Filter())) {
+		return
+	}
 	b.routeMu.RLock()
 	takers := b.subscriptions.Takers(rule)
 	sessions, listeners := map[virtualtopic.Client]*session.Session{}, map[virtualtopic.Client]virtualtopic.Listener{}
@@ -222,8 +292,13 @@ func (b *Broker) replayRule(rule, replaced *virtualtopic.Rule, moving []string, 
 	}
 	b.routeMu.RUnlock()
 
+	replaced := by.Replaced(rule)
 	for who, listener := range listeners {
-		entries := b.retainedEntries(append(b.rules.RuleSources(who, rule), moving...), func(t virtualtopic.Topic) []virtualtopic.Delivery {
+		sources := b.rules.RuleSources(who, rule)
+		for i := len(sources) - 1; i >= 0 && valuesAreMoving; i-- {
+			sources = append(sources, b.rules.AllNames(sources[i])...)
+		}
+		entries := b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
 			before := t.Without(rule)
 			return t.Deliveries(listener.Only(func(sub message.Subscription) bool {
 				return wantsRetained(sub) && !before.ReceivedBy(who, sub.Filter) && (replaced == nil || !t.GivenBy(replaced, who, sub.Filter))

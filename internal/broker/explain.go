@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -54,6 +53,9 @@ type explainer struct {
 	Explanation
 	message *message.Message
 	seen    map[Step]bool
+	// turns and credits stand in for those of the pools, since one message can take several turns of one.
+	turns   map[*pool]*pool
+	credits map[*int64]*int64
 	// at and about are the topic and the client that conditions are being tested for.
 	at, about string
 	links     map[string]int64 // the publisher's direct links for this message
@@ -70,7 +72,7 @@ func (b *Broker) Explain(who virtualtopic.Client, name string, m *message.Messag
 	}
 	b.lifeMu.Unlock()
 
-	e := &explainer{publisher: publisher{broker: b, who: who}, message: m, seen: map[Step]bool{}}
+	e := &explainer{publisher: publisher{broker: b, who: who}, message: m, seen: map[Step]bool{}, turns: map[*pool]*pool{}, credits: map[*int64]*int64{}}
 	e.Explanation = Explanation{Topics: []string{}, Deliveries: []Explained{}, Steps: []Step{}}
 	e.explaining = e
 	e.subject.Begin(m, who.ID, who.User)
@@ -94,9 +96,15 @@ func (b *Broker) Explain(who virtualtopic.Client, name string, m *message.Messag
 }
 
 func (e *explainer) add(step Step) {
-	if e.Cut = e.Cut || len(e.Steps) == maxSteps; !e.seen[step] && len(e.Steps) < maxSteps {
+	if !e.seen[step] && !e.isFull() {
 		e.seen[step], e.Steps = true, append(e.Steps, step)
 	}
+}
+
+// isFull reports that there is no room for the step that is about to be worded.
+func (e *explainer) isFull() bool {
+	e.Cut = e.Cut || len(e.Steps) == maxSteps
+	return len(e.Steps) == maxSteps
 }
 
 // guess is publisher.choose, but makes no topic.
@@ -141,20 +149,31 @@ func (e *explainer) read(pl *plan) {
 	}
 	e.audience(&pl.own)
 	e.audience(&pl.others)
+	heard := map[string]bool{}
+	pl.own.noteTopics(heard)
+	pl.others.noteTopics(heard)
 	for i, name := range e.Topics {
-		if !pl.own.has(name) && !pl.others.has(name) && (i > 0 || !pl.holds) {
+		if !heard[name] && (i > 0 || !pl.holds) {
 			e.add(Step{Kind: "dropped", Topic: name, Text: "no subscriber"})
 		}
 	}
 }
 
-// has reports whether some receiver is for an actual topic.
-func (a *audience) has(actual string) bool {
+// noteTopics adds the actual topics that have some receiver.
+func (a *audience) noteTopics(heard map[string]bool) {
+	for i := range a.targets {
+		heard[a.targets[i].topic] = true
+	}
 	s := cmp.Or(a.steered, &steered{})
-	return slices.ContainsFunc(a.targets, func(t target) bool { return t.topic == actual }) ||
-		slices.ContainsFunc(s.choosers, func(r receiver) bool { return r.topic == actual }) ||
-		slices.ContainsFunc(s.groups, func(g *group) bool { return g.topic == actual }) ||
-		slices.ContainsFunc(s.exits, func(e exit) bool { return e.topic == actual })
+	for i := range s.choosers {
+		heard[s.choosers[i].topic] = true
+	}
+	for _, g := range s.groups {
+		heard[g.topic] = true
+	}
+	for _, e := range s.exits {
+		heard[e.topic] = true
+	}
 }
 
 func (e *explainer) audience(a *audience) {
@@ -202,6 +221,13 @@ func (e *explainer) deliver(online bool, d virtualtopic.Delivery) {
 		e.passOver(d.Client, "it is not connected, and QoS 0 does not wait")
 		return
 	}
+	sent, isDirect := e.links[d.Client]
+	if e.Cut = e.Cut || len(e.Deliveries) == maxExplained; len(e.Deliveries) < maxExplained {
+		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.at, qos, !online, isDirect})
+	}
+	if e.isFull() {
+		return
+	}
 	for _, rule := range d.Rules {
 		e.add(Step{Kind: string(rule.Kind), Topic: e.at, Rule: rule.ID(), Client: d.Client, Text: rule.String() + " gives it to " + d.Client})
 	}
@@ -220,13 +246,28 @@ func (e *explainer) deliver(online bool, d virtualtopic.Delivery) {
 		text += ", when it returns"
 	}
 	e.add(Step{Kind: "delivery", Topic: e.at, Client: d.Client, Text: text})
-	sent, isDirect := e.links[d.Client]
 	if isDirect {
 		text := fmt.Sprintf("at QoS 0, %s sends it to %s directly; messages on that link so far: %d", e.who.ID, d.Client, sent)
 		e.add(Step{Kind: "direct", Topic: e.at, Client: d.Client, Text: text})
 	}
-	if e.Cut = e.Cut || len(e.Deliveries) == maxExplained; len(e.Deliveries) < maxExplained {
-		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.at, qos, !online, isDirect})
+}
+
+// rehearse has a group of the explainer's own plan take its turns from a copy.
+func (e *explainer) rehearse(g *group) {
+	live := g.pools[0]
+	live.turnMu.Lock()
+	defer live.turnMu.Unlock()
+	if e.turns[live] == nil {
+		e.turns[live] = &pool{turn: live.turn}
+	}
+	g.pools = []*pool{e.turns[live]}
+	for i := range g.members {
+		if m := &g.members[i]; m.credit != nil {
+			if e.credits[m.credit] == nil {
+				e.credits[m.credit] = new(*m.credit)
+			}
+			m.credit = e.credits[m.credit]
+		}
 	}
 }
 
@@ -235,8 +276,8 @@ func (e *explainer) group(g *group) {
 	if g.split != nil {
 		step = Step{Kind: string(virtualtopic.Split), Topic: e.at, Rule: g.split.ID(), Text: g.split.String()}
 	}
-	wanted := g.judge(&e.publisher)
-	next := g.next(true)
+	e.rehearse(g)
+	wanted, next := g.judge(&e.publisher), g.next(false)
 	switch {
 	case !wanted:
 		step.Text += " drops it as filtered: it passes no member's condition"

@@ -20,8 +20,9 @@ func ruleHop(from, to traffic.Place, rule *virtualtopic.Rule, otherwise string, 
 	return traffic.Hop{From: from, To: to, Kind: string(rule.Kind), Rule: rule.ID(), Rate: rate}
 }
 
-func (f *flow) hops(pl *plan) (hops traffic.Flow) {
-	rate := f.rates[&pl.meter]
+func (f *flow) hops() traffic.Flow {
+	pl := f.plan
+	rate, hops := pl.meter.rate, make(traffic.Flow, 0, len(pl.topics)+len(pl.renamings)+pl.receivers())
 	for _, to := range pl.topics {
 		from, rule := f.from, to.Bind
 		if len(to.Copies) > 0 {
@@ -35,10 +36,10 @@ func (f *flow) hops(pl *plan) (hops traffic.Flow) {
 		old := traffic.Place{Kind: traffic.Name, Label: to.Used}
 		hops = append(hops, ruleHop(from, old, rule, "publish", rate), ruleHop(old, arrival, to.Forwards[0], "", rate))
 	}
-	return f.deliveries(f.deliveries(hops, &pl.own, rate), &pl.others, rate)
+	return pl.others.hops(pl.own.hops(hops, rate), rate)
 }
 
-func (f *flow) deliveries(hops traffic.Flow, a *audience, rate float64) traffic.Flow {
+func (a *audience) hops(hops traffic.Flow, rate float64) traffic.Flow {
 	deliver := func(from traffic.Place, actual, clientID, name, kind string, rules []*virtualtopic.Rule, rate float64) {
 		hop := ruleHop(from, traffic.Place{Kind: traffic.Subscriber, Label: clientID}, append(rules[:len(rules):len(rules)], nil)[0], kind, rate)
 		if name != actual {
@@ -53,18 +54,18 @@ func (f *flow) deliveries(hops traffic.Flow, a *audience, rate float64) traffic.
 	s := cmp.Or(a.steered, &steered{})
 	for i := range s.choosers {
 		r := &s.choosers[i]
-		deliver(topicPlace(r.topic), r.topic, r.session.ClientID(), r.name, "deliver", r.rules, f.rates[r.meter])
+		deliver(topicPlace(r.topic), r.topic, r.session.ClientID(), r.name, "deliver", r.rules, r.meter.rate)
 	}
 	for _, g := range s.groups {
 		place, rules := traffic.Place{Kind: traffic.Group, Label: g.pools[0].label}, []*virtualtopic.Rule{g.split}
 		hops = append(hops, ruleHop(topicPlace(g.topic), place, g.split, "share", rate))
 		for i := range g.members {
 			m := &g.members[i]
-			deliver(place, g.topic, m.session.ClientID(), m.name, "share", rules, f.rates[m.meter])
+			deliver(place, g.topic, m.session.ClientID(), m.name, "share", rules, m.meter.rate)
 		}
 	}
 	for _, e := range s.exits {
-		hops = append(hops, ruleHop(topicPlace(e.topic), exitPlace(e.Rule), e.Rule, "", f.rates[e.meter]))
+		hops = append(hops, ruleHop(topicPlace(e.topic), exitPlace(e.Rule), e.Rule, "", e.meter.rate))
 	}
 	return hops
 }

@@ -71,8 +71,9 @@ func (o *oldNames) remove(use *oldNameUse) {
 	o.store.DeleteOldName(use.OldName)
 }
 
-// note records a message. It ends the client's use of the topic's names that the message did not need.
-func (o *oldNames) note(clientID string, r renaming, now time.Time) {
+// note records a message. It ends the client's use of the topic's names that the message did
+// not need, and reports whether there were any.
+func (o *oldNames) note(clientID string, r renaming, now time.Time) (gaveUp bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for line, use := range o.byClient[clientID] {
@@ -80,7 +81,7 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time) {
 		if slices.Contains(r.forwards, line) || len(use.Names) > maxOldNames || !slices.ContainsFunc(use.Names, givenUp) {
 			continue
 		}
-		if use.Names = slices.DeleteFunc(use.Names, givenUp); len(use.Names) == 0 {
+		if use.Names, gaveUp = slices.DeleteFunc(use.Names, givenUp), true; len(use.Names) == 0 {
 			o.remove(use)
 		} else {
 			o.store.SaveOldName(use.OldName)
@@ -102,6 +103,17 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time) {
 			o.store.SaveOldName(use.OldName)
 		}
 	}
+	return gaveUp
+}
+
+func (o *oldNames) expire(now time.Time) {
+	o.forget(func(use *oldNameUse) bool { return now.Sub(use.At) > OldNameMemory })
+}
+
+func (o *oldNames) has(clientID string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.byClient[clientID] != nil
 }
 
 // forget removes the uses that gone accepts.
@@ -133,14 +145,20 @@ func (o *oldNames) forgetClient(clientID string) {
 	}
 }
 
-// noteNames is called about once a second for a plan that is in use.
+// noteNames records the names of a plan that is in use, about once a second. A publisher that
+// goes back to an old name is recorded at once, so that a migration never seems finished too soon.
 func (p *publisher) noteNames(pl *plan) {
-	if p.isBroker() || p.broker.diskFull() != nil {
+	now := p.broker.clock.Load()
+	goesBack := pl.namesGivenUp != p.namesGivenUp && slices.ContainsFunc(pl.renamings, func(r renaming) bool { return len(r.forwards) > 0 })
+	if now < pl.noteAt && !goesBack || p.isBroker() || p.broker.diskFull() != nil {
 		return
 	}
 	for _, r := range pl.renamings {
-		p.broker.oldNames.note(p.shownID(), r, time.Now())
+		if p.broker.oldNames.note(p.shownID(), r, time.Now()) {
+			p.namesGivenUp++
+		}
 	}
+	pl.noteAt, pl.namesGivenUp = now+int64(time.Second), p.namesGivenUp
 }
 
 func (p *publisher) shownID() string {
@@ -150,7 +168,7 @@ func (p *publisher) shownID() string {
 	return p.who.ID
 }
 
-// OldNameClients lists who still uses a forward's old name, by ID, and when it was last published to.
+// OldNameClients lists who still uses a forward's old name, in no particular order, and when it was last published to.
 func (b *Broker) OldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
@@ -167,7 +185,5 @@ func (b *Broker) oldNameClients(forward *virtualtopic.Rule) (clientIDs []string,
 		}
 	}
 	b.oldNames.mu.Unlock()
-	clientIDs = slices.AppendSeq(make([]string, 0, len(ids)), maps.Keys(ids))
-	slices.Sort(clientIDs)
-	return clientIDs, published
+	return slices.AppendSeq(make([]string, 0, len(ids)), maps.Keys(ids)), published
 }

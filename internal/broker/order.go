@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/history"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -41,10 +42,16 @@ const viaConfig = "config"
 // History is the record of operators' changes.
 func (b *Broker) History() *history.Log { return b.history }
 
-// checkRevision needs editMu.
+// Revision is the number of the latest change that is in force. The history has a change a
+// little sooner, so a list of rules is never older than a Revision that was read before it.
+func (b *Broker) Revision() uint64 { return b.revision.Load() }
+
+// checkRevision is final only under editMu.
 func (b *Broker) checkRevision(o *Order) error {
 	if o.Revision == nil {
 		return nil
+	} else if !o.Operator {
+		return message.Refuse(message.NotAuthorized, "only an operator may give a revision") // a refusal names others' changes
 	}
 	return b.history.CheckRevision(*o.Revision)
 }
@@ -57,7 +64,7 @@ func (o *Order) entry(summary string) *storage.Change {
 	}
 	c := &storage.Change{Who: who, Via: o.Via, Command: o.Command, Summary: clip(summary)}
 	if o.undo != nil {
-		c.Undoes, c.Summary = o.undo.Number, fmt.Sprintf("undo change %d: %s", o.undo.Number, o.undo.Summary)
+		c.Undoes, c.Summary = o.undo.Number, clip(fmt.Sprintf("undo change %d: %s", o.undo.Number, o.undo.Summary))
 	}
 	return c
 }
@@ -102,13 +109,14 @@ func (b *Broker) perform(o Order, prepare func() (*storage.Change, *Preview, err
 		return Outcome{}, err
 	}
 	err = b.store.Wait(b.history.Add(entry))
+	b.revision.Store(entry.Number)
 	return Outcome{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, err
 }
 
 // Undo takes back a change, or with 0 the latest that still stands.
 func (b *Broker) Undo(o Order, number uint64) (Outcome, error) {
 	found, err := b.history.Undo(number)
-	if err != nil {
+	if err = cmp.Or(b.checkRevision(&o), err); err != nil {
 		return Outcome{}, err
 	}
 	// It is found again under editMu, where nothing comes between.
@@ -120,11 +128,10 @@ func (b *Broker) Undo(o Order, number uint64) (Outcome, error) {
 	if found.Described != nil {
 		return b.undoDescription(o, findAgain)
 	}
-	outcome, err := b.changeRules(o, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
+	return b.changeRules(o, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
 		if err := findAgain(); err != nil {
 			return virtualtopic.Edit{}, err
 		}
 		return found.Edit(table)
 	})
-	return outcome, err
 }

@@ -22,6 +22,7 @@ type plan struct {
 	topics      []virtualtopic.Topic
 	names       []string // name, then every name of topics
 	refusal     *message.Refusal
+	refusedAt   string // the topic that a bind led to, if that was refused
 	way         way
 	seeAt       int64 // when, by the broker's clock, the catalogue next wants to see a message
 
@@ -30,6 +31,7 @@ type plan struct {
 	lastFollowed string
 	renamings    []renaming
 	noteAt       int64 // when, by the broker's clock, they are next recorded
+	namesGivenUp int   // the publisher's, when they last were
 	meter        meter
 	window       int64 // of the watch, when it was last shown this plan
 
@@ -129,6 +131,9 @@ func (p *publisher) fillPublished(pl *plan) {
 			pl.filtered = true
 		case err != nil:
 			pl.refusal = message.AsRefusal(err, message.Rejected)
+			if bound, ok := errors.AsType[*virtualtopic.BoundError](err); ok {
+				pl.refusedAt = bound.To
+			}
 		case name == virtualtopic.Match:
 			pl.way = byMatch
 		case len(pl.topics) == 0, pl.byMeaning && !b.catalogue.IsOpen(pl.topics[0].Names):
@@ -159,6 +164,14 @@ func (p *publisher) complete(pl *plan) {
 	pl.settleRules()
 	pl.holds = p.broker.mayHold(pl)
 	pl.neverRetains = pl.byMeaning && slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool { return !catalogue.IsAuto(t.Actual()) })
+}
+
+// actual is the first topic that the plan's messages reach or are refused at, if there is one.
+func (pl *plan) actual() string {
+	if len(pl.topics) > 0 {
+		return pl.topics[0].Actual()
+	}
+	return pl.refusedAt
 }
 
 // heardOnTopic reports whether the first topic has a subscriber.

@@ -3,9 +3,9 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
+	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -13,8 +13,9 @@ import (
 const (
 	// maxPreviewed is where each list of a preview is cut off.
 	maxPreviewed = 100
-	// maxExamined is how many rules of one change a preview looks into. Routing stands still meanwhile.
+	// A preview looks into no more rules once it has seen so many, or has come across so many clients and values.
 	maxExamined = 1000
+	maxEffort   = 1_000_000
 )
 
 // A Preview is what a change would touch.
@@ -56,112 +57,136 @@ func (p *Preview) warn(format string, args ...any) {
 	addShort(&p.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (p *Preview) addValue(value TouchedValue) {
-	p.RetainedCount++
-	addShort(&p.Retained, value)
-}
-
-// A previewer gathers what a change of rules touches.
+// A previewer gathers what a change of rules touches. It holds routing up for one rule at a time.
 type previewer struct {
 	*Preview
-	broker  *Broker
-	clients map[virtualtopic.Client]bool
-	// known are the clients that have sessions.
-	known []virtualtopic.Client
+	broker *Broker
+	order  Order
+	change virtualtopic.Change
+	// goesOn has the lines that are still in force afterwards.
+	goesOn  map[uint64]bool
+	clients map[string]bool
+	values  map[*storage.RetainedValue]bool // those that move
+	effort  int
 }
 
 // previewRules tries a change out, with the table's own code. editMu is held.
 func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
-	p := previewer{Preview: newPreview(), broker: b, clients: map[virtualtopic.Client]bool{}}
+	p := previewer{
+		Preview: newPreview(), broker: b, order: o, change: change,
+		goesOn: map[uint64]bool{}, clients: map[string]bool{}, values: map[*storage.RetainedValue]bool{},
+	}
 	if !o.Operator {
 		return p.Preview // who else listens is not a client's business
 	}
-	examined := func(rules []*virtualtopic.Rule) []*virtualtopic.Rule {
-		rules = slices.DeleteFunc(slices.Clone(rules), func(r *virtualtopic.Rule) bool { return r.Draining })
-		if len(rules) > maxExamined {
-			p.warn("only the first %d rules were looked into", maxExamined)
-		}
-		return rules[:min(len(rules), maxExamined)]
+	for _, rule := range change.Added {
+		p.goesOn[rule.Line] = !rule.Draining
 	}
-	removed, added := examined(change.Removed), examined(change.Added)
-	b.lifeMu.Lock()
-	for _, r := range b.residents {
-		p.known = append(p.known, r.record.Client)
+	for _, rule := range change.Removed {
+		p.backlog(rule)
 	}
-	b.lifeMu.Unlock()
-	for _, rule := range removed {
-		p.backlog(o, rule, change)
-	}
-
-	b.retainMu.Lock()
-	b.routeMu.Lock()
-	for _, rule := range removed {
-		p.touch(rule)
-		p.removal(rule, change)
-	}
-	b.rules.Trying(change, func() {
-		for _, rule := range added {
-			if !p.touch(rule) {
+	p.examine(change.Removed, "removed", func(rule *virtualtopic.Rule) {
+		known := p.clientsOf(rule)
+		b.routeMu.RLock()
+		p.touch(b.rules, rule, known)
+		p.removal(rule)
+		b.routeMu.RUnlock()
+		p.retained(rule, p.valuesOfRemoved)
+	})
+	p.examine(change.Added, "new", func(rule *virtualtopic.Rule) {
+		var touched []virtualtopic.Client
+		known := p.clientsOf(rule)
+		b.trying(change, func(after *virtualtopic.Table) {
+			var heard bool
+			if touched, heard = p.touch(after, rule, known); !heard {
 				p.warnUnheard(rule)
 			}
-			p.access(rule)
-		}
-		p.retained(o, change, added)
+		})
+		p.access(rule, known, touched)
+		p.retained(rule, p.valuesOfAdded)
 	})
-	b.routeMu.Unlock()
-	b.retainMu.Unlock()
 	p.listClients()
 	return p.Preview
 }
 
-// touch notes the clients that a rule bears on, and reports whether its messages get to anyone.
-func (p *previewer) touch(rule *virtualtopic.Rule) (heard bool) {
+func (p *previewer) examine(rules []*virtualtopic.Rule, which string, look func(*virtualtopic.Rule)) {
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r *virtualtopic.Rule) bool { return r.Draining })
+	p.effort = 0
+	for i, rule := range rules {
+		if i == maxExamined || p.effort > maxEffort {
+			// It comes first, where a long list cannot cut it off.
+			p.Warnings = slices.Insert(p.Warnings, 0, fmt.Sprintf("only the first %d of the %d %s rules were looked into", i, len(rules), which))
+			return
+		}
+		look(rule)
+	}
+}
+
+// clientsOf lists the clients with sessions that a bind or subscribe rule is for.
+func (p *previewer) clientsOf(rule *virtualtopic.Rule) (clients []virtualtopic.Client) {
+	if rule.Kind != virtualtopic.Bind && rule.Kind != virtualtopic.Subscribe {
+		return nil
+	}
 	b := p.broker
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	add := func(r *resident) {
+		if p.effort++; r != nil && rule.IsFor(r.record.Client) {
+			clients = append(clients, r.record.Client)
+		}
+	}
+	if id, exact := rule.OnlyFor(); exact {
+		add(b.residents[id])
+		return clients
+	}
+	for _, r := range b.residents {
+		add(r)
+	}
+	return clients
+}
+
+// touch notes the clients that a rule of table bears on, and reports whether its messages get to anyone.
+func (p *previewer) touch(table *virtualtopic.Table, rule *virtualtopic.Rule, known []virtualtopic.Client) (touched []virtualtopic.Client, heard bool) {
+	subs := &p.broker.subscriptions
 	var filters []string
 	switch rule.Kind {
 	case virtualtopic.Push:
-		return true
+		heard = true
 	case virtualtopic.Subscribe:
-		for who := range b.subscriptions.Takers(rule) {
-			p.clients[who], heard = true, true
+		for who := range subs.Takers(rule) {
+			touched, heard = append(touched, who), true
 		}
-		return heard
 	case virtualtopic.Split:
-		for id, weight := range rule.Weights {
-			p.clients[cmp.Or(b.subscriptions.Holder(id), virtualtopic.Client{ID: id})] = true
-			listens := b.rules.Listens(&b.subscriptions, id, rule.Filter())
-			if heard = heard || listens && weight > 0; !listens && weight > 0 && b.rules.Numbered(rule.Number) == rule {
+		for _, id := range sortedKeys(rule.Weights) {
+			touched = append(touched, cmp.Or(subs.Holder(id), virtualtopic.Client{ID: id}))
+			listens, weight := table.Listens(subs, id, rule.Filter()), rule.Weights[id]
+			if heard = heard || listens && weight > 0; !listens && weight > 0 && p.change.IsNew(rule) {
 				p.warn("%s is not subscribed to %s, and is skipped until it is", id, rule.Topic)
 			}
 		}
-		return heard
 	case virtualtopic.Proxy:
 		heard, filters = true, []string{rule.Filter()}
 	case virtualtopic.Bind:
-		p.touchPublishers(rule)
-		filters = rule.Targets()
+		touched, filters = slices.Clone(known), rule.Targets()
+		if _, exact := rule.OnlyFor(); exact && len(known) == 1 {
+			filters = rule.Reach(known[0])
+		}
+		if !virtualtopic.IsMine(rule.From) { // these would no longer hear its clients
+			losers, _ := table.Receivers(subs, rule.Filter())
+			touched = append(touched, losers...)
+		}
 	default:
 		filters = rule.Targets()
 	}
 	for _, filter := range filters {
-		clients, further := b.rules.Receivers(&b.subscriptions, filter)
-		maps.Copy(p.clients, clients)
-		heard = heard || further || len(clients) > 0
+		clients, further := table.Receivers(subs, filter)
+		touched, heard = append(touched, clients...), heard || further || len(clients) > 0
 	}
-	return heard
-}
-
-// touchPublishers notes the clients that a bind is for, and those who would no longer hear them.
-func (p *previewer) touchPublishers(bind *virtualtopic.Rule) {
-	for _, who := range p.known {
-		if bind.IsFor(who) {
-			p.clients[who] = true
-		}
+	p.effort += len(touched)
+	for _, who := range touched {
+		p.clients[who.ID] = true
 	}
-	if !virtualtopic.IsMine(bind.From) {
-		losers, _ := p.broker.rules.Receivers(&p.broker.subscriptions, bind.Filter())
-		maps.Copy(p.clients, losers)
-	}
+	return touched, heard
 }
 
 func (p *previewer) warnUnheard(rule *virtualtopic.Rule) {
@@ -176,30 +201,29 @@ func (p *previewer) warnUnheard(rule *virtualtopic.Rule) {
 }
 
 // removal says what is lost with a rule that is still in force.
-func (p *previewer) removal(rule *virtualtopic.Rule, change virtualtopic.Change) {
+func (p *previewer) removal(rule *virtualtopic.Rule) {
 	if lent := lending(rule); lent != "" && p.broker.Policy().ACL() != nil {
 		addShort(&p.Access, "the users "+rule.User+" would no longer "+lent+" through "+rule.ID())
 	}
-	if rule.Kind != virtualtopic.Forward || !slices.Contains(ended(change), rule) {
+	if rule.Kind != virtualtopic.Forward || p.goesOn[rule.Line] {
 		return
 	}
 	users, _ := p.broker.oldNameClients(rule)
 	for _, id := range users {
-		p.clients[cmp.Or(p.broker.subscriptions.Holder(id), virtualtopic.Client{ID: id})] = true
+		p.clients[id] = true
 	}
-	if len(users) > 0 {
-		p.warn("the old name of %s would be a topic of its own again, and clients still use it: %d, such as %s", rule, len(users), users[0])
+	if p.effort += len(users); len(users) > 0 {
+		p.warn("the old name of %s would be a topic of its own again, and clients still use it: %d, such as %s", rule, len(users), slices.Min(users))
 	}
 }
 
-func (p *previewer) backlog(o Order, rule *virtualtopic.Rule, change virtualtopic.Change) {
+func (p *previewer) backlog(rule *virtualtopic.Rule) {
 	count := p.broker.atStake(rule)
 	if count == 0 {
 		return
 	}
 	effect := "goes on under the new rule"
-	replaced := slices.ContainsFunc(change.Added, func(r *virtualtopic.Rule) bool { return r.Line == rule.Line && !r.Draining })
-	if !replaced && o.Discard {
+	if replaced := p.goesOn[rule.Line]; !replaced && p.order.Discard {
 		effect = "is deleted"
 		p.warn("the backlog of %s would be deleted: %d", rule, count)
 	} else if !replaced {
@@ -209,55 +233,17 @@ func (p *previewer) backlog(o Order, rule *virtualtopic.Rule, change virtualtopi
 	addShort(&p.Queues, TouchedQueue{rule.ID(), count, effect})
 }
 
-// retained lists the values that would move or be sent. The change is in force.
-func (p *previewer) retained(o Order, change virtualtopic.Change, added []*virtualtopic.Rule) {
-	b := p.broker
-	move := func(value *storage.RetainedValue, to, effect string) {
-		if there, clash := b.retained.byTopic.Get(to); clash && there.Stamp > value.Stamp {
-			effect = "is deleted, since the value there is newer"
-		} else if clash {
-			effect += ", over an older value"
-		}
-		p.addValue(TouchedValue{value.Topic, to, effect})
-	}
-	for _, value := range b.retained.matching(b.rules.Unsettled(change)) {
-		if to := b.rules.Actual(value.Topic); to != value.Topic {
-			move(value, to, "moves")
-		}
-	}
-	if o.undo != nil {
-		for value, home := range b.returning(change.Removed) {
-			move(value, home, "returns")
-		}
-	}
-	for _, rule := range added {
-		switch rule.Kind {
-		case virtualtopic.Proxy:
-			for _, value := range b.retained.matching(b.rules.Downstream(rule.Filter())) {
-				if winner, name := b.rules.ProxyOf(b.rules.Names(value.Topic)); winner == rule {
-					there, _ := rule.RemoteName(name)
-					p.addValue(TouchedValue{value.Topic, there, "is carried to " + rule.Remote})
-				}
-			}
-		case virtualtopic.Subscribe:
-			if rule.About == "" && len(b.subscriptions.Takers(rule)) > 0 {
-				for _, value := range b.retained.matching(b.rules.Downstream(rule.Filter())) {
-					p.addValue(TouchedValue{Topic: value.Topic, Effect: "is sent to the rule's clients that it is new to"})
-				}
-			}
-		}
-	}
-}
-
 func (p *previewer) listClients() {
-	ids := map[string]bool{}
-	for who := range p.clients {
-		ids[who.ID] = true
-	}
-	sorted := slices.Sorted(maps.Keys(ids))
-	p.Clients, p.ClientCount = append(p.Clients, sorted[:min(len(sorted), maxPreviewed)]...), len(sorted)
-	for _, id := range sorted {
+	var all, backlogged []string
+	for id := range p.clients {
+		all = append(all, id)
 		if r := p.broker.resident(id); r != nil && r.Queued() > 0 {
+			backlogged = append(backlogged, id)
+		}
+	}
+	p.Clients, p.ClientCount = page.First(all, maxPreviewed), len(all)
+	for _, id := range page.First(backlogged, maxPreviewed) {
+		if r := p.broker.resident(id); r != nil {
 			addShort(&p.Queues, TouchedQueue{id, int64(r.Queued()), "keeps its messages, under the names that they have"})
 		}
 	}

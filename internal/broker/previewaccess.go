@@ -2,7 +2,6 @@ package broker
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/access"
@@ -49,8 +48,8 @@ func lending(rule *virtualtopic.Rule) string {
 	return "read " + rule.Topic
 }
 
-// access says whose rights a new rule widens, or is at odds with. The change is in force.
-func (p *previewer) access(rule *virtualtopic.Rule) {
+// access says whose rights a new rule widens, or is at odds with. It is for the known clients, and bears on the touched.
+func (p *previewer) access(rule *virtualtopic.Rule, known, touched []virtualtopic.Client) {
 	acl := p.broker.Policy().ACL()
 	note := func(who virtualtopic.Client, format string, args ...any) {
 		addShort(&p.Access, describeClient(who)+" "+fmt.Sprintf(format, args...))
@@ -62,18 +61,21 @@ func (p *previewer) access(rule *virtualtopic.Rule) {
 	case rule.Kind == virtualtopic.Push || rule.Kind == virtualtopic.Proxy:
 		addShort(&p.Access, "messages on "+from+" would leave this broker, whatever the ACL says")
 	case rule.Kind == virtualtopic.Bind || rule.Kind == virtualtopic.Subscribe:
-		for _, who := range p.known {
+		for _, who := range known {
 			for _, filter := range rule.Reach(who) {
-				if rule.IsFor(who) && rule.Kind == virtualtopic.Bind && !acl.CouldWrite(who, filter) {
+				if rule.Kind == virtualtopic.Bind && !acl.CouldWrite(who, filter) {
 					note(who, "may not write to %s, so its messages would be refused", filter)
-				} else if rule.IsFor(who) && rule.Kind == virtualtopic.Subscribe && !acl.CouldRead(who, filter) {
+				} else if rule.Kind == virtualtopic.Subscribe && !acl.CouldRead(who, filter) {
 					note(who, "may not read %s, so it would get nothing", filter)
 				}
 			}
 		}
 	case rule.Kind == virtualtopic.Forward || rule.Kind == virtualtopic.Copy:
 		// A user stands for its clients, unless a pattern sets one apart.
-		for _, who := range append(acl.Users(), slices.Collect(maps.Keys(p.clients))...) {
+		for _, who := range append(acl.Users(), touched...) {
+			if p.effort++; len(p.Access) == maxPreviewed {
+				return
+			}
 			for _, to := range rule.Targets() {
 				for _, text := range accessAcross(acl, who, rule.Kind, from, to) {
 					if who.ID == "" || !slices.Contains(accessAcross(acl, virtualtopic.Client{User: who.User}, rule.Kind, from, to), text) {

@@ -122,7 +122,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 }
 
 func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop) Receipt {
-	c.drop(reason, pl.name)
+	c.dropPlanned(reason, pl)
 	c.logRefusal("publish", pl.name, refusal.Cause)
 	return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: reason == message.DropStoreFull}
 }

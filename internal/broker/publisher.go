@@ -19,6 +19,7 @@ type publisher struct {
 	dealing            bool                // it is the dealer
 	plans, chosenPlans planCache
 	used               []*plan // those with messages to count
+	namesGivenUp       int     // how often it has moved on from an old name
 
 	// These are for the message in hand.
 	publication session.Publication
@@ -61,9 +62,9 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	}
 	switch {
 	case pl.filtered:
-		p.drop(message.DropFiltered, pl.name)
+		p.dropPlanned(message.DropFiltered, pl)
 	case !kept && got == unheard && !p.isBroker() && !pl.partial:
-		p.drop(message.DropNoSubscriber, pl.name)
+		p.dropPlanned(message.DropNoSubscriber, pl)
 	}
 	return kept
 }
@@ -71,6 +72,11 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 // drop records a message of this publisher's that reached nobody.
 func (p *publisher) drop(reason message.Drop, name string) {
 	p.broker.shared.Drops.Add(reason, p.who.ID, name, 1)
+}
+
+// dropPlanned is drop under the name that the publisher used, and the topic that it stood for.
+func (p *publisher) dropPlanned(reason message.Drop, pl *plan) {
+	p.broker.shared.Drops.AddAs(reason, p.who.ID, pl.name, pl.actual(), 1)
 }
 
 // wouldStore reports whether the promise to keep a QoS 1 or 2 message needs the store.
@@ -104,7 +110,7 @@ func (b *Broker) publishWill(r *resident) {
 	}
 	defer b.retainMu.Unlock()
 	if pl.refusal != nil {
-		p.drop(dropFor(pl.refusal), will.Topic)
+		p.dropPlanned(dropFor(pl.refusal), pl)
 		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
 		b.save(r)
 		return

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -43,6 +42,13 @@ func (r *retainedValues) matching(filters []string) (values []*storage.RetainedV
 	}
 	slices.SortFunc(values, func(a, b *storage.RetainedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
 	return slices.Compact(values)
+}
+
+func (r *retainedValues) holdsAny(filters []string) (found bool) {
+	for _, filter := range filters {
+		r.byTopic.Overlapping(filter, func(*storage.RetainedValue) { found = true })
+	}
+	return found
 }
 
 // loadRetained returns the values that are not under their actual topic.
@@ -116,20 +122,38 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 func (b *Broker) returning(undone []*virtualtopic.Rule) map[*storage.RetainedValue]string {
 	homes := map[*storage.RetainedValue]string{}
 	for _, rule := range undone {
-		if rule.Kind != virtualtopic.Forward {
-			continue
-		}
-		for _, value := range b.retained.matching(b.rules.Downstream(rule.Targets()[0])) {
-			if home, ok := b.rules.Returned(rule, value.PublishedAs, value.Topic); ok {
-				homes[value] = home
-			}
-		}
+		b.retained.returning(b.rules, rule, func(value *storage.RetainedValue, home string) { homes[value] = home })
 	}
 	return homes
 }
 
+// returning visits the values that go back once a rule has been undone, which table no longer has.
+func (r *retainedValues) returning(table *virtualtopic.Table, undone *virtualtopic.Rule, visit func(value *storage.RetainedValue, home string)) {
+	if undone.Kind != virtualtopic.Forward {
+		return
+	}
+	for _, value := range r.matching(table.Downstream(undone.Targets()[0])) {
+		if home, ok := table.Returned(undone, value.PublishedAs, value.Topic); ok {
+			visit(value, home)
+		}
+	}
+}
+
+// moveAll needs retainMu.
+func (b *Broker) moveAll(homes map[*storage.RetainedValue]string) {
+	for value, home := range homes {
+		b.store.Hold()
+		b.move(value, home)
+		b.store.Release()
+	}
+}
+
+// giveBack returns once the values are stored in their homes.
 func (b *Broker) giveBack(homes map[*storage.RetainedValue]string) error {
-	return b.inBatches(slices.Collect(maps.Keys(homes)), func(value *storage.RetainedValue) { b.move(value, homes[value]) })
+	b.retainMu.Lock()
+	b.moveAll(homes)
+	b.retainMu.Unlock()
+	return b.store.Wait(b.store.Latest())
 }
 
 // inBatches works on values under retainMu, and returns once that is stored.

@@ -50,9 +50,12 @@ func (b *Broker) ChangeRules(o Order, remove []string, specs []virtualtopic.Spec
 	}
 	return b.changeRules(o, func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		edit.Make = specs
-		listed := map[*virtualtopic.Rule]bool{}
+		listed, named := map[*virtualtopic.Rule]bool{}, map[ruleName]bool{}
+		for _, spec := range specs {
+			named[ruleName{spec.Kind, spec.Name}] = true
+		}
 		for _, id := range remove {
-			family, err := family(table, o.Caller, id, specs)
+			family, err := family(table, o.Caller, id, named)
 			if err != nil {
 				return edit, err
 			}
@@ -82,8 +85,13 @@ func (b *Broker) checkSpec(spec virtualtopic.Spec) error {
 	return nil
 }
 
-// family is a rule to remove, and its children unless one of specs is to be their parent.
-func family(table *virtualtopic.Table, caller Caller, id string, specs []virtualtopic.Spec) ([]*virtualtopic.Rule, error) {
+type ruleName struct {
+	kind virtualtopic.Kind
+	name string
+}
+
+// family is a rule to remove, and its children unless a rule of that name is coming to be their parent.
+func family(table *virtualtopic.Table, caller Caller, id string, coming map[ruleName]bool) ([]*virtualtopic.Rule, error) {
 	rule := table.Rule(id)
 	switch {
 	case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.Maker() != caller.Client):
@@ -92,7 +100,7 @@ func family(table *virtualtopic.Table, caller Caller, id string, specs []virtual
 		return nil, errNoRule(id)
 	case rule.Owner == virtualtopic.ByConfig:
 		return nil, fmt.Errorf("%s comes from the config file; remove it there", rule)
-	case rule.Name == "" || slices.ContainsFunc(specs, func(s virtualtopic.Spec) bool { return s.Kind == rule.Kind && s.Name == rule.Name }):
+	case rule.Name == "" || coming[ruleName{rule.Kind, rule.Name}]:
 		return []*virtualtopic.Rule{rule}, nil
 	}
 	return append([]*virtualtopic.Rule{rule}, removable(table.Children(rule), caller.Operator)...), nil
@@ -108,7 +116,7 @@ func removable(children []*virtualtopic.Rule, byOperator bool) []*virtualtopic.R
 // changeRules is edit for an order, which deletes no backlog unless it says so.
 func (b *Broker) changeRules(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (Outcome, error) {
 	if o.Operator && !o.Discard && !o.DryRun {
-		if err := b.checkNoBacklogs(choose); err != nil {
+		if err := b.checkNoBacklogs(o, choose); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -126,15 +134,18 @@ func (b *Broker) changeRules(o Order, choose func(*virtualtopic.Table) (virtualt
 }
 
 // checkNoBacklogs may wait, so it comes before the edit, which chooses again.
-func (b *Broker) checkNoBacklogs(choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) error {
-	b.routeMu.RLock()
-	edit, err := choose(b.rules)
-	b.routeMu.RUnlock()
+func (b *Broker) checkNoBacklogs(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (err error) {
+	var edit virtualtopic.Edit
+	b.editMu.Lock()
+	if err = b.checkRevision(&o); err == nil && len(b.splits)+len(b.outlets) > 0 {
+		edit, err = choose(b.rules)
+	}
+	b.editMu.Unlock()
 	if err != nil {
 		return err
 	}
 	for _, rule := range edit.Remove {
-		if rule.Kind.Queues() && !edit.Replaces(rule) {
+		if b.atStake(rule) > 0 && !edit.Replaces(rule) {
 			if err := b.checkNoBacklog(rule); err != nil {
 				return err
 			}

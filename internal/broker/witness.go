@@ -25,6 +25,9 @@ func (e *explainer) tested(test *virtualtopic.Test, holds bool, err error) {
 
 // witness words the table's steps. routeMu is held.
 func (e *explainer) witness(s virtualtopic.Step) {
+	if e.isFull() {
+		return
+	}
 	step := Step{Kind: "passed_over", Topic: s.Topic, Client: s.Client.ID}
 	if s.Rule != nil {
 		step.Rule = s.Rule.ID()

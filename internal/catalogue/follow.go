@@ -69,8 +69,32 @@ func (c *Catalogue) merge(from *entry, names []string) *entry {
 	return into
 }
 
-// under lists the entries that match a filter, once for each that they match.
+// Descriptions has what operators have said of the topics under filters.
+func (c *Catalogue) Descriptions(filters []string) map[string]*storage.Description {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	said := map[string]*storage.Description{}
+	for _, e := range c.under(filters) {
+		if e.Description != nil {
+			said[e.Topic] = e.Description
+		}
+	}
+	return said
+}
+
+// under lists the entries that match a filter, at most once for each that they match.
 func (c *Catalogue) under(filters []string) (entries []*entry) {
+	const few = 16 // with more, an index of the filters costs less than a scan for each
+	if len(filters) > few && len(c.list) > few {
+		var index topic.Tree[struct{}]
+		for _, filter := range filters {
+			index.Put(filter, struct{}{})
+		}
+		for _, e := range c.list {
+			index.Overlapping(e.Topic, func(struct{}) { entries = append(entries, e) })
+		}
+		return slices.Compact(entries)
+	}
 	for _, filter := range filters {
 		end := strings.IndexAny(filter, topic.Single+topic.Rest)
 		if end < 0 {

@@ -23,21 +23,18 @@ func (s *Service) replyTo(outcome broker.Outcome) Reply {
 	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision}
 	if outcome.Preview != nil {
 		reply.DryRun, reply.Note = true, "a dry run: nothing was changed"
-		reply.Preview = &Preview{Summary: outcome.Summary, Added: s.viewsOf(outcome.Added), Removed: s.viewsOf(outcome.Removed), Preview: outcome.Preview}
+		p := &Preview{Summary: outcome.Summary, Preview: outcome.Preview}
+		p.Added, p.AddedCount = s.viewsOf(outcome.Added)
+		p.Removed, p.RemovedCount = s.viewsOf(outcome.Removed)
+		reply.Preview = p
 	}
 	return reply
 }
 
 // viewsOf leaves out a rule that only drains, and cuts a long list off.
-func (s *Service) viewsOf(rules []*virtualtopic.Rule) []RuleView {
-	const most = 100
-	views := []RuleView{}
-	for _, rule := range rules {
-		if !rule.Draining && len(views) < most {
-			views = append(views, s.viewOf(rule))
-		}
-	}
-	return views
+func (s *Service) viewsOf(rules []*virtualtopic.Rule) (views []RuleView, count int) {
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r *virtualtopic.Rule) bool { return r.Draining })
+	return s.firstViews(rules[:min(len(rules), shortPage)]), len(rules)
 }
 
 func (s *Service) makeRule(c call) (Reply, error) {
@@ -88,12 +85,24 @@ func (s *Service) unhide(spec virtualtopic.Spec) virtualtopic.Spec {
 		return spec
 	}
 	alike := slices.DeleteFunc(s.broker.Exits(), func(r *virtualtopic.Rule) bool { return r.ShownURL() != spec.URL && r.URL != spec.URL })
-	if at := slices.IndexFunc(alike, func(r *virtualtopic.Rule) bool {
-		return r.Name == spec.Name && (r.Name != "" || r.Topic == spec.Topic && r.About == spec.About && r.When == spec.When)
-	}); at >= 0 {
-		alike = alike[at : at+1]
+	narrow := func(keep func(*virtualtopic.Rule) bool) bool {
+		kept := slices.DeleteFunc(slices.Clone(alike), func(r *virtualtopic.Rule) bool { return !keep(r) })
+		if len(kept) > 0 {
+			alike = kept
+		}
+		return len(kept) > 0
 	}
-	if len(alike) == 0 || slices.ContainsFunc(alike, func(r *virtualtopic.Rule) bool { return r.URL != alike[0].URL || r.Secret != alike[0].Secret }) {
+	// Pushes that are listed exactly alike cannot be told apart, and repeating any of them changes nothing.
+	if narrow(func(r *virtualtopic.Rule) bool {
+		return r.Name == spec.Name && (r.Name != "" || r.Topic == spec.Topic && r.About == spec.About && r.When == spec.When)
+	}) && narrow(func(r *virtualtopic.Rule) bool {
+		return r.Settings == spec.Settings && (r.Secret == spec.Secret || r.Secret != "" && spec.Secret == virtualtopic.Hidden)
+	}) {
+		alike = alike[:1]
+	}
+	if len(alike) == 0 || slices.ContainsFunc(alike, func(r *virtualtopic.Rule) bool {
+		return r.URL != alike[0].URL || spec.Secret == virtualtopic.Hidden && r.Secret != alike[0].Secret
+	}) {
 		return spec
 	}
 	if spec.URL = alike[0].URL; spec.Secret == virtualtopic.Hidden && alike[0].Secret != "" {

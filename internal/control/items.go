@@ -31,7 +31,7 @@ func LookupItem(name string) (*Command, error) {
 
 func readItems(value json.RawMessage) (items []Item, err error) {
 	var objects []json.RawMessage
-	if json.Unmarshal(value, &objects) != nil {
+	if json.Unmarshal(value, &objects) != nil || objects == nil {
 		return nil, errors.New(`rules must be a list, such as [{"forward":{"from":"old/#","to":"new/#"}}]`)
 	}
 	items = make([]Item, len(objects))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/history"
-	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/suggest"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -95,16 +94,22 @@ func (s *Service) listRules(l listing) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	revision, finds := s.broker.History().Revision(), l.finder() // first, so that it is never newer than the list
+	revision, finds := s.broker.Revision(), l.finder() // first, so that it is never newer than the list
+	findsRule := func(r *virtualtopic.Rule) bool {
+		return finds(r.ID(), string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || finds(r.To...) ||
+			r.Kind.Queues() && finds(r.Shares(), r.ShownURL())
+	}
 	rules := slices.DeleteFunc(s.broker.Rules(l.caller), func(r *virtualtopic.Rule) bool {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
-			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || l.Search != "" && !finds(r.String(), r.Client, r.User, r.Name)
+			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || l.Search != "" && !findsRule(r)
 	})
 	found := page.Of(rules, l.limit,
 		func(r *virtualtopic.Rule) bool { return r.Number > after },
 		func(a, b *virtualtopic.Rule) int { return cmp.Compare(a.Number, b.Number) })
+	views := s.firstViews(found.Items)
+	found.Items, found.More = found.Items[:len(views)], found.More || len(views) < len(found.Items)
 	reply := replyWith(found, func(last *virtualtopic.Rule) string { return fmt.Sprint(last.Number) })
-	reply.Rules, reply.Revision = page.Map(found, s.viewOf).Items, &revision
+	reply.Rules, reply.Revision = views, &revision
 	return reply, nil
 }
 
@@ -118,35 +123,6 @@ func (s *Service) clients(l listing) (Reply, error) {
 	})
 	reply := replyWith(found, func(last broker.ClientView) string { return last.ID })
 	reply.Clients = found.Items
-	return reply, nil
-}
-
-func (s *Service) drops(l listing) (Reply, error) {
-	var reasons []string
-	for reason := range message.DropReasons {
-		reasons = append(reasons, reason.String())
-	}
-	skip, err := l.numericCursor()
-	if err = cmp.Or(err, checkFilter("topic", l.Topic), checkAmong("reason", l.Reason, reasons...)); err != nil {
-		return Reply{}, err
-	}
-	client, filters := virtualtopic.Glob(message.ClipDropText(l.Client)), []string(nil)
-	if l.Topic != "" {
-		filters = append(s.broker.AllNames(l.Topic), message.ClipDropText(l.Topic))
-	}
-	drops := slices.DeleteFunc(s.broker.Drops(), func(d message.Dropped) bool {
-		// The loss of a whole queue has no topic, and may be the answer for a client on any.
-		onTopic := filters == nil || d.Topic == "" && l.Client != "" ||
-			d.Topic != "" && slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, d.Topic) })
-		return !onTopic || !client(d.Client) || l.Reason != "" && d.Reason != l.Reason
-	})
-	slices.SortFunc(drops, func(a, b message.Dropped) int { return b.Time.Compare(a.Time) })
-	start := min(int(skip), len(drops))
-	end := min(start+l.limit, len(drops))
-	reply := Reply{Drops: append([]message.Dropped{}, drops[start:end]...), Total: new(len(drops))}
-	if end < len(drops) {
-		reply.Cursor = strconv.Itoa(end)
-	}
 	return reply, nil
 }
 
@@ -181,7 +157,7 @@ func changeView(e history.Entry) ChangeView {
 
 func (s *Service) history(l listing) (Reply, error) {
 	before, err := l.numericCursor()
-	revision, finds := s.broker.History().Revision(), l.finder()
+	revision, finds := s.broker.Revision(), l.finder()
 	entries := slices.DeleteFunc(s.broker.History().Entries(), func(e history.Entry) bool { return !finds(e.Summary, e.Who, e.Command) })
 	found := page.Of(entries, l.limit,
 		func(e history.Entry) bool { return before == 0 || e.Number < before },

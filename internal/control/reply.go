@@ -8,6 +8,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -90,6 +91,9 @@ type Preview struct {
 	Summary string     `json:"summary,omitempty"`
 	Added   []RuleView `json:"added"`
 	Removed []RuleView `json:"removed"`
+	// Those lists are cut off at 100.
+	AddedCount   int `json:"added_count"`
+	RemovedCount int `json:"removed_count"`
 	*broker.Preview
 }
 
@@ -138,6 +142,22 @@ type OldName struct {
 
 const maxOldNameClients = 1000
 
+// firstViews stops short once it has gone through very many users of old names.
+func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
+	const mostUsers = 200_000
+	views, users := make([]RuleView, 0, len(rules)), 0
+	for _, rule := range rules {
+		view := s.viewOf(rule)
+		if views = append(views, view); view.OldName != nil {
+			users += view.Count
+		}
+		if users >= mostUsers {
+			break
+		}
+	}
+	return views
+}
+
 func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
@@ -151,7 +171,7 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	}
 	if rule.Kind == virtualtopic.Forward {
 		clients, used := s.broker.OldNameClients(rule)
-		view.OldName = &OldName{clients[:min(len(clients), maxOldNameClients)], len(clients), used}
+		view.OldName = &OldName{page.First(clients, maxOldNameClients), len(clients), used}
 	}
 	if view.Backlog != nil {
 		view.Messages = view.Accepted

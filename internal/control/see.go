@@ -10,6 +10,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -71,6 +72,9 @@ func (s *Service) tree(l listing) (Reply, error) {
 	} else if l.Cursor != "" {
 		return Reply{}, errCursor
 	}
+	if topic.HasWildcard(l.Topic) {
+		return Reply{}, fmt.Errorf("topic %q: it is the parent of one level, so it takes no + or #", l.Topic)
+	}
 	prefix := l.Topic
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
@@ -99,7 +103,7 @@ type Status struct {
 
 func (s *Service) status(call) (Reply, error) {
 	f := s.broker.Figures()
-	return Reply{Revision: new(s.broker.History().Revision()), Status: &Status{
+	return Reply{Revision: new(s.broker.Revision()), Status: &Status{
 		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, Remotes: append([]string{}, s.remotes()...), Samples: s.broker.Samples(),

@@ -39,6 +39,9 @@ func (s *Service) Control(caller broker.Caller, name string, payload []byte, ref
 	if err != nil {
 		reply = Reply{Error: err.Error()}
 	}
+	if !caller.Operator {
+		reply.Revision = nil
+	}
 	reply.OK, reply.Ref = err == nil, ref
 	return Encode(reply), err
 }

@@ -155,7 +155,7 @@ var changeCommands = asChanges([]*Command{
 	{
 		Name: "kick", run: (*Service).kick,
 		Summary: "Disconnect a client and end its session",
-		Help:    "Its subscriptions and queued messages are discarded, and its will is published.",
+		Help:    "Its subscriptions and queued messages are discarded, and its will is published.\nIt no longer counts as using an old name, even if it has no session.",
 		Example: "vtmq kick d7",
 		Fields:  []Field{{Name: "client", Help: "the exact client ID", Required: true, Positional: true}},
 	},

@@ -40,7 +40,7 @@ func Open(store storage.History, changes []*storage.Change) *Log {
 	return l
 }
 
-func size(c *storage.Change) int { return len(c.Added) + len(c.Removed) }
+func size(c *storage.Change) int { return len(c.Added) + len(c.Removed) + len(c.Moved) }
 
 // Revision is 0 before the first change.
 func (l *Log) Revision() uint64 {
@@ -58,6 +58,16 @@ func (l *Log) Latest() *storage.Change {
 		return nil
 	}
 	return l.changes[len(l.changes)-1]
+}
+
+// Change returns the one with a number, or nil.
+func (l *Log) Change(number uint64) *storage.Change {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if len(l.changes) == 0 || number-l.changes[0].Number >= uint64(len(l.changes)) {
+		return nil
+	}
+	return l.changes[number-l.changes[0].Number]
 }
 
 // Add numbers and stores a change. The caller puts what was changed in the same commit.

@@ -31,6 +31,8 @@ func (l *Log) Undo(number uint64) (Undo, error) {
 		return Undo{}, fmt.Errorf("the history has no change %d", number)
 	case entries[at].UndoneBy != 0:
 		return Undo{}, fmt.Errorf("change %d has been undone already, by change %d", number, entries[at].UndoneBy)
+	case entries[at].Final != "" && number == 0:
+		return Undo{}, fmt.Errorf("%s cannot be undone: %s; to undo an earlier change, give its number", name(entries[at:at+1]), entries[at].Final)
 	case entries[at].Final != "":
 		return Undo{}, fmt.Errorf("%s cannot be undone: %s", name(entries[at:at+1]), entries[at].Final)
 	}
@@ -41,10 +43,14 @@ func (l *Log) Undo(number uint64) (Undo, error) {
 // have replaced or removed its rules, taken their place, or built on them.
 func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error) {
 	// These are the numbers of the rules that stand in the way, or are missing.
-	obstacles, own := map[uint64]bool{}, map[uint64]bool{}
+	obstacles, own, returning := map[uint64]bool{}, map[uint64]bool{}, map[uint64]bool{}
 	for _, spec := range u.Added {
 		own[spec.Number] = true
 	}
+	for _, spec := range u.Removed {
+		returning[spec.Line] = true
+	}
+	cameLater := u.cameLater()
 	for _, spec := range u.Added {
 		rule := table.Numbered(spec.Number)
 		if rule == nil || rule.Draining || rule.Owner != spec.Owner {
@@ -53,13 +59,16 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 		}
 		edit.Remove = append(edit.Remove, rule)
 		// A rule that goes back to an earlier form keeps its children.
-		replaced := slices.ContainsFunc(u.Removed, func(old storage.NumberedSpec) bool { return old.Line == rule.Line })
 		dependents := table.BuiltOn(rule)
-		if rule.Name != "" && !replaced {
+		if rule.Name != "" && !returning[rule.Line] {
 			dependents = append(dependents, table.Children(rule)...)
 		}
 		for _, other := range dependents {
-			if !own[other.Number] {
+			switch {
+			case own[other.Number]:
+			case other.Owner.IsClient(): // a client's own child ends with its parent, as on a removal
+				own[other.Number], edit.Remove = true, append(edit.Remove, other)
+			case cameLater(other):
 				obstacles[other.Number] = true
 			}
 		}
@@ -75,6 +84,8 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 		}
 	}
 	if len(obstacles) == 0 {
+		// Forwards are checked in the order that they were made in.
+		slices.SortFunc(edit.Restore, func(a, b *virtualtopic.Rule) int { return cmp.Compare(a.Number, b.Number) })
 		return edit, nil
 	}
 	return edit, u.refuse(errors.New("its rules have changed since"), func(c *storage.Change) bool {
@@ -82,13 +93,32 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 	})
 }
 
+// cameLater returns a test for the rules that were not in force just after the change. A rule's
+// number does not tell, since an undo brings old numbers back.
+func (u Undo) cameLater() func(*virtualtopic.Rule) bool {
+	// Going back in time, the earliest mention has the last word.
+	newNumbers, newLines := map[uint64]bool{}, map[uint64]bool{}
+	for _, e := range u.later {
+		for _, spec := range e.Added {
+			newNumbers[spec.Number], newLines[spec.Line] = true, true
+		}
+		for _, spec := range e.Removed {
+			newNumbers[spec.Number], newLines[spec.Line] = false, false
+		}
+	}
+	// Only a rule with a name can have moved to other topics since its line began.
+	return func(r *virtualtopic.Rule) bool { return newNumbers[r.Number] && (r.Name != "" || newLines[r.Line]) }
+}
+
 // Explain names the later changes behind an error that came of trying the Edit.
 func (u Undo) Explain(err error) error {
+	parents := map[string]bool{}
+	for _, child := range u.Removed {
+		parents[child.Parent] = child.Parent != ""
+	}
 	return u.refuse(err, func(c *storage.Change) bool {
 		return slices.ContainsFunc(c.Added, func(s storage.NumberedSpec) bool { return strings.Contains(err.Error(), Text(s)) }) ||
-			slices.ContainsFunc(c.Removed, func(gone storage.NumberedSpec) bool {
-				return gone.Name != "" && slices.ContainsFunc(u.Removed, func(child storage.NumberedSpec) bool { return child.Parent == gone.Name })
-			})
+			slices.ContainsFunc(c.Removed, func(gone storage.NumberedSpec) bool { return parents[gone.Name] })
 	})
 }
 
@@ -112,6 +142,11 @@ func (u Undo) refuse(cause error, inTheWay func(*storage.Change) bool) error {
 	if len(found) == 0 {
 		return fmt.Errorf("change %d cannot be undone: %w", u.Number, cause)
 	}
-	slices.SortFunc(found, func(a, b Entry) int { return cmp.Compare(b.Number, a.Number) })
-	return fmt.Errorf("change %d cannot be undone safely after %s; undo %s first", u.Number, name(found), map[bool]string{true: "that", false: "those"}[len(found) == 1])
+	advice := "undo those first"
+	if at := slices.IndexFunc(found, func(e Entry) bool { return e.Final != "" }); at >= 0 {
+		advice = fmt.Sprintf("nor can change %d: %s", found[at].Number, found[at].Final)
+	} else if len(found) == 1 {
+		advice = "undo that first"
+	}
+	return fmt.Errorf("change %d cannot be undone safely after %s; %s", u.Number, name(found), advice)
 }

@@ -50,7 +50,9 @@ type Dropped struct {
 	// Client is who was to receive them. If nobody was, it is who published them.
 	Client string `json:"client"`
 	// Topic is empty for a whole queue.
-	Topic  string `json:"topic"`
+	Topic string `json:"topic"`
+	// Actual is the topic that Topic stood for, where that is known and differs.
+	Actual string `json:"actual,omitempty"`
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
 }
@@ -67,17 +69,24 @@ type dropList struct {
 	oldest list.List // of *Dropped
 }
 
-type dropKey struct{ client, topic string }
+type dropKey struct{ client, topic, actual string }
 
 // ClipDropText is a client ID or topic as Drops remembers it.
 func ClipDropText(text string) string { return text[:min(len(text), maxDropText)] }
 
 // Add records count messages.
 func (d *Drops) Add(reason Drop, client, topic string, count int) {
+	d.AddAs(reason, client, topic, "", count)
+}
+
+// AddAs is Add for a topic that the client knows by another name than the actual one.
+func (d *Drops) AddAs(reason Drop, client, topic, actual string, count int) {
 	if count <= 0 {
 		return
+	} else if actual == topic {
+		actual = ""
 	}
-	l, key, now := &d.byReason[reason], dropKey{ClipDropText(client), ClipDropText(topic)}, time.Now()
+	l, key, now := &d.byReason[reason], dropKey{ClipDropText(client), ClipDropText(topic), ClipDropText(actual)}, time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	element := l.byKey[key]
@@ -98,11 +107,11 @@ func (l *dropList) start(reason Drop, key dropKey) *list.Element {
 		l.oldest.PushFront(new(Dropped))
 	} else {
 		old := l.oldest.Front().Value.(*Dropped)
-		delete(l.byKey, dropKey{old.Client, old.Topic})
+		delete(l.byKey, dropKey{old.Client, old.Topic, old.Actual})
 	}
 	element := l.oldest.Front()
-	key = dropKey{strings.Clone(key.client), strings.Clone(key.topic)} // a clipped text would keep the whole
-	*element.Value.(*Dropped) = Dropped{Client: key.client, Topic: key.topic, Reason: reason.String()}
+	key = dropKey{strings.Clone(key.client), strings.Clone(key.topic), strings.Clone(key.actual)} // a clipped text would keep the whole
+	*element.Value.(*Dropped) = Dropped{Client: key.client, Topic: key.topic, Actual: key.actual, Reason: reason.String()}
 	l.byKey[key] = element
 	return element
 }

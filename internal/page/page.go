@@ -1,7 +1,10 @@
 // Package page cuts a page out of an unsorted list, without sorting all of it.
 package page
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A Page is some items of a list, in order.
 type Page[T any] struct {
@@ -31,6 +34,11 @@ func Of[T any](all []T, limit int, pass func(T) bool, compare func(a, b T) int) 
 	}
 	cut()
 	return p
+}
+
+// First returns the lowest limit items, in order.
+func First[T cmp.Ordered](all []T, limit int) []T {
+	return Of(all, limit, func(T) bool { return true }, cmp.Compare[T]).Items
 }
 
 // Map is the page with each item converted.

@@ -180,6 +180,19 @@ func (x *Index[V]) Remove(key string, value V) {
 	}
 }
 
+// OverlappingWhere is Overlapping for the keys that pass. pass is shown any one value of each.
+func (x *Index[V]) OverlappingWhere(filter string, pass func(V) bool, visit func(V)) {
+	x.tree.Overlapping(filter, func(set map[V]struct{}) {
+		passed := false
+		for value := range set {
+			if passed = passed || pass(value); !passed {
+				return
+			}
+			visit(value)
+		}
+	})
+}
+
 // Overlapping visits, in no particular order, the values of every key that overlaps filter.
 func (x *Index[V]) Overlapping(filter string, visit func(V)) {
 	x.tree.Overlapping(filter, func(set map[V]struct{}) {
