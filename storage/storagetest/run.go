@@ -20,6 +20,8 @@ func Run(t *testing.T, newMedium func(T) Medium) {
 		{"lanes survive", lanesSurvive},
 		{"a lane outlasts its session", laneOutlastsItsSession},
 		{"tallies survive", talliesSurvive},
+		{"the history survives", historySurvives},
+		{"old names survive", oldNamesSurvive},
 		{"the identity stays", identityStays},
 		{"a move between queues is atomic", moveIsAtomic},
 		{"IDs in store are not given out", idsAreFresh},
