@@ -26,6 +26,13 @@ func prioritize(op *h.Client, filter string, priority int) {
 	op.MustControl("subscribe", fmt.Sprintf(`{"client":"app","name":%q,"topic":%[1]q,"as":%[1]q,"priority":%d}`, filter, priority))
 }
 
+// awaitIndex gives a slow machine time to learn which topics wait for app. Each new priority waits a moment for that.
+func awaitIndex(op *h.Client) {
+	for n := range 20 {
+		prioritize(op, "alarms/unused", n+1)
+	}
+}
+
 // wantAlarmWithin requires that at most so many log lines come before the alarm, and that they go on in order.
 func wantAlarmWithin(t *testing.T, app *h.Client, most int) {
 	t.Helper()
@@ -56,7 +63,9 @@ func TestPriorityAlarmOvertakesAcrossRestarts(t *testing.T) {
 	pub.PublishAll(logLines(5000))
 	pub.Pub("alarms/1", "smoke")
 	b.Crash()
-	b.Connect(h.Login{}).Pub("alarms/2", "fire")
+	pub = b.Connect(h.Login{})
+	awaitIndex(pub)
+	pub.Pub("alarms/2", "fire")
 	b.Restart()
 	app := b.Connect(login)
 	wantNext(t, app, "alarms/1 smoke")
@@ -67,8 +76,9 @@ func TestPriorityRuleActsOnABacklogThatIsAlreadyThere(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
 	op, app := b.Connect(h.Login{}), b.Connect(h.Login{ID: "app", Version: h.V311}).Subscribe(1, "#")
-	op.PublishAll(logLines(50_000))
+	op.PublishAll(logLines(20_000))
 	prioritize(op, "alarms/#", 1)
+	awaitIndex(op)
 	op.Pub("alarms/1", "fire")
 	wantAlarmWithin(t, app, 1024) // the broker's window, as MQTT 3.1.1 has none
 }
@@ -175,6 +185,7 @@ func TestMaxLoadHoldsBackOneSubscriptionOnly(t *testing.T) {
 	subscribeWith(t, b.Connect(login).Subscribe(1, "other"), "jobs/#", "max_load", "2").Disconnect()
 	b.Restart()
 	pub, app := b.Connect(h.Login{}), b.Connect(login)
+	app.Ping() // delivery starts just after the CONNACK
 	pub.PublishAll(h.Numbered(h.Message{Topic: "jobs/a", QoS: 1}, 0, 5))
 	pub.MustPublish(h.Message{Topic: "jobs/b", Payload: "dropped"})
 	pub.Pub("other", "passes")

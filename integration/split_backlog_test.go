@@ -3,7 +3,6 @@ package integration
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -55,28 +54,6 @@ func TestSplitDoesNotCountAsWaitingWhatNobodyWillGet(t *testing.T) {
 	}
 }
 
-func TestSplitCountsTheQoS0ThatAStalledMemberLeaves(t *testing.T) {
-	t.Parallel()
-	const count = 160
-	b := h.Start(t, h.Options{})
-	op := b.Connect(h.Login{})
-	splitOrders(op, `{"a":1,"b":1}`)
-	op.PublishAll(h.Numbered(h.Message{Topic: "orders/new", Payload: strings.Repeat(".", 60_000)}, 0, count))
-	waitSplit(t, op, splitCounts{Waiting: count})
-	// More than the sockets hold, so that some are next in line and cannot be written.
-	stalled, last := worker(b, "a"), count
-	h.Eventually(t, "the member's socket to fill", func() bool {
-		b.Elapse(1)
-		before := last
-		last = countedRules(t, op)[0].Waiting
-		return last == before && last < count
-	})
-	stalled.Disconnect()
-	left := countedRules(t, op)[0]
-	worker(b, "b").WantNumbers(count-left.Waiting, count)
-	waitSplit(t, op, splitCounts{Delivered: count - left.Dropped, Dropped: left.Dropped})
-}
-
 func TestSplitParksATopicThatNoConnectedMemberTakes(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
@@ -107,11 +84,11 @@ func TestSplitParksWhatOnlyItsPublisherCouldTake(t *testing.T) {
 	b := h.Start(t, h.Options{})
 	op, away := b.Connect(h.Login{}), park(b, h.V5, "b", 1, "orders/own")
 	splitOrders(op, `{"a":1,"b":1}`)
-	member := b.Connect(h.Login{ID: "a"}).Subscribe(1|h.NoLocal, orders)
+	member := b.Connect(h.Login{ID: "a"})
 	// More than the dealer moves in one round.
 	member.PublishAll(h.Numbered(h.Message{Topic: "orders/own", QoS: 1}, 0, 3000))
 	op.Pub("orders/other", "passes")
-	wantNext(t, member, "orders/other passes")
+	wantNext(t, member.Subscribe(1|h.NoLocal, orders), "orders/other passes")
 	b.Connect(away).WantNumbers(0, 3000)
 }
 

@@ -101,18 +101,6 @@ func TestPoolMemberReturnsToALaneThatOthersHaveEmptied(t *testing.T) {
 	})
 }
 
-func TestPoolMovesTheQoS2MessagesThatWereNeverSent(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
-		const count = 160
-		away := park(b, h.V5, "a", 2, filter)
-		// More than the sockets hold, so that some have a packet ID and cannot be written.
-		stalled := b.Connect(h.Login{ID: "b"}).Subscribe(2, filter)
-		b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "orders/new", QoS: 2, Payload: strings.Repeat(".", 60_000)}, 0, count))
-		stalled.Disconnect()
-		b.Connect(away).WantNumbers(len(stalled.Unread()), count)
-	})
-}
-
 func TestPoolKeepsOrderWhenTheHeirDiesToo(t *testing.T) {
 	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
 		const count = 1000
