@@ -54,7 +54,8 @@ function edgeDetails(link) {
     h('h2', name(from.node.label), arrow(), name(to.node.label)),
     facts(
       ['Rate', rate(edge.rate)],
-      ['Rule', edge.rule ? [ruleLink(edge.rule), edge.rules > 1 && ` and ${count(edge.rules - 1)} more`] : edge.rules ? `${count(edge.rules)} rules` : 'None: plain MQTT'],
+      ['Rule', edge.rule ? [ruleLink(edge.rule), edge.rules > 1 && ` and ${count(edge.rules - 1)} more`] : 'None'],
+      ['Path', edge.kind === 'direct' && 'Straight from one service to the other'],
       ['Received as', edge.as && name(edge.as)]),
     h('div.actions',
       edge.rule && linkButton('Open the rule', href('rules', { id: edge.rule }), { class: 'small primary' }),

@@ -10,7 +10,8 @@ const LABEL_GAP = 100;
 const LABEL_HEIGHT = 21;
 const LOOP = 36;
 
-export const isRule = (edge) => Boolean(edge.rule || edge.rules);
+// An edge that is special is more than plain MQTT, and always has a label.
+export const isSpecial = (edge) => Boolean(edge.rule) || edge.kind === 'direct';
 
 export const fitsIn = (width) => Math.floor((width - NODE_PADDING + 1) / CHARACTER);
 
@@ -24,7 +25,7 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 export function placeColumns({ columns, links }, room) {
   const gaps = columns.map((_, i) => (i === columns.length - 1 ? 0 : PLAIN_GAP));
   for (const link of links) {
-    if (isRule(link.edge) || link.from.column >= link.to.column) gaps[link.stops[labelledHop(link)].column] = LABEL_GAP;
+    if (isSpecial(link.edge) || link.from.column >= link.to.column) gaps[link.stops[labelledHop(link)].column] = LABEL_GAP;
   }
   const wishes = columns.map(({ spots }) =>
     Math.max(NARROWEST_NODE, ...spots.map(({ node }) => (node ? captionOf(node).join('').length : 0) * CHARACTER + NODE_PADDING)));

@@ -3,7 +3,7 @@ import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
 import { clip, rate } from '../lib/format.js';
 import { detailsView } from './details.js';
-import { fitsIn, isRule, labelPlacer, placeColumns, trace } from './geometry.js';
+import { fitsIn, isSpecial, labelPlacer, placeColumns, trace } from './geometry.js';
 import { layOut, NODE_HEIGHT } from './layout.js';
 import { captionOf, isMany, whatItIs } from './words.js';
 
@@ -89,7 +89,7 @@ export class Graph {
     const { edge, place } = link;
     return h('button.edge-label', {
       key: link.id, type: 'button', tabindex: -1, 'data-kind': edge.kind, style: { left: px(place.x), top: px(place.y) }, onclick: () => this.select(link),
-    }, isRule(edge) && h('b', `${edge.kind} `), rate(edge.rate));
+    }, isSpecial(edge) && h('b', `${edge.kind} `), rate(edge.rate));
   }
 
   view(traffic) {
@@ -103,7 +103,7 @@ export class Graph {
     this.selected = present ?? this.selected;
     const lit = present && pathsThrough(present, links);
     const claim = labelPlacer();
-    const labelled = [...links.filter((link) => isRule(link.edge)), ...links.filter((link) => lit && !isRule(link.edge))]
+    const labelled = [...links.filter((link) => isSpecial(link.edge)), ...links.filter((link) => lit && !isSpecial(link.edge))]
       .filter((link) => (!lit || lit.has(link)) && claim(link.place));
     const onLeft = this.selected && (this.selected.to ?? this.selected).column >= columns.length / 2;
 

@@ -15,6 +15,8 @@ const SETTINGS = [['group', 'shared in'], ['name', 'named'], ['when', 'when'], [
 const subscription = (s) => h('li', name(s.filter), h('span.qualifiers', h('span', `QoS ${s.qos ?? 0}`),
   SETTINGS.filter(([field]) => s[field]).map(([field, label]) => h('span', `${label} `, name(String(s[field]))))));
 
+const peers = (links) => links?.length > 0 && chips(links.map((link) => link.client), name);
+
 const kick = (client) => proposeChange({
   title: () => 'Kick a client', verb: () => 'Kick', done: 'The session has ended.', danger: true,
   about: ['This disconnects ', name(client), ', discards its subscriptions and queue, and publishes its will. It cannot be undone.'],
@@ -35,7 +37,8 @@ export function showClient(known) {
           ['State', presence(c)], ['User', c.user && name(c.user)], ['Address', c.address], ['Dummy topic', name(c.dummy_topic)],
           ['Session', c.persistent ? 'Outlives the connection' : 'Ends with the connection'],
           ['Queue', `${count(c.queued)} queued, ${count(c.unacknowledged)} unacknowledged`],
-          ['Rules', c.rules?.length > 0 && chips(c.rules, ruleLink, c.rules.length, 40)]),
+          ['Rules', c.rules?.length > 0 && chips(c.rules, ruleLink, c.rule_count, 40)],
+          ['Sends direct to', peers(c.direct?.to)], ['Gets direct from', peers(c.direct?.from)]),
         c.subscription_count > 0 && h('section', h('h3', 'Subscriptions'), h('ul.rows', c.subscriptions.map(subscription)),
           c.subscription_count > c.subscriptions.length && h('p.hint', `and ${count(c.subscription_count - c.subscriptions.length)} more`))),
       h('footer', latest && button('Kick', () => kick(client), { class: 'apart' }),

@@ -16,7 +16,7 @@ const columns = [
   { title: 'Client', class: 'lead', cell: (c) => h('div', button(name(c.client), () => showClient(c), { class: 'link' }), c.user && h('div.hint', 'user ', name(c.user))) },
   { title: 'State', class: 'tight', cell: presence },
   { title: 'Subscriptions', cell: (c) => c.subscription_count > 0 && chips(c.subscriptions, (s) => name(s.group ? `$share/${s.group}/${s.filter}` : s.filter), c.subscription_count, 3) },
-  { title: 'Rules', cell: (c) => c.rules?.length > 0 && chips(c.rules, ruleLink, c.rules.length, 4) },
+  { title: 'Rules', cell: (c) => c.rules?.length > 0 && chips(c.rules, ruleLink, c.rule_count, 4) },
   { title: 'Queued', class: 'number', cell: (c) => amount(c.queued) },
   { title: 'Unacknowledged', class: 'number', cell: (c) => amount(c.unacknowledged) },
 ];

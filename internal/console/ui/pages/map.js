@@ -51,7 +51,8 @@ export function mapPage(params) {
       h('section.card',
         h('div.toolbar', { role: 'search' },
           searchFilter(query, 'search', 'Search clients and topics'), choiceFilter(query, 'limit', 'Detail', DETAIL),
-          linkedFilter(query, 'client', 'Client'), linkedFilter(query, 'topic', 'Topic')),
+          linkedFilter(query, 'client', 'Client'), linkedFilter(query, 'topic', 'Topic'),
+          traffic?.left_out > 0 && h('span.hint', `The ${count(traffic.left_out)} quietest flows are left out.`)),
         content(traffic)),
     ];
   }

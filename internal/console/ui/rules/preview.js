@@ -17,11 +17,13 @@ export function previewView({ preview }) {
   const { added, removed, clients, queues, retained, access, warnings } = preview;
   const hidden = preview.retained_count - RETAINED_SHOWN;
   const changesRules = added?.length > 0 || removed?.length > 0;
+  const unlisted = preview.added_count + preview.removed_count - added.length - removed.length;
   return h('div.preview',
     h('p.hint', 'This is a preview. Nothing has changed yet.'),
     !changesRules && !clients?.length && preview.summary && h('p', prose(preview.summary)),
     warnings?.map((text) => notice('warn', prose(text))),
-    changesRules && part('Rules', h('ul.diff', removed?.map(ruleRow('−', 'Removed')), added?.map(ruleRow('+', 'Added')))),
+    changesRules && part('Rules', h('ul.diff', removed?.map(ruleRow('−', 'Removed')), added?.map(ruleRow('+', 'Added')),
+      unlisted > 0 && h('li.hint', `and ${count(unlisted)} more`))),
     clients?.length > 0 && part(`Touches ${plural(preview.client_count, 'client')}`, chips(clients, name, preview.client_count)),
     queues?.length > 0 && part('Queues', rows(queues, (queue) =>
       [name(queue.name), h('span.hint', `${count(queue.waiting)} waiting · ${prose(queue.effect)}`)])),
