@@ -31,7 +31,7 @@ type conn struct {
 
 	hello    broker.Hello
 	refusal  *message.Refusal // why the CONNECT is refused
-	client   *broker.Client   // nil until the CONNECT is accepted
+	client   broker.Visitor   // nil until the CONNECT is accepted
 	goodbye  broker.Goodbye
 	ended    error // why the read loop ended
 	version  wire.Version
@@ -65,7 +65,7 @@ func (c *conn) run() {
 	if c.client != nil {
 		c.client.Close(c.goodbye)
 	}
-	c.server.Broker.Traffic.Received.Add(c.received)
+	c.server.Traffic.Received.Add(c.received)
 	c.out.Close(why)
 	c.logEnd(err)
 
@@ -112,11 +112,11 @@ func (c *conn) logEnd(err error) {
 	case c.client == nil:
 		log.Warn("connection refused", "client", c.hello.ClientID, "user", c.hello.User, "address", address, "cause", why.Cause)
 	case why == nil && errors.Is(err, errGoodbye):
-		log.Debug("client disconnected", "client", c.client.ID)
+		log.Debug("client disconnected", "client", c.client.Welcome().ID)
 	case why == nil:
-		log.Debug("connection lost", "client", c.client.ID, "cause", err.Error())
+		log.Debug("connection lost", "client", c.client.Welcome().ID, "cause", err.Error())
 	default:
-		log.Warn("connection closed", "client", c.client.ID, "address", address, "cause", why.Cause)
+		log.Warn("connection closed", "client", c.client.Welcome().ID, "address", address, "cause", why.Cause)
 	}
 }
 

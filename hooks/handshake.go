@@ -65,6 +65,7 @@ func (c *conn) readConnect(pk *packets.Packet) {
 		}
 	}
 	c.out.configure(c.version, props)
+	c.hello.Version, c.hello.MaxPacket = c.version, c.out.maxPacket
 	if err := c.checkConnect(pk); err != nil {
 		c.refusal = message.AsRefusal(err, message.ProtocolError)
 	}
@@ -121,7 +122,7 @@ func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
 	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
 	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
 	defer cancel()
-	client, err := c.server.Broker.Connect(ctx, c.hello, &c.out)
+	client, err := c.server.Door.Enter(ctx, c.hello, &c.out)
 	if err != nil {
 		c.refusal = message.AsRefusal(err, message.Unspecified)
 		return
@@ -140,12 +141,12 @@ func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Pac
 		pk.ReasonCode, pk.Properties = connackCode(c.refusal.Code, c.version), packets.Properties{ReasonString: clipReason(c.refusal.Cause)}
 		return pk
 	}
-	pk.SessionPresent = c.client.SessionPresent && c.version != wire.V31
+	pk.SessionPresent = c.client.Welcome().SessionPresent && c.version != wire.V31
 	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(c.server.Limits.MaxPacketSize)
-	if c.client.Assigned {
-		props.AssignedClientID = c.client.ID
+	if c.client.Welcome().Assigned {
+		props.AssignedClientID = c.client.Welcome().ID
 	}
-	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.Expiry, c.client.Expiry != c.hello.Expiry
+	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.Welcome().Expiry, c.client.Welcome().Expiry != c.hello.Expiry
 	props.ServerKeepAlive = c.keepalive(cl.State.Keepalive)
 	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
 	return pk
@@ -180,8 +181,8 @@ func (*handshake) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
 	if c.client == nil {
 		return
 	}
-	c.server.Log.Debug("client connected", "client", c.client.ID, "user", c.client.User, "address", cl.Net.Remote,
-		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.ID), "resumed", c.client.SessionPresent)
+	c.server.Log.Debug("client connected", "client", c.client.Welcome().ID, "user", c.client.Welcome().User, "address", cl.Net.Remote,
+		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.Welcome().ID), "resumed", c.client.Welcome().SessionPresent)
 	c.client.Start()
 	c.ended = cl.Read(c.handle)
 }

@@ -66,7 +66,7 @@ func (c *conn) await(need int) error {
 	if c.client != nil {
 		c.client.Flush()
 	}
-	c.server.Broker.Traffic.Received.Add(c.received)
+	c.server.Traffic.Received.Add(c.received)
 	c.waitingSince.Store(int64(time.Since(c.server.epoch)))
 	n, err := c.in.fill(c.transport, need)
 	c.waitingSince.Store(0)
@@ -103,9 +103,6 @@ func (c *conn) onPublish(first byte, body []byte) error {
 	switch {
 	case err != nil || p.QoS == message.AtMostOnce:
 		return err
-	case receipt.StoreFull && c.version != wire.V5:
-		// Older clients cannot be told, and an acknowledgement would be a promise.
-		return message.Refuse(receipt.Code, "%s", receipt.Cause)
 	case p.QoS == message.AtLeastOnce:
 		return c.answer(wire.Puback, p.PacketID, receipt)
 	}
@@ -149,5 +146,8 @@ func (c *conn) onAck(first byte, body []byte) error {
 }
 
 func (c *conn) answer(kind wire.Kind, packetID uint16, r broker.Receipt) error {
-	return c.out.ack(wire.Ack{Kind: kind, PacketID: packetID, Code: r.Code, Reason: r.Cause}, r.Ticket, c.client.Out())
+	if r.Later {
+		return nil
+	}
+	return c.out.answer(kind, packetID, r, c.client.Out())
 }

@@ -3,6 +3,7 @@ package hooks
 import (
 	"strings"
 
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/wire"
@@ -70,6 +71,21 @@ func (o *outbox) ack(ack wire.Ack, after storage.Ticket, out *session.Flusher) e
 	}
 	var packet [8]byte
 	return o.reply(wire.AppendAck(packet[:0], ack, o.version, o.maxPacket), after, out)
+}
+
+func (o *outbox) answer(kind wire.Kind, packetID uint16, r broker.Receipt, out *session.Flusher) error {
+	if r.StoreFull && o.version != wire.V5 {
+		// Older clients cannot be told, and an acknowledgement would be a promise.
+		return message.Refuse(r.Code, "%s", r.Cause)
+	}
+	return o.ack(wire.Ack{Kind: kind, PacketID: packetID, Code: r.Code, Reason: r.Cause}, r.Ticket, out)
+}
+
+// Answer implements broker.Link.
+func (o *outbox) Answer(kind wire.Kind, packetID uint16, r broker.Receipt, out *session.Flusher) {
+	if err := o.answer(kind, packetID, r, out); err != nil {
+		o.Close(message.AsRefusal(err, message.Unspecified))
+	}
 }
 
 // Release implements session.Link.

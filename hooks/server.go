@@ -31,10 +31,17 @@ type Limits struct {
 	MaxKeepalive time.Duration
 }
 
+// Commits tells when an answer may go out.
+type Commits interface {
+	Committed(storage.Ticket) bool
+	Notify(ticket storage.Ticket, done func()) bool
+}
+
 // Options are what a Server is made from.
 type Options struct {
-	Broker  *broker.Broker
-	Commits storage.Commits
+	Door    broker.Door
+	Traffic *broker.Traffic
+	Commits Commits
 	Limits  Limits
 	Log     *slog.Logger
 }
@@ -98,7 +105,7 @@ func (s *Server) register(c *conn) error {
 	}
 	s.conns[c] = struct{}{}
 	s.running.Add(1)
-	s.Broker.Traffic.Connections.Add(1)
+	s.Traffic.Connections.Add(1)
 	return nil
 }
 

@@ -96,7 +96,7 @@ func (o *outbox) lastWritten() bool {
 func (o *outbox) take() *buffer {
 	batch := o.pending
 	o.sent.Bytes = int64(len(batch.data))
-	o.server.Broker.Traffic.Sent.Add(o.sent)
+	o.server.Traffic.Sent.Add(o.sent)
 	o.pending, o.sent, o.replies.unwritten = nil, broker.Tally{}, len(o.replies.held)
 	return batch
 }

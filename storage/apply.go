@@ -81,17 +81,34 @@ func (o op) applyTo(w writer) error {
 	return w.Set([]byte(o.key), o.value)
 }
 
-func redoParts(ops []op) (parts []op) {
+func appendOps(out []byte, ops []op) []byte {
 	size := 0
 	for _, o := range ops {
 		size += len(o.key) + len(o.value) + 8
 	}
-	record := make([]byte, 0, size)
+	out = slices.Grow(out, size)
 	for _, o := range ops {
-		record = appendNumbers(appendBytes(record, o.key), withFlag(0, o.value == nil))
-		record = appendBytes(record, o.value)
+		out = appendBytes(appendNumbers(appendBytes(out, o.key), withFlag(0, o.value == nil)), o.value)
 	}
-	for part := range slices.Chunk(record, redoPartSize) {
+	return out
+}
+
+// ops reads the rest of the record.
+func (d *decoder) ops() (ops []op) {
+	for len(d.data) > 0 {
+		key := string(d.bytes())
+		_, deleted := d.flagged()
+		value := d.bytes()
+		if deleted {
+			value = nil
+		}
+		ops = append(ops, op{key, value})
+	}
+	return ops
+}
+
+func redoParts(ops []op) (parts []op) {
+	for part := range slices.Chunk(appendOps(nil, ops), redoPartSize) {
 		parts = append(parts, op{numberKey(keyRedo, uint64(len(parts))), part})
 	}
 	return parts
@@ -132,16 +149,7 @@ func (db database) finishRedo() error {
 	if err != nil || parts == 0 {
 		return err
 	}
-	var ops []op
-	for len(d.data) > 0 {
-		key := string(d.bytes())
-		_, deleted := d.flagged()
-		value := d.bytes()
-		if deleted {
-			value = nil
-		}
-		ops = append(ops, op{key, value})
-	}
+	ops := d.ops()
 	if d.err != nil {
 		return fmt.Errorf("its unfinished commit: %w", d.err)
 	}

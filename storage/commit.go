@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"fmt"
+
 	"github.com/dgraph-io/badger/v4"
 )
 
@@ -39,21 +41,20 @@ func (s *Store) write(b *batch) error {
 	if err != nil {
 		return err
 	}
-	s.collectMu.Lock()
-	redone, err := s.db.apply(c.ops)
-	s.collectMu.Unlock()
-	if err != nil {
+	grown := c.grown + c.totals.size - s.blocks.size
+	if replicate := s.options.Replicate; replicate != nil {
+		// What this store could not apply must not reach the others.
+		if err := s.db.checkSizes(c.ops); err != nil {
+			return err
+		}
+		if err := replicate(c.delta(s.size.Load() + grown)); err != nil {
+			return fmt.Errorf("%w: %w", ErrNotReplicated, err)
+		}
+	}
+	if err := s.applyOps(c.ops, c.freed); err != nil {
 		return err
 	}
-
-	work := activity{written: redone, freed: c.freed + redone}
-	for _, o := range c.ops {
-		work.count(o)
-	}
-	s.free.Add(-work.written)
-	s.tables.Add(work.tabled)
-	s.space.note(work)
-	s.size.Add(c.grown + c.totals.size - s.blocks.size)
+	s.size.Add(grown)
 	s.writing.Store(0)
 	s.blocks = c.totals
 	for _, q := range b.queues {
@@ -62,6 +63,23 @@ func (s *Store) write(b *batch) error {
 			q.Advanced()
 		}
 	}
+	return nil
+}
+
+func (s *Store) applyOps(ops []op, freed int64) error {
+	s.collectMu.Lock()
+	redone, err := s.db.apply(ops)
+	s.collectMu.Unlock()
+	if err != nil {
+		return err
+	}
+	work := activity{written: redone, freed: freed + redone}
+	for _, o := range ops {
+		work.count(o)
+	}
+	s.free.Add(-work.written)
+	s.tables.Add(work.tabled)
+	s.space.note(work)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"time"
 )
@@ -56,10 +57,7 @@ func (s *Store) Wait(ticket Ticket) error {
 	if s.Committed(ticket) {
 		return nil
 	}
-	if err := s.fault.Load(); err != nil {
-		return *err
-	}
-	return ErrClosed
+	return cmp.Or(s.Fault(), ErrClosed)
 }
 
 // Hold implements Commits.
@@ -83,6 +81,11 @@ func (s *Store) run() {
 		select {
 		case <-s.urgent:
 			s.commit()
+		case f := <-s.followed:
+			if err := s.follow(f.deltas); err != nil {
+				s.fail(err)
+			}
+			f.done <- s.Fault()
 		case <-s.dirty:
 			lazy.Reset(lazyDelay)
 		case <-lazy.C:

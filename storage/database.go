@@ -26,7 +26,8 @@ const (
 // foundEmptyFile is how badger words that fault, which it does not wrap.
 const foundEmptyFile = "Create a new file"
 
-var errInUse = errors.New("another vtmq is using this folder")
+// ErrInUse is what Open returns for a store that is open already.
+var ErrInUse = errors.New("another vtmq is using this folder")
 
 // A database is badger, set up for the store.
 type database struct {
@@ -56,7 +57,7 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		}
 	}
 	if err != nil && strings.Contains(err.Error(), "Another process is using") {
-		err = errInUse
+		err = ErrInUse
 	}
 	return db, err
 }

@@ -19,7 +19,8 @@ func freeSpace(dir string) (uint64, error) {
 // allocated counts blocks, since badger's files are sparse.
 func allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
 
-func syncFolder(dir string) error {
+// SyncFolder makes the names in a folder survive a power loss.
+func SyncFolder(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ func freeSpace(dir string) (free uint64, err error) {
 
 func allocated(info fs.FileInfo) int64 { return info.Size() }
 
-// syncFolder does nothing, since Windows cannot sync a folder.
-func syncFolder(string) error { return nil }
+// SyncFolder does nothing, since Windows cannot sync a folder.
+func SyncFolder(string) error { return nil }
 
 func diskSize(dir string) (size uint64, err error) {
 	path, err := windows.UTF16PtrFromString(dir)

@@ -70,8 +70,14 @@ func (s *Store) loadBlocks(txn *badger.Txn, _ *Snapshot) error {
 }
 
 func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
+	size, err := readRetained(txn, into)
+	s.size.Add(size)
+	return err
+}
+
+func readRetained(txn *badger.Txn, into *Snapshot) (size int64, _ error) {
 	bodies := bodyReader{txn: txn}
-	return scan(txn, keyRetained, func(_, record []byte) (err error) {
+	err := scan(txn, keyRetained, func(_, record []byte) (err error) {
 		d := decoder{data: record}
 		value, h := d.retained()
 		if d.err != nil {
@@ -79,25 +85,38 @@ func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
 		}
 		value.Body, err = bodies.read(h)
 		into.Retained = append(into.Retained, value)
-		s.size.Add(int64(len(record)))
+		size += int64(len(record))
 		return err
 	})
+	return size, err
 }
 
 // loadSessions also deletes the parts that a deleted session left behind.
 func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
-	const idEnd = len(keySession) + 8
+	err := readSessions(txn, into, func(stray string) {
+		s.lastID.Store(max(s.lastID.Load(), lastNumber([]byte(stray[:idEnd]))))
+		s.put(stray, nil)
+	})
+	if n := len(into.Sessions); n > 0 {
+		s.lastID.Store(max(s.lastID.Load(), into.Sessions[n-1].ID))
+	}
+	return err
+}
+
+// idEnd is where the ID ends in the key of a session or one of its parts.
+const idEnd = len(keySession) + 8
+
+func readSessions(txn *badger.Txn, into *Snapshot, onStray func(key string)) error {
 	var session *StoredSession
 	return scan(txn, keySession, func(key, value []byte) error {
 		id := lastNumber(key[:idEnd])
-		s.lastID.Store(id)
 		switch {
 		case len(key) == idEnd:
 			session = &StoredSession{Session: Session{ID: id}, Progress: Progress{Next: 1}}
 			into.Sessions = append(into.Sessions, session)
 			return json.Unmarshal(value, &session.Session)
 		case session == nil || session.ID != id:
-			s.put(string(key), nil)
+			onStray(string(key))
 			return nil
 		case key[idEnd] == partReceived[0]:
 			session.Received = append(session.Received, binary.BigEndian.Uint16(key[idEnd+1:]))

@@ -97,6 +97,8 @@ type Session struct {
 	// Interrupted is set if the broker ended the connection by stopping.
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Will        *message.Will `json:"will,omitempty"`
+	// Connection is that of a cluster's client, while it may go on under another leader.
+	Connection string `json:"connection,omitempty"`
 }
 
 // A StoredSession is a session with all its parts.

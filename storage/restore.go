@@ -49,16 +49,16 @@ func restore(dir string, r io.Reader, log *slog.Logger) error {
 		return err
 	}
 
-	if err = cmp.Or(file.Close(), syncFolder(dir)); err == nil {
+	if err = cmp.Or(file.Close(), SyncFolder(dir)); err == nil {
 		err = fill(dir, backup, log)
 	}
 	// Files that are in use are those of a broker that started just before the marker was made.
-	if err != nil && !errors.Is(err, errInUse) {
+	if err != nil && !errors.Is(err, ErrInUse) {
 		if removeErr := removeStore(dir); removeErr != nil {
 			return errors.Join(err, removeErr)
 		}
 	}
-	if err = errors.Join(err, os.Remove(marker), syncFolder(dir)); err != nil && isNew {
+	if err = errors.Join(err, os.Remove(marker), SyncFolder(dir)); err != nil && isNew {
 		return errors.Join(err, os.Remove(dir))
 	}
 	return err

@@ -25,6 +25,8 @@ type Options struct {
 	Log              *slog.Logger
 	// OnCommit, if set, is told how long each successful commit took. It must not block.
 	OnCommit func(time.Duration)
+	// Replicate, if set, is given each commit first. If it fails, so does the store, with that commit not applied.
+	Replicate func(Delta) error
 }
 
 // A Store is the Backend of a single node.
@@ -62,6 +64,7 @@ type Store struct {
 	space  reclaimer
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
+	followed      chan following
 	stop, stopped chan struct{}
 	stopping      chan struct{}
 	stoppingOnce  sync.Once
@@ -79,7 +82,7 @@ func Open(o Options) (*Store, error) {
 	o.Log = orDiscard(o.Log)
 	s := &Store{
 		options: o, open: &batch{ticket: 1}, stored: map[uint64]*queue{},
-		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), followed: make(chan following),
 		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err := s.openDB(); err != nil {

@@ -87,7 +87,10 @@ func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
 	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
 	n.adopt(settings)
 	defer func() { err = errors.Join(err, n.close()) }()
-	if err := n.start(); err != nil {
+	if err := n.open(); err != nil {
+		return err
+	}
+	if err := n.listen(); err != nil {
 		return err
 	}
 

@@ -27,6 +27,8 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printFound(table, reply.Found)
 	case reply.Route != nil:
 		printRoute(table, reply.Route)
+	case reply.Cluster != nil:
+		printCluster(table, reply.Cluster)
 	case reply.Status != nil:
 		printStatus(table, reply.Status, *reply.Revision)
 	case reply.Traffic != nil:

@@ -180,3 +180,20 @@ func printTraffic(table io.Writer, graph *traffic.Graph) {
 		fmt.Fprintf(table, "left out: the quietest pairs of publisher and topic (%d)\n", graph.LeftOut)
 	}
 }
+
+func printCluster(table io.Writer, c *control.ClusterView) {
+	fmt.Fprintln(table, "NODE\tSTATE\tCONNECTIONS\tBEHIND\tLAST HEARD\tVERSION")
+	up := 0
+	for _, n := range c.Nodes {
+		if printRow(table, n.Name, n.State, strconv.Itoa(n.Connections), fmt.Sprint(n.Behind), clock(n.Heard), n.Version); n.State != "down" {
+			up++
+		}
+	}
+	health := "unavailable: nothing can be stored or changed here"
+	if c.Healthy {
+		health = "healthy"
+	} else if c.Available {
+		health = "degraded"
+	}
+	fmt.Fprintf(table, "%d of %d nodes are up, as %s sees it; %s\n", up, c.Size, printable(c.Node), health)
+}

@@ -17,7 +17,7 @@ func (n *node) reload() {
 
 // tryReload does all that can fail before it changes anything.
 func (n *node) tryReload() error {
-	running := n.settings.Config
+	running := n.settings.Load().Config
 	wanted, err := n.flags.read()
 	switch {
 	case err != nil:
@@ -33,21 +33,37 @@ func (n *node) tryReload() error {
 	if err != nil {
 		return err
 	}
-	if err := n.broker.SetConfigRules(s.Rules); err != nil {
+	member := n.cluster.Load()
+	if member != nil {
+		err = member.SetRules(s.Rules)
+	} else {
+		err = n.services[0].broker.SetConfigRules(s.Rules)
+	}
+	if err != nil {
 		return s.Locate(err)
 	}
-	n.egress.SetRemotes(s.remotes)
-	n.broker.SetDirect(s.Direct)
 
-	n.adopt(s)
-	n.broker.SetMeaning(s.Semantic, s.Descriptions)
 	for i, listener := range n.tls {
 		if listener != nil {
 			listener.Use(s.certificates[i])
 		}
 	}
 	n.edge.CheckCertificates()
-	n.broker.SetPolicy(s.policy)
+	if member != nil {
+		member.Edge.SetPolicy(s.policy)
+	}
+	n.servicesMu.Lock()
+	n.adopt(s)
+	services := slices.Clone(n.services)
+	n.servicesMu.Unlock()
+	for _, service := range services {
+		if service.egress != nil {
+			service.egress.SetRemotes(s.remotes)
+		}
+		service.broker.SetDirect(s.Direct)
+		service.broker.SetMeaning(s.Semantic, s.Descriptions)
+		service.broker.SetPolicy(s.policy)
+	}
 	if len(later) > 0 {
 		n.log.Warn("some changes take effect only after a restart", "keys", later)
 	}
@@ -59,6 +75,7 @@ func (n *node) tryReload() error {
 func reloadable(running, wanted *config.Config) (next *config.Config, later []string) {
 	next = new(*wanted)
 	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits
+	next.Cluster = running.Cluster
 	next.Listeners = slices.Clone(running.Listeners)
 	sameListeners := len(running.Listeners) == len(wanted.Listeners)
 	for i := range next.Listeners {
@@ -74,7 +91,7 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 	}
 	for key, same := range map[string]bool{
 		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
-		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits,
+		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": running.Cluster.Equal(wanted.Cluster),
 	} {
 		if !same {
 			later = append(later, key)

@@ -102,6 +102,11 @@ func loadSettings(c *config.Config) (s *settings, err error) {
 	if s.remotes, err = egress.LoadRemotes(c.Remotes); err != nil {
 		return nil, err
 	}
+	if c.Cluster != nil {
+		if _, err := c.Cluster.TLS(); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.checkExits(); err != nil {
 		return nil, err
 	}

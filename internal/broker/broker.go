@@ -42,6 +42,7 @@ type Limits struct {
 
 // Options are what a Broker is made from.
 type Options struct {
+	Role    Role
 	Store   storage.Backend
 	Policy  *access.Policy
 	Limits  Limits
@@ -57,6 +58,8 @@ type Options struct {
 type Broker struct {
 	Traffic Traffic
 
+	role       Role
+	touched    atomic.Bool // Untouched has been false
 	store      storage.Backend
 	limits     Limits
 	version    string
@@ -88,6 +91,7 @@ type Broker struct {
 
 	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
 	closed   bool
+	serving  time.Time // when Start had loaded everything
 	presence presence
 	seen     map[virtualtopic.Client]time.Time // the clients that have rules of their own
 
@@ -130,7 +134,7 @@ func New(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		store: o.Store, limits: o.Limits, version: o.Version, log: o.Log, started: time.Now(),
+		role: o.Role, store: o.Store, limits: o.Limits, version: o.Version, log: o.Log, started: time.Now(),
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
@@ -162,11 +166,15 @@ func New(o Options) (*Broker, error) {
 // It must return before the first Connect.
 func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.controller = controller
-	if err := b.expireOwnRules(time.Now()); err != nil {
-		return err
+	// In a cluster, a client with an assigned ID may still be connected, and is about to rejoin.
+	if b.role == Single {
+		if err := b.expireOwnRules(time.Now()); err != nil {
+			return err
+		}
 	}
 	b.lifeMu.Lock()
 	var ranked []*session.Session
+	b.serving = time.Now()
 	for _, r := range b.residents {
 		if b.advance(r); !r.ended && b.ranks(r.record.Client, b.subscriptions.Of(r.ClientID())) {
 			ranked = append(ranked, r.Session)
@@ -186,23 +194,31 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.onCall(b.courierCall, (&courier{publisher{broker: b}}).round)
 	b.onCall(b.dealerCall, (&dealer{publisher: publisher{broker: b, dealing: true}}).round)
 	b.onCall(b.routerCall, b.reviewRoutes)
-	b.every(saveBacklogsEvery, func() {
-		if b.saveCounts(b.queueingRules); b.retire() != nil {
-			b.log.Error("cannot remove a rule that has drained")
-		}
-	})
-	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
-	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Second, b.watch.expire)
 	b.oldNames.expire(time.Now())
 	b.every(time.Minute, func() { b.oldNames.expire(time.Now()) })
+	if b.role != Isolated {
+		b.startUpkeep()
+	}
+	return nil
+}
+
+// startUpkeep starts the clocks that write to the store.
+func (b *Broker) startUpkeep() {
+	b.every(saveBacklogsEvery, func() {
+		b.saveCounts(b.queueingRules)
+		if err := b.retire(); err != nil {
+			b.log.Error("cannot remove a rule that has drained", "error", err)
+		}
+	})
+	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
+	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Hour, func() {
 		if err := b.expireOwnRules(time.Now()); err != nil {
 			b.log.Error("cannot end expired rules", "error", err)
 		}
 	})
-	return nil
 }
 
 func (b *Broker) every(interval time.Duration, work func()) {

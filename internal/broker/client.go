@@ -16,6 +16,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -40,6 +41,11 @@ type Hello struct {
 	ReceiveMaximum int
 	// MaxUnreleased is how many of the client's QoS 2 publishes may await PUBREL.
 	MaxUnreleased int
+	// Version and MaxPacket, its Maximum Packet Size, say which packets the client can be sent.
+	Version   wire.Version
+	MaxPacket int
+	// Guest is set if a node of a cluster has logged the client in.
+	Guest *Guest
 }
 
 // A Client is one connection's hold on its session. Apart from Resume, its methods must
@@ -74,12 +80,34 @@ var (
 	errPolicyChanged = errors.New("the logins were reloaded during this one")
 )
 
+// AssignID makes an ID for a client that has none.
+func AssignID() string { return "auto-" + rand.Text() }
+
+func (b *Broker) newClient(hello Hello, link session.Link) *Client {
+	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{}), since: time.Now()}
+	if c.ID, c.Expiry = hello.ClientID, b.capExpiry(hello.Expiry); c.Assigned {
+		c.ID = AssignID()
+	}
+	return c
+}
+
+func (c *Client) logIn(ctx context.Context, policy *access.Policy) error {
+	if c.hello.Guest != nil {
+		c.logInGuest()
+		return nil
+	}
+	login, err := policy.Login(ctx, c.hello.Credentials)
+	c.User = login.User
+	c.login.Store(&login)
+	return err
+}
+
 // Connect logs a client in and opens or resumes its session, taking that over from any older
 // connection. It returns once that is stored. Nothing is sent over the link before Start.
 func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*Client, error) {
-	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{}), since: time.Now()}
-	if c.ID, c.Expiry = hello.ClientID, b.capExpiry(hello.Expiry); c.Assigned {
-		c.ID = "auto-" + rand.Text()
+	c := b.newClient(hello, link)
+	if b.role == Isolated && (hello.Expiry > 0 || !hello.CleanStart) {
+		return nil, ErrIsolated
 	}
 	if hello.Will != nil {
 		if err := cmp.Or(topic.CheckName(hello.Will.Topic), b.checkName(hello.Will.Topic)); err != nil {
@@ -93,10 +121,7 @@ func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*
 	ticket, err := storage.Ticket(0), errPolicyChanged
 	for errors.Is(err, errPolicyChanged) {
 		policy := b.Policy()
-		var login access.Login
-		if login, err = policy.Login(ctx, hello.Credentials); err == nil {
-			c.User = login.User
-			c.login.Store(&login)
+		if err = c.logIn(ctx, policy); err == nil {
 			c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
 			b.awaitLeaving(c.ID)
 			ticket, err = b.admit(c, policy)
@@ -209,11 +234,15 @@ func (c *Client) Close(goodbye Goodbye) {
 		b.advance(r)
 	}
 	b.lifeMu.Unlock()
-	c.forgetPlans()
-	c.leaveDirectory()
 	if c.Assigned {
 		b.endOwnRules(c.Client)
 	}
+	c.release()
+}
+
+func (c *Client) release() {
+	c.forgetPlans()
+	c.leaveDirectory()
 	close(c.closed)
 }
 

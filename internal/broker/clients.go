@@ -22,6 +22,8 @@ type ClientView struct {
 	DummyTopic string `json:"dummy_topic"`
 	Connected  bool   `json:"connected"`
 	Address    string `json:"address,omitempty"`
+	// Node is where it is connected, in a cluster.
+	Node       string `json:"node,omitempty"`
 	Persistent bool   `json:"persistent"`
 	// Since is when it connected, or else when it left.
 	Since             time.Time          `json:"since"`
@@ -83,14 +85,17 @@ func (b *Broker) Clients(q ClientQuery) page.Page[ClientView] {
 
 func (b *Broker) viewOf(r *resident) ClientView {
 	view := ClientView{
-		DummyTopic: virtualtopic.DummyTopic(r.ClientID()), Persistent: r.Persistent(),
+		DummyTopic:    virtualtopic.DummyTopic(r.ClientID()),
 		Subscriptions: []SubscriptionView{}, Rules: []string{}, Unacknowledged: r.Unacknowledged(), Queued: r.Queued(),
 		Direct: b.directView(r.ClientID()),
 	}
 	b.lifeMu.Lock()
-	view.Client, view.Since = r.record.Client, r.record.Left
+	view.Client, view.Since, view.Persistent = r.record.Client, r.record.Left, r.record.Expiry > 0
 	if c := r.client; c != nil {
 		view.Connected, view.Since = true, c.since
+		if guest := c.hello.Guest; guest != nil {
+			view.Node = guest.Node
+		}
 		if c.hello.Source.IsValid() {
 			view.Address = c.hello.Source.String()
 		}

@@ -47,6 +47,9 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 	c.Flush()
 	var receipt Receipt
 	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String(), connection: c}
+	if guest := c.hello.Guest; guest != nil {
+		caller.Via += " at " + guest.Node
+	}
 	payload, refused := in.Payload, error(nil)
 	if !caller.Operator {
 		payload, refused = c.limitControl(command, payload)

@@ -77,7 +77,7 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 
 // prepare needs editMu, under which alone the table changes.
 func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (virtualtopic.Change, error) {
-	if err := b.checkRevision(&o); err != nil {
+	if err := cmp.Or(b.checkNotIsolated(), b.checkRevision(&o)); err != nil {
 		return virtualtopic.Change{}, err
 	}
 	edit, err := choose(b.rules)

@@ -33,6 +33,11 @@ func (f *Flow) Add(t Tally) {
 	f.payloadBytes.Add(t.PayloadBytes)
 }
 
+// Take returns what has been counted, and starts again from zero.
+func (f *Flow) Take() Tally {
+	return Tally{f.bytes.Swap(0), f.packets.Swap(0), f.publishes.Swap(0), f.payloadBytes.Swap(0)}
+}
+
 func (f *Flow) tally() Tally {
 	return Tally{f.bytes.Load(), f.packets.Load(), f.publishes.Load(), f.payloadBytes.Load()}
 }

@@ -17,6 +17,8 @@ type Receipt struct {
 	Cause string
 	// StoreFull is set if the message was refused for want of space, and should be sent again.
 	StoreFull bool
+	// Later is set if the answer comes through Link.Answer instead.
+	Later bool
 }
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
@@ -108,8 +110,8 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 	}
 	var along func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
-		if err := c.broker.store.Full(); err != nil && c.wouldStore(pl, &in.Message) {
-			return c.refuse(pl, message.AsRefusal(err, message.QuotaExceeded), message.DropStoreFull)
+		if err := c.broker.store.Full(); err != nil && (c.broker.role == Isolated || c.wouldStore(pl, &in.Message)) {
+			return c.refuse(pl, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {
 			along = func() storage.Ticket { return c.resident.Take(in.PacketID) }

@@ -48,6 +48,10 @@ func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredLa
 func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket, err error) {
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
+	return b.admitLocked(c, policy)
+}
+
+func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.Ticket, err error) {
 	r := b.residents[c.ID]
 	switch {
 	case b.closed:
@@ -69,12 +73,24 @@ func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket,
 		b.renameUser(r, c)
 	} else {
 		id := b.store.NewID()
-		r = &resident{Session: session.New(&b.shared, id, c.ID, c.Expiry > 0), id: id}
+		r = &resident{Session: session.New(&b.shared, id, c.ID, c.Expiry > 0 || b.role == Leader), id: id}
 		b.routeMu.Lock()
 		b.residents[c.ID] = r
 		b.routeMu.Unlock()
 	}
+	ticket = max(ticket, b.seat(r, c))
+	if c.SessionPresent && b.diskFull() != nil {
+		return 0, nil // the session is stored already, and draining it must not wait for space
+	}
+	return ticket, nil
+}
+
+// seat joins a resident to its connection.
+func (b *Broker) seat(r *resident, c *Client) (ticket storage.Ticket) {
 	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.hello.Will}
+	if guest := c.hello.Guest; guest != nil {
+		r.record.Connection = guest.Connection
+	}
 	r.client, c.resident = c, r
 	b.presence.connected++
 	b.presence.most = max(b.presence.most, b.presence.connected)
@@ -85,10 +101,7 @@ func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket,
 		r.stored = true
 		ticket = b.save(r)
 	}
-	if c.SessionPresent && b.diskFull() != nil {
-		return 0, nil // the session is stored already, and draining it must not wait for space
-	}
-	return ticket, nil
+	return ticket
 }
 
 // vacate readies a resident for a new connection. It removes one that cannot be resumed.
@@ -98,7 +111,7 @@ func (b *Broker) vacate(r *resident, cleanStart bool) (ticket storage.Ticket) {
 		old.link.Close(message.Refuse(message.SessionTakenOver, "another connection has this client ID"))
 	}
 	if r.record.Interrupted {
-		r.record.Will = nil // the client is back in time
+		r.record.Will, r.record.Connection = nil, "" // the client is back in time
 	}
 	if cleanStart {
 		r.record.Expiry = 0
@@ -125,7 +138,9 @@ func (b *Broker) leave(r *resident) {
 	b.callDealer()
 	b.routeMu.RUnlock()
 	r.client, r.record.Left = nil, time.Now()
-	b.presence.connected--
+	if b.presence.connected--; !r.record.Interrupted {
+		r.record.Connection = ""
+	}
 	b.noteSeen(c.Client)
 	b.save(r)
 }
@@ -151,6 +166,17 @@ func (b *Broker) advance(r *resident) {
 	after := func(seconds uint32) time.Time { return record.Left.Add(time.Duration(seconds) * time.Second) }
 
 	var next time.Time
+	graceEnds := b.started.Add(willGrace)
+	if record.Interrupted && record.Connection != "" {
+		// Its connection may well be alive, and nothing is due until its node has had time to say so.
+		if graceEnds = record.Left; b.serving.After(graceEnds) {
+			graceEnds = b.serving
+		}
+		if graceEnds = graceEnds.Add(rejoinGrace); graceEnds.After(now) {
+			b.wakeAt(r, graceEnds)
+			return
+		}
+	}
 	if !r.ended && record.Expiry != NeverExpires {
 		if next = after(record.Expiry); record.Expiry == 0 || !next.After(now) {
 			b.end(r)
@@ -159,7 +185,7 @@ func (b *Broker) advance(r *resident) {
 	}
 	if record.Will != nil {
 		due := after(min(record.Will.Delay, record.Expiry))
-		if graceEnds := b.started.Add(willGrace); record.Interrupted && due.Before(graceEnds) {
+		if record.Interrupted && due.Before(graceEnds) {
 			due = graceEnds
 		}
 		if !due.After(now) || r.ended && !record.Interrupted {
@@ -169,13 +195,18 @@ func (b *Broker) advance(r *resident) {
 		}
 	}
 
+	if b.wakeAt(r, next); next.IsZero() && r.ended {
+		b.forget(r)
+	}
+}
+
+// wakeAt sets a resident's timer, or with the zero time stops it.
+func (b *Broker) wakeAt(r *resident, at time.Time) {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
-	if !next.IsZero() {
-		r.timer = time.AfterFunc(next.Sub(now), func() { b.wake(r) })
-	} else if r.ended {
-		b.forget(r)
+	if !at.IsZero() {
+		r.timer = time.AfterFunc(time.Until(at), func() { b.wake(r) })
 	}
 }
 

@@ -162,7 +162,7 @@ func (c *Client) checkRoom(sub message.Subscription) error {
 	if limit := b.limits.MaxSubscriptions; b.subscriptions.Count(c.ID) >= limit {
 		return message.Refuse(message.QuotaExceeded, "a client can have at most %d subscriptions (limits.max_subscriptions)", limit)
 	}
-	if err := b.diskFull(); err != nil && c.resident.Persistent() {
+	if err := b.diskFull(); err != nil && c.resident.Persistent() && !virtualtopic.IsControl(sub.Filter) {
 		return err
 	}
 	if phrase := virtualtopic.PhraseOf(sub.Filter); phrase != "" {
@@ -230,6 +230,9 @@ func (b *Broker) removeOrphans(r *resident) (removed []message.Subscription) {
 
 // addSubscription and removeSubscription need routeMu held for writing.
 func (b *Broker) addSubscription(r *resident, who virtualtopic.Client, sub message.Subscription) {
+	if b.role == Isolated {
+		sub.QoS = message.AtMostOnce // its packet IDs could be those of the leader's unfinished deliveries
+	}
 	if _, held := b.subscriptions.Held(who.ID, sub); !held {
 		b.usePhrase(virtualtopic.PhraseOf(sub.Filter))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/egress"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -33,7 +34,9 @@ type Config struct {
 	HTTPHosts []string
 	Storage   Storage
 	// Auth is nil if there is no auth section.
-	Auth         *access.Settings
+	Auth *access.Settings
+	// Cluster is nil for a single node.
+	Cluster      *cluster.Settings
 	Limits       Limits
 	LogLevel     slog.Level
 	Semantic     catalogue.Settings

@@ -64,6 +64,7 @@ func (r *reader) top(c *Config) setter {
 			"max_queue":         r.count(&l.MaxQueue, 0),
 			"session_expiry":    r.duration(&l.SessionExpiry, 0, math.MaxUint32*time.Second),
 		}),
+		"cluster":  r.cluster(&c.Cluster),
 		"direct":   r.direct(&c.Direct),
 		"remotes":  r.remotes(&c.Remotes),
 		"semantic": r.semantic(&c.Semantic),

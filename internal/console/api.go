@@ -62,6 +62,8 @@ func (s *Server) run(w http.ResponseWriter, r *http.Request, name string) (reply
 	switch _, unknown := control.Lookup(name); {
 	case err == nil:
 		return reply, http.StatusOK, nil
+	case message.AsRefusal(err, message.Rejected).Code == message.ServerUnavailable:
+		return reply, http.StatusServiceUnavailable, err
 	case unknown != nil:
 		return reply, http.StatusNotFound, err
 	case message.AsRefusal(err, message.Rejected).Code == message.QuotaExceeded:

@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
@@ -28,7 +27,7 @@ func NewMetrics() *Metrics {
 // ObserveCommit records how long a commit took.
 func (m *Metrics) ObserveCommit(took time.Duration) { m.commits.Observe(took.Seconds()) }
 
-func (m *Metrics) handler(b *broker.Broker) http.Handler {
+func (m *Metrics) handler(b Broker) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.commits, figures{b}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
@@ -36,7 +35,7 @@ func (m *Metrics) handler(b *broker.Broker) http.Handler {
 
 // figures collects the broker's own figures, measured once for each scrape.
 type figures struct {
-	broker *broker.Broker
+	broker Broker
 }
 
 func (c figures) Describe(descriptions chan<- *prometheus.Desc) {

@@ -14,20 +14,29 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 )
 
 // maxConnections keeps this port from using up the descriptors that MQTT clients need.
 const maxConnections = 512
 
+// A Broker is a single node's broker, or a cluster's edge.
+type Broker interface {
+	Policy() *access.Policy
+	Figures() broker.Figures
+}
+
 // Options are what a Server is made from.
 type Options struct {
 	Address string
 	// Hosts are the names, besides IP addresses and localhost, that the API answers under.
 	Hosts      []string
-	Broker     *broker.Broker
+	Broker     Broker
 	Controller broker.Controller
 	Metrics    *Metrics
+	// Health says why the node cannot serve in full, if it cannot.
+	Health func() error
 	// MaxBody bounds a request.
 	MaxBody int64
 	Log     *slog.Logger
@@ -51,7 +60,13 @@ func Listen(o Options) (*Server, error) {
 	mux.HandleFunc("GET /{$}", s.page)
 	mux.HandleFunc("GET /ui/{file...}", s.page)
 	mux.HandleFunc("POST /api/{command}", s.api)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := o.Health(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
+		}
+	})
 	mux.Handle("GET /metrics", o.Metrics.handler(o.Broker))
 	s.http = &http.Server{
 		Handler: mux, ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,

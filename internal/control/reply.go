@@ -51,6 +51,7 @@ type Reply struct {
 	Steps      []broker.Step      `json:"steps,omitzero"`
 
 	Status  *Status        `json:"status,omitempty"`
+	Cluster *ClusterView   `json:"cluster,omitempty"`
 	Traffic *traffic.Graph `json:"traffic,omitempty"`
 
 	Route        *route.Route        `json:"route,omitempty"`

@@ -98,6 +98,7 @@ type Status struct {
 	StoreBytes    int64           `json:"store_bytes"`
 	StoreFull     bool            `json:"store_full"`
 	Remotes       []string        `json:"remotes"`
+	Cluster       *ClusterView    `json:"cluster,omitempty"`
 	Samples       []broker.Sample `json:"samples"`
 }
 
@@ -106,7 +107,8 @@ func (s *Service) status(call) (Reply, error) {
 	return Reply{Revision: new(s.broker.Revision()), Status: &Status{
 		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
-		StoreFull: f.StoreFull != 0, Remotes: append([]string{}, s.remotes()...), Samples: s.broker.Samples(),
+		StoreFull: f.StoreFull != 0, Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Samples(),
+		Cluster: s.node.Cluster(),
 	}}, nil
 }
 

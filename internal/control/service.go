@@ -12,12 +12,20 @@ import (
 type Service struct {
 	broker  *broker.Broker
 	backups backups
-	remotes func() []string
+	node    Node
 }
 
-// NewService makes a Service. backup writes a backup of the broker's store, and remotes lists those that a proxy can name.
-func NewService(b *broker.Broker, backup func(io.Writer) error, remotes func() []string) *Service {
-	return &Service{broker: b, remotes: remotes, backups: backups{write: backup, open: map[string]*openBackup{}}}
+// A Node is what commands need to know of the program around the broker.
+type Node interface {
+	// Remotes lists those that a proxy can name.
+	Remotes() []string
+	// Cluster is nil for a single node.
+	Cluster() *ClusterView
+}
+
+// NewService makes a Service. backup writes a backup of the broker's store.
+func NewService(b *broker.Broker, backup func(io.Writer) error, node Node) *Service {
+	return &Service{broker: b, node: node, backups: backups{write: backup, open: map[string]*openBackup{}}}
 }
 
 // A call is one run of a command.

@@ -1,0 +1,242 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vtmq/vtmq/hooks"
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/cluster"
+	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq/internal/console"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/storage"
+)
+
+// A node is the parts of one running vtmq, wired together.
+type node struct {
+	flags    configFlags
+	settings atomic.Pointer[settings]
+	level    slog.LevelVar
+	log      *slog.Logger
+	metrics  *console.Metrics
+
+	// A single node has a store and one service. A cluster's opens a service whenever it leads or is isolated.
+	store   *storage.Store
+	cluster atomic.Pointer[cluster.Node]
+	// ready is closed when the ports may open, and failed if the node cannot go on.
+	ready, failed <-chan struct{}
+
+	servicesMu sync.Mutex // held while one opens, so that none misses new settings
+	services   []*service
+
+	edge    *hooks.Server
+	console *console.Server
+	tls     []*hooks.TLS // for each listener; nil for a plain one
+	bound   []net.Addr   // for each listener
+}
+
+// A service is a broker, with its commands and its ways out.
+type service struct {
+	broker  *broker.Broker
+	control *control.Service
+	egress  *egress.Egress // nil for an isolated broker
+}
+
+func (n *node) adopt(s *settings) {
+	n.settings.Store(s)
+	n.level.Set(s.LogLevel)
+	if users := s.operatorsWithoutLogin(); len(users) > 0 {
+		n.log.Warn(noLoginWarning, "users", users)
+	}
+}
+
+// Remotes implements control.Node.
+func (n *node) Remotes() []string { return slices.Sorted(maps.Keys(n.settings.Load().remotes)) }
+
+// Cluster implements control.Node.
+func (n *node) Cluster() *control.ClusterView {
+	if member := n.cluster.Load(); member != nil {
+		return member.View()
+	}
+	return nil
+}
+
+// open starts all but the ports.
+func (n *node) open() (err error) {
+	s := n.settings.Load()
+	n.metrics = console.NewMetrics()
+	options := storage.Options{
+		Dir: s.Storage.Dir, Sync: s.Storage.Sync, MaxSize: s.Storage.MaxSize, MinFree: s.Storage.MinFree,
+		MaxMessage: int64(s.Limits.MaxPacketSize), OnCommit: n.metrics.ObserveCommit, Log: n.log,
+	}
+	if s.Cluster != nil {
+		return n.join(s, options)
+	}
+	if err := cluster.CheckNotMember(options.Dir); err != nil {
+		return err
+	}
+	if n.store, err = storage.Open(options); err != nil {
+		return err
+	}
+	ready := make(chan struct{})
+	close(ready)
+	n.ready, n.failed = ready, n.store.Stopped()
+	_, err = n.openService(n.store, n.store.Backup, broker.Single)
+	return err
+}
+
+func (n *node) join(s *settings, options storage.Options) error {
+	if err := s.CheckRules(); err != nil {
+		return err
+	}
+	member, err := cluster.Start(cluster.Options{
+		Settings: *s.Cluster, Store: options, Policy: s.policy, Rules: s.Rules, Version: version(), Log: n.log,
+		Open: func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (cluster.Service, error) {
+			opened, err := n.openService(store, backup, role)
+			if err != nil {
+				return cluster.Service{}, err
+			}
+			return cluster.Service{Broker: opened.broker, Controller: opened.control, Close: func() { n.closeService(opened) }}, nil
+		},
+	})
+	if err == nil {
+		n.cluster.Store(member)
+		n.ready, n.failed = member.Serving(), member.Stopped()
+	}
+	return err
+}
+
+func (n *node) openService(store storage.Backend, backup func(io.Writer) error, role broker.Role) (*service, error) {
+	n.servicesMu.Lock()
+	defer n.servicesMu.Unlock()
+	s := n.settings.Load()
+	b, err := broker.New(broker.Options{
+		Role: role, Store: store, Policy: s.policy, Limits: s.Limits.Limits, Meaning: s.Semantic, Version: version(), Log: n.log,
+		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize,
+	})
+	if err != nil {
+		return nil, err
+	}
+	opened := &service{broker: b, control: control.NewService(b, backup, n)}
+	var exits broker.Egress
+	if role != broker.Isolated {
+		opened.egress = egress.New(egress.Options{
+			Identity: b.Identity(), Version: version(), Commits: store, OpenInlet: b.OpenInlet, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+		})
+		opened.egress.SetRemotes(s.remotes)
+		exits = opened.egress
+	}
+	if role == broker.Single {
+		err = s.Locate(b.SetConfigRules(s.Rules))
+	}
+	if err == nil {
+		b.SetMeaning(s.Semantic, s.Descriptions)
+		err = b.Start(opened.control, exits)
+	}
+	if err != nil {
+		opened.close()
+		return nil, err
+	}
+	n.services = append(n.services, opened)
+	return opened, nil
+}
+
+func (n *node) closeService(s *service) {
+	n.servicesMu.Lock()
+	n.services = slices.DeleteFunc(n.services, func(other *service) bool { return other == s })
+	n.servicesMu.Unlock()
+	s.close()
+}
+
+func (s *service) close() {
+	if s.egress != nil {
+		s.egress.Close()
+	}
+	s.broker.Close()
+	s.control.Close()
+}
+
+// listen opens the ports, those for MQTT last.
+func (n *node) listen() (err error) {
+	s := n.settings.Load()
+	edge := hooks.Options{Log: n.log, Limits: hooks.Limits{
+		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
+		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
+	}}
+	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
+	if member := n.cluster.Load(); member != nil {
+		edge.Door, edge.Traffic, edge.Commits, port.Broker, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge, member.Edge
+	} else {
+		only := n.services[0]
+		edge.Door, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
+	}
+	if s.HTTP != config.Off {
+		if n.console, err = console.Listen(port); err != nil {
+			return err
+		}
+		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
+	}
+	if n.edge, err = hooks.NewServer(edge); err != nil {
+		return err
+	}
+	listeners := make([]hooks.Listener, len(s.Listeners))
+	for i, l := range s.Listeners {
+		listeners[i] = hooks.Listener{Address: l.HostPort(), WebSocket: l.WebSocket(), Origins: l.Origins}
+		if l.Secure() {
+			listeners[i].TLS = &hooks.TLS{UseCommonName: l.UseCommonName}
+			listeners[i].TLS.Use(s.certificates[i])
+		}
+		n.tls = append(n.tls, listeners[i].TLS)
+	}
+	if n.bound, err = n.edge.Listen(listeners); err != nil {
+		return err
+	}
+	for i, address := range n.bound {
+		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+address.String())
+	}
+	f := port.Broker.Figures()
+	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
+	return nil
+}
+
+// health lets a load balancer pass over a node that is cut off from its cluster.
+func (n *node) health() error {
+	if view := n.Cluster(); view != nil && !view.Available {
+		return errors.New("this node does not reach a leader of its cluster")
+	}
+	return nil
+}
+
+// close stops whatever has been started, the store last.
+func (n *node) close() (err error) {
+	if n.store != nil {
+		n.store.PrepareToClose()
+	}
+	if n.edge != nil {
+		n.edge.StopListening()
+	}
+	if n.console != nil {
+		n.console.Close()
+	}
+	if member := n.cluster.Load(); member != nil {
+		err = member.Close()
+	}
+	for _, s := range n.services {
+		s.close()
+	}
+	if n.edge != nil {
+		n.edge.Close()
+	}
+	if n.store != nil {
+		return n.store.Close()
+	}
+	return err
+}

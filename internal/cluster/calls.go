@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// leaderPatience is how long a call waits for there to be a broker.
+const leaderPatience = 15 * time.Second
+
+// A call is a question from a node itself. One of its parts is set.
+type call struct {
+	Command string        `json:"command,omitempty"`
+	Caller  broker.Caller `json:"caller,omitzero"`
+	Payload []byte        `json:"payload,omitempty"`
+
+	Figures bool `json:"figures,omitempty"`
+
+	Rules []virtualtopic.Spec `json:"rules,omitzero"`
+}
+
+type result struct {
+	Refusal *message.Refusal `json:"refusal,omitempty"`
+	// Rule is the index of the rule that was refused, if one was.
+	Rule    *int            `json:"rule,omitempty"`
+	Reply   []byte          `json:"reply,omitempty"`
+	Figures *broker.Figures `json:"figures,omitempty"`
+}
+
+func (c *core) answer(asked call) (r result) {
+	var err error
+	switch {
+	case asked.Figures:
+		r.Figures = new(c.Broker.Figures())
+	case asked.Rules != nil:
+		err = c.Broker.SetConfigRules(asked.Rules)
+		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
+			r.Rule = &refused.Index
+		}
+	default:
+		r.Reply, err = c.Controller.Control(asked.Caller, asked.Command, asked.Payload, nil)
+	}
+	if err != nil {
+		r.Refusal = message.AsRefusal(err, message.Rejected)
+	}
+	return r
+}
+
+func (up *uplink) deliverResult(id uint64, body []byte) error {
+	var r result
+	err := json.Unmarshal(body, &r)
+	up.callMu.Lock()
+	defer up.callMu.Unlock()
+	if waiting := up.calls[id]; waiting != nil && err == nil {
+		delete(up.calls, id)
+		waiting <- r
+	}
+	return err
+}
+
+// call is never made twice: if the broker goes meanwhile, the caller is told that it is in doubt.
+func (e *Edge) call(c call, patience time.Duration) (result, error) {
+	e.mu.RLock()
+	up, attached := e.up, e.attached
+	e.mu.RUnlock()
+	if up == nil {
+		select {
+		case <-attached:
+		case <-time.After(patience):
+		}
+		if up = e.uplink(); up == nil {
+			return result{}, errNoLeader
+		}
+	}
+	id, waiting := e.lastID.Add(1), make(chan result, 1)
+	up.callMu.Lock()
+	up.calls[id] = waiting
+	up.callMu.Unlock()
+	up.put(opCall, id, toJSON(c))
+	up.flush()
+	select {
+	case r := <-waiting:
+		switch {
+		case r.Rule != nil:
+			return r, &virtualtopic.SpecError{Index: *r.Rule, Err: r.Refusal}
+		case r.Refusal != nil:
+			return r, r.Refusal
+		}
+		return r, nil
+	case <-up.done:
+		return result{}, errCommandInDoubt
+	}
+}
+
+// Control implements broker.Controller, for the HTTP port.
+func (e *Edge) Control(caller broker.Caller, command string, payload []byte, refused error) ([]byte, error) {
+	r, err := result{}, refused
+	if caller.Via += " at " + e.name; err == nil {
+		r, err = e.call(call{Caller: caller, Command: command, Payload: payload}, leaderPatience)
+	}
+	if r.Reply == nil {
+		r.Reply = control.Encode(control.Reply{Error: cmp.Or(err, error(errFrame)).Error()})
+	}
+	return r.Reply, err
+}
+
+// Figures are the whole cluster's, or zero while it has no leader.
+func (e *Edge) Figures() broker.Figures {
+	r, _ := e.call(call{Figures: true}, 0)
+	return *cmp.Or(r.Figures, new(broker.Figures))
+}

@@ -1,0 +1,215 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vtmq/vtmq/storage"
+)
+
+const (
+	streamName = "VTMQ"
+	logSubject = "vtmq.log"
+	// logFormat is the version of the records below, and of the deltas in them.
+	logFormat = 1
+
+	// askPatience is how long one request to JetStream may take before it is made again.
+	askPatience = time.Second
+	// readBytes and readRecords bound one read.
+	readBytes   = 8 << 20
+	readRecords = 2048
+)
+
+// A record of the log is its kind, the term as a varint, and a body. A term is the sequence
+// of its leader's claim.
+type recordKind byte
+
+const (
+	claimRecord recordKind = iota + 1 // the body is the claimant's run
+	// baseRecord is a claim whose store does not come of the log before it. All others must copy that store.
+	baseRecord
+	partRecord   // a piece of a delta
+	commitRecord // its last piece
+)
+
+type record struct {
+	seq  uint64
+	kind recordKind
+	body []byte
+}
+
+var errDeposed = errors.New("another node has become the leader")
+
+// A journal is the cluster's log.
+type journal struct {
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	// id tells this log from one that was made again after all copies were lost.
+	id string
+}
+
+// openJournal finds the log, or makes it. It fails while JetStream has no majority.
+func openJournal(ctx context.Context, conn *nats.Conn, copies int) (*journal, error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*askPatience)
+	defer cancel()
+	stream, err := js.Stream(ctx, streamName)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if copies == 0 { // an existing NATS
+			copies = map[bool]int{true: 1, false: 3}[conn.ConnectedClusterName() == ""]
+		}
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: streamName, Subjects: []string{logSubject}, Replicas: copies, Storage: jetstream.FileStorage, AllowDirect: true,
+			Metadata: map[string]string{"id": rand.Text(), "format": strconv.Itoa(logFormat)},
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	metadata := stream.CachedInfo().Config.Metadata
+	if format, err := strconv.Atoi(metadata["format"]); err != nil || format > logFormat {
+		return nil, fatal{fmt.Errorf("the stream %s has format %q, but this vtmq reads up to format %d; run a newer vtmq", streamName, metadata["format"], logFormat)}
+	}
+	return &journal{conn, js, stream, metadata["id"]}, nil
+}
+
+// last is the sequence of the newest record, as JetStream's leader knows it.
+func (j *journal) last(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	stream, err := j.js.Stream(ctx, streamName)
+	if err != nil {
+		return 0, err
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// append puts a record at a sequence, and keeps trying until ctx ends. It fails with
+// errDeposed if another record is there.
+func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind, body []byte) error {
+	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), term), body...)
+	for {
+		try, cancel := context.WithTimeout(ctx, askPatience)
+		_, err := j.js.Publish(try, logSubject, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+		cancel()
+		if err == nil {
+			return nil
+		}
+		// An earlier try may have got through after all.
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+			switch there, _ := j.fetch(ctx, seq, 1); {
+			case len(there) > 0 && there[0].seq == seq && bytes.Equal(there[0].data, data):
+				return nil
+			case len(there) > 0:
+				return errDeposed
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the cluster's log takes no more: %w", errors.Join(err, context.Cause(ctx)))
+		case <-time.After(tick / 5):
+		}
+	}
+}
+
+// appendDelta returns the sequence of the delta's last record.
+func (j *journal) appendDelta(ctx context.Context, after, term uint64, delta storage.Delta) (uint64, error) {
+	for rest := delta; len(rest) > 0; {
+		kind, piece := partRecord, rest[:min(len(rest), maxChunk)]
+		if rest = rest[len(piece):]; len(rest) == 0 {
+			kind = commitRecord
+		}
+		if err := j.append(ctx, after+1, term, kind, piece); err != nil {
+			return after, err
+		}
+		after++
+	}
+	return after, nil
+}
+
+type stored struct {
+	seq  uint64
+	data []byte
+}
+
+// fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be
+// behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
+func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stored, err error) {
+	inbox := j.conn.NewInbox()
+	sub, err := j.conn.SubscribeSync(inbox)
+	if err != nil {
+		return nil, err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // it fails only with the connection
+	request, _ := json.Marshal(struct {
+		Seq      uint64 `json:"seq"`
+		Subject  string `json:"next_by_subj"`
+		Batch    int    `json:"batch"`
+		MaxBytes int    `json:"max_bytes"`
+	}{seq, logSubject, most, readBytes})
+	if err := j.conn.PublishRequest("$JS.API.DIRECT.GET."+streamName, inbox, request); err != nil {
+		return nil, err
+	}
+	for {
+		next, cancel := context.WithTimeout(ctx, askPatience/2)
+		msg, err := sub.NextMsgWithContext(next)
+		if cancel(); err != nil {
+			return found, err
+		}
+		if msg.Header.Get("Status") != "" { // the end of the batch, or of the log
+			return found, nil
+		}
+		at, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
+		if err != nil || len(found) > 0 && at != found[len(found)-1].seq+1 {
+			return found, err
+		}
+		// A gap before the first must be the log's own, and not a message lost on the way.
+		if len(found) == 0 && at != seq && msg.Header.Get("Nats-Last-Sequence") != "0" {
+			return nil, nil
+		}
+		found = append(found, stored{at, msg.Data})
+	}
+}
+
+// read returns some records from seq on, or none.
+func (j *journal) read(ctx context.Context, seq uint64) (records []record, err error) {
+	found, err := j.fetch(ctx, seq, readRecords)
+	for s := range slices.Values(found) {
+		_, size := binary.Uvarint(s.data[min(1, len(s.data)):])
+		if size <= 0 {
+			return nil, fatal{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
+		}
+		records = append(records, record{s.seq, recordKind(s.data[0]), s.data[1+size:]})
+	}
+	if len(records) > 0 {
+		return records, nil
+	}
+	return nil, err
+}
+
+// trim deletes the records before seq.
+func (j *journal) trim(ctx context.Context, seq uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*askPatience)
+	defer cancel()
+	return j.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
+}
+
+// A fatal error stops the node, since trying again cannot help.
+type fatal struct{ error }
+
+func (f fatal) Unwrap() error { return f.error }

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// tick is how often a node announces itself. Silence is counted in ticks and not by the
+	// clock, so a node that was itself held up blames nobody.
+	tick = 250 * time.Millisecond
+	// After silentTicks, a node or a pipe counts as gone. A leader with no majority then steps down.
+	silentTicks = 10
+	// claimTicks is longer, so that the old leader has stopped before a new one starts.
+	claimTicks = 14
+
+	announceSubject = "vtmq.nodes"
+	// maxMembers bounds what is remembered of nodes that have gone.
+	maxMembers = 256
+)
+
+// An announcement is what a node tells the others. It decides nothing: only the log does.
+type announcement struct {
+	Name    string `json:"name"`
+	Run     string `json:"run"` // new with each start
+	Version string `json:"version"`
+	// Term is set by a leader, and Ready once it serves. Follows is the term of the leader that a node hears.
+	Term    uint64 `json:"term,omitempty"`
+	Ready   bool   `json:"ready,omitempty"`
+	Follows uint64 `json:"follows,omitempty"`
+	// Identity and Untouched are the leader's broker's.
+	Identity  string `json:"identity,omitempty"`
+	Untouched bool   `json:"untouched,omitempty"`
+	// Seed is set by a node whose own store is to become the cluster's.
+	Seed     bool `json:"seed,omitempty"`
+	Isolated bool `json:"isolated,omitempty"`
+	Leaving  bool `json:"leaving,omitempty"`
+
+	Seq         uint64 `json:"seq"`
+	Saved       uint64 `json:"saved"`
+	Connections int    `json:"connections"`
+}
+
+type member struct {
+	announcement
+	heard  time.Time
+	silent int // ticks
+}
+
+func (m *member) alive() bool { return m.silent < silentTicks && !m.Leaving }
+
+// members is what this node has heard of all nodes, itself included.
+type members struct {
+	mu     sync.Mutex
+	byName map[string]*member
+}
+
+func (ms *members) listen(conn *nats.Conn, own string) error {
+	_, err := conn.Subscribe(announceSubject, func(msg *nats.Msg) {
+		var a announcement
+		if json.Unmarshal(msg.Data, &a) == nil && a.Name != own {
+			ms.hear(a)
+		}
+	})
+	return err
+}
+
+func (ms *members) hear(a announcement) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.byName == nil {
+		ms.byName = map[string]*member{}
+	}
+	if len(ms.byName) >= maxMembers {
+		maps.DeleteFunc(ms.byName, func(_ string, m *member) bool { return !m.alive() })
+	}
+	ms.byName[a.Name] = &member{announcement: a, heard: time.Now()}
+}
+
+func (ms *members) age() {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, m := range ms.byName {
+		m.silent++
+	}
+}
+
+// A roll is the members at one moment, by name.
+type roll []member
+
+func (ms *members) roll() (r roll) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	for _, m := range ms.byName {
+		r = append(r, *m)
+	}
+	slices.SortFunc(r, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
+	return r
+}
+
+func (r roll) alive() roll {
+	return slices.DeleteFunc(slices.Clone(r), func(m member) bool { return !m.alive() })
+}
+
+// leader is the live member with the latest term, or nil.
+func (r roll) leader() (leader *member) {
+	for i := range r {
+		if m := &r[i]; m.alive() && m.Term > 0 && (leader == nil || m.Term > leader.Term) {
+			leader = m
+		}
+	}
+	return leader
+}
+
+// mayStillLead reports whether some leader could be at work that this node does not hear.
+func (r roll) mayStillLead(own string) bool {
+	return slices.ContainsFunc(r, func(m member) bool {
+		return m.Name != own && !m.Leaving && (m.Term > 0 && m.silent < claimTicks || m.alive() && m.Follows > 0)
+	})
+}

@@ -1,0 +1,242 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Options are what a Node is made from.
+type Options struct {
+	Settings Settings
+	Store    storage.Options
+	Policy   *access.Policy
+	// Rules are the config file's.
+	Rules   []virtualtopic.Spec
+	Open    Opener
+	Version string
+	Log     *slog.Logger
+}
+
+// A Node is one member of a cluster.
+type Node struct {
+	Edge *Edge
+
+	options Options
+	log     *slog.Logger
+	run     string
+	network *network
+	replica *replica
+	members members
+
+	// The node's goroutine owns these.
+	journal  *journal
+	started  time.Time
+	base     uint64 // the term in which it brought its own store in
+	isolated *core
+	seed     string // the identity of a store of its own that this node has brought, until that is settled
+
+	storeMu sync.Mutex // held by a follower to use or replace its store
+
+	mu    sync.Mutex
+	state announcement
+	rules []virtualtopic.Spec
+
+	rulesMu sync.Mutex // orders giving rules to the cluster
+
+	life    context.Context
+	stop    context.CancelFunc
+	serving chan struct{} // closed once the edge has had a broker
+	served  sync.Once
+	stopped chan struct{}
+	err     error // set before stopped is closed
+	workers sync.WaitGroup
+}
+
+// Start opens the store and joins the cluster in the background.
+func Start(o Options) (_ *Node, err error) {
+	n := &Node{options: o, log: o.Log, run: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
+	n.state = announcement{Name: o.Settings.Name, Run: n.run, Version: o.Version}
+	n.Edge = &Edge{name: o.Settings.Name, guests: map[uint64]*guest{}, attached: make(chan struct{})}
+	n.Edge.policy.Store(o.Policy)
+	if n.replica, err = openReplica(o.Store); err != nil {
+		return nil, err
+	}
+	if n.network, err = openNetwork(&n.options); err == nil {
+		if err = n.members.listen(n.network.conn, o.Settings.Name); err != nil {
+			n.network.close()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.replica.closeStore())
+	}
+	n.life, n.stop = context.WithCancel(context.Background())
+	n.announce()
+	n.every(tick, func() {
+		n.members.age()
+		n.announce()
+		n.Edge.report()
+	})
+	n.every(time.Second, func() {
+		if err := n.replica.save(); err != nil {
+			n.log.Error("cannot note how far the store has followed the cluster", "error", err)
+		}
+	})
+	go func() {
+		defer close(n.stopped)
+		for n.err == nil && n.life.Err() == nil {
+			var term uint64
+			if term, n.err = n.follow(); n.err == nil && term != 0 {
+				n.err = n.lead(term)
+			}
+		}
+	}()
+	return n, nil
+}
+
+func (n *Node) every(interval time.Duration, work func()) {
+	n.workers.Go(func() {
+		for n.pause(interval) {
+			work()
+		}
+	})
+}
+
+// pause reports whether the node is still running after so long.
+func (n *Node) pause(interval time.Duration) bool {
+	select {
+	case <-time.After(interval):
+		return true
+	case <-n.life.Done():
+		return false
+	}
+}
+
+// Serving is closed once the node can answer clients: it has found a leader, or given up for now.
+func (n *Node) Serving() <-chan struct{} { return n.serving }
+
+// Stopped is closed if the node has failed. Close tells why.
+func (n *Node) Stopped() <-chan struct{} { return n.stopped }
+
+// set changes what the node announces, and announces it at once.
+func (n *Node) set(change func(*announcement)) {
+	n.mu.Lock()
+	before := n.state
+	change(&n.state)
+	changed := n.state != before
+	n.mu.Unlock()
+	if changed {
+		n.announce()
+	}
+}
+
+func (n *Node) announce() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	a := n.state
+	a.Seq, a.Saved, a.Connections = n.replica.at().Seq, n.replica.savedSeq(), n.Edge.connections()
+	n.members.hear(a)
+	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
+}
+
+// hasMajority reports whether this node hears enough others to expect the log to work.
+func (n *Node) hasMajority(r roll) bool {
+	if size := n.options.Settings.size(); size > 0 {
+		return len(r.alive()) > size/2
+	}
+	return n.network.conn.IsConnected()
+}
+
+// SetRules makes the config file's rules the cluster's, unless they are those that this node gave
+// it last. So a node that restarts with an old file does not undo what another's has changed.
+func (n *Node) SetRules(rules []virtualtopic.Spec) error {
+	n.rulesMu.Lock()
+	defer n.rulesMu.Unlock()
+	var given string
+	if len(rules) > 0 {
+		// A store that is brought in later has another identity, and gets them too.
+		sum := sha256.Sum256(toJSON(call{Command: cmp.Or(n.members.roll().leader(), &member{}).Identity, Rules: rules}))
+		given = hex.EncodeToString(sum[:])
+	}
+	if given != n.replica.at().Rules {
+		if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderPatience); err != nil {
+			return err
+		}
+		n.replica.move(func(p *place) { p.Rules = given })
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.rules = rules
+	return nil
+}
+
+// attached is called when the edge has a new broker.
+func (n *Node) attached(isolated bool) {
+	if isolated {
+		n.served.Do(func() { close(n.serving) })
+		return
+	}
+	n.workers.Go(func() {
+		defer n.served.Do(func() { close(n.serving) })
+		n.mu.Lock()
+		rules := n.rules
+		n.mu.Unlock()
+		if err := n.SetRules(rules); err != nil && n.life.Err() == nil {
+			n.log.Error("the cluster has not taken this node's config rules", "error", err.Error())
+		}
+	})
+}
+
+// View is the cluster as this node sees it.
+func (n *Node) View() *control.ClusterView {
+	r := n.members.roll()
+	leader := r.leader()
+	view := &control.ClusterView{Node: n.options.Settings.Name, Size: max(n.options.Settings.size(), len(r.alive())), Nodes: []control.NodeView{}}
+	if view.Available = leader != nil && leader.Ready && n.hasMajority(r); view.Available {
+		view.Leader = leader.Name
+	}
+	view.Healthy = view.Available && len(r.alive()) >= view.Size
+	for _, m := range r {
+		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Connections: m.Connections, Heard: m.heard}
+		if leader != nil && leader.Seq > m.Seq {
+			node.Behind = leader.Seq - m.Seq
+		}
+		switch {
+		case !m.alive():
+			node.State, node.Connections = "down", 0
+		case m.Isolated:
+			node.State = "isolated"
+		case m.Name == view.Leader:
+			node.State = "leader"
+		case m.Follows > 0 && m.Ready:
+			node.State = "follower"
+		}
+		view.Healthy = view.Healthy && (node.State == "leader" || node.State == "follower" || node.State == "down")
+		view.Nodes = append(view.Nodes, node)
+	}
+	return view
+}
+
+// Close ends this node's connections, hands the lead on if it has that, and closes the store.
+func (n *Node) Close() error {
+	n.stop()
+	<-n.stopped
+	n.Edge.close()
+	n.leaveIsolation()
+	n.workers.Wait()
+	err := errors.Join(n.err, n.replica.closeStore(), n.replica.save())
+	n.set(func(a *announcement) { a.Leaving = true })
+	n.network.close()
+	return err
+}

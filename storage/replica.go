@@ -1,0 +1,138 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// A Delta is one commit as puts and deletes, for other stores to follow:
+//
+//	Size after it, bytes freed, then for each key: the key, whether it is deleted, the value
+//
+// Following a run of deltas again, from any point that the store has passed, ends in the same state.
+type Delta []byte
+
+// ErrNotReplicated is the fault of a store whose Options.Replicate has failed.
+var ErrNotReplicated = errors.New("the commit was not replicated")
+
+func (c *commit) delta(size int64) Delta {
+	return appendOps(appendNumbers(nil, uint64(max(size, 0)), uint64(c.freed)), c.ops)
+}
+
+// Barrier returns a ticket that is committed only after this call, even if nothing is written.
+func (s *Store) Barrier() Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.wrote(0, nil)
+}
+
+type following struct {
+	deltas []Delta
+	done   chan error
+}
+
+// Follow applies another store's commits, in order. A store that follows is never loaded or written to.
+func (s *Store) Follow(deltas []Delta) error {
+	f := following{deltas, make(chan error, 1)}
+	select {
+	case s.followed <- f:
+		return <-f.done
+	case <-s.stopped:
+		return cmp.Or(s.Fault(), ErrClosed)
+	}
+}
+
+// follow runs on the committer's goroutine.
+func (s *Store) follow(deltas []Delta) error {
+	var ops []op
+	var size, freed, bytes int64
+	at := map[string]int{}
+	for _, delta := range deltas {
+		d := decoder{data: delta}
+		size, freed, bytes = int64(d.number()), freed+int64(d.number()), bytes+int64(len(delta))
+		for _, o := range d.ops() {
+			if i, seen := at[o.key]; seen {
+				ops[i] = o
+			} else {
+				at[o.key], ops = len(ops), append(ops, o)
+			}
+		}
+		if d.err != nil {
+			return fmt.Errorf("another node's commit: %w", d.err)
+		}
+	}
+	s.waiting.Store(bytes)
+	defer s.waiting.Store(0)
+	if err := s.awaitRoom(); err != nil {
+		return err
+	}
+	if err := s.applyOps(ops, freed); err != nil {
+		return err
+	}
+	s.size.Store(size)
+	s.loaded.Store(true)
+	return nil
+}
+
+// Peek reads all but the queues, and changes nothing. It is for a store that follows.
+func (s *Store) Peek() (snapshot Snapshot, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		_, err := get(txn, keyIdentity, func(value []byte) error {
+			snapshot.Identity = string(value)
+			return nil
+		})
+		_, retainedErr := readRetained(txn, &snapshot)
+		return errors.Join(err, retainedErr, loadRules(txn, &snapshot), loadTopics(txn, &snapshot), loadHistory(txn, &snapshot),
+			readSessions(txn, &snapshot, func(string) {}))
+	})
+	return snapshot, err
+}
+
+// Remove deletes the closed store in dir, or what is left of one. Other files stay.
+func Remove(dir string) error {
+	if err := removeStore(dir); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(dir, restoreMarker)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Replace is Restore over whatever store dir holds.
+func Replace(dir string, r io.Reader, log *slog.Logger) error {
+	if err := Remove(dir); err != nil {
+		return err
+	}
+	return Restore(dir, r, log)
+}
+
+// Move takes the closed store in dir to a new folder.
+func Move(dir, to string) error {
+	files, err := storeFiles(dir)
+	if err = cmp.Or(err, os.Mkdir(to, 0o700)); err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := os.Rename(filepath.Join(dir, file.Name()), filepath.Join(to, file.Name())); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(SyncFolder(to), SyncFolder(dir))
+}
+
+// Fault is what has stopped the store, or nil.
+func (s *Store) Fault() error {
+	if fault := s.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
