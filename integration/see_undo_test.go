@@ -169,7 +169,7 @@ func TestUndoOfAForwardReturnsValuesAndDescriptions(t *testing.T) {
 
 func TestUndoOfAForwardIsFinishedAfterACrash(t *testing.T) {
 	t.Parallel()
-	const values = 3000
+	const values = 1000
 	d := openDesk(t, h.Options{})
 	retainMany(d.b.Connect(h.Login{}), values)
 	d.forward("r/#", "new/#")

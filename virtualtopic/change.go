@@ -110,7 +110,7 @@ func (t *Table) Draft(edit Edit) (Change, error) {
 func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 	change = Change{LastNumber: t.lastNumber, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
 	defer func() {
-		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.bySlot[r.slot()] != r })
+		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.byID[r.ID()] != r })
 	}()
 
 	for _, rule := range slices.Concat(edit.Remove, edit.Drain) {

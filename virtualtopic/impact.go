@@ -80,9 +80,9 @@ func (r *Rule) needsOldName(filter string) bool {
 	return ok && !topic.Covers(filter, renamed)
 }
 
-// OldNameSubscribers adds the IDs of the clients that receive a forward's topics only because
-// of it: their filter, or the subscribe rule that they listen through, has the old name.
-func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule, clientIDs map[string]bool) {
+// OldNameSubscribers lists the IDs of the clients that receive a forward's topics only because of
+// it, maybe more than once: their filter, or the subscribe rule that they listen through, has the old name.
+func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule) (clientIDs []string) {
 	old := t.upstream(forward.from.filter, []*Rule{forward})
 	for i, names := range old {
 		needs := func(filter string) bool {
@@ -93,15 +93,16 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule, clientIDs ma
 		}
 		s.byFilter.OverlappingWhere(names,
 			func(held *holding) bool { return needs(held.Filter) },
-			func(held *holding) { clientIDs[held.holder.ID] = true })
+			func(held *holding) { clientIDs = append(clientIDs, held.holder.ID) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			if needs(rule.from.filter) {
 				for c := range s.Takers(rule) {
-					clientIDs[c.ID] = true
+					clientIDs = append(clientIDs, c.ID)
 				}
 			}
 		}
 	}
+	return clientIDs
 }
 
 // BuiltOn lists the operators' rules that would act on other messages without a forward.

@@ -66,8 +66,8 @@ func (b *Broker) resident(clientID string) *resident {
 
 // Clients lists sessions by ID.
 func (b *Broker) Clients(q ClientQuery) page.Page[ClientView] {
-	var matching []*resident
 	b.lifeMu.Lock()
+	matching := make([]*resident, 0, len(b.residents))
 	for _, r := range b.residents {
 		if !r.ended && q.Matches(r.record.Client, r.client != nil) {
 			matching = append(matching, r)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -171,19 +170,18 @@ func (p *publisher) shownID() string {
 // OldNameClients lists who still uses a forward's old name, in no particular order, and when it was last published to.
 func (b *Broker) OldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
 	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	return b.oldNameClients(forward)
-}
-
-func (b *Broker) oldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
-	ids := map[string]bool{}
-	b.rules.OldNameSubscribers(&b.subscriptions, forward, ids)
+	clientIDs = b.rules.OldNameSubscribers(&b.subscriptions, forward)
+	b.routeMu.RUnlock()
 	b.oldNames.mu.Lock()
 	for id, use := range b.oldNames.byLine[forward.Line] {
-		if ids[id] = true; use.At.After(published) {
+		if clientIDs = append(clientIDs, id); use.At.After(published) {
 			published = use.At
 		}
 	}
 	b.oldNames.mu.Unlock()
-	return slices.AppendSeq(make([]string, 0, len(ids)), maps.Keys(ids)), published
+	listed := make(map[string]bool, len(clientIDs))
+	return slices.DeleteFunc(clientIDs, func(id string) (again bool) {
+		again, listed[id] = listed[id], true
+		return again
+	}), published
 }

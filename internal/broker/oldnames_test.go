@@ -21,7 +21,7 @@ func TestAPublisherCountsAsUsingAnOldNameFor48Hours(t *testing.T) {
 	for _, step := range []struct {
 		after time.Duration
 		want  []string
-	}{{47 * time.Hour, []string{"d7"}}, {49 * time.Hour, []string{}}} {
+	}{{47 * time.Hour, []string{"d7"}}, {49 * time.Hour, nil}} {
 		b.oldNames.expire(time.Now().Add(step.after))
 		stop()
 		b, stop = start(t, dir)

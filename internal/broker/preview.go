@@ -88,9 +88,10 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 	p.examine(change.Removed, "removed", func(rule *virtualtopic.Rule) {
 		known := p.clientsOf(rule)
 		b.routeMu.RLock()
-		p.touch(b.rules, rule, known)
-		p.removal(rule)
+		touched, _ := p.touch(b.rules, rule, known)
 		b.routeMu.RUnlock()
+		p.note(touched)
+		p.removal(rule)
 		p.retained(rule, p.valuesOfRemoved)
 	})
 	p.examine(change.Added, "new", func(rule *virtualtopic.Rule) {
@@ -102,6 +103,7 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 				p.warnUnheard(rule)
 			}
 		})
+		p.note(touched)
 		p.access(rule, known, touched)
 		p.retained(rule, p.valuesOfAdded)
 	})
@@ -139,13 +141,14 @@ func (p *previewer) clientsOf(rule *virtualtopic.Rule) (clients []virtualtopic.C
 		add(b.residents[id])
 		return clients
 	}
+	clients = make([]virtualtopic.Client, 0, len(b.residents))
 	for _, r := range b.residents {
 		add(r)
 	}
 	return clients
 }
 
-// touch notes the clients that a rule of table bears on, and reports whether its messages get to anyone.
+// touch lists the clients that a rule of table bears on, and reports whether its messages get to anyone.
 func (p *previewer) touch(table *virtualtopic.Table, rule *virtualtopic.Rule, known []virtualtopic.Client) (touched []virtualtopic.Client, heard bool) {
 	subs := &p.broker.subscriptions
 	var filters []string
@@ -182,11 +185,16 @@ func (p *previewer) touch(table *virtualtopic.Table, rule *virtualtopic.Rule, kn
 		clients, further := table.Receivers(subs, filter)
 		touched, heard = append(touched, clients...), heard || further || len(clients) > 0
 	}
-	p.effort += len(touched)
+	return touched, heard
+}
+
+func (p *previewer) note(touched []virtualtopic.Client) {
+	if p.effort += len(touched); len(p.clients) == 0 {
+		p.clients = make(map[string]bool, len(touched))
+	}
 	for _, who := range touched {
 		p.clients[who.ID] = true
 	}
-	return touched, heard
 }
 
 func (p *previewer) warnUnheard(rule *virtualtopic.Rule) {
@@ -208,7 +216,7 @@ func (p *previewer) removal(rule *virtualtopic.Rule) {
 	if rule.Kind != virtualtopic.Forward || p.goesOn[rule.Line] {
 		return
 	}
-	users, _ := p.broker.oldNameClients(rule)
+	users, _ := p.broker.OldNameClients(rule)
 	for _, id := range users {
 		p.clients[id] = true
 	}
@@ -234,7 +242,7 @@ func (p *previewer) backlog(rule *virtualtopic.Rule) {
 }
 
 func (p *previewer) listClients() {
-	var all, backlogged []string
+	all, backlogged := make([]string, 0, len(p.clients)), []string(nil)
 	for id := range p.clients {
 		all = append(all, id)
 		if r := p.broker.resident(id); r != nil && r.Queued() > 0 {

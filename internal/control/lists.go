@@ -79,12 +79,19 @@ func checkAmong[T ~string](field, given string, known ...T) error {
 	return suggest.Unknown(field, given, names)
 }
 
-// finder tests texts for the words of a search, in any case.
-func (l listing) finder() func(texts ...string) bool {
-	search := strings.ToLower(l.Search)
-	return func(texts ...string) bool {
-		return search == "" || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), search) })
-	}
+// A search is a text to look for, in lower case.
+type search string
+
+func (l listing) search() search { return search(strings.ToLower(l.Search)) }
+
+// finds reports whether one of texts holds it, in any case.
+func (s search) finds(texts ...string) bool {
+	return s == "" || slices.ContainsFunc(texts, func(text string) bool { return len(text) > 0 && strings.Contains(strings.ToLower(text), string(s)) })
+}
+
+func (s search) findsRule(r *virtualtopic.Rule) bool {
+	return s.finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.finds(r.To...) ||
+		r.Kind.Queues() && s.finds(r.Shares(), r.ShownURL()) || s[0] == 'r' && r.ID() == string(s)
 }
 
 func (s *Service) listRules(l listing) (Reply, error) {
@@ -94,14 +101,10 @@ func (s *Service) listRules(l listing) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	revision, finds := s.broker.Revision(), l.finder() // first, so that it is never newer than the list
-	findsRule := func(r *virtualtopic.Rule) bool {
-		return finds(r.ID(), string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || finds(r.To...) ||
-			r.Kind.Queues() && finds(r.Shares(), r.ShownURL())
-	}
+	revision, search := s.broker.Revision(), l.search() // first, so that it is never newer than the list
 	rules := slices.DeleteFunc(s.broker.Rules(l.caller), func(r *virtualtopic.Rule) bool {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
-			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || l.Search != "" && !findsRule(r)
+			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
 	})
 	found := page.Of(rules, l.limit,
 		func(r *virtualtopic.Rule) bool { return r.Number > after },
@@ -114,11 +117,11 @@ func (s *Service) listRules(l listing) (Reply, error) {
 }
 
 func (s *Service) clients(l listing) (Reply, error) {
-	client, user, finds := virtualtopic.Glob(l.Client), virtualtopic.Glob(l.User), l.finder()
+	client, user, search := virtualtopic.Glob(l.Client), virtualtopic.Glob(l.User), l.search()
 	found := s.broker.Clients(broker.ClientQuery{
 		Backlogged: valueOf(l.Backlogged), After: l.Cursor, Limit: l.limit,
 		Matches: func(who virtualtopic.Client, connected bool) bool {
-			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && finds(who.ID, who.User)
+			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && search.finds(who.ID, who.User)
 		},
 	})
 	reply := replyWith(found, func(last broker.ClientView) string { return last.ID })
@@ -157,8 +160,8 @@ func changeView(e history.Entry) ChangeView {
 
 func (s *Service) history(l listing) (Reply, error) {
 	before, err := l.numericCursor()
-	revision, finds := s.broker.Revision(), l.finder()
-	entries := slices.DeleteFunc(s.broker.History().Entries(), func(e history.Entry) bool { return !finds(e.Summary, e.Who, e.Command) })
+	revision, search := s.broker.Revision(), l.search()
+	entries := slices.DeleteFunc(s.broker.History().Entries(), func(e history.Entry) bool { return !search.finds(e.Summary, e.Who, e.Command) })
 	found := page.Of(entries, l.limit,
 		func(e history.Entry) bool { return before == 0 || e.Number < before },
 		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })

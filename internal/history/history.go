@@ -128,7 +128,8 @@ func name(entries []Entry) string {
 }
 
 // Specs is rules as the history keeps them. One that drains is as good as removed.
-func Specs(rules []*virtualtopic.Rule) (specs []storage.NumberedSpec) {
+func Specs(rules []*virtualtopic.Rule) []storage.NumberedSpec {
+	specs := make([]storage.NumberedSpec, 0, len(rules))
 	for _, rule := range rules {
 		if !rule.Draining {
 			specs = append(specs, storage.NumberedSpec{Number: rule.Number, Spec: rule.Spec})
@@ -141,11 +142,11 @@ func Specs(rules []*virtualtopic.Rule) (specs []storage.NumberedSpec) {
 func Summary(removed, added []storage.NumberedSpec) string {
 	switch {
 	case len(added) == 1 && len(removed) == 0:
-		return added[0].Spec.String()
+		return added[0].String()
 	case len(added) == 0 && len(removed) == 1:
 		return "remove " + Text(removed[0])
 	case len(added) == 1 && len(removed) == 1:
-		return added[0].Spec.String() + ", in place of " + Text(removed[0])
+		return added[0].String() + ", in place of " + Text(removed[0])
 	}
 	return fmt.Sprintf("rules made: %d, removed: %d", len(added), len(removed))
 }

@@ -93,18 +93,22 @@ type Edge struct {
 
 // Draw filters and groups flows.
 func Draw(flows []Flow, q Query) Graph {
-	var hops []Hop
-	for _, flow := range flows {
-		hops = append(hops, q.keep(flow)...)
+	kept := make([]Flow, len(flows))
+	for i, flow := range flows {
+		kept[i] = q.keep(flow)
 	}
+	hops := slices.Concat(kept...)
 	nodes := group(hops, q)
 
-	type edgeKey struct{ from, to, kind string }
+	type edgeKey struct {
+		from, to *Node
+		kind     string
+	}
 	edges, in, out := map[edgeKey]*Edge{}, map[*Node]float64{}, map[*Node]float64{}
 	for _, hop := range hops {
 		from, to := nodes[hop.From], nodes[hop.To]
 		out[from], in[to] = out[from]+hop.Rate, in[to]+hop.Rate
-		key := edgeKey{from.ID, to.ID, hop.Kind}
+		key := edgeKey{from, to, hop.Kind}
 		if edges[key] == nil {
 			edges[key] = &Edge{From: from.ID, To: to.ID, Kind: hop.Kind, byRule: map[string]float64{}}
 		}
@@ -154,6 +158,9 @@ func (q Query) keep(flow Flow) Flow {
 
 // through is the hops that lead to or from a place that matches. A flow lists a hop before those that follow it.
 func (f Flow) through(matches func(Place) bool) (kept Flow) {
+	if !slices.ContainsFunc(f, func(hop Hop) bool { return matches(hop.From) || matches(hop.To) }) {
+		return nil
+	}
 	after, before, keep := map[Place]bool{}, map[Place]bool{}, make([]bool, len(f))
 	for i, hop := range f {
 		if keep[i] = after[hop.From] || matches(hop.From); keep[i] {
