@@ -25,31 +25,58 @@ var consolePages = []string{"", "rules", "history", "topics", "clients", "drops"
 type tab struct {
 	t   *testing.T
 	ctx context.Context
-	url string
 }
 
-// browsers bounds how many run at once. Each is many processes, though it mostly waits for a poll.
-var browsers = make(chan struct{}, 3)
+// chromium is shared by the tests that run at once, since starting it costs more than a test does.
+var chromium struct {
+	sync.Mutex
+	users int
+	ctx   context.Context
+	stop  context.CancelFunc
+}
 
-// openConsole loads the home page. The page may log errors that hold one of the expected texts.
-func openConsole(t *testing.T, url string, expected ...string) *tab {
+func useChromium(t *testing.T) context.Context {
 	t.Helper()
 	program, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("the console's browser tests need chromium on PATH")
 	}
-	browsers <- struct{}{}
-	t.Cleanup(func() { <-browsers })
+	chromium.Lock()
+	defer chromium.Unlock()
+	if chromium.users == 0 {
+		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
+			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+			chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("force-prefers-reduced-motion", true))
+		allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+		ctx, closeFirstTab := chromedp.NewContext(allocator)
+		chromium.ctx, chromium.stop = ctx, func() {
+			closeFirstTab()
+			stop()
+		}
+		if err := chromedp.Do(ctx); err != nil {
+			chromium.stop()
+			t.Fatalf("start chromium: %v", err)
+		}
+	}
+	chromium.users++
+	t.Cleanup(func() {
+		chromium.Lock()
+		defer chromium.Unlock()
+		if chromium.users--; chromium.users == 0 {
+			chromium.stop()
+		}
+	})
+	return chromium.ctx
+}
 
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("force-prefers-reduced-motion", true), chromedp.WindowSize(1366, 900))
-	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stopBrowser)
-	ctx, closeTab := chromedp.NewContext(allocator)
+// openConsole loads a page. It may log errors that hold one of the expected texts.
+func openConsole(t *testing.T, url string, expected ...string) *tab {
+	t.Helper()
+	// A tab behind another would be hidden, and would not poll.
+	ctx, closeTab := chromedp.NewContext(useChromium(t), chromedp.WithNewWindow(true))
 	t.Cleanup(closeTab)
-	if err := chromedp.Do(ctx); err != nil {
-		t.Fatalf("start chromium: %v", err)
+	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 720)); err != nil {
+		t.Fatalf("open a window: %v", err)
 	}
 
 	messages := chromedp.Console(ctx)
@@ -68,7 +95,7 @@ func openConsole(t *testing.T, url string, expected ...string) *tab {
 		closeTab()
 		reading.Wait()
 	})
-	page := &tab{t: t, ctx: ctx, url: url}
+	page := &tab{t: t, ctx: ctx}
 	page.do(chromedp.Navigate(url))
 	return page
 }
