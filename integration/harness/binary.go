@@ -27,13 +27,12 @@ import (
 // Patience bounds every wait. Only a failing test spends it, so it suits a loaded machine.
 const Patience = 45 * time.Second
 
-// moduleRoot is relative to the folder in which the tests run.
-const moduleRoot = ".."
-
-var builtPath string
+var moduleRoot, builtPath string
 
 // Main builds the binary, with the race detector if the tests have it, and runs the tests.
-func Main(m *testing.M) int {
+func Main(m *testing.M) int { return withBinary(m.Run) }
+
+func withBinary(run func() int) int {
 	// The tests mostly wait for other processes, so more can run at once than there are cores.
 	// A -parallel on the command line is parsed later, and wins.
 	if err := flag.Set("test.parallel", "8"); err != nil {
@@ -46,14 +45,19 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(dir)
-	builtPath = filepath.Join(dir, "vtmq")
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "find the module:", err)
+		return 1
+	}
+	moduleRoot, builtPath = filepath.Dir(strings.TrimSpace(string(goMod))), filepath.Join(dir, "vtmq")
 	build := exec.Command("go", "build", fmt.Sprint("-race=", Race()), "-o", builtPath, "./cmd/vtmq")
 	build.Dir = moduleRoot
 	if output, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build vtmq: %v\n%s", err, output)
 		return 1
 	}
-	return m.Run()
+	return run()
 }
 
 // Race reports whether the tests, and so the binary, have the race detector.

@@ -47,16 +47,24 @@ type process struct {
 
 func startProcess(t testing.TB, cmd *exec.Cmd) *process {
 	t.Helper()
+	p, err := spawn(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func spawn(cmd *exec.Cmd) (*process, error) {
 	p := &process{cmd: cmd, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &p.output, &p.output
 	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // ProcessState has the outcome
 	}()
-	return p
+	return p, nil
 }
 
 func (p *process) running() bool {
