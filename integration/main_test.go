@@ -8,4 +8,10 @@ import (
 	"github.com/vtmq/vtmq/integration/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+func TestMain(m *testing.M) {
+	if settings := os.Getenv(serviceVariable); settings != "" {
+		runService(settings, os.Stdin, os.Stdout)
+		return
+	}
+	os.Exit(harness.Main(m))
+}

@@ -273,6 +273,7 @@ func (b *Broker) onCall(call chan struct{}, round func() (more bool)) {
 
 // Close disconnects every client and stops all work. Wills are kept for the next start.
 func (b *Broker) Close() {
+	b.directory.stopping.Store(true)
 	b.lifeMu.Lock()
 	b.closed = true
 	for _, r := range b.residents {

@@ -110,11 +110,16 @@ func (c *Client) reply(request *message.Publish, payload []byte) {
 		if topic.CheckName(name) != nil {
 			continue
 		}
-		if deliveries := virtualtopic.Unrouted(name).Deliveries(listener); len(deliveries) > 0 {
+		switch deliveries := virtualtopic.Unrouted(name).Deliveries(listener); {
+		case len(deliveries) == 0:
+			continue
+		case c.service != nil && deliveries[0].QoS == message.AtMostOnce:
+			c.service.tell(name, m, &c.publication)
+		default:
 			c.publication.Begin(nil, &m)
 			deliveries[0].Via.Lent = true
 			c.resident.Deliver(&deliveries[0].Envelope, &c.publication)
-			return
 		}
+		return
 	}
 }

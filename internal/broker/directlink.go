@@ -41,7 +41,7 @@ func (l *directLink) rate() float64 {
 			first = earlier
 		}
 	}
-	return float64(l.messages-first.messages) / (l.recent[0].at.Sub(first.at) + time.Second).Seconds()
+	return float64(max(l.messages-first.messages, 0)) / (l.recent[0].at.Sub(first.at) + time.Second).Seconds()
 }
 
 // directFlows draws the links that have carried messages.

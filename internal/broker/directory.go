@@ -34,14 +34,18 @@ type DirectSettings struct {
 type directory struct {
 	issuer     ed25519.PrivateKey
 	maxPayload int
-	settings   atomic.Pointer[DirectSettings]
 	count      atomic.Int64
 	grants     atomic.Uint64 // the last number given out
 	// floor is the number of the oldest grant that holds. It rises when a right may have been withdrawn.
 	floor   atomic.Uint64
 	floorMu sync.Mutex
+	// recheck is set while a review is due for a group's backlog, whose end is not announced.
+	recheck atomic.Bool
+	// stopping keeps routes as they are while the broker ends its connections one by one.
+	stopping atomic.Bool
 
 	mu       sync.Mutex // taken before replayMu; guards these and each service
+	settings DirectSettings
 	services map[string]*service
 	version  uint64 // grows when a service comes or goes
 	// told is the version and floor when the routes were last reviewed.
@@ -53,24 +57,36 @@ type service struct {
 	client  *Client
 	key     []byte
 	address string // empty until it subscribes
+	barred  bool   // the config no longer allows that address
 	since   uint64 // the number of its first grant
 
 	planner publisher
 	routes  map[string]*watchedRoute
-	groups  map[string]bool // those that it has been given to serve
+	groups  map[string]int64 // those that it has been given to serve, with the messages that it has reported
 	// to and from are its links, by the other side's client ID.
 	to, from map[string]*directLink
+
+	remainders remainders // the connection's goroutine owns these
 }
 
 // SetDirect puts the config's direct section in force.
-func (b *Broker) SetDirect(settings DirectSettings) { b.directory.settings.Store(&settings) }
+func (b *Broker) SetDirect(settings DirectSettings) {
+	d := &b.directory
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.settings = settings
+	for _, s := range d.services {
+		s.barred = settings.checkAddress(s.address, s.client.hello.Source) != nil
+	}
+	d.version++
+	b.wakeRouter()
+}
 
 func (b *Broker) now() route.Time { return route.Time(time.Since(b.started).Milliseconds()) }
 
 // Register makes the caller a service, or renews its lease and takes its counts.
 func (b *Broker) Register(caller Caller, key []byte, address string, reports []route.Report) (*route.Registration, error) {
 	d, c := &b.directory, caller.connection
-	settings := d.settings.Load()
 	switch {
 	case c == nil:
 		return nil, errors.New("only an MQTT client can register, for its own connection")
@@ -79,12 +95,12 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 	case len(c.ID) > route.MaxClientID:
 		return nil, fmt.Errorf("a client that registers cannot have an ID of more than %d bytes", route.MaxClientID)
 	}
-	if err := settings.checkAddress(address, c.hello.Source); err != nil && address != "" {
-		return nil, err
-	}
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if err := d.settings.checkAddress(address, c.hello.Source); err != nil && address != "" {
+		return nil, err
+	}
 	// A pass with the new floor must not go to a login that the same reload has ended.
 	floor := d.floor.Load()
 	if c.isEvicted() {
@@ -94,7 +110,7 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 	if s == nil {
 		s = &service{
 			client: c, key: key, since: d.grants.Add(1), planner: publisher{broker: b, who: c.Client, unnamed: c.Assigned},
-			routes: map[string]*watchedRoute{}, groups: map[string]bool{}, to: map[string]*directLink{}, from: map[string]*directLink{},
+			routes: map[string]*watchedRoute{}, groups: map[string]int64{}, to: map[string]*directLink{}, from: map[string]*directLink{},
 		}
 		b.unregister(d.services[c.ID])
 		c.service, d.services[c.ID] = s, s
@@ -104,15 +120,15 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 	}
 	// A renewal that was sent before the port opened may arrive after the registration of its address.
 	if address != "" && address != s.address {
-		s.address, d.version = address, d.version+1
+		s.address, s.barred, d.version = address, false, d.version+1
 		b.wakeRouter()
 	}
 	for _, report := range reports {
 		s.count(report)
 	}
-	lease := route.Time(settings.Lease.Milliseconds())
+	lease := route.Time(d.settings.Lease.Milliseconds())
 	return &route.Registration{
-		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload,
+		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload, Floor: floor,
 		Pass: route.Sign(d.issuer, route.Pass{Client: c.ID, Key: key, Expires: b.now() + lease, Floor: max(floor, s.since)}),
 	}, nil
 }
@@ -189,11 +205,17 @@ func (b *Broker) withdrawFrom(clientID string) {
 	}
 }
 
-// notify is never dropped for a slow client.
 func (s *service) notify(notice route.Notice, pub *session.Publication) {
 	payload, _ := json.Marshal(notice) // it holds nothing that can fail
-	if !s.client.isEvicted() {
-		pub.BeginWaited(nil, &storage.Entry{Body: &storage.Body{Message: message.Message{Payload: payload}}})
-		s.client.resident.Deliver(&message.Envelope{Name: route.NoticeTopic, Via: message.Via{Lent: true}}, pub)
+	s.tell(route.NoticeTopic, message.Message{Payload: payload}, pub)
+}
+
+// tell sends a notice or a reply ahead of the service's backlog, since its routes and its lease
+// must not wait for its handlers. If the connection is full, the message waits and is not dropped.
+func (s *service) tell(name string, m message.Message, pub *session.Publication) {
+	c, e := s.client, &message.Envelope{Name: name, Via: message.Via{Lent: true}}
+	if !c.isEvicted() && c.link.Push(e, &m, &pub.Out) == session.Busy {
+		pub.BeginWaited(nil, &storage.Entry{Body: storage.NewBody(&m)})
+		c.resident.Deliver(e, pub)
 	}
 }

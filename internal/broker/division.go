@@ -2,9 +2,11 @@ package broker
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/session"
@@ -39,6 +41,17 @@ func (g *group) id() string {
 	return g.pools[0].label
 }
 
+// clientIDs names the members, and for a split also those that have weight 0 or are away.
+func (g *group) clientIDs() (ids []string) {
+	if g.split != nil {
+		return slices.Collect(maps.Keys(g.split.Weights))
+	}
+	for i := range g.members {
+		ids = append(ids, g.members[i].session.ClientID())
+	}
+	return ids
+}
+
 // divide picks the receivers that from can reach directly. The directory's lock is held.
 func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 	// The publisher cannot test a condition, hold a message or choose by meaning.
@@ -46,7 +59,7 @@ func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 		return division{relay: true}
 	}
 	// A client that gets the message in two ways could not be told apart in the marks.
-	ways, plain := map[*session.Session]int{}, map[*session.Session][]*message.Envelope{}
+	ways, plain := map[string]int{}, map[*session.Session][]*message.Envelope{}
 	var order []*session.Session
 	var groups []*group
 	for _, a := range []*audience{&pl.own, &pl.others} {
@@ -54,28 +67,27 @@ func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 			t := &a.targets[i]
 			if plain[t.session] == nil {
 				order = append(order, t.session)
-				ways[t.session]++
+				ways[t.session.ClientID()]++
 			}
 			plain[t.session] = append(plain[t.session], &t.Envelope)
 		}
 		if s := a.steered; s != nil {
 			d.relay, groups = d.relay || len(s.choosers)+len(s.exits) > 0, append(groups, s.groups...)
 			for i := range s.choosers {
-				ways[s.choosers[i].session]++
+				ways[s.choosers[i].session.ClientID()]++
 			}
 		}
 	}
 	for _, g := range groups {
-		for i := range g.members {
-			ways[g.members[i].session]++
+		for _, clientID := range g.clientIDs() {
+			ways[clientID]++
 		}
 	}
 
 	count := 0
 	hopTo := func(to *session.Session, deliveries ...*message.Envelope) (hop, bool) {
 		s := b.directory.services[to.ClientID()]
-		ok := s != nil && s.client.resident.Session == to && !s.client.isEvicted() && ways[to] == 1 && s.reachableFrom(from) &&
-			!slices.ContainsFunc(deliveries, func(e *message.Envelope) bool { return e.Ranking != nil || len(e.Name) > route.MaxName })
+		ok := s != nil && s.client.resident.Session == to && !s.client.isEvicted() && ways[to.ClientID()] == 1 && s.reachableFrom(from) && fitGrant(deliveries)
 		if count++; !ok || count > route.MaxPeers {
 			return hop{}, false
 		}
@@ -89,7 +101,10 @@ func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 		}
 	}
 	for _, g := range groups {
-		if members := directMembers(g, hopTo); members != nil {
+		if slices.ContainsFunc(g.pools, (*pool).crowded) {
+			d.relay = true // new messages must wait behind the backlog
+			b.recheckRoutes()
+		} else if members := directMembers(g, hopTo); members != nil {
 			d.groups = append(d.groups, directGroup{g, g.id(), members})
 		} else {
 			d.relay = true
@@ -98,9 +113,20 @@ func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 	return d
 }
 
+// fitGrant reports whether one grant can stand for the deliveries. It has no way to say a priority.
+func fitGrant(deliveries []*message.Envelope) bool {
+	size := 0
+	for _, e := range deliveries {
+		if size += len(e.Name); e.Ranks() {
+			return false
+		}
+	}
+	return size <= route.MaxName && len(deliveries) <= route.MaxCopies
+}
+
 // directMembers is nil unless the publisher can serve the whole group, since only one place can keep its turns.
 func directMembers(g *group, hopTo func(*session.Session, ...*message.Envelope) (hop, bool)) (members []hop) {
-	if g.conditional || slices.ContainsFunc(g.pools, (*pool).crowded) {
+	if g.conditional {
 		return nil
 	}
 	for i := range g.members {
@@ -122,8 +148,7 @@ func directMembers(g *group, hopTo func(*session.Session, ...*message.Envelope) 
 
 // reachableFrom keeps a loopback address from a publisher on another machine, where it would mean something else.
 func (s *service) reachableFrom(publisher netip.Addr) bool {
-	at, err := netip.ParseAddrPort(s.address)
-	return s.address != "" && (err != nil || !at.Addr().IsLoopback() || !publisher.IsValid() || publisher.IsLoopback())
+	return s.address != "" && !s.barred && (!endpoint.IsLoopback(s.address) || !publisher.IsValid() || publisher.IsLoopback())
 }
 
 func (h hop) same(other hop) bool {

@@ -8,8 +8,27 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// maxRemainders is how many sets of marks one plan remembers. A split has one for each member.
-const maxRemainders = 32
+// maxRemainderBytes is about how much memory one service's remainders take. Past it they are all forgotten.
+const maxRemainderBytes = 4 << 20
+
+// remainders are those of one service. A plan has one for each member of a split.
+type remainders struct {
+	known map[markedPlan]remainder
+	bytes int64
+}
+
+type markedPlan struct {
+	plan       *plan
+	properties string
+}
+
+func (rs *remainders) keep(key markedPlan, r remainder) {
+	cost := key.plan.bytes() + r.plan.bytes() + 2*int64(len(key.properties))
+	if rs.bytes += cost; rs.known == nil || rs.bytes > maxRemainderBytes {
+		rs.known, rs.bytes = map[markedPlan]remainder{}, cost
+	}
+	rs.known[key] = r
+}
 
 // A remainder is a plan without the receivers that a publisher has reached by itself.
 type remainder struct {
@@ -21,7 +40,7 @@ type remainder struct {
 // unmarked takes the marks off a service's message, and returns the plan for those who have not had it.
 // The marks name receivers and not routes, so they are right even if the rules have changed since.
 func (c *Client) unmarked(pl *plan, m *message.Message) *plan {
-	r, known := pl.remainders[string(m.Properties)]
+	r, known := c.service.remainders.known[markedPlan{pl, string(m.Properties)}]
 	if !known {
 		properties := wire.ReadPassThrough(m.Properties)
 		if !slices.ContainsFunc(properties.User, route.IsMark) {
@@ -30,12 +49,7 @@ func (c *Client) unmarked(pl *plan, m *message.Message) *plan {
 		r.plan = c.service.remainder(pl, properties.User)
 		properties.User = slices.DeleteFunc(properties.User, route.IsMark)
 		r.properties, _ = properties.Encode() // they were valid with the marks
-		if pl.remainders == nil || len(pl.remainders) >= maxRemainders {
-			pl.remainders = map[string]remainder{}
-		}
-		if len(m.Properties) <= route.MaxPaper {
-			pl.remainders[string(m.Properties)] = r
-		}
+		c.service.remainders.keep(markedPlan{pl, string(m.Properties)}, r)
 	}
 	m.Properties = r.properties
 	return r.plan
@@ -64,16 +78,29 @@ func (s *service) remainder(pl *plan, marks []message.UserProperty) *plan {
 		return has(route.ServedClient, clientID) || only && !has(route.OnlyClient, clientID)
 	}
 	groupHasHad := func(g *group) bool {
-		if !s.groups[g.id()] && !slices.ContainsFunc(g.members, func(m member) bool { return listens(m.session.ClientID()) }) {
+		// A group that is empty may be one of services that have yet to come back to a restarted broker.
+		_, given := s.groups[g.id()]
+		if !given && !slices.ContainsFunc(g.clientIDs(), listens) && (g.durable || g.anyOnline()) {
 			return only
 		}
 		// The group may be new, and made of clients that were served by themselves.
 		return only && !has(route.OnlyGroup, g.id()) || has(route.ServedGroup, g.id()) ||
-			!only && slices.ContainsFunc(g.members, func(m member) bool { return hasHad(m.session.ClientID()) })
+			!only && slices.ContainsFunc(g.clientIDs(), hasHad)
 	}
 	without := func(a audience) audience {
 		a.targets = slices.DeleteFunc(slices.Clone(a.targets), func(t target) bool { return hasHad(t.session.ClientID()) })
 		if all := a.steered; all != nil {
+			for _, g := range all.groups {
+				if !only || g.split == nil || g.conditional || !groupHasHad(g) {
+					continue
+				}
+				// A client that gave a message back may since have been put in a split.
+				for _, m := range g.members {
+					if !hasHad(m.session.ClientID()) {
+						a.targets = append(a.targets, target{m.session, m.wants.Envelope, g.topic, m.rules})
+					}
+				}
+			}
 			a.steered = &steered{
 				choosers: slices.DeleteFunc(slices.Clone(all.choosers), func(r receiver) bool { return hasHad(r.session.ClientID()) }),
 				groups:   slices.DeleteFunc(slices.Clone(all.groups), groupHasHad),

@@ -41,8 +41,7 @@ type plan struct {
 	branches int
 	cost     int64 // what it takes of the budget
 
-	remainders map[string]remainder // by the marks on a service's message
-	partial    bool                 // it is one of those
+	partial bool // it leaves out the receivers that a service has reached by itself
 
 	filtered     bool // no bind's condition let a message to $me pass
 	byMeaning    bool // the topic was chosen by meaning, now or for a learned bind

@@ -57,6 +57,9 @@ func (b *Broker) Route(caller Caller, name string) (*route.Route, error) {
 		return nil, pl.refusal
 	}
 	watched := &watchedRoute{plan: pl, division: b.divide(pl, from), floor: floor, used: time.Now()}
+	if d.stopping.Load() {
+		return nil, ErrStopping
+	}
 	r := &route.Route{Topics: []string{}, Peers: []route.Peer{}, Groups: []route.Group{}, Relay: watched.relay}
 	for _, t := range pl.topics {
 		if len(pl.asked) == 0 && (caller.Operator || b.reader(caller.Client).May(t.Actual()) || t.Actual() == name) {
@@ -65,12 +68,14 @@ func (b *Broker) Route(caller Caller, name string) (*route.Route, error) {
 	}
 	peer := func(h hop) route.Peer {
 		p := route.Peer{Client: h.service.client.ID, Address: h.address, Key: h.service.key, Weight: h.weight}
+		grant := route.Grant{Number: number, To: h.service.key}
 		for _, e := range h.deliveries {
-			if p.As = append(p.As, e.Name); s != nil {
-				grant := route.Grant{Number: number, From: s.key, To: h.service.key, As: e.Name, Subscription: cmp.Or(e.SubscriptionIDs...)}
-				p.Grants = append(p.Grants, route.Sign(d.issuer, grant))
-				s.link(h.service)
-			}
+			p.As, grant.Copies = append(p.As, e.Name), append(grant.Copies, route.Copy{As: e.Name, Subscription: cmp.Or(e.SubscriptionIDs...)})
+		}
+		if s != nil {
+			grant.From = s.key
+			p.Grant = route.Sign(d.issuer, grant)
+			s.link(h.service)
 		}
 		return p
 	}
@@ -83,7 +88,7 @@ func (b *Broker) Route(caller Caller, name string) (*route.Route, error) {
 			group.Members = append(group.Members, peer(h))
 		}
 		if s != nil && len(s.groups) < route.MaxRoutes {
-			s.groups[g.id] = true
+			s.groups[g.id] += 0
 		}
 		r.Groups = append(r.Groups, group)
 	}
@@ -132,6 +137,17 @@ func (b *Broker) wakeRouter() {
 	}
 }
 
+// recheckRoutes has the routes reviewed again in a while.
+func (b *Broker) recheckRoutes() {
+	const after = 250 * time.Millisecond
+	if d := &b.directory; !d.recheck.Swap(true) {
+		time.AfterFunc(after, func() {
+			d.recheck.Store(false)
+			b.wakeRouter()
+		})
+	}
+}
+
 // reviewRoutes tells the services which of their routes have changed.
 func (b *Broker) reviewRoutes() (more bool) {
 	d := &b.directory
@@ -146,6 +162,9 @@ func (b *Broker) reviewRoutes() (more bool) {
 			if !r.stale && (r.floor != floor || s.changed(r, d.version != d.told.version)) {
 				r.stale, stale = true, append(stale, name)
 			}
+		}
+		if d.stopping.Load() {
+			return false
 		}
 		if s.notifyStale(stale, &pub); floor != d.told.floor && s.address != "" {
 			s.notify(route.Notice{Floor: floor}, &pub)
@@ -177,18 +196,24 @@ func (s *service) count(report route.Report) {
 	const most = 1 << 40 // so that no report can make a count wrap round
 	b, r := s.planner.broker, s.routes[report.Topic]
 	for _, sent := range report.Sent {
-		link := s.to[sent.Client]
-		if link == nil || sent.Count <= 0 || sent.Count > most {
+		if sent.Count > most || sent.Count < -most {
 			continue
 		}
-		if link.add(sent.Count); r == nil || sent.Group == "" {
+		// Messages that were given back may have been in an earlier report, so a count can be negative.
+		if link := s.to[sent.Client]; link != nil {
+			link.add(max(sent.Count, -link.messages))
+		}
+		before, serves := s.groups[sent.Group]
+		if !serves || r == nil {
 			continue
 		}
+		count := max(sent.Count, -before)
+		s.groups[sent.Group] += count
 		for _, a := range []*audience{&r.plan.own, &r.plan.others} {
 			for _, g := range cmp.Or(a.steered, &steered{}).groups {
 				if g.id() == sent.Group {
-					g.pools[0].Tally.Accepted.Add(sent.Count)
-					g.pools[0].Tally.Delivered.Add(sent.Count)
+					g.pools[0].Tally.Accepted.Add(count)
+					g.pools[0].Tally.Delivered.Add(count)
 				}
 			}
 		}
@@ -202,7 +227,7 @@ func (s *service) count(report route.Report) {
 	if r.counted == nil {
 		r.counted = &plan{name: r.plan.name, topics: r.plan.topics, rules: r.plan.rules, renamings: r.plan.renamings}
 	}
-	if r.plan.receivers() == 0 {
+	if report.Unheard {
 		b.shared.Drops.Add(message.DropNoSubscriber, s.client.ID, report.Topic, int(report.Unrelayed))
 	}
 	r.counted.uncounted, s.planner.used = report.Unrelayed, append(s.planner.used, r.counted)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"net/url"
 	"strconv"
@@ -101,12 +102,14 @@ func (e Endpoint) dialWebSocket(ctx context.Context) (net.Conn, error) {
 		Subprotocols: []string{"mqtt"},
 		HTTPClient:   &http.Client{Transport: &http.Transport{TLSClientConfig: e.TLS}},
 	}
+	var local net.Addr
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { local = got.Conn.LocalAddr() }})
 	socket, _, err := websocket.Dial(ctx, e.address.String(), options) //nolint:bodyclose // Dial owns the body.
 	if err != nil {
 		return nil, fmt.Errorf("open WebSocket: %w", err)
 	}
 	stream := websocket.NetConn(context.WithoutCancel(ctx), socket, websocket.MessageBinary)
-	return webSocketConn{Conn: stream, socket: socket}, nil
+	return webSocketConn{Conn: stream, socket: socket, local: local}, nil
 }
 
 // webSocketConn skips the closing handshake, which would wait seconds on each
@@ -114,6 +117,10 @@ func (e Endpoint) dialWebSocket(ctx context.Context) (net.Conn, error) {
 type webSocketConn struct {
 	net.Conn
 	socket *websocket.Conn
+	local  net.Addr
 }
+
+// LocalAddr is that of the TCP connection, which the library does not tell a client.
+func (c webSocketConn) LocalAddr() net.Addr { return c.local }
 
 func (c webSocketConn) Close() error { return c.socket.CloseNow() }

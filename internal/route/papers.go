@@ -15,13 +15,18 @@ type Pass struct {
 	Floor uint64 `json:"floor"`
 }
 
-// A Grant lets one publisher deliver to one subscriber under one name, while it has a Pass.
+// A Grant lets one publisher deliver one topic's messages to one subscriber, while it has a Pass.
 type Grant struct {
 	Number uint64 `json:"number"`
 	// From and To are the public keys of the two.
-	From []byte `json:"from"`
-	To   []byte `json:"to"`
-	As   string `json:"as"`
+	From   []byte `json:"from"`
+	To     []byte `json:"to"`
+	Copies []Copy `json:"copies"`
+}
+
+// A Copy is one name under which a subscriber gets a message.
+type Copy struct {
+	As string `json:"as"`
 	// Subscription is the identifier of a subscription that it is for.
 	Subscription uint32 `json:"subscription,omitempty"`
 }

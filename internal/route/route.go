@@ -15,9 +15,11 @@ const (
 const (
 	// MaxRoutes is how many routes the broker keeps current for one client.
 	MaxRoutes = 4096
-	// MaxClientID is the longest ID of a client that registers, and MaxName the longest name that goes directly.
+	// MaxClientID is the longest ID of a client that registers.
 	MaxClientID = 1024
-	MaxName     = 4096
+	// MaxName is the longest name that goes directly, and the most that the names of a grant's MaxCopies take together.
+	MaxName   = 4096
+	MaxCopies = 64
 	// MaxPeers is the most direct receivers in one route. Past it the broker delivers.
 	MaxPeers = 256
 )
@@ -37,9 +39,9 @@ type Peer struct {
 	Client  string `json:"client"`
 	Address string `json:"address"`
 	Key     []byte `json:"key"`
-	// As has a name for each copy that the peer gets, and Grants the signed Grant for each.
+	// As has a name for each copy that the peer gets, and Grant is the signed Grant for them.
 	As     []string `json:"as"`
-	Grants [][]byte `json:"grants,omitempty"`
+	Grant  []byte   `json:"grant,omitempty"`
 	Weight int64    `json:"weight,omitempty"`
 }
 
@@ -58,6 +60,8 @@ type Registration struct {
 	// Pass is the signed Pass of this client.
 	Pass       []byte `json:"pass"`
 	MaxPayload int    `json:"max_payload"`
+	// Floor repeats that of the last Notice about everyone, for a subscriber that was away.
+	Floor uint64 `json:"floor,omitempty"`
 }
 
 // A Time is milliseconds since the broker started. Peers never compare their wall clocks.
@@ -67,11 +71,13 @@ type Time int64
 type Report struct {
 	Topic string `json:"topic"`
 	// Unrelayed is how many messages the broker saw nothing of.
-	Unrelayed int64  `json:"unrelayed,omitempty"`
-	Sent      []Sent `json:"sent,omitempty"`
+	Unrelayed int64 `json:"unrelayed,omitempty"`
+	// Unheard is set if those had no receiver.
+	Unheard bool   `json:"unheard,omitempty"`
+	Sent    []Sent `json:"sent,omitempty"`
 }
 
-// Sent is the messages to one peer, by itself or as a member of Group.
+// Sent is the messages to one peer, by itself or as a member of Group, less those that it gave back.
 type Sent struct {
 	Client string `json:"client"`
 	Group  string `json:"group,omitempty"`

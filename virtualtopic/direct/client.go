@@ -92,7 +92,8 @@ type Client struct {
 	inbox    inbox
 	listener listener
 
-	subscribeMu sync.Mutex // orders subscribing, unsubscribing and resubscribing
+	subscribing    chan struct{} // holds one while subscribing, unsubscribing or resubscribing
+	addressRefused atomic.Bool
 
 	// life ends when Close has said goodbye to everyone.
 	life    context.Context
@@ -117,7 +118,8 @@ func Dial(ctx context.Context, brokerURL string, options Options) (*Client, erro
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.routes.client, c.links.client, c.listener.client = c, c, c
-	c.inbox.arrived = make(chan struct{}, 1)
+	c.inbox.arrived, c.subscribing = make(chan struct{}, 1), make(chan struct{}, 1)
+	c.handlers.running, c.handlers.stopped = make(chan struct{}, 1), make(chan struct{})
 
 	s, err := c.connect(ctx)
 	if err != nil {
@@ -126,6 +128,7 @@ func Dial(ctx context.Context, brokerURL string, options Options) (*Client, erro
 		return nil, err
 	}
 	c.workers.Go(func() { c.stayConnected(s) })
+	c.workers.Go(c.listener.beat)
 	go c.inbox.dispatch(c) // it runs handlers, which Close may be called from
 	return c, nil
 }
@@ -138,25 +141,28 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", c.server, err)
 	}
-	c.subscribeMu.Lock()
-	defer c.subscribeMu.Unlock()
-	err = cmp.Or(s.subscribe(ctx, replyTopic, 0, 0), s.subscribe(ctx, noticeTopic, 0, 0))
-	if err == nil {
-		err = c.register(ctx, s, nil)
-	}
+	err = c.changeSubscriptions(ctx, func(*session) error {
+		err := cmp.Or(s.subscribe(ctx, replyTopic, 0, 0), s.subscribe(ctx, noticeTopic, 0, 0))
+		if err == nil {
+			err = c.renew(ctx, s, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("register with %s (is it a vtmq broker?): %w", c.server, err)
+		}
+		for _, h := range c.handlers.list() {
+			if err := s.subscribe(ctx, h.written, 1, int(h.ID)); errors.Is(err, ErrNoBroker) || ctx.Err() != nil {
+				return cmp.Or(err, ctx.Err())
+			} else if err != nil {
+				c.log.Warn("a subscription was refused after reconnecting", "filter", h.written, "error", err)
+			}
+		}
+		c.session.Store(s)
+		return nil
+	})
 	if err != nil {
 		s.close()
-		return nil, fmt.Errorf("register with %s (is it a vtmq broker?): %w", c.server, err)
+		return nil, err
 	}
-	for _, h := range c.handlers.list() {
-		if err := s.subscribe(ctx, h.written, 1, h.id); errors.Is(err, ErrNoBroker) || ctx.Err() != nil {
-			s.close()
-			return nil, err
-		} else if err != nil {
-			c.log.Warn("a subscription was refused after reconnecting", "filter", h.written, "error", err)
-		}
-	}
-	c.session.Store(s)
 	return s, nil
 }
 
@@ -192,25 +198,26 @@ func (c *Client) Close() error {
 	if c.closed.Swap(true) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
-	defer cancel()
 	s := c.session.Load()
 	// First the broker, so that what peers take back goes to another member.
 	if s != nil {
+		soon, cancel := context.WithTimeout(c.life, patience)
 		for _, h := range c.handlers.list() {
-			soon, cancel := context.WithTimeout(ctx, patience)
-			err := s.unsubscribe(soon, h.written)
-			if cancel(); err != nil {
+			if s.unsubscribe(soon, h.written) != nil {
 				break
 			}
 		}
+		cancel()
 	}
+	// The handlers get a moment for what has arrived, and the rest is given back.
 	c.listener.close()
-	c.inbox.awaitEmpty(ctx)
-	c.handlers.clear()
+	waitAtMost(&c.listener.open, patience)
+	c.inbox.awaitEmpty()
+	close(c.handlers.stopped)
+	waitAtMost(&c.listener.open, patience)
 	c.links.close()
 	if s != nil {
-		c.reportAll(ctx, s)
+		c.reportAll(s)
 		s.disconnect()
 	}
 	c.end()

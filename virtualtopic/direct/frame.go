@@ -10,7 +10,8 @@ import (
 	"github.com/vtmq/vtmq/internal/route"
 )
 
-// Peers exchange frames inside TLS: a kind, a slot and a length as varints, and that many bytes.
+// Peers exchange frames inside TLS: a kind, a slot and a length as varints, a seal if it holds a
+// message, and the body.
 // A publisher puts each grant in a slot of the link, and then sends messages by slot.
 type frameKind byte
 
@@ -20,23 +21,32 @@ const (
 	grantFrame
 	messageFrame
 	// From the subscriber.
-	welcomeFrame // the first pass holds
+	welcomeFrame // the first pass holds; it is repeated as a sign of life
 	bounceFrame  // a message that it could not take, for the publisher to send through the broker
 	goodbyeFrame // it is closing
 )
 
-// maxSlots is how many grants one link can carry. A slot is never used again, so a link that runs out is replaced.
-const maxSlots = 16 * route.MaxRoutes
+// These bound the grants that one link carries. A slot is never used again, so a link that runs out is replaced.
+const (
+	maxSlots      = 16 * route.MaxRoutes
+	maxGrantBytes = 16 << 20
+)
 
 type frame struct {
 	kind frameKind
 	slot int
+	seal seal // of a message or a bounce
 	body []byte
 }
 
+func (k frameKind) sealed() bool { return k == messageFrame || k == bounceFrame }
+
 func appendFrame(out []byte, f frame) []byte {
 	out = binary.AppendUvarint(append(out, byte(f.kind)), uint64(f.slot))
-	return append(binary.AppendUvarint(out, uint64(len(f.body))), f.body...)
+	if out = binary.AppendUvarint(out, uint64(len(f.body))); f.kind.sealed() {
+		out = append(out, f.seal[:]...)
+	}
+	return append(out, f.body...)
 }
 
 // readFrame refuses a frame by its header, before it takes any memory for the body.
@@ -64,6 +74,13 @@ func readFrame(r *bufio.Reader, maxPayload int) (f frame, err error) {
 		return f, fmt.Errorf("a frame has the slot %d, and the limit is %d", slot, maxSlots)
 	case size > uint64(limit):
 		return f, fmt.Errorf("a frame has %d bytes, and the limit is %d", size, limit)
+	}
+	if f.kind.sealed() {
+		seal, err := r.Peek(sealSize)
+		if err != nil {
+			return f, err
+		}
+		_, _ = r.Discard(copy(f.seal[:], seal)) // they are buffered
 	}
 	f.slot, f.body = int(slot), make([]byte, size)
 	_, err = io.ReadFull(r, f.body)

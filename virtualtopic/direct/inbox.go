@@ -1,12 +1,12 @@
 package direct
 
 import (
-	"context"
 	"sync"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -28,11 +28,11 @@ type inbox struct {
 	dropping bool
 }
 
-// A letter is a message, or else a mark to close when all before it have been handled.
+// A letter is a message, or else something to do when all before it have been handled.
 type letter struct {
 	from    *session
 	publish *packets.Publish
-	mark    chan struct{}
+	then    func()
 }
 
 // add reports whether it has begun to drop.
@@ -57,20 +57,20 @@ func (in *inbox) push(l letter) {
 	}
 }
 
-// awaitEmpty waits for what is in the inbox now. It is bounded, since a handler may be the caller.
-func (in *inbox) awaitEmpty(ctx context.Context) {
-	mark := make(chan struct{})
+// after has the dispatcher run then, once it has handled what is in the inbox now.
+func (in *inbox) after(then func()) {
 	in.mu.Lock()
-	if in.bytes == 0 {
-		close(mark)
-	} else {
-		in.push(letter{mark: mark})
-	}
-	in.mu.Unlock()
+	defer in.mu.Unlock()
+	in.push(letter{then: then})
+}
+
+// awaitEmpty waits for what is in the inbox now. It is bounded, since a handler may be the caller.
+func (in *inbox) awaitEmpty() {
+	mark := make(chan struct{})
+	in.after(func() { close(mark) })
 	select {
 	case <-mark:
 	case <-time.After(patience):
-	case <-ctx.Done():
 	}
 }
 
@@ -86,8 +86,8 @@ func (in *inbox) dispatch(c *Client) {
 		in.letters = nil
 		in.mu.Unlock()
 		for i, l := range letters {
-			if letters[i] = (letter{}); l.mark != nil {
-				close(l.mark)
+			if letters[i] = (letter{}); l.then != nil {
+				l.then()
 			} else {
 				in.handle(c, l)
 			}
@@ -96,11 +96,11 @@ func (in *inbox) dispatch(c *Client) {
 }
 
 func (in *inbox) handle(c *Client, l letter) {
-	p, id := l.publish, 0
+	p, as := l.publish, route.Copy{As: l.publish.Topic}
 	if p.Properties != nil && p.Properties.SubscriptionIdentifier != nil {
-		id = *p.Properties.SubscriptionIdentifier
+		as.Subscription = uint32(*p.Properties.SubscriptionIdentifier)
 	}
-	handled := c.handlers.call(Message{Topic: p.Topic, Payload: p.Payload, QoS: p.QoS, Retain: p.Retain}, id)
+	handled := c.handlers.call(Message{Payload: p.Payload, QoS: p.QoS, Retain: p.Retain}, as)
 	// What a closing client leaves unacknowledged goes to another member of its group.
 	if p.QoS > 0 && (handled || !c.closed.Load()) {
 		_ = l.from.write(wire.AppendAck(nil, wire.Ack{Kind: wire.Puback, PacketID: p.PacketID}, wire.V5, wire.MaxPacketSize)) // the reader notices a lost connection

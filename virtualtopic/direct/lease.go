@@ -24,6 +24,8 @@ const (
 	renewals = 10
 )
 
+var errReserved = errors.New("the topics under " + commandPrefix + " are this package's own")
+
 // A request is either command, as the broker reads it.
 type request struct {
 	Ref     uint64         `json:"ref"`
@@ -94,10 +96,24 @@ func (c *Client) receive(s *session, p *packets.Publish) {
 	}
 }
 
+// renew is register for an address that the broker has accepted before. If it no longer does,
+// the lease goes on without it, and messages come through the broker.
+func (c *Client) renew(ctx context.Context, s *session, reports []route.Report) error {
+	err := c.register(ctx, s, c.listener.address(), reports)
+	refused := errors.Is(err, ErrNotAuthorized)
+	if !c.addressRefused.Swap(refused) && refused {
+		c.log.Warn("peers cannot send here, so messages come through the broker", "error", err)
+	}
+	if refused {
+		return c.register(ctx, s, "", reports)
+	}
+	return err
+}
+
 // register tells the broker this client's key and address, and renews the lease.
-func (c *Client) register(ctx context.Context, s *session, reports []route.Report) error {
+func (c *Client) register(ctx context.Context, s *session, address string, reports []route.Report) error {
 	asked := time.Now()
-	r, err := s.command(ctx, route.RegisterCommand, request{Key: c.identity.key, Address: c.listener.address(), Reports: reports})
+	r, err := s.command(ctx, route.RegisterCommand, request{Key: c.identity.key, Address: address, Reports: reports})
 	if err != nil {
 		return err
 	}
@@ -149,7 +165,7 @@ func (c *Client) report(ctx context.Context, s *session, reports []route.Report)
 				size += len(sent.Client) + len(sent.Group) + 40
 			}
 		}
-		if err := c.register(ctx, s, reports[:count]); err != nil || count == len(reports) {
+		if err := c.renew(ctx, s, reports[:count]); err != nil || count == len(reports) {
 			return err
 		}
 		reports = reports[count:]
@@ -157,8 +173,8 @@ func (c *Client) report(ctx context.Context, s *session, reports []route.Report)
 }
 
 // reportAll is the last report.
-func (c *Client) reportAll(ctx context.Context, s *session) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *Client) reportAll(s *session) {
+	ctx, cancel := context.WithTimeout(c.life, patience)
 	defer cancel()
 	if reports := c.routes.takeReports(); len(reports) > 0 {
 		_ = c.report(ctx, s, reports) // only counts are lost

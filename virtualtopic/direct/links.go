@@ -17,6 +17,10 @@ const (
 	dialTimeout = 5 * time.Second
 	// maxIdle is how long a link stays open with no message.
 	maxIdle = 10 * time.Minute
+	// A subscriber gives a sign of life every beatEvery. A socket goes on taking messages long
+	// after the path is cut, so once it has been silent for maxQuiet they go through the broker.
+	beatEvery = time.Second
+	maxQuiet  = 3 * beatEvery
 )
 
 // links are a publisher's connections to its peers.
@@ -41,17 +45,20 @@ type link struct {
 	over    atomic.Bool
 	orderly atomic.Bool // it was not the peer's fault that it ended
 	used    atomic.Bool
-	idle    time.Time // guarded by the lock of links
+	heard   atomic.Int64 // when the last frame came, as the time since begun
+	idle    time.Time    // guarded by the lock of links
 
 	// These are set before up.
-	conn *tls.Conn
-	out  *spool
+	conn   *tls.Conn
+	out    *spool
+	sealer *sealer
 
-	mu     sync.Mutex // held while writing
-	shown  *pass
-	slots  map[*target]int // the first of each target's
-	owners []*target       // by slot; nil for a target's further names, so that a message is given back once
-	frames []byte
+	mu         sync.Mutex // held while writing
+	shown      *pass
+	slots      map[*target]int
+	owners     []*target // by slot
+	grantBytes int
+	frames     []byte
 }
 
 // to returns the link for a target, which it starts to dial if there is none.
@@ -91,20 +98,25 @@ func (ls *links) run(l *link, t *target) {
 	}
 	defer l.out.Close()
 	defer context.AfterFunc(c.life, func() { l.out.Close() })()
+	l.sealer = newSealer()
+	l.heard.Store(int64(time.Since(l.begun)))
 	l.up.Store(true)
 	close(l.settled)
 	defer l.retire()
 	for {
+		_ = l.out.SetReadDeadline(time.Now().Add(keepalive)) // reading reports a closed socket
 		f, err := readFrame(in, l.maxPayload())
+		l.heard.Store(int64(time.Since(l.begun)))
 		switch {
 		case err != nil:
 			return
 		case f.kind == goodbyeFrame:
 			l.retire()
-		case f.kind == bounceFrame:
-			if owner := l.owner(f.slot); owner != nil {
-				c.bounced(owner, f.body)
-			}
+		case f.kind == bounceFrame && l.sealer.takeBack(f):
+			c.bounced(l.owner(f.slot), f.body)
+		case f.kind != welcomeFrame:
+			c.log.Warn("a peer has broken the protocol, so its link is closed", "peer", t.Client)
+			return
 		}
 	}
 }
@@ -143,9 +155,6 @@ func (l *link) maxPayload() int {
 func (l *link) owner(slot int) *target {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if slot >= len(l.owners) {
-		return nil
-	}
 	return l.owners[slot]
 }
 
@@ -171,10 +180,10 @@ func (l *link) ready(ctx context.Context) bool {
 		case <-ctx.Done():
 		}
 	}
-	return l.up.Load() && l.out.await(ctx, spoolBytes) == nil
+	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.await(ctx, spoolBytes) == nil
 }
 
-// send reports whether the message is on its way, under all of the target's names.
+// send reports whether the message is on its way.
 func (l *link) send(ctx context.Context, current *pass, t *target, payload []byte) bool {
 	if !l.ready(ctx) {
 		return false
@@ -182,7 +191,7 @@ func (l *link) send(ctx context.Context, current *pass, t *target, payload []byt
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	slot, placed := l.slots[t]
-	if !placed && len(l.owners)+len(t.Grants) > maxSlots {
+	if !placed && (len(l.owners) == maxSlots || l.grantBytes+len(t.Grant) > maxGrantBytes) {
 		l.orderly.Store(true)
 		l.retireLocked()
 	}
@@ -196,14 +205,10 @@ func (l *link) send(ctx context.Context, current *pass, t *target, payload []byt
 	}
 	if !placed {
 		slot, l.slots[t] = len(l.owners), len(l.owners)
-		for i, grant := range t.Grants {
-			l.owners, frames = append(l.owners, nil), appendFrame(frames, frame{grantFrame, slot + i, grant})
-		}
-		l.owners[slot] = t
+		l.owners, l.grantBytes = append(l.owners, t), l.grantBytes+len(t.Grant)
+		frames = appendFrame(frames, frame{kind: grantFrame, slot: slot, body: t.Grant})
 	}
-	for i := range t.Grants {
-		frames = appendFrame(frames, frame{messageFrame, slot + i, payload})
-	}
+	frames = appendFrame(frames, frame{messageFrame, slot, l.sealer.seal(slot, payload), payload})
 	if cap(frames) <= spoolStep {
 		l.frames = frames
 	}

@@ -2,10 +2,11 @@ package direct
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,7 +43,7 @@ type listener struct {
 type issuer struct {
 	started time.Time // by this process's clock
 	heard   time.Time
-	lease   time.Duration
+	lease   time.Duration // the longest that it has given
 	floor   uint64
 	floors  map[string]withdrawal // by publisher
 }
@@ -66,7 +67,6 @@ func (l *listener) listen(s *session) (opened bool, err error) {
 		return false, nil
 	}
 	options := l.client.options
-	// Over WebSocket this is the TCP connection's too.
 	ownHost, _, _ := net.SplitHostPort(s.out.LocalAddr().String())
 	socket, err := net.Listen("tcp", cmp.Or(options.Listen, net.JoinHostPort(ownHost, "0")))
 	if err != nil {
@@ -107,12 +107,26 @@ func (l *listener) accept(socket net.Listener) {
 		if l.strangers = append(l.strangers, v); l.closed {
 			conn.Close()
 		} else {
-			l.open.Go(func() {
-				defer context.AfterFunc(l.client.life, func() { conn.Close() })()
-				v.serve()
-			})
+			l.open.Go(v.serve)
 		}
 		l.mu.Unlock()
+	}
+}
+
+// beat gives each publisher a sign of life, whatever the handlers are doing, until the client ends.
+func (l *listener) beat() {
+	for ticks := time.Tick(beatEvery); ; {
+		select {
+		case <-ticks:
+		case <-l.client.life.Done():
+			return
+		}
+		l.mu.RLock()
+		visits := slices.Collect(maps.Keys(l.visits))
+		l.mu.RUnlock()
+		for _, v := range visits {
+			v.write(frame{kind: welcomeFrame})
+		}
 	}
 }
 
@@ -129,7 +143,10 @@ func (l *listener) trust(r *route.Registration) {
 		l.issuers[key] = &issuer{started: started, floors: map[string]withdrawal{}}
 	}
 	current := l.issuers[key]
-	current.started, current.heard, current.lease, l.maxPayload = started, now, time.Duration(r.Lease)*time.Millisecond, r.MaxPayload
+	current.started, current.heard, l.maxPayload = started, now, r.MaxPayload
+	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.Floor > current.floor {
+		l.withdraw(key, route.Notice{Floor: r.Floor})
+	}
 	for publisher, w := range current.floors {
 		if now.Sub(w.at) > 2*current.lease { // its new passes carry the floor
 			delete(current.floors, publisher)
@@ -156,9 +173,10 @@ func (l *listener) withdraw(issuerKey string, notice route.Notice) {
 	})
 }
 
-// close asks the publishers to stop, and takes what they had sent by then.
+// close asks the publishers to stop. Each visit ends with what its publisher had sent by then.
 func (l *listener) close() {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.closed = true; l.socket != nil {
 		l.socket.Close()
 	}
@@ -168,6 +186,4 @@ func (l *listener) close() {
 	for v := range l.visits {
 		v.write(frame{kind: goodbyeFrame})
 	}
-	l.mu.Unlock()
-	waitAtMost(&l.open, patience)
 }

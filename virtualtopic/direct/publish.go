@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
@@ -16,6 +17,9 @@ func (c *Client) checkPublish(ctx context.Context, name string) error {
 	if err := topic.CheckName(name); err != nil {
 		return fmt.Errorf("topic %q: %w", name, err)
 	}
+	if strings.HasPrefix(name, commandPrefix) {
+		return errReserved
+	}
 	if c.closed.Load() {
 		return ErrClosed
 	}
@@ -26,8 +30,8 @@ func (c *Client) checkPublish(ctx context.Context, name string) error {
 // through the broker to all others. With no subscriber, nothing is sent. The payload is not
 // used after the call.
 //
-// The first message on a topic waits for its route. A receiver that is slow holds Publish up,
-// and one that takes nothing for a second is reached through the broker until it recovers.
+// The first message on a topic waits for its route. A receiver that is slow holds Publish up.
+// One that takes nothing for a second, or is silent for three, is reached through the broker until it recovers.
 func (c *Client) Publish(ctx context.Context, topic string, payload []byte) error {
 	if err := c.checkPublish(ctx, topic); err != nil {
 		return err
@@ -92,13 +96,14 @@ func (c *Client) relay(ctx context.Context, name string, payload []byte, marks [
 
 // bounced sends a message that one peer has given back through the broker, for that peer or its group alone.
 func (c *Client) bounced(t *target, payload []byte) {
-	mark := message.UserProperty{Key: route.OnlyClient, Value: t.Client}
+	// A member is named too, in case its split is gone by now.
+	marks := []message.UserProperty{{Key: route.OnlyClient, Value: t.Client}}
 	if t.group != "" {
-		mark = message.UserProperty{Key: route.OnlyGroup, Value: t.group}
+		marks = append(marks, message.UserProperty{Key: route.OnlyGroup, Value: t.group})
 	}
 	t.sent.Add(-1)
 	c.routes.doubt(t.name)
-	if err := c.relay(c.life, t.name, payload, []message.UserProperty{mark}); err != nil {
+	if err := c.relay(c.life, t.name, payload, marks); err != nil {
 		c.log.Debug("lost a message that a peer gave back", "peer", t.Client, "error", err)
 	}
 }

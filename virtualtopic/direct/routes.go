@@ -15,10 +15,12 @@ import (
 type routes struct {
 	client *Client
 
-	mu      sync.Mutex
-	byName  map[string]*cached
-	ended   []route.Report              // the counts of routes that have been replaced
-	credits map[string]map[string]int64 // by group, then member: shared by all names, so that few messages on each still split by weight
+	mu     sync.Mutex
+	byName map[string]*cached
+	// ended has the routes that were replaced since the last report, and endedBefore those before
+	// that. A message may still be on its way by one, or come back, so each is reported twice.
+	ended, endedBefore []*cached
+	credits            map[string]map[string]int64 // by group, then member: shared by all names, so that few messages on each still split by weight
 }
 
 // A cached is one answer of the broker, or the wait for it.
@@ -28,6 +30,9 @@ type cached struct {
 	asked   time.Time
 	used    atomic.Bool // since the last sweep
 	idle    time.Time   // since when it has not been; guarded by the cache's lock
+
+	// previous serves on if the broker goes away before it has answered. The cache's lock guards it.
+	previous *cached
 
 	answered chan struct{}
 	// These are set before answered is closed. With err, there is no route.
@@ -136,7 +141,13 @@ func (rs *routes) fetch(r *cached) {
 	if r.err = err; err == nil && got.Route == nil {
 		r.err = errors.New("the reply has no route")
 	}
-	if r.err != nil {
+	rs.mu.Lock()
+	if old := r.previous; old != nil && errors.Is(r.err, ErrNoBroker) {
+		r.session, r.peers, r.groups, r.relay, r.err = old.session, old.peers, old.groups, old.relay, nil
+	}
+	r.previous = nil
+	rs.mu.Unlock()
+	if err != nil || r.err != nil {
 		return
 	}
 	targets := func(peers []route.Peer, group string) (targets []*target) {
@@ -156,8 +167,8 @@ func (rs *routes) fetch(r *cached) {
 // remove needs rs.mu.
 func (rs *routes) remove(name string) {
 	if r := rs.byName[name]; r != nil {
-		if delete(rs.byName, name); len(rs.ended) < route.MaxRoutes {
-			rs.ended = r.appendReport(rs.ended)
+		if delete(rs.byName, name); len(rs.ended) < 2*route.MaxRoutes {
+			rs.ended = append(rs.ended, r)
 		}
 	}
 }
@@ -178,7 +189,9 @@ func (rs *routes) replace(old *cached) {
 		return // while the broker is away, an old route is better than none
 	}
 	if r := rs.ask(old.name); r != nil {
-		r.idle = old.idle
+		if r.idle, r.previous = old.idle, old.previous; old.isAnswered() && old.err == nil {
+			r.previous = old
+		}
 		r.used.Store(old.used.Load())
 	}
 }
@@ -256,14 +269,16 @@ func (rs *routes) next(g group) (next *target) {
 	return next
 }
 
-func (rs *routes) takeReports() []route.Report {
+func (rs *routes) takeReports() (reports []route.Report) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	reports := rs.ended
+	for _, r := range slices.Concat(rs.endedBefore, rs.ended) {
+		reports = r.appendReport(reports)
+	}
 	for _, r := range rs.byName {
 		reports = r.appendReport(reports)
 	}
-	rs.ended = nil
+	rs.endedBefore, rs.ended = rs.ended, nil
 	return reports
 }
 
@@ -275,8 +290,9 @@ func (r *cached) appendReport(reports []route.Report) []route.Report {
 	for _, g := range r.groups {
 		targets = append(targets, g.members...)
 	}
+	report.Unheard = len(targets) == 0
 	for _, t := range targets {
-		if count := t.sent.Swap(0); count > 0 {
+		if count := t.sent.Swap(0); count != 0 {
 			report.Sent = append(report.Sent, route.Sent{Client: t.Client, Group: t.group, Count: count})
 		}
 	}

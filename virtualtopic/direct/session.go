@@ -61,6 +61,8 @@ func (a answer) err() error {
 		return nil
 	case a.code == message.NotAuthorized || a.code == message.BadLogin:
 		return fmt.Errorf("%w: %s", ErrNotAuthorized, a.reason)
+	case a.code == message.ServerShuttingDown:
+		return fmt.Errorf("%w: %s", ErrNoBroker, a.reason)
 	}
 	return fmt.Errorf("the broker refused it (code 0x%02X): %s", byte(a.code), a.reason)
 }

@@ -4,74 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/topic"
 )
-
-// handlers are a client's subscriptions.
-type handlers struct {
-	all    atomic.Pointer[[]*handler] // replaced under the client's subscribeMu
-	lastID int
-	calls  sync.Mutex // held while a handler runs
-}
-
-type handler struct {
-	written string // the filter, with any $share
-	message.Subscription
-	id     int
-	handle func(Message)
-}
-
-func (hs *handlers) list() []*handler {
-	if all := hs.all.Load(); all != nil {
-		return *all
-	}
-	return nil
-}
-
-// put makes h the handler of a filter, or with nil removes that. It returns the one before.
-func (hs *handlers) put(written string, h *handler) (old *handler) {
-	all := slices.DeleteFunc(slices.Clone(hs.list()), func(other *handler) bool {
-		if other.written == written {
-			old = other
-		}
-		return other.written == written
-	})
-	if h != nil {
-		all = append(all, h)
-	}
-	hs.all.Store(&all)
-	return old
-}
-
-func (hs *handlers) clear() { hs.all.Store(nil) }
-
-// call gives a message to the handlers whose filters match, and reports whether there was one.
-// A shared subscription gets a delivery of its own, which the identifier tells from the others'.
-func (hs *handlers) call(m Message, subscriptionID int) (handled bool) {
-	hs.calls.Lock()
-	defer hs.calls.Unlock()
-	all := hs.list()
-	if at := slices.IndexFunc(all, func(h *handler) bool { return h.id == subscriptionID && h.Group != "" }); at >= 0 {
-		all[at].handle(m)
-		return true
-	}
-	for _, h := range all {
-		if h.Group == "" && topic.Overlap(h.Filter, m.Topic) {
-			if handled {
-				m.Payload = slices.Clone(m.Payload)
-			}
-			h.handle(m)
-			handled = true
-		}
-	}
-	return handled
-}
 
 // Subscribe has handle called for each message that matches an MQTT filter, whoever published
 // it and however it comes, retained values included. Filters under $share, $find and $me work
@@ -87,68 +24,86 @@ func (c *Client) Subscribe(ctx context.Context, filter string, handle func(Messa
 	case handle == nil:
 		return errors.New("the handler is nil")
 	case strings.HasPrefix(sub.Filter, commandPrefix):
-		return errors.New("the topics under " + commandPrefix + " are this package's own")
+		return errReserved
 	}
-	return c.withSession(func(s *session) error {
+	return c.changeSubscriptions(ctx, func(s *session) error {
+		if s == nil {
+			return ErrNoBroker
+		}
 		opened, err := c.listener.listen(s)
 		if opened {
-			if err = c.register(ctx, s, nil); err != nil {
+			if err = c.register(ctx, s, c.listener.address(), nil); err != nil {
 				c.listener.unlisten()
 			}
 		}
 		if err != nil {
 			return err
 		}
-		c.handlers.lastID++
-		h := &handler{filter, sub, c.handlers.lastID, handle}
-		if at := slices.IndexFunc(c.handlers.list(), func(old *handler) bool { return old.written == filter }); at >= 0 {
-			h.id = c.handlers.list()[at].id // the grants that are out name it
+		old := c.handlers.of(filter)
+		if sub.ID = c.handlers.newID(sub.Group != ""); old != nil {
+			sub.ID = old.ID // the grants that are out name it
 		}
-		old := c.handlers.put(filter, h)
-		if err = s.subscribe(ctx, filter, 1, h.id); err != nil {
-			if c.handlers.put(filter, old); old == nil && ctx.Err() != nil {
-				go s.unsubscribe(c.life, filter) //nolint:errcheck // the broker may yet grant what was given up on
-			}
+		c.handlers.put(filter, &handler{written: filter, Subscription: sub, handle: handle})
+		if err = s.subscribe(ctx, filter, 1, int(sub.ID)); err == nil {
+			return nil
+		}
+		if c.handlers.put(filter, old); old == nil && ctx.Err() != nil {
+			// The broker may yet grant what was given up on. This must be sent now, and needs no answer.
+			soon, cancel := context.WithTimeout(c.life, minBackoff)
+			defer cancel()
+			_ = s.unsubscribe(soon, filter)
 		}
 		return err
 	})
 }
 
 // Unsubscribe ends a subscription. What publishers still send for it goes back to them, so a
-// member of a split or a $share group can leave with nothing lost.
+// member of a split or a $share group can leave with nothing lost. What the broker had already
+// taken for it is still handled, also after Unsubscribe has returned.
 func (c *Client) Unsubscribe(ctx context.Context, filter string) error {
-	if c.closed.Load() {
-		return ErrClosed
-	}
-	c.subscribeMu.Lock()
-	s := c.session.Load()
-	var err error
-	if s != nil { // otherwise the subscription has ended with the connection
-		err = s.unsubscribe(ctx, filter)
-	}
-	c.subscribeMu.Unlock()
-	if err != nil && !errors.Is(err, ErrNoBroker) {
-		return err
-	}
-	// What the broker sent before it answered is still for this handler.
-	c.inbox.awaitEmpty(ctx)
-	c.subscribeMu.Lock()
-	defer c.subscribeMu.Unlock()
-	c.handlers.put(filter, nil)
-	return nil
+	return c.changeSubscriptions(ctx, func(s *session) error {
+		h := c.handlers.of(filter)
+		if h == nil {
+			return nil
+		}
+		// Without a session, the subscription has ended with the connection.
+		var err error
+		if s != nil {
+			err = s.unsubscribe(ctx, filter)
+		}
+		if err != nil && !errors.Is(err, ErrNoBroker) {
+			return err
+		}
+		c.handlers.ended.Store(h.ID, h)
+		c.handlers.put(filter, nil)
+		c.forgetWhenQuiet(h)
+		return nil
+	})
 }
 
-func (c *Client) withSession(work func(*session) error) error {
+// forgetWhenQuiet lets go of an ended subscription's handler once nothing more comes for it.
+func (c *Client) forgetWhenQuiet(h *handler) {
+	time.AfterFunc(patience, func() {
+		c.inbox.after(func() {
+			if h.called.Swap(false) {
+				c.forgetWhenQuiet(h)
+			} else {
+				c.handlers.ended.Delete(h.ID)
+			}
+		})
+	})
+}
+
+// changeSubscriptions runs one change at a time. Its session is nil while there is no broker.
+func (c *Client) changeSubscriptions(ctx context.Context, change func(*session) error) error {
 	if c.closed.Load() {
 		return ErrClosed
 	}
-	if c.session.Load() == nil {
-		return ErrNoBroker
+	select {
+	case c.subscribing <- struct{}{}:
+		defer func() { <-c.subscribing }()
+		return change(c.session.Load())
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	c.subscribeMu.Lock()
-	defer c.subscribeMu.Unlock()
-	if s := c.session.Load(); s != nil {
-		return work(s)
-	}
-	return ErrNoBroker
 }

@@ -3,11 +3,13 @@ package direct
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/route"
@@ -20,8 +22,14 @@ type visit struct {
 	conn     *tls.Conn
 	key      []byte // the publisher's
 
-	passes map[*issuer]*shownPass
-	grants []heldGrant // by slot
+	passes     map[*issuer]*shownPass
+	grants     []heldGrant // by slot
+	grantBytes int
+
+	// handling is set while it is in a handler. That may be the caller of Close, so the visit then
+	// outlasts the client by a moment, to give back what it has not read.
+	handling  atomic.Bool
+	outlasted bool
 }
 
 // A shownPass is the latest pass from one issuer.
@@ -51,6 +59,11 @@ func (v *visit) write(f frame) {
 func (v *visit) serve() {
 	c := v.listener.client
 	defer v.out.Close()
+	defer context.AfterFunc(c.life, func() {
+		if !v.handling.Load() {
+			v.out.Close()
+		}
+	})()
 	in := bufio.NewReader(v.conn)
 	maxPayload, err := v.admit(in)
 	if err == nil {
@@ -63,7 +76,7 @@ func (v *visit) serve() {
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		_ = v.out.await(c.life, 0) // for the messages that were given back
+		_ = v.out.await(context.Background(), 0) // for the messages that were given back
 	} else {
 		c.log.Debug("a peer's connection has ended", "address", v.out.RemoteAddr(), "error", err)
 	}
@@ -139,24 +152,33 @@ func (v *visit) show(signed []byte) bool {
 }
 
 func (v *visit) take(f frame) error {
-	c := v.listener.client
 	switch {
 	case f.kind == passFrame:
 		v.show(f.body)
-	case f.kind == grantFrame && f.slot == len(v.grants):
-		v.grants = append(v.grants, v.check(f.body))
+	case f.kind == grantFrame && f.slot == len(v.grants) && v.grantBytes+len(f.body) <= maxGrantBytes:
+		v.grants, v.grantBytes = append(v.grants, v.check(f.body)), v.grantBytes+len(f.body)
 	case f.kind == messageFrame && f.slot < len(v.grants):
-		g := &v.grants[f.slot]
-		if v.holds(g) && c.handlers.call(Message{Topic: g.As, Payload: f.body, Direct: true}, int(g.Subscription)) {
+		if g := &v.grants[f.slot]; v.holds(g) && v.handle(g, f.body) {
 			break
 		}
-		if v.out.await(c.life, spoolBytes) == nil {
-			v.write(frame{bounceFrame, f.slot, f.body})
+		if f.kind = bounceFrame; v.out.await(context.Background(), spoolBytes) == nil {
+			v.write(f)
 		}
 	default:
 		return errors.New("it has sent a frame out of turn")
 	}
 	return nil
+}
+
+func (v *visit) handle(g *heldGrant, payload []byte) (handled bool) {
+	c := v.listener.client
+	v.handling.Store(true)
+	handled = c.handlers.call(Message{Payload: payload, Direct: true}, g.Copies...)
+	if v.handling.Store(false); !v.outlasted && c.life.Err() != nil {
+		v.outlasted = true
+		time.AfterFunc(2*patience, func() { v.out.Close() })
+	}
+	return handled
 }
 
 func (v *visit) check(signed []byte) heldGrant {
