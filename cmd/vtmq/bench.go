@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -19,6 +20,7 @@ type benchFlags struct {
 	runs     int
 	json     bool
 	pid      int
+	answer   string
 }
 
 func newBenchCommand() *cobra.Command {
@@ -32,7 +34,7 @@ func newBenchCommand() *cobra.Command {
   vtmq bench fleet --pid "$(pidof mosquitto)" --json`,
 		RunE: flags.run,
 	}
-	for _, shape := range bench.Shapes() {
+	for _, shape := range append(bench.Shapes(), bench.VtmqShapes()...) {
 		cmd.ValidArgs = append(cmd.ValidArgs, cobra.CompletionWithDesc(shape.Name, shape.Description))
 	}
 	flags.server.add(cmd)
@@ -40,6 +42,8 @@ func newBenchCommand() *cobra.Command {
 	cmd.Flags().IntVar(&flags.runs, "runs", 1, "runs of each shape; the median is reported")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.Flags().IntVar(&flags.pid, "pid", 0, "the broker's process ID on this machine, to report its memory and CPU (Linux)")
+	cmd.Flags().StringVar(&flags.answer, answerFlag, "", "")
+	cmd.Flags().Lookup(answerFlag).Hidden = true
 	return cmd
 }
 
@@ -54,6 +58,10 @@ Shapes (all of them, if none is named):`)
 	for _, shape := range bench.Shapes() {
 		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
 	}
+	help.WriteString("\n\nShapes for a vtmq broker, only when named (direct reads $SYS/#, and a split needs an operator):")
+	for _, shape := range bench.VtmqShapes() {
+		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
+	}
 	return help.String()
 }
 
@@ -64,7 +72,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	if f.runs < 1 {
 		return fmt.Errorf("--runs is %d, but must be at least 1", f.runs)
 	}
-	shapes, err := bench.SelectShapes(args)
+	shapes, err := bench.SelectShapes(args, bench.VtmqShapes()...)
 	if err != nil {
 		return err
 	}
@@ -72,15 +80,19 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if f.answer != "" {
+		return answerRun(cmd, server, f.answer)
+	}
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	report, err := bench.RunSuite(ctx, shapes, f.runs, bench.Options{
-		Server:   server,
-		Warmup:   bench.DefaultWarmup,
-		Duration: f.duration,
-		PID:      f.pid,
-		Progress: bench.NewProgress(cmd.ErrOrStderr()),
+		Server:      server,
+		Warmup:      bench.DefaultWarmup,
+		Duration:    f.duration,
+		PID:         f.pid,
+		Progress:    bench.NewProgress(cmd.ErrOrStderr()),
+		StartAnswer: func(ctx context.Context, runID string) (func(), error) { return f.startAnswer(ctx, server, runID) },
 	})
 	if err != nil {
 		return err

@@ -1,4 +1,5 @@
 // Package bench measures any MQTT 3.1.1 broker and checks what it delivers.
+// The shapes of VtmqShapes measure what only vtmq does.
 //
 // The load is a closed loop: a publisher may have only a fixed number of
 // messages outstanding, that is, not yet received by all of its subscribers or,

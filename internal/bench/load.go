@@ -26,6 +26,7 @@ type load struct {
 	id        string // keeps this run's client IDs and topics apart from any other's
 	keepAlive time.Duration
 	epoch     time.Time
+	splitID   string // of the rule that the run has made
 
 	publishers  []*publisher
 	subscribers []*subscriber
@@ -47,7 +48,7 @@ func newLoad(shape Shape, options Options) *load {
 		})
 	}
 	for n := range shape.Subscribers {
-		s := &subscriber{witness: n, epoch: l.epoch}
+		s := &subscriber{witness: n, pooled: shape.Pooled, epoch: l.epoch}
 		heard := l.publishers
 		if shape.Paired {
 			s.witness, s.firstPublisher, heard = 0, n, heard[n:n+1]

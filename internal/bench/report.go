@@ -41,20 +41,44 @@ func (r Report) WriteJSON(w io.Writer) error {
 func (r Report) WriteTable(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "SHAPE\tMESSAGES/S\tCHECK\tDETAIL")
-	for _, series := range r.Series {
+	row := func(series Series, comparison ...string) {
 		rate := "-"
 		if len(series.Runs) > 0 {
 			rate = FormatRate(series.Summary.Rate)
 		}
-		fmt.Fprintf(table, "%s\t%10s\t%s\t%s\n", series.Shape, rate, cmp.Or(series.Problems(), "ok"), detail(series.Summary))
+		fmt.Fprintf(table, "%s\t%10s\t%s\t%s\n", series.Shape, rate, cmp.Or(series.Problems(), "ok"),
+			strings.Join(append(comparison, details(series.Summary)...), ", "))
+	}
+	for _, series := range r.Series {
+		row(series, compare(series)...)
+		if series.Baseline != nil {
+			row(*series.Baseline)
+		}
 	}
 	return table.Flush()
 }
 
-func detail(r Result) string {
-	var parts []string
+// compare relates a series to its baseline, if both have figures.
+func compare(s Series) []string {
+	switch base := s.Baseline; {
+	case base == nil || base.Summary.Rate == 0 || s.Summary.Rate == 0:
+		return nil
+	case base.Summary.P50 > 0:
+		return []string{fmt.Sprintf("%.2f× the p50 below", s.Summary.P50.Seconds()/base.Summary.P50.Seconds())}
+	default:
+		return []string{fmt.Sprintf("%.2f× the rate below", s.Summary.Rate/base.Summary.Rate)}
+	}
+}
+
+func details(r Result) (parts []string) {
 	if r.P99 > 0 {
 		parts = append(parts, "p50 "+FormatLatency(r.P50), "p99 "+FormatLatency(r.P99))
+	}
+	if len(r.Shares) > 0 {
+		parts = append(parts, fmt.Sprintf("shares %.1f", r.Shares))
+	}
+	if r.BrokerReceived > 0 {
+		parts = append(parts, fmt.Sprintf("the broker received %s while %s were sent", humanize.Comma(int64(r.BrokerReceived)), humanize.Comma(int64(r.Published))))
 	}
 	if r.BytesPerConnection > 0 {
 		parts = append(parts, humanize.IBytes(uint64(r.BytesPerConnection))+" a connection")
@@ -65,7 +89,7 @@ func detail(r Result) string {
 	if r.GeneratorCores > 0 {
 		parts = append(parts, fmt.Sprintf("generator %.2f cores", r.GeneratorCores))
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 // FormatRate writes messages a second as a whole number.

@@ -20,9 +20,21 @@ type Result struct {
 	P50 time.Duration `json:"latency_p50_ns,omitzero"`
 	P99 time.Duration `json:"latency_p99_ns,omitzero"`
 
+	// Shares are the percentages that the members of a split got.
+	Shares []float64 `json:"shares,omitempty"`
+	// BrokerReceived is by the broker's own count, so it includes commands and other clients' messages.
+	BrokerReceived uint64 `json:"broker_received,omitzero"`
+
 	BytesPerConnection int64   `json:"bytes_per_connection,omitzero"`
 	BrokerCores        float64 `json:"broker_cores,omitzero"`
 	GeneratorCores     float64 `json:"generator_cores,omitzero"`
+}
+
+func (r Result) share(member int) float64 {
+	if member < len(r.Shares) {
+		return r.Shares[member]
+	}
+	return 0
 }
 
 // Faults counts what a broker did wrong. A message that two subscribers miss is lost twice.
@@ -30,7 +42,8 @@ type Faults struct {
 	Lost           uint64 `json:"lost"`
 	Reordered      uint64 `json:"reordered"` // arrived after a later one from the same publisher
 	Duplicated     uint64 `json:"duplicated"`
-	Unacknowledged uint64 `json:"unacknowledged"` // published at QoS 1 and given no PUBACK
+	Unacknowledged uint64 `json:"unacknowledged"`       // published at QoS 1 and given no PUBACK
+	Misdirected    uint64 `json:"misdirected,omitzero"` // off a split's weights, or by the wrong Path
 }
 
 // Describe lists the faults, and is empty if there are none.
@@ -45,6 +58,7 @@ func (f Faults) Describe() string {
 	add(f.Reordered, "reordered")
 	add(f.Duplicated, "duplicated")
 	add(f.Unacknowledged, "unacknowledged")
+	add(f.Misdirected, "misdirected")
 	return strings.Join(parts, ", ")
 }
 
@@ -54,6 +68,8 @@ type Series struct {
 	Summary  Result   `json:"summary"` // counts are totals; the other figures are medians
 	Runs     []Result `json:"runs,omitempty"`
 	Failures []string `json:"failures,omitempty"` // one for each run that gave no result
+
+	Baseline *Series `json:"baseline,omitempty"`
 }
 
 // Add records the outcome of a run.
@@ -70,10 +86,16 @@ func (s *Series) Add(result Result, err error) {
 	sum.Reordered += result.Reordered
 	sum.Duplicated += result.Duplicated
 	sum.Unacknowledged += result.Unacknowledged
+	sum.Misdirected += result.Misdirected
+	sum.BrokerReceived += result.BrokerReceived
 
 	sum.Rate = median(s.Runs, func(r Result) float64 { return r.Rate })
 	sum.P50 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P50 })
 	sum.P99 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P99 })
+	sum.Shares = make([]float64, len(result.Shares))
+	for n := range sum.Shares {
+		sum.Shares[n] = medianMeasured(s.Runs, func(r Result) float64 { return r.share(n) })
+	}
 	sum.BytesPerConnection = medianMeasured(s.Runs, func(r Result) int64 { return r.BytesPerConnection })
 	sum.BrokerCores = medianMeasured(s.Runs, func(r Result) float64 { return r.BrokerCores })
 	sum.GeneratorCores = medianMeasured(s.Runs, func(r Result) float64 { return r.GeneratorCores })
@@ -85,8 +107,10 @@ func (s Series) Err() error {
 	switch f := s.Summary.Faults; {
 	case len(s.Failures) > 0:
 		return fmt.Errorf("%s: %s", s.Shape, s.Failures[0])
-	case f.Lost > 0 || f.Reordered > 0 || f.Unacknowledged > 0:
+	case f.Lost > 0 || f.Reordered > 0 || f.Unacknowledged > 0 || f.Misdirected > 0:
 		return fmt.Errorf("%s: %s", s.Shape, f.Describe())
+	case s.Baseline != nil:
+		return s.Baseline.Err()
 	}
 	return nil
 }

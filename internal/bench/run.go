@@ -32,17 +32,23 @@ type Options struct {
 	PID int
 	// Progress may be nil.
 	Progress *Progress
+	// StartAnswer, for a shape with Services, returns once Answer is ready in another process on this machine.
+	StartAnswer func(ctx context.Context, runID string) (stop func(), err error)
 }
 
 // Run loads the broker with one shape, once. A broker's faults are part of the
 // result; an error means that there is no result, as when a connection breaks.
 func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
 	options.Patience = cmp.Or(options.Patience, defaultPatience)
+	if shape.Services != 0 {
+		return runServices(ctx, shape, options)
+	}
 	r := run{Options: options, load: newLoad(shape, options)}
 	err := r.drive(ctx)
 	r.load.close()
-	// An interrupted run must not leave sessions behind either.
-	if err := cmp.Or(err, r.load.removeSessions(context.WithoutCancel(ctx))); err != nil {
+	// An interrupted run must not leave sessions or rules behind either.
+	ctx = context.WithoutCancel(ctx)
+	if err := cmp.Or(err, r.load.removeSessions(ctx), r.load.removeSplit(ctx)); err != nil {
 		return Result{}, err
 	}
 	r.tally()
@@ -62,6 +68,9 @@ func (r *run) drive(ctx context.Context) error {
 
 	r.Progress.phase("connecting")
 	if err := r.load.connectSubscribers(ctx); err != nil {
+		return err
+	}
+	if err := r.load.split(ctx); err != nil {
 		return err
 	}
 	// The baseline follows the first connection, so that whatever a broker sets
@@ -164,7 +173,7 @@ func (r *run) drain(ctx context.Context) error {
 	movedAt := time.Now()
 	ticks := time.Tick(drainInterval)
 	for {
-		r.result.Lost = deliveries - r.load.delivered()
+		r.result.Lost = deliveries - min(r.load.delivered(), deliveries)
 		r.result.Unacknowledged = acks - r.load.acknowledged()
 		if left := r.result.Lost + r.result.Unacknowledged; left != owed {
 			owed, movedAt = left, time.Now()
@@ -183,6 +192,9 @@ func (r *run) drain(ctx context.Context) error {
 
 // tally collects what the subscribers found. Their goroutines must have ended.
 func (r *run) tally() {
+	if r.load.shape.Pooled {
+		r.tallyPool()
+	}
 	for _, s := range r.load.subscribers {
 		for _, from := range s.sources {
 			r.result.Duplicated += from.check.duplicated

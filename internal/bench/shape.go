@@ -14,6 +14,7 @@ type Shape struct {
 	Publishers  int
 	Subscribers int
 	Paired      bool // subscriber n hears only publisher n; otherwise all hear all
+	Pooled      bool // each message goes to one of the subscribers; if there are several, by a split
 	QoS         byte // 0 or 1, for publishing and subscribing alike
 	Persistent  bool // the subscribers' sessions outlive their connections
 
@@ -22,6 +23,11 @@ type Shape struct {
 
 	MeasuresLatency bool
 	MeasuresMemory  bool
+
+	// Services, if set, puts two services of the package direct in place of all the above.
+	Services Path
+	// Baseline is a shape to compare with. The two take turns.
+	Baseline *Shape
 }
 
 // Shapes returns the standard shapes.
@@ -54,12 +60,14 @@ func Shapes() []Shape {
 	}
 }
 
-// SelectShapes returns the named standard shapes, or all of them if none is named.
-func SelectShapes(names []string) ([]Shape, error) {
+// SelectShapes returns the named shapes, which are standard ones or among more. If none is
+// named, it returns all the standard ones.
+func SelectShapes(names []string, more ...Shape) ([]Shape, error) {
 	all := Shapes()
 	if len(names) == 0 {
 		return all, nil
 	}
+	all = append(all, more...)
 	known := make([]string, len(all))
 	for i, shape := range all {
 		known[i] = shape.Name
@@ -77,9 +85,9 @@ func SelectShapes(names []string) ([]Shape, error) {
 	return selected, nil
 }
 
-// audience is the number of subscribers that hear one publisher.
+// audience is the number of subscribers that get one message.
 func (s Shape) audience() int {
-	if s.Paired {
+	if s.Paired || s.Pooled {
 		return 1
 	}
 	return s.Subscribers

@@ -10,6 +10,7 @@ import (
 // source is one publisher as one subscriber sees it.
 type source struct {
 	check   sequenceCheck
+	share   shareCheck // in place of check, in a pool
 	window  *window
 	touched bool // listed in subscriber.touched
 }
@@ -19,6 +20,7 @@ type subscriber struct {
 	client         *client // nil until connected
 	witness        int     // its place in each source's window
 	firstPublisher int     // the publisher behind sources[0]
+	pooled         bool
 	epoch          time.Time
 
 	// The receiving goroutine owns these until it ends.
@@ -75,7 +77,9 @@ func (s *subscriber) consume() (distinct uint64, err error) {
 			return 0, fmt.Errorf("received a message from publisher %d without subscribing to it", publisher)
 		}
 		from := &s.sources[index]
-		if !from.check.observe(binary.LittleEndian.Uint64(payload[sequenceOffset:])) {
+		if sequence := binary.LittleEndian.Uint64(payload[sequenceOffset:]); s.pooled {
+			from.share.observe(sequence)
+		} else if !from.check.observe(sequence) {
 			continue
 		}
 		distinct++
@@ -101,7 +105,10 @@ func (s *subscriber) settle() error {
 	}
 	for _, from := range s.touched {
 		from.touched = false
-		if err := from.window.advance(s.witness, from.check.next); err != nil {
+		if s.pooled {
+			from.window.advancePool(from.share.unsettled)
+			from.share.unsettled = 0
+		} else if err := from.window.advance(s.witness, from.check.next); err != nil {
 			return err
 		}
 	}

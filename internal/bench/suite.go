@@ -17,15 +17,22 @@ func RunSuite(ctx context.Context, shapes []Shape, runs int, options Options) (R
 	report := Report{Server: options.Server.String(), Seconds: options.Duration.Seconds(), Series: make([]Series, len(shapes))}
 	for _, i := range memoryFirst(shapes) {
 		shape, series := shapes[i], &report.Series[i]
-		series.Shape = shape.Name
+		if series.Shape = shape.Name; shape.Baseline != nil {
+			series.Baseline = &Series{Shape: shape.Baseline.Name}
+		}
 		for n := range runs {
-			options.Progress.Begin(fmt.Sprintf("%s %d/%d", shape.Name, n+1, runs))
-			result, err := Run(ctx, shape, options)
-			options.Progress.End(result, err)
+			once := func(shape Shape, into *Series) {
+				options.Progress.Begin(fmt.Sprintf("%s %d/%d", shape.Name, n+1, runs))
+				result, err := Run(ctx, shape, options)
+				options.Progress.End(result, err)
+				into.Add(result, err)
+			}
+			if once(shape, series); shape.Baseline != nil && ctx.Err() == nil {
+				once(*shape.Baseline, series.Baseline)
+			}
 			if ctx.Err() != nil {
 				return Report{}, context.Cause(ctx)
 			}
-			series.Add(result, err)
 			shape.MeasuresMemory = false // later runs would reuse what the first one grew
 		}
 	}

@@ -68,16 +68,28 @@ func (w *window) advance(witness int, mark uint64) error {
 	if mark > w.sent {
 		return fmt.Errorf("broker reached message %d of a publisher that has sent %d", mark, w.sent)
 	}
+	w.move(witness, mark)
+	return nil
+}
+
+// advancePool moves the first mark, which all members of a pool share, by so many messages.
+func (w *window) advancePool(messages uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.move(0, min(w.marks[0]+messages, w.sent))
+}
+
+func (w *window) move(witness int, mark uint64) {
 	previous := w.marks[witness]
 	if mark <= previous {
-		return nil
+		return
 	}
 	w.marks[witness] = mark
 	if previous != w.lowest {
-		return nil
+		return
 	}
 	if w.atLowest--; w.atLowest > 0 {
-		return nil
+		return
 	}
 	w.lowest = slices.Min(w.marks)
 	for _, m := range w.marks {
@@ -89,7 +101,6 @@ func (w *window) advance(witness int, mark uint64) error {
 	if w.hasRoom() {
 		w.credit.Signal()
 	}
-	return nil
 }
 
 // writeOffIfStalled frees a full window that has not moved for limit. A gap in

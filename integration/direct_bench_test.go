@@ -1,0 +1,32 @@
+package integration
+
+import (
+	"encoding/json"
+	"testing"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+func TestDirectAndSplitBenchmarks(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, guarded("user admin\ntopic read $SYS/#\n", ""))
+	login := []string{"VTMQ_USERNAME=admin", "VTMQ_PASSWORD=" + passwordOf("admin")}
+	got := b.CLIWith(login, "bench", "direct", "split1", "--duration", "100ms", "--json")
+	type series struct {
+		Shape   string
+		Summary struct {
+			Delivered      int
+			BrokerReceived int `json:"broker_received"`
+		}
+		Runs     []struct{ Shares []float64 }
+		Baseline *series
+	}
+	var report struct{ Shapes []series }
+	if err := json.Unmarshal([]byte(got.Stdout), &report); err != nil || got.Code != 0 {
+		t.Fatal(err, got)
+	}
+	relayed := report.Shapes[0].Baseline.Summary
+	h.Equal(t, "the broker counted every relayed message", relayed.BrokerReceived > relayed.Delivered, true)
+	h.Equal(t, "the split's members", len(report.Shapes[1].Runs[0].Shares), 3)
+	h.Equal(t, "the rules left", len(b.Connect(asUser("admin", "")).MustControl("rules", "").Rules), 0)
+}

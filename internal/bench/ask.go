@@ -1,0 +1,68 @@
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+const retainFlag = 0x01
+
+// ask publishes on a connection of its own, and returns the next message on another topic that is not a retained one.
+func (l *load) ask(ctx context.Context, topic string, payload []byte, answerTopic string) ([]byte, error) {
+	c, err := connect(ctx, l.server, l.cleanSession("ask", 0), largeBuffer)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { c.disconnect(time.Now().Add(farewellTimeout)) }()
+	if err := c.subscribe(ctx, answerTopic, 0); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
+	if _, err := c.conn.Write(appendPacket(nil, headerPublish, append(appendString(nil, topic), payload...))); err != nil {
+		return nil, err
+	}
+	for {
+		f, err := c.frames.next()
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("wait for %s (is it a vtmq broker?): %w", answerTopic, errors.Join(ctx.Err(), err))
+		case f.header == headerPublish:
+			_, answer, err := f.splitPublish()
+			return answer, err
+		case f.header != headerPublish|retainFlag:
+			return nil, unexpected(f)
+		}
+	}
+}
+
+// command runs one of vtmq's, and returns the ID of the rule that it is about.
+func (l *load) command(ctx context.Context, name string, request []byte) (ruleID string, err error) {
+	answer, err := l.ask(ctx, "$ctrl/"+name, request, "$ctrl/reply")
+	if err != nil {
+		return "", err
+	}
+	var reply struct{ ID, Error string }
+	if err := json.Unmarshal(answer, &reply); err != nil {
+		return "", fmt.Errorf("the reply to %s: %w", name, err)
+	}
+	if reply.Error != "" {
+		return "", fmt.Errorf("%s: %s", name, reply.Error)
+	}
+	return reply.ID, nil
+}
+
+// brokerReceived is the broker's own count of the messages that it has received. It is published
+// only when it has changed, so this sends one message and waits for the next figure.
+func (l *load) brokerReceived(ctx context.Context) (uint64, error) {
+	answer, err := l.ask(ctx, l.topic("count"), nil, "$SYS/broker/publish/messages/received")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(string(answer), 10, 64)
+}
