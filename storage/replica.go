@@ -96,6 +96,12 @@ func (s *Store) Peek() (snapshot Snapshot, err error) {
 	return snapshot, err
 }
 
+// Exists reports whether dir has any file of a store.
+func Exists(dir string) bool {
+	files, _ := storeFiles(dir) // Open tells of a folder that cannot be read
+	return len(files) > 0
+}
+
 // Remove deletes the closed store in dir, or what is left of one. Other files stay.
 func Remove(dir string) error {
 	if err := removeStore(dir); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -21,6 +22,9 @@ func newRestoreCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := flags.read()
 			if err != nil {
+				return err
+			}
+			if err := cluster.CheckFreshFolder(c.Storage.Dir); err != nil {
 				return err
 			}
 			backup := os.Stdin

@@ -106,11 +106,18 @@ func (b *Broker) Start() {
 // TryStart is Start, but returns false if the broker exits instead. See Log and Wait for why.
 func (b *Broker) TryStart() bool {
 	b.t.Helper()
+	b.Launch()
+	return b.AwaitReady()
+}
+
+// Launch is the first half of TryStart, for the nodes of a cluster, which wait for each other.
+func (b *Broker) Launch() {
+	b.t.Helper()
 	listen := b.Options.Listen
 	if listen == nil && !strings.Contains(b.Options.Config, "listeners:") {
 		listen = []string{"127.0.0.1:0"}
 	}
-	return b.launch(listen)
+	b.launch(listen)
 }
 
 // StartOnSamePorts is Start for clients that reconnect by themselves. It passes the last run's
@@ -124,7 +131,8 @@ func (b *Broker) StartOnSamePorts() {
 		}
 	}
 	Eventually(b.t, "the broker's ports to be free", func() bool {
-		started := b.launch(listen)
+		b.launch(listen)
+		started := b.AwaitReady()
 		if !started && !strings.Contains(b.Log(), "in use") {
 			b.t.Fatalf("the broker did not start: %v", b.run.cmd.ProcessState)
 		}
@@ -132,7 +140,7 @@ func (b *Broker) StartOnSamePorts() {
 	})
 }
 
-func (b *Broker) launch(listen []string) bool {
+func (b *Broker) launch(listen []string) {
 	b.t.Helper()
 	if b.run != nil {
 		if b.run.running() {
@@ -150,6 +158,11 @@ func (b *Broker) launch(listen []string) bool {
 	cmd := exec.Command(Binary(), append(args, b.Options.Flags...)...)
 	cmd.Dir, cmd.Env = b.Dir, environment(b.Options.Env)
 	b.run, b.urls = startProcess(b.t, cmd), nil
+}
+
+// AwaitReady is the second half of TryStart.
+func (b *Broker) AwaitReady() bool {
+	b.t.Helper()
 	Eventually(b.t, "the broker to be ready", func() bool { return !b.run.running() || len(b.LogLines("msg=ready")) > 0 })
 	for _, line := range b.LogLines("msg=listening") {
 		_, rest, _ := strings.Cut(line, " url=")

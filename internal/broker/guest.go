@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -59,19 +60,36 @@ func (c *Client) logInGuest() {
 
 var errSessionLost = message.Refuse(message.ServerUnavailable, "the session did not outlast the time that this node was cut off")
 
+// A Past is what a node knows of a connection that has outlasted a broker.
+type Past struct {
+	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
+	// Unknown is set if it began on an isolated node, so that no leader has seen it.
+	Unknown bool `json:"unknown,omitempty"`
+	// MidExchange is set if a QoS 2 exchange is open, which only its own session can finish without a repeat.
+	MidExchange bool `json:"mid_exchange,omitempty"`
+}
+
+// promised reports whether a client would be misled if its session were quietly made again.
+func (b *Broker) promised(c *Client, past Past) bool {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return c.hello.Will != nil || c.hello.Expiry > 0 || past.MidExchange ||
+		slices.ContainsFunc(past.Subscriptions, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce }) ||
+		slices.ContainsFunc(b.rules.For(c.Client), func(r *virtualtopic.Rule) bool { return r.Kind == virtualtopic.Subscribe })
+}
+
 // Rejoin gives a guest its session back, with the subscriptions that its node knows of, and
-// waits for no commit. unknown is set if no leader has seen the connection before.
+// waits for no commit. It never takes another connection's session.
 //
 // A session that has ended is made again only if the client can have missed nothing that was
 // promised, and has no will that told others of its death. Otherwise it has to reconnect, and so knows.
-func (b *Broker) Rejoin(hello Hello, subs []message.Subscription, unknown bool, link session.Link) (*Client, error) {
+func (b *Broker) Rejoin(hello Hello, past Past, link session.Link) (*Client, error) {
 	if b.role == Isolated {
 		hello.Expiry = 0
 	}
 	c := b.newClient(hello, link)
 	c.logInGuest()
 	c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
-	promised := hello.Will != nil || hello.Expiry > 0 || slices.ContainsFunc(subs, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce })
 
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
@@ -87,7 +105,7 @@ func (b *Broker) Rejoin(hello Hello, subs []message.Subscription, unknown bool, 
 			r.timer.Stop()
 		}
 		b.seat(r, c)
-	case unknown || b.role == Isolated || r == nil && !promised:
+	case b.role == Isolated || r == nil && (past.Unknown || !b.promised(c, past)):
 		c.hello.CleanStart = true
 		if _, err := b.admitLocked(c, b.Policy()); err != nil {
 			return nil, err
@@ -97,7 +115,7 @@ func (b *Broker) Rejoin(hello Hello, subs []message.Subscription, unknown bool, 
 	default:
 		return nil, errSessionLost
 	}
-	b.setSubscriptions(c, subs)
+	b.setSubscriptions(c, past.Subscriptions)
 	return c, nil
 }
 
@@ -151,12 +169,13 @@ func (c *Client) RecordDrop(reason message.Drop, name string, count int) {
 }
 
 // Untouched reports whether users have stored nothing: no rule but the config's, no retained
-// value, no persistent session.
+// value, no description, no persistent session.
 func (b *Broker) Untouched() bool {
 	if b.touched.Load() {
 		return false
 	}
 	touched := slices.ContainsFunc(b.Rules(Caller{Operator: true}), func(r *virtualtopic.Rule) bool { return r.Owner != virtualtopic.ByConfig })
+	touched = touched || slices.ContainsFunc(b.history.Entries(), func(e history.Entry) bool { return e.Command == "describe" })
 	b.lifeMu.Lock()
 	for _, r := range b.residents {
 		touched = touched || r.record.Expiry > 0

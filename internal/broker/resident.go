@@ -233,7 +233,7 @@ func (b *Broker) end(r *resident) {
 	// One commit, so that no crash leaves a session that is present but has lost its parts.
 	b.store.Hold()
 	defer b.store.Release()
-	r.ended, r.record.Expiry = true, 0
+	r.ended, r.record.Expiry, r.record.Connection = true, 0, ""
 	b.save(r)
 	for _, sub := range subs {
 		r.deleteSubscription(b.store, sub)

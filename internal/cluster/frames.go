@@ -48,10 +48,8 @@ const (
 
 // An arrival is the body of opConnect and opRejoin.
 type arrival struct {
-	Hello         broker.Hello           `json:"hello"`
-	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
-	// Unknown is set if the connection began on an isolated node.
-	Unknown bool `json:"unknown,omitempty"`
+	Hello broker.Hello `json:"hello"`
+	Past  broker.Past  `json:"past,omitzero"`
 }
 
 // An admission answers opConnect.

@@ -67,9 +67,11 @@ type question struct {
 	packetID uint16
 	slow     bool
 	command  bool
+	repeated bool // an earlier broker was sent it too
 	// then takes the answer on the uplink's reader, ahead of any delivery that follows it.
 	then func(answer []byte) error
-	done bool
+	// A question is done without being answered if it is given up.
+	done, answered bool
 }
 
 var _ broker.Visitor = (*guest)(nil)
@@ -109,14 +111,23 @@ func (g *guest) await(enough func() bool) error {
 }
 
 func (g *guest) askAndWait(q *question) error {
+	g.Flush() // not later, since q.then may use g.out
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.kicked != nil {
 		return g.kicked
 	}
 	q.slow = true
-	g.ask(q)
-	return g.await(func() bool { return q.done })
+	if g.ask(q); g.up != nil {
+		g.up.flush()
+	}
+	for !q.done && g.kicked == nil {
+		g.settled.Wait()
+	}
+	if !q.answered {
+		return g.kicked
+	}
+	return nil
 }
 
 // answered is called by the uplink's reader.
@@ -131,6 +142,7 @@ func (g *guest) answered(up *uplink, body []byte) error {
 	}
 	q := g.questions[0]
 	g.questions[0], g.questions = nil, g.questions[1:]
+	q.answered = true
 	defer g.settle(q)
 	if q.then != nil {
 		return q.then(body)
@@ -139,6 +151,9 @@ func (g *guest) answered(up *uplink, body []byte) error {
 	receipt := r.receipt()
 	if q.kind == wire.Pubcomp || q.kind == wire.Pubrec && receipt.Code.Failed() {
 		g.unreleased = max(g.unreleased-1, 0)
+	}
+	if q.repeated && receipt.Code == message.PacketIDNotFound {
+		receipt.Code = message.Success // the last leader had freed it
 	}
 	if q.kind != 0 {
 		g.link.Answer(q.kind, q.packetID, receipt, &up.out)
@@ -212,6 +227,9 @@ func (g *guest) Publish(p *message.Publish) (broker.Receipt, error) {
 	}
 	g.mu.Lock()
 	up := g.up
+	if p.QoS == message.ExactlyOnce && g.hello.Expiry > 0 {
+		g.checkNotIsolated() // it may repeat one of an earlier connection
+	}
 	switch {
 	case g.kicked != nil:
 		defer g.mu.Unlock()
@@ -242,8 +260,24 @@ func (g *guest) Publish(p *message.Publish) (broker.Receipt, error) {
 func (g *guest) Released(packetID uint16) (broker.Receipt, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.checkNotIsolated(); g.kicked != nil {
+		return broker.Receipt{}, g.kicked
+	}
 	g.ask(&question{op: opReleased, body: appendNumbers(nil, uint64(packetID)), kind: wire.Pubcomp, packetID: packetID})
 	return broker.Receipt{Later: true}, g.await(func() bool { return g.asked < maxAsked })
+}
+
+// checkNotIsolated ends a connection that would have an isolated broker answer for a QoS 2
+// exchange. Only the leader can free that packet ID, and would take a later message under it for a repeat.
+func (g *guest) checkNotIsolated() {
+	if g.up != nil && g.up.isolated {
+		g.kickLocked(errExchangeOpen)
+	}
+}
+
+// midExchange reports whether a QoS 2 exchange is open, in either direction.
+func (g *guest) midExchange() bool {
+	return g.unreleased > 0 || len(g.begun) > 0 || slices.ContainsFunc(g.questions, func(q *question) bool { return q.op == opReleased })
 }
 
 // Subscribe implements broker.Visitor.
@@ -327,15 +361,15 @@ func (g *guest) rejoin(up *uplink) {
 	switch {
 	case slices.ContainsFunc(g.questions, func(q *question) bool { return q.command && q.sent }):
 		g.kickLocked(errCommandInDoubt)
-	case up.isolated && g.unreleased > 0:
-		// Only the leader can free those packet IDs, and would take a later message under one for a repeat.
+	case up.isolated && g.midExchange():
 		g.kickLocked(errExchangeOpen)
 	case g.registered && g.welcome != nil:
 		g.kickLocked(errRegisterAgain)
 	}
 	g.up = up
 	if g.welcome != nil {
-		up.put(opRejoin, g.id, toJSON(arrival{g.hello, slices.Collect(maps.Values(g.subscriptions)), g.unknown}))
+		past := broker.Past{Subscriptions: slices.Collect(maps.Values(g.subscriptions)), Unknown: g.unknown, MidExchange: g.midExchange()}
+		up.put(opRejoin, g.id, toJSON(arrival{g.hello, past}))
 		g.unknown = g.unknown && up.isolated
 	}
 	g.questions = slices.DeleteFunc(g.questions, func(q *question) bool {
@@ -344,7 +378,7 @@ func (g *guest) rejoin(up *uplink) {
 		if drop {
 			g.settle(q)
 		} else {
-			q.sent = true
+			q.sent, q.repeated = true, q.sent
 			up.put(q.op, g.id, q.body)
 		}
 		return drop

@@ -50,7 +50,7 @@ type heldFrame struct {
 
 // serve is the host for a line until that ends. The node's sessions then wait for it to come back.
 func (c *core) serve(stream io.ReadWriteCloser) {
-	h := &host{line: newLine(stream), core: c, log: c.log, seats: map[uint64]*seat{}}
+	h := &host{line: newLine(whileSound{stream, c.store}), core: c, log: c.log, seats: map[uint64]*seat{}}
 	h.onRoom = h.feedStarved
 	defer c.whenClosing(h.close)()
 	err := h.run(h.handle, h.flushTouched)
@@ -59,6 +59,20 @@ func (c *core) serve(stream io.ReadWriteCloser) {
 		s.take(opSuspend, nil)
 	}
 	h.workers.Wait()
+}
+
+// whileSound is a stream that ends with a store's first fault. A commit that failed here may
+// still be in the log, so no client may be told that it was refused: the next leader answers.
+type whileSound struct {
+	io.ReadWriteCloser
+	store *storage.Store
+}
+
+func (s whileSound) Write(data []byte) (int, error) {
+	if err := s.store.Fault(); err != nil {
+		return 0, err
+	}
+	return s.ReadWriteCloser.Write(data)
 }
 
 // opSuspend is never on a line.

@@ -15,7 +15,9 @@ type inbound struct {
 	started bool // the CONNACK has gone
 	live    bool // this uplink has been told to start
 	// unanswered are the packet IDs of the PUBLISH and PUBREL packets that the client owes an answer to.
-	unanswered map[uint16]struct{}
+	unanswered packetIDs
+	// begun are those of the QoS 2 messages that it has been given, and no PUBREL for.
+	begun      packetIDs
 	waiting    []waiting
 	unreliable int // bytes of opPush in waiting
 	credit     int
@@ -56,6 +58,9 @@ func (g *guest) Received(packetID uint16) { g.pass(opReceived, packetID) }
 func (g *guest) pass(o op, packetID uint16) {
 	g.mu.Lock()
 	up, live := g.up, g.live
+	if o == opAcknowledged {
+		delete(g.begun, packetID) // a PUBREC that fails ends the exchange
+	}
 	if delete(g.unanswered, packetID); live {
 		up.putNumber(o, g.id, uint64(packetID))
 		g.unsent = up
@@ -67,17 +72,21 @@ func (g *guest) pass(o op, packetID uint16) {
 	}
 }
 
-func (g *guest) expect(packetID uint16) {
-	if g.unanswered == nil {
-		g.unanswered = map[uint16]struct{}{}
+// packetIDs is a set that takes no memory until it is used.
+type packetIDs map[uint16]struct{}
+
+func (ids *packetIDs) add(packetID uint16) {
+	if *ids == nil {
+		*ids = packetIDs{}
 	}
-	g.unanswered[packetID] = struct{}{}
+	(*ids)[packetID] = struct{}{}
 }
 
 func (g *guest) release(up *uplink, packetID uint16) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.expect(packetID)
+	g.unanswered.add(packetID)
+	delete(g.begun, packetID)
 	g.link.Release(packetID, 0, &up.out)
 }
 
@@ -110,11 +119,19 @@ func (g *guest) hand(d *delivery, w *waiting, out *session.Flusher) bool {
 		}
 		return true
 	}
-	if g.link.Send(&d.Envelope, w.message, d.packetID, d.dup, out) == session.Busy {
+	switch _, begun := g.begun[d.packetID]; {
+	case begun && d.dup && d.QoS == message.ExactlyOnce && g.live:
+		// The last leader did not store the client's PUBREC. On a connection that never broke,
+		// a client need not expect the message again [MQTT-4.4.0-1], and some would hand it on twice.
+		g.up.putNumber(opReceived, g.id, uint64(d.packetID))
+		g.up.flush()
+	case g.link.Send(&d.Envelope, w.message, d.packetID, d.dup, out) == session.Busy:
 		return false
-	}
-	if d.QoS > message.AtMostOnce {
-		g.expect(d.packetID)
+	case d.QoS == message.ExactlyOnce:
+		g.begun.add(d.packetID)
+		fallthrough
+	case d.QoS == message.AtLeastOnce:
+		g.unanswered.add(d.packetID)
 	}
 	if g.credit += w.cost; g.credit >= seatCredit/4 && g.up != nil && !g.closing {
 		g.up.putNumber(opCredit, g.id, uint64(g.credit))

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -20,7 +19,8 @@ import (
 
 const (
 	streamName = "VTMQ"
-	logSubject = "vtmq.log"
+	// logSubjects is followed by the log's ID, so a node can never mix up one log's records with another's.
+	logSubjects = "vtmq.log."
 	// logFormat is the version of the records below, and of the deltas in them.
 	logFormat = 1
 
@@ -49,7 +49,10 @@ type record struct {
 	body []byte
 }
 
-var errDeposed = errors.New("another node has become the leader")
+var (
+	errDeposed = errors.New("another node has become the leader")
+	errLogLost = errors.New("the cluster's log has been lost")
+)
 
 // A journal is the cluster's log.
 type journal struct {
@@ -73,9 +76,10 @@ func openJournal(ctx context.Context, conn *nats.Conn, copies int) (*journal, er
 		if copies == 0 { // an existing NATS
 			copies = map[bool]int{true: 1, false: 3}[conn.ConnectedClusterName() == ""]
 		}
+		id := rand.Text()
 		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: streamName, Subjects: []string{logSubject}, Replicas: copies, Storage: jetstream.FileStorage, AllowDirect: true,
-			Metadata: map[string]string{"id": rand.Text(), "format": strconv.Itoa(logFormat)},
+			Name: streamName, Subjects: []string{logSubjects + id}, Replicas: copies, Storage: jetstream.FileStorage, AllowDirect: true,
+			Metadata: map[string]string{"id": id, "format": strconv.Itoa(logFormat)},
 		})
 	}
 	if err != nil {
@@ -93,7 +97,9 @@ func (j *journal) last(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
 	stream, err := j.js.Stream(ctx, streamName)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Metadata["id"] != j.id {
+		return 0, errLogLost
+	} else if err != nil {
 		return 0, err
 	}
 	return stream.CachedInfo().State.LastSeq, nil
@@ -105,7 +111,7 @@ func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind,
 	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), term), body...)
 	for {
 		try, cancel := context.WithTimeout(ctx, askPatience)
-		_, err := j.js.Publish(try, logSubject, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+		_, err := j.js.Publish(try, logSubjects+j.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
 			return nil
@@ -147,6 +153,14 @@ type stored struct {
 	data []byte
 }
 
+func (s stored) parse() (record, error) {
+	_, size := binary.Uvarint(s.data[min(1, len(s.data)):])
+	if size <= 0 {
+		return record{}, fatal{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
+	}
+	return record{s.seq, recordKind(s.data[0]), s.data[1+size:]}, nil
+}
+
 // fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be
 // behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
 func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stored, err error) {
@@ -161,7 +175,7 @@ func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stor
 		Subject  string `json:"next_by_subj"`
 		Batch    int    `json:"batch"`
 		MaxBytes int    `json:"max_bytes"`
-	}{seq, logSubject, most, readBytes})
+	}{seq, logSubjects + j.id, most, readBytes})
 	if err := j.conn.PublishRequest("$JS.API.DIRECT.GET."+streamName, inbox, request); err != nil {
 		return nil, err
 	}
@@ -189,12 +203,12 @@ func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stor
 // read returns some records from seq on, or none.
 func (j *journal) read(ctx context.Context, seq uint64) (records []record, err error) {
 	found, err := j.fetch(ctx, seq, readRecords)
-	for s := range slices.Values(found) {
-		_, size := binary.Uvarint(s.data[min(1, len(s.data)):])
-		if size <= 0 {
-			return nil, fatal{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
+	for _, s := range found {
+		rec, err := s.parse()
+		if err != nil {
+			return nil, err
 		}
-		records = append(records, record{s.seq, recordKind(s.data[0]), s.data[1+size:]})
+		records = append(records, rec)
 	}
 	if len(records) > 0 {
 		return records, nil

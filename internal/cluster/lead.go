@@ -67,8 +67,8 @@ func (n *Node) lead(term uint64) (err error) {
 	r.life, r.end = context.WithCancelCause(context.Background())
 	defer r.end(nil)
 	n.replica.move(func(p *place) { p.Seq = term })
-	n.set(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
-	defer n.set(func(a *announcement) { a.Term, a.Ready, a.Identity, a.Untouched = 0, false, "", false })
+	n.set(func(a *announcement) { a.Term, a.Log, a.Follows, a.Ready = term, n.journal.id, 0, false })
+	defer n.set(func(a *announcement) { a.Term, a.Log, a.Ready, a.Identity, a.UntouchedAt = 0, "", false, "", 0 })
 	if err := errors.Join(n.replica.save(), n.replica.reopen(r.replicate)); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (r *reign) watch() {
 			lonely = 0
 		}
 		switch leader := roll.leader(); {
-		case leader != nil && leader.Term > r.term:
+		case leader != nil && leader.Term > r.term && leader.Log == n.journal.id:
 			r.end(errDeposed)
 		case lonely > 0 && n.options.Settings.size() > 0 || lonely > silentTicks:
 			r.end(errNoMajority)
@@ -134,17 +134,20 @@ func (r *reign) serve(store *storage.Store) error {
 	var trimming sync.WaitGroup
 	defer trimming.Wait()
 	for ticks := 0; ; ticks++ {
+		// In this order, so that all records up to there are known to hold nothing of users'.
+		untouchedAt := r.newest()
+		if !service.Broker.Untouched() {
+			untouchedAt = 0
+		}
+		n.set(func(a *announcement) { a.Identity, a.UntouchedAt = service.Broker.Identity(), untouchedAt })
 		// A store that was brought in is safe only once a majority has copied it.
 		if up := n.Edge.uplink(); (up == nil || up.term != r.term) && r.copied() {
-			untouched := service.Broker.Untouched()
+			n.replica.move(func(p *place) { p.Base = 0 })
 			n.Edge.attach(c.localLine(), r.term)
 			n.leaveIsolation()
-			n.set(func(a *announcement) { a.Ready, a.Identity, a.Untouched = true, service.Broker.Identity(), untouched })
+			n.set(func(a *announcement) { a.Ready = true })
 			n.log.Info("leading", "term", r.term)
 			n.attached(false)
-		}
-		if untouched := service.Broker.Untouched(); !untouched {
-			n.set(func(a *announcement) { a.Untouched = false })
 		}
 		if ticks%pulseTicks == 0 {
 			store.Barrier()
@@ -164,10 +167,16 @@ func (r *reign) serve(store *storage.Store) error {
 	}
 }
 
+func (r *reign) newest() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.last
+}
+
 func (r *reign) copied() bool {
-	n := r.node
-	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.Saved < n.base })
-	return n.base == 0 || len(holders) > n.options.Settings.size()/2
+	n, base := r.node, r.node.replica.at().Base
+	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.Saved < base })
+	return base == 0 || len(holders) > n.options.Settings.size()/2
 }
 
 // admit opens a pipe for another node.

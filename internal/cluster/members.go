@@ -3,12 +3,14 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -34,9 +36,11 @@ type announcement struct {
 	Term    uint64 `json:"term,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
 	Follows uint64 `json:"follows,omitempty"`
-	// Identity and Untouched are the leader's broker's.
-	Identity  string `json:"identity,omitempty"`
-	Untouched bool   `json:"untouched,omitempty"`
+	// Log is the ID of the log that a leader appends to, and Identity that of its store, once loaded.
+	Log      string `json:"log,omitempty"`
+	Identity string `json:"identity,omitempty"`
+	// UntouchedAt is a record up to which users have stored nothing, or 0 if they have.
+	UntouchedAt uint64 `json:"untouched_at,omitempty"`
 	// Seed is set by a node whose own store is to become the cluster's.
 	Seed     bool `json:"seed,omitempty"`
 	Isolated bool `json:"isolated,omitempty"`
@@ -61,10 +65,15 @@ type members struct {
 	byName map[string]*member
 }
 
-func (ms *members) listen(conn *nats.Conn, own string) error {
+func (ms *members) listen(conn *nats.Conn, own announcement, log *slog.Logger) error {
+	warning := rate.Sometimes{Interval: 30 * time.Second}
 	_, err := conn.Subscribe(announceSubject, func(msg *nats.Msg) {
 		var a announcement
-		if json.Unmarshal(msg.Data, &a) == nil && a.Name != own {
+		switch err := json.Unmarshal(msg.Data, &a); {
+		case err != nil || a.Run == own.Run:
+		case a.Name == own.Name:
+			warning.Do(func() { log.Error("another node has the same cluster.name; give each its own", "name", a.Name) })
+		default:
 			ms.hear(a)
 		}
 	})

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -9,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
@@ -43,17 +43,17 @@ type Node struct {
 	// The node's goroutine owns these.
 	journal  *journal
 	started  time.Time
-	base     uint64 // the term in which it brought its own store in
+	checked  time.Time // when it last made sure that the log is still there
 	isolated *core
-	seed     string // the identity of a store of its own that this node has brought, until that is settled
+	seed     atomic.Pointer[seed] // nil unless it has brought a store of its own, and that is not settled
 
 	storeMu sync.Mutex // held by a follower to use or replace its store
 
 	mu    sync.Mutex
 	state announcement
-	rules []virtualtopic.Spec
 
 	rulesMu sync.Mutex // orders giving rules to the cluster
+	rules   []virtualtopic.Spec
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -73,8 +73,15 @@ func Start(o Options) (_ *Node, err error) {
 	if n.replica, err = openReplica(o.Store); err != nil {
 		return nil, err
 	}
-	if n.network, err = openNetwork(&n.options); err == nil {
-		if err = n.members.listen(n.network.conn, o.Settings.Name); err != nil {
+	if at := n.replica.at(); at.Log == "" && !at.Copying {
+		// Before the first announcement, so that the others leave the lead to it.
+		n.state.Seed, err = n.findSeed()
+	}
+	if err == nil {
+		n.network, err = openNetwork(&n.options)
+	}
+	if err == nil {
+		if err = n.members.listen(n.network.conn, n.state, n.log); err != nil {
 			n.network.close()
 		}
 	}
@@ -146,6 +153,9 @@ func (n *Node) announce() {
 	defer n.mu.Unlock()
 	a := n.state
 	a.Seq, a.Saved, a.Connections = n.replica.at().Seq, n.replica.savedSeq(), n.Edge.connections()
+	if n.seed.Load() != nil {
+		a.Seq, a.Saved = 0, 0 // its place is in another log, if any
+	}
 	n.members.hear(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
 }
@@ -163,22 +173,31 @@ func (n *Node) hasMajority(r roll) bool {
 func (n *Node) SetRules(rules []virtualtopic.Spec) error {
 	n.rulesMu.Lock()
 	defer n.rulesMu.Unlock()
-	var given string
-	if len(rules) > 0 {
-		// A store that is brought in later has another identity, and gets them too.
-		sum := sha256.Sum256(toJSON(call{Command: cmp.Or(n.members.roll().leader(), &member{}).Identity, Rules: rules}))
-		given = hex.EncodeToString(sum[:])
+	if err := n.giveRules(rules); err != nil {
+		return err
 	}
-	if given != n.replica.at().Rules {
-		if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderPatience); err != nil {
-			return err
-		}
-		n.replica.move(func(p *place) { p.Rules = given })
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.rules = rules
 	return nil
+}
+
+// giveRules needs no leader if nothing has changed, so a node that is cut off can reload its logins.
+func (n *Node) giveRules(rules []virtualtopic.Spec) error {
+	before, given := n.replica.at().Given, givenRules{}
+	if len(rules) > 0 {
+		sum := sha256.Sum256(toJSON(call{Rules: rules}))
+		given = givenRules{hex.EncodeToString(sum[:]), before.Store}
+		if leader := n.members.roll().leader(); leader != nil && leader.Ready {
+			given.Store = leader.Identity
+		}
+	}
+	if given == before {
+		return nil
+	}
+	if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderPatience); err != nil {
+		return err
+	}
+	n.replica.move(func(p *place) { p.Given = given })
+	return n.replica.save()
 }
 
 // attached is called when the edge has a new broker.
@@ -189,10 +208,9 @@ func (n *Node) attached(isolated bool) {
 	}
 	n.workers.Go(func() {
 		defer n.served.Do(func() { close(n.serving) })
-		n.mu.Lock()
-		rules := n.rules
-		n.mu.Unlock()
-		if err := n.SetRules(rules); err != nil && n.life.Err() == nil {
+		n.rulesMu.Lock()
+		defer n.rulesMu.Unlock()
+		if err := n.giveRules(n.rules); err != nil && n.life.Err() == nil {
 			n.log.Error("the cluster has not taken this node's config rules", "error", err.Error())
 		}
 	})

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,8 +26,16 @@ type place struct {
 	Seq uint64 `json:"seq"`
 	// Copying is set while the store is being replaced by the leader's, and so is worthless.
 	Copying bool `json:"copying,omitempty"`
-	// Rules is a hash of the config's rules that this node last gave the cluster.
-	Rules string `json:"rules,omitempty"`
+	// Base is the term in which this node brought its own store in, until a majority has copied that.
+	Base  uint64     `json:"base,omitempty"`
+	Given givenRules `json:"given,omitzero"`
+}
+
+// givenRules are the config's rules that this node last gave the cluster.
+type givenRules struct {
+	Hash string `json:"hash"`
+	// Store is the identity of the store that took them. One that is brought in later gets them too.
+	Store string `json:"store"`
 }
 
 // CheckNotMember refuses to run a node's store by itself, where it would drift from its cluster's.
@@ -36,6 +43,15 @@ func CheckNotMember(dir string) error {
 	path := filepath.Join(dir, placeFile)
 	if _, err := os.Stat(path); err == nil {
 		return fmt.Errorf("the store in %s is a cluster node's, but the config has no cluster section; to run it alone from now on, delete %s", dir, path)
+	}
+	return nil
+}
+
+// CheckFreshFolder refuses to restore into what is left of a node's folder, where the
+// restored store would pass for one that has followed the log.
+func CheckFreshFolder(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, placeFile)); err == nil {
+		return fmt.Errorf("%s is a cluster node's folder; restore into an empty one", dir)
 	}
 	return nil
 }
@@ -48,7 +64,9 @@ type replica struct {
 	read    uint64
 	parts   []byte
 	wasOpen bool
-	claimed time.Time // when it last read a claim
+	// claimant is the run in the last claim that it read, and claimed is when that was.
+	claimant string
+	claimed  time.Time
 
 	saveMu       sync.Mutex
 	mu           sync.Mutex
@@ -64,7 +82,14 @@ func openReplica(options storage.Options) (*replica, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read %s: %w", placeFile, err)
 	}
-	if r.saved, r.read = r.place, r.place.Seq; r.place.Copying {
+	if r.saved = r.place; r.place.Seq > 0 && !storage.Exists(options.Dir) {
+		// An empty store that claimed to be current could lead, and so lose everything.
+		r.place.Seq, r.place.Base, r.place.Copying = 0, 0, true
+		if err := r.save(); err != nil {
+			return nil, err
+		}
+	}
+	if r.place.Copying {
 		if err := storage.Remove(options.Dir); err != nil {
 			return nil, err
 		}
@@ -147,18 +172,12 @@ func (r *replica) save() error {
 
 // empty starts again from nothing, at the beginning of a log.
 func (r *replica) empty(log string) error {
-	r.move(func(p *place) { *p = place{Copying: true} })
+	r.move(func(p *place) { *p = place{Copying: true, Given: p.Given} })
 	if err := cmp.Or(r.save(), r.closeStore(), storage.Remove(r.options.Dir)); err != nil {
 		return err
 	}
-	r.move(func(p *place) { *p = place{Log: log} })
+	r.move(func(p *place) { *p = place{Log: log, Given: p.Given} })
 	return cmp.Or(r.reopen(nil), r.save())
-}
-
-// hasData reports whether the store holds anything of users'.
-func hasData(s storage.Snapshot) bool {
-	return s.Rules.Len()+len(s.Retained)+len(s.Sessions)+len(s.History) > 0 ||
-		slices.ContainsFunc(s.Topics, func(t storage.KnownTopic) bool { return t.Description != nil })
 }
 
 var errNeedsCopy = errors.New("the log no longer reaches back to this node's store")
@@ -181,7 +200,7 @@ func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error
 		}
 		switch r.read = rec.seq; rec.kind {
 		case claimRecord:
-			r.claimed = time.Now()
+			r.claimant, r.claimed = string(rec.body), time.Now()
 			r.parts, whole = nil, rec.seq // the last leader never finished that commit
 		case partRecord:
 			r.parts = append(r.parts, rec.body...)
@@ -192,6 +211,7 @@ func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error
 		}
 	}
 	if len(deltas) > 0 {
+		defer context.AfterFunc(ctx, r.store.PrepareToClose)() // a full disk must not hold up a stop
 		if err := r.store.Follow(deltas); err != nil {
 			return false, fatal{err}
 		}

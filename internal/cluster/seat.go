@@ -198,7 +198,7 @@ func (s *seat) arrive(o op, body []byte) error {
 	b := s.host.core.Broker
 	s.version, s.maxPacket = a.Hello.Version, a.Hello.MaxPacket
 	if o == opRejoin {
-		c, err := b.Rejoin(a.Hello, a.Subscriptions, a.Unknown, s)
+		c, err := b.Rejoin(a.Hello, a.Past, s)
 		if s.client.Store(c); err != nil {
 			s.fail(err)
 		}
