@@ -1,6 +1,6 @@
 # vtmq's settings. Every value here is the default, so any line can be left out.
 # Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
-# Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, certificates, semantic and log_level.
+# Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, certificates, semantic, direct and log_level.
 
 listeners:
   - url: mqtt://127.0.0.1:1883
@@ -13,8 +13,8 @@ listeners:
   #   client_ca: clients.crt                  # every client then needs a certificate
   #   use_common_name: true                   # and logs in as its common name
 
-http: 127.0.0.1:8183  # /api, /metrics and /healthz, or off
-http_hosts: []        # host names under which /api may be called, besides IP addresses and localhost
+http: 127.0.0.1:8183  # the console, /api, /metrics and /healthz, or off
+http_hosts: []        # host names under which the console and /api answer, besides IP addresses and localhost
 
 log_level: info       # debug also logs each connection
 

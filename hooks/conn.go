@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"io"
@@ -16,8 +17,7 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// A conn is one client's connection. To mochi it is a net.Conn that yields only the
-// packets that it does not handle itself, one whole packet at a time.
+// A conn is one client's connection. To mochi it is a net.Conn that yields one packet, the CONNECT.
 //
 // Its fields belong to the goroutine that reads, apart from out and the atomic ones.
 type conn struct {
@@ -26,14 +26,13 @@ type conn struct {
 	out       outbox
 	in        inbox
 
-	// packet is the one that mochi was last handed; unread is what it has yet to read of it.
-	packet, unread []byte
+	// connect is the body of the CONNECT; unread is what mochi has yet to read of that packet.
+	connect, unread []byte
 
 	hello    broker.Hello
 	refusal  *message.Refusal // why the CONNECT is refused
 	client   broker.Visitor   // nil until the CONNECT is accepted
 	goodbye  broker.Goodbye
-	ended    error // why the read loop ended
 	version  wire.Version
 	publish  message.Publish
 	aliases  map[uint16][]byte
@@ -57,7 +56,44 @@ func newConn(s *Server, t transport) *conn {
 func (c *conn) run() {
 	c.watchdog = time.AfterFunc(time.Hour, c.watch)
 	c.watchdog.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
-	err := c.underMochi()
+	if err := c.guarded(c.handshake); err != nil {
+		c.end(err)
+		return
+	}
+	// The handshake has grown this goroutine's stack to several times what reading needs.
+	go func() { c.end(c.guarded(c.readPackets)) }()
+}
+
+// handshake has mochi answer the CONNECT, and returns nil if the client is let in.
+func (c *conn) handshake() error {
+	err := c.server.mochi.EstablishConnection("", c)
+	switch {
+	case c.refusal != nil:
+		return c.refusal
+	case c.client == nil:
+		return cmp.Or(err, net.ErrClosed)
+	case err != nil:
+		return err
+	}
+	c.connect = nil
+	c.client.Start()
+	return nil
+}
+
+// guarded turns a panic into the end of this one connection.
+func (c *conn) guarded(work func() error) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.server.Log.Error("a packet caused a panic", "panic", fault, "stack", string(debug.Stack()))
+			err = message.Refuse(message.Unspecified, "the broker could not handle a packet")
+		}
+	}()
+	return work()
+}
+
+func (c *conn) end(err error) {
+	defer c.server.unregister(c)
+	defer c.transport.close()
 	c.patience.Store(-1)
 	c.watchdog.Stop()
 
@@ -73,24 +109,6 @@ func (c *conn) run() {
 	// DISCONNECT. So read on until the peer closes, or the outbox gives up on it.
 	_, _ = io.Copy(io.Discard, c.transport)
 	c.out.finish()
-}
-
-// underMochi runs the handshake and then the read loop, and returns why they ended.
-func (c *conn) underMochi() (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			c.server.Log.Error("a packet caused a panic", "panic", fault, "stack", string(debug.Stack()))
-			err = message.Refuse(message.Unspecified, "the broker could not handle a packet")
-		}
-	}()
-	err = c.server.mochi.EstablishConnection("", c)
-	switch {
-	case c.refusal != nil:
-		return c.refusal
-	case c.ended != nil:
-		return c.ended
-	}
-	return err
 }
 
 // explain returns what to tell the client, or nil if it was not at fault.
@@ -149,15 +167,20 @@ func (c *conn) keepAlive(seconds uint16) {
 	c.watchdog.Reset(patience)
 }
 
-// Read gives mochi the next packet that is for it, after handling those that are not.
+// Read gives mochi the CONNECT.
 func (c *conn) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		if err := c.readUntilMochi(); err != nil {
+	if c.connect == nil {
+		if err := c.awaitConnect(); err != nil {
 			return 0, err
 		}
 	}
+	if len(c.unread) == 0 {
+		return 0, io.EOF
+	}
 	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
 	return n, nil
 }
 

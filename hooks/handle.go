@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 
-	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/vtmq/vtmq/internal/broker"
@@ -16,17 +15,33 @@ import (
 // errGoodbye ends the read loop after a DISCONNECT.
 var errGoodbye = errors.New("the client sent DISCONNECT")
 
-// handle takes the packets that mochi has decoded. wire.Check has let only these through.
-func (c *conn) handle(_ *mqtt.Client, pk packets.Packet) error {
-	switch pk.FixedHeader.Type {
-	case packets.Subscribe:
-		return c.onSubscribe(&pk)
-	case packets.Unsubscribe:
-		return c.onUnsubscribe(&pk)
-	case packets.Disconnect:
-		return c.onDisconnect(&pk)
+// onRarePacket checks a packet more strictly than mochi would, and has mochi decode it.
+func (c *conn) onRarePacket(first byte, body []byte) error {
+	kind := wire.KindOf(first)
+	if _, err := wire.CheckFlags(first, c.version); err != nil {
+		return err
 	}
-	return c.out.reply([]byte{byte(wire.Pingresp) << 4, 0}, 0, c.client.Out())
+	if err := wire.Check(kind, body, c.version); err != nil {
+		return err
+	}
+	if kind == wire.Pingreq {
+		return c.out.reply([]byte{byte(wire.Pingresp) << 4, 0}, 0, c.client.Out())
+	}
+	pk := &packets.Packet{ProtocolVersion: byte(c.version), FixedHeader: packets.FixedHeader{Type: byte(kind), Remaining: len(body)}}
+	decode, handle := pk.SubscribeDecode, c.onSubscribe
+	switch kind {
+	case wire.Unsubscribe:
+		decode, handle = pk.UnsubscribeDecode, c.onUnsubscribe
+	case wire.Disconnect:
+		decode, handle = pk.DisconnectDecode, c.onDisconnect
+	}
+	if err := decode(bytes.Clone(body)); err != nil { // its strings share the bytes
+		return err
+	}
+	if kind == wire.Disconnect && len(body) > 0 {
+		pk.ReasonCode = body[0] // mochi loses it if nothing follows
+	}
+	return handle(pk)
 }
 
 func (c *conn) onSubscribe(pk *packets.Packet) error {
@@ -93,7 +108,6 @@ func (c *conn) onDisconnect(pk *packets.Packet) error {
 		expiry := props.SessionExpiryInterval
 		c.goodbye.Expiry = &expiry
 	}
-	// mochi loses the reason code of a one-byte DISCONNECT. Any but 0 keeps the will [MQTT-3.1.2-10].
-	c.goodbye.DiscardWill = len(c.packet) == 0 || c.packet[0] == 0
+	c.goodbye.DiscardWill = pk.ReasonCode == 0 // any other keeps it [MQTT-3.1.2-10]
 	return errGoodbye
 }

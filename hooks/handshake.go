@@ -18,7 +18,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// handshake is the mochi hook that takes a connection from CONNECT to the read loop.
+// handshake is the mochi hook that takes a connection from CONNECT to CONNACK.
 // A refusal is noted on the connection, and replaces mochi's answer in the CONNACK.
 type handshake struct {
 	mqtt.HookBase
@@ -81,7 +81,7 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 	default:
 		return message.Refuse(message.UnsupportedVersion, "protocol %.16q level %d is not MQTT 3.1, 3.1.1 or 5", name, c.version)
 	}
-	will, err := wire.CheckConnect(c.packet)
+	will, err := wire.CheckConnect(c.connect)
 	switch {
 	case err != nil:
 		return err
@@ -172,17 +172,12 @@ func connackCode(code message.Code, v wire.Version) byte {
 	return 5
 }
 
-// OnSessionEstablished runs the read loop with our handler, in place of mochi's.
+// OnSessionEstablished ends mochi's part. Its read loop then returns at once, and its writer ends.
 func (*handshake) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
 	c := connOf(cl)
-	// Nothing of mochi's looks its clients up, and a panic would skip its own clean-up.
-	c.server.mochi.Clients.Delete(cl.ID)
-	defer cl.Stop(nil)
-	if c.client == nil {
+	if cl.Stop(nil); c.client == nil {
 		return
 	}
 	c.server.Log.Debug("client connected", "client", c.client.Welcome().ID, "user", c.client.Welcome().User, "address", cl.Net.Remote,
 		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.Welcome().ID), "resumed", c.client.Welcome().SessionPresent)
-	c.client.Start()
-	c.ended = cl.Read(c.handle)
 }

@@ -25,11 +25,19 @@ type transport struct {
 	socket net.Conn // closing it ends everything at once
 	// closeWrite tells the peer that nothing more will come.
 	closeWrite func() error
+	// release, if not nil, frees what the stream holds.
+	release func() error
 	// tryWrite, if not nil, writes as much as it can without blocking.
 	tryWrite func([]byte) int
 	// secure and tls are nil on a plain listener.
 	secure *tls.Conn
 	tls    *TLS
+}
+
+func (t *transport) close() {
+	if t.socket.Close(); t.release != nil {
+		_ = t.release()
+	}
 }
 
 // Listen binds all the addresses or none, and then serves them. It returns what was bound.

@@ -45,6 +45,9 @@ type outbox struct {
 	owed    bool // a Flusher has this outbox
 	writing bool // one goroutine is writing, and will also write what is added meanwhile
 	aliases map[string]uint16
+	// feeder gave the latest message. crowded is set if one since the last flush came from another.
+	feeder  *session.Flusher
+	crowded bool
 
 	replies replies
 	pause   storage.Ticket // queued messages wait for the SUBACK that this commit holds back
@@ -151,6 +154,9 @@ func (o *outbox) publish(h wire.Header, e *message.Envelope, m *message.Message,
 	o.sent.Packets++
 	o.sent.Publishes++
 	o.sent.PayloadBytes += int64(len(m.Payload))
+	if o.feeder != out {
+		o.feeder, o.crowded = out, true
+	}
 	o.owe(out)
 	return session.Sent
 }

@@ -19,46 +19,72 @@ const (
 	topicAliasMaximum = 128
 )
 
-// readUntilMochi is the tuned path: it handles PUBLISH and its acknowledgements straight
-// from the read buffer, and returns when it comes to a packet of another kind.
-func (c *conn) readUntilMochi() error {
-	limit := c.server.Limits.MaxPacketSize
-	if c.client == nil {
-		limit = min(limit, maxConnectSize)
-	}
-	for !c.out.closing.Load() {
-		data := c.in.data()
-		if c.client == nil && len(data) > 0 && data[0] != byte(wire.Connect)<<4 {
-			return message.Refuse(message.ProtocolError, "protocol error: the first packet is not CONNECT; the client may be using TLS or WebSocket on a listener without")
-		}
-		header, total, err := wire.Measure(data)
-		switch {
-		case err != nil:
-			return err
-		case total > limit:
-			return message.Refuse(message.PacketTooLarge, "a packet of %d bytes exceeds the limit of %d (limits.max_packet_size)", total, limit)
-		case total == 0 || total > len(data):
-			if err := c.await(total); err != nil {
-				return err
-			}
-			continue
-		}
-		c.in.start += total
-		c.received.Packets++
+var errNotConnect = message.Refuse(message.ProtocolError,
+	"protocol error: the first packet is not CONNECT; the client may be using TLS or WebSocket on a listener without")
 
-		switch first, body := data[0], data[header:total:total]; wire.KindOf(first) {
+// awaitConnect reads the first packet, for mochi.
+func (c *conn) awaitConnect() error {
+	for len(c.in.data()) == 0 {
+		if err := c.await(0); err != nil {
+			return err
+		}
+	}
+	if c.in.data()[0] != byte(wire.Connect)<<4 {
+		return errNotConnect
+	}
+	packet, body, err := c.next(min(c.server.Limits.MaxPacketSize, maxConnectSize))
+	if err == nil {
+		c.connect, c.unread = body, packet
+	}
+	return err
+}
+
+// readPackets is the tuned path: it handles PUBLISH and its acknowledgements straight from
+// the read buffer, and leaves the rarer packets to mochi's decoder.
+func (c *conn) readPackets() error {
+	for {
+		packet, body, err := c.next(c.server.Limits.MaxPacketSize)
+		if err != nil {
+			return err
+		}
+		switch first := packet[0]; wire.KindOf(first) {
 		case wire.Publish:
 			err = c.onPublish(first, body)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
-			return c.handToMochi(data[:total], body)
+			err = c.onRarePacket(first, body)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return net.ErrClosed
+}
+
+// next waits for a whole packet. It lies in the read buffer until the next call.
+func (c *conn) next(limit int) (packet, body []byte, _ error) {
+	for !c.out.closing.Load() {
+		data := c.in.data()
+		header, total, err := wire.Measure(data)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case total > limit:
+			return nil, nil, tooLarge(total, limit)
+		case total != 0 && total <= len(data):
+			c.in.start += total
+			c.received.Packets++
+			return data[:total], data[header:total:total], nil
+		}
+		if err := c.await(total); err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, net.ErrClosed
+}
+
+func tooLarge(size, limit int) error {
+	return message.Refuse(message.PacketTooLarge, "a packet of %d bytes exceeds the limit of %d (limits.max_packet_size)", size, limit)
 }
 
 // await writes out all that the last bytes caused, and waits for more.
@@ -71,19 +97,6 @@ func (c *conn) await(need int) error {
 	n, err := c.in.fill(c.transport, need)
 	c.waitingSince.Store(0)
 	c.received = broker.Tally{Bytes: int64(n)}
-	return err
-}
-
-func (c *conn) handToMochi(packet, body []byte) (err error) {
-	if packet[0], err = wire.CheckFlags(packet[0], c.version); err != nil {
-		return err
-	}
-	if c.client != nil {
-		err = wire.Check(wire.KindOf(packet[0]), body, c.version)
-	}
-	if err == nil {
-		c.packet, c.unread = body, packet
-	}
 	return err
 }
 

@@ -82,15 +82,14 @@ func NewServer(o Options) (*Server, error) {
 	return s, s.mochi.AddHook(&handshake{}, nil)
 }
 
-// serve runs one connection to its end.
+// serve starts a connection, and returns after its handshake.
 func (s *Server) serve(t transport) {
 	c := newConn(s, t)
 	if err := s.register(c); err != nil {
 		s.acceptLog.Do(func() { s.Log.Warn("refusing connections", "cause", err.Error()) })
-		t.socket.Close()
+		t.close()
 		return
 	}
-	defer s.unregister(c)
 	c.run()
 }
 

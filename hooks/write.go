@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"bytes"
+	"runtime"
 	"sync"
 	"time"
 
@@ -43,6 +44,12 @@ func (o *outbox) Flush() {
 		o.mu.Unlock()
 		return
 	}
+	if o.crowded {
+		o.crowded = false
+		o.mu.Unlock()
+		go o.gather()
+		return
+	}
 	if o.transport.tryWrite == nil || o.busy || o.closing.Load() {
 		o.mu.Unlock()
 		go o.write(nil, 0)
@@ -63,6 +70,13 @@ func (o *outbox) Flush() {
 	if more {
 		go o.write(nil, 0)
 	}
+}
+
+// gather lets the other publishers that are ready add their messages, and then writes. When
+// many send one message each, that saves all but one of their system calls.
+func (o *outbox) gather() {
+	runtime.Gosched()
+	o.write(nil, 0)
 }
 
 // flushCommitted runs on the store's goroutine, which has the next commit to make.
@@ -200,9 +214,8 @@ func (o *outbox) reason() *message.Refusal {
 	return o.why
 }
 
-// finish waits for a closing outbox to write its last, and closes the socket.
+// finish waits for a closing outbox to write its last.
 func (o *outbox) finish() {
 	<-o.drained
 	o.deadline.Stop()
-	o.transport.socket.Close()
 }

@@ -36,7 +36,7 @@ func (f *configFlags) addStorage(cmd *cobra.Command) {
 func (f *configFlags) addAll(cmd *cobra.Command) {
 	f.addStorage(cmd)
 	cmd.Flags().StringArrayVar(&f.listen, "listen", nil, "MQTT `ADDR`: host:port, or an mqtt, mqtts, ws or wss URL; repeat it for several (default 127.0.0.1:1883)")
-	cmd.Flags().StringVar(&f.http, "http", "", "`ADDR` for /api, /metrics and /healthz, or off (default 127.0.0.1:8183)")
+	cmd.Flags().StringVar(&f.http, "http", "", "`ADDR` for the console, /api, /metrics and /healthz, or off (default 127.0.0.1:8183)")
 }
 
 func (f *configFlags) read() (c *config.Config, err error) {

@@ -4,7 +4,7 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, settleMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold, reachMu, a pool's,
+//	editMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold, reachMu, a pool's,
 //	a session's own, routeMu, the catalogue's or an outlet's
 //
 // The catalogue's index is asked only without routeMu, because it calls back for rights.
@@ -86,8 +86,6 @@ type Broker struct {
 
 	editMu  sync.Mutex               // orders changes of rules; held until a change is stored and in force
 	tallies map[uint64]storage.Tally // as last saved, by line
-
-	settleMu sync.RWMutex // write-held while retained values move to their new actual topics
 
 	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
 	closed   bool

@@ -11,10 +11,11 @@ import (
 )
 
 // An edit of more rules than this is tried on a copy of the table, while routing goes on. A
-// dry run stops routing for each rule that it looks into, so it turns to a copy sooner.
+// dry run stops routing for each rule and retained value that it looks into, so it turns to a copy sooner.
 const (
 	maxInPlace       = 500
 	maxDryRunInPlace = 16
+	maxValuesInPlace = 10_000
 )
 
 // edit checks a change, stores it with its place in the history, and only then puts it in force.
@@ -91,7 +92,7 @@ func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic
 	}
 	edit.MaxOwn = b.limits.MaxOwnRules
 	try := b.tryInPlace
-	if edit.Len() > maxInPlace || o.DryRun && edit.Len() > maxDryRunInPlace {
+	if edit.Len() > maxInPlace || o.DryRun && (edit.Len() > maxDryRunInPlace || b.retainedCount() > maxValuesInPlace) {
 		try = b.tryOnCopy
 	}
 	prepared, err := try(edit)
@@ -235,9 +236,6 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	if prepared.After != nil {
 		moved = prepared.After.Unsettled(prepared)
 	}
-	b.settleMu.Lock()
-	defer b.settleMu.Unlock()
-
 	b.retainMu.Lock()
 	b.replayMu.Lock()
 	b.routeMu.Lock()
@@ -257,31 +255,37 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	for _, rule := range prepared.Removed {
 		b.releasePhrase(rule.About)
 	}
-	b.catalogue.Follow(moved, b.rules.Names)
+	finishCatalogue := b.catalogue.Follow(moved, b.rules.Names)
 	b.routeMu.Unlock()
 
+	replays := slices.DeleteFunc(slices.Clone(prepared.Added), func(rule *virtualtopic.Rule) bool {
+		return rule.Kind != virtualtopic.Subscribe || !prepared.IsNew(rule)
+	})
+	if len(replays) == 0 {
+		b.replayMu.Unlock()
+	}
 	// These go back at once. On their way, they could be neither served nor cleared under their old name.
 	if undoing {
 		b.moveAll(b.returning(prepared.Removed))
 	}
-	// Values that are about to move are served from where they are, under their actual topic.
-	unsettled := b.retained.matching(moved)
+	b.retained.moving = len(moved) > 0
 	var pub session.Publication
-	for _, rule := range prepared.Added {
-		if rule.Kind == virtualtopic.Subscribe && prepared.IsNew(rule) {
-			b.replayRule(rule, prepared, len(unsettled) > 0, &pub)
-		}
+	for _, rule := range replays {
+		b.replayRule(rule, prepared, &pub)
 	}
-	b.replayMu.Unlock()
+	if len(replays) > 0 {
+		b.replayMu.Unlock()
+	}
 	b.retainMu.Unlock()
 	pub.Out.Flush()
-	return cmp.Or(b.settle(unsettled), b.store.Wait(pub.Ticket))
+	finishCatalogue()
+	return cmp.Or(b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which
 // already hold a filter for them. retainMu is held.
-func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, valuesAreMoving bool, pub *session.Publication) {
-	if rule.About == "" && !valuesAreMoving && !b.retained.holdsAny(b.rules.Downstream(rule.Filter())) {
+func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, pub *session.Publication) {
+	if rule.About == "" && !b.retained.moving && !b.retained.holdsAny(b.rules.Downstream(rule.Filter())) {
 		return
 	}
 	b.routeMu.RLock()
@@ -294,11 +298,7 @@ func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, val
 
 	replaced := by.Replaced(rule)
 	for who, listener := range listeners {
-		sources := b.rules.RuleSources(who, rule)
-		for i := len(sources) - 1; i >= 0 && valuesAreMoving; i-- {
-			sources = append(sources, b.rules.AllNames(sources[i])...)
-		}
-		entries := b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
+		entries := b.retainedEntries(b.rules.RuleSources(who, rule), func(t virtualtopic.Topic) []virtualtopic.Delivery {
 			before := t.Without(rule)
 			return t.Deliveries(listener.Only(func(sub message.Subscription) bool {
 				return wantsRetained(sub) && !before.ReceivedBy(who, sub.Filter) && (replaced == nil || !t.GivenBy(replaced, who, sub.Filter))

@@ -277,7 +277,7 @@ func (e *explainer) group(g *group) {
 		step = Step{Kind: string(virtualtopic.Split), Topic: e.at, Rule: g.split.ID(), Text: g.split.String()}
 	}
 	e.rehearse(g)
-	wanted, next := g.judge(&e.publisher), g.next(false)
+	wanted, next := g.judge(&e.publisher), g.next()
 	switch {
 	case !wanted:
 		step.Text += " drops it as filtered: it passes no member's condition"

@@ -103,8 +103,8 @@ func (g *group) judge(p *publisher) (wanted bool) {
 	return wanted
 }
 
-// next is the ready member whose turn it is, or nil. It takes that turn, unless only peeking.
-func (g *group) next(peeking bool) (next *member) {
+// next is the ready member whose turn it is, or nil. It takes that turn.
+func (g *group) next() (next *member) {
 	turns := g.pools[0]
 	turns.turnMu.Lock()
 	defer turns.turnMu.Unlock()
@@ -116,30 +116,25 @@ func (g *group) next(peeking bool) (next *member) {
 		for i := range g.members {
 			at := (first + i) % len(g.members)
 			if m := &g.members[at]; m.ready() {
-				if !peeking {
-					turns.turn = at + 1
-				}
+				turns.turn = at + 1
 				return m
 			}
 		}
 		return nil
 	}
 	// Smooth weighted round robin: no member is ever a whole message from its share.
-	var total, most int64
+	var total int64
 	for i := range g.members {
 		m := &g.members[i]
 		if !m.ready() {
 			continue
 		}
-		credit := *m.credit + m.weight
-		if total += m.weight; next == nil || credit > most {
-			next, most = m, credit
-		}
-		if !peeking {
-			*m.credit = credit
+		*m.credit += m.weight
+		if total += m.weight; next == nil || *m.credit > *next.credit {
+			next = m
 		}
 	}
-	if next != nil && !peeking {
+	if next != nil {
 		*next.credit -= total
 	}
 	return next
@@ -164,7 +159,7 @@ func (g *group) give(from *pool, p *publisher) bool {
 	// What was on disk for the group stays on disk until it is acknowledged.
 	p.share = session.Share{Pool: from.Pool, Origin: &g.origin, Durable: g.durable || pub.Waited()}
 	for {
-		m := g.next(false)
+		m := g.next()
 		// A member that has just left may have left older messages.
 		if m == nil || from.Backlogged() && !p.dealing {
 			return false

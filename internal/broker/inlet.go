@@ -99,7 +99,7 @@ func (in *inlet) Retained(remoteFilter string) (remoteTopics []string) {
 				filter = name
 			}
 		}
-		for _, value := range b.retained.matching(b.rules.Downstream(filter)) {
+		for _, value := range b.current(b.rules.Downstream(filter)) {
 			if winner, name := b.rules.ProxyOf(b.rules.Names(value.Topic)); winner == rule {
 				if there, ok := rule.RemoteName(name); ok && topic.Overlap(remoteFilter, there) {
 					remoteTopics = append(remoteTopics, there)
@@ -143,10 +143,7 @@ func (b *Broker) isEcho(actual string, m *message.Message) bool {
 
 // carryRetained queues the retained values of a new proxy's topics for its remote. editMu is held.
 func (b *Broker) carryRetained(rule *virtualtopic.Rule) error {
-	b.retainMu.Lock()
-	values := b.retained.matching(b.rules.Downstream(rule.Filter()))
-	b.retainMu.Unlock()
-	err := b.inBatches(values, func(value *storage.RetainedValue) {
+	err := b.inBatches(b.retainedUnder(b.rules.Downstream(rule.Filter())), func(value *storage.RetainedValue) {
 		if current, _ := b.retained.byTopic.Get(value.Topic); current == value {
 			b.carry(value, rule)
 		}

@@ -25,7 +25,7 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	}
 	b.loadSessions(snapshot)
 	// A crash may have come between storing a forward and moving its topics and retained values.
-	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)
+	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)()
 	unsettled := b.loadRetained(snapshot.Retained)
 	if err := cmp.Or(b.finishUndo(), b.settle(unsettled)); err != nil {
 		return err

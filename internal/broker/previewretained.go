@@ -1,26 +1,35 @@
 package broker
 
 import (
+	"sync"
+
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // retained has list look at the retained values, and at the table as the change leaves it.
 func (p *previewer) retained(rule *virtualtopic.Rule, list func(*virtualtopic.Table, *virtualtopic.Rule)) {
-	b := p.broker
-	if rule.Kind != virtualtopic.Forward && rule.Kind != virtualtopic.Proxy && rule.Kind != virtualtopic.Subscribe {
-		return
+	switch {
+	case rule.Kind != virtualtopic.Forward && rule.Kind != virtualtopic.Proxy && rule.Kind != virtualtopic.Subscribe:
+	case p.change.After != nil: // nothing need stand still
+		list(p.change.After, rule)
+	default:
+		p.broker.trying(p.change, func(after *virtualtopic.Table) { list(after, rule) })
 	}
-	if p.change.After != nil { // or else trying takes it
-		b.retainMu.Lock()
-		defer b.retainMu.Unlock()
+}
+
+// under runs look under one of the locks that trying would have taken.
+func (p *previewer) under(lock sync.Locker, look func()) {
+	if p.change.After != nil {
+		lock.Lock()
+		defer lock.Unlock()
 	}
-	b.trying(p.change, func(after *virtualtopic.Table) { list(after, rule) })
+	look()
 }
 
 func (p *previewer) valuesOfRemoved(after *virtualtopic.Table, rule *virtualtopic.Rule) {
 	if p.order.undo != nil {
-		p.broker.retained.returning(after, rule, func(value *storage.RetainedValue, home string) { p.move(value, home, "returns") })
+		returning(after, rule, p.valuesUnder, func(value *storage.RetainedValue, home string) { p.move(value, home, "returns") })
 	}
 	p.settle(after, virtualtopic.Change{Removed: []*virtualtopic.Rule{rule}})
 }
@@ -37,8 +46,9 @@ func (p *previewer) valuesOfAdded(after *virtualtopic.Table, rule *virtualtopic.
 			}
 		}
 	case rule.About == "":
-		if values := p.valuesUnder(after.Downstream(rule.Filter())); len(values) > 0 && len(p.broker.subscriptions.Takers(rule)) > 0 {
-			for _, value := range values {
+		var taken bool
+		if p.under(p.broker.routeMu.RLocker(), func() { taken = len(p.broker.subscriptions.Takers(rule)) > 0 }); taken {
+			for _, value := range p.valuesUnder(after.Downstream(rule.Filter())) {
 				p.addValue(TouchedValue{Topic: value.Topic, Effect: "is sent to the rule's clients that it is new to"})
 			}
 		}
@@ -46,7 +56,11 @@ func (p *previewer) valuesOfAdded(after *virtualtopic.Table, rule *virtualtopic.
 }
 
 func (p *previewer) valuesUnder(filters []string) []*storage.RetainedValue {
-	values := p.broker.retained.matching(filters)
+	list := p.broker.retained.matching
+	if p.change.After != nil {
+		list = p.broker.retainedUnder
+	}
+	values := list(filters)
 	p.effort += len(values)
 	return values
 }
@@ -64,9 +78,10 @@ func (p *previewer) move(value *storage.RetainedValue, to, effect string) {
 	if p.values[value] {
 		return
 	}
-	if there, clash := p.broker.retained.byTopic.Get(to); clash && there.Stamp > value.Stamp {
+	var there *storage.RetainedValue
+	if p.under(&p.broker.retainMu, func() { there, _ = p.broker.retained.byTopic.Get(to) }); there != nil && there.Stamp > value.Stamp {
 		effect = "is deleted, since the value there is newer"
-	} else if clash {
+	} else if there != nil {
 		effect += ", over an older value"
 	}
 	p.values[value] = true

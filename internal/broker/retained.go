@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ type retainedValues struct {
 	byTopic   topic.Tree[*storage.RetainedValue]
 	expiring  map[*storage.RetainedValue]struct{}
 	lastStamp int64
+	moving    bool // a forward has left some under a former name of their topic
 }
 
 func (r *retainedValues) put(value *storage.RetainedValue) {
@@ -37,17 +39,46 @@ func (r *retainedValues) put(value *storage.RetainedValue) {
 
 // matching lists the values under any of filters, each once, oldest first.
 func (r *retainedValues) matching(filters []string) (values []*storage.RetainedValue) {
+	r.each(filters, func(value *storage.RetainedValue) { values = append(values, value) })
+	return oldestFirst(values)
+}
+
+func (r *retainedValues) each(filters []string, visit func(*storage.RetainedValue)) {
 	for _, filter := range slices.Compact(slices.Sorted(slices.Values(filters))) {
-		r.byTopic.Overlapping(filter, func(value *storage.RetainedValue) { values = append(values, value) })
+		r.byTopic.Overlapping(filter, visit)
 	}
+}
+
+func oldestFirst(values []*storage.RetainedValue) []*storage.RetainedValue {
 	slices.SortFunc(values, func(a, b *storage.RetainedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
 	return slices.Compact(values)
 }
 
+// retainedUnder is matching for a caller without retainMu, which it takes in turns with others.
+// It may miss a value that comes meanwhile, and list one that has gone.
+func (b *Broker) retainedUnder(filters []string) (values []*storage.RetainedValue) {
+	var batches [][]*storage.RetainedValue // so that no long list is copied under the lock
+	b.retainMu.Lock()
+	b.retained.each(filters, func(value *storage.RetainedValue) {
+		if values = append(values, value); len(values) == settleBatch {
+			b.retainMu.Unlock()
+			batches, values = append(batches, values), make([]*storage.RetainedValue, 0, settleBatch)
+			runtime.Gosched()
+			b.retainMu.Lock()
+		}
+	})
+	b.retainMu.Unlock()
+	return oldestFirst(slices.Concat(append(batches, values)...))
+}
+
+func (b *Broker) retainedCount() int {
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	return b.retained.byTopic.Len()
+}
+
 func (r *retainedValues) holdsAny(filters []string) (found bool) {
-	for _, filter := range filters {
-		r.byTopic.Overlapping(filter, func(*storage.RetainedValue) { found = true })
-	}
+	r.each(filters, func(*storage.RetainedValue) { found = true })
 	return found
 }
 
@@ -99,7 +130,7 @@ func (b *Broker) deleteRetained(name string) {
 // retainedEntries makes a client's deliveries of the values under sources. retainMu is held.
 func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) (entries []storage.Entry) {
 	judge := &publisher{broker: b}
-	for _, value := range b.retained.matching(sources) {
+	for _, value := range b.current(sources) {
 		if value.Body.Expired() {
 			continue
 		}
@@ -112,9 +143,31 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 	return entries
 }
 
+// current lists the retained values of the topics under sources. One that has yet to move
+// is found where it is, unless its topic has a newer one. retainMu is held.
+func (b *Broker) current(sources []string) []*storage.RetainedValue {
+	if !b.retained.moving {
+		return b.retained.matching(sources)
+	}
+	names := slices.Clone(sources)
+	for _, source := range sources {
+		names = append(names, b.rules.AllNames(source)...)
+	}
+	return slices.DeleteFunc(b.retained.matching(names), func(value *storage.RetainedValue) bool {
+		return slices.ContainsFunc(b.rules.Names(value.Topic), func(name string) bool {
+			other, ok := b.retained.byTopic.Get(name)
+			return ok && other.Stamp > value.Stamp
+		})
+	})
+}
+
 // settle moves retained values to their actual topics, and returns once that is stored.
 func (b *Broker) settle(values []*storage.RetainedValue) error {
-	return b.inBatches(values, func(value *storage.RetainedValue) { b.move(value, b.rules.Actual(value.Topic)) })
+	err := b.inBatches(values, func(value *storage.RetainedValue) { b.move(value, b.rules.Actual(value.Topic)) })
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	b.retained.moving = err != nil
+	return err
 }
 
 // returning finds the values that were published under the old names of forwards that have
@@ -122,17 +175,17 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 func (b *Broker) returning(undone []*virtualtopic.Rule) map[*storage.RetainedValue]string {
 	homes := map[*storage.RetainedValue]string{}
 	for _, rule := range undone {
-		b.retained.returning(b.rules, rule, func(value *storage.RetainedValue, home string) { homes[value] = home })
+		returning(b.rules, rule, b.retained.matching, func(value *storage.RetainedValue, home string) { homes[value] = home })
 	}
 	return homes
 }
 
 // returning visits the values that go back once a rule has been undone, which table no longer has.
-func (r *retainedValues) returning(table *virtualtopic.Table, undone *virtualtopic.Rule, visit func(value *storage.RetainedValue, home string)) {
+func returning(table *virtualtopic.Table, undone *virtualtopic.Rule, under func([]string) []*storage.RetainedValue, visit func(value *storage.RetainedValue, home string)) {
 	if undone.Kind != virtualtopic.Forward {
 		return
 	}
-	for _, value := range r.matching(table.Downstream(undone.Targets()[0])) {
+	for _, value := range under(table.Downstream(undone.Targets()[0])) {
 		if home, ok := table.Returned(undone, value.PublishedAs, value.Topic); ok {
 			visit(value, home)
 		}
@@ -169,7 +222,7 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 		}
 		b.store.Release()
 		b.retainMu.Unlock()
-		if b.store.Behind() {
+		if runtime.Gosched(); b.store.Behind() {
 			if err := b.store.Wait(b.store.Latest()); err != nil {
 				return err
 			}

@@ -47,8 +47,6 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 		rank([]*session.Session{c.resident.Session})
 	}
 	b.catalogue.Prepare() // so that finding retained values by phrase indexes nothing under a lock
-	b.settleMu.RLock()
-	defer b.settleMu.RUnlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.evicted {

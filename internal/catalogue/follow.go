@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -9,29 +10,53 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// Follow brings the topics under filters into line with the forwards now in force.
-func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) {
+// followBatch is how many topics follow a forward before others get a turn.
+const followBatch = 256
+
+// Follow brings the topics under filters into line with the forwards now in force. Topics of
+// which only the name is known route alike wherever they are listed, and may be very many.
+// They are left to finish, which must be called before the forwards change again.
+func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) (finish func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entries := c.under(filters)
+	var bare []*entry
 	for _, e := range entries {
-		if c.byTopic[e.Topic] != e {
-			continue
+		if e.Description == nil && e.config == nil && e.Seed == "" && len(e.Samples) == 0 {
+			bare = append(bare, e)
+		} else {
+			c.follow(e, namesOf)
 		}
-		names := namesOf(e.Topic)
-		if names[0] == e.Topic {
-			c.rename(e, names, namesOf)
-			continue
-		}
-		// In this order, a crash in between leaves both, and the next start merges them again.
-		if catalogued(names[0]) && (e.Description != nil || !e.Seen.IsZero() || e.Seed != "") {
-			c.save(c.merge(e, names))
-		}
-		c.remove(e)
 	}
 	if len(entries) > 0 {
 		c.applyConfig(namesOf)
 	}
+	return func() {
+		for batch := range slices.Chunk(bare, followBatch) {
+			c.mu.Lock()
+			for _, e := range batch {
+				c.follow(e, namesOf)
+			}
+			c.mu.Unlock()
+			runtime.Gosched()
+		}
+	}
+}
+
+func (c *Catalogue) follow(e *entry, namesOf func(string) []string) {
+	if c.byTopic[e.Topic] != e {
+		return
+	}
+	names := namesOf(e.Topic)
+	if names[0] == e.Topic {
+		c.rename(e, names, namesOf)
+		return
+	}
+	// In this order, a crash in between leaves both, and the next start merges them again.
+	if catalogued(names[0]) && (e.Description != nil || !e.Seen.IsZero() || e.Seed != "") {
+		c.save(c.merge(e, names))
+	}
+	c.remove(e)
 }
 
 // rename updates the former names of a topic that stays where it is. A name that a closed

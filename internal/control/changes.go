@@ -173,7 +173,9 @@ func (s *Service) undo(c call) (Reply, error) {
 
 func (s *Service) kick(c call) (Reply, error) {
 	outcome, err := s.broker.Kick(c.order(), c.Client)
-	outcome.Summary = "the session of " + c.Client + " has ended"
+	if !c.order().DryRun {
+		outcome.Summary = "the session of " + c.Client + " has ended"
+	}
 	return s.noted(outcome, err)
 }
 
