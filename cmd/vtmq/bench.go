@@ -58,7 +58,7 @@ Shapes (all of them, if none is named):`)
 	for _, shape := range bench.Shapes() {
 		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
 	}
-	help.WriteString("\n\nShapes for a vtmq broker, only when named (direct reads $SYS/#, and a split needs an operator):")
+	help.WriteString("\n\nShapes for a vtmq broker, only when named (direct reads $SYS/#, and rules need an operator):")
 	for _, shape := range bench.VtmqShapes() {
 		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
 	}

@@ -9,11 +9,15 @@ import (
 	"time"
 )
 
-const retainFlag = 0x01
+const (
+	retainFlag = 0x01
+	// replyBuffer takes the IDs of all the rules that a shape makes.
+	replyBuffer = 1 << 20
+)
 
 // ask publishes on a connection of its own, and returns the next message on another topic that is not a retained one.
 func (l *load) ask(ctx context.Context, topic string, payload []byte, answerTopic string) ([]byte, error) {
-	c, err := connect(ctx, l.server, l.cleanSession("ask", 0), largeBuffer)
+	c, err := connect(ctx, l.server, l.cleanSession("ask", 0), replyBuffer)
 	if err != nil {
 		return nil, err
 	}
@@ -41,20 +45,23 @@ func (l *load) ask(ctx context.Context, topic string, payload []byte, answerTopi
 	}
 }
 
-// command runs one of vtmq's, and returns the ID of the rule that it is about.
-func (l *load) command(ctx context.Context, name string, request []byte) (ruleID string, err error) {
+// command runs one of vtmq's, and returns the IDs of the rules that it has made.
+func (l *load) command(ctx context.Context, name string, request []byte) (ruleIDs []string, err error) {
 	answer, err := l.ask(ctx, "$ctrl/"+name, request, "$ctrl/reply")
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	var reply struct{ ID, Error string }
+	var reply struct {
+		IDs   []string
+		Error string
+	}
 	if err := json.Unmarshal(answer, &reply); err != nil {
-		return "", fmt.Errorf("the reply to %s: %w", name, err)
+		return nil, fmt.Errorf("the reply to %s: %w", name, err)
 	}
 	if reply.Error != "" {
-		return "", fmt.Errorf("%s: %s", name, reply.Error)
+		return nil, fmt.Errorf("%s: %s", name, reply.Error)
 	}
-	return reply.ID, nil
+	return reply.IDs, nil
 }
 
 // brokerReceived is the broker's own count of the messages that it has received. It is published

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/endpoint"
@@ -23,14 +24,17 @@ const (
 type load struct {
 	shape     Shape
 	server    endpoint.Endpoint
-	id        string // keeps this run's client IDs and topics apart from any other's
+	farServer endpoint.Endpoint // the subscribers'
+	id        string            // keeps this run's client IDs and topics apart from any other's
 	keepAlive time.Duration
 	epoch     time.Time
-	splitID   string // of the rule that the run has made
+	ruleIDs   []string // of those that the run has made
 
 	publishers  []*publisher
 	subscribers []*subscriber
 	running     sync.WaitGroup
+	visits      atomic.Uint64
+	endVisits   context.CancelFunc
 }
 
 func newLoad(shape Shape, options Options) *load {
@@ -40,6 +44,11 @@ func newLoad(shape Shape, options Options) *load {
 		id:        rand.Text()[:8],
 		keepAlive: options.Warmup + options.Duration + keepAliveSlack,
 		epoch:     time.Now(),
+		farServer: options.Server,
+		endVisits: func() {},
+	}
+	if options.SubscribersAt != nil {
+		l.farServer = *options.SubscribersAt
 	}
 	for n := range shape.Publishers {
 		l.publishers = append(l.publishers, &publisher{
@@ -79,12 +88,12 @@ func (l *load) connectSubscribers(ctx context.Context) error {
 		s := l.subscribers[n]
 		wanted := l.cleanSession("sub", n)
 		wanted.persistent = l.shape.Persistent
-		if s.client, err = connect(ctx, l.server, wanted, largeBuffer); err != nil {
+		if s.client, err = connect(ctx, l.farServer, wanted, largeBuffer); err != nil {
 			return err
 		}
-		filter := l.topic("+")
+		filter := l.subscribed("+")
 		if len(s.sources) == 1 {
-			filter = l.topic(strconv.Itoa(s.firstPublisher))
+			filter = l.subscribed(strconv.Itoa(s.firstPublisher))
 		}
 		return s.client.subscribe(ctx, filter, l.shape.QoS)
 	})
@@ -99,7 +108,7 @@ func (l *load) connectPublishers(ctx context.Context) error {
 
 // start begins the traffic. Each client that fails is passed to fail, as are
 // those that close cuts off.
-func (l *load) start(fail func(error)) {
+func (l *load) start(ctx context.Context, fail func(error)) {
 	spawn := func(role string, n int, work func() error) {
 		l.running.Go(func() {
 			if err := work(); err != nil {
@@ -109,6 +118,10 @@ func (l *load) start(fail func(error)) {
 	}
 	for n, s := range l.subscribers {
 		spawn("subscriber", n, s.receive)
+	}
+	ctx, l.endVisits = context.WithCancel(ctx)
+	for n := range min(dialers, l.shape.Visitors) {
+		spawn("visitor", n, func() error { return l.visit(ctx, n) })
 	}
 	for n, p := range l.publishers {
 		spawn("publisher", n, func() error { return p.publish(l.epoch) })
@@ -120,6 +133,7 @@ func (l *load) start(fail func(error)) {
 
 // stopPublishing returns the final number of messages published.
 func (l *load) stopPublishing() (published uint64) {
+	l.endVisits()
 	for _, p := range l.publishers {
 		published += p.window.close()
 	}
@@ -164,7 +178,7 @@ func (l *load) removeSessions(ctx context.Context) error {
 		if !l.shape.Persistent || l.subscribers[n].client == nil {
 			return nil
 		}
-		c, err := connect(ctx, l.server, l.cleanSession("sub", n), smallBuffer)
+		c, err := connect(ctx, l.farServer, l.cleanSession("sub", n), smallBuffer)
 		if err != nil {
 			return err
 		}

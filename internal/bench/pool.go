@@ -33,7 +33,7 @@ func scramble(sequence uint64) uint64 {
 }
 
 // split makes the rule that shares the run's topics among its subscribers, if the shape has one.
-func (l *load) split(ctx context.Context) (err error) {
+func (l *load) split(ctx context.Context) error {
 	if !l.shape.Pooled || len(l.subscribers) == 1 {
 		return nil
 	}
@@ -45,15 +45,7 @@ func (l *load) split(ctx context.Context) (err error) {
 		request.Weights[l.cleanSession("sub", n).clientID] = weight
 	}
 	text, _ := json.Marshal(request) // it holds nothing that can fail
-	l.splitID, err = l.command(ctx, "split", text)
-	return err
-}
-
-func (l *load) removeSplit(ctx context.Context) (err error) {
-	if l.splitID != "" {
-		_, err = l.command(ctx, "remove", fmt.Appendf(nil, `{"id":%q,"discard":true}`, l.splitID))
-	}
-	return err
+	return l.apply(ctx, []string{fmt.Sprintf(`{"split":%s}`, text)})
 }
 
 // tallyPool adds up what the members of a pool found. Their goroutines must have ended.
@@ -73,7 +65,7 @@ func (r *run) tallyPool() {
 	if r.result.Duplicated = total - min(total, r.result.Published); !intact && total == r.result.Published {
 		r.result.Lost, r.result.Duplicated = 1, 1 // at least
 	}
-	if r.load.splitID == "" || total == 0 {
+	if len(r.load.subscribers) == 1 || total == 0 {
 		return
 	}
 	for n, s := range r.load.subscribers {

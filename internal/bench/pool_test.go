@@ -22,7 +22,7 @@ func TestPoolFaultsShowInTheSum(t *testing.T) {
 		"the wrong members": {func(m *[3][]uint64) { m[0], m[2] = m[2], m[0] }, Faults{Misdirected: 40}},
 	} {
 		r := run{load: newLoad(Shape{Publishers: 1, Subscribers: 3, Pooled: true, Batch: 100, Window: 100}, Options{})}
-		r.load.splitID, r.result.Published = "r1", 100
+		r.result.Published = 100
 		r.load.publishers[0].window.reserve()
 		for n, sequences := range inTurn(c.change) {
 			for _, sequence := range sequences {

@@ -21,9 +21,11 @@ const (
 
 // Options says how to run a shape.
 type Options struct {
-	Server   endpoint.Endpoint
-	Warmup   time.Duration // traffic that is checked but not timed
-	Duration time.Duration // traffic that is timed
+	Server endpoint.Endpoint
+	// SubscribersAt, if not nil, is another node of the same cluster.
+	SubscribersAt *endpoint.Endpoint
+	Warmup        time.Duration // traffic that is checked but not timed
+	Duration      time.Duration // traffic that is timed
 
 	// Patience is how long the broker may stay silent at the end before the
 	// messages it still owes count as lost. Zero means three seconds.
@@ -48,7 +50,7 @@ func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
 	r.load.close()
 	// An interrupted run must not leave sessions or rules behind either.
 	ctx = context.WithoutCancel(ctx)
-	if err := cmp.Or(err, r.load.removeSessions(ctx), r.load.removeSplit(ctx)); err != nil {
+	if err := cmp.Or(err, r.load.removeSessions(ctx), r.load.removeRules(ctx)); err != nil {
 		return Result{}, err
 	}
 	r.tally()
@@ -70,7 +72,7 @@ func (r *run) drive(ctx context.Context) error {
 	if err := r.load.connectSubscribers(ctx); err != nil {
 		return err
 	}
-	if err := r.load.split(ctx); err != nil {
+	if err := cmp.Or(r.load.split(ctx), r.load.forward(ctx)); err != nil {
 		return err
 	}
 	// The baseline follows the first connection, so that whatever a broker sets
@@ -82,7 +84,7 @@ func (r *run) drive(ctx context.Context) error {
 	if err := r.load.connectPublishers(ctx); err != nil {
 		return err
 	}
-	r.load.start(fail)
+	r.load.start(ctx, fail)
 	r.Progress.phase("warming up")
 	if err := r.watch(ctx, r.Warmup); err != nil {
 		return err
@@ -133,6 +135,7 @@ func (r *run) measure(ctx context.Context, idle usage) error {
 
 	seconds := last.at.Sub(first.at).Seconds()
 	r.result.Rate = float64(last.delivered-first.delivered) / seconds
+	r.result.Visitors = float64(last.visits-first.visits) / seconds
 	r.result.GeneratorCores = (last.generator.cpu - first.generator.cpu).Seconds() / seconds
 	r.result.BrokerCores = (last.broker.cpu - first.broker.cpu).Seconds() / seconds
 	if r.load.shape.MeasuresMemory {
@@ -150,7 +153,7 @@ func (r *run) setTiming(on bool) {
 // sample is the counters at one end of the timed phase.
 type sample struct {
 	at                time.Time
-	delivered         uint64
+	delivered, visits uint64
 	broker, generator usage
 }
 
@@ -158,7 +161,7 @@ func (r *run) sample() (sample, error) {
 	// Where there is no /proc the generator's own share is simply left out.
 	generator, _ := readUsage(os.Getpid())
 	broker, err := readUsage(r.PID)
-	return sample{at: time.Now(), delivered: r.load.delivered(), broker: broker, generator: generator}, err
+	return sample{at: time.Now(), delivered: r.load.delivered(), visits: r.load.visits.Load(), broker: broker, generator: generator}, err
 }
 
 // drain stops the publishers and waits until the broker owes nothing or falls silent.

@@ -24,6 +24,11 @@ type Shape struct {
 	MeasuresLatency bool
 	MeasuresMemory  bool
 
+	// Forwards is how many such rules are in force. One of them stands between publishers and subscribers.
+	Forwards int
+	// Visitors is how many other clients a second connect, subscribe and leave.
+	Visitors int
+
 	// Services, if set, puts two services of the package direct in place of all the above.
 	Services Path
 	// Baseline is a shape to compare with. The two take turns.

@@ -1,6 +1,6 @@
 package bench
 
-// VtmqShapes returns the shapes that need a vtmq broker, and so run only when named.
+// VtmqShapes returns the shapes that compare a vtmq broker with itself. They run only when named.
 func VtmqShapes() []Shape {
 	split := func(whole Shape, name, description string) Shape {
 		whole.Name, whole.Subscribers, whole.Pooled = name+"/whole", 1, true
@@ -8,7 +8,14 @@ func VtmqShapes() []Shape {
 		shape.Name, shape.Description, shape.Subscribers, shape.Baseline = name, description, len(splitWeights), &whole
 		return shape
 	}
+	pairs := Shapes()[0]
+	renamed, churn := pairs, pairs
+	renamed.Name, renamed.Description = "renamed", "pairs through a forward, among 10,000 rules, and with no rule"
+	renamed.Forwards, renamed.Baseline = 10_000, &pairs
+	churn.Name, churn.Description = "churn", "pairs while 1,000 clients a second connect and subscribe, and without them"
+	churn.Visitors, churn.Baseline = 1000, &pairs
 	return []Shape{
+		renamed, churn,
 		{
 			Name: "direct", Description: "latency between two services, directly and through the broker",
 			Services: Directly, Baseline: &Shape{Name: "direct/relayed", Services: Relayed},

@@ -21,7 +21,14 @@ const (
 	keyFlashMQ   = "flashmq"
 	keyMosquitto = "mosquitto"
 
-	allBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto
+	// These differ from the defaults.
+	keyVtmqUnsynced   = "vtmq-unsynced"
+	keyNATSSynced     = "nats-synced"
+	keyFlashMQNoDelay = "flashmq-nodelay"
+
+	defaultBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto
+	clusterBrokers = keyVtmq + "," + keyNATSSynced + "," + keyVtmqUnsynced + "," + keyNATS
+	allBrokers     = defaultBrokers + "," + keyVtmqUnsynced + "," + keyNATSSynced + "," + keyFlashMQNoDelay
 )
 
 // comparison is every shape run against every broker.
@@ -30,6 +37,8 @@ type comparison struct {
 	runs     int
 	duration time.Duration
 	entrants []*entrant
+	cluster  bool   // each broker has three nodes
+	chart    string // the file to draw in, if any
 }
 
 // entrant is one broker and its results.
@@ -77,10 +86,13 @@ func prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
 	switch key {
 	case keyVtmq:
 		return peer.Vtmq(ctx, buildDir)
-	case keyNATS:
-		return peer.NATS(ctx)
-	case keyFlashMQ:
-		return peer.FlashMQ(ctx)
+	case keyVtmqUnsynced:
+		broker, err := peer.Vtmq(ctx, buildDir)
+		return broker.Variant("vtmq, unsynced", "storage: {sync: false}\n"), err
+	case keyNATS, keyNATSSynced:
+		return peer.NATS(ctx, key == keyNATSSynced)
+	case keyFlashMQ, keyFlashMQNoDelay:
+		return peer.FlashMQ(ctx, key == keyFlashMQNoDelay)
 	case keyMosquitto:
 		return peer.Mosquitto(ctx)
 	default:
@@ -109,13 +121,16 @@ func (c *comparison) run(ctx context.Context) error {
 }
 
 func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape bench.Shape, progress *bench.Progress) (result bench.Result, err error) {
+	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
+	if c.cluster {
+		return runAcross(ctx, broker, shape, options)
+	}
 	process, err := broker.Start(ctx)
 	if err != nil {
 		return bench.Result{}, err
 	}
 	defer func() { err = cmp.Or(err, process.Stop()) }()
 
-	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
 	if options.Server, err = endpoint.Parse(process.Address); err != nil {
 		return bench.Result{}, err
 	}

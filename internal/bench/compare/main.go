@@ -2,6 +2,7 @@
 // machine, and prints the medians as a Markdown table:
 //
 //	go run ./internal/bench/compare [shape...] [-runs 3] [-duration 3s] [-brokers vtmq,nats,flashmq,mosquitto]
+//		[-cluster] [-chart FILE.svg]
 //
 // Every run gets a freshly started broker with default settings, and the brokers
 // take turns, so that a change in the machine's speed touches them alike. Their
@@ -10,6 +11,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -51,6 +53,11 @@ func run(args []string) error {
 	if _, err := fmt.Print(c.markdown()); err != nil {
 		return fmt.Errorf("print results: %w", err)
 	}
+	if c.chart != "" {
+		if err := os.WriteFile(c.chart, []byte(c.svg()), 0o644); err != nil {
+			return err
+		}
+	}
 	if vtmq := c.entrant(keyVtmq); vtmq != nil {
 		if err := (bench.Report{Series: vtmq.series}).Err(); err != nil {
 			return fmt.Errorf("vtmq: %w", err)
@@ -64,7 +71,9 @@ func parseArguments(args []string) (c *comparison, brokerKeys []string, err erro
 	flags := flag.NewFlagSet("compare [shape...]", flag.ExitOnError)
 	flags.IntVar(&c.runs, "runs", 3, "runs of each shape on each broker")
 	flags.DurationVar(&c.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
-	brokers := flags.String("brokers", allBrokers, "the brokers to compare, separated by commas")
+	flags.BoolVar(&c.cluster, "cluster", false, "run three nodes of vtmq and of NATS, and send from one node to another")
+	flags.StringVar(&c.chart, "chart", "", "also draw the rates in this SVG `file`")
+	brokers := flags.String("brokers", "", "the brokers to compare, among "+allBrokers+" (default: each with its defaults)")
 
 	// Parse stops at the first shape, but flags may follow it.
 	var names []string
@@ -86,5 +95,9 @@ func parseArguments(args []string) (c *comparison, brokerKeys []string, err erro
 	if c.shapes, err = bench.SelectShapes(names); err != nil {
 		return nil, nil, err
 	}
-	return c, strings.Split(*brokers, ","), nil
+	usual := defaultBrokers
+	if c.cluster {
+		usual = clusterBrokers
+	}
+	return c, strings.Split(cmp.Or(*brokers, usual), ","), nil
 }

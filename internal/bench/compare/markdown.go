@@ -64,26 +64,12 @@ func (r row) cell(e *entrant) string {
 	return text
 }
 
-func (r row) ratio(of, to *entrant) string {
-	above, below := r.value(of.series[r.shape].Summary), r.value(to.series[r.shape].Summary)
-	if above == 0 || below == 0 {
-		return notMeasured
-	}
-	return fmt.Sprintf("%.2f×", above/below)
-}
-
 func (c *comparison) markdown() string {
 	var out strings.Builder
 	writeLine := func(cells []string) { out.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
-	vtmq, nats := c.entrant(keyVtmq), c.entrant(keyNATS)
-	hasRatio := vtmq != nil && nats != nil
-
 	heading := []string{"shape"}
 	for _, e := range c.entrants {
-		heading = append(heading, e.broker.Name+" "+e.broker.Version)
-	}
-	if hasRatio {
-		heading = append(heading, "vtmq ÷ NATS")
+		heading = append(heading, e.broker.Name)
 	}
 	writeLine(heading)
 	out.WriteString("|---|" + strings.Repeat("---:|", len(heading)-1) + "\n")
@@ -93,16 +79,13 @@ func (c *comparison) markdown() string {
 		for _, e := range c.entrants {
 			cells = append(cells, r.cell(e))
 		}
-		if hasRatio {
-			cells = append(cells, r.ratio(vtmq, nats))
-		}
 		writeLine(cells)
 	}
 	fmt.Fprintf(&out, "\nMedians of %d × %s on %s/%s, with %d cores shared by the broker and the load generator. Faults are totals.\n",
 		c.runs, c.duration, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, e := range c.entrants {
-		if e.broker.Caveat != "" {
-			fmt.Fprintf(&out, "With its default settings, %s %s.\n", e.broker.Name, e.broker.Caveat)
+		if fmt.Fprintf(&out, "%s is version %s.\n", e.broker.Name, e.broker.Version); e.broker.Caveat != "" {
+			fmt.Fprintf(&out, "With its default settings, it %s.\n", e.broker.Caveat)
 		}
 	}
 	return out.String()

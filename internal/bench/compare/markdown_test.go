@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/xml"
 	"errors"
 	"strings"
 	"testing"
@@ -10,7 +11,7 @@ import (
 	"github.com/vtmq/vtmq/internal/bench/peer"
 )
 
-func TestMarkdownShowsMediansRatiosAndProblems(t *testing.T) {
+func TestTableAndChartShowMediansAndProblems(t *testing.T) {
 	c, _, err := parseArguments([]string{"fleet", "-runs", "3", "ping"})
 	if err != nil {
 		t.Fatal(err)
@@ -25,15 +26,24 @@ func TestMarkdownShowsMediansRatiosAndProblems(t *testing.T) {
 		nats.series[1].Add(bench.Result{}, errors.New("connection reset"))
 	}
 
-	const want = `| shape | vtmq 1.0.0 | NATS 2.0.0 | vtmq ÷ NATS |
-|---|---:|---:|---:|
-| fleet, messages/s | 3,000 | 1,500 (**12 lost**) | 2.00× |
-| fleet, memory a connection | 2.0 KiB | 8.0 KiB | 0.25× |
-| ping, messages/s | 3,000 | - (**3 of 3 runs failed**) | - |
-| ping, p50 latency | 40 µs | - | - |
-| ping, p99 latency | 2,000 µs | - | - |
+	const want = `| shape | vtmq | NATS |
+|---|---:|---:|
+| fleet, messages/s | 3,000 | 1,500 (**12 lost**) |
+| fleet, memory a connection | 2.0 KiB | 8.0 KiB |
+| ping, messages/s | 3,000 | - (**3 of 3 runs failed**) |
+| ping, p50 latency | 40 µs | - |
+| ping, p99 latency | 2,000 µs | - |
 `
 	if got := c.markdown(); !strings.HasPrefix(got, want) {
 		t.Errorf("got\n%s\nwant it to begin\n%s", got, want)
+	}
+	chart := c.svg()
+	if err := xml.Unmarshal([]byte(chart), new(struct{})); err != nil {
+		t.Errorf("the chart is not XML: %v", err)
+	}
+	for _, part := range []string{`width="190.0"`, `width="95.0"`, ">1,500, 12 lost<"} {
+		if !strings.Contains(chart, part) {
+			t.Errorf("the chart lacks %s:\n%s", part, chart)
+		}
 	}
 }

@@ -30,6 +30,10 @@ type Broker struct {
 	binary string
 	// configure returns the arguments, and the text to write to configFile.
 	configure func(port int, dataDir string) (args []string, config string)
+	// join returns the config lines of one node of a cluster. It is nil for a broker that has none.
+	join func(name, listen string, all []string) string
+	// leads, if not nil, reports whether a node is the one that all messages go through.
+	leads func(ctx context.Context, address, name string) bool
 }
 
 // With is the broker with more lines in its config file.
@@ -40,6 +44,12 @@ func (b Broker) With(lines string) Broker {
 		return args, config + lines
 	}
 	return b
+}
+
+// Variant is With, under a name that says what is different.
+func (b Broker) Variant(name, lines string) Broker {
+	b.Name, b.Caveat = name, ""
+	return b.With(lines)
 }
 
 // configFile is relative to the broker's working directory.
@@ -57,21 +67,29 @@ func Vtmq(ctx context.Context, dir string) (Broker, error) {
 		return Broker{}, fmt.Errorf("read vtmq's version: %w", err)
 	}
 	configure := func(port int, dataDir string) ([]string, string) {
-		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off"}, ""
+		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off", "--config", configFile}, ""
 	}
-	return Broker{Name: "vtmq", Version: info.Main.Version, binary: binary, configure: configure}, nil
+	join := func(name, listen string, all []string) string {
+		return fmt.Sprintf("cluster: {name: %s, listen: %q, peers: [%s], secret: only-on-loopback-for-a-benchmark}\n", name, listen, quoted("", all))
+	}
+	leads := func(ctx context.Context, address, name string) bool {
+		output, _ := exec.CommandContext(ctx, binary, "cluster", "--server", address).Output() // with no answer, it does not lead
+		return regexp.MustCompile(`(?m)^` + name + `\b.*\bleader\b`).Match(output)
+	}
+	return Broker{Name: "vtmq", Version: info.Main.Version, binary: binary, configure: configure, join: join, leads: leads}, nil
 }
 
 // MQTT needs a server name and JetStream. The NATS protocol cannot be turned
 // off, so it gets a random loopback port.
-const natsConfig = `server_name: bench
+const natsConfig = `server_name: bench%d
 listen: "127.0.0.1:-1"
-jetstream { store_dir: %q }
+jetstream { store_dir: %q%s }
 mqtt { listen: %q }
 `
 
 // NATS installs nats-server into the user's cache folder, unless it is already there.
-func NATS(ctx context.Context) (Broker, error) {
+// With synced, it syncs before it acknowledges.
+func NATS(ctx context.Context, synced bool) (Broker, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return Broker{}, fmt.Errorf("find a folder for nats-server: %w", err)
@@ -85,13 +103,20 @@ func NATS(ctx context.Context) (Broker, error) {
 			return Broker{}, fmt.Errorf("install nats-server %s: %w\n%s", natsVersion, err, output)
 		}
 	}
-	configure := func(port int, dataDir string) ([]string, string) {
-		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, dataDir, loopback(port))
+	b := Broker{Name: "NATS", Version: askVersion(ctx, binary, "--version"), binary: binary}
+	var sync string
+	if synced {
+		b.Name, sync = "NATS, synced", ", sync_interval: always"
+	} else {
+		b.Caveat = "writes QoS 1 messages to files, but acknowledges without syncing them"
 	}
-	return Broker{
-		Name: "NATS", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure,
-		Caveat: "writes QoS 1 messages to files, but acknowledges without syncing them",
-	}, nil
+	b.configure = func(port int, dataDir string) ([]string, string) {
+		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, port, dataDir, sync, loopback(port))
+	}
+	b.join = func(_, listen string, all []string) string {
+		return fmt.Sprintf("cluster { name: bench, listen: %q, routes: [%s] }\n", listen, quoted("nats://", all))
+	}
+	return b, nil
 }
 
 const mosquittoConfig = `listener %d 127.0.0.1
@@ -120,22 +145,27 @@ listen {
   inet_protocol ip4
   inet4_bind_address 127.0.0.1
   port %d
+  %s
 }
 `
 
-// FlashMQ finds an installed FlashMQ.
-func FlashMQ(ctx context.Context) (Broker, error) {
+// FlashMQ finds an installed FlashMQ. With noDelay, it turns Nagle's algorithm off.
+func FlashMQ(ctx context.Context, noDelay bool) (Broker, error) {
 	binary, err := findInstalled("flashmq")
 	if err != nil {
 		return Broker{}, err
 	}
-	configure := func(port int, dataDir string) ([]string, string) {
-		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, dataDir, port)
+	b := Broker{Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary}
+	var option string
+	if noDelay {
+		b.Name, option = "FlashMQ, no Nagle", "tcp_nodelay true"
+	} else {
+		b.Caveat = "acknowledges from memory, and drops what overflows `max_qos_msg_pending_per_client`"
 	}
-	return Broker{
-		Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure,
-		Caveat: "acknowledges from memory, drops what overflows `max_qos_msg_pending_per_client`, and is much faster at QoS 1 with `tcp_nodelay`",
-	}, nil
+	b.configure = func(port int, dataDir string) ([]string, string) {
+		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, dataDir, port, option)
+	}
+	return b, nil
 }
 
 // findInstalled also looks in /usr/sbin, where Debian puts daemons but which it
