@@ -159,7 +159,7 @@ func appendDelivery(out []byte, e *message.Envelope, packetID uint16, dup bool) 
 // delivery takes the name of last if it is the same, which spares an allocation.
 func (r *reader) delivery(d *delivery, last string) {
 	flags := r.number()
-	d.QoS, d.Retain, d.dup, d.packetID = message.QoS(flags>>2&3), flags&2 != 0, flags&1 != 0, uint16(r.number())
+	d.QoS, d.Retain, d.dup, d.packetID = message.QoS(min(flags>>2, uint64(message.ExactlyOnce))), flags&2 != 0, flags&1 != 0, uint16(r.number())
 	d.SubscriptionIDs = d.SubscriptionIDs[:0]
 	for count := r.number(); count > 0 && r.err == nil; count-- {
 		d.SubscriptionIDs = append(d.SubscriptionIDs, uint32(r.number()))

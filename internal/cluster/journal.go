@@ -125,6 +125,11 @@ func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind,
 				return errDeposed
 			}
 		}
+		if errors.Is(err, jetstream.ErrNoStreamResponse) { // as it also is during an election
+			if _, err := j.last(ctx); errors.Is(err, errLogLost) {
+				return err
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("the cluster's log takes no more: %w", errors.Join(err, context.Cause(ctx)))

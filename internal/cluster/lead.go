@@ -67,8 +67,8 @@ func (n *Node) lead(term uint64) (err error) {
 	r.life, r.end = context.WithCancelCause(context.Background())
 	defer r.end(nil)
 	n.replica.move(func(p *place) { p.Seq = term })
-	n.set(func(a *announcement) { a.Term, a.Log, a.Follows, a.Ready = term, n.journal.id, 0, false })
-	defer n.set(func(a *announcement) { a.Term, a.Log, a.Ready, a.Identity, a.UntouchedAt = 0, "", false, "", 0 })
+	n.set(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
+	defer n.set(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })
 	if err := errors.Join(n.replica.save(), n.replica.reopen(r.replicate)); err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (r *reign) newest() uint64 {
 
 func (r *reign) copied() bool {
 	n, base := r.node, r.node.replica.at().Base
-	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.Saved < base })
+	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.savedOf(n.journal.id) < base })
 	return base == 0 || len(holders) > n.options.Settings.size()/2
 }
 
@@ -211,7 +211,10 @@ func (r *reign) trim() {
 	if !n.hasMajority(roll) {
 		return
 	}
-	needed := slices.MinFunc(live, func(a, b member) int { return int(a.Saved) - int(b.Saved) }).Saved
+	needed := r.newest()
+	for _, m := range live {
+		needed = min(needed, m.savedOf(n.journal.id))
+	}
 	if len(live) < size {
 		r.mu.Lock()
 		enough := len(r.marks) > absentBytes>>20
@@ -228,5 +231,7 @@ func (r *reign) trim() {
 	}
 	if err := n.journal.trim(r.life, needed); err != nil {
 		n.log.Debug("cannot trim the log", "error", err)
+	} else {
+		n.log.Debug("trimmed the log", "first", needed)
 	}
 }

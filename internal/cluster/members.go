@@ -36,8 +36,7 @@ type announcement struct {
 	Term    uint64 `json:"term,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
 	Follows uint64 `json:"follows,omitempty"`
-	// Log is the ID of the log that a leader appends to, and Identity that of its store, once loaded.
-	Log      string `json:"log,omitempty"`
+	// Identity is that of a leader's store, once loaded.
 	Identity string `json:"identity,omitempty"`
 	// UntouchedAt is a record up to which users have stored nothing, or 0 if they have.
 	UntouchedAt uint64 `json:"untouched_at,omitempty"`
@@ -46,6 +45,8 @@ type announcement struct {
 	Isolated bool `json:"isolated,omitempty"`
 	Leaving  bool `json:"leaving,omitempty"`
 
+	// Seq and Saved are its store's place in the log with the ID Log.
+	Log         string `json:"log,omitempty"`
 	Seq         uint64 `json:"seq"`
 	Saved       uint64 `json:"saved"`
 	Connections int    `json:"connections"`
@@ -58,6 +59,13 @@ type member struct {
 }
 
 func (m *member) alive() bool { return m.silent < silentTicks && !m.Leaving }
+
+func (m *member) savedOf(log string) uint64 {
+	if m.Log != log {
+		return 0
+	}
+	return m.Saved
+}
 
 // members is what this node has heard of all nodes, itself included.
 type members struct {

@@ -151,11 +151,8 @@ func (n *Node) set(change func(*announcement)) {
 func (n *Node) announce() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	a := n.state
-	a.Seq, a.Saved, a.Connections = n.replica.at().Seq, n.replica.savedSeq(), n.Edge.connections()
-	if n.seed.Load() != nil {
-		a.Seq, a.Saved = 0, 0 // its place is in another log, if any
-	}
+	a, at := n.state, n.replica.at()
+	a.Log, a.Seq, a.Saved, a.Connections = at.Log, at.Seq, n.replica.savedSeq(at.Log), n.Edge.connections()
 	n.members.hear(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
 }

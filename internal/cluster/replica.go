@@ -137,10 +137,13 @@ func (r *replica) move(change func(*place)) {
 	change(&r.place)
 }
 
-// savedSeq is how much of the log this node will never need again.
-func (r *replica) savedSeq() uint64 {
+// savedSeq is how much of a log this node will never need again.
+func (r *replica) savedSeq(log string) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.saved.Log != log {
+		return 0
+	}
 	return r.saved.Seq
 }
 

@@ -37,11 +37,13 @@ func (n *Node) findSeed() (bool, error) {
 // settleSeed makes the seed the cluster's store. It never replaces what users have stored in
 // the cluster: its claim holds only right after a record at which they had stored nothing.
 func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, err error) {
-	leader := r.leader()
+	leader, at := r.leader(), n.replica.at()
 	last, err := n.journal.last(ctx)
 	switch {
 	case err != nil:
 		return 0, err
+	case at.Log != "" && slices.ContainsFunc(r.alive(), func(m member) bool { return m.Log == at.Log && m.Seq > at.Seq }):
+		return 0, nil // that node has more of the log that was lost
 	case leader == nil && last > 0:
 		if !n.endsInAbandonedBase(ctx, s, last) {
 			n.set(func(a *announcement) { a.Seed = false }) // let one of the others lead, and say what the cluster holds

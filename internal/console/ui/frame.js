@@ -7,6 +7,7 @@ import { prefer } from './lib/preferences.js';
 import { href } from './lib/route.js';
 import { toastView } from './lib/toast.js';
 import { button, iconButton, notice } from './lib/widgets.js';
+import { clusterNotice } from './pages/cluster.js';
 
 const systemDark = matchMedia('(prefers-color-scheme: dark)');
 systemDark.addEventListener('change', () => app.redraw());
@@ -35,11 +36,12 @@ export function frame({ sections, section, outage, content }) {
     button('Skip to the content', () => document.querySelector('main').focus(), { class: 'skip' }),
     h('header.top',
       h('a.brand', { href: href('') }, h('img', { src: 'ui/icon.svg', alt: '', width: 26, height: 26 }), 'vtmq'),
-      h('nav', { 'aria-label': 'Pages' }, sections.map(tab)),
+      h('nav', { 'aria-label': 'Pages' }, sections.filter((s) => !s.shown || s.shown(status)).map(tab)),
       h('div.corner', liveness(outage), themeSwitch())),
     h('main', { tabindex: -1, class: outage && 'stale' },
       outage && notice('bad', h('strong', `${capital(outage.cause)}.`),
         ` Nothing here is newer than ${clock(outage.since)}. The console keeps trying.`),
+      clusterNotice(status?.cluster),
       status?.store_full && notice('warn', h('strong', 'The store is full.'),
         ' The broker refuses what it would have to store. Kick a client with a long queue, or discard a backlog.'),
       h('div.page', { key: section.path }, content)),

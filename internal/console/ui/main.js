@@ -7,6 +7,7 @@ import { render } from './lib/dom.js';
 import { currentRoute } from './lib/route.js';
 import { chartsPage } from './pages/charts.js';
 import { clientsPage } from './pages/clients.js';
+import { clusterPage } from './pages/cluster.js';
 import { dropsPage } from './pages/drops.js';
 import { explainPage } from './pages/explain.js';
 import { historyPage } from './pages/history.js';
@@ -16,7 +17,7 @@ import { topicsPage } from './pages/topics.js';
 
 const POLL_INTERVAL = 2000;
 
-// open takes the address's parameters and returns {view(), load()}.
+// open takes the address's parameters and returns {view(), load()}. shown, if there is one, says when it has a tab.
 const sections = [
   { path: '', title: 'Map', icon: 'map', open: mapPage },
   { path: 'rules', title: 'Rules', icon: 'rules', open: rulesPage },
@@ -26,6 +27,7 @@ const sections = [
   { path: 'drops', title: 'Drops', icon: 'drops', open: dropsPage },
   { path: 'explain', title: 'Explain', icon: 'explain', open: explainPage },
   { path: 'charts', title: 'Charts', icon: 'charts', open: chartsPage },
+  { path: 'cluster', title: 'Cluster', icon: 'cluster', open: clusterPage, shown: (status) => status?.cluster },
 ];
 
 let section, page, timer;

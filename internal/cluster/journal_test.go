@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"errors"
+	"io"
+	"net"
+	"testing"
+
+	"github.com/vtmq/vtmq/storage"
+	st "github.com/vtmq/vtmq/storage/storagetest"
+)
+
+func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
+	t.Parallel()
+	s := newSuccession(t)
+	old := st.NewRig(t, s)
+	oldStore := s.leader.replica.store
+	kept := st.Retained("kept", st.Body(1, 3*maxChunk/2))
+	old.SaveRetained(kept)
+	old.Commit()
+	// A commit that its leader never finished counts for nothing.
+	last, err := s.journal.last(t.Context())
+	st.Must(t, err)
+	st.Must(t, s.journal.append(t.Context(), last+1, 1, partRecord, []byte("unfinished")))
+
+	next := st.NewRig(t, s)
+	if err := old.Wait(old.SaveRetained(st.Retained("late", st.Body(2, 10)))); !errors.Is(err, errDeposed) {
+		t.Errorf("the old leader's commit got %v", err)
+	}
+	near, far := net.Pipe()
+	far.Close()
+	if _, err := (whileSound{near, oldStore}).Write([]byte("refused")); errors.Is(err, io.ErrClosedPipe) {
+		t.Error("the old leader still writes to its lines")
+	}
+	later := st.Retained("later", st.Body(3, 10))
+	next.SaveRetained(later)
+	next.Reopen()
+	st.ExpectRetained(t, next.Snapshot.Retained, kept, later)
+}
+
+func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {
+	t.Parallel()
+	j := newSuccession(t).journal
+	for range 2 {
+		st.Must(t, j.append(t.Context(), 1, 1, claimRecord, []byte("a")))
+	}
+	if err := j.append(t.Context(), 1, 1, claimRecord, []byte("b")); !errors.Is(err, errDeposed) {
+		t.Errorf("a rival claim got %v", err)
+	}
+}
+
+func TestASeedClaimsOnlyWhereNothingCanBeLost(t *testing.T) {
+	t.Parallel()
+	s := newSuccession(t)
+	n, own := s.newNode(), &seed{identity: "own"}
+	for seq, kind := range []recordKind{claimRecord, commitRecord} {
+		st.Must(t, s.journal.append(t.Context(), uint64(seq+1), 1, kind, storage.Delta("x")))
+	}
+	leading := func(untouchedAt uint64) roll {
+		return roll{{announcement: announcement{Term: 1, Log: s.journal.id, Identity: "other", UntouchedAt: untouchedAt}}}
+	}
+	for what, r := range map[string]roll{"no leader": nil, "a record that the leader has not vouched for": leading(1), "users' data": leading(0)} {
+		term, err := n.settleSeed(t.Context(), own, r)
+		_, stops := errors.AsType[fatal](err)
+		if term != 0 || stops != (what == "users' data") {
+			t.Errorf("with %s: got the term %d and %v", what, term, err)
+		}
+	}
+	// The second claim is that of a node that never learned of its first.
+	for _, r := range []roll{leading(2), nil} {
+		st.Eventually(t, "the claim holds", func() bool {
+			term, _ := n.settleSeed(t.Context(), own, r)
+			if term == 0 {
+				r = nil
+			}
+			return term != 0
+		})
+	}
+}

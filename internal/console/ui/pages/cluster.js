@@ -1,0 +1,36 @@
+import { app } from '../lib/app.js';
+import { h } from '../lib/dom.js';
+import { capital, count } from '../lib/format.js';
+import { table } from '../lib/list.js';
+import { empty, loading, moment, name, notice, pageHead } from '../lib/widgets.js';
+
+const TONES = { leader: 'good', follower: 'good', joining: 'warn', isolated: 'bad', down: 'bad' };
+
+const columns = [
+  { title: 'Node', class: 'lead', cell: (n) => name(n.name) },
+  { title: 'State', class: 'tight', cell: (n) => h('span.state', { class: TONES[n.state] }, capital(n.state)) },
+  { title: 'Last heard', cell: (n) => moment(n.heard) },
+  { title: 'Version', cell: (n) => n.version },
+  { title: 'Connections', class: 'number', cell: (n) => count(n.connections) },
+  { title: 'Commits behind', class: 'number', cell: (n) => count(n.behind) },
+];
+
+// clusterNotice is for every page, since an isolated node shows only its own part of each.
+export function clusterNotice(cluster) {
+  if (!cluster || cluster.healthy) return null;
+  if (!cluster.available) {
+    return notice('bad', h('strong', 'This node is cut off from its cluster.'), ' It carries QoS 0 among its own clients, and stores and changes nothing.');
+  }
+  const serving = cluster.nodes.filter((n) => TONES[n.state] === 'good').length;
+  return notice('warn', h('strong', 'The cluster is degraded.'), ` ${serving} of its ${cluster.size} nodes serve.`);
+}
+
+function nodes(status) {
+  if (!status) return loading();
+  if (!status.cluster) return empty('cluster', 'A single node', 'The config of this broker has no cluster section.');
+  return h('div.card', table(columns, status.cluster.nodes, (n) => n.name));
+}
+
+export const clusterPage = () => ({
+  view: () => [pageHead('Cluster', 'Every node serves its own connections and keeps a copy of the store. The leader routes and commits.'), nodes(app.status)],
+});
