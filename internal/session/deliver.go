@@ -35,6 +35,7 @@ func (s *Session) Deliver(most *message.Envelope, p *Publication) {
 // DeliverShare is Deliver for a message that the pool has accepted. It does nothing, and
 // reports that, if the client is not connected.
 func (s *Session) DeliverShare(most *message.Envelope, share *Share, p *Publication) (taken bool) {
+	p.Out.dealt = true
 	if link := s.direct.Load(); p.address(most) && link != nil {
 		share.count(s.push(link, p))
 		return true
@@ -228,7 +229,8 @@ func (s *Session) sendAtOnce(l *lane, share *Share, p *Publication) bool {
 		p.Promise(l.append(s.stamped(l, p.entry(share)), true, false))
 		l.cursor, l.next = l.tail, l.tail
 	} else if l.lends() {
-		f.kept = new(s.stamped(l, p.entry(share)))
+		f.kept = p.keep(share)
+		f.kept.entry = s.stamped(l, f.kept.entry)
 	}
 	return true
 }

@@ -19,8 +19,8 @@ type flights struct {
 type flight struct {
 	storage.Flight
 	lane      *lane
-	kept      *storage.Entry // if the lane lends
-	issue     uint64         // the value of issued that gave its packet ID
+	kept      *keptEntry // if the lane lends
+	issue     uint64     // the value of issued that gave its packet ID
 	occupying bool
 }
 
@@ -162,6 +162,7 @@ func (fs *flights) removeAll(l *lane, chosen func(storage.Flight) bool) (removed
 
 func (fs *flights) remove(at int) {
 	fs.leave(&fs.list[at])
+	fs.list[at].kept.recycle()
 	fs.list[at].kept = nil
 	if len(fs.list) == 1 {
 		fs.list = fs.list[:0]

@@ -78,9 +78,9 @@ func (s *Session) secure(l *lane) {
 		switch {
 		case f.Released:
 		case bound(f.Flight) && !unsent[f.PacketID]:
-			l.drop(message.DropSessionEnded, f.kept.Name)
+			l.drop(message.DropSessionEnded, f.kept.entry.Name)
 		default:
-			loose = append(loose, *f.kept)
+			loose = append(loose, f.kept.lasting())
 		}
 	}
 	for i := range l.ready {

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"runtime"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -33,6 +35,8 @@ type Link interface {
 // packets go out in one write. That goroutine must flush before it blocks.
 type Flusher struct {
 	links []Link
+	// dealt is set if a pool's messages are among the packets.
+	dealt bool
 }
 
 // Add is called by a link when it gets its first packet since it was last flushed.
@@ -40,6 +44,13 @@ func (f *Flusher) Add(link Link) { f.links = append(f.links, link) }
 
 // Flush has every gathered link write.
 func (f *Flusher) Flush() {
+	// A pool cuts one read into a small write for each member. Publishers that are ready to run
+	// get a turn first, and their messages join those writes. One message has at most two links:
+	// its member, and its publisher for the acknowledgement.
+	if f.dealt && len(f.links) > 2 {
+		runtime.Gosched()
+	}
+	f.dealt = false
 	for _, link := range f.links {
 		link.Flush()
 	}

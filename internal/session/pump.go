@@ -66,7 +66,7 @@ func (s *Session) pop() {
 // first in rank, else the one with the oldest message. It is nil if that has yet to be read.
 func (s *Session) nextLane() (best *lane) {
 	for _, l := range s.lanes {
-		if !l.empty() && !l.atMaxLoad() && (best == nil || l.before(best)) {
+		if !l.empty() && !l.stalled() && (best == nil || l.before(best)) {
 			best = l
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Session) admit() {
 		if p.QoS > message.AtMostOnce {
 			p.packetID = s.flights.freeID()
 			if f := s.flights.add(l, p.seq, p.packetID, p.QoS); l.lends() {
-				f.kept = new(p.Entry)
+				f.kept = &keptEntry{entry: p.Entry}
 			}
 		}
 		if l.durable && p.seq != 0 {
