@@ -6,7 +6,7 @@ import { kinds } from '../rules/kinds.js';
 
 const STEPS_SHOWN = 200;
 
-const TONES = new Map([['delivery', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad']]);
+const TONES = new Map([['delivery', 'good'], ['direct', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad']]);
 
 const stepBadge = (kind) => (kinds.has(kind) ? kindBadge(kind) : badge(kind.replaceAll('_', ' '), TONES.get(kind)));
 
@@ -50,7 +50,7 @@ export function explanationView(reply, request) {
   return [
     clients > 0
       ? notice('good', `${plural(clients, 'client')} would receive it, by way of ${plural(topics.length, 'actual topic')}.`)
-      : notice(leaves ? 'good' : 'warn', leaves ? 'It would leave the broker, and reach no client directly.' : 'No client would receive it.'),
+      : notice(leaves ? 'good' : 'warn', leaves ? 'It would leave the broker, and reach none of its clients.' : 'No client would receive it.'),
     h('div.paths',
       h('div.step', h('span', request.client ? name(request.client) : 'A client', ' publishes on ', name(request.topic))),
       h('ul', stepItems(''), everyTopic.filter((topic) => !copied.has(topic)).map(topicItem), everyTopic.map(topicItem))),
