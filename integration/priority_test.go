@@ -292,3 +292,25 @@ func TestSubscriptionSettingsRefuseBadInput(t *testing.T) {
 	c.Pub("refused", "x")
 	c.Want()
 }
+
+// A forward makes one topic of two that wait in different queues, so no one queue is behind both.
+func TestPriorityKeepsMergedTopicsInOrderBesideMaxLoad(t *testing.T) {
+	t.Parallel()
+	for name, slow := range map[string][]string{"a lower priority": {"priority", "-1"}, "another max_load": {"max_load", "1"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, login := h.Start(t, h.Options{}), h.Login{ID: "app", Resume: true}
+			app := subscribeWith(t, b.Connect(login), "slow", slow...)
+			subscribeWith(t, app, "fast", "priority", "1", "max_load", "50").Disconnect()
+			op := b.Connect(h.Login{})
+			op.PublishAll(h.Numbered(h.Message{Topic: "slow", QoS: 1}, 0, 3))
+			op.Pub("fast", "early")
+			op.MustControl("forward", fields("from", "slow", "to", "fast"))
+			op.Pub("slow", "3")
+			b.Crash()
+			app = b.Connect(login)
+			wantNext(t, app, "fast early")
+			app.WantNumbers(0, 4)
+		})
+	}
+}

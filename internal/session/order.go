@@ -91,8 +91,23 @@ func (l *lane) holds(e *message.Envelope) bool {
 	return !l.topics.complete || waits(e.Name) || e.Ranking != nil && slices.ContainsFunc(e.Ranking.Aliases, waits)
 }
 
+// inTurn is the rank of a lane that overtakes nothing, not even what max_load holds up. It is for
+// a topic that may wait in several lanes, none of which is sure to be served last. That comes about
+// when a forward merges topics, and while a restored backlog is being indexed.
+var inTurn = message.Rank{Limiter: "\x00"} // no subscription has such a name
+
+// canStall reports whether the lane may stand still while later ranks are served.
+func (l *lane) canStall() bool { return l.MaxLoad > 0 || l.Rank == inTurn }
+
+// stalled reports whether it does so now.
+func (l *lane) stalled() bool {
+	return l.atMaxLoad() || l.Rank == inTurn && slices.ContainsFunc(l.session.lanes, func(other *lane) bool {
+		return !other.empty() && other.headStamp() < l.headStamp()
+	})
+}
+
 // rankFor is the rank that a delivery asks for, unless that could take it past an earlier
-// message of its topic: one in a lane that is served later, or that max_load can hold up.
+// message of its topic: one in a lane that is served later, or that can stall.
 func (s *Session) rankFor(e *message.Envelope) (rank message.Rank) {
 	if rank = e.Rank(); e.Ranks() {
 		s.rank()
@@ -100,13 +115,20 @@ func (s *Session) rankFor(e *message.Envelope) (rank message.Rank) {
 	if !s.ranked {
 		return rank
 	}
+	tied := false // to a lane that can stall, which only its own entries are sure to stay behind
 	for _, l := range s.lanes {
-		if l.MaxLoad > 0 && l.Rank != rank && l.holds(e) {
-			return l.Rank // nothing of its topic has gone to another lane since
+		if l.canStall() && l.holds(e) {
+			if tied && l.Rank != rank {
+				return inTurn
+			}
+			rank, tied = l.Rank, true
 		}
 	}
 	for _, l := range s.lanes {
 		if l.Compare(rank) > 0 && l.holds(e) {
+			if tied {
+				return inTurn
+			}
 			rank = l.Rank
 		}
 	}
