@@ -94,6 +94,8 @@ func checkFormat(version uint64) error {
 type badgerLog struct {
 	log  *slog.Logger
 	fail func(error)
+	// stuck, if not nil, is woken each time that badger cannot write a table. It tries again for ever.
+	stuck chan struct{}
 }
 
 func (l badgerLog) Errorf(format string, args ...any) {
@@ -103,6 +105,9 @@ func (l badgerLog) Errorf(format string, args ...any) {
 	}
 	if strings.Contains(text, "curlf sync") {
 		l.fail(errors.New(text)) // badger only logs a failed sync of its value log
+	}
+	if strings.Contains(text, "error flushing memtable") {
+		wake(l.stuck)
 	}
 	l.log.Error("store", "detail", text)
 }

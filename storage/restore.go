@@ -69,7 +69,7 @@ func fill(dir string, backup *backupReader, log *slog.Logger) error {
 		return err
 	}
 	var fault atomic.Pointer[error]
-	db, err := openDatabase(dir, true, largestMessage, badgerLog{log, func(err error) { fault.Store(&err) }})
+	db, err := openDatabase(dir, true, largestMessage, badgerLog{log: log, fail: func(err error) { fault.Store(&err) }})
 	if err != nil {
 		return err
 	}

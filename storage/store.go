@@ -64,6 +64,7 @@ type Store struct {
 	space  reclaimer
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
+	stuck         chan struct{} // see badgerLog
 	followed      chan following
 	stop, stopped chan struct{}
 	stopping      chan struct{}
@@ -83,7 +84,7 @@ func Open(o Options) (*Store, error) {
 	s := &Store{
 		options: o, open: &batch{ticket: 1}, stored: map[uint64]*queue{},
 		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), followed: make(chan following),
-		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
+		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), stuck: make(chan struct{}, 1),
 	}
 	if err := s.openDB(); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", o.Dir, err)
@@ -103,7 +104,7 @@ func (s *Store) openDB() (err error) {
 	}
 	// The second try is for a commit that was cut off under a higher MaxMessage.
 	for _, maxMessage := range []int64{o.MaxMessage, largestMessage} {
-		if s.db, err = openDatabase(o.Dir, o.Sync, maxMessage, badgerLog{o.Log, s.fail}); err != nil {
+		if s.db, err = openDatabase(o.Dir, o.Sync, maxMessage, badgerLog{o.Log, s.fail, s.stuck}); err != nil {
 			return err
 		}
 		if err = s.db.prepare(); err == nil {
@@ -148,11 +149,11 @@ func (s *Store) closeDB() error {
 		return s.db.Sync()
 	}
 	if s.space.running == nil {
-		return s.db.Close()
+		return s.closeUnlessStuck()
 	}
 	select {
 	case <-s.space.running:
-		return s.db.Close()
+		return s.closeUnlessStuck()
 	case <-time.After(closePatience):
 	}
 	// A compaction cannot be interrupted, and exiting during one is as safe as a crash.
@@ -165,6 +166,23 @@ func (s *Store) closeDB() error {
 		}
 	}()
 	return err
+}
+
+// closeUnlessStuck gives up on a disk that cannot take the last table, so that the process can exit.
+// Every commit is in badger's log, from which the next Open makes that table.
+func (s *Store) closeUnlessStuck() error {
+	select {
+	case <-s.stuck: // the disk may have recovered since
+	default:
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- s.db.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-s.stuck:
+		return fmt.Errorf("close the store in %s: its last table cannot be written", s.options.Dir)
+	}
 }
 
 func (s *Store) fail(err error) {
