@@ -1,0 +1,236 @@
+package torture
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+type faultKind string
+
+const (
+	lost      faultKind = "lost"
+	skipped   faultKind = "skipped"
+	reordered faultKind = "reordered"
+	misnamed  faultKind = "misnamed"
+	doubled   faultKind = "doubled"
+)
+
+type verdict struct {
+	faults  []string // the first few of each kind
+	kinds   map[faultKind]int
+	figures string
+}
+
+// A claim sets what one account got of one message against what it might have.
+type claim struct {
+	*message
+	account  *account
+	routings []routing
+	outcomes []outcome
+	got      []arrival
+}
+
+func (c claim) String() string {
+	text := fmt.Sprintf("%v\n\tgot %v\n\twanted one of %v", c.message, c.got, c.outcomes)
+	for _, r := range c.routings {
+		text += fmt.Sprint("\n\trules: ", r.rules)
+	}
+	if c.account.filters != nil {
+		text += fmt.Sprint("\n\tfilters: ", c.account.filters.during(c.routed))
+	}
+	return text
+}
+
+// A stream is messages of one publisher that must keep their order: those that arrive under one
+// name, or those that were published under one and at most renamed.
+type stream struct{ publisher, arrivesAs, publishedAs string }
+
+// A leader is the message of a stream that all later ones must arrive after.
+type leader struct {
+	claim
+	at tick
+}
+
+type audit struct {
+	*verdict
+	rules   *timeline[ruleSet]
+	leaders map[stream]leader
+}
+
+func check(l *ledger) *verdict {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	routings := make([][]routing, len(l.messages))
+	for i, m := range l.messages {
+		for _, rules := range l.rules.during(m.routed) {
+			routings[i] = append(routings[i], rules.route(m))
+		}
+	}
+	v, owed := &verdict{kinds: map[faultKind]int{}}, 0
+	for _, account := range l.accounts {
+		a := audit{v, l.rules, map[stream]leader{}}
+		for _, m := range l.messages {
+			if len(account.arrivals[m]) == 0 && !m.routed.overlaps(account.life) {
+				continue
+			}
+			c := claim{message: m, account: account, routings: routings[m.number], got: account.arrivals[m]}
+			for _, r := range c.routings {
+				c.outcomes = append(c.outcomes, account.outcomes(r)...)
+			}
+			a.checkNames(c)
+			a.checkRepeats(c)
+			a.checkLoss(c)
+			a.checkOrder(c)
+			if len(c.got) > 0 && c.owed(anyName) {
+				owed++
+			}
+		}
+	}
+	v.figures = fmt.Sprintf("%d messages, %d acknowledged; %d arrivals, %d owed; %d accounts; changes: %v",
+		len(l.messages), l.acknowledged.Load(), l.arrived.Load(), owed, len(l.accounts), l.changes)
+	return v
+}
+
+func (a audit) fail(kind faultKind, c claim, remarks ...any) {
+	if a.kinds[kind]++; a.kinds[kind] <= 3 {
+		a.faults = append(a.faults, fmt.Sprintf("%s, for %s: %v%s", kind, c.account.name, c, fmt.Sprint(remarks...)))
+	}
+}
+
+func (c claim) allows(o outcome, got arrival) bool {
+	qos, ok := o[got.name]
+	return ok && (qos == got.qos || c.account.relayed)
+}
+
+func (a audit) checkNames(c claim) {
+	for _, got := range c.got {
+		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return c.allows(o, got) }) {
+			a.fail(misnamed, c)
+			return
+		}
+	}
+	// A message that was sent again may be routed again, but only one routing can deliver at QoS 2.
+	fromOneRouting := func(o outcome) bool {
+		return !slices.ContainsFunc(c.got, func(got arrival) bool {
+			return (c.sendings == 1 || got.qos == 2 && !c.account.relayed) && !c.allows(o, got)
+		})
+	}
+	if !slices.ContainsFunc(c.outcomes, fromOneRouting) {
+		a.fail(doubled, c, "\n\tno one outcome has all these names")
+	}
+}
+
+func (a audit) checkRepeats(c claim) {
+	if c.account.relayed {
+		return
+	}
+	once := c.account.onceOnly == "" || c.always(func(r routing) bool { return r.rules.has(c.account.onceOnly) })
+	for i, got := range c.got {
+		for _, earlier := range c.got[:i] {
+			exactlyOnce := once && got.qos == 2 && earlier.qos == 2
+			nothingResent := c.sendings == 1 && got.connection == earlier.connection
+			if got.name == earlier.name && (exactlyOnce || nothingResent) {
+				a.fail(doubled, c)
+				return
+			}
+		}
+	}
+}
+
+func (a audit) checkLoss(c claim) {
+	fulfilled := func(o outcome) bool {
+		for name, qos := range o {
+			if qos > 0 && c.firstArrival(named(name)) == never {
+				return false
+			}
+		}
+		return true
+	}
+	if c.acknowledged && c.account.life.until == never && !slices.ContainsFunc(c.outcomes, fulfilled) {
+		a.fail(lost, c)
+	}
+}
+
+func (a audit) checkOrder(c claim) {
+	if c.account.unordered {
+		return
+	}
+	for _, name := range c.names() {
+		a.follow(stream{publisher: c.publisher, arrivesAs: name}, c, named(name))
+	}
+	if c.always(routing.onlyRenamed) {
+		a.follow(stream{publisher: c.publisher, publishedAs: c.topic()}, c, isTopicName)
+	}
+}
+
+func (c claim) always(holds func(routing) bool) bool {
+	return !slices.ContainsFunc(c.routings, func(r routing) bool { return !holds(r) })
+}
+
+func (c claim) names() (names []string) {
+	for _, o := range c.outcomes {
+		names = slices.AppendSeq(names, maps.Keys(o))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// mayPass is true if a rule has ended since the earlier message, and so parted their ways.
+func (a audit) mayPass(s stream, c, earlier claim) bool {
+	proxied := func(r routing) bool { return r.rules.has("proxy") }
+	if c.account.echoed && slices.ContainsFunc(earlier.routings, proxied) {
+		return slices.ContainsFunc(a.rules.during(window{earlier.routed.from, c.routed.until}), func(rs ruleSet) bool { return !rs.has("proxy") })
+	}
+	return s.publishedAs != "" && slices.ContainsFunc(earlier.names(), func(name string) bool {
+		return isTopicName(name) && !c.always(func(r routing) bool { return r.reaches(path.Dir(name)) })
+	})
+}
+
+// follow also finds the gaps in what a session got before it ended.
+func (a audit) follow(s stream, c claim, counts func(name string) bool) {
+	at, ahead := c.firstArrival(counts), a.leaders[s]
+	switch {
+	case at >= ahead.at || a.mayPass(s, c, ahead.claim):
+		// One that was sent twice and not owed may have been passed over the first time.
+		if c.owed(counts) || at != never && c.sendings == 1 && !c.straggles {
+			a.leaders[s] = leader{c, at}
+		}
+		return
+	case ahead.at == never:
+		a.fail(skipped, ahead.claim, "\n\tthough there came ", c)
+	default:
+		a.fail(reordered, ahead.claim, "\n\tit was overtaken by ", c)
+	}
+	delete(a.leaders, s)
+}
+
+func anyName(string) bool { return true }
+
+// isTopicName is false for what a subscribe rule makes, which is a topic apart for the client.
+func isTopicName(name string) bool { return !strings.HasPrefix(name, feedRoot("")) }
+
+func named(name string) func(string) bool {
+	return func(other string) bool { return other == name }
+}
+
+func (c claim) firstArrival(counts func(name string) bool) tick {
+	if i := slices.IndexFunc(c.got, func(got arrival) bool { return counts(got.name) }); i >= 0 {
+		return c.got[i].at
+	}
+	return never
+}
+
+// owed is true if the message was promised under a name that counts, whichever outcome it had.
+func (c claim) owed(counts func(name string) bool) bool {
+	return c.acknowledged && !slices.ContainsFunc(c.outcomes, func(o outcome) bool {
+		for name, qos := range o {
+			if qos > 0 && counts(name) {
+				return false
+			}
+		}
+		return true
+	})
+}

@@ -1,0 +1,228 @@
+package torture
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+var (
+	roamers = []string{"c0", "c1", "c2", "c3", "c4", "c5", "c6"}
+	members = []string{"w0", "w1", "w2"}
+)
+
+// The first roamers have clean sessions.
+const cleanRoamers = 2
+
+// A client is an actor that keeps its side of MQTT, and is otherwise as awkward as it may be.
+type client struct {
+	*trial
+	stage    *stage
+	random   *rand.Rand
+	id       string
+	versions []h.Version
+	durable  bool
+	roams    bool // it publishes, changes its filters and starts new sessions; the others only listen
+	finished func()
+
+	// These are for one session. With no accounts there is none, and the next CONNECT starts afresh.
+	accounts []*account
+	lastID   uint16
+	outbox
+	inbox
+
+	line      *line
+	connected tick
+	narrow    bool // the line has a small Receive Maximum
+}
+
+var (
+	errDrop     = errors.New("the client drops its connection")
+	errTakeOver = errors.New("the client connects again, and leaves its connection open")
+	errOver     = errors.New("the trial is over")
+)
+
+func (tr *trial) newClient(id string, s *stage) *client {
+	return &client{trial: tr, stage: s, random: tr.newRandom(), id: id, versions: h.Versions, finished: sync.OnceFunc(tr.busy.Done)}
+}
+
+// newListener makes a client whose session and one filter last from before the load to the end.
+func (tr *trial) newListener(id string, s *stage, filter string, accounts ...*account) *client {
+	s.broker.Connect(h.Login{ID: id, Resume: true}).Subscribe(2, filter).Disconnect()
+	c := tr.newClient(id, s)
+	c.durable, c.accounts, c.inbox = true, accounts, newInbox()
+	return c
+}
+
+func (c *client) run() {
+	defer c.finished()
+	defer func() { c.line.close() }()
+	for !closed(c.over) {
+		err := c.connect()
+		if err == nil {
+			err = c.converse()
+		}
+		switch {
+		case errors.Is(err, errTakeOver):
+		case errors.Is(err, errDrop):
+			c.line.close()
+			// The long absences build backlogs.
+			c.pause(upTo(c.random, pick(c.random, time.Millisecond, 50*time.Millisecond, 50*time.Millisecond, 2*time.Second)))
+		case errors.Is(err, errOver):
+			return
+		case !c.line.excuses(err):
+			c.t.Errorf("%s: %v", c.id, err)
+			return
+		}
+		if c.roams && (!c.durable || c.random.IntN(40) == 0) {
+			c.endSession()
+		}
+	}
+}
+
+func (c *client) endSession() {
+	c.ledger.write(func(now tick) {
+		for _, a := range c.accounts {
+			a.life.until = now
+		}
+	})
+	c.accounts = nil
+}
+
+func (c *client) login() h.Login {
+	login := h.Login{ID: c.id, Version: pick(c.random, c.versions...), Resume: c.accounts != nil}
+	if c.narrow = !closed(c.calm) && c.random.IntN(2) == 0; c.narrow {
+		login.Props = h.Props{h.ReceiveMaximum.Int(pick(c.random, 3, 50))}
+	}
+	if c.durable {
+		login.Props = append(login.Props, h.SessionExpiry.Int(3600))
+		if !login.Resume {
+			login.Version = h.V5 // no other version can replace a persistent session in one step
+		}
+	}
+	return login
+}
+
+func (c *client) connect() (err error) {
+	login, old := c.login(), c.line
+	defer old.close()
+	if c.line, err = c.stage.connect(c.t, login); err != nil {
+		return err
+	}
+	if present := c.line.Connack.SessionPresent; login.Version != h.V31 && present != login.Resume {
+		return fmt.Errorf("%w: Session Present is %t", errMisconduct, present)
+	}
+	c.ledger.write(func(now tick) {
+		c.connected = now
+		if !login.Resume {
+			c.abandonFlights()
+		}
+		c.leaveLine(c.line.kills, now)
+	})
+	if !login.Resume {
+		c.accounts, c.inbox = []*account{c.ledger.open(sessionAccount(c.id))}, newInbox()
+	}
+	return nil
+}
+
+type reading struct {
+	packet h.Packet
+	err    error
+}
+
+// converse serves one connection, and returns why it ended.
+func (c *client) converse() error {
+	readings, done, from := make(chan reading), make(chan struct{}), c.line
+	defer close(done)
+	c.running.Go(func() {
+		for {
+			p, err := from.Read()
+			select {
+			case readings <- reading{p, err}:
+			case <-done:
+				return
+			}
+		}
+	})
+	err := errors.Join(c.resendFlights(), c.resendFilter())
+	turn, ping := time.NewTimer(0), time.NewTicker(h.Patience/3)
+	defer ping.Stop()
+	for err == nil {
+		select {
+		case r := <-readings:
+			if err = r.err; err == nil {
+				err = c.handle(r.packet)
+			}
+		case <-turn.C:
+			err = c.act()
+			turn.Reset(upTo(c.random, 20*time.Millisecond))
+		case <-ping.C:
+			// A client with nothing to receive must not take the silence for a hang.
+			if c.idle() {
+				err = c.line.Write(h.Frame(h.PINGREQ, 0))
+			}
+		case <-c.over:
+			err = errOver
+		}
+	}
+	return err
+}
+
+func (c *client) idle() bool { return len(c.flights) == 0 && c.request == nil }
+
+func (c *client) act() error {
+	switch roll := c.random.IntN(100); {
+	case closed(c.calm) && c.narrow:
+		return errTakeOver // a backlog would be slow to come
+	case closed(c.calm):
+		if c.idle() {
+			c.finished()
+		}
+	case roll < 2:
+		return errDrop
+	case roll < 3:
+		_ = c.line.Write(h.Frame(h.DISCONNECT, 0)) // the line is given up either way
+		return errDrop
+	case roll < 5:
+		return errTakeOver
+	case roll < 8:
+		c.pause(upTo(c.random, 200*time.Millisecond))
+	case !c.roams:
+	case roll < 14 || len(c.filters) == 0 && c.request == nil:
+		return c.changeFilter()
+	default:
+		return c.publish(1 + c.random.IntN(8))
+	}
+	return nil
+}
+
+func (c *client) handle(p h.Packet) error {
+	switch p.Kind {
+	case h.PUBACK, h.PUBREC, h.PUBCOMP:
+		return c.advanceFlight(p)
+	case h.PUBLISH:
+		return c.take(p)
+	case h.PUBREL:
+		delete(c.unreleased, p.ID)
+		return c.line.Write(h.Ack(h.PUBCOMP, p.ID))
+	case h.SUBACK, h.UNSUBACK:
+		return c.confirmFilter(p)
+	case h.PINGRESP:
+		return nil
+	}
+	return misconduct("a client in good standing", p)
+}
+
+// nextID wraps early, so that an ID which the broker has failed to free is soon used again.
+func (c *client) nextID() uint16 {
+	for {
+		c.lastID = c.lastID%(3*maxFlights) + 1
+		if c.flightIndex(c.lastID) < 0 && (c.request == nil || c.request.id != c.lastID) {
+			return c.lastID
+		}
+	}
+}

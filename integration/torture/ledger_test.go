@@ -1,0 +1,143 @@
+package torture
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// A tick orders the events of a trial.
+type tick int64
+
+const never tick = math.MaxInt64
+
+// A window is the time within which something happened, or may have held.
+type window struct{ from, until tick }
+
+func (w window) overlaps(other window) bool { return w.from <= other.until && other.from <= w.until }
+
+// A timeline has each state of the rules, or of a session's filters. From the request for a change
+// to its answer, both the old state and the new may hold.
+type timeline[S any] struct {
+	spans   []span[S]
+	current int // the span that was last confirmed
+}
+
+type span[S any] struct {
+	window
+	state S
+}
+
+func newTimeline[S any](first S) *timeline[S] {
+	return &timeline[S]{spans: []span[S]{{window{0, never}, first}}}
+}
+
+func (tl *timeline[S]) propose(state S, now tick) {
+	tl.spans = append(tl.spans, span[S]{window{now, never}, state})
+}
+
+func (tl *timeline[S]) confirm(now tick) {
+	tl.spans[tl.current].until, tl.current = now, len(tl.spans)-1
+}
+
+// abandon ends a proposal that a kill undid, but which may have acted until then.
+func (tl *timeline[S]) abandon(now tick) { tl.spans[len(tl.spans)-1].until = now }
+
+// withdraw forgets a proposal that was refused, and so must never have acted.
+func (tl *timeline[S]) withdraw() { tl.spans = tl.spans[:len(tl.spans)-1] }
+
+func (tl *timeline[S]) during(w window) (states []S) {
+	for _, s := range tl.spans {
+		if s.from > w.until {
+			break
+		}
+		if s.overlaps(w) {
+			states = append(states, s.state)
+		}
+	}
+	return states
+}
+
+// A message is one that a client has published.
+type message struct {
+	number     int // among those of all publishers
+	publisher  string
+	root, leaf string
+	qos        byte
+	level      int // what conditions look at
+	padding    int
+
+	routed       window // from its first sending until it is known to be done with
+	sendings     int
+	acknowledged bool
+	straggles    bool // those of its publisher's next connection may overtake it
+}
+
+func (m *message) topic() string { return m.root + "/" + m.leaf }
+
+func (m *message) payload() string {
+	return fmt.Sprintf(`{"number":%d,"level":%d,"padding":"%s"}`, m.number, m.level, strings.Repeat(".", m.padding))
+}
+
+func (m *message) String() string {
+	return fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
+		m.number, m.publisher, m.topic(), m.qos, m.level, m.sendings, m.routed, m.acknowledged)
+}
+
+// An arrival is a message as a receiver's application sees it.
+type arrival struct {
+	name       string
+	qos        byte
+	at         tick
+	connection tick // when that began
+}
+
+// A ledger is the record of a trial.
+type ledger struct {
+	acknowledged, arrived atomic.Int64
+
+	mu       sync.Mutex // guards the rest, and all that it points to
+	clock    tick
+	messages []*message
+	rules    *timeline[ruleSet]
+	accounts []*account
+	changes  map[string]int // those that took effect, by command
+}
+
+func newLedger() *ledger { return &ledger{rules: newTimeline(ruleSet{}), changes: map[string]int{}} }
+
+// write makes an entry at a new tick.
+func (l *ledger) write(entry func(now tick)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clock++
+	entry(l.clock)
+}
+
+func (l *ledger) open(a *account) *account {
+	a.arrivals = map[*message][]arrival{}
+	l.write(func(now tick) { a.life, l.accounts = window{now, never}, append(l.accounts, a) })
+	return a
+}
+
+// receive credits the accounts with the message that has this payload.
+func (l *ledger) receive(payload string, got arrival, accounts ...*account) (err error) {
+	var body struct{ Number int }
+	_ = json.Unmarshal([]byte(payload), &body) // a damaged payload fails the comparison below
+	l.write(func(now tick) {
+		if body.Number < 0 || body.Number >= len(l.messages) || l.messages[body.Number].payload() != payload {
+			err = fmt.Errorf("%w: nobody published %.80q, which came on %s", errMisconduct, payload, got.name)
+			return
+		}
+		m := l.messages[body.Number]
+		got.at = now
+		for _, a := range accounts {
+			a.arrivals[m] = append(a.arrivals[m], got)
+		}
+	})
+	l.arrived.Add(1)
+	return err
+}

@@ -1,0 +1,199 @@
+package torture
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+// The operator is the actor that changes rules, one change at a time.
+type operator struct {
+	*trial
+	random  *rand.Rand
+	hookURL string
+	line    *line
+
+	inForce  ruleSet
+	ids      map[slot]string
+	revision int
+	undoable *pastChange
+	pending  *change // sent, and not yet known to have been made
+}
+
+type change struct {
+	command string
+	request any
+	result  ruleSet
+}
+
+type pastChange struct {
+	number int
+	before ruleSet
+}
+
+type reply struct {
+	OK       bool
+	Error    string
+	Revision int
+	Rules    []listedRule
+}
+
+type listedRule struct {
+	ID, Kind string
+	Draining bool // removed, and only sending out its backlog
+	fields
+}
+
+func (op *operator) run() {
+	defer op.busy.Done()
+	for {
+		err := op.work()
+		op.line.close()
+		if err == nil {
+			return
+		}
+		if !op.line.excuses(err) {
+			op.t.Errorf("the operator: %v", err)
+			return
+		}
+	}
+}
+
+func (op *operator) work() (err error) {
+	if op.line, err = op.stage.connect(op.t, h.Login{ID: "operator", Version: h.V311}); err != nil {
+		return err
+	}
+	if err := op.line.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0})); err != nil {
+		return err
+	}
+	for {
+		if err := op.review(); err != nil {
+			return err
+		}
+		if op.pause(upTo(op.random, 60*time.Millisecond)); closed(op.calm) || closed(op.over) {
+			return nil
+		}
+		if err := op.attempt(op.anyChange()); err != nil {
+			return err
+		}
+	}
+}
+
+func (op *operator) ask(command string, request any) (r reply, err error) {
+	payload, err := json.Marshal(request)
+	if err != nil {
+		return r, err
+	}
+	if err := op.line.Write(h.Message{Topic: "$ctrl/" + command, Payload: string(payload)}.Encode(h.V311, 0)); err != nil {
+		return r, err
+	}
+	p, err := op.line.Read(h.PUBLISH)
+	if err != nil {
+		return r, err
+	}
+	if err := json.Unmarshal([]byte(p.Payload), &r); err != nil {
+		return r, fmt.Errorf("%w: the reply to %s: %w", errMisconduct, command, err)
+	}
+	return r, nil
+}
+
+func (op *operator) attempt(c change) error {
+	if maps.Equal(c.result, op.inForce) {
+		return nil
+	}
+	op.pending = &c
+	op.ledger.write(func(now tick) { op.ledger.rules.propose(c.result, now) })
+	r, err := op.ask(c.command, c.request)
+	switch {
+	case err != nil:
+		return err
+	case r.OK:
+		op.confirm()
+	case strings.Contains(r.Error, "discard"):
+		// A backlog stands in the way, and nothing may be discarded if all is to arrive.
+		op.pending = nil
+		op.ledger.write(func(tick) { op.ledger.rules.withdraw() })
+	default:
+		return fmt.Errorf("%w: %s %+v was refused: %s\nrules: %v", errMisconduct, c.command, c.request, r.Error, op.inForce)
+	}
+	return nil
+}
+
+func (op *operator) confirm() {
+	c := op.pending
+	op.revision++
+	// Only the latest change is sure to be undoable: an undo counts as a later change to the rest.
+	op.undoable = &pastChange{op.revision, op.inForce}
+	op.inForce, op.pending = c.result, nil
+	op.ledger.write(func(now tick) {
+		op.ledger.rules.confirm(now)
+		op.ledger.changes[c.command]++
+	})
+}
+
+// review learns the fate of a change that a kill cut short, and requires that the broker lists
+// exactly the rules that it should.
+func (op *operator) review() error {
+	r, err := op.ask("rules", struct{}{})
+	if err != nil {
+		return err
+	}
+	if op.pending != nil && r.Revision > op.revision {
+		op.confirm()
+	} else if op.pending != nil {
+		op.pending = nil
+		op.ledger.write(op.ledger.rules.abandon)
+	}
+	r.Rules = slices.DeleteFunc(r.Rules, func(l listedRule) bool { return l.Draining })
+	op.ids = map[slot]string{}
+	for s, rule := range op.inForce {
+		want := s.fields(rule, op.hookURL)
+		if i := slices.IndexFunc(r.Rules, func(l listedRule) bool { return l.Kind == s.kind && l.fields == want }); i >= 0 {
+			op.ids[s] = r.Rules[i].ID
+		}
+	}
+	if r.Revision != op.revision || len(r.Rules) != len(op.inForce) || len(op.ids) != len(op.inForce) {
+		return fmt.Errorf("%w: it lists %+v\nwant revision %d with %v", errMisconduct, r, op.revision, op.inForce)
+	}
+	return nil
+}
+
+// A step is one command, by its name, as apply takes it.
+type step map[string]any
+
+func (op *operator) anyChange() change {
+	if past := op.undoable; past != nil && op.random.IntN(6) == 0 {
+		return change{"undo", map[string]int{"change": past.number}, past.before}
+	}
+	result, touched := maps.Clone(op.inForce), map[slot]bool{}
+	var steps []step
+	for range pick(op.random, 1, 1, 1, 4) {
+		s, r := anyRule(op.random, result)
+		old, taken := result[s]
+		if touched[s] {
+			continue
+		}
+		touched[s] = true
+		leave := taken && (r == old || op.random.IntN(4) > 0)
+		if leave || taken && !s.replaces() {
+			steps = append(steps, step{"remove": map[string]string{"id": op.ids[s]}})
+			delete(result, s)
+		}
+		if !leave {
+			steps = append(steps, step{s.kind: s.fields(r, op.hookURL)})
+			result[s] = r
+		}
+	}
+	if len(steps) == 1 {
+		for command, request := range steps[0] {
+			return change{command, request, result}
+		}
+	}
+	return change{"apply", map[string][]step{"rules": steps}, result}
+}

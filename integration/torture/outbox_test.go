@@ -1,0 +1,148 @@
+package torture
+
+import (
+	"slices"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+const maxFlights = 32
+
+// An outbox is the publishing side of a client.
+type outbox struct {
+	flights []*flight // in the order of sending
+
+	// unanswered has the messages that get no acknowledgement, until something later shows that
+	// the broker is done with them.
+	unanswered []*message
+
+	// stragglers are those at QoS 0 of earlier connections, which the broker may go on reading
+	// after a takeover. They are all for its run that followed so many kills.
+	stragglers []*message
+	run        int64
+}
+
+// A flight is an unfinished exchange at QoS 1 or 2.
+type flight struct {
+	*message
+	id       uint16
+	released bool
+}
+
+func (c *client) publish(count int) error {
+	var packets [][]byte
+	for ; count > 0 && len(c.flights) < maxFlights; count-- {
+		f := &flight{id: c.nextID(), message: &message{
+			publisher: c.id, root: c.anyRoot(), leaf: pick(c.random, leaves...), qos: pick[byte](c.random, 0, 1, 1, 2, 2),
+			level: c.random.IntN(levels),
+		}}
+		if c.random.IntN(10) == 0 {
+			f.padding = 5000 // enough for the value log, and for a backlog to outgrow memory
+		}
+		c.ledger.write(func(now tick) {
+			f.number, f.routed = len(c.ledger.messages), window{now, never}
+			c.ledger.messages = append(c.ledger.messages, f.message)
+		})
+		if f.qos == 0 {
+			c.unanswered = append(c.unanswered, f.message)
+		} else {
+			c.flights = append(c.flights, f)
+		}
+		packets = append(packets, c.encode(f))
+	}
+	return c.line.Write(packets...)
+}
+
+func (c *client) anyRoot() string {
+	if c.random.IntN(12) == 0 {
+		return proxiedRoot
+	}
+	return pick(c.random, roots...)
+}
+
+func (c *client) encode(f *flight) []byte {
+	if f.released {
+		return h.Ack(h.PUBREL, f.id)
+	}
+	c.ledger.write(func(tick) { f.sendings++ })
+	return h.Message{Topic: f.topic(), Payload: f.payload(), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.line.Version, f.id)
+}
+
+func (c *client) resendFlights() error {
+	var packets [][]byte
+	for _, f := range c.flights {
+		packets = append(packets, c.encode(f))
+	}
+	return c.line.Write(packets...)
+}
+
+func (o *outbox) flightIndex(id uint16) int {
+	return slices.IndexFunc(o.flights, func(f *flight) bool { return f.id == id })
+}
+
+func (f *flight) awaits() h.Kind {
+	switch {
+	case f.qos == 1:
+		return h.PUBACK
+	case f.released:
+		return h.PUBCOMP
+	}
+	return h.PUBREC
+}
+
+func (c *client) advanceFlight(p h.Packet) error {
+	// A PUBREL that is sent again may find its ID free already, which PUBCOMP reports as a failure.
+	i := c.flightIndex(p.ID)
+	if i < 0 || p.Kind != c.flights[i].awaits() || p.Code >= 0x80 && p.Kind != h.PUBCOMP {
+		return misconduct("a publisher", p)
+	}
+	f := c.flights[i]
+	if p.Kind != h.PUBCOMP {
+		c.ledger.write(func(now tick) {
+			f.acknowledged, f.routed.until = true, now
+			c.closeWindows(f.number, now)
+		})
+		c.ledger.acknowledged.Add(1)
+	}
+	if f.released = p.Kind == h.PUBREC; f.released {
+		return c.line.Write(c.encode(f))
+	}
+	c.flights = slices.Delete(c.flights, i, i+1)
+	return nil
+}
+
+func (o *outbox) abandonFlights() {
+	for _, f := range o.flights {
+		if !f.released {
+			o.unanswered = append(o.unanswered, f.message)
+		}
+	}
+	o.flights = nil
+}
+
+// leaveLine notes what a new connection, to a run of the broker, says of the earlier ones' messages.
+func (o *outbox) leaveLine(run int64, now tick) {
+	for _, m := range o.unanswered {
+		if m.straggles = m.qos == 0; m.straggles {
+			o.stragglers = append(o.stragglers, m)
+		} else {
+			m.routed.until = now
+		}
+	}
+	if o.unanswered = nil; run > o.run {
+		for _, m := range o.stragglers {
+			m.routed.until = now
+		}
+		o.stragglers, o.run = nil, run
+	}
+}
+
+// closeWindows notes that the broker is done with the unanswered messages below a number.
+func (o *outbox) closeWindows(below int, now tick) {
+	o.unanswered = slices.DeleteFunc(o.unanswered, func(m *message) bool {
+		if m.number < below {
+			m.routed.until = now
+		}
+		return m.number < below
+	})
+}

@@ -1,0 +1,101 @@
+package torture
+
+import (
+	"math/rand/v2"
+	"slices"
+)
+
+var (
+	feedNames = []string{"f0", "f1"} // of each client's subscribe rules
+	hookNames = []string{"h0", "h1"}
+)
+
+// weights are those of the members.
+type weights struct {
+	W0 int `json:"w0"`
+	W1 int `json:"w1"`
+	W2 int `json:"w2"`
+}
+
+// fields are a rule as commands take it and replies show it.
+type fields struct {
+	Client   string  `json:"client,omitzero"`
+	From     string  `json:"from,omitzero"`
+	To       string  `json:"to,omitzero"`
+	Topic    string  `json:"topic,omitzero"`
+	As       string  `json:"as,omitzero"`
+	Name     string  `json:"name,omitzero"`
+	When     string  `json:"when,omitzero"`
+	Priority int     `json:"priority,omitzero"`
+	MaxLoad  int     `json:"max_load,omitzero"`
+	Weights  weights `json:"weights,omitzero"`
+	Sticky   string  `json:"sticky,omitzero"`
+	URL      string  `json:"url,omitzero"`
+	Remote   string  `json:"remote,omitzero"`
+}
+
+func (s slot) fields(r rule, hookURL string) fields {
+	f := fields{Client: s.client, When: r.when.text(), Priority: r.priority, MaxLoad: r.maxLoad, Weights: r.weights, Sticky: r.sticky}
+	switch filter := r.from + "/#"; s.kind {
+	case "subscribe":
+		f.Topic, f.Name, f.As = filter, s.key, feedRoot(s.key)+"/"+filter
+	case "push":
+		f.Topic, f.Name, f.URL = filter, s.key, hookURL+"/"+s.key
+	case "split":
+		f.Topic = filter
+	case "proxy":
+		f.From, f.To, f.Remote = filter, r.to+"/#", remoteName
+	default:
+		f.From, f.To = filter, r.to+"/#"
+	}
+	return f
+}
+
+// replaces is true if a new rule takes the place of the slot's old one with no remove.
+func (s slot) replaces() bool { return s.kind != "bind" && s.kind != "copy" }
+
+func anyCondition(random *rand.Rand) condition {
+	return pick(random, 0, 0, condition(random.IntN(levels)))
+}
+
+func anyPriority(random *rand.Rand) int { return pick(random, -1, 0, 0, 1, 2) }
+
+func anyMaxLoad(random *rand.Rand) int { return pick(random, 0, 0, 0, 0, 8, 40) }
+
+// anyRule makes up a rule that can stand beside the others.
+func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
+	for {
+		from, to := pick(random, roots...), pick(random, roots...)
+		toOrFar := pick(random, to, to, to, proxiedRoot)
+		client, when := pick(random, roamers...), anyCondition(random)
+		switch kind := pick(random, "forward", "forward", "copy", "bind", "subscribe", "subscribe", "split", "push", "proxy"); {
+		case from == to:
+		case kind == "forward":
+			if !slices.Contains(others.chain(to), from) {
+				return slot{kind: kind, key: from}, rule{from: from, to: to}
+			}
+		case kind == "copy":
+			return slot{kind: kind, key: from}, rule{from: from, to: toOrFar, when: when}
+		case kind == "bind":
+			return slot{kind: kind, client: client}, rule{from: from, to: toOrFar, when: when}
+		case kind == "subscribe":
+			r := rule{from: from, when: when, priority: anyPriority(random), maxLoad: anyMaxLoad(random)}
+			return slot{kind, client, pick(random, feedNames...)}, r
+		case kind == "split":
+			w := weights{random.IntN(3), random.IntN(3), 1 + random.IntN(3)}
+			return slot{kind: kind}, rule{from: splitRoot, weights: w, sticky: pick(random, "", "client", "topic")}
+		case kind == "push":
+			return slot{kind: kind, key: pick(random, hookNames...)}, rule{from: from, when: when}
+		default:
+			return slot{kind: kind}, rule{from: proxiedRoot, to: remoteRoot}
+		}
+	}
+}
+
+// chain lists a root and those that its forwards lead through.
+func (rs ruleSet) chain(root string) []string {
+	if r, ok := rs[slot{kind: "forward", key: root}]; ok {
+		return append(rs.chain(r.to), root)
+	}
+	return []string{root}
+}

@@ -1,0 +1,146 @@
+// Package torture holds the built broker to its promise while clients misbehave, rules change and
+// the process is killed. Actors write what they did and saw in a ledger, a model that shares no code
+// with the broker says what each receiver was owed, and a check compares the two.
+//
+// The seed fixes each actor's choices but not their interleaving, so a failure may take a few runs
+// to come again. Its report has the rules and filters that were in force.
+package torture
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+var (
+	seed  = flag.Uint64("seed", 1, "the seed of TestTorture")
+	kills = flag.Int("kills", 10, "how often TestTorture kills the broker")
+)
+
+func TestMain(m *testing.M) { os.Exit(h.Main(m)) }
+
+// A trial is what the actors share.
+type trial struct {
+	t      *testing.T
+	ledger *ledger
+	stage  *stage
+
+	calm    chan struct{}  // closed when the actors are to finish what they have begun
+	busy    sync.WaitGroup // the actors that have not finished it
+	over    chan struct{}  // closed when they are to stop
+	running sync.WaitGroup
+
+	streams uint64 // of random numbers, handed out so far
+}
+
+func TestTorture(t *testing.T) {
+	t.Logf("-seed %d -kills %d", *seed, *kills)
+	remote := h.Start(t, h.Options{})
+	config := fmt.Sprintf("remotes:\n  %s: {url: %q}\n", remoteName, remote.URL("mqtt"))
+	tr := &trial{
+		t: t, ledger: newLedger(), stage: &stage{broker: h.Start(t, h.Options{Config: config})},
+		calm: make(chan struct{}), over: make(chan struct{}),
+	}
+	defer tr.running.Wait()
+	defer close(tr.over)
+	tr.cast(&stage{broker: remote})
+
+	random, began := tr.newRandom(), time.Now()
+	for kill := 0; kill < *kills && !t.Failed(); kill++ {
+		goal := tr.ledger.acknowledged.Load() + 1 + random.Int64N(pick[int64](random, 50, 150, 600))
+		h.Eventually(t, "acknowledgements", func() bool { return tr.ledger.acknowledged.Load() >= goal || t.Failed() })
+		time.Sleep(upTo(random, 10*time.Millisecond))
+		tr.stage.crash(t, random)
+	}
+	t.Log("the kills took", time.Since(began).Round(time.Second))
+	close(tr.calm)
+	tr.busy.Wait()
+	if t.Failed() {
+		return
+	}
+	verdict := tr.settle()
+	t.Log(verdict.figures)
+	for _, f := range verdict.faults[:min(len(verdict.faults), 10)] {
+		t.Error(f)
+	}
+	if len(verdict.faults) > 0 {
+		t.Error("faults by kind:", verdict.kinds)
+	}
+}
+
+// cast starts the actors.
+func (tr *trial) cast(remote *stage) {
+	var clients []*client
+	for i, id := range roamers {
+		c := tr.newClient(id, tr.stage)
+		c.roams, c.durable = true, i >= cleanRoamers
+		if i%2 == 0 {
+			c.versions = []h.Version{h.V5}
+		}
+		clients = append(clients, c)
+	}
+	split, share := tr.ledger.open(splitAccount()), tr.ledger.open(shareAccount())
+	for _, id := range members {
+		clients = append(clients, tr.newListener(id, tr.stage, splitRoot+"/#", split, tr.ledger.open(memberAccount(id))))
+	}
+	clients = append(clients,
+		tr.newListener("g0", tr.stage, "$share/g/"+shareRoot+"/#", share),
+		tr.newListener("g1", tr.stage, "$share/g/"+shareRoot+"/#", share),
+		tr.newListener("here", tr.stage, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
+		tr.newListener("there", remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
+	)
+	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}}
+	tr.busy.Add(len(clients) + 1)
+	tr.running.Go(op.run)
+	for _, c := range clients {
+		tr.running.Go(c.run)
+	}
+}
+
+// settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes.
+func (tr *trial) settle() *verdict {
+	const pause = 300 * time.Millisecond
+	seen, since := int64(-1), time.Now()
+	for ; ; time.Sleep(pause) {
+		if arrived := tr.ledger.arrived.Load(); arrived != seen {
+			seen, since = arrived, time.Now()
+		} else if v := check(tr.ledger); v.kinds[lost] == 0 || time.Since(since) > h.Patience {
+			return v
+		}
+	}
+}
+
+func (tr *trial) newRandom() *rand.Rand {
+	tr.streams++
+	return rand.New(rand.NewPCG(*seed, tr.streams))
+}
+
+// pause is part of the load, and so ends with it.
+func (tr *trial) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-tr.calm:
+	case <-tr.over:
+	}
+}
+
+func closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+func pick[V any](random *rand.Rand, choices ...V) V { return choices[random.IntN(len(choices))] }
+
+func upTo(random *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(random.Int64N(int64(limit)))
+}
