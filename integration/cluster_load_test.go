@@ -25,7 +25,7 @@ type numberStream struct {
 
 func (s *numberStream) run(m h.Message) error {
 	const window, most = 8, 100_000
-	pace := time.NewTicker(20 * time.Millisecond)
+	pace := time.NewTicker(150 * time.Millisecond)
 	defer pace.Stop()
 	for next := 0; next < most && !s.stopping.Load(); next += window {
 		<-pace.C

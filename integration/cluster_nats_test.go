@@ -41,7 +41,7 @@ func TestClusterOnAnExistingNATS(t *testing.T) {
 	}
 	wantStartRefused(t, h.Prepare(t, h.Options{Config: section("stranger", "wrong")}), "connect to NATS", "uthorization")
 
-	c := &trio{t: t}
+	c := newTrio(t)
 	for i := range 3 {
 		c.nodes = append(c.nodes, h.Prepare(t, h.Options{Config: section(fmt.Sprint("n", i), clusterSecret), HTTP: true}))
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	h "github.com/vtmq/vtmq/integration/harness"
 )
@@ -45,12 +46,17 @@ type trio struct {
 	peers [][]string
 	// operator logs in to the HTTP port, if the cluster has logins.
 	operator string
+	// pace keeps those who wait for the cluster from taking its processor.
+	pace <-chan time.Time
 }
+
+func newTrio(t *testing.T) *trio { return &trio{t: t, pace: time.Tick(150 * time.Millisecond)} }
 
 // prepareTrio gives each node the options, and a cluster section after their config.
 func prepareTrio(t *testing.T, options h.Options) *trio {
 	t.Helper()
-	c := &trio{t: t, listen: []string{nodeAddress(t), nodeAddress(t), nodeAddress(t)}}
+	c := newTrio(t)
+	c.listen = []string{nodeAddress(t), nodeAddress(t), nodeAddress(t)}
 	options.HTTP = true
 	for i := range c.listen {
 		c.nodes, c.peers = append(c.nodes, h.Prepare(t, options)), append(c.peers, c.listen)
@@ -106,6 +112,7 @@ type clusterView struct {
 // view is empty while the node has no leader to ask.
 func (c *trio) view(node *h.Broker) clusterView {
 	c.t.Helper()
+	<-c.pace
 	var reply struct{ Cluster clusterView }
 	answer := apiCall{command: "cluster", body: "{}", user: c.operator}.send(c.t, node)
 	if err := json.Unmarshal([]byte(answer.body), &reply); err != nil {
@@ -135,7 +142,11 @@ func (c *trio) without(node *h.Broker) []*h.Broker {
 
 func awaitHealth(t *testing.T, node *h.Broker, status int) {
 	t.Helper()
-	h.Eventually(t, "/healthz to be "+http.StatusText(status), func() bool { return httpGet(t, node, "/healthz").status == status })
+	pace := time.Tick(150 * time.Millisecond)
+	h.Eventually(t, "/healthz to be "+http.StatusText(status), func() bool {
+		<-pace
+		return httpGet(t, node, "/healthz").status == status
+	})
 }
 
 func wipe(t *testing.T, node *h.Broker) {

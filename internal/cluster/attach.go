@@ -19,7 +19,7 @@ func (n *Node) keepAttached(ctx context.Context) error {
 	if isClosed(n.serving) {
 		patience = minorityPatience
 	}
-	for ; ctx.Err() == nil; time.Sleep(tick / 10) {
+	for ; ctx.Err() == nil; n.awaitChange(ctx) {
 		r, up := n.members.roll(), n.Edge.uplink()
 		leader := r.leader()
 		if leader != nil && leader.Run == n.run {
@@ -48,6 +48,19 @@ func (n *Node) keepAttached(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// awaitChange returns at once if the edge loses its broker, and soon while it has none.
+func (n *Node) awaitChange(ctx context.Context) {
+	wait, lost := tick/10, (chan struct{})(nil)
+	if up := n.Edge.uplink(); up != nil {
+		wait, lost = tick, up.done
+	}
+	select {
+	case <-time.After(wait):
+	case <-lost:
+	case <-ctx.Done():
+	}
 }
 
 func (n *Node) isolate() (err error) {

@@ -78,6 +78,9 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 		term, err = n.settleSeed(ctx, seed, r)
 		return term, false, err
 	}
+	if leader := r.leader(); leader != nil && leader.Log == n.journal.id && leader.Head == n.replica.read && !n.replica.at().Copying {
+		return 0, false, nil // asking the log costs more than all else that an idle node does
+	}
 	n.storeMu.Lock()
 	moved, err = n.replica.follow(ctx, n.journal)
 	n.storeMu.Unlock()

@@ -53,6 +53,7 @@ func (r *reign) replicate(delta storage.Delta) error {
 		r.end(err)
 		return err
 	}
+	r.node.head.Store(last)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.last, r.pending = last, r.pending+len(delta)+128; r.pending >= markBytes; r.pending -= markBytes {
@@ -66,6 +67,7 @@ func (n *Node) lead(term uint64) (err error) {
 	r := &reign{node: n, term: term, last: term}
 	r.life, r.end = context.WithCancelCause(context.Background())
 	defer r.end(nil)
+	n.head.Store(term)
 	n.replica.move(func(p *place) { p.Seq = term })
 	n.set(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
 	defer n.set(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })

@@ -36,6 +36,8 @@ type announcement struct {
 	Term    uint64 `json:"term,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
 	Follows uint64 `json:"follows,omitempty"`
+	// Head is the last record that a leader has appended.
+	Head uint64 `json:"head,omitempty"`
 	// Identity is that of a leader's store, once loaded.
 	Identity string `json:"identity,omitempty"`
 	// UntouchedAt is a record up to which users have stored nothing, or 0 if they have.

@@ -144,8 +144,20 @@ func startServer(o *Options, config *tls.Config, token string) (*server.Server, 
 	return embedded, nil
 }
 
+// handOverLog spares the others an election if this server leads the stream. NATS tries that
+// when it shuts down, but closes its links before the word is out.
+func (n *network) handOverLog() {
+	if n.server == nil || !n.server.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, streamName) {
+		return
+	}
+	if n.server.JetStreamStepdownStream(server.DEFAULT_GLOBAL_ACCOUNT, streamName) == nil {
+		time.Sleep(tick) // its vote may be needed
+	}
+}
+
 func (n *network) close() {
 	if n.conn != nil {
+		n.handOverLog()
 		_ = n.conn.FlushTimeout(tick) // for the last word to the others, if it can get there
 		n.conn.Close()
 	}

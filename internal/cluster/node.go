@@ -47,6 +47,8 @@ type Node struct {
 	isolated *core
 	seed     atomic.Pointer[seed] // nil unless it has brought a store of its own, and that is not settled
 
+	head atomic.Uint64 // the last record that it has appended
+
 	storeMu sync.Mutex // held by a follower to use or replace its store
 
 	mu    sync.Mutex
@@ -153,6 +155,7 @@ func (n *Node) announce() {
 	defer n.mu.Unlock()
 	a, at := n.state, n.replica.at()
 	a.Log, a.Seq, a.Saved, a.Connections = at.Log, at.Seq, n.replica.savedSeq(at.Log), n.Edge.connections()
+	a.Head = n.head.Load()
 	n.members.hear(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
 }
