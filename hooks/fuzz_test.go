@@ -197,6 +197,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add(byte(wire.Subscribe), byte(1), []byte("\x00\x01\x00\x01a\x01"))
 	f.Add(byte(wire.Subscribe), byte(2), []byte("\x00\x01\x02\x0b\x05\x00\x01a\x2d"))
 	f.Add(byte(wire.Subscribe), byte(2), []byte("\x00\x01\x00\x00\x01a")) // mochi panics on this one
+	f.Add(byte(wire.Subscribe), byte(2), []byte("\x00\x01\x1d\x26\x00\x08priority\x00\x011\x26\x00\x04when\x00\x06retain\x00\x01a\x01"))
 	f.Add(byte(wire.Unsubscribe), byte(2), []byte("\x00\x01\x07\x26\x00\x01k\x00\x01v\x00\x01a"))
 	f.Add(byte(wire.Disconnect), byte(2), []byte("\x04\x05\x11\x00\x00\x00\x01"))
 	f.Fuzz(func(t *testing.T, kind, version byte, body []byte) {

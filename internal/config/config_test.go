@@ -196,8 +196,28 @@ func TestListenFlagKeepsTheCertificatesOfTheFile(t *testing.T) {
 	}
 }
 
+// otherSections has what full leaves out.
+const otherSections = `remotes:
+  cloud: {url: "mqtts://h:1", protocol: 3.1.1, username: u, password: p, ca: ca.crt, cert: c.crt, key: c.key, client_id: site}
+semantic: {open: ["s/#"], synonyms: [[boiler, heater]], hold: 1h, max_held: 5}
+direct: {lease: 30s, allow_hosts: [10.0.0.0/8, a.example]}
+cluster: {name: n1, listen: "127.0.0.1:7001", peers: ["127.0.0.1:7002", "127.0.0.1:7003"], secret: "a secret of some length"}
+rules:
+  - copy: {from: "a/#", to: ["b/#", "c/#"], when: "payload.t > 3"}
+  - subscribe: {client: d, topic: "a/+", as: "$me/+", name: all, priority: -2, max_load: 3}
+  - subscribe: {client: d, about: heat, parent: all}
+  - split: {topic: "jobs/#", weights: {w1: 1, w2: 0.5}, sticky: topic}
+  - push: {topic: "a/#", url: "http://h/hook", secret: whsec_c2VjcmV0}
+  - proxy: {from: "far/#", remote: cloud, to: "site/#"}
+  - describe: {topic: s/t, description: heat, examples: [a, b], open: true}
+`
+
 func FuzzParse(f *testing.F) {
+	if c, err := parse("c.yaml", otherSections); err != nil || c.CheckRules() != nil {
+		f.Fatalf("a seed is refused: %v", err)
+	}
 	f.Add(full)
+	f.Add(otherSections)
 	for text := range mistakes {
 		if len(text) < 1000 {
 			f.Add(text)

@@ -3,6 +3,7 @@ package control
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,12 +128,38 @@ func TestWhoseRuleACallMakes(t *testing.T) {
 	}
 }
 
+// withNamesOnly cuts the commands in a request down to their names, since functions never compare equal.
+func withNamesOnly(request Request) Request {
+	request.Rules = slices.Clone(request.Rules)
+	for i, item := range request.Rules {
+		request.Rules[i].Command = &Command{Name: item.Command.Name}
+	}
+	return request
+}
+
 // FuzzRequest checks that only JSON is accepted, and that the CLI would send the same request.
 func FuzzRequest(f *testing.F) {
 	for _, tt := range refusedRequests[:len(refusedRequests)-1] {
 		f.Add(tt.command, tt.payload)
 	}
-	f.Add("bind", `{"client":"a","from":"$me/#","to":["a/#","b"],"ref":1}`)
+	for command, payload := range map[string]string{
+		"bind":      `{"client":"a","user":"u","from":"$me/#","to":["a/#","b"],"when":"payload.t > 3","ref":1}`,
+		"subscribe": `{"topic":"a/#","as":"$me/#","name":"n","parent":"p","priority":-2,"max_load":3,"dry_run":true}`,
+		"split":     `{"topic":"a/#","weights":{"w1":1,"w2":0.5},"sticky":"client","revision":4}`,
+		"push":      `{"about":"heat","url":"http://h/hook","secret":"s"}`,
+		"proxy":     `{"from":"a/#","remote":"cloud","to":"b/#"}`,
+		"apply":     `{"rules":[{"remove":{"id":"r1"}},{"split":{"topic":"a","weights":{"w":1}}}],"discard":true}`,
+		"undo":      `{"change":3}`,
+		"describe":  `{"topic":"a","description":"heat","examples":["x",{"t":1}],"open":true}`,
+		"explain":   `{"topic":"a","client":"c","payload":{"t":1},"qos":2,"retain":true}`,
+		"clients":   `{"connected":false,"backlogged":true,"search":"x","limit":5,"cursor":"c"}`,
+		"register":  `{"key":"k","address":"127.0.0.1:1","reports":"r"}`,
+	} {
+		if _, err := parseRequest(command, payload); err != nil {
+			f.Fatalf("the seed for %s is refused: %v", command, err)
+		}
+		f.Add(command, payload)
+	}
 	f.Fuzz(func(t *testing.T, command, payload string) {
 		request, err := parseRequest(command, payload)
 		if err != nil {
@@ -141,7 +168,7 @@ func FuzzRequest(f *testing.F) {
 		if text := strings.TrimSpace(strings.TrimPrefix(payload, "\uFEFF")); text != "" && request.About != text && !json.Valid([]byte(text)) {
 			t.Fatalf("accepted %q", payload)
 		}
-		if again, err := parseRequest(command, string(Encode(request))); err != nil || !reflect.DeepEqual(again, request) {
+		if again, err := parseRequest(command, string(Encode(request))); err != nil || !reflect.DeepEqual(withNamesOnly(again), withNamesOnly(request)) {
 			t.Errorf("%+v came back as %+v, %v", request, again, err)
 		}
 	})

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -34,4 +35,26 @@ func TestReadSettingsRefuses(t *testing.T) {
 			t.Errorf("%.40q: got %v, want an error with %q", c.properties, err, c.cause)
 		}
 	}
+}
+
+// FuzzReadSettings checks that what is accepted can be written as user properties and read again.
+func FuzzReadSettings(f *testing.F) {
+	f.Add("priority", "-3", "max_load", "10")
+	f.Add("name", "alarms", "parent", "all")
+	f.Add("when", "payload.t > 3", "other", "")
+	f.Fuzz(func(t *testing.T, key1, value1, key2, value2 string) {
+		s, err := ReadSettings([]UserProperty{{key1, value1}, {key2, value2}})
+		if err != nil {
+			return
+		}
+		written := []UserProperty{{"priority", strconv.Itoa(s.Priority)}, {"max_load", strconv.Itoa(s.MaxLoad)}}
+		for key, value := range map[string]string{"name": s.Name, "when": s.When, "parent": s.Parent} {
+			if value != "" {
+				written = append(written, UserProperty{key, value})
+			}
+		}
+		if again, err := ReadSettings(written); err != nil || again != s {
+			t.Errorf("%+v came back as %+v, %v", s, again, err)
+		}
+	})
 }
