@@ -37,6 +37,7 @@ type conn struct {
 	publish  message.Publish
 	aliases  map[uint16][]byte
 	received broker.Tally
+	planned  bool // it has published
 
 	chain atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
 
@@ -60,8 +61,17 @@ func (c *conn) run() {
 		c.end(err)
 		return
 	}
-	// The handshake has grown this goroutine's stack to several times what reading needs.
-	go func() { c.end(c.guarded(c.readPackets)) }()
+	go c.read()
+}
+
+// read goes on in a new goroutine after work that has grown this one's stack to several
+// times what reading needs. The next connection can then use that memory.
+func (c *conn) read() {
+	if err := c.guarded(c.readPackets); err != nil {
+		c.end(err)
+	} else {
+		go c.read()
+	}
 }
 
 // handshake has mochi answer the CONNECT, and returns nil if the client is let in.

@@ -40,25 +40,29 @@ func (c *conn) awaitConnect() error {
 }
 
 // readPackets is the tuned path: it handles PUBLISH and its acknowledgements straight from
-// the read buffer, and leaves the rarer packets to mochi's decoder.
+// the read buffer, and leaves the rarer packets to mochi's decoder. It returns nil once it has
+// run out of packets after one that takes a deep stack: a SUBSCRIBE, or the first PUBLISH.
 func (c *conn) readPackets() error {
-	for {
+	for deep := false; !deep || c.in.start < c.in.end; {
 		packet, body, err := c.next(c.server.Limits.MaxPacketSize)
 		if err != nil {
 			return err
 		}
 		switch first := packet[0]; wire.KindOf(first) {
 		case wire.Publish:
+			deep, c.planned = deep || !c.planned, true
 			err = c.onPublish(first, body)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
+			deep = deep || wire.KindOf(first) == wire.Subscribe
 			err = c.onRarePacket(first, body)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // next waits for a whole packet. It lies in the read buffer until the next call.

@@ -28,6 +28,7 @@ type queue struct {
 	reader   Reader
 	tail     uint64
 	appended []Entry
+	expected int    // as many as the last commit took
 	listed   Ticket // the last batch that this queue was put in
 	dropped  bool
 
@@ -65,6 +66,9 @@ func (q *queue) Tail() uint64 {
 func (q *queue) Append(entry Entry) Ticket {
 	q.store.mu.Lock()
 	defer q.store.mu.Unlock()
+	if q.appended == nil {
+		q.appended = make([]Entry, 0, q.expected)
+	}
 	q.appended = append(q.appended, entry)
 	q.tail++
 	q.list()
@@ -98,6 +102,9 @@ func (q *queue) list() bool {
 }
 
 func (q *queue) seal() {
+	if len(q.appended) > 0 {
+		q.expected = min(len(q.appended), readEntries)
+	}
 	q.sealed, q.appended, q.sealedBy = q.appended, nil, q.reader
 	if q.dropped {
 		q.sealedBy = nil
