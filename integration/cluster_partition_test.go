@@ -105,7 +105,7 @@ func TestClusterPartitionAndHealing(t *testing.T) {
 		awaitHealth(t, major, http.StatusOK)
 
 		newcomer := cutOff.Connect(h.Login{})
-		newcomer.MustPublish(h.Message{Topic: "was/x", Payload: "alone"})
+		newcomer.MustPublish(h.Message{Topic: "was/x", Payload: "alone", Retain: true})
 		h.Equal(t, "QoS 0 under the last rules", local.Receive().Line(), "is/x alone")
 		wantPuback(t, newcomer, "is/x", rcQuotaExceeded)
 		wantCommandRefused(t, newcomer, "forward", `{"from":"a","to":"b"}`, "majority")
@@ -130,6 +130,7 @@ func TestClusterPartitionAndHealing(t *testing.T) {
 		local.Pub("ping", "")
 		newcomer.Pub(side+"/later", "healed")
 		local.Want("is/later healed")
+		writer.Subscribe(1, "is/x").Want()
 		o.end(cutOff)
 	}
 	wantSamples(t, c.nodes[1])

@@ -64,7 +64,7 @@ func deliveryAcrossNodes(t *testing.T, leader, follower, other *h.Broker) {
 	}
 
 	large := h.Message{
-		Topic: "large", Payload: strings.Repeat("0123456789", 400_000), QoS: 2, Retain: true,
+		Topic: "large", Payload: strings.Repeat("0123456789", 300_000), QoS: 2, Retain: true,
 		Props: h.Props{h.User("line", " with spaces "), h.ResponseTopic.Str("answers"), h.CorrelationData.Str("\x00\xff")},
 	}
 	live := other.Connect(h.Login{}).Subscribe(2, "large")

@@ -80,7 +80,7 @@ func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.T
 	}
 	ticket = max(ticket, b.seat(r, c))
 	if c.SessionPresent && b.diskFull() != nil {
-		return 0, nil // the session is stored already, and draining it must not wait for space
+		ticket = 0 // the session is stored already, and draining it must not wait for space
 	}
 	return ticket, nil
 }

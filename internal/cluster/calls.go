@@ -106,7 +106,7 @@ func (e *Edge) Control(caller broker.Caller, command string, payload []byte, ref
 		r, err = e.call(call{Caller: caller, Command: command, Payload: payload}, leaderPatience)
 	}
 	if r.Reply == nil {
-		r.Reply = control.Encode(control.Reply{Error: cmp.Or(err, error(errFrame)).Error()})
+		r.Reply = control.Encode(control.Reply{Error: cmp.Or(err, errFrame).Error()})
 	}
 	return r.Reply, err
 }

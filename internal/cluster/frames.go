@@ -174,8 +174,8 @@ func (r *reader) delivery(d *delivery, last string) {
 // cost is what a delivery takes of its guest's credit.
 func cost(e *message.Envelope, m *message.Message) int { return 64 + len(e.Name) + m.Size() }
 
-func appendReceipt(out []byte, r broker.Receipt) []byte {
-	return appendBytes(appendNumbers(out, uint64(r.Code)<<1|flag(r.StoreFull)), r.Cause)
+func encodeReceipt(r broker.Receipt) []byte {
+	return appendBytes(appendNumbers(nil, uint64(r.Code)<<1|flag(r.StoreFull)), r.Cause)
 }
 
 func (r *reader) receipt() broker.Receipt {

@@ -45,15 +45,16 @@ func FuzzBodies(f *testing.F) {
 	}))
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 1, SubscriptionIDs: []uint32{1, 1 << 27}}, 65535, true))
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 3}, 1, false))
-	f.Add(appendReceipt(nil, broker.Receipt{Code: message.QuotaExceeded, StoreFull: true, Cause: "full"}))
+	f.Add(encodeReceipt(broker.Receipt{Code: message.QuotaExceeded, StoreFull: true, Cause: "full"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = stored{data: data}.parse() // it must only not panic
 		for _, rewrite := range []func(*reader) []byte{
-			func(r *reader) []byte { return appendReceipt(nil, r.receipt()) },
+			func(r *reader) []byte { return encodeReceipt(r.receipt()) },
 			func(r *reader) []byte {
 				var p message.Publish
-				r.publish(&p)
-				answerKind(p.QoS)
+				if r.publish(&p); p.QoS > message.ExactlyOnce {
+					t.Fatalf("a publish has QoS %d", p.QoS)
+				}
 				return appendPublish(nil, &p)
 			},
 			func(r *reader) []byte {

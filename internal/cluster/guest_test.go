@@ -127,7 +127,7 @@ func TestAPUBRELThatIsRepeatedDoesNotFail(t *testing.T) {
 	second := attachScripted(t, e, 2)
 	second.expect(opRejoin)
 	second.expect(opReleased)
-	second.send(opAnswer, appendReceipt(nil, broker.Receipt{Code: message.PacketIDNotFound}))
+	second.send(opAnswer, encodeReceipt(broker.Receipt{Code: message.PacketIDNotFound}))
 	st.Equal(t, "sent", next(t, link), "answer 7 failed false")
 }
 

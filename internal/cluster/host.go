@@ -56,7 +56,7 @@ func (c *core) serve(stream io.ReadWriteCloser) {
 	err := h.run(h.handle, h.flushTouched)
 	h.log.Debug("a node's line has ended", "clients", len(h.seats), "cause", err)
 	for _, s := range h.seats {
-		s.take(opSuspend, nil)
+		_ = s.take(opSuspend, nil) // it has no body to be damaged
 	}
 	h.workers.Wait()
 }

@@ -171,7 +171,7 @@ func (s *seat) do(o op, body []byte, p *message.Publish) error {
 }
 
 // success is the body of most answers.
-var success = appendReceipt(nil, broker.Receipt{})
+var success = encodeReceipt(broker.Receipt{})
 
 func (s *seat) receipt(r broker.Receipt, err error) {
 	switch {
@@ -180,7 +180,7 @@ func (s *seat) receipt(r broker.Receipt, err error) {
 	case r.Code == message.Success:
 		s.answer(r.Ticket, success)
 	default:
-		s.answer(r.Ticket, appendReceipt(nil, r))
+		s.answer(r.Ticket, encodeReceipt(r))
 	}
 }
 
