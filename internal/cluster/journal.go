@@ -26,6 +26,9 @@ const (
 
 	// askPatience is how long one request to JetStream may take before it is made again.
 	askPatience = time.Second
+	// appendPatience outlasts an election in JetStream, which takes up to 9 s and may take two. It is
+	// for each record: a large commit that ran out of time would be sent to the next leader, and fail there too.
+	appendPatience = 20 * time.Second
 	// readBytes and readRecords bound one read.
 	readBytes   = 8 << 20
 	readRecords = 2048
@@ -105,9 +108,11 @@ func (j *journal) last(ctx context.Context) (uint64, error) {
 	return stream.CachedInfo().State.LastSeq, nil
 }
 
-// append puts a record at a sequence, and keeps trying until ctx ends. It fails with
+// append puts a record at a sequence, and keeps trying for appendPatience. It fails with
 // errDeposed if another record is there.
 func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, appendPatience)
+	defer cancel()
 	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), term), body...)
 	for {
 		try, cancel := context.WithTimeout(ctx, askPatience)

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// commitPatience outlasts an election in JetStream, which takes up to 9 s and may take two.
-	commitPatience = 20 * time.Second
 	// pulseTicks is how often an idle leader commits, to learn whether it still is one.
 	pulseTicks = 8
 	trimTicks  = 20
@@ -46,9 +44,7 @@ func (r *reign) replicate(delta storage.Delta) error {
 	const markBytes = 1 << 20
 	// The commit before this one is in the store by now.
 	r.node.replica.move(func(p *place) { p.Seq = r.last })
-	ctx, cancel := context.WithTimeout(r.life, commitPatience)
-	defer cancel()
-	last, err := r.node.journal.appendDelta(ctx, r.last, r.term, delta)
+	last, err := r.node.journal.appendDelta(r.life, r.last, r.term, delta)
 	if err != nil {
 		r.end(err)
 		return err
