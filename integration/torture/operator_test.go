@@ -76,7 +76,7 @@ func (op *operator) work() (err error) {
 		if err := op.review(); err != nil {
 			return err
 		}
-		if op.pause(upTo(op.random, 60*time.Millisecond)); closed(op.calm) || closed(op.over) {
+		if op.pause(upTo(op.random, 30*time.Millisecond)); closed(op.calm) || closed(op.over) {
 			return nil
 		}
 		if err := op.attempt(op.anyChange()); err != nil {
@@ -168,12 +168,16 @@ func (op *operator) review() error {
 type step map[string]any
 
 func (op *operator) anyChange() change {
-	if past := op.undoable; past != nil && op.random.IntN(6) == 0 {
+	if past := op.undoable; past != nil && op.random.IntN(8) == 0 {
 		return change{"undo", map[string]int{"change": past.number}, past.before}
 	}
 	result, touched := maps.Clone(op.inForce), map[slot]bool{}
 	var steps []step
-	for range pick(op.random, 1, 1, 1, 4) {
+	count := pick(op.random, 1, 1, 1, 4)
+	if len(op.inForce) == 0 {
+		count = 20 // so that even a short trial has most kinds of rule
+	}
+	for range count {
 		s, r := anyRule(op.random, result)
 		old, taken := result[s]
 		if touched[s] {
