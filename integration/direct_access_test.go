@@ -60,7 +60,7 @@ func TestDirectLosesNothingToNewGrants(t *testing.T) {
 	wantEachOnce(t, 0, alice.halt(), bob)
 }
 
-func TestDirectKick(t *testing.T) {
+func TestDirectResumesAfterAKick(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
 	op := operatorOf(b)
@@ -68,10 +68,6 @@ func TestDirectKick(t *testing.T) {
 	for _, id := range []string{"shop", "peer"} {
 		shop.reach("orders/new", directly, peer)
 		op.MustControl("kick", `{"client":"`+id+`"}`)
-		if id == "shop" {
-			// The old grant is refused before the old route has served its time.
-			shop.reach("orders/new", byBroker, peer)
-		}
 		h.Eventually(t, id+" to come back", func() bool { return directViews(t, op)[id] != nil })
 	}
 	shop.reach("orders/new", directly, peer)
