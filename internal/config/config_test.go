@@ -78,12 +78,12 @@ func TestShippedFileIsTheDefaults(t *testing.T) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}
 
-	examples := regexp.MustCompile(`(?m)^( *)# (- \w+: |  \w+: |auth:$)`).ReplaceAllString(string(text), "$1$2")
+	examples := regexp.MustCompile(`(?m)^( *)# (- \w+: |  +\w+:|(?:auth|remotes|cluster):$)`).ReplaceAllString(string(text), "$1$2")
 	c, err := parse("config.yaml", examples)
 	if err != nil {
 		t.Fatalf("with the examples switched on: %v", err)
 	}
-	if err := c.CheckRules(); err != nil || len(c.Rules) != 4 || len(c.Listeners) != 3 || c.Auth == nil {
+	if err := c.CheckRules(); err != nil || len(c.Rules) != 4 || len(c.Listeners) != 3 || c.Auth == nil || len(c.Remotes) != 1 || c.Cluster == nil {
 		t.Errorf("with the examples switched on: %+v, %v", c, err)
 	}
 }
