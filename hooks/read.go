@@ -163,7 +163,7 @@ func (c *conn) onAck(first byte, body []byte) error {
 }
 
 func (c *conn) answer(kind wire.Kind, packetID uint16, r broker.Receipt) error {
-	if r.Later {
+	if r.Hitch == broker.Later {
 		return nil
 	}
 	return c.out.answer(kind, packetID, r, c.client.Out())

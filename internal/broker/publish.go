@@ -8,18 +8,25 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A Receipt says how and when to acknowledge a packet.
+// A Receipt says how and when to acknowledge a packet. With a fifth field, the compiler would
+// no longer keep it in registers.
 type Receipt struct {
 	// Ticket must be committed first.
 	Ticket storage.Ticket
 	Code   message.Code
 	// Cause explains a Code that is a failure.
 	Cause string
-	// StoreFull is set if the message was refused for want of space, and should be sent again.
-	StoreFull bool
-	// Later is set if the answer comes through Link.Answer instead.
-	Later bool
+	Hitch Hitch
 }
+
+// A Hitch keeps a packet from being acknowledged in the usual way.
+type Hitch uint8
+
+// The zero Hitch is none.
+const (
+	StoreFull Hitch = iota + 1 // the message was refused for want of space, and should be sent again
+	Later                      // the answer comes through Link.Answer instead
+)
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
 // client has broken the protocol or lost its session, and the connection must end.
@@ -126,7 +133,11 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop) Receipt {
 	c.dropPlanned(reason, pl)
 	c.logRefusal("publish", pl.name, refusal.Cause)
-	return Receipt{Code: refusal.Code, Cause: refusal.Cause, StoreFull: reason == message.DropStoreFull}
+	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
+	if reason == message.DropStoreFull {
+		receipt.Hitch = StoreFull
+	}
+	return receipt
 }
 
 func checkResponse(in *message.Publish) *message.Refusal {

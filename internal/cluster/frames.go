@@ -175,12 +175,12 @@ func (r *reader) delivery(d *delivery, last string) {
 func cost(e *message.Envelope, m *message.Message) int { return 64 + len(e.Name) + m.Size() }
 
 func encodeReceipt(r broker.Receipt) []byte {
-	return appendBytes(appendNumbers(nil, uint64(r.Code)<<1|flag(r.StoreFull)), r.Cause)
+	return appendBytes(appendNumbers(nil, uint64(r.Code)<<1|flag(r.Hitch == broker.StoreFull)), r.Cause)
 }
 
 func (r *reader) receipt() broker.Receipt {
 	flags := r.number()
-	return broker.Receipt{Code: message.Code(flags >> 1), StoreFull: flags&1 != 0, Cause: string(r.bytes())}
+	return broker.Receipt{Code: message.Code(flags >> 1), Hitch: broker.Hitch(flags&1) * broker.StoreFull, Cause: string(r.bytes())}
 }
 
 // answerKind is the packet that answers a publish, or 0.

@@ -253,7 +253,7 @@ func (g *guest) Publish(p *message.Publish) (broker.Receipt, error) {
 	if g.mu.Unlock(); up != nil {
 		up.awaitRoom()
 	}
-	return broker.Receipt{Later: true}, err
+	return broker.Receipt{Hitch: broker.Later}, err
 }
 
 // Released implements broker.Visitor.
@@ -264,7 +264,7 @@ func (g *guest) Released(packetID uint16) (broker.Receipt, error) {
 		return broker.Receipt{}, g.kicked
 	}
 	g.ask(&question{op: opReleased, body: appendNumbers(nil, uint64(packetID)), kind: wire.Pubcomp, packetID: packetID})
-	return broker.Receipt{Later: true}, g.await(func() bool { return g.asked < maxAsked })
+	return broker.Receipt{Hitch: broker.Later}, g.await(func() bool { return g.asked < maxAsked })
 }
 
 // checkNotIsolated ends a connection that would have an isolated broker answer for a QoS 2

@@ -96,8 +96,9 @@ func (p *Publication) Waited() bool { return p.waited }
 func (p *Publication) address(most *message.Envelope) (plain bool) {
 	e := &p.envelope
 	*e = *most
-	e.QoS, e.Retain = min(e.QoS, p.message.QoS), e.Retain && p.message.Retain
-	return e.QoS == message.AtMostOnce && !e.Ranks() && !p.waited
+	qos := min(most.QoS, p.message.QoS)
+	e.QoS, e.Retain = qos, most.Retain && p.message.Retain
+	return qos == message.AtMostOnce && !most.Ranks() && !p.waited
 }
 
 // entry is the delivery in hand, to be queued.
