@@ -22,7 +22,7 @@ func newBackupCommand() *cobra.Command {
 		Long: "Save the store of a running broker as it is at one moment. Traffic goes on meanwhile.\n" +
 			"FILE is replaced only once the backup is whole; - is standard output.",
 		Example: "  vtmq backup vtmq.backup\n  vtmq backup - | gzip > vtmq.backup.gz",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "-" {
 				_, err := server.download(cmd.Context(), cmd.OutOrStdout())

@@ -14,7 +14,7 @@ func newCheckCommand() *cobra.Command {
 		Short: "Check the config and the files that it names, without starting",
 		Long: "Check the config file, its rules, and its password, ACL and certificate files.\n" +
 			"No port is opened and the store is not read, so a running broker is not disturbed.",
-		Args: cobra.MaximumNArgs(1),
+		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				flags.file = args[0]

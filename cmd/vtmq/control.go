@@ -208,6 +208,14 @@ func buildRequest(command *control.Command, request control.Request, given map[s
 		return request, fmt.Errorf("%q is one argument too many", args[0])
 	case needsClients(command) && request.Client == "" && request.User == "":
 		return request, errors.New("give --client or --user; '*' means every client")
+	case len(request.Weights) > 0:
+		topic := request.Topic
+		if len(*given["topic"]) > 0 {
+			topic = ""
+		}
+		if err := checkSplit(topic, request.Weights); err != nil {
+			return request, err
+		}
 	}
 	return request, command.Check(&request)
 }

@@ -25,7 +25,7 @@ func newDemoCommand() *cobra.Command {
 		Short: "Run a throwaway broker with a simulated factory, to try the console",
 		Long: "Run a broker on loopback with a small simulated fleet, until Ctrl-C.\n" +
 			"It reads no config file, and its store is deleted when it stops.",
-		Args: cobra.NoArgs,
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := demoConfig(listen, http)
 			if err != nil {

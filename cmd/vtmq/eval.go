@@ -28,7 +28,7 @@ A description and examples are optional. A case's topic is null where none fits.
   TOP-1      of the cases that have a topic, those where it ranks first
   RIGHT      of all cases, those answered correctly, "none fits" included
   MISROUTED  of all cases, those sent to a wrong topic`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := flags.read()
 			if err != nil {

@@ -30,10 +30,11 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetFlagErrorFunc(suggestFlag)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
-			command.GroupID = title
+			command.GroupID, command.SuggestFor = title, otherWords[command.Name()]
 			root.AddCommand(command)
 		}
 	}

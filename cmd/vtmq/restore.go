@@ -18,7 +18,7 @@ func newRestoreCommand() *cobra.Command {
 		Short:   "Make a store from a backup",
 		Long:    "Make a store from a backup, in a folder that holds none. FILE can be - for standard input.",
 		Example: "  vtmq restore vtmq.backup --data restored\n  vtmq serve --data restored",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := flags.read()
 			if err != nil {

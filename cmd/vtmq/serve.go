@@ -13,12 +13,12 @@ import (
 func newServeCommand() *cobra.Command {
 	var n node
 	cmd := &cobra.Command{
-		Use:   "serve",
+		Use:   "serve [--config FILE]",
 		Short: "Run the broker",
 		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
-			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic and log_level.",
+			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic, direct and log_level.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0),
 		RunE:    func(*cobra.Command, []string) error { return n.serve() },
 	}
 	n.flags.addAll(cmd)
