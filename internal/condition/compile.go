@@ -91,7 +91,7 @@ func (c *compiler) variable(name string) (term, error) {
 	}
 	variable, ok := variables[name]
 	if !ok {
-		return term{}, fmt.Errorf("unknown variable %s; use %s", excerpt(name), names(variables))
+		return term{}, fmt.Errorf("unknown variable %s; write payload.%[1]s for a JSON field, put a text in quotes, or use %s", excerpt(name), names(variables))
 	}
 	c.readsTopic = c.readsTopic || name == "topic"
 	return variable, nil

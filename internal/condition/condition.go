@@ -65,9 +65,16 @@ func Compile(text string) (*Condition, error) {
 // String returns the text that was compiled.
 func (c *Condition) String() string { return c.text }
 
+// hints answer the parser's messages for the habits of SQL.
+var hints = map[string]string{
+	`unexpected token Operator("=")`:     "; compare with ==",
+	`unexpected token Identifier("AND")`: "; write &&",
+	`unexpected token Identifier("OR")`:  "; write ||",
+}
+
 func syntaxError(err error) error {
 	if located, ok := errors.AsType[*file.Error](err); ok {
-		return fmt.Errorf("syntax error at character %d: %s", located.From+1, excerpt(located.Message))
+		return fmt.Errorf("syntax error at character %d: %s%s", located.From+1, excerpt(located.Message), hints[located.Message])
 	}
 	return fmt.Errorf("syntax error: %s", excerpt(err.Error()))
 }
