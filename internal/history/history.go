@@ -142,13 +142,26 @@ func Specs(rules []*virtualtopic.Rule) []storage.NumberedSpec {
 func Summary(removed, added []storage.NumberedSpec) string {
 	switch {
 	case len(added) == 1 && len(removed) == 0:
-		return added[0].String()
+		return added[0].String() + whose(added[0])
 	case len(added) == 0 && len(removed) == 1:
-		return "remove " + Text(removed[0])
+		return "remove " + Text(removed[0]) + whose(removed[0])
 	case len(added) == 1 && len(removed) == 1:
-		return added[0].String() + ", in place of " + Text(removed[0])
+		return added[0].String() + whose(added[0]) + ", in place of " + Text(removed[0]) + whose(removed[0])
 	}
 	return fmt.Sprintf("rules made: %d, removed: %d", len(added), len(removed))
+}
+
+// whose names the clients of a bind or subscribe rule, which may be all that tells two apart.
+func whose(s storage.NumberedSpec) string {
+	switch {
+	case s.Client != "" && s.User != "":
+		return " for client " + s.Client + " of user " + s.User
+	case s.Client != "":
+		return " for client " + s.Client
+	case s.User != "":
+		return " for user " + s.User
+	}
+	return ""
 }
 
 // Text words one rule, with its ID.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // A shelf stores nothing, and notes what it is asked to delete.
@@ -57,4 +58,13 @@ func TestAStaleRevisionNamesTheLatestChanges(t *testing.T) {
 	wantError(t, l.CheckRevision(12), "since change 13 by ann (kick d7); look again")
 	wantError(t, l.CheckRevision(0), "change 4 by ann (kick d7) and 3 more")
 	wantError(t, l.CheckRevision(14), "there is no revision 14")
+}
+
+func TestASummaryNamesTheClientsOfARule(t *testing.T) {
+	bind := func(client, user string) []storage.NumberedSpec {
+		return []storage.NumberedSpec{{Number: 3, Spec: virtualtopic.Spec{Kind: virtualtopic.Bind, Client: client, User: user, From: "a", To: []string{"b"}}}}
+	}
+	st.Equal(t, "made", Summary(nil, bind("d7", "ann")), "bind a to b for client d7 of user ann")
+	st.Equal(t, "removed", Summary(bind("", "ann"), nil), "remove r3 (bind a to b) for user ann")
+	st.Equal(t, "replaced", Summary(bind("d7", ""), bind("d*", "")), "bind a to b for client d*, in place of r3 (bind a to b) for client d7")
 }
