@@ -12,8 +12,9 @@ import (
 // Clients acknowledge in order, so a search almost always ends at the first.
 type flights struct {
 	list     []flight
-	occupied int    // how many count against this connection's window
-	issued   uint64 // how many packet IDs have been tried
+	room     []flight // the memory that list slides along
+	occupied int      // how many count against this connection's window
+	issued   uint64   // how many packet IDs have been tried
 }
 
 type flight struct {
@@ -65,10 +66,23 @@ func (fs *flights) freeID() uint16 {
 
 func (fs *flights) add(l *lane, seq uint64, packetID uint16, qos message.QoS) *flight {
 	stored := storage.Flight{Seq: seq, PacketID: packetID, ExactlyOnce: qos == message.ExactlyOnce}
+	if len(fs.list) == cap(fs.list) {
+		fs.makeRoom()
+	}
 	fs.list = append(fs.list, flight{Flight: stored, lane: l, issue: fs.issued})
 	f := &fs.list[len(fs.list)-1]
 	fs.occupy(f)
 	return f
+}
+
+// makeRoom moves the list back to the start of its memory, which it keeps at two to eight times the need.
+func (fs *flights) makeRoom() {
+	if need := len(fs.list) + 1; len(fs.room) < 2*need || len(fs.room) > 8*need {
+		fs.room = make([]flight, 3*need)
+	}
+	count := copy(fs.room, fs.list)
+	clear(fs.room[count:])
+	fs.list = fs.room[:count]
 }
 
 func (fs *flights) occupy(f *flight) {
