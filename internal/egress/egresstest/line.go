@@ -16,6 +16,8 @@ const (
 	pubcomp = 7
 )
 
+const qosBits = 0b110
+
 // A Line carries plain MQTT connections to a broker. It can be cut, and it watches the client's messages.
 type Line struct {
 	Address string
@@ -25,6 +27,7 @@ type Line struct {
 	open         []net.Conn
 	mostInFlight int
 	published    int
+	owed         int // the broker's QoS 1 and 2 messages that the clients have yet to finish
 }
 
 // NewLine returns a line that is cut.
@@ -42,8 +45,10 @@ func NewLine(t testing.TB) *Line {
 			}
 			if broker := l.dial(client); broker != nil {
 				inFlight := new(int)
-				running.Go(func() { l.relay(client, broker, func(first byte) { l.countSent(first, inFlight) }) })
-				running.Go(func() { l.relay(broker, client, func(first byte) { l.countAnswered(first, inFlight) }) })
+				running.Go(func() {
+					l.relay(client, broker, func(first byte) { l.countSent(first, inFlight) }, func(acks int) { l.owe(-acks) })
+				})
+				running.Go(func() { l.relay(broker, client, func(first byte) { l.countAnswered(first, inFlight) }, func(int) {}) })
 			}
 		}
 	})
@@ -80,6 +85,19 @@ func (l *Line) Figures() (published, mostInFlight int) {
 	return l.published, l.mostInFlight
 }
 
+// Settled reports whether the clients' acknowledgements of all that the broker sent have passed.
+func (l *Line) Settled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.owed == 0
+}
+
+func (l *Line) owe(count int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.owed += count
+}
+
 func (l *Line) dial(client net.Conn) net.Conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -108,13 +126,17 @@ func (l *Line) countAnswered(first byte, inFlight *int) {
 	if first>>4 == puback || first>>4 == pubcomp {
 		*inFlight--
 	}
+	if first>>4 == publish && first&qosBits != 0 {
+		l.owed++
+	}
 }
 
-func (l *Line) relay(from, to net.Conn, see func(first byte)) {
+// relay calls see before it passes a packet on, and passed once acknowledgements are written.
+func (l *Line) relay(from, to net.Conn, see func(first byte), passed func(acks int)) {
 	defer to.Close()
 	in, out := bufio.NewReader(from), bufio.NewWriter(to)
 	defer out.Flush()
-	for {
+	for acks := 0; ; {
 		first, err := in.ReadByte()
 		if err != nil {
 			return
@@ -128,6 +150,13 @@ func (l *Line) relay(from, to net.Conn, see func(first byte)) {
 		see(first)
 		if _, err := out.Write(append(packet, body...)); err != nil || in.Buffered() == 0 && out.Flush() != nil {
 			return
+		}
+		if first>>4 == puback || first>>4 == pubcomp {
+			acks++
+		}
+		if out.Buffered() == 0 {
+			passed(acks)
+			acks = 0
 		}
 	}
 }
