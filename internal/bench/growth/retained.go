@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+func manyRetained(t *trial) {
+	under := func(root string) stream {
+		return stream{count: t.size, topic: fleetTopics(root), window: fast, retain: true}
+	}
+	// holds requires every value under one root, and none under another.
+	holds := func(root string) func() error {
+		return func() error {
+			c, err := subscriber(t.broker.address, login{buffer: largeBuffer}, "+/+/+", message.AtLeastOnce)
+			if err != nil {
+				return err
+			}
+			return under(root).collect(c)
+		}
+	}
+	forward := control.Request{From: "old/#", To: control.Texts{"new/#"}}
+	dryRun := forward
+	dryRun.DryRun = new(true)
+
+	t.timed("publish them", func() error { return under("old").send(t.broker.address) })
+	t.weighAndRestart()
+	t.beside("nothing, for comparison", func() error { t.pause(2 * time.Second); return nil })
+	t.beside("dry run of a forward", t.command("forward", dryRun))
+	began := time.Now()
+	t.beside("forward", t.command("forward", forward))
+	took := time.Since(began)
+	t.beside("undo", t.command("undo", control.Request{}))
+	t.noteMemory("memory after those")
+	t.beside("subscribe to all", holds("old"))
+	t.noteMemory("memory after that")
+
+	t.killDuring(took/2, t.command("forward", forward))
+	t.restart("restart after a kill in mid-forward")
+	// Without the rule, a value that had not moved would show under its old name.
+	t.do("remove the forward", t.command("remove", control.Request{ID: "r2"}))
+	t.do("find them moved", holds("new"))
+
+	back := control.Request{From: "new/#", To: control.Texts{"old/#"}}
+	t.do("forward them back", t.command("forward", back))
+	t.do("remove that", t.command("remove", control.Request{ID: "r3"}))
+	t.do("forward again", t.command("forward", forward))
+	t.killDuring(took/2, t.command("undo", control.Request{}))
+	t.restart("restart after a kill in mid-undo")
+	t.do("find them returned", holds("old"))
+}
+
+func (t *trial) killDuring(after time.Duration, step func() error) {
+	t.do("kill the broker", func() error {
+		ended := make(chan error)
+		go func() { ended <- step() }()
+		t.pause(after)
+		if t.broker.kill(); <-ended == nil {
+			return errors.New("the command had finished")
+		}
+		return nil
+	})
+}
