@@ -29,8 +29,11 @@ type oldNames struct {
 	mu       sync.Mutex
 	byLine   map[uint64]map[string]*oldNameUse
 	byClient map[string]map[uint64]*oldNameUse
+	byName   map[clientsName][]*oldNameUse // a gateway can publish through very many forwards
 	count    int
 }
+
+type clientsName struct{ client, name string }
 
 type oldNameUse struct {
 	storage.OldName
@@ -47,6 +50,7 @@ func (o *oldNames) insert(record storage.OldName) *oldNameUse {
 	use := &oldNameUse{record, record.At}
 	if o.byLine == nil {
 		o.byLine, o.byClient = map[uint64]map[string]*oldNameUse{}, map[string]map[uint64]*oldNameUse{}
+		o.byName = map[clientsName][]*oldNameUse{}
 	}
 	if o.byLine[use.Line] == nil {
 		o.byLine[use.Line] = map[string]*oldNameUse{}
@@ -55,11 +59,29 @@ func (o *oldNames) insert(record storage.OldName) *oldNameUse {
 		o.byClient[use.Client] = map[uint64]*oldNameUse{}
 	}
 	o.byLine[use.Line][use.Client], o.byClient[use.Client][use.Line] = use, use
+	for _, name := range use.Names {
+		o.list(use, name)
+	}
 	o.count++
 	return use
 }
 
+func (o *oldNames) list(use *oldNameUse, name string) {
+	key := clientsName{use.Client, name}
+	o.byName[key] = append(o.byName[key], use)
+}
+
+func (o *oldNames) unlist(use *oldNameUse, name string) {
+	key := clientsName{use.Client, name}
+	if o.byName[key] = slices.DeleteFunc(o.byName[key], func(other *oldNameUse) bool { return other == use }); len(o.byName[key]) == 0 {
+		delete(o.byName, key)
+	}
+}
+
 func (o *oldNames) remove(use *oldNameUse) {
+	for _, name := range use.Names {
+		o.unlist(use, name)
+	}
 	if delete(o.byLine[use.Line], use.Client); len(o.byLine[use.Line]) == 0 {
 		delete(o.byLine, use.Line)
 	}
@@ -75,15 +97,17 @@ func (o *oldNames) remove(use *oldNameUse) {
 func (o *oldNames) note(clientID string, r renaming, now time.Time) (gaveUp bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for line, use := range o.byClient[clientID] {
-		givenUp := func(name string) bool { return slices.Contains(r.topic.Names, name) }
-		if slices.Contains(r.forwards, line) || len(use.Names) > maxOldNames || !slices.ContainsFunc(use.Names, givenUp) {
-			continue
-		}
-		if use.Names, gaveUp = slices.DeleteFunc(use.Names, givenUp), true; len(use.Names) == 0 {
-			o.remove(use)
-		} else {
-			o.store.SaveOldName(use.OldName)
+	for _, name := range r.topic.Names {
+		for _, use := range slices.Clone(o.byName[clientsName{clientID, name}]) {
+			if slices.Contains(r.forwards, use.Line) || len(use.Names) > maxOldNames {
+				continue
+			}
+			o.unlist(use, name)
+			if use.Names, gaveUp = slices.DeleteFunc(use.Names, func(other string) bool { return other == name }), true; len(use.Names) == 0 {
+				o.remove(use)
+			} else {
+				o.store.SaveOldName(use.OldName)
+			}
 		}
 	}
 	for _, line := range r.forwards {
@@ -96,6 +120,7 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time) (gaveUp bool
 		isNew := len(use.Names) <= maxOldNames && (len(r.topic.Used) <= maxOldNameSize || len(use.Names) == 0) && !slices.Contains(use.Names, r.topic.Used)
 		if use.At = now; isNew {
 			use.Names = append(use.Names, r.topic.Used)
+			o.list(use, r.topic.Used)
 		}
 		if isNew || now.Sub(use.saved) > time.Hour {
 			use.saved = now
