@@ -157,9 +157,17 @@ func (t *Table) Returned(undone *Rule, publishedAs, at string) (string, bool) {
 	})
 }
 
+// Strayed returns filters for where a forward that has been undone may have left the values of some names.
+func (t *Table) Strayed(undone *Rule, names string) []string {
+	if renamed, ok := undone.rename(names); ok {
+		return t.Downstream(renamed)
+	}
+	return nil
+}
+
 // For lists the binds, subscribe rules and splits that act for a client, oldest first.
 func (t *Table) For(c Client) []*Rule {
-	rules := slices.Clone(t.splitsOf[c.ID])
+	rules := slices.Collect(t.SplitsOf(c.ID))
 	for _, scope := range c.scopes() {
 		for rule := range t.byScope[scope] {
 			if rule.IsFor(c) {

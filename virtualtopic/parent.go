@@ -151,21 +151,22 @@ func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscri
 	return nil
 }
 
-// Children lists the rules that name r as their parent, and theirs in turn.
+// Children lists the rules that name r as their parent, and theirs in turn, oldest first.
 func (t *Table) Children(r *Rule) []*Rule {
-	family := []*Rule{r}
+	family, listed := []*Rule{r}, map[*Rule]bool{r: true}
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
-		for _, child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
+		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
 			h := &holder{Client: child.Maker()}
 			if child.Kind == Push {
 				h = nil
 			}
-			if t.namedRule(h, parent.Name) == parent && !slices.Contains(family, child) {
-				family = append(family, child)
+			if t.namedRule(h, parent.Name) == parent && !listed[child] {
+				family, listed[child] = append(family, child), true
 			}
 		}
 	}
+	slices.SortFunc(family[1:], oldestFirst)
 	return family[1:]
 }
 
@@ -189,11 +190,12 @@ func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphan
 	if h.named[parent] != nil || t.namedRule(h, parent) != nil {
 		return nil
 	}
-	for _, rule := range t.byParent[nameKey{Subscribe, "", parent}] {
+	for rule := range t.byParent[nameKey{Subscribe, "", parent}] {
 		if _, exact := rule.OnlyFor(); exact && rule.IsFor(c) && rule.Owner != ByConfig {
 			orphans = append(orphans, rule)
 		}
 	}
+	slices.SortFunc(orphans, oldestFirst)
 	return orphans
 }
 

@@ -3,6 +3,8 @@ package virtualtopic
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"math"
 	"slices"
 )
@@ -46,8 +48,8 @@ func (r *Rule) lists(clientID string) bool {
 	return listed
 }
 
-// SplitsOf lists the splits that have a client as a member.
-func (t *Table) SplitsOf(clientID string) []*Rule { return t.splitsOf[clientID] }
+// SplitsOf lists the splits that have a client as a member, in no particular order.
+func (t *Table) SplitsOf(clientID string) iter.Seq[*Rule] { return maps.Keys(t.splitsOf[clientID]) }
 
 // splitOff takes from claims those that the topic's splits decide on, and makes a group for
 // each split. Of two splits with a member in common, only the one that wins acts.

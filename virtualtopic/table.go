@@ -26,10 +26,10 @@ type Table struct {
 	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
 	ranking      scopedIndex        // the subscribe rules that rank, by the names that they offer
 	byName       map[nameKey][]*Rule
-	byParent     map[nameKey][]*Rule // with no scope
+	byParent     map[nameKey]ruleSet // with no scope
 
 	splits             topic.Index[*Rule]
-	splitsOf           map[string][]*Rule // by member
+	splitsOf           map[string]ruleSet // by member
 	pushes, pushAbouts topic.Index[*Rule]
 	proxies, proxiesTo topic.Index[*Rule]
 	exits              []*Rule
@@ -40,7 +40,7 @@ func NewTable(rules []*Rule, lastNumber uint64) *Table {
 	t := &Table{
 		lastNumber: lastNumber,
 		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byMaker: map[Client][]*Rule{},
-		byName: map[nameKey][]*Rule{}, byParent: map[nameKey][]*Rule{}, splitsOf: map[string][]*Rule{},
+		byName: map[nameKey][]*Rule{}, byParent: map[nameKey]ruleSet{}, splitsOf: map[string]ruleSet{},
 		byScope: map[string]ruleSet{},
 	}
 	for _, r := range rules {
@@ -75,12 +75,7 @@ func (t *Table) insert(r *Rule) {
 	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
 	t.eachList(r, func(rules []*Rule) []*Rule { return append(rules, r) })
 	t.eachIndex(r, ruleIndex.Add)
-	if scope := r.clients.scope(); r.Kind == Bind || r.Kind == Subscribe {
-		if t.byScope[scope] == nil {
-			t.byScope[scope] = ruleSet{}
-		}
-		t.byScope[scope][r] = struct{}{}
-	}
+	t.eachSet(r, func(set ruleSet) { set[r] = struct{}{} })
 }
 
 func (t *Table) remove(r *Rule) {
@@ -90,10 +85,7 @@ func (t *Table) remove(r *Rule) {
 		return slices.DeleteFunc(rules, func(other *Rule) bool { return other == r })
 	})
 	t.eachIndex(r, ruleIndex.Remove)
-	scope := r.clients.scope()
-	if delete(t.byScope[scope], r); len(t.byScope[scope]) == 0 {
-		delete(t.byScope, scope)
-	}
+	t.eachSet(r, func(set ruleSet) { delete(set, r) })
 }
 
 func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
@@ -106,11 +98,27 @@ func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 	if r.Name != "" && !r.Draining {
 		editList(t.byName, r.nameKey(r.Name), edit)
 	}
+}
+
+// eachSet is eachList for the groups of rules that can be large.
+func (t *Table) eachSet(r *Rule, edit func(ruleSet)) {
+	if r.Kind == Bind || r.Kind == Subscribe {
+		editSet(t.byScope, r.clients.scope(), edit)
+	}
 	if r.Parent != "" && !r.Draining {
-		editList(t.byParent, nameKey{r.Kind, "", r.Parent}, edit)
+		editSet(t.byParent, nameKey{r.Kind, "", r.Parent}, edit)
 	}
 	for id := range r.Weights {
-		editList(t.splitsOf, id, edit)
+		editSet(t.splitsOf, id, edit)
+	}
+}
+
+func editSet[K comparable](sets map[K]ruleSet, key K, edit func(ruleSet)) {
+	if sets[key] == nil {
+		sets[key] = ruleSet{}
+	}
+	if edit(sets[key]); len(sets[key]) == 0 {
+		delete(sets, key)
 	}
 }
 

@@ -264,9 +264,9 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	if len(replays) == 0 {
 		b.replayMu.Unlock()
 	}
-	// These go back at once. On their way, they could be neither served nor cleared under their old name.
+	var strayed []string
 	if undoing {
-		b.moveAll(b.returning(prepared.Removed))
+		strayed = b.beginReturn(prepared.Removed)
 	}
 	b.retained.moving = len(moved) > 0
 	var pub session.Publication
@@ -279,7 +279,7 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	b.retainMu.Unlock()
 	pub.Out.Flush()
 	finishCatalogue()
-	return cmp.Or(b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
+	return cmp.Or(b.finishReturn(strayed), b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which

@@ -121,6 +121,7 @@ func (in *inlet) Close() {
 
 // isRetained reports whether m is the retained value of a topic. retainMu is held.
 func (b *Broker) isRetained(actual string, m *message.Message) bool {
+	b.returnEarly(actual)
 	value, ok := b.retained.byTopic.Get(actual)
 	return ok && bytes.Equal(value.Body.Payload, m.Payload)
 }

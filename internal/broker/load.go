@@ -54,7 +54,7 @@ func (b *Broker) finishUndo() error {
 		}
 		undone = append(undone, rule)
 	}
-	return b.giveBack(b.returning(undone))
+	return b.finishReturn(b.beginReturn(undone))
 }
 
 func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {

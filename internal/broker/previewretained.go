@@ -28,8 +28,12 @@ func (p *previewer) under(lock sync.Locker, look func()) {
 }
 
 func (p *previewer) valuesOfRemoved(after *virtualtopic.Table, rule *virtualtopic.Rule) {
-	if p.order.undo != nil {
-		returning(after, rule, p.valuesUnder, func(value *storage.RetainedValue, home string) { p.move(value, home, "returns") })
+	if p.order.undo != nil && rule.Kind == virtualtopic.Forward {
+		for _, value := range p.valuesUnder(after.Downstream(rule.Targets()[0])) {
+			if home, ok := after.Returned(rule, value.PublishedAs, value.Topic); ok {
+				p.move(value, home, "returns")
+			}
+		}
 	}
 	p.settle(after, virtualtopic.Change{Removed: []*virtualtopic.Rule{rule}})
 }

@@ -39,6 +39,11 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	p.use(pl)
 	m.Retain = m.Retain && !pl.neverRetains
 	stores := m.QoS > message.AtMostOnce || m.Retain || pl.holds || along != nil
+	if m.Retain {
+		for _, t := range pl.topics {
+			b.returnEarly(t.Actual())
+		}
+	}
 	if stores {
 		b.store.Hold()
 	}

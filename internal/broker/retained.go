@@ -21,6 +21,8 @@ type retainedValues struct {
 	expiring  map[*storage.RetainedValue]struct{}
 	lastStamp int64
 	moving    bool // a forward has left some under a former name of their topic
+	// undone has, by their old names, the forwards whose values are still on their way back.
+	undone topic.Index[*virtualtopic.Rule]
 }
 
 func (r *retainedValues) put(value *storage.RetainedValue) {
@@ -50,7 +52,19 @@ func (r *retainedValues) each(filters []string, visit func(*storage.RetainedValu
 }
 
 func oldestFirst(values []*storage.RetainedValue) []*storage.RetainedValue {
-	slices.SortFunc(values, func(a, b *storage.RetainedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	// The stamps are copied out, since following two pointers for each comparison misses the cache.
+	type stamped struct {
+		stamp int64
+		value *storage.RetainedValue
+	}
+	sorted := make([]stamped, len(values))
+	for i, value := range values {
+		sorted[i] = stamped{value.Stamp, value}
+	}
+	slices.SortFunc(sorted, func(a, b stamped) int { return cmp.Compare(a.stamp, b.stamp) })
+	for i, s := range sorted {
+		values[i] = s.value
+	}
 	return slices.Compact(values)
 }
 
@@ -128,9 +142,10 @@ func (b *Broker) deleteRetained(name string) {
 }
 
 // retainedEntries makes a client's deliveries of the values under sources. retainMu is held.
-func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) (entries []storage.Entry) {
-	judge := &publisher{broker: b}
-	for _, value := range b.current(sources) {
+func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) []storage.Entry {
+	judge, values := &publisher{broker: b}, b.current(sources)
+	entries := make([]storage.Entry, 0, len(values))
+	for _, value := range values {
 		if value.Body.Expired() {
 			continue
 		}
@@ -146,7 +161,7 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 // current lists the retained values of the topics under sources. One that has yet to move
 // is found where it is, unless its topic has a newer one. retainMu is held.
 func (b *Broker) current(sources []string) []*storage.RetainedValue {
-	if !b.retained.moving {
+	if b.returnEarly(sources...); !b.retained.moving {
 		return b.retained.matching(sources)
 	}
 	names := slices.Clone(sources)
@@ -170,50 +185,12 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 	return err
 }
 
-// returning finds the values that were published under the old names of forwards that have
-// been undone, and where each belongs. retainMu is held.
-func (b *Broker) returning(undone []*virtualtopic.Rule) map[*storage.RetainedValue]string {
-	homes := map[*storage.RetainedValue]string{}
-	for _, rule := range undone {
-		returning(b.rules, rule, b.retained.matching, func(value *storage.RetainedValue, home string) { homes[value] = home })
-	}
-	return homes
-}
-
-// returning visits the values that go back once a rule has been undone, which table no longer has.
-func returning(table *virtualtopic.Table, undone *virtualtopic.Rule, under func([]string) []*storage.RetainedValue, visit func(value *storage.RetainedValue, home string)) {
-	if undone.Kind != virtualtopic.Forward {
-		return
-	}
-	for _, value := range under(table.Downstream(undone.Targets()[0])) {
-		if home, ok := table.Returned(undone, value.PublishedAs, value.Topic); ok {
-			visit(value, home)
-		}
-	}
-}
-
-// moveAll needs retainMu.
-func (b *Broker) moveAll(homes map[*storage.RetainedValue]string) {
-	for value, home := range homes {
-		b.store.Hold()
-		b.move(value, home)
-		b.store.Release()
-	}
-}
-
-// giveBack returns once the values are stored in their homes.
-func (b *Broker) giveBack(homes map[*storage.RetainedValue]string) error {
-	b.retainMu.Lock()
-	b.moveAll(homes)
-	b.retainMu.Unlock()
-	return b.store.Wait(b.store.Latest())
-}
-
 // inBatches works on values under retainMu, and returns once that is stored.
 func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.RetainedValue)) error {
 	if len(values) == 0 {
 		return nil
 	}
+	var previous storage.Ticket
 	for batch := range slices.Chunk(values, settleBatch) {
 		b.retainMu.Lock()
 		b.store.Hold()
@@ -222,11 +199,13 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 		}
 		b.store.Release()
 		b.retainMu.Unlock()
-		if runtime.Gosched(); b.store.Behind() {
-			if err := b.store.Wait(b.store.Latest()); err != nil {
-				return err
-			}
+		// Publishers wait for the same commits, so this stays just one batch ahead of the store.
+		ticket := b.store.Latest()
+		runtime.Gosched()
+		if err := b.store.Wait(previous); err != nil {
+			return err
 		}
+		previous = ticket
 	}
 	return b.store.Wait(b.store.Latest())
 }

@@ -259,7 +259,7 @@ func (b *Broker) removeSubscription(r *resident, who virtualtopic.Client, sub me
 func (b *Broker) subscriptionChanged(who virtualtopic.Client, sub message.Subscription) {
 	b.changed(change{client: who, filter: sub.Filter})
 	// Whether a split keeps a topic that no member wants depends on all their filters.
-	for _, split := range b.rules.SplitsOf(who.ID) {
+	for split := range b.rules.SplitsOf(who.ID) {
 		b.changed(change{rule: split})
 	}
 }
