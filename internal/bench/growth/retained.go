@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"path"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/control"
@@ -30,15 +31,13 @@ func manyRetained(t *trial) {
 	t.weighAndRestart()
 	t.beside("nothing, for comparison", func() error { t.pause(2 * time.Second); return nil })
 	t.beside("dry run of a forward", t.command("forward", dryRun))
-	began := time.Now()
 	t.beside("forward", t.command("forward", forward))
-	took := time.Since(began)
 	t.beside("undo", t.command("undo", control.Request{}))
 	t.noteMemory("memory after those")
 	t.beside("subscribe to all", holds("old"))
 	t.noteMemory("memory after that")
 
-	t.killDuring(took/2, t.command("forward", forward))
+	t.killMoving("new", t.command("forward", forward))
 	t.restart("restart after a kill in mid-forward")
 	// Without the rule, a value that had not moved would show under its old name.
 	t.do("remove the forward", t.command("remove", control.Request{ID: "r2"}))
@@ -48,19 +47,28 @@ func manyRetained(t *trial) {
 	t.do("forward them back", t.command("forward", back))
 	t.do("remove that", t.command("remove", control.Request{ID: "r3"}))
 	t.do("forward again", t.command("forward", forward))
-	t.killDuring(took/2, t.command("undo", control.Request{}))
+	t.killMoving("old", t.command("undo", control.Request{}))
 	t.restart("restart after a kill in mid-undo")
 	t.do("find them returned", holds("old"))
 }
 
-func (t *trial) killDuring(after time.Duration, step func() error) {
+// killMoving kills the broker once a step has moved about a third of the values, which go oldest first, under root.
+func (t *trial) killMoving(root string, step func() error) {
 	t.do("kill the broker", func() error {
-		ended := make(chan error)
+		ended := make(chan error, 1)
 		go func() { ended <- step() }()
-		t.pause(after)
+		level := control.Request{Topic: path.Dir(fleetTopics(root)(t.size / 3)), Limit: new(1)}
+		err := t.operate(func(run operator) error {
+			for ; len(ended) == 0; time.Sleep(20 * time.Millisecond) {
+				if reply, err := run("tree", level); err != nil || len(reply.Tree) > 0 && reply.Tree[0].Retained != nil {
+					return err
+				}
+			}
+			return errors.New("the command ended first")
+		})
 		if t.broker.kill(); <-ended == nil {
 			return errors.New("the command had finished")
 		}
-		return nil
+		return err
 	})
 }
