@@ -86,6 +86,7 @@ type Broker struct {
 
 	editMu  sync.Mutex               // orders changes of rules; held until a change is stored and in force
 	tallies map[uint64]storage.Tally // as last saved, by line
+	moved   chan struct{}            // not nil while retained values move; closed when they have
 
 	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
 	closed   bool
@@ -125,7 +126,7 @@ type Broker struct {
 	workers     sync.WaitGroup
 }
 
-// New loads a broker from its store. It does nothing by itself until Start.
+// New loads a broker from its store. Until Start, all that it does by itself is finish moving retained values.
 func New(o Options) (*Broker, error) {
 	snapshot, err := o.Store.Load()
 	if err != nil {
@@ -156,7 +157,6 @@ func New(o Options) (*Broker, error) {
 		b.Close()
 		return nil, err
 	}
-	b.returnDescriptions(b.history.Latest()) // a crash may have cut an undo short
 	return b, nil
 }
 

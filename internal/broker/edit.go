@@ -25,6 +25,11 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 	b.editMu.Lock()
 	defer b.editMu.Unlock()
 	prepared, err := b.prepare(o, choose)
+	if err == nil && !o.passesMove(prepared) && (b.moved != nil || b.checkNotStopping() != nil) {
+		if err = b.awaitMove(); err == nil {
+			prepared, err = b.prepare(o, choose)
+		}
+	}
 	outcome := Outcome{Change: prepared, Revision: b.history.Revision()}
 	if err != nil {
 		return Outcome{}, err
@@ -230,7 +235,7 @@ func ruleAttrs(rule *virtualtopic.Rule) []any {
 	return attrs
 }
 
-// apply puts a stored change in force, and brings retained values into line with it.
+// apply puts a stored change in force, and brings retained values into line with it. It lets go of editMu while they move.
 func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	var moved []string
 	if prepared.After != nil {
@@ -268,7 +273,7 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	if undoing {
 		strayed = b.beginReturn(prepared.Removed)
 	}
-	b.retained.moving = len(moved) > 0
+	b.retained.moving = b.retained.moving || len(moved) > 0
 	var pub session.Publication
 	for _, rule := range replays {
 		b.replayRule(rule, prepared, &pub)
@@ -279,7 +284,13 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	b.retainMu.Unlock()
 	pub.Out.Flush()
 	finishCatalogue()
-	return cmp.Or(b.finishReturn(strayed), b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
+	if len(moved) == 0 {
+		return b.store.Wait(pub.Ticket)
+	}
+	b.moved = make(chan struct{})
+	return b.runMove(func() error {
+		return cmp.Or(b.finishReturn(strayed), b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
+	})
 }
 
 // replayRule sends the retained values that a new subscribe rule brings to clients which

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/session"
@@ -9,6 +10,9 @@ import (
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
+
+// With more retained values than this, a start does not wait for those that have yet to move.
+const maxValuesAtStart = 10_000
 
 // load takes over what the store holds. Nothing else runs yet.
 func (b *Broker) load(snapshot storage.Snapshot) error {
@@ -26,35 +30,44 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	b.loadSessions(snapshot)
 	// A crash may have come between storing a forward and moving its topics and retained values.
 	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)()
-	unsettled := b.loadRetained(snapshot.Retained)
-	if err := cmp.Or(b.finishUndo(), b.settle(unsettled)); err != nil {
+	b.returnDescriptions(b.history.Latest()) // it may also have cut an undo short
+	undone, err := b.lastUndone()
+	if err != nil {
 		return err
 	}
-	for _, rule := range b.rules.Exits() {
-		if rule.Kind == virtualtopic.Proxy && !b.tallies[rule.Line].Carried {
-			if err := b.carryRetained(rule); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// finishUndo returns the retained values that a crash has left behind, if the last change was an undo.
-func (b *Broker) finishUndo() error {
-	latest := b.history.Latest()
-	if latest == nil || latest.Undoes == 0 {
+	uncarried := slices.DeleteFunc(b.rules.Exits(), func(rule *virtualtopic.Rule) bool {
+		return rule.Kind != virtualtopic.Proxy || b.tallies[rule.Line].Carried
+	})
+	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(undone)
+	b.retained.moving = len(unsettled)+len(strayed) > 0
+	finish := func() error { return cmp.Or(b.finishReturn(strayed), b.settle(unsettled)) }
+	if b.retained.moving && len(snapshot.Retained) > maxValuesAtStart && len(uncarried) == 0 {
+		b.moveInBackground(finish)
 		return nil
 	}
-	var undone []*virtualtopic.Rule
+	err = finish()
+	for _, rule := range uncarried {
+		if err == nil {
+			err = b.carryRetained(rule)
+		}
+	}
+	return err
+}
+
+// lastUndone lists the rules that the last change removed, if that was an undo.
+func (b *Broker) lastUndone() (undone []*virtualtopic.Rule, _ error) {
+	latest := b.history.Latest()
+	if latest == nil || latest.Undoes == 0 {
+		return nil, nil
+	}
 	for _, spec := range latest.Removed {
 		rule, err := virtualtopic.Compile(spec.Spec, spec.Number)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		undone = append(undone, rule)
 	}
-	return b.finishReturn(b.beginReturn(undone))
+	return undone, nil
 }
 
 func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {

@@ -93,7 +93,7 @@ const messagesAreGone = "the messages are gone"
 func (b *Broker) perform(o Order, prepare func() (*storage.Change, *Preview, error), act func(*storage.Change) error) (Outcome, error) {
 	b.editMu.Lock()
 	defer b.editMu.Unlock()
-	if err := cmp.Or(b.checkNotIsolated(), b.checkRevision(&o)); err != nil {
+	if err := cmp.Or(b.awaitMove(), b.checkNotIsolated(), b.checkRevision(&o)); err != nil {
 		return Outcome{}, err
 	}
 	entry, preview, err := prepare()

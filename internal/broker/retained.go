@@ -202,7 +202,7 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 		// Publishers wait for the same commits, so this stays just one batch ahead of the store.
 		ticket := b.store.Latest()
 		runtime.Gosched()
-		if err := b.store.Wait(previous); err != nil {
+		if err := cmp.Or(b.store.Wait(previous), b.checkNotStopping()); err != nil {
 			return err
 		}
 		previous = ticket
