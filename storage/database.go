@@ -49,6 +49,8 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		WithValueThreshold(largeValue).WithVerifyValueChecksum(true).
 		// A value must fit in one file, and the newest file is never collected.
 		WithValueLogFileSize(db.maxValue)
+	// A compaction builds up to 13 tables at once in memory, so they must not grow with the store.
+	o.TableSizeMultiplier = 1
 
 	// A crash while badger was making or deleting a file leaves it empty. Each failed open mends one.
 	for range 8 {

@@ -10,7 +10,7 @@ import (
 )
 
 // pageOut takes the named files of a folder out of memory. Badger maps every file, so
-// whatever it has written would otherwise stay resident, and grow with a backlog.
+// whatever it has written or read would otherwise stay resident, and grow with a backlog.
 //
 // The advice loses no data whatever is mapped at an address, so it is harmless if badger
 // unmaps a file meanwhile. A kernel that lacks it just keeps the pages.
@@ -27,4 +27,12 @@ func pageOut(dir string, names map[string]bool) {
 			}
 		}
 	}
+}
+
+// residentInFiles is how much of this process's memory is mapped files, or 0 if that cannot be read.
+func residentInFiles() int64 {
+	var size, resident, shared int64
+	statm, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared)
+	return shared * int64(os.Getpagesize())
 }

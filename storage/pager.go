@@ -1,49 +1,64 @@
 package storage
 
 import (
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
 )
 
-// residentSize is how large a store can be before its finished files are taken out of memory.
-const residentSize = 32 << 20
+const (
+	// residentSize is how large a store can be before its memory is watched.
+	residentSize = 32 << 20
+	// Its files are paged out whenever this much more is mapped in, by writing, draining or compacting.
+	residentGrowth = 8 << 20
+	// mostUnpaged covers what stays: the program, and the files that commits write to.
+	// Any more was mapped in while the rest went, and goes next.
+	mostUnpaged = 80 << 20
+	// A compaction can map in several megabytes in this time.
+	watchEvery = 20 * time.Millisecond
+)
 
-// page keeps a large store's files from staying resident, until the store stops.
-func (s *Store) page() {
-	tick := time.NewTicker(upkeepEvery)
-	defer tick.Stop()
-	var done map[string]bool
+// whileLarge does work often for as long as the store is large, until it stops.
+func (s *Store) whileLarge(work func()) {
 	for {
+		pause := upkeepEvery
+		if max(s.Size(), s.tables.Load()) >= residentSize {
+			pause = watchEvery
+			work()
+		}
 		select {
 		case <-s.stopped:
 			return
-		case <-tick.C:
-		}
-		if s.Size() < residentSize {
-			continue
-		}
-		files, _ := storeFiles(s.options.Dir) // upkeep reports a folder that cannot be read
-		finished, fresh, newestLog := map[string]bool{}, map[string]bool{}, true
-		for _, file := range slices.Backward(files) {
-			switch name := file.Name(); {
-			case filepath.Ext(name) == ".vlog" && newestLog:
-				newestLog = false
-			case filepath.Ext(name) == ".vlog", filepath.Ext(name) == ".sst" && isOlder(file, upkeepEvery):
-				if finished[name] = true; !done[name] {
-					fresh[name] = true
-				}
-			}
-		}
-		if done = finished; len(fresh) > 0 {
-			pageOut(s.options.Dir, fresh)
+		case <-time.After(pause):
 		}
 	}
 }
 
-// isOlder tells a finished table from one that is being written.
-func isOlder(file fs.DirEntry, age time.Duration) bool {
-	info, err := file.Info()
-	return err == nil && time.Since(info.ModTime()) > age
+// page keeps a backlog's files from staying resident.
+func (s *Store) page() {
+	var least int64
+	s.whileLarge(func() {
+		now := residentInFiles()
+		// Retained values and sessions are looked up at random, and should not have to come
+		// from the disk. They are on the heap too, so its size is room enough for them.
+		if least = min(least, now); now-least >= residentGrowth+readHeap().withPointers {
+			pageOut(s.options.Dir, s.finishedFiles())
+			least = min(residentInFiles(), mostUnpaged)
+		}
+	})
+}
+
+// finishedFiles leaves out those that commits write to.
+func (s *Store) finishedFiles() map[string]bool {
+	names, newest := map[string]bool{}, true
+	files, _ := storeFiles(s.options.Dir) // upkeep reports a folder that cannot be read
+	for _, file := range slices.Backward(files) {
+		switch filepath.Ext(file.Name()) {
+		case ".vlog":
+			names[file.Name()], newest = !newest, false
+		case ".sst":
+			names[file.Name()] = true
+		}
+	}
+	return names
 }

@@ -112,6 +112,10 @@ func (s *Store) upkeep() {
 // shouldSweep checks the count of garbage against the disk before acting on it.
 func (s *Store) shouldSweep(recent activity) bool {
 	r, size := &s.space, s.Size()
+	// A sweep in the middle of a drain would rewrite what is about to go.
+	if recent.freed > max(quietBytes, 8*recent.written) && s.Full() == nil {
+		return false
+	}
 	if r.surveyed && !r.due(recent, size) {
 		return false
 	}

@@ -91,6 +91,7 @@ func Open(o Options) (*Store, error) {
 	}
 	go s.run()
 	s.pager.Go(s.page)
+	s.pager.Go(func() { s.whileLarge(collectEarly) })
 	return s, nil
 }
 
