@@ -39,14 +39,20 @@ func manyRetained(t *trial) {
 
 	t.killMoving("new", t.command("forward", forward))
 	t.restart("restart after a kill in mid-forward")
-	// Without the rule, a value that had not moved would show under its old name.
-	t.do("remove the forward", t.command("remove", control.Request{ID: "r2"}))
-	t.do("find them moved", holds("new"))
-
-	back := control.Request{From: "new/#", To: control.Texts{"old/#"}}
-	t.do("forward them back", t.command("forward", back))
-	t.do("remove that", t.command("remove", control.Request{ID: "r3"}))
-	t.do("forward again", t.command("forward", forward))
+	t.do("find them all under the new name", holds("new"))
+	t.do("find none left behind", func() error {
+		return t.operate(func(run operator) error {
+			// An operator's change waits until the values have moved.
+			if _, err := run("undo", control.Request{DryRun: new(true)}); err != nil {
+				return err
+			}
+			reply, err := run("tree", control.Request{Topic: "old", Limit: new(1)})
+			if len(reply.Tree) > 0 {
+				return errors.New("there is still " + reply.Tree[0].Topic)
+			}
+			return err
+		})
+	})
 	t.killMoving("old", t.command("undo", control.Request{}))
 	t.restart("restart after a kill in mid-undo")
 	t.do("find them returned", holds("old"))
