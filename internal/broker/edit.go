@@ -260,7 +260,7 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	for _, rule := range prepared.Removed {
 		b.releasePhrase(rule.About)
 	}
-	finishCatalogue := b.catalogue.Follow(moved, b.rules.Names)
+	topicBatches := b.catalogue.Follow(moved, b.rules.Names)
 	b.routeMu.Unlock()
 
 	replays := slices.DeleteFunc(slices.Clone(prepared.Added), func(rule *virtualtopic.Rule) bool {
@@ -283,13 +283,12 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	}
 	b.retainMu.Unlock()
 	pub.Out.Flush()
-	finishCatalogue()
 	if len(moved) == 0 {
 		return b.store.Wait(pub.Ticket)
 	}
 	b.moved = make(chan struct{})
 	return b.runMove(func() error {
-		return cmp.Or(b.finishReturn(strayed), b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
+		return cmp.Or(b.moveTopics(topicBatches), b.finishReturn(strayed), b.settle(b.retainedUnder(moved)), b.store.Wait(pub.Ticket))
 	})
 }
 

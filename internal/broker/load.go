@@ -29,7 +29,9 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	}
 	b.loadSessions(snapshot)
 	// A crash may have come between storing a forward and moving its topics and retained values.
-	b.catalogue.Follow([]string{topic.Rest}, b.rules.Names)()
+	for _, batch := range b.catalogue.Follow([]string{topic.Rest}, b.rules.Names) {
+		batch()
+	}
 	b.returnDescriptions(b.history.Latest()) // it may also have cut an undo short
 	undone, err := b.lastUndone()
 	if err != nil {

@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"runtime"
 	"slices"
 
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -49,6 +52,32 @@ func (b *Broker) awaitMove() error {
 		b.editMu.Lock()
 	}
 	return b.checkNotStopping()
+}
+
+// moveTopics runs the catalogue's share of a move.
+func (b *Broker) moveTopics(batches []func()) error {
+	pace := b.pacer()
+	for _, batch := range batches {
+		b.routeMu.RLock()
+		batch()
+		b.routeMu.RUnlock()
+		if err := pace(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pacer returns what to call after each batch of writes. Publishers wait for the same commits,
+// so it keeps the caller just one batch ahead of the store.
+func (b *Broker) pacer() func() error {
+	var previous storage.Ticket
+	return func() error {
+		awaited := previous
+		previous = b.store.Latest()
+		runtime.Gosched()
+		return cmp.Or(b.store.Wait(awaited), b.checkNotStopping())
+	}
 }
 
 func (b *Broker) checkNotStopping() error {

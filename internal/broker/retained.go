@@ -190,7 +190,7 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 	if len(values) == 0 {
 		return nil
 	}
-	var previous storage.Ticket
+	pace := b.pacer()
 	for batch := range slices.Chunk(values, settleBatch) {
 		b.retainMu.Lock()
 		b.store.Hold()
@@ -199,13 +199,9 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 		}
 		b.store.Release()
 		b.retainMu.Unlock()
-		// Publishers wait for the same commits, so this stays just one batch ahead of the store.
-		ticket := b.store.Latest()
-		runtime.Gosched()
-		if err := cmp.Or(b.store.Wait(previous), b.checkNotStopping()); err != nil {
+		if err := pace(); err != nil {
 			return err
 		}
-		previous = ticket
 	}
 	return b.store.Wait(b.store.Latest())
 }

@@ -206,7 +206,9 @@ func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 			for _, s := range statements {
 				r.wantError(r.say(s.Topic, s.Description), nil)
 			}
-			r.Follow([]string{"#"}, forwarded)()
+			for _, batch := range r.Follow([]string{"#"}, forwarded) {
+				batch()
+			}
 			if r.wantTopics("new"); r.IsOpen(forwarded("")) {
 				t.Error("it is open")
 			}
@@ -232,7 +234,9 @@ func TestLongNamesAndSamplesMeetTheCapOnText(t *testing.T) {
 	if want := minText / len(name(0)); r.Len() != want || r.sampleBytes > minText || r.sampleBytes == 0 {
 		t.Fatalf("%d topics with %d bytes of samples, want %d with at most %d", r.Len(), r.sampleBytes, want, minText)
 	}
-	r.Follow([]string{"#"}, func(string) []string { return []string{"one"} })()
+	for _, batch := range r.Follow([]string{"#"}, func(string) []string { return []string{"one"} }) {
+		batch()
+	}
 	_, _, err := r.Describe([]string{"one"}, Statement{Topic: "one", Forget: true}, start)
 	if err != nil || r.nameBytes != 0 || r.sampleBytes != 0 {
 		t.Errorf("an empty catalogue counts %d and %d bytes, %v", r.nameBytes, r.sampleBytes, err)

@@ -2,7 +2,6 @@ package catalogue
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -15,8 +14,8 @@ const followBatch = 256
 
 // Follow brings the topics under filters into line with the forwards now in force. Topics of
 // which only the name is known route alike wherever they are listed, and may be very many.
-// They are left to finish, which must be called before the forwards change again.
-func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) (finish func()) {
+// They are left to batches, which must all be run before the forwards change again.
+func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) (batches []func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entries := c.under(filters)
@@ -31,16 +30,16 @@ func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) (fin
 	if len(entries) > 0 {
 		c.applyConfig(namesOf)
 	}
-	return func() {
-		for batch := range slices.Chunk(bare, followBatch) {
+	for batch := range slices.Chunk(bare, followBatch) {
+		batches = append(batches, func() {
 			c.mu.Lock()
+			defer c.mu.Unlock()
 			for _, e := range batch {
 				c.follow(e, namesOf)
 			}
-			c.mu.Unlock()
-			runtime.Gosched()
-		}
+		})
 	}
+	return batches
 }
 
 func (c *Catalogue) follow(e *entry, namesOf func(string) []string) {
