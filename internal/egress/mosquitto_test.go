@@ -2,6 +2,7 @@ package egress
 
 import (
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,7 +120,8 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 		exit := r.proxy("a/#")
 		r.add(exit, "a/ours", message.Message{Payload: []byte("new"), Retain: true})
 		r.carry(exit)
-		r.wantEvents("replay a/old 1", "a/ours new")
+		// The replay may wait until the outlet has been read, and so come second.
+		harness.EqualSlices(r.t, "events", slices.Sorted(slices.Values(r.nextEvents(2))), []string{"a/ours new", "replay a/old 1"})
 		r.wantRetained(map[string]string{"a/old": "1", "a/ours": "new"})
 
 		there.Retain("a/old", "")

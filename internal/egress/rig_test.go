@@ -130,14 +130,18 @@ func (r *rig) causes(exit outlet.Exit) string {
 }
 
 // wantEvents requires that the local subscribers are told exactly this next.
+func (r *rig) nextEvents(atLeast int) (got []string) {
+	r.t.Helper()
+	harness.Eventually(r.t, fmt.Sprintf("%d events", atLeast), func() bool {
+		r.local.with(func() { got, r.local.events = append(got, r.local.events...), nil })
+		return len(got) >= atLeast
+	})
+	return got
+}
+
 func (r *rig) wantEvents(want ...string) {
 	r.t.Helper()
-	var got []string
-	harness.Eventually(r.t, fmt.Sprintf("%d events", len(want)), func() bool {
-		r.local.with(func() { got, r.local.events = append(got, r.local.events...), nil })
-		return len(got) >= len(want)
-	})
-	harness.EqualSlices(r.t, "events", got, want)
+	harness.EqualSlices(r.t, "events", r.nextEvents(len(want)), want)
 }
 
 func (r *rig) wantRetained(want map[string]string) {

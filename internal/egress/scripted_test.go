@@ -221,3 +221,26 @@ func TestARemoteThatIsDownDelaysNothingAndShowsNoSecret(t *testing.T) {
 	r.SetRemotes(nil)
 	r.wantTrouble(exit, "not in the config")
 }
+
+func TestExchangesWithTheRemoteEndInOrder(t *testing.T) {
+	r := newRig(t)
+	ended := make(chan uint16, 2)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		switch p := packet.(type) {
+		case *packets.Connect:
+			first, second := live("a/x", "1"), live("a/x", "2")
+			first.QoS, first.PacketID, second.QoS, second.PacketID = 2, 1, 1, 2
+			return say(conn, &packets.Connack{Properties: &packets.Properties{}}, first, second)
+		case *packets.Pubrec:
+			say(conn, &packets.Pubrel{PacketID: p.PacketID, Properties: &packets.Properties{}})
+		case *packets.Pubcomp:
+			ended <- p.PacketID
+		case *packets.Puback:
+			ended <- p.PacketID
+		}
+		return false
+	})
+	r.carry(r.proxy("a/#"))
+	harness.Eventually(t, "both have ended", func() bool { return len(ended) == 2 })
+	harness.EqualSlices(t, "their order", []uint16{<-ended, <-ended}, []uint16{1, 2})
+}

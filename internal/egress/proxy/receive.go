@@ -28,6 +28,8 @@ type receiver struct {
 	overrun bool
 
 	owed []debt
+	// unreleased has the packet IDs that were given a PUBREC on this connection, and await their PUBREL.
+	unreleased map[uint16]bool
 	// paid is set once anything has been acknowledged.
 	paid      bool
 	notifying storage.Ticket
@@ -110,11 +112,21 @@ func (s *session) take(p *mqttconn.Packet) (storage.Ticket, error) {
 	return s.inlet.Publish(p.Topic, &p.Message)
 }
 
-// acknowledge pays the debts that are due, in order [MQTT-4.6.0-2].
+func (s *session) release(id uint16) {
+	delete(s.unreleased, id)
+	s.conn.Ack(wire.Pubcomp, id)
+	s.paid = true
+}
+
+// acknowledge pays the debts that are due, in order [MQTT-4.6.0-2]. A PUBACK also waits for the
+// QoS 2 exchanges before it: if it overtakes them, Mosquitto 2.0.11 sends new messages ahead of queued ones.
 func (s *session) acknowledge() {
 	commits := s.link.options.Commits
 	for len(s.owed) > 0 {
 		d := s.owed[0]
+		if d.kind == wire.Puback && len(s.unreleased) > 0 {
+			return
+		}
 		if !commits.Committed(d.ticket) {
 			wake := s.committed
 			if s.notifying == d.ticket || commits.Notify(d.ticket, func() { retry.Nudge(wake) }) {
@@ -122,7 +134,9 @@ func (s *session) acknowledge() {
 				return
 			}
 		}
-		s.conn.Ack(d.kind, d.id)
+		if s.conn.Ack(d.kind, d.id); d.kind == wire.Pubrec {
+			s.unreleased[d.id] = true
+		}
 		s.owed, s.paid = s.owed[1:], true
 	}
 }

@@ -49,7 +49,8 @@ type session struct {
 func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session {
 	s := &session{
 		link: l, conn: conn, inlet: l.options.OpenInlet(l.name), lastPing: time.Now(),
-		subscriber: newSubscriber(), sender: newSender(), receiver: receiver{committed: make(chan struct{}, 1)}, mirror: newMirror(),
+		subscriber: newSubscriber(), sender: newSender(), mirror: newMirror(),
+		receiver: receiver{committed: make(chan struct{}, 1), unreleased: map[uint16]bool{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.helpers.Go(func() { newAsker(*target).serve(s.ctx, s.questions, s.answers) })
@@ -120,7 +121,7 @@ func (s *session) handle(p *mqttconn.Packet) {
 	case wire.Publish:
 		s.receive(p)
 	case wire.Pubrel:
-		s.owed = append(s.owed, debt{kind: wire.Pubcomp, id: p.ID})
+		s.release(p.ID)
 	case wire.Puback, wire.Pubrec, wire.Pubcomp:
 		s.acknowledged(p)
 	case wire.Suback, wire.Unsuback:
