@@ -39,7 +39,7 @@ func TestConsoleKeepsHostileTextAsTextAndFitsAPhone(t *testing.T) {
 			`Math.max(0, ...[...document.querySelectorAll('html, dialog[open], dialog .body')].map((e) => e.scrollWidth - e.clientWidth))`), 0)
 	}
 	expected := map[string][]string{
-		"": {"__proto__", "constructor", "<img src"}, "rules": {markup}, "history": {markup}, "topics": {markup, shown},
+		"": {"__proto__", "constructor", "alert(1)>"}, "rules": {markup}, "history": {markup}, "topics": {markup, shown},
 		"clients": {markup, "__proto__"}, "drops": {markup, shown}, "explain": {"Ask about a message"}, "charts": {"Throughput"},
 	}
 	for _, width := range []int64{1366, 375} {
