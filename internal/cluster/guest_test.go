@@ -59,7 +59,7 @@ type scriptedBroker struct {
 func attachScripted(t *testing.T, e *Edge, term uint64) scriptedBroker {
 	near, far := net.Pipe()
 	b := scriptedBroker{newLine(far), t, make(chan letter, 100)}
-	go b.run(func(o op, _ uint64, body []byte) error { //nolint:errcheck // it ends with the edge
+	go b.run(func(o op, _ uint64, body []byte) error { //nolint:errcheck,unparam // it ends with the edge, and run fixes the signature
 		b.mail <- letter{o, append([]byte{}, body...)}
 		return nil
 	}, func() {})
