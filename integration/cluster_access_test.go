@@ -82,9 +82,12 @@ func TestClusterWithTLSAndLogins(t *testing.T) {
 		t.Error("a secret is in the log")
 	}
 	configure(other, "")
-	foreign := newAuthority(t, "strangers").issue(t, "node")
+	strangers := newAuthority(t, "strangers")
+	foreign := strangers.issue(t, "node")
 	other.WriteFile("node.crt", foreign.cert)
 	other.WriteFile("node.key", foreign.key)
+	wantExit(t, other.CLI("check"), 1, "unknown authority")
+	other.WriteFile("ca.crt", ca.cert+strangers.cert)
 	other.Start()
 	other.WaitLog("check cluster.cert")
 	awaitHealth(t, other, http.StatusServiceUnavailable)

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -39,32 +37,6 @@ func natsURLs(list string) []string {
 		urls[i] = strings.TrimSpace(urls[i])
 	}
 	return urls
-}
-
-// TLS reads the section's files. It is nil if there are none.
-func (s *Settings) TLS() (*tls.Config, error) {
-	if s.Cert+s.CA == "" {
-		return nil, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.RequireAndVerifyClientCert}
-	if s.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(s.Cert, s.Key)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: cert and key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	if s.CA != "" {
-		pem, err := os.ReadFile(s.CA)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("cluster: ca: %s holds no certificate", s.CA)
-		}
-		config.ClientCAs = config.RootCAs
-	}
-	return config, nil
 }
 
 func openNetwork(o *Options) (n *network, err error) {
