@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +49,51 @@ func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
 		device.Pub("plant/temp", "local again")
 		device.Want("plant/temp local again")
 	})
+}
+
+func TestRemovingAProxyUnderTrafficKeepsTheOrder(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		const lead, batch = 200, 10
+		s.mend()
+		dashboard, device, sent := s.b.Connect(h.Login{}).Subscribe(1, "plant/#"), s.b.Connect(h.Login{}), 0
+		for qos := range byte(3) {
+			send := func(count int) {
+				device.PublishAll(h.Numbered(h.Message{Topic: "plant/temp", QoS: qos}, sent, sent+count))
+				sent += count
+			}
+			id, removed := s.make("proxy", "plant/#", "far"), make(chan h.Result, 1)
+			send(lead)
+			go func() {
+				result := s.b.CLI("remove", id)
+				for strings.Contains(result.Stderr, "still has a backlog") { // on a slow machine
+					result = s.b.CLI("remove", id)
+				}
+				removed <- result
+			}()
+			for len(removed) == 0 {
+				dashboard.WantNumbers(sent-lead, sent-lead+batch)
+				send(batch)
+			}
+			dashboard.WantNumbers(sent-lead, sent)
+			wantExit(t, <-removed, 0, "")
+			h.Eventually(t, "the proxy to go", func() bool { return len(s.list()) == 0 })
+		}
+	})
+}
+
+func TestAProxyThatChangedWhileStoppedLeavesNoSubscriptionBehind(t *testing.T) {
+	t.Parallel()
+	far := h.Start(t, h.Options{})
+	config := func(to string) string {
+		return remoteSection(far.Address("mqtt"), "5") + fmt.Sprintf("rules:\n  - proxy: {from: 'plant/#', remote: far, to: '%s'}\n", to)
+	}
+	subscribed := func(filter string) bool { return strings.Contains(far.MustCLI("clients", "--json"), `"`+filter+`"`) }
+	b := h.Start(t, h.Options{Config: config("old/#")})
+	h.Eventually(t, "the first subscription", func() bool { return subscribed("old/#") })
+	b.Stop()
+	b.WriteFile("config.yaml", config("new/#"))
+	b.Start()
+	h.Eventually(t, "the second in its place", func() bool { return subscribed("new/#") && !subscribed("old/#") })
 }
 
 func TestProxyDeliversABacklogAfterACrash(t *testing.T) {

@@ -179,11 +179,7 @@ func (c claim) names() (names []string) {
 }
 
 // mayPass is true if a rule has ended since the earlier message, and so parted their ways.
-func (a audit) mayPass(s stream, c, earlier claim) bool {
-	proxied := func(r routing) bool { return r.rules.has("proxy") }
-	if c.account.echoed && slices.ContainsFunc(earlier.routings, proxied) {
-		return slices.ContainsFunc(a.rules.during(window{earlier.routed.from, c.routed.until}), func(rs ruleSet) bool { return !rs.has("proxy") })
-	}
+func mayPass(s stream, c, earlier claim) bool {
 	return s.publishedAs != "" && slices.ContainsFunc(earlier.names(), func(name string) bool {
 		return isTopicName(name) && !c.always(func(r routing) bool { return r.reaches(path.Dir(name)) })
 	})
@@ -193,7 +189,7 @@ func (a audit) mayPass(s stream, c, earlier claim) bool {
 func (a audit) follow(s stream, c claim, counts func(name string) bool) {
 	at, ahead := c.firstArrival(counts), a.leaders[s]
 	switch {
-	case at >= ahead.at || a.mayPass(s, c, ahead.claim):
+	case at >= ahead.at || mayPass(s, c, ahead.claim):
 		// One that was sent twice and not owed may have been passed over the first time.
 		if c.owed(counts) || at != never && c.sendings == 1 && !c.straggles {
 			a.leaders[s] = leader{c, at}

@@ -156,7 +156,6 @@ type account struct {
 
 	unordered bool   // messages move between members
 	relayed   bool   // a push or proxy lies in between, which is at least once whatever the QoS
-	echoed    bool   // what is proxied comes by way of the remote, and so later than what is not
 	onceOnly  string // if set, QoS 2 is exactly once only while a rule of this kind is in force
 }
 
@@ -202,7 +201,7 @@ func memberAccount(client string) *account {
 }
 
 func proxiedAccount() *account {
-	return &account{name: "the local subscriber of the proxied topic", relayed: true, echoed: true, outcomes: always(proxiedRoot)}
+	return &account{name: "the local subscriber of the proxied topic", relayed: true, outcomes: always(proxiedRoot)}
 }
 
 func remoteAccount() *account {

@@ -83,6 +83,7 @@ func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 		a.steer().exits = append(a.steer().exits, b.exitOf(to, virtualtopic.Hook{Rule: to.Proxy, Name: to.ProxiedAs}))
 		return
 	}
+	b.noteTails(pl, to)
 	deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
 	if p.remote != "" {
 		deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool { return b.leadsBack(p.remote, d.Client) })

@@ -17,8 +17,6 @@ const (
 	// drainPatience is how long a removal waits for a backlog that is moving.
 	drainPatience = time.Second
 	drainPoll     = 10 * time.Millisecond
-	// echoPatience is how long a removed proxy still listens for what it sent last.
-	echoPatience = 250 * time.Millisecond
 )
 
 // A Backlog is the state of a split, push or proxy.
@@ -58,6 +56,7 @@ func (b *Broker) closeBacklog(rule *virtualtopic.Rule) {
 	defer b.routeMu.Unlock()
 	delete(b.splits, rule.Line)
 	delete(b.outlets, rule.Line)
+	b.endTail(rule.Line)
 }
 
 // backlogOf returns a split's pool, or the outlet of a push or proxy. Both are nil once the rule has gone.
@@ -117,17 +116,20 @@ func (b *Broker) checkNoBacklog(rule *virtualtopic.Rule) error {
 func (b *Broker) retire() error {
 	_, err := b.edit(Order{}, func(*virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		for _, rule := range b.queueingRules() {
-			var quiet time.Duration
-			if rule.Kind == virtualtopic.Proxy {
-				quiet = echoPatience
-			}
-			if p, o := b.backlogOf(rule); rule.Draining && (p != nil && p.closeIfIdle() || o != nil && o.CloseIfIdle(quiet)) {
+			// Until the egress has started, nothing knows what is still to come back for a proxy.
+			if p, o := b.backlogOf(rule); rule.Draining && b.loadedProxies[rule.Line] == nil && (p != nil && p.closeIfIdle() || o != nil && o.CloseIfIdle()) {
 				edit.Remove = append(edit.Remove, rule)
 			}
 		}
 		return edit, nil
 	})
 	return err
+}
+
+func (b *Broker) retireOrLog() {
+	if err := b.retire(); err != nil {
+		b.log.Error("cannot remove a rule that has drained", "error", err)
+	}
 }
 
 // awaitRetired gives the rules that a change has left draining a moment to go.

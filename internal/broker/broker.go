@@ -112,12 +112,16 @@ type Broker struct {
 	changes       changeLog
 	splits        map[uint64]*pool          // by line; changed under editMu too
 	outlets       map[uint64]*outlet.Outlet // likewise
+	tails         map[uint64]tail           // by line
 	shares        map[storage.Owner]*pool
 	deserted      []*pool             // for the dealer to end
 	links         map[string]string   // the ID of each link's broker, by client ID
 	reach         map[string][]string // the brokers that each remote leads to
 
 	reachMu sync.Mutex
+	pausing atomic.Bool // there are tails
+	// loadedProxies are those that the store held, by line, until Start.
+	loadedProxies map[uint64]*virtualtopic.Rule
 
 	courierCall chan struct{}
 	dealerCall  chan struct{}
@@ -139,6 +143,7 @@ func New(o Options) (*Broker, error) {
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
 		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{}, echoes: map[string]struct{}{},
 		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
+		tails: map[uint64]tail{}, loadedProxies: map[uint64]*virtualtopic.Rule{},
 		links: map[string]string{}, reach: map[string][]string{},
 		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), routerCall: make(chan struct{}, 1),
 		stop: make(chan struct{}),
@@ -182,7 +187,11 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	rank(ranked)
 	b.editMu.Lock()
 	b.egress = egress
+	for line := range b.loadedProxies {
+		b.outlets[line].Linger(true) // the last run may have ended before its messages had come back
+	}
 	b.carryExits()
+	b.loadedProxies = nil
 	b.editMu.Unlock()
 
 	figures := newFigurePublisher(b)
@@ -206,10 +215,9 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 func (b *Broker) startUpkeep() {
 	b.every(saveBacklogsEvery, func() {
 		b.saveCounts(b.queueingRules)
-		if err := b.retire(); err != nil {
-			b.log.Error("cannot remove a rule that has drained", "error", err)
-		}
+		b.retireOrLog()
 	})
+	b.every(tailPoll, b.checkTails)
 	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Hour, func() {

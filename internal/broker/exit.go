@@ -65,6 +65,7 @@ func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.Tally, lanes []s
 		})
 	}
 	b.outlets[rule.Line].SetID(rule.ID())
+	b.setTail(rule)
 }
 
 // carryExits tells the egress of the pushes and proxies in force. editMu is held.
@@ -74,7 +75,7 @@ func (b *Broker) carryExits() (ready func()) {
 	}
 	var exits []outlet.Exit
 	for _, rule := range b.rules.Exits() {
-		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line]})
+		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line], Before: b.loadedProxies[rule.Line]})
 	}
 	return b.egress.Carry(exits)
 }

@@ -83,7 +83,9 @@ func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage
 		rule.Counts.Failures.Store(saved.Failures)
 		b.usePhrase(rule.About)
 		b.openBacklog(rule, saved, lanes[rule.Line])
-		inForce[rule.Line] = true
+		if inForce[rule.Line] = true; rule.Kind == virtualtopic.Proxy {
+			b.loadedProxies[rule.Line] = rule
+		}
 	}
 	for _, tally := range snapshot.Tallies {
 		if !inForce[tally.Line] {

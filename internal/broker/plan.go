@@ -24,7 +24,8 @@ type plan struct {
 	refusal     *message.Refusal
 	refusedAt   string // the topic that a bind led to, if that was refused
 	way         way
-	seeAt       int64 // when, by the broker's clock, the catalogue next wants to see a message
+	seeAt       int64             // when, by the broker's clock, the catalogue next wants to see a message
+	tails       []<-chan struct{} // for a client to wait on before its next message
 
 	rules        []*virtualtopic.Rule // those that act on every message
 	uncounted    int64                // messages that rules have yet to count

@@ -39,7 +39,7 @@ func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 		return Receipt{}, err
 	case pl.way == toControl:
 		receipt, err = c.control(pl.command(), in)
-	case pl.way == direct && in.QoS == message.AtMostOnce && !in.Retain && !pl.holds && pl.seeAt > b.clock.Load():
+	case pl.way == direct && in.QoS == message.AtMostOnce && !in.Retain && !pl.holds && pl.tails == nil && pl.seeAt > b.clock.Load():
 		receipt = c.route(pl, in)
 	default:
 		receipt, err = c.routeInSession(pl, in)
@@ -64,6 +64,9 @@ func (c *Client) routeInSession(pl *plan, in *message.Publish) (receipt Receipt,
 		default:
 			pl = c.match(&in.Message)
 		}
+		if pl.tails != nil {
+			c.awaitTails(pl)
+		}
 		if pl.seeAt <= c.broker.clock.Load() {
 			c.see(pl, in.Payload)
 		}
@@ -72,7 +75,7 @@ func (c *Client) routeInSession(pl *plan, in *message.Publish) (receipt Receipt,
 	return receipt, err
 }
 
-// tryRoute is not done if the plan has meanwhile lost its learned bind.
+// tryRoute is not done if the plan has meanwhile lost its learned bind, or gained a tail.
 func (c *Client) tryRoute(stale *plan, in *message.Publish) (pl *plan, _ Receipt, done bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,7 +90,7 @@ func (c *Client) tryRoute(stale *plan, in *message.Publish) (pl *plan, _ Receipt
 		defer c.broker.retainMu.Unlock()
 		pl = c.renew(pl)
 	}
-	if pl.way == byGuess || pl.way == byMatch {
+	if pl.way == byGuess || pl.way == byMatch || pl.tails != nil {
 		return pl, Receipt{}, false, nil
 	}
 	return pl, c.route(pl, in), true, nil

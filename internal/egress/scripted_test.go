@@ -244,3 +244,26 @@ func TestExchangesWithTheRemoteEndInOrder(t *testing.T) {
 	harness.Eventually(t, "both have ended", func() bool { return len(ended) == 2 })
 	harness.EqualSlices(t, "their order", []uint16{<-ended, <-ended}, []uint16{1, 2})
 }
+
+func TestAnOutletLingersUntilItsOwnMessagesAreBack(t *testing.T) {
+	r := newRig(t)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		p, ok := packet.(*packets.Publish)
+		if ok && string(p.Payload) == "release" {
+			say(conn, live("a/x", "late"))
+		}
+		return ok && say(conn, &packets.Puback{PacketID: p.PacketID, Properties: &packets.Properties{}})
+	})
+	slow, other := r.proxy("a/#"), r.proxy("b/#")
+	r.carry(slow, other)
+	r.send(slow, "a/x", "late")
+	r.wantCounts(slow, message.Counts{Delivered: 1})
+	harness.Equal(t, "idle with a message still to come back", slow.Outlet.CloseIfIdle(), false)
+
+	r.send(other, "b/x", "release")
+	r.wantEvents("a/x late")
+	harness.Eventually(t, "the outlet to be idle", slow.Outlet.CloseIfIdle)
+	r.wantCounts(other, message.Counts{Delivered: 1})
+	harness.Equal(t, "the other is idle", other.Outlet.CloseIfIdle(), false)
+	harness.Eventually(t, "an end to waiting in vain", other.Outlet.CloseIfIdle)
+}

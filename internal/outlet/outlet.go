@@ -15,8 +15,12 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// maxCause is where the reason for setting a message aside is cut off.
-const maxCause = 512
+const (
+	// maxCause is where the reason for setting a message aside is cut off.
+	maxCause = 512
+	// lingerPatience is how long a proxy's messages are waited for while none comes back.
+	lingerPatience = 3 * time.Second
+)
 
 // A Store is the part of the broker's store that outlets use.
 type Store interface {
@@ -30,6 +34,8 @@ type Store interface {
 type Exit struct {
 	Rule   *virtualtopic.Rule
 	Outlet *Outlet
+	// Before, if not nil, is the rule that the queue served when the broker last stopped.
+	Before *virtualtopic.Rule
 }
 
 // An Item is a message in an outlet.
@@ -71,7 +77,7 @@ type Outlet struct {
 	closed       bool
 	appended     chan struct{} // closed by the next append; nil while nobody waits
 	id, trouble  string
-	lastFinished time.Time
+	lingersUntil time.Time
 }
 
 // A run is one queue. Its entries from head up to tail are unfinished.
@@ -129,7 +135,9 @@ func Open(options Options) *Outlet {
 func (o *Outlet) SetID(id string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.id, o.trouble = id, ""
+	if id != o.id {
+		o.id, o.trouble = id, ""
+	}
 }
 
 // Append queues a message, unless the outlet is closed. An entry whose Retain is set is a
@@ -238,7 +246,6 @@ func (o *Outlet) finish(item Item, count func()) {
 	if !o.closed && item.Seq == o.main.head {
 		count()
 		o.main.pass(1)
-		o.lastFinished = time.Now()
 	}
 }
 
@@ -265,11 +272,21 @@ func (o *Outlet) Counts() message.Counts {
 	return counts
 }
 
-// CloseIfIdle closes an outlet that holds nothing, and has finished nothing for so long.
-func (o *Outlet) CloseIfIdle(quiet time.Duration) (closed bool) {
+// Linger says whether messages that have gone out are still to come back. If so, it must be said
+// again whenever some do.
+func (o *Outlet) Linger(awaited bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.closed = o.closed || o.main.len()+o.aside.len() == 0 && time.Since(o.lastFinished) >= quiet
+	if o.lingersUntil = (time.Time{}); awaited {
+		o.lingersUntil = time.Now().Add(lingerPatience)
+	}
+}
+
+// CloseIfIdle closes an outlet that holds nothing, and does not linger.
+func (o *Outlet) CloseIfIdle() (closed bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = o.closed || o.main.len()+o.aside.len() == 0 && time.Now().After(o.lingersUntil)
 	return o.closed
 }
 

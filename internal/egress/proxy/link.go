@@ -98,6 +98,13 @@ func (l *link) knownFilters() []string {
 	return slices.Sorted(maps.Keys(l.filters))
 }
 
+// recall notes a filter that an earlier run may have left subscribed.
+func (l *link) recall(filter string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.filters[filter] = true
+}
+
 // forget drops filters that the remote no longer has, unless a route has come to need them.
 func (l *link) forget(filters ...string) {
 	l.mu.Lock()

@@ -22,6 +22,12 @@ const (
 // An echo is the fingerprint of a message that should come back.
 type echo uint64
 
+// An awaitedEcho has a number that rises with each message sent.
+type awaitedEcho struct {
+	echo
+	number uint64
+}
+
 var echoSeed = maphash.MakeSeed()
 
 func echoOf(topic string, payload []byte) echo {
@@ -31,7 +37,10 @@ func echoOf(topic string, payload []byte) echo {
 // A pacer keeps what is sent from outrunning its echo, which feeds the local subscribers
 // and which a remote drops if too much of it is queued.
 type pacer struct {
-	awaited []echo // oldest first
+	awaited  []awaitedEcho // oldest first
+	expected uint64        // the latest number
+	// echoed is set once any echo has come.
+	echoed bool
 	// lead is how many may be awaited. It is 0 until the first is sent.
 	lead int
 	// deaf is set while echoes do not come, as when the remote's ACL only lets us write.
@@ -56,13 +65,18 @@ func (p *pacer) expect(topic string, payload []byte) echo {
 		p.awaited = p.awaited[1:]
 	}
 	e := echoOf(topic, payload)
-	p.awaited = append(p.awaited, e)
+	p.expected++
+	p.awaited = append(p.awaited, awaitedEcho{e, p.expected})
 	return e
+}
+
+func (p *pacer) find(e echo) int {
+	return slices.IndexFunc(p.awaited, func(a awaitedEcho) bool { return a.echo == e })
 }
 
 // cancel is for a message that the remote did not take.
 func (p *pacer) cancel(e echo) {
-	if at := slices.Index(p.awaited, e); at >= 0 {
+	if at := p.find(e); at >= 0 {
 		p.awaited = slices.Delete(p.awaited, at, at+1)
 	}
 }
@@ -73,9 +87,9 @@ func (p *pacer) hear(topic string, payload []byte) {
 	if p.arrivals++; len(p.awaited) == 0 {
 		return
 	}
-	if at := slices.Index(p.awaited, echoOf(topic, payload)); at >= 0 {
+	if at := p.find(echoOf(topic, payload)); at >= 0 {
 		p.awaited, p.lead = p.awaited[at+1:], min(p.lead+1, maxAhead)
-		p.deaf, p.quiet, p.stalled = false, 0, 0
+		p.echoed, p.deaf, p.quiet, p.stalled = true, false, 0, 0
 	}
 }
 

@@ -53,6 +53,7 @@ func (s *session) receive(p *mqttconn.Packet) {
 		s.hearProbe(p)
 		return
 	}
+	s.arrived++
 	s.pacer.hear(p.Topic, p.Payload)
 	if s.overrun || s.full != nil && s.inboxBytes > maxInbox {
 		s.overrun = true

@@ -99,6 +99,7 @@ func (s *session) launch(p *parcel) bool {
 	s.count(p, 1)
 	if s.refusalOf(p.stream.filter) == "" {
 		p.echo = s.pacer.expect(p.topic, p.Payload)
+		p.stream.lastEcho = s.pacer.expected
 	}
 	if m.QoS == message.AtMostOnce {
 		s.after(func() { s.land(id, delivered) })

@@ -44,12 +44,13 @@ type session struct {
 	sender
 	receiver
 	mirror
+	catchUp
 }
 
 func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session {
 	s := &session{
 		link: l, conn: conn, inlet: l.options.OpenInlet(l.name), lastPing: time.Now(),
-		subscriber: newSubscriber(), sender: newSender(), mirror: newMirror(),
+		subscriber: newSubscriber(), sender: newSender(), mirror: newMirror(), catchUp: catchUp{behind: conn.Resumed},
 		receiver: receiver{committed: make(chan struct{}, 1), unreleased: map[uint16]bool{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -82,6 +83,7 @@ func (s *session) run(ctx context.Context) error {
 		s.takeIn()
 		s.acknowledge()
 		s.send()
+		s.linger()
 		s.inlet.Flush()
 		s.conn.Flush()
 		if s.leaving && len(s.flights) == 0 && len(s.owed) == 0 && s.echoed() {
@@ -159,6 +161,7 @@ func (s *session) after(then func()) {
 func (s *session) onTick() {
 	s.keepAlive()
 	s.awaitReplies()
+	s.checkCaughtUp()
 	s.pacer.tick(len(s.flights) > 0, s.full != nil)
 	s.reconcile()
 	s.reportTrouble()

@@ -47,6 +47,9 @@ type stream struct {
 	reading    bool
 
 	inFlight, exactInFlight int
+	// lastEcho is the number of the latest that it awaited, and wait what its outlet was last told of.
+	lastEcho uint64
+	wait     wait
 	// halted is set from when a parcel is put off until all that followed it are answered.
 	halted   bool
 	resumeAt time.Time
