@@ -3,10 +3,8 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"runtime"
 	"slices"
 
-	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -56,28 +54,21 @@ func (b *Broker) awaitMove() error {
 
 // moveTopics runs the catalogue's share of a move.
 func (b *Broker) moveTopics(batches []func()) error {
-	pace := b.pacer()
 	for _, batch := range batches {
 		b.routeMu.RLock()
 		batch()
 		b.routeMu.RUnlock()
-		if err := pace(); err != nil {
+		if err := b.pace(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// pacer returns what to call after each batch of writes. Publishers wait for the same commits,
-// so it keeps the caller just one batch ahead of the store.
-func (b *Broker) pacer() func() error {
-	var previous storage.Ticket
-	return func() error {
-		awaited := previous
-		previous = b.store.Latest()
-		runtime.Gosched()
-		return cmp.Or(b.store.Wait(awaited), b.checkNotStopping())
-	}
+// pace is called after each batch of writes. Publishers wait for the same commits, so no commit
+// should hold more than one batch.
+func (b *Broker) pace() error {
+	return cmp.Or(b.store.Wait(b.store.Latest()), b.checkNotStopping())
 }
 
 func (b *Broker) checkNotStopping() error {

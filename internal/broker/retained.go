@@ -13,7 +13,7 @@ import (
 )
 
 // settleBatch is how many retained values move before publishers get a turn.
-const settleBatch = 512
+const settleBatch = 128
 
 // retainedValues are kept in memory and, but for the broker's own figures, in the store.
 type retainedValues struct {
@@ -187,10 +187,6 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 
 // inBatches works on values under retainMu, and returns once that is stored.
 func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.RetainedValue)) error {
-	if len(values) == 0 {
-		return nil
-	}
-	pace := b.pacer()
 	for batch := range slices.Chunk(values, settleBatch) {
 		b.retainMu.Lock()
 		b.store.Hold()
@@ -199,11 +195,11 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 		}
 		b.store.Release()
 		b.retainMu.Unlock()
-		if err := pace(); err != nil {
+		if err := b.pace(); err != nil {
 			return err
 		}
 	}
-	return b.store.Wait(b.store.Latest())
+	return nil
 }
 
 // move takes one value to another topic, where the newer wins.

@@ -86,7 +86,7 @@ func (b *Broker) Run(ctx context.Context, command string, request control.Reques
 	case <-b.client.Done():
 		return nil, reply, errors.New("the broker closed the connection before it replied")
 	case <-ctx.Done():
-		return nil, reply, errors.New("no reply came in time: is the server a vtmq broker? The command may still take effect")
+		return nil, reply, errors.New("no reply came in time: is the server a vtmq broker? The command may still take effect; --timeout waits longer")
 	}
 	if err := json.Unmarshal(raw, &reply); err != nil {
 		return nil, reply, fmt.Errorf("read the reply: %w", err)
