@@ -7,8 +7,8 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
+// It is not parallel, since it takes all the CPU that it can get.
 func TestBenchmarksThatNeedVtmq(t *testing.T) {
-	t.Parallel()
 	b := h.Start(t, guarded("user admin\ntopic read $SYS/#\n", ""))
 	login := []string{"VTMQ_USERNAME=admin", "VTMQ_PASSWORD=" + passwordOf("admin")}
 	got := b.CLIWith(login, "bench", "direct", "split1", "renamed", "churn", "--duration", "100ms", "--json")

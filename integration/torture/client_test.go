@@ -15,8 +15,12 @@ var (
 	members = []string{"w0", "w1", "w2"}
 )
 
-// The first roamers have clean sessions.
-const cleanRoamers = 2
+const (
+	// The first roamers have clean sessions.
+	cleanRoamers = 2
+	// After so many connections with no acknowledgement, a client stays for one. On a slow machine it would never get any.
+	maxIgnored = 3
+)
 
 // A client is an actor that keeps its side of MQTT, and is otherwise as awkward as it may be.
 type client struct {
@@ -38,6 +42,7 @@ type client struct {
 	line      *line
 	connected tick
 	narrow    bool // the line has a small Receive Maximum
+	ignored   int  // connections since the last acknowledgement
 }
 
 var (
@@ -113,6 +118,7 @@ func (c *client) connect() (err error) {
 	if c.line, err = c.stage.connect(c.t, login); err != nil {
 		return err
 	}
+	c.ignored++
 	if present := c.line.Connack.SessionPresent; login.Version != h.V31 && present != login.Resume {
 		return fmt.Errorf("%w: Session Present is %t", errMisconduct, present)
 	}
@@ -182,6 +188,7 @@ func (c *client) act() error {
 		if c.idle() {
 			c.finished()
 		}
+	case roll < 5 && c.ignored >= maxIgnored && !c.idle():
 	case roll < 2:
 		return errDrop
 	case roll < 3:
@@ -203,6 +210,7 @@ func (c *client) act() error {
 func (c *client) handle(p h.Packet) error {
 	switch p.Kind {
 	case h.PUBACK, h.PUBREC, h.PUBCOMP:
+		c.ignored = 0
 		return c.advanceFlight(p)
 	case h.PUBLISH:
 		return c.take(p)

@@ -23,6 +23,9 @@ var (
 	kills = flag.Int("kills", 10, "how often TestTorture kills the broker")
 )
 
+// longestLife has a slow machine kill the broker after fewer messages.
+const longestLife = 3 * time.Second
+
 func TestMain(m *testing.M) { os.Exit(h.Main(m)) }
 
 // A trial is what the actors share.
@@ -53,8 +56,12 @@ func TestTorture(t *testing.T) {
 
 	random, began := tr.newRandom(), time.Now()
 	for kill := 0; kill < *kills && !t.Failed(); kill++ {
-		goal := tr.ledger.acknowledged.Load() + 1 + random.Int64N(pick[int64](random, 50, 150, 600))
-		h.Eventually(t, "acknowledgements", func() bool { return tr.ledger.acknowledged.Load() >= goal || t.Failed() })
+		before, since := tr.ledger.acknowledged.Load(), time.Now()
+		goal := 1 + random.Int64N(pick[int64](random, 50, 150, 600))
+		h.Eventually(t, "acknowledgements", func() bool {
+			got := tr.ledger.acknowledged.Load() - before
+			return got >= goal || got > 0 && time.Since(since) > longestLife || t.Failed()
+		})
 		time.Sleep(upTo(random, 10*time.Millisecond))
 		tr.stage.crash(t, random)
 	}

@@ -13,6 +13,8 @@ const (
 	retainFlag = 0x01
 	// replyBuffer takes the IDs of all the rules that a shape makes.
 	replyBuffer = 1 << 20
+	// answerTimeout lets a slow broker make those rules.
+	answerTimeout = time.Minute
 )
 
 // ask publishes on a connection of its own, and returns the next message on another topic that is not a retained one.
@@ -25,7 +27,7 @@ func (l *load) ask(ctx context.Context, topic string, payload []byte, answerTopi
 	if err := c.subscribe(ctx, answerTopic, 0); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
 	if _, err := c.conn.Write(appendPacket(nil, headerPublish, append(appendString(nil, topic), payload...))); err != nil {

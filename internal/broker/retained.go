@@ -13,7 +13,7 @@ import (
 )
 
 // settleBatch is how many retained values move before publishers get a turn.
-const settleBatch = 128
+const settleBatch = 512
 
 // retainedValues are kept in memory and, but for the broker's own figures, in the store.
 type retainedValues struct {
