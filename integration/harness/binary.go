@@ -35,7 +35,7 @@ func Main(m *testing.M) int { return withBinary(m.Run) }
 func withBinary(run func() int) int {
 	// The tests mostly wait for other processes, so more can run at once than there are cores.
 	// A -parallel on the command line is parsed later, and wins.
-	if err := flag.Set("test.parallel", "5"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
