@@ -119,7 +119,7 @@ type Broker struct {
 	reach         map[string][]string // the brokers that each remote leads to
 
 	reachMu sync.Mutex
-	pausing atomic.Bool // there are tails
+
 	// loadedProxies are those that the store held, by line, until Start.
 	loadedProxies map[uint64]*virtualtopic.Rule
 

@@ -29,7 +29,6 @@ func (b *Broker) setTail(rule *virtualtopic.Rule) {
 	if rule.Kind == virtualtopic.Proxy && rule.Draining && b.role != Isolated {
 		ctx, end := context.WithTimeout(context.Background(), tailPatience)
 		b.tails[rule.Line] = tail{rule.Filter(), ctx.Done(), end}
-		b.pausing.Store(true)
 	}
 }
 
@@ -38,13 +37,18 @@ func (b *Broker) endTail(line uint64) {
 	if t, ok := b.tails[line]; ok {
 		t.end()
 		delete(b.tails, line)
-		b.pausing.Store(len(b.tails) > 0)
 	}
+}
+
+func (b *Broker) hasTails() bool {
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	return len(b.tails) > 0
 }
 
 // checkTails ends those that are done, and those that waiting will not finish.
 func (b *Broker) checkTails() {
-	if !b.pausing.Load() {
+	if !b.hasTails() {
 		return
 	}
 	b.retireOrLog()

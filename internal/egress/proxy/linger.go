@@ -47,7 +47,7 @@ type wait struct {
 
 func (s *session) waitOf(st *stream) wait {
 	switch p := &s.pacer; {
-	case s.behind && !p.echoed || len(s.inbox) > 0:
+	case s.behind && !p.anyEcho || len(s.inbox) > 0:
 		return wait{arrived: s.arrived + 1}
 	case !s.echoed() && p.awaited[0].number <= st.lastEcho:
 		return wait{first: p.awaited[0].number, last: st.lastEcho}

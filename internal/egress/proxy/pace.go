@@ -39,8 +39,8 @@ func echoOf(topic string, payload []byte) echo {
 type pacer struct {
 	awaited  []awaitedEcho // oldest first
 	expected uint64        // the latest number
-	// echoed is set once any echo has come.
-	echoed bool
+	// anyEcho is set once one has come.
+	anyEcho bool
 	// lead is how many may be awaited. It is 0 until the first is sent.
 	lead int
 	// deaf is set while echoes do not come, as when the remote's ACL only lets us write.
@@ -89,7 +89,7 @@ func (p *pacer) hear(topic string, payload []byte) {
 	}
 	if at := p.find(echoOf(topic, payload)); at >= 0 {
 		p.awaited, p.lead = p.awaited[at+1:], min(p.lead+1, maxAhead)
-		p.echoed, p.deaf, p.quiet, p.stalled = true, false, 0, 0
+		p.anyEcho, p.deaf, p.quiet, p.stalled = true, false, 0, 0
 	}
 }
 
