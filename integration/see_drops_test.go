@@ -84,8 +84,9 @@ func TestDropsOfQueues(t *testing.T) {
 	d.wantDrops(`{"topic":"to/slow"}`, "slow $me/in slow_consumer")
 
 	d.b.Elapse(2)
-	d.b.Connect(late).Disconnect()
+	back := d.b.Connect(late) // it stays until its queue has been read
 	d.wantDrops(`{"topic":"to/late"}`, "late $me/in expired")
+	back.Disconnect()
 	h.Eventually(t, "the store to be full", func() bool { return c.Publish(h.Message{Topic: "to/late", Payload: megabyte, QoS: 1}).Code != 0 })
 	d.wantDrops(`{"client":"source"}`, "source to/late store_full")
 	d.do("kick", `{"client":"late"}`)
