@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -62,23 +61,14 @@ func TestAHandlerMayLeaveItsGroup(t *testing.T) {
 			leaver, shop := dial(t, b, "leaver"), dial(t, b, "shop")
 			got, sent := collect(t, dial(t, b, "stayer"), filter), make(chan struct{})
 			var once sync.Once
-			var linked atomic.Bool
 			must(t, leaver.Subscribe(t.Context(), filter, func(m Message) {
-				if len(m.Payload) == 0 {
-					linked.CompareAndSwap(false, m.Direct)
-					return
-				}
 				once.Do(func() {
 					<-sent
 					h.Equal(t, "leaving", c.leave(leaver), nil)
 				})
 				got <- m
 			}))
-			// Until the links are up, QoS 0 goes through the broker, and that cannot be given back.
-			h.Eventually(t, "a direct message", func() bool {
-				publish(t, shop, "orders", "")
-				return linked.Load()
-			})
+			routeOf(t, shop, "orders")
 			for n := range count {
 				if c.relayed {
 					must(t, shop.PublishThroughBroker(t.Context(), Message{Topic: "orders", Payload: []byte(strconv.Itoa(n)), QoS: 1}))
@@ -88,11 +78,8 @@ func TestAHandlerMayLeaveItsGroup(t *testing.T) {
 			}
 			close(sent)
 			seen := map[string]bool{}
-			for received := 0; received < count; {
-				if m := next(t, got); len(m.Payload) > 0 {
-					seen[string(m.Payload)] = true
-					received++
-				}
+			for range count {
+				seen[string(next(t, got).Payload)] = true
 			}
 			h.Equal(t, "distinct messages", len(seen), count)
 		})

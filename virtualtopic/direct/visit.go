@@ -9,7 +9,7 @@ import (
 	"io"
 	"net"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/route"
@@ -28,8 +28,9 @@ type visit struct {
 
 	// handling is set while it is in a handler. That may be the caller of Close, so the visit then
 	// outlasts the client by a moment, to give back what it has not read.
-	handling  atomic.Bool
-	outlasted bool
+	handlingMu sync.Mutex // guards handling and outlasted
+	handling   bool
+	outlasted  bool
 }
 
 // A shownPass is the latest pass from one issuer.
@@ -60,7 +61,10 @@ func (v *visit) serve() {
 	c := v.listener.client
 	defer v.out.Close()
 	defer context.AfterFunc(c.life, func() {
-		if !v.handling.Load() {
+		// This can run late, when a handler that called Close has returned, and what follows is being given back.
+		v.handlingMu.Lock()
+		defer v.handlingMu.Unlock()
+		if !v.handling && !v.outlasted {
 			v.out.Close()
 		}
 	})()
@@ -172,9 +176,13 @@ func (v *visit) take(f frame) error {
 
 func (v *visit) handle(g *heldGrant, payload []byte) (handled bool) {
 	c := v.listener.client
-	v.handling.Store(true)
+	v.handlingMu.Lock()
+	v.handling = true
+	v.handlingMu.Unlock()
 	handled = c.handlers.call(Message{Payload: payload, Direct: true}, g.Copies...)
-	if v.handling.Store(false); !v.outlasted && c.life.Err() != nil {
+	v.handlingMu.Lock()
+	defer v.handlingMu.Unlock()
+	if v.handling = false; !v.outlasted && c.life.Err() != nil {
 		v.outlasted = true
 		time.AfterFunc(2*patience, func() { v.out.Close() })
 	}
