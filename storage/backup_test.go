@@ -102,7 +102,7 @@ func TestBackupFormat(t *testing.T) {
 	st.Must(t, f.store.Wait(f.store.Latest()))
 	stored, err := f.store.Dump("i")
 	st.Must(t, err)
-	st.Equal(t, "the backup of an empty store", backUp(t, f), sealed("vtmq backup\n\x02"+"\x01f\x012"+"\x01i\x0a"+string(stored["i"])+"\x00"))
+	st.Equal(t, "the backup of an empty store", backUp(t, f), sealed("vtmq backup\n\x03"+"\x01f\x013"+"\x01i\x0a"+string(stored["i"])+"\x00"))
 }
 
 func TestRestoreRefusesBadBackups(t *testing.T) {
@@ -120,8 +120,8 @@ func TestRestoreRefusesBadBackups(t *testing.T) {
 	}{
 		{"empty", bytes.NewReader(nil), "not a vtmq backup"},
 		{"another kind of file", bytes.NewReader(good[1:]), "not a vtmq backup"},
-		{"newer format", bytes.NewReader(sealed("vtmq backup\n\x03\x00")), "run a newer vtmq"},
-		{"newer format inside", bytes.NewReader(sealed("vtmq backup\n\x01\x01f\x013\x00")), "run a newer vtmq"},
+		{"newer format", bytes.NewReader(sealed("vtmq backup\n\x04\x00")), "run a newer vtmq"},
+		{"newer format inside", bytes.NewReader(sealed("vtmq backup\n\x01\x01f\x014\x00")), "run a newer vtmq"},
 		{"cut off", bytes.NewReader(good[:len(good)-1000]), "cut short"},
 		{"a flipped bit", bytes.NewReader(flipped), "damaged"},
 		{"bytes after the end", bytes.NewReader(append(slices.Clone(good), 0)), "damaged"},

@@ -84,23 +84,28 @@ func TestFormatOne(t *testing.T) {
 
 func TestFormatOneBackup(t *testing.T) {
 	t.Parallel()
-	backup := []byte("vtmq backup\n\x01")
-	for _, key := range slices.Sorted(maps.Keys(formatOne)) {
+	r, f := restore(t, backupOf(1, formatOne))
+	expectFormatOne(t, r, f)
+}
+
+// backupOf is the backup that a vtmq of an earlier format wrote of these records.
+func backupOf(format byte, records map[string]string) *bytes.Reader {
+	backup := append([]byte("vtmq backup\n"), format)
+	for _, key := range slices.Sorted(maps.Keys(records)) {
 		// A backup leaves out a large value that has no witness.
-		if _, witnessed := formatOne["w"+key]; witnessed || len(formatOne[key]) < 70_000 {
-			for _, text := range []string{key, formatOne[key]} {
+		if _, witnessed := records["w"+key]; witnessed || len(records[key]) < 70_000 {
+			for _, text := range []string{key, records[key]} {
 				backup = append(binary.AppendUvarint(backup, uint64(len(text))), text...)
 			}
 		}
 	}
 	backup = append(backup, 0)
 	sum := sha256.Sum256(backup)
-	r, f := restore(t, bytes.NewReader(append(backup, sum[:]...)))
-	expectFormatOne(t, r, f)
+	return bytes.NewReader(append(backup, sum[:]...))
 }
 
 func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
-	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("2")})
+	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client, at := virtualtopic.Client{ID: "pump", User: "ann"}, time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
 	sub := message.Subscription{Filter: "a/#", Group: "g", ID: 9, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: 1}
 	shared := storage.NewBody(&message.Message{Payload: []byte("both"), QoS: 1, Retain: true})
@@ -219,7 +224,17 @@ func TestFormatTwo(t *testing.T) {
 	r.Commit() // or its own identity could overwrite the planted one
 	st.Must(t, f.store.Plant(asRaw(formatTwo)))
 	r.Reopen()
+	expectFormatTwo(t, r, f)
+}
 
+func TestFormatTwoBackup(t *testing.T) {
+	t.Parallel()
+	r, f := restore(t, backupOf(2, formatTwo))
+	expectFormatTwo(t, r, f)
+}
+
+func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
+	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client := virtualtopic.Client{ID: "pump", User: "ann"}
 	settings := message.Settings{Name: "n", When: "retain", Priority: -1, MaxLoad: 2, Parent: "p"}
 	var specs []virtualtopic.Spec

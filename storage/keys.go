@@ -7,8 +7,8 @@ import (
 
 // format is the version of the layout below and of the encodings in codec.go.
 // Raise it with any change that an older vtmq would misread, and add a migration.
-// Format 2 only adds to format 1, so a store of that format needs just its new mark.
-const format = 2
+// Formats 2 and 3 only add to those before them, so an older store needs just its new mark.
+const format = 3
 
 // Each key starts with one of these. Numbers are 8 bytes, big-endian, so they sort.
 // Text is hashed, since a topic can be longer than a badger key.

@@ -13,7 +13,7 @@ import (
 
 func TestOpenRefusesFormat(t *testing.T) {
 	t.Parallel()
-	for version, words := range map[string]string{"3": "format 3, but this vtmq reads up to format 2", "one": "damaged"} {
+	for version, words := range map[string]string{"4": "format 4, but this vtmq reads up to format 3", "one": "damaged"} {
 		r, f := newRig(t)
 		st.Must(t, f.store.Plant(storage.Raw{"f": []byte(version)}))
 		r.Close()
