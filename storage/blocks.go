@@ -155,7 +155,7 @@ func (r *bodyReader) read(h holding) (*Body, error) {
 	if body := r.bodies[h.place]; body != nil {
 		return body, nil
 	}
-	return nil, fmt.Errorf("block %d: %w", h.place.block, errDamaged)
+	return nil, fmt.Errorf("block %d: %w", h.place.block, ErrDamaged)
 }
 
 func (r *bodyReader) readBlock(id uint64) error {

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -17,8 +16,6 @@ import (
 //	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), holding
 //	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user
 //	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
-
-var errDamaged = errors.New("the record is damaged")
 
 // A place is where a shared body is stored. Block 0 is nowhere.
 type place struct {
@@ -137,7 +134,7 @@ type decoder struct {
 }
 
 func (d *decoder) fail() {
-	d.data, d.err = nil, errDamaged
+	d.data, d.err = nil, ErrDamaged
 }
 
 func (d *decoder) number() uint64 {

@@ -70,7 +70,7 @@ func (db database) prepare() error {
 		var version uint64
 		_, err := get(txn, keyFormat, func(value []byte) (err error) {
 			if version, err = strconv.ParseUint(string(value), 10, 64); err != nil {
-				return fmt.Errorf("its format version: %w", errDamaged)
+				return fmt.Errorf("its format version: %w", ErrDamaged)
 			}
 			return checkFormat(version)
 		})

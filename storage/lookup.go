@@ -49,7 +49,7 @@ func readValue(txn *badger.Txn, item *badger.Item, read func(value []byte) error
 		return err
 	}
 	if len(value) == 0 {
-		return errDamaged
+		return ErrDamaged
 	}
 	return read(value)
 }
