@@ -1,10 +1,6 @@
 package storage
 
-import (
-	"fmt"
-
-	"github.com/dgraph-io/badger/v4"
-)
+import "github.com/dgraph-io/badger/v4"
 
 // A commit turns a sealed batch into puts and deletes.
 type commit struct {
@@ -42,16 +38,11 @@ func (s *Store) write(b *batch) error {
 		return err
 	}
 	grown := c.grown + c.totals.size - s.blocks.size
-	if replicate := s.options.Replicate; replicate != nil {
-		// What this store could not apply must not reach the others.
-		if err := s.db.checkSizes(c.ops); err != nil {
-			return err
-		}
-		if err := replicate(c.delta(s.size.Load() + grown)); err != nil {
-			return fmt.Errorf("%w: %w", ErrNotReplicated, err)
-		}
+	at, err := s.replicate(&c, s.size.Load()+grown)
+	if err != nil {
+		return err
 	}
-	if err := s.applyOps(c.ops, c.freed); err != nil {
+	if err := s.applyAt(at, c.ops, c.freed); err != nil {
 		return err
 	}
 	s.size.Add(grown)

@@ -82,7 +82,7 @@ func (s *Store) run() {
 		case <-s.urgent:
 			s.commit()
 		case f := <-s.followed:
-			if err := s.follow(f.deltas); err != nil {
+			if err := s.follow(f.deltas, f.to); err != nil {
 				s.fail(err)
 			}
 			f.done <- s.Fault()

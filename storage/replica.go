@@ -23,8 +23,20 @@ type Delta []byte
 // ErrNotReplicated is the fault of a store whose Options.Replicate has failed.
 var ErrNotReplicated = errors.New("the commit was not replicated")
 
-func (c *commit) delta(size int64) Delta {
-	return appendOps(appendNumbers(nil, uint64(max(size, 0)), uint64(c.freed)), c.ops)
+// replicate gives a commit to the cluster, if there is one. size is the store's after it.
+func (s *Store) replicate(c *commit, size int64) (Position, error) {
+	if s.options.Replicate == nil {
+		return Position{}, nil
+	}
+	// What this store could not apply, or made of damaged data, must not reach the others.
+	if err := cmp.Or(s.db.checkSizes(c.ops), s.Fault()); err != nil {
+		return Position{}, err
+	}
+	at, err := s.options.Replicate(appendOps(appendNumbers(nil, uint64(max(size, 0)), uint64(c.freed)), c.ops))
+	if err != nil {
+		return Position{}, fmt.Errorf("%w: %w", ErrNotReplicated, err)
+	}
+	return at, nil
 }
 
 // Barrier returns a ticket that is committed only after this call, even if nothing is written.
@@ -36,12 +48,14 @@ func (s *Store) Barrier() Ticket {
 
 type following struct {
 	deltas []Delta
+	to     Position
 	done   chan error
 }
 
-// Follow applies another store's commits, in order. A store that follows is never loaded or written to.
-func (s *Store) Follow(deltas []Delta) error {
-	f := following{deltas, make(chan error, 1)}
+// Follow applies another store's commits, in order, and so comes to a position.
+// A store that follows is never loaded or written to.
+func (s *Store) Follow(deltas []Delta, to Position) error {
+	f := following{deltas, to, make(chan error, 1)}
 	select {
 	case s.followed <- f:
 		return <-f.done
@@ -51,7 +65,7 @@ func (s *Store) Follow(deltas []Delta) error {
 }
 
 // follow runs on the committer's goroutine.
-func (s *Store) follow(deltas []Delta) error {
+func (s *Store) follow(deltas []Delta, to Position) error {
 	var ops []op
 	var size, freed, bytes int64
 	at := map[string]int{}
@@ -74,7 +88,7 @@ func (s *Store) follow(deltas []Delta) error {
 	if err := s.awaitRoom(); err != nil {
 		return err
 	}
-	if err := s.applyOps(ops, freed); err != nil {
+	if err := s.applyAt(to, ops, freed); err != nil || len(deltas) == 0 {
 		return err
 	}
 	s.size.Store(size)

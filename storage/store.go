@@ -25,8 +25,9 @@ type Options struct {
 	Log              *slog.Logger
 	// OnCommit, if set, is told how long each successful commit took. It must not block.
 	OnCommit func(time.Duration)
-	// Replicate, if set, is given each commit first. If it fails, so does the store, with that commit not applied.
-	Replicate func(Delta) error
+	// Replicate, if set, is given each commit first, and returns its position. If it fails, so does
+	// the store, with that commit not applied.
+	Replicate func(Delta) (Position, error)
 }
 
 // A Store is the Backend of a single node.
@@ -42,6 +43,7 @@ type Store struct {
 	tables    atomic.Int64 // the disk space of badger's tables, likewise
 	lastID    atomic.Uint64
 	fault     atomic.Pointer[error]
+	position  atomic.Pointer[Position]
 	loaded    atomic.Bool // size is complete
 
 	backups   sync.WaitGroup // added to under mu, and only until stop is closed
@@ -109,6 +111,9 @@ func (s *Store) openDB() (err error) {
 			return err
 		}
 		if err = s.db.prepare(); err == nil {
+			err = s.loadPosition()
+		}
+		if err == nil {
 			return nil
 		}
 		if err = errors.Join(err, s.db.Close()); !errors.Is(err, errValueTooLarge) {

@@ -40,14 +40,14 @@ type reign struct {
 }
 
 // replicate is called by the store for each commit, before that is applied.
-func (r *reign) replicate(delta storage.Delta) error {
+func (r *reign) replicate(delta storage.Delta) (storage.Position, error) {
 	const markBytes = 1 << 20
 	// The commit before this one is in the store by now.
 	r.node.replica.move(func(p *place) { p.Seq = r.last })
 	last, err := r.node.journal.appendDelta(r.life, r.last, r.term, delta)
 	if err != nil {
 		r.end(err)
-		return err
+		return storage.Position{}, err
 	}
 	r.node.head.Store(last)
 	r.mu.Lock()
@@ -55,7 +55,7 @@ func (r *reign) replicate(delta storage.Delta) error {
 	for r.last, r.pending = last, r.pending+len(delta)+128; r.pending >= markBytes; r.pending -= markBytes {
 		r.marks = append(r.marks[max(0, len(r.marks)-absentBytes/markBytes):], last)
 	}
-	return nil
+	return storage.Position{Log: r.node.journal.id, Seq: last}, nil
 }
 
 // lead runs the cluster's broker until this node stops or loses the lead.

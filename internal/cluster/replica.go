@@ -98,7 +98,7 @@ func openReplica(options storage.Options) (*replica, error) {
 }
 
 // reopen starts the store afresh, to follow or, with replicate, to lead.
-func (r *replica) reopen(replicate func(storage.Delta) error) (err error) {
+func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)) (err error) {
 	if err := r.closeStore(); err != nil {
 		return err
 	}
@@ -215,7 +215,7 @@ func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error
 	}
 	if len(deltas) > 0 {
 		defer context.AfterFunc(ctx, r.store.PrepareToClose)() // a full disk must not hold up a stop
-		if err := r.store.Follow(deltas); err != nil {
+		if err := r.store.Follow(deltas, storage.Position{Log: j.id, Seq: whole}); err != nil {
 			return false, fatal{err}
 		}
 	}
