@@ -38,6 +38,7 @@ type conn struct {
 	aliases  map[uint16][]byte
 	received broker.Tally
 	planned  bool // it has published
+	bridge   bool // its protocol level says that it is a bridge
 
 	chain atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
 

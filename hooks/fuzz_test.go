@@ -85,6 +85,9 @@ func FuzzParsePublish(f *testing.F) {
 		if err != nil || !wire.ValidText(p.Name) { // the broker checks the name, not wire
 			return
 		}
+		if v == wire.V31 {
+			first &^= wire.DupFlag // mochi refuses it at QoS 0
+		}
 		pk := mochiReadPacket(t, append(binary.AppendUvarint([]byte{first}, uint64(len(body))), body...), v)
 		agreeWithMochi(t, "topic", string(p.Name), pk.TopicName)
 		agreeWithMochi(t, "payload", string(p.Payload), string(pk.Payload))
@@ -214,7 +217,11 @@ func FuzzCheckConnect(f *testing.F) {
 	f.Add([]byte("\x00\x06MQIsdp\x03\x02\x00\x3c\x00\x01c"))
 	f.Add([]byte("\x00\x04MQTT\x04\xc6\x00\x3c\x00\x01c\x00\x01t\x00\x01p\x00\x01u\x00\x01s"))
 	f.Add([]byte("\x00\x04MQTT\x05\x04\x00\x3c\x03\x21\x00\x09\x00\x01c\x1a\x18\x00\x00\x00\x05" + fuzzProperties + "\x00\x01t\x00\x01p"))
+	f.Add([]byte("\x00\x06MQIsdp\x83\xfb\x00\x3c\x00\x01c"))
 	f.Fuzz(func(t *testing.T, body []byte) {
+		if _, err := wire.NormalizeConnect([]byte{byte(wire.Connect) << 4}, body); err != nil {
+			t.Fatalf("a CONNECT with no flags is refused: %v", err)
+		}
 		will, err := wire.CheckConnect(body)
 		if err != nil {
 			return

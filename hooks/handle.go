@@ -18,7 +18,7 @@ var errGoodbye = errors.New("the client sent DISCONNECT")
 // onRarePacket checks a packet more strictly than mochi would, and has mochi decode it.
 func (c *conn) onRarePacket(first byte, body []byte) error {
 	kind := wire.KindOf(first)
-	if _, err := wire.CheckFlags(first, c.version); err != nil {
+	if err := wire.CheckFlags(first, c.version); err != nil {
 		return err
 	}
 	if err := wire.Check(kind, body, c.version); err != nil {
@@ -47,6 +47,9 @@ func (c *conn) onRarePacket(first byte, body []byte) error {
 func (c *conn) onSubscribe(pk *packets.Packet) error {
 	wanted := make([]message.Subscription, len(pk.Filters))
 	for i, f := range pk.Filters {
+		if c.bridge { // before MQTT 5, it has no other way to ask for these
+			f.NoLocal, f.RetainAsPublished = true, true
+		}
 		wanted[i] = message.Subscription{
 			Filter: f.Filter, ID: uint32(f.Identifier), QoS: message.QoS(f.Qos), NoLocal: f.NoLocal,
 			RetainAsPublished: f.RetainAsPublished, RetainHandling: message.RetainHandling(f.RetainHandling),

@@ -19,9 +19,6 @@ const (
 	topicAliasMaximum = 128
 )
 
-var errNotConnect = message.Refuse(message.ProtocolError,
-	"protocol error: the first packet is not CONNECT; the client may be using TLS or WebSocket on a listener without")
-
 // awaitConnect reads the first packet, for mochi.
 func (c *conn) awaitConnect() error {
 	for len(c.in.data()) == 0 {
@@ -29,10 +26,13 @@ func (c *conn) awaitConnect() error {
 			return err
 		}
 	}
-	if c.in.data()[0] != byte(wire.Connect)<<4 {
-		return errNotConnect
+	if wire.KindOf(c.in.data()[0]) != wire.Connect {
+		return wire.ErrNotConnect
 	}
 	packet, body, err := c.next(min(c.server.Limits.MaxPacketSize, maxConnectSize))
+	if err == nil {
+		c.bridge, err = wire.NormalizeConnect(packet, body)
+	}
 	if err == nil {
 		c.connect, c.unread = body, packet
 	}

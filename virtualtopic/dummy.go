@@ -17,7 +17,7 @@ const (
 	Me      = "$me"    // the client's own dummy topic
 	Control = "$ctrl"  // control messages and their replies
 	Dummy   = "$vt"    // how dummy topics are shown
-	System  = "$SYS"   // actual topics that only the broker publishes to
+	System  = "$SYS"   // actual topics that only the broker publishes to, but for the states of bridges
 	Auto    = "$auto"  // a topic is chosen for each message, by meaning
 	Find    = "$find"  // subscriptions to the topics that fit a phrase
 	Match   = "$match" // messages go to the clients that say the like
@@ -53,8 +53,13 @@ func IsMine(name string) bool { return topic.Root(name) == Me }
 // IsControl reports whether name is $ctrl or lies under it.
 func IsControl(name string) bool { return topic.Root(name) == Control }
 
+// IsBridgeState reports whether name is where a Mosquitto bridge says that it is connected.
+func IsBridgeState(name string) bool {
+	return topic.Overlap(System+"/broker/connection/+/state", name)
+}
+
 // Reserved reports whether name belongs to the broker, so that no client's message can
-// arrive on it as an actual topic.
+// arrive on it as an actual topic, unless it is the state of a bridge.
 func Reserved(name string) bool {
 	switch topic.Root(name) {
 	case Me, Control, Dummy, System, Auto, Find, Match:

@@ -25,6 +25,8 @@ type Login struct {
 	// Resume clears the clean flag. In MQTT 5 it also asks for an hour of Session Expiry,
 	// unless Props has its own.
 	Resume bool
+	// Bridge sets the top bit of the protocol level, as Mosquitto's bridges do.
+	Bridge bool
 }
 
 // Encode makes the CONNECT packet.
@@ -47,7 +49,7 @@ func (l Login) Encode() []byte {
 	if l.Password != "" {
 		flags, payload = flags|0x40, append(payload, Text(l.Password)...)
 	}
-	return Frame(CONNECT, 0, Text(name), []byte{byte(v), flags}, Uint16(l.Keepalive), props.Encode(v), payload)
+	return Frame(CONNECT, 0, Text(name), []byte{byte(v) | bit(l.Bridge, 0x80), flags}, Uint16(l.Keepalive), props.Encode(v), payload)
 }
 
 // A Client is a raw MQTT client for one goroutine. It reads only while a method waits for a

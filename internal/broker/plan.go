@@ -119,7 +119,7 @@ func (p *publisher) fillPublished(pl *plan) {
 		pl.way = toControl
 	case root == virtualtopic.Auto:
 		pl.way = byGuess
-	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.isBroker():
+	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.isBroker() && !virtualtopic.IsBridgeState(name):
 		pl.refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", clip(name))
 	default:
 		pl.topics, err = b.rules.Resolve(p.who, name, p.inquiry(pl))

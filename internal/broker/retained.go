@@ -111,7 +111,7 @@ func (b *Broker) loadRetained(values []storage.RetainedValue) (unsettled []*stor
 func (p *publisher) retain(pl *plan, m *message.Message) {
 	b, pub := p.broker, &p.publication
 	for _, t := range pl.topics {
-		ownFigure := topic.Root(t.Actual()) == virtualtopic.System
+		ownFigure := topic.Root(t.Actual()) == virtualtopic.System && p.isBroker()
 		switch {
 		case len(m.Payload) == 0:
 			// While a forward is moving values, this topic's may still be under a former name.

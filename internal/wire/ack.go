@@ -22,21 +22,17 @@ func firstByte(kind Kind) byte {
 	return byte(kind) << 4
 }
 
-// CheckFlags checks the first byte of any packet but PUBLISH, and returns it without the
-// DUP flag that MQTT 3.1 sets on whatever it sends again.
-func CheckFlags(first byte, v Version) (byte, error) {
-	if v == V31 {
-		first &^= DupFlag
+// CheckFlags checks the first byte of any packet but PUBLISH. MQTT 3.1 does not reserve those flags.
+func CheckFlags(first byte, v Version) error {
+	if kind := KindOf(first); v != V31 && first != firstByte(kind) {
+		return malformed("%s has the flags %04b", kind, first&0x0F)
 	}
-	if kind := KindOf(first); first != firstByte(kind) {
-		return 0, malformed("%s has the flags %04b", kind, first&0x0F)
-	}
-	return first, nil
+	return nil
 }
 
 // ParseAck reads an Ack, apart from its Reason.
 func ParseAck(first byte, body []byte, v Version) (Ack, error) {
-	if _, err := CheckFlags(first, v); err != nil {
+	if err := CheckFlags(first, v); err != nil {
 		return Ack{}, err
 	}
 	c := cursor{data: body}

@@ -9,23 +9,20 @@ import (
 
 func TestCheckFlags(t *testing.T) {
 	for _, test := range []struct {
-		first, cleaned byte
-		v              Version
-		want           verdict
+		first byte
+		v     Version
+		want  verdict
 	}{
-		{0x82, 0x82, V5, accepted},
-		{0xA2, 0xA2, V311, accepted},
-		{0xC0, 0xC0, V311, accepted},
-		{0x8A, 0x82, V31, accepted},
-		{0x8A, 0, V311, isMalformed("SUBSCRIBE has the flags 1010")},
-		{0xA0, 0, V5, isMalformed("UNSUBSCRIBE has the flags 0000")},
-		{0xE1, 0, V31, isMalformed("DISCONNECT has the flags 0001")},
+		{0x82, V5, accepted},
+		{0xA2, V311, accepted},
+		{0xC0, V311, accepted},
+		{0x8A, V31, accepted},
+		{0xE1, V31, accepted},
+		{0x8A, V311, isMalformed("SUBSCRIBE has the flags 1010")},
+		{0xA0, V5, isMalformed("UNSUBSCRIBE has the flags 0000")},
+		{0xE1, V311, isMalformed("DISCONNECT has the flags 0001")},
 	} {
-		cleaned, err := CheckFlags(test.first, test.v)
-		test.want.check(t, err)
-		if cleaned != test.cleaned {
-			t.Errorf("%#x in MQTT %s became %#x, want %#x", test.first, test.v, cleaned, test.cleaned)
-		}
+		test.want.check(t, CheckFlags(test.first, test.v))
 	}
 }
 

@@ -15,19 +15,19 @@ type WillProperties struct {
 	ResponseTopic string
 }
 
-// CheckConnect checks the flags, properties and length of a CONNECT in a known version.
+// CheckConnect checks the flags, properties and length of a normalized CONNECT in a known version.
 func CheckConnect(body []byte) (will WillProperties, err error) {
 	c := cursor{data: body}
 	c.binary()
 	v, flags := Version(c.byte()), c.byte()
 	c.uint16()
-	hasWill, hasUser, hasPassword := flags&0x04 != 0, flags&0x80 != 0, flags&0x40 != 0
+	hasWill, hasUser, hasPassword := flags&willFlag != 0, flags&userFlag != 0, flags&passwordFlag != 0
 	switch {
-	case flags&0x01 != 0:
+	case flags&reservedFlag != 0:
 		return will, malformed("CONNECT has its reserved flag set")
-	case !hasWill && flags&0x38 != 0:
+	case !hasWill && flags&(willQoSFlags|willRetain) != 0:
 		return will, malformed("CONNECT has will flags but no will")
-	case flags&0x18 == 0x18:
+	case flags&willQoSFlags == willQoSFlags:
 		return will, malformed("the will has QoS 3")
 	case v == V311 && hasPassword && !hasUser:
 		return will, malformed("CONNECT has a password but no user name")
@@ -79,6 +79,7 @@ func readWillProperties(c *cursor) (will WillProperties, err error) {
 }
 
 // Check checks a packet that a connected client sends, other than PUBLISH and its acknowledgements.
+// It clears the bits of body that MQTT 3.1 ignores.
 func Check(kind Kind, body []byte, v Version) error {
 	c := cursor{data: body}
 	switch kind {
@@ -127,6 +128,9 @@ func checkFilters(kind Kind, c *cursor, v Version) error {
 		}
 		if kind == Unsubscribe {
 			continue
+		}
+		if v == V31 && len(c.data) > 0 {
+			c.data[0] &= 3 // all but the QoS is unused
 		}
 		switch options := c.byte(); {
 		case options>>6 != 0, v != V5 && options > 2:

@@ -23,7 +23,7 @@ func ParsePublish(first byte, body []byte, v Version, p *message.Publish) (alias
 		return 0, malformed("PUBLISH ends inside its topic or packet ID")
 	case p.QoS > message.ExactlyOnce:
 		return 0, malformed("PUBLISH has QoS 3")
-	case p.QoS == message.AtMostOnce && first&DupFlag != 0:
+	case p.QoS == message.AtMostOnce && first&DupFlag != 0 && v != V31:
 		return 0, malformed("PUBLISH has DUP set at QoS 0")
 	case p.QoS > message.AtMostOnce && p.PacketID == 0:
 		return 0, violation("PUBLISH has packet ID 0")
