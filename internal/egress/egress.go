@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	requestTimeout = 10 * time.Second
+	// requestTimeout is the longer end of what Standard Webhooks advises.
+	requestTimeout = 30 * time.Second
 	// echoSlack lets the largest message come back under a longer name, and with a subscription ID.
 	echoSlack = 1024
 )

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -99,6 +100,13 @@ func contentType(item outlet.Item) string {
 	return "application/octet-stream"
 }
 
+// aboutTheEndpoint are the 4xx answers that any other message would get too, as during a deploy or after
+// a token has changed. To set their messages aside would empty the queue, and lose its order.
+var aboutTheEndpoint = []int{
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired,
+	http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests,
+}
+
 func judge(response *http.Response) *failure {
 	code := response.StatusCode
 	if code/100 == 2 {
@@ -106,7 +114,7 @@ func judge(response *http.Response) *failure {
 	}
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
 	switch {
-	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooEarly, code == http.StatusTooManyRequests:
+	case code >= 500, slices.Contains(aboutTheEndpoint, code):
 		return &failure{cause: status, retryAfter: retryAfter(response.Header.Get("Retry-After"))}
 	case code/100 == 3:
 		status += "; a redirect is not followed"
