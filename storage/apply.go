@@ -38,11 +38,11 @@ func (db database) apply(ops []op) (redone int64, err error) {
 	return redone, db.redo(ops, len(parts))
 }
 
-var errValueTooLarge = errors.New("a message is larger than the store was opened for")
+var errValueTooLarge = errors.New("a value is larger than any MQTT message")
 
 func (db database) checkSizes(ops []op) error {
 	for _, o := range ops {
-		if int64(len(o.value)) > db.maxValue {
+		if len(o.value) > largestMessage+valueMargin {
 			return fmt.Errorf("%w: %d bytes", errValueTooLarge, len(o.value))
 		}
 	}
@@ -70,7 +70,7 @@ func (db database) transactWitnessed(ops []op) error {
 
 // A writer is a badger transaction or write batch.
 type writer interface {
-	Set(key, value []byte) error
+	SetEntry(*badger.Entry) error
 	Delete(key []byte) error
 }
 
@@ -78,7 +78,14 @@ func (o op) applyTo(w writer) error {
 	if o.value == nil {
 		return w.Delete([]byte(o.key))
 	}
-	return w.Set([]byte(o.key), o.value)
+	// Badger refuses a value that is longer than it plans a log file to be, though it grows the file to
+	// fit whatever it writes. Files are planned for today's largest message, and a value may stem from a
+	// higher limit or from another node. So the entry gets its whole value only after that check. Any
+	// length from largeValue on counts the same towards the size of a transaction.
+	entry := badger.NewEntry([]byte(o.key), o.value[:min(len(o.value), largeValue)])
+	err := w.SetEntry(entry)
+	entry.Value = o.value
+	return err
 }
 
 func appendOps(out []byte, ops []op) []byte {
