@@ -6,6 +6,8 @@ COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -o /vtmq ./cmd/vtmq && mkdir -m 0700 /data
 
 FROM scratch
+# The authorities that https pushes and mqtts remotes trust.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /vtmq /vtmq
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
