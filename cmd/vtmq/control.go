@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -171,6 +172,11 @@ func takesAnyWord(command *control.Command) bool {
 	return slices.ContainsFunc(command.Fields, func(f control.Field) bool { return f.Positional && (f.Number || f.MayBeEmpty) })
 }
 
+func isNumber(arg string) bool {
+	_, err := strconv.Atoi(arg)
+	return err == nil
+}
+
 func isTruthWord(arg string) bool {
 	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "1", "0"}, strings.ToLower(arg))
 }
@@ -182,6 +188,9 @@ func buildRequest(command *control.Command, request control.Request, given map[s
 	for _, field := range command.Fields {
 		if values := *given[field.Name]; len(values) > 0 {
 			err = errors.Join(err, request.Set(field, values))
+			if at := slices.IndexFunc(args, isNumber); field.Flag && field.Number && at >= 0 && !takesAnyWord(command) {
+				return request, fmt.Errorf("write --%s=%s, with no space", field.Name, args[at])
+			}
 			// Taken as an argument, the false of "--open false" would leave the topic open.
 			if field.Flag && slices.ContainsFunc(args, isTruthWord) && !takesAnyWord(command) {
 				return request, fmt.Errorf("write --%s=true or --%[1]s=false, with no space", field.Name)

@@ -148,6 +148,9 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	for _, text := range p.Warnings {
 		line("WARNING", text)
 	}
+	if p.Discard > 0 {
+		line("discard", fmt.Sprintf("to delete no more than these, give --discard=%d", p.Discard))
+	}
 	if revision != nil {
 		line("revision", fmt.Sprint(*revision))
 	}

@@ -105,7 +105,7 @@ func (b *Broker) checkNoBacklog(rule *virtualtopic.Rule) error {
 		time.Sleep(drainPatience / polls)
 		now := b.Backlog(rule)
 		if poll == polls || now == nil || now.Delivered == last.Delivered {
-			return fmt.Errorf("%s still has a backlog of %d; let it drain, or give discard (--discard) to delete those messages", rule, count)
+			return fmt.Errorf("%s still has a backlog of %d; let it drain, or give discard (--discard=%[2]d) to delete those messages", rule, count)
 		}
 		last = now
 	}
@@ -156,12 +156,13 @@ func (b *Broker) Outlet(id string) (*outlet.Outlet, error) {
 	return nil, fmt.Errorf("%s sets nothing aside; only a push or proxy does", rule)
 }
 
-// Resend queues again all that a push or proxy has set aside. With Discard, the order deletes it instead.
+// Resend queues again all that a push or proxy has set aside. With Discard, the order deletes up to so many instead.
 func (b *Broker) Resend(o Order, id string) (Outcome, error) {
 	var from *outlet.Outlet
 	verb, effect, final, act := "queue again", "goes to the end of the queue", "the messages may have gone out", (*outlet.Outlet).Resend
-	if o.Discard {
-		verb, effect, final, act = "discard", "is deleted", messagesAreGone, (*outlet.Outlet).DiscardAside
+	if o.Discard > 0 {
+		verb, effect, final = "discard", "is deleted", messagesAreGone
+		act = func(from *outlet.Outlet) (int, error) { return from.DiscardAside(o.Discard) }
 	}
 	summary := func(count int64) string { return fmt.Sprintf("%s what %s had set aside: %d", verb, id, count) }
 	return b.perform(o, func() (_ *storage.Change, _ *Preview, err error) {
@@ -169,6 +170,10 @@ func (b *Broker) Resend(o Order, id string) (Outcome, error) {
 			return nil, nil, err
 		}
 		count, preview := from.Counts().SetAside, newPreview()
+		if o.Discard > 0 {
+			count = min(count, o.Discard)
+			preview.Discard = count
+		}
 		preview.Queues = []TouchedQueue{{"set aside by " + id, count, effect}}
 		return o.entry(summary(count)), preview, nil
 	}, func(entry *storage.Change) error {

@@ -19,8 +19,8 @@ type Order struct {
 	DryRun bool
 	// Revision, if not nil, is the one that the change was based on.
 	Revision *uint64
-	// Discard lets the change delete a backlog.
-	Discard bool
+	// Discard is the most messages that the change may delete.
+	Discard int64
 
 	undo *history.Undo // what it takes back
 }
@@ -32,6 +32,8 @@ type Outcome struct {
 	Number, Revision uint64
 	// Summary words the change.
 	Summary string
+	// BacklogNote says why a backlog that was to be discarded is kept.
+	BacklogNote string
 	// Preview is set for a dry run.
 	Preview *Preview
 }

@@ -27,6 +27,8 @@ type Preview struct {
 	RetainedCount int            `json:"retained_count"`
 	Access        []string       `json:"access"`
 	Warnings      []string       `json:"warnings"`
+	// Discard is how many messages would be deleted.
+	Discard int64 `json:"discard,omitempty"`
 }
 
 // A TouchedQueue is the backlog of a client or rule.
@@ -82,9 +84,7 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 	for _, rule := range change.Added {
 		p.goesOn[rule.Line] = !rule.Draining
 	}
-	for _, rule := range change.Removed {
-		p.backlog(rule)
-	}
+	p.backlogs()
 	p.examine(change.Removed, "removed", func(rule *virtualtopic.Rule) {
 		known := p.clientsOf(rule)
 		b.routeMu.RLock()
@@ -223,22 +223,6 @@ func (p *previewer) removal(rule *virtualtopic.Rule) {
 	if p.effort += len(users); len(users) > 0 {
 		p.warn("the old name of %s would be a topic of its own again, and clients still use it: %d, such as %s", rule, len(users), slices.Min(users))
 	}
-}
-
-func (p *previewer) backlog(rule *virtualtopic.Rule) {
-	count := p.broker.atStake(rule)
-	if count == 0 {
-		return
-	}
-	effect := "goes on under the new rule"
-	if replaced := p.goesOn[rule.Line]; !replaced && p.order.Discard {
-		effect = "is deleted"
-		p.warn("the backlog of %s would be deleted: %d", rule, count)
-	} else if !replaced {
-		effect = "must drain or be discarded first"
-		p.warn("%s has a backlog of %d, so removing it needs discard", rule, count)
-	}
-	addShort(&p.Queues, TouchedQueue{rule.ID(), count, effect})
 }
 
 func (p *previewer) listClients() {

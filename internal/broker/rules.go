@@ -115,19 +115,23 @@ func removable(children []*virtualtopic.Rule, byOperator bool) []*virtualtopic.R
 
 // changeRules is edit for an order, which deletes no backlog unless it says so.
 func (b *Broker) changeRules(o Order, choose func(*virtualtopic.Table) (virtualtopic.Edit, error)) (Outcome, error) {
-	if o.Operator && !o.Discard && !o.DryRun {
+	if o.Operator && o.Discard == 0 && !o.DryRun {
 		if err := b.checkNoBacklogs(o, choose); err != nil {
 			return Outcome{}, err
 		}
 	}
 	outcome, err := b.edit(o, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
 		edit, err := choose(table)
-		if !o.Discard {
-			edit.Soften()
+		if err == nil {
+			err = b.limitDiscard(o, &edit)
 		}
 		return edit, err
 	})
 	if err != nil || o.DryRun {
+		return outcome, err
+	}
+	if o.Discard > 0 {
+		outcome.BacklogNote, err = b.discardDraining(outcome.Change, o.Discard)
 		return outcome, err
 	}
 	return outcome, b.awaitRetired(outcome.Change)

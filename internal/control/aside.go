@@ -38,7 +38,7 @@ type AsideView struct {
 }
 
 func (s *Service) aside(l listing) (Reply, error) {
-	if valueOf(l.Discard) {
+	if valueOf(l.Discard) > 0 {
 		return s.resend(l.call)
 	}
 	seq, badCursor := l.numericCursor()

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +12,7 @@ import (
 )
 
 func (c call) order() broker.Order {
-	o := broker.Order{Caller: c.caller, Command: c.command.Name, DryRun: valueOf(c.DryRun), Discard: valueOf(c.Discard)}
+	o := broker.Order{Caller: c.caller, Command: c.command.Name, DryRun: valueOf(c.DryRun), Discard: int64(valueOf(c.Discard))}
 	if c.Revision != nil {
 		o.Revision = new(uint64(*c.Revision))
 	}
@@ -123,7 +124,7 @@ func (s *Service) removeRule(c call) (Reply, error) {
 		reply.Note += ", and its child " + child.String()
 	}
 	if s.broker.Rule(rule.ID()) != nil {
-		reply.Note += "; it stays listed until its last messages have gone out"
+		reply.Note += "; " + cmp.Or(outcome.BacklogNote, "it stays listed until its last messages have gone out")
 	}
 	return reply, nil
 }
@@ -149,7 +150,7 @@ func (s *Service) apply(c call) (Reply, error) {
 	for _, rule := range outcome.Made {
 		reply.IDs = append(reply.IDs, rule.ID())
 	}
-	if reply.Note = outcome.Summary; outcome.Number == 0 {
+	if reply.Note = noteOf(outcome); outcome.Number == 0 {
 		reply.Note = "all of this was already in force"
 	}
 	return reply, nil
@@ -159,9 +160,16 @@ func (s *Service) apply(c call) (Reply, error) {
 func (s *Service) noted(outcome broker.Outcome, err error) (Reply, error) {
 	reply := s.replyTo(outcome)
 	if !reply.DryRun {
-		reply.Note = outcome.Summary
+		reply.Note = noteOf(outcome)
 	}
 	return reply, err
+}
+
+func noteOf(outcome broker.Outcome) string {
+	if outcome.BacklogNote == "" {
+		return outcome.Summary
+	}
+	return outcome.Summary + "; " + outcome.BacklogNote
 }
 
 func (s *Service) undo(c call) (Reply, error) {

@@ -44,7 +44,7 @@ type Request struct {
 	URL         string             `json:"url,omitempty"`
 	Secret      string             `json:"secret,omitempty"`
 	Remote      string             `json:"remote,omitempty"`
-	Discard     *bool              `json:"discard,omitempty"`
+	Discard     *Discard           `json:"discard,omitempty"`
 	DryRun      *bool              `json:"dry_run,omitempty"`
 	Revision    *int               `json:"revision,omitempty"`
 	Change      *int               `json:"change,omitempty"`
@@ -141,6 +141,8 @@ func (r *Request) Set(f Field, values []string) (err error) {
 			return fmt.Errorf("%s cannot be negative", f.Name)
 		}
 		*home = &number
+	case **Discard:
+		*home, err = parseDiscard(values[0])
 	case **bool:
 		if *home = new(strings.EqualFold(values[0], "true")); !**home && !strings.EqualFold(values[0], "false") {
 			return fmt.Errorf("%s must be true or false", f.Name)
@@ -166,7 +168,7 @@ func parseWeights(pairs []string) (map[string]float64, error) {
 }
 
 // valueOf is the zero value for a field that was left out.
-func valueOf[T bool | int](field *T) (value T) {
+func valueOf[T bool | int | Discard](field *T) (value T) {
 	if field != nil {
 		value = *field
 	}

@@ -19,7 +19,7 @@ var (
 
 	dryRunField   = Field{Name: "dry_run", Help: "change nothing, and show what would be touched", Flag: true, OfChange: true}
 	revisionField = Field{Name: "revision", Help: "refuse the change if there have been others since this revision", Number: true, OfChange: true}
-	discardField  = Field{Name: "discard", Help: "delete the backlog of a split, push or proxy", Flag: true, OfChange: true}
+	discardField  = Field{Name: "discard", Help: "delete the backlog of a split, push or proxy; with =N, only if it has at most N messages", Flag: true, Number: true, OfChange: true}
 
 	settingFields = []Field{
 		whenField,

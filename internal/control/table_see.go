@@ -67,7 +67,8 @@ var seeCommands = []*Command{
 		Help:    "A message is set aside when the other side refuses it for good.",
 		Example: "vtmq aside r1",
 		Fields: []Field{
-			idField, limitField, cursorField, {Name: "discard", Help: "delete them all", Flag: true}, dryRunField, revisionField,
+			idField, limitField, cursorField, {Name: "discard", Help: "delete them all; with =N, the oldest N", Flag: true, Number: true},
+			dryRunField, revisionField,
 		},
 	},
 	{

@@ -66,15 +66,17 @@ func (o *Outlet) moveBack(entries []storage.Entry) (ticket storage.Ticket) {
 	return ticket
 }
 
-// DiscardAside deletes all that is set aside, and returns once that is stored.
-func (o *Outlet) DiscardAside() (count int, err error) {
+// DiscardAside deletes up to most of the items that are set aside, oldest first, and returns once that is stored.
+func (o *Outlet) DiscardAside(most int64) (count int, err error) {
 	o.movingMu.Lock()
 	defer o.movingMu.Unlock()
+	o.store.Hold()
 	o.mu.Lock()
-	if count = o.aside.len(); count > 0 {
+	if count = int(min(int64(o.aside.len()), most)); count > 0 {
 		o.drop(message.DropDiscarded, "", count)
 		o.aside.pass(count)
 	}
 	o.mu.Unlock()
+	o.store.Release()
 	return count, o.store.Wait(o.store.Latest())
 }

@@ -72,9 +72,11 @@ class ChangeDialog {
 
   apply() {
     return this.run(async () => {
-      const { command, fields, reply: { revision } } = this.previewed;
+      const { command, fields, reply: { revision, preview } } = this.previewed;
+      // Messages that have come since the preview are not deleted.
+      const confirmed = fields.discard && { discard: preview.discard ?? 0 };
       try {
-        await this.finish(await change(command, { ...fields, revision }));
+        await this.finish(await change(command, { ...fields, ...confirmed, revision }));
       } catch (error) {
         if (!(error instanceof Refusal)) throw new Error(`${error.message}; see History for whether the change was made`);
         await this.dryRun();
@@ -87,7 +89,8 @@ class ChangeDialog {
   async finish(reply) {
     if (isShown(this)) closeDialog();
     const undoable = reply.change && this.plan.undoable;
-    toast(this.plan.done, undoable && button('Undo', () => proposeUndo(reply.change), { class: 'small' }));
+    const backlogKept = reply.note?.includes('nothing was deleted');
+    toast(backlogKept ? reply.note : this.plan.done, undoable && button('Undo', () => proposeUndo(reply.change), { class: 'small' }));
     await app.refresh();
   }
 
