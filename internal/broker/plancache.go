@@ -7,75 +7,31 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-const (
-	// maxPlans is how many plans one connection keeps.
-	maxPlans = 4096
-	// maxPlanBytes is about how much memory the plans of all connections take together.
-	maxPlanBytes = 64 << 20
-)
-
-// A planCache belongs to one connection, so reading it takes no lock.
+// A planCache belongs to one connection, so reading it takes no lock. The budget can take its plans away at any time.
 type planCache struct {
+	plans atomic.Pointer[planSet]
+}
+
+// A planSet is the plans of one cache. Only that cache's goroutine uses last and byName.
+type planSet struct {
 	last   *plan
 	byName map[string]*plan // made only once a second name is used
-}
-
-type planBudget struct {
-	bytes atomic.Int64
-}
-
-func (pl *plan) bytes() int64 {
-	size := 400 + len(pl.name) + 128*pl.receivers() + 128*len(pl.asked)
-	for _, t := range pl.topics {
-		size += (64 + len(t.Actual())) * len(t.Names)
-	}
-	return int64(size)
+	bytes  int64            // the budget's lock guards it
 }
 
 func (c *planCache) get(name []byte) *plan {
-	if c.last != nil && c.last.name == string(name) {
-		return c.last
+	set := c.plans.Load()
+	if set == nil {
+		return nil
 	}
-	pl := c.byName[string(name)]
+	if set.last != nil && set.last.name == string(name) {
+		return set.last
+	}
+	pl := set.byName[string(name)]
 	if pl != nil {
-		c.last = pl
+		set.last = pl
 	}
 	return pl
-}
-
-// put keeps a plan if there is room, after giving up one at random if there is not.
-func (c *planCache) put(pl *plan, budget *planBudget) {
-	if c.byName == nil && c.last != nil {
-		c.byName = map[string]*plan{c.last.name: c.last}
-	}
-	if len(c.byName) >= maxPlans || budget.bytes.Load() >= maxPlanBytes {
-		for _, victim := range c.byName {
-			c.remove(victim, budget)
-			break
-		}
-	}
-	if budget.bytes.Load() < maxPlanBytes {
-		budget.bytes.Add(pl.cost)
-		if c.last = pl; c.byName != nil {
-			c.byName[pl.name] = pl
-		}
-	}
-}
-
-func (c *planCache) remove(pl *plan, budget *planBudget) {
-	budget.bytes.Add(-pl.cost)
-	if delete(c.byName, pl.name); c.last == pl {
-		c.last = nil
-	}
-}
-
-func (c *planCache) clear(budget *planBudget) {
-	if c.last != nil {
-		c.remove(c.last, budget)
-	}
-	for _, pl := range c.byName {
-		c.remove(pl, budget)
-	}
 }
 
 // cached returns the plan for the message in hand, if there is one that is still valid.
@@ -86,7 +42,7 @@ func (p *publisher) cached(c *planCache, name []byte) *plan {
 		pl = p.follow(entry.forks)
 	}
 	if pl != nil && !p.valid(pl) {
-		c.remove(entry, &p.broker.planBudget)
+		p.broker.planBudget.remove(c, entry)
 		return nil
 	}
 	return pl
@@ -97,7 +53,7 @@ func (p *publisher) keep(c *planCache, pl *plan) *plan {
 	budget, entry := &p.broker.planBudget, c.get([]byte(pl.name))
 	pl.cost = pl.bytes()
 	if entry != nil {
-		c.remove(entry, budget)
+		budget.remove(c, entry)
 	}
 	switch {
 	case len(pl.asked) == 0:
@@ -108,7 +64,7 @@ func (p *publisher) keep(c *planCache, pl *plan) *plan {
 		entry = &plan{name: pl.name, cost: pl.cost}
 		graft(&entry.forks, pl)
 	}
-	c.put(entry, budget)
+	budget.put(c, entry)
 	return pl
 }
 
@@ -151,6 +107,6 @@ func (p *publisher) renew(pl *plan) *plan {
 }
 
 func (p *publisher) forgetPlans() {
-	p.plans.clear(&p.broker.planBudget)
-	p.chosenPlans.clear(&p.broker.planBudget)
+	p.broker.planBudget.clear(&p.plans)
+	p.broker.planBudget.clear(&p.chosenPlans)
 }
