@@ -3,15 +3,14 @@ package hooks
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"time"
 )
 
-// A Listener is one address to accept connections on.
+// A Listener is one socket to accept connections on.
 type Listener struct {
-	Address   string
+	Socket    net.Listener
 	WebSocket bool
 	// Origins are the web pages that may use a WebSocket listener.
 	Origins []string
@@ -40,31 +39,18 @@ func (t *transport) close() {
 	}
 }
 
-// Listen binds all the addresses or none, and then serves them. It returns what was bound.
-func (s *Server) Listen(listeners []Listener) (bound []net.Addr, err error) {
-	sockets := make([]net.Listener, 0, len(listeners))
-	for _, l := range listeners {
-		socket, err := net.Listen("tcp", l.Address)
-		if err != nil {
-			for _, open := range sockets {
-				open.Close()
-			}
-			return nil, fmt.Errorf("cannot listen: %w", err)
-		}
-		sockets, bound = append(sockets, socket), append(bound, socket.Addr())
-	}
-
+// Serve accepts connections on the listeners, until StopListening closes them.
+func (s *Server) Serve(listeners []Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, l := range listeners {
+	for _, l := range listeners {
 		if l.WebSocket {
-			s.listeners = append(s.listeners, s.serveWebSocket(sockets[i], l))
+			s.listeners = append(s.listeners, s.serveWebSocket(l.Socket, l))
 		} else {
-			s.listeners = append(s.listeners, sockets[i])
-			s.running.Go(func() { s.accept(sockets[i], l) })
+			s.listeners = append(s.listeners, l.Socket)
+			s.running.Go(func() { s.accept(l.Socket, l) })
 		}
 	}
-	return bound, nil
 }
 
 // accept outlasts errors such as running out of descriptors.

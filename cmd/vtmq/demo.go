@@ -94,7 +94,7 @@ func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
 		return err
 	}
 
-	server, err := endpoint.Parse(c.Listeners[0].Scheme() + "://" + n.bound[0].String())
+	server, err := endpoint.Parse(c.Listeners[0].Scheme() + "://" + n.ports.mqtt[0].Addr().String())
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,7 +12,6 @@ import (
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/cluster"
-	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
@@ -37,10 +35,13 @@ type node struct {
 	servicesMu sync.Mutex // held while one opens, so that none misses new settings
 	services   []*service
 
+	// bind sets ports. It comes before the config's rules take effect, since it is the last step that may well fail.
+	bind  func() error
+	ports ports
+
 	edge    *hooks.Server
 	console *console.Server
 	tls     []*hooks.TLS // for each listener; nil for a plain one
-	bound   []net.Addr   // for each listener
 }
 
 // A service is a broker, with its commands and its ways out.
@@ -69,9 +70,16 @@ func (n *node) Cluster() *control.ClusterView {
 	return nil
 }
 
-// open starts all but the ports.
+// open starts all but the serving of the ports.
 func (n *node) open() (err error) {
 	s := n.settings.Load()
+	if err := checkPorts(s.Config); err != nil {
+		return err
+	}
+	n.bind = sync.OnceValue(func() (err error) {
+		n.ports, err = bindPorts(s.Config)
+		return err
+	})
 	n.metrics = console.NewMetrics()
 	options := storage.Options{
 		Dir: s.Storage.Dir, Sync: s.Storage.Sync, MaxSize: s.Storage.MaxSize, MinFree: s.Storage.MinFree,
@@ -80,10 +88,7 @@ func (n *node) open() (err error) {
 	if s.Cluster != nil {
 		return n.join(s, options)
 	}
-	if err := cluster.CheckNotMember(options.Dir); err != nil {
-		return err
-	}
-	if n.store, err = storage.Open(options); err != nil {
+	if err := n.openStore(s, options); err != nil {
 		return err
 	}
 	ready := make(chan struct{})
@@ -135,7 +140,9 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 		exits = opened.egress
 	}
 	if role == broker.Single {
-		err = s.Locate(b.SetConfigRules(s.Rules))
+		if err = n.bind(); err == nil {
+			err = s.Locate(b.SetConfigRules(s.Rules))
+		}
 	}
 	if err == nil {
 		b.SetMeaning(s.Semantic, s.Descriptions)
@@ -164,8 +171,11 @@ func (s *service) close() {
 	s.control.Close()
 }
 
-// listen opens the ports, those for MQTT last.
+// listen serves the ports, those for MQTT last.
 func (n *node) listen() (err error) {
+	if err := n.bind(); err != nil {
+		return err
+	}
 	s := n.settings.Load()
 	edge := hooks.Options{Log: n.log, Limits: hooks.Limits{
 		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
@@ -178,10 +188,8 @@ func (n *node) listen() (err error) {
 		only := n.services[0]
 		edge.Door, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
 	}
-	if s.HTTP != config.Off {
-		if n.console, err = console.Listen(port); err != nil {
-			return err
-		}
+	if n.ports.http != nil {
+		n.console = console.Serve(n.ports.http, port)
 		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
@@ -189,18 +197,16 @@ func (n *node) listen() (err error) {
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
-		listeners[i] = hooks.Listener{Address: l.HostPort(), WebSocket: l.WebSocket(), Origins: l.Origins}
+		listeners[i] = hooks.Listener{Socket: n.ports.mqtt[i], WebSocket: l.WebSocket(), Origins: l.Origins}
 		if l.Secure() {
 			listeners[i].TLS = &hooks.TLS{UseCommonName: l.UseCommonName}
 			listeners[i].TLS.Use(s.certificates[i])
 		}
 		n.tls = append(n.tls, listeners[i].TLS)
 	}
-	if n.bound, err = n.edge.Listen(listeners); err != nil {
-		return err
-	}
-	for i, address := range n.bound {
-		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+address.String())
+	n.edge.Serve(listeners)
+	for i, socket := range n.ports.mqtt {
+		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+socket.Addr().String())
 	}
 	f := port.Broker.Figures()
 	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
@@ -229,6 +235,7 @@ func (n *node) close() (err error) {
 	if member := n.cluster.Load(); member != nil {
 		err = member.Close()
 	}
+	n.ports.close() // those that were never served
 	for _, s := range n.services {
 		s.close()
 	}

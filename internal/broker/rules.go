@@ -176,18 +176,3 @@ func (b *Broker) endChildRules(who virtualtopic.Client, names []string) error {
 	})
 	return err
 }
-
-// SetConfigRules makes the config file's rules be exactly specs, or changes nothing.
-// A refused rule is named by a *virtualtopic.SpecError.
-func (b *Broker) SetConfigRules(specs []virtualtopic.Spec) error {
-	byFile := Order{Caller: Caller{Client: virtualtopic.Client{User: "the config file"}, Operator: true, Via: viaConfig}, Command: viaConfig}
-	_, err := b.edit(byFile, func(table *virtualtopic.Table) (virtualtopic.Edit, error) {
-		edit := virtualtopic.Edit{Remove: table.Stale(specs), Make: specs}
-		edit.Soften()
-		return edit, nil
-	})
-	if err != nil {
-		return err
-	}
-	return b.retire()
-}

@@ -49,12 +49,8 @@ type Server struct {
 	http  *http.Server
 }
 
-// Listen opens the port and serves it.
-func Listen(o Options) (*Server, error) {
-	listener, err := net.Listen("tcp", o.Address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the HTTP port (choose another with --http, or use --http off): %w", err)
-	}
+// Serve answers on a listener that is bound to o.Address, until Close.
+func Serve(listener net.Listener, o Options) *Server {
 	s := &Server{Options: o, Bound: listener.Addr()}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", s.page)
@@ -77,7 +73,7 @@ func Listen(o Options) (*Server, error) {
 			o.Log.Error("the HTTP port has failed", "error", err)
 		}
 	}()
-	return s, nil
+	return s
 }
 
 // Close gives running requests a moment, and closes the port.
