@@ -1,5 +1,6 @@
 # vtmq's settings. Every value here is the default, so any line can be left out.
 # Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
+# In a value, ${NAME} or ${NAME:-default} is an environment variable, and $${ is the text ${.
 # Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, certificates, semantic, direct and log_level.
 
 listeners:

@@ -119,11 +119,13 @@ func TestReloadSetsTheLogLevelAndNamesWhatNeedsARestart(t *testing.T) {
 	}
 }
 
-// A failed deployment can leave an empty file, which is valid and has no auth section.
+// A failed deployment can leave a file that is empty, or ends before its auth section.
 func TestReloadOfAnEmptyConfigDoesNotOpenTheBroker(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, guarded("", ""))
-	b.WriteFile("config.yaml", "")
-	hangUp(b, "reload")
-	wantConnack(t, b, h.Login{}, rcNotAuthorized)
+	for text, cause := range map[string]string{"": "the file is empty", "log_level: info\n": "lost its auth section"} {
+		b.WriteFile("config.yaml", text)
+		wantParts(t, hangUp(b, "reload refused"), cause)
+		wantConnack(t, b, h.Login{}, rcNotAuthorized)
+	}
 }

@@ -205,7 +205,7 @@ func TestDescriptionsAndSynonymsFollowTheFile(t *testing.T) {
 	sub.Want(temperatureTopic+" "+warm, "zoo/walrus "+walrus, humidityTopic+` {"mugginess":40}`)
 	finder.Want("$find/mugginess/" + humidityTopic + ` {"mugginess":40}`)
 
-	b.WriteFile("config.yaml", "")
+	b.WriteFile("config.yaml", "rules: []")
 	b.Restart()
 	h.Equal(t, "the description that left the file", newLibrarian(t, b, h.Login{}).view(humidityTopic).Description, "")
 }

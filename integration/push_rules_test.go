@@ -40,7 +40,7 @@ func TestAPushThatLeavesTheConfigDrainsFirst(t *testing.T) {
 	b := h.Start(t, h.Options{Config: "rules:\n  - push: {topic: t, url: '" + hook.URL + "'}\n"})
 	w, c := exitWatch{t, b}, b.Connect(h.Login{})
 	c.Pub("t", "before")
-	b.WriteFile("config.yaml", "")
+	b.WriteFile("config.yaml", "rules: []")
 	mustReload(b)
 	c.Pub("t", "after")
 	if rules := w.list(); len(rules) != 1 || !rules[0].Draining || rules[0].Waiting != 1 {

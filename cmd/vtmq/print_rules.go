@@ -70,7 +70,7 @@ func printYAML(out io.Writer, reply control.Reply) {
 		if rule.Owner.IsClient() {
 			own++
 		} else if !rule.Draining {
-			fmt.Fprintf(out, "  - %s: {%s}\n", rule.Kind, yamlFields(rule))
+			fmt.Fprintf(out, "  - %s: {%s}\n", rule.Kind, strings.ReplaceAll(yamlFields(rule), "${", "$${"))
 		}
 	}
 	if own > 0 {

@@ -92,6 +92,7 @@ func (f *configFlags) load() (*settings, error) {
 }
 
 func loadSettings(c *config.Config) (s *settings, err error) {
+	defer func() { err = c.Redact(err) }()
 	if err := c.CheckExposure(); err != nil {
 		return nil, err
 	}

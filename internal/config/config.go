@@ -45,7 +45,8 @@ type Config struct {
 	Rules        []virtualtopic.Spec
 	Descriptions []catalogue.Statement
 
-	ruleLines []int
+	ruleLines   []int
+	environment environment
 }
 
 // A Listener is one MQTT address.
@@ -161,7 +162,7 @@ func (c *Config) CheckExposure() error {
 // Locate adds the file and line to an error about one of Rules.
 func (c *Config) Locate(err error) error {
 	if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
-		return fmt.Errorf("%s:%d: rules: %s: %w", c.File, c.ruleLines[refused.Index], c.Rules[refused.Index].Kind, err)
+		return fmt.Errorf("%s:%d: rules: %s: %w", c.File, c.ruleLines[refused.Index], c.Rules[refused.Index].Kind, c.Redact(err))
 	}
 	return err
 }

@@ -162,7 +162,7 @@ func TestMistakesAreLocated(t *testing.T) {
 
 func TestExposure(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                  "",
+		"rules: []":                         "",
 		"listeners: [{url: '[::1]:1'}]":     "",
 		"listeners: [{url: ':1883'}]":       "auth: {password_file",
 		"listeners: [{url: 'ws://host:1'}]": "host:1 is not a loopback address",

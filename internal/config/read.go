@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,15 +60,16 @@ func parse(path, text string) (*Config, error) {
 	if err := r.document(text, r.top(c)); err != nil {
 		return nil, err
 	}
+	c.environment = r.environment
 	return c, nil
 }
 
-// document passes the file's one YAML document to set, unless the file is empty.
+// document passes the file's one YAML document to set.
 func (r *reader) document(text string, set setter) error {
 	path := r.file
 	// The parser counts CRLF as two lines inside comments.
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
-	if err := checkNesting(path, tokens); err != nil {
+	if err := cmp.Or(checkNesting(path, tokens), checkTypos(path, tokens)); err != nil {
 		return err
 	}
 	file, err := parser.Parse(tokens, 0)
@@ -77,10 +79,13 @@ func (r *reader) document(text string, set setter) error {
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool { return d.Body == nil || d.Body.Type() == ast.DirectiveType })
+	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool {
+		return d.Body == nil || d.Body.Type() == ast.DirectiveType || d.Body.Type() == ast.NullType
+	})
 	switch len(documents) {
 	case 0:
-		return nil
+		// As a failed download or a mistaken > leaves it.
+		return fmt.Errorf("%s: the file is empty, or has only comments; if that is meant, write in it: rules: []", path)
 	case 1:
 		return r.at(documents[0].Body, "", set(documents[0].Body))
 	}
@@ -124,6 +129,8 @@ type reader struct {
 	file    string
 	anchors map[string]ast.Node
 	homes   map[string]string // the section of each key that has one
+
+	environment environment
 }
 
 // A setter takes one value of the file.
@@ -138,7 +145,7 @@ func (r *reader) at(node ast.Node, key string, err error) error {
 	}
 	m, placed := errors.AsType[*mistake](err)
 	if !placed {
-		m = &mistake{file: r.file, line: lineOf(node), err: err}
+		m = &mistake{file: r.file, line: lineOf(node), err: r.environment.redact(err)}
 	}
 	m.key = strings.Trim(key+"."+m.key, ".")
 	return m

@@ -15,7 +15,8 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// scalar passes on a value as it was written, so that the client ID 007 stays 007.
+// scalar passes on a value as it was written, so that the client ID 007 stays 007,
+// but with the environment variables that it names filled in.
 func (r *reader) scalar(set func(text string) error) setter {
 	return func(node ast.Node) error {
 		switch n := r.value(node).(type) {
@@ -24,12 +25,20 @@ func (r *reader) scalar(set func(text string) error) setter {
 		case *ast.AliasNode:
 			return errors.New("text that starts with * needs quotes")
 		case *ast.LiteralNode:
-			return set(strings.TrimSpace(n.Value.Value))
+			return r.expanded(strings.TrimSpace(n.Value.Value), set)
 		case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-			return set(n.GetToken().Value)
+			return r.expanded(n.GetToken().Value, set)
 		}
 		return errors.New("it must be a single value (text that starts with { or [ needs quotes)")
 	}
+}
+
+func (r *reader) expanded(text string, set func(string) error) error {
+	text, err := r.environment.expand(text)
+	if err != nil {
+		return err
+	}
+	return set(text)
 }
 
 // texts takes one text or a list.
@@ -52,8 +61,10 @@ func (r *reader) weights(into *[]string) setter {
 		pairs, err := r.pairs(node)
 		for _, pair := range pairs {
 			err = cmp.Or(err, r.scalar(func(text string) error {
-				*into = append(*into, keyOf(pair)+"="+text)
-				return nil
+				return r.expanded(keyOf(pair), func(id string) error {
+					*into = append(*into, id+"="+text)
+					return nil
+				})
 			})(pair.Value))
 		}
 		return err
@@ -64,6 +75,8 @@ func (r *reader) path(into *string) setter {
 	return r.scalar(func(text string) error {
 		if text == "" {
 			return errors.New("it cannot be empty")
+		} else if strings.Contains(text, "\n") {
+			return errors.New("it must be the path of a file, and not its content")
 		}
 		*into = r.resolve(text)
 		return nil
@@ -89,28 +102,30 @@ func (r *reader) count(into *int, least int) setter {
 }
 
 func size[T int | int64](r *reader, into *T, least, most uint64) setter {
-	return r.scalar(func(text string) error {
-		bytes, err := humanize.ParseBytes(text)
-		switch {
-		// The library drops commas, which would turn 1,5GB into 15GB.
-		case err != nil || strings.Contains(text, ","):
-			return fmt.Errorf("%q is not a size, such as 64MB or 1.5GiB", text)
-		case bytes < least || bytes > most:
-			return fmt.Errorf("%s is not between %d and %d bytes", text, least, most)
-		}
-		*into = T(bytes)
-		return nil
-	})
+	return r.scalar(func(text string) error { return setSize(into, text, least, most) })
+}
+
+func setSize[T int | int64](into *T, text string, least, most uint64) error {
+	bytes, err := humanize.ParseBytes(text)
+	switch {
+	// The library drops commas, which would turn 1,5GB into 15GB.
+	case err != nil || strings.Contains(text, ","):
+		return fmt.Errorf("%q is not a size, such as 64MB or 1.5GiB", text)
+	case bytes < least || bytes > most:
+		return fmt.Errorf("%s is not between %d and %d bytes", text, least, most)
+	}
+	*into = T(bytes)
+	return nil
 }
 
 func (r *reader) minFree(into *int64) setter {
-	return func(node ast.Node) error {
-		if r.value(node).GetToken().Value == "auto" {
+	return r.scalar(func(text string) error {
+		if text == "auto" {
 			*into = storage.AutoMinFree
 			return nil
 		}
-		return size(r, into, 0, math.MaxInt64)(node)
-	}
+		return setSize(into, text, 0, math.MaxInt64)
+	})
 }
 
 // duration takes seconds, days as in 30d, or Go's form as in 1h30m. With a least of 0,

@@ -67,7 +67,7 @@ func Vtmq(ctx context.Context, dir string) (Broker, error) {
 		return Broker{}, fmt.Errorf("read vtmq's version: %w", err)
 	}
 	configure := func(port int, dataDir string) ([]string, string) {
-		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off", "--config", configFile}, ""
+		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off", "--config", configFile}, "rules: []\n"
 	}
 	join := func(name, listen string, all []string) string {
 		return fmt.Sprintf("cluster: {name: %s, listen: %q, peers: [%s], secret: only-on-loopback-for-a-benchmark}\n", name, listen, quoted("", all))
