@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +27,8 @@ type conn struct {
 
 	// connect is the body of the CONNECT; unread is what mochi has yet to read of that packet.
 	connect, unread []byte
+	// inDecoder is set by decoding, and cleared when the handshake goes on to the broker.
+	inDecoder bool
 
 	hello    broker.Hello
 	refusal  *message.Refusal // why the CONNECT is refused
@@ -58,7 +59,7 @@ func newConn(s *Server, t transport) *conn {
 func (c *conn) run() {
 	c.watchdog = time.AfterFunc(time.Hour, c.watch)
 	c.watchdog.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
-	if err := c.guarded(c.handshake); err != nil {
+	if err := c.handshake(); err != nil {
 		c.end(err)
 		return
 	}
@@ -68,7 +69,7 @@ func (c *conn) run() {
 // read goes on in a new goroutine after work that has grown this one's stack to several
 // times what reading needs. The next connection can then use that memory.
 func (c *conn) read() {
-	if err := c.guarded(c.readPackets); err != nil {
+	if err := c.readPackets(); err != nil {
 		c.end(err)
 	} else {
 		go c.read()
@@ -77,7 +78,7 @@ func (c *conn) read() {
 
 // handshake has mochi answer the CONNECT, and returns nil if the client is let in.
 func (c *conn) handshake() error {
-	err := c.server.mochi.EstablishConnection("", c)
+	err := c.decoding(func() error { return c.server.mochi.EstablishConnection("", c) })
 	switch {
 	case c.refusal != nil:
 		return c.refusal
@@ -89,17 +90,6 @@ func (c *conn) handshake() error {
 	c.connect = nil
 	c.client.Start()
 	return nil
-}
-
-// guarded turns a panic into the end of this one connection.
-func (c *conn) guarded(work func() error) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			c.server.Log.Error("a packet caused a panic", "panic", fault, "stack", string(debug.Stack()))
-			err = message.Refuse(message.Unspecified, "the broker could not handle a packet")
-		}
-	}()
-	return work()
 }
 
 func (c *conn) end(err error) {

@@ -35,7 +35,8 @@ func (c *conn) onRarePacket(first byte, body []byte) error {
 	case wire.Disconnect:
 		decode, handle = pk.DisconnectDecode, c.onDisconnect
 	}
-	if err := decode(bytes.Clone(body)); err != nil { // its strings share the bytes
+	body = bytes.Clone(body) // the packet's strings share these bytes
+	if err := c.decoding(func() error { return decode(body) }); err != nil {
 		return err
 	}
 	if kind == wire.Disconnect && len(body) > 0 {

@@ -119,6 +119,7 @@ func (*handshake) OnConnectAuthenticate(cl *mqtt.Client, _ packets.Packet) bool 
 
 func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
 	c := connOf(cl)
+	c.inDecoder = false
 	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
 	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
 	defer cancel()

@@ -3,7 +3,7 @@
 // The embedded mochi server runs the CONNECT handshake and decodes the rarer packets. Its
 // sessions, topic index and wills stay empty: the hooks here hand all of that to the
 // broker. Each connection is wrapped, and the wrapper parses PUBLISH and its
-// acknowledgements in place. A fault on one connection ends only that connection.
+// acknowledgements in place. A client's fault ends only its own connection.
 package hooks
 
 import (

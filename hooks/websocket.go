@@ -56,7 +56,7 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l Listener) {
 	if t.secure, _ = t.socket.(*tls.Conn); t.secure != nil {
 		t.socket = t.secure.NetConn()
 	}
-	s.serve(t)
+	go s.serve(t) // not on this goroutine, where net/http would recover from a panic in the broker
 }
 
 // allowsOrigin keeps web pages out unless they are listed. Some client libraries send the

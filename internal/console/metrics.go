@@ -7,7 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
@@ -29,21 +31,24 @@ func (m *Metrics) ObserveCommit(took time.Duration) { m.commits.Observe(took.Sec
 
 func (m *Metrics) handler(b Broker) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.commits, figures{b}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+	registry.MustRegister(m.commits, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// A registry recovers from a panic in a collector, so the broker is asked outside of one.
+	measured := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		scrape := prometheus.NewRegistry()
+		scrape.MustRegister(figures(b.Figures()))
+		return scrape.Gather()
+	})
+	return promhttp.HandlerFor(prometheus.Gatherers{registry, measured}, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 // figures collects the broker's own figures, measured once for each scrape.
-type figures struct {
-	broker Broker
+type figures broker.Figures
+
+func (f figures) Describe(descriptions chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(f, descriptions)
 }
 
-func (c figures) Describe(descriptions chan<- *prometheus.Desc) {
-	prometheus.DescribeByCollect(c, descriptions)
-}
-
-func (c figures) Collect(metrics chan<- prometheus.Metric) {
-	f := c.broker.Figures()
+func (f figures) Collect(metrics chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
 		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("vtmq_"+name, help, nil, labels), kind, float64(value))
 	}

@@ -65,7 +65,7 @@ func Serve(listener net.Listener, o Options) *Server {
 	})
 	mux.Handle("GET /metrics", o.Metrics.handler(o.Broker))
 	s.http = &http.Server{
-		Handler: mux, ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		Handler: exitOnPanic(mux), ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 	}
 	go func() {
