@@ -6,6 +6,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -136,5 +137,10 @@ func (o *outbox) releaseReplies() {
 
 // clipReason makes a cause fit to be a Reason String.
 func clipReason(cause string) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(cause[:min(len(cause), maxReason)], "\x00", ""), "")
+	return strings.Map(func(r rune) rune {
+		if topic.IsForbidden(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(cause[:min(len(cause), maxReason)], ""))
 }

@@ -90,8 +90,12 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 	return unreadable(t.access, c, e.Name, e.Via, t.names(t.Actual(source), source)) == ""
 }
 
-// permits reports whether a claim on the topic is within its client's rights.
+// permits reports whether a claim on the topic is within its client's rights, and has a name that
+// a client can be sent. A rule or message from an old store can lead to one that it cannot.
 func (t Topic) permits(c claim) bool {
+	if topic.CheckText(c.name) != nil {
+		return false
+	}
 	if t.table == nil || t.table.access == nil {
 		return true
 	}

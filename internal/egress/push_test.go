@@ -16,7 +16,6 @@ import (
 	"github.com/vtmq/vtmq/internal/egress/webhook"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
-	"github.com/vtmq/vtmq/internal/wire"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -33,8 +32,7 @@ func TestPushHeaders(t *testing.T) {
 	exit := r.push(strings.Replace(hook.URL, "//", "//me:pw@", 1), "", 0)
 	const name = "a b/50%/é?&=;\r\n/x"
 	for _, c := range [][2]string{{`{"a":1}`, ""}, {"\xff\x00", ""}, {"", ""}, {"1,2", "text/csv"}, {"[]", "a\r\nb: c"}} {
-		properties, err := wire.PassThrough{ContentType: c[1]}.Encode()
-		st.Must(t, err)
+		properties := harness.Props{harness.ContentType.Str(c[1])}.Encode(harness.V5)[1:]
 		r.add(exit, name, message.Message{Payload: []byte(c[0]), Properties: properties})
 	}
 	r.carry(exit)

@@ -2,6 +2,7 @@ package message
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
@@ -39,6 +40,9 @@ func (s Subscription) Parse() (Subscription, error) {
 		sub.Group, sub.Filter, _ = strings.Cut(rest, "/")
 		if sub.Group == "" || sub.Filter == "" || topic.HasWildcard(sub.Group) {
 			return sub, errors.New("a shared subscription is written $share/<group>/<filter>")
+		}
+		if err := topic.CheckText(sub.Group); err != nil {
+			return sub, fmt.Errorf("the share name %w", err)
 		}
 	}
 	return sub, topic.CheckFilter(sub.Filter)

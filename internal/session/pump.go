@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
 )
 
 // Resume sends what can be sent, after the link was Busy.
@@ -166,6 +167,10 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 	}
 	if !s.link.permits(&p.Envelope) {
 		s.discard(p, message.DropNotAuthorized, out)
+		return true
+	}
+	if wire.CheckStored(p.Name, p.Body.Properties) != nil {
+		s.discard(p, message.DropRefused, out)
 		return true
 	}
 	if link := s.link; !s.shared.Store.Committed(p.after) {

@@ -2,9 +2,11 @@ package wire
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // PassThrough is the content of Message.Properties. A field at its zero value is absent;
@@ -22,10 +24,21 @@ func passThroughList(properties []byte) propertyList {
 	return propertyList{cursor: cursor{data: properties}, allowed: passThroughProperties}
 }
 
+// CheckStored reports why a message from the store cannot be sent over MQTT under a name. Formats
+// 1 and 2 can hold characters that make a receiver hang up, each time that it is sent them again.
+func CheckStored(name string, properties []byte) error {
+	if err := topic.CheckText(name); err != nil {
+		return fmt.Errorf("the topic %w", err)
+	}
+	list := passThroughList(properties)
+	return list.check()
+}
+
 // ReadPassThrough decodes properties that have been checked. The result shares no memory with them.
 func ReadPassThrough(properties []byte) PassThrough {
 	var p PassThrough
 	list := passThroughList(properties)
+	list.anyText = true // an old store can hold what is now refused
 	for prop, ok := list.next(); ok; prop, ok = list.next() {
 		switch prop.id() {
 		case propPayloadFormat:
@@ -85,12 +98,12 @@ type propertyWriter struct {
 func (w *propertyWriter) add(id byte, name string, values ...string) {
 	w.out = append(w.out, id)
 	for _, value := range values {
-		switch {
+		switch badText := topic.CheckText(value); {
 		case w.err != nil:
 		case len(value) > maxText:
 			w.err = malformed("%s cannot be longer than %d bytes", name, maxText)
-		case id != propCorrelationData && !ValidText([]byte(value)):
-			w.err = malformed("%s must be UTF-8 text without U+0000", name)
+		case id != propCorrelationData && badText != nil:
+			w.err = malformed("%s must be UTF-8 text that MQTT allows, but it %v", name, badText)
 		default:
 			w.out = append(binary.BigEndian.AppendUint16(w.out, uint16(len(value))), value...)
 		}

@@ -1,6 +1,11 @@
 package wire
 
-import "encoding/binary"
+import (
+	"cmp"
+	"encoding/binary"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
 
 // The identifiers of the MQTT 5 properties that a client can send.
 const (
@@ -54,6 +59,7 @@ func (p property) text() []byte { return p.raw[3:] }
 type propertyList struct {
 	cursor
 	allowed, seen uint64
+	anyText       bool // its strings may hold any character
 	err           error
 }
 
@@ -76,7 +82,7 @@ func (l *propertyList) next() (p property, ok bool) {
 		l.err = malformed("property %d does not belong in this packet", id)
 		return p, false
 	}
-	valid := true
+	var badText error
 	switch id {
 	case propPayloadFormat, propRequestProblemInfo, propRequestResponseInfo:
 		p.number = uint32(l.byte())
@@ -92,17 +98,17 @@ func (l *propertyList) next() (p property, ok bool) {
 		l.binary()
 	case propUser:
 		name, value := l.binary(), l.binary()
-		valid = ValidText(name) && ValidText(value)
+		badText = cmp.Or(topic.CheckText(name), topic.CheckText(value))
 	default:
-		valid = ValidText(l.binary())
+		badText = topic.CheckText(l.binary())
 	}
 	p.raw = start[:len(start)-len(l.data)]
 
 	switch {
 	case l.short:
 		l.err = malformed("property %d is cut short", id)
-	case !valid:
-		l.err = malformed("property %d is not UTF-8 text", id)
+	case badText != nil && !l.anyText:
+		l.err = malformed("property %d %v", id, badText)
 	case l.seen>>id&1 == 1 && id != propUser:
 		l.err = violation("property %d appears twice", id)
 	default:
