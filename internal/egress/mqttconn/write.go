@@ -14,6 +14,9 @@ const slice = 64 << 10
 
 // Publish queues a PUBLISH, or says why this remote cannot be sent it.
 func (c *Conn) Publish(id uint16, topic string, m *message.Message) error {
+	if err := wire.CheckStored(topic, m.Properties); err != nil {
+		return err
+	}
 	start := c.out.Len()
 	err := c.dialect.publish(&c.out, id, topic, m)
 	if size := c.out.Len() - start; err == nil && size > c.MaxPacketSize {

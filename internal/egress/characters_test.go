@@ -1,0 +1,22 @@
+package egress
+
+import (
+	"testing"
+
+	"github.com/vtmq/vtmq/integration/harness"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+func TestStoredControlCharactersAreSetAsideAndNotSentToARemote(t *testing.T) {
+	r := newRig(t)
+	r.mosquitto(wire.V5, "", nil)
+	exit := r.proxy("a/#")
+	r.send(exit, "a/\x01", "bad topic")
+	r.add(exit, "a/x", message.Message{Properties: harness.Props{harness.User("k", "\n")}.Encode(harness.V5)[1:]})
+	r.send(exit, "a/x", "good")
+	r.carry(exit)
+	r.wantEvents("a/x good")
+	r.wantCounts(exit, message.Counts{Delivered: 1, SetAside: 2})
+	harness.Contains(t, "causes", r.causes(exit), "U+0001", "U+000A")
+}
