@@ -19,15 +19,41 @@ type Choice struct {
 	Candidates []Candidate // best first
 }
 
-// Choose returns the one topic that a text belongs to, if there is one, and up to most of the 24
-// candidates that it weighed.
+// Choose returns the one topic that a text belongs to, if there is one, and up to most of the
+// candidates that it weighed. A topic under auto/ is considered only when no other fits, since
+// one stray message is enough to make it. Where another does fit, it is listed last, with no chance.
 //
-// A nil allowed allows every topic. It is asked about the closest topics first, and about each
-// at most once: 24 times if it allows them, but about every topic that shares a word with the
-// text if it allows hardly any. Topics that it refuses are neither candidates nor rivals. Their
-// only trace is in which 24 are taken, when more than that share words with the text.
+// A nil allowed allows every topic. It is asked about the closest topics first: 24 times if it
+// allows them, but about every topic that shares a word with the text if it allows hardly any.
+// With an auto/ topic among those 24, it is asked a second time. Topics that it refuses are neither
+// candidates nor rivals. Their only trace is in which 24 are taken, when more than that share words with the text.
 func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice {
-	c := newContest(t, x.shortlist(t, allowed))
+	closest := x.shortlist(t, allowed)
+	if !slices.ContainsFunc(closest, (*Profile).isAuto) {
+		return x.choose(t, closest, most, anyTopic)
+	}
+	others := x.shortlist(t, func(name string) bool { return !isAuto(name) && (allowed == nil || allowed(name)) })
+	choice := x.choose(t, others, most, anyTopic)
+	if choice.Topic == "" {
+		// The others are still rivals, so that a loose likeness does not win for want of any.
+		return x.choose(t, closest, most, (*Profile).isAuto)
+	}
+	for _, p := range closest {
+		if p.isAuto() && len(choice.Candidates) < most {
+			choice.Candidates = append(choice.Candidates, Candidate{Topic: p.name, Keywords: t.matched(p)})
+		}
+	}
+	return choice
+}
+
+func anyTopic(*Profile) bool { return true }
+
+// isAuto goes by the actual name, so a topic that was renamed out of auto/ is like any other.
+func (p *Profile) isAuto() bool { return isAuto(p.name) }
+
+// choose weighs topics against each other, and chooses the best if it is sure and mayWin.
+func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile) bool) Choice {
+	c := newContest(t, topics)
 	if len(c.topics) == 0 {
 		return Choice{}
 	}
@@ -41,7 +67,7 @@ func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice 
 
 	var choice Choice
 	best := order[0]
-	if (chances[best] >= x.model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
+	if mayWin(c.topics[best]) && (chances[best] >= x.model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
 		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], x.model.Accept)
 	} else if i := slices.IndexFunc(order, func(n int) bool { return c.topics[n].madeFrom(t) }); i >= 0 {
 		// With no other home, the text would be given this very topic again.

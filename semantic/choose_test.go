@@ -121,6 +121,11 @@ func TestChoose(t *testing.T) {
 		{name: "auto topic beside a tie", topics: append(madeFrom(`{"temp":1}`),
 			Topic{Name: "kitchen/temperature", Samples: []string{"temp"}}, Topic{Name: "bedroom/temperature", Samples: []string{"temp"}}),
 			want: map[string]string{`{"temp":5}`: "auto/temp", `{"temperature":5}`: "auto/temp"}},
+		{name: "auto topics come last", topics: append(madeFrom(`{"smoke":1}`, `{"temp":1,"battery":2}`, `{"windSpeed":1}`),
+			Topic{Name: "safety/fire", Examples: []string{`{"smoke":true}`}}, Topic{Name: temperature}),
+			want: map[string]string{
+				`{"smoke":0}`: "safety/fire", `{"temp":1,"battery":2}`: temperature, `{"windSpeed":2}`: "auto/wind-speed",
+			}},
 		{name: "auto topic of a phrase", topics: named("auto/soil-moisture", "auto/parking-spaces"), want: map[string]string{
 			`{"soilMoisture":1}`: "auto/soil-moisture", "the soil moisture is low": "auto/soil-moisture",
 			"three parking spaces are free on level two": "auto/parking-spaces", "disk space": none,
