@@ -13,6 +13,7 @@
 //     answer never changes as other topics come and go. Index.Fitting (one phrase, many topics)
 //     and Phrases.Fitting (one topic, many phrases) always agree with it.
 //   - Which messages mean the same? Peers.Like is symmetric, and also judges each pair alone.
+//     Text.Resembles is stricter, and is asked of two messages' outlines: see AppendOutline.
 //
 // Texts and topics that are compared must come from the same Analyzer.
 package semantic

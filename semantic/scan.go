@@ -37,14 +37,9 @@ func head[T string | []byte](text T, limit int) T {
 // payloadFields splits the start of a payload. It is not a JSON parser, since a document that
 // was cut short, or is only nearly JSON, is worth reading too.
 func payloadFields(payload []byte) (fields []field) {
-	payload = bytes.TrimPrefix(head(payload, maxPayloadBytes), []byte("\uFEFF"))
-	// Firmware written in C often sends the string's terminator.
-	payload = bytes.TrimSpace(bytes.TrimRight(payload, "\x00"))
-	if len(payload) == 0 || isBinary(payload) {
-		return nil
-	}
+	payload = readable(payload)
 	rest := string(payload)
-	if !strings.ContainsRune(`{["`, rune(rest[0])) {
+	if !looksLikeJSON(payload) {
 		return appendClauses(nil, rest)
 	}
 	skipValue := false
@@ -68,22 +63,42 @@ func payloadFields(payload []byte) (fields []field) {
 	return fields
 }
 
+// readable returns the start of a payload, or nothing if it is binary.
+func readable(payload []byte) []byte {
+	payload = bytes.TrimPrefix(head(payload, maxPayloadBytes), []byte("\uFEFF"))
+	// Firmware written in C often sends the string's terminator.
+	payload = bytes.TrimSpace(bytes.TrimRight(payload, "\x00"))
+	if isBinary(payload) {
+		return nil
+	}
+	return payload
+}
+
+func looksLikeJSON(text []byte) bool {
+	return len(text) > 0 && strings.IndexByte(`{["`, text[0]) >= 0
+}
+
 func isBinary(payload []byte) bool {
 	return !utf8.Valid(payload) || bytes.ContainsFunc(payload, func(r rune) bool {
 		return unicode.IsControl(r) && !unicode.IsSpace(r)
 	})
 }
 
-// cutString reads a JSON string whose opening quote has been consumed.
-func cutString(text string) (value, rest string) {
-	end, escaped := 0, false
+// stringEnd finds the closing quote, or else the end, of a JSON string whose opening quote has been consumed.
+func stringEnd[T string | []byte](text T) (end int, escaped bool) {
 	for ; end < len(text) && text[end] != '"'; end++ {
 		if text[end] == '\\' {
 			escaped = true
 			end++
 		}
 	}
-	value, rest = text[:min(end, len(text))], text[min(end+1, len(text)):]
+	return min(end, len(text)), escaped
+}
+
+// cutString reads a JSON string whose opening quote has been consumed.
+func cutString(text string) (value, rest string) {
+	end, escaped := stringEnd(text)
+	value, rest = text[:end], text[min(end+1, len(text)):]
 	if escaped {
 		var decoded string
 		if json.Unmarshal([]byte(`"`+value+`"`), &decoded) == nil {
