@@ -53,7 +53,7 @@ func TestForwardedMessageComesUnderTheFewestNames(t *testing.T) {
 		want      []string
 	}{
 		{"site/first/x", []string{"site/first/+"}, []string{"site/first/x v"}},
-		{"site/first/x", []string{"#"}, []string{"new/x v"}},
+		{"site/first/x", []string{"#"}, []string{"site/first/x v"}},
 		{"new/x", []string{"#", "site/first/+"}, []string{"site/first/x v"}},
 		{"new/x", []string{"new/+", "site/first/+"}, []string{"new/x v", "site/first/x v"}},
 		{"site/first/x", []string{"site/#"}, []string{"site/first/x v"}},

@@ -23,7 +23,7 @@ type batch struct {
 	ticket   Ticket
 	dirty    bool
 	records  map[string][]byte         // by key; nil deletes
-	retained map[string]*RetainedValue // by topic; nil deletes
+	retained map[string]*RetainedValue // by Key; nil deletes
 	queues   []*queue
 	lastBody *Body // so that a body going to many queues is counted once
 	waiters  []func()
@@ -66,7 +66,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T Session | Seen | KnownTopic | Held | Lane | Tally | Change | OldName | message.Subscription | virtualtopic.Spec](record T) []byte {
+func toJSON[T Session | Seen | KnownTopic | Held | Lane | Tally | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }
@@ -112,20 +112,20 @@ func (s *Store) DeleteReceived(id uint64, packetID uint16) Ticket {
 
 // SaveRetained implements Retained.
 func (s *Store) SaveRetained(value RetainedValue) Ticket {
-	return s.retain(value.Topic, &value, value.Body)
+	return s.retain(value.Key(), &value, value.Body)
 }
 
 // DeleteRetained implements Retained.
-func (s *Store) DeleteRetained(topic string) Ticket { return s.retain(topic, nil, nil) }
+func (s *Store) DeleteRetained(key string) Ticket { return s.retain(key, nil, nil) }
 
-func (s *Store) retain(topic string, value *RetainedValue, body *Body) Ticket {
+func (s *Store) retain(key string, value *RetainedValue, body *Body) Ticket {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open.retained == nil {
 		s.open.retained = map[string]*RetainedValue{}
 	}
-	s.open.retained[topic] = value
-	return s.wrote(len(topic), body)
+	s.open.retained[key] = value
+	return s.wrote(len(key), body)
 }
 
 // SaveRules implements Rules.

@@ -14,7 +14,8 @@ import (
 //	block     bodies
 //	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs,
 //	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), holding
-//	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user
+//	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user,
+//	          then for a displaced value the number of the change
 //	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
 
 // A place is where a shared body is stored. Block 0 is nowhere.
@@ -106,8 +107,11 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 	}
 	out = appendBytes(appendBytes(out, v.Topic), publishedAs)
 	out = appendHolding(appendNumbers(out, uint64(v.Stamp)), v.Body)
-	if v.Publisher.ID != "" {
+	if v.Publisher.ID != "" || v.DisplacedIn != 0 {
 		out = appendClient(out, v.Publisher)
+	}
+	if v.DisplacedIn != 0 {
+		out = appendNumbers(out, v.DisplacedIn)
 	}
 	return out
 }
@@ -239,6 +243,9 @@ func (d *decoder) retained() (RetainedValue, holding) {
 	h := d.holding()
 	if len(d.data) > 0 {
 		v.Publisher = virtualtopic.Client{ID: string(d.bytes()), User: string(d.bytes())}
+	}
+	if len(d.data) > 0 {
+		v.DisplacedIn = d.number()
 	}
 	return v, h
 }

@@ -70,10 +70,10 @@ type Reader interface {
 	Progress() Progress
 }
 
-// Retained stores retained values by actual topic.
+// Retained stores retained values, each under its Key.
 type Retained interface {
 	SaveRetained(RetainedValue) Ticket
-	DeleteRetained(topic string) Ticket
+	DeleteRetained(key string) Ticket
 }
 
 // Rules stores rules, and when the clients that own some were last seen.
@@ -100,13 +100,15 @@ type Steering interface {
 	DeleteTally(line uint64) Ticket
 }
 
-// History stores operators' changes, and who still publishes through which forward.
+// History stores operators' changes, and who still uses the old name of which forward.
 type History interface {
 	SaveChange(*Change) Ticket
 	// DeleteChange takes a change that was saved or loaded.
 	DeleteChange(*Change) Ticket
 	SaveOldName(OldName) Ticket
 	DeleteOldName(OldName) Ticket
+	SaveWideFilter(WideFilter) Ticket
+	DeleteWideFilter(WideFilter) Ticket
 }
 
 // A Backend is a whole store.

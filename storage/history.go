@@ -50,17 +50,11 @@ type Described struct {
 
 // Moved is a description that a forward took from a topic. To is where it went, unless that topic had its own.
 type Moved struct {
-	From        string       `json:"from"`
-	To          string       `json:"to,omitempty"`
+	From string `json:"from"`
+	To   string `json:"to,omitempty"`
+	// Leaves is set where a forward got another to. It is the first target, at which the description lay.
+	Leaves      string       `json:"leaves,omitempty"`
 	Description *Description `json:"description"`
-}
-
-// An OldName is a client that has published through a forward, with the names that it has not given up.
-type OldName struct {
-	Line   uint64    `json:"line"`
-	Client string    `json:"client"`
-	At     time.Time `json:"at"`
-	Names  []string  `json:"names"`
 }
 
 func changeKey(number, part uint64) string { return numberKey(numberKey(keyChange, number), part) }
@@ -87,14 +81,6 @@ func (s *Store) DeleteChange(change *Change) (ticket Ticket) {
 	return ticket
 }
 
-func oldNameKey(use OldName) string { return textKey(numberKey(keyOldName, use.Line), use.Client) }
-
-// SaveOldName implements History.
-func (s *Store) SaveOldName(use OldName) Ticket { return s.put(oldNameKey(use), toJSON(use)) }
-
-// DeleteOldName implements History.
-func (s *Store) DeleteOldName(use OldName) Ticket { return s.put(oldNameKey(use), nil) }
-
 func loadHistory(txn *badger.Txn, into *Snapshot) error {
 	var records [][]byte
 	err := scan(txn, keyChange, func(key, part []byte) error {
@@ -110,13 +96,11 @@ func loadHistory(txn *badger.Txn, into *Snapshot) error {
 		if err == nil {
 			err = json.Unmarshal(record, into.History[i])
 		}
+		for _, specs := range [][]NumberedSpec{into.History[i].Removed, into.History[i].Added} {
+			for j := range specs {
+				migrateForward(&specs[j].Spec)
+			}
+		}
 	}
 	return err
-}
-
-func loadOldNames(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyOldName, func(_, value []byte) error {
-		into.OldNames = append(into.OldNames, OldName{})
-		return json.Unmarshal(value, &into.OldNames[len(into.OldNames)-1])
-	})
 }

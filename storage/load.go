@@ -44,6 +44,7 @@ func loadRules(txn *badger.Txn, into *Snapshot) error {
 		if err := json.Unmarshal(value, &spec); err != nil {
 			return err
 		}
+		migrateForward(&spec)
 		rule, err := virtualtopic.Compile(spec, lastNumber(key))
 		if err == nil {
 			rules = append(rules, rule)

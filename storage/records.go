@@ -119,6 +119,17 @@ type RetainedValue struct {
 	// Publisher is zero in a value from format 1.
 	Publisher virtualtopic.Client
 	Body      *Body
+	// DisplacedIn is the number of the change in which the value lost to a newer one, or 0. Such a
+	// value is kept only for an undo, and its Topic is the name that it was published under.
+	DisplacedIn uint64
+}
+
+// Key is what the value is stored under: its topic, unless it is displaced. No topic holds a NUL.
+func (v *RetainedValue) Key() string {
+	if v.DisplacedIn != 0 {
+		return "\x00" + v.Topic
+	}
+	return v.Topic
 }
 
 // Seen is when a client with rules of its own was last connected.
@@ -129,16 +140,17 @@ type Seen struct {
 
 // A Snapshot is what a store held when it was opened.
 type Snapshot struct {
-	Rules    *virtualtopic.Table
-	Seen     []Seen
-	Sessions []*StoredSession
-	Retained []RetainedValue
-	Topics   []KnownTopic
-	Held     []Held
-	Lanes    []StoredLane
-	Tallies  []Tally
-	History  []*Change
-	OldNames []OldName
+	Rules       *virtualtopic.Table
+	Seen        []Seen
+	Sessions    []*StoredSession
+	Retained    []RetainedValue
+	Topics      []KnownTopic
+	Held        []Held
+	Lanes       []StoredLane
+	Tallies     []Tally
+	History     []*Change
+	OldNames    []OldName
+	WideFilters []WideFilter
 	// Identity tells this broker from others. It is made when a store is first loaded.
 	Identity string
 }

@@ -27,8 +27,11 @@ type claim struct {
 	held *holding
 	name string
 	rank int // the lower, the better the name wins a tie
-	via  message.Via
-	rule *Rule // the subscribe rule that gave the name, if one did
+	// shows is the place among the topic's names of the one that name is made from. It is 0
+	// where the topic was found by a phrase, since the client then knows none of them.
+	shows int
+	via   message.Via
+	rule  *Rule // the subscribe rule that gave the name, if one did
 
 	// Topic.admit sets these.
 	tests []Test
@@ -46,8 +49,8 @@ func (t *Table) Audience(s *Subscriptions, publisherID string, to Topic) (delive
 		}
 		return c.held.Group != ""
 	})
-	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
-	return deliveries, append(groups, t.shares(shared)...)
+	to.eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries, append(groups, t.shares(to, shared)...)
 }
 
 // claims lists everyone's claims on the topic.
@@ -60,7 +63,7 @@ func (t Topic) claims(s *Subscriptions, publisherID string) (claims []claim) {
 		}
 	}
 	for rank, name := range t.Names {
-		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held: held, name: name, rank: rank}) })
+		s.byFilter.Overlapping(name, func(held *holding) { add(claim{held: held, name: name, rank: rank, shows: rank}) })
 	}
 	for i, o := range t.offers(anyone) {
 		before := len(claims)
@@ -109,7 +112,7 @@ func (t Topic) Deliveries(l Listener) []Delivery {
 	offers := t.offers(l.holder.Client)
 	for _, held := range l.holdings {
 		for rank, name := range t.Names {
-			claim{held: held, name: name, rank: rank}.try(add)
+			claim{held: held, name: name, rank: rank, shows: rank}.try(add)
 		}
 		for i, o := range offers {
 			o.claim(held, len(t.Names)+i, add)
@@ -119,13 +122,16 @@ func (t Topic) Deliveries(l Listener) []Delivery {
 		}
 	}
 	var deliveries []Delivery
-	eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
+	t.eachClient(claims, func(own []claim) { deliveries = appendDeliveries(deliveries, own) })
 	return deliveries
 }
 
 func (o offer) claim(held *holding, rank int, add func(claim)) {
+	if o.rule.About != "" {
+		o.shows = 0
+	}
 	if name, ok := o.nameFor(held.holder.Client); ok {
-		claim{held: held, name: name, rank: rank, via: message.Via{Source: o.source, Lent: o.rule.Lends()}, rule: o.rule}.try(add)
+		claim{held: held, name: name, rank: rank, shows: o.shows, via: message.Via{Source: o.source, Lent: o.rule.Lends()}, rule: o.rule}.try(add)
 	}
 }
 
@@ -150,7 +156,7 @@ func (t *Table) ShareKey(group, filter string) string { return group + "/" + t.f
 // ShareGroup is the members of a shared subscription that would take a message from its backlog.
 func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Group {
 	key := t.ShareKey(name, filter)
-	for _, group := range t.shares(slices.DeleteFunc(to.claims(s, ""), func(c claim) bool { return c.held.Group != name })) {
+	for _, group := range t.shares(to, slices.DeleteFunc(to.claims(s, ""), func(c claim) bool { return c.held.Group != name })) {
 		if group.Key == key {
 			return group
 		}
@@ -159,7 +165,7 @@ func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Grou
 }
 
 // shares sorts shared claims into groups.
-func (t *Table) shares(claims []claim) (groups []Group) {
+func (t *Table) shares(to Topic, claims []claim) (groups []Group) {
 	if len(claims) == 0 {
 		return nil
 	}
@@ -179,7 +185,7 @@ func (t *Table) shares(claims []claim) (groups []Group) {
 			}
 		}
 		slices.Sort(group.Filters)
-		group.Members = members(byKey[key])
+		group.Members = to.members(byKey[key])
 		groups = append(groups, group)
 	}
 	return groups

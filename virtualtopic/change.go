@@ -19,6 +19,8 @@ type Edit struct {
 	Subscriptions *Subscriptions
 	// MaxOwn is the most rules that a client may make for itself.
 	MaxOwn int
+	// Revision is the number of the latest change before this one.
+	Revision uint64
 }
 
 // Soften lets the rules that can have a backlog drain before they go, so that not even a
@@ -61,7 +63,8 @@ type Change struct {
 	// After is the table with the change in force, if Draft made the change. It knows no rights.
 	After *Table
 
-	fresh map[*Rule]bool // has every rule that the change has inserted
+	number uint64         // that it will have in the history
+	fresh  map[*Rule]bool // has every rule that the change has inserted
 	// vacated has the rules that the edit removed, for those that take their places to inherit from.
 	vacated map[slot]*Rule
 }
@@ -72,6 +75,35 @@ func (c Change) IsNew(r *Rule) bool { return c.fresh[r] }
 // Replaced returns the rule that r takes the place of, or nil.
 func (c Change) Replaced(r *Rule) *Rule {
 	return c.vacated[r.slot()]
+}
+
+// Forwards lists the forwards that the change ends and begins. It leaves out one that only gets other pins or another owner.
+func (c Change) Forwards() (removed, added []*Rule) {
+	without := func(rules, others []*Rule) (forwards []*Rule) {
+		numbers := map[uint64]bool{}
+		for _, r := range others {
+			if r.Kind == Forward {
+				numbers[r.Number] = true
+			}
+		}
+		for _, r := range rules {
+			if r.Kind == Forward && !numbers[r.Number] {
+				forwards = append(forwards, r)
+			}
+		}
+		return forwards
+	}
+	return without(c.Removed, c.Added), without(c.Added, c.Removed)
+}
+
+// TakenBack lists the removed forwards whose work is to be taken back: those that get another to, or all if the change is an undo.
+func (c Change) TakenBack(isUndo bool) []*Rule {
+	removed, added := c.Forwards()
+	goesOn := map[uint64]bool{}
+	for _, r := range added {
+		goesOn[r.Line] = true
+	}
+	return slices.DeleteFunc(removed, func(r *Rule) bool { return !isUndo && !goesOn[r.Line] })
 }
 
 // A SpecError says which Spec of an Edit was refused.
@@ -97,7 +129,7 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 // the table, and leaves Apply nothing to do but change over.
 func (t *Table) Draft(edit Edit) (Change, error) {
 	after := NewTable(t.Unsorted(), t.lastNumber)
-	after.meaning = t.meaning
+	after.meaning, after.oldNameUse = t.meaning, t.oldNameUse
 	change, err := after.carryOut(edit)
 	if err != nil {
 		return Change{}, err
@@ -108,7 +140,7 @@ func (t *Table) Draft(edit Edit) (Change, error) {
 
 // carryOut returns what it has done to the table, even with an error.
 func (t *Table) carryOut(edit Edit) (change Change, _ error) {
-	change = Change{LastNumber: t.lastNumber, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
+	change = Change{LastNumber: t.lastNumber, number: edit.Revision + 1, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
 	defer func() {
 		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.byID[r.ID()] != r })
 	}()
@@ -127,7 +159,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 		change.Added, change.fresh[&draining] = append(change.Added, &draining), false
 	}
 	for i, spec := range edit.Make {
-		spec.Line = 0
+		spec.Line, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
 		if err == nil {
 			rule, err = t.try(rule, edit.MaxOwn, &change)
@@ -193,6 +225,27 @@ func (t *Table) swap(out, in []*Rule) {
 	}
 }
 
+// maxMadeIn is how many changes of a forward's to are remembered.
+const maxMadeIn = 16
+
+// succeed has a forward take the place of before, which may be nil. One that only has other pins
+// keeps the number, on which its precedence rests.
+func (r *Rule) succeed(before *Rule, change uint64) {
+	if before != nil {
+		if r.MadeIn = before.MadeIn; before.targets() == r.targets() && !before.SamePins(r.Spec) {
+			r.Number = before.Number
+		}
+	}
+	if before == nil || before.Number != r.Number || len(r.MadeIn) == 0 {
+		r.MadeIn = append(slices.Clone(r.MadeIn[max(0, len(r.MadeIn)-maxMadeIn+1):]), change)
+	}
+}
+
+// MadeForwards lists the forwards for which the change counts as making them.
+func (c Change) MadeForwards() []*Rule {
+	return slices.DeleteFunc(slices.Clone(c.Added), func(r *Rule) bool { return r.Kind != Forward || !slices.Contains(r.MadeIn, c.number) })
+}
+
 // try puts one rule into the table and records that in change, even if it then refuses it.
 func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error) {
 	old := t.bySlot[rule.slot()]
@@ -210,8 +263,12 @@ func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error)
 		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
 	}
 
-	if before := cmp.Or(old, change.vacated[rule.slot()]); before != nil {
+	before := cmp.Or(old, change.vacated[rule.slot()])
+	if before != nil {
 		rule.Line, rule.Counts, change.vacated[rule.slot()] = before.Line, before.Counts, before
+	}
+	if rule.Kind == Forward {
+		rule.succeed(before, change.number)
 	}
 	if change.fresh[rule] = !same; old != nil {
 		t.remove(old)

@@ -63,8 +63,8 @@ func Decide(deliveries []Delivery, judge Judge) (decided []Delivery) {
 	return decided
 }
 
-// eachClient visits the claims of one client after another, each in order of rank.
-func eachClient(claims []claim, visit func([]claim)) {
+// eachClient visits the claims of one client after another, each with the best name first.
+func (t Topic) eachClient(claims []claim, visit func([]claim)) {
 	slices.SortFunc(claims, func(a, b claim) int {
 		if a.held.holder != b.held.holder {
 			return cmp.Compare(a.held.holder.ID, b.held.holder.ID)
@@ -76,6 +76,7 @@ func eachClient(claims []claim, visit func([]claim)) {
 		for end < len(claims) && claims[end].held.holder == claims[0].held.holder {
 			end++
 		}
+		t.putPreferredFirst(claims[:end])
 		visit(claims[:end])
 		claims = claims[end:]
 	}
@@ -146,7 +147,7 @@ func (d *Delivery) merge(c claim) {
 }
 
 // members gives each client of a group the first of its deliveries.
-func members(claims []claim) (members []Delivery) {
-	eachClient(claims, func(own []claim) { members = append(members, appendDeliveries(nil, own)[0]) })
+func (t Topic) members(claims []claim) (members []Delivery) {
+	t.eachClient(claims, func(own []claim) { members = append(members, appendDeliveries(nil, own)[0]) })
 	return members
 }

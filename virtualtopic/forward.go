@@ -34,6 +34,12 @@ func (t *Table) Follow(name string, visit func(rule *Rule, from, to string)) {
 	}
 }
 
+// ForwardFor returns the forward that takes name to its next name, or nil.
+func (t *Table) ForwardFor(name string) *Rule {
+	_, rule := t.step(name)
+	return rule
+}
+
 // step applies the forward that wins for name. The rule is nil if none applies.
 func (t *Table) step(name string) (string, *Rule) {
 	for _, rule := range ranked(&t.forwardsFrom, name) {
@@ -73,11 +79,17 @@ func (t *Table) cameFromTarget(rule *Rule, name string, among, path []*Rule) (fo
 	return found
 }
 
-// names lists every name of an actual topic, in the order that ties are settled: the
-// actual name, the one that the publisher used, then former names from the newest.
+// names lists every name of an actual topic: the actual name, the one that the publisher used,
+// then former names from the newest.
 func (t *Table) names(actual, used string) []string {
+	names, _ := t.namesAndPaths(actual, used)
+	return names
+}
+
+// namesAndPaths also returns the forwards that lead from each name to actual, unless there is only that name.
+func (t *Table) namesAndPaths(actual, used string) (names []string, paths [][]*Rule) {
 	if t.forwardsTo.Empty() {
-		return []string{actual}
+		return []string{actual}, nil
 	}
 	type alias struct {
 		name string
@@ -94,6 +106,9 @@ func (t *Table) names(actual, used string) []string {
 			}
 		})
 	}
+	if len(aliases) == 1 {
+		return []string{actual}, nil
+	}
 	slices.SortFunc(aliases[1:], func(a, b alias) int {
 		switch used {
 		case a.name:
@@ -103,11 +118,11 @@ func (t *Table) names(actual, used string) []string {
 		}
 		return cmp.Or(newestFirst(a.path[len(a.path)-1], b.path[len(b.path)-1]), cmp.Compare(a.name, b.name))
 	})
-	names := make([]string, len(aliases))
+	names, paths = make([]string, len(aliases)), make([][]*Rule, len(aliases))
 	for i, a := range aliases {
-		names[i] = a.name
+		names[i], paths[i] = a.name, a.path
 	}
-	return names
+	return names, paths
 }
 
 // Downstream returns filter and filters for everywhere that forwards take its topics.
@@ -140,15 +155,12 @@ func (t *Table) explore(filter string, path []*Rule, visit func(image string, pa
 // Unsettled returns filters for the topics whose actual name a change may have altered:
 // those that it forwards, and those that a removed forward shielded from an older one.
 func (t *Table) Unsettled(change Change) (filters []string) {
-	for _, rule := range change.Added {
-		if rule.Kind == Forward {
-			filters = append(filters, rule.from.filter)
-		}
+	removed, added := change.Forwards()
+	for _, rule := range added {
+		filters = append(filters, rule.from.filter)
 	}
-	for _, rule := range change.Removed {
-		if rule.Kind == Forward {
-			filters = append(filters, t.Downstream(rule.to[0].filter)...)
-		}
+	for _, rule := range removed {
+		filters = append(filters, t.Downstream(rule.to[0].filter)...)
 	}
 	return filters
 }

@@ -137,7 +137,7 @@ func (t *Table) Brings(c Client, name string, filters []string) (brings bool) {
 	for _, scope := range c.scopes() {
 		t.subscribesOf.Overlapping(scope+"/"+widen(name), func(rule *Rule) {
 			brings = brings || slices.ContainsFunc(filters, func(filter string) bool {
-				offered, ok := offer{rule, filter, filter}.nameFor(c)
+				offered, ok := offer{rule: rule, source: filter, shown: filter}.nameFor(c)
 				return ok && topic.Overlap(offered, widen(name))
 			})
 		})

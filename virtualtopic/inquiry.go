@@ -56,6 +56,7 @@ type Step struct {
 	// From and To are the names before and after a rule. A right is to From.
 	From, To string
 	Client   Client
+	Reason   NameReason // of Named
 }
 
 // An Event is what a Step decided.
@@ -75,6 +76,7 @@ const (
 	Unlisted                   // the client is in a $share group that the split governs, but not in the split
 	OutsideParent              // the topic does not fit the subscription's parent
 	Unheard                    // the rule offers the client To, which none of its filters matches
+	Named                      // the client's filter matches several names, and it gets To for Reason; From was published
 )
 
 func (i *Inquiry) tell(step Step) {

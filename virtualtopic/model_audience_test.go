@@ -24,12 +24,18 @@ func (m *model) mayRead(name string) bool {
 }
 
 // labels lists every name that c may know a topic by, best first.
-func (m *model) labels(c vt.Client, names []string) (labels []option) {
-	for _, name := range names {
+func (m *model) labels(c vt.Client, to vt.Topic) (labels []option) {
+	names, usedFirst := to.Names, slices.Clone(to.Names)
+	toFront(usedFirst, to.Used)
+	for _, name := range usedFirst {
 		labels = append(labels, option{name: name})
 	}
 	for _, r := range m.rules {
-		for _, source := range names {
+		sources := usedFirst
+		if r.As == "" {
+			sources = names
+		}
+		for _, source := range sources {
 			if r.Kind != vt.Subscribe || !r.isFor(c) || !r.from.matches(source, c) || !r.lends() && !m.mayRead(source) {
 				continue
 			}
@@ -45,7 +51,7 @@ func (m *model) labels(c vt.Client, names []string) (labels []option) {
 	return slices.DeleteFunc(labels, func(o option) bool { return m.denied(names) || !m.mayRead(o.name) })
 }
 
-func (m *model) options(c vt.Client, names []string, subs []message.Subscription) (options []option) {
+func (m *model) options(c vt.Client, to vt.Topic, subs []message.Subscription) (options []option) {
 	take := func(label option, sub message.Subscription) {
 		at := slices.IndexFunc(options, func(o option) bool { return o.name == label.name })
 		if at < 0 {
@@ -53,7 +59,7 @@ func (m *model) options(c vt.Client, names []string, subs []message.Subscription
 		}
 		options[at].subs = append(options[at].subs, sub)
 	}
-	labels := m.labels(c, names)
+	labels := m.labels(c, to)
 	for _, label := range labels {
 		for _, sub := range subs {
 			if filterMatches(sub.Filter, label.name) {
@@ -111,8 +117,8 @@ func (o option) delivery(c vt.Client) vt.Delivery {
 }
 
 // deliveries says how c receives a topic through subs. It gives up if there are too many names.
-func (m *model) deliveries(c vt.Client, names []string, subs []message.Subscription) (list []vt.Delivery, known bool) {
-	options := m.options(c, names, subs)
+func (m *model) deliveries(c vt.Client, to vt.Topic, subs []message.Subscription) (list []vt.Delivery, known bool) {
+	options := m.options(c, to, subs)
 	if len(options) > maxExactNames {
 		return nil, false
 	}
@@ -123,7 +129,7 @@ func (m *model) deliveries(c vt.Client, names []string, subs []message.Subscript
 }
 
 // groups describes each group that a topic goes to, by its members and their names for the topic.
-func (m *model) groups(names []string, held map[vt.Client][]message.Subscription) (groups []string) {
+func (m *model) groups(to vt.Topic, held map[vt.Client][]message.Subscription) (groups []string) {
 	asName := strings.NewReplacer("+", "<one>", "#", "<rest>")
 	members := map[string]string{}
 	for _, c := range someClients {
@@ -135,7 +141,7 @@ func (m *model) groups(names []string, held map[vt.Client][]message.Subscription
 			}
 		}
 		for key, subs := range byGroup {
-			if options := m.options(c, names, subs); len(options) > 0 {
+			if options := m.options(c, to, subs); len(options) > 0 {
 				members[key] += c.ID + " as " + options[0].name + "; "
 			}
 		}

@@ -15,6 +15,8 @@ type offer struct {
 	source string
 	// shown is the name that follows $me/ when the rule has no as.
 	shown string
+	// shows is the place of shown among the topic's names.
+	shows int
 }
 
 // offers lists the topic's offers to c, or to anyone, in the order that settles ties.
@@ -32,9 +34,9 @@ func (t Topic) offers(c Client) (offers []offer) {
 				continue
 			}
 			if i > 0 && rule.As == "" {
-				offers = append(offers, offer{rule, name, t.Names[0]})
+				offers = append(offers, offer{rule, name, t.Names[0], 0})
 			}
-			offers = append(offers, offer{rule, name, name})
+			offers = append(offers, offer{rule, name, name, i})
 		}
 	}
 	slices.SortStableFunc(offers, func(a, b offer) int { return winnerFirst(a.rule, b.rule) })
@@ -97,7 +99,7 @@ func (t Topic) ReceivedBy(c Client, filter string) bool {
 // GivenBy reports whether a subscribe rule, in the table or not, gives the topic to c through filter.
 func (t Topic) GivenBy(rule *Rule, c Client, filter string) bool {
 	source, matches := t.matchedBy(rule, c)
-	name, ok := offer{rule, source, source}.nameFor(c)
+	name, ok := offer{rule: rule, source: source, shown: source}.nameFor(c)
 	return matches && ok && topic.Overlap(widen(filter), name)
 }
 

@@ -127,6 +127,7 @@ func (w *world) checkPlan(t *rapid.T, p plan) {
 			})
 			live := slices.DeleteFunc(slices.Clone(p.outcome.Deliveries[i]), func(d vt.Delivery) bool { return d.Client != c.ID })
 			w.checkDeliveries(t, c, subs, to, live)
+			w.checkWideFilters(t, c, subs, to)
 		}
 		var groups []string
 		for _, group := range p.outcome.Groups[i] {
@@ -137,8 +138,29 @@ func (w *world) checkPlan(t *rapid.T, p plan) {
 			groups = append(groups, members)
 		}
 		slices.Sort(groups)
-		if want := w.model.groups(to.Names, w.held); !slices.Equal(groups, want) {
+		if want := w.model.groups(to, w.held); !slices.Equal(groups, want) {
 			t.Fatalf("%q goes to the groups %q, want %q", to.Names, groups, want)
+		}
+	}
+}
+
+// checkWideFilters makes sure that a filter is wide for each forward between two names that it matches.
+func (w *world) checkWideFilters(t *rapid.T, c vt.Client, subs []message.Subscription, to vt.Topic) {
+	for _, sub := range subs {
+		only := new(vt.Subscriptions)
+		only.Add(c, sub)
+		for _, name := range to.Names {
+			var passed []*vt.Rule
+			w.table.Follow(name, func(forward *vt.Rule, _, later string) {
+				if passed = append(passed, forward); !filterMatches(sub.Filter, name) || !filterMatches(sub.Filter, later) {
+					return
+				}
+				for _, forward := range passed {
+					if !slices.Contains(w.table.WideFilters(only, forward), vt.WideFilter{Client: c, Filter: sub.Filter}) {
+						t.Fatalf("%q matches %q and %q, but is not wide for %v", sub.Filter, name, later, forward)
+					}
+				}
+			})
 		}
 	}
 }
@@ -148,7 +170,7 @@ func (w *world) checkDeliveries(t *rapid.T, c vt.Client, subs []message.Subscrip
 		a.Ranking, b.Ranking = nil, nil // the model has no queues
 		return a.Client == b.Client && reflect.DeepEqual(a.Envelope, b.Envelope)
 	}
-	if want, known := w.model.deliveries(c, to.Names, subs); known && !slices.EqualFunc(live, want, same) {
+	if want, known := w.model.deliveries(c, to, subs); known && !slices.EqualFunc(live, want, same) {
 		t.Fatalf("%v with %v receives %q as\n%+v, want\n%+v", c, subs, to.Names, live, want)
 	}
 	if retained := to.Deliveries(listener(c, subs...)); !slices.EqualFunc(live, retained, same) {

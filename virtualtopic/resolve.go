@@ -15,7 +15,7 @@ const maxTopics = 1024
 // A Topic is an actual topic that a message reaches. Deliveries and ReceivedBy look up
 // the subscribe rules of the table that it came from, so they count as reads of that table.
 type Topic struct {
-	// Names has the actual name first, then the former names in the order that settles ties.
+	// Names has the actual name first, then the one that the publisher used, then the other former names.
 	Names []string
 	// Bind is the rule that sent the message here, if one did.
 	Bind *Rule
@@ -29,7 +29,8 @@ type Topic struct {
 	Proxy     *Rule
 	ProxiedAs string
 
-	remote  bool // its copies are made when the message comes back from a remote
+	paths   [][]*Rule // the forwards that lead from each of Names, if there are several
+	remote  bool      // its copies are made when the message comes back from a remote
 	witness func(Step)
 	phrases []string // those in use that it fits
 	table   *Table   // nil if the topic is unrouted
@@ -43,12 +44,23 @@ func (t Topic) matches(filter string) bool {
 	return slices.ContainsFunc(t.Names, func(name string) bool { return topic.Overlap(filter, name) })
 }
 
+// ForwardsTo lists the forwards that lead to the name which the publisher used, or to a former name of that one.
+func (t Topic) ForwardsTo() (forwards []*Rule) {
+	for _, path := range t.paths {
+		if len(path) > len(t.Forwards) && (len(t.Forwards) == 0 || path[len(t.Forwards)-1] == t.Forwards[0]) {
+			forwards = append(forwards, path[len(path)-1])
+		}
+	}
+	return forwards
+}
+
 // Unrouted is a topic that no rule bears on, as a control reply's is.
 func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 
 // Topic describes an actual topic whose publisher called it used.
 func (t *Table) Topic(actual, used string) Topic {
-	to := Topic{Names: t.names(actual, used), Used: used, table: t}
+	to := Topic{Used: used, table: t}
+	to.Names, to.paths = t.namesAndPaths(actual, used)
 	if t.meaning != nil {
 		to.phrases = t.meaning.PhrasesFor(to.Names)
 	}

@@ -28,6 +28,7 @@ type Rule struct {
 	from    pattern   // From or Topic, which is # if it has About
 	to      []pattern // To, or a subscribe rule's As if it has one
 	when    *condition.Condition
+	pins    []pin // Keep and Moved, the strongest first
 }
 
 // Counts are kept by whoever routes: the messages that a rule acted on, and those for which
@@ -100,7 +101,7 @@ func (r *Rule) check() (err error) {
 	}
 	switch r.Kind {
 	case Forward:
-		return cmp.Or(r.checkReversible(), r.checkApplies())
+		return cmp.Or(r.checkReversible(), r.checkApplies(), r.parsePins())
 	case Copy:
 		return r.checkApplies()
 	case Proxy:
@@ -218,7 +219,8 @@ func (r *Rule) slot() slot {
 func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
-		r.URL == other.URL && r.Secret == other.Secret && r.Remote == other.Remote && r.Draining == other.Draining
+		r.URL == other.URL && r.Secret == other.Secret && r.Remote == other.Remote && r.Draining == other.Draining &&
+		r.SamePins(other.Spec)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

@@ -86,10 +86,16 @@ type Spec struct {
 	URL     string             `json:"url,omitempty"`
 	Secret  string             `json:"secret,omitempty"`
 	Remote  string             `json:"remote,omitempty"`
+	// Keep and Moved pin clients to the old and to the new name of a forward.
+	Keep  []string `json:"keep,omitempty"`
+	Moved []string `json:"moved,omitempty"`
 
 	// Line is the number of the first in a line of rules that have replaced each other.
 	// Backlogs and counts belong to the line. The table sets it.
 	Line uint64 `json:"line,omitempty"`
+	// MadeIn has the numbers of the changes in which a forward of this line was made or given another
+	// to. Clients that held a wide filter at one of them keep the old name. The table sets it.
+	MadeIn []uint64 `json:"made_in,omitempty"`
 	// Draining is set for a rule that has been removed, and only sends out its backlog.
 	Draining bool `json:"draining,omitempty"`
 }
@@ -114,6 +120,12 @@ func (s Spec) String() string {
 	}
 	if s.When != "" {
 		text += " when " + s.When
+	}
+	if len(s.Keep) > 0 {
+		text += "; keep " + strings.Join(s.Keep, ", ")
+	}
+	if len(s.Moved) > 0 {
+		text += "; moved " + strings.Join(s.Moved, ", ")
 	}
 	return text
 }
@@ -161,7 +173,7 @@ var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
 var takes = map[Kind][]string{
 	Bind:      {"client", "user", "from", "to", "when"},
 	Subscribe: append([]string{"client", "user", "topic", "about", "as"}, settingFields...),
-	Forward:   {"from", "to"},
+	Forward:   {"from", "to", "keep", "moved"},
 	Copy:      {"from", "to", "when"},
 	Split:     {"topic", "weights", "sticky"},
 	Push:      append([]string{"topic", "about", "url", "secret"}, settingFields...),
@@ -184,6 +196,7 @@ func (s Spec) checkFields() error {
 		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
 		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
 		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",
+		"keep": len(s.Keep) > 0, "moved": len(s.Moved) > 0,
 	}
 	for field, isGiven := range given {
 		if isGiven && !slices.Contains(fields, field) {

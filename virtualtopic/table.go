@@ -11,6 +11,7 @@ import (
 type Table struct {
 	access     Access
 	meaning    Meaning
+	oldNameUse OldNameUse
 	lastNumber uint64
 	byID       map[string]*Rule
 	bySlot     map[slot]*Rule

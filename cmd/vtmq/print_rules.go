@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -51,15 +54,30 @@ func details(rule control.RuleView) string {
 	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
 	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
 	add(rule.Signed, "signed")
-	if old := rule.OldName; old != nil {
+	add(len(rule.Keep) > 0, "keep "+some(rule.Keep, len(rule.Keep), 3))
+	add(len(rule.Moved) > 0, "moved "+some(rule.Moved, len(rule.Moved), 3))
+	if old := rule.OldNameClients; old != nil {
 		add(old.Count == 0, "nobody uses the old name")
-		add(old.Count > 0, "old name used by "+some(old.Clients, old.Count, 3))
+		add(old.Count > 0, "old name used by "+some(old.Clients, old.Count, 3)+"; last seen: "+lastSeen(old, 3))
 	}
 	if b := rule.Backlog; b != nil {
 		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
 		add(b.Trouble != "", b.Trouble)
 	}
 	return strings.Join(parts, "; ")
+}
+
+// lastSeen words when each of the first clients of an old name was last seen.
+func lastSeen(old *broker.OldNameClients, most int) string {
+	var seen []string
+	for _, id := range old.Clients[:min(len(old.Clients), most)] {
+		if slices.Contains(old.Connected, id) {
+			seen = append(seen, id+" now")
+		} else {
+			seen = append(seen, id+" "+humanize.Time(old.Seen[id]))
+		}
+	}
+	return strings.Join(seen, ", ")
 }
 
 // printYAML leaves out the rules of clients: applied, they would become an operator's.
@@ -83,15 +101,20 @@ func printYAML(out io.Writer, reply control.Reply) {
 
 // yamlFields quotes as Go does, which YAML reads alike.
 func yamlFields(rule control.RuleView) string {
-	var fields, to, weights []string
+	var fields, weights []string
 	add := func(name, value string, given bool) {
 		if given {
 			fields = append(fields, name+": "+value)
 		}
 	}
 	text := func(name, value string) { add(name, strconv.Quote(value), value != "") }
-	for _, name := range rule.To {
-		to = append(to, strconv.Quote(name))
+	texts := func(name string, values []string) {
+		var quoted []string
+		for _, value := range values {
+			quoted = append(quoted, strconv.Quote(value))
+		}
+		add(name, strings.Join(quoted, ""), len(values) == 1)
+		add(name, "["+strings.Join(quoted, ", ")+"]", len(values) > 1)
 	}
 	for _, id := range slices.Sorted(maps.Keys(rule.Weights)) {
 		weights = append(weights, strconv.Quote(id)+": "+strconv.FormatFloat(rule.Weights[id], 'f', -1, 64))
@@ -102,8 +125,9 @@ func yamlFields(rule control.RuleView) string {
 	text("topic", rule.Topic)
 	text("about", rule.About)
 	text("remote", rule.Remote)
-	add("to", strings.Join(to, ""), len(to) == 1)
-	add("to", "["+strings.Join(to, ", ")+"]", len(to) > 1)
+	texts("to", rule.To)
+	texts("keep", rule.Keep)
+	texts("moved", rule.Moved)
 	text("as", rule.As)
 	add("weights", "{"+strings.Join(weights, ", ")+"}", len(weights) > 0)
 	text("sticky", string(rule.Sticky))
@@ -132,6 +156,12 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 		line("in all", fmt.Sprintf("rules to make: %d, to remove: %d", p.AddedCount, p.RemovedCount))
 	}
 	line("clients", some(p.Clients, p.ClientCount, 20))
+	for _, n := range p.Names {
+		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Words()))
+	}
+	if more := p.NameCount - len(p.Names); more > 0 {
+		line("name", fmt.Sprintf("and %d more", more))
+	}
 	for _, q := range p.Queues {
 		line("queue", fmt.Sprintf("%s (%d) %s", q.Name, q.Waiting, q.Effect))
 	}

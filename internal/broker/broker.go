@@ -58,27 +58,28 @@ type Options struct {
 type Broker struct {
 	Traffic Traffic
 
-	role       Role
-	touched    atomic.Bool // Untouched has been false
-	store      storage.Backend
-	limits     Limits
-	version    string
-	log        *slog.Logger
-	started    time.Time
-	controller Controller
-	egress     Egress // nil until Start
-	identity   string
-	policy     atomic.Pointer[access.Policy] // changed under lifeMu
-	shared     session.Shared
-	planBudget planBudget
-	catalogue  *catalogue.Catalogue
-	matches    matches
-	directory  directory
-	history    *history.Log
-	revision   atomic.Uint64 // of the latest change that is in force
-	oldNames   oldNames
-	watch      watch
-	samples    samples
+	role        Role
+	touched     atomic.Bool // Untouched has been false
+	store       storage.Backend
+	limits      Limits
+	version     string
+	log         *slog.Logger
+	started     time.Time
+	controller  Controller
+	egress      Egress // nil until Start
+	identity    string
+	policy      atomic.Pointer[access.Policy] // changed under lifeMu
+	shared      session.Shared
+	planBudget  planBudget
+	catalogue   *catalogue.Catalogue
+	matches     matches
+	directory   directory
+	history     *history.Log
+	revision    atomic.Uint64 // of the latest change that is in force
+	oldNames    oldNames
+	wideFilters wideFilters
+	watch       watch
+	samples     samples
 	// clock is the time since started, to a tenth of a second: cheap enough to read for each message.
 	clock atomic.Int64
 
@@ -157,6 +158,8 @@ func New(o Options) (*Broker, error) {
 	b.SetDirect(o.Direct)
 	b.shared.OnHunger = b.wakeDealer
 	b.rules.SetMeaning(b.catalogue)
+	b.wideFilters.store = o.Store
+	b.rules.SetOldNameUse(oldNameUse{&b.oldNames, &b.wideFilters})
 	b.SetPolicy(o.Policy)
 	if err := b.load(snapshot); err != nil {
 		b.Close()
@@ -203,8 +206,6 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.onCall(b.routerCall, b.reviewRoutes)
 	b.every(time.Minute, b.expireRetained)
 	b.every(time.Second, b.watch.expire)
-	b.oldNames.expire(time.Now())
-	b.every(time.Minute, func() { b.oldNames.expire(time.Now()) })
 	if b.role != Isolated {
 		b.startUpkeep()
 	}
@@ -218,6 +219,9 @@ func (b *Broker) startUpkeep() {
 		b.retireOrLog()
 	})
 	b.every(tailPoll, b.checkTails)
+	b.expireOldNameUse(time.Now())
+	b.every(saveLastSeenEvery, func() { b.expireOldNameUse(time.Now()) })
+	b.every(time.Hour, b.expireDisplaced)
 	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Hour, func() {

@@ -80,8 +80,10 @@ var (
 	errPolicyChanged = errors.New("the logins were reloaded during this one")
 )
 
+const assignedPrefix = "auto-"
+
 // AssignID makes an ID for a client that has none.
-func AssignID() string { return "auto-" + rand.Text() }
+func AssignID() string { return assignedPrefix + rand.Text() }
 
 func (b *Broker) newClient(hello Hello, link session.Link) *Client {
 	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{}), since: time.Now()}

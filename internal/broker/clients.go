@@ -124,7 +124,7 @@ func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
 		b.lifeMu.Lock()
 		defer b.lifeMu.Unlock()
 		r := b.residents[clientID]
-		if r == nil && !b.oldNames.has(clientID) {
+		if r == nil && !b.usesOldName(clientID) {
 			return nil, nil, missing
 		}
 		entry, preview := o.entry("kick "+clientID), newPreview()
@@ -155,7 +155,7 @@ func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
 			r.record.Expiry, r.record.Interrupted = 0, false
 			b.advance(r)
 		}
-		b.oldNames.forgetClient(clientID)
+		b.forgetOldNameUse(clientID)
 		return nil
 	})
 }

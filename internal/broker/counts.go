@@ -67,9 +67,6 @@ func (p *publisher) flush() {
 				p.broker.countFailures(&step.Test, pl.uncounted)
 			}
 		}
-		if len(pl.renamings) > 0 {
-			p.noteNames(pl)
-		}
 		if window := p.broker.watch.window.Load(); window != 0 && (!p.isBroker() || p.remote != "") {
 			p.report(pl, window)
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // maxCandidates is how many topics find shows.
@@ -63,58 +62,6 @@ func (b *Broker) undoDescription(o Order, findAgain func() error) (Outcome, erro
 		b.discardHeld("")
 		return err
 	})
-}
-
-// movingDescriptions lists those that the forwards of a change will take from their topics. editMu is held.
-func (b *Broker) movingDescriptions(change virtualtopic.Change) (moved []storage.Moved) {
-	var oldNames []string
-	for _, rule := range change.Added {
-		if rule.Kind == virtualtopic.Forward {
-			oldNames = append(oldNames, rule.Filter())
-		}
-	}
-	said := b.catalogue.Descriptions(oldNames)
-	if len(said) == 0 {
-		return nil
-	}
-	b.trying(change, func(after *virtualtopic.Table) {
-		for name, description := range said {
-			if to := after.Actual(name); to != name {
-				moved = append(moved, storage.Moved{From: name, To: to, Description: description})
-			}
-		}
-	})
-	for i := range moved {
-		if b.descriptionOf(moved[i].To) != nil {
-			moved[i].To = ""
-		}
-	}
-	return moved
-}
-
-func (b *Broker) descriptionOf(actual string) *storage.Description {
-	said, _, _ := b.catalogue.Weigh([]string{actual}, catalogue.Statement{}) // with an error, no operator has a say
-	return said
-}
-
-// returnDescriptions gives the old names theirs back, if a change is the undo of forwards.
-// Doing so twice does no harm. editMu is held.
-func (b *Broker) returnDescriptions(change *storage.Change) {
-	if change == nil || b.history.Change(change.Undoes) == nil {
-		return
-	}
-	set := func(name string, description *storage.Description) bool {
-		_, _, err := b.catalogue.SetDescription(b.rules.Names(name), description, time.Now())
-		b.topicChanged(name)
-		return err == nil
-	}
-	for _, m := range b.history.Change(change.Undoes).Moved {
-		if b.rules.Actual(m.From) == m.From && set(m.From, m.Description) && m.To != "" {
-			if there := b.descriptionOf(m.To); there != nil && there.Equal(m.Description) {
-				set(m.To, nil)
-			}
-		}
-	}
 }
 
 func (b *Broker) previewDescription(d *storage.Described, forget bool) *Preview {

@@ -57,8 +57,13 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 	if entry != nil {
 		entry.Moved = b.movingDescriptions(prepared)
 	}
+	if o.undo == nil {
+		outcome.CutOff = b.cutOff(prepared)
+	}
+	wide := b.snapshotWideFilters(prepared)
 	b.store.Hold()
 	ticket := b.store.SaveRules(prepared)
+	b.rememberWideFilters(wide)
 	if entry != nil {
 		b.history.Add(entry)
 		outcome.Number, outcome.Revision = entry.Number, entry.Number
@@ -68,14 +73,17 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 		return Outcome{}, err
 	}
 	b.logChange(prepared)
+	if len(outcome.CutOff) > 0 {
+		b.log.Warn("clients still used the old name of a forward that has been removed", "count", len(outcome.CutOff), "such_as", clip(outcome.CutOff[0]))
+	}
 	b.rankTakers(prepared.Added)
-	err = b.apply(prepared, o.undo != nil)
+	err = b.apply(prepared, wide, o.undo != nil)
 	if b.revision.Store(outcome.Revision); err != nil {
 		return outcome, err
 	}
 	ready, err = b.followUp(prepared)
-	if o.undo != nil {
-		b.returnDescriptions(entry)
+	if o.undo != nil || entry != nil && len(entry.Moved) > 0 {
+		b.settleDescriptions(entry)
 		err = cmp.Or(err, b.store.Wait(b.store.Latest()))
 	}
 	return outcome, err
@@ -96,6 +104,7 @@ func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic
 		}
 	}
 	edit.MaxOwn = b.limits.MaxOwnRules
+	edit.Revision = b.history.Revision()
 	try := b.tryInPlace
 	if edit.Len() > maxInPlace || o.DryRun && (edit.Len() > maxDryRunInPlace || b.retainedCount() > maxValuesInPlace) {
 		try = b.tryOnCopy
@@ -236,7 +245,7 @@ func ruleAttrs(rule *virtualtopic.Rule) []any {
 }
 
 // apply puts a stored change in force, and brings retained values into line with it. It lets go of editMu while they move.
-func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
+func (b *Broker) apply(prepared virtualtopic.Change, wide *wideSnapshot, undoing bool) error {
 	var moved []string
 	if prepared.After != nil {
 		moved = prepared.After.Unsettled(prepared)
@@ -244,7 +253,10 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	b.retainMu.Lock()
 	b.replayMu.Lock()
 	b.routeMu.Lock()
-	if b.rules.Apply(prepared); prepared.After != nil {
+	b.rules.Apply(prepared)
+	var pub session.Publication
+	pub.Promise(b.rememberLateWideFilters(wide))
+	if prepared.After != nil {
 		b.changed(change{everything: true})
 	} else {
 		for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
@@ -269,12 +281,8 @@ func (b *Broker) apply(prepared virtualtopic.Change, undoing bool) error {
 	if len(replays) == 0 {
 		b.replayMu.Unlock()
 	}
-	var strayed []string
-	if undoing {
-		strayed = b.beginReturn(prepared.Removed)
-	}
+	strayed := b.beginReturn(prepared.TakenBack(undoing))
 	b.retained.moving = b.retained.moving || len(moved) > 0
-	var pub session.Publication
 	for _, rule := range replays {
 		b.replayRule(rule, prepared, &pub)
 	}

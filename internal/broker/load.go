@@ -32,15 +32,15 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	for _, batch := range b.catalogue.Follow([]string{topic.Rest}, b.rules.Names) {
 		batch()
 	}
-	b.returnDescriptions(b.history.Latest()) // it may also have cut an undo short
-	undone, err := b.lastUndone()
+	b.settleDescriptions(b.history.Latest()) // it may also have cut short an undo, or a change of a forward's to
+	takenBack, err := b.lastTakenBack()
 	if err != nil {
 		return err
 	}
 	uncarried := slices.DeleteFunc(b.rules.Exits(), func(rule *virtualtopic.Rule) bool {
 		return rule.Kind != virtualtopic.Proxy || b.tallies[rule.Line].Carried
 	})
-	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(undone)
+	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(takenBack)
 	b.retained.moving = len(unsettled)+len(strayed) > 0
 	finish := func() error { return cmp.Or(b.finishReturn(strayed), b.settle(unsettled)) }
 	if b.retained.moving && len(snapshot.Retained) > maxValuesAtStart && len(uncarried) == 0 {
@@ -56,20 +56,30 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	return err
 }
 
-// lastUndone lists the rules that the last change removed, if that was an undo.
-func (b *Broker) lastUndone() (undone []*virtualtopic.Rule, _ error) {
+// lastTakenBack lists the forwards that the last change undid or gave another to.
+func (b *Broker) lastTakenBack() (_ []*virtualtopic.Rule, err error) {
 	latest := b.history.Latest()
-	if latest == nil || latest.Undoes == 0 {
+	if latest == nil {
 		return nil, nil
 	}
-	for _, spec := range latest.Removed {
-		rule, err := virtualtopic.Compile(spec.Spec, spec.Number)
-		if err != nil {
-			return nil, err
+	forwards := func(specs []storage.NumberedSpec) (rules []*virtualtopic.Rule) {
+		for _, spec := range specs {
+			if spec.Kind == virtualtopic.Forward && err == nil {
+				var rule *virtualtopic.Rule
+				rule, err = virtualtopic.Compile(spec.Spec, spec.Number)
+				rules = append(rules, rule)
+			}
 		}
-		undone = append(undone, rule)
+		return rules
 	}
-	return undone, nil
+	change := virtualtopic.Change{Removed: forwards(latest.Removed)}
+	if len(change.Removed) > 0 {
+		change.Added = forwards(latest.Added)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return change.TakenBack(latest.Undoes != 0), nil
 }
 
 func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {
@@ -95,7 +105,10 @@ func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage
 	for _, use := range snapshot.OldNames {
 		b.oldNames.insert(use)
 	}
-	b.oldNames.forget(func(use *oldNameUse) bool { return !inForce[use.Line] })
+	b.oldNames.forget(func(use *oldNamePublisher) bool { return !inForce[use.Line] })
+	for _, wide := range snapshot.WideFilters {
+		b.wideFilters.insert(wide)
+	}
 }
 
 // loadSessions gives each lane to its session. Failing that it goes to its pool, or is deleted.

@@ -5,19 +5,23 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 const (
-	// OldNameMemory is how long a publisher counts as using an old name, unless it moves to the new one.
-	// It outlasts the sleep of a device that reports daily.
-	OldNameMemory = 48 * time.Hour
 	// maxOldNameUses bounds the pairs of forward and publisher. maxOldNames is how many names of
 	// one pair are told apart; past it, only time ends the use.
 	maxOldNameUses = 250_000
 	maxOldNames    = 256
 	maxOldNameSize = 512
+	// A connection may switch to a new name maxSwitches times at once, and then once a second. Each switch
+	// costs a write and new plans, so one that keeps using both names counts as using the old one.
+	maxSwitches = 20
 	// unnamedClient stands for all the clients whose ID the broker assigned.
 	unnamedClient = "(no client ID)"
 )
@@ -27,15 +31,15 @@ type oldNames struct {
 	store storage.History
 
 	mu       sync.Mutex
-	byLine   map[uint64]map[string]*oldNameUse
-	byClient map[string]map[uint64]*oldNameUse
-	byName   map[clientsName][]*oldNameUse // a gateway can publish through very many forwards
+	byLine   map[uint64]map[string]*oldNamePublisher
+	byClient map[string]map[uint64]*oldNamePublisher
+	byName   map[clientsName][]*oldNamePublisher // a gateway can publish through very many forwards
 	count    int
 }
 
 type clientsName struct{ client, name string }
 
-type oldNameUse struct {
+type oldNamePublisher struct {
 	storage.OldName
 	saved time.Time
 }
@@ -46,17 +50,17 @@ type renaming struct {
 	forwards []uint64 // the lines of those that its messages pass
 }
 
-func (o *oldNames) insert(record storage.OldName) *oldNameUse {
-	use := &oldNameUse{record, record.At}
+func (o *oldNames) insert(record storage.OldName) *oldNamePublisher {
+	use := &oldNamePublisher{record, record.At}
 	if o.byLine == nil {
-		o.byLine, o.byClient = map[uint64]map[string]*oldNameUse{}, map[string]map[uint64]*oldNameUse{}
-		o.byName = map[clientsName][]*oldNameUse{}
+		o.byLine, o.byClient = map[uint64]map[string]*oldNamePublisher{}, map[string]map[uint64]*oldNamePublisher{}
+		o.byName = map[clientsName][]*oldNamePublisher{}
 	}
 	if o.byLine[use.Line] == nil {
-		o.byLine[use.Line] = map[string]*oldNameUse{}
+		o.byLine[use.Line] = map[string]*oldNamePublisher{}
 	}
 	if o.byClient[use.Client] == nil {
-		o.byClient[use.Client] = map[uint64]*oldNameUse{}
+		o.byClient[use.Client] = map[uint64]*oldNamePublisher{}
 	}
 	o.byLine[use.Line][use.Client], o.byClient[use.Client][use.Line] = use, use
 	for _, name := range use.Names {
@@ -66,19 +70,19 @@ func (o *oldNames) insert(record storage.OldName) *oldNameUse {
 	return use
 }
 
-func (o *oldNames) list(use *oldNameUse, name string) {
+func (o *oldNames) list(use *oldNamePublisher, name string) {
 	key := clientsName{use.Client, name}
 	o.byName[key] = append(o.byName[key], use)
 }
 
-func (o *oldNames) unlist(use *oldNameUse, name string) {
+func (o *oldNames) unlist(use *oldNamePublisher, name string) {
 	key := clientsName{use.Client, name}
-	if o.byName[key] = slices.DeleteFunc(o.byName[key], func(other *oldNameUse) bool { return other == use }); len(o.byName[key]) == 0 {
+	if o.byName[key] = slices.DeleteFunc(o.byName[key], func(other *oldNamePublisher) bool { return other == use }); len(o.byName[key]) == 0 {
 		delete(o.byName, key)
 	}
 }
 
-func (o *oldNames) remove(use *oldNameUse) {
+func (o *oldNames) remove(use *oldNamePublisher) {
 	for _, name := range use.Names {
 		o.unlist(use, name)
 	}
@@ -92,11 +96,52 @@ func (o *oldNames) remove(use *oldNameUse) {
 	o.store.DeleteOldName(use.OldName)
 }
 
-// note records a message. It ends the client's use of the topic's names that the message did
-// not need, and reports whether there were any.
-func (o *oldNames) note(clientID string, r renaming, now time.Time) (gaveUp bool) {
+// note records a message. It ends the client's use of the topic's names that the message did not
+// need, if mayMoveOn allows that. It reports whether the client has switched between names.
+func (o *oldNames) note(clientID string, r renaming, now time.Time, mayMoveOn func() bool) (switched bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	var left []*oldNamePublisher
+	if uses := o.byClient[clientID]; uses != nil {
+		for _, forward := range r.topic.ForwardsTo() {
+			if use := uses[forward.Line]; use != nil && !use.OnNewName {
+				left = append(left, use)
+			}
+		}
+	}
+	usesOtherName := slices.ContainsFunc(r.topic.Names, func(name string) bool {
+		return name != r.topic.Used && len(o.byName[clientsName{clientID, name}]) > 0
+	})
+	if (len(left) > 0 || usesOtherName) && mayMoveOn() {
+		for _, use := range left {
+			use.OnNewName = true
+			o.store.SaveOldName(use.OldName)
+		}
+		switched = o.giveUp(clientID, r) || len(left) > 0
+	}
+	for _, line := range r.forwards {
+		use := o.byLine[line][clientID]
+		if use == nil && o.count >= maxOldNameUses {
+			continue
+		} else if use == nil {
+			use = o.insert(storage.OldName{Line: line, Client: clientID, OnNewName: true})
+		}
+		isNew := len(use.Names) <= maxOldNames && (len(r.topic.Used) <= maxOldNameSize || len(use.Names) == 0) && !slices.Contains(use.Names, r.topic.Used)
+		if use.At = now; isNew {
+			use.Names = append(use.Names, r.topic.Used)
+			o.list(use, r.topic.Used)
+		}
+		if isNew || use.OnNewName || now.Sub(use.saved) > saveLastSeenEvery {
+			switched = switched || use.OnNewName
+			use.saved, use.OnNewName = now, false
+			o.store.SaveOldName(use.OldName)
+		}
+	}
+	return switched
+}
+
+// giveUp ends the client's use of the topic's names that a message did not need, and reports whether there were any.
+func (o *oldNames) giveUp(clientID string, r renaming) (gaveUp bool) {
 	for _, name := range r.topic.Names {
 		for _, use := range slices.Clone(o.byName[clientsName{clientID, name}]) {
 			if slices.Contains(r.forwards, use.Line) || len(use.Names) > maxOldNames {
@@ -110,28 +155,26 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time) (gaveUp bool
 			}
 		}
 	}
-	for _, line := range r.forwards {
-		use := o.byLine[line][clientID]
-		if use == nil && o.count >= maxOldNameUses {
-			continue
-		} else if use == nil {
-			use = o.insert(storage.OldName{Line: line, Client: clientID})
-		}
-		isNew := len(use.Names) <= maxOldNames && (len(r.topic.Used) <= maxOldNameSize || len(use.Names) == 0) && !slices.Contains(use.Names, r.topic.Used)
-		if use.At = now; isNew {
-			use.Names = append(use.Names, r.topic.Used)
-			o.list(use, r.topic.Used)
-		}
-		if isNew || now.Sub(use.saved) > time.Hour {
-			use.saved = now
-			o.store.SaveOldName(use.OldName)
-		}
-	}
 	return gaveUp
 }
 
-func (o *oldNames) expire(now time.Time) {
-	o.forget(func(use *oldNameUse) bool { return now.Sub(use.At) > OldNameMemory })
+// PublishesOldName implements virtualtopic.OldNameUse.
+func (o *oldNames) PublishesOldName(forward *virtualtopic.Rule, clientID string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	use := o.byLine[forward.Line][clientID]
+	return use != nil && !use.OnNewName
+}
+
+// publishers visits those of a forward. Clients with an assigned ID are visited as unnamedClient.
+func (o *oldNames) publishers(forward *virtualtopic.Rule, visit func(clientID string, at time.Time)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id, use := range o.byLine[forward.Line] {
+		if !isAssigned(id) {
+			visit(id, use.At)
+		}
+	}
 }
 
 func (o *oldNames) has(clientID string) bool {
@@ -141,7 +184,7 @@ func (o *oldNames) has(clientID string) bool {
 }
 
 // forget removes the uses that gone accepts.
-func (o *oldNames) forget(gone func(*oldNameUse) bool) {
+func (o *oldNames) forget(gone func(*oldNamePublisher) bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, uses := range o.byLine {
@@ -169,20 +212,49 @@ func (o *oldNames) forgetClient(clientID string) {
 	}
 }
 
-// noteNames records the names of a plan that is in use, about once a second. A publisher that
-// goes back to an old name is recorded at once, so that a migration never seems finished too soon.
+// noteNames records the names of a plan that is in use: about once a second, and at once after the
+// publisher has switched between names. It comes before the message is sent, so that an answer
+// to that message already gets the right name.
 func (p *publisher) noteNames(pl *plan) {
-	now := p.broker.clock.Load()
-	goesBack := pl.namesGivenUp != p.namesGivenUp && slices.ContainsFunc(pl.renamings, func(r renaming) bool { return len(r.forwards) > 0 })
-	if now < pl.noteAt && !goesBack || p.isBroker() || p.broker.diskFull() != nil {
+	b := p.broker
+	now := b.clock.Load()
+	if now < pl.noteAt && pl.switches == p.switches || p.isBroker() || b.diskFull() != nil {
 		return
 	}
+	switched := false
 	for _, r := range pl.renamings {
-		if p.broker.oldNames.note(p.shownID(), r, time.Now()) {
-			p.namesGivenUp++
+		switched = b.oldNames.note(p.who.ID, r, time.Now(), p.maySwitch) || switched
+		if isAssigned(p.who.ID) { // its own record ends with its session
+			b.oldNames.note(unnamedClient, r, time.Now(), p.maySwitch)
 		}
 	}
-	pl.noteAt, pl.namesGivenUp = now+int64(time.Second), p.namesGivenUp
+	if switched {
+		p.switches++
+		b.nameChanged(p.who.ID)
+	}
+	pl.noteAt, pl.switches = now+int64(time.Second), p.switches
+}
+
+func (p *publisher) maySwitch() bool {
+	if p.switchRate == nil {
+		p.switchRate = rate.NewLimiter(1, maxSwitches)
+	}
+	return p.switchRate.Allow()
+}
+
+// nameChanged has the plans made again that may now give a client another name of a forward.
+func (b *Broker) nameChanged(clientID string) {
+	b.routeMu.RLock()
+	who, subs := b.subscriptions.Holder(clientID), b.subscriptions.Of(clientID)
+	b.routeMu.RUnlock()
+	if subs = slices.DeleteFunc(subs, func(sub message.Subscription) bool { return !topic.HasWildcard(sub.Filter) }); len(subs) == 0 {
+		return
+	}
+	b.routeMu.Lock()
+	defer b.routeMu.Unlock()
+	for _, sub := range subs {
+		b.changed(change{client: who, filter: sub.Filter})
+	}
 }
 
 func (p *publisher) shownID() string {
@@ -190,23 +262,4 @@ func (p *publisher) shownID() string {
 		return unnamedClient
 	}
 	return p.who.ID
-}
-
-// OldNameClients lists who still uses a forward's old name, in no particular order, and when it was last published to.
-func (b *Broker) OldNameClients(forward *virtualtopic.Rule) (clientIDs []string, published time.Time) {
-	b.routeMu.RLock()
-	clientIDs = b.rules.OldNameSubscribers(&b.subscriptions, forward)
-	b.routeMu.RUnlock()
-	b.oldNames.mu.Lock()
-	for id, use := range b.oldNames.byLine[forward.Line] {
-		if clientIDs = append(clientIDs, id); use.At.After(published) {
-			published = use.At
-		}
-	}
-	b.oldNames.mu.Unlock()
-	listed := make(map[string]bool, len(clientIDs))
-	return slices.DeleteFunc(clientIDs, func(id string) (again bool) {
-		again, listed[id] = listed[id], true
-		return again
-	}), published
 }

@@ -1,32 +1,76 @@
 package broker
 
 import (
+	"fmt"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/message"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func TestAPublisherCountsAsUsingAnOldNameFor48Hours(t *testing.T) {
+func forward(t *testing.T, b *Broker, from, to string) {
+	t.Helper()
+	spec := virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: from, To: []string{to}}
+	_, err := b.ChangeRules(Order{Caller: Caller{Operator: true}}, nil, []virtualtopic.Spec{spec})
+	st.Must(t, err)
+}
+
+func subscribeToAll(t *testing.T, c *Client) *Client {
+	t.Helper()
+	st.Must(t, c.Subscribe([]message.Subscription{{Filter: "#"}}, nil, func(Grant) {}))
+	return c
+}
+
+func TestAClientCountsAsUsingAnOldNameFor35DaysAfterItWasSeen(t *testing.T) {
+	const day = 24 * time.Hour
 	dir := t.TempDir()
 	b, stop := start(t, dir)
-	_, err := b.MakeRule(virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "old", To: []string{"new"}})
+	gone := subscribeToAll(t, connect(t, b, "gone"))
+	subscribeToAll(t, connect(t, b, "still subscribed"))
+	forward(t, b, "old", "new")
+	_, err := gone.Unsubscribe([]string{"#"})
 	st.Must(t, err)
-	c := connect(t, b, "d7")
-	_, err = c.Publish(&message.Publish{Name: []byte("old")})
+	_, err = connect(t, b, "d7").Publish(&message.Publish{Name: []byte("old")})
 	st.Must(t, err)
-	c.Flush()
 	for _, step := range []struct {
 		after time.Duration
 		want  []string
-	}{{47 * time.Hour, []string{"d7"}}, {49 * time.Hour, nil}} {
-		b.oldNames.expire(time.Now().Add(step.after))
+	}{{34 * day, []string{"d7", "gone", "still subscribed"}}, {36 * day, []string{"still subscribed"}}} {
+		b.expireOldNameUse(time.Now().Add(step.after))
 		stop()
 		b, stop = start(t, dir)
-		got, _ := b.OldNameClients(b.Rule("r1"))
-		st.Equal(t, "the clients after "+step.after.String(), got, step.want)
+		st.Equal(t, "the clients after "+step.after.String(), b.OldNameClients(b.Rule("r1")).Clients, step.want)
+	}
+}
+
+func TestOneRecordOfAWideFilterServesManyForwards(t *testing.T) {
+	b, _ := start(t, t.TempDir())
+	forward(t, b, "before", "then")
+	subscribeToAll(t, connect(t, b, "logger"))
+	for i := range 2 * maxWideChanges {
+		forward(t, b, fmt.Sprint("old/", i), fmt.Sprint("new/", i))
+	}
+	for _, rule := range b.Rules(Caller{Operator: true}) {
+		st.Equal(t, "held for "+rule.String(), b.wideFilters.HeldFilter(rule, "logger", "#"), rule.From != "before")
+	}
+	st.Equal(t, "changes in the record", len(b.wideFilters.byClient["logger"]["#"].Changes), maxWideChanges)
+}
+
+func TestAClientThatKeepsSwitchingNamesStaysWithTheOldOne(t *testing.T) {
+	b, _ := start(t, t.TempDir())
+	forward(t, b, "old", "new")
+	c := connect(t, b, "bridge")
+	c.switchRate = rate.NewLimiter(0, maxSwitches)
+	for i := range 2 * maxSwitches {
+		for _, name := range []string{"old", "new"} {
+			_, err := c.Publish(&message.Publish{Name: []byte(name)})
+			st.Must(t, err)
+		}
+		st.Equal(t, fmt.Sprint("on the old name after round ", i), b.oldNames.PublishesOldName(b.Rule("r1"), "bridge"), i >= maxSwitches)
 	}
 }
 
@@ -47,9 +91,8 @@ func TestAGatewayGivesUpOnlyTheOldNameThatItHasLeft(t *testing.T) {
 	stop()
 	b, _ = start(t, dir)
 	send("new/d1")
-	for id, want := range map[string][]string{"r1": nil, "r2": {"gateway"}} {
-		got, _ := b.OldNameClients(b.Rule(id))
-		st.Equal(t, "the clients of "+id, got, want)
+	for id, want := range map[string][]string{"r1": {}, "r2": {"gateway"}} {
+		st.Equal(t, "the clients of "+id, b.OldNameClients(b.Rule(id)).Clients, want)
 	}
 	b.oldNames.forgetClient("gateway")
 	st.Equal(t, "names in the index", len(b.oldNames.byName), 0)

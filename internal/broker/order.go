@@ -34,6 +34,8 @@ type Outcome struct {
 	Summary string
 	// BacklogNote says why a backlog that was to be discarded is kept.
 	BacklogNote string
+	// CutOff has, in order, the clients that still used the old names of the forwards which the change removed.
+	CutOff []string
 	// Preview is set for a dry run.
 	Preview *Preview
 }

@@ -32,7 +32,7 @@ type plan struct {
 	lastFollowed string
 	renamings    []renaming
 	noteAt       int64 // when, by the broker's clock, they are next recorded
-	namesGivenUp int   // the publisher's, when they last were
+	switches     int   // the publisher's, when they last were
 	meter        meter
 	window       int64 // of the watch, when it was last shown this plan
 

@@ -3,10 +3,10 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/page"
-	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -25,8 +25,12 @@ type Preview struct {
 	Queues        []TouchedQueue `json:"queues"`
 	Retained      []TouchedValue `json:"retained"`
 	RetainedCount int            `json:"retained_count"`
-	Access        []string       `json:"access"`
-	Warnings      []string       `json:"warnings"`
+	// RetainedClashes is how many values would lose to a newer one. Retained lists those in a clash first.
+	RetainedClashes int          `json:"retained_clashes"`
+	Names           []NameChoice `json:"names"`
+	NameCount       int          `json:"name_count"`
+	Access          []string     `json:"access"`
+	Warnings        []string     `json:"warnings"`
 	// Discard is how many messages would be deleted.
 	Discard int64 `json:"discard,omitempty"`
 }
@@ -43,10 +47,11 @@ type TouchedValue struct {
 	Topic  string `json:"topic"`
 	To     string `json:"to,omitempty"`
 	Effect string `json:"effect"`
+	Clash  bool   `json:"clash,omitempty"`
 }
 
 func newPreview() *Preview {
-	return &Preview{Clients: []string{}, Queues: []TouchedQueue{}, Retained: []TouchedValue{}, Access: []string{}, Warnings: []string{}}
+	return &Preview{Clients: []string{}, Queues: []TouchedQueue{}, Retained: []TouchedValue{}, Names: []NameChoice{}, Access: []string{}, Warnings: []string{}}
 }
 
 func addShort[T comparable](list *[]T, item T) {
@@ -68,7 +73,6 @@ type previewer struct {
 	// goesOn has the lines that are still in force afterwards.
 	goesOn  map[uint64]bool
 	clients map[string]bool
-	values  map[*storage.RetainedValue]bool // those that move
 	effort  int
 }
 
@@ -76,7 +80,7 @@ type previewer struct {
 func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 	p := previewer{
 		Preview: newPreview(), broker: b, order: o, change: change,
-		goesOn: map[uint64]bool{}, clients: map[string]bool{}, values: map[*storage.RetainedValue]bool{},
+		goesOn: map[uint64]bool{}, clients: map[string]bool{},
 	}
 	if !o.Operator {
 		return p.Preview // who else listens is not a client's business
@@ -85,6 +89,9 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 		p.goesOn[rule.Line] = !rule.Draining
 	}
 	p.backlogs()
+	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
+		p.retained(p.movedValues)
+	}
 	p.examine(change.Removed, "removed", func(rule *virtualtopic.Rule) {
 		known := p.clientsOf(rule)
 		b.routeMu.RLock()
@@ -92,7 +99,6 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 		b.routeMu.RUnlock()
 		p.note(touched)
 		p.removal(rule)
-		p.retained(rule, p.valuesOfRemoved)
 	})
 	p.examine(change.Added, "new", func(rule *virtualtopic.Rule) {
 		var touched []virtualtopic.Client
@@ -102,10 +108,15 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 			if touched, heard = p.touch(after, rule, known); !heard {
 				p.warnUnheard(rule)
 			}
+			if rule.Kind == virtualtopic.Forward {
+				p.chooseNames(after, rule)
+			}
 		})
 		p.note(touched)
 		p.access(rule, known, touched)
-		p.retained(rule, p.valuesOfAdded)
+		if rule.Kind == virtualtopic.Proxy || rule.Kind == virtualtopic.Subscribe {
+			p.retained(func(after *virtualtopic.Table) { p.sentValues(after, rule) })
+		}
 	})
 	p.listClients()
 	return p.Preview
@@ -216,12 +227,13 @@ func (p *previewer) removal(rule *virtualtopic.Rule) {
 	if rule.Kind != virtualtopic.Forward || p.goesOn[rule.Line] {
 		return
 	}
-	users, _ := p.broker.OldNameClients(rule)
+	seen, _ := p.broker.oldNameUsers(rule)
+	users := slices.Sorted(maps.Keys(seen))
 	for _, id := range users {
 		p.clients[id] = true
 	}
 	if p.effort += len(users); len(users) > 0 {
-		p.warn("the old name of %s would be a topic of its own again, and clients still use it: %d, such as %s", rule, len(users), slices.Min(users))
+		p.warn("the old name of %s would be a topic of its own again, and clients still use it: %d, such as %s", rule, len(users), users[0])
 	}
 }
 
@@ -239,5 +251,8 @@ func (p *previewer) listClients() {
 			addShort(&p.Queues, TouchedQueue{id, int64(r.Queued()), "keeps its messages, under the names that they have"})
 		}
 	}
-	slices.SortFunc(p.Retained, func(a, b TouchedValue) int { return cmp.Compare(a.Topic, b.Topic) })
+	place := map[bool]int{true: 0, false: 1}
+	slices.SortFunc(p.Retained, func(a, b TouchedValue) int {
+		return cmp.Or(place[a.Clash]-place[b.Clash], cmp.Compare(a.Topic, b.Topic))
+	})
 }

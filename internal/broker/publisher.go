@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"golang.org/x/time/rate"
+
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -19,7 +21,8 @@ type publisher struct {
 	dealing            bool                // it is the dealer
 	plans, chosenPlans planCache
 	used               []*plan // those with messages to count
-	namesGivenUp       int     // how often it has moved on from an old name
+	switches           int     // how often it has switched between the names of a forward
+	switchRate         *rate.Limiter
 
 	// These are for the message in hand.
 	publication session.Publication
@@ -37,6 +40,9 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	b, pub := p.broker, &p.publication
 	pub.Begin(pl.names, m)
 	p.use(pl)
+	if len(pl.renamings) > 0 {
+		p.noteNames(pl)
+	}
 	m.Retain = m.Retain && !pl.neverRetains
 	stores := m.QoS > message.AtMostOnce || m.Retain || pl.holds || along != nil
 	if m.Retain {

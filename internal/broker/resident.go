@@ -227,6 +227,7 @@ func (b *Broker) end(r *resident) {
 	subs := b.subscriptions.Of(r.record.Client.ID)
 	for _, sub := range subs {
 		b.removeSubscription(r, r.record.Client, sub)
+		b.wideFilters.see(r.record.Client.ID, sub.Filter, r.record.Left)
 	}
 	b.routeMu.Unlock()
 
@@ -245,6 +246,9 @@ func (b *Broker) forget(r *resident) {
 	if r.stored {
 		r.stored = false
 		b.store.DeleteSession(r.id)
+	}
+	if isAssigned(r.record.Client.ID) {
+		b.forgetOldNameUse(r.record.Client.ID)
 	}
 	b.routeMu.Lock()
 	delete(b.residents, r.record.Client.ID)

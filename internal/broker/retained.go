@@ -23,6 +23,8 @@ type retainedValues struct {
 	moving    bool // a forward has left some under a former name of their topic
 	// undone has, by their old names, the forwards whose values are still on their way back.
 	undone topic.Index[*virtualtopic.Rule]
+	// displaced has the values that lost a clash, and comingBack those of them that the return is to bring back.
+	displaced, comingBack topic.Tree[*storage.RetainedValue]
 }
 
 func (r *retainedValues) put(value *storage.RetainedValue) {
@@ -99,6 +101,10 @@ func (r *retainedValues) holdsAny(filters []string) (found bool) {
 // loadRetained returns the values that are not under their actual topic.
 func (b *Broker) loadRetained(values []storage.RetainedValue) (unsettled []*storage.RetainedValue) {
 	for _, value := range values {
+		if value.DisplacedIn != 0 {
+			b.retained.displaced.Put(value.Topic, &value)
+			continue
+		}
 		b.retained.put(&value)
 		if b.rules.Actual(value.Topic) != value.Topic {
 			unsettled = append(unsettled, &value)
@@ -118,6 +124,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 			for _, name := range t.Names {
 				b.deleteRetained(name)
 			}
+			b.supersede(t, true)
 			pub.Promise(b.store.Latest())
 		case m.QoS == message.AtMostOnce && !ownFigure && b.store.Full() != nil:
 			p.drop(message.DropStoreFull, t.Actual())
@@ -126,6 +133,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 				Topic: t.Actual(), PublishedAs: t.Used, Publisher: p.who, Body: pub.Body(),
 				Stamp: max(time.Now().UnixNano(), b.retained.lastStamp+1),
 			}
+			b.supersede(t, false)
 			if b.retained.put(value); !ownFigure {
 				pub.Promise(b.store.SaveRetained(*value))
 			}
@@ -178,7 +186,7 @@ func (b *Broker) current(sources []string) []*storage.RetainedValue {
 
 // settle moves retained values to their actual topics, and returns once that is stored.
 func (b *Broker) settle(values []*storage.RetainedValue) error {
-	err := b.inBatches(values, func(value *storage.RetainedValue) { b.move(value, b.rules.Actual(value.Topic)) })
+	err := b.inBatches(values, func(value *storage.RetainedValue) { b.move(value, b.rules.Actual(value.Topic), b.nameOf(value)) })
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	b.retained.moving = err != nil
@@ -202,18 +210,13 @@ func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.R
 	return nil
 }
 
-// move takes one value to another topic, where the newer wins.
-func (b *Broker) move(value *storage.RetainedValue, to string) {
-	moved := *value
-	moved.Topic = to
-	if current, _ := b.retained.byTopic.Get(value.Topic); current != value || moved.Topic == value.Topic {
-		return
-	}
-	b.deleteRetained(value.Topic)
-	if there, ok := b.retained.byTopic.Get(moved.Topic); !ok || there.Stamp < moved.Stamp {
-		b.retained.put(&moved)
-		b.store.SaveRetained(moved)
-		b.carry(&moved, nil)
+// move takes one value to another topic, where the newer wins. An undo will return it to the name publishedAs.
+func (b *Broker) move(value *storage.RetainedValue, to, publishedAs string) {
+	if current, _ := b.retained.byTopic.Get(value.Topic); current == value && to != value.Topic {
+		moved := *value
+		moved.PublishedAs = publishedAs
+		b.deleteRetained(value.Topic)
+		b.place(moved, to)
 	}
 }
 

@@ -8,17 +8,28 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// The undo of a forward returns the retained values that were published under its old name.
-// They go in batches, while traffic goes on. No rule joins the two names any more, so
+// When a forward is undone or gets another to, the retained values that were published under its old
+// name go to where that name now leads, and those that it displaced come back. They go in batches,
+// while traffic goes on. No rule joins the old name to the first target any more, so
 // whoever touches a topic meanwhile first returns what belongs to it, and what lies on it.
 
+// takenBackNames returns filters for where the values of such forwards lie, and for the names of those that they displaced.
+func takenBackNames(table *virtualtopic.Table, takenBack []*virtualtopic.Rule) (strayed, displaced []string) {
+	for _, rule := range takenBack {
+		strayed = append(strayed, table.Downstream(rule.Targets()[0])...)
+		displaced = append(append(displaced, table.AllNames(rule.Filter())...), table.AllNames(rule.Targets()[0])...)
+	}
+	return strayed, displaced
+}
+
 // beginReturn returns filters for where those values lie. retainMu has been held since the rules went.
-func (b *Broker) beginReturn(undone []*virtualtopic.Rule) (strayed []string) {
-	for _, rule := range undone {
-		if rule.Kind == virtualtopic.Forward {
-			b.retained.undone.Add(rule.Filter(), rule)
-			strayed = append(strayed, b.rules.Downstream(rule.Targets()[0])...)
-		}
+func (b *Broker) beginReturn(takenBack []*virtualtopic.Rule) (strayed []string) {
+	for _, rule := range takenBack {
+		b.retained.undone.Add(rule.Filter(), rule)
+	}
+	strayed, displaced := takenBackNames(b.rules, takenBack)
+	for _, value := range b.retained.displacedUnder(displaced) {
+		b.retained.comingBack.Put(value.Topic, value)
 	}
 	return strayed
 }
@@ -31,8 +42,15 @@ func (b *Broker) finishReturn(strayed []string) error {
 	if err := b.inBatches(b.retainedUnder(strayed), b.returnValue); err != nil {
 		return err
 	}
+	var comingBack []*storage.RetainedValue
 	b.retainMu.Lock()
-	b.retained.undone = topic.Index[*virtualtopic.Rule]{}
+	b.retained.comingBack.All(func(value *storage.RetainedValue) { comingBack = append(comingBack, value) })
+	b.retainMu.Unlock()
+	if err := b.inBatches(comingBack, b.bringBack); err != nil {
+		return err
+	}
+	b.retainMu.Lock()
+	b.retained.undone, b.retained.comingBack = topic.Index[*virtualtopic.Rule]{}, topic.Tree[*storage.RetainedValue]{}
 	b.retainMu.Unlock()
 	return b.store.Wait(b.store.Latest()) // for those that others have returned
 }
@@ -43,30 +61,44 @@ func (b *Broker) returnEarly(filters ...string) {
 		return
 	}
 	var places []string
+	var comingBack []*storage.RetainedValue
 	for _, filter := range filters {
 		for _, names := range b.rules.AllNames(filter) {
 			places = append(places, names)
 			b.retained.undone.Overlapping(names, func(rule *virtualtopic.Rule) {
 				places = append(places, b.rules.Strayed(rule, names)...)
 			})
+			b.retained.comingBack.Overlapping(names, func(value *storage.RetainedValue) { comingBack = append(comingBack, value) })
 		}
 	}
-	for batch := range slices.Chunk(b.retained.matching(places), settleBatch) {
-		b.store.Hold()
-		for _, value := range batch {
-			b.returnValue(value)
+	each := func(values []*storage.RetainedValue, work func(*storage.RetainedValue)) {
+		for batch := range slices.Chunk(values, settleBatch) {
+			b.store.Hold()
+			for _, value := range batch {
+				work(value)
+			}
+			b.store.Release()
 		}
-		b.store.Release()
+	}
+	each(b.retained.matching(places), b.returnValue)
+	each(comingBack, b.bringBack)
+}
+
+// returnValue leaves alone a value that none of those forwards has moved.
+func (b *Broker) returnValue(value *storage.RetainedValue) {
+	if home, ok := homeOf(b.rules, &b.retained.undone, value); ok {
+		b.move(value, home, value.PublishedAs)
 	}
 }
 
-// returnValue leaves alone a value that no undone forward has moved.
-func (b *Broker) returnValue(value *storage.RetainedValue) {
+// homeOf is where a value belongs, if one of the forwards in takenBack, which are indexed by their old names, has moved it.
+func homeOf(table *virtualtopic.Table, takenBack *topic.Index[*virtualtopic.Rule], value *storage.RetainedValue) (home string, found bool) {
 	try := func(rule *virtualtopic.Rule) {
-		if home, ok := b.rules.Returned(rule, value.PublishedAs, value.Topic); ok {
-			b.move(value, home)
+		if to, ok := table.Returned(rule, value.PublishedAs, value.Topic); ok {
+			home, found = to, true
 		}
 	}
-	b.retained.undone.Overlapping(value.PublishedAs, try)
-	b.rules.Follow(value.PublishedAs, func(_ *virtualtopic.Rule, _, to string) { b.retained.undone.Overlapping(to, try) })
+	takenBack.Overlapping(value.PublishedAs, try)
+	table.Follow(value.PublishedAs, func(_ *virtualtopic.Rule, _, to string) { takenBack.Overlapping(to, try) })
+	return home, found
 }

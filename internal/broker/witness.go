@@ -60,6 +60,11 @@ func (e *explainer) witness(s virtualtopic.Step) {
 		step.Text = passedOver + "it is in the $share group of " + step.Rule + ", which does not list it"
 	case virtualtopic.OutsideParent:
 		step.Text = cmp.Or(s.Client.ID, step.Rule) + " is passed over: the topic does not fit the subscription's parent"
+	case virtualtopic.Named:
+		step.Kind, step.Text = "name", fmt.Sprintf("%s gets the name %s, since %s", s.Client.ID, s.To, s.Reason.Words())
+		if s.Reason == virtualtopic.PublishersName && s.From == s.To {
+			step.Text = fmt.Sprintf("%s gets the name %s, which the publisher used, since %s", s.Client.ID, s.To, s.Reason.Words())
+		}
 	case virtualtopic.Unheard:
 		step.Text = fmt.Sprintf("%s reaches nobody: none of its clients holds a filter for %s", s.Rule, s.To)
 	}

@@ -87,7 +87,7 @@ func (e *entry) current() *storage.KnownTopic {
 		return &e.KnownTopic
 	}
 	known := e.KnownTopic
-	known.Description = combine(e.config, e.Description)
+	known.Description = Combine(e.config, e.Description)
 	return &known
 }
 

@@ -121,8 +121,8 @@ func overlay(top, under *storage.Description) *storage.Description {
 	return &d
 }
 
-// combine is overlay for what was said of two names, or in two places: if either closes the topic, it is closed.
-func combine(top, under *storage.Description) *storage.Description {
+// Combine is overlay for what was said of two names, or in two places: if either closes the topic, it is closed.
+func Combine(top, under *storage.Description) *storage.Description {
 	d := overlay(top, under)
 	if closes(under) {
 		return overlay(&storage.Description{Open: under.Open}, d)
@@ -158,7 +158,7 @@ func (c *Catalogue) applyConfig(namesOf func(string) []string) {
 		s := &c.statements[i]
 		if names := namesOf(s.Topic); catalogued(names[0]) {
 			e := c.entry(names)
-			e.config, e.sampling = combine(&s.Description, e.config), sampling{}
+			e.config, e.sampling = Combine(&s.Description, e.config), sampling{}
 			c.configured = append(c.configured, e)
 			c.touch(e.Topic)
 		}

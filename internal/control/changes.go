@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
@@ -21,7 +22,7 @@ func (c call) order() broker.Order {
 
 // replyTo starts the reply to any change.
 func (s *Service) replyTo(outcome broker.Outcome) Reply {
-	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision}
+	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision, CutOff: outcome.CutOff[:min(len(outcome.CutOff), usualPage)]}
 	if outcome.Preview != nil {
 		reply.DryRun, reply.Note = true, "a dry run: nothing was changed"
 		p := &Preview{Summary: outcome.Summary, Preview: outcome.Preview}
@@ -56,7 +57,9 @@ func (s *Service) makeRule(c call) (Reply, error) {
 		return reply, nil
 	}
 	reply.ID, reply.Rule = rule.ID(), new(s.viewOf(rule))
-	if len(outcome.Removed) > 0 {
+	if len(outcome.Removed) > 0 && outcome.Removed[0].Number == rule.Number && rule.Kind == virtualtopic.Forward {
+		reply.Note = "only the pins have changed"
+	} else if len(outcome.Removed) > 0 {
 		reply.Replaced = outcome.Removed[0].ID()
 	}
 	if rule.Owner == virtualtopic.ByClient && c.caller.Assigned {
@@ -126,7 +129,21 @@ func (s *Service) removeRule(c call) (Reply, error) {
 	if s.broker.Rule(rule.ID()) != nil {
 		reply.Note += "; " + cmp.Or(outcome.BacklogNote, "it stays listed until its last messages have gone out")
 	}
+	reply.Note += cutOffNote(outcome.CutOff)
 	return reply, nil
+}
+
+// cutOffNote ends a note with the clients that a change has parted from the new name of a forward.
+func cutOffNote(clientIDs []string) string {
+	const named = 20
+	if len(clientIDs) == 0 {
+		return ""
+	}
+	names := strings.Join(clientIDs[:min(len(clientIDs), named)], ", ")
+	if more := len(clientIDs) - named; more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
+	}
+	return "; this cuts off the clients that still use the old name: " + names + "; undo brings it back"
 }
 
 func (s *Service) apply(c call) (Reply, error) {
@@ -150,7 +167,7 @@ func (s *Service) apply(c call) (Reply, error) {
 	for _, rule := range outcome.Made {
 		reply.IDs = append(reply.IDs, rule.ID())
 	}
-	if reply.Note = noteOf(outcome); outcome.Number == 0 {
+	if reply.Note = noteOf(outcome) + cutOffNote(outcome.CutOff); outcome.Number == 0 {
 		reply.Note = "all of this was already in force"
 	}
 	return reply, nil

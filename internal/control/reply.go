@@ -3,12 +3,10 @@ package control
 import (
 	"bytes"
 	"encoding/json"
-	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -25,6 +23,8 @@ type Reply struct {
 	Rule *RuleView `json:"rule,omitempty"`
 	// Replaced is the ID of the rule that the new one took the place of.
 	Replaced string `json:"replaced,omitempty"`
+	// CutOff has the first of the clients that still used the old name of a forward which the change removed.
+	CutOff []string `json:"cut_off,omitempty"`
 	// Note says in words what else the caller should know.
 	Note string `json:"note,omitempty"`
 
@@ -115,6 +115,8 @@ type RuleView struct {
 	Topic  string            `json:"topic,omitempty"`
 	About  string            `json:"about,omitempty"`
 	As     string            `json:"as,omitempty"`
+	Keep   Texts             `json:"keep,omitempty"`
+	Moved  Texts             `json:"moved,omitempty"`
 	message.Settings
 	Weights map[string]float64  `json:"weights,omitempty"`
 	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
@@ -130,18 +132,8 @@ type RuleView struct {
 	Messages int64 `json:"messages"`
 	Failures int64 `json:"failures,omitempty"`
 	*broker.Backlog
-	*OldName
+	*broker.OldNameClients
 }
-
-// OldName is who still uses the old name of a forward: at most maxOldNameClients of them, their
-// number, and when it was last published to.
-type OldName struct {
-	Clients []string  `json:"old_name_clients"`
-	Count   int       `json:"old_name_count"`
-	Used    time.Time `json:"old_name_used,omitzero"`
-}
-
-const maxOldNameClients = 1000
 
 // firstViews stops short once it has gone through very many users of old names.
 func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
@@ -149,7 +141,7 @@ func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
 	views, users := make([]RuleView, 0, len(rules)), 0
 	for _, rule := range rules {
 		view := s.viewOf(rule)
-		if views = append(views, view); view.OldName != nil {
+		if views = append(views, view); view.OldNameClients != nil {
 			users += view.Count
 		}
 		if users >= mostUsers {
@@ -164,15 +156,14 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", Remote: rule.Remote,
-		Owner: rule.Owner, Draining: rule.Draining,
+		Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Backlog(rule),
 	}
 	if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
 	}
 	if rule.Kind == virtualtopic.Forward {
-		clients, used := s.broker.OldNameClients(rule)
-		view.OldName = &OldName{page.First(clients, maxOldNameClients), len(clients), used}
+		view.OldNameClients = s.broker.OldNameClients(rule)
 	}
 	if view.Backlog != nil {
 		view.Messages = view.Accepted

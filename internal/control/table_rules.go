@@ -36,12 +36,17 @@ var ruleCommands = asChanges([]*Command{
 		Name: "forward", Makes: virtualtopic.Forward, run: (*Service).makeRule,
 		Summary: "Rename a topic live: the old and the new name become one topic",
 		Help: "Publishing on either name reaches the subscribers of both, and retained values move.\n" +
-			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.",
+			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.\n" +
+			"A client whose filter matches both names keeps the old one if it holds that filter now.\n" +
+			"Making the forward again with other --keep and --moved changes only those.",
 		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
-			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'",
+			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'\n" +
+			"vtmq forward 'zb/0x02/#' 'zb/hall/#' --keep gateway --moved 'app-*' --moved user:grafana",
 		Fields: []Field{
 			{Name: "from", Help: "filter for the old names", Required: true, Positional: true},
 			{Name: "to", Help: "pattern for the new names", Required: true, Positional: true},
+			{Name: "keep", Help: "client IDs, or user:NAME, that get the old name where a filter matches both; * matches any text", List: true},
+			{Name: "moved", Help: "likewise, those that get the new name", List: true},
 		},
 	},
 	{

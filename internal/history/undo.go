@@ -47,19 +47,23 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 	for _, spec := range u.Added {
 		own[spec.Number] = true
 	}
+	onlyPins := map[uint64]bool{} // a forward keeps its number when it gets other pins
 	for _, spec := range u.Removed {
-		returning[spec.Line] = true
+		returning[spec.Line], onlyPins[spec.Number] = true, true
 	}
 	cameLater := u.cameLater()
 	for _, spec := range u.Added {
 		rule := table.Numbered(spec.Number)
-		if rule == nil || rule.Draining || rule.Owner != spec.Owner {
+		if rule == nil || rule.Draining || rule.Owner != spec.Owner || !rule.SamePins(spec.Spec) {
 			obstacles[spec.Number] = true
 			continue
 		}
 		edit.Remove = append(edit.Remove, rule)
 		// A rule that goes back to an earlier form keeps its children.
-		dependents := table.BuiltOn(rule)
+		var dependents []*virtualtopic.Rule
+		if !onlyPins[rule.Number] {
+			dependents = table.BuiltOn(rule)
+		}
 		if rule.Name != "" && !returning[rule.Line] {
 			dependents = append(dependents, table.Children(rule)...)
 		}

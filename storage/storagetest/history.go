@@ -44,7 +44,13 @@ func oldNamesSurvive(t *testing.T, r *Rig) {
 	r.SaveOldName(use)
 	r.SaveOldName(otherLine)
 	r.DeleteOldName(storage.OldName{Line: 1, Client: "moved"})
+	wide := storage.WideFilter{Client: virtualtopic.Client{ID: id, User: "u"}, Filter: "zb/#", At: someTime, Changes: []uint64{4, 9}, Since: 2}
+	narrowed := storage.WideFilter{Client: wide.Client, Filter: "#"}
+	r.SaveWideFilter(wide)
+	r.SaveWideFilter(narrowed)
+	r.DeleteWideFilter(narrowed)
 
 	r.Reopen()
+	Equal(t, "wide filters", r.Snapshot.WideFilters, []storage.WideFilter{wide})
 	Equal(t, "old names", r.Snapshot.OldNames, []storage.OldName{use, otherLine})
 }

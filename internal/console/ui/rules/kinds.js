@@ -6,6 +6,7 @@ const user = { name: 'user', label: 'User', hint: 'Give a client ID, a user or b
 const topic = { name: 'topic', label: 'Topic', placeholder: 'alarms/#', hint: 'A filter for the actual topics.', half: true };
 const about = { name: 'about', label: 'Or about', placeholder: 'kitchen temperature', hint: 'A phrase, in place of the topic.', half: true };
 const targets = { name: 'to', label: 'To', required: true, type: 'lines' };
+const pins = { type: 'lines', half: true, more: true };
 
 const settings = [
   { name: 'name', label: 'Name', hint: 'A new rule of this name replaces it.' },
@@ -20,6 +21,8 @@ export const kinds = new Map(Object.entries({
     fields: [
       { name: 'from', label: 'Old name', required: true, placeholder: 'factory/+/temp', hint: 'A topic, or a filter with + and #.' },
       { name: 'to', label: 'New name', required: true, placeholder: 'plant/+/temperature', hint: 'Each + and the # repeat what the old name matched.' },
+      { ...pins, name: 'keep', label: 'Keep the old name for', hint: 'For filters that match both names: a client ID or user:NAME on each line, with * for any text.' },
+      { ...pins, name: 'moved', label: 'Give the new name to', hint: 'Likewise. Other clients keep the old name if they hold such a filter now.' },
     ],
   },
   copy: {

@@ -4,7 +4,12 @@ import { count, plural } from '../lib/format.js';
 import { arrow, chips, kindBadge, name, notice, prose } from '../lib/widgets.js';
 import { ruleSummary } from './summary.js';
 
-const RETAINED_SHOWN = 6;
+const ROWS_SHOWN = 6;
+
+const REASONS = {
+  keep: 'pinned to the old name', moved: 'pinned to the new name', published_old_name: 'publishes under the old name',
+  held_filter: 'held this filter when the forward was made', publishers_name: 'not pinned',
+};
 
 const part = (title, content) => h('section', { key: title }, h('h3', title), content);
 
@@ -14,8 +19,8 @@ const ruleRow = (sign, label) => (rule) =>
   h('li', { class: label.toLowerCase() }, h('span.sign', { role: 'img', 'aria-label': label }, sign), kindBadge(rule.kind), ruleSummary(rule));
 
 export function previewView({ preview }) {
-  const { added, removed, clients, queues, retained, access, warnings } = preview;
-  const hidden = preview.retained_count - RETAINED_SHOWN;
+  const { added, removed, clients, names, queues, retained, access, warnings } = preview;
+  const hidden = preview.retained_count - ROWS_SHOWN;
   const changesRules = added?.length > 0 || removed?.length > 0;
   const unlisted = preview.added_count + preview.removed_count - added.length - removed.length;
   return h('div.preview',
@@ -25,10 +30,17 @@ export function previewView({ preview }) {
     changesRules && part('Rules', h('ul.diff', removed?.map(ruleRow('−', 'Removed')), added?.map(ruleRow('+', 'Added')),
       unlisted > 0 && h('li.hint', `and ${count(unlisted)} more`))),
     clients?.length > 0 && part(`Touches ${plural(preview.client_count, 'client')}`, chips(clients, name, preview.client_count)),
+    names?.length > 0 && part('Filters that match both names', [
+      rows(names.slice(0, ROWS_SHOWN), (choice) => [
+        h('span', name(choice.client), ' gets ', choice.gets ? name(choice.gets) : 'the name that each publisher uses'),
+        h('span.hint', name(choice.filter), ` · ${REASONS[choice.reason]}`),
+      ]),
+      preview.name_count > ROWS_SHOWN && h('p.hint', `and ${count(preview.name_count - ROWS_SHOWN)} more`),
+    ]),
     queues?.length > 0 && part('Queues', rows(queues, (queue) =>
       [name(queue.name), h('span.hint', `${count(queue.waiting)} waiting · ${prose(queue.effect)}`)])),
     retained?.length > 0 && part(plural(preview.retained_count, 'retained value'), [
-      rows(retained.slice(0, RETAINED_SHOWN), (value) =>
+      rows(retained.slice(0, ROWS_SHOWN), (value) =>
         [h('span', name(value.topic), value.to && [arrow(), name(value.to)]), h('span.hint', prose(value.effect))]),
       hidden > 0 && h('p.hint', `and ${count(hidden)} more`),
     ]),

@@ -19,7 +19,7 @@ function showOldNameClients({ id, from }) {
     if (!rule.old_name_count) return notice('good', 'Nobody uses the old name.');
     return [
       h('p', `${usersOf(rule)}, `, name(from), '. Once they have all moved, the forward can be removed.'),
-      chips(rule.old_name_clients, clientLink, rule.old_name_count, Infinity),
+      chips(rule.old_name_clients, (client) => [clientLink(client), ' ', h('span.hint', rule.old_name_connected?.includes(client) ? 'connected' : ['seen ', moment(rule.old_name_seen[client])])], rule.old_name_count, Infinity),
       lastUse(rule),
     ];
   }

@@ -29,11 +29,11 @@ function destination(rule) {
 
 const QUALIFIERS = [
   ['client', 'client'], ['user', 'user'], ['when', 'when'], ['sticky', 'sticky by'], ['name', 'named'],
-  ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'],
+  ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
 ];
 
 export function ruleSummary(rule) {
-  const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name(String(rule[field]))));
+  const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name([rule[field]].flat().join(', '))));
   if (rule.signed) qualifiers.push(h('span', 'signed'));
   return h('div.rule', h('div', source(rule), arrow(), destination(rule)), qualifiers.length > 0 && h('div.qualifiers', qualifiers));
 }

@@ -1,0 +1,159 @@
+package virtualtopic
+
+import (
+	"slices"
+)
+
+// This file decides which name a client gets a message under, where one of its filters
+// matches both the old and the new name of a forward.
+
+// A NameReason is why a client gets one of a forward's names and not the other.
+type NameReason string
+
+// The reasons, from the strongest.
+const (
+	PinnedOld      NameReason = "keep"
+	PinnedNew      NameReason = "moved"
+	PublishedOld   NameReason = "published_old_name"
+	HeldFilter     NameReason = "held_filter"
+	PublishersName NameReason = "publishers_name"
+)
+
+// IsOld reports whether the reason gives the old name.
+func (r NameReason) IsOld() bool { return r == PinnedOld || r == PublishedOld || r == HeldFilter }
+
+// Words is the reason as the end of a sentence about a client.
+func (r NameReason) Words() string {
+	switch r {
+	case PinnedOld, PinnedNew:
+		return "it is listed in " + string(r)
+	case PublishedOld:
+		return "it publishes under the old name"
+	case HeldFilter:
+		return "it held its filter when the forward was made"
+	}
+	return "it is not pinned, and is not known to need the old name"
+}
+
+// OldNameUse is what is remembered of clients and forwards.
+type OldNameUse interface {
+	// PublishesOldName reports whether the client's latest message on the forward's topics was under the old name.
+	PublishesOldName(forward *Rule, clientID string) bool
+	// HeldFilter reports whether the client held the filter when the forward was made.
+	HeldFilter(forward *Rule, clientID, filter string) bool
+}
+
+// SetOldNameUse makes the choice of names ask u. With nil, nothing is remembered of anyone.
+func (t *Table) SetOldNameUse(u OldNameUse) { t.oldNameUse = u }
+
+// NameReason says which of a forward's names c gets through filters that match both.
+func (t *Table) NameReason(forward *Rule, c Client, filters ...string) NameReason {
+	reason, _ := t.reasonAndRank(forward, c, filters)
+	return reason
+}
+
+// reasonRanks is one more than the highest rank of a reason.
+const reasonRanks = pinRanks + 3
+
+// reasonAndRank also returns a rank, which is lower for the reason that wins where the forwards of one topic disagree.
+func (t *Table) reasonAndRank(forward *Rule, c Client, filters []string) (NameReason, int) {
+	if p, pinned := forward.pinFor(c); pinned {
+		return p.reason, p.rank()
+	}
+	switch u := t.oldNameUse; {
+	case u == nil:
+	case u.PublishesOldName(forward, c.ID):
+		return PublishedOld, pinRanks
+	case slices.ContainsFunc(filters, func(filter string) bool { return u.HeldFilter(forward, c.ID, filter) }):
+		return HeldFilter, pinRanks + 1
+	}
+	return PublishersName, pinRanks + 2
+}
+
+// A nameScore has an entry for each rank of reason. Compared in order, a lower score is the better name.
+type nameScore [reasonRanks]int32
+
+// A preference is one client's reasons for the forwards of one topic.
+type preference struct {
+	topic   Topic
+	client  Client
+	filters []string
+	reasons map[*Rule]rankedReason
+}
+
+type rankedReason struct {
+	reason NameReason
+	rank   int
+}
+
+func (p *preference) reasonFor(forward *Rule) rankedReason {
+	r, known := p.reasons[forward]
+	if !known {
+		r.reason, r.rank = p.topic.table.reasonAndRank(forward, p.client, p.filters)
+		p.reasons[forward] = r
+	}
+	return r
+}
+
+// score rewards a name for each forward that makes it an old name which the client wants, and
+// counts against it any forward that the client is pinned to the new side of.
+func (p *preference) score(c claim) (score nameScore) {
+	for _, forward := range p.topic.paths[c.shows] {
+		if r := p.reasonFor(forward); r.reason.IsOld() {
+			score[r.rank]--
+		} else if r.reason == PinnedNew {
+			score[r.rank] = 1
+		}
+	}
+	// A subscribe rule with no as gives the actual name to whoever has no reason for another.
+	if p.topic.Names[c.shows] != p.topic.Used || c.rule != nil && c.rule.As == "" {
+		score[reasonRanks-1] = 1
+	}
+	return score
+}
+
+// putPreferredFirst reorders one client's claims, which come in order of rank. Only those that
+// come through the same subscribe rule, or through none, change places.
+func (t Topic) putPreferredFirst(claims []claim) {
+	if !slices.ContainsFunc(claims, func(c claim) bool { return c.shows != claims[0].shows }) {
+		return
+	}
+	p := preference{topic: t, client: claims[0].held.holder.Client, reasons: map[*Rule]rankedReason{}}
+	for _, c := range claims {
+		p.filters = append(p.filters, c.held.Filter)
+	}
+	p.filters = slices.Compact(slices.Sorted(slices.Values(p.filters)))
+	for rest := claims; len(rest) > 0; {
+		end := 1
+		for end < len(rest) && rest[end].rule == rest[0].rule && rest[end].rank >= bareRank == (rest[0].rank >= bareRank) {
+			end++
+		}
+		slices.SortStableFunc(rest[:end], func(a, b claim) int {
+			scoreA, scoreB := p.score(a), p.score(b)
+			return slices.Compare(scoreA[:], scoreB[:])
+		})
+		rest = rest[end:]
+	}
+	if t.witness != nil {
+		p.explain(claims)
+	}
+}
+
+// explain tells why the first name won over another that the same filter matches, unless the
+// client's other filters leave no choice.
+func (p *preference) explain(claims []claim) {
+	best := claims[0]
+	at := slices.IndexFunc(claims, func(c claim) bool { return c.held == best.held && c.rule == best.rule && c.name != best.name })
+	if at < 0 || !slices.Contains(fewestNames(claims), best.name) {
+		return
+	}
+	won, lost := p.topic.paths[best.shows], p.topic.paths[claims[at].shows]
+	step, rank := Step{Event: Named, Client: p.client, From: p.topic.Used, To: best.name, Reason: PublishersName}, reasonRanks
+	for _, forward := range slices.Concat(won, lost) {
+		r, isOld := p.reasonFor(forward), slices.Contains(won, forward)
+		if isOld != slices.Contains(lost, forward) && r.rank < rank && (r.reason == PublishersName || r.reason.IsOld() == isOld) {
+			step.Rule, step.Reason, rank = forward, r.reason, r.rank
+		}
+	}
+	p.topic.tell(step)
+}

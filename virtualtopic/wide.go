@@ -1,0 +1,69 @@
+package virtualtopic
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// A WideFilter is a client's filter that can match a topic under both the old and the new name of a forward.
+type WideFilter struct {
+	Client
+	Filter string
+}
+
+// WideFilters lists those of s for a forward, maybe more than once. A filter also counts if a
+// subscribe rule offers it both names. The list may hold more than it must, but never less.
+func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter) {
+	if s.Len() == 0 {
+		return nil
+	}
+	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
+		s.byFilter.OverlappingWhere(old,
+			func(held *holding) bool { return t.spans(held.Filter, old, forward) },
+			func(held *holding) { wide = append(wide, WideFilter{held.holder.Client, held.Filter}) })
+		for _, rule := range t.subscribes.rulesFor(anyone, old) {
+			if rule.As != "" && !(topic.HasWildcard(rule.offeredFilter()) && t.spans(rule.from.filter, old, forward)) {
+				continue
+			}
+			for who, subs := range s.Takers(rule) {
+				for _, sub := range subs {
+					shown := strings.TrimPrefix(sub.Filter, Me+"/")
+					if topic.HasWildcard(shown) && (rule.As != "" || topic.Overlap(shown, old) && t.spans(shown, old, forward)) {
+						wide = append(wide, WideFilter{who, sub.Filter})
+					}
+				}
+			}
+		}
+	}
+	return wide
+}
+
+// spans reports whether a filter that overlaps old, some old names of a forward, also matches where the forward takes them.
+func (t *Table) spans(filter, old string, forward *Rule) (found bool) {
+	if topic.HasWildcard(filter) {
+		t.explore(intersect(filter, old), nil, func(image string, path []*Rule) bool {
+			found = found || slices.Contains(path, forward) && topic.Overlap(filter, image)
+			return !found
+		})
+	}
+	return found
+}
+
+// intersect is the filter for the names that two overlapping filters both match.
+func intersect(a, b string) string {
+	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
+	shared := min(len(levels), len(others))
+	for i := range shared {
+		switch {
+		case levels[i] == topic.Rest:
+			return strings.Join(append(levels[:i], others[i:]...), "/")
+		case others[i] == topic.Rest:
+			return strings.Join(levels, "/")
+		case levels[i] == topic.Single:
+			levels[i] = others[i]
+		}
+	}
+	return strings.Join(levels[:shared], "/")
+}
