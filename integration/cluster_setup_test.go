@@ -101,11 +101,11 @@ func (c *trio) await(launched ...*h.Broker) *trio {
 }
 
 type clusterView struct {
-	Leader             string
+	Node, Leader       string
 	Available, Healthy bool
 	Nodes              []struct {
-		Name, State string
-		Behind      int
+		Name, State      string
+		Position, Behind int
 	}
 }
 

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -72,19 +71,26 @@ func trimmedTo(leader *h.Broker) (first int) {
 	return first
 }
 
-// savedPlace is how far the store in a folder has followed the log.
-func savedPlace(dir string) int {
-	var place struct{ Seq int }
-	data, _ := os.ReadFile(filepath.Join(dir, "cluster.json"))
-	_ = json.Unmarshal(data, &place) // 0 will do for a node that has none yet
-	return place.Seq
+// position is how far a running node's store has followed the log, or 0 if the node cannot say.
+func position(t *testing.T, node *h.Broker) int {
+	t.Helper()
+	view := newTrio(t).view(node)
+	for _, n := range view.Nodes {
+		if n.Name == view.Node {
+			return n.Position
+		}
+	}
+	return 0
 }
 
-// awaitFollowing returns once a node has saved more than it has now.
+// awaitFollowing returns once a node's store has all that is committed now.
 func awaitFollowing(t *testing.T, node *h.Broker) {
 	t.Helper()
-	before := savedPlace(node.Path("data"))
-	h.Eventually(t, "a node to follow the log", func() bool { return savedPlace(node.Path("data")) > before })
+	// The first step can be to a commit that was already made.
+	for range 2 {
+		before := position(t, node)
+		h.Eventually(t, "a node to follow the log", func() bool { return position(t, node) > before })
+	}
 }
 
 // moveStore moves all of a node's folder but its copy of the log.
@@ -106,13 +112,14 @@ func TestClusterNodesThatLackTheStoreCopyIt(t *testing.T) {
 	c := prepareTrio(t, h.Options{Config: "log_level: debug\n"}).startAll()
 	leader, wiped, stale := c.roles()
 	stale.Stop()
+	stoppedAt := position(t, leader) + 1 // the leader notes its last commit with the next
 	early := t.TempDir()
 	if err := os.CopyFS(early, os.DirFS(stale.Path("data"))); err != nil {
 		t.Fatal(err)
 	}
 	c.start(stale)
 	storeSamples(leader)
-	h.Eventually(t, "the log to be trimmed", func() bool { return trimmedTo(leader) > savedPlace(early)+1 })
+	h.Eventually(t, "the log to be trimmed", func() bool { return trimmedTo(leader) > stoppedAt+2 })
 
 	wiped.Kill()
 	wipe(t, wiped)

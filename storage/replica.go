@@ -110,6 +110,13 @@ func (s *Store) Peek() (snapshot Snapshot, err error) {
 	return snapshot, err
 }
 
+// Check reads every key and value, and returns the first damage.
+func (s *Store) Check() error {
+	return s.db.View(func(txn *badger.Txn) error {
+		return scan(txn, "", func(_, _ []byte) error { return nil })
+	})
+}
+
 // Exists reports whether dir has any file of a store.
 func Exists(dir string) bool {
 	files, _ := storeFiles(dir) // Open tells of a folder that cannot be read

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -41,6 +42,8 @@ func (n *Node) keepAttached(ctx context.Context) error {
 				n.attached(false)
 			}
 		case up != nil:
+		case n.replica.at().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(r.alive(), member.needsCopy):
+			// The cluster has rules that this node lacks, and without them messages would go astray.
 		case time.Since(lost) > leaderlessPatience || time.Since(lost) > patience && !n.hasMajority(r):
 			if err := n.isolate(); err != nil {
 				return err

@@ -75,7 +75,7 @@ func (s *succession) newNode() *Node {
 	n := &Node{Edge: new(Edge), run: name, journal: s.journal, network: &network{conn: s.conn}, log: slog.New(slog.DiscardHandler)}
 	n.options.Store = storage.Options{Dir: filepath.Join(s.dir, name), MaxMessage: 1 << 20}
 	var err error
-	n.replica, err = openReplica(n.options.Store)
+	n.replica, err = openReplica(n.options.Store, n.log)
 	st.Must(s.t, err)
 	s.t.Cleanup(func() { st.Must(s.t, n.replica.closeStore()) })
 	return n
@@ -87,7 +87,7 @@ func (s *succession) Open() (storage.Backend, error) {
 	r.life, r.end = context.WithCancelCause(ctx)
 	st.Eventually(s.t, "a claim holds", func() bool {
 		if moved, _ := n.replica.follow(ctx, s.journal); !moved {
-			r.term, _ = n.claim(ctx, n.replica.read+1, claimRecord)
+			r.term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
 		}
 		return r.term != 0
 	})

@@ -2,16 +2,14 @@ package cluster
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
+	"hash/fnv"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/vtmq/vtmq/storage"
 )
 
 const (
@@ -55,8 +53,10 @@ func (n *Node) follow() (term uint64, err error) {
 			warning.Do(func() {
 				n.log.Warn("waiting for the cluster; the first time, every node has to be up", "cause", err.Error())
 			})
-		case errors.Is(err, errNeedsCopy):
-			warning.Do(func() { n.log.Warn("waiting for a node that has the store, to copy it", "cause", err.Error()) })
+		case errors.Is(err, errNeedsCopy) || errors.Is(err, errNotNew):
+			warning.Do(func() {
+				n.log.Warn("waiting for a node that has a sound store; if none is left, see vtmq verify --help", "cause", err.Error())
+			})
 		}
 		if !moved {
 			select {
@@ -78,30 +78,65 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 		term, err = n.settleSeed(ctx, seed, r)
 		return term, false, err
 	}
-	if leader := r.leader(); leader != nil && leader.Log == n.journal.id && leader.Head == n.replica.read && !n.replica.at().Copying {
+	leader := r.leader()
+	if leader != nil && leader.Log != n.journal.id {
+		leader = nil
+	}
+	if leader != nil && leader.Head == n.replica.read.Seq && n.replica.at().condition == current {
 		return 0, false, nil // asking the log costs more than all else that an idle node does
 	}
-	n.storeMu.Lock()
-	moved, err = n.replica.follow(ctx, n.journal)
-	n.storeMu.Unlock()
-	if !moved && time.Since(n.checked) > checkEvery && n.hasMajority(r) {
+	moved, err = n.catchUp(ctx, leader)
+	if ahead := errors.Is(err, errAhead); !moved && time.Since(n.checked) > checkEvery && n.hasMajority(r) {
 		n.checked = time.Now()
-		if _, err := n.journal.last(ctx); errors.Is(err, errLogLost) {
+		switch last, err := n.journal.last(ctx); {
+		case errors.Is(err, errLogLost):
 			return 0, false, err
+		case err == nil && ahead && last < n.replica.read.Seq:
+			n.replica.setCondition(diverged)
+			if leader != nil {
+				return 0, false, n.copyStore(leader)
+			}
+			term, err = n.restoreLostEnd(ctx, r, last)
+			return term, false, err
 		}
 	}
-	switch leader := r.leader(); {
-	case errors.Is(err, errNeedsCopy) && leader != nil && leader.Log == n.journal.id:
+	switch {
+	case errors.Is(err, errNeedsCopy) && leader != nil:
 		return 0, false, n.copyStore(leader)
 	case err != nil || moved:
 		return 0, moved && err == nil, err
-	case !n.hasMajority(r) || r.mayStillLead(n.options.Settings.Name) || slices.ContainsFunc(r.alive(), func(m member) bool { return m.Seed }):
+	case !n.mayClaim(r):
 		return 0, false, nil
-	case time.Since(n.started) < 4*tick || n.replica.claimant != n.run && time.Since(n.replica.claimed) < claimPatience:
-		return 0, false, nil // a leader would have been heard by then
+	case n.replica.read.Seq == 0 && slices.ContainsFunc(r.alive(), member.needsCopy):
+		return 0, false, errNotNew
 	}
-	term, err = n.claim(ctx, n.replica.read+1, claimRecord)
+	term, err = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
 	return term, false, err
+}
+
+var errNotNew = errors.New("this node and the log are empty, but another node has held the cluster's data")
+
+// catchUp follows the log, and notes when the store has all that the leader, if any, has announced.
+func (n *Node) catchUp(ctx context.Context, leader *member) (moved bool, err error) {
+	n.storeMu.Lock()
+	defer n.storeMu.Unlock()
+	moved, err = n.replica.follow(ctx, n.journal)
+	switch {
+	case err != nil:
+	case leader == nil && !moved, leader != nil && n.replica.read.Seq >= leader.Head:
+		n.replica.setCondition(current)
+	case n.replica.at().condition.needsCopy():
+		n.replica.setCondition(behind)
+	}
+	return moved, err
+}
+
+// mayClaim reports whether no other node leads, or is about to.
+func (n *Node) mayClaim(r roll) bool {
+	// A leader would have been heard by then.
+	waited := time.Since(n.started) >= 4*tick && (n.replica.claimant == n.run || time.Since(n.replica.claimed) >= claimPatience)
+	return waited && n.hasMajority(r) && !r.mayStillLead(n.options.Settings.Name) &&
+		!slices.ContainsFunc(r.alive(), func(m member) bool { return m.Seed })
 }
 
 // claim returns the term if the log has taken this node as its leader. It does only if no
@@ -109,10 +144,18 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 func (n *Node) claim(ctx context.Context, seq uint64, kind recordKind) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
-	if err := n.journal.append(ctx, seq, seq, kind, []byte(n.run)); err != nil {
+	if err := n.journal.append(ctx, seq, n.writer(seq), kind, []byte(n.run)); err != nil {
 		return 0, err
 	}
 	return seq, nil
+}
+
+// writer is what the records of one of this node's terms carry. No other leader's have the same,
+// even if the log loses its end and has a term of that number again.
+func (n *Node) writer(term uint64) uint64 {
+	sum := fnv.New64a()
+	sum.Write(strconv.AppendUint([]byte(n.run), term, 10))
+	return sum.Sum64()
 }
 
 // findJournal also finds out whether this node's store comes of that log.
@@ -123,12 +166,13 @@ func (n *Node) findJournal(ctx context.Context) error {
 	}
 	n.journal, n.checked = j, time.Now()
 	at := n.replica.at()
-	if at.Log == j.id || n.seed.Load() != nil {
+	// A node that has lost its store must not start a new log with an empty one.
+	if at.Log == j.id || n.seed.Load() != nil || n.replica.store == nil {
 		return nil
 	}
 	n.storeMu.Lock()
 	defer n.storeMu.Unlock()
-	if at.Log != "" && !at.Copying {
+	if at.Log != "" {
 		// The log has been lost and made again, so this store may be the only copy.
 		if found, err := n.findSeed(); found || err != nil {
 			n.set(func(a *announcement) { a.Seed = found })
@@ -139,34 +183,4 @@ func (n *Node) findJournal(ctx context.Context) error {
 		return fatal{err}
 	}
 	return nil
-}
-
-// copyStore replaces the replica by the leader's store.
-func (n *Node) copyStore(leader *member) error {
-	p, err := dialPipe(n.network.conn, leader.Run, forCopy)
-	if err != nil {
-		return err
-	}
-	defer p.Close()
-	var head [8]byte
-	if _, err := io.ReadFull(p, head[:]); err != nil {
-		return err
-	}
-	n.log.Info("copying the store", "from", leader.Name)
-	defer context.AfterFunc(n.life, func() { p.Close() })()
-	n.storeMu.Lock()
-	defer n.storeMu.Unlock()
-	r := n.replica
-	r.move(func(p *place) { p.Copying, p.Seq, p.Base = true, 0, 0 })
-	if err := errors.Join(r.save(), r.closeStore()); err != nil {
-		return fatal{err}
-	}
-	copyErr := storage.Replace(r.options.Dir, p, n.log)
-	if copyErr == nil {
-		r.move(func(p *place) { *p = place{Log: n.journal.id, Seq: binary.BigEndian.Uint64(head[:]), Given: p.Given} })
-	}
-	if err := errors.Join(r.reopen(nil), r.save()); err != nil {
-		return fatal{err}
-	}
-	return copyErr
 }

@@ -34,8 +34,8 @@ const (
 	readRecords = 2048
 )
 
-// A record of the log is its kind, the term as a varint, and a body. A term is the sequence
-// of its leader's claim.
+// A record of the log is its kind, its writer as a varint, and a body. The writer stands for
+// one term of one node, and a term is the sequence of its leader's claim.
 type recordKind byte
 
 const (
@@ -47,9 +47,9 @@ const (
 )
 
 type record struct {
-	seq  uint64
-	kind recordKind
-	body []byte
+	seq, writer uint64
+	kind        recordKind
+	body        []byte
 }
 
 var (
@@ -110,10 +110,10 @@ func (j *journal) last(ctx context.Context) (uint64, error) {
 
 // append puts a record at a sequence, and keeps trying for appendPatience. It fails with
 // errDeposed if another record is there.
-func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind, body []byte) error {
+func (j *journal) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, appendPatience)
 	defer cancel()
-	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), term), body...)
+	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), writer), body...)
 	for {
 		try, cancel := context.WithTimeout(ctx, askPatience)
 		_, err := j.js.Publish(try, logSubjects+j.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
@@ -144,13 +144,13 @@ func (j *journal) append(ctx context.Context, seq, term uint64, kind recordKind,
 }
 
 // appendDelta returns the sequence of the delta's last record.
-func (j *journal) appendDelta(ctx context.Context, after, term uint64, delta storage.Delta) (uint64, error) {
+func (j *journal) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
 	for rest := delta; len(rest) > 0; {
 		kind, piece := partRecord, rest[:min(len(rest), maxChunk)]
 		if rest = rest[len(piece):]; len(rest) == 0 {
 			kind = commitRecord
 		}
-		if err := j.append(ctx, after+1, term, kind, piece); err != nil {
+		if err := j.append(ctx, after+1, writer, kind, piece); err != nil {
 			return after, err
 		}
 		after++
@@ -164,11 +164,11 @@ type stored struct {
 }
 
 func (s stored) parse() (record, error) {
-	_, size := binary.Uvarint(s.data[min(1, len(s.data)):])
+	writer, size := binary.Uvarint(s.data[min(1, len(s.data)):])
 	if size <= 0 {
 		return record{}, fatal{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
 	}
-	return record{s.seq, recordKind(s.data[0]), s.data[1+size:]}, nil
+	return record{s.seq, writer, recordKind(s.data[0]), s.data[1+size:]}, nil
 }
 
 // fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be

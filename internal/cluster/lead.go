@@ -43,8 +43,9 @@ type reign struct {
 func (r *reign) replicate(delta storage.Delta) (storage.Position, error) {
 	const markBytes = 1 << 20
 	// The commit before this one is in the store by now.
-	r.node.replica.move(func(p *place) { p.Seq = r.last })
-	last, err := r.node.journal.appendDelta(r.life, r.last, r.term, delta)
+	r.node.replica.move(func(p *place) { p.position.Seq = r.last })
+	writer := r.node.writer(r.term)
+	last, err := r.node.journal.appendDelta(r.life, r.last, writer, delta)
 	if err != nil {
 		r.end(err)
 		return storage.Position{}, err
@@ -55,7 +56,7 @@ func (r *reign) replicate(delta storage.Delta) (storage.Position, error) {
 	for r.last, r.pending = last, r.pending+len(delta)+128; r.pending >= markBytes; r.pending -= markBytes {
 		r.marks = append(r.marks[max(0, len(r.marks)-absentBytes/markBytes):], last)
 	}
-	return storage.Position{Log: r.node.journal.id, Seq: last}, nil
+	return storage.Position{Log: r.node.journal.id, Seq: last, Writer: writer}, nil
 }
 
 // lead runs the cluster's broker until this node stops or loses the lead.
@@ -64,10 +65,10 @@ func (n *Node) lead(term uint64) (err error) {
 	r.life, r.end = context.WithCancelCause(context.Background())
 	defer r.end(nil)
 	n.head.Store(term)
-	n.replica.move(func(p *place) { p.Seq = term })
+	n.replica.setCondition(current)
 	n.set(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
 	defer n.set(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })
-	if err := errors.Join(n.replica.save(), n.replica.reopen(r.replicate)); err != nil {
+	if err := n.replica.reopen(r.replicate); err != nil {
 		return err
 	}
 	var watching sync.WaitGroup
@@ -173,7 +174,7 @@ func (r *reign) newest() uint64 {
 
 func (r *reign) copied() bool {
 	n, base := r.node, r.node.replica.at().Base
-	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.savedOf(n.journal.id) < base })
+	holders := slices.DeleteFunc(n.members.roll().alive(), func(m member) bool { return m.Store != current || m.savedOf(n.journal.id) < base })
 	return base == 0 || len(holders) > n.options.Settings.size()/2
 }
 
@@ -190,7 +191,7 @@ func (r *reign) admit(c *core, request *nats.Msg) {
 			defer p.Close()
 			defer c.whenClosing(func() { p.Close() })()
 			// The backup is at least this far.
-			if _, err := p.Write(binary.BigEndian.AppendUint64(nil, n.replica.at().Seq)); err == nil {
+			if _, err := p.Write(binary.BigEndian.AppendUint64(nil, n.replica.at().position.Seq)); err == nil {
 				_ = c.store.Backup(p) // the other node notices, and asks again
 			}
 		}

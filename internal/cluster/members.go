@@ -47,7 +47,8 @@ type announcement struct {
 	Isolated bool `json:"isolated,omitempty"`
 	Leaving  bool `json:"leaving,omitempty"`
 
-	// Seq and Saved are its store's place in the log with the ID Log.
+	Store condition `json:"store,omitempty"`
+	// Seq is its store's position in the log with the ID Log, and Saved is the one that survives a power loss.
 	Log         string `json:"log,omitempty"`
 	Seq         uint64 `json:"seq"`
 	Saved       uint64 `json:"saved"`
@@ -60,9 +61,11 @@ type member struct {
 	silent int // ticks
 }
 
-func (m *member) alive() bool { return m.silent < silentTicks && !m.Leaving }
+func (m member) alive() bool { return m.silent < silentTicks && !m.Leaving }
 
-func (m *member) savedOf(log string) uint64 {
+func (m member) needsCopy() bool { return m.Store.needsCopy() }
+
+func (m member) savedOf(log string) uint64 {
 	if m.Log != log {
 		return 0
 	}

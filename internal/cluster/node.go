@@ -72,10 +72,10 @@ func Start(o Options) (_ *Node, err error) {
 	n.state = announcement{Name: o.Settings.Name, Run: n.run, Version: o.Version}
 	n.Edge = &Edge{name: o.Settings.Name, guests: map[uint64]*guest{}, attached: make(chan struct{})}
 	n.Edge.policy.Store(o.Policy)
-	if n.replica, err = openReplica(o.Store); err != nil {
+	if n.replica, err = openReplica(o.Store, o.Log); err != nil {
 		return nil, err
 	}
-	if at := n.replica.at(); at.Log == "" && !at.Copying {
+	if n.replica.at().Log == "" {
 		// Before the first announcement, so that the others leave the lead to it.
 		n.state.Seed, err = n.findSeed()
 	}
@@ -108,6 +108,11 @@ func Start(o Options) (_ *Node, err error) {
 			var term uint64
 			if term, n.err = n.follow(); n.err == nil && term != 0 {
 				n.err = n.lead(term)
+			}
+			if n.err != nil {
+				if n.err = n.replica.noteDamage(n.err); n.err == nil {
+					n.dropSeed()
+				}
 			}
 		}
 	}()
@@ -154,8 +159,8 @@ func (n *Node) announce() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	a, at := n.state, n.replica.at()
-	a.Log, a.Seq, a.Saved, a.Connections = at.Log, at.Seq, n.replica.savedSeq(at.Log), n.Edge.connections()
-	a.Head = n.head.Load()
+	a.Log, a.Seq, a.Saved, a.Connections = at.Log, at.position.Seq, n.replica.savedSeq(), n.Edge.connections()
+	a.Head, a.Store = n.head.Load(), at.condition
 	n.members.hear(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
 }
@@ -226,18 +231,20 @@ func (n *Node) View() *control.ClusterView {
 	}
 	view.Healthy = view.Available && len(r.alive()) >= view.Size
 	for _, m := range r {
-		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Connections: m.Connections, Heard: m.heard}
+		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Connections: m.Connections, Position: m.Seq, Heard: m.heard}
 		if leader != nil && leader.Seq > m.Seq {
 			node.Behind = leader.Seq - m.Seq
 		}
 		switch {
 		case !m.alive():
 			node.State, node.Connections = "down", 0
+		case m.Store == damaged:
+			node.State = "damaged"
 		case m.Isolated:
 			node.State = "isolated"
 		case m.Name == view.Leader:
 			node.State = "leader"
-		case m.Follows > 0 && m.Ready:
+		case m.Follows > 0 && m.Ready && m.Store == current:
 			node.State = "follower"
 		}
 		view.Healthy = view.Healthy && (node.State == "leader" || node.State == "follower" || node.State == "down")

@@ -3,12 +3,9 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -16,113 +13,167 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// placeFile lies in the store's folder of a node that has joined a cluster.
-const placeFile = "cluster.json"
+// A condition says how a node's store stands to the log.
+type condition string
 
-// A place is how far a node's store has followed which log. It is saved after the store, so
-// the store may be further; following again from here is harmless.
+const (
+	current condition = ""
+	// A store that is behind catches up from the log. With the other conditions, it takes a copy.
+	behind condition = "behind"
+	// An outdated store is one that the log does not reach back to, or the start of a copy.
+	outdated condition = "outdated"
+	// A diverged store holds commits that the log has lost.
+	diverged condition = "diverged"
+	damaged  condition = "damaged"
+)
+
+func (c condition) needsCopy() bool { return c != current && c != behind }
+
+// A place is what is known of a node's store.
 type place struct {
-	Log string `json:"log"`
-	Seq uint64 `json:"seq"`
-	// Copying is set while the store is being replaced by the leader's, and so is worthless.
-	Copying bool `json:"copying,omitempty"`
-	// Base is the term in which this node brought its own store in, until a majority has copied that.
-	Base  uint64     `json:"base,omitempty"`
-	Given givenRules `json:"given,omitzero"`
+	membership
+	position  storage.Position
+	condition condition
 }
 
-// givenRules are the config's rules that this node last gave the cluster.
-type givenRules struct {
-	Hash string `json:"hash"`
-	// Store is the identity of the store that took them. One that is brought in later gets them too.
-	Store string `json:"store"`
-}
-
-// CheckNotMember refuses to run a node's store by itself, where it would drift from its cluster's.
-func CheckNotMember(dir string) error {
-	path := filepath.Join(dir, placeFile)
-	if _, err := os.Stat(path); err == nil {
-		return fmt.Errorf("the store in %s is a cluster node's, but the config has no cluster section; to run it alone from now on, delete %s", dir, path)
-	}
-	return nil
-}
-
-// CheckFreshFolder refuses to restore into what is left of a node's folder, where the
-// restored store would pass for one that has followed the log.
-func CheckFreshFolder(dir string) error {
-	if _, err := os.Stat(filepath.Join(dir, placeFile)); err == nil {
-		return fmt.Errorf("%s is a cluster node's folder; restore into an empty one", dir)
-	}
-	return nil
-}
-
-// A replica is this node's copy of the cluster's store. The node's goroutine owns store and parts.
+// A replica is this node's copy of the cluster's store. The node's goroutine owns the fields above saveMu.
 type replica struct {
 	options storage.Options
-	store   *storage.Store
-	// read is the last record that was read. It is past the place while parts wait for their commit.
-	read    uint64
+	log     *slog.Logger
+	// read is the last record that was read. It is past the store while parts wait for their commit.
+	read storage.Position
+	// matched is set if the last look at the log showed that it still holds what was read.
+	matched bool
 	parts   []byte
 	wasOpen bool
 	// claimant is the run in the last claim that it read, and claimed is when that was.
 	claimant string
 	claimed  time.Time
 
-	saveMu       sync.Mutex
-	mu           sync.Mutex
-	place, saved place
+	saveMu sync.Mutex     // held to save, and to set store
+	store  *storage.Store // nil while it is damaged or being copied
+	saved  membership
+
+	mu     sync.Mutex
+	place  place
+	synced storage.Position // survives a power loss
 }
 
-func openReplica(options storage.Options) (*replica, error) {
-	r := &replica{options: options}
-	data, err := os.ReadFile(filepath.Join(options.Dir, placeFile))
-	if err == nil {
-		err = json.Unmarshal(data, &r.place)
+// openReplica leaves a member's damaged store closed and untouched. Any other damaged store is an error.
+func openReplica(options storage.Options, log *slog.Logger) (_ *replica, err error) {
+	r := &replica{options: options, log: log}
+	if r.saved, err = readMembership(options.Dir); err != nil {
+		return nil, err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read %s: %w", placeFile, err)
-	}
-	if r.saved = r.place; r.place.Seq > 0 && !storage.Exists(options.Dir) {
-		// An empty store that claimed to be current could lead, and so lose everything.
-		r.place.Seq, r.place.Base, r.place.Copying = 0, 0, true
-		if err := r.save(); err != nil {
-			return nil, err
-		}
-	}
-	if r.place.Copying {
+	r.place = place{membership: r.saved, condition: behind}
+	if r.saved.Copying {
 		if err := storage.Remove(options.Dir); err != nil {
 			return nil, err
 		}
+		if r.saved.Log != "" {
+			r.place.condition = outdated
+			return r, nil
+		}
+		r.place.Copying = false
 	}
-	return r, r.reopen(nil)
+	if err := r.open(); err != nil {
+		return r, errors.Join(r.noteDamage(err), r.closeStore())
+	}
+	return r, nil
+}
+
+// open reads the store whole, because a follower would not otherwise come across damage until it leads.
+func (r *replica) open() error {
+	m := r.saved
+	if m.Log != "" && !storage.Exists(r.options.Dir) {
+		return fmt.Errorf("the files of the store in %s are gone: %w", r.options.Dir, storage.ErrDamaged)
+	}
+	if err := r.reopen(nil); err != nil {
+		return err
+	}
+	if err := r.store.Check(); err != nil || r.at().position.Log == m.Log {
+		return err
+	}
+	if m.Seq != nil {
+		// Every leader's store has an identity, so one without has been emptied.
+		if held, err := r.store.Peek(); err != nil {
+			return err
+		} else if *m.Seq == 0 || held.Identity != "" {
+			return r.join(storage.Position{Log: m.Log, Seq: *m.Seq}, m.Base)
+		}
+	}
+	return fmt.Errorf("the store in %s has no position in the cluster's log: %w", r.options.Dir, storage.ErrDamaged)
+}
+
+// noteDamage takes a member's damaged store out of use. It returns any other error.
+func (r *replica) noteDamage(err error) error {
+	if !errors.Is(err, storage.ErrDamaged) || r.at().Log == "" {
+		return err
+	}
+	r.log.Error("this node's store is damaged, and it cannot lead until it has copied the leader's", "cause", err.Error())
+	r.move(func(p *place) { p.position, p.condition = storage.Position{}, damaged })
+	_ = r.closeStore() // it would only repeat the damage
+	return nil
 }
 
 // reopen starts the store afresh, to follow or, with replicate, to lead.
-func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)) (err error) {
+func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)) error {
 	if err := r.closeStore(); err != nil {
 		return err
 	}
 	options := r.options
-	options.Replicate, r.read, r.parts = replicate, r.at().Seq, nil
+	options.Replicate = replicate
+	store, err := storage.Open(options)
 	// A store that was closed in the middle of a compaction gives its folder up a little later.
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(tick) {
-		if r.store, err = storage.Open(options); !errors.Is(err, storage.ErrInUse) || !r.wasOpen || time.Now().After(deadline) {
-			r.wasOpen = r.wasOpen || err == nil
-			return err
-		}
+	for deadline := time.Now().Add(time.Minute); errors.Is(err, storage.ErrInUse) && r.wasOpen && time.Now().Before(deadline); {
+		time.Sleep(tick)
+		store, err = storage.Open(options)
 	}
+	if err != nil {
+		return err
+	}
+	r.wasOpen = true
+	r.setStore(store)
+	if at := store.Position(); at.Log == r.at().Log {
+		r.readFrom(at)
+	}
+	return nil
+}
+
+func (r *replica) readFrom(at storage.Position) {
+	r.read, r.matched, r.parts = at, false, nil
+	r.move(func(p *place) { p.position = at })
+}
+
+// join makes the store a member's, at a position. base is as in membership.
+func (r *replica) join(at storage.Position, base uint64) error {
+	if err := r.store.Follow(nil, at); err != nil {
+		return err
+	}
+	r.readFrom(at)
+	r.move(func(p *place) {
+		p.membership, p.condition = membership{Log: at.Log, Base: base, Given: p.Given}, behind
+	})
+	return r.save()
+}
+
+func (r *replica) setStore(store *storage.Store) {
+	r.saveMu.Lock()
+	defer r.saveMu.Unlock()
+	r.store = store
 }
 
 // closeStore leaves out the fault of a leader that lost the log: that commit never reached the disk.
 func (r *replica) closeStore() error {
-	if r.store == nil {
+	store := r.store
+	if store == nil {
 		return nil
 	}
-	err := r.store.Close()
-	if r.store = nil; errors.Is(err, storage.ErrNotReplicated) {
-		return nil
+	r.setStore(nil)
+	if err := store.Close(); !errors.Is(err, storage.ErrNotReplicated) {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (r *replica) at() place {
@@ -137,89 +188,115 @@ func (r *replica) move(change func(*place)) {
 	change(&r.place)
 }
 
-// savedSeq is how much of a log this node will never need again.
-func (r *replica) savedSeq(log string) uint64 {
+func (r *replica) setCondition(c condition) { r.move(func(p *place) { p.condition = c }) }
+
+// savedSeq is how much of its log this node will never need again.
+func (r *replica) savedSeq() uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.saved.Log != log {
+	if r.synced.Log != r.place.Log || r.place.condition.needsCopy() {
 		return 0
 	}
-	return r.saved.Seq
+	return min(r.synced.Seq, r.place.position.Seq)
 }
 
+// save makes the store and then the membership survive a power loss.
 func (r *replica) save() error {
 	r.saveMu.Lock()
 	defer r.saveMu.Unlock()
-	r.mu.Lock()
-	now, same := r.place, r.place == r.saved
-	r.mu.Unlock()
-	if same {
+	now := r.at().membership
+	if r.store != nil && r.store.Position() != r.synced {
+		synced, err := r.store.SyncedPosition()
+		if err != nil {
+			return err
+		}
+		r.mu.Lock()
+		r.synced = synced
+		r.mu.Unlock()
+	}
+	if now == r.saved {
 		return nil
 	}
-	path := filepath.Join(r.options.Dir, placeFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
+	err := now.write(r.options.Dir)
+	if err == nil {
+		r.saved = now
 	}
-	if err := cmp.Or(json.NewEncoder(file).Encode(now), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := cmp.Or(os.Rename(path+".new", path), storage.SyncFolder(r.options.Dir)); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.saved = now
-	return nil
+	return err
 }
 
 // empty starts again from nothing, at the beginning of a log.
 func (r *replica) empty(log string) error {
-	r.move(func(p *place) { *p = place{Copying: true, Given: p.Given} })
-	if err := cmp.Or(r.save(), r.closeStore(), storage.Remove(r.options.Dir)); err != nil {
+	r.move(func(p *place) { *p = place{membership: membership{Copying: true, Given: p.Given}, condition: behind} })
+	if err := r.save(); err != nil {
 		return err
 	}
-	r.move(func(p *place) { *p = place{Log: log, Given: p.Given} })
-	return cmp.Or(r.reopen(nil), r.save())
+	if err := cmp.Or(r.closeStore(), storage.Remove(r.options.Dir), r.reopen(nil)); err != nil {
+		return err
+	}
+	return r.join(storage.Position{Log: log}, 0)
 }
 
-var errNeedsCopy = errors.New("the log no longer reaches back to this node's store")
+var (
+	errNeedsCopy = errors.New("this node's store cannot catch up from the log")
+	// errAhead is also what a copy of the log that lags gives.
+	errAhead = errors.New("the log does not reach as far as this node's store")
+)
+
+// next reads on. After any pause it first makes sure that the log still has the record that was read
+// last, since a log that loses its end in a power loss gives those numbers to other records.
+func (r *replica) next(ctx context.Context, j *journal) ([]record, error) {
+	if r.matched || r.read.Seq == 0 {
+		return j.read(ctx, r.read.Seq+1)
+	}
+	switch records, err := j.read(ctx, r.read.Seq); {
+	case len(records) == 0:
+		return nil, cmp.Or(err, errAhead)
+	case records[0].seq != r.read.Seq:
+		r.setCondition(outdated)
+	case records[0].writer != r.read.Writer && r.read.Writer != 0: // a store of format 2 did not note it
+		r.setCondition(diverged)
+	default:
+		return records[1:], nil
+	}
+	return nil, errNeedsCopy
+}
 
 // follow applies the next records, and reports whether there were any.
 func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error) {
-	if r.at().Copying {
+	if r.store == nil {
 		return false, errNeedsCopy
 	}
-	records, err := j.read(ctx, r.read+1)
-	if len(records) == 0 {
+	records, err := r.next(ctx, j)
+	if r.matched = len(records) > 0; !r.matched {
 		return false, err
 	}
 	var deltas []storage.Delta
-	whole := r.at().Seq
+	whole := r.at().position
 	for _, rec := range records {
-		if rec.seq != r.read+1 || rec.kind == baseRecord {
+		if rec.seq != r.read.Seq+1 || rec.kind == baseRecord {
+			r.setCondition(outdated)
 			err = errNeedsCopy
 			break
 		}
-		switch r.read = rec.seq; rec.kind {
+		switch r.read = (storage.Position{Log: j.id, Seq: rec.seq, Writer: rec.writer}); rec.kind {
 		case claimRecord:
 			r.claimant, r.claimed = string(rec.body), time.Now()
-			r.parts, whole = nil, rec.seq // the last leader never finished that commit
+			r.parts, whole = nil, r.read // the last leader never finished that commit
 		case partRecord:
 			r.parts = append(r.parts, rec.body...)
 		case commitRecord:
-			deltas, r.parts, whole = append(deltas, append(r.parts, rec.body...)), nil, rec.seq
+			deltas, r.parts, whole = append(deltas, append(r.parts, rec.body...)), nil, r.read
 		default:
 			return false, fatal{fmt.Errorf("record %d of the cluster's log has the unknown kind %d; run a newer vtmq", rec.seq, rec.kind)}
 		}
 	}
-	if len(deltas) > 0 {
+	if whole != r.at().position {
 		defer context.AfterFunc(ctx, r.store.PrepareToClose)() // a full disk must not hold up a stop
-		if err := r.store.Follow(deltas, storage.Position{Log: j.id, Seq: whole}); err != nil {
+		if err := r.store.Follow(deltas, whole); err != nil {
 			return false, fatal{err}
 		}
+		r.move(func(p *place) { p.position = whole })
 	}
-	r.move(func(p *place) { p.Seq = whole })
 	return true, err
 }
 

@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -42,7 +40,7 @@ func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, er
 	switch {
 	case err != nil:
 		return 0, err
-	case at.Log != "" && slices.ContainsFunc(r.alive(), func(m member) bool { return m.Log == at.Log && m.Seq > at.Seq }):
+	case at.Log != "" && slices.ContainsFunc(r.alive(), func(m member) bool { return m.Log == at.Log && m.Seq > at.position.Seq }):
 		return 0, nil // that node has more of the log that was lost
 	case leader == nil && last > 0:
 		if !n.endsInAbandonedBase(ctx, s, last) {
@@ -59,12 +57,33 @@ func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, er
 	case leader.UntouchedAt != last:
 		return 0, nil
 	}
-	if term, err = n.claim(ctx, last+1, baseRecord); term != 0 {
-		n.log.Info("this node's store becomes the cluster's")
-		n.replica.move(func(p *place) { *p = place{Log: n.journal.id, Seq: term, Base: term, Given: p.Given} })
-		n.dropSeed()
+	return n.claimBase(ctx, last)
+}
+
+// restoreLostEnd is for a store that is ahead of the log. If no node can lead from the log, the
+// store that is furthest becomes the cluster's.
+func (n *Node) restoreLostEnd(ctx context.Context, r roll, last uint64) (term uint64, err error) {
+	own := n.replica.at().position
+	if !n.mayClaim(r) || slices.ContainsFunc(r.alive(), func(m member) bool {
+		return m.Run != n.run && (!m.needsCopy() || m.Log == own.Log && m.Seq > own.Seq)
+	}) {
+		return 0, errAhead
 	}
-	return term, err
+	return n.claimBase(ctx, last)
+}
+
+// claimBase has the others copy this node's store, if the log still ends at last.
+func (n *Node) claimBase(ctx context.Context, last uint64) (term uint64, err error) {
+	if term, err = n.claim(ctx, last+1, baseRecord); term == 0 {
+		return 0, err
+	}
+	n.log.Info("this node's store becomes the cluster's")
+	defer context.AfterFunc(ctx, n.replica.store.PrepareToClose)() // a full disk must not hold up a stop
+	if err := n.replica.join(storage.Position{Log: n.journal.id, Seq: term, Writer: n.writer(term)}, term); err != nil {
+		return 0, fatal{err}
+	}
+	n.dropSeed()
+	return term, nil
 }
 
 // endsInAbandonedBase reports whether the last record is a base claim whose node has never led.
@@ -89,12 +108,9 @@ func (n *Node) dropSeed() {
 func (n *Node) setSeedAside() error {
 	n.storeMu.Lock()
 	defer n.storeMu.Unlock()
-	dir := n.options.Store.Dir
-	aside := filepath.Join(dir, "before-"+time.Now().UTC().Format("20060102-150405"))
-	if err := errors.Join(n.replica.closeStore(), storage.Move(dir, aside)); err != nil {
+	if err := n.replica.setAside(n.replica.datedFolder(), "the cluster has this store from another node already, so this node's copy is set aside"); err != nil {
 		return fatal{err}
 	}
-	n.log.Warn("the cluster has this store from another node already, so this node's copy is set aside", "folder", aside)
 	if err := n.replica.empty(n.journal.id); err != nil {
 		return fatal{err}
 	}

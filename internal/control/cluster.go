@@ -20,13 +20,14 @@ type ClusterView struct {
 // A NodeView is one member, as it was last heard of.
 type NodeView struct {
 	Name string `json:"name"`
-	// State is leader, follower, joining, isolated or down.
+	// State is leader, follower, joining, damaged, isolated or down.
 	State       string `json:"state"`
 	Version     string `json:"version"`
 	Connections int    `json:"connections"`
-	// Behind is how many records of the log its store lacks.
-	Behind uint64    `json:"behind"`
-	Heard  time.Time `json:"heard"`
+	// Position is the last record of the log that its store has, and Behind is how many it lacks.
+	Position uint64    `json:"position"`
+	Behind   uint64    `json:"behind"`
+	Heard    time.Time `json:"heard"`
 }
 
 var clusterCommand = &Command{

@@ -4,7 +4,7 @@ import { capital, count } from '../lib/format.js';
 import { table } from '../lib/list.js';
 import { empty, loading, moment, name, notice, pageHead } from '../lib/widgets.js';
 
-const TONES = { leader: 'good', follower: 'good', joining: 'warn', isolated: 'bad', down: 'bad' };
+const TONES = { leader: 'good', follower: 'good', joining: 'warn', damaged: 'bad', isolated: 'bad', down: 'bad' };
 
 const columns = [
   { title: 'Node', class: 'lead', cell: (n) => name(n.name) },

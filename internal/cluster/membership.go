@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/vtmq/vtmq/storage"
+)
+
+// membershipFile lies in the store's folder of a node that has joined a cluster.
+const membershipFile = "cluster.json"
+
+// A membership says which log a node's store comes of. How far it has followed, only the store says.
+type membership struct {
+	Log string `json:"log"`
+	// Copying is set while the store is being replaced, and so is worthless.
+	Copying bool `json:"copying,omitempty"`
+	// Base is the term in which this node brought its own store in, until a majority has copied that.
+	Base  uint64     `json:"base,omitempty"`
+	Given givenRules `json:"given,omitzero"`
+	// Seq is the position of a store of format 2, until that has been moved into the store.
+	Seq *uint64 `json:"seq,omitempty"`
+}
+
+// givenRules are the config's rules that this node last gave the cluster.
+type givenRules struct {
+	Hash string `json:"hash"`
+	// Store is the identity of the store that took them. One that is brought in later gets them too.
+	Store string `json:"store"`
+}
+
+// CheckNotMember refuses to run a node's store by itself, where it would drift from its cluster's.
+func CheckNotMember(dir string) error {
+	path := filepath.Join(dir, membershipFile)
+	if _, err := os.Stat(path); err == nil {
+		return fmt.Errorf("the store in %s is a cluster node's, but the config has no cluster section; to run it alone from now on, delete %s", dir, path)
+	}
+	return nil
+}
+
+// CheckFreshFolder refuses to restore into what is left of a node's folder, where the
+// restored store would count as a damaged one.
+func CheckFreshFolder(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, membershipFile)); err == nil {
+		return fmt.Errorf("%s is a cluster node's folder; restore into an empty one", dir)
+	}
+	return nil
+}
+
+func readMembership(dir string) (m membership, err error) {
+	path := filepath.Join(dir, membershipFile)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &m)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return m, fmt.Errorf("read %s: %w; without that file, the node copies the leader's store", path, err)
+	}
+	return m, nil
+}
+
+func (m membership) write(dir string) error {
+	path := filepath.Join(dir, membershipFile)
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(json.NewEncoder(file).Encode(m), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return cmp.Or(os.Rename(path+".new", path), storage.SyncFolder(dir))
+}
