@@ -49,7 +49,9 @@ type directory struct {
 	services map[string]*service
 	version  uint64 // grows when a service comes or goes
 	// told is the version and floor when the routes were last reviewed.
-	told struct{ version, floor uint64 }
+	told           struct{ version, floor uint64 }
+	reviews        uint64
+	newSubscribers map[*Client]*newSubscriber
 }
 
 // A service is one registered connection.
@@ -59,6 +61,9 @@ type service struct {
 	address string // empty until it subscribes
 	barred  bool   // the config no longer allows that address
 	since   uint64 // the number of its first grant
+	// notices counts those about stale routes, and confirmed is how many of them it has acted on.
+	notices, confirmed uint64
+	heard              time.Time // when it last registered or asked for a route
 
 	planner publisher
 	routes  map[string]*watchedRoute
@@ -84,7 +89,7 @@ func (b *Broker) SetDirect(settings DirectSettings) {
 
 func (b *Broker) now() route.Time { return route.Time(time.Since(b.started).Milliseconds()) }
 
-// Register makes the caller a service, or renews its lease and takes its counts.
+// Register makes the caller a service, or renews its lease and takes its reports.
 func (b *Broker) Register(caller Caller, key []byte, address string, reports []route.Report) (*route.Registration, error) {
 	d, c := &b.directory, caller.connection
 	switch {
@@ -123,12 +128,14 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 		s.address, s.barred, d.version = address, false, d.version+1
 		b.wakeRouter()
 	}
+	s.heard = time.Now()
 	for _, report := range reports {
+		s.confirm(report.Notice)
 		s.count(report)
 	}
 	lease := route.Time(d.settings.Lease.Milliseconds())
 	return &route.Registration{
-		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload, Floor: floor,
+		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload, Floor: floor, Notices: s.notices,
 		Pass: route.Sign(d.issuer, route.Pass{Client: c.ID, Key: key, Expires: b.now() + lease, Floor: max(floor, s.since)}),
 	}, nil
 }
@@ -177,7 +184,7 @@ func (b *Broker) unregister(s *service) {
 	delete(d.services, s.client.ID)
 	d.count.Add(-1)
 	d.version++
-	b.wakeRouter()
+	wake(b.routerCall) // even for the last one, which a new subscriber may be waiting for
 }
 
 // withdrawGrants has every grant issued again, and subscribers refuse the old ones. It comes

@@ -20,9 +20,17 @@ type watchedRoute struct {
 	// counted stands for the messages that the broker hears of only in reports.
 	counted *plan
 	division
+	// early is set while it relays only for a subscriber that is about to come.
+	early bool
 	floor uint64
-	stale bool // the service has been told
+	stale *staleness // nil until the service has been told
 	used  time.Time
+}
+
+// A staleness is when a service was told that some routes have changed.
+type staleness struct {
+	review, notice uint64
+	trustedUntil   time.Time
 }
 
 // planRoute plans for a message of which nothing is known.
@@ -59,6 +67,11 @@ func (b *Broker) Route(caller Caller, name string) (*route.Route, error) {
 	watched := &watchedRoute{plan: pl, division: b.divide(pl, from), floor: floor, used: time.Now()}
 	if d.stopping.Load() {
 		return nil, ErrStopping
+	}
+	if s != nil {
+		if s.heard = watched.used; !watched.relay && s.mustRelay(pl) {
+			watched.relay, watched.early = true, true
+		}
 	}
 	r := &route.Route{Topics: []string{}, Peers: []route.Peer{}, Groups: []route.Group{}, Relay: watched.relay}
 	for _, t := range pl.topics {
@@ -127,7 +140,8 @@ func (s *service) watch(name string, r *watchedRoute) {
 func (s *service) notifyStale(names []string, pub *session.Publication) {
 	const perNotice = 256
 	for some := range slices.Chunk(names, perNotice) {
-		s.notify(route.Notice{Stale: some}, pub)
+		s.notices++
+		s.notify(route.Notice{Stale: some, Number: s.notices}, pub)
 	}
 }
 
@@ -156,21 +170,30 @@ func (b *Broker) reviewRoutes() (more bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	floor := d.floor.Load()
+	d.reviews++
 	for _, s := range d.services {
 		var stale []string
+		var told *staleness
 		for name, r := range s.routes {
-			if !r.stale && (r.floor != floor || s.changed(r, d.version != d.told.version)) {
-				r.stale, stale = true, append(stale, name)
+			if r.stale == nil && (r.floor != floor || s.changed(r, d.version != d.told.version)) {
+				if told == nil {
+					told = &staleness{review: d.reviews, trustedUntil: s.heard.Add(route.Trusted)}
+				}
+				r.stale, stale = told, append(stale, name)
 			}
 		}
 		if d.stopping.Load() {
 			return false
 		}
-		if s.notifyStale(stale, &pub); floor != d.told.floor && s.address != "" {
+		if s.notifyStale(stale, &pub); told != nil {
+			told.notice = s.notices
+		}
+		if floor != d.told.floor && s.address != "" {
 			s.notify(route.Notice{Floor: floor}, &pub)
 		}
 	}
 	d.told.version, d.told.floor = d.version, floor
+	b.releaseNewSubscribers(&pub)
 	return false
 }
 
@@ -180,10 +203,13 @@ func (s *service) changed(r *watchedRoute, servicesChanged bool) bool {
 		if r.plan, r.counted = s.planner.planRoute(r.plan.name), nil; r.plan.refusal != nil && len(r.plan.asked) == 0 {
 			return true
 		}
-	} else if !servicesChanged && r.plan.own.steered == nil && r.plan.others.steered == nil {
-		return false // only a group depends on who is connected, and on its backlog
+	} else if !servicesChanged && !r.early && r.plan.own.steered == nil && r.plan.others.steered == nil {
+		// Only a group depends on who is connected, and on its backlog.
+		return !r.relay && s.mustRelay(r.plan)
 	}
 	now := s.planner.broker.divide(r.plan, s.client.hello.Source)
+	r.early = !now.relay && s.mustRelay(r.plan)
+	now.relay = now.relay || r.early
 	if !now.same(r.division) {
 		return true
 	}

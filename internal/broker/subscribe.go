@@ -46,6 +46,7 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 	if b.ranks(c.Client, subs) {
 		rank([]*session.Session{c.resident.Session})
 	}
+	defer c.awaitRoutes(subs)()
 	b.catalogue.Prepare() // so that finding retained values by phrase indexes nothing under a lock
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -2,7 +2,11 @@
 // signed papers that peers show, and the marks on messages that go through the broker.
 package route
 
-import "github.com/vtmq/vtmq/internal/message"
+import (
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
 
 // The commands, and the topic on which a registered client is sent Notices.
 const (
@@ -23,6 +27,11 @@ const (
 	// MaxPeers is the most direct receivers in one route. Past it the broker delivers.
 	MaxPeers = 256
 )
+
+// Trusted is how long a publisher counts on a route to list every subscriber, from when it last asked for
+// that route or registered with no Notice outstanding. After that it sends each message to the broker too.
+// So this is the longest that a new subscriber has to wait for a publisher that does not confirm a Notice.
+const Trusted = 2 * time.Second
 
 // A Route says how one publisher's QoS 0 messages on one name travel.
 type Route struct {
@@ -62,14 +71,18 @@ type Registration struct {
 	MaxPayload int    `json:"max_payload"`
 	// Floor repeats that of the last Notice about everyone, for a subscriber that was away.
 	Floor uint64 `json:"floor,omitempty"`
+	// Notices is the Number of the last Notice that this connection was sent.
+	Notices uint64 `json:"notices,omitempty"`
 }
 
 // A Time is milliseconds since the broker started. Peers never compare their wall clocks.
 type Time int64
 
-// A Report says what a publisher has sent directly on one name, since its last report.
+// A Report says what a publisher has sent directly on one name, since its last report, or else confirms notices.
 type Report struct {
-	Topic string `json:"topic"`
+	// Notice is the Number up to which it has acted on every Notice.
+	Notice uint64 `json:"notice,omitempty"`
+	Topic  string `json:"topic,omitempty"`
 	// Unrelayed is how many messages the broker saw nothing of.
 	Unrelayed int64 `json:"unrelayed,omitempty"`
 	// Unheard is set if those had no receiver.
@@ -88,6 +101,10 @@ type Sent struct {
 type Notice struct {
 	// Stale lists the names whose routes have changed.
 	Stale []string `json:"stale,omitempty"`
+	// Number counts a connection's notices that have Stale. The client confirms it in a Report.
+	Number uint64 `json:"number,omitempty"`
+	// Subscribed is the identifier of the client's latest subscription, once all publishers' routes have it.
+	Subscribed uint32 `json:"subscribed,omitempty"`
 	// Floor, if not 0, withdraws the grants that are numbered lower: those of Publisher, or else everyone's.
 	Floor     uint64 `json:"floor,omitempty"`
 	Publisher string `json:"publisher,omitempty"`

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
+	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
@@ -47,6 +49,8 @@ type pass struct {
 	lease      time.Duration
 	until      time.Time
 	maxPayload int
+	// informed is a time at which the client had acted on every notice that the broker had sent.
+	informed time.Time
 }
 
 // command runs one at QoS 1, so that a refusal comes with its code.
@@ -84,10 +88,7 @@ func (c *Client) receive(s *session, p *packets.Publish) {
 	case noticeTopic:
 		var notice route.Notice
 		if json.Unmarshal(p.Payload, &notice) == nil {
-			c.routes.stale(notice.Stale)
-			if current := s.pass.Load(); notice.Floor != 0 && current != nil {
-				c.listener.withdraw(route.IssuerOf(current.signed), notice)
-			}
+			c.takeNotice(s, notice)
 		}
 	default:
 		if c.inbox.add(s, p) {
@@ -113,6 +114,9 @@ func (c *Client) renew(ctx context.Context, s *session, reports []route.Report) 
 // register tells the broker this client's key and address, and renews the lease.
 func (c *Client) register(ctx context.Context, s *session, address string, reports []route.Report) error {
 	asked := time.Now()
+	if notice := s.notices.heeded(); notice > 0 {
+		reports = append(slices.Clip(reports), route.Report{Notice: notice})
+	}
 	r, err := s.command(ctx, route.RegisterCommand, request{Key: c.identity.key, Address: address, Reports: reports})
 	if err != nil {
 		return err
@@ -123,35 +127,56 @@ func (c *Client) register(ctx context.Context, s *session, address string, repor
 	}
 	lease := time.Duration(got.Lease) * time.Millisecond
 	c.listener.trust(got)
-	s.pass.Store(&pass{got.Pass, lease, asked.Add(lease), got.MaxPayload})
+	renewed := &pass{signed: got.Pass, lease: lease, until: asked.Add(lease), maxPayload: got.MaxPayload}
+	if s.notices.heeded() >= got.Notices {
+		renewed.informed = asked
+	}
+	s.pass.Store(renewed)
 	return nil
 }
 
 // keepLease renews and reports until the session is lost. It is the keepalive too.
 func (c *Client) keepLease(s *session) {
-	for renewed := time.Now(); ; {
+	early := rate.NewLimiter(confirmRate, confirmRate/2)
+	for renewed, reported := time.Now(), time.Now(); ; {
 		renewEvery := min(s.pass.Load().lease/renewals, s.maxSilence/renewals)
+		wait := min(reportEvery, renewEvery) - time.Since(reported)
 		select {
-		case <-time.After(min(reportEvery, renewEvery)):
+		case <-time.After(wait):
+		case <-s.renewal:
+			if wait > 0 {
+				if early.Wait(c.life) == nil {
+					_ = c.keepAlive(s, nil) // after a refusal, the next report makes up for it
+				}
+				continue
+			}
+			s.renewSoon()
 		case <-s.lost:
 			return
 		case <-c.life.Done():
 			return
 		}
 		reports := c.routes.takeReports()
-		if len(reports) == 0 && time.Since(renewed) < renewEvery {
-			continue
+		if len(reports) > 0 || time.Since(renewed) >= renewEvery {
+			if c.keepAlive(s, reports) == nil {
+				renewed = time.Now()
+			}
+			c.routes.sweep()
+			c.links.sweep()
 		}
-		ctx, cancel := context.WithTimeout(c.life, keepalive)
-		err := c.report(ctx, s, reports)
-		if cancel(); errors.Is(err, context.DeadlineExceeded) {
-			s.fail(fmt.Errorf("it has not answered for %s", keepalive))
-		} else if err == nil {
-			renewed = time.Now()
-		}
-		c.routes.sweep()
-		c.links.sweep()
+		reported = time.Now()
 	}
+}
+
+// keepAlive is report, and ends a session whose broker does not answer.
+func (c *Client) keepAlive(s *session, reports []route.Report) error {
+	ctx, cancel := context.WithTimeout(c.life, keepalive)
+	defer cancel()
+	err := c.report(ctx, s, reports)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.fail(fmt.Errorf("it has not answered for %s", keepalive))
+	}
+	return err
 }
 
 // report registers again, in as many commands as keep each one small.

@@ -27,7 +27,7 @@ func (c *Client) checkPublish(ctx context.Context, name string) error {
 }
 
 // Publish sends a message at QoS 0: straight to the subscribers that can be reached so, and
-// through the broker to all others. With no subscriber, nothing is sent. The payload is not
+// through the broker to all others. The payload is not
 // used after the call.
 //
 // The first message on a topic waits for its route. A receiver that is slow holds Publish up.
@@ -68,17 +68,29 @@ func (c *Client) Publish(ctx context.Context, topic string, payload []byte) erro
 			send(c.routes.next(g))
 		}
 	}
-	if !relay {
-		r.unrelayed.Add(1)
-		return nil
+	if relay {
+		return c.relay(ctx, topic, payload, marksOf(served))
 	}
-	var marks []message.UserProperty
+	// The broker may have a subscriber that this route lacks. If it is away, the route is all there is.
+	if s := c.session.Load(); s != nil && !r.trusted(s) {
+		if r.session == s {
+			s.renewSoon()
+		}
+		if c.relay(ctx, topic, payload, marksOf(served)) == nil {
+			return nil
+		}
+	}
+	r.unrelayed.Add(1)
+	return nil
+}
+
+func marksOf(served []*target) (marks []message.UserProperty) {
 	for _, t := range served {
 		if marks = append(marks, message.UserProperty{Key: route.ServedClient, Value: t.Client}); t.group != "" {
 			marks = append(marks, message.UserProperty{Key: route.ServedGroup, Value: t.group})
 		}
 	}
-	return c.relay(ctx, topic, payload, marks)
+	return marks
 }
 
 // relay sends a QoS 0 message through the broker.

@@ -36,7 +36,9 @@ type session struct {
 	// pass is nil until the client has registered.
 	pass atomic.Pointer[pass]
 
-	turns chan struct{} // holds one for each exchange
+	turns   chan struct{} // holds one for each exchange
+	renewal chan struct{} // holds one if the lease is to be renewed ahead of time
+	notices notices
 
 	mu      sync.Mutex
 	lastID  uint16
@@ -84,7 +86,7 @@ func (c *Client) openSession(ctx context.Context) (*session, error) {
 	}
 	s := &session{
 		out: newSpool(conn), maxPacket: wire.MaxPacketSize, maxSilence: keepalive, turns: make(chan struct{}, maxExchanges),
-		answers: map[uint16]chan answer{}, replies: map[uint64]chan reply{}, lost: make(chan struct{}),
+		answers: map[uint16]chan answer{}, replies: map[uint64]chan reply{}, lost: make(chan struct{}), renewal: make(chan struct{}, 1),
 	}
 	connect := &packets.Connect{
 		ProtocolName: "MQTT", ProtocolVersion: byte(wire.V5), ClientID: c.options.ClientID, CleanStart: true,

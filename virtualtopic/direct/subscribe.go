@@ -15,7 +15,8 @@ import (
 // as usual. Subscribing to a filter again replaces its handler.
 //
 // Handlers run one at a time, in the order of each publisher. They may call the client.
-// Publishers that have a cached route send here within a second, usually within milliseconds.
+// Nothing is missed that is published after Subscribe has returned, unless ctx has ended by then.
+// It waits for the publishers that have a cached route, and about two seconds for one that is stalled.
 func (c *Client) Subscribe(ctx context.Context, filter string, handle func(Message)) error {
 	sub, err := message.Subscription{Filter: filter}.Parse()
 	switch {
@@ -44,7 +45,7 @@ func (c *Client) Subscribe(ctx context.Context, filter string, handle func(Messa
 			sub.ID = old.ID // the grants that are out name it
 		}
 		c.handlers.put(filter, &handler{written: filter, Subscription: sub, handle: handle})
-		if err = s.subscribe(ctx, filter, 1, int(sub.ID)); err == nil {
+		if err = s.subscribeAndWait(ctx, filter, sub.ID); err == nil {
 			return nil
 		}
 		if c.handlers.put(filter, old); old == nil && ctx.Err() != nil {
