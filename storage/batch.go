@@ -66,7 +66,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T Session | Seen | KnownTopic | Held | Lane | Tally | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
+func toJSON[T Session | Seen | KnownTopic | Held | Lane | Tally | RemoteSession | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }

@@ -98,6 +98,8 @@ type Steering interface {
 	DeleteLane(id uint64) Ticket
 	SaveTally(Tally) Ticket
 	DeleteTally(line uint64) Ticket
+	// SaveRemoteSession deletes a record that says nothing.
+	SaveRemoteSession(RemoteSession) Ticket
 }
 
 // History stores operators' changes, and who still uses the old name of which forward.

@@ -17,7 +17,7 @@ import (
 func (s *Store) Load() (snapshot Snapshot, err error) {
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadHistory, loadOldNames, s.loadIdentity,
+			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames, s.loadIdentity,
 			s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
 			if err := load(txn, &snapshot); err != nil {

@@ -151,6 +151,8 @@ type Snapshot struct {
 	History     []*Change
 	OldNames    []OldName
 	WideFilters []WideFilter
+
+	RemoteSessions []RemoteSession
 	// Identity tells this broker from others. It is made when a store is first loaded.
 	Identity string
 }

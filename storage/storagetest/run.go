@@ -20,6 +20,7 @@ func Run(t *testing.T, newMedium func(T) Medium) {
 		{"lanes survive", lanesSurvive},
 		{"a lane outlasts its session", laneOutlastsItsSession},
 		{"tallies survive", talliesSurvive},
+		{"remote sessions survive", remoteSessionsSurvive},
 		{"the history survives", historySurvives},
 		{"old names survive", oldNamesSurvive},
 		{"the identity stays", identityStays},

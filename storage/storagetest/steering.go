@@ -64,6 +64,17 @@ func talliesSurvive(t *testing.T, r *Rig) {
 	Equal(t, "tallies", r.Snapshot.Tallies, []storage.Tally{tally})
 }
 
+func remoteSessionsSurvive(t *testing.T, r *Rig) {
+	kept := storage.RemoteSession{Remote: "cloud", Filters: []string{"a/#", "b"}, Restoring: true}
+	r.SaveRemoteSession(storage.RemoteSession{Remote: "ended", Filters: []string{"c"}})
+	r.Commit()
+	r.SaveRemoteSession(kept)
+	r.SaveRemoteSession(storage.RemoteSession{Remote: "ended"})
+
+	r.Reopen()
+	Equal(t, "remote sessions", r.Snapshot.RemoteSessions, []storage.RemoteSession{kept})
+}
+
 func identityStays(t *testing.T, r *Rig) {
 	identity := r.Snapshot.Identity
 	Equal(t, "the identity is empty", identity == "", false)
