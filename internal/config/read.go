@@ -69,13 +69,13 @@ func (r *reader) document(text string, set setter) error {
 	path := r.file
 	// The parser counts CRLF as two lines inside comments.
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
-	if err := cmp.Or(checkNesting(path, tokens), checkTypos(path, tokens)); err != nil {
+	if err := cmp.Or(checkEncoding(path, text), checkNesting(path, tokens), checkTypos(path, tokens)); err != nil {
 		return err
 	}
 	file, err := parser.Parse(tokens, 0)
 	if fault, ok := errors.AsType[yaml.Error](err); ok && fault.GetToken() != nil {
-		return &mistake{file: path, line: fault.GetToken().Position.Line,
-			err: fmt.Errorf("%s (in YAML, indent with spaces, and put quotes around text with * { # or a colon)", fault.GetMessage())}
+		return cmp.Or[error](findHalfCurly(path, text), &mistake{file: path, line: fault.GetToken().Position.Line,
+			err: fmt.Errorf("%s (in YAML, indent with spaces, and put quotes around text with * { # or a colon)", fault.GetMessage())})
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

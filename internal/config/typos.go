@@ -3,12 +3,36 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/goccy/go-yaml/token"
 )
+
+// checkEncoding refuses the bytes that the parser would quietly replace.
+func checkEncoding(path, text string) error {
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) {
+			return &mistake{file: path, line: i + 1, err: errors.New("this line is not UTF-8; save the file with that encoding")}
+		}
+	}
+	return nil
+}
+
+// halfCurly matches a value that a straight quote opens and a curly one closes.
+var halfCurly = regexp.MustCompile(`[:,\[-]\s*(?:"[^"“]*(”)|'[^'‘]*(’))\s*(?:[,}\]#]|$)`)
+
+// findHalfCurly explains a file that does not parse, if such a value is in it. The parser notices only further on.
+func findHalfCurly(path, text string) error {
+	for i, line := range strings.Split(text, "\n") {
+		if found := halfCurly.FindStringSubmatch(line); found != nil {
+			return &mistake{file: path, line: i + 1, err: fmt.Errorf("the curly quote %s does not close a value; type a straight one in its place", found[1]+found[2])}
+		}
+	}
+	return nil
+}
 
 // checkTypos refuses unquoted text that YAML would take, though not as its author meant it.
 // Its errors do not quote the text, which may be a password.
