@@ -64,4 +64,5 @@ func TestBridgeThroughAFollower(t *testing.T) {
 	_, follower, _ := prepareTrio(t, h.Options{}).startAll().roles()
 	wantBridgeToWork(t, follower, "mqttv311")
 	wantMQTT31Leniency(t, follower)
+	wantCharactersRefused(t, follower)
 }

@@ -31,7 +31,7 @@ func TestCLIPrintsRulesAsATable(t *testing.T) {
 		{[]string{"bind", "--client", "sensor-*", "sensors/{client}/#"}, "r3 bind $me/# sensors/{client}/# sensor-* - operator"},
 		{[]string{"bind", "--user", "u", "temp", "plant/{client}/temp"}, "r4 bind temp plant/{client}/temp - u operator"},
 		{[]string{"subscribe", "--client", "valve1", "commands/valve1/#", "$me/#"}, "r5 subscribe commands/valve1/# $me/# valve1 - operator"},
-		{[]string{"forward", "--to", "温度", "--from", "red\x1b[31m"}, `r6 forward red\x1b[31m 温度 - - operator`},
+		{[]string{"forward", "--to", "温度", "--from", "red\u202e"}, `r6 forward red\u202e 温度 - - operator`},
 	} {
 		test.row += " 0 " + map[bool]string{true: "nobody uses the old name", false: "-"}[test.args[0] == "forward"]
 		h.EqualSlices(t, test.args[0], tableRows(b.MustCLI(test.args...)), []string{header, test.row, fmt.Sprint("this is change ", len(all))})

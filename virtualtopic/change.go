@@ -161,7 +161,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 	for i, spec := range edit.Make {
 		spec.Line, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
-		if err == nil {
+		if err = cmp.Or(err, spec.CheckCharacters()); err == nil {
 			rule, err = t.try(rule, edit.MaxOwn, &change)
 		}
 		if err != nil {

@@ -7,6 +7,7 @@
 package virtualtopic
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
@@ -38,14 +39,29 @@ func DummyTopic(clientID string) string {
 	return Dummy + "/" + Escape(clientID)
 }
 
-// Escape makes a client ID one level.
-func Escape(clientID string) string { return escaper.Replace(clientID) }
+// Escape makes a client ID or user name one level of a valid topic, by percent-encoding.
+func Escape(clientID string) string {
+	if !strings.ContainsFunc(clientID, isEscaped) {
+		return clientID
+	}
+	var level strings.Builder
+	for _, r := range clientID {
+		if !isEscaped(r) {
+			level.WriteRune(r)
+			continue
+		}
+		for _, b := range []byte(string(r)) {
+			fmt.Fprintf(&level, "%%%02X", b)
+		}
+	}
+	return level.String()
+}
 
-// The escape keeps an ID to one level. It covers % too, so that no two IDs share a level.
-var (
-	escaper   = strings.NewReplacer("/", "%2F", "+", "%2B", "#", "%23", "%", "%25")
-	unescaper = strings.NewReplacer("%2F", "/", "%2B", "+", "%23", "#", "%25", "%")
-)
+// isEscaped includes %, so that no two IDs share a level. It leaves out NUL, which no client can
+// send and which marks the IDs that stand in for real ones.
+func isEscaped(r rune) bool {
+	return r == '/' || r == '+' || r == '#' || r == '%' || r != 0 && topic.IsForbidden(r)
+}
 
 // IsMine reports whether name is $me or lies under it.
 func IsMine(name string) bool { return topic.Root(name) == Me }

@@ -120,5 +120,5 @@ func parseLiteral(name string) (pattern, error) {
 	for part := range strings.SplitSeq(name, "/") {
 		p.levels = append(p.levels, level{text: part})
 	}
-	return p, topic.CheckName(name)
+	return p, topic.CheckNameSyntax(name)
 }

@@ -1,6 +1,7 @@
 package virtualtopic
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
@@ -68,7 +69,8 @@ func (o offer) only(kind levelKind) (string, bool) {
 	if at < 0 {
 		return "", false
 	}
-	return unescaper.Replace(strings.Split(o.source, "/")[at]), true
+	id, _ := url.PathUnescape(strings.Split(o.source, "/")[at]) // empty, which is nobody, if Escape cannot have made it
+	return id, true
 }
 
 // offeredFilter matches every name that a subscribe rule can offer.

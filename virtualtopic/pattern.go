@@ -45,7 +45,7 @@ type captures struct {
 }
 
 func parseLevels(text string) (pattern, error) {
-	if err := topic.CheckFilter(text); err != nil {
+	if err := topic.CheckFilterSyntax(text); err != nil {
 		return pattern{}, err
 	}
 	if topic.Depth(text) > maxPatternDepth {
@@ -152,9 +152,9 @@ func (l level) fixed(c Client) (string, bool) {
 	case c == anyone:
 		return topic.Single, true
 	case l.kind == clientLevel:
-		return escaper.Replace(c.ID), c.ID != ""
+		return Escape(c.ID), c.ID != ""
 	default:
-		return escaper.Replace(c.User), c.User != ""
+		return Escape(c.User), c.User != ""
 	}
 }
 

@@ -16,16 +16,16 @@ func (s selector) picks(c Client) bool {
 func (s selector) scope() string {
 	switch {
 	case s.client.exact():
-		return "c" + escaper.Replace(s.client[0])
+		return "c" + Escape(s.client[0])
 	case s.user.exact():
-		return "u" + escaper.Replace(s.user[0])
+		return "u" + Escape(s.user[0])
 	}
 	return "*"
 }
 
 // scopes are those that can hold a rule for c.
 func (c Client) scopes() [3]string {
-	return [3]string{"c" + escaper.Replace(c.ID), "u" + escaper.Replace(c.User), "*"}
+	return [3]string{"c" + Escape(c.ID), "u" + Escape(c.User), "*"}
 }
 
 // A glob is a client or user pattern, split at each *. The nil glob matches everything.

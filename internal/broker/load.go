@@ -92,6 +92,9 @@ func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage
 		rule.Counts.Messages.Store(saved.Messages)
 		rule.Counts.Failures.Store(saved.Failures)
 		b.usePhrase(rule.About)
+		if err := rule.CheckCharacters(); err != nil {
+			b.log.Warn("a rule has a name under which nothing is delivered; replace or remove it", "rule", rule.ID(), "cause", err.Error())
+		}
 		b.openBacklog(rule, saved, lanes[rule.Line])
 		if inForce[rule.Line] = true; rule.Kind == virtualtopic.Proxy {
 			b.loadedProxies[rule.Line] = rule

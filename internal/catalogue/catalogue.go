@@ -167,6 +167,9 @@ func formerOf(names []string) []string {
 }
 
 func (c *Catalogue) isOpen(known *storage.KnownTopic) bool {
+	if topic.CheckText(known.Topic) != nil {
+		return false // it is from an old store, and nobody can receive it
+	}
 	if d := known.Description; d != nil && d.Open != nil {
 		return *d.Open
 	}

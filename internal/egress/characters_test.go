@@ -1,12 +1,31 @@
 package egress
 
 import (
+	"net"
 	"testing"
+
+	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
+
+func TestControlCharactersFromARemoteAreDropped(t *testing.T) {
+	r := newRig(t)
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		if _, ok := packet.(*packets.Publish); ok {
+			typed := live("a/x", "bad property")
+			typed.Properties.ContentType = "\uFFFF"
+			say(conn, live("a/\x01", "bad topic"), typed)
+		}
+		return false
+	})
+	exit := r.proxy("a/#")
+	r.send(exit, "a/x", "good")
+	r.carry(exit)
+	r.wantEvents("a/x good")
+}
 
 func TestStoredControlCharactersAreSetAsideAndNotSentToARemote(t *testing.T) {
 	r := newRig(t)

@@ -5,6 +5,7 @@
 package topic
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,15 +22,31 @@ const (
 )
 
 // CheckName reports why name cannot be published to.
-func CheckName(name string) error {
-	if HasWildcard(name) {
-		return errors.New("a topic name cannot hold + or #")
-	}
-	return checkText(name)
-}
+func CheckName(name string) error { return cmp.Or(CheckNameSyntax(name), CheckCharacters(name)) }
 
 // CheckFilter reports why filter cannot be subscribed to.
 func CheckFilter(filter string) error {
+	return cmp.Or(CheckFilterSyntax(filter), CheckCharacters(filter))
+}
+
+// CheckCharacters is CheckText for a name or filter, with an error that stands alone.
+func CheckCharacters(text string) error {
+	if err := CheckText(text); err != nil {
+		return fmt.Errorf("the topic %w", err)
+	}
+	return nil
+}
+
+// CheckNameSyntax is CheckName without CheckCharacters, for what an old store may hold.
+func CheckNameSyntax(name string) error {
+	if HasWildcard(name) {
+		return errors.New("a topic name cannot hold + or #")
+	}
+	return checkString(name)
+}
+
+// CheckFilterSyntax is CheckFilter without CheckCharacters, for what an old store may hold.
+func CheckFilterSyntax(filter string) error {
 	for rest, more := filter, true; more; {
 		var level string
 		level, rest, more = strings.Cut(rest, "/")
@@ -40,10 +57,10 @@ func CheckFilter(filter string) error {
 			return errors.New("# must be the last level")
 		}
 	}
-	return checkText(filter)
+	return checkString(filter)
 }
 
-func checkText(text string) error {
+func checkString(text string) error {
 	switch {
 	case text == "":
 		return errors.New("a topic cannot be empty")

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -27,8 +26,8 @@ func passThroughList(properties []byte) propertyList {
 // CheckStored reports why a message from the store cannot be sent over MQTT under a name. Formats
 // 1 and 2 can hold characters that make a receiver hang up, each time that it is sent them again.
 func CheckStored(name string, properties []byte) error {
-	if err := topic.CheckText(name); err != nil {
-		return fmt.Errorf("the topic %w", err)
+	if err := topic.CheckCharacters(name); err != nil {
+		return err
 	}
 	list := passThroughList(properties)
 	return list.check()
