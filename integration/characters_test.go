@@ -91,7 +91,9 @@ func TestControlCharactersAreRefusedByPackageDirect(t *testing.T) {
 	service, err := direct.Dial(t.Context(), b.URL("mqtt"), direct.Options{})
 	st.Must(t, err)
 	defer service.Close()
+	_, oddID := direct.Dial(t.Context(), b.URL("mqtt"), direct.Options{ClientID: "a\a"})
 	for what, err := range map[string]error{
+		"Dial":                 oddID,
 		"Publish":              service.Publish(t.Context(), "a\a", nil),
 		"PublishThroughBroker": service.PublishThroughBroker(t.Context(), direct.Message{Topic: "a\a"}),
 		"Subscribe":            service.Subscribe(t.Context(), "a\a", func(direct.Message) {}),

@@ -18,6 +18,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -99,6 +100,8 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 		return nil, errors.New("key must be an Ed25519 public key, in base64")
 	case len(c.ID) > route.MaxClientID:
 		return nil, fmt.Errorf("a client that registers cannot have an ID of more than %d bytes", route.MaxClientID)
+	case topic.CheckText(c.ID) != nil: // publishers name it in a User Property
+		return nil, fmt.Errorf("a client cannot register with an ID that %w", topic.CheckText(c.ID))
 	}
 
 	d.mu.Lock()
