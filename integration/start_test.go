@@ -2,6 +2,7 @@ package integration
 
 import (
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -95,4 +96,30 @@ func TestAFailedStartOfANodeLeavesTheClustersRules(t *testing.T) {
 	if !strings.Contains(rules, "old/#") || strings.Contains(rules, "a/#") {
 		t.Errorf("the rules are:\n%s", rules)
 	}
+}
+
+func TestANodeThatLosesItsPortWhileJoiningGivesNoRules(t *testing.T) {
+	t.Parallel()
+	c, address := prepareTrio(t, h.Options{}), nodeAddress(t)
+	node, others := c.nodes[0], c.nodes[1:]
+	c.configure(0, secondRules, "")
+	node.Options.Listen = []string{address}
+	node.Launch()
+	h.Eventually(t, "the node to open its store", func() bool {
+		_, err := os.Stat(node.Path("data"))
+		return err == nil
+	})
+	taken, err := net.Listen("tcp", address)
+	if err != nil {
+		t.Skip("the node gave up waiting for its cluster before its port could be taken")
+	}
+	defer taken.Close()
+	for _, other := range others {
+		other.Launch()
+	}
+	h.Equal(t, "the node is ready", node.AwaitReady(), false)
+	wantParts(t, node.Log(), "in use")
+	h.Equal(t, "another is ready", others[0].AwaitReady(), true)
+	awaitHealth(t, others[0], http.StatusOK)
+	h.Equal(t, "rules", len(h.ParseReply(t, others[0].MustCLI("rules", "--json")).Rules), 0)
 }

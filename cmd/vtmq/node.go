@@ -103,7 +103,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 		return err
 	}
 	member, err := cluster.Start(cluster.Options{
-		Settings: *s.Cluster, Store: options, Policy: s.policy, Rules: s.Rules, Version: version(), Log: n.log,
+		Settings: *s.Cluster, Store: options, Policy: s.policy, Rules: s.Rules, Bind: n.bind, Version: version(), Log: n.log,
 		Open: func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (cluster.Service, error) {
 			opened, err := n.openService(store, backup, role)
 			if err != nil {

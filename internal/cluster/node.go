@@ -23,7 +23,9 @@ type Options struct {
 	Store    storage.Options
 	Policy   *access.Policy
 	// Rules are the config file's.
-	Rules   []virtualtopic.Spec
+	Rules []virtualtopic.Spec
+	// Bind, if set, opens the node's ports. If it fails, so will the node's start, and the cluster is not given Rules.
+	Bind    func() error
 	Open    Opener
 	Version string
 	Log     *slog.Logger
@@ -213,6 +215,9 @@ func (n *Node) attached(isolated bool) {
 	}
 	n.workers.Go(func() {
 		defer n.served.Do(func() { close(n.serving) })
+		if bind := n.options.Bind; bind != nil && bind() != nil {
+			return
+		}
 		n.rulesMu.Lock()
 		defer n.rulesMu.Unlock()
 		if err := n.giveRules(n.rules); err != nil && n.life.Err() == nil {
