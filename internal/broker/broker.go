@@ -4,8 +4,8 @@
 // It knows nothing of sockets or packets. Locks are taken in this order, and none from
 // Client.mu on is held across I/O:
 //
-//	editMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold, reachMu, a pool's,
-//	a session's own, routeMu, the catalogue's or an outlet's
+//	a resident's commandMu, editMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold,
+//	reachMu, a pool's, a session's own, routeMu, the catalogue's or an outlet's
 //
 // The catalogue's index is asked only without routeMu, because it calls back for rights.
 package broker

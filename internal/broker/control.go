@@ -25,6 +25,23 @@ type Caller struct {
 	Via string
 
 	connection *Client
+	exchange   *exchange // set if the command came at QoS 2
+}
+
+// An exchange is the QoS 2 exchange that brought a command.
+type exchange struct {
+	resident *resident
+	packetID uint16
+	taken    bool
+}
+
+// take records the packet ID, after which the session's client cannot run the command again. A change
+// calls it within the Hold that stores it, so that no crash or new leader finds one without the other.
+func (e *exchange) take() {
+	if e != nil && !e.taken {
+		e.resident.Take(e.packetID)
+		e.taken = true
+	}
 }
 
 // A Controller runs commands.
@@ -37,6 +54,14 @@ type Controller interface {
 // control runs a control message to its end, so the client's next packet sees its effect.
 func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 	b := c.broker
+	c.Flush()
+	var once *exchange
+	if in.QoS == message.ExactlyOnce {
+		// A client that has reconnected sends the command again, perhaps while it still runs.
+		c.resident.commandMu.Lock()
+		defer c.resident.commandMu.Unlock()
+		once = &exchange{resident: c.resident, packetID: in.PacketID}
+	}
 	c.mu.Lock()
 	repeat, err := c.isRepeat(in)
 	c.mu.Unlock()
@@ -44,9 +69,8 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 		return Receipt{Ticket: b.store.Latest()}, err
 	}
 
-	c.Flush()
 	var receipt Receipt
-	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String(), connection: c}
+	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String(), connection: c, exchange: once}
 	if guest := c.hello.Guest; guest != nil {
 		caller.Via += " at " + guest.Node
 	}
@@ -63,15 +87,21 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 		}
 	}
 
+	// A failing PUBREC would free the packet ID of a change that is stored. The reply still has the error.
+	taken := once != nil && (err == nil || once.taken)
+	if taken {
+		once.take()
+		receipt = Receipt{Ticket: b.store.Latest()}
+	}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if taken || !c.evicted { // a repeat gets no reply, so this one goes to the session's next connection
+		c.reply(in, reply)
+	}
 	if c.evicted {
 		return Receipt{}, errEvicted
 	}
-	if err == nil && in.QoS == message.ExactlyOnce {
-		receipt.Ticket = c.resident.Take(in.PacketID)
-	}
-	c.reply(in, reply)
 	return receipt, nil
 }
 

@@ -112,7 +112,11 @@ func (b *Broker) perform(o Order, prepare func() (*storage.Change, *Preview, err
 	if err := act(entry); err != nil {
 		return Outcome{}, err
 	}
-	err = b.store.Wait(b.history.Add(entry))
+	b.store.Hold()
+	ticket := b.history.Add(entry)
+	o.exchange.take()
+	b.store.Release()
+	err = b.store.Wait(ticket)
 	b.revision.Store(entry.Number)
 	return Outcome{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, err
 }

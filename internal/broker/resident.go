@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"sync"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
@@ -17,6 +18,9 @@ const willGrace = 10 * time.Second
 type resident struct {
 	*session.Session
 	id uint64 // the session's in the store
+
+	// commandMu is held while a QoS 2 control message runs, which can outlast its connection.
+	commandMu sync.Mutex
 
 	// lifeMu guards these.
 	record storage.Session
