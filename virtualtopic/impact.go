@@ -66,12 +66,15 @@ func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, fu
 // Listens reports whether a client gets some topic under filter.
 func (t *Table) Listens(s *Subscriptions, clientID, filter string) (listens bool) {
 	theirs := t.Downstream(filter)
-	s.byClient[clientID].each(func(held *holding) {
-		listens = listens || slices.ContainsFunc(t.Sources(held.holder.Client, held.Filter), func(source string) bool {
-			return slices.ContainsFunc(theirs, func(filter string) bool { return topic.Overlap(filter, source) })
-		})
-	})
+	s.byClient[clientID].each(func(held *holding) { listens = listens || t.takesFrom(held, theirs) })
 	return listens
+}
+
+// takesFrom reports whether a subscription gets some actual topic under one of filters.
+func (t *Table) takesFrom(held *holding, filters []string) bool {
+	return slices.ContainsFunc(t.Sources(held.holder.Client, held.Filter), func(source string) bool {
+		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
+	})
 }
 
 // needsOldName reports whether a filter would get less of a forward's topics without it.

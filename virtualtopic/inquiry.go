@@ -74,6 +74,7 @@ const (
 	Lent                       // the rule gives the client the right
 	OwnMessage                 // the client has subscribed with No Local
 	Unlisted                   // the client is in a $share group that the split governs, but not in the split
+	FormerMember               // the client was taken out of the split, and has not subscribed anew
 	OutsideParent              // the topic does not fit the subscription's parent
 	Unheard                    // the rule offers the client To, which none of its filters matches
 	Named                      // the client's filter matches several names, and it gets To for Reason; From was published

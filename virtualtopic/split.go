@@ -87,6 +87,12 @@ func (t *Table) splitOff(s *Subscriptions, to Topic, claims []claim) (rest []cla
 		if splitOf[c.held.holder.ID] != nil {
 			return true
 		}
+		for _, match := range matches {
+			if c.held.LeftSplits.Has(match.rule.Line) {
+				to.tell(Step{Event: FormerMember, Rule: match.rule, Client: c.held.holder.Client})
+				return true
+			}
+		}
 		if c.held.Group == "" || len(theirShares) == 0 {
 			return false
 		}

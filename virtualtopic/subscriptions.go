@@ -17,6 +17,8 @@ type Subscriptions struct {
 	byUser   map[string]map[*holder]struct{}
 	// conditions are compiled once, so a fleet with one condition has it tested once for each message.
 	conditions map[string]*sharedCondition
+	// leftSplits has those whose LeftSplits is not empty.
+	leftSplits map[*holding]struct{}
 }
 
 type sharedCondition struct {
@@ -105,6 +107,12 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 	if sub.Parent != "" {
 		h.children++
 	}
+	if sub.LeftSplits != "" {
+		if s.leftSplits == nil {
+			s.leftSplits = map[*holding]struct{}{}
+		}
+		s.leftSplits[held] = struct{}{}
+	}
 	h.holdings[sub.String()] = held
 	s.byFilter.Add(widen(sub.Filter), held)
 	s.count++
@@ -150,6 +158,7 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	if held.Parent != "" {
 		h.children--
 	}
+	delete(s.leftSplits, held)
 	s.count--
 	if delete(h.holdings, sub.String()); len(h.holdings) == 0 {
 		delete(s.byClient, clientID)

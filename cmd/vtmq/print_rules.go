@@ -53,6 +53,7 @@ func details(rule control.RuleView) string {
 	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
 	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
 	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
+	add(len(rule.FormerMembers) > 0, "former members that get nothing: "+some(rule.FormerMembers, len(rule.FormerMembers), 3))
 	add(rule.Signed, "signed")
 	add(len(rule.Keep) > 0, "keep "+some(rule.Keep, len(rule.Keep), 3))
 	add(len(rule.Moved) > 0, "moved "+some(rule.Moved, len(rule.Moved), 3))

@@ -108,6 +108,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	slices.SortFunc(subs, func(a, b message.Subscription) int { return cmp.Compare(a.String(), b.String()) })
 	view.SubscriptionCount, view.RuleCount = len(subs), len(rules)
 	for _, sub := range subs[:min(len(subs), maxListed)] {
+		sub.LeftSplits = "" // a split lists its former members
 		view.Subscriptions = append(view.Subscriptions, SubscriptionView{sub, sub.QoS})
 	}
 	for _, rule := range rules[:min(len(rules), maxListed)] {

@@ -64,6 +64,7 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 	b.store.Hold()
 	ticket := b.store.SaveRules(prepared)
 	b.rememberWideFilters(wide)
+	b.markFormerMembers(prepared)
 	o.exchange.take()
 	if entry != nil {
 		b.history.Add(entry)

@@ -125,7 +125,9 @@ func (b *Broker) setSubscriptions(c *Client, subs []message.Subscription) {
 	defer b.routeMu.Unlock()
 	for _, sub := range subs {
 		wanted[sub.String()] = true
-		if held, _ := b.subscriptions.Held(c.ID, sub); held != sub {
+		held, _ := b.subscriptions.Held(c.ID, sub)
+		// Rejoining is not subscribing anew, and the node knows nothing of splits.
+		if sub.LeftSplits = held.LeftSplits; held != sub {
 			if b.addSubscription(r, c.Client, sub); r.Persistent() {
 				b.store.SaveSubscription(r.id, sub)
 			}

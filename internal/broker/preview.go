@@ -89,6 +89,7 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 		p.goesOn[rule.Line] = !rule.Draining
 	}
 	p.backlogs()
+	p.formerMembers()
 	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
 		p.retained(p.movedValues)
 	}

@@ -58,6 +58,8 @@ func (e *explainer) witness(s virtualtopic.Step) {
 		step.Text = passedOver + "it has subscribed with No Local, and this is its own message"
 	case virtualtopic.Unlisted:
 		step.Text = passedOver + "it is in the $share group of " + step.Rule + ", which does not list it"
+	case virtualtopic.FormerMember:
+		step.Text = passedOver + "it was taken out of " + step.Rule + ", and has not subscribed anew"
 	case virtualtopic.OutsideParent:
 		step.Text = cmp.Or(s.Client.ID, step.Rule) + " is passed over: the topic does not fit the subscription's parent"
 	case virtualtopic.Named:

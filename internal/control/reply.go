@@ -133,6 +133,8 @@ type RuleView struct {
 	Failures int64 `json:"failures,omitempty"`
 	*broker.Backlog
 	*broker.OldNameClients
+	// FormerMembers were taken out of a split, and get nothing of its topics until they subscribe anew.
+	FormerMembers []string `json:"former_members,omitempty"`
 }
 
 // firstViews stops short once it has gone through very many users of old names.
@@ -164,6 +166,9 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	}
 	if rule.Kind == virtualtopic.Forward {
 		view.OldNameClients = s.broker.OldNameClients(rule)
+	}
+	if rule.Kind == virtualtopic.Split {
+		view.FormerMembers = s.broker.FormerMembers(rule)
 	}
 	if view.Backlog != nil {
 		view.Messages = view.Accepted

@@ -3,6 +3,7 @@ package message
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
@@ -31,6 +32,24 @@ type Subscription struct {
 	RetainAsPublished bool           `json:"retain_as_published,omitempty"`
 	RetainHandling    RetainHandling `json:"retain_handling,omitempty"`
 	Settings
+	// LeftSplits has the splits that its client was taken out of while it held it. A SUBSCRIBE starts with none.
+	LeftSplits LineSet `json:"left_splits,omitempty"`
+}
+
+// A LineSet is a set of lines of rules. It is their numbers as text, so that a Subscription can be compared.
+type LineSet string
+
+func lineText(line uint64) string { return "r" + strconv.FormatUint(line, 10) + " " }
+
+// Has reports whether a line is in the set.
+func (s LineSet) Has(line uint64) bool { return s != "" && strings.Contains(string(s), lineText(line)) }
+
+// With returns the set with a line in it.
+func (s LineSet) With(line uint64) LineSet {
+	if s.Has(line) {
+		return s
+	}
+	return s + LineSet(lineText(line))
 }
 
 // Parse checks a subscription whose Filter is as the client wrote it, and splits off its $share group.

@@ -36,6 +36,7 @@ export function ruleProgress(rule) {
     rule.accepted !== undefined && h('span.hint', [
       `${count(rule.delivered)} delivered`, `${count(rule.waiting)} waiting`, rule.dropped && `${count(rule.dropped)} dropped`,
     ].filter(Boolean).join(' · ')),
+    rule.former_members && h('span.hint', 'Former members that get nothing: ', chips(rule.former_members, clientLink)),
     rule.draining && badge('removed, and draining', 'warn'),
     rule.trouble && h('span.trouble', prose(rule.trouble)),
     rule.set_aside > 0 && button(`${count(rule.set_aside)} set aside`, () => showAside(rule), { class: 'link' }),

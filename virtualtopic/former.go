@@ -1,0 +1,83 @@
+package virtualtopic
+
+import (
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// A client that is taken out of a split is a former member. The subscriptions that it holds at that
+// moment get the split's line in their LeftSplits, and then bring it none of the split's topics.
+// The mark counts only while that split is in force and does not list the client, so an undo need not clear it.
+
+// A Departure is a subscription whose client a change takes out of a split.
+type Departure struct {
+	Client Client
+	message.Subscription
+	// Split is the rule that no longer lists it.
+	Split *Rule
+
+	held *holding
+}
+
+// Stops reports whether the subscription of a Departure now gets some of its split's topics.
+func (t *Table) Stops(d Departure) bool {
+	return t.takesFrom(d.held, t.Downstream(d.Split.from.filter))
+}
+
+// Departures lists those of a change that is not yet in force.
+func (t *Table) Departures(s *Subscriptions, change Change) (departures []Departure) {
+	successors := map[uint64]*Rule{}
+	for _, rule := range change.Added {
+		if rule.Kind == Split && !rule.Draining {
+			successors[rule.Line] = rule
+		}
+	}
+	for _, before := range change.Removed {
+		if after := successors[before.Line]; after != nil && !before.Draining {
+			for held := range t.departing(s, before, after) {
+				departures = append(departures, Departure{held.holder.Client, held.Subscription, after, held})
+			}
+		}
+	}
+	return departures
+}
+
+// departing has the subscriptions of the members that after does not list. It also has the unlisted
+// members of their $share groups, which got nothing only because of them.
+func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*holding]bool {
+	departing, shares := map[*holding]bool{}, map[string]bool{}
+	for id := range before.Weights {
+		if after.lists(id) {
+			continue
+		}
+		s.byClient[id].each(func(held *holding) {
+			if departing[held] = true; held.Group != "" {
+				shares[t.ShareKey(held.Group, held.Filter)] = true
+			}
+		})
+	}
+	if len(shares) == 0 {
+		return departing
+	}
+	for _, names := range t.AllNames(before.from.filter) {
+		s.byFilter.Overlapping(names, func(held *holding) {
+			if held.Group != "" && !after.lists(held.holder.ID) && shares[t.ShareKey(held.Group, held.Filter)] {
+				departing[held] = true
+			}
+		})
+	}
+	return departing
+}
+
+// FormerMembers lists in order the IDs of the clients that a split keeps from its topics as former members.
+func (t *Table) FormerMembers(s *Subscriptions, split *Rule) (clientIDs []string) {
+	topics := t.Downstream(split.from.filter)
+	for held := range s.leftSplits {
+		if held.LeftSplits.Has(split.Line) && !split.lists(held.holder.ID) && t.takesFrom(held, topics) {
+			clientIDs = append(clientIDs, held.holder.ID)
+		}
+	}
+	slices.Sort(clientIDs)
+	return slices.Compact(clientIDs)
+}
