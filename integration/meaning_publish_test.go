@@ -14,9 +14,9 @@ func TestLearnedBindIsKeptUntilRemovedOverriddenOrClosed(t *testing.T) {
 	op, sub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
 	device := b.Connect(h.Login{ID: "d7", Version: h.V311})
 	device.Pub("$me", warm)
-	device.Pub("$me", damp)
+	device.Pub("$me", "22")
 	device.Pub("$me/humidity", "40")
-	sub.Want(temperatureTopic+" "+warm, temperatureTopic+" "+damp, humidityTopic+" 40")
+	sub.Want(temperatureTopic+" "+warm, temperatureTopic+" 22", humidityTopic+" 40")
 	op.wantLearned("d7 $me "+temperatureTopic, "d7 $me/humidity "+humidityTopic)
 
 	removeRule(op.Client, op.learned()[0].ID)
@@ -27,15 +27,15 @@ func TestLearnedBindIsKeptUntilRemovedOverriddenOrClosed(t *testing.T) {
 	device.Pub("$me", damp)
 	device.Pub("$me/humidity", "41")
 	removeRule(op.Client, override)
-	device.Pub("$me", warm)
-	sub.Want("plant "+damp, "plant/humidity 41", humidityTopic+" "+warm)
+	device.Pub("$me", "42")
+	sub.Want("plant "+damp, "plant/humidity 41", humidityTopic+" 42")
 
 	other := b.Connect(h.Login{ID: "d8"})
 	other.Pub("$me", violin)
 	op.setOpen("auto/violin", false)
 	other.Pub("$me", warm)
-	other.Pub("$me", damp)
-	sub.Want("auto/violin "+violin, temperatureTopic+" "+warm, temperatureTopic+" "+damp)
+	other.Pub("$me", "23")
+	sub.Want("auto/violin "+violin, temperatureTopic+" "+warm, temperatureTopic+" 23")
 	op.wantLearned("d7 $me/humidity "+humidityTopic, "d7 $me "+humidityTopic, "d8 $me "+temperatureTopic)
 }
 

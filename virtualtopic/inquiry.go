@@ -4,8 +4,9 @@ import "github.com/vtmq/vtmq/internal/condition"
 
 // A Test is a condition to be put to a message.
 type Test struct {
+	// Condition is nil for a learned bind, whose test is whether the message is like the one that it was learned from.
 	Condition *condition.Condition
-	// Topic is the name that the condition sees.
+	// Topic is the name that the condition sees, or the actual topic that a learned bind leads to.
 	Topic string
 	// Rule is nil if the condition came with a SUBSCRIBE.
 	Rule *Rule
@@ -27,7 +28,7 @@ func AllHold(judge Judge, tests []Test) bool {
 }
 
 func (r *Rule) tests(name string) []Test {
-	if r.when == nil {
+	if r.when == nil && r.Owner != Learned {
 		return nil
 	}
 	return []Test{{r.when, name, r}}

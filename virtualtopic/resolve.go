@@ -187,7 +187,9 @@ func (w *walk) bind(publisher Client, name string) ([]string, *Rule, error) {
 		for i, match := range matches {
 			switch bound := match.fill(publisher); {
 			case len(bound) == 0:
-			case !w.holds(match.rule, names[match.name]):
+			case match.rule.Owner == Learned && !w.holds(match.rule, t.Actual(bound[0])):
+				return nil, nil, nil // it is the last in precedence, and leaves the topic to be chosen afresh
+			case match.rule.Owner != Learned && !w.holds(match.rule, names[match.name]):
 				filtered = true
 			default:
 				for _, loser := range matches[i+1:] {

@@ -90,6 +90,10 @@ type Spec struct {
 	Keep  []string `json:"keep,omitempty"`
 	Moved []string `json:"moved,omitempty"`
 
+	// Like has the words of the message that a bind was learned from. It is empty if that had none,
+	// or if the bind was learned in a store of format 2 or older.
+	Like string `json:"like,omitempty"`
+
 	// Line is the number of the first in a line of rules that have replaced each other.
 	// Backlogs and counts belong to the line. The table sets it.
 	Line uint64 `json:"line,omitempty"`

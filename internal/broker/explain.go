@@ -117,7 +117,7 @@ func (e *explainer) guess(pl *plan) *plan {
 	if isNew {
 		text = "no open topic fits, so " + name + " would be made"
 	}
-	if virtualtopic.IsMine(pl.name) {
+	if e.learnsFrom(pl) {
 		text += "; the choice would be kept as a learned bind"
 	}
 	e.add(Step{Kind: "meaning", Text: text})

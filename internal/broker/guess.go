@@ -67,13 +67,14 @@ func (p *publisher) foresee(published string, payload []byte) (name string, isNe
 }
 
 // guess turns a plan that has no topic yet into one for this message. A choice for $me is
-// stored as a learned bind, so that the client's later messages take the ordinary path.
+// stored as a learned bind, so that the client's later messages of that kind take the ordinary path.
 func (c *Client) guess(pl *plan, payload []byte) *plan {
 	name, err := c.choose(pl.name, payload)
-	if err == nil && virtualtopic.IsMine(pl.name) && !pl.unlearnable {
+	if err == nil && c.learnsFrom(pl) {
 		c.Flush()
 		_, err := c.broker.MakeRule(virtualtopic.Spec{
 			Kind: virtualtopic.Bind, Owner: virtualtopic.Learned, Client: c.ID, User: c.User, From: pl.name, To: []string{name},
+			Like: c.broker.catalogue.Read("", c.outlineInHand()).Sample(),
 		})
 		if pl.unlearnable = err != nil; pl.unlearnable {
 			c.logRefusal("learned bind", pl.name, err.Error()+"; its topic is chosen afresh for each message")

@@ -14,6 +14,9 @@ const (
 )
 
 func (p *publisher) ask(test *virtualtopic.Test) answer {
+	if test.Condition == nil {
+		return p.askLike(test, nil)
+	}
 	holds, err := p.subject.Test(test.Condition, test.Topic)
 	if p.explaining != nil {
 		p.explaining.tested(test, holds, err)
@@ -74,12 +77,18 @@ type fork struct {
 	test virtualtopic.Test
 	next [unknown + 1]*fork
 	plan *plan // at the end of a way
+	// outlines is set where the test is that of a learned bind.
+	outlines *outlineCache
 }
 
 // follow returns nil if no message has gone this way before.
 func (p *publisher) follow(f *fork) *plan {
 	for f != nil && f.plan == nil {
-		f = f.next[p.ask(&f.test)]
+		if f.outlines != nil {
+			f = f.next[p.askLike(&f.test, f.outlines)]
+		} else {
+			f = f.next[p.ask(&f.test)]
+		}
 	}
 	if f == nil {
 		return nil
@@ -91,7 +100,9 @@ func (p *publisher) follow(f *fork) *plan {
 func graft(at **fork, pl *plan) bool {
 	for _, step := range pl.asked {
 		if *at == nil {
-			*at = &fork{test: step.Test}
+			if *at = (&fork{test: step.Test}); step.Condition == nil {
+				(*at).outlines = new(outlineCache)
+			}
 		} else if (*at).test != step.Test {
 			return false
 		}

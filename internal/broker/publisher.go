@@ -29,6 +29,7 @@ type publisher struct {
 	subject     condition.Subject
 	share       session.Share
 	verdict     []byte
+	outline     []byte
 }
 
 func (p *publisher) isBroker() bool { return p.who.ID == "" }

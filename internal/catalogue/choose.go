@@ -44,6 +44,18 @@ func (c *Catalogue) Choose(text semantic.Text, asker Asker) (chosen string) {
 	return ""
 }
 
+// Covers reports whether an actual topic has most of the words of a text. A client's own topic has none.
+// It does not use the index.
+func (c *Catalogue) Covers(name string, text semantic.Text) bool {
+	c.mu.RLock()
+	analyzer, known := c.analyzer, storage.KnownTopic{Topic: name}
+	if e := c.byTopic[name]; e != nil {
+		known = *e.current()
+	}
+	c.mu.RUnlock()
+	return !isOwn(name) && analyzer.Profile(wordsOf(&known)).Covers(text)
+}
+
 // Place is Choose, but makes a topic under auto/ if none fits.
 func (c *Catalogue) Place(text semantic.Text, asker Asker, now time.Time) (string, error) {
 	if chosen := c.Choose(text, asker); chosen != "" {

@@ -22,6 +22,9 @@ func (s *Subject) Begin(m *message.Message, client, user string) {
 	s.message, s.client, s.user, s.current = m, client, user, false
 }
 
+// Payload is that of the message.
+func (s *Subject) Payload() []byte { return s.message.Payload }
+
 // Test reports whether c holds for the message under the name topic. An error means that c
 // could not be evaluated, and holds is then false. The error stays valid after the next Begin.
 func (s *Subject) Test(c *Condition, topic string) (holds bool, err error) {
