@@ -110,7 +110,7 @@ func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
 				options.Files[name] = save(text)
 			}
 			b := h.Start(t, options)
-			admin, alice := b.Connect(asUser("admin", "")).Subscribe(1, "#"), b.Connect(asUser("alice", ""))
+			admin, alice := b.Connect(asUser("admin", "")).Subscribe(1, "kitchen/#"), b.Connect(asUser("alice", ""))
 			wantPuback(t, alice, "küche/safe", rcNotAuthorized)
 			alice.Pub("küche/t", "1")
 			admin.Want("kitchen/t 1")

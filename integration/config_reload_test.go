@@ -9,12 +9,12 @@ import (
 
 func TestReloadFollowsTheFilesRules(t *testing.T) {
 	t.Parallel()
-	const kept = "rules:\n  - forward: {from: kept, to: kept/new}\n"
+	const kept = "rules:\n  - forward: {from: kept, to: kept/new, moved: '*'}\n"
 	b := h.Start(t, h.Options{Config: kept + "  - forward: {from: removed, to: removed/new}\n"})
 	c := b.Connect(h.Login{}).Subscribe(1, "#")
-	c.MustControl("forward", `{"from":"manual","to":"manual/new"}`)
+	c.MustControl("forward", `{"from":"manual","to":"manual/new","moved":"*"}`)
 
-	b.WriteFile("config.yaml", kept+"  - forward: {from: added, to: added/new}\n")
+	b.WriteFile("config.yaml", kept+"  - forward: {from: added, to: added/new, moved: ['*']}\n")
 	mustReload(b)
 	for _, topic := range []string{"kept", "removed", "added", "manual"} {
 		c.Pub(topic, "1")
@@ -70,7 +70,7 @@ func TestReloadChangesTheRightsOfConnectedClients(t *testing.T) {
 
 func TestReloadOfABadFileLeavesAllAsItWas(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic old", "rules:\n  - forward: {from: old, to: new}\n"))
+	b := h.Start(t, guarded("user alice\ntopic old", "rules:\n  - forward: {from: old, to: new, moved: 'user:admin'}\n"))
 	admin, alice := b.Connect(asUser("admin", "")).Subscribe(1, "#"), b.Connect(asUser("alice", ""))
 	admin.MustControl("forward", `{"from":"x","to":"y"}`)
 	wantAsItWas := func() {

@@ -21,8 +21,9 @@ func fields(pairs ...string) string {
 	return "{" + strings.Join(members, ",") + "}"
 }
 
+// makeForward pins everyone to the new name, so that a subscriber to # sees the actual topic.
 func makeForward(op *h.Client, from, to string) string {
-	return op.MustControl("forward", fields("from", from, "to", to)).ID
+	return op.MustControl("forward", fields("from", from, "to", to, "moved", "*")).ID
 }
 
 func makeCopy(op *h.Client, from, to string) {
@@ -145,7 +146,7 @@ func TestRefusedCommandNamesItsCauseAndChangesNothing(t *testing.T) {
 		h.Contains(t, "log", line, "command="+test.command)
 	}
 	h.EqualSlices(t, "rules", ruleIDs(c), []string{first, second})
-	c.Subscribe(1, "#").Pub("a/x", "v")
+	c.Subscribe(1, "c/#").Pub("a/x", "v")
 	c.Want("c/x v")
 }
 
@@ -278,6 +279,6 @@ func TestRuleFromTheConfigFileIsInForceAndCannotBeChanged(t *testing.T) {
 	id := ruleIDs(c)[0]
 	h.Contains(t, "remove", c.Control("remove", fields("id", id)).Error, "config")
 	h.Contains(t, "replace", c.Control("forward", fields("from", "old/#", "to", "other/#")).Error, "config")
-	c.Subscribe(1, "#").Pub("old/x", "v")
+	c.Subscribe(1, "new/#").Pub("old/x", "v")
 	c.Want("new/x v")
 }

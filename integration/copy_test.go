@@ -47,7 +47,11 @@ func TestCopiesReachEachTopicOnce(t *testing.T) {
 		var ids, want []string
 		for _, rule := range test.rules {
 			words := strings.Fields(rule)
-			ids = append(ids, op.MustControl(words[0], fields("from", words[1], "to", words[2])).ID)
+			if words[0] == "forward" {
+				ids = append(ids, makeForward(op, words[1], words[2]))
+			} else {
+				ids = append(ids, op.MustControl(words[0], fields("from", words[1], "to", words[2])).ID)
+			}
 		}
 		label := strings.Join(test.rules, ", ")
 		for topic := range strings.FieldsSeq(test.want) {

@@ -203,7 +203,7 @@ func TestKillDuringAForwardMovesAllRetainedValuesOrNone(t *testing.T) {
 	// Round trips on another connection shift the kill through the broker's work on the command.
 	for _, trips := range []int{0, 3, 10, 30, 100, 300} {
 		op, pacer := b.Connect(h.Login{}), b.Connect(h.Login{})
-		rename := fields("from", fmt.Sprintf("v%d/#", moves), "to", fmt.Sprintf("v%d/#", moves+1))
+		rename := fields("from", fmt.Sprintf("v%d/#", moves), "to", fmt.Sprintf("v%d/#", moves+1), "moved", "*")
 		op.Send(h.Message{Topic: "$ctrl/forward", Payload: rename}.Encode(h.V5, 0))
 		for range trips {
 			pacer.Ping()
@@ -246,7 +246,7 @@ func TestPahoSessionsGetQoS2OnceThroughARenameAndAKill(t *testing.T) {
 		}
 	}
 	publish("tele/plug/SENSOR", 0, 10)
-	b.MustCLI("forward", "tele/+/SENSOR", "home/+/sensor")
+	b.MustCLI("forward", "tele/+/SENSOR", "home/+/sensor", "--moved", "on-new")
 	publish("home/plug/sensor", 10, 20)
 	b.Crash()
 	onOld, onNew = resume3(), resume5()

@@ -209,7 +209,7 @@ func TestRulesSurviveAndKeepTheirIDs(t *testing.T) {
 		op := b.Connect(h.Login{ID: "d1"})
 		op.Retain("old/kept", "moved")
 		op.MustControl("bind", `{"to":"old/d1/#"}`)
-		op.MustControl("forward", `{"from":"old/#","to":"new/#"}`)
+		op.MustControl("forward", `{"from":"old/#","to":"new/#","moved":"viewer"}`)
 		op.MustControl("copy", `{"from":"new/#","to":"archive/#"}`)
 		op.MustControl("subscribe", `{"client":"viewer","topic":"archive/#"}`)
 		before := ruleIDs(op)

@@ -53,7 +53,7 @@ func TestForwardedMessageComesUnderTheFewestNames(t *testing.T) {
 		want      []string
 	}{
 		{"site/first/x", []string{"site/first/+"}, []string{"site/first/x v"}},
-		{"site/first/x", []string{"#"}, []string{"site/first/x v"}},
+		{"site/first/x", []string{"#"}, []string{"new/x v"}},
 		{"new/x", []string{"#", "site/first/+"}, []string{"site/first/x v"}},
 		{"new/x", []string{"new/+", "site/first/+"}, []string{"new/x v", "site/first/x v"}},
 		{"site/first/x", []string{"site/#"}, []string{"site/first/x v"}},
@@ -248,7 +248,7 @@ func TestMostSpecificForwardWinsAndTheSameFromReplaces(t *testing.T) {
 	for _, topic := range []string{"a/x", "a/y", "a/y/z"} {
 		op.Pub(topic, "v")
 	}
-	h.Equal(t, "replaced", op.MustControl("forward", fields("from", "a/#", "to", "other/#")).Replaced, hash)
+	h.Equal(t, "replaced", op.MustControl("forward", fields("from", "a/#", "to", "other/#", "moved", "*")).Replaced, hash)
 	op.Pub("a/y/z", "v")
 	op.Want("literal v", "plus/y v", "hash/y/z v", "other/y/z v")
 }
@@ -294,7 +294,7 @@ func TestRenamesUnderLoadLoseDoubleAndReorderNothing(t *testing.T) {
 		}
 		sub.Want()
 	}
-	op.Subscribe(1, "#").WantUnordered("v8/0 799 ", "v8/1 799 ", "v8/2 799 ")
+	op.Subscribe(1, "v8/#").WantUnordered("v8/0 799 ", "v8/1 799 ", "v8/2 799 ")
 }
 
 func TestRenameKeepsOneTopicsOrderAcrossQoS(t *testing.T) {

@@ -106,7 +106,7 @@ func TestAPIRunsCommands(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true, Config: "limits: {max_packet_size: 2KB}"})
 	c := b.Connect(h.Login{ID: "c"}).Subscribe(1, "#")
-	id := apiCall{command: "forward", body: `{"from":"old/#","to":"new/#"}`}.want(t, b, http.StatusOK).ID
+	id := apiCall{command: "forward", body: `{"from":"old/#","to":"new/#","moved":["c"]}`}.want(t, b, http.StatusOK).ID
 	c.Pub("old/t", "1")
 	if rules := (apiCall{command: "rules"}).want(t, b, http.StatusOK).Rules; len(rules) != 1 || rules[0].ID != id {
 		t.Errorf("the rules are %+v, want only %s", rules, id)

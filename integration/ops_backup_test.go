@@ -43,7 +43,7 @@ func TestBackupUnderLoadRestoresEverything(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, guarded("pattern readwrite #", ""))
 	admin := b.Connect(asUser("admin", ""))
-	admin.MustControl("forward", `{"from":"old/#","to":"new/#"}`)
+	admin.MustControl("forward", `{"from":"old/#","to":"new/#","moved":"user:admin"}`)
 	large := strings.Repeat("0123456789", 150_000)
 	admin.Retain("old/large", large)
 	alice := b.Connect(resumeAsUser("alice", "a")).Subscribe(1, "load")

@@ -45,7 +45,7 @@ func (e *explainTrial) someRule() (command, request string) {
 	who := e.pick(fmt.Sprintf(`"client":%q`, e.someClient()), fmt.Sprintf(`"client":"%s*"`, e.prefix), `"user":"bob"`)
 	switch command = e.pick("forward", "forward", "copy", "copy", "bind", "bind", "subscribe", "subscribe", "split", "split", "push", "push", "proxy"); command {
 	case "forward":
-		request = fmt.Sprintf(`"from":%q,"to":%q`, from, to)
+		request = fmt.Sprintf(`"from":%q,"to":%q,"moved":"all"`, from, to)
 	case "copy":
 		request = fmt.Sprintf(`"from":%q,"to":[%q,%q]%s`, from, to, e.root()+"/y", when)
 	case "bind":

@@ -113,7 +113,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 		d.refused("forward", `{"from":"new/#","to":"old/#","dry_run":true}`, "loop")
 		h.Equal(t, "the state", d.state(), before)
 		c.Want()
-		d.wantRetained("new/t v")
+		d.wantRetained("old/t v")
 		next := d.forward("x", "y")
 		h.Equal(t, "the next rule and change", fmt.Sprint(next.ID, " ", next.Change), "r3 4")
 	})

@@ -149,7 +149,7 @@ func TestUndoOfAForwardReturnsValuesAndDescriptions(t *testing.T) {
 	c.Retain("old/before", "1")
 	c.Retain("old/rewritten", "2")
 	c.Retain("new/native", "3")
-	d.forward("old/#", "new/#")
+	d.do("forward", `{"from":"old/#","to":"new/#","moved":"*"}`)
 	c.Retain("old/during", "4")
 	c.Retain("new/rewritten", "5")
 	d.b.Crash()

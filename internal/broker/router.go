@@ -256,6 +256,7 @@ func (s *service) count(report route.Report) {
 	if report.Unheard {
 		b.shared.Drops.Add(message.DropNoSubscriber, s.client.ID, report.Topic, int(report.Unrelayed))
 	}
+	s.planner.noteNames(r.counted)
 	r.counted.uncounted, s.planner.used = report.Unrelayed, append(s.planner.used, r.counted)
 	s.planner.flush()
 }

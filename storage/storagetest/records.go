@@ -1,6 +1,7 @@
 package storagetest
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -42,7 +43,7 @@ func sessionsSurvive(t *testing.T, r *Rig) {
 
 func rulesSurvive(t *testing.T, r *Rig) {
 	forward := func(from string, number uint64) *virtualtopic.Rule {
-		spec := virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: from, To: []string{"new/" + from}}
+		spec := virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: from, To: []string{"new/" + from}, Keep: []string{"gw"}, MadeIn: []uint64{3}}
 		rule, err := virtualtopic.Compile(spec, number)
 		Must(t, err)
 		return rule
@@ -69,7 +70,9 @@ func retainedSurvive(t *testing.T, r *Rig) {
 	forwarded := storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
 	forwarded.Publisher = virtualtopic.Client{ID: "pump", User: "ann"}
 	replacement := Retained("replaced", Body(1, 10))
+	displaced := storage.RetainedValue{Topic: "new", PublishedAs: "new", Body: Body(4, 10), DisplacedIn: 9}
 	r.SaveRetained(forwarded)
+	r.SaveRetained(displaced)
 	r.SaveRetained(Retained("replaced", Body(2, 5000)))
 	r.SaveRetained(Retained("deleted", Body(3, 5000)))
 	r.Commit()
@@ -80,7 +83,10 @@ func retainedSurvive(t *testing.T, r *Rig) {
 	size := r.Size()
 
 	r.Reopen()
-	ExpectRetained(t, r.Snapshot.Retained, forwarded, replacement)
+	at := slices.IndexFunc(r.Snapshot.Retained, func(v storage.RetainedValue) bool { return v.DisplacedIn == 9 })
+	ExpectRetained(t, r.Snapshot.Retained[at:at+1], displaced)
+	ExpectRetained(t, slices.Delete(r.Snapshot.Retained, at, at+1), forwarded, replacement)
+	r.DeleteRetained(displaced.Key())
 	Equal(t, "Size", r.Size(), size)
 	r.DeleteRetained("new")
 	r.DeleteRetained("replaced")

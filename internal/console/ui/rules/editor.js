@@ -27,7 +27,7 @@ class Draft {
     return Object.fromEntries(this.fields.map(({ name, type }) => {
       const text = this.values[name] ?? '';
       if (type === 'weights') return [name, weightsOf(this.members)];
-      if (type === 'lines') return [name, lines(text)];
+      if (type === 'lines') return [name, text.trim() && lines(text)];
       return [name, type === 'number' && text !== '' ? Number(text) : text];
     }));
   }
