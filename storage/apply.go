@@ -50,13 +50,15 @@ func (db database) checkSizes(ops []op) error {
 }
 
 func (db database) transact(ops []op) error {
-	return db.Update(func(txn *badger.Txn) error {
-		for _, o := range ops {
-			if err := o.applyTo(txn); err != nil {
-				return err
+	return db.commits.number(func(count op) error {
+		return db.Update(func(txn *badger.Txn) error {
+			for _, o := range ops {
+				if err := o.applyTo(txn); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return count.applyTo(txn)
+		})
 	})
 }
 

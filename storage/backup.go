@@ -3,6 +3,7 @@ package storage
 import (
 	"bufio"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 
@@ -30,7 +31,7 @@ func (s *Store) Backup(w io.Writer) error {
 		s.backups.Go(func() {
 			defer close(done)
 			defer s.snapshots.Add(-1)
-			to.CloseWithError(s.db.writeBackup(to))
+			to.CloseWithError(s.writeBackup(to))
 		})
 		s.backups.Go(func() {
 			select {
@@ -50,19 +51,43 @@ func (s *Store) Backup(w io.Writer) error {
 
 // writeBackup copies every key. If it sees only part of a large commit, it also sees
 // that commit's redo record, from which Restore applies the rest.
-func (db database) writeBackup(w io.Writer) error {
+func (s *Store) writeBackup(w io.Writer) error {
+	return writeBackup(w, func(put func(key, value []byte) error) error {
+		err := s.db.View(func(txn *badger.Txn) error {
+			return scanItems(txn, "", func(item *badger.Item) error {
+				key := item.Key()
+				if string(key) == keyCommits {
+					return nil
+				}
+				err := readValue(txn, item, func(value []byte) error { return put(key, value) })
+				if !errors.Is(err, ErrDamaged) || isVital(key) {
+					return err
+				}
+				if err := s.skip(key, err); err != nil || !holdsMessages(key) {
+					return err
+				}
+				return put(key, undecodable(valueLength(item)))
+			})
+		})
+		if err != nil {
+			return err
+		}
+		return s.db.tables.now()
+	})
+}
+
+// writeBackup makes a backup of the keys that records puts.
+func writeBackup(w io.Writer, records func(put func(key, value []byte) error) error) error {
 	sum := sha256.New()
 	out := bufio.NewWriterSize(io.MultiWriter(sum, w), 64<<10)
 	head := appendNumbers([]byte(backupMagic), format)
-	err := db.View(func(txn *badger.Txn) error {
-		return scan(txn, "", func(key, value []byte) error {
-			if _, err := out.Write(appendNumbers(appendBytes(head, key), uint64(len(value)))); err != nil {
-				return err
-			}
-			head = head[:0]
-			_, err := out.Write(value)
+	err := records(func(key, value []byte) error {
+		if _, err := out.Write(appendNumbers(appendBytes(head, key), uint64(len(value)))); err != nil {
 			return err
-		})
+		}
+		head = head[:0]
+		_, err := out.Write(value)
+		return err
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 
@@ -32,6 +33,10 @@ type blockTotals struct {
 	lastID uint64
 	size   int64
 }
+
+func (u blockUse) encode() []byte { return appendNumbers(nil, uint64(u.references), uint64(u.size)) }
+
+func (t blockTotals) encode() []byte { return appendNumbers(nil, t.lastID, uint64(t.size)) }
 
 // count notes one holder of a body in this commit.
 func (c *commit) count(b *Body, holder uint64) {
@@ -122,7 +127,7 @@ func (c *commit) writeBlocks() {
 	}
 	for id, use := range c.uses {
 		if use.references > 0 {
-			c.put(numberKey(keyBlockUse, id), appendNumbers(nil, uint64(use.references), uint64(use.size)))
+			c.put(numberKey(keyBlockUse, id), use.encode())
 		} else if use.size > 0 {
 			c.put(numberKey(keyBlockUse, id), nil)
 			c.put(numberKey(keyBlock, id), nil)
@@ -131,31 +136,41 @@ func (c *commit) writeBlocks() {
 		}
 	}
 	if len(c.uses) > 0 {
-		c.put(keyBlocks, appendNumbers(nil, c.totals.lastID, uint64(c.totals.size)))
+		c.put(keyBlocks, c.totals.encode())
 	}
 }
 
 // A bodyReader turns holdings into bodies, one Body for each stored one.
 type bodyReader struct {
-	txn    *badger.Txn
-	bodies map[place]*Body
-	size   int // of the bodies read so far
+	txn *badger.Txn
+	// skip, if set, is asked about a damaged block. If it allows, that block's bodies are read as Damaged.
+	skip    func(key []byte, cause error) error
+	bodies  map[place]*Body
+	skipped uint64 // the last such block
+	size    int    // of the bodies read so far
 }
 
 func (r *bodyReader) read(h holding) (*Body, error) {
-	if h.place.block == 0 {
+	id := h.place.block
+	if id == 0 {
 		r.size += h.inline.Size()
 		return NewBody(&h.inline), nil
 	}
-	if r.bodies[h.place] == nil {
-		if err := r.readBlock(h.place.block); err != nil {
+	if r.bodies[h.place] == nil && id != r.skipped {
+		err := r.readBlock(id)
+		if errors.Is(err, ErrDamaged) && r.skip != nil {
+			r.skipped, err = id, r.skip([]byte(numberKey(keyBlock, id)), ErrDamaged)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	if body := r.bodies[h.place]; body != nil {
 		return body, nil
+	} else if id == r.skipped {
+		return damagedBody(), nil
 	}
-	return nil, fmt.Errorf("block %d: %w", h.place.block, ErrDamaged)
+	return nil, fmt.Errorf("block %d: %w", id, ErrDamaged)
 }
 
 func (r *bodyReader) readBlock(id uint64) error {
@@ -167,8 +182,9 @@ func (r *bodyReader) readBlock(id uint64) error {
 		r.size += size
 		for len(d.data) > 0 {
 			at := place{id, uint64(size - len(d.data))}
-			m := d.body()
-			r.bodies[at] = &Body{Message: m.Clone(), place: at}
+			if m := d.body(); d.err == nil {
+				r.bodies[at] = &Body{Message: m.Clone(), place: at}
+			}
 		}
 	})
 }

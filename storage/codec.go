@@ -16,7 +16,7 @@ import (
 //	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), holding
 //	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user,
 //	          then for a displaced value the number of the change
-//	queue     first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
+//	queue     see queueRecord
 
 // A place is where a shared body is stored. Block 0 is nowhere.
 type place struct {

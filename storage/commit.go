@@ -1,11 +1,16 @@
 package storage
 
-import "github.com/dgraph-io/badger/v4"
+import (
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+)
 
 // A commit turns a sealed batch into puts and deletes.
 type commit struct {
 	ticket Ticket
 	txn    *badger.Txn // the store as it was before
+	skip   func(key []byte, cause error) error
 	ops    []op
 	grown  int64 // the change in Size, apart from blocks
 	freed  int64
@@ -29,7 +34,7 @@ type op struct {
 func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key, value}) }
 
 func (s *Store) write(b *batch) error {
-	c := commit{ticket: b.ticket, totals: s.blocks, trimBudget: 4096}
+	c := commit{ticket: b.ticket, skip: s.skip, totals: s.blocks, trimBudget: 4096}
 	err := s.db.View(func(txn *badger.Txn) error {
 		c.txn = txn
 		return c.build(b)
@@ -110,7 +115,9 @@ func (c *commit) writeRetained(topic string, value *RetainedValue) error {
 		c.freed += int64(len(d.data))
 		_, old = d.retained()
 	})
-	if err == nil {
+	if errors.Is(err, ErrDamaged) {
+		err = c.skip([]byte(key), ErrDamaged)
+	} else if err == nil {
 		err = c.release(old.place)
 	}
 	if err != nil || value == nil {

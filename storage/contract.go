@@ -56,7 +56,8 @@ type Queue interface {
 	Tail() uint64
 	Append(Entry) Ticket
 	// Read returns some entries, at least one, starting at seq. That must be below Tail,
-	// and not yet passed by the reader's progress. Read blocks.
+	// and not yet passed by the reader's progress. Read blocks. An entry that cannot be read
+	// keeps its number, and has a Body that is Damaged.
 	Read(seq uint64) ([]Entry, error)
 	// Advanced has the reader's progress saved, and the entries that it has passed deleted.
 	Advanced() Ticket
@@ -128,6 +129,8 @@ type Backend interface {
 	Full() error
 	// NearlyFull returns which limit of Full is close or reached, or nil.
 	NearlyFull() error
+	// Damage returns the first damage that the store has gone on after since it was opened, or nil.
+	Damage() error
 	// Size is the number of bytes in stored messages that are still needed.
 	Size() int64
 }

@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"strings"
 
@@ -33,9 +32,17 @@ var ErrInUse = errors.New("another vtmq is using this folder")
 type database struct {
 	*badger.DB
 	maxValue int64
+	commits  *commitCounter
+	tables   *tableCheck
 }
 
 func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db database, err error) {
+	commits, err := checkFolder(dir, sync, log)
+	if err != nil {
+		return db, err
+	}
+	db.tables = &tableCheck{dir: dir, fail: log.fail}
+	log.tables = db.tables
 	db.maxValue = max(min(maxMessage, largestMessage)+valueMargin, redoPartSize*2)
 	o := badger.DefaultOptions(dir).
 		WithSyncWrites(sync).
@@ -46,7 +53,8 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		WithNumCompactors(2).
 		// Uncompressed tables are read straight from the page cache, with no cache of our own.
 		WithCompression(options.None).WithBlockCacheSize(0).
-		WithValueThreshold(largeValue).WithVerifyValueChecksum(true).
+		WithValueThreshold(largeValue).
+		WithVerifyValueChecksum(true).WithChecksumVerificationMode(options.OnBlockRead).
 		// A value must fit in one file, and the newest file is never collected.
 		WithValueLogFileSize(db.maxValue)
 	// A compaction builds up to 13 tables at once in memory, so they must not grow with the store.
@@ -59,9 +67,32 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		}
 	}
 	if err != nil && strings.Contains(err.Error(), "Another process is using") {
-		err = ErrInUse
+		return db, ErrInUse
+	} else if err != nil {
+		return db, err
 	}
-	return db, err
+	if db.commits, err = openCommitCounter(dir, commitCount{commits, sync}); err != nil {
+		return db, errors.Join(err, db.DB.Close())
+	}
+	return db, nil
+}
+
+// Close puts every commit on the disk.
+func (db database) Close() error {
+	err := db.DB.Close()
+	return errors.Join(err, db.commits.close(err == nil))
+}
+
+// View is badger's, which can panic on a damaged block before it comes to the checksum.
+func (db database) View(read func(*badger.Txn) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			if err = db.tables.now(); err == nil {
+				panic(cause)
+			}
+		}
+	}()
+	return db.DB.View(read)
 }
 
 // prepare marks a database with this format, and brings it to its last commit.
@@ -91,32 +122,3 @@ func checkFormat(version uint64) error {
 	}
 	return nil
 }
-
-// badgerLog passes on badger's warnings and errors.
-type badgerLog struct {
-	log  *slog.Logger
-	fail func(error)
-	// stuck, if not nil, is woken each time that badger cannot write a table. It tries again for ever.
-	stuck chan struct{}
-}
-
-func (l badgerLog) Errorf(format string, args ...any) {
-	text := strings.TrimSpace(fmt.Sprintf(format, args...))
-	if strings.Contains(text, foundEmptyFile) {
-		return // openDatabase mends it, or else returns it
-	}
-	if strings.Contains(text, "curlf sync") {
-		l.fail(errors.New(text)) // badger only logs a failed sync of its value log
-	}
-	if strings.Contains(text, "error flushing memtable") {
-		wake(l.stuck)
-	}
-	l.log.Error("store", "detail", text)
-}
-
-func (l badgerLog) Warningf(format string, args ...any) {
-	l.log.Warn("store", "detail", strings.TrimSpace(fmt.Sprintf(format, args...)))
-}
-
-func (badgerLog) Infof(string, ...any)  {}
-func (badgerLog) Debugf(string, ...any) {}

@@ -3,6 +3,7 @@
 package storage
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"syscall"
@@ -27,6 +28,25 @@ func SyncFolder(dir string) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// lockFolder takes the lock that badger takes, and writes nothing.
+func lockFolder(dir string) (unlock func(), err error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		err = ErrInUse
+	}
+	if err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return func() {
+		// Closing alone would leave the lock to a child process that is just starting.
+		_ = unix.Flock(int(folder.Fd()), unix.LOCK_UN)
+		_ = folder.Close()
+	}, nil
 }
 
 func diskSize(dir string) (uint64, error) {

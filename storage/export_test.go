@@ -18,13 +18,15 @@ func (r Raw) ops() (ops []op) {
 	return ops
 }
 
-// Dump reads the keys that start with any of the prefixes.
+// Dump reads the keys that start with any of the prefixes, but for the count of commits.
 func (s *Store) Dump(prefixes ...string) (Raw, error) {
 	raw := Raw{}
 	return raw, s.db.View(func(txn *badger.Txn) error {
 		for _, prefix := range prefixes {
 			err := scan(txn, prefix, func(key, value []byte) error {
-				raw[string(key)] = append([]byte{}, value...)
+				if string(key) != keyCommits {
+					raw[string(key)] = append([]byte{}, value...)
+				}
 				return nil
 			})
 			if err != nil {
@@ -73,3 +75,14 @@ func (r Raw) Changes(after Raw) Raw {
 
 // FreeSpace is what the disk that holds dir has left.
 var FreeSpace = freeSpace
+
+// Compact has badger rewrite the tables. Nothing may be waiting for a commit.
+func (s *Store) Compact() error { return s.flushMemtable() }
+
+// CollectValueLog has badger rewrite each file of the value log that has any garbage.
+func (s *Store) CollectValueLog() (files int) {
+	for s.collectFile(0.01) == nil {
+		files++
+	}
+	return files
+}

@@ -37,17 +37,12 @@ func checkNotRestoring(dir string) error {
 	return nil
 }
 
-// storeFiles lists badger's files in a folder, which may hold others too.
+// storeFiles lists the store's files in a folder, which may hold others too.
 func storeFiles(dir string) (files []fs.DirEntry, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		switch name := entry.Name(); filepath.Ext(name) {
-		case ".sst", ".vlog", ".mem":
+		if isStoreFile(entry.Name()) {
 			files = append(files, entry)
-		case "":
-			if name == "MANIFEST" || name == "KEYREGISTRY" || name == "DISCARD" || name == "LOCK" {
-				files = append(files, entry)
-			}
 		}
 	}
 	return files, err
@@ -65,7 +60,7 @@ func measureFootprint(dir string) (f footprint, err error) {
 		info, err := file.Info()
 		switch {
 		case err != nil: // a compaction has just deleted it
-		case filepath.Ext(file.Name()) == ".vlog":
+		case filepath.Ext(file.Name()) == extValueLog:
 			f.newestLog = allocated(info) // the names sort by age
 			f.valueLog += f.newestLog
 		default:

@@ -19,7 +19,7 @@ const (
 	keyRule          = "r" // + number: a rule, as JSON
 	keySeen          = "o" // + hash of user and client: Seen, as JSON
 	keySession       = "s" // + ID: Session, as JSON; its parts follow it
-	keyQueue         = "q" // + ID: the queue's first chunk, size and progress
+	keyQueue         = "q" // + ID: a queueRecord
 	keyChunk         = "c" // + queue ID + first entry's number: a run of entries
 	keyBlock         = "b" // + ID: bodies that have the same holders
 	keyBlockUse      = "k" // + ID: how often the block is referred to, and its size

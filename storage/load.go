@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -15,6 +14,11 @@ import (
 
 // Load implements Backend.
 func (s *Store) Load() (snapshot Snapshot, err error) {
+	lost, err := s.dropDamagedRecords()
+	if err != nil {
+		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
+	}
+	snapshot.countDamaged("", lost)
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
 			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames, s.loadIdentity,
@@ -71,14 +75,21 @@ func (s *Store) loadBlocks(txn *badger.Txn, _ *Snapshot) error {
 }
 
 func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
-	size, err := readRetained(txn, into)
+	size, err := readRetained(bodyReader{txn: txn, skip: s.skip}, into)
 	s.size.Add(size)
+	into.Retained = slices.DeleteFunc(into.Retained, func(value RetainedValue) bool {
+		damaged := err == nil && value.Body.Damaged()
+		if damaged {
+			s.DeleteRetained(value.Key())
+			into.countDamaged(value.Topic, 1)
+		}
+		return damaged
+	})
 	return err
 }
 
-func readRetained(txn *badger.Txn, into *Snapshot) (size int64, _ error) {
-	bodies := bodyReader{txn: txn}
-	err := scan(txn, keyRetained, func(_, record []byte) (err error) {
+func readRetained(bodies bodyReader, into *Snapshot) (size int64, _ error) {
+	err := scan(bodies.txn, keyRetained, func(_, record []byte) (err error) {
 		d := decoder{data: record}
 		value, h := d.retained()
 		if d.err != nil {
@@ -151,17 +162,17 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	var orphans, untrimmed []*queue
 	err := scan(txn, keyQueue, func(key, record []byte) error {
 		q, d := s.newQueue(lastNumber(key)), decoder{data: record}
-		q.first, q.size = d.number(), int64(d.number())
-		progress := d.progress()
-		if q.end = q.first; q.size > 0 {
-			last, err := chunkAtOrBefore(txn, chunks, q.id, math.MaxUint64)
-			if err != nil {
-				return err
-			}
-			if err := decode(txn, chunkKey(q.id, last), func(d *decoder) { q.end = last + d.number() }); err != nil {
+		stored := d.queueRecord()
+		if d.err != nil {
+			return d.err
+		}
+		if stored.end == 0 {
+			if err := s.findEnd(txn, chunks, q.id, &stored); err != nil {
 				return err
 			}
 		}
+		progress := stored.progress
+		q.first, q.end, q.size = stored.first, stored.end, stored.size
 		q.tail = q.end
 		q.readable.Store(q.end)
 		s.size.Add(q.size)
@@ -176,7 +187,7 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		} else {
 			orphans = append(orphans, q)
 		}
-		return d.err
+		return nil
 	})
 	if err != nil {
 		return err

@@ -77,16 +77,22 @@ func decodeIfPresent(txn *badger.Txn, key string, read func(*decoder)) (bool, er
 
 // scan visits the keys with a prefix, in order. visit must keep neither key nor value.
 func scan(txn *badger.Txn, prefix string, visit func(key, value []byte) error) error {
+	return scanItems(txn, prefix, func(item *badger.Item) error {
+		return readValue(txn, item, func(value []byte) error { return visit(item.Key(), value) })
+	})
+}
+
+// scanItems is scan without reading the values.
+func scanItems(txn *badger.Txn, prefix string, visit func(*badger.Item) error) error {
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
 	defer it.Close()
 	for it.Rewind(); it.Valid(); it.Next() {
-		key := it.Item().Key()
 		ghost, err := isGhost(txn, it.Item())
 		if err == nil && !ghost {
-			err = readValue(txn, it.Item(), func(value []byte) error { return visit(key, value) })
+			err = visit(it.Item())
 		}
 		if err != nil {
-			return fmt.Errorf("key %x: %w", key, err)
+			return fmt.Errorf("key %x: %w", it.Item().Key(), err)
 		}
 	}
 	return nil

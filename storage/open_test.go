@@ -1,7 +1,6 @@
 package storage_test
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -76,22 +75,4 @@ func TestOpenLeavesASharedFolderAlone(t *testing.T) {
 	info, err := os.Stat(dir)
 	st.Must(t, err)
 	st.Equal(t, "permissions", info.Mode().Perm(), 0o777)
-}
-
-func TestDamagedValueLogIsReported(t *testing.T) {
-	t.Parallel()
-	r, f := newRig(t)
-	c := r.NewSession()
-	c.Append(st.Entry(st.Body(1, 100_000)))
-	r.Reopen()
-
-	file, err := os.OpenFile(filepath.Join(f.Dir, "000001.vlog"), os.O_WRONLY, 0)
-	st.Must(t, err)
-	_, err = file.WriteAt([]byte("damage"), 50_000)
-	st.Must(t, err)
-	st.Must(t, file.Close())
-
-	_, err = r.Consumer(c.ID).Read(1)
-	expectError(t, err, "damaged")
-	expectError(t, f.store.Backup(io.Discard), "damaged")
 }

@@ -135,7 +135,7 @@ func (c *commit) writeQueue(q *queue) error {
 
 	var record []byte
 	if q.sealedBy != nil || q.first < q.end {
-		record = appendProgress(appendNumbers(nil, q.first, uint64(q.size)), progress)
+		record = queueRecord{q.first, q.end, q.size, progress}.encode()
 	}
 	c.put(numberKey(keyQueue, q.id), record)
 	return nil
@@ -154,15 +154,20 @@ func (c *commit) writeChunks(q *queue, entries []Entry) error {
 				size += entry.Body.Size()
 			}
 		}
-		chunk := appendNumbers(make([]byte, 0, size), uint64(count))
-		for _, entry := range entries[:count] {
-			chunk = appendEntry(chunk, entry)
-		}
+		chunk := appendChunk(make([]byte, 0, size), entries[:count])
 		c.put(chunkKey(q.id, q.end), chunk)
 		c.trimBudget += 2 * trimCost(int64(len(chunk)))
 		q.end, q.size, entries = q.end+uint64(count), q.size+int64(len(chunk)), entries[count:]
 	}
 	return nil
+}
+
+func appendChunk(out []byte, entries []Entry) []byte {
+	out = appendNumbers(out, uint64(len(entries)))
+	for _, entry := range entries {
+		out = appendEntry(out, entry)
+	}
+	return out
 }
 
 func trimCost(chunkSize int64) int { return 1 + int(chunkSize>>12) }
@@ -178,6 +183,11 @@ func (c *commit) trim(q *queue, head, stored uint64) error {
 			size = int64(len(d.data))
 			count = d.chunk(func(_ []byte, _ Entry, h holding) { places = append(places, h.place) })
 		})
+		if errors.Is(err, ErrDamaged) {
+			// What blocks it refers to is not known, so they stay.
+			places = nil
+			count, size, err = q.skipChunk(c.txn, q.first, stored)
+		}
 		if err != nil {
 			return err
 		}
@@ -214,7 +224,7 @@ func (q *queue) Read(seq uint64) (entries []Entry, err error) {
 		err = errors.New("it is missing")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read entry %d of queue %d: %w", seq, q.id, err)
+		return nil, fmt.Errorf("read entry %d of queue %d: %w", seq, q.id, cmp.Or(q.store.db.tables.ifDue(), err))
 	}
 	return entries, nil
 }
@@ -231,7 +241,7 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 		}
 	}
 
-	bodies := bodyReader{txn: txn}
+	bodies := bodyReader{txn: txn, skip: q.store.skip}
 	var name string
 	var bodyErr error
 	visit := func(nameBytes []byte, entry Entry, h holding) {
@@ -247,12 +257,37 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 		entries = append(entries, entry)
 	}
 	for found := true; found && at < end && bodies.size < readBytes && len(entries) < readEntries; {
-		found, err = decodeIfPresent(txn, chunkKey(q.id, at), func(d *decoder) { d.chunk(visit) })
+		first := at
+		found, err = decodeIfPresent(txn, chunkKey(q.id, first), func(d *decoder) { d.chunk(visit) })
+		if errors.Is(err, ErrDamaged) {
+			var count uint64
+			count, _, err = q.skipChunk(txn, first, end)
+			for at = max(at, seq); at < first+count && len(entries) < readEntries; at++ {
+				entries = append(entries, damagedEntry())
+			}
+		}
 		if err = cmp.Or(err, bodyErr); err != nil {
 			return nil, err
 		}
 	}
 	return entries, nil
+}
+
+// skipChunk measures a damaged chunk, if the store may go on without it. It reaches to the next chunk, or to end.
+func (q *queue) skipChunk(txn *badger.Txn, first, end uint64) (count uint64, size int64, err error) {
+	key := []byte(chunkKey(q.id, first))
+	if err := q.store.skip(key, ErrDamaged); err != nil {
+		return 0, 0, err
+	}
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(numberKey(keyChunk, q.id))})
+	defer it.Close()
+	for it.Seek(key); it.Valid(); it.Next() {
+		if next := lastNumber(it.Item().Key()); next > first {
+			return min(next, end) - first, size, nil
+		}
+		size = valueLength(it.Item())
+	}
+	return end - first, size, nil
 }
 
 func reverseChunks(txn *badger.Txn, prefix string) *badger.Iterator {

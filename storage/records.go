@@ -153,6 +153,8 @@ type Snapshot struct {
 	WideFilters []WideFilter
 
 	RemoteSessions []RemoteSession
+	// Damaged counts, by topic, what could not be read and was deleted. The topic is empty where it is not known.
+	Damaged map[string]int
 	// Identity tells this broker from others. It is made when a store is first loaded.
 	Identity string
 }

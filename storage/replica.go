@@ -103,7 +103,7 @@ func (s *Store) Peek() (snapshot Snapshot, err error) {
 			snapshot.Identity = string(value)
 			return nil
 		})
-		_, retainedErr := readRetained(txn, &snapshot)
+		_, retainedErr := readRetained(bodyReader{txn: txn}, &snapshot)
 		return errors.Join(err, retainedErr, loadRules(txn, &snapshot), loadTopics(txn, &snapshot), loadHistory(txn, &snapshot),
 			readSessions(txn, &snapshot, func(string) {}))
 	})

@@ -69,7 +69,8 @@ func fill(dir string, backup *backupReader, log *slog.Logger) error {
 		return err
 	}
 	var fault atomic.Pointer[error]
-	db, err := openDatabase(dir, true, largestMessage, badgerLog{log: log, fail: func(err error) { fault.Store(&err) }})
+	fail := func(err error) { fault.Store(&err) }
+	db, err := openDatabase(dir, true, largestMessage, badgerLog{log: log, fail: fail, damaged: fail})
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,7 @@ type Store struct {
 	tables    atomic.Int64 // the disk space of badger's tables, likewise
 	lastID    atomic.Uint64
 	fault     atomic.Pointer[error]
+	damage    atomic.Pointer[error] // the first that the store went on after
 	position  atomic.Pointer[Position]
 	loaded    atomic.Bool // size is complete
 
@@ -105,22 +106,17 @@ func (s *Store) openDB() (err error) {
 	if free := s.free.Load(); o.MinFree > 0 && free < minFreeToOpen {
 		return fmt.Errorf("the disk has %d bytes free, and opening needs %d", free, minFreeToOpen)
 	}
-	// The second try is for a commit that was cut off under a higher MaxMessage.
-	for _, maxMessage := range []int64{o.MaxMessage, largestMessage} {
-		if s.db, err = openDatabase(o.Dir, o.Sync, maxMessage, badgerLog{o.Log, s.fail, s.stuck}); err != nil {
-			return err
-		}
-		if err = s.db.prepare(); err == nil {
-			err = s.loadPosition()
-		}
-		if err == nil {
-			return nil
-		}
-		if err = errors.Join(err, s.db.Close()); !errors.Is(err, errValueTooLarge) {
-			break
-		}
+	log := badgerLog{log: o.Log, fail: s.fail, damaged: s.noteDamage, stuck: s.stuck}
+	if s.db, err = openDatabase(o.Dir, o.Sync, o.MaxMessage, log); err != nil {
+		return err
 	}
-	return err
+	if err = s.db.prepare(); err == nil {
+		err = s.loadPosition()
+	}
+	if err != nil {
+		return errors.Join(err, s.db.Close())
+	}
+	return nil
 }
 
 // Stopped is closed when the store takes no more writes, because it failed or was closed.

@@ -38,7 +38,7 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a broker:", newServeCommand(), newDemoCommand(), newCheckCommand(), newPasswdCommand(), newRestoreCommand())
+	group("Run a broker:", newServeCommand(), newDemoCommand(), newCheckCommand(), newPasswdCommand(), newRestoreCommand(), newVerifyCommand())
 
 	var remote []*cobra.Command
 	for _, command := range control.Commands() {

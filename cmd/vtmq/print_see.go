@@ -156,6 +156,9 @@ func printStatus(table io.Writer, s *control.Status, revision uint64) {
 	printRow(table, "rules", fmt.Sprintf("%d, at revision %d", s.Rules, revision))
 	printRow(table, "messages", fmt.Sprintf("%d queued, %d retained", s.Queued, s.Retained))
 	printRow(table, "store", humanize.Bytes(uint64(s.StoreBytes))+map[bool]string{true: ", FULL"}[s.StoreFull])
+	if s.StoreDamage != "" {
+		printRow(table, "DAMAGED", s.StoreDamage+"; see 'vtmq drops', then stop the broker and run 'vtmq verify'")
+	}
 	if len(s.Samples) > 0 {
 		last := s.Samples[len(s.Samples)-1]
 		printRow(table, "a second", fmt.Sprintf("%.1f received, %.1f sent, %.1f dropped", last.Received, last.Sent, last.Dropped))

@@ -118,7 +118,7 @@ func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (_ storage.Tic
 func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 	b, pub, pl := c.broker, &c.publication, q.plan
 	if time.Now().UnixMilli() > entry.HeldUntil || entry.Body.Expired() {
-		b.shared.Drops.Add(message.DropExpired, entry.Name, q.Topic, 1)
+		b.shared.Drops.Add(entry.Body.ExpiryReason(), entry.Name, q.Topic, 1)
 		return true
 	}
 	origin := storage.Origin{Topic: q.Topic}

@@ -190,13 +190,15 @@ func (d *dealer) deal(p *pool, members []*session.Session) (more bool) {
 
 func (d *dealer) place(p *pool, entry *storage.Entry) {
 	b, name := d.broker, entry.Origin.Topic
+	if entry.Body.Expired() {
+		p.drop(b, entry.Body.ExpiryReason(), name)
+		return
+	}
 	pl, g := d.planFor(p, *entry.Origin)
 	d.publication.BeginWaited(pl.names, entry)
 	d.subject.Begin(&entry.Body.Message, entry.Origin.ID, entry.Origin.User)
 	_, parked := p.parked[name]
 	switch {
-	case entry.Body.Expired():
-		p.drop(b, message.DropExpired, name)
 	case len(g.members) == 0 && !g.awaited:
 		p.drop(b, message.DropNoSubscriber, name)
 	case !g.judge(&d.publisher):

@@ -102,6 +102,14 @@ func (b *Broker) Figures() Figures {
 	return f
 }
 
+// StoreDamage says what the store first could not read and went on without. It is empty if that has not happened.
+func (b *Broker) StoreDamage() string {
+	if damage := b.store.Damage(); damage != nil {
+		return damage.Error()
+	}
+	return ""
+}
+
 // eachQueue visits the sessions by client ID, and the backlogs of rules and groups by their labels.
 func (b *Broker) eachQueue(visit func(name string, length int)) {
 	b.routeMu.RLock()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
@@ -19,6 +20,9 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	lanes := map[uint64][]storage.StoredLane{} // by line
 	for _, lane := range snapshot.Lanes {
 		lanes[lane.Line] = append(lanes[lane.Line], lane)
+	}
+	for name, count := range snapshot.Damaged {
+		b.shared.Drops.Add(message.DropDamaged, "", name, count)
 	}
 	b.loadRules(snapshot, lanes)
 	for _, held := range snapshot.Held {

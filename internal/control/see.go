@@ -97,6 +97,7 @@ type Status struct {
 	Queued        int64           `json:"queued"`
 	StoreBytes    int64           `json:"store_bytes"`
 	StoreFull     bool            `json:"store_full"`
+	StoreDamage   string          `json:"store_damage,omitempty"`
 	Remotes       []string        `json:"remotes"`
 	Cluster       *ClusterView    `json:"cluster,omitempty"`
 	Samples       []broker.Sample `json:"samples"`
@@ -107,7 +108,7 @@ func (s *Service) status(call) (Reply, error) {
 	return Reply{Revision: new(s.broker.Revision()), Status: &Status{
 		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
-		StoreFull: f.StoreFull != 0, Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Samples(),
+		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Samples(),
 		Cluster: s.node.Cluster(),
 	}}, nil
 }

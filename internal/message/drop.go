@@ -25,12 +25,13 @@ const (
 	DropFiltered                  // a condition did not hold
 	DropMaxLoad                   // QoS 0, and the subscription is at its max_load
 	DropDiscarded                 // an operator discarded the backlog that it was in
+	DropDamaged                   // it could not be read from the store
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
-	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded",
+	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded", "damaged",
 }
 
 func (d Drop) String() string { return dropNames[d] }

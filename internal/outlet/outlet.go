@@ -222,9 +222,9 @@ func (o *Outlet) Delivered(item Item) {
 	o.finish(item, func() { o.counts.Delivered++ })
 }
 
-// Expired finishes an item whose Message Expiry Interval has passed.
+// Expired finishes an item whose Message Expiry Interval has passed, or that could not be read.
 func (o *Outlet) Expired(item Item) {
-	o.finish(item, func() { o.drop(message.DropExpired, item.Name, 1) })
+	o.finish(item, func() { o.drop(item.body.ExpiryReason(), item.Name, 1) })
 }
 
 // SetAside finishes an item that was refused for good, and keeps it. The cause is shown to operators.

@@ -142,7 +142,9 @@ func (s *Session) readmit(p *pending) {
 	if at := s.flights.bySeq(p.lane, p.seq); at >= 0 && !s.flights.list[at].Released {
 		f := &s.flights.list[at]
 		p.packetID = f.PacketID
-		s.flights.occupy(f)
+		if s.flights.occupy(f); f.ExactlyOnce {
+			p.QoS = message.ExactlyOnce // a damaged entry has lost its own
+		}
 		if p.QoS == message.ExactlyOnce {
 			p.after = s.shared.Store.Latest()
 		}
@@ -161,8 +163,8 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 		}
 	}
 	// A QoS 2 delivery that may have begun no longer expires [MQTT-4.3.3-7].
-	if p.Body.Expired() && !p.begun() {
-		s.discard(p, message.DropExpired, out)
+	if p.Body.Expired() && !p.begun() || p.Body.Damaged() {
+		s.discard(p, p.Body.ExpiryReason(), out)
 		return true
 	}
 	if !s.link.permits(&p.Envelope) {

@@ -44,6 +44,8 @@ export function frame({ sections, section, outage, content }) {
       clusterNotice(status?.cluster),
       status?.store_full && notice('warn', h('strong', 'The store is full.'),
         ' The broker refuses what it would have to store. Kick a client with a long queue, or discard a backlog.'),
+      status?.store_damage && notice('bad', h('strong', 'The store is damaged.'),
+        ` ${capital(status.store_damage)}. The broker goes on without what it cannot read. Stop it, and run vtmq verify.`),
       h('div.page', { key: section.path }, content)),
     h('footer.bottom', status && `vtmq ${status.version} · up ${duration(status.uptime_seconds)} · ${bytes(status.store_bytes)} stored`),
     toastView(),

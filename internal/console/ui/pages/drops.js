@@ -20,6 +20,7 @@ const REASONS = new Map([
   ['filtered', 'A condition did not hold.'],
   ['max_load', 'QoS 0, and the subscription was at its max_load.'],
   ['discarded', 'An operator discarded the backlog that it was in.'],
+  ['damaged', 'It could not be read from the store.'],
 ]);
 
 // For these reasons, the client that is named is the publisher.

@@ -1,0 +1,49 @@
+package storage
+
+import (
+	"errors"
+	"math"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// A queueRecord is what is stored of a queue besides its chunks:
+//
+//	0, the entry after the last, the first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
+//
+// Formats 1 and 2 lack the first two numbers. Only the last chunk says where their queues end, and that may be damaged.
+type queueRecord struct {
+	first, end uint64 // end is 0 if it was not stored
+	size       int64
+	progress   Progress
+}
+
+func (r queueRecord) encode() []byte {
+	return appendProgress(appendNumbers(nil, 0, r.end, r.first, uint64(r.size)), r.progress)
+}
+
+func (d *decoder) queueRecord() (r queueRecord) {
+	if r.first = d.number(); r.first == 0 {
+		r.end, r.first = d.number(), d.number()
+	}
+	r.size, r.progress = int64(d.number()), d.progress()
+	return r
+}
+
+// findEnd completes the record of a queue from format 1 or 2. A damaged last chunk is taken
+// to hold one entry, or as many as have been sent.
+func (s *Store) findEnd(txn *badger.Txn, chunks *badger.Iterator, id uint64, r *queueRecord) error {
+	if r.end = r.first; r.size == 0 {
+		return nil
+	}
+	last, err := chunkAtOrBefore(txn, chunks, id, math.MaxUint64)
+	if err != nil {
+		return err
+	}
+	key := chunkKey(id, last)
+	if err = decode(txn, key, func(d *decoder) { r.end = last + d.number() }); errors.Is(err, ErrDamaged) {
+		r.end = max(last+1, r.progress.Next)
+		return s.skip([]byte(key), ErrDamaged)
+	}
+	return err
+}
