@@ -165,6 +165,10 @@ func TestStoredControlCharactersAreNeverDelivered(t *testing.T) {
 	b.Connect(h.Login{}).Subscribe(1, "#").Want("good v")
 	h.Equal(t, "output", b.MustMosquitto("mosquitto_sub", "-V", "5", "-t", "#", "-v", "-C", "1"), "good v\n")
 
+	for i := range 3 {
+		b.Connect(h.Login{ID: fmt.Sprint("device", i)}) // the end of its session publishes its will
+	}
+	app.Want("good will")
 	app.Pub("old/t", "renamed")
 	b.Connect(h.Login{ID: "d\x01"}).Pub("$me/n", "1")
 	app.Want("old/t renamed", "auto/clients/d%01/n 1")

@@ -182,6 +182,7 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	var ranked []*session.Session
 	b.serving = time.Now()
 	for _, r := range b.residents {
+		b.markLeftover(r)
 		if b.advance(r); !r.ended && b.ranks(r.record.Client, b.subscriptions.Of(r.ClientID())) {
 			ranked = append(ranked, r.Session)
 		}

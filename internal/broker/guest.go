@@ -152,12 +152,13 @@ func (c *Client) Subscriptions() []message.Subscription {
 }
 
 // Suspend is Close for a guest whose node is out of reach. Its session and will wait for rejoinGrace.
-func (c *Client) Suspend() {
+// heard is when the node was last heard from: the device may have come back elsewhere since.
+func (c *Client) Suspend(heard time.Time) {
 	c.Flush()
 	b := c.broker
 	b.lifeMu.Lock()
 	if r := c.resident; r.client == c {
-		r.record.Interrupted = true
+		r.record.Interrupted, r.leftoverSince = true, heard.UnixNano()
 		b.leave(r)
 		b.advance(r)
 	}

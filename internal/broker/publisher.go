@@ -6,6 +6,7 @@ import (
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -121,13 +122,23 @@ func (b *Broker) publishWill(r *resident) {
 		b.retainMu.Unlock()
 	}
 	defer b.retainMu.Unlock()
-	if pl.refusal != nil {
-		p.dropPlanned(dropFor(pl.refusal), pl)
-		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", pl.refusal.Cause)
-		b.save(r)
-		return
+	refusal := pl.refusal
+	if err := wire.CheckStored(will.Topic, will.Properties); err != nil {
+		refusal = message.AsRefusal(err, message.Rejected)
 	}
-	p.send(pl, &m, func() storage.Ticket { return b.save(r) })
+	switch {
+	case refusal != nil:
+		p.dropPlanned(dropFor(refusal), pl)
+		b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", refusal.Cause)
+		b.save(r)
+	case m.Retain && b.outdated(r, pl):
+		p.dropPlanned(message.DropExpired, pl)
+		b.save(r)
+	default:
+		if p.send(pl, &m, func() storage.Ticket { return b.save(r) }); m.Retain && r.leftoverSince != 0 {
+			b.noteLeftoverSent(pl)
+		}
+	}
 }
 
 func dropFor(refusal *message.Refusal) message.Drop {

@@ -28,11 +28,15 @@ type resident struct {
 	ended  bool // the session is over, though its will may still wait
 	client *Client
 	timer  *time.Timer
+	// leftoverSince is 0 unless the will is left over. A retained value with a higher stamp outdates it.
+	leftoverSince int64
 }
 
 type presence struct {
 	connected, most int
 	expired         int64
+	// leftoverStamps has, by topic, the stamp of the last value that a leftover will set.
+	leftoverStamps map[string]int64
 }
 
 func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredLane) {
@@ -95,7 +99,7 @@ func (b *Broker) seat(r *resident, c *Client) (ticket storage.Ticket) {
 	if guest := c.hello.Guest; guest != nil {
 		r.record.Connection = guest.Connection
 	}
-	r.client, c.resident = c, r
+	r.client, c.resident, r.leftoverSince = c, r, 0
 	b.presence.connected++
 	b.presence.most = max(b.presence.most, b.presence.connected)
 	b.noteSeen(c.Client)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
@@ -25,6 +26,7 @@ type host struct {
 	seats   map[uint64]*seat
 	touched []*seat
 	publish message.Publish
+	heard   time.Time // when the node was last heard from; set once the line has ended
 
 	workers   sync.WaitGroup
 	flushOwed atomic.Bool // some Flusher has one of its seats
@@ -55,6 +57,10 @@ func (c *core) serve(stream io.ReadWriteCloser) {
 	defer c.whenClosing(h.close)()
 	err := h.run(h.handle, h.flushTouched)
 	h.log.Debug("a node's line has ended", "clients", len(h.seats), "cause", err)
+	h.heard = time.Now()
+	if p, ok := stream.(*pipe); ok {
+		h.heard = p.lastHeard()
+	}
 	for _, s := range h.seats {
 		_ = s.take(opSuspend, nil) // it has no body to be damaged
 	}

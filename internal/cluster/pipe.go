@@ -40,6 +40,7 @@ type pipe struct {
 	told           uint64 // the last value of read that was sent
 	sent, taken    uint64
 	silent         int
+	heard          time.Time
 	err            error
 	broken         chan struct{}
 }
@@ -136,7 +137,7 @@ func (p *pipe) receive(msg *nats.Msg) {
 	if data := msg.Data[pipeHeader:]; !gap && len(data) > 0 && p.err == nil {
 		p.chunks, p.received = append(p.chunks, data), p.received+uint64(len(data))
 	}
-	p.taken, p.silent = binary.BigEndian.Uint64(msg.Data[9:]), 0
+	p.taken, p.silent, p.heard = binary.BigEndian.Uint64(msg.Data[9:]), 0, time.Now()
 	p.changed.Broadcast()
 	p.mu.Unlock()
 	if gap {
@@ -144,6 +145,13 @@ func (p *pipe) receive(msg *nats.Msg) {
 	} else if msg.Data[0] == 1 {
 		p.fail(io.EOF)
 	}
+}
+
+// lastHeard is when the other node last sent anything.
+func (p *pipe) lastHeard() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.heard
 }
 
 // Read gives all that arrived before the pipe ended.

@@ -222,7 +222,7 @@ func (s *seat) leave(c *broker.Client, o op, body []byte) (err error) {
 	switch s.failed = true; {
 	case c == nil:
 	case o == opSuspend:
-		c.Suspend()
+		c.Suspend(s.host.heard)
 	default:
 		c.Close(goodbye)
 	}
