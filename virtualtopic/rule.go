@@ -219,7 +219,7 @@ func (r *Rule) slot() slot {
 func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
-		r.URL == other.URL && r.Secret == other.Secret && r.Remote == other.Remote && r.Draining == other.Draining &&
+		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
 		r.SamePins(other.Spec)
 }
 

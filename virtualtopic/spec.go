@@ -86,6 +86,8 @@ type Spec struct {
 	URL     string             `json:"url,omitempty"`
 	Secret  string             `json:"secret,omitempty"`
 	Remote  string             `json:"remote,omitempty"`
+	// SecretPath is set if the path of URL holds a token.
+	SecretPath bool `json:"secret_path,omitempty"`
 	// Keep and Moved pin clients to the old and to the new name of a forward.
 	Keep  []string `json:"keep,omitempty"`
 	Moved []string `json:"moved,omitempty"`
@@ -155,20 +157,23 @@ func (s Spec) Site() string {
 	return u.Scheme + "://" + u.Host
 }
 
-// ShownURL is a push's URL for operators: without its login and query.
+// ShownURL is a push's URL for operators: without its login and query, or a secret path.
 func (s Spec) ShownURL() string {
 	u, err := url.Parse(s.URL)
 	if err != nil || s.URL == "" {
 		return ""
 	}
-	login, query := "", ""
+	login, path, query := "", u.EscapedPath(), ""
+	if s.SecretPath {
+		path = "/" + Hidden
+	}
 	if u.User != nil {
 		login = Hidden + "@"
 	}
 	if u.RawQuery != "" {
 		query = "?" + Hidden
 	}
-	return u.Scheme + "://" + login + u.Host + u.EscapedPath() + query
+	return u.Scheme + "://" + login + u.Host + path + query
 }
 
 var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
@@ -180,7 +185,7 @@ var takes = map[Kind][]string{
 	Forward:   {"from", "to", "keep", "moved"},
 	Copy:      {"from", "to", "when"},
 	Split:     {"topic", "weights", "sticky"},
-	Push:      append([]string{"topic", "about", "url", "secret"}, settingFields...),
+	Push:      append([]string{"topic", "about", "url", "secret", "secret_path"}, settingFields...),
 	Proxy:     {"from", "remote", "to"},
 }
 
@@ -200,7 +205,8 @@ func (s Spec) checkFields() error {
 		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
 		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
 		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",
-		"keep": len(s.Keep) > 0, "moved": len(s.Moved) > 0,
+		"secret_path": s.SecretPath,
+		"keep":        len(s.Keep) > 0, "moved": len(s.Moved) > 0,
 	}
 	for field, isGiven := range given {
 		if isGiven && !slices.Contains(fields, field) {

@@ -134,6 +134,7 @@ func yamlFields(rule control.RuleView) string {
 	text("sticky", string(rule.Sticky))
 	text("url", rule.URL)
 	add("secret", strconv.Quote(virtualtopic.Hidden), rule.Signed)
+	add("secret_path", "true", rule.SecretPath)
 	text("name", rule.Name)
 	text("when", rule.When)
 	add("priority", strconv.Itoa(rule.Priority), rule.Priority != 0)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -43,6 +44,12 @@ func (e *environment) expand(text string) (_ string, err error) {
 		return cmp.Or(value, strings.TrimPrefix(fallback, ":-"))
 	})
 	return expanded, err
+}
+
+// pathIsExpanded reports whether any of a URL's path comes from the environment. Some services keep their token there.
+func pathIsExpanded(written, expanded string) bool {
+	u, err := url.Parse(expanded)
+	return err == nil && strings.Contains(written, "${") && !strings.Contains(written, u.EscapedPath())
 }
 
 // redact words an error with ${NAME} in the place of each value, since any of them may be a secret.

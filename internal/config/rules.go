@@ -40,7 +40,7 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 	if item.Command, err = lookup(keyOf(pairs[0])); err != nil {
 		return item, err
 	}
-	fields := keys{}
+	fields, secretPath := keys{}, false
 	for _, field := range item.Command.Fields {
 		fields[field.Name] = func(node ast.Node) error {
 			var values []string
@@ -51,11 +51,17 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 			if err := read(&values)(node); err != nil {
 				return err
 			}
+			if field.Name == "url" && len(values) > 0 {
+				secretPath = pathIsExpanded(r.value(node).String(), values[0])
+			}
 			return item.Set(field, values)
 		}
 	}
 	if err := r.mapping(keys{item.Command.Name: r.mapping(fields)})(node); err != nil {
 		return item, err
+	}
+	if secretPath && item.SecretPath == nil {
+		item.SecretPath = &secretPath
 	}
 	return item, item.Command.Check(&item.Request)
 }

@@ -109,6 +109,7 @@ func (s *Service) unhide(spec virtualtopic.Spec) virtualtopic.Spec {
 	}) {
 		return spec
 	}
+	spec.SecretPath = spec.SecretPath || spec.URL != alike[0].URL && alike[0].SecretPath
 	if spec.URL = alike[0].URL; spec.Secret == virtualtopic.Hidden && alike[0].Secret != "" {
 		spec.Secret = alike[0].Secret
 	}

@@ -123,6 +123,7 @@ type RuleView struct {
 	URL     string              `json:"url,omitempty"`
 	// Signed is set for a push that has a secret.
 	Signed     bool               `json:"signed,omitempty"`
+	SecretPath bool               `json:"secret_path,omitempty"`
 	Remote     string             `json:"remote,omitempty"`
 	Owner      virtualtopic.Owner `json:"owner"`
 	DummyTopic string             `json:"dummy_topic,omitempty"`
@@ -157,7 +158,7 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings,
-		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", Remote: rule.Remote,
+		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
 		Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Backlog(rule),
 	}

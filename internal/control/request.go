@@ -43,6 +43,7 @@ type Request struct {
 	Sticky      string             `json:"sticky,omitempty"`
 	URL         string             `json:"url,omitempty"`
 	Secret      string             `json:"secret,omitempty"`
+	SecretPath  *bool              `json:"secret_path,omitempty"`
 	Remote      string             `json:"remote,omitempty"`
 	Keep        Texts              `json:"keep,omitempty"`
 	Moved       Texts              `json:"moved,omitempty"`
@@ -192,7 +193,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 	return virtualtopic.Spec{
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},
-		Weights:  r.Weights, Sticky: virtualtopic.Sticky(r.Sticky), URL: r.URL, Secret: r.Secret, Remote: r.Remote,
+		Weights:  r.Weights, Sticky: virtualtopic.Sticky(r.Sticky), URL: r.URL, Secret: r.Secret, SecretPath: valueOf(r.SecretPath), Remote: r.Remote,
 		Keep: r.Keep, Moved: r.Moved,
 	}
 }

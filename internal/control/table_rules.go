@@ -105,6 +105,7 @@ var ruleCommands = asChanges([]*Command{
 			topicField, aboutField,
 			{Name: "url", Help: "where to POST", Required: true, Positional: true},
 			{Name: "secret", Help: "key to sign with, as Standard Webhooks specifies"},
+			{Name: "secret_path", Help: "the URL's path holds a token, so never show it", Flag: true},
 		}, settingFields...),
 	},
 	{

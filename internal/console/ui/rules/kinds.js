@@ -67,6 +67,10 @@ export const kinds = new Map(Object.entries({
       topic, about,
       { name: 'url', label: 'URL', required: true, placeholder: 'https://hooks.example/alarms' },
       { name: 'secret', label: 'Secret', hint: 'Optional. The key to sign with; it is never shown again.' },
+      {
+        name: 'secret_path', label: 'Path of the URL', type: 'choice', more: true,
+        options: () => [['', 'May be shown'], ['true', 'Holds a token: never show it']],
+      },
       when, ...settings,
     ],
   },
