@@ -99,7 +99,7 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 		c.hello.Will = &message.Will{
 			Topic: strings.Clone(connect.WillTopic), Payload: bytes.Clone(connect.WillPayload),
 			Properties: will.PassThrough, QoS: message.QoS(connect.WillQos), Retain: connect.WillRetain,
-			Delay: connect.WillProperties.WillDelayInterval, Expiry: connect.WillProperties.MessageExpiryInterval,
+			Delay: connect.WillProperties.WillDelayInterval, Expiry: will.Expiry,
 		}
 	}
 	return nil

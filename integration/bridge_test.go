@@ -59,10 +59,11 @@ func TestBridgeStateObeysTheACLAndIsStored(t *testing.T) {
 	b.Connect(asUser("alice", "")).Subscribe(1, bridgeState("+")).Want(bridgeState("alice") + " 0")
 }
 
-func TestBridgeThroughAFollower(t *testing.T) {
+func TestBridgesAndOddPacketsThroughAFollower(t *testing.T) {
 	t.Parallel()
 	_, follower, _ := prepareTrio(t, h.Options{}).startAll().roles()
 	wantBridgeToWork(t, follower, "mqttv311")
 	wantMQTT31Leniency(t, follower)
+	wantWillsToExpireLikeMessages(t, follower)
 	wantCharactersRefused(t, follower)
 }

@@ -100,3 +100,22 @@ func TestPingsKeepAConnectionAlive(t *testing.T) {
 	})
 	pinging.Ping()
 }
+
+// wantWillsToExpireLikeMessages gives a will and a PUBLISH a Message Expiry Interval of 0.
+func wantWillsToExpireLikeMessages(t *testing.T, b *h.Broker) {
+	t.Helper()
+	away, watcher := park(b, h.V5, "away", 1, "brief/#"), b.Connect(h.Login{}).Subscribe(1, "brief/#")
+	m := h.Message{Topic: "brief/publish", Payload: "v", QoS: 1, Retain: true, Props: h.Props{h.MessageExpiry.Int(0)}}
+	b.Connect(h.Login{}).MustPublish(m)
+	published := watcher.Receive()
+	m.Topic = "brief/will"
+	b.Connect(h.Login{Will: &m}).Drop()
+	h.Equal(t, "the will's expiry", watcher.Receive().Props.Number(h.MessageExpiry), published.Props.Number(h.MessageExpiry))
+	b.Elapse(1)
+	b.Connect(away).Subscribe(1, "brief/#").Want()
+}
+
+func TestWillWithAMessageExpiryOfZeroIsNotKept(t *testing.T) {
+	t.Parallel()
+	wantWillsToExpireLikeMessages(t, h.Start(t, h.Options{}))
+}

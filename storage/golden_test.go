@@ -120,7 +120,7 @@ func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
 	st.Equal(t, "sessions", r.Snapshot.Sessions, []*storage.StoredSession{{
 		Session: storage.Session{
 			ID: 7, Client: client, Expiry: 60, Left: at, Interrupted: true,
-			Will: &message.Will{Topic: "w", Payload: []byte("bye"), Properties: []byte{1, 1}, QoS: 1, Retain: true, Delay: 2, Expiry: 3},
+			Will: &message.Will{Topic: "w", Payload: []byte("bye"), Properties: []byte{1, 1}, QoS: 1, Retain: true, Delay: 2, Expiry: new(uint32(3))},
 		},
 		Subscriptions: []message.Subscription{sub},
 		Received:      []uint16{1, 4, 258},

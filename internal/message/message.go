@@ -101,16 +101,16 @@ type Will struct {
 	Properties []byte `json:"properties,omitempty"`
 	QoS        QoS    `json:"qos,omitempty"`
 	Retain     bool   `json:"retain,omitempty"`
-	// Delay and Expiry are in seconds. Expiry starts when the will is published; 0 is never.
-	Delay  uint32 `json:"delay,omitempty"`
-	Expiry uint32 `json:"expiry,omitempty"`
+	// Delay and Expiry are in seconds. Expiry starts when the will is published; nil is never.
+	Delay  uint32  `json:"delay,omitempty"`
+	Expiry *uint32 `json:"expiry,omitempty"`
 }
 
 // Message is the will as it is published now.
 func (w *Will) Message() Message {
 	m := Message{Payload: w.Payload, Properties: w.Properties, QoS: w.QoS, Retain: w.Retain}
-	if w.Expiry > 0 {
-		m.ExpireIn(w.Expiry)
+	if w.Expiry != nil {
+		m.ExpireIn(*w.Expiry)
 	}
 	return m
 }

@@ -13,6 +13,8 @@ const MaxFilters = 20_000
 type WillProperties struct {
 	PassThrough   []byte
 	ResponseTopic string
+	// Expiry is the Message Expiry Interval, or nil if there is none.
+	Expiry *uint32
 }
 
 // CheckConnect checks the flags, properties and length of a normalized CONNECT in a known version.
@@ -68,7 +70,10 @@ func readWillProperties(c *cursor) (will WillProperties, err error) {
 	list := c.properties(willProperties)
 	for prop, ok := list.next(); ok; prop, ok = list.next() {
 		switch prop.id() {
-		case propWillDelay, propMessageExpiry:
+		case propWillDelay:
+			continue
+		case propMessageExpiry:
+			will.Expiry = new(prop.number)
 			continue
 		case propResponseTopic:
 			will.ResponseTopic = string(prop.text())

@@ -51,8 +51,8 @@ func TestWillPropertiesPassThrough(t *testing.T) {
 	response, user := "\x08"+text("reply"), "\x26"+text("k")+text("v")
 	list := props("\x18\x00\x00\x00\x05", response, "\x02\x00\x00\x00\x09", user)
 	got, err := CheckConnect(connect(V5, 0x04, props()+text("id")+list+text("t")+text("p")))
-	if want := (WillProperties{[]byte(response + user), "reply"}); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %q and %v, want %q", got, err, want)
+	if want := (WillProperties{[]byte(response + user), "reply", new(uint32(9))}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v and %v, want %+v", got, err, want)
 	}
 }
 

@@ -15,7 +15,7 @@ var someTime = time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC)
 func sessionsSurvive(t *testing.T, r *Rig) {
 	session := storage.Session{
 		ID: r.NewID(), Client: virtualtopic.Client{ID: "pump", User: "ann"}, Expiry: 60, Left: someTime, Interrupted: true,
-		Will: &message.Will{Topic: "gone", Payload: []byte{0, 0xFF}, Properties: []byte{1, 1}, QoS: 2, Retain: true, Delay: 3, Expiry: 4},
+		Will: &message.Will{Topic: "gone", Payload: []byte{0, 0xFF}, Properties: []byte{1, 1}, QoS: 2, Retain: true, Delay: 3, Expiry: new(uint32(4))},
 	}
 	shared := message.Subscription{
 		Filter: "a/#", Group: "g", ID: 7, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: message.RetainedNever,
