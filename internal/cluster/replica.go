@@ -91,10 +91,16 @@ func (r *replica) open() error {
 	if err := r.reopen(nil); err != nil {
 		return err
 	}
-	if err := r.store.Check(); err != nil || r.at().position.Log == m.Log {
+	if err := r.store.Check(); err != nil {
 		return err
 	}
-	if m.Seq != nil {
+	switch placed, sound := r.at().position.Log == m.Log, r.store.Damage() == nil; {
+	case placed && sound:
+		return nil
+	case placed:
+		// A power loss has taken its last commits, and its position with them. Only later damage counts.
+		return r.reopen(nil)
+	case m.Seq != nil && sound:
 		// Every leader's store has an identity, so one without has been emptied.
 		if held, err := r.store.Peek(); err != nil {
 			return err
@@ -265,6 +271,9 @@ func (r *replica) next(ctx context.Context, j *journal) ([]record, error) {
 func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error) {
 	if r.store == nil {
 		return false, errNeedsCopy
+	}
+	if err := r.store.Damage(); err != nil {
+		return false, fatal{err}
 	}
 	records, err := r.next(ctx, j)
 	if r.matched = len(records) > 0; !r.matched {
