@@ -63,6 +63,10 @@ func (s *Store) write(b *batch) error {
 }
 
 func (s *Store) applyOps(ops []op, freed int64) error {
+	if s.olderFormat {
+		// First, so that no piece of a large commit comes before it.
+		ops, s.olderFormat = append([]op{formatMark()}, ops...), false
+	}
 	s.collectMu.Lock()
 	redone, err := s.db.apply(ops)
 	s.collectMu.Unlock()

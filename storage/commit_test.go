@@ -11,39 +11,30 @@ import (
 
 func TestNothingCommitsAfterAFailure(t *testing.T) {
 	t.Parallel()
-	for words, spoil := range map[string]func(*storage.Store){
-		"input/output error": (*storage.Store).FailSync,
-		"larger than the store was opened for": func(s *storage.Store) {
-			for i := range 40 { // enough to need a redo record
-				s.SaveRetained(st.Retained(string(rune('a'+i)), st.Body(i, 50_000)))
-			}
-			s.SaveRetained(st.Retained("huge", st.Body(1, 9<<20)))
-		},
-	} {
-		f := newFolder(t)
-		s, err := storage.Open(f.Options)
-		st.Must(t, err)
-		good := s.SaveSession(storage.Session{ID: 1})
-		st.Must(t, s.Wait(good))
+	const words = "input/output error"
+	f := newFolder(t)
+	s, err := storage.Open(f.Options)
+	st.Must(t, err)
+	good := s.SaveSession(storage.Session{ID: 1})
+	st.Must(t, s.Wait(good))
 
-		var notified atomic.Bool
-		s.Hold()
-		spoil(s)
-		failed := s.SaveSession(storage.Session{ID: 1})
-		s.Notify(failed, func() { notified.Store(true) })
-		s.Release()
-		expectError(t, s.Wait(failed), words)
-		<-s.Stopped()
-		later := s.SaveSession(storage.Session{ID: 2})
-		s.Notify(later, func() { notified.Store(true) })
-		expectError(t, s.Wait(later), words)
-		expectError(t, s.Close(), words)
+	var notified atomic.Bool
+	s.Hold()
+	s.FailSync()
+	failed := s.SaveSession(storage.Session{ID: 1})
+	s.Notify(failed, func() { notified.Store(true) })
+	s.Release()
+	expectError(t, s.Wait(failed), words)
+	<-s.Stopped()
+	later := s.SaveSession(storage.Session{ID: 2})
+	s.Notify(later, func() { notified.Store(true) })
+	expectError(t, s.Wait(later), words)
+	expectError(t, s.Close(), words)
 
-		st.Equal(t, "committed", []bool{s.Committed(good), s.Committed(failed), s.Committed(later)}, []bool{true, false, false})
-		st.Equal(t, "notified", notified.Load(), false)
-		snapshot := st.NewRig(t, f).Snapshot
-		st.Equal(t, "sessions and retained values", []int{len(snapshot.Sessions), len(snapshot.Retained)}, []int{1, 0})
-	}
+	st.Equal(t, "committed", []bool{s.Committed(good), s.Committed(failed), s.Committed(later)}, []bool{true, false, false})
+	st.Equal(t, "notified", notified.Load(), false)
+	snapshot := st.NewRig(t, f).Snapshot
+	st.Equal(t, "sessions and retained values", []int{len(snapshot.Sessions), len(snapshot.Retained)}, []int{1, 0})
 }
 
 func TestOnCommit(t *testing.T) {

@@ -55,7 +55,7 @@ func openDatabase(dir string, sync bool, maxMessage int64, log badgerLog) (db da
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithValueThreshold(largeValue).
 		WithVerifyValueChecksum(true).WithChecksumVerificationMode(options.OnBlockRead).
-		// A value must fit in one file, and the newest file is never collected.
+		// A file has room for any usual value, and is no larger, since the newest is never collected.
 		WithValueLogFileSize(db.maxValue)
 	// A compaction builds up to 13 tables at once in memory, so they must not grow with the store.
 	o.TableSizeMultiplier = 1
@@ -95,25 +95,30 @@ func (db database) View(read func(*badger.Txn) error) (err error) {
 	return db.DB.View(read)
 }
 
-// prepare marks a database with this format, and brings it to its last commit.
-func (db database) prepare() error {
-	err := db.Update(func(txn *badger.Txn) error {
-		var version uint64
-		_, err := get(txn, keyFormat, func(value []byte) (err error) {
-			if version, err = strconv.ParseUint(string(value), 10, 64); err != nil {
+// formatMark is the op that marks a database with this format.
+func formatMark() op { return op{keyFormat, []byte(strconv.Itoa(format))} }
+
+// prepare brings a database to its last commit, and marks a new one with this format.
+// It reports whether the database has an older format, which it leaves to the next commit to raise.
+func (db database) prepare() (older bool, err error) {
+	err = db.Update(func(txn *badger.Txn) error {
+		marked, err := get(txn, keyFormat, func(value []byte) error {
+			version, err := strconv.ParseUint(string(value), 10, 64)
+			if err != nil {
 				return fmt.Errorf("its format version: %w", ErrDamaged)
 			}
+			older = version < format
 			return checkFormat(version)
 		})
-		if version == format || err != nil {
+		if marked || err != nil {
 			return err
 		}
-		return txn.Set([]byte(keyFormat), []byte(strconv.Itoa(format)))
+		return formatMark().applyTo(txn)
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
-	return db.finishRedo()
+	return older, db.finishRedo()
 }
 
 func checkFormat(version uint64) error {

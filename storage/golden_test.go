@@ -105,6 +105,7 @@ func backupOf(format byte, records map[string]string) *bytes.Reader {
 }
 
 func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
+	st.Must(t, r.Wait(f.store.Barrier()))
 	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client, at := virtualtopic.Client{ID: "pump", User: "ann"}, time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
 	sub := message.Subscription{Filter: "a/#", Group: "g", ID: 9, QoS: 2, NoLocal: true, RetainAsPublished: true, RetainHandling: 1}
@@ -234,6 +235,7 @@ func TestFormatTwoBackup(t *testing.T) {
 }
 
 func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
+	st.Must(t, r.Wait(f.store.Barrier()))
 	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client := virtualtopic.Client{ID: "pump", User: "ann"}
 	settings := message.Settings{Name: "n", When: "retain", Priority: -1, MaxLoad: 2, Parent: "p"}

@@ -76,3 +76,17 @@ func TestOpenLeavesASharedFolderAlone(t *testing.T) {
 	st.Must(t, err)
 	st.Equal(t, "permissions", info.Mode().Perm(), 0o777)
 }
+
+// So the vtmq that made a store can still open it after a newer one has failed to start.
+func TestTheFormatIsRaisedOnlyByACommit(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	r.Commit()
+	st.Must(t, f.store.Plant(storage.Raw{"f": []byte("2")}))
+	r.Reopen()
+	r.Reopen()
+	st.Equal(t, "the format", string(f.dump(t, "f")["f"]), "2")
+	r.NewSession()
+	r.Commit()
+	st.Equal(t, "the format", string(f.dump(t, "f")["f"]), "3")
+}

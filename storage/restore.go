@@ -75,7 +75,10 @@ func fill(dir string, backup *backupReader, log *slog.Logger) error {
 		return err
 	}
 	if err = db.copyIn(dir, backup); err == nil {
-		err = db.prepare()
+		_, err = db.prepare()
+	}
+	if err == nil {
+		err = db.transact([]op{formatMark()})
 	}
 	if err = errors.Join(err, db.Close()); err == nil && fault.Load() != nil {
 		return *fault.Load()

@@ -18,7 +18,7 @@ type Options struct {
 	Dir string
 	// Sync makes each commit survive a power loss. Without it, commits survive a crash of the process.
 	Sync bool
-	// MaxMessage is the size of the largest message that will be stored.
+	// MaxMessage is the size of message that the files are laid out for. A larger one is stored too.
 	MaxMessage int64
 	// MaxSize bounds Size, and MinFree is the disk space to leave free. Zero turns either off.
 	MaxSize, MinFree int64
@@ -63,8 +63,9 @@ type Store struct {
 	stored map[uint64]*queue // loaded, and not yet opened
 
 	// Only the committer touches these, once Load has returned.
-	blocks blockTotals
-	space  reclaimer
+	blocks      blockTotals
+	space       reclaimer
+	olderFormat bool // until the first commit
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
 	stuck         chan struct{} // see badgerLog
@@ -110,7 +111,7 @@ func (s *Store) openDB() (err error) {
 	if s.db, err = openDatabase(o.Dir, o.Sync, o.MaxMessage, log); err != nil {
 		return err
 	}
-	if err = s.db.prepare(); err == nil {
+	if s.olderFormat, err = s.db.prepare(); err == nil {
 		err = s.loadPosition()
 	}
 	if err != nil {
