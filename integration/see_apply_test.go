@@ -65,7 +65,7 @@ func TestApplyReadsFilesAsEditorsLeaveThem(t *testing.T) {
 	wantExit(t, d.b.CLI("apply", "windows.yaml", "--revision", "0"), 0, "rules made: 2, removed: 0", "this is change 1")
 	wantExit(t, h.Run(t, h.Command{Args: []string{"apply", "-", "--server", d.b.URL("mqtt")}, Stdin: "- remove: {id: r2}"}), 0, "this is change 2")
 	d.b.WriteFile("empty.yaml", "\n# nothing\n")
-	wantExit(t, d.b.CLI("apply", "empty.yaml"), 0, "already in force")
+	wantExit(t, d.b.CLI("apply", "empty.yaml"), 1, "empty.yaml: the file is empty")
 	d.b.WriteFile("bad.yaml", "# one\r\n\r\n- copy: {from: x, to: y}\r\n- forward: {form: x, to: y}\r\n")
 	wantExit(t, d.b.CLI("apply", "bad.yaml"), 1, "bad.yaml:4", `did you mean "from"`)
 	wantExit(t, d.b.CLI("apply", "absent.yaml"), 1, "absent.yaml")
