@@ -121,6 +121,9 @@ const flightExactlyOnce = 1 << 16
 
 func appendProgress(out []byte, p Progress) []byte {
 	out = appendNumbers(out, p.Next)
+	if p.Delivered+p.Dropped > 0 {
+		out = appendNumbers(out, 0, uint64(p.Delivered), uint64(p.Dropped)) // no flight is at a distance of 0
+	}
 	for _, f := range p.Flights {
 		packetID := uint64(f.PacketID)
 		if f.ExactlyOnce {
@@ -252,6 +255,10 @@ func (d *decoder) retained() (RetainedValue, holding) {
 
 func (d *decoder) progress() Progress {
 	p := Progress{Next: d.number()}
+	if len(d.data) > 0 && d.data[0] == 0 {
+		d.number()
+		p.Delivered, p.Dropped = int64(d.number()), int64(d.number())
+	}
 	for len(d.data) > 0 {
 		seq := p.Next - d.number()
 		packetID, released := d.flagged()

@@ -180,7 +180,9 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		if owner := owners[q.id]; owner != nil {
 			owner(progress)
 			s.stored[q.id] = q
-			q.reader = savedProgress{progress.Next, slices.Clone(progress.Flights)}
+			saved := savedProgress(progress)
+			saved.Flights = slices.Clone(progress.Flights)
+			q.reader = saved
 			if progress.head() > q.first {
 				untrimmed = append(untrimmed, q)
 			}

@@ -66,6 +66,8 @@ type Progress struct {
 	Next uint64
 	// Flights are the entries before Next that are not yet acknowledged, in order.
 	Flights []Flight
+	// Delivered and Dropped are the counts of a push or proxy. Being saved with Next, they agree with it after a crash.
+	Delivered, Dropped int64
 }
 
 // A Flight is an entry that was given a packet ID.

@@ -34,7 +34,8 @@ type StoredLane struct {
 	Progress Progress
 }
 
-// A Tally is what a rule, and those that it replaced, have counted. It is saved about once a second.
+// A Tally is what a rule, and those that it replaced, have counted. It is saved about once a second,
+// so the Progress of a push or proxy can have later counts.
 type Tally struct {
 	Line      uint64 `json:"-"`
 	Messages  int64  `json:"messages,omitempty"`

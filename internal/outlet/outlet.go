@@ -86,13 +86,18 @@ type run struct {
 	record     storage.Lane
 	queue      storage.Queue
 	head, tail uint64
+	counts     *message.Counts // saved with the progress of the main run; nil for the other
 }
 
 // Progress implements storage.Reader.
 func (r *run) Progress() storage.Progress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return storage.Progress{Next: r.head}
+	progress := storage.Progress{Next: r.head}
+	if r.counts != nil {
+		progress.Delivered, progress.Dropped = r.counts.Delivered, r.counts.Dropped
+	}
+	return progress
 }
 
 func (r *run) len() int { return int(r.tail - r.head) }
@@ -112,11 +117,14 @@ func Open(options Options) *Outlet {
 	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, onCarry: options.OnCarry}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
 	for _, r := range []*run{&o.main, &o.aside} {
 		*r = run{mu: &o.mu, head: 1, record: storage.Lane{Owner: storage.Owner{Line: options.Tally.Line}, Aside: r == &o.aside}}
 		for _, stored := range options.Lanes {
 			if stored.Aside == r.record.Aside {
 				r.record, r.head = stored.Lane, stored.Progress.Next
+				o.counts.Delivered = max(o.counts.Delivered, stored.Progress.Delivered)
+				o.counts.Dropped = max(o.counts.Dropped, stored.Progress.Dropped)
 			}
 		}
 		if r.record.ID == 0 {
@@ -126,7 +134,7 @@ func Open(options Options) *Outlet {
 		r.queue = o.store.OpenQueue(r.record.ID, r)
 		r.tail = r.queue.Tail()
 	}
-	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
+	o.main.counts = &o.counts
 	o.counts.Accepted = o.counts.Delivered + o.counts.Dropped + int64(o.main.len()+o.aside.len())
 	return o
 }
@@ -171,6 +179,9 @@ func (o *Outlet) Refuse(reason message.Drop, name string) {
 func (o *Outlet) drop(reason message.Drop, name string, count int) {
 	o.counts.Dropped += int64(count)
 	o.drops.Add(reason, o.id, name, count)
+	if reason != message.DropStoreFull { // that count waits for the next write
+		o.main.queue.Advanced()
+	}
 }
 
 // Head is the Seq of the first item that is not finished.
