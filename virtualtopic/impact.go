@@ -148,26 +148,6 @@ func (t *Table) Brings(c Client, name string, filters []string) (brings bool) {
 	return brings
 }
 
-// Returned is where a retained value belongs once a forward has been undone. It fails unless
-// the value was published under a name that the forward took to at.
-func (t *Table) Returned(undone *Rule, publishedAs, at string) (string, bool) {
-	names := []string{publishedAs}
-	t.Follow(publishedAs, func(_ *Rule, _, to string) { names = append(names, to) })
-	home := names[len(names)-1]
-	return home, home != at && !Reserved(home) && slices.ContainsFunc(names, func(name string) bool {
-		renamed, ok := undone.rename(name)
-		return ok && (renamed == at || t.Actual(renamed) == at)
-	})
-}
-
-// Strayed returns filters for where a forward that has been undone may have left the values of some names.
-func (t *Table) Strayed(undone *Rule, names string) []string {
-	if renamed, ok := undone.rename(names); ok {
-		return t.Downstream(renamed)
-	}
-	return nil
-}
-
 // For lists the binds, subscribe rules and splits that act for a client, oldest first.
 func (t *Table) For(c Client) []*Rule {
 	rules := slices.Collect(t.SplitsOf(c.ID))

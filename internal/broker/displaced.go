@@ -14,7 +14,7 @@ import (
 // place makes a value that lies nowhere else the topic's, unless that has a newer one.
 func (b *Broker) place(value storage.RetainedValue, to string) {
 	value.Topic, value.DisplacedIn = to, 0
-	if there, ok := b.retained.byTopic.Get(to); ok && !b.retained.undone.Empty() {
+	if there, ok := b.retained.byTopic.Get(to); ok {
 		b.returnValue(there) // one that is about to leave is no rival
 	}
 	if there, clash := b.retained.byTopic.Get(to); clash && there.Stamp >= value.Stamp {

@@ -283,7 +283,7 @@ func (b *Broker) apply(prepared virtualtopic.Change, wide *wideSnapshot, undoing
 	if len(replays) == 0 {
 		b.replayMu.Unlock()
 	}
-	strayed := b.beginReturn(prepared.TakenBack(undoing))
+	strayed := b.beginReturn(prepared.Reversal(undoing))
 	b.retained.moving = b.retained.moving || len(moved) > 0
 	for _, rule := range replays {
 		b.replayRule(rule, prepared, &pub)

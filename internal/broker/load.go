@@ -37,14 +37,14 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 		batch()
 	}
 	b.settleDescriptions(b.history.Latest()) // it may also have cut short an undo, or a change of a forward's to
-	takenBack, err := b.lastTakenBack()
+	reversal, err := b.lastReversal()
 	if err != nil {
 		return err
 	}
 	uncarried := slices.DeleteFunc(b.rules.Exits(), func(rule *virtualtopic.Rule) bool {
 		return rule.Kind != virtualtopic.Proxy || b.tallies[rule.Line].Carried
 	})
-	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(takenBack)
+	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(reversal)
 	b.retained.moving = len(unsettled)+len(strayed) > 0
 	finish := func() error { return cmp.Or(b.finishReturn(strayed), b.settle(unsettled)) }
 	if b.retained.moving && len(snapshot.Retained) > maxValuesAtStart && len(uncarried) == 0 {
@@ -60,8 +60,8 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	return err
 }
 
-// lastTakenBack lists the forwards that the last change undid or gave another to.
-func (b *Broker) lastTakenBack() (_ []*virtualtopic.Rule, err error) {
+// lastReversal is nil unless the last change undid a forward or gave it another to.
+func (b *Broker) lastReversal() (_ *virtualtopic.Reversal, err error) {
 	latest := b.history.Latest()
 	if latest == nil {
 		return nil, nil
@@ -83,7 +83,7 @@ func (b *Broker) lastTakenBack() (_ []*virtualtopic.Rule, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return change.TakenBack(latest.Undoes != 0), nil
+	return change.Reversal(latest.Undoes != 0), nil
 }
 
 func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {

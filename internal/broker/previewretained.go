@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -66,22 +65,18 @@ type arrival struct {
 
 // arrivals lists them for all forwards of the change, however many there are.
 func (p *previewer) arrivals(after *virtualtopic.Table) (arrivals []arrival) {
-	takenBack, verb := p.change.TakenBack(p.order.undo != nil), "moves"
+	reversal, verb := p.change.Reversal(p.order.undo != nil), "moves"
 	if p.order.undo != nil {
 		verb = "returns"
 	}
-	var byOldName topic.Index[*virtualtopic.Rule]
-	for _, rule := range takenBack {
-		byOldName.Add(rule.Filter(), rule)
-	}
 	for _, value := range p.valuesUnder(after.Unsettled(p.change)) {
-		if home, ok := homeOf(after, &byOldName, value); ok {
+		if home, ok := reversal.Home(after, value.PublishedAs, value.Topic); ok {
 			arrivals = append(arrivals, arrival{value, home, verb})
 		} else if to := after.Actual(value.Topic); to != value.Topic {
 			arrivals = append(arrivals, arrival{value, to, "moves"})
 		}
 	}
-	_, names := takenBackNames(after, takenBack)
+	_, names := reversal.Scope(after)
 	p.under(&p.broker.retainMu, func() {
 		for _, value := range p.broker.retained.displacedUnder(names) {
 			arrivals = append(arrivals, arrival{value, after.Actual(value.Topic), "comes back"})

@@ -21,8 +21,8 @@ type retainedValues struct {
 	expiring  map[*storage.RetainedValue]struct{}
 	lastStamp int64
 	moving    bool // a forward has left some under a former name of their topic
-	// undone has, by their old names, the forwards whose values are still on their way back.
-	undone topic.Index[*virtualtopic.Rule]
+	// reversal is set while the values of forwards that were taken back are on their way.
+	reversal *virtualtopic.Reversal
 	// displaced has the values that lost a clash, and comingBack those of them that the return is to bring back.
 	displaced, comingBack topic.Tree[*storage.RetainedValue]
 }
@@ -133,6 +133,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 				Topic: t.Actual(), PublishedAs: t.Used, Publisher: p.who, Body: pub.Body(),
 				Stamp: max(time.Now().UnixNano(), b.retained.lastStamp+1),
 			}
+			b.settleEarly(t)
 			b.supersede(t, false)
 			if b.retained.put(value); !ownFigure {
 				pub.Promise(b.store.SaveRetained(*value))
@@ -191,6 +192,16 @@ func (b *Broker) settle(values []*storage.RetainedValue) error {
 	defer b.retainMu.Unlock()
 	b.retained.moving = err != nil
 	return err
+}
+
+// settleEarly moves the values of one topic at once. One that came after the value which replaces it
+// would count as displaced, and an undo would bring it back. retainMu is held.
+func (b *Broker) settleEarly(t virtualtopic.Topic) {
+	for _, name := range t.Names[1:] {
+		if value, ok := b.retained.byTopic.Get(name); ok {
+			b.move(value, t.Actual(), b.nameOf(value))
+		}
+	}
 }
 
 // inBatches works on values under retainMu, and returns once that is stored.

@@ -13,21 +13,13 @@ import (
 // while traffic goes on. No rule joins the old name to the first target any more, so
 // whoever touches a topic meanwhile first returns what belongs to it, and what lies on it.
 
-// takenBackNames returns filters for where the values of such forwards lie, and for the names of those that they displaced.
-func takenBackNames(table *virtualtopic.Table, takenBack []*virtualtopic.Rule) (strayed, displaced []string) {
-	for _, rule := range takenBack {
-		strayed = append(strayed, table.Downstream(rule.Targets()[0])...)
-		displaced = append(append(displaced, table.AllNames(rule.Filter())...), table.AllNames(rule.Targets()[0])...)
-	}
-	return strayed, displaced
-}
-
 // beginReturn returns filters for where those values lie. retainMu has been held since the rules went.
-func (b *Broker) beginReturn(takenBack []*virtualtopic.Rule) (strayed []string) {
-	for _, rule := range takenBack {
-		b.retained.undone.Add(rule.Filter(), rule)
+func (b *Broker) beginReturn(reversal *virtualtopic.Reversal) (strayed []string) {
+	if reversal == nil {
+		return nil // a change that passes a move must not end it
 	}
-	strayed, displaced := takenBackNames(b.rules, takenBack)
+	b.retained.reversal = reversal
+	strayed, displaced := reversal.Scope(b.rules)
 	for _, value := range b.retained.displacedUnder(displaced) {
 		b.retained.comingBack.Put(value.Topic, value)
 	}
@@ -50,24 +42,21 @@ func (b *Broker) finishReturn(strayed []string) error {
 		return err
 	}
 	b.retainMu.Lock()
-	b.retained.undone, b.retained.comingBack = topic.Index[*virtualtopic.Rule]{}, topic.Tree[*storage.RetainedValue]{}
+	b.retained.reversal, b.retained.comingBack = nil, topic.Tree[*storage.RetainedValue]{}
 	b.retainMu.Unlock()
 	return b.store.Wait(b.store.Latest()) // for those that others have returned
 }
 
 // returnEarly finishes the return for the topics under filters. It needs retainMu, and not the store's Hold.
 func (b *Broker) returnEarly(filters ...string) {
-	if b.retained.undone.Empty() {
+	if b.retained.reversal == nil {
 		return
 	}
 	var places []string
 	var comingBack []*storage.RetainedValue
 	for _, filter := range filters {
 		for _, names := range b.rules.AllNames(filter) {
-			places = append(places, names)
-			b.retained.undone.Overlapping(names, func(rule *virtualtopic.Rule) {
-				places = append(places, b.rules.Strayed(rule, names)...)
-			})
+			places = append(append(places, names), b.retained.reversal.Strayed(b.rules, names)...)
 			b.retained.comingBack.Overlapping(names, func(value *storage.RetainedValue) { comingBack = append(comingBack, value) })
 		}
 	}
@@ -86,19 +75,7 @@ func (b *Broker) returnEarly(filters ...string) {
 
 // returnValue leaves alone a value that none of those forwards has moved.
 func (b *Broker) returnValue(value *storage.RetainedValue) {
-	if home, ok := homeOf(b.rules, &b.retained.undone, value); ok {
+	if home, ok := b.retained.reversal.Home(b.rules, value.PublishedAs, value.Topic); ok {
 		b.move(value, home, value.PublishedAs)
 	}
-}
-
-// homeOf is where a value belongs, if one of the forwards in takenBack, which are indexed by their old names, has moved it.
-func homeOf(table *virtualtopic.Table, takenBack *topic.Index[*virtualtopic.Rule], value *storage.RetainedValue) (home string, found bool) {
-	try := func(rule *virtualtopic.Rule) {
-		if to, ok := table.Returned(rule, value.PublishedAs, value.Topic); ok {
-			home, found = to, true
-		}
-	}
-	takenBack.Overlapping(value.PublishedAs, try)
-	table.Follow(value.PublishedAs, func(_ *virtualtopic.Rule, _, to string) { takenBack.Overlapping(to, try) })
-	return home, found
 }

@@ -36,7 +36,7 @@ func undoHalfway(t *testing.T, b *Broker, id string) (finish func()) {
 	st.Must(t, err)
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	strayed := b.beginReturn([]*virtualtopic.Rule{rule})
+	strayed := b.beginReturn(virtualtopic.Change{Removed: []*virtualtopic.Rule{rule}}.Reversal(true))
 	return func() { st.Must(t, b.finishReturn(strayed)) }
 }
 
@@ -88,4 +88,26 @@ func TestNobodyCanTellThatValuesAreStillOnTheirWayBack(t *testing.T) {
 		}
 		st.Equal(t, fmt.Sprint("what is served with seed ", seed), play(false), play(true))
 	}
+}
+
+func TestAValueThatIsReplacedBeforeItHasMovedStaysReplaced(t *testing.T) {
+	b, stop := start(t, t.TempDir())
+	defer stop()
+	c := connect(t, b, "device")
+	retain(t, c, "a/x", "replaced")
+	forward := virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "a/#", To: []string{"b/#"}}
+	_, err := b.MakeRule(forward)
+	st.Must(t, err)
+
+	// The value is put back to where it lies until its batch comes.
+	b.retainMu.Lock()
+	value, _ := b.retained.byTopic.Get("b/x")
+	b.move(value, "a/x", "a/x")
+	b.retained.moving = true
+	b.retainMu.Unlock()
+	retain(t, c, "b/x", "new")
+	st.Must(t, b.settle(b.retainedUnder([]string{"a/#"})))
+
+	undoHalfway(t, b, "r1")()
+	st.Equal(t, "what is served after an undo", served(b, "#"), []string{"b/x new"})
 }
