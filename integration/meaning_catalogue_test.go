@@ -90,10 +90,10 @@ func TestCatalogueFollowsAForward(t *testing.T) {
 	h.Contains(t, "candidates for a word of the former name", op.find(warm).text, "plant/t1")
 	h.Equal(t, "the topic described by its former name",
 		op.ask("describe", fields("topic", "old/temperature", "description", "attic")).Topics[0].Topic, "plant/t1")
-	device.Pub("$me", damp)
+	device.Pub("$me", warm)
 	device.Pub("old/temperature", "3")
-	sub.Want("old/temperature "+warm, "plant/t1 "+damp, "plant/t1 3")
-	finder.Want("$find/temperature/old/temperature "+warm, "$find/temperature/plant/t1 "+damp, "$find/temperature/plant/t1 3")
+	sub.Want("old/temperature "+warm, "plant/t1 "+warm, "plant/t1 3")
+	finder.Want("$find/temperature/old/temperature "+warm, "$find/temperature/plant/t1 "+warm, "$find/temperature/plant/t1 3")
 
 	b.Crash()
 	newLibrarian(t, b, h.Login{}).wantTopics("#", "plant/t1", humidityTopic)
