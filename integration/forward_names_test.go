@@ -94,6 +94,18 @@ func TestARetainedValueComesUnderTheNameThatItWasPublishedUnder(t *testing.T) {
 	d.wideClient("gateway").Want("zb/0x02/a 1", "zb/0x02/b 2")
 }
 
+func TestAGroupsBacklogKeepsTheNamesThatWerePublishedTo(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, h.Options{})
+	d.do("forward", hallForward)
+	d.do("split", `{"topic":"zb/#","weights":{"member":1}}`)
+	member, sharer := park(d.b, h.V5, "member", 1, "zb/#"), park(d.b, h.V5, "sharer", 1, "$share/g/zb/#")
+	d.wantNames(nil)
+	for _, login := range []h.Login{member, sharer} {
+		h.EqualSlices(t, "the backlog of "+login.ID, h.Lines(d.b.Connect(login).ReceiveN(2)), []string{oldSet + " 1", newSet + " 2"})
+	}
+}
+
 func TestPinsChooseTheNameAndChangeNothingElse(t *testing.T) {
 	t.Parallel()
 	d := openDesk(t, h.Options{})

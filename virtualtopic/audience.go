@@ -1,6 +1,7 @@
 package virtualtopic
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -11,8 +12,11 @@ import (
 
 // A Group is a split or a shared subscription: one of its members gets each message.
 type Group struct {
-	// Key is the same whenever a shared subscription is resolved. For a split it is the name that the rule matched.
+	// Key is the same whenever a shared subscription is resolved.
 	Key string
+	// Topic is a name that the split or the members know the topic by, whichever name was published to.
+	// Used is the name that was published to, if they know that one too, and otherwise Topic.
+	Topic, Used string
 	// Split is nil for a shared subscription, which has a Name and its members' Filters instead.
 	Split   *Rule
 	Name    string
@@ -20,6 +24,17 @@ type Group struct {
 	Members []Delivery
 	// Awaited is set for a split that has no Members yet, and keeps the topic's messages for them.
 	Awaited bool
+}
+
+// name sets Topic and Used, given which of the topic's names the group knows.
+func (g *Group) name(to Topic, knows func(name string) bool) {
+	known := slices.DeleteFunc(slices.Clone(to.Names), func(name string) bool { return !knows(name) })
+	if g.Topic = to.Actual(); len(known) > 0 && known[0] != g.Topic {
+		g.Topic = slices.Min(known)
+	}
+	if g.Used = g.Topic; slices.Contains(known, to.Used) {
+		g.Used = to.Used
+	}
 }
 
 // A claim is one subscription matching one name of a topic.
@@ -186,6 +201,9 @@ func (t *Table) shares(to Topic, claims []claim) (groups []Group) {
 		}
 		slices.Sort(group.Filters)
 		group.Members = to.members(byKey[key])
+		group.name(to, func(name string) bool {
+			return slices.ContainsFunc(byKey[key], func(c claim) bool { return cmp.Or(c.via.Source, c.name) == name })
+		})
 		groups = append(groups, group)
 	}
 	return groups

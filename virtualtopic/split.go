@@ -7,6 +7,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 const (
@@ -72,7 +74,7 @@ func (t *Table) splitOff(s *Subscriptions, to Topic, claims []claim) (rest []cla
 		if outranked {
 			to.tell(Step{Event: Outranked, Rule: rule})
 		} else if group := to.splitGroup(rule, claims); len(group.Members) > 0 || s.awaits(t, rule) {
-			group.Key, group.Awaited = to.Names[match.name], len(group.Members) == 0
+			group.Awaited = len(group.Members) == 0
 			groups = append(groups, group)
 		}
 	}
@@ -106,16 +108,15 @@ func (t *Table) splitOff(s *Subscriptions, to Topic, claims []claim) (rest []cla
 
 func (t Topic) splitGroup(rule *Rule, claims []claim) Group {
 	own := slices.DeleteFunc(slices.Clone(claims), func(c claim) bool { return !rule.lists(c.held.holder.ID) })
-	return Group{Split: rule, Members: t.members(own)}
+	group := Group{Split: rule, Members: t.members(own)}
+	group.name(t, func(name string) bool { return topic.Overlap(rule.from.filter, name) })
+	return group
 }
 
 // SplitGroup is the members of a split that would take a message from its backlog.
 func (t *Table) SplitGroup(s *Subscriptions, publisherID string, to Topic, rule *Rule) Group {
 	group := to.splitGroup(rule, to.claims(s, publisherID))
-	group.Key, group.Awaited = to.Actual(), len(group.Members) == 0 && s.awaits(t, rule)
-	if name, ok := to.matchedBy(rule, Client{}); ok {
-		group.Key = name
-	}
+	group.Awaited = len(group.Members) == 0 && s.awaits(t, rule)
 	return group
 }
 

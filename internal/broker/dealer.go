@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -142,7 +143,7 @@ func (b *Broker) planDeal(p *pool, origin storage.Origin) *plan {
 		found.Awaited = true // it is about to be discarded
 	}
 	g := b.groupOf(found, origin.Client)
-	g.origin, g.pools = origin, append(g.pools, p)
+	g.origin, g.key, g.pools = origin, cmp.Or(g.key, origin.Topic), append(g.pools, p)
 	pl := &plan{name: origin.Topic, revision: b.changes.revision.Load(), names: to.Names, topics: []virtualtopic.Topic{to}}
 	pl.own.steer().groups = []*group{g}
 	return pl
@@ -197,7 +198,7 @@ func (d *dealer) place(p *pool, entry *storage.Entry) {
 	pl, g := d.planFor(p, *entry.Origin)
 	d.publication.BeginWaited(pl.names, entry)
 	d.subject.Begin(&entry.Body.Message, entry.Origin.ID, entry.Origin.User)
-	_, parked := p.parked[name]
+	_, parked := p.parked[g.key]
 	switch {
 	case len(g.members) == 0 && !g.awaited:
 		p.drop(b, message.DropNoSubscriber, name)
@@ -212,7 +213,7 @@ func (d *dealer) place(p *pool, entry *storage.Entry) {
 		if p.parked == nil {
 			p.parked = map[string]virtualtopic.Client{}
 		}
-		p.parked[name] = entry.Origin.Client
+		p.parked[g.key] = entry.Origin.Client
 		p.hasParked.Store(true)
 		p.Park(entry.Origin, &d.publication)
 	}

@@ -19,8 +19,11 @@ type group struct {
 	// pools has several where a forward has made one group of two filters.
 	pools   []*pool
 	members []member // without those of weight 0; if the split is sticky, best first
-	origin  storage.Origin
-	topic   string // the actual one
+	// origin has a name that the members know, so a message that waits is theirs whichever forwards
+	// come and go. key is the same for every name of the topic.
+	origin storage.Origin
+	key    string
+	topic  string // the actual one
 	// awaited is set if messages wait even when there is no member.
 	awaited     bool
 	conditional bool
@@ -37,14 +40,12 @@ type member struct {
 
 // groupOf needs routeMu.
 func (b *Broker) groupOf(g virtualtopic.Group, publisher virtualtopic.Client) *group {
-	out := &group{split: g.Split, origin: storage.Origin{Topic: g.Key, Client: publisher}, awaited: g.Awaited}
+	out := &group{split: g.Split, origin: storage.Origin{Topic: g.Used, Client: publisher}, key: g.Topic, awaited: g.Awaited}
 	if g.Split != nil {
 		out.pools = []*pool{b.splits[g.Split.Line]}
 	}
 	for _, filter := range g.Filters {
 		out.pools = append(out.pools, b.shares[storage.Owner{Group: g.Name, Filter: filter}])
-		// Under a name that the members know, the topic is theirs whichever forwards come and go.
-		out.origin.Topic = cmp.Or(g.Members[0].Via.Source, g.Members[0].Name)
 	}
 	for _, d := range g.Members {
 		m := member{receiver: b.receiverOf(d), weight: 1}
@@ -59,7 +60,7 @@ func (b *Broker) groupOf(g virtualtopic.Group, publisher virtualtopic.Client) *g
 		out.conditional = out.conditional || d.Choice != nil
 	}
 	if out.sticky() {
-		key := out.origin.Topic
+		key := out.key
 		if g.Split.Sticky == virtualtopic.ByPublisher {
 			key = publisher.ID
 		}
@@ -187,7 +188,7 @@ func (g *group) wait(into *pool, p *publisher) {
 	b, pub := p.broker, &p.publication
 	into.mu.Lock()
 	defer into.mu.Unlock()
-	_, parked := into.parked[g.origin.Topic]
+	_, parked := into.parked[g.key]
 	unreliable, backlogged := pub.Message().QoS == message.AtMostOnce && !pub.Waited(), into.Backlogged()
 	switch {
 	case (!parked || into.closed) && !backlogged && g.give(into, p):
