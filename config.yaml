@@ -66,6 +66,8 @@ semantic:
 #     ca: cloud-ca.crt                  # with none, the system's authorities are trusted
 #     cert: site1.crt                   # if the remote asks for a certificate
 #     key: site1.key
+#     alpn: x-amzn-mqtt-ca              # if the remote asks for one, as AWS IoT does on port 443
+#     max_rate: 100                     # messages a second; with none, there is no limit
 #     client_id: site1                  # with none, one is made that lasts as long as the store
 
 # Services that send to each other with the Go package direct.

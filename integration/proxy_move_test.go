@@ -21,9 +21,13 @@ func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
 		wantNext(t, device, "plant/valve/set open")
 		for qos := range byte(3) {
 			device.MustPublish(h.Message{Topic: "plant/temp", Payload: "21", QoS: qos, Props: append(slices.Clone(passedProps), h.MessageExpiry.Int(500))})
+			sentAs := max(qos, 1)
+			if s.protocol != "5" {
+				sentAs = 1
+			}
 			for name, p := range map[string]h.Packet{"site1/temp": there.Receive(), "plant/temp": device.Receive()} {
 				h.Equal(t, "topic", p.Topic, name)
-				h.Equal(t, "QoS", p.QoS, max(qos, 1))
+				h.Equal(t, "QoS", p.QoS, sentAs)
 				if left := p.Props.Number(h.MessageExpiry); s.protocol == "5" {
 					h.Equal(t, "some of the expiry is left", left > 400 && left <= 500, true)
 					p.Props = slices.DeleteFunc(p.Props, func(prop h.Prop) bool { return prop.ID == h.MessageExpiry })
@@ -94,6 +98,35 @@ func TestAProxyThatChangedWhileStoppedLeavesNoSubscriptionBehind(t *testing.T) {
 	b.WriteFile("config.yaml", config("new/#"))
 	b.Start()
 	h.Eventually(t, "the second in its place", func() bool { return subscribed("new/#") && !subscribed("old/#") })
+}
+
+func TestAProxyThatChangedWhileItsRemoteWasDownLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	far := h.Start(t, h.Options{})
+	s := startProxySite(t, far.Address("mqtt"), "5")
+	subscribed := func(filter string) bool { return strings.Contains(far.MustCLI("clients", "--json"), `"`+filter+`"`) }
+	whileDown := func(change func()) {
+		s.line.Cut()
+		s.trouble(s.list()[0].ID, "remote")
+		change()
+		s.b.Crash()
+		s.mend()
+	}
+	s.mend()
+	s.make("proxy", "plant/#", "far", "site1/#")
+
+	whileDown(func() { s.make("proxy", "plant/#", "far", "site1/hall/#") })
+	h.Eventually(t, "only the new subscription", func() bool { return subscribed("site1/hall/#") && !subscribed("site1/#") })
+	device := s.b.Connect(h.Login{}).Subscribe(1, "plant/#")
+	device.Pub("plant/temp", "21")
+	device.Pub("plant/end", ".")
+	wantNext(t, device, "plant/temp 21", "plant/end .")
+
+	whileDown(func() {
+		s.b.MustCLI("remove", s.list()[0].ID, "--discard")
+		h.Eventually(t, "the proxy to go", func() bool { return len(s.list()) == 0 })
+	})
+	h.Eventually(t, "the session to end", func() bool { return !subscribed("site1/hall/#") })
 }
 
 func TestProxyDeliversABacklogAfterACrash(t *testing.T) {

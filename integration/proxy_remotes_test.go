@@ -1,9 +1,12 @@
 package integration
 
 import (
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	h "github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/internal/egress/egresstest"
@@ -77,6 +80,47 @@ func TestAProxyThatChangesItsRemoteTakesItsValuesAlong(t *testing.T) {
 	waitRetained(t, b, "t/#", "t/mode auto")
 }
 
+func TestARemoteIsOfferedItsALPN(t *testing.T) {
+	t.Parallel()
+	ca, offered := newAuthority(t, "authority"), make(chan []string, 1)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		offered <- hello.SupportedProtos
+		return nil, errors.New("that is all")
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = conn.Read(make([]byte, 1))
+			conn.Close()
+		}
+	}()
+	h.Start(t, h.Options{
+		Config: fmt.Sprintf("remotes: {far: {url: 'mqtts://%s', ca: ca, alpn: x-amzn-mqtt-ca}}\nrules: [proxy: {from: t, remote: far}]", listener.Addr()),
+		Files:  map[string]string{"ca": ca.cert},
+	})
+	h.Eventually(t, "a handshake", func() bool { return len(offered) > 0 })
+	h.EqualSlices(t, "protocols", <-offered, []string{"x-amzn-mqtt-ca"})
+}
+
+func TestMaxRateBoundsWhatARemoteIsSent(t *testing.T) {
+	t.Parallel()
+	far := egresstest.NewMosquitto(t, "", nil).Start()
+	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {far: {url: '%s', max_rate: 50}}", far.Address)})
+	w, c := exitWatch{t, b}, b.Connect(h.Login{}).Subscribe(1, "a", "b")
+	w.make("proxy", "a", "far")
+	w.make("proxy", "b", "far")
+	began := time.Now()
+	c.PublishAll(h.Numbered(h.Message{Topic: "a", QoS: 1}, 0, 26))
+	c.PublishAll(h.Numbered(h.Message{Topic: "b", QoS: 1}, 0, 25))
+	c.ReceiveN(51)
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("51 messages went in %s", took)
+	}
+}
+
 func TestCheckFindsMistakesInRemotes(t *testing.T) {
 	t.Parallel()
 	for config, cause := range map[string]string{
@@ -86,6 +130,9 @@ func TestCheckFindsMistakesInRemotes(t *testing.T) {
 		"remotes: {far: {url: 'mqtts://localhost', cert: c}}":         "cert and key go together",
 		"remotes: {far: {url: 'mqtts://localhost', ca: missing}}":     "remotes.far: ca:",
 		"remotes: {far: {url: 'mqtts://localhost', ca: config.yaml}}": "no certificate",
+		"remotes: {far: {url: 'localhost:1', alpn: mqtt}}":            "not encrypted",
+		"remotes: {far: {url: 'mqtts://localhost', alpn: ''}}":        "1 to 255 bytes",
+		"remotes: {far: {url: 'localhost:1', max_rate: -1}}":          "not a whole number",
 		"rules: [proxy: {from: t, remote: far}]":                      `unknown remote "far"`,
 	} {
 		wantExit(t, h.Prepare(t, h.Options{Config: config}).CLI("check"), 1, cause)

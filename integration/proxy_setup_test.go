@@ -37,11 +37,16 @@ func (s proxySite) connectFar() *h.Client {
 
 func connectAt(t *testing.T, address string) *h.Client {
 	t.Helper()
+	return connectAs(t, address, h.Login{})
+}
+
+func connectAs(t *testing.T, address string, login h.Login) *h.Client {
+	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return h.NewClient(t, conn).MustConnect(h.Login{})
+	return h.NewClient(t, conn).MustConnect(login)
 }
 
 // eachRemote runs a test against Mosquitto and a second vtmq, in both protocols.

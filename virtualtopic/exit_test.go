@@ -53,7 +53,7 @@ func TestAMessageFromARemoteReachesNoRemote(t *testing.T) {
 	topics, err := table.ResolveFed(table.Local("far", "site/x"), vt.Inquiry{})
 	wantList(t, "fed", destinations(topics), "a/x", "b/x")
 
-	topics, err2 := table.Resolve(device, "a/x", vt.Inquiry{LeadsBack: func(remote string) bool { return remote == "far" }})
+	topics, err2 := table.Resolve(device, "a/x", vt.Inquiry{LeadsBack: func(proxy *vt.Rule, _ string) bool { return proxy.Remote == "far" }})
 	wantList(t, "published by the remote's own link", destinations(topics), "a/x", "b/x", "near:c/x")
 	if err != nil || err2 != nil {
 		t.Fatal(err, err2)

@@ -38,8 +38,8 @@ func (r *Rule) tests(name string) []Test {
 type Inquiry struct {
 	// Judge decides the conditions of binds and copies. With none, they all hold.
 	Judge Judge
-	// LeadsBack reports whether a remote would return the message to the broker that it came from.
-	LeadsBack func(remote string) bool
+	// LeadsBack reports whether a proxy, which matched this name, would return the message to the broker that it came from.
+	LeadsBack func(proxy *Rule, name string) bool
 	// Witness is told each step, also of finding who receives the topics.
 	Witness func(Step)
 }

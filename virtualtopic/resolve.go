@@ -161,7 +161,7 @@ func (w *walk) reach(name string, copies []*Rule) *Topic {
 	case rule == nil:
 	case w.fed:
 		return nil
-	case w.LeadsBack != nil && w.LeadsBack(rule.Remote):
+	case w.LeadsBack != nil && w.LeadsBack(rule, matched):
 		to.tell(Step{Event: Returning, Rule: rule})
 	default:
 		to.Proxy, to.ProxiedAs, to.remote = rule, matched, true

@@ -86,7 +86,7 @@ func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 	b.noteTails(pl, to)
 	deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
 	if p.remote != "" {
-		deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool { return b.leadsBack(p.remote, d.Client) })
+		deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool { return b.hasHad(p.remote, pl.name, d.Client) })
 	}
 	for _, d := range deliveries {
 		if b.addDelivery(a, to.Actual(), d); d.Choice == nil {

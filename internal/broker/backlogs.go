@@ -22,7 +22,7 @@ const (
 // A Backlog is the state of a split, push or proxy.
 type Backlog struct {
 	message.Counts
-	// Trouble says why a push or proxy is not getting messages out.
+	// Trouble says why a push or proxy is not getting messages out, or what else it cannot do.
 	Trouble string `json:"trouble,omitempty"`
 }
 

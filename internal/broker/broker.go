@@ -99,7 +99,6 @@ type Broker struct {
 	// subscribing and reading retained values. The rules never change while it is held.
 	retainMu sync.Mutex
 	retained retainedValues
-	echoes   map[string]struct{} // the topics whose value has been carried to a remote, and is still to come back
 
 	// replayMu is write-held from adding a subscription or rule until its retained values
 	// are queued. No plan is made meanwhile, so no newer message gets ahead of them.
@@ -115,11 +114,14 @@ type Broker struct {
 	outlets       map[uint64]*outlet.Outlet // likewise
 	tails         map[uint64]tail           // by line
 	shares        map[storage.Owner]*pool
-	deserted      []*pool             // for the dealer to end
-	links         map[string]string   // the ID of each link's broker, by client ID
-	reach         map[string][]string // the brokers that each remote leads to
+	deserted      []*pool           // for the dealer to end
+	links         map[string]string // the ID of each link's broker, by client ID
+	reach         map[string]onward // where each remote leads
 
 	reachMu sync.Mutex
+	paths   []path // where this broker's proxies lead
+
+	remoteSessions remoteSessions
 
 	// loadedProxies are those that the store held, by line, until Start.
 	loadedProxies map[uint64]*virtualtopic.Rule
@@ -142,10 +144,10 @@ func New(o Options) (*Broker, error) {
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
-		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{}, echoes: map[string]struct{}{},
+		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{},
 		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
 		tails: map[uint64]tail{}, loadedProxies: map[uint64]*virtualtopic.Rule{},
-		links: map[string]string{}, reach: map[string][]string{},
+		links: map[string]string{}, reach: map[string]onward{},
 		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), routerCall: make(chan struct{}, 1),
 		stop: make(chan struct{}),
 	}
@@ -155,6 +157,7 @@ func New(o Options) (*Broker, error) {
 	if _, b.directory.issuer, err = ed25519.GenerateKey(nil); err != nil {
 		return nil, err
 	}
+	b.remoteSessions.load(snapshot)
 	b.SetDirect(o.Direct)
 	b.shared.OnHunger = b.wakeDealer
 	b.rules.SetMeaning(b.catalogue)

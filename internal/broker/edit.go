@@ -206,6 +206,9 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return r.Kind.Queues() }) {
 		ready = b.carryExits()
 	}
+	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() }) {
+		b.updatePaths()
+	}
 	for _, rule := range ended(change) {
 		b.oldNames.forgetLine(rule.Line)
 		if b.forgetTally(rule.Line); rule.Kind.Queues() {

@@ -61,7 +61,7 @@ func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.Tally, lanes []s
 	if b.outlets[rule.Line] == nil {
 		saved.Line = rule.Line
 		b.outlets[rule.Line] = outlet.Open(outlet.Options{
-			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Tally: saved, Lanes: lanes, OnCarry: b.expectEcho,
+			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Tally: saved, Lanes: lanes,
 		})
 	}
 	b.outlets[rule.Line].SetID(rule.ID())
@@ -75,7 +75,7 @@ func (b *Broker) carryExits() (ready func()) {
 	}
 	var exits []outlet.Exit
 	for _, rule := range b.rules.Exits() {
-		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line], Before: b.loadedProxies[rule.Line]})
+		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line]})
 	}
 	return b.egress.Carry(exits)
 }

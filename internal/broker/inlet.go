@@ -35,7 +35,7 @@ func (p *publisher) fillFed(pl *plan) {
 }
 
 func (in *inlet) Publish(remoteTopic string, m *message.Message) (storage.Ticket, error) {
-	return in.take(remoteTopic, m, in.broker.isEcho)
+	return in.take(remoteTopic, m, func(string, *message.Message) bool { return false })
 }
 
 func (in *inlet) Replay(remoteTopic string, m *message.Message) (storage.Ticket, error) {
@@ -110,7 +110,40 @@ func (in *inlet) Retained(remoteFilter string) (remoteTopics []string) {
 	return remoteTopics
 }
 
-func (in *inlet) Reaches(brokerIDs []string) { in.broker.setReach(in.remote, brokerIDs) }
+func (in *inlet) Carry(remoteTopic string) {
+	b := in.broker
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	for _, name := range b.rules.Local(in.remote, remoteTopic) {
+		for _, value := range b.current([]string{b.rules.Actual(name)}) {
+			b.carry(value, nil)
+		}
+	}
+}
+
+func (in *inlet) RemoteName(localTopic string) string {
+	b := in.broker
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	if rule, name := b.rules.ProxyOf(b.rules.Names(localTopic)); rule != nil && rule.Remote == in.remote {
+		if there, ok := rule.RemoteName(name); ok && CheckResponseTopic(there) == nil {
+			return there
+		}
+	}
+	return ""
+}
+
+func (in *inlet) LocalName(remoteTopic string) string {
+	b := in.broker
+	b.routeMu.RLock()
+	defer b.routeMu.RUnlock()
+	if names := b.rules.Local(in.remote, remoteTopic); len(names) > 0 {
+		return names[0]
+	}
+	return ""
+}
+
+func (in *inlet) Reaches(text string) { in.broker.setReach(in.remote, parseOnward(text)) }
 
 func (in *inlet) Flush() { in.flush() }
 
@@ -124,22 +157,6 @@ func (b *Broker) isRetained(actual string, m *message.Message) bool {
 	b.returnEarly(actual)
 	value, ok := b.retained.byTopic.Get(actual)
 	return ok && bytes.Equal(value.Body.Payload, m.Payload)
-}
-
-// expectEcho notes that a retained value is on its way to a remote, which will send it back.
-func (b *Broker) expectEcho(name string) {
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
-	b.echoes[b.rules.Actual(name)] = struct{}{}
-}
-
-// isEcho reports whether m is such a value coming back. retainMu is held.
-func (b *Broker) isEcho(actual string, m *message.Message) bool {
-	if _, expected := b.echoes[actual]; !expected {
-		return false
-	}
-	delete(b.echoes, actual)
-	return b.isRetained(actual, m)
 }
 
 // carryRetained queues the retained values of a new proxy's topics for its remote. editMu is held.

@@ -105,7 +105,7 @@ func (p *publisher) inquiry(pl *plan) virtualtopic.Inquiry {
 	return virtualtopic.Inquiry{
 		Witness:   witness,
 		Judge:     planJudge{p, pl},
-		LeadsBack: func(remote string) bool { return p.broker.leadsBack(remote, p.who.ID) },
+		LeadsBack: func(proxy *virtualtopic.Rule, name string) bool { return p.broker.leadsBack(proxy, name, p.who.ID) },
 	}
 }
 

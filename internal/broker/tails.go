@@ -59,7 +59,7 @@ func (b *Broker) checkTails() {
 		case <-t.done:
 			b.endTail(line)
 		default:
-			if o := b.outlets[line]; o.Trouble() != "" || o.Counts().SetAside > 0 {
+			if o := b.outlets[line]; o.Stalled() || o.Counts().SetAside > 0 {
 				b.endTail(line)
 			}
 		}

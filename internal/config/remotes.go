@@ -12,6 +12,9 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
+// maxALPN is the longest name that a TLS handshake can hold.
+const maxALPN = 255
+
 func (r *reader) remotes(into *map[string]egress.Remote) setter {
 	return func(node ast.Node) error {
 		pairs, err := r.pairs(node)
@@ -53,13 +56,20 @@ func (r *reader) remote(node ast.Node) (egress.Remote, error) {
 		"ca":        r.path(&remote.CA),
 		"cert":      r.path(&remote.Cert),
 		"key":       r.path(&remote.Key),
+		"max_rate":  r.count(&remote.MaxRate, 0),
+		"alpn": r.scalar(func(text string) error {
+			if remote.ALPN = text; text == "" || len(text) > maxALPN {
+				return fmt.Errorf("it must be a protocol's name of 1 to %d bytes, such as x-amzn-mqtt-ca", maxALPN)
+			}
+			return nil
+		}),
 	})(node)
 	switch {
 	case err != nil:
 	case remote.URL == "":
 		err = errors.New("a remote needs a url, such as mqtt://broker.example:1883")
-	case !at.Secure() && remote.CA+remote.Cert+remote.Key != "":
-		err = fmt.Errorf("%s:// is not encrypted, so it cannot have ca, cert or key; use the scheme mqtts or wss", at.Scheme())
+	case !at.Secure() && remote.CA+remote.Cert+remote.Key+remote.ALPN != "":
+		err = fmt.Errorf("%s:// is not encrypted, so it cannot have ca, cert, key or alpn; use the scheme mqtts or wss", at.Scheme())
 	case (remote.Cert == "") != (remote.Key == ""):
 		err = errors.New("cert and key go together")
 	case remote.Protocol == wire.V311 && remote.Password != "" && remote.Username+at.Login.Username() == "":

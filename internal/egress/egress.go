@@ -101,6 +101,7 @@ func (e *Egress) target(name string, r *Remote) (*mqttconn.Target, error) {
 		ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
 		Username: cmp.Or(r.Username, at.Login.Username()), Password: cmp.Or(r.Password, password),
 		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+echoSlack, wire.MaxPacketSize),
+		MaxRate:       r.MaxRate,
 	}, nil
 }
 

@@ -122,7 +122,12 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 		r.carry(exit)
 		// The replay may wait until the outlet has been read, and so come second.
 		harness.EqualSlices(r.t, "events", slices.Sorted(slices.Values(r.nextEvents(2))), []string{"a/ours new", "replay a/old 1"})
-		r.wantRetained(map[string]string{"a/old": "1", "a/ours": "new"})
+		harness.Eventually(r.t, "the value that the remote lacks to be sent", func() (sent bool) {
+			r.local.with(func() { sent = slices.Equal(r.local.carried, []string{"a/gone"}) })
+			return sent
+		})
+		r.wantRetained(map[string]string{"a/old": "1", "a/ours": "new", "a/gone": "x"})
+		r.local.Remember("a/gone", &message.Message{})
 
 		there.Retain("a/old", "")
 		there.Retain("a/ours", "new")
@@ -207,6 +212,19 @@ func TestSendingGoesOnWithNoEcho(t *testing.T) {
 	harness.Contains(t, "cause", r.causes(exit), "not authorized")
 }
 
+func TestARemoteWithoutQoS2GetsEveryMessage(t *testing.T) {
+	inBothProtocols(t, func(r *rig, v wire.Version) {
+		r.mosquitto(v, "max_qos 1", nil)
+		exit := r.proxy("a/#")
+		for _, payload := range numbers("", 6) {
+			r.add(exit, "a/x", message.Message{Payload: []byte(payload), QoS: message.ExactlyOnce})
+		}
+		r.carry(exit)
+		r.wantCounts(exit, message.Counts{Delivered: 6})
+		r.wantEvents(numbers("a/x ", 6)...)
+	})
+}
+
 func TestARemoteWithoutQoSOrRetain(t *testing.T) {
 	r := newRig(t)
 	r.mosquitto(wire.V5, "max_qos 0\nretain_available false", nil)
@@ -233,4 +251,19 @@ func TestIncomingMessagesWaitForRoomAndOversizedOnesArePassedOver(t *testing.T) 
 		r.wantEvents("a/x 1", "a/x 2", "a/x 3")
 		r.wantTrouble(exit, "")
 	})
+}
+
+func TestRestoringGoesOnAfterARestartThatCutItShort(t *testing.T) {
+	r := newRig(t)
+	f, exit := r.mosquitto(wire.V5, "", nil), r.proxy("a/#")
+	restored := func() bool { return !r.local.Session().Restoring }
+	r.carry(exit)
+	harness.Eventually(t, "the first session to be restored", restored)
+	r.Close()
+	r.local.with(func() { r.local.retained["a/x"], r.local.session.Restoring = "1", true })
+	r.open()
+	r.remote(f.line.Address, wire.V5)
+	r.carry(exit)
+	harness.Eventually(t, "the resumed session to be restored", restored)
+	r.local.with(func() { harness.EqualSlices(t, "values sent again", r.local.carried, []string{"a/x"}) })
 }

@@ -25,6 +25,10 @@ type Remote struct {
 	ClientID string
 	// CA, Cert and Key are paths.
 	CA, Cert, Key string
+	// ALPN is the protocol that is named in the TLS handshake, if any.
+	ALPN string
+	// MaxRate is how many messages it may be sent a second, or 0 for any number.
+	MaxRate int
 
 	caPEM, certPEM, keyPEM string
 }
@@ -67,6 +71,9 @@ func (r *Remote) endpoint() (endpoint.Endpoint, error) {
 		return at, err
 	}
 	at.TLS = &tls.Config{}
+	if r.ALPN != "" {
+		at.TLS.NextProtos = []string{r.ALPN}
+	}
 	if r.CA != "" {
 		if at.TLS.RootCAs = x509.NewCertPool(); !at.TLS.RootCAs.AppendCertsFromPEM([]byte(r.caPEM)) {
 			return at, errors.New("ca: " + r.CA + " holds no certificate in PEM form")

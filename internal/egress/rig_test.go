@@ -167,7 +167,9 @@ type local struct {
 	events   []string
 	last     message.Message
 	retained map[string]string
+	carried  []string
 	full     bool
+	session  storage.RemoteSession
 }
 
 func (l *local) with(do func()) {
@@ -215,8 +217,25 @@ func (l *local) Retained(filter string) (names []string) {
 	return slices.DeleteFunc(names, func(name string) bool { return !topic.Overlap(filter, name) })
 }
 
-func (l *local) Reaches(ids []string) {
-	l.with(func() { l.events = append(l.events, fmt.Sprint("reaches ", ids)) })
+func (l *local) Carry(name string) {
+	l.with(func() { l.carried = append(l.carried, name) })
+}
+
+func (l *local) RemoteName(string) string { return "" }
+func (l *local) LocalName(string) string  { return "" }
+
+func (l *local) Session() (session storage.RemoteSession) {
+	l.with(func() { session = l.session })
+	return session
+}
+
+func (l *local) SaveSession(session storage.RemoteSession) storage.Ticket {
+	l.with(func() { l.session = session })
+	return l.store.Latest()
+}
+
+func (l *local) Reaches(text string) {
+	l.with(func() { l.events = append(l.events, fmt.Sprint("reaches ", strings.Fields(text))) })
 }
 
 func (l *local) Flush() {}

@@ -143,6 +143,31 @@ func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
 	r.wantTrouble(exit, "")
 }
 
+func TestAnUnacknowledgedMessageIsRetriedWhileOthersFlow(t *testing.T) {
+	r := newRig(t)
+	var ignored, repeated atomic.Bool
+	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
+		switch p := packet.(type) {
+		case *packets.Connect:
+			return say(conn, &packets.Connack{Properties: &packets.Properties{ServerKeepAlive: new(uint16(2))}})
+		case *packets.Publish:
+			if string(p.Payload) == "throttled" {
+				repeated.Store(ignored.Swap(true))
+				return !repeated.Load()
+			}
+		}
+		return false
+	})
+	exit, other := r.proxy("a/#"), r.proxy("b/#")
+	r.send(exit, "a/x", "first", "throttled", "last")
+	r.carry(exit, other)
+	harness.Eventually(t, "a second try", func() bool {
+		r.send(other, "b/x", "busy")
+		return repeated.Load()
+	})
+	r.wantCounts(exit, message.Counts{Delivered: 3})
+}
+
 func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
 	r := newRig(t)
 	held := map[uint16]string{1: "left by a crash"}

@@ -18,8 +18,17 @@ type Inlet interface {
 	Remember(remoteTopic string, m *message.Message)
 	// Retained lists the topics under a filter that have a local retained value.
 	Retained(remoteFilter string) []string
-	// Reaches takes the IDs of the brokers that the remote leads to.
-	Reaches(brokerIDs []string)
+	// Carry queues a topic's local retained value for the remote, if it has one.
+	Carry(remoteTopic string)
+	// RemoteName and LocalName translate a topic by the proxy to this remote that is in charge of it.
+	// They return the empty text if none is.
+	RemoteName(localTopic string) string
+	LocalName(remoteTopic string) string
+	// Session returns what was last given to SaveSession, also in an earlier run.
+	Session() storage.RemoteSession
+	SaveSession(storage.RemoteSession) storage.Ticket
+	// Reaches takes what a remote that is a vtmq says of where its own proxies lead.
+	Reaches(text string)
 	// Flush must be called before the goroutine blocks.
 	Flush()
 	Close()

@@ -5,6 +5,7 @@
 package outlet
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -34,8 +35,6 @@ type Store interface {
 type Exit struct {
 	Rule   *virtualtopic.Rule
 	Outlet *Outlet
-	// Before, if not nil, is the rule that the queue served when the broker last stopped.
-	Before *virtualtopic.Rule
 }
 
 // An Item is a message in an outlet.
@@ -45,6 +44,8 @@ type Item struct {
 	// Name is the topic, as the rule matched it.
 	Name string
 	*message.Message
+	// Carried is set for a retained value that was queued though nobody had just published it.
+	Carried bool
 
 	body *storage.Body
 }
@@ -58,16 +59,13 @@ type Options struct {
 	Tally storage.Tally
 	// Lanes are the rule's queues that the store holds.
 	Lanes []storage.StoredLane
-	// OnCarry is told of each carried retained value as it is read.
-	OnCarry func(name string)
 }
 
 // An Outlet is safe for use by several goroutines.
 type Outlet struct {
-	store   Store
-	drops   *message.Drops
-	log     *slog.Logger
-	onCarry func(string)
+	store Store
+	drops *message.Drops
+	log   *slog.Logger
 
 	movingMu sync.Mutex // held while what was set aside is read, to list or move it
 
@@ -77,6 +75,7 @@ type Outlet struct {
 	closed       bool
 	appended     chan struct{} // closed by the next append; nil while nobody waits
 	id, trouble  string
+	limitation   string
 	lingersUntil time.Time
 }
 
@@ -114,7 +113,7 @@ func (r *run) pass(count int) {
 
 // Open makes a rule's outlet, or opens it again.
 func Open(options Options) *Outlet {
-	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, onCarry: options.OnCarry}
+	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
@@ -144,7 +143,7 @@ func (o *Outlet) SetID(id string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if id != o.id {
-		o.id, o.trouble = id, ""
+		o.id, o.trouble, o.limitation = id, "", ""
 	}
 }
 
@@ -204,15 +203,13 @@ func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
 	entries, err := o.main.queue.Read(seq)
 	items := make([]Item, len(entries))
 	for i, entry := range entries {
-		if items[i] = itemOf(entry, seq+uint64(i)); entry.Retain && o.onCarry != nil {
-			o.onCarry(entry.Name)
-		}
+		items[i] = itemOf(entry, seq+uint64(i))
 	}
 	return items, err
 }
 
 func itemOf(entry storage.Entry, seq uint64) Item {
-	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, body: entry.Body}
+	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, Carried: entry.Retain, body: entry.Body}
 }
 
 // await returns nil if the queue has reached seq.
@@ -267,11 +264,25 @@ func (o *Outlet) Report(trouble string) {
 	o.trouble = trouble[:min(len(trouble), maxCause)]
 }
 
-// Trouble is what was last reported.
+// ReportLimitation says what cannot be done though messages go out.
+func (o *Outlet) ReportLimitation(limitation string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.limitation = limitation[:min(len(limitation), maxCause)]
+}
+
+// Trouble is why messages are not going out, or else the limitation.
 func (o *Outlet) Trouble() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.trouble
+	return cmp.Or(o.trouble, o.limitation)
+}
+
+// Stalled reports whether messages are not going out.
+func (o *Outlet) Stalled() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.trouble != ""
 }
 
 // Counts says what has become of the messages.

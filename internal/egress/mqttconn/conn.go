@@ -22,6 +22,8 @@ import (
 
 const (
 	keepalive = 20 * time.Second
+	// SessionExpiry is how long a remote is asked to keep a Lasting session.
+	SessionExpiry = 7 * 24 * time.Hour
 	// Patience is how long a remote may take over connecting or subscribing.
 	Patience = 10 * time.Second
 	// goodbye is how long a remote may take to read what was sent last.
@@ -35,6 +37,8 @@ type Target struct {
 	ClientID, Username, Password string
 	// MaxPacketSize bounds the packets that are taken from the remote.
 	MaxPacketSize int
+	// MaxRate is how many messages the remote may be sent a second, or 0 for any number.
+	MaxRate int
 }
 
 // A Session says what becomes of the client's session at the remote.

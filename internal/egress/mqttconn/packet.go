@@ -35,7 +35,9 @@ type Terms struct {
 	MaxPacketSize  int
 	MaxQoS         message.QoS
 	Keepalive      time.Duration
-	Retains        bool
+	// SessionExpiry is how long a Lasting session outlives the connection.
+	SessionExpiry time.Duration
+	Retains       bool
 	// SubscriptionIDs are available, and with them all the options of MQTT 5.
 	SubscriptionIDs bool
 }
@@ -61,6 +63,6 @@ type dialect interface {
 func defaultTerms(resumed bool) Terms {
 	return Terms{
 		Resumed: resumed, ReceiveMaximum: 65535, MaxPacketSize: wire.MaxPacketSize,
-		MaxQoS: message.ExactlyOnce, Keepalive: keepalive, Retains: true,
+		MaxQoS: message.ExactlyOnce, Keepalive: keepalive, SessionExpiry: SessionExpiry, Retains: true,
 	}
 }

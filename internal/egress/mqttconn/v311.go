@@ -3,6 +3,7 @@ package mqttconn
 import (
 	"cmp"
 	"io"
+	"math"
 	"time"
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
@@ -13,6 +14,9 @@ import (
 
 // assumedReceiveMaximum is Mosquitto's default. MQTT 3.1.1 has no way to ask.
 const assumedReceiveMaximum = 20
+
+// forever is the longest Session Expiry of MQTT 5. In 3.1.1, a session has none.
+const forever = math.MaxUint32 * time.Second
 
 type mqtt311 struct{}
 
@@ -63,7 +67,8 @@ func (mqtt311) read(r io.Reader) (Packet, error) {
 		}
 	case *packets.ConnackPacket:
 		p.terms = defaultTerms(content.SessionPresent)
-		p.terms.ReceiveMaximum = assumedReceiveMaximum
+		// The remote cannot say that it takes QoS 2, and those that do not hang up or fall silent.
+		p.terms.ReceiveMaximum, p.terms.MaxQoS, p.terms.SessionExpiry = assumedReceiveMaximum, message.AtLeastOnce, forever
 		if content.ReturnCode != packets.Accepted {
 			p.setCode(cmp.Or(connackCodes[content.ReturnCode], message.Unspecified), "")
 		}

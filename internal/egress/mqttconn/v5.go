@@ -10,11 +10,8 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-const (
-	sessionExpiry = 7 * 24 * time.Hour
-	// receiveMaximum is large, because what does not fit waits in a queue that the remote may cut short.
-	receiveMaximum = 16384
-)
+// receiveMaximum is large, because what does not fit waits in a queue that the remote may cut short.
+const receiveMaximum = 16384
 
 type mqtt5 struct{}
 
@@ -26,7 +23,7 @@ func write5(w io.Writer, packet io.WriterTo) error {
 func (mqtt5) connect(w io.Writer, target *Target, session Session) error {
 	properties := &packets.Properties{ReceiveMaximum: new(uint16(receiveMaximum)), MaximumPacketSize: new(uint32(target.MaxPacketSize))}
 	if session == Lasting {
-		properties.SessionExpiryInterval = new(uint32(sessionExpiry / time.Second))
+		properties.SessionExpiryInterval = new(uint32(SessionExpiry / time.Second))
 	}
 	return write5(w, &packets.Connect{
 		ProtocolName: "MQTT", ProtocolVersion: byte(wire.V5), ClientID: target.ClientID,
@@ -129,6 +126,9 @@ func terms5(connack *packets.Connack) Terms {
 	}
 	if given.ServerKeepAlive != nil && *given.ServerKeepAlive > 0 {
 		terms.Keepalive = min(time.Duration(*given.ServerKeepAlive)*time.Second, terms.Keepalive)
+	}
+	if given.SessionExpiryInterval != nil {
+		terms.SessionExpiry = time.Duration(*given.SessionExpiryInterval) * time.Second
 	}
 	terms.Retains = given.RetainAvailable == nil || *given.RetainAvailable == 1
 	terms.SubscriptionIDs = given.SubIDAvailable == nil || *given.SubIDAvailable == 1

@@ -3,7 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,15 +18,18 @@ const (
 	askerIdle = 5 * time.Second
 	// grace is for a remote that sends retained values a little after its SUBACK.
 	grace = 100 * time.Millisecond
+	// filtersPerPacket is the most that AWS IoT takes in one SUBSCRIBE or UNSUBSCRIBE.
+	filtersPerPacket = 8
 )
 
-// A question is topics, each with whether it has a local retained value.
-type question map[string]bool
+// A question is topics.
+type question []string
 
-// An answer has the remote's values, and an empty one for each local value that the remote lacks.
+// An answer has the remote's values, and an empty one for each topic on which it shows none.
 type answer struct {
 	values map[string]message.Message
-	err    error
+	// refusal says why some topics are left out, and err why there is no answer at all.
+	refusal, err error
 }
 
 // An asker reads retained values by subscribing to their topics for a moment. It has a
@@ -51,12 +54,13 @@ func (a *asker) serve(ctx context.Context, questions <-chan question, answers ch
 		}
 		select {
 		case q := <-questions:
-			values, err := a.read(ctx, q)
-			if err != nil {
+			r := newReading(q)
+			if err := a.read(ctx, r); err != nil {
+				r.err = fmt.Errorf("they cannot be looked up as the client %s: %w", a.target.ClientID, err)
 				a.hangUp()
 			}
 			select {
-			case answers <- answer{values, err}:
+			case answers <- r.answer:
 			case <-ctx.Done():
 			}
 		case _, open := <-incoming:
@@ -78,57 +82,59 @@ func (a *asker) hangUp() {
 	}
 }
 
-func (a *asker) read(ctx context.Context, q question) (_ map[string]message.Message, err error) {
+func (a *asker) read(ctx context.Context, r *reading) (err error) {
 	if a.conn == nil {
 		if a.conn, err = mqttconn.Dial(ctx, a.target, mqttconn.Clean); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	r := reading{names: slices.Collect(maps.Keys(q)), missing: maps.Clone(q), values: map[string]message.Message{}}
-	subscriptions := make([]mqttconn.Subscription, len(r.names))
-	for i, name := range r.names {
-		subscriptions[i].Filter = name
+	for i, names := range r.packets {
+		subscriptions := make([]mqttconn.Subscription, len(names))
+		for j, name := range names {
+			subscriptions[j].Filter = name
+		}
+		if err := a.conn.Subscribe(uint16(i+1), subscriptions...); err != nil {
+			return err
+		}
 	}
-	if err := a.conn.Subscribe(1, subscriptions...); err != nil {
-		return nil, err
+	if err := a.until(ctx, len(r.packets), wire.Suback, r); err != nil {
+		return err
 	}
-	if err := a.until(ctx, wire.Suback, &r); err != nil {
-		return nil, err
-	}
-	// A value is missing only if a whole round trip brings no other, and a local one only after the grace.
-	for round, before := 0, -1; len(r.missing) > 0 && (len(r.missing) != before || round == 1 && r.wouldClear()); round++ {
-		if round > 0 && r.wouldClear() {
+	// A value is missing only if the grace and a whole round trip bring no other.
+	for round, before := 0, 0; len(r.missing) > 0 && (round < 2 || len(r.missing) != before); round++ {
+		if round > 0 {
 			retry.Sleep(ctx, grace, nil)
 		}
 		before = len(r.missing)
 		a.conn.Ping()
-		if err := a.until(ctx, wire.Pingresp, &r); err != nil {
-			return nil, err
+		if err := a.until(ctx, 1, wire.Pingresp, r); err != nil {
+			return err
 		}
 	}
-	for name, held := range r.missing {
-		if held {
-			r.values[name] = message.Message{}
+	for name := range r.missing {
+		r.values[name] = message.Message{}
+	}
+	for i, names := range r.packets {
+		if err := a.conn.Unsubscribe(uint16(i+1), names...); err != nil {
+			return err
 		}
 	}
-	if err := a.conn.Unsubscribe(2, r.names...); err != nil {
-		return nil, err
-	}
-	return r.values, a.until(ctx, wire.Unsuback, &r)
+	return a.until(ctx, len(r.packets), wire.Unsuback, r)
 }
 
-// until takes in packets up to one of a kind.
-func (a *asker) until(ctx context.Context, kind wire.Kind, r *reading) error {
+// until takes in packets until so many of a kind have come.
+func (a *asker) until(ctx context.Context, count int, kind wire.Kind, r *reading) error {
 	a.conn.Flush()
-	for done := false; !done; {
+	for count > 0 {
 		select {
 		case batch, open := <-a.conn.Incoming():
 			if !open {
 				return a.conn.Err()
 			}
 			for i := range batch {
-				r.take(&batch[i])
-				done = done || batch[i].Kind == kind
+				if r.take(&batch[i]); batch[i].Kind == kind {
+					count--
+				}
 			}
 		case <-time.After(mqttconn.Patience):
 			return errors.New("the remote does not answer")
@@ -141,24 +147,33 @@ func (a *asker) until(ctx context.Context, kind wire.Kind, r *reading) error {
 
 // A reading is an answer in the making.
 type reading struct {
-	names   []string // in the order of the SUBSCRIBE
-	missing question
-	values  map[string]message.Message
+	answer
+	packets []question // the filters of each SUBSCRIBE, whose packet IDs count from 1
+	missing map[string]bool
+}
+
+func newReading(q question) *reading {
+	r := &reading{packets: slices.Collect(slices.Chunk(q, filtersPerPacket)), missing: map[string]bool{}}
+	r.values = map[string]message.Message{}
+	for _, name := range q {
+		r.missing[name] = true
+	}
+	return r
 }
 
 func (r *reading) take(p *mqttconn.Packet) {
-	for i, code := range p.Codes[:min(len(p.Codes), len(r.names))] {
-		if message.Code(code).Failed() {
-			delete(r.missing, r.names[i])
+	switch {
+	case p.Kind == wire.Suback && p.ID >= 1 && int(p.ID) <= len(r.packets):
+		names := r.packets[p.ID-1]
+		for i, code := range p.Codes[:min(len(p.Codes), len(names))] {
+			if message.Code(code).Failed() {
+				delete(r.missing, names[i])
+				r.refusal = fmt.Errorf("the remote refuses a subscription to %.200q", names[i])
+			}
 		}
-	}
-	if p.Kind == wire.Publish && p.Retain {
+	case p.Kind == wire.Publish && p.Retain:
 		if delete(r.missing, p.Topic); p.Unusable == nil {
 			r.values[p.Topic] = p.Message
 		}
 	}
-}
-
-func (r *reading) wouldClear() bool {
-	return slices.Contains(slices.Collect(maps.Values(r.missing)), true)
 }

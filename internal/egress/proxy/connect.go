@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,16 +17,17 @@ const steady = 5 * time.Second
 // run keeps a connection while the link has routes, and ends the session once it has none.
 func (l *link) run(ctx context.Context) {
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
-	var used *mqttconn.Target // where there may be a session
+	var used *mqttconn.Target // where this run may have left a session
 	for ctx.Err() == nil {
 		attempt, orders := l.attempt(ctx)
 		if len(orders.routes) > 0 && orders.target != nil && orders.target != used {
 			used, l.probe, l.suspect = orders.target, probe{}, suspect{}
+			l.limiter, l.sessionEnds = newLimiter(used.MaxRate), time.Time{}
 			backoff.Reset()
 		}
 		switch {
-		case len(orders.routes) == 0 && used != nil:
-			if l.endSession(attempt, used) || orders.target == nil {
+		case len(orders.routes) == 0 && (used != nil || orders.edition > 0 && orders.target != nil && l.hasSession()):
+			if l.endSession(attempt, cmp.Or(used, orders.target)) || orders.target == nil {
 				used = nil
 			} else {
 				retry.Sleep(attempt, backoff.Next(), l.wake)
@@ -75,13 +77,14 @@ func (l *link) connect(ctx context.Context, target *mqttconn.Target, backoff *re
 
 // endSession spares the remote from queueing messages that nobody will fetch.
 func (l *link) endSession(ctx context.Context, target *mqttconn.Target) (ended bool) {
-	conn, err := mqttconn.Dial(ctx, *target, mqttconn.Clean)
-	if err != nil {
-		return false
+	if !l.sessionIsOver() {
+		conn, err := mqttconn.Dial(ctx, *target, mqttconn.Clean)
+		if err != nil {
+			return false
+		}
+		conn.Close()
 	}
-	conn.Close()
-	l.forget(l.knownFilters()...)
-	clear(l.doubts)
+	l.forgetSession()
 	l.settle(0)
 	return true
 }

@@ -95,12 +95,15 @@ func (s *session) land(id uint16, end fate) {
 	p := s.flights[id]
 	delete(s.flights, id)
 	s.count(p, -1)
-	p.fate, s.answered, s.unanswered, s.link.suspect = end, true, 0, suspect{}
+	p.fate, s.answered, s.link.unacknowledged, s.link.suspect = end, true, false, suspect{}
 	if s.window = min(s.window+1, maxWindow); p.stream.halted {
 		s.window = 1
 	}
 	if end != delivered {
 		s.pacer.cancel(p.echo)
+		if p.Carried {
+			delete(s.link.carried, p.topic)
+		}
 	}
 	s.finish(p.stream)
 }

@@ -3,9 +3,11 @@ package proxy
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
@@ -21,8 +23,6 @@ type link struct {
 	mu     sync.Mutex
 	orders orders
 	hangUp context.CancelFunc // ends the connection, or the attempt at one
-	// filters are those that the session at the remote may be subscribed to.
-	filters map[string]bool
 	// settled is the latest edition of the orders that the remote has taken in.
 	settled uint64
 	down    string
@@ -33,20 +33,26 @@ type link struct {
 	probe   probe
 	suspect suspect
 	doubts  map[string]doubt
+	carried map[string]carriedValue // by their topic at the remote
+	limiter *rate.Limiter
+	// sessionEnds is when the remote drops the session. It is zero until a connection has ended.
+	sessionEnds time.Time
+	// unacknowledged is set from when the remote ignores a message until it answers one.
+	unacknowledged bool
 }
 
 // orders are what a link is to do.
 type orders struct {
 	target  *mqttconn.Target
 	routes  []route // never changed in place
-	edition uint64
+	edition uint64  // 0 until the routes are known
 }
 
 func newLink(options *Options, name string) *link {
 	log := options.Log.With("remote", name)
 	return &link{
 		name: name, options: options, log: log, wake: make(chan struct{}, 1),
-		hangUp: func() {}, filters: map[string]bool{}, changed: make(chan struct{}), doubts: map[string]doubt{},
+		hangUp: func() {}, changed: make(chan struct{}), doubts: map[string]doubt{}, carried: map[string]carriedValue{},
 		outage: retry.Outage{Log: log, Began: "a remote is out of reach; its messages wait", Ended: "a remote is in reach again"},
 	}
 }
@@ -65,11 +71,11 @@ func (l *link) setRoutes(routes []route) (edition uint64, grown bool) {
 	defer l.mu.Unlock()
 	for _, r := range routes {
 		if !slices.ContainsFunc(l.orders.routes, r.same) {
-			grown, l.filters[r.filter] = true, true
+			grown = true
 			r.lane.report(l.down)
 		}
 	}
-	if grown || len(routes) != len(l.orders.routes) {
+	if grown || len(routes) != len(l.orders.routes) || l.orders.edition == 0 {
 		l.orders.routes = routes
 		l.orders.edition++
 		retry.Nudge(l.wake)
@@ -90,31 +96,6 @@ func (l *link) attempt(ctx context.Context) (context.Context, orders) {
 	l.hangUp()
 	ctx, l.hangUp = context.WithCancel(ctx)
 	return ctx, l.orders
-}
-
-func (l *link) knownFilters() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.filters))
-}
-
-// recall notes a filter that an earlier run may have left subscribed.
-func (l *link) recall(filter string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.filters[filter] = true
-}
-
-// forget drops filters that the remote no longer has, unless a route has come to need them.
-func (l *link) forget(filters ...string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, filter := range filters {
-		delete(l.filters, filter)
-	}
-	for _, r := range l.orders.routes {
-		l.filters[r.filter] = true
-	}
 }
 
 func (l *link) settle(edition uint64) {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -36,6 +35,8 @@ type value struct {
 	message.Message
 	// silent is set if subscribers have had it already, or if there is none.
 	silent bool
+	// lost is set if the remote has none, and is to be sent the local one.
+	lost bool
 }
 
 func newMirror() mirror {
@@ -49,7 +50,9 @@ func (s *session) beginWrite(p *parcel) {
 	if p.Retain {
 		s.writes[p.topic] = write{unfinished: s.writes[p.topic].unfinished + 1}
 		delete(s.deferred, p.topic)
-		if !s.link.doubts[p.topic].live {
+		if d := s.link.doubts[p.topic]; d.live {
+			s.link.doubts[p.topic] = doubt{live: true, qos: d.qos}
+		} else {
 			delete(s.link.doubts, p.topic)
 		}
 	}
@@ -85,15 +88,21 @@ func (s *session) replay(name string, m *message.Message) (storage.Ticket, error
 	return ticket, err
 }
 
-func (s *session) sawLive(p *mqttconn.Packet) {
+// isRetained reports whether a live message is known to be. Where the flag does not tell, an echo still does.
+func (s *session) isRetained(p *arrival) bool {
+	return p.Retain || p.sentRetained && !s.conn.SubscriptionIDs
+}
+
+func (s *session) sawLive(p *arrival) {
 	switch {
-	case !s.conn.SubscriptionIDs:
-		delete(s.deferred, p.Topic)
-		s.addDoubt(p.Topic, doubt{live: true, qos: p.QoS})
-	case p.Retain:
+	case s.isRetained(p):
 		delete(s.deferred, p.Topic)
 		delete(s.link.doubts, p.Topic)
 		delete(s.asked, p.Topic)
+	case !s.conn.SubscriptionIDs && !p.isEcho:
+		held := s.deferred[p.Topic].lost
+		delete(s.deferred, p.Topic)
+		s.addDoubt(p.Topic, doubt{live: true, emptied: len(p.Payload) == 0, held: held, qos: p.QoS})
 	}
 }
 
@@ -107,10 +116,16 @@ func (s *session) offer(name string, v value) (storage.Ticket, error) {
 }
 
 func (s *session) apply(name string, v value) (ticket storage.Ticket, err error) {
-	if v.silent {
+	switch {
+	case v.lost:
+		s.inlet.Carry(name)
+		s.awaitStore()
+	case v.silent:
 		s.inlet.Remember(name, &v.Message)
-	} else if ticket, err = s.inlet.Replay(name, &v.Message); err != nil {
-		return 0, err
+	default:
+		if ticket, err = s.inlet.Replay(name, &v.Message); err != nil {
+			return 0, err
+		}
 	}
 	delete(s.deferred, name)
 	return ticket, nil
@@ -150,4 +165,5 @@ func (s *session) reconcile() {
 		s.markTails()
 	}
 	s.ask()
+	s.checkRestored()
 }

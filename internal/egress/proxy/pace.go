@@ -25,7 +25,9 @@ type echo uint64
 // An awaitedEcho has a number that rises with each message sent.
 type awaitedEcho struct {
 	echo
-	number uint64
+	number   uint64
+	retained bool
+	response responseTopic
 }
 
 var echoSeed = maphash.MakeSeed()
@@ -54,7 +56,7 @@ type pacer struct {
 
 func (p *pacer) open() bool { return p.deaf || len(p.awaited) < max(p.lead, 1) }
 
-func (p *pacer) expect(topic string, payload []byte) echo {
+func (p *pacer) expect(sent *parcel, response responseTopic) echo {
 	if p.lead == 0 {
 		// Messages that came first may be the front of a full queue. One echo shows when it has drained.
 		if p.lead = maxAhead; p.heard {
@@ -64,9 +66,9 @@ func (p *pacer) expect(topic string, payload []byte) echo {
 	if len(p.awaited) == maxAwaited {
 		p.awaited = p.awaited[1:]
 	}
-	e := echoOf(topic, payload)
+	e := echoOf(sent.topic, sent.Payload)
 	p.expected++
-	p.awaited = append(p.awaited, awaitedEcho{e, p.expected})
+	p.awaited = append(p.awaited, awaitedEcho{e, p.expected, sent.Retain, response})
 	return e
 }
 
@@ -81,16 +83,18 @@ func (p *pacer) cancel(e echo) {
 	}
 }
 
-// hear takes any message from the remote. An echo ends the wait for those before it too.
-func (p *pacer) hear(topic string, payload []byte) {
+// hear takes any message from the remote, and says which echo it is, if any. An echo ends the wait for those before it too.
+func (p *pacer) hear(topic string, payload []byte) (heard awaitedEcho, isEcho bool) {
 	p.heard = true
 	if p.arrivals++; len(p.awaited) == 0 {
-		return
+		return heard, false
 	}
-	if at := p.find(echoOf(topic, payload)); at >= 0 {
-		p.awaited, p.lead = p.awaited[at+1:], min(p.lead+1, maxAhead)
+	at := p.find(echoOf(topic, payload))
+	if at >= 0 {
+		heard, p.awaited, p.lead = p.awaited[at], p.awaited[at+1:], min(p.lead+1, maxAhead)
 		p.anyEcho, p.deaf, p.quiet, p.stalled = true, false, 0, 0
 	}
+	return heard, at >= 0
 }
 
 func (p *pacer) tick(inFlight, storeFull bool) {

@@ -1,10 +1,6 @@
 package proxy
 
-import (
-	"strings"
-
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
-)
+import "github.com/vtmq/vtmq/internal/egress/mqttconn"
 
 // probeRoot, with our identity after it, is where a vtmq tells which brokers it leads to.
 const probeRoot = "$vt/brokers/"
@@ -44,5 +40,3 @@ func (s *session) greet() {
 		s.after(func() { s.greeted, s.link.probe = true, probe{tolerated: true} })
 	})
 }
-
-func (s *session) hearProbe(p *mqttconn.Packet) { s.inlet.Reaches(strings.Fields(string(p.Payload))) }

@@ -81,9 +81,6 @@ func (ls *Links) Carry(exits []outlet.Exit) (ready func()) {
 		if ls.lanes[exit.Outlet] == nil {
 			ls.lanes[exit.Outlet] = newLane(exit)
 		}
-		if exit.Before != nil {
-			ls.link(exit.Before.Remote).recall(exit.Before.RemoteFilter())
-		}
 		l := ls.link(exit.Rule.Remote)
 		routes[l] = append(routes[l], route{lane: ls.lanes[exit.Outlet], rule: exit.Rule, filter: exit.Rule.RemoteFilter()})
 	}

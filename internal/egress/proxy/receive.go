@@ -20,7 +20,7 @@ const (
 // It goes on reading while the store is full, because the acknowledgements of what was sent
 // are what makes room. It remembers no packet IDs, so QoS 2 is at least once here too.
 type receiver struct {
-	inbox      []*mqttconn.Packet
+	inbox      []*arrival
 	inboxBytes int
 	// full is why the store did not take the first of the inbox. It is tried again at the next tick.
 	full error
@@ -38,6 +38,13 @@ type receiver struct {
 	complained bool
 }
 
+// An arrival is a PUBLISH from the remote.
+type arrival struct {
+	*mqttconn.Packet
+	// isEcho is set if it is one that this session sent, and sentRetained if that was retained.
+	isEcho, sentRetained bool
+}
+
 // A debt is an acknowledgement that is due once its ticket is committed.
 type debt struct {
 	kind   wire.Kind
@@ -50,16 +57,17 @@ func weight(p *mqttconn.Packet) int { return packetOverhead + len(p.Topic) + p.S
 func (s *session) receive(p *mqttconn.Packet) {
 	s.waited = 0
 	if p.Topic == s.probeTopic() && p.QoS == message.AtMostOnce {
-		s.hearProbe(p)
+		s.inlet.Reaches(string(p.Payload))
 		return
 	}
 	s.arrived++
-	s.pacer.hear(p.Topic, p.Payload)
+	sent, isEcho := s.pacer.hear(p.Topic, p.Payload)
 	if s.overrun || s.full != nil && s.inboxBytes > maxInbox {
 		s.overrun = true
 		return
 	}
-	s.inbox, s.inboxBytes = append(s.inbox, p), s.inboxBytes+weight(p)
+	s.localizeResponse(&p.Message, sent.response)
+	s.inbox, s.inboxBytes = append(s.inbox, &arrival{p, isEcho, sent.retained}), s.inboxBytes+weight(p)
 }
 
 // takeIn passes the inbox to the broker.
@@ -73,7 +81,6 @@ func (s *session) retryTakeIn() {
 	if !s.greeted && s.inboxBytes < maxInbox {
 		return
 	}
-	commits := s.link.options.Commits
 	for s.full = nil; len(s.inbox) > 0; s.inbox[0], s.inbox = nil, s.inbox[1:] {
 		p := s.inbox[0]
 		ticket, err := s.take(p)
@@ -87,18 +94,23 @@ func (s *session) retryTakeIn() {
 		default:
 			s.owed = append(s.owed, debt{wire.Pubrec, p.ID, ticket})
 		}
-		s.inboxBytes -= weight(p)
-		if commits.Behind() {
-			s.inlet.Flush()
-			s.fail(commits.Wait(commits.Latest()))
-		}
+		s.inboxBytes -= weight(p.Packet)
+		s.awaitStore()
 	}
 	if s.overrun && len(s.owed) == 0 {
 		s.fail(errRedial)
 	}
 }
 
-func (s *session) take(p *mqttconn.Packet) (storage.Ticket, error) {
+// awaitStore keeps the session from writing faster than the store commits.
+func (s *session) awaitStore() {
+	if commits := s.link.options.Commits; commits.Behind() {
+		s.inlet.Flush()
+		s.fail(commits.Wait(commits.Latest()))
+	}
+}
+
+func (s *session) take(p *arrival) (storage.Ticket, error) {
 	switch {
 	case p.Unusable != nil:
 		if !s.complained {
@@ -110,7 +122,16 @@ func (s *session) take(p *mqttconn.Packet) (storage.Ticket, error) {
 		return s.replay(p.Topic, &p.Message)
 	}
 	s.sawLive(p)
-	return s.inlet.Publish(p.Topic, &p.Message)
+	m := p.Message // the packet stays as it came, since it is taken again if the store is full
+	m.Retain = s.isRetained(p)
+	if !s.isCarried(p) {
+		return s.inlet.Publish(p.Topic, &m)
+	}
+	ticket, err := s.inlet.Replay(p.Topic, &m)
+	if err == nil {
+		delete(s.link.carried, p.Topic)
+	}
+	return ticket, err
 }
 
 func (s *session) release(id uint16) {

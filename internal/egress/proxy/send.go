@@ -29,10 +29,13 @@ type sender struct {
 	exactInFlight int
 	lastExactID   uint16
 
-	// answered is set once any parcel is. unanswered counts the pings since the last.
-	answered   bool
-	unanswered int
-	trial      trial
+	launches  uint64
+	ackWatch  *ackWatch // nil while nothing is in flight
+	rateOpens <-chan time.Time
+
+	// answered is set once any parcel is.
+	answered bool
+	trial    trial
 }
 
 func newSender() sender {
@@ -60,11 +63,12 @@ func (s *session) send() {
 func (s *session) hasRoom() bool {
 	// Until something is acknowledged, the remote's queue for us may be too full for an echo.
 	return s.inForce() && !s.leaving && (s.paid || len(s.owed) == 0) &&
-		len(s.flights) < min(s.window, s.conn.ReceiveMaximum) && s.flightBytes < maxFlightBytes && s.pacer.open()
+		len(s.flights) < min(s.window, s.conn.ReceiveMaximum) && s.flightBytes < maxFlightBytes && s.pacer.open() && s.withinRate()
 }
 
 func (s *session) sendNext(st *stream) bool {
-	if st.sent == len(st.parcels) || st.halted || st.lane.closed() || !s.mayGo(st) {
+	// If more were sent than are in flight, the remote may have dropped one, and all after it would go twice.
+	if st.sent == len(st.parcels) || st.sent > st.inFlight || st.halted || st.lane.closed() || !s.mayGo(st) {
 		return false
 	}
 	p := st.parcels[st.sent]
@@ -91,14 +95,19 @@ func (s *session) launch(p *parcel) bool {
 	if id == 0 {
 		return false
 	}
+	var response responseTopic
+	response.local, response.remote = renameResponse(&m, s.inlet.RemoteName)
 	if err := s.conn.Publish(id, p.topic, &m); err != nil {
 		p.fate, p.cause = refused, err.Error()
 		return true
 	}
-	p.fate, p.qos, s.flights[id] = flying, m.QoS, p
+	s.launches++
+	p.fate, p.qos, p.launch, s.flights[id] = flying, m.QoS, s.launches, p
 	s.count(p, 1)
+	s.link.limiter.Reserve()
 	if s.refusalOf(p.stream.filter) == "" {
-		p.echo = s.pacer.expect(p.topic, p.Payload)
+		s.noteCarried(p)
+		p.echo = s.pacer.expect(p, response)
 		p.stream.lastEcho = s.pacer.expected
 	}
 	if m.QoS == message.AtMostOnce {

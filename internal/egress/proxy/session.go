@@ -3,8 +3,8 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,8 +19,6 @@ const (
 	tick = 100 * time.Millisecond
 	// farewell is how long a session that is told to end waits for acknowledgements, so that nothing goes twice.
 	farewell = 500 * time.Millisecond
-	// maxUnanswered is how many pings a remote may answer while it acknowledges no message.
-	maxUnanswered = 4
 )
 
 // An unrelated error is an end of a connection for which no message can be to blame.
@@ -40,6 +38,7 @@ type session struct {
 	pongs    []func() // what to do on each PINGRESP
 	lastPing time.Time
 
+	resumption
 	subscriber
 	sender
 	receiver
@@ -60,6 +59,7 @@ func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session 
 
 func (s *session) close() {
 	s.cancel()
+	s.link.sessionEnds = time.Now().Add(s.conn.SessionExpiry - s.conn.Silence())
 	s.conn.Close()
 	s.helpers.Wait()
 	s.keepDoubts()
@@ -73,6 +73,7 @@ func (s *session) run(ctx context.Context) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	stop, deadline := ctx.Done(), (<-chan time.Time)(nil)
+	s.resume()
 	s.greet()
 	for s.err == nil {
 		orders := s.link.current()
@@ -105,6 +106,7 @@ func (s *session) run(ctx context.Context) error {
 		case <-ticker.C:
 			s.onTick()
 		case <-s.committed:
+		case <-s.rateOpens:
 		case <-s.link.wake:
 		case <-stop:
 			s.leaving, stop, deadline = true, nil, time.After(farewell)
@@ -161,6 +163,7 @@ func (s *session) after(then func()) {
 func (s *session) onTick() {
 	s.keepAlive()
 	s.awaitReplies()
+	s.checkOverdue()
 	s.checkCaughtUp()
 	s.pacer.tick(len(s.flights) > 0, s.full != nil)
 	s.reconcile()
@@ -175,26 +178,41 @@ func (s *session) keepAlive() {
 	if time.Since(s.lastPing) < s.conn.Keepalive/2 {
 		return
 	}
-	if len(s.flights) > 0 && len(s.pongs) == 0 {
-		if s.unanswered++; s.unanswered > maxUnanswered {
-			s.fail(errors.New("the remote does not acknowledge what it is sent"))
-		}
-	}
 	s.lastPing = time.Now()
 	s.after(func() {})
 	s.retryRefused()
 	s.forgetOldWrites()
+	s.forgetOldCarried()
 }
 
 func (s *session) reportTrouble() {
 	if !s.inForce() {
 		return
 	}
-	for _, st := range s.streams {
-		trouble := cmp.Or(st.trouble, s.refusalOf(st.filter))
-		if trouble == "" && s.full != nil {
-			trouble = "the remote's messages wait there: " + s.full.Error()
-		}
-		st.lane.report(trouble)
+	var shared string
+	switch {
+	case s.full != nil:
+		shared = "the remote's messages wait there: " + s.full.Error()
+	case s.link.unacknowledged:
+		shared = errUnacknowledged.Error()
 	}
+	limitation := s.limitation()
+	for _, st := range s.streams {
+		st.lane.use(func(o *outlet.Outlet) {
+			o.Report(cmp.Or(st.trouble, s.refusalOf(st.filter), shared))
+			o.ReportLimitation(limitation)
+		})
+	}
+}
+
+// limitation says what cannot be done with this remote, though messages flow.
+func (s *session) limitation() string {
+	var all []string
+	if s.conn.SessionExpiry == 0 {
+		all = append(all, "the remote keeps no session, so messages published there during an outage are missed")
+	}
+	if s.askFailure != nil {
+		all = append(all, "retained values that are set at the remote may be missing or out of date here: "+s.askFailure.Error())
+	}
+	return strings.Join(all, "; ")
 }

@@ -30,6 +30,7 @@ type parcel struct {
 	cause  string      // of refused
 	topic  string      // at the remote; empty if it has no name there
 	qos    message.QoS // as it was sent
+	launch uint64      // its place among all that the session has sent
 	echo   echo
 }
 

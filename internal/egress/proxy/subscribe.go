@@ -47,6 +47,10 @@ func (s *session) follow(o orders) {
 	}
 	s.requested = o.edition
 	wanted := widest(o.routes)
+	if err := s.recordFilters(wanted); err != nil {
+		s.fail(unrelated{err})
+		return
+	}
 	for _, filter := range wanted {
 		// A new route under an old filter needs that filter's retained values again.
 		_, known := s.subscribed[filter]
@@ -57,7 +61,7 @@ func (s *session) follow(o orders) {
 	for _, st := range s.streams {
 		st.fresh = false
 	}
-	for _, filter := range s.link.knownFilters() {
+	for _, filter := range s.record.Filters {
 		if !slices.Contains(wanted, filter) {
 			s.unsubscribe(filter)
 		}
@@ -83,12 +87,13 @@ func (s *session) subscribeRoute(filter string) {
 	before := s.subscribed[filter]
 	s.subscribed[filter], s.subscribedAt = before, time.Now()
 	s.subscribe(sub, func(p *mqttconn.Packet) {
-		switch _, wanted := s.subscribed[filter]; {
-		case !wanted:
+		if _, wanted := s.subscribed[filter]; !wanted {
 			return
-		case p.Reason == "":
+		}
+		if p.Reason == "" || s.record.Restoring && before == "" {
 			s.doubtHeld(filter)
-		case before == "":
+		}
+		if p.Reason != "" && before == "" {
 			s.link.log.Warn("a remote refuses a subscription, so local subscribers get nothing", "filter", filter, "cause", p.Reason)
 		}
 		s.subscribed[filter] = p.Reason
@@ -108,7 +113,7 @@ func (s *session) subscribe(sub mqttconn.Subscription, then func(*mqttconn.Packe
 func (s *session) unsubscribe(filter string) {
 	delete(s.subscribed, filter)
 	id := s.freeID()
-	s.replies[id] = func(*mqttconn.Packet) { s.link.forget(filter) }
+	s.replies[id] = func(*mqttconn.Packet) { s.forgetFilter(filter) }
 	s.fail(s.conn.Unsubscribe(id, filter))
 }
 
