@@ -194,8 +194,9 @@ func (b *Broker) rankTakers(rules []*virtualtopic.Rule) {
 // followUp brings backlogs, counts and the egress into line with a change that is in force.
 func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) {
 	ready = func() {}
+	byOperator := slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() })
 	// Under an ACL, an operator's rule may be all that lets a publisher reach a subscriber.
-	if b.Policy().ACL() != nil && slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() }) {
+	if b.Policy().ACL() != nil && byOperator {
 		b.withdrawGrants()
 	}
 	for _, rule := range change.Added {
@@ -206,7 +207,7 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return r.Kind.Queues() }) {
 		ready = b.carryExits()
 	}
-	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() }) {
+	if byOperator {
 		b.updatePaths()
 	}
 	for _, rule := range ended(change) {
