@@ -18,10 +18,6 @@ const redoPartSize = 4 << 20
 // bound. Such a commit is first stored whole, as a redo record in a few large values, and
 // then applied piece by piece. If the process dies in between, Open finishes the job.
 func (db database) apply(ops []op) (redone int64, err error) {
-	// Checked first, since a redo record that cannot be applied would keep the store from opening.
-	if err := db.checkSizes(ops); err != nil {
-		return 0, err
-	}
 	if ops, err = db.withWitnesses(ops); err != nil {
 		return 0, err
 	}
@@ -36,17 +32,6 @@ func (db database) apply(ops []op) (redone int64, err error) {
 		redone += int64(len(part.value))
 	}
 	return redone, db.redo(ops, len(parts))
-}
-
-var errValueTooLarge = errors.New("a value is larger than any MQTT message")
-
-func (db database) checkSizes(ops []op) error {
-	for _, o := range ops {
-		if len(o.value) > largestMessage+valueMargin {
-			return fmt.Errorf("%w: %d bytes", errValueTooLarge, len(o.value))
-		}
-	}
-	return nil
 }
 
 func (db database) transact(ops []op) error {
@@ -161,9 +146,6 @@ func (db database) finishRedo() error {
 	ops := d.ops()
 	if d.err != nil {
 		return fmt.Errorf("its unfinished commit: %w", d.err)
-	}
-	if err := db.checkSizes(ops); err != nil {
-		return err
 	}
 	return db.redo(ops, parts)
 }

@@ -32,6 +32,16 @@ func TestLargestBodies(t *testing.T) {
 	st.ExpectRetained(t, r.Snapshot.Retained, value)
 }
 
+// As on a node whose limit is lower than its leader's.
+func TestABodyOfManyTimesTheExpectedSize(t *testing.T) {
+	t.Parallel()
+	r, _ := newRig(t)
+	c, entry := r.NewSession(), st.Entry(st.Body(1, 20<<20))
+	st.Must(t, r.Wait(c.Append(entry)))
+	r.Reopen()
+	r.Consumer(c.ID).Expect(1, entry)
+}
+
 func TestLongestTopics(t *testing.T) {
 	t.Parallel()
 	r, _ := newRig(t)

@@ -28,8 +28,8 @@ func (s *Store) replicate(c *commit, size int64) (Position, error) {
 	if s.options.Replicate == nil {
 		return Position{}, nil
 	}
-	// What this store could not apply, or made of damaged data, must not reach the others.
-	if err := cmp.Or(s.db.checkSizes(c.ops), s.Fault()); err != nil {
+	// What this store made of damaged data must not reach the others.
+	if err := s.Fault(); err != nil {
 		return Position{}, err
 	}
 	at, err := s.options.Replicate(appendOps(appendNumbers(nil, uint64(max(size, 0)), uint64(c.freed)), c.ops))
