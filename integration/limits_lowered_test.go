@@ -70,3 +70,21 @@ func TestAllThatIsStoredIsServedUnderLowerLimits(t *testing.T) {
 	b.MustCLI("backup", "vtmq.backup")
 	b.MustCLI("restore", "vtmq.backup", "--data", "restored")
 }
+
+func TestAProxySendsItsBacklogUnderLowerLimits(t *testing.T) {
+	eachRemote(t, func(t *testing.T, s proxySite) {
+		id, far := s.make("proxy", "t/#", "far"), s.connectFar().Subscribe(1, "t/#")
+		c := s.b.Connect(h.Login{})
+		c.Pub("t/large", strings.Repeat("x", 100_000))
+		c.Pub("t/a/deep/name", "deep")
+		s.b.WriteFile("config.yaml", remoteSection(s.line.Address, s.protocol)+lowestLimits)
+		s.b.Restart()
+		local := s.b.Connect(h.Login{}).Subscribe(1, "t/#")
+		s.mend()
+		h.Equal(t, "the size of the first", len(far.Receive().Payload), 100_000)
+		wantNext(t, far, "t/a/deep/name deep")
+		far.Pub("t/end", "end")
+		s.counts(id, exitCounts{Delivered: 2})
+		t.Log(len(local.ReceiveUntil("end")), s.b.MustCLI("drops"), s.b.MustCLI("rules"), s.b.LogLines("WARN"))
+	})
+}

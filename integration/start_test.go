@@ -123,3 +123,19 @@ func TestANodeThatLosesItsPortWhileJoiningGivesNoRules(t *testing.T) {
 	awaitHealth(t, others[0], http.StatusOK)
 	h.Equal(t, "rules", len(h.ParseReply(t, others[0].MustCLI("rules", "--json")).Rules), 0)
 }
+
+func TestTheImageTrustsAuthoritiesAndTheUnitKeepsRestarting(t *testing.T) {
+	t.Parallel()
+	section := func(path, from, to string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, rest, _ := strings.Cut(string(text), from)
+		inside, _, _ := strings.Cut(rest, to)
+		return inside
+	}
+	// This is where Go looks first on Linux. systemd ignores the limit in any other section.
+	wantParts(t, section("../Dockerfile", "FROM scratch", "ENTRYPOINT"), " /etc/ssl/certs/ca-certificates.crt\n")
+	wantParts(t, section("../docs/vtmq.service", "[Unit]", "[Service]"), "\nStartLimitIntervalSec=0\n")
+}
