@@ -58,7 +58,9 @@ func TestDamagedValuesAreSkippedAndCounted(t *testing.T) {
 
 	accepting.Store(true)
 	b.Start()
-	b.MustCLI("backup", "vtmq.backup")
+	backup := b.CLI("backup", "vtmq.backup")
+	wantExit(t, backup, 0, "saved")
+	h.Contains(t, "the backup's warning", backup.Stderr, "lacks what cannot be read")
 	b.Connect(h.Login{}).Pub("session", "new")
 	wantTrimmed(t, b.Connect(meter), "session-0", "session-2", "new")
 	wantTrimmed(t, b.Connect(worker), "group-0", "group-2")

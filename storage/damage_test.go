@@ -165,3 +165,27 @@ func TestLeaderFailsWhereASingleNodeSkips(t *testing.T) {
 	expectDamage(t, err, "a record of messages")
 	expectDamage(t, f.Close(), "failed")
 }
+
+func TestDamagedLastChunkOfFormatTwo(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	// Two entries have been sent, and the record does not say where the queue ends.
+	st.Must(t, f.store.Plant(asRaw(map[string]string{
+		"s" + number(1): "{}", "q" + number(1): "\x01\x01\x03" + "\x02\x02", "c" + number(1) + number(1): "\xff",
+	})))
+	r.Reopen()
+	c := r.Consumer(1)
+	appendChunks(r, c, 10, 1)
+	st.Equal(t, "the queue", readable(t, c, 1), "xx...")
+}
+
+func TestFormatThreeQueue(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	c := r.NewSession()
+	c.Append(st.Entry(text("a")))
+	c.Append(st.Entry(text("b")))
+	st.Must(t, r.Wait(c.Advance(2, storage.Flight{Seq: 1, PacketID: 6})))
+	size := string([]byte{byte(r.Size())})
+	st.Equal(t, "the record", f.dump(t, "q"), asRaw(map[string]string{"q" + number(c.ID): "\x00\x03\x01" + size + "\x02" + "\x01\x0c"}))
+}

@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -244,4 +245,21 @@ func TestTableDamagedWhileOpenStopsTheStore(t *testing.T) {
 		_, err = f.Open()
 		st.Equal(t, name+": whether the next start is refused", errors.Is(err, storage.ErrDamaged), true)
 	}
+}
+
+func TestBlockThatMakesBadgerPanicIsAnError(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	r.Close()
+	_, err := f.Open()
+	st.Must(t, err)
+	// The table's one block ends with the number of its entries and a checksum. Then come the index and its checksum.
+	table := f.read(t, "000001.sst")
+	end := len(table)
+	for range 3 {
+		end -= 4 + int(binary.BigEndian.Uint32(table[end-4:]))
+	}
+	f.flip(t, "*.sst", table[end-4:])
+	expectDamage(t, f.store.Backup(io.Discard), "000001.sst is changed")
+	expectDamage(t, f.Close(), "000001.sst is changed")
 }

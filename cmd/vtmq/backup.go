@@ -63,6 +63,9 @@ func (f *serverFlags) download(ctx context.Context, to io.Writer) (size uint64, 
 		if err == nil {
 			_, err = to.Write(reply.Data)
 		}
+		if reply.Note != "" {
+			fmt.Fprintln(os.Stderr, "warning:", printable(reply.Note))
+		}
 		if size, cursor = size+uint64(len(reply.Data)), reply.Cursor; err != nil || cursor == "" {
 			return size, err
 		}

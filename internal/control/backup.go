@@ -41,7 +41,11 @@ func (s *Service) backup(c call) (Reply, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(b, backupPart))
 	if err != nil || len(data) < backupPart {
-		return Reply{Data: data}, err
+		last := Reply{Data: data}
+		if damage := s.broker.StoreDamage(); damage != "" {
+			last.Note = "the store is damaged, and the backup lacks what cannot be read (" + damage + ")"
+		}
+		return last, err
 	}
 	return Reply{Data: data, Cursor: s.backups.keep(b)}, nil
 }
