@@ -16,12 +16,31 @@ const (
 	reordered faultKind = "reordered"
 	misnamed  faultKind = "misnamed"
 	doubled   faultKind = "doubled"
+	falseWill faultKind = "false will"
+	badValue  faultKind = "wrong retained value"
 )
 
 type verdict struct {
 	faults  []string // the first few of each kind
 	kinds   map[faultKind]int
 	figures string
+	counts  counts
+}
+
+// counts say how often each kind of case came up, by heading and kind.
+type counts map[string]map[string]int
+
+func (c counts) add(heading, kind string) {
+	if c[heading] == nil {
+		c[heading] = map[string]int{}
+	}
+	c[heading][kind]++
+}
+
+func (v *verdict) report(kind faultKind, text func() string) {
+	if v.kinds[kind]++; v.kinds[kind] <= 3 {
+		v.faults = append(v.faults, fmt.Sprintf("%s, %s", kind, text()))
+	}
 }
 
 // A claim sets what one account got of one message against what it might have.
@@ -56,7 +75,7 @@ type leader struct {
 
 type audit struct {
 	*verdict
-	rules   *timeline[ruleSet]
+	memory  *memory
 	leaders map[stream]leader
 }
 
@@ -69,16 +88,22 @@ func check(l *ledger) *verdict {
 			routings[i] = append(routings[i], rules.route(m))
 		}
 	}
-	v, owed := &verdict{kinds: map[faultKind]int{}}, 0
+	v, owed := &verdict{kinds: map[faultKind]int{}, counts: counts{}}, 0
+	settleWills(l, v.counts)
+	mem := newMemory(l, routings)
 	for _, account := range l.accounts {
-		a := audit{v, l.rules, map[stream]leader{}}
+		a := audit{v, mem, map[stream]leader{}}
 		for _, m := range l.messages {
 			if len(account.arrivals[m]) == 0 && !m.routed.overlaps(account.life) {
 				continue
 			}
 			c := claim{message: m, account: account, routings: routings[m.number], got: account.arrivals[m]}
+			if m.will.withheld() {
+				a.checkWithheld(c)
+				continue
+			}
 			for _, r := range c.routings {
-				c.outcomes = append(c.outcomes, account.outcomes(r)...)
+				c.outcomes = append(c.outcomes, account.outcomes(mem, r)...)
 			}
 			a.checkNames(c)
 			a.checkRepeats(c)
@@ -87,28 +112,51 @@ func check(l *ledger) *verdict {
 			if len(c.got) > 0 && c.owed(anyName) {
 				owed++
 			}
+			a.count(c)
 		}
 	}
-	v.figures = fmt.Sprintf("%d messages, %d acknowledged; %d arrivals, %d owed; %d accounts; changes: %v",
-		len(l.messages), l.acknowledged.Load(), l.arrived.Load(), owed, len(l.accounts), l.changes)
+	for _, leaf := range retainedLeaves {
+		checkRetained(mem, leaf, v)
+	}
+	v.figures = fmt.Sprintf("%d messages, %d acknowledged; %d arrivals, %d owed; %d accounts",
+		len(l.messages), l.acknowledged.Load(), l.arrived.Load(), owed, len(l.accounts))
+	for _, c := range l.changes {
+		c.count(v.counts)
+	}
 	return v
 }
 
 func (a audit) fail(kind faultKind, c claim, remarks ...any) {
-	if a.kinds[kind]++; a.kinds[kind] <= 3 {
-		a.faults = append(a.faults, fmt.Sprintf("%s, for %s: %v%s", kind, c.account.name, c, fmt.Sprint(remarks...)))
+	a.report(kind, func() string { return fmt.Sprintf("for %s: %v%s", c.account.name, c, fmt.Sprint(remarks...)) })
+}
+
+// count notes the arrivals of wills, and those for which a wide filter had one right name.
+func (a audit) count(c claim) {
+	for _, got := range c.got {
+		if c.will != nil {
+			a.counts.add("wills", "arrivals")
+		}
+		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return o[got.name].why == noChoice }) {
+			a.counts.add("the one right name for a wide filter", c.outcomes[0][got.name].why.String())
+		}
+	}
+}
+
+func (a audit) checkWithheld(c claim) {
+	if len(c.got) > 0 {
+		a.fail(falseWill, c)
 	}
 }
 
 func (c claim) allows(o outcome, got arrival) bool {
-	qos, ok := o[got.name]
-	return ok && (qos == got.qos || c.account.relayed)
+	d, ok := o[got.name]
+	return ok && (d.qos == got.qos || c.account.relayed)
 }
 
 func (a audit) checkNames(c claim) {
 	for _, got := range c.got {
 		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return c.allows(o, got) }) {
-			a.fail(misnamed, c)
+			a.fail(misnamed, c, a.memory.describe(c))
 			return
 		}
 	}
@@ -142,8 +190,8 @@ func (a audit) checkRepeats(c claim) {
 
 func (a audit) checkLoss(c claim) {
 	fulfilled := func(o outcome) bool {
-		for name, qos := range o {
-			if qos > 0 && c.firstArrival(named(name)) == never {
+		for name, d := range o {
+			if d.qos > 0 && c.firstArrival(named(name)) == never {
 				return false
 			}
 		}
@@ -155,7 +203,7 @@ func (a audit) checkLoss(c claim) {
 }
 
 func (a audit) checkOrder(c claim) {
-	if c.account.unordered {
+	if c.account.unordered || c.will != nil {
 		return
 	}
 	for _, name := range c.names() {
@@ -222,8 +270,8 @@ func (c claim) firstArrival(counts func(name string) bool) tick {
 // owed is true if the message was promised under a name that counts, whichever outcome it had.
 func (c claim) owed(counts func(name string) bool) bool {
 	return c.acknowledged && !slices.ContainsFunc(c.outcomes, func(o outcome) bool {
-		for name, qos := range o {
-			if qos > 0 && counts(name) {
+		for name, d := range o {
+			if d.qos > 0 && counts(name) {
 				return false
 			}
 		}

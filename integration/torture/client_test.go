@@ -3,6 +3,7 @@ package torture
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -13,6 +14,10 @@ import (
 var (
 	roamers = []string{"c0", "c1", "c2", "c3", "c4", "c5", "c6"}
 	members = []string{"w0", "w1", "w2"}
+	// A gateway is a roamer that holds one wide filter at a time and seldom publishes, so that
+	// there is mostly one right name for it. The first has clean sessions.
+	gateways = []string{"gate0", "gate1", "gate2"}
+	users    = map[string]string{"c4": "ops", "gate1": "ops", "reader1": "ops"}
 )
 
 const (
@@ -31,6 +36,7 @@ type client struct {
 	versions []h.Version
 	durable  bool
 	roams    bool // it publishes, changes its filters and starts new sessions; the others only listen
+	gateway  bool
 	finished func()
 
 	// These are for one session. With no accounts there is none, and the next CONNECT starts afresh.
@@ -43,10 +49,13 @@ type client struct {
 	connected tick
 	narrow    bool // the line has a small Receive Maximum
 	ignored   int  // connections since the last acknowledgement
+
+	wills []*message // whose fate the next CONNACK settles
 }
 
 var (
 	errDrop     = errors.New("the client drops its connection")
+	errGoodbye  = errors.New("the client sends DISCONNECT")
 	errTakeOver = errors.New("the client connects again, and leaves its connection open")
 	errOver     = errors.New("the trial is over")
 )
@@ -73,7 +82,7 @@ func (c *client) run() {
 		}
 		switch {
 		case errors.Is(err, errTakeOver):
-		case errors.Is(err, errDrop):
+		case errors.Is(err, errDrop), errors.Is(err, errGoodbye):
 			c.line.close()
 			// The long absences build backlogs.
 			c.pause(upTo(c.random, pick(c.random, time.Millisecond, 50*time.Millisecond, 50*time.Millisecond, 2*time.Second)))
@@ -99,7 +108,7 @@ func (c *client) endSession() {
 }
 
 func (c *client) login() h.Login {
-	login := h.Login{ID: c.id, Version: pick(c.random, c.versions...), Resume: c.accounts != nil}
+	login := h.Login{ID: c.id, User: users[c.id], Version: pick(c.random, c.versions...), Resume: c.accounts != nil}
 	if c.narrow = !closed(c.calm) && c.random.IntN(2) == 0; c.narrow {
 		login.Props = h.Props{h.ReceiveMaximum.Int(pick(c.random, 3, 50))}
 	}
@@ -109,10 +118,14 @@ func (c *client) login() h.Login {
 			login.Version = h.V5 // no other version can replace a persistent session in one step
 		}
 	}
+	if c.roams && c.random.IntN(2) == 0 {
+		login.Will = c.anyWill(login)
+	}
 	return login
 }
 
 func (c *client) connect() (err error) {
+	earlierWills := len(c.wills)
 	login, old := c.login(), c.line
 	defer old.close()
 	if c.line, err = c.stage.connect(c.t, login); err != nil {
@@ -128,9 +141,10 @@ func (c *client) connect() (err error) {
 			c.abandonFlights()
 		}
 		c.leaveLine(c.line.kills, now)
+		c.endWills(earlierWills, login.Resume, now)
 	})
 	if !login.Resume {
-		c.accounts, c.inbox = []*account{c.ledger.open(sessionAccount(c.id))}, newInbox()
+		c.accounts, c.inbox = []*account{c.ledger.open(c.ledger.beginSession(c.id, c.line, c.durable))}, newInbox()
 	}
 	return nil
 }
@@ -175,6 +189,34 @@ func (c *client) converse() error {
 			err = errOver
 		}
 	}
+	if errors.Is(err, errDrop) || errors.Is(err, errGoodbye) || errors.Is(err, errTakeOver) {
+		return c.leave(err, readings)
+	}
+	return err
+}
+
+// leave notes that the client ends its connection, before the broker can know.
+func (c *client) leave(how error, readings <-chan reading) error {
+	if !c.durable {
+		c.endSession()
+	}
+	if !errors.Is(how, errGoodbye) {
+		c.leaveWill(due)
+		return how
+	}
+	waits := c.random.IntN(2) == 0
+	if waits {
+		c.leaveWill(discarded)
+	} else {
+		c.leaveWill(unsure)
+	}
+	err := c.line.Write(h.Frame(h.DISCONNECT, 0))
+	for waits && err == nil {
+		err = (<-readings).err
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		return how
+	}
 	return err
 }
 
@@ -192,15 +234,16 @@ func (c *client) act() error {
 	case roll < 2:
 		return errDrop
 	case roll < 3:
-		_ = c.line.Write(h.Frame(h.DISCONNECT, 0)) // the line is given up either way
-		return errDrop
+		return errGoodbye
 	case roll < 5:
 		return errTakeOver
 	case roll < 8:
 		c.pause(upTo(c.random, 200*time.Millisecond))
-	case !c.roams:
+	case !c.roams, c.gateway && roll >= 20:
 	case roll < 14 || len(c.filters) == 0 && c.request == nil:
 		return c.changeFilter()
+	case c.gateway:
+		return c.publish(1)
 	default:
 		return c.publish(1 + c.random.IntN(8))
 	}

@@ -48,12 +48,15 @@ func (c *client) changeFilter() error {
 		return nil
 	}
 	r := &filterRequest{id: c.nextID(), result: maps.Clone(c.filters)}
-	if c.random.IntN(7) < len(c.filters) {
+	if c.random.IntN(7) < len(c.filters) || c.gateway && len(c.filters) > 0 {
 		r.filter = pick(c.random, slices.Sorted(maps.Keys(c.filters))...)
 		delete(r.result, r.filter)
 	} else {
 		root, leaf, feed := pick(c.random, roots...), pick(c.random, leaves...), feedRoot(pick(c.random, feedNames...))
 		r.filter = pick(c.random, root+"/#", root+"/#", root+"/"+leaf, "t/#", "t/+/"+leaf, feed+"/#", feed+"/#")
+		if c.gateway {
+			r.filter = pick(c.random, wideFilters(leaf)...)
+		}
 		r.result[r.filter], r.props = c.anySubscription()
 	}
 	c.request = r

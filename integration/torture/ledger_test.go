@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -73,7 +74,9 @@ type message struct {
 	routed       window // from its first sending until it is known to be done with
 	sendings     int
 	acknowledged bool
-	straggles    bool // those of its publisher's next connection may overtake it
+	straggles    bool  // those of its publisher's next connection may overtake it
+	hasty        bool  // its publisher may have switched between names too often to be followed
+	will         *will // if it is one, it counts as acknowledged once it is sure to have been published
 }
 
 func (m *message) topic() string { return m.root + "/" + m.leaf }
@@ -83,8 +86,12 @@ func (m *message) payload() string {
 }
 
 func (m *message) String() string {
-	return fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
+	text := fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
 		m.number, m.publisher, m.topic(), m.qos, m.level, m.sendings, m.routed, m.acknowledged)
+	if m.will != nil {
+		text += fmt.Sprintf(", a will (%s)", m.will.fate)
+	}
+	return text
 }
 
 // An arrival is a message as a receiver's application sees it.
@@ -104,10 +111,16 @@ type ledger struct {
 	messages []*message
 	rules    *timeline[ruleSet]
 	accounts []*account
-	changes  map[string]int // those that took effect, by command
+	sessions map[string][]*account // of each client whose filters change, oldest first
+	changes  []*change             // those that took effect
+	kills    []window
+	syncs    []window  // within each, the broker synced all that it had written before
+	accesses []*access // to retained values, in order
 }
 
-func newLedger() *ledger { return &ledger{rules: newTimeline(ruleSet{}), changes: map[string]int{}} }
+func newLedger() *ledger {
+	return &ledger{rules: newTimeline(ruleSet{}), sessions: map[string][]*account{}}
+}
 
 // write makes an entry at a new tick.
 func (l *ledger) write(entry func(now tick)) {
@@ -121,6 +134,39 @@ func (l *ledger) open(a *account) *account {
 	a.arrivals = map[*message][]arrival{}
 	l.write(func(now tick) { a.life, l.accounts = window{now, never}, append(l.accounts, a) })
 	return a
+}
+
+// beginSession notes a client's new session, which has ended its last one.
+func (l *ledger) beginSession(client string, on *line, durable bool) *account {
+	a := sessionAccount(client)
+	if !durable {
+		a.cleanOn = on
+	}
+	l.write(func(now tick) { a.life, l.sessions[client] = window{now, never}, append(l.sessions[client], a) })
+	return a
+}
+
+// enter numbers a new message.
+func (l *ledger) enter(m *message) {
+	l.write(func(now tick) {
+		m.number, m.routed = len(l.messages), window{now, never}
+		l.messages = append(l.messages, m)
+	})
+}
+
+func (l *ledger) now() (now tick) {
+	l.write(func(at tick) { now = at })
+	return now
+}
+
+// safeUntil is when a kill may have taken what the broker wrote within w and did not wait for.
+func (l *ledger) safeUntil(w window) tick {
+	k := sort.Search(len(l.kills), func(i int) bool { return l.kills[i].until >= w.from })
+	s := sort.Search(len(l.syncs), func(i int) bool { return l.syncs[i].from > w.until })
+	if k == len(l.kills) || s < len(l.syncs) && l.syncs[s].until < l.kills[k].from {
+		return never
+	}
+	return l.kills[k].from
 }
 
 // receive credits the accounts with the message that has this payload.

@@ -2,6 +2,7 @@ package torture
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -50,16 +51,26 @@ type rule struct {
 	priority, maxLoad int
 	weights           weights
 	sticky            string
+	keep, moved       pins
+	origin            *origin // of a forward
 }
 
 type ruleSet map[slot]rule
 
+func forwardOf(root string) slot { return slot{kind: "forward", key: root} }
+
 // actual follows a root's forwards.
 func (rs ruleSet) actual(root string) string {
-	if r, ok := rs[slot{kind: "forward", key: root}]; ok {
+	if r, ok := rs[forwardOf(root)]; ok {
 		return rs.actual(r.to)
 	}
 	return root
+}
+
+// passes is true if a root is the old name, or its forwards lead through that.
+func (rs ruleSet) passes(root, old string) bool {
+	r, forwarded := rs[forwardOf(root)]
+	return root == old || forwarded && rs.passes(r.to, old)
 }
 
 func (rs ruleSet) has(kind string) bool {
@@ -72,23 +83,30 @@ type routing struct {
 	*message
 	rules   ruleSet
 	reached []string // actual roots
+	used    []string // the roots that it was sent to: by its publisher or a bind, and then by copies
 }
 
 func (rs ruleSet) route(m *message) routing {
-	start := rs.actual(m.root)
-	if r, ok := rs[slot{kind: "bind", client: m.publisher}]; ok && rs.actual(r.from) == start && r.when.passes(m) {
-		start = rs.actual(r.to)
+	used := []string{m.root}
+	if r, ok := rs[slot{kind: "bind", client: m.publisher}]; ok && rs.actual(r.from) == rs.actual(m.root) && r.when.passes(m) {
+		used[0] = r.to
 	}
-	reached := []string{start}
+	reached := []string{rs.actual(used[0])}
 	for i := 0; i < len(reached); i++ {
 		for _, root := range roots {
 			r, ok := rs[slot{kind: "copy", key: root}]
-			if ok && rs.actual(root) == reached[i] && r.when.passes(m) && !slices.Contains(reached, rs.actual(r.to)) {
+			if !ok || rs.actual(root) != reached[i] || !r.when.passes(m) {
+				continue
+			}
+			if !slices.Contains(reached, rs.actual(r.to)) {
 				reached = append(reached, rs.actual(r.to))
+			}
+			if slices.Contains(reached[i+1:], rs.actual(r.to)) {
+				used = append(used, r.to)
 			}
 		}
 	}
-	return routing{m, rs, reached}
+	return routing{m, rs, reached, used}
 }
 
 // reaches is true if the message gets to the topic that the root is a name of.
@@ -105,6 +123,11 @@ type subscription struct {
 // A filterSet has a session's subscriptions by their filters.
 type filterSet map[string]subscription
 
+func (fs filterSet) has(filter string) bool {
+	_, held := fs[filter]
+	return held
+}
+
 // grant gives the highest QoS of those among the filters that are held and pass the message.
 func (fs filterSet) grant(m *message, filters ...string) (qos byte, granted bool) {
 	for _, filter := range filters {
@@ -115,117 +138,64 @@ func (fs filterSet) grant(m *message, filters ...string) (qos byte, granted bool
 	return qos, granted
 }
 
-// An outcome has the names under which a receiver gets a message, each with its QoS.
-type outcome map[string]byte
+// An outcome has the names under which a receiver gets a message.
+type outcome map[string]delivery
 
-// deliver gives the fewest names that serve a client's filters.
-func (r routing) deliver(client string, fs filterSet) outcome {
+type delivery struct {
+	qos byte
+	why reason // for the name, if a wide filter left a choice
+}
+
+// wideFilters match a leaf under every root.
+func wideFilters(leaf string) []string { return []string{"t/#", "t/+/" + leaf} }
+
+// deliver gives the fewest names that serve a client's filters, in each way that would be right.
+func (r routing) deliver(mem *memory, client string, fs filterSet) []outcome {
 	out := outcome{}
-	wideQoS, wide := fs.grant(r.message, "t/#", "t/+/"+r.leaf)
+	wideQoS, wide := fs.grant(r.message, wideFilters(r.leaf)...)
+	var open []string // the actual roots that only wide filters match
 	for _, actual := range r.reached {
 		served := false
 		for _, root := range roots {
 			if qos, ok := fs.grant(r.message, root+"/#", root+"/"+r.leaf); ok && r.rules.actual(root) == actual {
-				out[root+"/"+r.leaf], served = max(qos, wideQoS), true
+				out[root+"/"+r.leaf], served = delivery{qos: max(qos, wideQoS)}, true
 			}
 		}
 		if wide && !served && actual != proxiedRoot {
-			out[actual+"/"+r.leaf] = wideQoS
+			open = append(open, actual)
 		}
 	}
 	for _, name := range feedNames {
 		feed, ok := r.rules[slot{"subscribe", client, name}]
 		if qos, held := fs.grant(r.message, feedRoot(name)+"/#"); ok && held && r.reaches(feed.from) && feed.when.passes(r.message) {
-			out[strings.Join([]string{feedRoot(name), feed.from, r.leaf}, "/")] = qos
+			out[strings.Join([]string{feedRoot(name), feed.from, r.leaf}, "/")] = delivery{qos: qos}
 		}
 	}
-	return out
+	all := []outcome{out}
+	filters := slices.DeleteFunc(wideFilters(r.leaf), func(filter string) bool { return !fs.has(filter) })
+	for _, actual := range open {
+		var extended []outcome
+		for root, why := range mem.names(r.rules, actual, r.used, reception{client, filters, r.routed}) {
+			for _, o := range all {
+				o = maps.Clone(o)
+				o[root+"/"+r.leaf] = delivery{wideQoS, why}
+				extended = append(extended, o)
+			}
+		}
+		all = extended
+	}
+	return all
 }
 
 func feedRoot(name string) string { return "$me/" + name }
-
-// An account has what one receiver got, and the terms on which it was to get it.
-type account struct {
-	name     string
-	life     window // a session that ends takes with it whatever had not arrived
-	arrivals map[*message][]arrival
-	filters  *timeline[filterSet] // of a session whose subscriptions change
-
-	// outcomes lists each result that would be right.
-	outcomes func(routing) []outcome
-
-	unordered bool   // messages move between members
-	relayed   bool   // a push or proxy lies in between, which is at least once whatever the QoS
-	onceOnly  string // if set, QoS 2 is exactly once only while a rule of this kind is in force
-}
-
-func sessionAccount(client string) *account {
-	a := &account{name: client, filters: newTimeline(filterSet{})}
-	a.outcomes = func(r routing) (all []outcome) {
-		for _, fs := range a.filters.during(r.routed) {
-			all = append(all, r.deliver(client, fs))
-		}
-		return all
-	}
-	return a
-}
-
-// under is the outcome for a receiver of one root.
-func (r routing) under(root string) outcome {
-	if !r.reaches(root) {
-		return outcome{}
-	}
-	return outcome{root + "/" + r.leaf: r.qos}
-}
-
-func always(root string) func(routing) []outcome {
-	return func(r routing) []outcome { return []outcome{r.under(root)} }
-}
-
-func shareAccount() *account {
-	return &account{name: "the $share group", unordered: true, outcomes: always(shareRoot)}
-}
-
-func splitAccount() *account {
-	return &account{name: "the split's members", unordered: true, onceOnly: "split", outcomes: always(splitRoot)}
-}
-
-// memberAccount is for an ordinary subscriber, which may be passed over while there is a split.
-func memberAccount(client string) *account {
-	return &account{name: client, unordered: true, outcomes: func(r routing) []outcome {
-		if r.rules.has("split") {
-			return []outcome{r.under(splitRoot), {}}
-		}
-		return []outcome{r.under(splitRoot)}
-	}}
-}
-
-func proxiedAccount() *account {
-	return &account{name: "the local subscriber of the proxied topic", relayed: true, outcomes: always(proxiedRoot)}
-}
-
-func remoteAccount() *account {
-	return &account{name: "the remote's subscriber", relayed: true, outcomes: func(r routing) []outcome {
-		if r.rules.has("proxy") && r.reaches(proxiedRoot) {
-			return []outcome{{remoteRoot + "/" + r.leaf: r.qos}}
-		}
-		return []outcome{{}}
-	}}
-}
-
-func hookAccount(name string) *account {
-	return &account{name: "the webhook " + name, relayed: true, outcomes: func(r routing) []outcome {
-		if push, ok := r.rules[slot{kind: "push", key: name}]; ok && push.when.passes(r.message) {
-			return []outcome{r.under(push.from)}
-		}
-		return []outcome{{}}
-	}}
-}
 
 func (rs ruleSet) String() string {
 	var lines []string
 	for s, r := range rs {
 		words := fmt.Sprintln(s.kind, s.client, r.from, r.to, r.when.text())
+		if r.keep != "" || r.moved != "" {
+			words += fmt.Sprintf("(keep %q, moved %q)", r.keep, r.moved)
+		}
 		if s.kind == "subscribe" || s.kind == "push" {
 			words += fmt.Sprintf("(%s, priority %d, max_load %d)", s.key, r.priority, r.maxLoad)
 		}

@@ -22,19 +22,38 @@ type operator struct {
 	inForce  ruleSet
 	ids      map[slot]string
 	revision int
-	undoable *pastChange
 	pending  *change // sent, and not yet known to have been made
+	latest   *change
 }
 
 type change struct {
 	command string
 	request any
 	result  ruleSet
+
+	// These are set when it is attempted.
+	before    ruleSet
+	idsBefore map[slot]string
+	made      window
+	makes     bool // it is the origin of a forward
 }
 
-type pastChange struct {
-	number int
-	before ruleSet
+// count notes the command, and what it did to each forward.
+func (c *change) count(into counts) {
+	into.add("changes", c.command)
+	for s, old := range c.before {
+		switch r, stays := c.result[s]; {
+		case s.kind != "forward" || r == old:
+		case !stays && c.command == "undo":
+			into.add("edits of forwards", "undone")
+		case !stays:
+			into.add("edits of forwards", "removed")
+		case r.to != old.to:
+			into.add("edits of forwards", "another to")
+		default:
+			into.add("edits of forwards", "other pins")
+		}
+	}
 }
 
 type reply struct {
@@ -76,7 +95,7 @@ func (op *operator) work() (err error) {
 		if err := op.review(); err != nil {
 			return err
 		}
-		if op.pause(upTo(op.random, 30*time.Millisecond)); closed(op.calm) || closed(op.over) {
+		if op.pause(upTo(op.random, 15*time.Millisecond)); closed(op.calm) || closed(op.over) {
 			return nil
 		}
 		if err := op.attempt(op.anyChange()); err != nil {
@@ -107,8 +126,12 @@ func (op *operator) attempt(c change) error {
 	if maps.Equal(c.result, op.inForce) {
 		return nil
 	}
-	op.pending = &c
-	op.ledger.write(func(now tick) { op.ledger.rules.propose(c.result, now) })
+	op.pending, c.before, c.idsBefore = &c, op.inForce, op.ids
+	c.setOrigins()
+	op.ledger.write(func(now tick) {
+		c.made = window{now, never}
+		op.ledger.rules.propose(c.result, now)
+	})
 	r, err := op.ask(c.command, c.request)
 	switch {
 	case err != nil:
@@ -128,12 +151,10 @@ func (op *operator) attempt(c change) error {
 func (op *operator) confirm() {
 	c := op.pending
 	op.revision++
-	// Only the latest change is sure to be undoable: an undo counts as a later change to the rest.
-	op.undoable = &pastChange{op.revision, op.inForce}
-	op.inForce, op.pending = c.result, nil
+	op.inForce, op.pending, op.latest = c.result, nil, c
 	op.ledger.write(func(now tick) {
 		op.ledger.rules.confirm(now)
-		op.ledger.changes[c.command]++
+		c.made.until, op.ledger.changes = now, append(op.ledger.changes, c)
 	})
 }
 
@@ -161,6 +182,19 @@ func (op *operator) review() error {
 	if r.Revision != op.revision || len(r.Rules) != len(op.inForce) || len(op.ids) != len(op.inForce) {
 		return fmt.Errorf("%w: it lists %+v\nwant revision %d with %v", errMisconduct, r, op.revision, op.inForce)
 	}
+	if op.latest != nil {
+		return op.latest.checkIDs(op.ids)
+	}
+	return nil
+}
+
+// checkIDs requires that a forward keeps its ID for just as long as it keeps its to.
+func (c *change) checkIDs(ids map[slot]string) error {
+	for s, old := range c.before {
+		if r, stays := c.result[s]; stays && s.kind == "forward" && (r.to == old.to) != (ids[s] == c.idsBefore[s]) {
+			return fmt.Errorf("%w: after %s %+v, the forward %s of %s to %s is %s", errMisconduct, c.command, c.request, c.idsBefore[s], old.from, old.to, ids[s])
+		}
+	}
 	return nil
 }
 
@@ -168,23 +202,29 @@ func (op *operator) review() error {
 type step map[string]any
 
 func (op *operator) anyChange() change {
-	if past := op.undoable; past != nil && op.random.IntN(8) == 0 {
-		return change{"undo", map[string]int{"change": past.number}, past.before}
+	// Only the latest change is sure to be undoable: an undo counts as a later change to the rest.
+	if op.latest != nil && op.random.IntN(6) == 0 {
+		return change{command: "undo", request: map[string]int{"change": op.revision}, result: maps.Clone(op.latest.before)}
 	}
 	result, touched := maps.Clone(op.inForce), map[slot]bool{}
 	var steps []step
 	count := pick(op.random, 1, 1, 1, 4)
+	// Half of the changes are for forwards alone.
+	among := pick(op.random, nil, nil, nil, roots, retainedRoots, retainedRoots)
 	if len(op.inForce) == 0 {
-		count = 20 // so that even a short trial has most kinds of rule
+		count, among = 20, nil // so that even a short trial has most kinds of rule
 	}
 	for range count {
 		s, r := anyRule(op.random, result)
+		if among != nil {
+			s, r = anyForward(op.random, among, result)
+		}
 		old, taken := result[s]
 		if touched[s] {
 			continue
 		}
 		touched[s] = true
-		leave := taken && (r == old || op.random.IntN(4) > 0)
+		leave := taken && (r == old || op.random.IntN(4) > 0 && among == nil)
 		if leave || taken && !s.replaces() {
 			steps = append(steps, step{"remove": map[string]string{"id": op.ids[s]}})
 			delete(result, s)
@@ -196,8 +236,8 @@ func (op *operator) anyChange() change {
 	}
 	if len(steps) == 1 {
 		for command, request := range steps[0] {
-			return change{command, request, result}
+			return change{command: command, request: request, result: result}
 		}
 	}
-	return change{"apply", map[string][]step{"rules": steps}, result}
+	return change{command: "apply", request: map[string][]step{"rules": steps}, result: result}
 }

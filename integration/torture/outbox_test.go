@@ -1,6 +1,7 @@
 package torture
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -11,6 +12,7 @@ const maxFlights = 32
 // An outbox is the publishing side of a client.
 type outbox struct {
 	flights []*flight // in the order of sending
+	sent    int       // on this connection
 
 	// unanswered has the messages that get no acknowledgement, until something later shows that
 	// the broker is done with them.
@@ -32,17 +34,8 @@ type flight struct {
 func (c *client) publish(count int) error {
 	var packets [][]byte
 	for ; count > 0 && len(c.flights) < maxFlights; count-- {
-		f := &flight{id: c.nextID(), message: &message{
-			publisher: c.id, root: c.anyRoot(), leaf: pick(c.random, leaves...), qos: pick[byte](c.random, 0, 1, 1, 2, 2),
-			level: c.random.IntN(levels),
-		}}
-		if c.random.IntN(10) == 0 {
-			f.padding = 5000 // enough for the value log, and for a backlog to outgrow memory
-		}
-		c.ledger.write(func(now tick) {
-			f.number, f.routed = len(c.ledger.messages), window{now, never}
-			c.ledger.messages = append(c.ledger.messages, f.message)
-		})
+		f := &flight{id: c.nextID(), message: c.anyMessage()}
+		c.ledger.enter(f.message)
 		if f.qos == 0 {
 			c.unanswered = append(c.unanswered, f.message)
 		} else {
@@ -51,6 +44,20 @@ func (c *client) publish(count int) error {
 		packets = append(packets, c.encode(f))
 	}
 	return c.line.Write(packets...)
+}
+
+func (c *client) anyMessage() *message {
+	return &message{
+		publisher: c.id, root: c.anyRoot(), leaf: pick(c.random, leaves...), qos: pick[byte](c.random, 0, 1, 1, 2, 2),
+		level: c.random.IntN(levels), padding: anyPadding(c.random),
+	}
+}
+
+func anyPadding(random *rand.Rand) int {
+	if random.IntN(10) == 0 {
+		return 5000 // enough for the value log, and for a backlog to outgrow memory
+	}
+	return 0
 }
 
 func (c *client) anyRoot() string {
@@ -64,7 +71,11 @@ func (c *client) encode(f *flight) []byte {
 	if f.released {
 		return h.Ack(h.PUBREL, f.id)
 	}
-	c.ledger.write(func(tick) { f.sendings++ })
+	c.ledger.write(func(tick) {
+		f.sendings++
+		c.sent++
+		f.hasty = f.hasty || c.sent > maxSwitches
+	})
 	return h.Message{Topic: f.topic(), Payload: f.payload(), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.line.Version, f.id)
 }
 
@@ -129,7 +140,7 @@ func (o *outbox) leaveLine(run int64, now tick) {
 			m.routed.until = now
 		}
 	}
-	if o.unanswered = nil; run > o.run {
+	if o.unanswered, o.sent = nil, 0; run > o.run {
 		for _, m := range o.stragglers {
 			m.routed.until = now
 		}

@@ -1,9 +1,6 @@
 package torture
 
-import (
-	"math/rand/v2"
-	"slices"
-)
+import "math/rand/v2"
 
 var (
 	feedNames = []string{"f0", "f1"} // of each client's subscribe rules
@@ -32,6 +29,8 @@ type fields struct {
 	Sticky   string  `json:"sticky,omitzero"`
 	URL      string  `json:"url,omitzero"`
 	Remote   string  `json:"remote,omitzero"`
+	Keep     pins    `json:"keep,omitzero"`
+	Moved    pins    `json:"moved,omitzero"`
 }
 
 func (s slot) fields(r rule, hookURL string) fields {
@@ -46,7 +45,7 @@ func (s slot) fields(r rule, hookURL string) fields {
 	case "proxy":
 		f.From, f.To, f.Remote = filter, r.to+"/#", remoteName
 	default:
-		f.From, f.To = filter, r.to+"/#"
+		f.From, f.To, f.Keep, f.Moved = filter, r.to+"/#", r.keep, r.moved
 	}
 	return f
 }
@@ -71,9 +70,7 @@ func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
 		switch kind := pick(random, "forward", "forward", "copy", "bind", "subscribe", "subscribe", "split", "push", "proxy"); {
 		case from == to:
 		case kind == "forward":
-			if !slices.Contains(others.chain(to), from) {
-				return slot{kind: kind, key: from}, rule{from: from, to: to}
-			}
+			return anyForward(random, roots, others)
 		case kind == "copy":
 			return slot{kind: kind, key: from}, rule{from: from, to: toOrFar, when: when}
 		case kind == "bind":
@@ -92,10 +89,20 @@ func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
 	}
 }
 
-// chain lists a root and those that its forwards lead through.
-func (rs ruleSet) chain(root string) []string {
-	if r, ok := rs[slot{kind: "forward", key: root}]; ok {
-		return append(rs.chain(r.to), root)
+// anyForward makes up a forward among some roots. In place of an old one, it has other pins or another to.
+func anyForward(random *rand.Rand, among []string, others ruleSet) (slot, rule) {
+	for {
+		from := pick(random, among...)
+		r, taken := others[forwardOf(from)]
+		if taken && random.IntN(3) == 0 {
+			r.keep, r.moved = anyPins(random)
+			return forwardOf(from), r
+		}
+		if r.from, r.to = from, pick(random, among...); !others.passes(r.to, from) {
+			if !taken && random.IntN(4) == 0 {
+				r.keep, r.moved = anyPins(random)
+			}
+			return forwardOf(from), r
+		}
 	}
-	return []string{root}
 }

@@ -1,6 +1,7 @@
 // Package torture holds the built broker to its promise while clients misbehave, rules change and
 // the process is killed. Actors write what they did and saw in a ledger, a model that shares no code
-// with the broker says what each receiver was owed, and a check compares the two.
+// with the broker says what each receiver was owed, and a check compares the two. Where a race or a
+// kill makes several answers right, the model lists them all.
 //
 // The seed fixes each actor's choices but not their interleaving, so a failure may take a few runs
 // to come again. Its report has the rules and filters that were in force.
@@ -9,8 +10,10 @@ package torture
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -54,25 +57,35 @@ func TestTorture(t *testing.T) {
 	defer close(tr.over)
 	tr.cast(&stage{broker: remote})
 
-	random, began := tr.newRandom(), time.Now()
+	random, began, devices := tr.newRandom(), time.Now(), &devices{trial: tr, random: tr.newRandom()}
 	for kill := 0; kill < *kills && !t.Failed(); kill++ {
 		before, since := tr.ledger.acknowledged.Load(), time.Now()
-		goal := 1 + random.Int64N(pick[int64](random, 50, 150, 600))
+		devices.act()
+		goal := 1 + random.Int64N(pick[int64](random, 50, 150, 600, 2000))
 		h.Eventually(t, "acknowledgements", func() bool {
 			got := tr.ledger.acknowledged.Load() - before
 			return got >= goal || got > 0 && time.Since(since) > longestLife || t.Failed()
 		})
 		time.Sleep(upTo(random, 10*time.Millisecond))
+		from := tr.ledger.now()
 		tr.stage.crash(t, random)
+		tr.ledger.write(func(now tick) { tr.ledger.kills = append(tr.ledger.kills, window{from, now}) })
 	}
 	t.Log("the kills took", time.Since(began).Round(time.Second))
+	devices.comeBack(true)
+	// The wills that the last kill left have yet to come due, and more rules can change meanwhile.
+	time.Sleep(willGrace / 2)
 	close(tr.calm)
 	tr.busy.Wait()
 	if t.Failed() {
 		return
 	}
 	verdict := tr.settle()
+	devices.check(verdict)
 	t.Log(verdict.figures)
+	for _, heading := range slices.Sorted(maps.Keys(verdict.counts)) {
+		t.Logf("%s: %v", heading, verdict.counts[heading])
+	}
 	for _, f := range verdict.faults[:min(len(verdict.faults), 10)] {
 		t.Error(f)
 	}
@@ -92,6 +105,11 @@ func (tr *trial) cast(remote *stage) {
 		}
 		clients = append(clients, c)
 	}
+	for i, id := range gateways {
+		c := tr.newClient(id, tr.stage)
+		c.roams, c.gateway, c.durable = true, true, i > 0
+		clients = append(clients, c)
+	}
 	split, share := tr.ledger.open(splitAccount()), tr.ledger.open(shareAccount())
 	for _, id := range members {
 		clients = append(clients, tr.newListener(id, tr.stage, splitRoot+"/#", split, tr.ledger.open(memberAccount(id))))
@@ -103,8 +121,9 @@ func (tr *trial) cast(remote *stage) {
 		tr.newListener("there", remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
 	)
 	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}}
-	tr.busy.Add(len(clients) + 1)
+	tr.busy.Add(len(clients) + 2)
 	tr.running.Go(op.run)
+	tr.running.Go(tr.newRetainer().run)
 	for _, c := range clients {
 		tr.running.Go(c.run)
 	}

@@ -1,0 +1,95 @@
+package torture
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+// A device keeps its state in a retained value, with a retained will for when it is gone. A kill
+// cuts it off, and it then follows one of these courses.
+type course string
+
+const (
+	staysAway     course = "stays away"
+	returns       course = "returns"
+	returnsAsNew  course = "returns under a new ID"
+	statusRoot           = "status/"
+	online, again        = "online", "online again"
+	offline              = "offline"
+)
+
+var courses = []course{staysAway, returnsAsNew, returns}
+
+type device struct {
+	id     string
+	course course
+	since  time.Time
+	away   bool     // and has yet to come back
+	right  []string // the states that it may end with
+}
+
+// devices act between kills, on the goroutine that kills, so each of their steps has to succeed.
+type devices struct {
+	*trial
+	random *rand.Rand
+	all    []*device
+}
+
+// act brings some devices back, and connects a new one for the next kill to cut off.
+func (ds *devices) act() {
+	ds.comeBack(false)
+	d := &device{id: fmt.Sprint("device", len(ds.all)), course: courses[len(ds.all)%len(courses)], since: time.Now()}
+	d.away, d.right = d.course != staysAway, []string{offline}
+	login := h.Login{ID: d.id, Version: pick(ds.random, h.Versions...), Resume: ds.random.IntN(2) == 0}
+	login.Will = &h.Message{Topic: statusRoot + d.id, Payload: offline, QoS: pick[byte](ds.random, 0, 1, 2), Retain: true}
+	ds.stage.broker.Connect(login).Retain(statusRoot+d.id, online)
+	ds.all = append(ds.all, d)
+}
+
+// comeBack leaves some devices away for another kill, unless all are to come.
+func (ds *devices) comeBack(all bool) {
+	for _, d := range ds.all {
+		if !d.away || !all && ds.random.IntN(3) == 0 {
+			continue
+		}
+		if d.away = false; d.course == returnsAsNew {
+			c := ds.stage.broker.Connect(h.Login{})
+			c.Retain(statusRoot+d.id, again)
+			c.Drop()
+			d.right = []string{again}
+			continue
+		}
+		ds.stage.broker.Connect(h.Login{ID: d.id}).Drop()
+		if d.right = []string{online}; time.Since(d.since) >= willGrace {
+			d.right = append(d.right, offline)
+		}
+	}
+}
+
+// check waits for the wills of those that stayed away. Any other would be due at the same time.
+func (ds *devices) check(v *verdict) {
+	watcher, states := ds.stage.broker.Connect(h.Login{}), map[string]string{}
+	isWrong := func(d *device) bool { return !slices.Contains(d.right, states[statusRoot+d.id]) }
+	read := func() {
+		for _, p := range watcher.Subscribe(1, statusRoot+"#").Drain() {
+			states[p.Topic] = p.Payload
+		}
+	}
+	for began := time.Now(); time.Since(began) < h.Patience; time.Sleep(100 * time.Millisecond) {
+		if read(); !slices.ContainsFunc(ds.all, func(d *device) bool { return d.course == staysAway && isWrong(d) }) {
+			break
+		}
+	}
+	read()
+	for _, d := range ds.all {
+		if v.counts.add("retained wills from before a kill, whose device", string(d.course)); isWrong(d) {
+			v.report(badValue, func() string {
+				return fmt.Sprintf("for %s, which %s after a kill: got %q, wanted one of %q", d.id, d.course, states[statusRoot+d.id], d.right)
+			})
+		}
+	}
+}

@@ -1,0 +1,273 @@
+package torture
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// This file models the retained values of one leaf. Each change of rules and each write happens at
+// one instant within its window, so the check keeps every state that some order of them gives, and
+// a read has to agree with one of those.
+
+// A value is a retained message with the root that an undo would return it to. That is the one it
+// was published under, unless it was moved after that had ceased to lead to it.
+type value struct {
+	*message
+	home string
+}
+
+func (v value) String() string { return fmt.Sprintf("%d of %s", v.number, v.home) }
+
+type retainedState struct {
+	changes   int // how many have acted
+	rules     ruleSet
+	served    map[string]value // by actual root
+	displaced map[string]value // those that lost a clash, by home
+	events    *event           // what has led here, the latest first
+}
+
+type event struct {
+	kind    string
+	earlier *event
+}
+
+func (s *retainedState) note(kind string) { s.events = &event{kind, s.events} }
+
+func (s retainedState) String() string {
+	return fmt.Sprintf("{after change %d, served %v, displaced %v}", s.changes, s.served, s.displaced)
+}
+
+func (s retainedState) clone() retainedState {
+	s.served, s.displaced = maps.Clone(s.served), maps.Clone(s.displaced)
+	return s
+}
+
+func (s retainedState) afterWrite(a *access) retainedState {
+	s, root := s.clone(), a.write.root
+	at := s.rules.actual(root)
+	maps.DeleteFunc(s.displaced, func(home string, _ value) bool { return home == root || a.clears && s.rules.actual(home) == at })
+	if a.clears {
+		delete(s.served, at)
+		s.note("cleared")
+	} else {
+		s.served[at] = value{a.write, root}
+		s.note("set")
+	}
+	return s
+}
+
+// place puts a value on an actual root, where the newer wins.
+func (s *retainedState) place(v value, at string) {
+	loser, clash := s.served[at]
+	if clash && loser.number > v.number {
+		v, loser = loser, v
+	}
+	if s.served[at] = v; !clash {
+		return
+	}
+	s.note("lost a clash")
+	if s.rules.actual(loser.home) != at {
+		loser.home = at
+	}
+	if earlier, ok := s.displaced[loser.home]; loser.home != v.home && (!ok || earlier.number < loser.number) {
+		s.displaced[loser.home] = loser
+	}
+}
+
+// takesBack is true if the change undoes a forward that a root passed, or gives that another to.
+// A removal leaves values where they are, whatever becomes of the forwards after it.
+func (c *change) takesBack(root string) bool {
+	old, was := c.before[forwardOf(root)]
+	r, stays := c.result[forwardOf(root)]
+	if !was || !stays {
+		return was && c.command == "undo"
+	}
+	return r.to != old.to || c.takesBack(r.to)
+}
+
+// afterChange lists the states that would be right.
+func (s retainedState) afterChange(c *change) []retainedState {
+	before, left := s, map[string]bool{} // the actual roots whose values were taken back
+	s = s.clone()
+	s.changes, s.rules = s.changes+1, c.result
+	clear(s.served)
+	for _, was := range retainedRoots {
+		v, ok := before.served[was]
+		if !ok {
+			continue
+		}
+		at := s.rules.actual(was)
+		if left[was] = c.before.actual(v.home) == was && c.takesBack(v.home); left[was] {
+			at = s.rules.actual(v.home)
+			s.note("taken back")
+		} else if at != was {
+			s.note("moved by a forward")
+			if s.rules.actual(v.home) != at {
+				v.home = was
+			}
+		}
+		s.place(v, at)
+	}
+	all := []retainedState{s}
+	if !slices.ContainsFunc(retainedRoots, c.takesBack) {
+		return all
+	}
+	for _, v := range slices.SortedFunc(maps.Values(before.displaced), func(a, b value) int { return a.number - b.number }) {
+		// Nothing is promised of a value that the removal of a forward has parted from the one that beat it.
+		was, at := c.before.actual(v.home), s.rules.actual(v.home)
+		winner, beaten := before.served[was]
+		owed := beaten && winner.number > v.number && (c.takesBack(v.home) || left[was] && s.rules.actual(was) == at)
+		var next []retainedState
+		for _, s := range all {
+			there, clash := s.served[at]
+			mayReturn := s.displaced[v.home] == v && (!clash || there.number < v.number)
+			if !mayReturn || !owed {
+				next = append(next, s)
+			}
+			if mayReturn {
+				s = s.clone()
+				delete(s.displaced, v.home)
+				s.place(v, at)
+				s.note("back after a clash")
+				next = append(next, s)
+			}
+		}
+		all = next
+	}
+	return all
+}
+
+// agrees is true if a read of the state may get these values, by root.
+func (s *retainedState) agrees(mem *memory, a *access, got map[string]*message) bool {
+	want := map[string]*message{}
+	for _, root := range a.roots {
+		if v, ok := s.served[s.rules.actual(root)]; ok {
+			want[root] = v.message
+		}
+	}
+	if a.roots == nil {
+		for at, v := range s.served {
+			want[s.wideName(mem, a, at, got)] = v.message
+		}
+	}
+	s.note("read")
+	return maps.Equal(got, want)
+}
+
+// wideName is a right root for the value on an actual one to come under: the one that it did, if that is right.
+func (s *retainedState) wideName(mem *memory, a *access, at string, got map[string]*message) (name string) {
+	v := s.served[at]
+	used := []string{v.root, v.home}
+	if s.rules.actual(v.root) != at || s.rules.actual(v.home) != at {
+		used = append(used, at) // a forward that brought it here has been removed
+	}
+	names := mem.names(s.rules, at, used, reception{a.reader, []string{wideRetained}, a.window})
+	for name = range names {
+		if got[name] == v.message {
+			break
+		}
+	}
+	if len(names) == 1 && names[name] != noChoice {
+		s.note("named by " + names[name].String())
+	}
+	return name
+}
+
+// during lists what the states may have become at some instant of a window.
+func during(states []retainedState, changes []*change, w window) (all []retainedState) {
+	seen := map[string]bool{}
+	for i := 0; i < len(states); i++ {
+		s := states[i]
+		if seen[s.String()] {
+			continue
+		}
+		seen[s.String()] = true
+		if s.changes == len(changes) || changes[s.changes].made.until >= w.from {
+			all = append(all, s)
+		}
+		if s.changes < len(changes) && changes[s.changes].made.from <= w.until {
+			states = append(states, s.afterChange(changes[s.changes])...)
+		}
+	}
+	return all
+}
+
+func checkRetained(mem *memory, leaf string, v *verdict) {
+	states := []retainedState{{served: map[string]value{}, displaced: map[string]value{}}}
+	var past []*access
+	for _, a := range mem.accesses {
+		if a.write != nil && a.write.leaf != leaf {
+			continue
+		}
+		if n := len(past); n >= 2 && past[n-2].write == nil && past[n-1].write == nil && a.write == nil {
+			past = past[:n-1] // of a run of reads, the report shows the first and the last
+		}
+		past = append(past, a)
+		possible, next := during(states, mem.changes, a.window), map[string]retainedState{}
+		for _, s := range possible {
+			if a.write != nil {
+				written := s.afterWrite(a)
+				next[written.String()] = written
+			}
+			if a.write != nil && !a.write.acknowledged || a.write == nil && s.agrees(mem, a, a.gotOn(leaf)) {
+				next[s.String()] = s
+			}
+		}
+		if states = slices.Collect(maps.Values(next)); len(states) == 0 {
+			v.report(badValue, func() string { return describeRead(mem.changes, past, leaf, possible) })
+			return
+		}
+	}
+	for e := states[0].events; e != nil; e = e.earlier {
+		v.counts.add("retained values", e.kind)
+	}
+}
+
+// gotOn has what a read got of one leaf, by root.
+func (a *access) gotOn(leaf string) map[string]*message {
+	got := map[string]*message{}
+	for topic, m := range a.got {
+		if path.Base(topic) == leaf {
+			got[path.Dir(topic)] = m
+		}
+	}
+	return got
+}
+
+// describeRead shows the last of some accesses, which no state agrees with, and what led up to it.
+func describeRead(changes []*change, accesses []*access, leaf string, possible []retainedState) string {
+	accesses = accesses[max(0, len(accesses)-10):]
+	shown, lines := window{accesses[0].from, accesses[len(accesses)-1].until}, []string{}
+	add := func(w window, text ...any) {
+		lines = append(lines, fmt.Sprintf("%9d to %d: %s", w.from, w.until, fmt.Sprintln(text...)))
+	}
+	for _, a := range accesses {
+		if m := a.write; m != nil {
+			add(a.window, "write", m.number, "on", m.root, "clears:", a.clears, "acknowledged:", m.acknowledged)
+			continue
+		}
+		got := map[string]int{}
+		for root, m := range a.gotOn(leaf) {
+			got[root] = m.number
+		}
+		add(a.window, a.reader, "reads", a.roots, "and gets", got)
+	}
+	targets := func(rs ruleSet) (text string) {
+		for _, root := range retainedRoots {
+			if r, ok := rs[forwardOf(root)]; ok {
+				text += fmt.Sprintf("[%s to %s]", root, r.to)
+			}
+		}
+		return text
+	}
+	for i, c := range changes {
+		if c.made.overlaps(shown) && targets(c.before) != targets(c.result) {
+			add(c.made, "change", i+1, "by", c.command, "turns", targets(c.before), "into", targets(c.result))
+		}
+	}
+	slices.Sort(lines)
+	return fmt.Sprintf("for the leaf %s: the last read agrees with none of %v\n%s", leaf, possible, strings.Join(lines, ""))
+}

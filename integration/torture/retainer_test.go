@@ -1,0 +1,185 @@
+package torture
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
+)
+
+// Retained values have roots of their own, on which the only rules are forwards.
+var (
+	retainedRoots  = []string{"r/a", "r/b", "r/c", "r/d"}
+	retainedLeaves = []string{"u", "v", "w", "x", "y", "z"}
+	wideReaders    = []string{"reader0", "reader1", "reader2"}
+)
+
+const (
+	retainerID   = "retainer"
+	wideRetained = "r/#"
+)
+
+// The retainer is the actor that sets, clears and reads retained values. It takes one step after
+// another, so only changes of rules and kills race with it.
+type retainer struct {
+	*trial
+	random  *rand.Rand
+	line    *line            // the one last used
+	lines   map[string]*line // by client ID
+	readers map[string]*account
+	values  map[string]*message // by payload
+}
+
+// An access is a write or a read of retained values.
+type access struct {
+	window
+
+	write  *message // its window and whether it was acknowledged are the access's
+	clears bool
+
+	reader string
+	roots  []string            // that it read through narrow filters; with none, it used the wide one
+	got    map[string]*message // by topic
+}
+
+func (tr *trial) newRetainer() *retainer {
+	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*line{}, readers: map[string]*account{}, values: map[string]*message{}}
+}
+
+func (r *retainer) run() {
+	defer r.busy.Done()
+	for ; !closed(r.calm) && !closed(r.over); r.pause(upTo(r.random, 10*time.Millisecond)) {
+		err := pick(r.random, r.write, r.write, r.readNarrow, r.readWide)()
+		if err == nil {
+			continue
+		}
+		if !r.line.excuses(err) {
+			r.t.Errorf("the retainer: %v", err)
+			return
+		}
+		r.line.close()
+	}
+}
+
+// use picks the line of a client ID, and connects it anew if there has been a kill.
+func (r *retainer) use(id string) (err error) {
+	if r.line = r.lines[id]; r.line != nil && r.line.kills == r.stage.kills.Load() {
+		return nil
+	}
+	r.line.close()
+	r.line, err = r.stage.connect(r.t, h.Login{ID: id, User: users[id], Version: pick(r.random, h.Versions...)})
+	if r.lines[id] = r.line; err == nil {
+		r.readers[id] = r.ledger.beginSession(id, r.line, false)
+	}
+	return err
+}
+
+func (r *retainer) write() error {
+	if err := r.use(retainerID); err != nil {
+		return err
+	}
+	var writes []*access
+	var packets [][]byte
+	for i := range 1 + r.random.IntN(4) {
+		m := &message{number: len(r.values), root: pick(r.random, retainedRoots...), leaf: pick(r.random, retainedLeaves...), padding: anyPadding(r.random)}
+		a, payload := &access{write: m, clears: r.random.IntN(8) == 0}, m.payload()
+		if r.values[payload] = m; a.clears {
+			payload = ""
+		}
+		writes = append(writes, a)
+		packets = append(packets, h.Message{Topic: m.topic(), Payload: payload, QoS: 1, Retain: true}.Encode(r.line.Version, uint16(i+1)))
+	}
+	from, err := r.ledger.now(), r.line.Write(packets...)
+	for i, a := range writes {
+		if err == nil {
+			err = r.await(h.PUBACK, uint16(i+1))
+		}
+		r.ledger.write(func(now tick) {
+			a.window, a.write.acknowledged = window{from, now}, err == nil
+			if r.ledger.accesses = append(r.ledger.accesses, a); err == nil && !a.clears {
+				r.ledger.syncs = append(r.ledger.syncs, a.window)
+			}
+		})
+	}
+	return err
+}
+
+func (r *retainer) await(kind h.Kind, id uint16) error {
+	p, err := r.line.Read(kind)
+	if err == nil && (p.ID != id || slices.Max(append(p.Codes, p.Code)) >= 0x80) {
+		return misconduct("the retainer", p)
+	}
+	return err
+}
+
+func (r *retainer) readNarrow() error {
+	if err := r.use(retainerID); err != nil {
+		return err
+	}
+	a := &access{reader: retainerID, roots: pick(r.random, retainedRoots, []string{pick(r.random, retainedRoots...)})}
+	var filters []string
+	for _, root := range a.roots {
+		filters = append(filters, root+"/#")
+	}
+	return r.read(a, filters...)
+}
+
+// readWide mostly gives up its filter afterwards, so that only some forwards find it held.
+func (r *retainer) readWide() error {
+	id := pick(r.random, wideReaders...)
+	if err := r.use(id); err != nil {
+		return err
+	}
+	err := r.changeFilters(id, filterSet{wideRetained: {}}, func() error { return r.read(&access{reader: id}, wideRetained) })
+	if err != nil || r.random.IntN(4) == 0 {
+		return err
+	}
+	return r.changeFilters(id, filterSet{}, func() error {
+		packet := h.Frame(h.UNSUBSCRIBE, 2, h.Uint16(1), h.Props{}.Encode(r.line.Version), h.Text(wideRetained))
+		if err := r.line.Write(packet); err != nil {
+			return err
+		}
+		return r.await(h.UNSUBACK, 1)
+	})
+}
+
+func (r *retainer) changeFilters(id string, result filterSet, exchange func() error) error {
+	filters := r.readers[id].filters
+	r.ledger.write(func(now tick) { filters.propose(result, now) })
+	err := exchange()
+	if err == nil {
+		r.ledger.write(filters.confirm)
+	}
+	return err
+}
+
+// read subscribes, and takes the retained values that come before a message which it sends to itself.
+func (r *retainer) read(a *access, filters ...string) error {
+	marker := path.Join("marker", a.reader)
+	body := slices.Concat(h.Uint16(1), h.Props{}.Encode(r.line.Version))
+	for _, filter := range append(filters, marker) {
+		body = slices.Concat(body, h.Text(filter), []byte{1})
+	}
+	a.from, a.got = r.ledger.now(), map[string]*message{}
+	err := r.line.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, QoS: 1}.Encode(r.line.Version, 2))
+	for err == nil {
+		var p h.Packet
+		if p, err = r.line.Read(h.PUBLISH); err != nil {
+			return err
+		}
+		if p.Retain {
+			if r.values[p.Payload] == nil || a.got[p.Topic] != nil || p.QoS != 1 {
+				return misconduct("a subscription to retained values", p)
+			}
+			a.got[p.Topic] = r.values[p.Payload]
+		}
+		if err = r.line.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Topic == marker {
+			r.ledger.write(func(now tick) { a.until, r.ledger.accesses = now, append(r.ledger.accesses, a) })
+			return cmp.Or(r.await(h.SUBACK, 1), r.await(h.PUBACK, 2))
+		}
+	}
+	return err
+}
