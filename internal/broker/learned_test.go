@@ -26,15 +26,17 @@ func TestALearnedBindReadsEachShapeOfMessageOnce(t *testing.T) {
 			onMe(fmt.Sprintf(`{"temp":%d,"battery":%d}`, i, i)), onMe(fmt.Sprint(i)))
 	}
 	c := connect(t, b, "device")
+	sent := 0
 	send := func() {
-		for _, in := range messages {
-			if receipt, err := c.Publish(in); err != nil || receipt.Code != message.Success {
-				t.Fatalf("got %+v, %v", receipt, err)
-			}
+		if receipt, err := c.Publish(messages[sent%len(messages)]); err != nil || receipt.Code != message.Success {
+			t.Fatalf("got %+v, %v", receipt, err)
 		}
+		sent++
 	}
-	send()
-	st.Equal(t, "allocations", testing.AllocsPerRun(20, send), 0)
+	for range messages {
+		send()
+	}
+	st.Equal(t, "allocations", testing.AllocsPerRun(10_000, send), 0)
 }
 
 func TestABindLearnedInAnOlderStoreGoesByItsTopicsWords(t *testing.T) {

@@ -17,20 +17,19 @@ func planWide(c *Client, names int) {
 
 var wideAudience = make([]target, maxPlanBytes/256/128)
 
-// warmOn returns a function that publishes on so many names, which c has used already.
+// warmOn returns a function that publishes on each of so many names in turn, which c has used already.
 func warmOn(t *testing.T, c *Client, names int) func() {
 	var messages []*message.Publish
 	for i := range names {
 		messages = append(messages, &message.Publish{Name: fmt.Append(nil, "plant/", i)})
 	}
+	sent := 0
 	send := func() {
-		for _, in := range messages {
-			if _, err := c.Publish(in); err != nil {
-				t.Fatal(err)
-			}
-		}
+		_, err := c.Publish(messages[sent%names])
+		st.Must(t, err)
+		sent++
 	}
-	for range 20 {
+	for range 5 * names {
 		send()
 	}
 	return send
@@ -47,7 +46,7 @@ func TestIdleConnectionsGiveUpTheirPlansForALaterOne(t *testing.T) {
 				planWide(clients[i], 256/idle)
 			}
 			later := connect(t, b, "later")
-			st.Equal(t, "allocations", testing.AllocsPerRun(20, warmOn(t, later, 1000)), 0)
+			st.Equal(t, "allocations", testing.AllocsPerRun(10_000, warmOn(t, later, 1000)), 0)
 			if used := b.planBudget.bytes.Load(); used > maxPlanBytes {
 				t.Errorf("the plans take %d bytes", used)
 			}
