@@ -24,7 +24,7 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 			func(held *holding) bool { return t.spans(held.Filter, old, forward) },
 			func(held *holding) { wide = append(wide, WideFilter{held.holder.Client, held.Filter}) })
 		for _, rule := range t.subscribes.rulesFor(anyone, old) {
-			if rule.As != "" && !(topic.HasWildcard(rule.offeredFilter()) && t.spans(rule.from.filter, old, forward)) {
+			if rule.As != "" && (!topic.HasWildcard(rule.offeredFilter()) || !t.spans(rule.from.filter, old, forward)) {
 				continue
 			}
 			for who, subs := range s.Takers(rule) {
