@@ -35,6 +35,15 @@ func startSamplePair(t *testing.T) (c *natsCluster, leader, follower *h.Broker) 
 	return c, leader, follower
 }
 
+func copyOfFolder(t *testing.T, dir string) string {
+	t.Helper()
+	copied := t.TempDir()
+	if err := os.CopyFS(copied, os.DirFS(dir)); err != nil {
+		t.Fatal(err)
+	}
+	return copied
+}
+
 // nodeFiles lists the files in a node's data folder that match a pattern. There must be some.
 func nodeFiles(t *testing.T, node *h.Broker, pattern string) []string {
 	t.Helper()
@@ -118,10 +127,7 @@ func TestClusterFollowerWhoseStoreWasRolledBackCatchesUp(t *testing.T) {
 	t.Parallel()
 	c, leader, follower := startSamplePair(t)
 	follower.Stop()
-	early := t.TempDir()
-	if err := os.CopyFS(early, os.DirFS(follower.Path("data"))); err != nil {
-		t.Fatal(err)
-	}
+	early := copyOfFolder(t, follower.Path("data"))
 	c.start(follower)
 	leader.Connect(h.Login{}).Retain("late", "1")
 	awaitFollowing(t, follower)
@@ -213,10 +219,7 @@ func TestClusterWhoseLogLostItsEndGoesOnFromAStore(t *testing.T) {
 	t.Parallel()
 	c, leader, follower := startSamplePair(t)
 	c.stopNATS()
-	early := t.TempDir()
-	if err := os.CopyFS(early, os.DirFS(c.logDir)); err != nil {
-		t.Fatal(err)
-	}
+	early := copyOfFolder(t, c.logDir)
 	leader.Kill()
 	follower.Kill()
 	c.stopNATS = startNATS(t, c.address, c.logDir)

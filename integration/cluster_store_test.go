@@ -113,10 +113,7 @@ func TestClusterNodesThatLackTheStoreCopyIt(t *testing.T) {
 	leader, wiped, stale := c.roles()
 	stale.Stop()
 	stoppedAt := position(t, leader) + 1 // the leader notes its last commit with the next
-	early := t.TempDir()
-	if err := os.CopyFS(early, os.DirFS(stale.Path("data"))); err != nil {
-		t.Fatal(err)
-	}
+	early := copyOfFolder(t, stale.Path("data"))
 	c.start(stale)
 	storeSamples(leader)
 	h.Eventually(t, "the log to be trimmed", func() bool { return trimmedTo(leader) > stoppedAt+2 })
