@@ -6,45 +6,45 @@ import (
 	"time"
 )
 
-// A node with no majority serves its own clients alone after minorityPatience, or at its
-// start after startPatience. With a majority but no leader, it waits for leaderlessPatience.
+// A node that has lost the majority starts to serve its own clients alone after minorityTimeout, or after
+// startTimeout if it has only just started. With a majority but no leader, it does so after leaderlessTimeout.
 const (
-	minorityPatience   = time.Second
-	startPatience      = 8 * time.Second
-	leaderlessPatience = 20 * time.Second
+	minorityTimeout   = time.Second
+	startTimeout      = 8 * time.Second
+	leaderlessTimeout = 20 * time.Second
 )
 
-// keepAttached gives the edge the leader, or failing that an isolated broker.
+// keepAttached keeps the edge connected to the leader, or to an isolated local broker if there is no leader.
 func (n *Node) keepAttached(ctx context.Context) error {
-	lost, patience := time.Now(), startPatience
+	lost, timeout := time.Now(), startTimeout
 	if isClosed(n.serving) {
-		patience = minorityPatience
+		timeout = minorityTimeout
 	}
 	for ; ctx.Err() == nil; n.awaitChange(ctx) {
-		r, up := n.members.roll(), n.Edge.uplink()
+		r, up := n.members.list(), n.Edge.uplink()
 		leader := r.leader()
-		if leader != nil && leader.Run == n.run {
-			leader = nil // what this node said last, a moment ago
+		if leader != nil && leader.Run == n.runID {
+			leader = nil // this is the node's own announcement from a term that has just ended
 		}
-		n.set(func(a *announcement) {
+		n.updateState(func(a *announcement) {
 			if a.Follows, a.Ready = 0, up != nil && !up.isolated; leader != nil {
 				a.Follows = leader.Term
 			}
 		})
 		switch {
 		case up != nil && !up.isolated && (leader == nil || up.term >= leader.Term):
-			lost, patience = time.Now(), minorityPatience
-		case leader != nil && leader.Ready && n.seed.Load() == nil: // its clients must not use the cluster before that is settled
+			lost, timeout = time.Now(), minorityTimeout
+		case leader != nil && leader.Ready && n.seed.Load() == nil: // a seed must be installed or set aside before clients use the cluster
 			if p, err := dialPipe(n.network.conn, leader.Run, forClients); err == nil {
 				n.Edge.attach(p, leader.Term)
 				n.leaveIsolation()
 				n.log.Info("following", "leader", leader.Name, "term", leader.Term)
-				n.attached(false)
+				n.onAttached(false)
 			}
 		case up != nil:
-		case n.replica.at().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(r.alive(), member.needsCopy):
+		case n.replica.currentStatus().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(r.alive(), member.needsCopy):
 			// The cluster has rules that this node lacks, and without them messages would go astray.
-		case time.Since(lost) > leaderlessPatience || time.Since(lost) > patience && !n.hasMajority(r):
+		case time.Since(lost) > leaderlessTimeout || time.Since(lost) > timeout && !n.hasMajority(r):
 			if err := n.isolate(); err != nil {
 				return err
 			}
@@ -74,10 +74,10 @@ func (n *Node) isolate() (err error) {
 			return err
 		}
 		n.log.Warn("this node has no majority of its cluster, and serves only QoS 0 among its own clients")
-		n.set(func(a *announcement) { a.Isolated = true })
+		n.updateState(func(a *announcement) { a.Isolated = true })
 	}
-	n.Edge.attach(n.isolated.localLine(), 0)
-	n.attached(true)
+	n.Edge.attach(n.isolated.localStream(), 0)
+	n.onAttached(true)
 	return nil
 }
 
@@ -85,6 +85,6 @@ func (n *Node) leaveIsolation() {
 	if n.isolated != nil {
 		n.isolated.close()
 		n.isolated = nil
-		n.set(func(a *announcement) { a.Isolated = false })
+		n.updateState(func(a *announcement) { a.Isolated = false })
 	}
 }

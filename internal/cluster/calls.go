@@ -12,10 +12,11 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// leaderPatience is how long a call waits for there to be a broker.
-const leaderPatience = 15 * time.Second
+// leaderTimeout is how long a call waits for there to be a broker.
+const leaderTimeout = 15 * time.Second
 
-// A call is a question from a node itself. One of its parts is set.
+// A call is a request to the leader from a node itself, and not from one of its clients. It carries a command,
+// a request for figures, or the config file's rules.
 type call struct {
 	Command string        `json:"command,omitempty"`
 	Caller  broker.Caller `json:"caller,omitzero"`
@@ -34,18 +35,18 @@ type result struct {
 	Figures *broker.Figures `json:"figures,omitempty"`
 }
 
-func (c *core) answer(asked call) (r result) {
+func (c *localBroker) handleCall(request call) (r result) {
 	var err error
 	switch {
-	case asked.Figures:
+	case request.Figures:
 		r.Figures = new(c.Broker.Figures())
-	case asked.Rules != nil:
-		err = c.Broker.SetConfigRules(asked.Rules)
+	case request.Rules != nil:
+		err = c.Broker.SetConfigRules(request.Rules)
 		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
 			r.Rule = &refused.Index
 		}
 	default:
-		r.Reply, err = c.Controller.Control(asked.Caller, asked.Command, asked.Payload, nil)
+		r.Reply, err = c.Controller.Control(request.Caller, request.Command, request.Payload, nil)
 	}
 	if err != nil {
 		r.Refusal = message.AsRefusal(err, message.Rejected)
@@ -65,15 +66,16 @@ func (up *uplink) deliverResult(id uint64, body []byte) error {
 	return err
 }
 
-// call is never made twice: if the broker goes meanwhile, the caller is told that it is in doubt.
-func (e *Edge) call(c call, patience time.Duration) (result, error) {
+// call sends c to the leader and waits for the result. It never retries: if the leader goes away meanwhile,
+// the error says that the call may or may not have taken effect.
+func (e *Edge) call(c call, timeout time.Duration) (result, error) {
 	e.mu.RLock()
 	up, attached := e.up, e.attached
 	e.mu.RUnlock()
 	if up == nil {
 		select {
 		case <-attached:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 		if up = e.uplink(); up == nil {
 			return result{}, errNoLeader
@@ -103,7 +105,7 @@ func (e *Edge) call(c call, patience time.Duration) (result, error) {
 func (e *Edge) Control(caller broker.Caller, command string, payload []byte, refused error) ([]byte, error) {
 	r, err := result{}, refused
 	if caller.Via += " at " + e.name; err == nil {
-		r, err = e.call(call{Caller: caller, Command: command, Payload: payload}, leaderPatience)
+		r, err = e.call(call{Caller: caller, Command: command, Payload: payload}, leaderTimeout)
 	}
 	if r.Reply == nil {
 		r.Reply = control.Encode(control.Reply{Error: cmp.Or(err, errFrame).Error()})

@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The command line can still ask for a longer or a different run.
+	// The command mux can still ask for a longer or a different run.
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "3", "rapid.nofailfile": "true"} {
 		if err := flags.Set(name, value); err != nil {
 			log.Fatal(err)
@@ -32,21 +32,21 @@ func TestMain(m *testing.M) {
 
 func TestContract(t *testing.T) {
 	t.Parallel()
-	st.Run(t, func(t st.T) st.Medium { return newSuccession(t) })
+	st.Run(t, func(t st.T) st.Medium { return newFailoverStore(t) })
 }
 
-// A succession is a real log, and the nodes that lead on it one after another. Each has
+// A failoverStore is a real log, and the nodes that lead on it one after another. Each has
 // nothing but what it has read there.
-type succession struct {
+type failoverStore struct {
 	t       st.T
 	dir     string
 	conn    *nats.Conn
-	journal *journal
+	journal *clusterLog
 	nodes   int
 	leader  *Node
 }
 
-func newSuccession(t st.T) *succession {
+func newFailoverStore(t st.T) *failoverStore {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "vtmq-cluster")
 	st.Must(t, err)
@@ -56,23 +56,23 @@ func newSuccession(t st.T) *succession {
 	embedded.Start()
 	t.Cleanup(embedded.Shutdown)
 	st.Equal(t, "NATS is ready", embedded.ReadyForConnections(time.Minute), true)
-	s := &succession{t: t, dir: dir}
+	s := &failoverStore{t: t, dir: dir}
 	s.conn, err = nats.Connect("", nats.InProcessServer(embedded), nats.Timeout(time.Minute))
 	st.Must(t, err)
 	t.Cleanup(s.conn.Close)
 	st.Eventually(t, "there is a log", func() bool {
-		s.journal, err = openJournal(context.Background(), s.conn, 1)
+		s.journal, err = openLog(context.Background(), s.conn, 1)
 		return err == nil
 	})
 	return s
 }
 
 // newNode has an empty store, and runs no goroutine of its own.
-func (s *succession) newNode() *Node {
+func (s *failoverStore) newNode() *Node {
 	s.t.Helper()
 	s.nodes++
 	name := strconv.Itoa(s.nodes)
-	n := &Node{Edge: new(Edge), run: name, journal: s.journal, network: &network{conn: s.conn}, log: slog.New(slog.DiscardHandler)}
+	n := &Node{Edge: new(Edge), runID: name, clusterLog: s.journal, network: &network{conn: s.conn}, log: slog.New(slog.DiscardHandler)}
 	n.options.Store = storage.Options{Dir: filepath.Join(s.dir, name), MaxMessage: 1 << 20}
 	var err error
 	n.replica, err = openReplica(n.options.Store, n.log)
@@ -81,10 +81,10 @@ func (s *succession) newNode() *Node {
 	return n
 }
 
-func (s *succession) Open() (storage.Backend, error) {
+func (s *failoverStore) Open() (storage.Backend, error) {
 	ctx, n := context.Background(), s.newNode()
-	r := &reign{node: n}
-	r.life, r.end = context.WithCancelCause(ctx)
+	r := &leaderTerm{node: n}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	st.Eventually(s.t, "a claim holds", func() bool {
 		if moved, _ := n.replica.follow(ctx, s.journal); !moved {
 			r.term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
@@ -96,10 +96,10 @@ func (s *succession) Open() (storage.Backend, error) {
 	return n.replica.store, err
 }
 
-func (s *succession) Close() error { return s.leader.replica.closeStore() }
+func (s *failoverStore) Close() error { return s.leader.replica.closeStore() }
 
 // Leftovers reads the keys from a backup.
-func (s *succession) Leftovers() (count int, err error) {
+func (s *failoverStore) Leftovers() (count int, err error) {
 	var backup bytes.Buffer
 	if err := s.leader.replica.store.Backup(&backup); err != nil {
 		return 0, err

@@ -28,32 +28,33 @@ func (n *Node) copyStore(leader *member) error {
 		return err
 	}
 	n.log.Info("copying the store", "from", leader.Name)
-	defer context.AfterFunc(n.life, func() { p.Close() })()
+	defer context.AfterFunc(n.ctx, func() { p.Close() })()
 	n.storeMu.Lock()
 	defer n.storeMu.Unlock()
 	r := n.replica
-	if err := r.giveUpStore(); err != nil {
-		return fatal{err}
+	if err := r.discardStore(); err != nil {
+		return fatalError{err}
 	}
 	if err := storage.Replace(r.options.Dir, p, n.log); err != nil {
 		return fmt.Errorf("%w, and the copy failed: %w", errNeedsCopy, err)
 	}
 	if err := r.reopen(nil); err != nil {
-		return fatal{err}
+		return fatalError{err}
 	}
 	at := r.store.Position()
-	if at.Log != n.journal.id { // the leader's store has format 2
-		at = storage.Position{Log: n.journal.id, Seq: binary.BigEndian.Uint64(head[:])}
+	if at.Log != n.clusterLog.id { // the leader's store has format 2
+		at = storage.Position{Log: n.clusterLog.id, Seq: binary.BigEndian.Uint64(head[:])}
 	}
 	if err := r.join(at, 0); err != nil {
-		return fatal{err}
+		return fatalError{err}
 	}
 	return nil
 }
 
-// giveUpStore makes way for a copy. It keeps a store that may hold something that the leader's does not.
-func (r *replica) giveUpStore() (err error) {
-	switch r.at().condition {
+// discardStore closes the store so that a copy can replace it. A store that may hold something which the
+// leader's lacks is moved to another folder first.
+func (r *replica) discardStore() (err error) {
+	switch r.currentStatus().state {
 	case damaged:
 		if folder := filepath.Join(r.options.Dir, damagedFolder); storage.Exists(r.options.Dir) {
 			if err = os.RemoveAll(folder); err == nil {
@@ -67,7 +68,7 @@ func (r *replica) giveUpStore() (err error) {
 	if err != nil {
 		return err
 	}
-	r.move(func(p *place) { p.Copying, p.Base, p.position, p.condition = true, 0, storage.Position{}, outdated })
+	r.updateStatus(func(p *replicaStatus) { p.Copying, p.Base, p.position, p.state = true, 0, storage.Position{}, outdated })
 	return errors.Join(r.save(), r.closeStore())
 }
 

@@ -17,27 +17,27 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// An Edge is a node's door for its own connections. It logs them in, and passes their
-// packets to whichever broker has the sessions now.
+// An Edge accepts the connections of one node. It checks their logins, and passes their packets to whichever
+// broker has the sessions now.
 type Edge struct {
 	// Traffic is what has crossed this node's connections since it was last reported.
 	Traffic broker.Traffic
 
-	name   string
-	last   *uplink // the node's goroutine's
-	policy atomic.Pointer[access.Policy]
-	lastID atomic.Uint64
+	name       string
+	lastUplink *uplink // only the node's goroutine uses it
+	policy     atomic.Pointer[access.Policy]
+	lastID     atomic.Uint64
 
 	mu       sync.RWMutex
-	guests   map[uint64]*guest
-	up       *uplink       // nil between brokers
+	conns    map[uint64]*edgeConn
+	up       *uplink       // nil while there is no broker to talk to
 	attached chan struct{} // closed when up is next set
 	closed   bool
 }
 
-// An uplink is a node's end of a line.
+// An uplink is an edge's end of the mux to a broker. The other end is a nodeServer.
 type uplink struct {
-	*line
+	*mux
 	edge     *Edge
 	isolated bool
 	// term is that of the leader at the other end.
@@ -50,7 +50,7 @@ type uplink struct {
 	// The reader owns these.
 	message message.Message
 	copied  []byte
-	kept    *message.Message // a copy of message that waiting deliveries share
+	cloned  *message.Message // a copy of message that waiting deliveries share
 	next    delivery
 	out     session.Flusher
 }
@@ -59,42 +59,42 @@ var errNoLeader = message.Refuse(message.ServerUnavailable, "the cluster has no 
 
 // Enter implements broker.Door.
 func (e *Edge) Enter(ctx context.Context, hello broker.Hello, link broker.Link) (broker.Visitor, error) {
-	g := &guest{edge: e, id: e.lastID.Add(1), link: link, subscriptions: map[string]message.Subscription{}}
-	g.settled.L = &g.mu
+	ec := &edgeConn{edge: e, id: e.lastID.Add(1), link: link, subscriptions: map[string]message.Subscription{}}
+	ec.changed.L = &ec.mu
 	for policy := (*access.Policy)(nil); policy != e.Policy(); {
 		policy = e.Policy()
 		var err error
-		if g.login, err = policy.Login(ctx, hello.Credentials); err != nil {
+		if ec.login, err = policy.Login(ctx, hello.Credentials); err != nil {
 			return nil, err
 		}
-		g.hello = hello
-		g.hello.Password = nil
-		g.hello.Guest = &broker.Guest{Node: e.name, Connection: rand.Text()[:16], User: g.login.User, Operator: g.login.Operator, Assigned: hello.ClientID == ""}
+		ec.hello = hello
+		ec.hello.Password = nil
+		ec.hello.Guest = &broker.Guest{Node: e.name, Connection: rand.Text()[:16], User: ec.login.User, Operator: ec.login.Operator, Assigned: hello.ClientID == ""}
 		if hello.ClientID == "" {
-			g.hello.ClientID = broker.AssignID()
+			ec.hello.ClientID = broker.AssignID()
 		}
 		e.mu.Lock()
 		if e.closed {
 			e.mu.Unlock()
 			return nil, broker.ErrStopping
 		} else if policy == e.Policy() {
-			e.guests[g.id], g.up = g, e.up
+			e.conns[ec.id], ec.up = ec, e.up
 			e.mu.Unlock()
 			break
 		}
 		e.mu.Unlock()
 	}
-	if err := g.connect(ctx); err != nil {
-		g.Close(broker.Goodbye{DiscardWill: true})
+	if err := ec.connect(ctx); err != nil {
+		ec.Close(broker.Goodbye{DiscardWill: true})
 		return nil, err
 	}
-	return g, nil
+	return ec, nil
 }
 
-// Committed is for hooks. A node is told of nothing before it is committed.
+// Committed is always true, because the leader sends a node no acknowledgement before its commit.
 func (*Edge) Committed(storage.Ticket) bool { return true }
 
-// Notify is for hooks, as Committed is.
+// Notify never has anything to wait for, since every ticket is Committed.
 func (*Edge) Notify(storage.Ticket, func()) bool { return false }
 
 // Policy is the logins in force on this node.
@@ -105,54 +105,54 @@ func (e *Edge) SetPolicy(policy *access.Policy) {
 	e.mu.Lock()
 	e.policy.Store(policy)
 	e.mu.Unlock()
-	for _, g := range e.listGuests() {
-		if login, err := policy.Renew(context.Background(), g.login); err == nil && login.Operator == g.login.Operator {
-			g.login = login // only SetPolicy reads it again, and one runs at a time
+	for _, ec := range e.listConns() {
+		if login, err := policy.Renew(context.Background(), ec.login); err == nil && login.Operator == ec.login.Operator {
+			ec.login = login // only SetPolicy reads it again, and one runs at a time
 		} else {
-			g.kick(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+			ec.disconnect(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
 		}
 	}
 }
 
-func (e *Edge) listGuests() []*guest {
+func (e *Edge) listConns() []*edgeConn {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return slices.Collect(maps.Values(e.guests))
+	return slices.Collect(maps.Values(e.conns))
 }
 
 func (e *Edge) connections() int {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return len(e.guests)
+	return len(e.conns)
 }
 
-func (e *Edge) forget(g *guest) {
+func (e *Edge) forget(ec *edgeConn) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.guests, g.id)
+	delete(e.conns, ec.id)
 }
 
-// uplink is nil if there is none that works.
+// uplink returns the working uplink, or nil if there is none.
 func (e *Edge) uplink() *uplink {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	return e.up
 }
 
-// attach moves all connections to a new line. Only the node's goroutine calls it and detach.
+// attach moves all connections to a new stream. Only the node's goroutine calls attach and detach.
 func (e *Edge) attach(stream io.ReadWriteCloser, term uint64) {
 	e.detach()
-	up := &uplink{line: newLine(stream), edge: e, isolated: term == 0, term: term, done: make(chan struct{}), calls: map[uint64]chan result{}}
+	up := &uplink{mux: newMux(stream), edge: e, isolated: term == 0, term: term, done: make(chan struct{}), calls: map[uint64]chan result{}}
 	e.mu.Lock()
-	guests := slices.Collect(maps.Values(e.guests))
-	e.up, e.last = up, up
+	conns := slices.Collect(maps.Values(e.conns))
+	e.up, e.lastUplink = up, up
 	close(e.attached)
 	e.attached = make(chan struct{})
 	e.mu.Unlock()
-	// In the order that they came, so that of two with one client ID the later stays.
-	slices.SortFunc(guests, func(a, b *guest) int { return int(a.id) - int(b.id) })
-	for _, g := range guests {
-		g.rejoin(up)
+	// They rejoin in the order in which they connected, so that the later of two with one client ID keeps the session.
+	slices.SortFunc(conns, func(a, b *edgeConn) int { return int(a.id) - int(b.id) })
+	for _, ec := range conns {
+		ec.rejoin(up)
 	}
 	up.flush()
 	go func() {
@@ -161,16 +161,16 @@ func (e *Edge) attach(stream io.ReadWriteCloser, term uint64) {
 		e.mu.Lock()
 		e.up = nil
 		e.mu.Unlock()
-		for _, g := range e.listGuests() {
-			g.lose(up)
+		for _, ec := range e.listConns() {
+			ec.uplinkLost(up)
 		}
 	}()
 }
 
 func (e *Edge) detach() {
-	if e.last != nil {
-		e.last.close()
-		<-e.last.done
+	if e.lastUplink != nil {
+		e.lastUplink.close()
+		<-e.lastUplink.done
 	}
 }
 
@@ -193,8 +193,8 @@ func (e *Edge) close() {
 	e.attached = make(chan struct{})
 	e.mu.Unlock()
 	e.detach()
-	for _, g := range e.listGuests() {
-		g.kick(broker.ErrStopping)
+	for _, ec := range e.listConns() {
+		ec.disconnect(broker.ErrStopping)
 	}
 }
 
@@ -202,37 +202,37 @@ func (up *uplink) handle(o op, id uint64, body []byte) error {
 	r := reader{data: body}
 	switch o {
 	case opMessage:
-		if up.copied = append(up.copied[:0], body...); len(body) > maxRemembered {
+		if up.copied = append(up.copied[:0], body...); len(body) > maxCachedMessage {
 			r.data, up.copied = up.copied, nil
 		} else {
 			r.data = up.copied
 		}
-		up.kept = nil
+		up.cloned = nil
 		r.message(&up.message)
 		return r.err
 	case opResult:
 		return up.deliverResult(id, body)
 	}
 	up.edge.mu.RLock()
-	g := up.edge.guests[id]
+	ec := up.edge.conns[id]
 	up.edge.mu.RUnlock()
 	switch {
-	case g == nil:
+	case ec == nil:
 	case o == opPush || o == opSend:
-		if r.delivery(&up.next, g.lastName); r.err == nil {
-			g.deliver(up, o)
+		if r.delivery(&up.next, ec.lastName); r.err == nil {
+			ec.deliver(up, o)
 		}
 	case o == opAnswer:
-		return g.answered(up, body)
-	case o == opRelease:
-		g.release(up, uint16(r.number()))
-	case o == opKick:
+		return ec.handleAnswer(up, body)
+	case o == opPubrelOut:
+		ec.sendPubrel(up, uint16(r.number()))
+	case o == opDisconnect:
 		var why message.Refusal
 		r.err = json.Unmarshal(body, &why)
 		up.out.Flush()
-		g.kick(&why)
+		ec.disconnect(&why)
 	case o == opClosed:
-		up.edge.forget(g)
+		up.edge.forget(ec)
 	default:
 		return errFrame
 	}

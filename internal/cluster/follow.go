@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// followEvery is how often a follower looks for new records. It bears only on how soon it can take the lead.
+	// followEvery is how often a follower looks for new records. It affects only how soon the follower can
+	// take the lead.
 	followEvery = 100 * time.Millisecond
-	// claimPatience is how long a node that has claimed the lead gets to say so.
-	claimPatience = 8 * tick
+	// claimTimeout is how long a node whose claim is in the log has to announce itself as the leader.
+	claimTimeout = 8 * tick
 	// checkEvery is how often a follower with nothing to read makes sure that the log is still there.
 	checkEvery = 5 * time.Second
 )
@@ -24,7 +25,7 @@ const (
 // follow keeps the replica current and the edge attached, until this node has claimed the lead.
 // It returns that term, or 0 if the node is stopping.
 func (n *Node) follow() (term uint64, err error) {
-	ctx, cancel := context.WithCancel(n.life)
+	ctx, cancel := context.WithCancel(n.ctx)
 	// The log can keep a follower waiting for seconds, and its clients must not wait with it.
 	var edgeErr error
 	var attaching sync.WaitGroup
@@ -41,15 +42,15 @@ func (n *Node) follow() (term uint64, err error) {
 	warning, began := rate.Sometimes{Interval: 30 * time.Second}, time.Now()
 	for ctx.Err() == nil {
 		term, moved, err := n.step(ctx)
-		if _, stops := errors.AsType[fatal](err); stops || term != 0 {
+		if _, stops := errors.AsType[fatalError](err); stops || term != 0 {
 			return term, err
 		}
 		switch {
 		case errors.Is(err, errLogLost):
 			n.log.Warn("the cluster's log is gone, and is made again from a node's store")
-			n.journal = nil
-		case err == nil || time.Since(began) < startPatience || ctx.Err() != nil:
-		case n.journal == nil:
+			n.clusterLog = nil
+		case err == nil || time.Since(began) < startTimeout || ctx.Err() != nil:
+		case n.clusterLog == nil:
 			warning.Do(func() {
 				n.log.Warn("waiting for the cluster; the first time, every node has to be up", "cause", err.Error())
 			})
@@ -68,31 +69,33 @@ func (n *Node) follow() (term uint64, err error) {
 	return 0, nil
 }
 
-// step does the next thing that a follower has to.
+// step does a follower's next piece of work: it finds the log, applies new records, copies the leader's store
+// or claims the lead. It returns the term if the node has become the leader, and moved is set if it read
+// records.
 func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
-	if n.journal == nil {
-		return 0, false, n.findJournal(ctx)
+	if n.clusterLog == nil {
+		return 0, false, n.findLog(ctx)
 	}
-	r := n.members.roll()
+	r := n.members.list()
 	if seed := n.seed.Load(); seed != nil {
-		term, err = n.settleSeed(ctx, seed, r)
+		term, err = n.installSeed(ctx, seed, r)
 		return term, false, err
 	}
 	leader := r.leader()
-	if leader != nil && leader.Log != n.journal.id {
+	if leader != nil && leader.Log != n.clusterLog.id {
 		leader = nil
 	}
-	if leader != nil && leader.Head == n.replica.read.Seq && n.replica.at().condition == current {
+	if leader != nil && leader.Head == n.replica.read.Seq && n.replica.currentStatus().state == current {
 		return 0, false, nil // asking the log costs more than all else that an idle node does
 	}
 	moved, err = n.catchUp(ctx, leader)
 	if ahead := errors.Is(err, errAhead); !moved && time.Since(n.checked) > checkEvery && n.hasMajority(r) {
 		n.checked = time.Now()
-		switch last, err := n.journal.last(ctx); {
+		switch last, err := n.clusterLog.last(ctx); {
 		case errors.Is(err, errLogLost):
 			return 0, false, err
 		case err == nil && ahead && last < n.replica.read.Seq:
-			n.replica.setCondition(diverged)
+			n.replica.setState(diverged)
 			if leader != nil {
 				return 0, false, n.copyStore(leader)
 			}
@@ -120,52 +123,52 @@ var errNotNew = errors.New("this node and the log are empty, but another node ha
 func (n *Node) catchUp(ctx context.Context, leader *member) (moved bool, err error) {
 	n.storeMu.Lock()
 	defer n.storeMu.Unlock()
-	moved, err = n.replica.follow(ctx, n.journal)
+	moved, err = n.replica.follow(ctx, n.clusterLog)
 	switch {
 	case err != nil:
 	case leader == nil && !moved, leader != nil && n.replica.read.Seq >= leader.Head:
-		n.replica.setCondition(current)
-	case n.replica.at().condition.needsCopy():
-		n.replica.setCondition(behind)
+		n.replica.setState(current)
+	case n.replica.currentStatus().state.needsCopy():
+		n.replica.setState(behind)
 	}
 	return moved, err
 }
 
 // mayClaim reports whether no other node leads, or is about to.
-func (n *Node) mayClaim(r roll) bool {
-	// A leader would have been heard by then.
-	waited := time.Since(n.started) >= 4*tick && (n.replica.claimant == n.run || time.Since(n.replica.claimed) >= claimPatience)
+func (n *Node) mayClaim(r memberList) bool {
+	// After four ticks, the node would have heard any leader's announcement.
+	waited := time.Since(n.started) >= 4*tick && (n.replica.claimant == n.runID || time.Since(n.replica.claimed) >= claimTimeout)
 	return waited && n.hasMajority(r) && !r.mayStillLead(n.options.Settings.Name) &&
 		!slices.ContainsFunc(r.alive(), func(m member) bool { return m.Seed })
 }
 
-// claim returns the term if the log has taken this node as its leader. It does only if no
-// record has come since seq-1, so the leader's store is never behind.
+// claim appends a claim at seq, and returns the new term if that succeeds. It succeeds only if no record has
+// come since seq-1, so the leader's store is never behind the log.
 func (n *Node) claim(ctx context.Context, seq uint64, kind recordKind) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := n.journal.append(ctx, seq, n.writer(seq), kind, []byte(n.run)); err != nil {
+	if err := n.clusterLog.append(ctx, seq, n.writerID(seq), kind, []byte(n.runID)); err != nil {
 		return 0, err
 	}
 	return seq, nil
 }
 
-// writer is what the records of one of this node's terms carry. No other leader's have the same,
-// even if the log loses its end and has a term of that number again.
-func (n *Node) writer(term uint64) uint64 {
+// writerID is the ID in the records that this node appends during a term. No other leader uses the same one,
+// even if the log loses its end and a term of that number occurs again.
+func (n *Node) writerID(term uint64) uint64 {
 	sum := fnv.New64a()
-	sum.Write(strconv.AppendUint([]byte(n.run), term, 10))
+	sum.Write(strconv.AppendUint([]byte(n.runID), term, 10))
 	return sum.Sum64()
 }
 
-// findJournal also finds out whether this node's store comes of that log.
-func (n *Node) findJournal(ctx context.Context) error {
-	j, err := openJournal(ctx, n.network.conn, n.options.Settings.size())
+// findLog opens the log. If this node's store was not built from that log, it makes the store a seed or empties it.
+func (n *Node) findLog(ctx context.Context) error {
+	j, err := openLog(ctx, n.network.conn, n.options.Settings.size())
 	if err != nil {
 		return err
 	}
-	n.journal, n.checked = j, time.Now()
-	at := n.replica.at()
+	n.clusterLog, n.checked = j, time.Now()
+	at := n.replica.currentStatus()
 	// A node that has lost its store must not start a new log with an empty one.
 	if at.Log == j.id || n.seed.Load() != nil || n.replica.store == nil {
 		return nil
@@ -175,12 +178,12 @@ func (n *Node) findJournal(ctx context.Context) error {
 	if at.Log != "" {
 		// The log has been lost and made again, so this store may be the only copy.
 		if found, err := n.findSeed(); found || err != nil {
-			n.set(func(a *announcement) { a.Seed = found })
+			n.updateState(func(a *announcement) { a.Seed = found })
 			return err
 		}
 	}
-	if err := n.replica.empty(j.id); err != nil {
-		return fatal{err}
+	if err := n.replica.reset(j.id); err != nil {
+		return fatalError{err}
 	}
 	return nil
 }

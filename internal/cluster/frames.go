@@ -9,58 +9,59 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// A frame on a pipe is its op, the number of a guest or call, and a length, all as varints,
-// and then a body. Bodies that come with every message are varints and length-prefixed bytes.
-// The others are JSON.
+// An op is the kind of a frame. A frame is its op, the ID of a connection or call, the length of its body as a
+// varint, and the body. The bodies that are sent for every message are varints and length-prefixed bytes, and
+// the others are JSON. Nodes of different releases exchange frames, so the values and the JSON names must not
+// change.
 type op byte
 
-// From a node to the leader. Those before opClose each get one opAnswer, in order for each guest.
+// These go from a node to the leader. Each of those before opClose gets one opAnswer, in order for each connection.
 const (
 	opConnect op = iota + 1
 	opSubscribe
 	opUnsubscribe
 	opPublish
-	opReleased
+	opPubrelIn
 	opClose
 
-	opCast // a publish at QoS 0 that needs no answer
+	opPublishNoAck // a publish at QoS 0 that needs no answer
 	opRejoin
 	opStart
-	opAcknowledged
-	opReceived
-	opCredit // the guest's connection has taken so many bytes of opSend
+	opAck
+	opPubrec
+	opCredit // the connection has written this many bytes of opSend
 	opDropped
 	opTraffic
 	opCall
 )
 
-// From the leader to a node.
+// These go from the leader to a node.
 const (
 	opAnswer  op = iota + 64
-	opMessage    // is the message of each opPush and opSend until the next
+	opMessage    // carries the message for every opPush and opSend until the next opMessage
 	opPush
 	opSend
-	opRelease
-	opKick
+	opPubrelOut
+	opDisconnect
 	opClosed // answers opClose
 	opResult
 )
 
-// An arrival is the body of opConnect and opRejoin.
-type arrival struct {
+// A connectFrame is the body of opConnect and opRejoin.
+type connectFrame struct {
 	Hello broker.Hello `json:"hello"`
 	Past  broker.Past  `json:"past,omitzero"`
 }
 
-// An admission answers opConnect.
-type admission struct {
+// A connAckFrame answers opConnect.
+type connAckFrame struct {
 	Refusal       *message.Refusal       `json:"refusal,omitempty"`
 	Welcome       broker.Welcome         `json:"welcome"`
 	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
 }
 
-// A subscribing is the body of opSubscribe and opUnsubscribe. A broker.Grant answers it.
-type subscribing struct {
+// A subscribeFrame is the body of opSubscribe and opUnsubscribe. A broker.Grant answers it.
+type subscribeFrame struct {
 	Wanted     []message.Subscription `json:"wanted,omitempty"`
 	Properties []message.UserProperty `json:"properties,omitempty"`
 	Filters    []string               `json:"filters,omitempty"`
@@ -156,7 +157,7 @@ func appendDelivery(out []byte, e *message.Envelope, packetID uint16, dup bool) 
 	return appendBytes(out, e.Name)
 }
 
-// delivery takes the name of last if it is the same, which spares an allocation.
+// delivery reads into d. It reuses the string last if the topic is the same, which saves an allocation.
 func (r *reader) delivery(d *delivery, last string) {
 	flags := r.number()
 	d.QoS, d.Retain, d.dup, d.packetID = message.QoS(min(flags>>2, uint64(message.ExactlyOnce))), flags&2 != 0, flags&1 != 0, uint16(r.number())
@@ -171,7 +172,7 @@ func (r *reader) delivery(d *delivery, last string) {
 	}
 }
 
-// cost is what a delivery takes of its guest's credit.
+// cost is how much of its connection's credit a delivery uses.
 func cost(e *message.Envelope, m *message.Message) int { return 64 + len(e.Name) + m.Size() }
 
 func encodeReceipt(r broker.Receipt) []byte {

@@ -11,7 +11,7 @@ import (
 
 // FuzzFrames requires the same frames wherever the stream is cut.
 func FuzzFrames(f *testing.F) {
-	f.Add(appendFrame(appendFrame(nil, opCast, 300, bytes.Repeat([]byte("x"), 200)), opStart, 1, nil), uint(2))
+	f.Add(appendFrame(appendFrame(nil, opPublishNoAck, 300, bytes.Repeat([]byte("x"), 200)), opStart, 1, nil), uint(2))
 	f.Add(append([]byte{1, 1}, bytes.Repeat([]byte{0xFF}, 11)...), uint(5))
 	f.Fuzz(func(t *testing.T, data []byte, cut uint) {
 		parse := func(pieces ...[]byte) (frames []byte, err error) {
@@ -47,7 +47,7 @@ func FuzzBodies(f *testing.F) {
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 3}, 1, false))
 	f.Add(encodeReceipt(broker.Receipt{Code: message.QuotaExceeded, Hitch: broker.StoreFull, Cause: "full"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = stored{data: data}.parse() // it must only not panic
+		_, _ = rawRecord{data: data}.parse() // it must only not panic
 		for _, rewrite := range []func(*reader) []byte{
 			func(r *reader) []byte { return encodeReceipt(r.receipt()) },
 			func(r *reader) []byte {

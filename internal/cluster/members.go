@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// tick is how often a node announces itself. Silence is counted in ticks and not by the
-	// clock, so a node that was itself held up blames nobody.
+	// tick is how often a node announces itself. Silence is counted in ticks and not by the clock, so a node
+	// that was itself paused does not conclude that the others are gone.
 	tick = 250 * time.Millisecond
 	// After silentTicks, a node or a pipe counts as gone. A leader with no majority then steps down.
 	silentTicks = 10
@@ -27,7 +27,8 @@ const (
 	maxMembers = 256
 )
 
-// An announcement is what a node tells the others. It decides nothing: only the log does.
+// An announcement is what a node tells the others about itself, once a tick. It is only a hint: the log alone
+// decides who leads.
 type announcement struct {
 	Name    string `json:"name"`
 	Run     string `json:"run"` // new with each start
@@ -47,7 +48,7 @@ type announcement struct {
 	Isolated bool `json:"isolated,omitempty"`
 	Leaving  bool `json:"leaving,omitempty"`
 
-	Store condition `json:"store,omitempty"`
+	Store storeState `json:"store,omitempty"`
 	// Seq is its store's position in the log with the ID Log, and Saved is the one that survives a power loss.
 	Log         string `json:"log,omitempty"`
 	Seq         uint64 `json:"seq"`
@@ -87,13 +88,13 @@ func (ms *members) listen(conn *nats.Conn, own announcement, log *slog.Logger) e
 		case a.Name == own.Name:
 			warning.Do(func() { log.Error("another node has the same cluster.name; give each its own", "name", a.Name) })
 		default:
-			ms.hear(a)
+			ms.record(a)
 		}
 	})
 	return err
 }
 
-func (ms *members) hear(a announcement) {
+func (ms *members) record(a announcement) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	if ms.byName == nil {
@@ -113,10 +114,10 @@ func (ms *members) age() {
 	}
 }
 
-// A roll is the members at one moment, by name.
-type roll []member
+// A memberList is the members at one moment, sorted by name.
+type memberList []member
 
-func (ms *members) roll() (r roll) {
+func (ms *members) list() (r memberList) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.byName {
@@ -126,12 +127,12 @@ func (ms *members) roll() (r roll) {
 	return r
 }
 
-func (r roll) alive() roll {
+func (r memberList) alive() memberList {
 	return slices.DeleteFunc(slices.Clone(r), func(m member) bool { return !m.alive() })
 }
 
 // leader is the live member with the latest term, or nil.
-func (r roll) leader() (leader *member) {
+func (r memberList) leader() (leader *member) {
 	for i := range r {
 		if m := &r[i]; m.alive() && m.Term > 0 && (leader == nil || m.Term > leader.Term) {
 			leader = m
@@ -141,7 +142,7 @@ func (r roll) leader() (leader *member) {
 }
 
 // mayStillLead reports whether some leader could be at work that this node does not hear.
-func (r roll) mayStillLead(own string) bool {
+func (r memberList) mayStillLead(own string) bool {
 	return slices.ContainsFunc(r, func(m member) bool {
 		return m.Name != own && !m.Leaving && (m.Term > 0 && m.silent < claimTicks || m.alive() && m.Follows > 0)
 	})

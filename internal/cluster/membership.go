@@ -15,22 +15,24 @@ import (
 // membershipFile lies in the store's folder of a node that has joined a cluster.
 const membershipFile = "cluster.json"
 
-// A membership says which log a node's store comes of. How far it has followed, only the store says.
+// A membership says which log a node's store was built from. The store itself records how far it has followed
+// that log.
 type membership struct {
 	Log string `json:"log"`
 	// Copying is set while the store is being replaced, and so is worthless.
 	Copying bool `json:"copying,omitempty"`
-	// Base is the term in which this node brought its own store in, until a majority has copied that.
-	Base  uint64     `json:"base,omitempty"`
-	Given givenRules `json:"given,omitzero"`
+	// Base is the term in which this node's own store became the cluster's. It is 0 once a majority has copied
+	// that store.
+	Base      uint64         `json:"base,omitempty"`
+	Submitted submittedRules `json:"given,omitzero"`
 	// Seq is the position of a store of format 2, until that has been moved into the store.
 	Seq *uint64 `json:"seq,omitempty"`
 }
 
-// givenRules are the config's rules that this node last gave the cluster.
-type givenRules struct {
+// submittedRules identifies the config file's rules that this node last sent to the leader.
+type submittedRules struct {
 	Hash string `json:"hash"`
-	// Store is the identity of the store that took them. One that is brought in later gets them too.
+	// Store is the identity of the store that took them, so that they are sent again to a seed that replaces it.
 	Store string `json:"store"`
 }
 

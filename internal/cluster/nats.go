@@ -47,7 +47,7 @@ func openNetwork(o *Options) (n *network, err error) {
 	n = new(network)
 	options := []nats.Option{
 		nats.Name("vtmq " + o.Settings.Name), nats.MaxReconnects(-1), nats.ReconnectWait(tick), nats.PingInterval(time.Second),
-		// What was meant for a moment ago must not arrive later.
+		// Nothing is buffered during a reconnect, because a late announcement or frame would mislead its receiver.
 		nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { o.Log.Debug("NATS client", "error", err) }),
 	}
@@ -116,8 +116,8 @@ func startServer(o *Options, config *tls.Config, token string) (*server.Server, 
 	return embedded, nil
 }
 
-// handOverLog spares the others an election if this server leads the stream. NATS tries that
-// when it shuts down, but closes its links before the word is out.
+// handOverLog makes this server step down if it leads the stream, which spares the others an election. NATS
+// tries that when it shuts down, but closes its links before the others hear of it.
 func (n *network) handOverLog() {
 	if n.server == nil || !n.server.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, streamName) {
 		return
@@ -130,7 +130,7 @@ func (n *network) handOverLog() {
 func (n *network) close() {
 	if n.conn != nil {
 		n.handOverLog()
-		_ = n.conn.FlushTimeout(tick) // for the last word to the others, if it can get there
+		_ = n.conn.FlushTimeout(tick) // it sends the announcement that this node is leaving, if it can
 		n.conn.Close()
 	}
 	if n.server != nil {
@@ -139,22 +139,22 @@ func (n *network) close() {
 	}
 }
 
-// natsLog keeps NATS's running commentary at debug level, and brings out what an operator must mend.
+// natsLog logs NATS's messages at debug level, and turns those that an operator must act on into warnings.
 type natsLog struct {
 	log      *slog.Logger
 	fatal    chan string
 	refusals rate.Sometimes
 }
 
-func (l *natsLog) Noticef(format string, args ...any) { l.Debugf(format, args...) }
-func (l *natsLog) Warnf(format string, args ...any)   { l.Errorf(format, args...) }
-func (*natsLog) Tracef(string, ...any)                {}
+func (mx *natsLog) Noticef(format string, args ...any) { mx.Debugf(format, args...) }
+func (mx *natsLog) Warnf(format string, args ...any)   { mx.Errorf(format, args...) }
+func (*natsLog) Tracef(string, ...any)                 {}
 
-func (l *natsLog) Debugf(format string, args ...any) {
-	l.log.Debug("NATS", "detail", fmt.Sprintf(format, args...))
+func (mx *natsLog) Debugf(format string, args ...any) {
+	mx.log.Debug("NATS", "detail", fmt.Sprintf(format, args...))
 }
 
-func (l *natsLog) Errorf(format string, args ...any) {
+func (mx *natsLog) Errorf(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	for word, advice := range map[string]string{
 		"authentication": "a link between nodes was refused; is cluster.secret the same on all?",
@@ -165,17 +165,17 @@ func (l *natsLog) Errorf(format string, args ...any) {
 		"out of":         "the cluster's log has a fault",
 	} {
 		if strings.Contains(strings.ToLower(text), word) {
-			l.refusals.Do(func() { l.log.Warn(advice, "detail", text) })
+			mx.refusals.Do(func() { mx.log.Warn(advice, "detail", text) })
 			return
 		}
 	}
-	l.log.Debug("NATS", "detail", text)
+	mx.log.Debug("NATS", "detail", text)
 }
 
-func (l *natsLog) Fatalf(format string, args ...any) {
+func (mx *natsLog) Fatalf(format string, args ...any) {
 	select {
-	case l.fatal <- fmt.Sprintf(format, args...):
+	case mx.fatal <- fmt.Sprintf(format, args...):
 	default:
 	}
-	l.log.Error("NATS", "detail", fmt.Sprintf(format, args...))
+	mx.log.Error("NATS", "detail", fmt.Sprintf(format, args...))
 }

@@ -37,17 +37,17 @@ type Node struct {
 
 	options Options
 	log     *slog.Logger
-	run     string
+	runID   string
 	network *network
 	replica *replica
 	members members
 
 	// The node's goroutine owns these.
-	journal  *journal
-	started  time.Time
-	checked  time.Time // when it last made sure that the log is still there
-	isolated *core
-	seed     atomic.Pointer[seed] // nil unless it has brought a store of its own, and that is not settled
+	clusterLog *clusterLog
+	started    time.Time
+	checked    time.Time // when it last made sure that the log is still there
+	isolated   *localBroker
+	seed       atomic.Pointer[seed] // nil unless the node has a seed that is yet to be installed or set aside
 
 	head atomic.Uint64 // the last record that it has appended
 
@@ -59,7 +59,7 @@ type Node struct {
 	rulesMu sync.Mutex // orders giving rules to the cluster
 	rules   []virtualtopic.Spec
 
-	life    context.Context
+	ctx     context.Context
 	stop    context.CancelFunc
 	serving chan struct{} // closed once the edge has had a broker
 	served  sync.Once
@@ -70,15 +70,15 @@ type Node struct {
 
 // Start opens the store and joins the cluster in the background.
 func Start(o Options) (_ *Node, err error) {
-	n := &Node{options: o, log: o.Log, run: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
-	n.state = announcement{Name: o.Settings.Name, Run: n.run, Version: o.Version}
-	n.Edge = &Edge{name: o.Settings.Name, guests: map[uint64]*guest{}, attached: make(chan struct{})}
+	n := &Node{options: o, log: o.Log, runID: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
+	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version}
+	n.Edge = &Edge{name: o.Settings.Name, conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
 	n.Edge.policy.Store(o.Policy)
 	if n.replica, err = openReplica(o.Store, o.Log); err != nil {
 		return nil, err
 	}
-	if n.replica.at().Log == "" {
-		// Before the first announcement, so that the others leave the lead to it.
+	if n.replica.currentStatus().Log == "" {
+		// This comes before the first announcement, so that the others leave the lead to a node with a seed.
 		n.state.Seed, err = n.findSeed()
 	}
 	if err == nil {
@@ -92,7 +92,7 @@ func Start(o Options) (_ *Node, err error) {
 	if err != nil {
 		return nil, errors.Join(err, n.replica.closeStore())
 	}
-	n.life, n.stop = context.WithCancel(context.Background())
+	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.announce()
 	n.every(tick, func() {
 		n.members.age()
@@ -106,7 +106,7 @@ func Start(o Options) (_ *Node, err error) {
 	})
 	go func() {
 		defer close(n.stopped)
-		for n.err == nil && n.life.Err() == nil {
+		for n.err == nil && n.ctx.Err() == nil {
 			var term uint64
 			if term, n.err = n.follow(); n.err == nil && term != 0 {
 				n.err = n.lead(term)
@@ -134,7 +134,7 @@ func (n *Node) pause(interval time.Duration) bool {
 	select {
 	case <-time.After(interval):
 		return true
-	case <-n.life.Done():
+	case <-n.ctx.Done():
 		return false
 	}
 }
@@ -145,8 +145,8 @@ func (n *Node) Serving() <-chan struct{} { return n.serving }
 // Stopped is closed if the node has failed. Close tells why.
 func (n *Node) Stopped() <-chan struct{} { return n.stopped }
 
-// set changes what the node announces, and announces it at once.
-func (n *Node) set(change func(*announcement)) {
+// updateState changes what the node announces, and announces it at once.
+func (n *Node) updateState(change func(*announcement)) {
 	n.mu.Lock()
 	before := n.state
 	change(&n.state)
@@ -160,15 +160,15 @@ func (n *Node) set(change func(*announcement)) {
 func (n *Node) announce() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	a, at := n.state, n.replica.at()
+	a, at := n.state, n.replica.currentStatus()
 	a.Log, a.Seq, a.Saved, a.Connections = at.Log, at.position.Seq, n.replica.savedSeq(), n.Edge.connections()
-	a.Head, a.Store = n.head.Load(), at.condition
-	n.members.hear(a)
+	a.Head, a.Store = n.head.Load(), at.state
+	n.members.record(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
 }
 
 // hasMajority reports whether this node hears enough others to expect the log to work.
-func (n *Node) hasMajority(r roll) bool {
+func (n *Node) hasMajority(r memberList) bool {
 	if size := n.options.Settings.size(); size > 0 {
 		return len(r.alive()) > size/2
 	}
@@ -180,35 +180,35 @@ func (n *Node) hasMajority(r roll) bool {
 func (n *Node) SetRules(rules []virtualtopic.Spec) error {
 	n.rulesMu.Lock()
 	defer n.rulesMu.Unlock()
-	if err := n.giveRules(rules); err != nil {
+	if err := n.submitRules(rules); err != nil {
 		return err
 	}
 	n.rules = rules
 	return nil
 }
 
-// giveRules needs no leader if nothing has changed, so a node that is cut off can reload its logins.
-func (n *Node) giveRules(rules []virtualtopic.Spec) error {
-	before, given := n.replica.at().Given, givenRules{}
+// submitRules needs no leader if nothing has changed, so a node that is cut off can reload its logins.
+func (n *Node) submitRules(rules []virtualtopic.Spec) error {
+	before, given := n.replica.currentStatus().Submitted, submittedRules{}
 	if len(rules) > 0 {
 		sum := sha256.Sum256(toJSON(call{Rules: rules}))
-		given = givenRules{hex.EncodeToString(sum[:]), before.Store}
-		if leader := n.members.roll().leader(); leader != nil && leader.Ready {
+		given = submittedRules{hex.EncodeToString(sum[:]), before.Store}
+		if leader := n.members.list().leader(); leader != nil && leader.Ready {
 			given.Store = leader.Identity
 		}
 	}
 	if given == before {
 		return nil
 	}
-	if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderPatience); err != nil {
+	if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderTimeout); err != nil {
 		return err
 	}
-	n.replica.move(func(p *place) { p.Given = given })
+	n.replica.updateStatus(func(p *replicaStatus) { p.Submitted = given })
 	return n.replica.save()
 }
 
-// attached is called when the edge has a new broker.
-func (n *Node) attached(isolated bool) {
+// onAttached is called when the edge has a new broker. It opens the ports and submits the config file's rules.
+func (n *Node) onAttached(isolated bool) {
 	if isolated {
 		n.served.Do(func() { close(n.serving) })
 		return
@@ -220,7 +220,7 @@ func (n *Node) attached(isolated bool) {
 		}
 		n.rulesMu.Lock()
 		defer n.rulesMu.Unlock()
-		if err := n.giveRules(n.rules); err != nil && n.life.Err() == nil {
+		if err := n.submitRules(n.rules); err != nil && n.ctx.Err() == nil {
 			n.log.Error("the cluster has not taken this node's config rules", "error", err.Error())
 		}
 	})
@@ -228,7 +228,7 @@ func (n *Node) attached(isolated bool) {
 
 // View is the cluster as this node sees it.
 func (n *Node) View() *control.ClusterView {
-	r := n.members.roll()
+	r := n.members.list()
 	leader := r.leader()
 	view := &control.ClusterView{Node: n.options.Settings.Name, Size: max(n.options.Settings.size(), len(r.alive())), Nodes: []control.NodeView{}}
 	if view.Available = leader != nil && leader.Ready && n.hasMajority(r); view.Available {
@@ -266,7 +266,7 @@ func (n *Node) Close() error {
 	n.leaveIsolation()
 	n.workers.Wait()
 	err := errors.Join(n.err, n.replica.closeStore(), n.replica.save())
-	n.set(func(a *announcement) { a.Leaving = true })
+	n.updateState(func(a *announcement) { a.Leaving = true })
 	n.network.close()
 	return err
 }

@@ -14,7 +14,8 @@ import (
 const (
 	// pipeWindow is how much may be sent and not yet read. It keeps NATS from ever seeing a slow consumer.
 	pipeWindow = 4 << 20
-	// A pipe's message is a flag for its end, the bytes sent before it, the bytes read so far, and data.
+	// Each NATS message of a pipe is a flag for the pipe's end, the number of bytes sent before it, the number
+	// read so far, and data.
 	pipeHeader = 1 + 8 + 8
 )
 
@@ -23,8 +24,8 @@ var (
 	errPipeGap    = errors.New("a message between the nodes was lost")
 )
 
-// A pipe is a stream of bytes between two nodes, over core NATS. That keeps order but can lose
-// messages when a link breaks, so a pipe counts its bytes and breaks too.
+// A pipe is a stream of bytes between two nodes, over core NATS. NATS keeps order but can lose messages when a
+// link breaks, so a pipe counts its bytes and fails at the first gap.
 type pipe struct {
 	conn *nats.Conn
 	to   string
@@ -37,8 +38,8 @@ type pipe struct {
 	changed        sync.Cond
 	chunks         [][]byte
 	received, read uint64
-	told           uint64 // the last value of read that was sent
-	sent, taken    uint64
+	reportedRead   uint64 // the last value of read that was sent
+	sent, peerRead uint64
 	silent         int
 	heard          time.Time
 	err            error
@@ -53,7 +54,8 @@ const (
 	forCopy    purpose = "copy"
 )
 
-func doorSubject(run string, p purpose) string { return "vtmq.door." + run + "." + string(p) }
+// dialSubject is where a leader takes requests for pipes. Nodes of other releases use the same text.
+func dialSubject(run string, p purpose) string { return "vtmq.door." + run + "." + string(p) }
 
 func newPipe(conn *nats.Conn, id, own, other string) (*pipe, error) {
 	p := &pipe{conn: conn, to: "vtmq.pipe." + id + "." + other, broken: make(chan struct{})}
@@ -65,32 +67,33 @@ func newPipe(conn *nats.Conn, id, own, other string) (*pipe, error) {
 	return p, p.sub.SetPendingLimits(-1, -1) // the window bounds it
 }
 
-// dialPipe opens a pipe to the node with a run.
+// dialPipe opens a pipe to the node with a run ID.
 func dialPipe(conn *nats.Conn, run string, purpose purpose) (*pipe, error) {
 	id := rand.Text()
 	p, err := newPipe(conn, id, "a", "b")
 	if err != nil {
 		return nil, err
 	}
-	if _, err := conn.Request(doorSubject(run, purpose), []byte(id), askPatience); err != nil {
+	if _, err := conn.Request(dialSubject(run, purpose), []byte(id), requestTimeout); err != nil {
 		p.fail(err)
 		return nil, err
 	}
-	go p.beat()
+	go p.heartbeat()
 	return p, nil
 }
 
-// acceptPipe answers dialPipe. Subscriptions spread along the same links as the answer, and ahead of it.
+// acceptPipe answers dialPipe. Its subscription reaches the other node before the answer does, since both
+// travel the same links, so no first message is lost.
 func acceptPipe(conn *nats.Conn, request *nats.Msg) (*pipe, error) {
 	p, err := newPipe(conn, string(request.Data), "b", "a")
 	if err != nil {
 		return nil, err
 	}
-	go p.beat()
+	go p.heartbeat()
 	return p, request.Respond(nil)
 }
 
-func (p *pipe) beat() {
+func (p *pipe) heartbeat() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
@@ -120,7 +123,7 @@ func (p *pipe) send(data []byte, last bool) {
 	}
 	p.mu.Lock()
 	p.buffer = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(p.buffer, p.sent), p.read)
-	p.sent, p.told = p.sent+uint64(len(data)), p.read
+	p.sent, p.reportedRead = p.sent+uint64(len(data)), p.read
 	p.mu.Unlock()
 	p.buffer = append(p.buffer, data...)
 	if err := p.conn.Publish(p.to, p.buffer); err != nil {
@@ -137,7 +140,7 @@ func (p *pipe) receive(msg *nats.Msg) {
 	if data := msg.Data[pipeHeader:]; !gap && len(data) > 0 && p.err == nil {
 		p.chunks, p.received = append(p.chunks, data), p.received+uint64(len(data))
 	}
-	p.taken, p.silent, p.heard = binary.BigEndian.Uint64(msg.Data[9:]), 0, time.Now()
+	p.peerRead, p.silent, p.heard = binary.BigEndian.Uint64(msg.Data[9:]), 0, time.Now()
 	p.changed.Broadcast()
 	p.mu.Unlock()
 	if gap {
@@ -167,7 +170,7 @@ func (p *pipe) Read(into []byte) (n int, err error) {
 		}
 	}
 	p.read += uint64(n)
-	owed := p.read-p.told >= pipeWindow/4 && p.err == nil
+	owed := p.read-p.reportedRead >= pipeWindow/4 && p.err == nil
 	if n == 0 {
 		err = p.err
 	}
@@ -178,11 +181,11 @@ func (p *pipe) Read(into []byte) (n int, err error) {
 	return n, err
 }
 
-// Write is for one goroutine.
+// Write must be called by one goroutine at a time.
 func (p *pipe) Write(data []byte) (n int, err error) {
 	for n < len(data) {
 		p.mu.Lock()
-		for p.sent-p.taken >= pipeWindow && p.err == nil {
+		for p.sent-p.peerRead >= pipeWindow && p.err == nil {
 			p.changed.Wait()
 		}
 		err = p.err

@@ -11,7 +11,7 @@ import (
 
 func openPipe(t *testing.T) (near, far *pipe) {
 	t.Helper()
-	conn := newSuccession(t).conn
+	conn := newFailoverStore(t).conn
 	near, err := newPipe(conn, "test", "a", "b")
 	st.Must(t, err)
 	far, err = newPipe(conn, "test", "b", "a")

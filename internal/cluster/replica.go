@@ -13,27 +13,28 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A condition says how a node's store stands to the log.
-type condition string
+// A storeState says how a node's store compares with the log.
+type storeState string
 
 const (
-	current condition = ""
-	// A store that is behind catches up from the log. With the other conditions, it takes a copy.
-	behind condition = "behind"
-	// An outdated store is one that the log does not reach back to, or the start of a copy.
-	outdated condition = "outdated"
+	current storeState = ""
+	// A store that is behind catches up from the log. In the states below, it must be replaced by a copy of
+	// the leader's.
+	behind storeState = "behind"
+	// An outdated store needs records that have been trimmed from the log, or is an unfinished copy.
+	outdated storeState = "outdated"
 	// A diverged store holds commits that the log has lost.
-	diverged condition = "diverged"
-	damaged  condition = "damaged"
+	diverged storeState = "diverged"
+	damaged  storeState = "damaged"
 )
 
-func (c condition) needsCopy() bool { return c != current && c != behind }
+func (c storeState) needsCopy() bool { return c != current && c != behind }
 
-// A place is what is known of a node's store.
-type place struct {
+// A replicaStatus is what is known of a node's store.
+type replicaStatus struct {
 	membership
-	position  storage.Position
-	condition condition
+	position storage.Position
+	state    storeState
 }
 
 // A replica is this node's copy of the cluster's store. The node's goroutine owns the fields above saveMu.
@@ -46,7 +47,7 @@ type replica struct {
 	matched bool
 	parts   []byte
 	wasOpen bool
-	// claimant is the run in the last claim that it read, and claimed is when that was.
+	// claimant is the run ID in the last claim that was read, and claimed is when it was read.
 	claimant string
 	claimed  time.Time
 
@@ -55,7 +56,7 @@ type replica struct {
 	saved  membership
 
 	mu     sync.Mutex
-	place  place
+	status replicaStatus
 	synced storage.Position // survives a power loss
 }
 
@@ -65,16 +66,16 @@ func openReplica(options storage.Options, log *slog.Logger) (_ *replica, err err
 	if r.saved, err = readMembership(options.Dir); err != nil {
 		return nil, err
 	}
-	r.place = place{membership: r.saved, condition: behind}
+	r.status = replicaStatus{membership: r.saved, state: behind}
 	if r.saved.Copying {
 		if err := storage.Remove(options.Dir); err != nil {
 			return nil, err
 		}
 		if r.saved.Log != "" {
-			r.place.condition = outdated
+			r.status.state = outdated
 			return r, nil
 		}
-		r.place.Copying = false
+		r.status.Copying = false
 	}
 	if err := r.open(); err != nil {
 		return r, errors.Join(r.noteDamage(err), r.closeStore())
@@ -94,7 +95,7 @@ func (r *replica) open() error {
 	if err := r.store.Check(); err != nil {
 		return err
 	}
-	switch placed, sound := r.at().position.Log == m.Log, r.store.Damage() == nil; {
+	switch placed, sound := r.currentStatus().position.Log == m.Log, r.store.Damage() == nil; {
 	case placed && sound:
 		return nil
 	case placed:
@@ -102,9 +103,9 @@ func (r *replica) open() error {
 		return r.reopen(nil)
 	case m.Seq != nil && sound:
 		// Every leader's store has an identity, so one without has been emptied.
-		if held, err := r.store.Peek(); err != nil {
+		if snapshot, err := r.store.Peek(); err != nil {
 			return err
-		} else if *m.Seq == 0 || held.Identity != "" {
+		} else if *m.Seq == 0 || snapshot.Identity != "" {
 			return r.join(storage.Position{Log: m.Log, Seq: *m.Seq}, m.Base)
 		}
 	}
@@ -113,11 +114,11 @@ func (r *replica) open() error {
 
 // noteDamage takes a member's damaged store out of use. It returns any other error.
 func (r *replica) noteDamage(err error) error {
-	if !errors.Is(err, storage.ErrDamaged) || r.at().Log == "" {
+	if !errors.Is(err, storage.ErrDamaged) || r.currentStatus().Log == "" {
 		return err
 	}
 	r.log.Error("this node's store is damaged, and it cannot lead until it has copied the leader's", "cause", err.Error())
-	r.move(func(p *place) { p.position, p.condition = storage.Position{}, damaged })
+	r.updateStatus(func(p *replicaStatus) { p.position, p.state = storage.Position{}, damaged })
 	_ = r.closeStore() // it would only repeat the damage
 	return nil
 }
@@ -140,7 +141,7 @@ func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)
 	}
 	r.wasOpen = true
 	r.setStore(store)
-	if at := store.Position(); at.Log == r.at().Log {
+	if at := store.Position(); at.Log == r.currentStatus().Log {
 		r.readFrom(at)
 	}
 	return nil
@@ -148,7 +149,7 @@ func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)
 
 func (r *replica) readFrom(at storage.Position) {
 	r.read, r.matched, r.parts = at, false, nil
-	r.move(func(p *place) { p.position = at })
+	r.updateStatus(func(p *replicaStatus) { p.position = at })
 }
 
 // join makes the store a member's, at a position. base is as in membership.
@@ -157,8 +158,8 @@ func (r *replica) join(at storage.Position, base uint64) error {
 		return err
 	}
 	r.readFrom(at)
-	r.move(func(p *place) {
-		p.membership, p.condition = membership{Log: at.Log, Base: base, Given: p.Given}, behind
+	r.updateStatus(func(p *replicaStatus) {
+		p.membership, p.state = membership{Log: at.Log, Base: base, Submitted: p.Submitted}, behind
 	})
 	return r.save()
 }
@@ -169,7 +170,8 @@ func (r *replica) setStore(store *storage.Store) {
 	r.store = store
 }
 
-// closeStore leaves out the fault of a leader that lost the log: that commit never reached the disk.
+// closeStore closes the store. It ignores the fault of a leader whose commit the log refused, since that
+// commit never reached the disk.
 func (r *replica) closeStore() error {
 	store := r.store
 	if store == nil {
@@ -182,35 +184,35 @@ func (r *replica) closeStore() error {
 	return nil
 }
 
-func (r *replica) at() place {
+func (r *replica) currentStatus() replicaStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.place
+	return r.status
 }
 
-func (r *replica) move(change func(*place)) {
+func (r *replica) updateStatus(change func(*replicaStatus)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.place)
+	change(&r.status)
 }
 
-func (r *replica) setCondition(c condition) { r.move(func(p *place) { p.condition = c }) }
+func (r *replica) setState(c storeState) { r.updateStatus(func(p *replicaStatus) { p.state = c }) }
 
-// savedSeq is how much of its log this node will never need again.
+// savedSeq is the sequence up to which this node will never need the log again.
 func (r *replica) savedSeq() uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.synced.Log != r.place.Log || r.place.condition.needsCopy() {
+	if r.synced.Log != r.status.Log || r.status.state.needsCopy() {
 		return 0
 	}
-	return min(r.synced.Seq, r.place.position.Seq)
+	return min(r.synced.Seq, r.status.position.Seq)
 }
 
 // save makes the store and then the membership survive a power loss.
 func (r *replica) save() error {
 	r.saveMu.Lock()
 	defer r.saveMu.Unlock()
-	now := r.at().membership
+	now := r.currentStatus().membership
 	if r.store != nil && r.store.Position() != r.synced {
 		synced, err := r.store.SyncedPosition()
 		if err != nil {
@@ -230,9 +232,11 @@ func (r *replica) save() error {
 	return err
 }
 
-// empty starts again from nothing, at the beginning of a log.
-func (r *replica) empty(log string) error {
-	r.move(func(p *place) { *p = place{membership: membership{Copying: true, Given: p.Given}, condition: behind} })
+// reset starts again from nothing, at the beginning of a log.
+func (r *replica) reset(log string) error {
+	r.updateStatus(func(p *replicaStatus) {
+		*p = replicaStatus{membership: membership{Copying: true, Submitted: p.Submitted}, state: behind}
+	})
 	if err := r.save(); err != nil {
 		return err
 	}
@@ -244,13 +248,13 @@ func (r *replica) empty(log string) error {
 
 var (
 	errNeedsCopy = errors.New("this node's store cannot catch up from the log")
-	// errAhead is also what a copy of the log that lags gives.
+	// errAhead can also mean that the copy of the log which answered is lagging.
 	errAhead = errors.New("the log does not reach as far as this node's store")
 )
 
-// next reads on. After any pause it first makes sure that the log still has the record that was read
-// last, since a log that loses its end in a power loss gives those numbers to other records.
-func (r *replica) next(ctx context.Context, j *journal) ([]record, error) {
+// next reads the following records. After any pause it first checks that the log still has the record that was
+// read last, because a log that loses its end in a power loss gives those numbers to other records.
+func (r *replica) next(ctx context.Context, j *clusterLog) ([]record, error) {
 	if r.matched || r.read.Seq == 0 {
 		return j.read(ctx, r.read.Seq+1)
 	}
@@ -258,9 +262,9 @@ func (r *replica) next(ctx context.Context, j *journal) ([]record, error) {
 	case len(records) == 0:
 		return nil, cmp.Or(err, errAhead)
 	case records[0].seq != r.read.Seq:
-		r.setCondition(outdated)
+		r.setState(outdated)
 	case records[0].writer != r.read.Writer && r.read.Writer != 0: // a store of format 2 did not note it
-		r.setCondition(diverged)
+		r.setState(diverged)
 	default:
 		return records[1:], nil
 	}
@@ -268,22 +272,22 @@ func (r *replica) next(ctx context.Context, j *journal) ([]record, error) {
 }
 
 // follow applies the next records, and reports whether there were any.
-func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error) {
+func (r *replica) follow(ctx context.Context, j *clusterLog) (moved bool, err error) {
 	if r.store == nil {
 		return false, errNeedsCopy
 	}
 	if err := r.store.Damage(); err != nil {
-		return false, fatal{err}
+		return false, fatalError{err}
 	}
 	records, err := r.next(ctx, j)
 	if r.matched = len(records) > 0; !r.matched {
 		return false, err
 	}
 	var deltas []storage.Delta
-	whole := r.at().position
+	whole := r.currentStatus().position
 	for _, rec := range records {
 		if rec.seq != r.read.Seq+1 || rec.kind == baseRecord {
-			r.setCondition(outdated)
+			r.setState(outdated)
 			err = errNeedsCopy
 			break
 		}
@@ -296,15 +300,15 @@ func (r *replica) follow(ctx context.Context, j *journal) (moved bool, err error
 		case commitRecord:
 			deltas, r.parts, whole = append(deltas, append(r.parts, rec.body...)), nil, r.read
 		default:
-			return false, fatal{fmt.Errorf("record %d of the cluster's log has the unknown kind %d; run a newer vtmq", rec.seq, rec.kind)}
+			return false, fatalError{fmt.Errorf("record %d of the cluster's log has the unknown kind %d; run a newer vtmq", rec.seq, rec.kind)}
 		}
 	}
-	if whole != r.at().position {
+	if whole != r.currentStatus().position {
 		defer context.AfterFunc(ctx, r.store.PrepareToClose)() // a full disk must not hold up a stop
 		if err := r.store.Follow(deltas, whole); err != nil {
-			return false, fatal{err}
+			return false, fatalError{err}
 		}
-		r.move(func(p *place) { p.position = whole })
+		r.updateStatus(func(p *replicaStatus) { p.position = whole })
 	}
 	return true, err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // restart closes a node's store and opens it as a start does.
-func (s *succession) restart(n *Node) {
+func (s *failoverStore) restart(n *Node) {
 	s.t.Helper()
 	st.Must(s.t, n.replica.closeStore())
 	var err error
@@ -22,7 +22,7 @@ func (s *succession) restart(n *Node) {
 }
 
 // catchUp follows the log to its end.
-func (s *succession) catchUp(n *Node) (err error) {
+func (s *failoverStore) catchUp(n *Node) (err error) {
 	for moved := true; moved && err == nil; {
 		moved, err = n.catchUp(context.Background(), nil)
 	}
@@ -32,7 +32,7 @@ func (s *succession) catchUp(n *Node) (err error) {
 // A node of format 2 kept its position in cluster.json, and its leader wrote the term for the writer.
 func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	t.Parallel()
-	s := newSuccession(t)
+	s := newFailoverStore(t)
 	var deltas []storage.Delta
 	leader, err := storage.Open(storage.Options{Dir: t.TempDir(), Replicate: func(delta storage.Delta) (storage.Position, error) {
 		deltas = append(deltas, delta)
@@ -54,9 +54,9 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	}
 	st.Must(t, s.journal.trim(t.Context(), last-1))
 
-	upgraded := func(held []storage.Delta) *Node {
+	upgraded := func(snapshot []storage.Delta) *Node {
 		n := s.newNode()
-		st.Must(t, n.replica.store.Follow(held, storage.Position{}))
+		st.Must(t, n.replica.store.Follow(snapshot, storage.Position{}))
 		note := fmt.Sprintf(`{"log":%q,"seq":%d}`, s.journal.id, last-1)
 		st.Must(t, os.WriteFile(filepath.Join(n.options.Store.Dir, membershipFile), []byte(note), 0o600))
 		s.restart(n)
@@ -65,21 +65,21 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	n := upgraded(deltas[:len(deltas)-1])
 	s.restart(n)
 	st.Must(t, s.catchUp(n))
-	held, err := n.replica.store.Peek()
+	snapshot, err := n.replica.store.Peek()
 	st.Must(t, err)
-	st.ExpectRetained(t, held.Retained, values...)
-	st.Equal(t, "the condition of an emptied store", upgraded(nil).replica.at().condition, damaged)
+	st.ExpectRetained(t, snapshot.Retained, values...)
+	st.Equal(t, "the condition of an emptied store", upgraded(nil).replica.currentStatus().state, damaged)
 }
 
 func TestAStoreDoesNotFollowALogThatHasOtherRecordsThanItHad(t *testing.T) {
 	t.Parallel()
-	s := newSuccession(t)
+	s := newFailoverStore(t)
 	for seq := range uint64(3) {
 		st.Must(t, s.journal.append(t.Context(), seq+1, 7, claimRecord, nil))
 	}
 	for at, want := range map[storage.Position]struct {
 		err       error
-		condition condition
+		condition storeState
 	}{
 		{Seq: 2, Writer: 7}: {nil, current},
 		{Seq: 2, Writer: 8}: {errNeedsCopy, diverged},
@@ -90,6 +90,6 @@ func TestAStoreDoesNotFollowALogThatHasOtherRecordsThanItHad(t *testing.T) {
 		st.Must(t, n.replica.join(at, 0))
 		s.restart(n)
 		st.Eventually(t, fmt.Sprint("the answer for ", at), func() bool { return errors.Is(s.catchUp(n), want.err) })
-		st.Equal(t, "the condition", n.replica.at().condition, want.condition)
+		st.Equal(t, "the condition", n.replica.currentStatus().state, want.condition)
 	}
 }

@@ -9,34 +9,35 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// A seed is a store that does not come of the cluster's log: it was restored here, served a
-// single node, or has outlived its log.
+// A seed is a store that was not built from the cluster's log, and is to become the cluster's store. It was
+// restored on this node, served a single node before, or has outlived its log.
 type seed struct {
 	identity string
-	// rival is the last base claim that was seen with no leader, and rivalSeen is since when.
-	rival     uint64
-	rivalSeen time.Time
+	// baseSeq is the last base claim that was seen while there was no leader, and baseSeenAt is when it was
+	// first seen.
+	baseSeq    uint64
+	baseSeenAt time.Time
 }
 
-// findSeed reports whether the replica's store holds anything of users', and if so makes it the seed.
+// findSeed reports whether the replica's store holds any user data, and if so makes it the seed.
 func (n *Node) findSeed() (bool, error) {
-	held, err := n.replica.store.Peek()
+	snapshot, err := n.replica.store.Peek()
 	if err != nil {
-		return false, fatal{err}
+		return false, fatalError{err}
 	}
-	found := held.Rules.Len()+len(held.Retained)+len(held.Sessions)+len(held.History) > 0 ||
-		slices.ContainsFunc(held.Topics, func(t storage.KnownTopic) bool { return t.Description != nil })
+	found := snapshot.Rules.Len()+len(snapshot.Retained)+len(snapshot.Sessions)+len(snapshot.History) > 0 ||
+		slices.ContainsFunc(snapshot.Topics, func(t storage.KnownTopic) bool { return t.Description != nil })
 	if found {
-		n.seed.Store(&seed{identity: held.Identity})
+		n.seed.Store(&seed{identity: snapshot.Identity})
 	}
 	return found, nil
 }
 
-// settleSeed makes the seed the cluster's store. It never replaces what users have stored in
-// the cluster: its claim holds only right after a record at which they had stored nothing.
-func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, err error) {
-	leader, at := r.leader(), n.replica.at()
-	last, err := n.journal.last(ctx)
+// installSeed makes the seed the cluster's store. It never replaces user data, because its claim succeeds only
+// directly after a record at which the cluster held none.
+func (n *Node) installSeed(ctx context.Context, s *seed, r memberList) (term uint64, err error) {
+	leader, at := r.leader(), n.replica.currentStatus()
+	last, err := n.clusterLog.last(ctx)
 	switch {
 	case err != nil:
 		return 0, err
@@ -44,16 +45,16 @@ func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, er
 		return 0, nil // that node has more of the log that was lost
 	case leader == nil && last > 0:
 		if !n.endsInAbandonedBase(ctx, s, last) {
-			n.set(func(a *announcement) { a.Seed = false }) // let one of the others lead, and say what the cluster holds
+			n.updateState(func(a *announcement) { a.Seed = false }) // let one of the others lead, and say what the cluster holds
 			return 0, nil
 		}
 	case leader == nil:
-	case leader.Identity == "" || leader.Log != n.journal.id:
+	case leader.Identity == "" || leader.Log != n.clusterLog.id:
 		return 0, nil
 	case leader.Identity == s.identity:
 		return 0, n.setSeedAside()
 	case leader.UntouchedAt == 0:
-		return 0, fatal{fmt.Errorf("the store in %s is not this cluster's, and the cluster holds data already; to join it, give this node an empty folder", n.options.Store.Dir)}
+		return 0, fatalError{fmt.Errorf("the store in %s is not this cluster's, and the cluster holds data already; to join it, give this node an empty folder", n.options.Store.Dir)}
 	case leader.UntouchedAt != last:
 		return 0, nil
 	}
@@ -62,10 +63,10 @@ func (n *Node) settleSeed(ctx context.Context, s *seed, r roll) (term uint64, er
 
 // restoreLostEnd is for a store that is ahead of the log. If no node can lead from the log, the
 // store that is furthest becomes the cluster's.
-func (n *Node) restoreLostEnd(ctx context.Context, r roll, last uint64) (term uint64, err error) {
-	own := n.replica.at().position
+func (n *Node) restoreLostEnd(ctx context.Context, r memberList, last uint64) (term uint64, err error) {
+	own := n.replica.currentStatus().position
 	if !n.mayClaim(r) || slices.ContainsFunc(r.alive(), func(m member) bool {
-		return m.Run != n.run && (!m.needsCopy() || m.Log == own.Log && m.Seq > own.Seq)
+		return m.Run != n.runID && (!m.needsCopy() || m.Log == own.Log && m.Seq > own.Seq)
 	}) {
 		return 0, errAhead
 	}
@@ -79,8 +80,8 @@ func (n *Node) claimBase(ctx context.Context, last uint64) (term uint64, err err
 	}
 	n.log.Info("this node's store becomes the cluster's")
 	defer context.AfterFunc(ctx, n.replica.store.PrepareToClose)() // a full disk must not hold up a stop
-	if err := n.replica.join(storage.Position{Log: n.journal.id, Seq: term, Writer: n.writer(term)}, term); err != nil {
-		return 0, fatal{err}
+	if err := n.replica.join(storage.Position{Log: n.clusterLog.id, Seq: term, Writer: n.writerID(term)}, term); err != nil {
+		return 0, fatalError{err}
 	}
 	n.dropSeed()
 	return term, nil
@@ -89,19 +90,19 @@ func (n *Node) claimBase(ctx context.Context, last uint64) (term uint64, err err
 // endsInAbandonedBase reports whether the last record is a base claim whose node has never led.
 // No other node can then, since each would first have to copy that one's store.
 func (n *Node) endsInAbandonedBase(ctx context.Context, s *seed, last uint64) bool {
-	records, _ := n.journal.read(ctx, last) // the caller asks again
+	records, _ := n.clusterLog.read(ctx, last) // the caller asks again
 	if len(records) != 1 || records[0].seq != last || records[0].kind != baseRecord {
 		return false
 	}
-	if s.rival != last {
-		s.rival, s.rivalSeen = last, time.Now()
+	if s.baseSeq != last {
+		s.baseSeq, s.baseSeenAt = last, time.Now()
 	}
-	return string(records[0].body) == n.run || time.Since(s.rivalSeen) > 2*claimPatience
+	return string(records[0].body) == n.runID || time.Since(s.baseSeenAt) > 2*claimTimeout
 }
 
 func (n *Node) dropSeed() {
 	n.seed.Store(nil)
-	n.set(func(a *announcement) { a.Seed = false })
+	n.updateState(func(a *announcement) { a.Seed = false })
 }
 
 // setSeedAside keeps another copy of the cluster's store, where an operator can find it.
@@ -109,10 +110,10 @@ func (n *Node) setSeedAside() error {
 	n.storeMu.Lock()
 	defer n.storeMu.Unlock()
 	if err := n.replica.setAside(n.replica.datedFolder(), "the cluster has this store from another node already, so this node's copy is set aside"); err != nil {
-		return fatal{err}
+		return fatalError{err}
 	}
-	if err := n.replica.empty(n.journal.id); err != nil {
-		return fatal{err}
+	if err := n.replica.reset(n.clusterLog.id); err != nil {
+		return fatalError{err}
 	}
 	n.dropSeed()
 	return nil

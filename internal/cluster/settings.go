@@ -1,15 +1,17 @@
-// Package cluster makes several vtmq nodes one broker, on NATS.
+// Package cluster makes several vtmq nodes act as one broker, over NATS.
 //
-// Every node ends its own clients' connections: TLS, logins, parsing and writing, which is where
-// a broker's time and memory go. One node at a time is the leader, and has the one broker with
-// all sessions and rules. The others reach it through a pipe each, over NATS.
+// Every node terminates its own clients' connections in its Edge: TLS, logins, parsing and writing, which is
+// where a broker's time and memory go. One node at a time is the leader, and runs the one broker that has all
+// sessions and rules. Each connection is an edgeConn on its own node, and a remoteClient on the leader. The
+// frames of all of a node's connections share one mux, which runs over a pipe: a byte stream made of NATS
+// messages.
 //
-// Each commit of the leader's store is first appended to a JetStream stream, the log, which a
-// majority syncs. Every other node follows the log into a store of its own. A node becomes leader
-// by appending a claim at the log's end, and each append names the sequence that it expects, so
-// JetStream lets only one claim win and refuses an old leader's commits.
+// Each commit of the leader's store is first appended to a JetStream stream, the log, which a majority syncs.
+// Every other node follows the log into a store of its own, its replica. A node becomes the leader by
+// appending a claim at the log's end. Each append names the sequence that it expects, so JetStream lets only
+// one claim win and refuses an old leader's commits.
 //
-// When the leader changes, the nodes keep their connections and rejoin them to their sessions.
+// When the leader changes, the nodes keep their connections open and rejoin them to their sessions.
 package cluster
 
 import (
@@ -96,7 +98,7 @@ func (s *Settings) others() []string {
 	return slices.DeleteFunc(slices.Clone(s.Peers), func(peer string) bool { return peer == s.Listen })
 }
 
-// size is the number of nodes, or 0 if that is not up to them.
+// size is the number of nodes, or 0 with an existing NATS, where any number may join.
 func (s *Settings) size() int {
 	if s.NATSURL != "" {
 		return 0

@@ -13,18 +13,18 @@ import (
 )
 
 const (
-	// lineShare is how much may be unwritten before whatever can wait does.
-	lineShare = 4 << 20
+	// muxHighWater is how many bytes may be unwritten before publishers and queued deliveries have to wait.
+	muxHighWater = 4 << 20
 	// maxFrame is more than the largest packet with what a frame adds, or a reply of a long list.
 	maxFrame = 2 * wire.MaxPacketSize
 	readSize = 256 << 10
 )
 
-// A line carries the frames of all of one node's clients, in both directions. Any goroutine can
-// add frames without blocking. One writes them, as many at a time as have gathered.
-type line struct {
+// A mux carries the frames of all of one node's connections over one stream, in both directions. Any goroutine
+// can add frames without blocking. One goroutine writes them, as many at a time as have gathered.
+type mux struct {
 	stream io.ReadWriteCloser
-	// onRoom is called when little is unwritten any more.
+	// onRoom is called after each write, when there is room for more.
 	onRoom func()
 
 	unwritten atomic.Int64
@@ -38,10 +38,10 @@ type line struct {
 	scratch []byte
 }
 
-func newLine(stream io.ReadWriteCloser) *line {
-	l := &line{stream: stream, wake: make(chan struct{}, 1), ended: make(chan struct{}), onRoom: func() {}}
-	l.room.L = &l.mu
-	return l
+func newMux(stream io.ReadWriteCloser) *mux {
+	mx := &mux{stream: stream, wake: make(chan struct{}, 1), ended: make(chan struct{}), onRoom: func() {}}
+	mx.room.L = &mx.mu
+	return mx
 }
 
 func appendFrame(out []byte, o op, id uint64, body []byte) []byte {
@@ -49,104 +49,104 @@ func appendFrame(out []byte, o op, id uint64, body []byte) []byte {
 }
 
 // put adds a frame. It is written after the next flush.
-func (l *line) put(o op, id uint64, body []byte) {
-	l.mu.Lock()
-	l.putLocked(o, id, body)
-	l.mu.Unlock()
+func (mx *mux) put(o op, id uint64, body []byte) {
+	mx.mu.Lock()
+	mx.putLocked(o, id, body)
+	mx.mu.Unlock()
 }
 
-func (l *line) putLocked(o op, id uint64, body []byte) {
-	l.pending = appendFrame(l.pending, o, id, body)
-	l.unwritten.Store(int64(len(l.pending)))
+func (mx *mux) putLocked(o op, id uint64, body []byte) {
+	mx.pending = appendFrame(mx.pending, o, id, body)
+	mx.unwritten.Store(int64(len(mx.pending)))
 }
 
-func (l *line) putNumber(o op, id, number uint64) {
+func (mx *mux) putNumber(o op, id, number uint64) {
 	var body [binary.MaxVarintLen64]byte
-	l.put(o, id, appendNumbers(body[:0], number))
+	mx.put(o, id, appendNumbers(body[:0], number))
 }
 
-func toJSON[T arrival | admission | subscribing | trafficReport | call | result | announcement | broker.Grant | broker.Goodbye | *message.Refusal](body T) []byte {
+func toJSON[T connectFrame | connAckFrame | subscribeFrame | trafficReport | call | result | announcement | broker.Grant | broker.Goodbye | *message.Refusal](body T) []byte {
 	data, _ := json.Marshal(body) // these hold nothing that can fail
 	return data
 }
 
-func (l *line) flush() {
+func (mx *mux) flush() {
 	select {
-	case l.wake <- struct{}{}:
+	case mx.wake <- struct{}{}:
 	default:
 	}
 }
 
 // awaitRoom holds a publisher back while the other side is behind.
-func (l *line) awaitRoom() {
-	if l.unwritten.Load() < lineShare {
+func (mx *mux) awaitRoom() {
+	if mx.unwritten.Load() < muxHighWater {
 		return
 	}
-	l.flush()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for len(l.pending) >= lineShare && !isClosed(l.ended) {
-		l.room.Wait()
+	mx.flush()
+	mx.mu.Lock()
+	defer mx.mu.Unlock()
+	for len(mx.pending) >= muxHighWater && !isClosed(mx.ended) {
+		mx.room.Wait()
 	}
 }
 
-func (l *line) write() {
+func (mx *mux) write() {
 	var batch []byte
 	for {
 		select {
-		case <-l.wake:
-		case <-l.ended:
+		case <-mx.wake:
+		case <-mx.ended:
 			return
 		}
-		if cap(batch) > lineShare {
+		if cap(batch) > muxHighWater {
 			batch = nil
 		}
-		l.mu.Lock()
-		batch, l.pending = l.pending, batch[:0]
-		l.unwritten.Store(0)
-		l.room.Broadcast()
-		l.mu.Unlock()
+		mx.mu.Lock()
+		batch, mx.pending = mx.pending, batch[:0]
+		mx.unwritten.Store(0)
+		mx.room.Broadcast()
+		mx.mu.Unlock()
 		if len(batch) == 0 {
 			continue
 		}
-		if _, err := l.stream.Write(batch); err != nil {
-			l.close()
+		if _, err := mx.stream.Write(batch); err != nil {
+			mx.close()
 			return
 		}
-		l.onRoom()
+		mx.onRoom()
 	}
 }
 
-func (l *line) close() {
-	l.endOnce.Do(func() {
-		close(l.ended)
-		l.stream.Close()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.room.Broadcast()
+func (mx *mux) close() {
+	mx.endOnce.Do(func() {
+		close(mx.ended)
+		mx.stream.Close()
+		mx.mu.Lock()
+		defer mx.mu.Unlock()
+		mx.room.Broadcast()
 	})
 }
 
-// run carries frames until the line ends. A body lasts only as long as its call of handle.
-// dry is called before each wait for more.
-func (l *line) run(handle func(o op, id uint64, body []byte) error, dry func()) error {
+// run reads and writes frames until the stream ends. A body is valid only during its call of handle. onIdle is
+// called before each wait for more input.
+func (mx *mux) run(handle func(o op, id uint64, body []byte) error, onIdle func()) error {
 	var writer sync.WaitGroup
-	writer.Go(l.write)
+	writer.Go(mx.write)
 	defer writer.Wait()
-	defer l.close()
-	defer dry()
+	defer mx.close()
+	defer onIdle()
 	buffer := make([]byte, 0, readSize)
 	for {
 		rest, need, err := eachFrame(buffer, handle)
 		if err != nil {
 			return err
 		}
-		dry()
+		onIdle()
 		if size := max(need, readSize); size > cap(buffer) || cap(buffer) > 4*size {
 			buffer = make([]byte, 0, size)
 		}
 		buffer = append(buffer[:0], rest...)
-		n, err := l.stream.Read(buffer[len(buffer):cap(buffer)])
+		n, err := mx.stream.Read(buffer[len(buffer):cap(buffer)])
 		if buffer = buffer[:len(buffer)+n]; err != nil {
 			return err
 		}

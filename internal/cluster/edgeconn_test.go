@@ -26,41 +26,41 @@ func next[V any](t *testing.T, from <-chan V) (v V) {
 	return v
 }
 
-// A notingLink is a connection that notes what it is told to send.
-type notingLink chan string
+// A recordingLink is a connection that notes what it is told to send.
+type recordingLink chan string
 
-func (l notingLink) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
-	return l.Send(e, m, 0, false, out)
+func (l recordingLink) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
+	return mx.Send(e, m, 0, false, out)
 }
 
-func (l notingLink) Send(_ *message.Envelope, _ *message.Message, packetID uint16, _ bool, _ *session.Flusher) session.Outcome {
+func (l recordingLink) Send(_ *message.Envelope, _ *message.Message, packetID uint16, _ bool, _ *session.Flusher) session.Outcome {
 	l <- fmt.Sprint("PUBLISH ", packetID)
 	return session.Sent
 }
 
-func (l notingLink) Release(packetID uint16, _ storage.Ticket, _ *session.Flusher) {
+func (l recordingLink) Release(packetID uint16, _ storage.Ticket, _ *session.Flusher) {
 	l <- fmt.Sprint("PUBREL ", packetID)
 }
 
-func (l notingLink) Answer(_ wire.Kind, packetID uint16, r broker.Receipt, _ *session.Flusher) {
+func (l recordingLink) Answer(_ wire.Kind, packetID uint16, r broker.Receipt, _ *session.Flusher) {
 	l <- fmt.Sprint("answer ", packetID, " failed ", r.Code.Failed())
 }
 
-func (notingLink) Flush()                       {}
-func (l notingLink) Close(why *message.Refusal) { l <- why.Cause }
+func (recordingLink) Flush()                       {}
+func (l recordingLink) Close(why *message.Refusal) { l <- why.Cause }
 
-// A scriptedBroker is the far end of an edge's line, played by the test.
+// A scriptedBroker is the far end of an edge's mux, played by the test.
 type scriptedBroker struct {
-	*line
+	*mux
 	t    *testing.T
-	mail chan letter
+	mail chan queuedFrame
 }
 
 func attachScripted(t *testing.T, e *Edge, term uint64) scriptedBroker {
 	near, far := net.Pipe()
-	b := scriptedBroker{newLine(far), t, make(chan letter, 100)}
+	b := scriptedBroker{newMux(far), t, make(chan queuedFrame, 100)}
 	go b.run(func(o op, _ uint64, body []byte) error { //nolint:errcheck,unparam // it ends with the edge, and run fixes the signature
-		b.mail <- letter{o, append([]byte{}, body...)}
+		b.mail <- queuedFrame{o, append([]byte{}, body...)}
 		return nil
 	}, func() {})
 	e.attach(near, term)
@@ -79,10 +79,10 @@ func (b scriptedBroker) send(o op, body []byte) {
 	b.flush()
 }
 
-// admitOne returns an edge with one started guest, and its first leader.
-func admitOne(t *testing.T) (*Edge, broker.Visitor, notingLink, scriptedBroker) {
+// connectOne returns an edge with one started connection, and its first leader.
+func connectOne(t *testing.T) (*Edge, broker.Visitor, recordingLink, scriptedBroker) {
 	t.Helper()
-	e, link := &Edge{guests: map[uint64]*guest{}, attached: make(chan struct{})}, make(notingLink, 100)
+	e, link := &Edge{conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}, make(recordingLink, 100)
 	policy, err := access.Load(nil)
 	st.Must(t, err)
 	e.policy.Store(policy)
@@ -90,43 +90,43 @@ func admitOne(t *testing.T) (*Edge, broker.Visitor, notingLink, scriptedBroker) 
 	b := attachScripted(t, e, 1)
 	go func() {
 		<-b.mail
-		b.send(opAnswer, toJSON(admission{}))
+		b.send(opAnswer, toJSON(connAckFrame{}))
 	}()
-	g, err := e.Enter(t.Context(), broker.Hello{ClientID: "c"}, link)
+	ec, err := e.Enter(t.Context(), broker.Hello{ClientID: "c"}, link)
 	st.Must(t, err)
-	g.Start()
+	ec.Start()
 	b.expect(opStart)
-	return e, g, link, b
+	return e, ec, link, b
 }
 
 func TestQoS2IsSentOnceOnAConnectionThatOutlastsItsLeader(t *testing.T) {
 	t.Parallel()
-	e, g, link, first := admitOne(t)
+	e, ec, link, first := connectOne(t)
 	exactlyOnce := &message.Envelope{Name: "a", QoS: message.ExactlyOnce}
 	first.send(opSend, appendDelivery(nil, exactlyOnce, 7, false))
 	st.Equal(t, "sent", next(t, link), "PUBLISH 7")
 
 	second := attachScripted(t, e, 2)
-	var rejoined arrival
+	var rejoined connectFrame
 	st.Must(t, json.Unmarshal(second.expect(opRejoin), &rejoined))
 	st.Equal(t, "an exchange is open", rejoined.Past.MidExchange, true)
-	g.Received(7)
+	ec.Received(7)
 	second.expect(opStart)
 	second.send(opSend, appendDelivery(nil, exactlyOnce, 7, true))
-	second.expect(opReceived)
-	second.send(opRelease, appendNumbers(nil, 7))
+	second.expect(opPubrec)
+	second.send(opPubrelOut, appendNumbers(nil, 7))
 	second.send(opSend, appendDelivery(nil, exactlyOnce, 8, true))
 	st.Equal(t, "sent", []string{next(t, link), next(t, link)}, []string{"PUBREL 7", "PUBLISH 8"})
 }
 
 func TestAPUBRELThatIsRepeatedDoesNotFail(t *testing.T) {
 	t.Parallel()
-	e, g, link, _ := admitOne(t)
-	_, err := g.Released(7)
+	e, ec, link, _ := connectOne(t)
+	_, err := ec.Released(7)
 	st.Must(t, err)
 	second := attachScripted(t, e, 2)
 	second.expect(opRejoin)
-	second.expect(opReleased)
+	second.expect(opPubrelIn)
 	second.send(opAnswer, encodeReceipt(broker.Receipt{Code: message.PacketIDNotFound}))
 	st.Equal(t, "sent", next(t, link), "answer 7 failed false")
 }
@@ -134,12 +134,12 @@ func TestAPUBRELThatIsRepeatedDoesNotFail(t *testing.T) {
 func TestAnIsolatedBrokerEndsNoQoS2Exchange(t *testing.T) {
 	t.Parallel()
 	for _, releasedBefore := range []bool{true, false} {
-		e, g, link, _ := admitOne(t)
+		e, ec, link, _ := connectOne(t)
 		if releasedBefore {
-			_, _ = g.Released(7) // the link tells
+			_, _ = ec.Released(7) // the link tells
 		}
 		if attachScripted(t, e, 0); !releasedBefore {
-			_, _ = g.Released(7)
+			_, _ = ec.Released(7)
 		}
 		st.Equal(t, "the cause", next(t, link), errExchangeOpen.Cause)
 	}

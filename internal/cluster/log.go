@@ -24,23 +24,24 @@ const (
 	// logFormat is the version of the records below, and of the deltas in them.
 	logFormat = 1
 
-	// askPatience is how long one request to JetStream may take before it is made again.
-	askPatience = time.Second
-	// appendPatience outlasts an election in JetStream, which takes up to 9 s and may take two. It is
+	// requestTimeout is how long one request to JetStream may take before it is made again.
+	requestTimeout = time.Second
+	// appendTimeout outlasts an election in JetStream, which takes up to 9 s and may take two. It is
 	// for each record: a large commit that ran out of time would be sent to the next leader, and fail there too.
-	appendPatience = 20 * time.Second
+	appendTimeout = 20 * time.Second
 	// readBytes and readRecords bound one read.
 	readBytes   = 8 << 20
 	readRecords = 2048
 )
 
-// A record of the log is its kind, its writer as a varint, and a body. The writer stands for
-// one term of one node, and a term is the sequence of its leader's claim.
+// A record of the log is its kind, a writer ID as a varint, and a body. The writer ID identifies one term of
+// one node. A term is numbered by the sequence of its leader's claim.
 type recordKind byte
 
 const (
-	claimRecord recordKind = iota + 1 // the body is the claimant's run
-	// baseRecord is a claim whose store does not come of the log before it. All others must copy that store.
+	claimRecord recordKind = iota + 1 // the body is the run ID of the node that claims the lead
+	// baseRecord is a claim by a node whose store was not built from the records before it. All other nodes
+	// must copy that store.
 	baseRecord
 	partRecord   // a piece of a delta
 	commitRecord // its last piece
@@ -57,8 +58,8 @@ var (
 	errLogLost = errors.New("the cluster's log has been lost")
 )
 
-// A journal is the cluster's log.
-type journal struct {
+// A clusterLog is the JetStream stream that holds the leaders' claims and commits.
+type clusterLog struct {
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	stream jetstream.Stream
@@ -66,13 +67,13 @@ type journal struct {
 	id string
 }
 
-// openJournal finds the log, or makes it. It fails while JetStream has no majority.
-func openJournal(ctx context.Context, conn *nats.Conn, copies int) (*journal, error) {
+// openLog finds the log, or makes it. It fails while JetStream has no majority.
+func openLog(ctx context.Context, conn *nats.Conn, copies int) (*clusterLog, error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*askPatience)
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	stream, err := js.Stream(ctx, streamName)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -90,14 +91,14 @@ func openJournal(ctx context.Context, conn *nats.Conn, copies int) (*journal, er
 	}
 	metadata := stream.CachedInfo().Config.Metadata
 	if format, err := strconv.Atoi(metadata["format"]); err != nil || format > logFormat {
-		return nil, fatal{fmt.Errorf("the stream %s has format %q, but this vtmq reads up to format %d; run a newer vtmq", streamName, metadata["format"], logFormat)}
+		return nil, fatalError{fmt.Errorf("the stream %s has format %q, but this vtmq reads up to format %d; run a newer vtmq", streamName, metadata["format"], logFormat)}
 	}
-	return &journal{conn, js, stream, metadata["id"]}, nil
+	return &clusterLog{conn, js, stream, metadata["id"]}, nil
 }
 
 // last is the sequence of the newest record, as JetStream's leader knows it.
-func (j *journal) last(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+func (j *clusterLog) last(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := j.js.Stream(ctx, streamName)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Metadata["id"] != j.id {
@@ -108,14 +109,14 @@ func (j *journal) last(ctx context.Context) (uint64, error) {
 	return stream.CachedInfo().State.LastSeq, nil
 }
 
-// append puts a record at a sequence, and keeps trying for appendPatience. It fails with
+// append puts a record at a sequence, and keeps trying for appendTimeout. It fails with
 // errDeposed if another record is there.
-func (j *journal) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, appendPatience)
+func (j *clusterLog) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
 	defer cancel()
 	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), writer), body...)
 	for {
-		try, cancel := context.WithTimeout(ctx, askPatience)
+		try, cancel := context.WithTimeout(ctx, requestTimeout)
 		_, err := j.js.Publish(try, logSubjects+j.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
@@ -144,7 +145,7 @@ func (j *journal) append(ctx context.Context, seq, writer uint64, kind recordKin
 }
 
 // appendDelta returns the sequence of the delta's last record.
-func (j *journal) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
+func (j *clusterLog) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
 	for rest := delta; len(rest) > 0; {
 		kind, piece := partRecord, rest[:min(len(rest), maxChunk)]
 		if rest = rest[len(piece):]; len(rest) == 0 {
@@ -158,22 +159,22 @@ func (j *journal) appendDelta(ctx context.Context, after, writer uint64, delta s
 	return after, nil
 }
 
-type stored struct {
+type rawRecord struct {
 	seq  uint64
 	data []byte
 }
 
-func (s stored) parse() (record, error) {
+func (s rawRecord) parse() (record, error) {
 	writer, size := binary.Uvarint(s.data[min(1, len(s.data)):])
 	if size <= 0 {
-		return record{}, fatal{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
+		return record{}, fatalError{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
 	}
 	return record{s.seq, writer, recordKind(s.data[0]), s.data[1+size:]}, nil
 }
 
 // fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be
 // behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
-func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stored, err error) {
+func (j *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []rawRecord, err error) {
 	inbox := j.conn.NewInbox()
 	sub, err := j.conn.SubscribeSync(inbox)
 	if err != nil {
@@ -190,7 +191,7 @@ func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stor
 		return nil, err
 	}
 	for {
-		next, cancel := context.WithTimeout(ctx, askPatience/2)
+		next, cancel := context.WithTimeout(ctx, requestTimeout/2)
 		msg, err := sub.NextMsgWithContext(next)
 		if cancel(); err != nil {
 			return found, err
@@ -206,12 +207,12 @@ func (j *journal) fetch(ctx context.Context, seq uint64, most int) (found []stor
 		if len(found) == 0 && at != seq && msg.Header.Get("Nats-Last-Sequence") != "0" {
 			return nil, nil
 		}
-		found = append(found, stored{at, msg.Data})
+		found = append(found, rawRecord{at, msg.Data})
 	}
 }
 
 // read returns some records from seq on, or none.
-func (j *journal) read(ctx context.Context, seq uint64) (records []record, err error) {
+func (j *clusterLog) read(ctx context.Context, seq uint64) (records []record, err error) {
 	found, err := j.fetch(ctx, seq, readRecords)
 	for _, s := range found {
 		rec, err := s.parse()
@@ -227,13 +228,13 @@ func (j *journal) read(ctx context.Context, seq uint64) (records []record, err e
 }
 
 // trim deletes the records before seq.
-func (j *journal) trim(ctx context.Context, seq uint64) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*askPatience)
+func (j *clusterLog) trim(ctx context.Context, seq uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*requestTimeout)
 	defer cancel()
 	return j.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
 }
 
-// A fatal error stops the node, since trying again cannot help.
-type fatal struct{ error }
+// A fatalError error stops the node, since trying again cannot help.
+type fatalError struct{ error }
 
-func (f fatal) Unwrap() error { return f.error }
+func (f fatalError) Unwrap() error { return f.error }

@@ -23,41 +23,42 @@ type Service struct {
 // An Opener starts a Service on a store. backup writes a backup of that store.
 type Opener func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (Service, error)
 
-// A core is a broker on this node, and the hosts that serve lines to it.
-type core struct {
+// A localBroker is a broker that runs on this node, as the leader or in isolation, with the goroutines that
+// serve nodes' connections to it.
+type localBroker struct {
 	Service
 	store *storage.Store
 	log   *slog.Logger
 
 	closing context.Context
 	stop    context.CancelFunc
-	mu      sync.Mutex // held to add to hosts
-	hosts   sync.WaitGroup
+	mu      sync.Mutex // held while adding to workers
+	workers sync.WaitGroup
 }
 
-func newCore(service Service, store *storage.Store, log *slog.Logger) *core {
-	c := &core{Service: service, store: store, log: log}
+func newLocalBroker(service Service, store *storage.Store, log *slog.Logger) *localBroker {
+	c := &localBroker{Service: service, store: store, log: log}
 	c.closing, c.stop = context.WithCancel(context.Background())
 	return c
 }
 
-func (c *core) whenClosing(then func()) (forget func() bool) {
+func (c *localBroker) whenClosing(then func()) (forget func() bool) {
 	return context.AfterFunc(c.closing, then)
 }
 
-// start runs work unless the core is closing, and reports whether it does.
-func (c *core) start(work func()) bool {
+// start runs work on a goroutine and returns true, unless the broker is closing.
+func (c *localBroker) start(work func()) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing.Err() != nil {
 		return false
 	}
-	c.hosts.Go(work)
+	c.workers.Go(work)
 	return true
 }
 
-// localLine is a line within the process, for the node's own edge.
-func (c *core) localLine() io.ReadWriteCloser {
+// localStream returns an in-process stream to the broker, for this node's own edge.
+func (c *localBroker) localStream() io.ReadWriteCloser {
 	near, far := net.Pipe()
 	if !c.start(func() { c.serve(far) }) {
 		far.Close()
@@ -65,37 +66,39 @@ func (c *core) localLine() io.ReadWriteCloser {
 	return near
 }
 
-// close ends the lines first, so that no connection hears of the broker's end.
-func (c *core) close() {
+// close ends the streams before it stops the broker, so that no client is told of the stop and all can rejoin
+// the next leader.
+func (c *localBroker) close() {
 	c.store.PrepareToClose()
 	c.mu.Lock()
 	c.stop()
 	c.mu.Unlock()
-	c.hosts.Wait()
+	c.workers.Wait()
 	c.Close()
 }
 
-// An isolatedStore has what the cluster's store held, and takes nothing that must last.
+// An isolatedStore starts with the rules, retained values and history of the replica. It always reports that
+// it is full, so the broker refuses whatever would have to be stored.
 type isolatedStore struct {
 	storage.Backend
-	held storage.Snapshot
+	snapshot storage.Snapshot
 }
 
 func (s isolatedStore) Load() (storage.Snapshot, error) {
 	_, err := s.Backend.Load()
-	return storage.Snapshot{Rules: s.held.Rules, Retained: s.held.Retained, Topics: s.held.Topics, History: s.held.History, Identity: s.held.Identity}, err
+	return storage.Snapshot{Rules: s.snapshot.Rules, Retained: s.snapshot.Retained, Topics: s.snapshot.Topics, History: s.snapshot.History, Identity: s.snapshot.Identity}, err
 }
 
 func (isolatedStore) Full() error { return broker.ErrIsolated }
 
 // openIsolated starts a broker on a scratch store, with the rules as this node last knew them.
-func (n *Node) openIsolated() (*core, error) {
+func (n *Node) openIsolated() (*localBroker, error) {
 	options := n.options.Store
 	options.Dir, options.Sync, options.OnCommit, options.MinFree = filepath.Join(options.Dir, "isolated"), false, nil, 0
-	held := noRules()
+	snapshot := noRules()
 	err := os.RemoveAll(options.Dir)
 	if err == nil && n.replica.store != nil {
-		held, err = n.replica.store.Peek()
+		snapshot, err = n.replica.store.Peek()
 	}
 	if err != nil {
 		return nil, err
@@ -108,7 +111,7 @@ func (n *Node) openIsolated() (*core, error) {
 		store.Close()
 		os.RemoveAll(options.Dir)
 	}
-	service, err := n.options.Open(isolatedStore{store, held}, func(io.Writer) error { return broker.ErrIsolated }, broker.Isolated)
+	service, err := n.options.Open(isolatedStore{store, snapshot}, func(io.Writer) error { return broker.ErrIsolated }, broker.Isolated)
 	if err != nil {
 		discard()
 		return nil, err
@@ -118,5 +121,5 @@ func (n *Node) openIsolated() (*core, error) {
 		closeBroker()
 		discard()
 	}
-	return newCore(service, store, n.log), nil
+	return newLocalBroker(service, store, n.log), nil
 }

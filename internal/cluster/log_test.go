@@ -12,7 +12,7 @@ import (
 
 func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	t.Parallel()
-	s := newSuccession(t)
+	s := newFailoverStore(t)
 	old := st.NewRig(t, s)
 	oldStore := s.leader.replica.store
 	kept := st.Retained("kept", st.Body(1, 3*maxChunk/2))
@@ -29,7 +29,7 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	}
 	near, far := net.Pipe()
 	far.Close()
-	if _, err := (whileSound{near, oldStore}).Write([]byte("refused")); errors.Is(err, io.ErrClosedPipe) {
+	if _, err := (faultGuard{near, oldStore}).Write([]byte("refused")); errors.Is(err, io.ErrClosedPipe) {
 		t.Error("the old leader still writes to its lines")
 	}
 	later := st.Retained("later", st.Body(3, 10))
@@ -40,7 +40,7 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 
 func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {
 	t.Parallel()
-	j := newSuccession(t).journal
+	j := newFailoverStore(t).journal
 	for range 2 {
 		st.Must(t, j.append(t.Context(), 1, 1, claimRecord, []byte("a")))
 	}
@@ -51,25 +51,25 @@ func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {
 
 func TestASeedClaimsOnlyWhereNothingCanBeLost(t *testing.T) {
 	t.Parallel()
-	s := newSuccession(t)
+	s := newFailoverStore(t)
 	n, own := s.newNode(), &seed{identity: "own"}
 	for seq, kind := range []recordKind{claimRecord, commitRecord} {
 		st.Must(t, s.journal.append(t.Context(), uint64(seq+1), 1, kind, storage.Delta("x")))
 	}
-	leading := func(untouchedAt uint64) roll {
-		return roll{{announcement: announcement{Term: 1, Log: s.journal.id, Identity: "other", UntouchedAt: untouchedAt}}}
+	leading := func(untouchedAt uint64) memberList {
+		return memberList{{announcement: announcement{Term: 1, Log: s.journal.id, Identity: "other", UntouchedAt: untouchedAt}}}
 	}
-	for what, r := range map[string]roll{"no leader": nil, "a record that the leader has not vouched for": leading(1), "users' data": leading(0)} {
-		term, err := n.settleSeed(t.Context(), own, r)
-		_, stops := errors.AsType[fatal](err)
+	for what, r := range map[string]memberList{"no leader": nil, "a record that the leader has not vouched for": leading(1), "users' data": leading(0)} {
+		term, err := n.installSeed(t.Context(), own, r)
+		_, stops := errors.AsType[fatalError](err)
 		if term != 0 || stops != (what == "users' data") {
 			t.Errorf("with %s: got the term %d and %v", what, term, err)
 		}
 	}
 	// The second claim is that of a node that never learned of its first.
-	for _, r := range []roll{leading(2), nil} {
+	for _, r := range []memberList{leading(2), nil} {
 		st.Eventually(t, "the claim holds", func() bool {
-			term, _ := n.settleSeed(t.Context(), own, r)
+			term, _ := n.installSeed(t.Context(), own, r)
 			if term == 0 {
 				r = nil
 			}

@@ -1,0 +1,390 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/route"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+const (
+	// A connection is not read while its unanswered requests take maxRequestBytes, counting requestOverhead for each.
+	maxRequestBytes = 1 << 20
+	requestOverhead = 256
+)
+
+// An edgeConn is one client connection at a node's edge. It keeps what is needed to go on under another
+// broker: the subscriptions, and the packets that have not been answered.
+type edgeConn struct {
+	edge  *Edge
+	id    uint64
+	link  broker.Link
+	hello broker.Hello
+	login access.Login
+
+	// The connection's goroutine owns these.
+	out       session.Flusher
+	scratch   []byte
+	unflushed *uplink // has frames that have not been flushed
+
+	lastName string // the topic of the last delivery; only the uplink's reader uses it
+
+	mu            sync.Mutex
+	changed       sync.Cond // signalled when a request is done or closeReason is set
+	up            *uplink
+	welcome       *broker.Welcome // nil until the broker has accepted the CONNECT
+	subscriptions map[string]message.Subscription
+	requests      []*pendingRequest
+	requestBytes  int // the size of requests, with their overhead
+	blocking      int // how many of the requests may block at the broker
+	openQoS2      int // QoS 2 publishes whose exchange is open
+	// unknownToLeader is set while only an isolated broker has seen this connection.
+	unknownToLeader bool
+	registered      bool // for direct delivery, which a broker keeps only in memory
+	closeReason     *message.Refusal
+	closing         bool
+	refused         bool
+	gone            bool // closed, and no broker needs to be told
+	deliveryState
+}
+
+// A pendingRequest is a client's packet that has yet to be sent to the broker, or answered by it.
+type pendingRequest struct {
+	op   op
+	body []byte
+	sent bool
+	// kind and packetID are those of the acknowledgement, if there is one.
+	kind     wire.Kind
+	packetID uint16
+	blocking bool
+	command  bool
+	resent   bool // an earlier broker was sent it too
+	// onAnswer runs on the uplink's reader, before any delivery that follows the answer.
+	onAnswer func(answer []byte) error
+	// A request that is abandoned is done, but not answered.
+	done, answered bool
+}
+
+var _ broker.Visitor = (*edgeConn)(nil)
+
+// send sends a request, or keeps it for the next broker if there is none now. The caller holds ec.mu.
+func (ec *edgeConn) send(req *pendingRequest) {
+	if ec.requests, ec.requestBytes = append(ec.requests, req), ec.requestBytes+requestOverhead+len(req.body); req.blocking {
+		ec.blocking++
+	}
+	if ec.up != nil {
+		req.sent, ec.unflushed = true, ec.up
+		ec.up.put(req.op, ec.id, req.body)
+	}
+}
+
+func (ec *edgeConn) finish(req *pendingRequest) {
+	if req.done, ec.requestBytes = true, ec.requestBytes-requestOverhead-len(req.body); req.blocking {
+		ec.blocking--
+	}
+	ec.changed.Broadcast()
+}
+
+// await blocks the connection's goroutine until enough returns true or the connection is closed. The caller
+// holds ec.mu.
+func (ec *edgeConn) await(enough func() bool) error {
+	if !enough() && ec.closeReason == nil {
+		ec.mu.Unlock()
+		ec.Flush()
+		ec.mu.Lock()
+	}
+	for !enough() && ec.closeReason == nil {
+		ec.changed.Wait()
+	}
+	if !enough() {
+		return ec.closeReason
+	}
+	return nil
+}
+
+func (ec *edgeConn) sendAndWait(req *pendingRequest) error {
+	ec.Flush() // this must come first, since req.onAnswer may use ec.out
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.closeReason != nil {
+		return ec.closeReason
+	}
+	req.blocking = true
+	if ec.send(req); ec.up != nil {
+		ec.up.flush()
+	}
+	for !req.done && ec.closeReason == nil {
+		ec.changed.Wait()
+	}
+	if !req.answered {
+		return ec.closeReason
+	}
+	return nil
+}
+
+// handleAnswer completes the oldest request. The uplink's reader calls it.
+func (ec *edgeConn) handleAnswer(up *uplink, body []byte) error {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.closeReason != nil {
+		return nil // its connection no longer waits
+	}
+	if len(ec.requests) == 0 || ec.requests[0].op == opClose {
+		return errFrame
+	}
+	req := ec.requests[0]
+	ec.requests[0], ec.requests = nil, ec.requests[1:]
+	req.answered = true
+	defer ec.finish(req)
+	if req.onAnswer != nil {
+		return req.onAnswer(body)
+	}
+	r := reader{data: body}
+	receipt := r.receipt()
+	if req.kind == wire.Pubcomp || req.kind == wire.Pubrec && receipt.Code.Failed() {
+		ec.openQoS2 = max(ec.openQoS2-1, 0)
+	}
+	if req.resent && receipt.Code == message.PacketIDNotFound {
+		receipt.Code = message.Success // the last leader had freed it
+	}
+	if req.kind != 0 {
+		ec.link.Answer(req.kind, req.packetID, receipt, &up.out)
+	}
+	return r.err
+}
+
+func (ec *edgeConn) connect(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { ec.abortConnect(errNoLeader) })()
+	var a connAckFrame
+	err := ec.sendAndWait(&pendingRequest{op: opConnect, body: toJSON(connectFrame{Hello: ec.hello}), onAnswer: func(answer []byte) error {
+		err := json.Unmarshal(answer, &a)
+		if ec.refused = a.Refusal != nil; err == nil && !ec.refused {
+			ec.welcome, ec.unknownToLeader = &a.Welcome, ec.up.isolated
+			for _, sub := range a.Subscriptions {
+				ec.subscriptions[sub.String()] = sub
+			}
+		}
+		return err
+	}})
+	if err == nil && a.Refusal != nil {
+		return a.Refusal
+	}
+	return err
+}
+
+// abortConnect stops waiting for the answer to CONNECT. The handshake then tells the client why.
+func (ec *edgeConn) abortConnect(why *message.Refusal) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.welcome == nil {
+		ec.disconnectLocked(why)
+	}
+}
+
+func (ec *edgeConn) disconnect(why *message.Refusal) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	ec.disconnectLocked(why)
+}
+
+func (ec *edgeConn) disconnectLocked(why *message.Refusal) {
+	if ec.closeReason == nil {
+		if ec.closeReason = why; ec.welcome != nil {
+			ec.link.Close(why)
+		}
+		ec.changed.Broadcast()
+	}
+}
+
+// Welcome implements broker.Visitor.
+func (ec *edgeConn) Welcome() broker.Welcome { return *ec.welcome }
+
+// Out implements broker.Visitor.
+func (ec *edgeConn) Out() *session.Flusher { return &ec.out }
+
+// Flush implements broker.Visitor.
+func (ec *edgeConn) Flush() {
+	if ec.out.Flush(); ec.unflushed != nil {
+		ec.unflushed.flush()
+		ec.unflushed = nil
+	}
+}
+
+// Publish implements broker.Visitor.
+func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
+	ec.scratch = appendPublish(ec.scratch[:0], p)
+	body, blocking := ec.scratch, mayBlock(opPublish, p)
+	if cap(ec.scratch) > 4<<10 {
+		ec.scratch = nil
+	}
+	ec.mu.Lock()
+	up := ec.up
+	if p.QoS == message.ExactlyOnce && ec.hello.Expiry > 0 {
+		ec.checkNotIsolated() // it may repeat one of an earlier connection
+	}
+	switch {
+	case ec.closeReason != nil:
+		defer ec.mu.Unlock()
+		return broker.Receipt{}, ec.closeReason
+	case p.QoS == message.AtMostOnce && !blocking && ec.blocking == 0 && up != nil:
+		up.put(opPublishNoAck, ec.id, body)
+		ec.mu.Unlock()
+		ec.unflushed = up
+		up.awaitRoom()
+		return broker.Receipt{}, nil
+	}
+	// Behind a blocking request even QoS 0 is answered, which bounds how much waits at the broker.
+	req := &pendingRequest{op: opPublish, body: bytes.Clone(body), kind: answerKind(p.QoS), packetID: p.PacketID, blocking: blocking}
+	if req.command = blocking && virtualtopic.IsControl(string(p.Name)); p.QoS == message.ExactlyOnce {
+		ec.openQoS2++
+	}
+	ec.registered = ec.registered || req.command && string(p.Name) == virtualtopic.Control+"/"+route.RegisterCommand
+	ec.send(req)
+	// After a command, the client's next packet must see its effect.
+	err := ec.await(func() bool { return ec.requestBytes < maxRequestBytes && (req.done || !req.command) })
+	if ec.mu.Unlock(); up != nil {
+		up.awaitRoom()
+	}
+	return broker.Receipt{Hitch: broker.Later}, err
+}
+
+// Released implements broker.Visitor.
+func (ec *edgeConn) Released(packetID uint16) (broker.Receipt, error) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.checkNotIsolated(); ec.closeReason != nil {
+		return broker.Receipt{}, ec.closeReason
+	}
+	ec.send(&pendingRequest{op: opPubrelIn, body: appendNumbers(nil, uint64(packetID)), kind: wire.Pubcomp, packetID: packetID})
+	return broker.Receipt{Hitch: broker.Later}, ec.await(func() bool { return ec.requestBytes < maxRequestBytes })
+}
+
+// checkNotIsolated closes the connection if its broker is an isolated one, which must take no part in a stored
+// QoS 2 exchange. Only the leader can free the packet ID, and it would otherwise mistake a later message with
+// that ID for a duplicate.
+func (ec *edgeConn) checkNotIsolated() {
+	if ec.up != nil && ec.up.isolated {
+		ec.disconnectLocked(errExchangeOpen)
+	}
+}
+
+// midExchange reports whether a QoS 2 exchange is open, in either direction.
+func (ec *edgeConn) midExchange() bool {
+	return ec.openQoS2 > 0 || len(ec.awaitingPubrel) > 0 || slices.ContainsFunc(ec.requests, func(req *pendingRequest) bool { return req.op == opPubrelIn })
+}
+
+// Subscribe implements broker.Visitor.
+func (ec *edgeConn) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(broker.Grant)) error {
+	return ec.sendAndWait(&pendingRequest{op: opSubscribe, body: toJSON(subscribeFrame{Wanted: wanted, Properties: properties}), onAnswer: func(body []byte) error {
+		var grant broker.Grant
+		if err := json.Unmarshal(body, &grant); err != nil || len(grant.Codes) != len(wanted) {
+			return errFrame
+		}
+		for i, want := range wanted {
+			if sub, _ := want.Parse(); !grant.Codes[i].Failed() { // the broker has accepted both
+				sub.Settings, _ = message.ReadSettings(properties)
+				ec.subscriptions[sub.String()] = sub
+			}
+		}
+		grant.Ticket = 0
+		answer(grant)
+		return nil
+	}})
+}
+
+// Unsubscribe implements broker.Visitor.
+func (ec *edgeConn) Unsubscribe(filters []string) (grant broker.Grant, err error) {
+	err = ec.sendAndWait(&pendingRequest{op: opUnsubscribe, body: toJSON(subscribeFrame{Filters: filters}), onAnswer: func(body []byte) error {
+		for _, filter := range filters {
+			delete(ec.subscriptions, filter)
+		}
+		return json.Unmarshal(body, &grant)
+	}})
+	grant.Ticket = 0
+	return grant, err
+}
+
+// Close implements broker.Visitor. The edge keeps the connection's state until a broker has stored the disconnect.
+func (ec *edgeConn) Close(goodbye broker.Goodbye) {
+	ec.mu.Lock()
+	ec.closing, ec.waiting = true, nil
+	// A connection that was never accepted has nothing to undo, unless a broker has a remoteClient for it now.
+	forget := ec.welcome == nil && (ec.up == nil || len(ec.requests) == 0 && !ec.refused)
+	if ec.gone = forget; !forget {
+		ec.send(&pendingRequest{op: opClose, body: toJSON(goodbye)})
+	}
+	ec.mu.Unlock()
+	if ec.Flush(); forget {
+		ec.edge.forget(ec)
+	}
+}
+
+// uplinkLost detaches the connection from an uplink that has ended.
+func (ec *edgeConn) uplinkLost(up *uplink) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.up == up {
+		ec.up, ec.delivering, ec.credit = nil, false, 0
+		// The next broker sends again what has a packet ID.
+		ec.waiting = slices.DeleteFunc(ec.waiting, func(w waitingDelivery) bool { return w.QoS > message.AtMostOnce })
+		for i := range ec.waiting {
+			ec.waiting[i].cost = 0
+		}
+	}
+}
+
+var (
+	errCommandInDoubt = message.Refuse(message.ServerUnavailable, "the cluster's leader changed during a command, which may or may not have taken effect")
+	errExchangeOpen   = message.Refuse(message.ServerUnavailable, "this node has lost its cluster in the middle of a QoS 2 exchange")
+	errRegisterAgain  = message.Refuse(message.ServerUnavailable, "the cluster's leader has changed, so register again")
+)
+
+// rejoin does on a new uplink what a client does when it reconnects.
+func (ec *edgeConn) rejoin(up *uplink) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.welcome == nil && (ec.closing || ec.closeReason != nil || ec.refused) {
+		if ec.gone = true; ec.closing {
+			ec.edge.forget(ec)
+		}
+	}
+	if ec.gone {
+		return
+	}
+	switch {
+	case slices.ContainsFunc(ec.requests, func(req *pendingRequest) bool { return req.command && req.sent }):
+		ec.disconnectLocked(errCommandInDoubt)
+	case up.isolated && ec.midExchange():
+		ec.disconnectLocked(errExchangeOpen)
+	case ec.registered && ec.welcome != nil:
+		ec.disconnectLocked(errRegisterAgain)
+	}
+	ec.up = up
+	if ec.welcome != nil {
+		past := broker.Past{Subscriptions: slices.Collect(maps.Values(ec.subscriptions)), Unknown: ec.unknownToLeader, MidExchange: ec.midExchange()}
+		up.put(opRejoin, ec.id, toJSON(connectFrame{ec.hello, past}))
+		ec.unknownToLeader = ec.unknownToLeader && up.isolated
+	}
+	ec.requests = slices.DeleteFunc(ec.requests, func(req *pendingRequest) bool {
+		// QoS 0 that was sent may have arrived, so it is not sent again. A closed connection needs no more answers.
+		drop := req.op == opPublish && req.kind == 0 && req.sent || ec.closeReason != nil && req.op != opClose
+		if drop {
+			ec.finish(req)
+		} else {
+			req.sent, req.resent = true, req.sent
+			up.put(req.op, ec.id, req.body)
+		}
+		return drop
+	})
+	ec.startIfAcked()
+}
