@@ -30,7 +30,7 @@ func next[V any](t *testing.T, from <-chan V) (v V) {
 type recordingLink chan string
 
 func (l recordingLink) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
-	return mx.Send(e, m, 0, false, out)
+	return l.Send(e, m, 0, false, out)
 }
 
 func (l recordingLink) Send(_ *message.Envelope, _ *message.Message, packetID uint16, _ bool, _ *session.Flusher) session.Outcome {
