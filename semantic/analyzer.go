@@ -11,7 +11,7 @@ import (
 // maxSynonymTokens bounds a synonym, in words, numbers and Chinese characters.
 const maxSynonymTokens = 8
 
-// A key stands for a meaning: the hash of a stem, or of the first synonym of its group.
+// A key identifies a meaning. It is the hash of a word's stem, or of the first synonym of its group.
 type key uint64
 
 func keyOf(text string) key {

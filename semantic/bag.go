@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-// places is a set of the parts of a topic. A Text has only inBody.
+// places is a set of the parts of a topic in which a term occurs. The terms of a Text all have inBody.
 type places uint32
 
 const (
 	inRoot    places = 1 << iota // the first of several levels
 	inBranch                     // the levels between
-	inLeaf                       // the last level that has a telling word
+	inLeaf                       // the last level that has a significant word
 	inBody                       // the description
 	inExample                    // the first example or sample; the others follow
 
@@ -35,7 +35,7 @@ type pair struct {
 	places places
 }
 
-// A bag holds the distinct terms and pairs of a text or a topic, sorted.
+// A bag is a bag of words: the distinct terms and pairs of a text or a topic, sorted.
 type bag struct {
 	terms     []term
 	pairs     []pair
@@ -95,7 +95,7 @@ func (b *bag) shares(other *bag, counts func(role) bool) bool {
 }
 
 // foundIn weighs the terms in the given places of b, and those of them that other has too.
-func (b *bag) foundIn(other *bag, in places) (sum tally) {
+func (b *bag) foundIn(other *bag, in places) (sum coverage) {
 	for _, t := range b.terms {
 		if weight := t.role.weight(); weight > 0 && t.places&in != 0 {
 			sum.total += weight

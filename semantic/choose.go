@@ -53,7 +53,7 @@ func (p *Profile) isAuto() bool { return isAuto(p.name) }
 
 // choose weighs topics against each other, and chooses the best if it is sure and mayWin.
 func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile) bool) Choice {
-	c := newContest(t, topics)
+	c := newComparison(t, topics)
 	if len(c.topics) == 0 {
 		return Choice{}
 	}
@@ -70,7 +70,7 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 	if mayWin(c.topics[best]) && (chances[best] >= x.model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
 		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], x.model.Accept)
 	} else if i := slices.IndexFunc(order, func(n int) bool { return c.topics[n].madeFrom(t) }); i >= 0 {
-		// With no other home, the text would be given this very topic again.
+		// If no topic were chosen, the auto/ topic that was made for the text would be this very one.
 		own := order[i]
 		choice.Topic, chances[own] = c.topics[own].name, max(chances[best], x.model.Accept)
 		order = slices.Insert(slices.Delete(order, i, i+1), 0, own)

@@ -6,8 +6,8 @@ import (
 	"github.com/vtmq/vtmq/semantic/judge"
 )
 
-// A clue is a word of the text that could settle the choice alone: one that is not generic. In
-// Chinese it is two neighbouring characters, since a single one is shared mostly by chance.
+// A clue is a word of the text that is specific enough to settle the choice alone. In Chinese it is two
+// neighbouring characters, since a single one is shared mostly by chance.
 type clue struct {
 	term int // of the text, or -1
 	pair uint32
@@ -32,11 +32,11 @@ func (t Text) clues() []clue {
 }
 
 // cluePlaces returns where a topic has a clue.
-func (c *contest) cluePlaces(n int, k clue) places {
+func (c *comparison) cluePlaces(n int, k clue) places {
 	if k.term < 0 {
 		return c.topics[n].pairPlaces(k.pair)
 	}
-	if l := c.links[n][k.term]; l.alike >= typoLikeness {
+	if l := c.matches[n][k.term]; l.alike >= typoLikeness {
 		return c.topics[n].terms[l.term].places
 	}
 	return 0
@@ -44,20 +44,20 @@ func (c *contest) cluePlaces(n int, k clue) places {
 
 // narrows tells whether a description has a clue as the end of a compound whose start the text
 // lacks. "Air quality" is about air, and hardly about any other quality.
-func (c *contest) narrows(n int, k clue) bool {
+func (c *comparison) narrows(n int, k clue) bool {
 	if k.term < 0 {
 		return false
 	}
 	p := c.topics[n]
-	end := p.terms[c.links[n][k.term].term].key
+	end := p.terms[c.matches[n][k.term].term].key
 	return slices.ContainsFunc(p.terms, func(start term) bool {
 		return start.role == content && !genericKeys[start.key] &&
 			p.pairPlaces(pairHash(start.key, end))&inBody != 0 && c.text.find(start.key) < 0
 	})
 }
 
-// measureClues measures which topics have clues to themselves.
-func (c *contest) measureClues(all []judge.Evidence) {
+// measureClues measures which topics have clues that no other topic has.
+func (c *comparison) measureClues(all []judge.Evidence) {
 	sole := make([]float32, len(all))
 	stated, narrowed := make([]bool, len(all)), make([]bool, len(all))
 	var soleTotal float32

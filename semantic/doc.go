@@ -12,7 +12,7 @@
 //   - Which topics fit a phrase? Profile.Fit looks at one phrase and one topic alone, so its
 //     answer never changes as other topics come and go. Index.Fitting (one phrase, many topics)
 //     and Phrases.Fitting (one topic, many phrases) always agree with it.
-//   - Which messages mean the same? Peers.Like is symmetric, and also judges each pair alone.
+//   - Which messages mean the same? Peers.Like is symmetric, and also compares each pair alone.
 //     Text.Resembles is stricter, and is asked of two messages' outlines: see AppendOutline.
 //
 // Texts and topics that are compared must come from the same Analyzer.

@@ -8,7 +8,7 @@ import (
 	"github.com/vtmq/vtmq/semantic/judge"
 )
 
-func (c *contest) evidence() []judge.Evidence {
+func (c *comparison) evidence() []judge.Evidence {
 	all := make([]judge.Evidence, len(c.topics))
 	shared := c.measureText()
 	for n := range c.topics {
@@ -27,12 +27,12 @@ func (c *contest) evidence() []judge.Evidence {
 
 func log1p(x float32) float32 { return float32(math.Log1p(float64(x))) }
 
-func (c *contest) measureText() (e judge.Evidence) {
+func (c *comparison) measureText() (e judge.Evidence) {
 	var total, known float32
 	for i, t := range c.text.terms {
-		total += t.role.emphasis()
+		total += t.role.rankWeight()
 		if c.terms[i].holders > 0 {
-			known += t.role.emphasis()
+			known += t.role.rankWeight()
 		}
 	}
 	e[judge.TextKnown] = ratio(known, total)
@@ -42,11 +42,11 @@ func (c *contest) measureText() (e judge.Evidence) {
 }
 
 // measureTerms measures what the topic has of the text.
-func (c *contest) measureTerms(e *judge.Evidence, n int) {
+func (c *comparison) measureTerms(e *judge.Evidence, n int) {
 	p := c.topics[n]
 	var total, known, fillers, strength float32
 	for i, t := range c.text.terms {
-		l, d, weight := c.links[n][i], c.terms[i], t.role.emphasis()
+		l, d, weight := c.matches[n][i], c.terms[i], t.role.rankWeight()
 		var in places
 		if l.alike > 0 {
 			in = p.terms[l.term].places
@@ -95,14 +95,14 @@ func (c *contest) measureTerms(e *judge.Evidence, n int) {
 }
 
 // surprise is the log of how much more a topic uses a word than the shortlist does.
-func surprise(usage float32, d demand) float32 {
+func surprise(usage float32, d termStats) float32 {
 	if usage == 0 {
 		return 0
 	}
 	return log1p(usage / (d.usage + 0.05))
 }
 
-func (c *contest) measurePairs(e *judge.Evidence, n int) {
+func (c *comparison) measurePairs(e *judge.Evidence, n int) {
 	var examples [maxExamples]float32
 	for i, in := range c.pairsIn[n] {
 		for in := uint32(in / inExample); in != 0; in &= in - 1 {
@@ -128,21 +128,21 @@ func (c *contest) measurePairs(e *judge.Evidence, n int) {
 }
 
 // measureTopic measures what the text has of the topic.
-func (c *contest) measureTopic(e *judge.Evidence, n int) {
+func (c *comparison) measureTopic(e *judge.Evidence, n int) {
 	p := c.topics[n]
 	var asked [maxTerms]float32
 	var textWeight, textSquares float32
-	for i, l := range c.links[n] {
+	for i, l := range c.matches[n] {
 		asked[l.term] = max(asked[l.term], l.alike)
 		weight := c.text.terms[i].role.strength() * c.terms[i].rarity
 		textWeight += weight
 		textSquares += weight * weight
 	}
-	var name, nameRare, nameFillers, leaf, root, core tally
-	var examples [maxExamples]tally
+	var name, nameRare, nameFillers, leaf, root, core coverage
+	var examples [maxExamples]coverage
 	var product, squares float32
 	for i, t := range p.terms {
-		weight, alike := t.role.emphasis(), asked[i]
+		weight, alike := t.role.rankWeight(), asked[i]
 		rare, usage := t.role.strength()*rarity(c.holders[t.key]), p.usage(t.places)
 		product += alike * rare * rare * usage
 		squares += rare * rare * usage * usage

@@ -33,7 +33,7 @@ func bestFit(views []*Profile, phrase Text) (best float64) {
 
 func (p *Profile) fit(phrase Text) float64 {
 	var total, found, named float32
-	telling := false
+	significant := false
 	for _, t := range phrase.terms {
 		weight := t.role.weight()
 		if weight == 0 {
@@ -42,13 +42,13 @@ func (p *Profile) fit(phrase Text) float64 {
 		total += weight
 		if i, alike := p.match(&phrase.bag, t); alike >= typoLikeness && p.terms[i].role != filler {
 			found += weight
-			telling = telling || t.role.telling()
+			significant = significant || t.role.significant()
 			if p.terms[i].places&inName != 0 {
 				named += weight * alike
 			}
 		}
 	}
-	if !telling || p.contradicts(phrase) {
+	if !significant || p.contradicts(phrase) {
 		return 0
 	}
 	whole := found == total

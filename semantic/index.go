@@ -4,15 +4,15 @@ import "github.com/vtmq/vtmq/semantic/judge"
 
 // An Index holds topics, and chooses among them.
 type Index struct {
-	analyzer *Analyzer
-	model    *judge.Model
-	topics   inverted[*Profile]
-	heirs    heirs
+	analyzer     *Analyzer
+	model        *judge.Model
+	topics       inverted[*Profile]
+	renamedAutos renamedAutos
 }
 
 // NewIndex returns an empty Index.
 func NewIndex(a *Analyzer) *Index {
-	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile](), heirs: make(heirs)}
+	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile](), renamedAutos: make(renamedAutos)}
 }
 
 // Put adds a topic, or replaces the one of that name.
@@ -20,13 +20,13 @@ func (x *Index) Put(topic Topic) {
 	x.Remove(topic.Name)
 	p := x.analyzer.Profile(topic)
 	x.topics.put(topic.Name, p)
-	x.heirs.add(p)
+	x.renamedAutos.add(p)
 }
 
 // Remove removes a topic, if it is there.
 func (x *Index) Remove(name string) {
 	if slot, known := x.topics.slots[name]; known {
-		x.heirs.remove(x.topics.entries[slot])
+		x.renamedAutos.remove(x.topics.entries[slot])
 		x.topics.remove(name)
 	}
 }
@@ -40,7 +40,7 @@ func (x *Index) SetModel(m *judge.Model) { x.model = m }
 // Evidence returns the topics that Choose would weigh for a text, and what the model would be
 // told of each. It is for fitting a model.
 func (x *Index) Evidence(t Text) (topics []string, evidence []judge.Evidence) {
-	c := newContest(t, x.shortlist(t, nil))
+	c := newComparison(t, x.shortlist(t, nil))
 	for _, p := range c.topics {
 		topics = append(topics, p.name)
 	}

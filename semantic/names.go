@@ -6,27 +6,27 @@ import (
 	"strings"
 )
 
-// A naming is one of the names of a renamed topic, with its words.
-type naming struct {
+// A nameBag is one of the names of a renamed topic, with its words.
+type nameBag struct {
 	bag
-	title string
+	name string
 }
 
 // views returns the topic as it reads under each of its names alone. They are made on demand,
 // since an index would otherwise hold the description and examples once for every name.
 func (p *Profile) views() []*Profile {
-	if len(p.namings) == 0 {
+	if len(p.nameBags) == 0 {
 		return []*Profile{p}
 	}
-	views := make([]*Profile, len(p.namings))
-	for i := range p.namings {
-		views[i] = p.under(&p.namings[i])
+	views := make([]*Profile, len(p.nameBags))
+	for i := range p.nameBags {
+		views[i] = p.under(&p.nameBags[i])
 	}
 	return views
 }
 
-func (p *Profile) under(n *naming) *Profile {
-	view := &Profile{name: p.name, title: n.title, examples: p.examples}
+func (p *Profile) under(n *nameBag) *Profile {
+	view := &Profile{name: p.name, viewName: n.name, examples: p.examples}
 	view.bag = bag{make([]term, 0, len(p.terms)), make([]pair, 0, len(p.pairs)), p.spellings}
 	for _, t := range p.terms {
 		t.places &^= inName
@@ -48,10 +48,10 @@ func (p *Profile) under(n *naming) *Profile {
 	return view
 }
 
-// bestView returns the topic under the name that suits a text best. Only that one enters the
-// contest, so a topic is never its own rival.
+// bestView returns the topic under the name that suits a text best. Only that view is compared with the
+// others, so a topic never competes with itself.
 func (x *Index) bestView(p *Profile, t Text) *Profile {
-	if len(p.namings) == 0 {
+	if len(p.nameBags) == 0 {
 		return p
 	}
 	views := p.views()
@@ -60,7 +60,7 @@ func (x *Index) bestView(p *Profile, t Text) *Profile {
 		if view.madeFrom(t) {
 			return view
 		}
-		alone := newContest(t, []*Profile{view})
+		alone := newComparison(t, []*Profile{view})
 		if alone.vetoes(0) {
 			continue
 		}
@@ -73,22 +73,22 @@ func (x *Index) bestView(p *Profile, t Text) *Profile {
 
 func isAuto(name string) bool { return strings.HasPrefix(name, AutoPrefix) }
 
-// heirs lists, by a former auto/ name, the sorted names of the topics that had it.
-type heirs map[string][]string
+// renamedAutos maps a former name under auto/ to the sorted names of the topics that had it.
+type renamedAutos map[string][]string
 
-func (h heirs) add(p *Profile) {
-	for _, n := range p.namings {
-		if n.title != p.name && isAuto(n.title) {
-			i, _ := slices.BinarySearch(h[n.title], p.name)
-			h[n.title] = slices.Insert(h[n.title], i, p.name)
+func (h renamedAutos) add(p *Profile) {
+	for _, n := range p.nameBags {
+		if n.name != p.name && isAuto(n.name) {
+			i, _ := slices.BinarySearch(h[n.name], p.name)
+			h[n.name] = slices.Insert(h[n.name], i, p.name)
 		}
 	}
 }
 
-func (h heirs) remove(p *Profile) {
-	for _, n := range p.namings {
-		if i, found := slices.BinarySearch(h[n.title], p.name); found {
-			deleteAt(h, n.title, i)
+func (h renamedAutos) remove(p *Profile) {
+	for _, n := range p.nameBags {
+		if i, found := slices.BinarySearch(h[n.name], p.name); found {
+			deleteAt(h, n.name, i)
 		}
 	}
 }
@@ -96,5 +96,5 @@ func (h heirs) remove(p *Profile) {
 // madeFor returns the names that the auto/ topic of a text may have now.
 func (x *Index) madeFor(t Text) []string {
 	name := t.autoName()
-	return append([]string{name}, x.heirs[name]...)
+	return append([]string{name}, x.renamedAutos[name]...)
 }

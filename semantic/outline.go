@@ -83,10 +83,10 @@ func (p *Profile) Covers(t Text) bool {
 	return ratio(words.found, words.total) >= sameMeaning
 }
 
-// distinctive returns the telling terms of t's subject without the generic ones, unless they are all it has.
+// distinctive returns the significant terms of t's subject without the generic ones, unless they are all it has.
 func (t Text) distinctive() *bag {
 	words := t.subject()
-	words.terms = slices.DeleteFunc(slices.Clone(words.terms), func(own term) bool { return !own.role.telling() })
+	words.terms = slices.DeleteFunc(slices.Clone(words.terms), func(own term) bool { return !own.role.significant() })
 	isGeneric := func(own term) bool { return genericKeys[own.key] }
 	if slices.ContainsFunc(words.terms, func(own term) bool { return !isGeneric(own) }) {
 		words.terms = slices.DeleteFunc(words.terms, isGeneric)

@@ -3,35 +3,35 @@ package semantic
 import "github.com/vtmq/vtmq/semantic/judge"
 
 // vetoes tells whether a topic must not be chosen, however sure the model is.
-func (c *contest) vetoes(n int) bool {
+func (c *comparison) vetoes(n int) bool {
 	for rival := range c.topics {
 		if rival != n && c.undecided(n, rival) {
 			return true
 		}
 	}
 	p, words := c.topics[n], &c.text.bag
-	// No one chose the words of an auto/ topic, so battery and rssi may be most of them.
-	if isAuto(p.title) {
+	// The name of an auto/ topic was taken from a message, so it may be mostly words such as battery and rssi.
+	if isAuto(p.viewName) {
 		words = c.text.subject()
 	}
-	return !p.shares(words, role.telling) || p.contradicts(c.text) || c.onlyModified(n)
+	return !p.shares(words, role.significant) || p.contradicts(c.text) || c.onlyModified(n)
 }
 
 // onlyModified tells whether the text has a subject, but shares just a modifier with a topic, as
 // "old shoes" does with files/old. Examples may show that such a word is the topic's own.
-func (c *contest) onlyModified(n int) bool {
+func (c *comparison) onlyModified(n int) bool {
 	for i, t := range c.text.terms {
-		l := c.links[n][i]
-		if l.alike > 0 && t.role.telling() && (!modifierKeys[t.key] || c.topics[n].terms[l.term].places&inExamples != 0) {
+		l := c.matches[n][i]
+		if l.alike > 0 && t.role.significant() && (!modifierKeys[t.key] || c.topics[n].terms[l.term].places&inExamples != 0) {
 			return false
 		}
 	}
 	return len(c.text.clues()) > 0
 }
 
-// obvious tells whether a topic may be chosen although the model doubts it: it alone has every
-// word of the text, all in its name, and they are several or else its whole last level.
-func (c *contest) obvious(n int, evidence []judge.Evidence) bool {
+// obvious tells whether a topic may be chosen although the model doubts it. That is so if it alone has every
+// word of the text, all in its name, and the words are several or else make up its whole last level.
+func (c *comparison) obvious(n int, evidence []judge.Evidence) bool {
 	const nearlyAll = typoLikeness - 0.01
 	for rival := range evidence {
 		if rival != n && evidence[rival][judge.TextFound] >= nearlyAll {
@@ -44,10 +44,10 @@ func (c *contest) obvious(n int, evidence []judge.Evidence) bool {
 
 // undecided tells whether the text gives no reason to prefer one of two topics: it finds the
 // same words in the same parts of both, and leaves some of each name unmentioned.
-func (c *contest) undecided(a, b int) bool {
+func (c *comparison) undecided(a, b int) bool {
 	first, second := c.topics[a], c.topics[b]
 	for i, t := range c.text.terms {
-		x, y := c.links[a][i], c.links[b][i]
+		x, y := c.matches[a][i], c.matches[b][i]
 		if x.alike != y.alike {
 			return false
 		}
@@ -84,7 +84,7 @@ func (p *Profile) contradicts(t Text) bool {
 		if w.inside {
 			continue
 		}
-		if !w.first && previous.role.telling() && isLabel(w.role, w.spelling) && p.pairPlaces(pairHash(previous.key, w.key)) == 0 {
+		if !w.first && previous.role.significant() && isLabel(w.role, w.spelling) && p.pairPlaces(pairHash(previous.key, w.key)) == 0 {
 			for _, own := range p.terms {
 				if own.places&inName == 0 || !isLabel(own.role, p.spelling(own)) {
 					continue

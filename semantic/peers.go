@@ -32,7 +32,7 @@ func (s *Peers) Like(t Text, most int) []string {
 	return names(s.texts.matching(own, most, promising, func(peer *bag) float64 {
 		ours, theirs := own.foundIn(peer, inBody), peer.foundIn(own, inBody)
 		shared := ratio(ours.found+theirs.found, ours.total+theirs.total)
-		if shared >= sameMeaning && own.shares(peer, role.telling) && peer.shares(own, role.telling) {
+		if shared >= sameMeaning && own.shares(peer, role.significant) && peer.shares(own, role.significant) {
 			return float64(shared)
 		}
 		return 0

@@ -14,7 +14,7 @@ const (
 // name, 1 KiB of the description, 20 examples and 8 samples are read, up to 512 distinct ones.
 type Topic struct {
 	Name        string
-	Former      []string // names that it had before; it is judged under each, and the best counts
+	Former      []string // names that it had before; it is matched under each, and the best counts
 	Description string
 	Examples    []string // messages
 	Samples     []string // learned from traffic, with Text.Sample
@@ -24,21 +24,21 @@ type Topic struct {
 type Profile struct {
 	bag
 	name     string
-	title    string   // the name that it is read under, which in a view may be a former one
-	namings  []naming // nil unless it was renamed; the bag then has the words of them all
-	examples int      // samples included
+	viewName string    // the name that it is read under, which in a view may be a former one
+	nameBags []nameBag // nil unless it was renamed; the bag then has the words of them all
+	examples int       // samples included
 }
 
 // Profile reads a topic.
 func (a *Analyzer) Profile(topic Topic) *Profile {
-	p := &Profile{name: topic.Name, title: topic.Name}
+	p := &Profile{name: topic.Name, viewName: topic.Name}
 	builder := newBagBuilder()
 	for _, name := range append([]string{topic.Name}, topic.Former...) {
 		a.readName(builder, name)
 		if len(topic.Former) > 0 {
 			alone := newBagBuilder()
 			a.readName(alone, name)
-			p.namings = append(p.namings, naming{alone.bag(), name})
+			p.nameBags = append(p.nameBags, nameBag{alone.bag(), name})
 		}
 	}
 
@@ -71,7 +71,7 @@ func (a *Analyzer) readName(builder *bagBuilder, name string) {
 		if len(r.words) == 0 {
 			continue
 		}
-		if slices.ContainsFunc(r.words, func(w word) bool { return w.role.telling() }) {
+		if slices.ContainsFunc(r.words, func(w word) bool { return w.role.significant() }) {
 			leaf = len(levels)
 		}
 		levels = append(levels, r.words)
@@ -98,11 +98,11 @@ func (a *Analyzer) readName(builder *bagBuilder, name string) {
 
 // madeFor tells whether p is the auto/ topic that is named after t.
 func (p *Profile) madeFor(t Text) bool {
-	return isAuto(p.title) && p.title == t.autoName()
+	return isAuto(p.viewName) && p.viewName == t.autoName()
 }
 
 // madeFrom also accepts an auto/ topic whose first example has the same words as t.
 func (p *Profile) madeFrom(t Text) bool {
-	return p.madeFor(t) || isAuto(p.title) &&
+	return p.madeFor(t) || isAuto(p.viewName) &&
 		p.foundIn(&t.bag, inExample).complete() && t.foundIn(&p.bag, inBody).complete()
 }

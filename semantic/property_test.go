@@ -61,7 +61,7 @@ func TestChurnedIndexEqualsAFreshOne(t *testing.T) {
 	for name := range live {
 		churned.Remove(name)
 	}
-	if v := churned.topics; churned.Len()+len(v.postings)+len(v.words)+len(churned.heirs) != 0 || len(v.free) != len(v.entries) {
+	if v := churned.topics; churned.Len()+len(v.postings)+len(v.words)+len(churned.renamedAutos) != 0 || len(v.free) != len(v.entries) {
 		t.Errorf("left behind: %d topics, %d postings, %d shelves", churned.Len(), len(v.postings), len(v.words))
 	}
 }

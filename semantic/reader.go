@@ -19,11 +19,11 @@ func (r role) weight() float32 {
 	return [...]float32{filler: 0, cue: 0, detail: 0, number: 0.5, character: 0.5, content: 1}[r]
 }
 
-// telling words are those that can make a text usable, or a topic fit.
-func (r role) telling() bool { return r >= character }
+// significant reports whether a word of this role can make a text usable, or a topic fit.
+func (r role) significant() bool { return r >= character }
 
 // ranking words are those that can make a topic a candidate.
-func (r role) ranking() bool { return r.telling() || r == cue }
+func (r role) ranking() bool { return r.significant() || r == cue }
 
 // A word is one occurrence of a word, number, Chinese character or synonym.
 type word struct {
@@ -118,7 +118,7 @@ func (r *reader) readParts(tokens []token, keys []key) {
 		return
 	}
 	for i, t := range tokens {
-		if !roleOf(t).telling() {
+		if !roleOf(t).significant() {
 			continue
 		}
 		part := word{key: keys[i], spelling: t.text, role: detail, inside: true, han: t.class == han}

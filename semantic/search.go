@@ -51,8 +51,8 @@ func (v *inverted[E]) lookUp(b *bag, visit func(t term, meaning key, alike float
 	}
 }
 
-// A sweep is a list of postings, and what it adds to their scores.
-type sweep struct {
+// A weightedList is a list of postings, and what each adds to its entry's score.
+type weightedList struct {
 	list   []posting
 	weight uint32
 }
@@ -63,14 +63,14 @@ const minBackground = 4096
 // search gives a rough score to every entry that has a word of b. Words that two thirds of a
 // large index have take most of the time and tell the least, so they are left for the caller
 // to add if it needs more hits.
-func (v *inverted[E]) search(b *bag) (h *hits, background []sweep) {
+func (v *inverted[E]) search(b *bag) (h *hits, background []weightedList) {
 	h = newHits(len(v.entries))
 	v.lookUp(b, func(t term, meaning key, alike float32, list []posting) {
 		// A variant counts as no rarer than the word itself, or a rare misspelling would
 		// outrank every topic that has the word.
 		holders := max(v.holders(meaning), v.holders(t.key))
-		weight := alike * max(t.role.emphasis(), 0.2) * float32(math.Log1p(float64(len(v.slots))/float64(holders)))
-		if s := (sweep{list, 1 + uint32(64*weight)}); len(list) >= max(minBackground, len(v.slots)*2/3) {
+		weight := alike * max(t.role.rankWeight(), 0.2) * float32(math.Log1p(float64(len(v.slots))/float64(holders)))
+		if s := (weightedList{list, 1 + uint32(64*weight)}); len(list) >= max(minBackground, len(v.slots)*2/3) {
 			background = append(background, s)
 		} else {
 			h.add(s)
@@ -82,7 +82,7 @@ func (v *inverted[E]) search(b *bag) (h *hits, background []sweep) {
 // add is the inner loop of a search. Inlined, it would lose its registers to its caller.
 //
 //go:noinline
-func (h *hits) add(s sweep) {
+func (h *hits) add(s weightedList) {
 	scores := h.scores
 	for _, p := range s.list {
 		scores[p.slot()] += s.weight * p.impact()

@@ -65,17 +65,19 @@ type spelling struct {
 	uses int
 }
 
-// A vocabulary finds the spellings that may be like a given one. Each is on two sorted shelves,
-// by its first three letters and by its ends and length, since one slip cannot change both.
-type vocabulary map[shelf][]spelling
+// A vocabulary finds the spellings that may be like a given one. Each is in two sorted buckets: one by its
+// first three letters, and one by its first letter, last letter and length. One typo cannot change both.
+type vocabulary map[bucket][]spelling
 
-type shelf [4]byte
+type bucket [4]byte
 
-func shelves(text string) [2]shelf {
-	return [2]shelf{{text[0], text[1], text[2]}, byEnds(text, len(text))}
+func bucketsOf(text string) [2]bucket {
+	return [2]bucket{{text[0], text[1], text[2]}, byEnds(text, len(text))}
 }
 
-func byEnds(text string, length int) shelf { return shelf{text[0], 0, text[len(text)-1], byte(length)} }
+func byEnds(text string, length int) bucket {
+	return bucket{text[0], 0, text[len(text)-1], byte(length)}
+}
 
 func compareSpellings(a, b spelling) int {
 	return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.key, b.key))
@@ -85,12 +87,12 @@ func (v vocabulary) add(text string, meaning key) {
 	if !canVary(text) {
 		return
 	}
-	for _, shelf := range shelves(text) {
-		i, found := slices.BinarySearchFunc(v[shelf], spelling{text: text, key: meaning}, compareSpellings)
+	for _, b := range bucketsOf(text) {
+		i, found := slices.BinarySearchFunc(v[b], spelling{text: text, key: meaning}, compareSpellings)
 		if !found {
-			v[shelf] = slices.Insert(v[shelf], i, spelling{text: strings.Clone(text), key: meaning})
+			v[b] = slices.Insert(v[b], i, spelling{text: strings.Clone(text), key: meaning})
 		}
-		v[shelf][i].uses++
+		v[b][i].uses++
 	}
 }
 
@@ -98,10 +100,10 @@ func (v vocabulary) remove(text string, meaning key) {
 	if !canVary(text) {
 		return
 	}
-	for _, shelf := range shelves(text) {
-		i, _ := slices.BinarySearchFunc(v[shelf], spelling{text: text, key: meaning}, compareSpellings)
-		if v[shelf][i].uses--; v[shelf][i].uses == 0 {
-			deleteAt(v, shelf, i)
+	for _, b := range bucketsOf(text) {
+		i, _ := slices.BinarySearchFunc(v[b], spelling{text: text, key: meaning}, compareSpellings)
+		if v[b][i].uses--; v[b][i].uses == 0 {
+			deleteAt(v, b, i)
 		}
 	}
 }
@@ -112,9 +114,9 @@ func (v vocabulary) near(text string) iter.Seq[spelling] {
 		if !canVary(text) {
 			return
 		}
-		own := shelves(text)
-		for _, shelf := range [...]shelf{own[0], own[1], byEnds(text, len(text)-1), byEnds(text, len(text)+1)} {
-			for _, known := range v[shelf] {
+		own := bucketsOf(text)
+		for _, b := range [...]bucket{own[0], own[1], byEnds(text, len(text)-1), byEnds(text, len(text)+1)} {
+			for _, known := range v[b] {
 				if !yield(known) {
 					return
 				}

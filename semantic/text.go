@@ -48,7 +48,7 @@ func (a *Analyzer) Text(words string, payload []byte) Text {
 // Usable tells whether there is a word to route by. There is none in binary data, bare numbers
 // and stop words.
 func (t Text) Usable() bool {
-	return slices.ContainsFunc(t.terms, func(t term) bool { return t.role.telling() })
+	return slices.ContainsFunc(t.terms, func(t term) bool { return t.role.significant() })
 }
 
 // Sample returns the words in at most MaxSampleBytes, to be stored and read again in place of
@@ -109,7 +109,7 @@ func (t Text) autoName() string {
 	return AutoPrefix + strings.Join(t.Keywords(), "-")
 }
 
-// readable returns the distinct telling words that are wanted. Neighbouring Chinese characters
+// readable returns the distinct significant words that are wanted. Neighbouring Chinese characters
 // are joined, and a number stays with the word that it follows.
 func (t Text) readable(wanted func(word) bool) []string {
 	var found []string
@@ -123,7 +123,7 @@ func (t Text) readable(wanted func(word) bool) []string {
 		}
 		last := len(found) - 1
 		switch {
-		case w.role < number || !wanted(w) || w.role == number && !previous.telling():
+		case w.role < number || !wanted(w) || w.role == number && !previous.significant():
 			previous = filler
 			continue
 		case w.role == number && isHexID(found[last]+w.spelling):

@@ -66,12 +66,12 @@ var (
 )
 
 const (
-	// patience is how long a peer or the broker may take before a message goes another way.
-	patience = time.Second
-	// connectPatience covers a login that waits behind others.
-	connectPatience = 12 * time.Second
-	minBackoff      = 50 * time.Millisecond
-	maxBackoff      = 500 * time.Millisecond
+	// stallTimeout is how long a peer or the broker may take before a message goes another way.
+	stallTimeout = time.Second
+	// connectTimeout covers a login that waits behind others.
+	connectTimeout = 12 * time.Second
+	minBackoff     = 50 * time.Millisecond
+	maxBackoff     = 500 * time.Millisecond
 	// rejoinGrace is how long the old routes serve after a reconnect. The subscribers have to
 	// come back too, and a route that was asked for before they do would leave them out.
 	rejoinGrace = 3 * maxBackoff
@@ -85,19 +85,19 @@ type Client struct {
 	identity identity
 	log      *slog.Logger
 
-	session  atomic.Pointer[session] // nil while there is no broker
-	routes   routes
-	links    links
-	handlers handlers
-	inbox    inbox
-	listener listener
+	session     atomic.Pointer[session] // nil while there is no broker
+	routes      routes
+	links       links
+	handlers    handlers
+	brokerQueue brokerQueue
+	listener    listener
 
-	subscribing    chan struct{} // holds one while subscribing, unsubscribing or resubscribing
+	subscribing    chan struct{} // a lock for subscribing, unsubscribing and resubscribing
 	addressRefused atomic.Bool
 
-	// life ends when Close has said goodbye to everyone.
-	life    context.Context
-	end     context.CancelFunc
+	// ctx is cancelled once Close has disconnected from the peers and the broker.
+	ctx     context.Context
+	cancel  context.CancelFunc
 	closed  atomic.Bool
 	workers sync.WaitGroup
 }
@@ -116,26 +116,26 @@ func Dial(ctx context.Context, brokerURL string, options Options) (*Client, erro
 	if c.identity, err = newIdentity(); err != nil {
 		return nil, err
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.routes.client, c.links.client, c.listener.client = c, c, c
-	c.inbox.arrived, c.subscribing = make(chan struct{}, 1), make(chan struct{}, 1)
+	c.brokerQueue.arrived, c.subscribing = make(chan struct{}, 1), make(chan struct{}, 1)
 	c.handlers.running, c.handlers.stopped = make(chan struct{}, 1), make(chan struct{})
 
 	s, err := c.connect(ctx)
 	if err != nil {
-		c.end()
+		c.cancel()
 		c.workers.Wait()
 		return nil, err
 	}
 	c.workers.Go(func() { c.stayConnected(s) })
-	c.workers.Go(c.listener.beat)
-	go c.inbox.dispatch(c) // it runs handlers, which Close may be called from
+	c.workers.Go(c.listener.sendHeartbeats)
+	go c.brokerQueue.dispatch(c) // it runs handlers, which Close may be called from
 	return c, nil
 }
 
 // connect opens a session, registers, and subscribes to all that has a handler.
 func (c *Client) connect(ctx context.Context) (*session, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	s, err := c.openSession(ctx)
 	if err != nil {
@@ -150,10 +150,10 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 			return fmt.Errorf("register with %s (is it a vtmq broker?): %w", c.server, err)
 		}
 		for _, h := range c.handlers.list() {
-			if err := s.subscribe(ctx, h.written, 1, int(h.ID)); errors.Is(err, ErrNoBroker) || ctx.Err() != nil {
+			if err := s.subscribe(ctx, h.rawFilter, 1, int(h.ID)); errors.Is(err, ErrNoBroker) || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			} else if err != nil {
-				c.log.Warn("a subscription was refused after reconnecting", "filter", h.written, "error", err)
+				c.log.Warn("a subscription was refused after reconnecting", "filter", h.rawFilter, "error", err)
 			}
 		}
 		c.session.Store(s)
@@ -176,19 +176,19 @@ func (c *Client) stayConnected(s *session) {
 		c.log.Warn("lost the broker; cached routes serve until their lease ends", "cause", s.cause)
 		backoff := minBackoff
 		if errors.Is(s.cause, errTakenOver) {
-			backoff = connectPatience // or two services with one ID would take turns at full speed
+			backoff = connectTimeout // otherwise two services with one ID would take each other over at full speed
 		}
 		for s = nil; s == nil; backoff = min(2*backoff, maxBackoff) {
 			select {
 			case <-time.After(backoff):
-			case <-c.life.Done():
+			case <-c.ctx.Done():
 				return
 			}
-			s, _ = c.connect(c.life) // a refusal may pass too, as when the broker is stopping
+			s, _ = c.connect(c.ctx) // even a refusal can be temporary, as when the broker is stopping
 		}
 		c.log.Info("reached the broker again")
 		current := s
-		time.AfterFunc(rejoinGrace, func() { c.routes.staleBefore(current) })
+		time.AfterFunc(rejoinGrace, func() { c.routes.refreshOlderThan(current) })
 	}
 }
 
@@ -199,11 +199,11 @@ func (c *Client) Close() error {
 		return nil
 	}
 	s := c.session.Load()
-	// First the broker, so that what peers take back goes to another member.
+	// The broker is told first, so that what peers take back goes to another member of the group.
 	if s != nil {
-		soon, cancel := context.WithTimeout(c.life, patience)
+		soon, cancel := context.WithTimeout(c.ctx, stallTimeout)
 		for _, h := range c.handlers.list() {
-			if s.unsubscribe(soon, h.written) != nil {
+			if s.unsubscribe(soon, h.rawFilter) != nil {
 				break
 			}
 		}
@@ -211,16 +211,16 @@ func (c *Client) Close() error {
 	}
 	// The handlers get a moment for what has arrived, and the rest is given back.
 	c.listener.close()
-	waitAtMost(&c.listener.open, patience)
-	c.inbox.awaitEmpty()
+	waitAtMost(&c.listener.open, stallTimeout)
+	c.brokerQueue.awaitEmpty()
 	close(c.handlers.stopped)
-	waitAtMost(&c.listener.open, patience)
+	waitAtMost(&c.listener.open, stallTimeout)
 	c.links.close()
 	if s != nil {
 		c.reportAll(s)
 		s.disconnect()
 	}
-	c.end()
+	c.cancel()
 	c.workers.Wait()
 	return nil
 }

@@ -170,7 +170,7 @@ func withdrawAll(c *Client) {
 	c.listener.mu.Lock()
 	defer c.listener.mu.Unlock()
 	for _, from := range c.listener.issuers {
-		from.floor = 1 << 40
+		from.minGrant = 1 << 40
 	}
 }
 

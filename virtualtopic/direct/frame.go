@@ -10,20 +10,20 @@ import (
 	"github.com/vtmq/vtmq/internal/route"
 )
 
-// Peers exchange frames inside TLS: a kind, a slot and a length as varints, a seal if it holds a
-// message, and the body.
-// A publisher puts each grant in a slot of the link, and then sends messages by slot.
+// Peers exchange frames inside TLS. A frame is its kind, a slot and a length as varints, a seal if it holds a
+// message, and the body. A publisher sends each grant once, in a numbered slot of the link, and each message
+// then names the slot of its grant.
 type frameKind byte
 
 const (
-	// From the publisher. Its first frame is a pass.
+	// These come from the publisher. Its first frame is a pass.
 	passFrame frameKind = iota + 1
 	grantFrame
 	messageFrame
-	// From the subscriber.
-	welcomeFrame // the first pass holds; it is repeated as a sign of life
-	bounceFrame  // a message that it could not take, for the publisher to send through the broker
-	goodbyeFrame // it is closing
+	// These come from the subscriber.
+	heartbeatFrame // the first one accepts the pass, and the others show that the subscriber is alive
+	returnFrame    // a message that it could not take, for the publisher to send through the broker
+	closeFrame     // it is closing
 )
 
 // These bound the grants that one link carries. A slot is never used again, so a link that runs out is replaced.
@@ -35,11 +35,11 @@ const (
 type frame struct {
 	kind frameKind
 	slot int
-	seal seal // of a message or a bounce
+	seal seal // only in a messageFrame or returnFrame
 	body []byte
 }
 
-func (k frameKind) sealed() bool { return k == messageFrame || k == bounceFrame }
+func (k frameKind) sealed() bool { return k == messageFrame || k == returnFrame }
 
 func appendFrame(out []byte, f frame) []byte {
 	out = binary.AppendUvarint(append(out, byte(f.kind)), uint64(f.slot))
@@ -59,9 +59,9 @@ func readFrame(r *bufio.Reader, maxPayload int) (f frame, err error) {
 	switch f.kind = frameKind(kind); f.kind {
 	case passFrame, grantFrame:
 		limit = route.MaxPaper
-	case messageFrame, bounceFrame:
+	case messageFrame, returnFrame:
 		limit = maxPayload
-	case welcomeFrame, goodbyeFrame:
+	case heartbeatFrame, closeFrame:
 	default:
 		return f, fmt.Errorf("a frame has the unknown kind %d", kind)
 	}

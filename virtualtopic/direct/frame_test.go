@@ -10,7 +10,7 @@ import (
 )
 
 func FuzzReadFrame(f *testing.F) {
-	for kind := passFrame; kind <= goodbyeFrame; kind++ {
+	for kind := passFrame; kind <= closeFrame; kind++ {
 		f.Add(appendFrame(appendFrame(nil, frame{kind: kind}), frame{kind, 300, seal{1}, []byte("body")}), uint16(4))
 	}
 	f.Add([]byte{byte(messageFrame), 0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1}, uint16(9))

@@ -12,24 +12,25 @@ import (
 
 // handlers are a client's subscriptions.
 type handlers struct {
-	all    atomic.Pointer[[]*handler] // replaced by whoever holds the client's subscribing
+	all    atomic.Pointer[[]*handler] // replaced only while Client.subscribing is held
 	lastID uint32                     // likewise
 
 	// ended has the subscriptions that the broker may still have messages for, by ID.
 	ended sync.Map
 
-	running chan struct{} // holds one while a handler runs
+	running chan struct{} // a lock that is held while a handler runs
 	stopped chan struct{} // closed when no more may start
 }
 
 type handler struct {
-	written string // the filter, with any $share
+	rawFilter string // the filter, with any $share
 	message.Subscription
 	handle func(Message)
-	called atomic.Bool // since it has ended
+	called atomic.Bool // it has been called since its subscription ended
 }
 
-// newID is odd for a shared subscription, so that a message can be told to be for one that has ended.
+// newID returns a subscription identifier. It is odd for a shared subscription, so that a message shows which
+// kind it is for even after the subscription has ended.
 func (hs *handlers) newID(shared bool) uint32 {
 	const most = 1<<27 - 1 // MQTT has 28 bits for it
 	if hs.lastID = hs.lastID%most + 1; shared {
@@ -47,17 +48,17 @@ func (hs *handlers) list() []*handler {
 	return nil
 }
 
-func (hs *handlers) of(written string) *handler {
+func (hs *handlers) of(rawFilter string) *handler {
 	all := hs.list()
-	if at := slices.IndexFunc(all, func(h *handler) bool { return h.written == written }); at >= 0 {
+	if at := slices.IndexFunc(all, func(h *handler) bool { return h.rawFilter == rawFilter }); at >= 0 {
 		return all[at]
 	}
 	return nil
 }
 
 // put makes h the handler of a filter, or with nil removes that.
-func (hs *handlers) put(written string, h *handler) {
-	all := slices.DeleteFunc(slices.Clone(hs.list()), func(other *handler) bool { return other.written == written })
+func (hs *handlers) put(rawFilter string, h *handler) {
+	all := slices.DeleteFunc(slices.Clone(hs.list()), func(other *handler) bool { return other.rawFilter == rawFilter })
 	if h != nil {
 		all = append(all, h)
 	}
@@ -70,8 +71,9 @@ type call struct {
 	topic string
 }
 
-// appendCalls finds the handlers of one copy. A shared subscription gets a copy of its own, and
-// so does a new one of each retained value. Any other copy names just one of its subscriptions.
+// appendCalls appends the handlers of one copy of a message. A copy for a shared subscription, or of a
+// retained value, is for exactly the subscription that it names. Any other copy names one subscription, and is
+// for every ordinary one that matches.
 func (hs *handlers) appendCalls(calls []call, m Message, c route.Copy) []call {
 	before, exact := len(calls), m.Retain || isShared(c.Subscription)
 	for _, h := range hs.list() {
@@ -79,7 +81,8 @@ func (hs *handlers) appendCalls(calls []call, m Message, c route.Copy) []call {
 			calls = append(calls, call{h, c.As})
 		}
 	}
-	// A publisher can take a message back, and the broker cannot.
+	// A direct message with no handler is returned to its publisher. One from the broker cannot be returned,
+	// so it goes to the handler of the subscription that has ended.
 	if len(calls) == before && !m.Direct {
 		if found, ok := hs.ended.Load(c.Subscription); ok {
 			h := found.(*handler)

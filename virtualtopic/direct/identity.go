@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// An identity is a key that never leaves the process. The broker vouches for it, to a
-// publisher in the route and to a subscriber in the pass, so its certificate is only a wrapper.
+// An identity is a key that never leaves the process. The broker vouches for it: to a publisher in the route,
+// and to a subscriber in the pass. The certificate exists only because TLS needs one.
 type identity struct {
 	key         ed25519.PublicKey
 	certificate tls.Certificate
@@ -37,7 +37,7 @@ func (id identity) config() *tls.Config {
 	}
 }
 
-// dialing accepts only the peer with a key.
+// dialing returns a TLS config that accepts only the peer with this key.
 func (id identity) dialing(key []byte) *tls.Config {
 	config := id.config()
 	config.InsecureSkipVerify = true // no authority signs these; VerifyConnection pins the key

@@ -28,7 +28,7 @@ const (
 
 var errReserved = errors.New("the topics under " + commandPrefix + " are this package's own")
 
-// A request is either command, as the broker reads it.
+// A request is the payload of the route and register commands.
 type request struct {
 	Ref     uint64         `json:"ref"`
 	Topic   string         `json:"topic,omitempty"`
@@ -43,17 +43,17 @@ type reply struct {
 	Registration *route.Registration `json:"registration"`
 }
 
-// A pass is this client's papers for one lease.
-type pass struct {
-	signed     []byte
-	lease      time.Duration
+// A lease is the result of one registration: the signed pass, and how long it is valid.
+type lease struct {
+	signedPass []byte
+	duration   time.Duration
 	until      time.Time
 	maxPayload int
-	// informed is a time at which the client had acted on every notice that the broker had sent.
-	informed time.Time
+	// upToDateAt is a time at which the client had acted on every notice that the broker had sent.
+	upToDateAt time.Time
 }
 
-// command runs one at QoS 1, so that a refusal comes with its code.
+// command sends a control command and waits for the reply. It uses QoS 1, so that a refusal comes with a reason code.
 func (s *session) command(ctx context.Context, name string, r request) (reply, error) {
 	waiting := make(chan reply, 1)
 	s.mu.Lock()
@@ -91,7 +91,7 @@ func (c *Client) receive(s *session, p *packets.Publish) {
 			c.takeNotice(s, notice)
 		}
 	default:
-		if c.inbox.add(s, p) {
+		if c.brokerQueue.add(s, p) {
 			c.log.Warn("the handlers are too slow, so QoS 0 messages from the broker are dropped")
 		}
 	}
@@ -114,7 +114,7 @@ func (c *Client) renew(ctx context.Context, s *session, reports []route.Report) 
 // register tells the broker this client's key and address, and renews the lease.
 func (c *Client) register(ctx context.Context, s *session, address string, reports []route.Report) error {
 	asked := time.Now()
-	if notice := s.notices.heeded(); notice > 0 {
+	if notice := s.notices.processed(); notice > 0 {
 		reports = append(slices.Clip(reports), route.Report{Notice: notice})
 	}
 	r, err := s.command(ctx, route.RegisterCommand, request{Key: c.identity.key, Address: address, Reports: reports})
@@ -125,27 +125,28 @@ func (c *Client) register(ctx context.Context, s *session, address string, repor
 	if got == nil || got.Lease <= 0 {
 		return errors.New("the reply has no registration")
 	}
-	lease := time.Duration(got.Lease) * time.Millisecond
+	duration := time.Duration(got.Lease) * time.Millisecond
 	c.listener.trust(got)
-	renewed := &pass{signed: got.Pass, lease: lease, until: asked.Add(lease), maxPayload: got.MaxPayload}
-	if s.notices.heeded() >= got.Notices {
-		renewed.informed = asked
+	renewed := &lease{signedPass: got.Pass, duration: duration, until: asked.Add(duration), maxPayload: got.MaxPayload}
+	if s.notices.processed() >= got.Notices {
+		renewed.upToDateAt = asked
 	}
-	s.pass.Store(renewed)
+	s.lease.Store(renewed)
 	return nil
 }
 
-// keepLease renews and reports until the session is lost. It is the keepalive too.
+// keepLease renews the lease and sends reports until the session is lost. Those packets also serve as the MQTT
+// keepalive.
 func (c *Client) keepLease(s *session) {
 	early := rate.NewLimiter(confirmRate, confirmRate/2)
 	for renewed, reported := time.Now(), time.Now(); ; {
-		renewEvery := min(s.pass.Load().lease/renewals, s.maxSilence/renewals)
+		renewEvery := min(s.lease.Load().duration/renewals, s.maxSilence/renewals)
 		wait := min(reportEvery, renewEvery) - time.Since(reported)
 		select {
 		case <-time.After(wait):
 		case <-s.renewal:
 			if wait > 0 {
-				if early.Wait(c.life) == nil {
+				if early.Wait(c.ctx) == nil {
 					_ = c.keepAlive(s, nil) // after a refusal, the next report makes up for it
 				}
 				continue
@@ -153,7 +154,7 @@ func (c *Client) keepLease(s *session) {
 			s.renewSoon()
 		case <-s.lost:
 			return
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return
 		}
 		reports := c.routes.takeReports()
@@ -168,9 +169,9 @@ func (c *Client) keepLease(s *session) {
 	}
 }
 
-// keepAlive is report, and ends a session whose broker does not answer.
+// keepAlive calls report, and ends the session if the broker does not answer.
 func (c *Client) keepAlive(s *session, reports []route.Report) error {
-	ctx, cancel := context.WithTimeout(c.life, keepalive)
+	ctx, cancel := context.WithTimeout(c.ctx, keepalive)
 	defer cancel()
 	err := c.report(ctx, s, reports)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -197,9 +198,9 @@ func (c *Client) report(ctx context.Context, s *session, reports []route.Report)
 	}
 }
 
-// reportAll is the last report.
+// reportAll sends the counts that are left when the client closes.
 func (c *Client) reportAll(s *session) {
-	ctx, cancel := context.WithTimeout(c.life, patience)
+	ctx, cancel := context.WithTimeout(c.ctx, stallTimeout)
 	defer cancel()
 	if reports := c.routes.takeReports(); len(reports) > 0 {
 		_ = c.report(ctx, s, reports) // only counts are lost

@@ -17,10 +17,10 @@ const (
 	dialTimeout = 5 * time.Second
 	// maxIdle is how long a link stays open with no message.
 	maxIdle = 10 * time.Minute
-	// A subscriber gives a sign of life every beatEvery. A socket goes on taking messages long
-	// after the path is cut, so once it has been silent for maxQuiet they go through the broker.
-	beatEvery = time.Second
-	maxQuiet  = 3 * beatEvery
+	// A subscriber sends a heartbeat every heartbeatEvery. A socket goes on taking messages long after the
+	// path is cut, so once the subscriber has been silent for maxQuiet, messages go through the broker.
+	heartbeatEvery = time.Second
+	maxQuiet       = 3 * heartbeatEvery
 )
 
 // links are a publisher's connections to its peers.
@@ -39,45 +39,45 @@ type peerKey struct{ address, key string }
 type link struct {
 	begun time.Time
 	// retry is set if the attempt before failed, so that messages do not wait for this one.
-	retry   bool
-	settled chan struct{} // closed once it is up, or has failed
-	up      atomic.Bool
-	over    atomic.Bool
-	orderly atomic.Bool // it was not the peer's fault that it ended
-	used    atomic.Bool
-	heard   atomic.Int64 // when the last frame came, as the time since begun
-	idle    time.Time    // guarded by the lock of links
+	retry        bool
+	dialed       chan struct{} // closed once it is up, or has failed
+	up           atomic.Bool
+	ended        atomic.Bool
+	endedCleanly atomic.Bool // it was not the peer's fault that it ended
+	used         atomic.Bool
+	heard        atomic.Int64 // when the last frame came, as the time since begun
+	idle         time.Time    // guarded by the lock of links
 
 	// These are set before up.
 	conn   *tls.Conn
-	out    *spool
+	out    *bufferedConn
 	sealer *sealer
 
 	mu         sync.Mutex // held while writing
-	shown      *pass
+	sentLease  *lease
 	slots      map[*target]int
-	owners     []*target // by slot
+	targets    []*target // by slot
 	grantBytes int
 	frames     []byte
 }
 
 // to returns the link for a target, which it starts to dial if there is none.
 func (ls *links) to(t *target) *link {
-	if l := t.link.Load(); l != nil && !l.over.Load() {
+	if l := t.link.Load(); l != nil && !l.ended.Load() {
 		return l
 	}
 	key := peerKey{t.Address, string(t.Key)}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l := ls.byPeer[key]
-	if l == nil || l.over.Load() && (l.orderly.Load() || time.Since(l.begun) > redialEvery) {
-		l = &link{begun: time.Now(), idle: time.Now(), retry: l != nil && !l.orderly.Load(), settled: make(chan struct{}), slots: map[*target]int{}}
+	if l == nil || l.ended.Load() && (l.endedCleanly.Load() || time.Since(l.begun) > redialEvery) {
+		l = &link{begun: time.Now(), idle: time.Now(), retry: l != nil && !l.endedCleanly.Load(), dialed: make(chan struct{}), slots: map[*target]int{}}
 		if ls.byPeer == nil {
 			ls.byPeer = map[peerKey]*link{}
 		}
 		if ls.byPeer[key] = l; ls.closed {
-			l.over.Store(true)
-			close(l.settled)
+			l.ended.Store(true)
+			close(l.dialed)
 		} else {
 			ls.open.Go(func() { ls.run(l, t) })
 		}
@@ -90,19 +90,19 @@ func (ls *links) run(l *link, t *target) {
 	c := ls.client
 	in, err := c.dial(l, t)
 	if err != nil {
-		if l.over.Store(true); !l.retry {
+		if l.ended.Store(true); !l.retry {
 			c.log.Warn("cannot reach a peer, so its messages go through the broker", "peer", t.Client, "address", t.Address, "error", err)
 		}
-		close(l.settled)
+		close(l.dialed)
 		return
 	}
 	defer l.out.Close()
-	defer context.AfterFunc(c.life, func() { l.out.Close() })()
+	defer context.AfterFunc(c.ctx, func() { l.out.Close() })()
 	l.sealer = newSealer()
 	l.heard.Store(int64(time.Since(l.begun)))
 	l.up.Store(true)
-	close(l.settled)
-	defer l.retire()
+	close(l.dialed)
+	defer l.closeWrite()
 	for {
 		_ = l.out.SetReadDeadline(time.Now().Add(keepalive)) // reading reports a closed socket
 		f, err := readFrame(in, l.maxPayload())
@@ -110,11 +110,11 @@ func (ls *links) run(l *link, t *target) {
 		switch {
 		case err != nil:
 			return
-		case f.kind == goodbyeFrame:
-			l.retire()
-		case f.kind == bounceFrame && l.sealer.takeBack(f):
-			c.bounced(l.owner(f.slot), f.body)
-		case f.kind != welcomeFrame:
+		case f.kind == closeFrame:
+			l.closeWrite()
+		case f.kind == returnFrame && l.sealer.verifyReturned(f):
+			c.relayReturned(l.targetAt(f.slot), f.body)
+		case f.kind != heartbeatFrame:
 			c.log.Warn("a peer has broken the protocol, so its link is closed", "peer", t.Client)
 			return
 		}
@@ -123,21 +123,21 @@ func (ls *links) run(l *link, t *target) {
 
 // dial returns once the peer has accepted this client's pass.
 func (c *Client) dial(l *link, t *target) (*bufio.Reader, error) {
-	ctx, cancel := context.WithTimeout(c.life, dialTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.Address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	l.out, l.shown = newSpool(conn), t.session.pass.Load()
+	l.out, l.sentLease = newBufferedConn(conn), t.session.lease.Load()
 	l.conn = tls.Client(l.out, c.identity.dialing(t.Key))
 	in := bufio.NewReader(l.conn)
 	var f frame
-	if _, err = l.conn.Write(appendFrame(nil, frame{kind: passFrame, body: l.shown.signed})); err == nil {
+	if _, err = l.conn.Write(appendFrame(nil, frame{kind: passFrame, body: l.sentLease.signedPass})); err == nil {
 		f, err = readFrame(in, 0)
 	}
-	if err == nil && f.kind != welcomeFrame {
+	if err == nil && f.kind != heartbeatFrame {
 		err = errors.New("the peer is closing")
 	}
 	if err != nil {
@@ -149,24 +149,24 @@ func (c *Client) dial(l *link, t *target) (*bufio.Reader, error) {
 func (l *link) maxPayload() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.shown.maxPayload
+	return l.sentLease.maxPayload
 }
 
-func (l *link) owner(slot int) *target {
+func (l *link) targetAt(slot int) *target {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.owners[slot]
+	return l.targets[slot]
 }
 
-// retire sends no more. The peer then closes its side, after any messages that it gives back.
-func (l *link) retire() {
+// closeWrite stops sending. The peer then closes its side, after any messages that it returns.
+func (l *link) closeWrite() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.retireLocked()
+	l.closeWriteLocked()
 }
 
-func (l *link) retireLocked() {
-	if l.over.Store(true); l.up.Swap(false) {
+func (l *link) closeWriteLocked() {
+	if l.ended.Store(true); l.up.Swap(false) {
 		_ = l.conn.CloseWrite() // if that fails, so does the reader
 	}
 }
@@ -175,45 +175,46 @@ func (l *link) retireLocked() {
 func (l *link) ready(ctx context.Context) bool {
 	if !l.up.Load() && !l.retry {
 		select {
-		case <-l.settled:
-		case <-time.After(patience - time.Since(l.begun)):
+		case <-l.dialed:
+		case <-time.After(stallTimeout - time.Since(l.begun)):
 		case <-ctx.Done():
 		}
 	}
-	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.await(ctx, spoolBytes) == nil
+	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.await(ctx, maxUnwritten) == nil
 }
 
 // send reports whether the message is on its way.
-func (l *link) send(ctx context.Context, current *pass, t *target, payload []byte) bool {
+func (l *link) send(ctx context.Context, current *lease, t *target, payload []byte) bool {
 	if !l.ready(ctx) {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	slot, placed := l.slots[t]
-	if !placed && (len(l.owners) == maxSlots || l.grantBytes+len(t.Grant) > maxGrantBytes) {
-		l.orderly.Store(true)
-		l.retireLocked()
+	if !placed && (len(l.targets) == maxSlots || l.grantBytes+len(t.Grant) > maxGrantBytes) {
+		l.endedCleanly.Store(true)
+		l.closeWriteLocked()
 	}
 	if !l.up.Load() {
 		return false
 	}
 	frames := l.frames[:0]
-	// With new grants too, since a peer ignores a pass until it has met a restarted broker itself.
-	if l.shown != current || !placed {
-		l.shown, frames = current, appendFrame(frames, frame{kind: passFrame, body: current.signed})
+	// The pass also goes before each new grant, since a peer ignores the pass of a restarted broker until it
+	// has registered with that broker itself.
+	if l.sentLease != current || !placed {
+		l.sentLease, frames = current, appendFrame(frames, frame{kind: passFrame, body: current.signedPass})
 	}
 	if !placed {
-		slot, l.slots[t] = len(l.owners), len(l.owners)
-		l.owners, l.grantBytes = append(l.owners, t), l.grantBytes+len(t.Grant)
+		slot, l.slots[t] = len(l.targets), len(l.targets)
+		l.targets, l.grantBytes = append(l.targets, t), l.grantBytes+len(t.Grant)
 		frames = appendFrame(frames, frame{kind: grantFrame, slot: slot, body: t.Grant})
 	}
 	frames = appendFrame(frames, frame{messageFrame, slot, l.sealer.seal(slot, payload), payload})
-	if cap(frames) <= spoolStep {
+	if cap(frames) <= writeStep {
 		l.frames = frames
 	}
 	if _, err := l.conn.Write(frames); err != nil {
-		l.retireLocked()
+		l.closeWriteLocked()
 		return false
 	}
 	l.used.Store(true)
@@ -229,7 +230,7 @@ func (ls *links) sweep() {
 		if l.used.Swap(false) {
 			l.idle = time.Now()
 		} else if time.Since(l.idle) > maxIdle {
-			l.retire()
+			l.closeWrite()
 			delete(ls.byPeer, key)
 		}
 	}
@@ -240,10 +241,10 @@ func (ls *links) close() {
 	ls.mu.Lock()
 	ls.closed = true
 	for _, l := range ls.byPeer {
-		l.retire()
+		l.closeWrite()
 	}
 	ls.mu.Unlock()
-	waitAtMost(&ls.open, 2*patience)
+	waitAtMost(&ls.open, 2*stallTimeout)
 }
 
 func waitAtMost(group *sync.WaitGroup, limit time.Duration) {

@@ -14,43 +14,43 @@ import (
 )
 
 const (
-	// maxStrangers is how many connections may be waiting to show a pass. Past it the oldest is closed.
-	maxStrangers = 256
-	// maxVisitors is how many publishers may be connected, and maxVisits how often each.
-	maxVisitors = 16_384
-	maxVisits   = 4
+	// maxUnauthenticated is how many connections may be waiting to show a pass. Past it the oldest is closed.
+	maxUnauthenticated = 256
+	// maxPeerConns is the most connections from publishers, and maxConnsPerPeer the most from any one of them.
+	maxPeerConns    = 16_384
+	maxConnsPerPeer = 4
 	// withdrawGrace lets honest publishers fetch new grants before their old ones fail.
-	withdrawGrace = patience / 2
+	withdrawGrace = stallTimeout / 2
 )
 
 // A listener is a subscriber's port for peers, and what it trusts.
 type listener struct {
 	client *Client
 
-	mu         sync.RWMutex
-	socket     net.Listener
-	advertised string
-	closed     bool
-	issuers    map[string]*issuer // by public key
-	maxPayload int
-	strangers  []*visit // oldest first
-	visits     map[*visit]struct{}
-	byKey      map[string]int // how many visits each publisher has
-	open       sync.WaitGroup
+	mu              sync.RWMutex
+	socket          net.Listener
+	advertised      string
+	closed          bool
+	issuers         map[string]*issuer // by public key
+	maxPayload      int
+	unauthenticated []*peerConn // oldest first
+	conns           map[*peerConn]struct{}
+	byKey           map[string]int // how many connections each publisher has
+	open            sync.WaitGroup
 }
 
 // An issuer is one run of the broker. The listener's lock guards it.
 type issuer struct {
-	started time.Time // by this process's clock
-	heard   time.Time
-	lease   time.Duration // the longest that it has given
-	floor   uint64
-	floors  map[string]withdrawal // by publisher
+	started     time.Time // by this process's clock
+	heard       time.Time
+	lease       time.Duration // the longest that it has given
+	minGrant    uint64
+	withdrawals map[string]withdrawal // by publisher
 }
 
 type withdrawal struct {
-	floor uint64
-	at    time.Time
+	minGrant uint64
+	at       time.Time
 }
 
 func (l *listener) address() string {
@@ -98,13 +98,13 @@ func (l *listener) accept(socket net.Listener) {
 			time.Sleep(minBackoff) // as when descriptors have run out
 			continue
 		}
-		v := l.newVisit(conn)
+		v := l.newPeerConn(conn)
 		l.mu.Lock()
-		if len(l.strangers) == maxStrangers {
-			l.strangers[0].out.Close()
-			l.strangers = l.strangers[1:]
+		if len(l.unauthenticated) == maxUnauthenticated {
+			l.unauthenticated[0].out.Close()
+			l.unauthenticated = l.unauthenticated[1:]
 		}
-		if l.strangers = append(l.strangers, v); l.closed {
+		if l.unauthenticated = append(l.unauthenticated, v); l.closed {
 			conn.Close()
 		} else {
 			l.open.Go(v.serve)
@@ -113,43 +113,44 @@ func (l *listener) accept(socket net.Listener) {
 	}
 }
 
-// beat gives each publisher a sign of life, whatever the handlers are doing, until the client ends.
-func (l *listener) beat() {
-	for ticks := time.Tick(beatEvery); ; {
+// sendHeartbeats sends each publisher a heartbeat, whatever the handlers are doing, until the client ends.
+func (l *listener) sendHeartbeats() {
+	for ticks := time.Tick(heartbeatEvery); ; {
 		select {
 		case <-ticks:
-		case <-l.client.life.Done():
+		case <-l.client.ctx.Done():
 			return
 		}
 		l.mu.RLock()
-		visits := slices.Collect(maps.Keys(l.visits))
+		conns := slices.Collect(maps.Keys(l.conns))
 		l.mu.RUnlock()
-		for _, v := range visits {
-			v.write(frame{kind: welcomeFrame})
+		for _, v := range conns {
+			v.write(frame{kind: heartbeatFrame})
 		}
 	}
 }
 
-// trust takes note of the broker's key and clock. An earlier run's key holds while its leases can.
+// trust records the broker's signing key and clock. The key of an earlier run stays trusted for as long as its
+// leases can last.
 func (l *listener) trust(r *route.Registration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.issuers == nil {
-		l.issuers, l.visits, l.byKey = map[string]*issuer{}, map[*visit]struct{}{}, map[string]int{}
+		l.issuers, l.conns, l.byKey = map[string]*issuer{}, map[*peerConn]struct{}{}, map[string]int{}
 	}
 	now, key := time.Now(), string(r.Issuer)
 	started := now.Add(-time.Duration(r.Now) * time.Millisecond)
 	if l.issuers[key] == nil {
-		l.issuers[key] = &issuer{started: started, floors: map[string]withdrawal{}}
+		l.issuers[key] = &issuer{started: started, withdrawals: map[string]withdrawal{}}
 	}
 	current := l.issuers[key]
 	current.started, current.heard, l.maxPayload = started, now, r.MaxPayload
-	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.Floor > current.floor {
+	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.Floor > current.minGrant {
 		l.withdraw(key, route.Notice{Floor: r.Floor})
 	}
-	for publisher, w := range current.floors {
-		if now.Sub(w.at) > 2*current.lease { // its new passes carry the floor
-			delete(current.floors, publisher)
+	for publisher, w := range current.withdrawals {
+		if now.Sub(w.at) > 2*current.lease { // by now the publisher's own pass has this MinGrant
+			delete(current.withdrawals, publisher)
 		}
 	}
 	for key, other := range l.issuers {
@@ -166,24 +167,24 @@ func (l *listener) withdraw(issuerKey string, notice route.Notice) {
 		switch from := l.issuers[issuerKey]; {
 		case from == nil:
 		case notice.Publisher == "":
-			from.floor = max(from.floor, notice.Floor)
+			from.minGrant = max(from.minGrant, notice.Floor)
 		default:
-			from.floors[notice.Publisher] = withdrawal{max(from.floors[notice.Publisher].floor, notice.Floor), time.Now()}
+			from.withdrawals[notice.Publisher] = withdrawal{max(from.withdrawals[notice.Publisher].minGrant, notice.Floor), time.Now()}
 		}
 	})
 }
 
-// close asks the publishers to stop. Each visit ends with what its publisher had sent by then.
+// close asks the publishers to stop. Each connection ends once all that its publisher had sent has been read.
 func (l *listener) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed = true; l.socket != nil {
 		l.socket.Close()
 	}
-	for _, v := range l.strangers {
+	for _, v := range l.unauthenticated {
 		v.out.Close()
 	}
-	for v := range l.visits {
-		v.write(frame{kind: goodbyeFrame})
+	for v := range l.conns {
+		v.write(frame{kind: closeFrame})
 	}
 }

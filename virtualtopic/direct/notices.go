@@ -15,18 +15,19 @@ const confirmRate = 50
 // notices is what one session has heard of changed routes.
 type notices struct {
 	mu sync.Mutex
-	// complete is the number up to which none is missing. One can overtake another on a full connection.
+	// complete is the number up to which no notice is missing. One notice can overtake another on a full connection.
 	count, highest, complete uint64
-	// subscription is that of a Subscribe which waits for followed to be closed.
+	// subscription is the identifier that a Subscribe call is waiting for. routed is closed once all
+	// publishers' routes have it.
 	subscription uint32
-	followed     chan struct{}
+	routed       chan struct{}
 }
 
 // takeNotice runs on the session's reader.
 func (c *Client) takeNotice(s *session, notice route.Notice) {
-	c.routes.stale(notice.Stale)
-	if current := s.pass.Load(); notice.Floor != 0 && current != nil {
-		c.listener.withdraw(route.IssuerOf(current.signed), notice)
+	c.routes.refresh(notice.Stale)
+	if current := s.lease.Load(); notice.Floor != 0 && current != nil {
+		c.listener.withdraw(route.IssuerOf(current.signedPass), notice)
 	}
 	n := &s.notices
 	n.mu.Lock()
@@ -39,11 +40,11 @@ func (c *Client) takeNotice(s *session, notice route.Notice) {
 	}
 	if notice.Subscribed != 0 && notice.Subscribed == n.subscription {
 		n.subscription = 0
-		close(n.followed)
+		close(n.routed)
 	}
 }
 
-func (n *notices) heeded() uint64 {
+func (n *notices) processed() uint64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.complete
@@ -59,23 +60,24 @@ func (s *session) renewSoon() {
 // subscribeAndWait returns once the publishers' routes have the subscription. It is made even if
 // the wait is cut short, by ctx or by a notice that is stuck behind a backlog.
 func (s *session) subscribeAndWait(ctx context.Context, filter string, id uint32) error {
-	n, followed := &s.notices, make(chan struct{})
+	n, routed := &s.notices, make(chan struct{})
 	n.mu.Lock()
-	n.subscription, n.followed = id, followed
+	n.subscription, n.routed = id, routed
 	n.mu.Unlock()
 	if err := s.subscribe(ctx, filter, 1, int(id)); err != nil {
 		return err
 	}
 	select {
-	case <-followed:
-	case <-time.After(route.Trusted + patience):
+	case <-routed:
+	case <-time.After(route.Trusted + stallTimeout):
 	case <-s.lost:
 	case <-ctx.Done():
 	}
 	return nil
 }
 
-// trusted reports whether the broker would hold a new subscriber back until this route has been dropped.
-func (r *cached) trusted(current *session) bool {
-	return r.session == current && (time.Since(r.session.pass.Load().informed) < route.Trusted || time.Since(r.asked) < route.Trusted)
+// trusted reports whether the route is sure to list every subscriber. For route.TrustPeriod, the broker holds
+// a new subscriber back until this client has dropped the route.
+func (r *cachedRoute) trusted(current *session) bool {
+	return r.session == current && (time.Since(r.session.lease.Load().upToDateAt) < route.Trusted || time.Since(r.asked) < route.Trusted)
 }

@@ -40,7 +40,7 @@ func TestARouteOutlivesAnUnansweredQuestion(t *testing.T) {
 	got, shop := collect(t, dial(t, b, "peer"), "orders"), dial(t, b, "shop")
 	routeOf(t, shop, "orders")
 	h.Freeze(t, b.PID())
-	shop.routes.stale([]string{"orders"})
+	shop.routes.refresh([]string{"orders"})
 	b.Kill()
 	routeOf(t, shop, "orders")
 	publish(t, shop, "orders", "1")

@@ -43,7 +43,7 @@ func (c *Client) Publish(ctx context.Context, topic string, payload []byte) erro
 	if r == nil {
 		return c.relay(ctx, topic, payload, nil)
 	}
-	pass := r.session.pass.Load()
+	pass := r.session.lease.Load()
 	if len(payload) > pass.maxPayload {
 		return fmt.Errorf("the message exceeds the broker's limit of %d bytes", pass.maxPayload)
 	}
@@ -69,14 +69,15 @@ func (c *Client) Publish(ctx context.Context, topic string, payload []byte) erro
 		}
 	}
 	if relay {
-		return c.relay(ctx, topic, payload, marksOf(served))
+		return c.relay(ctx, topic, payload, servedProperties(served))
 	}
-	// The broker may have a subscriber that this route lacks. If it is away, the route is all there is.
+	// The broker may have a subscriber that this route lacks, so it gets the message too. If the broker is
+	// down, only the route's peers get it.
 	if s := c.session.Load(); s != nil && !r.trusted(s) {
 		if r.session == s {
 			s.renewSoon()
 		}
-		if c.relay(ctx, topic, payload, marksOf(served)) == nil {
+		if c.relay(ctx, topic, payload, servedProperties(served)) == nil {
 			return nil
 		}
 	}
@@ -84,18 +85,18 @@ func (c *Client) Publish(ctx context.Context, topic string, payload []byte) erro
 	return nil
 }
 
-func marksOf(served []*target) (marks []message.UserProperty) {
+func servedProperties(served []*target) (userProperties []message.UserProperty) {
 	for _, t := range served {
-		if marks = append(marks, message.UserProperty{Key: route.ServedClient, Value: t.Client}); t.group != "" {
-			marks = append(marks, message.UserProperty{Key: route.ServedGroup, Value: t.group})
+		if userProperties = append(userProperties, message.UserProperty{Key: route.ServedClient, Value: t.Client}); t.group != "" {
+			userProperties = append(userProperties, message.UserProperty{Key: route.ServedGroup, Value: t.group})
 		}
 	}
-	return marks
+	return userProperties
 }
 
 // relay sends a QoS 0 message through the broker.
-func (c *Client) relay(ctx context.Context, name string, payload []byte, marks []message.UserProperty) error {
-	properties, err := wire.PassThrough{User: marks}.Encode()
+func (c *Client) relay(ctx context.Context, name string, payload []byte, userProperties []message.UserProperty) error {
+	properties, err := wire.PassThrough{User: userProperties}.Encode()
 	if err != nil {
 		return err
 	}
@@ -106,16 +107,16 @@ func (c *Client) relay(ctx context.Context, name string, payload []byte, marks [
 	return s.publish(ctx, name, &message.Message{Payload: payload, Properties: properties})
 }
 
-// bounced sends a message that one peer has given back through the broker, for that peer or its group alone.
-func (c *Client) bounced(t *target, payload []byte) {
+// relayReturned sends a message that one peer has given back through the broker, for that peer or its group alone.
+func (c *Client) relayReturned(t *target, payload []byte) {
 	// A member is named too, in case its split is gone by now.
-	marks := []message.UserProperty{{Key: route.OnlyClient, Value: t.Client}}
+	userProperties := []message.UserProperty{{Key: route.OnlyClient, Value: t.Client}}
 	if t.group != "" {
-		marks = append(marks, message.UserProperty{Key: route.OnlyGroup, Value: t.group})
+		userProperties = append(userProperties, message.UserProperty{Key: route.OnlyGroup, Value: t.group})
 	}
 	t.sent.Add(-1)
-	c.routes.doubt(t.name)
-	if err := c.relay(c.life, t.name, payload, marks); err != nil {
+	c.routes.refreshIfOld(t.name)
+	if err := c.relay(c.ctx, t.name, payload, userProperties); err != nil {
 		c.log.Debug("lost a message that a peer gave back", "peer", t.Client, "error", err)
 	}
 }

@@ -16,23 +16,23 @@ type routes struct {
 	client *Client
 
 	mu     sync.Mutex
-	byName map[string]*cached
+	byName map[string]*cachedRoute
 	// ended has the routes that were replaced since the last report, and endedBefore those before
 	// that. A message may still be on its way by one, or come back, so each is reported twice.
-	ended, endedBefore []*cached
+	ended, endedBefore []*cachedRoute
 	credits            map[string]map[string]int64 // by group, then member: shared by all names, so that few messages on each still split by weight
 }
 
-// A cached is one answer of the broker, or the wait for it.
-type cached struct {
+// A cachedRoute is the broker's answer for one topic, or the wait for that answer.
+type cachedRoute struct {
 	name    string
 	session *session
 	asked   time.Time
 	used    atomic.Bool // since the last sweep
-	idle    time.Time   // since when it has not been; guarded by the cache's lock
+	idle    time.Time   // when it was last known to be in use; the cache's lock guards it
 
-	// previous serves on if the broker goes away before it has answered. The cache's lock guards it.
-	previous *cached
+	// previous stays in use if the broker goes away before it has answered. The cache's lock guards it.
+	previous *cachedRoute
 
 	answered chan struct{}
 	// These are set before answered is closed. With err, there is no route.
@@ -60,11 +60,11 @@ type group struct {
 }
 
 // get returns a route that may be used now. With none and no error, the broker must take the whole message.
-func (rs *routes) get(ctx context.Context, name string) (*cached, error) {
+func (rs *routes) get(ctx context.Context, name string) (*cachedRoute, error) {
 	rs.mu.Lock()
 	r := rs.byName[name]
-	if r == nil || r.lapsed() {
-		r = rs.ask(name)
+	if r == nil || r.expired() {
+		r = rs.request(name)
 	}
 	rs.mu.Unlock()
 	if r == nil {
@@ -74,7 +74,7 @@ func (rs *routes) get(ctx context.Context, name string) (*cached, error) {
 	if !r.isAnswered() {
 		select {
 		case <-r.answered:
-		case <-time.After(patience - time.Since(r.asked)):
+		case <-time.After(stallTimeout - time.Since(r.asked)):
 			return nil, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -85,15 +85,15 @@ func (rs *routes) get(ctx context.Context, name string) (*cached, error) {
 		return nil, r.err
 	case r.err != nil:
 		return nil, nil //nolint:nilerr // the broker can still relay
-	case time.Now().After(r.session.pass.Load().until):
-		return nil, errLapsed
+	case time.Now().After(r.session.lease.Load().until):
+		return nil, errLeaseEnded
 	}
 	return r, nil
 }
 
-var errLapsed = errors.Join(ErrNoBroker, errors.New("the lease of the cached route has ended"))
+var errLeaseEnded = errors.Join(ErrNoBroker, errors.New("the lease of the cached route has ended"))
 
-func (r *cached) isAnswered() bool {
+func (r *cachedRoute) isAnswered() bool {
 	select {
 	case <-r.answered:
 		return true
@@ -102,42 +102,43 @@ func (r *cached) isAnswered() bool {
 	}
 }
 
-// lapsed reports whether the broker should be asked again: it refused a while ago, or the
+// expired reports whether the broker should be asked again: it refused a while ago, or the
 // route is from a connection that is gone and has outlived its lease.
-func (r *cached) lapsed() bool {
+func (r *cachedRoute) expired() bool {
 	if !r.isAnswered() {
 		return false
 	}
 	if r.err != nil {
-		return time.Since(r.asked) > patience
+		return time.Since(r.asked) > stallTimeout
 	}
 	select {
 	case <-r.session.lost:
-		return time.Now().After(r.session.pass.Load().until)
+		return time.Now().After(r.session.lease.Load().until)
 	default:
 		return false
 	}
 }
 
-// ask replaces a name's route with a new question, unless there is no broker or no room. rs.mu is held.
-func (rs *routes) ask(name string) *cached {
+// request asks the broker for a topic's route, in place of the cached one. It returns nil if there is no
+// broker or the cache is full. The caller holds rs.mu.
+func (rs *routes) request(name string) *cachedRoute {
 	rs.remove(name)
 	s := rs.client.session.Load()
 	if s == nil || len(rs.byName) >= route.MaxRoutes || len(name) > route.MaxName {
 		return nil
 	}
 	if rs.byName == nil {
-		rs.byName = map[string]*cached{}
+		rs.byName = map[string]*cachedRoute{}
 	}
-	r := &cached{name: name, session: s, asked: time.Now(), idle: time.Now(), answered: make(chan struct{})}
+	r := &cachedRoute{name: name, session: s, asked: time.Now(), idle: time.Now(), answered: make(chan struct{})}
 	rs.byName[name] = r
 	go rs.fetch(r) // it ends with the session
 	return r
 }
 
-func (rs *routes) fetch(r *cached) {
+func (rs *routes) fetch(r *cachedRoute) {
 	defer close(r.answered)
-	got, err := r.session.command(rs.client.life, route.RouteCommand, request{Topic: r.name})
+	got, err := r.session.command(rs.client.ctx, route.RouteCommand, request{Topic: r.name})
 	if r.err = err; err == nil && got.Route == nil {
 		r.err = errors.New("the reply has no route")
 	}
@@ -164,7 +165,7 @@ func (rs *routes) fetch(r *cached) {
 	}
 }
 
-// remove needs rs.mu.
+// remove drops a topic's route. The caller holds rs.mu.
 func (rs *routes) remove(name string) {
 	if r := rs.byName[name]; r != nil {
 		if delete(rs.byName, name); len(rs.ended) < 2*route.MaxRoutes {
@@ -173,8 +174,8 @@ func (rs *routes) remove(name string) {
 	}
 }
 
-// stale asks again at once, so that the new routes are there even if the broker then goes away.
-func (rs *routes) stale(names []string) {
+// refresh asks for new routes at once, so that they are cached even if the broker then goes away.
+func (rs *routes) refresh(names []string) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for _, name := range names {
@@ -184,11 +185,11 @@ func (rs *routes) stale(names []string) {
 	}
 }
 
-func (rs *routes) replace(old *cached) {
+func (rs *routes) replace(old *cachedRoute) {
 	if rs.client.session.Load() == nil {
 		return // while the broker is away, an old route is better than none
 	}
-	if r := rs.ask(old.name); r != nil {
+	if r := rs.request(old.name); r != nil {
 		if r.idle, r.previous = old.idle, old.previous; old.isAnswered() && old.err == nil {
 			r.previous = old
 		}
@@ -196,17 +197,17 @@ func (rs *routes) replace(old *cached) {
 	}
 }
 
-// doubt is stale for a route that a peer has bounced a message of.
-func (rs *routes) doubt(name string) {
+// refreshIfOld replaces a route on which a peer has returned a message, unless it has only just been fetched.
+func (rs *routes) refreshIfOld(name string) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r := rs.byName[name]; r != nil && r.isAnswered() && time.Since(r.asked) > patience {
+	if r := rs.byName[name]; r != nil && r.isAnswered() && time.Since(r.asked) > stallTimeout {
 		rs.replace(r)
 	}
 }
 
-// staleBefore replaces the routes of sessions before s.
-func (rs *routes) staleBefore(s *session) {
+// refreshOlderThan replaces the routes of sessions before s.
+func (rs *routes) refreshOlderThan(s *session) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for _, r := range rs.byName {
@@ -242,7 +243,7 @@ func (rs *routes) sweep() {
 	}
 }
 
-// next takes a turn of smooth weighted round robin, as the broker does.
+// next picks a group's member by smooth weighted round robin, as the broker does.
 func (rs *routes) next(g group) (next *target) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -259,7 +260,7 @@ func (rs *routes) next(g group) (next *target) {
 		total += m.Weight
 	}
 	for _, m := range g.members {
-		// What was earned under other weights must not buy a long run.
+		// Credit is capped, so that what a member gathered under earlier weights cannot give it a long run.
 		credits[m.Client] = min(max(credits[m.Client], -total), total) + m.Weight
 		if next == nil || credits[m.Client] > credits[next.Client] {
 			next = m
@@ -282,7 +283,7 @@ func (rs *routes) takeReports() (reports []route.Report) {
 	return reports
 }
 
-func (r *cached) appendReport(reports []route.Report) []route.Report {
+func (r *cachedRoute) appendReport(reports []route.Report) []route.Report {
 	if !r.isAnswered() {
 		return reports
 	}

@@ -7,9 +7,9 @@ import (
 	"encoding/binary"
 )
 
-// A seal is a message's number on its link, and a tag that only the publisher can make. What
-// a subscriber gives back is relayed with the publisher's rights, so without the seal one that may
-// only read could have anything sent to the other members of its group.
+// A seal is a message's number on its link, and a MAC that only the publisher can compute. A message that a
+// subscriber returns is relayed with the publisher's rights. Without the seal, a subscriber that may only read
+// could have anything sent to the other members of its group.
 type seal [sealSize]byte
 
 const (
@@ -42,8 +42,8 @@ func (s *sealer) seal(slot int, payload []byte) (made seal) {
 	return made
 }
 
-// takeBack reports whether a bounce is a message that was sent in its slot, and later than the last bounce.
-func (s *sealer) takeBack(f frame) bool {
+// verifyReturned reports whether a returned message was really sent in its slot, and later than the last one returned.
+func (s *sealer) verifyReturned(f frame) bool {
 	if binary.BigEndian.Uint64(f.seal[:]) <= binary.BigEndian.Uint64(s.returned[:]) {
 		return false
 	}

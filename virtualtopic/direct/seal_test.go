@@ -15,15 +15,15 @@ func TestOnlyWhatWasSentIsTakenBack(t *testing.T) {
 		"another link":    func(f *frame) { f.seal = newSealer().seal(f.slot, f.body) },
 	} {
 		s := newSealer()
-		f := frame{bounceFrame, 3, s.seal(3, []byte("sent")), []byte("sent")}
+		f := frame{returnFrame, 3, s.seal(3, []byte("sent")), []byte("sent")}
 		change(&f)
-		h.Equal(t, name, s.takeBack(f), false)
+		h.Equal(t, name, s.verifyReturned(f), false)
 	}
 	s := newSealer()
 	s.seal(0, nil)
-	f := frame{bounceFrame, 3, s.seal(3, []byte("sent")), []byte("sent")}
-	h.Equal(t, "as it was sent", s.takeBack(f), true)
-	h.Equal(t, "a second time", s.takeBack(f), false)
+	f := frame{returnFrame, 3, s.seal(3, []byte("sent")), []byte("sent")}
+	h.Equal(t, "as it was sent", s.verifyReturned(f), true)
+	h.Equal(t, "a second time", s.verifyReturned(f), false)
 }
 
 func TestAReaderCannotPublishByGivingBack(t *testing.T) {
@@ -35,11 +35,11 @@ func TestAReaderCannotPublishByGivingBack(t *testing.T) {
 	publish(t, shop, "orders", "sent")
 	next(t, got)
 	member.listener.mu.RLock()
-	for v := range member.listener.visits {
-		v.write(frame{kind: bounceFrame, seal: seal{numberSize - 1: 1}, body: []byte("forged")})
+	for v := range member.listener.conns {
+		v.write(frame{kind: returnFrame, seal: seal{numberSize - 1: 1}, body: []byte("forged")})
 	}
 	member.listener.mu.RUnlock()
-	h.Eventually(t, "the link to be closed", link.over.Load)
+	h.Eventually(t, "the link to be closed", link.ended.Load)
 	must(t, shop.PublishThroughBroker(t.Context(), Message{Topic: "orders", Payload: []byte("last")}))
 	h.Equal(t, "the next message", string(next(t, got).Payload), "last")
 }

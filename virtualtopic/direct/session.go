@@ -20,8 +20,8 @@ import (
 const (
 	// keepalive is also how long the broker may be silent. Leases are renewed more often than that.
 	keepalive = time.Minute
-	// maxExchanges is how many packets may await their answer.
-	maxExchanges = 1024
+	// maxInflight is how many packets may await their answer.
+	maxInflight = 1024
 )
 
 var errTakenOver = errors.New("another connection has this client ID")
@@ -29,20 +29,20 @@ var errTakenOver = errors.New("another connection has this client ID")
 // A session is one MQTT 5 connection. It uses paho's codec and not its client, since it must
 // know the order of packets and never wait on a frozen socket.
 type session struct {
-	out       *spool
+	out       *bufferedConn
 	maxPacket int
 	// maxSilence is the keepalive that the broker holds the client to.
 	maxSilence time.Duration
-	// pass is nil until the client has registered.
-	pass atomic.Pointer[pass]
+	// lease is nil until the client has registered.
+	lease atomic.Pointer[lease]
 
-	turns   chan struct{} // holds one for each exchange
-	renewal chan struct{} // holds one if the lease is to be renewed ahead of time
-	notices notices
+	inflight chan struct{} // a semaphore for the packets that await their acknowledgement
+	renewal  chan struct{} // signalled when the lease is to be renewed ahead of time
+	notices  notices
 
 	mu      sync.Mutex
 	lastID  uint16
-	answers map[uint16]chan answer
+	acks    map[uint16]chan ack
 	replies map[uint64]chan reply
 	lastRef uint64
 
@@ -51,13 +51,13 @@ type session struct {
 	cause     error // set before lost is closed
 }
 
-// An answer is a PUBACK, SUBACK or UNSUBACK.
-type answer struct {
+// An ack is a PUBACK, SUBACK or UNSUBACK.
+type ack struct {
 	code   message.Code
 	reason string
 }
 
-func (a answer) err() error {
+func (a ack) err() error {
 	switch {
 	case !a.code.Failed():
 		return nil
@@ -69,7 +69,7 @@ func (a answer) err() error {
 	return fmt.Errorf("the broker refused it (code 0x%02X): %s", byte(a.code), a.reason)
 }
 
-func answerOf(codes []byte, properties *packets.Properties) (a answer) {
+func ackOf(codes []byte, properties *packets.Properties) (a ack) {
 	if len(codes) > 0 {
 		a.code = message.Code(codes[0])
 	}
@@ -85,8 +85,8 @@ func (c *Client) openSession(ctx context.Context) (*session, error) {
 		return nil, fmt.Errorf("%w: %w", ErrNoBroker, err)
 	}
 	s := &session{
-		out: newSpool(conn), maxPacket: wire.MaxPacketSize, maxSilence: keepalive, turns: make(chan struct{}, maxExchanges),
-		answers: map[uint16]chan answer{}, replies: map[uint64]chan reply{}, lost: make(chan struct{}), renewal: make(chan struct{}, 1),
+		out: newBufferedConn(conn), maxPacket: wire.MaxPacketSize, maxSilence: keepalive, inflight: make(chan struct{}, maxInflight),
+		acks: map[uint16]chan ack{}, replies: map[uint64]chan reply{}, lost: make(chan struct{}), renewal: make(chan struct{}, 1),
 	}
 	connect := &packets.Connect{
 		ProtocolName: "MQTT", ProtocolVersion: byte(wire.V5), ClientID: c.options.ClientID, CleanStart: true,
@@ -98,7 +98,7 @@ func (c *Client) openSession(ctx context.Context) (*session, error) {
 	}
 	in, stop := bufio.NewReader(conn), context.AfterFunc(ctx, s.close)
 	defer stop()
-	if err := s.greet(connect, in); err != nil {
+	if err := s.handshake(connect, in); err != nil {
 		s.close()
 		return nil, errors.Join(err, ctx.Err())
 	}
@@ -106,7 +106,7 @@ func (c *Client) openSession(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-func (s *session) greet(connect *packets.Connect, in *bufio.Reader) error {
+func (s *session) handshake(connect *packets.Connect, in *bufio.Reader) error {
 	if err := s.send(connect); err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (s *session) greet(connect *packets.Connect, in *bufio.Reader) error {
 	if p := connack.Properties; p != nil && p.ServerKeepAlive != nil && *p.ServerKeepAlive > 0 {
 		s.maxSilence = time.Duration(*p.ServerKeepAlive) * time.Second
 	}
-	return answerOf([]byte{connack.ReasonCode}, connack.Properties).err()
+	return ackOf([]byte{connack.ReasonCode}, connack.Properties).err()
 }
 
 // read never waits for a handler, so that one can itself publish.
@@ -138,16 +138,16 @@ func (c *Client) read(s *session, in *bufio.Reader) error {
 		case *packets.Publish:
 			c.receive(s, p)
 		case *packets.Puback:
-			s.answer(p.PacketID, answerOf([]byte{p.ReasonCode}, p.Properties))
+			s.completeAck(p.PacketID, ackOf([]byte{p.ReasonCode}, p.Properties))
 		case *packets.Suback:
-			s.answer(p.PacketID, answerOf(p.Reasons, p.Properties))
+			s.completeAck(p.PacketID, ackOf(p.Reasons, p.Properties))
 		case *packets.Unsuback:
-			s.answer(p.PacketID, answerOf(p.Reasons, p.Properties))
+			s.completeAck(p.PacketID, ackOf(p.Reasons, p.Properties))
 		case *packets.Disconnect:
 			if message.Code(p.ReasonCode) == message.SessionTakenOver {
 				return errTakenOver
 			}
-			return errors.New("the broker ended the connection: " + answerOf(nil, p.Properties).reason)
+			return errors.New("the broker ended the connection: " + ackOf(nil, p.Properties).reason)
 		}
 	}
 }
@@ -167,7 +167,7 @@ func (s *session) disconnect() {
 	if s.send(&packets.Disconnect{}) == nil && s.out.await(context.Background(), 0) == nil {
 		select {
 		case <-s.lost:
-		case <-time.After(patience):
+		case <-time.After(stallTimeout):
 		}
 	}
 	s.close()
@@ -188,31 +188,31 @@ func (s *session) send(p packets.Packet) error {
 	return s.write(packet.Bytes())
 }
 
-func (s *session) answer(packetID uint16, a answer) {
+func (s *session) completeAck(packetID uint16, a ack) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if waiting := s.answers[packetID]; waiting != nil {
-		delete(s.answers, packetID)
+	if waiting := s.acks[packetID]; waiting != nil {
+		delete(s.acks, packetID)
 		waiting <- a
-		<-s.turns
+		<-s.inflight
 	}
 }
 
 // exchange sends a packet under a free ID, and waits for its answer.
 func (s *session) exchange(ctx context.Context, send func(packetID uint16) error) error {
-	if _, err := await[answer](ctx, s, nil, s.turns); err != nil {
+	if _, err := await[ack](ctx, s, nil, s.inflight); err != nil {
 		return err
 	}
-	waiting := make(chan answer, 1)
+	waiting := make(chan ack, 1)
 	s.mu.Lock()
-	for s.lastID = s.lastID%math.MaxUint16 + 1; s.answers[s.lastID] != nil; {
+	for s.lastID = s.lastID%math.MaxUint16 + 1; s.acks[s.lastID] != nil; {
 		s.lastID = s.lastID%math.MaxUint16 + 1
 	}
 	packetID := s.lastID
-	s.answers[packetID] = waiting
+	s.acks[packetID] = waiting
 	s.mu.Unlock()
 	if err := send(packetID); err != nil {
-		s.answer(packetID, answer{})
+		s.completeAck(packetID, ack{})
 		return err
 	}
 	a, err := await(ctx, s, waiting, nil)
@@ -223,7 +223,7 @@ func (s *session) exchange(ctx context.Context, send func(packetID uint16) error
 }
 
 // await receives from one channel or sends to the other, unless the session or ctx ends first.
-func await[T answer | reply](ctx context.Context, s *session, from chan T, to chan struct{}) (got T, err error) {
+func await[T ack | reply](ctx context.Context, s *session, from chan T, to chan struct{}) (got T, err error) {
 	select {
 	case got = <-from:
 	case to <- struct{}{}:
@@ -257,7 +257,7 @@ func (s *session) unsubscribe(ctx context.Context, filter string) error {
 
 // publish waits for the acknowledgement of QoS 1.
 func (s *session) publish(ctx context.Context, name string, m *message.Message) error {
-	if err := s.out.await(ctx, spoolBytes); err != nil && ctx.Err() == nil {
+	if err := s.out.await(ctx, maxUnwritten); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w: %w", ErrNoBroker, err)
 	} else if err != nil {
 		return err

@@ -46,7 +46,7 @@ func publish(t *testing.T, c *Client, topic, payload string) {
 }
 
 // routeOf waits for a route, and for its links to be up.
-func routeOf(t *testing.T, c *Client, topic string) (r *cached) {
+func routeOf(t *testing.T, c *Client, topic string) (r *cachedRoute) {
 	t.Helper()
 	h.Eventually(t, "a route for "+topic, func() bool {
 		if r, _ = c.routes.get(t.Context(), topic); r == nil {

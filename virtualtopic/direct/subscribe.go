@@ -42,15 +42,15 @@ func (c *Client) Subscribe(ctx context.Context, filter string, handle func(Messa
 		}
 		old := c.handlers.of(filter)
 		if sub.ID = c.handlers.newID(sub.Group != ""); old != nil {
-			sub.ID = old.ID // the grants that are out name it
+			sub.ID = old.ID // the grants that publishers hold have this identifier
 		}
-		c.handlers.put(filter, &handler{written: filter, Subscription: sub, handle: handle})
+		c.handlers.put(filter, &handler{rawFilter: filter, Subscription: sub, handle: handle})
 		if err = s.subscribeAndWait(ctx, filter, sub.ID); err == nil {
 			return nil
 		}
 		if c.handlers.put(filter, old); old == nil && ctx.Err() != nil {
 			// The broker may yet grant what was given up on. This must be sent now, and needs no answer.
-			soon, cancel := context.WithTimeout(c.life, minBackoff)
+			soon, cancel := context.WithTimeout(c.ctx, minBackoff)
 			defer cancel()
 			_ = s.unsubscribe(soon, filter)
 		}
@@ -77,17 +77,17 @@ func (c *Client) Unsubscribe(ctx context.Context, filter string) error {
 		}
 		c.handlers.ended.Store(h.ID, h)
 		c.handlers.put(filter, nil)
-		c.forgetWhenQuiet(h)
+		c.forgetWhenIdle(h)
 		return nil
 	})
 }
 
-// forgetWhenQuiet lets go of an ended subscription's handler once nothing more comes for it.
-func (c *Client) forgetWhenQuiet(h *handler) {
-	time.AfterFunc(patience, func() {
-		c.inbox.after(func() {
+// forgetWhenIdle lets go of an ended subscription's handler once nothing more comes for it.
+func (c *Client) forgetWhenIdle(h *handler) {
+	time.AfterFunc(stallTimeout, func() {
+		c.brokerQueue.after(func() {
 			if h.called.Swap(false) {
-				c.forgetWhenQuiet(h)
+				c.forgetWhenIdle(h)
 			} else {
 				c.handlers.ended.Delete(h.ID)
 			}

@@ -10,19 +10,19 @@ import (
 )
 
 const (
-	// spoolBytes is how much may be unwritten before senders wait.
-	spoolBytes = 1 << 20
-	// spoolStep is how much is written between notes of progress.
-	spoolStep = 64 << 10
+	// maxUnwritten is how much may be unwritten before senders wait.
+	maxUnwritten = 1 << 20
+	// writeStep is how much is written between notes of progress.
+	writeStep = 64 << 10
 	// tryWrite is how long a sender may wait for the socket itself.
 	tryWrite = time.Millisecond
 )
 
 var errStalled = errors.New("the other side takes nothing")
 
-// A spool is a connection whose Write never blocks for long, so one that is frozen holds up no
-// other. While the socket keeps up, Write goes straight to it, which spares a goroutine's wake-up.
-type spool struct {
+// A bufferedConn is a connection whose Write never blocks for long, so one frozen peer holds up no other.
+// While the socket keeps up, Write goes straight to it, which saves waking a goroutine.
+type bufferedConn struct {
 	net.Conn
 	// resumable is set if a write that has timed out can be continued, which is not so above TCP.
 	resumable bool
@@ -35,12 +35,12 @@ type spool struct {
 	err      error
 }
 
-func newSpool(conn net.Conn) *spool {
+func newBufferedConn(conn net.Conn) *bufferedConn {
 	_, resumable := conn.(*net.TCPConn)
-	return &spool{Conn: conn, resumable: resumable}
+	return &bufferedConn{Conn: conn, resumable: resumable}
 }
 
-func (s *spool) Write(data []byte) (int, error) {
+func (s *bufferedConn) Write(data []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {
@@ -64,13 +64,13 @@ func (s *spool) Write(data []byte) (int, error) {
 }
 
 // SetWriteDeadline ignores TLS, which sets one when it closes its side.
-func (s *spool) SetWriteDeadline(time.Time) error { return nil }
+func (s *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
 
-func (s *spool) drain() {
+func (s *bufferedConn) drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.writing {
-		step := s.pending[:min(len(s.pending), spoolStep)]
+		step := s.pending[:min(len(s.pending), writeStep)]
 		s.mu.Unlock()
 		_, err := s.Conn.Write(step)
 		s.mu.Lock()
@@ -84,8 +84,8 @@ func (s *spool) drain() {
 	}
 }
 
-// await waits until at most so many bytes are unwritten. It gives up once nothing has moved for patience.
-func (s *spool) await(ctx context.Context, unwritten int) error {
+// await waits until at most so many bytes are unwritten. It gives up once nothing has moved for stallTimeout.
+func (s *bufferedConn) await(ctx context.Context, unwritten int) error {
 	for {
 		s.mu.Lock()
 		if err := s.err; err != nil || len(s.pending) <= unwritten {
@@ -95,7 +95,7 @@ func (s *spool) await(ctx context.Context, unwritten int) error {
 		if s.progress == nil {
 			s.progress = make(chan struct{})
 		}
-		progress, left := s.progress, patience-time.Since(s.moved)
+		progress, left := s.progress, stallTimeout-time.Since(s.moved)
 		s.mu.Unlock()
 		if left <= 0 {
 			return errStalled

@@ -33,14 +33,14 @@ var message0 = frame{kind: messageFrame, body: []byte("by hand")}
 func openPort(t *testing.T, options h.Options) *port {
 	p := &port{t: t, broker: h.Start(t, options)}
 	p.got, p.shop = collect(t, dial(t, p.broker, "peer"), "#"), dial(t, p.broker, "shop")
-	p.pass, p.grant = papersOf(t, p.shop, "orders")
+	p.pass, p.grant = tokensOf(t, p.shop, "orders")
 	p.address = routeOf(t, p.shop, "orders").peers[0].Address
 	return p
 }
 
-func papersOf(t *testing.T, c *Client, topic string) (pass, grant frame) {
+func tokensOf(t *testing.T, c *Client, topic string) (pass, grant frame) {
 	r := routeOf(t, c, topic)
-	return frame{kind: passFrame, body: r.session.pass.Load().signed}, frame{kind: grantFrame, body: r.peers[0].Grant}
+	return frame{kind: passFrame, body: r.session.lease.Load().signedPass}, frame{kind: grantFrame, body: r.peers[0].Grant}
 }
 
 func (p *port) connect() net.Conn {
@@ -94,7 +94,7 @@ func TestThePortTakesOnlyGoodPapers(t *testing.T) {
 	must(t, err)
 	h.Equal(t, "another's papers", p.delivers(p.connectAs(stranger), all), 0)
 
-	otherPass, otherGrant := papersOf(t, dial(t, p.broker, "other"), "orders")
+	otherPass, otherGrant := tokensOf(t, dial(t, p.broker, "other"), "orders")
 	collect(t, dial(t, p.broker, "elsewhere"), "$me/#")
 	p.broker.MustCLI("subscribe", "--client", "elsewhere", "prices")
 	elsewhere := frame{kind: grantFrame}
@@ -167,7 +167,7 @@ func TestPapersEnd(t *testing.T) {
 			go func() {
 				defer close(bounced)
 				for in := bufio.NewReader(open); ; {
-					if f, err := readFrame(in, len(message0.body)); err != nil || f.kind == bounceFrame {
+					if f, err := readFrame(in, len(message0.body)); err != nil || f.kind == returnFrame {
 						return
 					}
 				}

@@ -11,46 +11,46 @@ import (
 )
 
 const (
-	// maxInbox is how many bytes from the broker may wait for the handlers. Past it QoS 0 is
+	// maxQueuedBytes is how many bytes from the broker may wait for the handlers. Past it QoS 0 is
 	// dropped, as the broker would drop it. QoS 1 is bounded by the broker's window.
-	maxInbox = 64 << 20
-	// letterCost is about what a waiting message takes besides its payload.
-	letterCost = 256
+	maxQueuedBytes = 64 << 20
+	// queuedOverhead is about what a waiting message takes besides its payload.
+	queuedOverhead = 256
 )
 
-// An inbox holds the messages that came through the broker, until the handlers take them.
-type inbox struct {
+// A brokerQueue holds the messages that came through the broker, until the handlers take them.
+type brokerQueue struct {
 	arrived chan struct{}
 
 	mu       sync.Mutex
-	letters  []letter
+	items    []queuedItem
 	bytes    int
 	dropping bool
 }
 
-// A letter is a message, or else something to do when all before it have been handled.
-type letter struct {
+// A queuedItem is a message, or a function to run once all messages before it have been handled.
+type queuedItem struct {
 	from    *session
 	publish *packets.Publish
 	then    func()
 }
 
-// add reports whether it has begun to drop.
-func (in *inbox) add(from *session, p *packets.Publish) (began bool) {
+// add queues a message, or drops QoS 0 if the queue is full. It returns true for the first drop of a run.
+func (in *brokerQueue) add(from *session, p *packets.Publish) (began bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.bytes > maxInbox && p.QoS == 0 {
+	if in.bytes > maxQueuedBytes && p.QoS == 0 {
 		first := !in.dropping
 		in.dropping = true
 		return first
 	}
-	in.bytes += letterCost + len(p.Payload)
-	in.push(letter{from: from, publish: p})
+	in.bytes += queuedOverhead + len(p.Payload)
+	in.push(queuedItem{from: from, publish: p})
 	return false
 }
 
-func (in *inbox) push(l letter) {
-	in.letters = append(in.letters, l)
+func (in *brokerQueue) push(l queuedItem) {
+	in.items = append(in.items, l)
 	select {
 	case in.arrived <- struct{}{}:
 	default:
@@ -58,35 +58,35 @@ func (in *inbox) push(l letter) {
 }
 
 // after has the dispatcher run then, once it has handled what is in the inbox now.
-func (in *inbox) after(then func()) {
+func (in *brokerQueue) after(then func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.push(letter{then: then})
+	in.push(queuedItem{then: then})
 }
 
 // awaitEmpty waits for what is in the inbox now. It is bounded, since a handler may be the caller.
-func (in *inbox) awaitEmpty() {
+func (in *brokerQueue) awaitEmpty() {
 	mark := make(chan struct{})
 	in.after(func() { close(mark) })
 	select {
 	case <-mark:
-	case <-time.After(patience):
+	case <-time.After(stallTimeout):
 	}
 }
 
-func (in *inbox) dispatch(c *Client) {
+func (in *brokerQueue) dispatch(c *Client) {
 	for {
 		select {
 		case <-in.arrived:
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return
 		}
 		in.mu.Lock()
-		letters := in.letters
-		in.letters = nil
+		items := in.items
+		in.items = nil
 		in.mu.Unlock()
-		for i, l := range letters {
-			if letters[i] = (letter{}); l.then != nil {
+		for i, l := range items {
+			if items[i] = (queuedItem{}); l.then != nil {
 				l.then()
 			} else {
 				in.handle(c, l)
@@ -95,7 +95,7 @@ func (in *inbox) dispatch(c *Client) {
 	}
 }
 
-func (in *inbox) handle(c *Client, l letter) {
+func (in *brokerQueue) handle(c *Client, l queuedItem) {
 	p, as := l.publish, route.Copy{As: l.publish.Topic}
 	if p.Properties != nil && p.Properties.SubscriptionIdentifier != nil {
 		as.Subscription = uint32(*p.Properties.SubscriptionIdentifier)
@@ -107,7 +107,7 @@ func (in *inbox) handle(c *Client, l letter) {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.bytes -= letterCost + len(p.Payload); in.bytes == 0 {
+	if in.bytes -= queuedOverhead + len(p.Payload); in.bytes == 0 {
 		in.dropping = false
 	}
 }

@@ -5,46 +5,46 @@ import (
 	"math/bits"
 )
 
-// A contest compares a text with the topics of its shortlist. Rarity is counted within the
-// shortlist and not the catalogue, so that it means the same among ten topics as among 100,000,
-// and owes nothing to topics that the asker may not use.
-type contest struct {
-	text   Text
-	topics []*Profile
-	links  [][]link // by topic, then by term of the text
+// A comparison weighs a text against the topics of its shortlist. A word's rarity is counted within the
+// shortlist and not the catalogue, so that it means the same among ten topics as among 100,000, and does not
+// depend on topics that the client may not use.
+type comparison struct {
+	text    Text
+	topics  []*Profile
+	matches [][]termMatch // by topic, then by term of the text
 
 	holders map[key]int // how many of the topics have each of their terms
-	terms   []demand    // by term of the text
-	pairs   []demand    // by pair of the text
+	terms   []termStats // by term of the text
+	pairs   []termStats // by pair of the text
 	pairsIn [][]places  // by topic, then by pair of the text
 }
 
-// A link leads from a term of the text to its match in a topic.
-type link struct {
+// A termMatch is the term of a topic that matches a term of the text.
+type termMatch struct {
 	term  int
 	alike float32 // 0 if there is no match
 }
 
-// A demand sums up how the topics answer one term or pair of the text.
-type demand struct {
+// A termStats sums up how the topics use one term or pair of the text.
+type termStats struct {
 	holders int
 	named   bool
 	usage   float32 // mean over the topics
 	rarity  float32
 }
 
-func newContest(t Text, topics []*Profile) *contest {
-	c := &contest{
+func newComparison(t Text, topics []*Profile) *comparison {
+	c := &comparison{
 		text: t, topics: topics,
-		links: make([][]link, len(topics)), pairsIn: make([][]places, len(topics)),
-		terms: make([]demand, len(t.terms)), pairs: make([]demand, len(t.pairs)),
+		matches: make([][]termMatch, len(topics)), pairsIn: make([][]places, len(topics)),
+		terms: make([]termStats, len(t.terms)), pairs: make([]termStats, len(t.pairs)),
 	}
 	c.holders = countHolders(topics)
 	for n, p := range topics {
-		c.links[n], c.pairsIn[n] = make([]link, len(t.terms)), make([]places, len(t.pairs))
+		c.matches[n], c.pairsIn[n] = make([]termMatch, len(t.terms)), make([]places, len(t.pairs))
 		for i, asked := range t.terms {
 			if at, alike := p.match(&t.bag, asked); alike > 0 {
-				c.links[n][i] = link{at, alike}
+				c.matches[n][i] = termMatch{at, alike}
 				c.terms[i].count(p, p.terms[at].places, len(topics))
 			}
 		}
@@ -54,9 +54,9 @@ func newContest(t Text, topics []*Profile) *contest {
 			}
 		}
 	}
-	for _, demands := range [][]demand{c.terms, c.pairs} {
-		for i := range demands {
-			demands[i].rarity = rarity(demands[i].holders)
+	for _, stats := range [][]termStats{c.terms, c.pairs} {
+		for i := range stats {
+			stats[i].rarity = rarity(stats[i].holders)
 		}
 	}
 	return c
@@ -81,7 +81,7 @@ func countHolders(topics []*Profile) map[key]int {
 	return holders
 }
 
-func (d *demand) count(p *Profile, in places, topics int) {
+func (d *termStats) count(p *Profile, in places, topics int) {
 	d.holders++
 	d.named = d.named || in&inName != 0
 	d.usage += p.usage(in) / float32(topics)
@@ -103,13 +103,13 @@ func (p *Profile) usage(in places) float32 {
 	return uses
 }
 
-// emphasis is role.weight when topics are ranked, where cues count too.
-func (r role) emphasis() float32 {
+// rankWeight is a role's weight when topics are ranked. Unlike weight, it counts cue words.
+func (r role) rankWeight() float32 {
 	if r == cue {
 		return 1
 	}
 	return r.weight()
 }
 
-// strength is emphasis, with something for the words that are never missed.
-func (r role) strength() float32 { return max(r.emphasis(), 0.45) }
+// strength is rankWeight with a minimum, so that even stop words and readings count a little.
+func (r role) strength() float32 { return max(r.rankWeight(), 0.45) }
