@@ -79,12 +79,12 @@ func TestAProxySendsItsBacklogUnderLowerLimits(t *testing.T) {
 		c.Pub("t/a/deep/name", "deep")
 		s.b.WriteFile("config.yaml", remoteSection(s.line.Address, s.protocol)+lowestLimits)
 		s.b.Restart()
-		local := s.b.Connect(h.Login{}).Subscribe(1, "t/#")
 		s.mend()
 		h.Equal(t, "the size of the first", len(far.Receive().Payload), 100_000)
 		wantNext(t, far, "t/a/deep/name deep")
-		far.Pub("t/end", "end")
 		s.counts(id, exitCounts{Delivered: 2})
-		t.Log(len(local.ReceiveUntil("end")), s.b.MustCLI("drops"), s.b.MustCLI("rules"), s.b.LogLines("WARN"))
+		// Neither can come back for the subscribers here.
+		wantParts(t, s.b.MustCLI("drops", "--reason", "too_large"), "t/large")
+		wantParts(t, s.b.MustCLI("drops", "--reason", "refused"), "t/a/deep/name")
 	})
 }

@@ -60,12 +60,25 @@ func (e *exit) deliver(p *publisher) reach {
 func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.Tally, lanes []storage.StoredLane) {
 	if b.outlets[rule.Line] == nil {
 		saved.Line = rule.Line
-		b.outlets[rule.Line] = outlet.Open(outlet.Options{
+		options := outlet.Options{
 			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Tally: saved, Lanes: lanes,
-		})
+		}
+		if rule.Kind == virtualtopic.Proxy {
+			options.LosesEcho = b.losesEcho
+		}
+		b.outlets[rule.Line] = outlet.Open(options)
 	}
 	b.outlets[rule.Line].SetID(rule.ID())
 	b.setTail(rule)
+}
+
+// losesEcho finds the messages that were queued for a proxy under higher limits. They reach the remote,
+// but this broker's subscribers get a proxied topic from there, and so only within today's limits.
+func (b *Broker) losesEcho(item outlet.Item) (reason message.Drop, lost bool) {
+	if limit := b.directory.maxPayload; limit > 0 && len(item.Name)+len(item.Properties)+len(item.Payload) > limit+outlet.EchoSlack {
+		return message.DropTooLarge, true
+	}
+	return message.DropRefused, b.checkName(item.Name) != nil
 }
 
 // carryExits tells the egress of the pushes and proxies in force. editMu is held.

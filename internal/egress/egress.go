@@ -26,8 +26,6 @@ import (
 const (
 	// requestTimeout is the longer end of what Standard Webhooks advises.
 	requestTimeout = 30 * time.Second
-	// echoSlack lets the largest message come back under a longer name, and with a subscription ID.
-	echoSlack = 1024
 )
 
 // Options are what an Egress is made from.
@@ -100,7 +98,7 @@ func (e *Egress) target(name string, r *Remote) (*mqttconn.Target, error) {
 		Endpoint: at, Version: cmp.Or(r.Protocol, wire.V5),
 		ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
 		Username: cmp.Or(r.Username, at.Login.Username()), Password: cmp.Or(r.Password, password),
-		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+echoSlack, wire.MaxPacketSize),
+		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+outlet.EchoSlack, wire.MaxPacketSize),
 		MaxRate:       r.MaxRate,
 	}, nil
 }

@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// EchoSlack lets the largest message come back from a remote under a longer name, and with a subscription ID.
+	EchoSlack = 1024
 	// maxCause is where the reason for setting a message aside is cut off.
 	maxCause = 512
 	// lingerPatience is how long a proxy's messages are waited for while none comes back.
@@ -59,13 +61,16 @@ type Options struct {
 	Tally storage.Tally
 	// Lanes are the rule's queues that the store holds.
 	Lanes []storage.StoredLane
+	// LosesEcho, if set, says why this broker will not take a delivered item when it comes back.
+	LosesEcho func(Item) (reason message.Drop, lost bool)
 }
 
 // An Outlet is safe for use by several goroutines.
 type Outlet struct {
-	store Store
-	drops *message.Drops
-	log   *slog.Logger
+	store     Store
+	drops     *message.Drops
+	log       *slog.Logger
+	losesEcho func(Item) (message.Drop, bool)
 
 	movingMu sync.Mutex // held while what was set aside is read, to list or move it
 
@@ -113,7 +118,7 @@ func (r *run) pass(count int) {
 
 // Open makes a rule's outlet, or opens it again.
 func Open(options Options) *Outlet {
-	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log}
+	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, losesEcho: options.LosesEcho}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
@@ -227,7 +232,14 @@ func (o *Outlet) await(seq uint64) <-chan struct{} {
 
 // Delivered finishes an item. Like Expired and SetAside, it does nothing unless the item is at Head.
 func (o *Outlet) Delivered(item Item) {
-	o.finish(item, func() { o.counts.Delivered++ })
+	o.finish(item, func() {
+		if o.counts.Delivered++; o.losesEcho == nil {
+			return
+		}
+		if reason, lost := o.losesEcho(item); lost {
+			o.drops.Add(reason, o.id, item.Name, 1)
+		}
+	})
 }
 
 // Expired finishes an item whose Message Expiry Interval has passed, or that could not be read.
