@@ -21,8 +21,9 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	snapshot.countDamaged("", lost)
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames, s.loadIdentity,
-			s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
+			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames,
+			// The totals of blocks come before any step that writes, since a commit reads them.
+			s.loadBlocks, s.loadIdentity, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
 			if err := load(txn, &snapshot); err != nil {
 				return err
