@@ -38,6 +38,7 @@ limits:
   max_topic_depth: 200
   max_subscriptions: 10000  # for each client
   max_own_rules: 100        # that a client makes for itself
+  max_own_rules_total: 250000  # of all clients together
   max_connections: 100000
   connect_timeout: 10s      # to send CONNECT
   max_control_size: 64KB    # of a message to $ctrl/; operators are exempt

@@ -201,7 +201,7 @@ func TestMetricsCountTrafficAndNameNoClientOrTopic(t *testing.T) {
 		waitMetric(t, b, "vtmq_"+name, want)
 	}
 	busy := scrapeMetrics(t, b)
-	for _, name := range []string{"store_size_bytes", "commit_duration_seconds_count", "received_bytes_total", "sent_bytes_total"} {
+	for _, name := range []string{"store_size_bytes", "store_message_bytes", "commit_duration_seconds_count", "received_bytes_total", "sent_bytes_total"} {
 		if name = "vtmq_" + name; busy[name] <= idle[name] {
 			t.Errorf("%s went from %v to %v", name, idle[name], busy[name])
 		}
@@ -212,5 +212,5 @@ func TestMetricsCountTrafficAndNameNoClientOrTopic(t *testing.T) {
 
 	b.Connect(away).ReceiveN(3)
 	waitMetric(t, b, "vtmq_queued_messages", 0)
-	waitMetric(t, b, "vtmq_store_size_bytes", 0)
+	waitMetric(t, b, "vtmq_store_message_bytes", 0)
 }

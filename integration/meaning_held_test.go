@@ -281,7 +281,7 @@ func TestFullStoreRefusesToHoldAndStillHandsOver(t *testing.T) {
 
 	sub := b.Connect(h.Login{}).Subscribe(1, temperatureTopic)
 	sub.WantNumbers(0, accepted)
-	waitMetric(t, b, "vtmq_store_size_bytes", 0)
+	waitMetric(t, b, "vtmq_store_message_bytes", 0)
 	device.Pub("$me/temperature", "live")
 	wantNext(t, sub, temperatureTopic+" live")
 }

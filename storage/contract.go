@@ -55,6 +55,8 @@ type Queue interface {
 	// Tail is the number that the next entry gets.
 	Tail() uint64
 	Append(Entry) Ticket
+	// Bytes is about how large the messages in it are. A shared body counts in full.
+	Bytes() int64
 	// Read returns some entries, at least one, starting at seq. That must be below Tail,
 	// and not yet passed by the reader's progress. Read blocks. An entry that cannot be read
 	// keeps its number, and has a Body that is Damaged.
@@ -129,6 +131,13 @@ type Backend interface {
 	Full() error
 	// NearlyFull returns which limit of Full is close or reached, or nil.
 	NearlyFull() error
+	// Room is about how many bytes of messages the store can hold in all.
+	Room() int64
+	// LongQueue is 0 until the store is down to the last tenth of its room, which is kept for short
+	// queues. It is then the size from which a queue should take no more.
+	LongQueue() int64
+	// DiskSize is the space that the store's files take.
+	DiskSize() int64
 	// Damage returns the first damage that the store has gone on after since it was opened, or nil.
 	Damage() error
 	// Size is the number of bytes in stored messages that are still needed.

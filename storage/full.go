@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -34,6 +35,40 @@ func (s *Store) Full() error {
 		return ErrMaxSize
 	}
 	return nil
+}
+
+// room returns the size of the store at the nearer of its limits, and how far it is from that.
+func (s *Store) room() (total, left int64) {
+	waiting := s.waiting.Load() + s.writing.Load()
+	used := s.size.Load() + waiting
+	left = math.MaxInt64 - used
+	if s.options.MinFree > 0 {
+		left = s.free.Load() - waiting - s.reserve(waiting)
+	}
+	if s.options.MaxSize > 0 {
+		left = min(left, s.options.MaxSize-used)
+	}
+	return used + max(left, 0), left
+}
+
+// Room implements Backend.
+func (s *Store) Room() int64 {
+	total, _ := s.room()
+	return total
+}
+
+// LongQueue implements Backend. A queue is long if it holds a hundredth of the room.
+func (s *Store) LongQueue() int64 {
+	if total, left := s.room(); left < total/10 {
+		return max(total/100, 1)
+	}
+	return 0
+}
+
+// DiskSize implements Backend. It is 0 if the folder cannot be read, which fails the store anyway.
+func (s *Store) DiskSize() int64 {
+	disk, _ := measureFootprint(s.options.Dir)
+	return disk.tables + disk.valueLog
 }
 
 // NearlyFull implements Backend.

@@ -174,7 +174,8 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		}
 		progress := stored.progress
 		q.first, q.end, q.size = stored.first, stored.end, stored.size
-		q.tail = q.end
+		q.tail, q.bytes = q.end, max(stored.bytes, stored.size)
+		q.held.Store(q.bytes)
 		q.readable.Store(q.end)
 		s.size.Add(q.size)
 		s.lastID.Store(max(s.lastID.Load(), q.id))

@@ -23,6 +23,7 @@ type queue struct {
 	id    uint64
 
 	readable atomic.Uint64 // the entries before this one are committed
+	held     atomic.Int64  // bytes, and those of the entries that are yet to be committed
 
 	// Store.mu guards these.
 	reader   Reader
@@ -38,7 +39,8 @@ type queue struct {
 	progress   Progress // of sealedBy
 	first, end uint64   // the entries on disk
 	size       int64
-	unfinished bool // chunks that have been passed remain
+	bytes      int64 // see queueRecord
+	unfinished bool  // chunks that have been passed remain
 }
 
 func (s *Store) newQueue(id uint64) *queue {
@@ -71,9 +73,14 @@ func (q *queue) Append(entry Entry) Ticket {
 	}
 	q.appended = append(q.appended, entry)
 	q.tail++
+	q.held.Add(entry.size())
 	q.list()
 	return q.store.wrote(entry.textSize(), entry.Body)
 }
+
+func (q *queue) Bytes() int64 { return q.held.Load() }
+
+func (e *Entry) size() int64 { return int64(e.textSize() + e.Body.Size() + 8) }
 
 func (q *queue) Advanced() Ticket {
 	q.store.mu.Lock()
@@ -128,14 +135,24 @@ func (c *commit) writeQueue(q *queue) error {
 			progress.Flights = progress.Flights[:ahead]
 		}
 	}
+	first := q.first
 	if err := c.trim(q, progress.head(), stored); err != nil {
 		return err
+	}
+	// A chunk does not say how large its shared bodies are, so deleted entries count as average ones.
+	if q.first > first {
+		freed := int64(float64(q.bytes) * float64(q.first-first) / float64(stored-first))
+		q.bytes -= freed
+		q.held.Add(-freed)
+	}
+	for i := range entries {
+		q.bytes += entries[i].size()
 	}
 	c.grown += q.size - sizeBefore
 
 	var record []byte
 	if q.sealedBy != nil || q.first < q.end {
-		record = queueRecord{q.first, q.end, q.size, progress}.encode()
+		record = queueRecord{q.first, q.end, q.size, q.bytes, progress}.encode()
 	}
 	c.put(numberKey(keyQueue, q.id), record)
 	return nil

@@ -9,22 +9,23 @@ import (
 
 // A queueRecord is what is stored of a queue besides its chunks:
 //
-//	0, the entry after the last, the first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
+//	0, the entry after the last, the size of its messages, the first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
 //
-// Formats 1 and 2 lack the first two numbers. Only the last chunk says where their queues end, and that may be damaged.
+// Formats 1 and 2 lack the first three numbers. Only the last chunk says where their queues end, and that may be damaged.
 type queueRecord struct {
 	first, end uint64 // end is 0 if it was not stored
-	size       int64
+	size       int64  // of its chunks
+	bytes      int64  // of its entries with their bodies, shared or not
 	progress   Progress
 }
 
 func (r queueRecord) encode() []byte {
-	return appendProgress(appendNumbers(nil, 0, r.end, r.first, uint64(r.size)), r.progress)
+	return appendProgress(appendNumbers(nil, 0, r.end, uint64(r.bytes), r.first, uint64(r.size)), r.progress)
 }
 
 func (d *decoder) queueRecord() (r queueRecord) {
 	if r.first = d.number(); r.first == 0 {
-		r.end, r.first = d.number(), d.number()
+		r.end, r.bytes, r.first = d.number(), int64(d.number()), d.number()
 	}
 	r.size, r.progress = int64(d.number()), d.progress()
 	return r

@@ -19,6 +19,8 @@ type Edit struct {
 	Subscriptions *Subscriptions
 	// MaxOwn is the most rules that a client may make for itself.
 	MaxOwn int
+	// MaxOwnTotal, if not zero, is the most that all clients may have together.
+	MaxOwnTotal int
 	// Revision is the number of the latest change before this one.
 	Revision uint64
 }
@@ -162,7 +164,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 		spec.Line, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
 		if err = cmp.Or(err, spec.CheckCharacters()); err == nil {
-			rule, err = t.try(rule, edit.MaxOwn, &change)
+			rule, err = t.try(rule, edit.MaxOwn, cmp.Or(edit.MaxOwnTotal, math.MaxInt), &change)
 		}
 		if err != nil {
 			return change, &SpecError{Index: i, Err: err}
@@ -170,7 +172,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 		change.Made = append(change.Made, rule)
 	}
 	for _, rule := range edit.Restore {
-		rule, err := t.try(rule, math.MaxInt, &change)
+		rule, err := t.try(rule, math.MaxInt, math.MaxInt, &change)
 		if err != nil {
 			return change, err
 		}
@@ -247,7 +249,7 @@ func (c Change) MadeForwards() []*Rule {
 }
 
 // try puts one rule into the table and records that in change, even if it then refuses it.
-func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error) {
+func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rule, err error) {
 	old := t.bySlot[rule.slot()]
 	same := old != nil && old.sameAs(rule)
 	switch {
@@ -261,6 +263,8 @@ func (t *Table) try(rule *Rule, maxOwn int, change *Change) (_ *Rule, err error)
 		return nil, fmt.Errorf("it would replace %s, which comes from the config file; change it there", old)
 	case old == nil && rule.Owner.IsClient() && len(t.byMaker[rule.Maker()]) >= maxOwn:
 		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
+	case old == nil && rule.Owner.IsClient() && t.ownRules >= maxOwnTotal:
+		return nil, fmt.Errorf("all clients together can have at most %d rules of their own (limits.max_own_rules_total)", maxOwnTotal)
 	}
 
 	before := cmp.Or(old, change.vacated[rule.slot()])

@@ -16,6 +16,7 @@ type Table struct {
 	byID       map[string]*Rule
 	bySlot     map[slot]*Rule
 	byMaker    map[Client][]*Rule
+	ownRules   int                // in byMaker
 	byScope    map[string]ruleSet // the binds and subscribe rules
 
 	binds        scopedIndex
@@ -91,7 +92,9 @@ func (t *Table) remove(r *Rule) {
 
 func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 	if r.Owner.IsClient() {
+		t.ownRules -= len(t.byMaker[r.Maker()])
 		editList(t.byMaker, r.Maker(), edit)
+		t.ownRules += len(t.byMaker[r.Maker()])
 	}
 	if r.Kind == Push || r.Kind == Proxy {
 		t.exits = edit(t.exits)

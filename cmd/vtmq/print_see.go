@@ -155,7 +155,11 @@ func printStatus(table io.Writer, s *control.Status, revision uint64) {
 	printRow(table, "clients", fmt.Sprintf("%d connected, %d sessions, %d subscriptions", s.Connected, s.Sessions, s.Subscriptions))
 	printRow(table, "rules", fmt.Sprintf("%d, at revision %d", s.Rules, revision))
 	printRow(table, "messages", fmt.Sprintf("%d queued, %d retained", s.Queued, s.Retained))
-	printRow(table, "store", humanize.Bytes(uint64(s.StoreBytes))+map[bool]string{true: ", FULL"}[s.StoreFull])
+	printRow(table, "store", humanize.Bytes(uint64(s.StoreBytes))+" of messages, "+humanize.Bytes(uint64(s.DiskBytes))+" on disk"+map[bool]string{true: ", FULL"}[s.StoreFull])
+	for _, w := range s.Warnings {
+		printRow(table, "WARNING", w.Text)
+		printRow(table, "cure", w.Cure)
+	}
 	if s.StoreDamage != "" {
 		printRow(table, "DAMAGED", s.StoreDamage+"; see 'vtmq drops', then stop the broker and run 'vtmq verify'")
 	}

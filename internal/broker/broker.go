@@ -32,6 +32,8 @@ type Limits struct {
 	MaxTopicDepth    int
 	MaxSubscriptions int
 	MaxOwnRules      int
+	// MaxOwnRulesTotal bounds those of all clients together. It is off when zero.
+	MaxOwnRulesTotal int
 	// MaxControlSize, in bytes, and MaxControlRate, a second, do not bind operators.
 	MaxControlSize int
 	MaxControlRate int
@@ -227,6 +229,7 @@ func (b *Broker) startUpkeep() {
 	b.every(saveLastSeenEvery, func() { b.expireOldNameUse(time.Now()) })
 	b.every(time.Hour, b.expireDisplaced)
 	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
+	b.every(time.Second, (&queueUpkeep{broker: b, logged: map[string]time.Time{}}).run)
 	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
 	b.every(time.Hour, func() {
 		if err := b.expireOwnRules(time.Now()); err != nil {

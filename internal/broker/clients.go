@@ -2,14 +2,12 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
-	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -115,48 +113,4 @@ func (b *Broker) viewOf(r *resident) ClientView {
 		view.Rules = append(view.Rules, rule.ID())
 	}
 	return view
-}
-
-// Kick disconnects a client and ends its session. Its will is published. It no longer counts as
-// publishing to old names, which is all that there is to do for one that has no session.
-func (b *Broker) Kick(o Order, clientID string) (Outcome, error) {
-	missing := fmt.Errorf("no client or stored session has the ID %q", clientID)
-	return b.perform(o, func() (*storage.Change, *Preview, error) {
-		b.lifeMu.Lock()
-		defer b.lifeMu.Unlock()
-		r := b.residents[clientID]
-		if r == nil && !b.usesOldName(clientID) {
-			return nil, nil, missing
-		}
-		entry, preview := o.entry("kick "+clientID), newPreview()
-		entry.Final, preview.Clients, preview.ClientCount = "the session has ended", []string{clientID}, 1
-		if r == nil {
-			return entry, preview, nil
-		}
-		if queued := r.Queued(); queued > 0 {
-			preview.Queues = []TouchedQueue{{clientID, int64(queued), "is deleted, but for its share of a split or $share group"}}
-			preview.warn("the queue of %s would be deleted: %d", clientID, queued)
-		}
-		if will := r.record.Will; will != nil {
-			preview.warn("its will would be published on %s", will.Topic)
-		}
-		return entry, preview, nil
-	}, func(*storage.Change) error {
-		defer b.withdrawFrom(clientID)
-		b.lifeMu.Lock()
-		defer b.lifeMu.Unlock()
-		if b.closed {
-			return missing
-		}
-		if r := b.residents[clientID]; r != nil {
-			if c := r.client; c != nil {
-				b.leave(r)
-				c.link.Close(message.Refuse(message.AdministrativeAction, "kicked by an operator"))
-			}
-			r.record.Expiry, r.record.Interrupted = 0, false
-			b.advance(r)
-		}
-		b.forgetOldNameUse(clientID)
-		return nil
-	})
 }

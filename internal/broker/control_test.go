@@ -54,7 +54,7 @@ func TestAQoS2CommandIsStoredWithItsPacketID(t *testing.T) {
 	for name, change := range map[string]func(*Broker, Caller) error{
 		"rule": makeCopy,
 		"kick": func(b *Broker, caller Caller) error {
-			_, err := b.Kick(Order{Caller: caller}, "device")
+			_, _, err := b.Kick(Order{Caller: caller}, KickTarget{Client: "device"})
 			return err
 		},
 	} {

@@ -105,7 +105,7 @@ func (b *Broker) prepare(o Order, choose func(*virtualtopic.Table) (virtualtopic
 			return virtualtopic.Change{}, o.undo.Explain(err)
 		}
 	}
-	edit.MaxOwn = b.limits.MaxOwnRules
+	edit.MaxOwn, edit.MaxOwnTotal = b.limits.MaxOwnRules, b.limits.MaxOwnRulesTotal
 	edit.Revision = b.history.Revision()
 	try := b.tryInPlace
 	if edit.Len() > maxInPlace || o.DryRun && (edit.Len() > maxDryRunInPlace || b.retainedCount() > maxValuesInPlace) {

@@ -39,7 +39,7 @@ func (e *exit) deliver(p *publisher) reach {
 	switch {
 	case unreliable && waitsAtLeast(e.Rule.MaxLoad):
 		e.outlet.Refuse(message.DropMaxLoad, e.Name)
-	case unreliable && b.store.Full() != nil:
+	case unreliable && !b.hasRoomFor(e.outlet.StoredBytes):
 		e.outlet.Refuse(message.DropStoreFull, e.Name)
 	case waitsAtLeast(b.limits.MaxQueue):
 		e.outlet.Refuse(message.DropQueueFull, e.Name)

@@ -51,6 +51,7 @@ type Figures struct {
 	Sessions, ExpiredSessions    int64
 	Subscriptions, Rules         int64
 	Retained, Queued, StoreBytes int64
+	DiskBytes                    int64
 	Topics, Held                 int64
 	ConditionFailures            int64
 	LongestQueue                 int64
@@ -69,7 +70,7 @@ func (f *Figures) Dropped() (dropped int64) {
 // Figures measures the broker. Its cost grows with the number of sessions.
 func (b *Broker) Figures() Figures {
 	f := Figures{
-		Uptime: time.Since(b.started), StoreBytes: b.store.Size(),
+		Uptime: time.Since(b.started), StoreBytes: b.store.Size(), DiskBytes: b.store.DiskSize(),
 		Received: b.Traffic.Received.tally(), Sent: b.Traffic.Sent.tally(), Connections: b.Traffic.Connections.Load(),
 	}
 	f.ConditionFailures = b.conditionFailures.Load()
@@ -93,8 +94,8 @@ func (b *Broker) Figures() Figures {
 	f.Subscriptions, f.Rules = int64(b.subscriptions.Len()), int64(b.rules.Len())
 	b.routeMu.RUnlock()
 
-	b.eachQueue(func(_ string, length int) {
-		f.Queued, f.LongestQueue = f.Queued+int64(length), max(f.LongestQueue, int64(length))
+	b.eachQueue(func(q queueState) {
+		f.Queued, f.LongestQueue = f.Queued+int64(q.length), max(f.LongestQueue, int64(q.length))
 	})
 	if b.store.Full() != nil {
 		f.StoreFull = 1
@@ -110,20 +111,27 @@ func (b *Broker) StoreDamage() string {
 	return ""
 }
 
-// eachQueue visits the sessions by client ID, and the backlogs of rules and groups by their labels.
-func (b *Broker) eachQueue(visit func(name string, length int)) {
+func (b *Broker) queueOwners() ([]*resident, []*pool) {
 	b.routeMu.RLock()
-	residents := slices.Collect(maps.Values(b.residents))
-	pools := slices.AppendSeq(slices.Collect(maps.Values(b.splits)), maps.Values(b.shares))
-	exits := b.rules.Exits()
-	b.routeMu.RUnlock()
+	defer b.routeMu.RUnlock()
+	return slices.Collect(maps.Values(b.residents)), slices.AppendSeq(slices.Collect(maps.Values(b.splits)), maps.Values(b.shares))
+}
+
+// eachQueue visits the sessions by client ID, and the backlogs of rules and groups by their labels.
+func (b *Broker) eachQueue(visit func(queueState)) {
+	residents, pools := b.queueOwners()
 	for _, r := range residents {
-		visit(r.ClientID(), r.Queued())
+		visit(queueState{name: r.ClientID(), length: r.Queued(), bytes: r.StoredBytes(), session: r})
 	}
 	for _, p := range pools {
-		visit(p.label, p.Unowned())
+		b.routeMu.RLock()
+		split := p.rule
+		b.routeMu.RUnlock()
+		visit(queueState{name: p.label, length: p.Unowned(), bytes: p.StoredBytes(), rule: split})
 	}
-	for _, rule := range exits {
-		visit(rule.ID(), int(b.atStake(rule)))
+	for _, rule := range b.Exits() {
+		if _, o := b.backlogOf(rule); o != nil {
+			visit(queueState{name: rule.ID(), length: int(b.atStake(rule)), bytes: o.StoredBytes(), rule: rule})
+		}
 	}
 }

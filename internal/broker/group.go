@@ -196,7 +196,7 @@ func (g *group) wait(into *pool, p *publisher) {
 		g.giveAway(into, p)
 	case unreliable && g.split == nil && !g.anyReady():
 		into.drop(b, message.DropOffline, g.origin.Topic)
-	case unreliable && b.store.Full() != nil:
+	case unreliable && !b.hasRoomFor(into.StoredBytes):
 		into.drop(b, message.DropStoreFull, g.origin.Topic)
 	case b.limits.MaxQueue > 0 && into.Tally.Counts().Waiting > int64(b.limits.MaxQueue):
 		into.drop(b, message.DropQueueFull, g.origin.Topic)

@@ -63,8 +63,10 @@ func (in *inlet) take(remoteTopic string, m *message.Message, had func(actual st
 	case len(pl.topics) == 0 || had(pl.topics[0].Actual(), m):
 		return 0, nil
 	}
-	if err := b.store.Full(); err != nil && m.QoS > message.AtMostOnce && in.wouldStore(pl, m) {
-		return 0, err
+	if m.QoS > message.AtMostOnce {
+		if err := in.checkSpace(pl, m); err != nil {
+			return 0, err
+		}
 	}
 	in.send(pl, m, nil)
 	return in.publication.Ticket, nil

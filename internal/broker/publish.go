@@ -120,7 +120,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 	}
 	var along func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
-		if err := c.broker.store.Full(); err != nil && (c.broker.role == Isolated || c.wouldStore(pl, &in.Message)) {
+		if err := c.checkSpace(pl, &in.Message); err != nil {
 			return c.refuse(pl, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {

@@ -2,8 +2,8 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -16,7 +16,10 @@ const (
 	spaceReminder = time.Minute
 )
 
-const fullState = "the store is full, and refuses messages until queues drain"
+const (
+	fullState    = "the store is full, and refuses messages until queues drain"
+	reserveState = "the store is full for long queues, and refuses their messages until they drain"
+)
 
 // A spaceWatch tells the operator when the store is nearly full, full, and well again.
 type spaceWatch struct {
@@ -30,6 +33,8 @@ func (w *spaceWatch) check() {
 	cause := b.store.Full()
 	if cause != nil {
 		state = fullState
+	} else if b.store.LongQueue() > 0 {
+		state, cause = reserveState, cmp.Or(b.store.NearlyFull(), errors.New("a tenth of its room is left"))
 	} else if cause = b.store.NearlyFull(); cause != nil {
 		state = "the store is nearly full"
 	}
@@ -39,28 +44,17 @@ func (w *spaceWatch) check() {
 	case state == "":
 		b.log.Info("the store has room again")
 	default:
-		b.log.Warn(state, "cause", cause.Error(), "stored_bytes", b.store.Size(), "largest_queues", b.largestQueues())
+		b.log.Warn(state, "cause", cause.Error(), "stored_bytes", b.store.Size(), "largest_queues", describeQueues(b.largestQueues()))
 	}
 	if w.state, w.logged = state, time.Now(); state == fullState {
 		w.loggedFull = w.logged
 	}
 }
 
-func (b *Broker) largestQueues() string {
-	type queue struct {
-		clientID string
-		length   int
-	}
-	var queues []queue
-	b.eachQueue(func(clientID string, length int) {
-		if length > 0 {
-			queues = append(queues, queue{clientID, length})
-		}
-	})
-	slices.SortFunc(queues, func(a, b queue) int { return cmp.Compare(b.length, a.length) })
+func describeQueues(queues []queueState) string {
 	var texts []string
-	for _, q := range queues[:min(len(queues), 5)] {
-		texts = append(texts, fmt.Sprintf("%s (%d messages)", clip(q.clientID), q.length))
+	for _, q := range queues {
+		texts = append(texts, fmt.Sprintf("%s (%d messages)", clip(q.name), q.length))
 	}
 	return cmp.Or(strings.Join(texts, ", "), "none")
 }

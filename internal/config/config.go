@@ -87,7 +87,7 @@ func Default() *Config {
 		},
 		Limits: Limits{
 			Limits: broker.Limits{
-				MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100,
+				MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100, MaxOwnRulesTotal: 250_000,
 				MaxControlSize: 64_000, MaxControlRate: 100,
 			},
 			MaxPacketSize: 16_000_000, MaxConnections: 100_000, ConnectTimeout: 10 * time.Second,

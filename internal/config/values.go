@@ -12,6 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/goccy/go-yaml/ast"
 
+	"github.com/vtmq/vtmq/internal/message"
+
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -132,10 +134,10 @@ func (r *reader) minFree(into *int64) setter {
 // which means no limit, any other value must be at least a second.
 func (r *reader) duration(into *time.Duration, least, most time.Duration) setter {
 	return r.scalar(func(text string) error {
-		d, err := parseDuration(text)
+		d, err := message.ParseDuration(text)
 		switch {
 		case err != nil:
-			return fmt.Errorf("%q is not a time, such as 90, 90s, 12h or 30d", text)
+			return err
 		case d < least || d > most:
 			return fmt.Errorf("%s is not between %s and %s", text, least, most)
 		case least == 0 && d != 0 && d < time.Second:
@@ -144,15 +146,4 @@ func (r *reader) duration(into *time.Duration, least, most time.Duration) setter
 		*into = d
 		return nil
 	})
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		count, err := strconv.ParseUint(days, 10, 16)
-		return time.Duration(count) * 24 * time.Hour, err
-	}
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second, nil
-	}
-	return time.ParseDuration(text)
 }

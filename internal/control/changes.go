@@ -198,10 +198,18 @@ func (s *Service) undo(c call) (Reply, error) {
 }
 
 func (s *Service) kick(c call) (Reply, error) {
-	outcome, err := s.broker.Kick(c.order(), c.Client)
-	if !c.order().DryRun {
-		outcome.Summary = "the session of " + c.Client + " has ended"
+	target := broker.KickTarget{Client: c.Client}
+	if c.OfflineFor != "" {
+		offlineFor, err := message.ParseDuration(c.OfflineFor)
+		if err != nil {
+			return Reply{}, fmt.Errorf("offline_for: %w", err)
+		}
+		target = broker.KickTarget{Client: cmp.Or(c.Client, "*"), OfflineFor: &offlineFor}
+	} else if c.Client == "" {
+		return Reply{}, errors.New(`kick needs the field "client" (an ID or a pattern), or offline_for`)
 	}
+	outcome, note, err := s.broker.Kick(c.order(), target)
+	outcome.Summary = cmp.Or(note, outcome.Summary)
 	return s.noted(outcome, err)
 }
 

@@ -87,20 +87,22 @@ func (s *Service) tree(l listing) (Reply, error) {
 
 // A Status is the broker's figures now, and its load over the last minutes.
 type Status struct {
-	Version       string          `json:"version"`
-	UptimeSeconds int64           `json:"uptime_seconds"`
-	Connected     int64           `json:"connected"`
-	Sessions      int64           `json:"sessions"`
-	Subscriptions int64           `json:"subscriptions"`
-	Rules         int64           `json:"rules"`
-	Retained      int64           `json:"retained"`
-	Queued        int64           `json:"queued"`
-	StoreBytes    int64           `json:"store_bytes"`
-	StoreFull     bool            `json:"store_full"`
-	StoreDamage   string          `json:"store_damage,omitempty"`
-	Remotes       []string        `json:"remotes"`
-	Cluster       *ClusterView    `json:"cluster,omitempty"`
-	Samples       []broker.Sample `json:"samples"`
+	Version       string           `json:"version"`
+	UptimeSeconds int64            `json:"uptime_seconds"`
+	Connected     int64            `json:"connected"`
+	Sessions      int64            `json:"sessions"`
+	Subscriptions int64            `json:"subscriptions"`
+	Rules         int64            `json:"rules"`
+	Retained      int64            `json:"retained"`
+	Queued        int64            `json:"queued"`
+	StoreBytes    int64            `json:"store_bytes"`
+	DiskBytes     int64            `json:"disk_bytes"`
+	Warnings      []broker.Warning `json:"warnings"`
+	StoreFull     bool             `json:"store_full"`
+	StoreDamage   string           `json:"store_damage,omitempty"`
+	Remotes       []string         `json:"remotes"`
+	Cluster       *ClusterView     `json:"cluster,omitempty"`
+	Samples       []broker.Sample  `json:"samples"`
 }
 
 func (s *Service) status(call) (Reply, error) {
@@ -109,7 +111,7 @@ func (s *Service) status(call) (Reply, error) {
 		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Samples(),
-		Cluster: s.node.Cluster(),
+		Cluster: s.node.Cluster(), DiskBytes: f.DiskBytes, Warnings: s.broker.Warnings(),
 	}}, nil
 }
 

@@ -160,9 +160,12 @@ var changeCommands = asChanges([]*Command{
 	},
 	{
 		Name: "kick", run: (*Service).kick,
-		Summary: "Disconnect a client and end its session",
+		Summary: "Disconnect clients and end their sessions",
 		Help:    "Its subscriptions and queued messages are discarded, and its will is published.\nIt no longer counts as using an old name, even if it has no session.",
-		Example: "vtmq kick d7",
-		Fields:  []Field{{Name: "client", Help: "the exact client ID", Required: true, Positional: true}},
+		Example: "vtmq kick d7\nvtmq kick 'sensor-*' --offline-for 30d --dry-run",
+		Fields: []Field{
+			{Name: "client", Help: "a client ID, or a pattern in which * matches any text", Positional: true},
+			{Name: "offline_for", Help: "only those that have been away for this long, such as 12h or 30d", Payload: true},
+		},
 	},
 })

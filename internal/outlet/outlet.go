@@ -306,6 +306,9 @@ func (o *Outlet) Counts() message.Counts {
 	return counts
 }
 
+// StoredBytes is about how large the messages are that wait or are set aside.
+func (o *Outlet) StoredBytes() int64 { return o.main.queue.Bytes() + o.aside.queue.Bytes() }
+
 // Linger says whether messages that have gone out are still to come back. If so, it must be said
 // again whenever some do.
 func (o *Outlet) Linger(awaited bool) {

@@ -108,7 +108,7 @@ func (s *Session) WouldStore() bool {
 func (s *Session) Replay(values []storage.Entry, p *Publication) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	full, atMax := s.shared.Store.Full() != nil, s.atMaxQueue()
+	full, atMax := s.storeIsFull(), s.atMaxQueue()
 	// The bodies are in memory anyway, so one whole replay can wait there.
 	crowded := slices.DeleteFunc(slices.Clone(s.lanes), (*lane).hasRoom)
 	for _, value := range values {
@@ -175,7 +175,7 @@ func (s *Session) deliverUnreliable(share *Share, p *Publication) {
 	switch l := s.route(e, share, 0); {
 	case s.unreliable >= maxUnreliable && (!e.Ranks() || !l.hasRoom()):
 		l.drop(message.DropSlowConsumer, e.Name)
-	case !l.hasRoom() && s.shared.Store.Full() != nil:
+	case !l.hasRoom() && s.storeIsFull():
 		l.drop(message.DropStoreFull, e.Name)
 	default:
 		s.unreliable += pendingCost + p.message.Size()

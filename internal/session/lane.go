@@ -36,6 +36,7 @@ type lane struct {
 	tail   uint64
 	next   uint64 // the first entry that was never admitted
 
+	expiry nextExpiry
 	latest uint64 // no entry has a higher stamp
 	load   *int   // the flights in the window of all lanes with its Limiter; nil with no MaxLoad
 
@@ -213,7 +214,9 @@ func (l *lane) append(entry storage.Entry, stored, inMemory bool) (ticket storag
 	var seq uint64
 	if stored {
 		ticket, seq = l.open().Append(entry), l.tail
-		l.tail++
+		if l.tail++; seq == l.next && seq > l.expiry.seq {
+			l.expiry = expiryOf(seq, entry.Body)
+		}
 	}
 	if inMemory {
 		l.push(entry, seq)

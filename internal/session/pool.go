@@ -129,6 +129,9 @@ func (p *Pool) Backlog() int { return p.count(func(*Session) bool { return true 
 // Unowned is the part of Backlog that no session counts as Queued.
 func (p *Pool) Unowned() int { return p.count(func(s *Session) bool { return s.ended }) }
 
+// StoredBytes is about how large the messages are that the pool holds itself.
+func (p *Pool) StoredBytes() int64 { return p.keeper.StoredBytes() }
+
 func (p *Pool) count(in func(*Session) bool) (count int) {
 	p.keeper.mu.Lock()
 	for _, l := range p.parked {

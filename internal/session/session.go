@@ -30,6 +30,7 @@ type Store interface {
 	storage.Sessions
 	storage.Steering
 	Full() error
+	LongQueue() int64
 }
 
 // Shared is what all sessions of a broker have in common.
@@ -158,6 +159,28 @@ func (s *Session) queued() int {
 		count += l.waiting()
 	}
 	return count
+}
+
+// StoredBytes is about how large the messages are that the store holds for the session.
+func (s *Session) StoredBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.storedBytes()
+}
+
+func (s *Session) storedBytes() (bytes int64) {
+	for _, l := range s.lanes {
+		if l.queue != nil {
+			bytes += l.queue.Bytes()
+		}
+	}
+	return bytes
+}
+
+// storeIsFull reports whether the store takes no more of this session's messages.
+func (s *Session) storeIsFull() bool {
+	longFrom := s.shared.Store.LongQueue()
+	return s.shared.Store.Full() != nil || longFrom > 0 && s.storedBytes() >= longFrom
 }
 
 // Unacknowledged is the part of Queued that has been sent.

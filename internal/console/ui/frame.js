@@ -44,6 +44,7 @@ export function frame({ sections, section, outage, content }) {
       clusterNotice(status?.cluster),
       status?.store_full && notice('warn', h('strong', 'The store is full.'),
         ' The broker refuses what it would have to store. Kick a client with a long queue, or discard a backlog.'),
+      status?.warnings?.slice(0, 2).map((warning) => notice('warn', `${capital(warning.text)}. To cure it: `, h('code', warning.cure))),
       status?.store_damage && notice('bad', h('strong', 'The store is damaged.'),
         ` ${capital(status.store_damage)}. The broker goes on without what it cannot read. Stop it, and run vtmq verify.`),
       h('div.page', { key: section.path }, content)),
