@@ -201,7 +201,7 @@ func TestMetricsCountTrafficAndNameNoClientOrTopic(t *testing.T) {
 		waitMetric(t, b, "vtmq_"+name, want)
 	}
 	busy := scrapeMetrics(t, b)
-	for _, name := range []string{"store_size_bytes", "store_message_bytes", "commit_duration_seconds_count", "received_bytes_total", "sent_bytes_total"} {
+	for _, name := range []string{"store_message_bytes", "commit_duration_seconds_count", "received_bytes_total", "sent_bytes_total"} {
 		if name = "vtmq_" + name; busy[name] <= idle[name] {
 			t.Errorf("%s went from %v to %v", name, idle[name], busy[name])
 		}

@@ -157,7 +157,7 @@ func TestLeaderFailsWhereASingleNodeSkips(t *testing.T) {
 	store, err := f.Open()
 	st.Must(t, err)
 	st.Must(t, f.store.Plant(asRaw(map[string]string{
-		"s" + number(1): "{}", "q" + number(1): "\x00\x02\x01\x01\x01", "c" + number(1) + number(1): "\xff",
+		"s" + number(1): "{}", "q" + number(1): "\x00\x02\x01\x01\x01\x01", "c" + number(1) + number(1): "\xff",
 	})))
 	_, err = store.Load()
 	st.Must(t, err)
@@ -187,5 +187,5 @@ func TestFormatThreeQueue(t *testing.T) {
 	c.Append(st.Entry(text("b")))
 	st.Must(t, r.Wait(c.Advance(2, storage.Flight{Seq: 1, PacketID: 6})))
 	size := string([]byte{byte(r.Size())})
-	st.Equal(t, "the record", f.dump(t, "q"), asRaw(map[string]string{"q" + number(c.ID): "\x00\x03\x01" + size + "\x02" + "\x01\x0c"}))
+	st.Equal(t, "the record", f.dump(t, "q"), asRaw(map[string]string{"q" + number(c.ID): "\x00\x03\x18\x01" + size + "\x02" + "\x01\x0c"}))
 }

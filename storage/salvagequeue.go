@@ -97,6 +97,9 @@ func (q *queueCopy) add(entries []Entry) {
 	chunk := appendChunk(nil, entries)
 	q.put(chunkKey(q.id, q.end), chunk)
 	q.end, q.size = q.end+uint64(len(entries)), q.size+int64(len(chunk))
+	for i := range entries {
+		q.bytes += entries[i].size()
+	}
 }
 
 func (r *salvage) readJSON(key string, into any) bool {
