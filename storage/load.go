@@ -21,8 +21,9 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	snapshot.countDamaged("", lost)
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames, s.loadIdentity,
-			s.loadBlocks, s.loadRetained, s.loadSessions, s.loadQueues,
+			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames,
+			// The totals of blocks come before any step that writes, since a commit reads them.
+			s.loadBlocks, s.loadIdentity, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
 			if err := load(txn, &snapshot); err != nil {
 				return err
@@ -173,7 +174,8 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		}
 		progress := stored.progress
 		q.first, q.end, q.size = stored.first, stored.end, stored.size
-		q.tail = q.end
+		q.tail, q.bytes = q.end, max(stored.bytes, stored.size)
+		q.held.Store(q.bytes)
 		q.readable.Store(q.end)
 		s.size.Add(q.size)
 		s.lastID.Store(max(s.lastID.Load(), q.id))
