@@ -48,6 +48,9 @@ func (a *ACL) Denied(c virtualtopic.Client, name string) bool {
 
 // find returns those of the sought rights that some line gives c on name.
 func (a *ACL) find(c virtualtopic.Client, name string, sought rights) rights {
+	if c.User == InProcessUser {
+		return sought &^ deny
+	}
 	var found rights
 	for _, e := range a.byUser[c.User] {
 		if e.rights&sought&^found != 0 && topic.Overlap(e.filter, name) {
@@ -82,7 +85,7 @@ func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 		}
 	}
 	return slices.ContainsFunc(grants, func(grant string) bool {
-		return escapes(intersect(grant, filter), denies)
+		return matchesUndenied(intersect(grant, filter), denies)
 	})
 }
 
@@ -103,12 +106,12 @@ func intersect(a, b string) string {
 	return strings.Join(levels[:min(len(levels), len(others))], "/")
 }
 
-// escapes reports whether some name matches filter and none of the denies.
+// matchesUndenied reports whether some name matches filter and none of the denies.
 //
 // A + stands for endlessly many levels, so several denies cover a filter of fixed depth only
 // if one of them does. They can share a # between them by depth, so that is tried one depth
 // at a time; each further round takes another deny.
-func escapes(filter string, denies []string) bool {
+func matchesUndenied(filter string, denies []string) bool {
 	covered := func(inner string) bool {
 		return inner == "" || // no name is empty
 			slices.ContainsFunc(denies, func(outer string) bool { return topic.Covers(outer, inner) })

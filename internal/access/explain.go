@@ -11,6 +11,9 @@ import (
 
 // overlapping lists the entries for c that bear on a name or filter.
 func (a *ACL) overlapping(c virtualtopic.Client, filter string) (entries []entry) {
+	if c.User == InProcessUser {
+		return []entry{{filter, read | write, "being part of the broker's own program"}}
+	}
 	for _, e := range a.byUser[c.User] {
 		if topic.Overlap(e.filter, filter) {
 			entries = append(entries, e)

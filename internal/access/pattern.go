@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	clientMark = "%c"
-	userMark   = "%u"
+	clientPlaceholder = "%c"
+	userPlaceholder   = "%u"
 )
 
 // A pattern is an entry whose filter may hold a client's ID and user name.
 type pattern struct {
 	rights rights
 	source string
-	parts  []string // marks, and the text between them
+	parts  []string // placeholders, and the text between them
 	prefix string   // starts every name that it can match, which spares most checks an allocation
 }
 
@@ -28,7 +28,7 @@ func newPattern(e entry) pattern {
 	}
 	start := 0
 	for i := range len(e.filter) - 1 {
-		if pair := e.filter[i : i+2]; pair == clientMark || pair == userMark {
+		if pair := e.filter[i : i+2]; pair == clientPlaceholder || pair == userPlaceholder {
 			p.parts = append(p.parts, e.filter[start:i], pair)
 			start = i + 2
 		}
@@ -37,7 +37,7 @@ func newPattern(e entry) pattern {
 	return p
 }
 
-// filterFor fills in the marks, and reports whether the pattern applies to c.
+// filterFor fills in the placeholders, and reports whether the pattern applies to c.
 //
 // Clients choose their own IDs. A value that would reach other levels, or the $ names,
 // earns no grant; a deny holds whatever the value.
@@ -46,7 +46,7 @@ func (p *pattern) filterFor(c virtualtopic.Client) (string, bool) {
 	filled, wild := buffer[:0], false
 	for i, part := range p.parts {
 		if i%2 == 1 {
-			if part == clientMark {
+			if part == clientPlaceholder {
 				part = c.ID
 			} else {
 				part = c.User

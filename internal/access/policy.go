@@ -22,7 +22,14 @@ type Settings struct {
 	ACLFile        string
 	Operators      []string
 	AllowAnonymous bool
+	// HookLogins leaves the clients that neither the password file nor a certificate names to the
+	// authentication hooks of a program that embeds the broker. They are never operators.
+	HookLogins bool `yaml:"-"`
 }
+
+// InProcessUser is the user of an embedding program's own Publish and Subscribe. No ACL limits it,
+// and no client can log in under it.
+const InProcessUser = "$in-process"
 
 // Credentials are what a client presents. An empty User is anonymous.
 type Credentials struct {
@@ -30,25 +37,31 @@ type Credentials struct {
 	Password  []byte
 	Certified bool // User came from a verified client certificate, so no password is needed
 	Source    netip.Addr
+	// AskHooks is set if an authentication hook can be asked about the client.
+	AskHooks bool
 }
 
 // A Login is who a client turned out to be. An empty User is anonymous.
 type Login struct {
 	User     string
 	Operator bool
+	// ByHook is set if nothing has verified User, so that the login holds only if a hook accepts it.
+	ByHook bool
 
-	proof *proof // behind a pointer, so that printing a Login shows no password
+	presented *presented // behind a pointer, so that printing a Login shows no password
 }
 
-// A proof is what Renew needs to judge a login again.
-type proof struct {
+// presented is what Renew needs to check a login again.
+type presented struct {
 	credentials Credentials
 	matched     string // the encoded hash that the password matched, if one was checked
 }
 
 // A Policy holds the users and rights of one reading of the configuration.
 type Policy struct {
-	open           bool
+	open           bool // there is no auth section
+	hooked         bool // hooks decide on logins or rights
+	hookLogins     bool
 	allowAnonymous bool
 	operators      map[string]bool
 	users          *users // nil with no password file
@@ -64,7 +77,7 @@ func Load(s *Settings) (*Policy, error) {
 	if s == nil {
 		return &Policy{open: true}, nil
 	}
-	p := &Policy{allowAnonymous: s.AllowAnonymous, operators: make(map[string]bool)}
+	p := &Policy{allowAnonymous: s.AllowAnonymous, hookLogins: s.HookLogins, operators: make(map[string]bool)}
 	for _, name := range s.Operators {
 		if name == "" {
 			return nil, errors.New("an operator's user name cannot be empty")
@@ -85,8 +98,19 @@ func Load(s *Settings) (*Policy, error) {
 	return p, nil
 }
 
-// Open reports whether there is no auth section.
-func (p *Policy) Open() bool { return p.open }
+// WithHooks returns the policy for a broker that has an authentication or ACL hook. An operator could
+// get around such a hook with a rule, so the lack of an auth section then makes nobody an operator.
+func (p *Policy) WithHooks() *Policy {
+	hooked := *p
+	hooked.hooked = true
+	return &hooked
+}
+
+// Open reports whether anyone may connect and is an operator.
+func (p *Policy) Open() bool { return p.open && !p.hooked }
+
+// HookLogins reports whether a login that the policy has verified needs no hook to accept it too.
+func (p *Policy) HookLogins() bool { return p.hookLogins }
 
 // ACL is nil when everything is allowed. Check for that before putting it in an interface.
 func (p *Policy) ACL() *ACL { return p.acl }
@@ -98,39 +122,43 @@ func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 	c.Password = bytes.Clone(c.Password) // the Login outlives the caller's buffer
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	return p.judge(ctx, proof{credentials: c}, newcomer)
+	return p.check(ctx, presented{credentials: c}, newLogin)
 }
 
 // Renew judges under p a login that an earlier policy gave. It hashes only if the user's
 // hash has changed, and then waits for its turn until ctx ends. The user of a connection
 // cannot change, so a login that p would give another User is refused.
 func (p *Policy) Renew(ctx context.Context, old Login) (Login, error) {
-	shown := proof{credentials: Credentials{User: old.User}}
-	if old.proof != nil {
-		shown = *old.proof
+	given := presented{credentials: Credentials{User: old.User}}
+	if old.presented != nil {
+		given = *old.presented
 	}
-	login, err := p.judge(ctx, shown, connected)
-	if err == nil && login.User != old.User {
+	login, err := p.check(ctx, given, renewal)
+	if err == nil && (login.User != old.User || login.ByHook && !old.ByHook) {
 		return Login{}, message.Refuse(message.NotAuthorized, "the way that users are verified has changed; log in again")
 	}
 	return login, err
 }
 
-func (p *Policy) judge(ctx context.Context, shown proof, as standing) (Login, error) {
-	c := shown.credentials
+func (p *Policy) check(ctx context.Context, given presented, kind loginKind) (Login, error) {
+	c := given.credentials
 	switch {
+	case c.User == InProcessUser:
+		return Login{}, badLogin()
+	case c.AskHooks && (p.open || p.hookLogins && !c.Certified && !p.HasPassword(c.User)):
+		return Login{User: c.User, ByHook: true, presented: &given}, nil
 	case p.open:
-		return Login{User: c.User, Operator: true, proof: &shown}, nil
+		return Login{User: c.User, Operator: p.Open(), presented: &given}, nil
 	case c.User == "" || !c.Certified && p.users == nil:
 		if !p.allowAnonymous {
 			return Login{}, message.Refuse(message.NotAuthorized, "anonymous clients are not allowed")
 		}
-		return Login{proof: &shown}, nil
+		return Login{presented: &given}, nil
 	case !c.Certified:
 		var err error
-		if shown.matched, err = p.users.verify(ctx, shown, as); err != nil {
+		if given.matched, err = p.users.verify(ctx, given, kind); err != nil {
 			return Login{}, err
 		}
 	}
-	return Login{User: c.User, Operator: p.operators[c.User], proof: &shown}, nil
+	return Login{User: c.User, Operator: p.operators[c.User], presented: &given}, nil
 }

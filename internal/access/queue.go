@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxWaiting = 1024             // new logins; beyond it, the most demanding one is refused
+	maxWaiting = 1024             // new logins; beyond it, one from the busiest source and user name is refused
 	maxWait    = 10 * time.Second // for a new login's turn
 )
 
@@ -22,12 +22,12 @@ var slowHashes = newQueue(max(1, runtime.GOMAXPROCS(0)/2), maxWaiting)
 // thousands of them would stand ahead of connected clients.
 var quickHashes = make(chan struct{}, runtime.GOMAXPROCS(0))
 
-// standing says whether a full queue may refuse a waiter.
-type standing uint8
+// A loginKind says whether a full queue may refuse a login.
+type loginKind uint8
 
 const (
-	newcomer  standing = iota
-	connected          // refusing would drop a client that did nothing wrong
+	newLogin loginKind = iota
+	renewal            // the check of a connected client after a reload, which is never refused
 )
 
 // A queue lets a few hashes run at once. Turns go alternately to the source and to the user
@@ -40,50 +40,50 @@ type queue struct {
 	free      int
 	turn      uint64
 	waiters   []*waiter // oldest first; a scan of them costs far less than a slow hash
-	newcomers int
-	sources   shares
-	names     shares
+	newLogins int
+	sources   usageByKey
+	names     usageByKey
 }
 
 type waiter struct {
-	source, name *share
-	standing     standing
+	source, name *usage
+	kind         loginKind
 	admitted     chan bool // gets one answer, when the queue takes the waiter out
 }
 
-// A share is what one source or one user name has in the queue.
-type share struct {
+// A usage counts the waiters of one source address or one user name.
+type usage struct {
 	key      string
 	waiting  int
 	lastTurn uint64
 }
 
-type shares map[string]*share
+type usageByKey map[string]*usage
 
-func (s shares) take(key string, turn uint64) *share {
+func (s usageByKey) take(key string, turn uint64) *usage {
 	if s[key] == nil {
-		s[key] = &share{key: key, lastTurn: turn}
+		s[key] = &usage{key: key, lastTurn: turn}
 	}
 	s[key].waiting++
 	return s[key]
 }
 
-func (s shares) release(held *share) {
+func (s usageByKey) release(held *usage) {
 	if held.waiting--; held.waiting == 0 {
 		delete(s, held.key)
 	}
 }
 
 func newQueue(slots, limit int) *queue {
-	return &queue{limit: limit, free: slots, sources: make(shares), names: make(shares)}
+	return &queue{limit: limit, free: slots, sources: make(usageByKey), names: make(usageByKey)}
 }
 
-// enter waits for a turn and reports whether it came. If so, the caller must call leave.
-func (q *queue) enter(ctx context.Context, source netip.Addr, name string, as standing) bool {
+// acquire waits for a turn and reports whether it came. If so, the caller must call release.
+func (q *queue) acquire(ctx context.Context, source netip.Addr, name string, kind loginKind) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	w := q.add(source, name, as)
+	w := q.add(source, name, kind)
 	select {
 	case admitted := <-w.admitted:
 		return admitted
@@ -93,36 +93,36 @@ func (q *queue) enter(ctx context.Context, source netip.Addr, name string, as st
 	q.answer(w, false)
 	q.mu.Unlock()
 	if <-w.admitted { // the turn came just as ctx ended
-		q.leave()
+		q.release()
 	}
 	return false
 }
 
-func (q *queue) add(source netip.Addr, name string, as standing) *waiter {
+func (q *queue) add(source netip.Addr, name string, kind loginKind) *waiter {
 	key := sourceKey(source)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	w := &waiter{
 		source:   q.sources.take(key, q.turn),
 		name:     q.names.take(name, q.turn),
-		standing: as,
+		kind:     kind,
 		admitted: make(chan bool, 1),
 	}
 	q.waiters = append(q.waiters, w)
-	if as == newcomer {
-		q.newcomers++
+	if kind == newLogin {
+		q.newLogins++
 	}
 	if q.free > 0 {
 		q.free--
 		q.answer(w, true)
-	} else if q.newcomers > q.limit {
-		q.answer(q.mostDemanding(), false)
+	} else if q.newLogins > q.limit {
+		q.answer(q.busiestNewLogin(), false)
 	}
 	return w
 }
 
-// leave passes the caller's slot on.
-func (q *queue) leave() {
+// release passes the caller's slot on.
+func (q *queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiters) == 0 {
@@ -142,13 +142,13 @@ func (q *queue) leave() {
 	q.answer(next, true)
 }
 
-// mostDemanding is the latest of the newcomers whose source and name have the most waiting.
-func (q *queue) mostDemanding() *waiter {
+// busiestNewLogin is the latest of the new logins whose source and name have the most waiters.
+func (q *queue) busiestNewLogin() *waiter {
 	var found *waiter
 	most := 0
 	for _, w := range q.waiters {
-		if demand := w.source.waiting + w.name.waiting; w.standing == newcomer && demand >= most {
-			found, most = w, demand
+		if waiting := w.source.waiting + w.name.waiting; w.kind == newLogin && waiting >= most {
+			found, most = w, waiting
 		}
 	}
 	return found
@@ -163,8 +163,8 @@ func (q *queue) answer(w *waiter, admitted bool) {
 	q.waiters = slices.Delete(q.waiters, i, i+1)
 	q.sources.release(w.source)
 	q.names.release(w.name)
-	if w.standing == newcomer {
-		q.newcomers--
+	if w.kind == newLogin {
+		q.newLogins--
 	}
 	w.admitted <- admitted
 }

@@ -27,17 +27,17 @@ func TestAFloodDoesNotLockOthersOut(t *testing.T) {
 			pour := func() {
 				for i := range 2 * limit {
 					source, name := flood(i)
-					q.add(netip.MustParseAddr(source), name, newcomer)
+					q.add(netip.MustParseAddr(source), name, newLogin)
 				}
 			}
 			pour()
-			ann := q.add(netip.MustParseAddr("192.0.2.1"), "ann", newcomer)
+			ann := q.add(netip.MustParseAddr("192.0.2.1"), "ann", newLogin)
 			for range 4 {
 				pour()
 				if len(q.waiters) != limit {
 					t.Fatalf("%d are waiting, want %d", len(q.waiters), limit)
 				}
-				q.leave()
+				q.release()
 			}
 			if len(ann.admitted) == 0 || !<-ann.admitted {
 				t.Error("ann got none of the first four turns")
@@ -57,10 +57,10 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 				// On the fake clock, deadlines fall at the very moments when slots are passed on.
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i%20)*time.Second)
 				defer cancel()
-				if !q.enter(ctx, netip.Addr{}, fmt.Sprint(i%7), newcomer) {
+				if !q.acquire(ctx, netip.Addr{}, fmt.Sprint(i%7), newLogin) {
 					return
 				}
-				defer q.leave()
+				defer q.release()
 				if n := running.Add(1); n > slots {
 					t.Errorf("%d run at once", n)
 				}
@@ -69,7 +69,7 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 			})
 		}
 		group.Wait()
-		if q.free != slots || q.newcomers+len(q.waiters)+len(q.sources)+len(q.names) != 0 {
+		if q.free != slots || q.newLogins+len(q.waiters)+len(q.sources)+len(q.names) != 0 {
 			t.Errorf("the queue did not return to rest: %+v", q)
 		}
 	})

@@ -21,8 +21,8 @@ type users struct {
 	macKey [sha256.Size]byte
 	queue  *queue
 
-	mu     sync.Mutex
-	checks map[fingerprint]*check // under way
+	mu      sync.Mutex
+	running map[fingerprint]*hashRun
 }
 
 type account struct {
@@ -33,23 +33,23 @@ type account struct {
 // A fingerprint is a keyed MAC of a user name and a password.
 type fingerprint [sha256.Size]byte
 
-// A check is one hashing, shared by everyone who shows the same name and password meanwhile.
-type check struct {
-	mac     fingerprint
-	done    chan struct{} // closed once the outcome is final
-	outcome outcome
+// A hashRun is one computation of a hash. All who log in with the same name and password meanwhile share it.
+type hashRun struct {
+	mac    fingerprint
+	done   chan struct{} // closed once the result is final
+	result result
 }
 
-type outcome uint8
+type result uint8
 
 const (
-	unchecked outcome = iota
-	right
+	notRun result = iota
+	matched
 	wrong
 )
 
 func parseUsers(text string) (*users, error) {
-	u := &users{byName: make(map[string]*account), queue: slowHashes, checks: make(map[fingerprint]*check)}
+	u := &users{byName: make(map[string]*account), queue: slowHashes, running: make(map[fingerprint]*hashRun)}
 	rand.Read(u.macKey[:])
 	if err := eachLine(text, func(_ int, line string) error { return u.add(line) }); err != nil {
 		return nil, err
@@ -86,8 +86,8 @@ func splitEntry(line string) (name, encoded string, ok bool) {
 }
 
 // verify returns the encoded hash that the password matches, or a refusal.
-func (u *users) verify(ctx context.Context, shown proof, as standing) (string, error) {
-	c := shown.credentials
+func (u *users) verify(ctx context.Context, given presented, kind loginKind) (string, error) {
+	c := given.credentials
 	if len(c.Password) == 0 || len(u.all) == 0 {
 		return "", badLogin()
 	}
@@ -95,14 +95,14 @@ func (u *users) verify(ctx context.Context, shown proof, as standing) (string, e
 	a := u.byName[c.User]
 	if a == nil {
 		a = u.decoy(c.User)
-	} else if a.hash.encoded == shown.matched {
+	} else if a.hash.encoded == given.matched {
 		a.verified.Store(&mac) // so that a reload does not make the next login pay again
 	}
-	// Whoever began a check may give up before it runs; one of the others then begins anew.
+	// Whoever began a run may give up before it runs; one of the others then begins anew.
 	for {
 		shared, first := u.join(mac)
 		if first {
-			u.run(ctx, shared, a, c, as)
+			u.run(ctx, shared, a, c, kind)
 		} else {
 			select {
 			case <-shared.done:
@@ -111,9 +111,9 @@ func (u *users) verify(ctx context.Context, shown proof, as standing) (string, e
 			}
 		}
 		switch {
-		case shared.outcome == right:
+		case shared.result == matched:
 			return a.hash.encoded, nil
-		case shared.outcome == wrong:
+		case shared.result == wrong:
 			return "", badLogin()
 		case first:
 			return "", busy()
@@ -121,34 +121,34 @@ func (u *users) verify(ctx context.Context, shown proof, as standing) (string, e
 	}
 }
 
-// join returns the check under way for a fingerprint. The first to join must run it.
-func (u *users) join(mac fingerprint) (shared *check, first bool) {
+// join returns the run that is under way for a fingerprint. The first to join must run it.
+func (u *users) join(mac fingerprint) (shared *hashRun, first bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if shared = u.checks[mac]; shared != nil {
+	if shared = u.running[mac]; shared != nil {
 		return shared, false
 	}
-	shared = &check{mac: mac, done: make(chan struct{})}
-	u.checks[mac] = shared
+	shared = &hashRun{mac: mac, done: make(chan struct{})}
+	u.running[mac] = shared
 	return shared, true
 }
 
-func (u *users) run(ctx context.Context, shared *check, a *account, c Credentials, as standing) {
+func (u *users) run(ctx context.Context, shared *hashRun, a *account, c Credentials, kind loginKind) {
 	defer func() {
 		u.mu.Lock()
-		delete(u.checks, shared.mac)
+		delete(u.running, shared.mac)
 		u.mu.Unlock()
 		close(shared.done)
 	}()
 	if known := a.verified.Load(); known != nil && hmac.Equal(known[:], shared.mac[:]) {
-		shared.outcome = right
+		shared.result = matched
 		return
 	}
 	if a.hash.slow {
-		if !u.queue.enter(ctx, c.Source, c.User, as) {
+		if !u.queue.acquire(ctx, c.Source, c.User, kind) {
 			return
 		}
-		defer u.queue.leave()
+		defer u.queue.release()
 	} else {
 		select {
 		case quickHashes <- struct{}{}:
@@ -157,11 +157,11 @@ func (u *users) run(ctx context.Context, shared *check, a *account, c Credential
 			return
 		}
 	}
-	shared.outcome = wrong
-	if a.hash.matches(c.Password) && a == u.byName[c.User] { // a decoy's password opens nothing
+	shared.result = wrong
+	if a.hash.matches(c.Password) && a == u.byName[c.User] { // an unknown user is refused even with the decoy's password
 		mac := shared.mac
 		a.verified.Store(&mac)
-		shared.outcome = right
+		shared.result = matched
 	}
 }
 

@@ -24,7 +24,7 @@ func countedPolicy(t *testing.T, encoded string, limit int) (*Policy, *atomic.In
 
 func occupy(t *testing.T, q *queue) {
 	t.Helper()
-	if !q.enter(t.Context(), netip.Addr{}, "", newcomer) {
+	if !q.acquire(t.Context(), netip.Addr{}, "", newLogin) {
 		t.Fatal("no slot is free")
 	}
 }
@@ -56,7 +56,7 @@ func TestAFleetPaysForOneHash(t *testing.T) {
 		}
 		giveUp()
 		expect(t, first, "busy")
-		p.users.queue.leave()
+		p.users.queue.release()
 		for _, result := range fleet {
 			expect(t, result, "ann")
 		}
@@ -123,9 +123,9 @@ func TestRenewUnderAFullQueue(t *testing.T) {
 		renewed := make(chan string)
 		go func() { renewed <- describe(resalted.Renew(t.Context(), login)) }()
 		expect(t, startLogin(t.Context(), resalted, as("ann", "guess")), "busy")
-		// This one shares the renewal's check, and so waits out all of a newcomer's time.
+		// This one shares the renewal's check, and so waits out all of a new login's time.
 		expect(t, startLogin(t.Context(), resalted, as("ann", "secret")), "busy")
-		resalted.users.queue.leave()
+		resalted.users.queue.release()
 		expect(t, renewed, "ann")
 	})
 }
