@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
+	"github.com/vtmq/vtmq/internal/message"
 )
 
 const (
-	retainFlag = 0x01
 	// replyBuffer takes the IDs of all the rules that a shape makes.
 	replyBuffer = 1 << 20
 	// answerTimeout lets a slow broker make those rules.
@@ -19,30 +21,23 @@ const (
 
 // ask publishes on a connection of its own, and returns the next message on another topic that is not a retained one.
 func (l *load) ask(ctx context.Context, topic string, payload []byte, answerTopic string) ([]byte, error) {
-	c, err := connect(ctx, l.server, l.cleanSession("ask", 0), replyBuffer)
+	options := l.cleanSession("ask", 0)
+	options.Buffer, options.Timeout = replyBuffer, answerTimeout
+	c, err := client.Connect(ctx, l.server, options)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { c.disconnect(time.Now().Add(farewellTimeout)) }()
-	if err := c.subscribe(ctx, answerTopic, 0); err != nil {
+	defer c.Disconnect(client.DisconnectTimeout)
+	if err := c.Subscribe(ctx, answerTopic, 0); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
-	if _, err := c.conn.Write(appendPacket(nil, headerPublish, append(appendString(nil, topic), payload...))); err != nil {
-		return nil, err
-	}
+	defer context.AfterFunc(ctx, func() { _ = c.Conn.Close() })()
+	c.Publish(topic, message.Message{Payload: payload})
 	for {
-		f, err := c.frames.next()
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("wait for %s (is it a vtmq broker?): %w", answerTopic, errors.Join(ctx.Err(), err))
-		case f.header == headerPublish:
-			_, answer, err := f.splitPublish()
-			return answer, err
-		case f.header != headerPublish|retainFlag:
-			return nil, unexpected(f)
+		if answer, err := c.Receive(); err != nil {
+			return nil, fmt.Errorf("%s (is it a vtmq broker?): %w", answerTopic, errors.Join(ctx.Err(), err))
+		} else if !answer.Retain {
+			return answer.Payload, nil
 		}
 	}
 }

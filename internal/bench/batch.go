@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"math"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
+	"github.com/vtmq/vtmq/internal/message"
 )
 
 // The layout of a payload. The bytes after the fields are zero.
@@ -25,13 +28,9 @@ type batch struct {
 }
 
 func newBatch(topic string, publisher int, shape Shape) batch {
-	body := appendString(nil, topic)
-	if shape.QoS > 0 {
-		body = append(body, 0, 0) // room for the packet ID
-	}
 	var payload [payloadSize]byte
 	binary.LittleEndian.PutUint32(payload[publisherOffset:], uint32(publisher))
-	packet := appendPacket(nil, headerPublish|shape.QoS<<1, append(body, payload[:]...))
+	packet := client.AppendPublish(nil, topic, 0, message.Message{Payload: payload[:], QoS: message.QoS(shape.QoS)})
 	return batch{bytes: bytes.Repeat(packet, shape.Batch), packetSize: len(packet), qos: shape.QoS}
 }
 

@@ -1,12 +1,15 @@
 package bench
 
 import (
+	"encoding/binary"
 	"net"
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/wire"
 )
 
 // fakeBroker passes each PUBLISH to every subscriber, as far as its fault allows.
@@ -53,30 +56,30 @@ func (b *fakeBroker) accept(t *testing.T, listener net.Listener) {
 
 func (b *fakeBroker) serve(conn net.Conn) {
 	defer conn.Close()
-	frames := frameReader{source: conn, buffer: make([]byte, largeBuffer)}
+	frames := client.NewReader(conn, client.LargeBuffer)
 	for {
-		f, err := frames.next()
-		if err != nil || f.header == headerDisconnect {
+		f, err := frames.Next()
+		if err != nil || f.Kind() == wire.Disconnect {
 			return
 		}
 		b.handle(conn, f)
 	}
 }
 
-func (b *fakeBroker) handle(conn net.Conn, f frame) {
+func (b *fakeBroker) handle(conn net.Conn, f client.Packet) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case f.header == headerConnect:
-		b.connects = append(b.connects, slices.Clone(f.body))
-		_, _ = conn.Write([]byte{headerConnack, 2, 0, b.refusal})
-	case f.header == headerSubscribe:
+	case f.Kind() == wire.Connect:
+		b.connects = append(b.connects, slices.Clone(f.Body))
+		_, _ = conn.Write([]byte{byte(wire.Connack) << 4, 2, 0, b.refusal})
+	case f.Kind() == wire.Subscribe:
 		b.subscribers = append(b.subscribers, conn)
-		_, _ = conn.Write([]byte{headerSuback, 3, f.body[0], f.body[1], f.body[len(f.body)-1]})
-	case f.header&headerTypeMask == headerPublish:
-		b.deliver(appendPacket(nil, f.header, f.body))
-		if packetID, _, _ := f.splitPublish(); packetID != 0 && !b.noAcks {
-			_, _ = conn.Write(appendPuback(nil, packetID))
+		_, _ = conn.Write([]byte{byte(wire.Suback) << 4, 3, f.Body[0], f.Body[1], f.Body[len(f.Body)-1]})
+	case f.Kind() == wire.Publish:
+		b.deliver(append(binary.AppendUvarint([]byte{f.First}, uint64(len(f.Body))), f.Body...))
+		if packetID, _, _ := f.SplitPublish(); packetID != 0 && !b.noAcks {
+			_, _ = conn.Write(wire.AppendAck(nil, wire.Ack{Kind: wire.Puback, PacketID: packetID}, wire.V311, 0))
 		}
 	}
 }

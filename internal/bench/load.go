@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
@@ -33,8 +34,8 @@ type load struct {
 	publishers  []*publisher
 	subscribers []*subscriber
 	running     sync.WaitGroup
-	visits      atomic.Uint64
-	endVisits   context.CancelFunc
+	churned     atomic.Uint64
+	endChurn    context.CancelFunc
 }
 
 func newLoad(shape Shape, options Options) *load {
@@ -45,7 +46,7 @@ func newLoad(shape Shape, options Options) *load {
 		keepAlive: options.Warmup + options.Duration + keepAliveSlack,
 		epoch:     time.Now(),
 		farServer: options.Server,
-		endVisits: func() {},
+		endChurn:  func() {},
 	}
 	if options.SubscribersAt != nil {
 		l.farServer = *options.SubscribersAt
@@ -57,10 +58,10 @@ func newLoad(shape Shape, options Options) *load {
 		})
 	}
 	for n := range shape.Subscribers {
-		s := &subscriber{witness: n, pooled: shape.Pooled, epoch: l.epoch}
+		s := &subscriber{place: n, pooled: shape.Pooled, epoch: l.epoch}
 		heard := l.publishers
 		if shape.Paired {
-			s.witness, s.firstPublisher, heard = 0, n, heard[n:n+1]
+			s.place, s.firstPublisher, heard = 0, n, heard[n:n+1]
 		}
 		for _, p := range heard {
 			s.sources = append(s.sources, source{window: p.window})
@@ -79,29 +80,29 @@ func (l *load) topic(lastLevel string) string {
 
 // cleanSession uses only IDs that every broker must accept: up to 23 letters
 // and digits [MQTT-3.1.3-5].
-func (l *load) cleanSession(role string, n int) session {
-	return session{clientID: "bench" + l.id + role + strconv.Itoa(n), keepAlive: l.keepAlive}
+func (l *load) cleanSession(role string, n int) client.Options {
+	return client.Options{ID: "bench" + l.id + role + strconv.Itoa(n), KeepAlive: l.keepAlive}
 }
 
 func (l *load) connectSubscribers(ctx context.Context) error {
-	return forEach(ctx, "subscriber", len(l.subscribers), func(ctx context.Context, n int) (err error) {
+	return ForEach(ctx, "subscriber", len(l.subscribers), dialers, func(ctx context.Context, n int) (err error) {
 		s := l.subscribers[n]
 		wanted := l.cleanSession("sub", n)
-		wanted.persistent = l.shape.Persistent
-		if s.client, err = connect(ctx, l.farServer, wanted, largeBuffer); err != nil {
+		wanted.Persistent, wanted.Buffer = l.shape.Persistent, client.LargeBuffer
+		if s.client, err = client.Connect(ctx, l.farServer, wanted); err != nil {
 			return err
 		}
 		filter := l.subscribed("+")
 		if len(s.sources) == 1 {
 			filter = l.subscribed(strconv.Itoa(s.firstPublisher))
 		}
-		return s.client.subscribe(ctx, filter, l.shape.QoS)
+		return s.client.Subscribe(ctx, filter, l.shape.QoS)
 	})
 }
 
 func (l *load) connectPublishers(ctx context.Context) error {
-	return forEach(ctx, "publisher", len(l.publishers), func(ctx context.Context, n int) (err error) {
-		l.publishers[n].client, err = connect(ctx, l.server, l.cleanSession("pub", n), smallBuffer)
+	return ForEach(ctx, "publisher", len(l.publishers), dialers, func(ctx context.Context, n int) (err error) {
+		l.publishers[n].client, err = client.Connect(ctx, l.server, l.cleanSession("pub", n))
 		return err
 	})
 }
@@ -119,9 +120,9 @@ func (l *load) start(ctx context.Context, fail func(error)) {
 	for n, s := range l.subscribers {
 		spawn("subscriber", n, s.receive)
 	}
-	ctx, l.endVisits = context.WithCancel(ctx)
-	for n := range min(dialers, l.shape.Visitors) {
-		spawn("visitor", n, func() error { return l.visit(ctx, n) })
+	ctx, l.endChurn = context.WithCancel(ctx)
+	for n := range min(dialers, l.shape.Churn) {
+		spawn("churning client", n, func() error { return l.churn(ctx, n) })
 	}
 	for n, p := range l.publishers {
 		spawn("publisher", n, func() error { return p.publish(l.epoch) })
@@ -133,7 +134,7 @@ func (l *load) start(ctx context.Context, fail func(error)) {
 
 // stopPublishing returns the final number of messages published.
 func (l *load) stopPublishing() (published uint64) {
-	l.endVisits()
+	l.endChurn()
 	for _, p := range l.publishers {
 		published += p.window.close()
 	}
@@ -157,15 +158,15 @@ func (l *load) acknowledged() (total uint64) {
 // close disconnects every client and waits for its goroutines.
 func (l *load) close() {
 	l.stopPublishing()
-	deadline := time.Now().Add(farewellTimeout)
+	deadline := time.Now().Add(client.DisconnectTimeout)
 	for _, s := range l.subscribers {
 		if s.client != nil {
-			s.client.disconnect(deadline)
+			s.client.Disconnect(time.Until(deadline))
 		}
 	}
 	for _, p := range l.publishers {
 		if p.client != nil {
-			p.client.disconnect(deadline)
+			p.client.Disconnect(time.Until(deadline))
 		}
 	}
 	l.running.Wait()
@@ -174,27 +175,30 @@ func (l *load) close() {
 // removeSessions discards the persistent sessions in the only way MQTT 3.1.1
 // offers, by connecting again with a clean one [MQTT-3.1.2-6].
 func (l *load) removeSessions(ctx context.Context) error {
-	return forEach(ctx, "remove the session of subscriber", len(l.subscribers), func(ctx context.Context, n int) error {
+	return ForEach(ctx, "remove the session of subscriber", len(l.subscribers), dialers, func(ctx context.Context, n int) error {
 		if !l.shape.Persistent || l.subscribers[n].client == nil {
 			return nil
 		}
-		c, err := connect(ctx, l.farServer, l.cleanSession("sub", n), smallBuffer)
-		if err != nil {
-			return err
-		}
-		c.disconnect(time.Now().Add(farewellTimeout))
-		return nil
+		return connectAndLeave(ctx, l.farServer, l.cleanSession("sub", n))
 	})
 }
 
-// forEach calls do for 0 to count-1, a few at a time, and stops at the first error.
-func forEach(ctx context.Context, label string, count int, do func(context.Context, int) error) error {
+func connectAndLeave(ctx context.Context, server endpoint.Endpoint, options client.Options) error {
+	c, err := client.Connect(ctx, server, options)
+	if err == nil {
+		c.Disconnect(client.DisconnectTimeout)
+	}
+	return err
+}
+
+// ForEach calls do for 0 to count-1, so many at a time, and stops at the first error.
+func ForEach(ctx context.Context, label string, count, atOnce int, do func(context.Context, int) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var workers sync.WaitGroup
-	for first := range min(dialers, count) {
+	for first := range min(atOnce, count) {
 		workers.Go(func() {
-			for n := first; n < count && ctx.Err() == nil; n += dialers {
+			for n := first; n < count && ctx.Err() == nil; n += atOnce {
 				if err := do(ctx, n); err != nil {
 					cancel(fmt.Errorf("%s %d: %w", label, n, err))
 				}

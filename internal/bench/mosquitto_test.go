@@ -24,7 +24,7 @@ func TestEveryShapeAgainstMosquitto(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	options := brief(mustParse(t, process.Address))
+	options := brief(process.Server)
 	if runtime.GOOS == "linux" {
 		options.PID = process.PID
 	}

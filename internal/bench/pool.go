@@ -42,7 +42,7 @@ func (l *load) split(ctx context.Context) error {
 		Weights map[string]int `json:"weights"`
 	}{l.topic("+"), map[string]int{}}
 	for n, weight := range splitWeights {
-		request.Weights[l.cleanSession("sub", n).clientID] = weight
+		request.Weights[l.cleanSession("sub", n).ID] = weight
 	}
 	text, _ := json.Marshal(request) // it holds nothing that can fail
 	return l.apply(ctx, []string{fmt.Sprintf(`{"split":%s}`, text)})

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"golang.org/x/term"
 )
 
 const (
@@ -28,12 +30,8 @@ type Progress struct {
 
 // NewProgress returns a Progress that writes to out.
 func NewProgress(out io.Writer) *Progress {
-	p := &Progress{out: out}
-	if file, ok := out.(*os.File); ok && os.Getenv("TERM") != "dumb" {
-		info, err := file.Stat()
-		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
-	return p
+	file, isFile := out.(*os.File)
+	return &Progress{out: out, terminal: isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
 }
 
 // Begin names the run that is about to start.

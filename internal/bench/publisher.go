@@ -3,11 +3,14 @@ package bench
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
+	"github.com/vtmq/vtmq/internal/wire"
 )
 
 // publisher sends batches as fast as its window allows.
 type publisher struct {
-	client *client // nil until connected
+	client *client.Client // nil until connected
 	window *window
 	batch  batch
 
@@ -22,33 +25,33 @@ func (p *publisher) publish(epoch time.Time) error {
 			return nil
 		}
 		p.batch.stamp(sequence, time.Since(epoch))
-		if _, err := p.client.conn.Write(p.batch.bytes); err != nil {
+		if _, err := p.client.Conn.Write(p.batch.bytes); err != nil {
 			return err
 		}
 	}
 }
 
-// readAcks acts as the given witness of the window until the connection fails.
+// readAcks advances the window at the given place until the connection fails.
 // Counting is enough, as PUBACKs come in the order of publishing [MQTT-4.6.0-2].
-func (p *publisher) readAcks(witness int) error {
+func (p *publisher) readAcks(place int) error {
 	var count uint64
 	for {
-		f, ok, err := p.client.frames.buffered()
+		f, ok, err := p.client.Buffered()
 		if err != nil {
 			return err
 		}
 		if ok {
-			if f.header != headerPuback {
-				return unexpected(f)
+			if f.Kind() != wire.Puback {
+				return f.Unexpected()
 			}
 			count++
 			continue
 		}
-		if err := p.window.advance(witness, count); err != nil {
+		if err := p.window.advance(place, count); err != nil {
 			return err
 		}
 		p.acknowledged.Store(count)
-		if err := p.client.frames.fill(); err != nil {
+		if err := p.client.Fill(); err != nil {
 			return err
 		}
 	}

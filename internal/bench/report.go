@@ -74,8 +74,8 @@ func details(r Result) (parts []string) {
 	if r.P99 > 0 {
 		parts = append(parts, "p50 "+FormatLatency(r.P50), "p99 "+FormatLatency(r.P99))
 	}
-	if r.Visitors > 0 {
-		parts = append(parts, FormatRate(r.Visitors)+" clients a second")
+	if r.Churn > 0 {
+		parts = append(parts, FormatRate(r.Churn)+" clients a second")
 	}
 	if len(r.Shares) > 0 {
 		parts = append(parts, fmt.Sprintf("shares %.1f", r.Shares))

@@ -20,8 +20,8 @@ type Result struct {
 	P50 time.Duration `json:"latency_p50_ns,omitzero"`
 	P99 time.Duration `json:"latency_p99_ns,omitzero"`
 
-	// Visitors is how many other clients a second connected and subscribed.
-	Visitors float64 `json:"visitors_per_second,omitzero"`
+	// Churn is how many other clients a second connected and subscribed.
+	Churn float64 `json:"visitors_per_second,omitzero"`
 	// Shares are the percentages that the members of a split got.
 	Shares []float64 `json:"shares,omitempty"`
 	// BrokerReceived is by the broker's own count, so it includes commands and other clients' messages.
@@ -92,7 +92,7 @@ func (s *Series) Add(result Result, err error) {
 	sum.BrokerReceived += result.BrokerReceived
 
 	sum.Rate = median(s.Runs, func(r Result) float64 { return r.Rate })
-	sum.Visitors = median(s.Runs, func(r Result) float64 { return r.Visitors })
+	sum.Churn = median(s.Runs, func(r Result) float64 { return r.Churn })
 	sum.P50 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P50 })
 	sum.P99 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P99 })
 	sum.Shares = make([]float64, len(result.Shares))

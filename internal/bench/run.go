@@ -135,9 +135,9 @@ func (r *run) measure(ctx context.Context, idle usage) error {
 
 	seconds := last.at.Sub(first.at).Seconds()
 	r.result.Rate = float64(last.delivered-first.delivered) / seconds
-	r.result.Visitors = float64(last.visits-first.visits) / seconds
-	r.result.GeneratorCores = (last.generator.cpu - first.generator.cpu).Seconds() / seconds
-	r.result.BrokerCores = (last.broker.cpu - first.broker.cpu).Seconds() / seconds
+	r.result.Churn = float64(last.churned-first.churned) / seconds
+	r.result.GeneratorCores = (last.generator.cpuSeconds - first.generator.cpuSeconds) / seconds
+	r.result.BrokerCores = (last.broker.cpuSeconds - first.broker.cpuSeconds) / seconds
 	if r.load.shape.MeasuresMemory {
 		r.result.BytesPerConnection = max(last.broker.resident-idle.resident, 0) / int64(r.load.shape.Publishers)
 	}
@@ -152,16 +152,16 @@ func (r *run) setTiming(on bool) {
 
 // sample is the counters at one end of the timed phase.
 type sample struct {
-	at                time.Time
-	delivered, visits uint64
-	broker, generator usage
+	at                 time.Time
+	delivered, churned uint64
+	broker, generator  usage
 }
 
 func (r *run) sample() (sample, error) {
 	// Where there is no /proc the generator's own share is simply left out.
 	generator, _ := readUsage(os.Getpid())
 	broker, err := readUsage(r.PID)
-	return sample{at: time.Now(), delivered: r.load.delivered(), visits: r.load.visits.Load(), broker: broker, generator: generator}, err
+	return sample{at: time.Now(), delivered: r.load.delivered(), churned: r.load.churned.Load(), broker: broker, generator: generator}, err
 }
 
 // drain stops the publishers and waits until the broker owes nothing or falls silent.

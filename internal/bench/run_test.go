@@ -159,13 +159,14 @@ func TestInterruptedRunRemovesItsSessions(t *testing.T) {
 
 	broker.mu.Lock()
 	defer broker.mu.Unlock()
+	const cleanSessionFlag = 0x02
 	const flagsAt, clientIDAt = 7, 12
 	var kept []string
 	created := 0
 	for _, body := range broker.connects {
 		clientID := string(body[clientIDAt:])
 		kept = slices.DeleteFunc(kept, func(id string) bool { return id == clientID })
-		if body[flagsAt]&connectClean == 0 {
+		if body[flagsAt]&cleanSessionFlag == 0 {
 			kept = append(kept, clientID)
 			created++
 		}

@@ -51,7 +51,7 @@ func pathOf(m direct.Message) Path {
 // then answers each message with the time of its arrival, until ctx ends.
 func Answer(ctx context.Context, server endpoint.Endpoint, runID string, ready func()) error {
 	l := load{id: runID}
-	c, err := dialService(ctx, server, l.cleanSession("sub", 0).clientID)
+	c, err := dialService(ctx, server, l.cleanSession("sub", 0).ID)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func runServices(ctx context.Context, shape Shape, options Options) (Result, err
 	}
 	defer stop()
 	d := dialogue{Options: options, path: shape.Services, topic: l.topic("ask"), answers: make(chan direct.Message, 1)}
-	if d.client, err = dialService(ctx, options.Server, l.cleanSession("pub", 0).clientID); err != nil {
+	if d.client, err = dialService(ctx, options.Server, l.cleanSession("pub", 0).ID); err != nil {
 		return Result{}, err
 	}
 	defer d.client.Close()

@@ -26,8 +26,8 @@ type Shape struct {
 
 	// Forwards is how many such rules are in force. One of them stands between publishers and subscribers.
 	Forwards int
-	// Visitors is how many other clients a second connect, subscribe and leave.
-	Visitors int
+	// Churn is how many other clients a second connect, subscribe and leave.
+	Churn int
 
 	// Services, if set, puts two services of the package direct in place of all the above.
 	Services Path
@@ -68,23 +68,25 @@ func Shapes() []Shape {
 // SelectShapes returns the named shapes, which are standard ones or among more. If none is
 // named, it returns all the standard ones.
 func SelectShapes(names []string, more ...Shape) ([]Shape, error) {
-	all := Shapes()
 	if len(names) == 0 {
-		return all, nil
+		return Shapes(), nil
 	}
-	all = append(all, more...)
+	return Select("shape", names, append(Shapes(), more...), func(s Shape) string { return s.Name })
+}
+
+// Select returns those among all that are named, each once, in the order of the names.
+func Select[T any](kind string, names []string, all []T, nameOf func(T) string) (selected []T, _ error) {
 	known := make([]string, len(all))
-	for i, shape := range all {
-		known[i] = shape.Name
+	for i, item := range all {
+		known[i] = nameOf(item)
 	}
-	var selected []Shape
-	for _, name := range names {
-		i := slices.Index(known, name)
-		if i < 0 {
-			return nil, fmt.Errorf("unknown shape %q: choose from %s", name, strings.Join(known, ", "))
+	for i, name := range names {
+		at := slices.Index(known, name)
+		if at < 0 {
+			return nil, fmt.Errorf("unknown %s %q: choose from %s", kind, name, strings.Join(known, ", "))
 		}
-		if !slices.Contains(selected, all[i]) {
-			selected = append(selected, all[i])
+		if slices.Index(names, name) == i {
+			selected = append(selected, all[at])
 		}
 	}
 	return selected, nil

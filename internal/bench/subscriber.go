@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
+	"github.com/vtmq/vtmq/internal/wire"
 )
 
 // source is one publisher as one subscriber sees it.
@@ -17,16 +20,15 @@ type source struct {
 
 // subscriber checks what it receives and hands credit back to the publishers.
 type subscriber struct {
-	client         *client // nil until connected
-	witness        int     // its place in each source's window
-	firstPublisher int     // the publisher behind sources[0]
+	client         *client.Client // nil until connected
+	place          int            // its place in each source's window
+	firstPublisher int            // the publisher behind sources[0]
 	pooled         bool
 	epoch          time.Time
 
 	// The receiving goroutine owns these until it ends.
 	sources []source
 	touched []*source  // the sources heard in this read
-	acks    []byte     // the PUBACKs owed for this read
 	latency *histogram // nil unless the shape measures it
 
 	timing    atomic.Bool   // whether to record latency now
@@ -44,7 +46,7 @@ func (s *subscriber) receive() error {
 			return err
 		}
 		s.delivered.Add(distinct)
-		if err := s.client.frames.fill(); err != nil {
+		if err := s.client.Fill(); err != nil {
 			return err
 		}
 	}
@@ -54,20 +56,18 @@ func (s *subscriber) receive() error {
 func (s *subscriber) consume() (distinct uint64, err error) {
 	timing := s.timing.Load()
 	for {
-		f, ok, err := s.client.frames.buffered()
+		f, ok, err := s.client.Buffered()
 		if !ok {
 			return distinct, err
 		}
-		if f.header&headerTypeMask != headerPublish {
-			return 0, unexpected(f)
+		if f.Kind() != wire.Publish {
+			return 0, f.Unexpected()
 		}
-		packetID, payload, err := f.splitPublish()
+		packetID, payload, err := f.SplitPublish()
 		if err != nil {
 			return 0, err
 		}
-		if packetID != 0 {
-			s.acks = appendPuback(s.acks, packetID)
-		}
+		s.client.Acknowledge(packetID)
 		if len(payload) != payloadSize {
 			return 0, fmt.Errorf("received a payload of %d bytes, but all that were sent have %d", len(payload), payloadSize)
 		}
@@ -97,18 +97,15 @@ func (s *subscriber) consume() (distinct uint64, err error) {
 // settle acknowledges before it gives credit, so that the broker is not asked to
 // hold more than a window of messages for this subscriber.
 func (s *subscriber) settle() error {
-	if len(s.acks) > 0 {
-		if _, err := s.client.conn.Write(s.acks); err != nil {
-			return err
-		}
-		s.acks = s.acks[:0]
+	if err := s.client.Flush(); err != nil {
+		return err
 	}
 	for _, from := range s.touched {
 		from.touched = false
 		if s.pooled {
 			from.window.advancePool(from.share.unsettled)
 			from.share.unsettled = 0
-		} else if err := from.window.advance(s.witness, from.check.next); err != nil {
+		} else if err := from.window.advance(s.place, from.check.next); err != nil {
 			return err
 		}
 	}

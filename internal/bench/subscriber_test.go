@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"bytes"
 	"net"
 	"testing"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
 )
 
 type discardConn struct{ net.Conn }
@@ -15,11 +18,15 @@ func shortCircuit(tb testing.TB, qos byte) (step func(), messages int) {
 	shape := Shape{Publishers: 1, Subscribers: 1, QoS: qos, Batch: 100, Window: 100}
 	l := newLoad(shape, Options{})
 	p, s := l.publishers[0], l.subscribers[0]
-	s.client = &client{conn: discardConn{}}
+	var sent bytes.Reader
+	s.client = &client.Client{Conn: discardConn{}, Reader: client.NewReader(&sent, client.LargeBuffer)}
 	return func() {
 		sequence, _ := p.window.reserve()
 		p.batch.stamp(sequence, 0)
-		s.client.frames = frameReader{buffer: p.batch.bytes, end: len(p.batch.bytes)}
+		sent.Reset(p.batch.bytes)
+		if err := s.client.Fill(); err != nil {
+			tb.Fatal(err)
+		}
 		if distinct, err := s.consume(); err != nil || distinct != uint64(shape.Batch) {
 			tb.Fatalf("consumed %d messages, %v; want %d", distinct, err, shape.Batch)
 		}

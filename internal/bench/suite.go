@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // RunSuite runs each shape the given number of times against one broker. A run
@@ -44,12 +43,7 @@ func probe(ctx context.Context, options Options) error {
 	if _, err := readUsage(options.PID); err != nil {
 		return err
 	}
-	c, err := connect(ctx, options.Server, newLoad(Shape{}, options).cleanSession("probe", 0), smallBuffer)
-	if err != nil {
-		return err
-	}
-	c.disconnect(time.Now().Add(farewellTimeout))
-	return nil
+	return connectAndLeave(ctx, options.Server, newLoad(Shape{}, options).cleanSession("probe", 0))
 }
 
 // memoryFirst returns the order in which to run the shapes. A broker keeps the

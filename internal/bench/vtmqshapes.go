@@ -13,7 +13,7 @@ func VtmqShapes() []Shape {
 	renamed.Name, renamed.Description = "renamed", "pairs through a forward, among 10,000 rules, and with no rule"
 	renamed.Forwards, renamed.Baseline = 10_000, &pairs
 	churn.Name, churn.Description = "churn", "pairs while 1,000 clients a second connect and subscribe, and without them"
-	churn.Visitors, churn.Baseline = 1000, &pairs
+	churn.Churn, churn.Baseline = 1000, &pairs
 	return []Shape{
 		renamed, churn,
 		{

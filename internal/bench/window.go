@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// window limits the messages that one publisher has outstanding. Its witnesses
+// window limits the messages that one publisher has outstanding. Its receivers
 // are the publisher's subscribers and, at QoS 1, the reader of its PUBACKs. Each
 // has a mark, the number of messages it has got past; the lowest mark gives credit.
 type window struct {
@@ -28,15 +28,15 @@ type window struct {
 }
 
 func newWindow(shape Shape) *window {
-	witnesses := shape.audience()
+	receivers := shape.audience()
 	if shape.QoS > 0 {
-		witnesses++
+		receivers++
 	}
 	w := &window{
 		size:     uint64(shape.Window),
 		batch:    uint64(shape.Batch),
-		marks:    make([]uint64, witnesses),
-		atLowest: witnesses,
+		marks:    make([]uint64, receivers),
+		atLowest: receivers,
 	}
 	w.credit.L = &w.mu
 	return w
@@ -61,14 +61,14 @@ func (w *window) hasRoom() bool {
 	return w.sent+w.batch <= w.floor+w.size
 }
 
-// advance moves a witness's mark forward.
-func (w *window) advance(witness int, mark uint64) error {
+// advance moves a receiver's mark forward.
+func (w *window) advance(receiver int, mark uint64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if mark > w.sent {
 		return fmt.Errorf("broker reached message %d of a publisher that has sent %d", mark, w.sent)
 	}
-	w.move(witness, mark)
+	w.move(receiver, mark)
 	return nil
 }
 
@@ -79,12 +79,12 @@ func (w *window) advancePool(messages uint64) {
 	w.move(0, min(w.marks[0]+messages, w.sent))
 }
 
-func (w *window) move(witness int, mark uint64) {
-	previous := w.marks[witness]
+func (w *window) move(receiver int, mark uint64) {
+	previous := w.marks[receiver]
 	if mark <= previous {
 		return
 	}
-	w.marks[witness] = mark
+	w.marks[receiver] = mark
 	if previous != w.lowest {
 		return
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/bench"
 	"github.com/vtmq/vtmq/internal/bench/peer"
-	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 const formingTimeout = time.Minute
@@ -37,14 +36,9 @@ func aim(ctx context.Context, cluster *peer.Cluster, options *bench.Options) err
 	if err != nil {
 		return err
 	}
-	near, nearErr := endpoint.Parse(from.Address)
-	far, farErr := endpoint.Parse(to.Address)
-	if err := cmp.Or(nearErr, farErr); err != nil {
-		return err
-	}
-	options.Server, options.SubscribersAt = near, &far
+	options.Server, options.SubscribersAt = from.Server, &to.Server
 	trial := bench.Series{Shape: "a trial"}
 	trial.Add(bench.Run(ctx, bench.Shape{Publishers: 1, Subscribers: 1, QoS: 1, Persistent: true, Batch: 1, Window: 1},
-		bench.Options{Server: near, SubscribersAt: &far, Duration: 200 * time.Millisecond}))
+		bench.Options{Server: from.Server, SubscribersAt: &to.Server, Duration: 200 * time.Millisecond}))
 	return trial.Err()
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/bench"
 	"github.com/vtmq/vtmq/internal/bench/peer"
-	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 // The names that -brokers takes.
@@ -131,9 +130,7 @@ func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape benc
 	}
 	defer func() { err = cmp.Or(err, process.Stop()) }()
 
-	if options.Server, err = endpoint.Parse(process.Address); err != nil {
-		return bench.Result{}, err
-	}
+	options.Server = process.Server
 	if runtime.GOOS == "linux" {
 		options.PID = process.PID
 	}

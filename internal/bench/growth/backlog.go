@@ -3,19 +3,20 @@ package main
 import (
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
 // away is a persistent session that is left offline.
-var away = login{id: "away", persistent: true, buffer: largeBuffer}
+var away = client.Options{ID: "away", Persistent: true, Buffer: client.LargeBuffer}
 
 func (t *trial) goAway(filter string) {
 	t.do("leave a session behind", func() error {
-		c, err := subscriber(t.broker.address, away, filter, message.AtLeastOnce)
+		c, err := t.subscriber(away, filter, message.AtLeastOnce)
 		if err != nil {
 			return err
 		}
-		return c.leave()
+		return leave(c)
 	})
 }
 
@@ -23,10 +24,10 @@ func backlog(window int) func(*trial) {
 	return func(t *trial) {
 		s := stream{count: t.size, topic: func(int) string { return "readings" }, window: window}
 		t.goAway("readings")
-		t.timed("publish", func() error { return s.send(t.broker.address) })
+		t.timed("publish", func() error { return s.send(t) })
 		t.weighAndRestart()
 		t.timed("drain", func() error {
-			c, err := resume(t.broker.address, away)
+			c, err := t.resume(away)
 			if err != nil {
 				return err
 			}

@@ -1,28 +1,31 @@
 package main
 
-import "github.com/vtmq/vtmq/internal/message"
+import (
+	"github.com/vtmq/vtmq/internal/bench/client"
+	"github.com/vtmq/vtmq/internal/message"
+)
 
 func manyConnections(t *trial) {
-	s, clients := commands(t.size), make([]*client, t.size)
+	s, clients := commands(t.size), make([]*client.Client, t.size)
 	allAtOnce := func(work func(n int) error) func() error {
-		return func() error { return inParallel(t.size, t.size, work) }
+		return func() error { return t.inParallel(t.size, t.size, work) }
 	}
 	reconnect := allAtOnce(func(n int) (err error) {
-		clients[n].drop()
-		clients[n], err = resume(t.broker.address, device(n))
+		clients[n].Conn.Close()
+		clients[n], err = t.resume(device(n))
 		return err
 	})
 	t.timed("connect and subscribe, all at once", allAtOnce(func(n int) (err error) {
-		clients[n], err = subscriber(t.broker.address, device(n), s.topic(n), message.AtLeastOnce)
+		clients[n], err = t.subscriber(device(n), s.topic(n), message.AtLeastOnce)
 		return err
 	}))
 	t.noteMemory("memory when connected")
 	t.timed("all drop and reconnect", reconnect)
 	t.weighAndRestart()
 	t.timed("all reconnect after that", reconnect)
-	t.do("publish to each", func() error { return s.send(t.broker.address) })
+	t.do("publish to each", func() error { return s.send(t) })
 	t.do("receive", allAtOnce(func(n int) error {
-		defer clients[n].drop()
+		defer clients[n].Conn.Close()
 		return s.expect(clients[n], n)
 	}))
 }

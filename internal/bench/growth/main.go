@@ -11,12 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
+
+	"github.com/vtmq/vtmq/internal/bench"
+	"github.com/vtmq/vtmq/internal/bench/peer"
 )
 
 // A scenario is one case.
@@ -49,45 +48,29 @@ func main() {
 }
 
 func run(ctx context.Context, names []string) (err error) {
-	chosen, err := choose(names)
+	chosen, err := bench.Select("case", names, scenarios, func(s scenario) string { return s.name })
 	if err != nil {
 		return err
+	} else if len(chosen) == 0 {
+		chosen = scenarios
 	}
 	dir, err := os.MkdirTemp("", "vtmq-growth-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	binary := filepath.Join(dir, "vtmq")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/vtmq/vtmq/cmd/vtmq").CombinedOutput(); err != nil {
-		return fmt.Errorf("build vtmq: %w\n%s", err, output)
+	vtmq, err := peer.Vtmq(ctx, dir)
+	if err != nil {
+		return err
 	}
 	for _, s := range chosen {
 		var columns [2][]figure
 		for i, size := range [...]int{s.size / 10, s.size} {
-			if columns[i], err = runTrial(ctx, binary, size, s.run); err != nil {
+			if columns[i], err = runTrial(ctx, vtmq, size, s.run); err != nil {
 				return fmt.Errorf("%s, with %d %s: %w", s.name, size, s.unit, err)
 			}
 		}
 		printTable(s, columns[0], columns[1])
 	}
 	return nil
-}
-
-func choose(names []string) (chosen []scenario, _ error) {
-	if len(names) == 0 {
-		return scenarios, nil
-	}
-	var known []string
-	for _, s := range scenarios {
-		known = append(known, s.name)
-	}
-	for _, name := range names {
-		at := slices.Index(known, name)
-		if at < 0 {
-			return nil, fmt.Errorf("there is no case %q, only %s", name, strings.Join(known, ", "))
-		}
-		chosen = append(chosen, scenarios[at])
-	}
-	return chosen, nil
 }

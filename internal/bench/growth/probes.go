@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -39,7 +40,7 @@ func (t *trial) beside(name string, step func() error) {
 	t.do(name, func() error {
 		trips := make([]func() error, len(probes))
 		for i, p := range probes {
-			trip, end, err := p.open(t.broker.address)
+			trip, end, err := p.open(t)
 			if err != nil {
 				return err
 			}
@@ -49,7 +50,7 @@ func (t *trial) beside(name string, step func() error) {
 		var done atomic.Bool
 		worst, probed := make([]time.Duration, len(probes)), make(chan error)
 		go func() {
-			probed <- inParallel(len(probes), len(probes), func(i int) (err error) {
+			probed <- t.inParallel(len(probes), len(probes), func(i int) (err error) {
 				for ; err == nil && !done.Load(); time.Sleep(probeEvery) {
 					began := time.Now()
 					err = trips[i]()
@@ -71,24 +72,24 @@ func (t *trial) beside(name string, step func() error) {
 }
 
 // open connects the probe's clients, and makes a first round trip.
-func (p probe) open(address string) (trip func() error, end func(), _ error) {
+func (p probe) open(t *trial) (trip func() error, end func(), _ error) {
 	id := "probe" + strconv.FormatInt(probesMade.Add(1), 10)
 	if p.newClients {
 		return func() error {
-			c, err := subscriber(address, login{}, id, p.qos)
+			c, err := t.subscriber(client.Options{}, id, p.qos)
 			if err == nil {
-				c.drop()
+				c.Conn.Close()
 			}
 			return err
 		}, func() {}, nil
 	}
-	to, err := subscriber(address, login{id: id, persistent: p.persistent}, id+"/#", p.qos)
+	to, err := t.subscriber(client.Options{ID: id, Persistent: p.persistent}, id+"/#", p.qos)
 	if err != nil {
 		return nil, nil, err
 	}
-	from, err := connect(address, login{})
+	from, err := t.connect(client.Options{})
 	if err != nil {
-		to.drop()
+		to.Conn.Close()
 		return nil, nil, err
 	}
 	topic, count := id, 0
@@ -96,15 +97,15 @@ func (p probe) open(address string) (trip func() error, end func(), _ error) {
 		if count++; p.newTopics {
 			topic = id + "/" + strconv.Itoa(count)
 		}
-		from.publish(topic, message.Message{Payload: make([]byte, payloadSize), QoS: p.qos, Retain: p.retain})
-		err := from.flush()
+		from.Publish(topic, message.Message{Payload: make([]byte, payloadSize), QoS: p.qos, Retain: p.retain})
+		err := from.Flush()
 		if err == nil && p.qos > message.AtMostOnce {
-			_, _, err = from.expect(wire.Puback)
+			_, err = from.Expect(wire.Puback)
 		}
 		if err == nil {
-			_, err = to.receive()
+			_, err = to.Receive()
 		}
-		return cmp.Or(err, to.flush())
+		return cmp.Or(err, to.Flush())
 	}
-	return trip, func() { from.drop(); to.drop() }, trip()
+	return trip, func() { from.Conn.Close(); to.Conn.Close() }, trip()
 }

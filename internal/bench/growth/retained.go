@@ -5,6 +5,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 )
@@ -16,7 +17,7 @@ func manyRetained(t *trial) {
 	// holds requires every value under one root, and none under another.
 	holds := func(root string) func() error {
 		return func() error {
-			c, err := subscriber(t.broker.address, login{buffer: largeBuffer}, "+/+/+", message.AtLeastOnce)
+			c, err := t.subscriber(client.Options{Buffer: client.LargeBuffer}, "+/+/+", message.AtLeastOnce)
 			if err != nil {
 				return err
 			}
@@ -27,7 +28,7 @@ func manyRetained(t *trial) {
 	dryRun := forward
 	dryRun.DryRun = new(true)
 
-	t.timed("publish them", func() error { return under("old").send(t.broker.address) })
+	t.timed("publish them", func() error { return under("old").send(t) })
 	t.weighAndRestart()
 	t.beside("nothing, for comparison", func() error { t.pause(2 * time.Second); return nil })
 	t.beside("dry run of a forward", t.command("forward", dryRun))
@@ -72,7 +73,7 @@ func (t *trial) killMoving(root string, step func() error) {
 			}
 			return errors.New("the command ended first")
 		})
-		if t.broker.kill(); <-ended == nil {
+		if t.broker.Kill(); <-ended == nil {
 			return errors.New("the command had finished")
 		}
 		return err

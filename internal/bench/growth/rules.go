@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/control"
 )
 
@@ -64,6 +65,6 @@ func manyRules(t *trial) {
 		under := func(root string) stream {
 			return stream{count: t.size / 2, window: fast, topic: func(n int) string { return fleetTopics(root)(n/2*4+n%2) + "/x" }}
 		}
-		return under("old").relay(t.broker.address, login{}, under("new"))
+		return under("old").relay(t, client.Options{}, under("new"))
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
 )
 
 // rare is how seldom a message is for the dormant session too. So its messages lie all through the store's files.
@@ -21,19 +23,19 @@ func steadyTraffic(window int) func(*trial) {
 		t.goAway("steady/rare")
 		t.timed("deliver to a persistent session", func() error {
 			done := make(chan error, 1)
-			go func() { done <- s.relay(t.broker.address, login{id: "reader", persistent: true}, s) }()
+			go func() { done <- s.relay(t, client.Options{ID: "reader", Persistent: true}, s) }()
 			return t.watchDisk(done)
 		})
 		t.weighAndRestart()
 		t.do("wake the dormant session", func() error {
-			c, err := resume(t.broker.address, away)
+			c, err := t.resume(away)
 			if err != nil {
 				return err
 			}
 			for n := 0; n < t.size && err == nil; n += rare {
 				err = s.expect(c, n)
 			}
-			return cmp.Or(err, c.leave())
+			return cmp.Or(err, leave(c))
 		})
 	}
 }
@@ -42,7 +44,7 @@ func steadyTraffic(window int) func(*trial) {
 func (t *trial) watchDisk(done <-chan error) error {
 	var sizes []int64
 	for tick := time.Tick(100 * time.Millisecond); ; {
-		size, err := t.broker.disk()
+		size, err := t.disk()
 		if sizes = append(sizes, size); err != nil {
 			return err
 		}

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/vtmq/vtmq/internal/bench/client"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
 const (
 	payloadSize = 64
-	largeBuffer = 64 << 10
 
 	// A publisher has this many messages outstanding. A slow one stays under 4 KiB a commit,
 	// so that its messages go into badger's tables and through their compactions.
@@ -35,19 +34,19 @@ func fleetTopics(root string) func(int) string {
 }
 
 // send returns once all are acknowledged.
-func (s stream) send(address string) error {
-	c, err := connect(address, login{buffer: largeBuffer})
+func (s stream) send(t *trial) error {
+	c, err := t.connect(client.Options{Buffer: client.LargeBuffer})
 	if err != nil {
 		return err
 	}
-	defer c.drop()
+	defer c.Conn.Close()
 	m := message.Message{Payload: make([]byte, payloadSize), QoS: message.AtLeastOnce, Retain: s.retain}
 	for sent, acknowledged := 0, 0; acknowledged < s.count; acknowledged++ {
 		for ; sent < min(s.count, acknowledged+s.window); sent++ {
 			binary.BigEndian.PutUint64(m.Payload, uint64(sent))
-			c.publish(s.topic(sent), m)
+			c.Publish(s.topic(sent), m)
 		}
-		if _, _, err := c.expect(wire.Puback); err != nil {
+		if _, err := c.Expect(wire.Puback); err != nil {
 			return fmt.Errorf("publish message %d: %w", acknowledged, err)
 		}
 	}
@@ -55,8 +54,8 @@ func (s stream) send(address string) error {
 }
 
 // expect requires the next message to be number n, under its topic.
-func (s stream) expect(c *client, n int) error {
-	p, err := c.receive()
+func (s stream) expect(c *client.Client, n int) error {
+	p, err := c.Receive()
 	switch {
 	case err != nil:
 		return fmt.Errorf("message %d: %w", n, err)
@@ -67,43 +66,28 @@ func (s stream) expect(c *client, n int) error {
 }
 
 // collect requires every message, once and in order, and then leaves.
-func (s stream) collect(c *client) error {
-	defer c.drop()
+func (s stream) collect(c *client.Client) error {
+	defer c.Conn.Close()
 	for n := range s.count {
 		if err := s.expect(c, n); err != nil {
 			return err
 		}
 	}
-	return c.leave()
+	return leave(c)
 }
 
 // relay sends the stream to a new subscriber, which must get it as want.
-func (s stream) relay(address string, to login, want stream) error {
+func (s stream) relay(t *trial, to client.Options, want stream) error {
 	root, _, _ := strings.Cut(want.topic(0), "/")
-	to.buffer = largeBuffer
-	c, err := subscriber(address, to, root+"/#", message.AtLeastOnce)
+	to.Buffer = client.LargeBuffer
+	c, err := t.subscriber(to, root+"/#", message.AtLeastOnce)
 	if err != nil {
 		return err
 	}
 	collected := make(chan error)
 	go func() { collected <- want.collect(c) }()
-	if err = s.send(address); err != nil {
-		c.drop()
+	if err = s.send(t); err != nil {
+		c.Conn.Close()
 	}
 	return cmp.Or(err, <-collected)
-}
-
-// inParallel does work for each number below count. A worker stops at its first error.
-func inParallel(count, workers int, work func(n int) error) error {
-	var group sync.WaitGroup
-	errs := make([]error, workers)
-	for w := range workers {
-		group.Go(func() {
-			for n := w; n < count && errs[w] == nil; n += workers {
-				errs[w] = work(n)
-			}
-		})
-	}
-	group.Wait()
-	return cmp.Or(errs...)
 }

@@ -1,10 +1,14 @@
 package main
 
-import "time"
+import (
+	"time"
+
+	"github.com/vtmq/vtmq/internal/bench/client"
+)
 
 func manyTopics(t *trial) {
 	s := stream{count: t.size, topic: fleetTopics("plant"), window: fast}
-	t.timed("a message on each, to one subscriber", func() error { return s.relay(t.broker.address, login{}, s) })
+	t.timed("a message on each, to one subscriber", func() error { return s.relay(t, client.Options{}, s) })
 	t.weighAndRestart()
 }
 

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/prometheus/procfs"
+
+	"github.com/vtmq/vtmq/internal/bench"
+	"github.com/vtmq/vtmq/internal/bench/peer"
 	"github.com/vtmq/vtmq/internal/control"
-	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/remote"
 )
 
@@ -20,23 +24,21 @@ const trialTimeout = 10 * time.Minute
 type trial struct {
 	ctx     context.Context
 	size    int
-	broker  process
+	broker  *peer.Process
 	figures []figure
 	err     error
 }
 
-func runTrial(ctx context.Context, binary string, size int, run func(*trial)) ([]figure, error) {
+func runTrial(ctx context.Context, vtmq peer.Broker, size int, run func(*trial)) ([]figure, error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	dir, err := os.MkdirTemp(filepath.Dir(binary), "")
+	process, err := vtmq.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{ctx: ctx, size: size, broker: process{binary: binary, dir: dir}}
-	t.do("start", func() error { return t.broker.start(ctx) })
+	t := &trial{ctx: ctx, size: size, broker: process}
 	run(t)
-	t.broker.kill()
-	return t.figures, errors.Join(t.err, ctx.Err(), os.RemoveAll(dir))
+	return t.figures, errors.Join(t.err, ctx.Err(), process.Stop())
 }
 
 func (t *trial) do(name string, step func() error) {
@@ -46,6 +48,11 @@ func (t *trial) do(name string, step func() error) {
 	if err := step(); err != nil {
 		t.err = fmt.Errorf("%s: %w", name, err)
 	}
+}
+
+// inParallel does work for each number below count, and stops at the first error.
+func (t *trial) inParallel(count, atOnce int, work func(n int) error) error {
+	return bench.ForEach(t.ctx, "client", count, atOnce, func(_ context.Context, n int) error { return work(n) })
 }
 
 func (t *trial) note(name, value string) { t.figures = append(t.figures, figure{name, value}) }
@@ -59,24 +66,36 @@ func (t *trial) timed(name string, step func() error) {
 // noteMemory has the resident size now, and the highest since the broker last started.
 func (t *trial) noteMemory(name string) {
 	t.do(name, func() error {
-		now, err := t.broker.memory("VmRSS")
-		peak, peakErr := t.broker.memory("VmHWM")
-		t.note(name+" (peak)", fmt.Sprintf("%s (%s)", megabytes(now), megabytes(peak)))
-		return errors.Join(err, peakErr)
+		process, err := procfs.NewProc(t.broker.PID)
+		if err != nil {
+			return err
+		}
+		status, err := process.NewStatus()
+		t.note(name+" (peak)", fmt.Sprintf("%s (%s)", megabytes(int64(status.VmRSS)), megabytes(int64(status.VmHWM))))
+		return err
 	})
+}
+
+// disk counts blocks, since the store's files are sparse.
+func (t *trial) disk() (int64, error) {
+	// du fails if a file goes while it looks, but still adds up the rest.
+	output, _ := exec.Command("du", "-sk", t.broker.DataDir).Output()
+	number, _, _ := strings.Cut(string(output), "\t")
+	kib, err := strconv.ParseInt(number, 10, 64)
+	return kib << 10, err
 }
 
 func (t *trial) noteDisk(name string) {
 	t.do(name, func() error {
-		size, err := t.broker.disk()
+		size, err := t.disk()
 		t.note(name, megabytes(size))
 		return err
 	})
 }
 
 func (t *trial) restart(name string) {
-	t.broker.kill()
-	t.timed(name, func() error { return t.broker.start(t.ctx) })
+	t.broker.Kill()
+	t.timed(name, func() error { return t.broker.Restart(t.ctx) })
 }
 
 // weighAndRestart notes what the broker takes as it is, and what it takes to come back.
@@ -100,11 +119,7 @@ func (t *trial) pause(d time.Duration) {
 type operator func(command string, request control.Request) (control.Reply, error)
 
 func (t *trial) operate(work func(operator) error) error {
-	server, err := endpoint.Parse(t.broker.address)
-	if err != nil {
-		return err
-	}
-	connection, err := remote.Connect(t.ctx, server)
+	connection, err := remote.Connect(t.ctx, t.broker.Server)
 	if err != nil {
 		return err
 	}

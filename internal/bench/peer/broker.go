@@ -28,6 +28,8 @@ type Broker struct {
 	Caveat  string // what a reader of its figures should know of its defaults; may be empty
 
 	binary string
+	// ready, if not empty, is what the broker logs once it serves. Any other is ready when its port accepts.
+	ready string
 	// configure returns the arguments, and the text to write to configFile.
 	configure func(port int, dataDir string) (args []string, config string)
 	// join returns the config lines of one node of a cluster. It is nil for a broker that has none.
@@ -76,7 +78,7 @@ func Vtmq(ctx context.Context, dir string) (Broker, error) {
 		output, _ := exec.CommandContext(ctx, binary, "cluster", "--server", address).Output() // with no answer, it does not lead
 		return regexp.MustCompile(`(?m)^` + name + `\b.*\bleader\b`).Match(output)
 	}
-	return Broker{Name: "vtmq", Version: info.Main.Version, binary: binary, configure: configure, join: join, leads: leads}, nil
+	return Broker{Name: "vtmq", Version: info.Main.Version, binary: binary, ready: "msg=ready", configure: configure, join: join, leads: leads}, nil
 }
 
 // MQTT needs a server name and JetStream. The NATS protocol cannot be turned

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const clusterSize = 3
@@ -31,19 +33,14 @@ func (b Broker) StartCluster(ctx context.Context) (*Cluster, error) {
 		links[i] = loopback(port)
 	}
 	c := &Cluster{Nodes: make([]*Process, clusterSize), broker: b}
-	failures := make(chan error)
+	var starts errgroup.Group // a node may be ready only once it has found the others
 	for i, link := range links {
-		go func() { // a node may open its port only once it has found the others
-			var err error
+		starts.Go(func() (err error) {
 			c.Nodes[i], err = b.With(b.join(nodeName(i), link, links)).Start(ctx)
-			failures <- err
-		}()
+			return err
+		})
 	}
-	var err error
-	for range links {
-		err = errors.Join(err, <-failures)
-	}
-	if err != nil {
+	if err := starts.Wait(); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
@@ -57,7 +54,7 @@ func (c *Cluster) Farthest(ctx context.Context) (from, to *Process, _ error) {
 		return c.Nodes[0], c.Nodes[1], nil
 	}
 	for i, node := range c.Nodes {
-		if c.broker.leads(ctx, node.Address, nodeName(i)) {
+		if c.broker.leads(ctx, node.Server.HostPort(), nodeName(i)) {
 			others := slices.Delete(slices.Clone(c.Nodes), i, i+1)
 			return others[0], others[1], nil
 		}

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -10,54 +11,66 @@ import (
 	"path/filepath"
 	"strconv"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 const (
-	startTimeout  = 30 * time.Second
-	startInterval = 10 * time.Millisecond
+	startTimeout  = 2 * time.Minute
+	startInterval = 2 * time.Millisecond
 	logFile       = "broker.log"
 	logTailBytes  = 2000
 )
 
-// Process is a running broker.
+// Process is a broker in one folder, through any number of restarts.
 type Process struct {
-	Address string // host:port of its MQTT listener
+	// Server is its MQTT listener. It and PID change with each restart.
+	Server  endpoint.Endpoint
 	PID     int
+	DataDir string
 
+	broker Broker
 	dir    string
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
 
-// Start runs the broker and returns once its port accepts. The caller must Stop it.
+// Start runs the broker and returns once it is ready. The caller must Stop it. The end of ctx kills it.
 func (b Broker) Start(ctx context.Context) (*Process, error) {
 	dir, err := os.MkdirTemp("", "vtmq-bench-")
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", b.Name, err)
 	}
-	p := &Process{dir: dir, exited: make(chan struct{})}
-	if err = p.launch(b); err == nil {
-		err = p.awaitPort(ctx)
-	}
-	if err != nil {
-		err = fmt.Errorf("start %s: %w%s", b.Name, err, p.logTail())
+	p := &Process{broker: b, dir: dir, DataDir: filepath.Join(dir, "data")}
+	if err := p.Restart(ctx); err != nil {
 		_ = p.Stop() // the failure to start is the one worth reporting
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Process) launch(b Broker) error {
+// Restart kills the broker if it runs, and starts it on the data that it has left.
+func (p *Process) Restart(ctx context.Context) error {
+	p.Kill()
+	err := p.launch(ctx)
+	if err == nil {
+		err = p.awaitReady(ctx)
+	}
+	if err != nil {
+		log := p.log()
+		return fmt.Errorf("start %s: %w\n%s", p.broker.Name, err, bytes.TrimSpace(log[max(len(log)-logTailBytes, 0):]))
+	}
+	return nil
+}
+
+func (p *Process) launch(ctx context.Context) error {
 	port, err := freePort()
 	if err != nil {
 		return err
 	}
-	dataDir := filepath.Join(p.dir, "data")
-	if err := os.Mkdir(dataDir, 0o700); err != nil {
-		return err
-	}
-	args, config := b.configure(port, dataDir)
-	if err := os.WriteFile(filepath.Join(p.dir, configFile), []byte(config), 0o600); err != nil {
+	args, config := p.broker.configure(port, p.DataDir)
+	p.Server, err = endpoint.Parse(loopback(port))
+	if err := cmp.Or(err, os.MkdirAll(p.DataDir, 0o700), os.WriteFile(filepath.Join(p.dir, configFile), []byte(config), 0o600)); err != nil {
 		return err
 	}
 	// A file, unlike a pipe, costs this process nothing while it generates load.
@@ -70,12 +83,12 @@ func (p *Process) launch(b Broker) error {
 		return fmt.Errorf("pass on the open file limit: %w", err)
 	}
 
-	cmd := exec.Command(b.binary, args...)
+	cmd := exec.CommandContext(ctx, p.broker.binary, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	p.Address, p.PID, p.cmd = loopback(port), cmd.Process.Pid, cmd
+	p.PID, p.cmd, p.exited = cmd.Process.Pid, cmd, make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // the outcome stays in cmd.ProcessState
 		close(p.exited)
@@ -83,43 +96,47 @@ func (p *Process) launch(b Broker) error {
 	return nil
 }
 
-func (p *Process) awaitPort(ctx context.Context) error {
+func (p *Process) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	ticks := time.Tick(startInterval)
-	for {
-		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Address); err == nil {
-			return conn.Close()
-		}
+	for ticks := time.Tick(startInterval); !p.isReady(ctx); {
 		select {
 		case <-p.exited:
 			return fmt.Errorf("it ended with %s", p.cmd.ProcessState)
 		case <-ctx.Done():
-			return fmt.Errorf("wait for %s: %w", p.Address, context.Cause(ctx))
+			return fmt.Errorf("wait for %s: %w", p.Server, context.Cause(ctx))
 		case <-ticks:
 		}
 	}
+	return nil
 }
 
-// logTail returns the end of the broker's output on a new line, if there is any.
-func (p *Process) logTail() string {
-	log, err := os.ReadFile(filepath.Join(p.dir, logFile))
-	if err != nil || len(log) == 0 {
-		return ""
+func (p *Process) isReady(ctx context.Context) bool {
+	if p.broker.ready != "" {
+		return bytes.Contains(p.log(), []byte(p.broker.ready))
 	}
-	return "\n" + string(bytes.TrimSpace(log[max(len(log)-logTailBytes, 0):]))
+	conn, err := p.Server.Dial(ctx)
+	return err == nil && conn.Close() == nil
 }
 
-// Stop kills the broker, since nothing it might save is wanted, and removes its folder.
-func (p *Process) Stop() error {
+// log is what the latest run has printed.
+func (p *Process) log() []byte {
+	text, _ := os.ReadFile(filepath.Join(p.dir, logFile))
+	return text
+}
+
+// Kill is kill -9.
+func (p *Process) Kill() {
 	if p.cmd != nil {
 		_ = p.cmd.Process.Kill() // fails only if it has already ended
 		<-p.exited
 	}
-	if err := os.RemoveAll(p.dir); err != nil {
-		return fmt.Errorf("remove the broker's folder: %w", err)
-	}
-	return nil
+}
+
+// Stop kills the broker, since nothing it might save is wanted, and removes its folder.
+func (p *Process) Stop() error {
+	p.Kill()
+	return os.RemoveAll(p.dir)
 }
 
 func freePort() (int, error) {
