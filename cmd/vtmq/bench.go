@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vtmq/vtmq/internal/bench"
+	"github.com/vtmq/vtmq/tools/bench"
 )
 
 type benchFlags struct {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vtmq/vtmq/internal/bench"
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/tools/bench"
 )
 
 // answerFlag makes vtmq bench the second service of another one's run. Within one process, a

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vtmq/vtmq/internal/config"
-	"github.com/vtmq/vtmq/internal/demo"
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/tools/demo"
 )
 
 func newDemoCommand() *cobra.Command {

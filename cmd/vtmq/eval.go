@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vtmq/vtmq/internal/eval"
 	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/tools/eval"
 )
 
 func newEvalCommand() *cobra.Command {

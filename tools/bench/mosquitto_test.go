@@ -1,0 +1,52 @@
+package bench
+
+import (
+	"errors"
+	"runtime"
+	"testing"
+
+	"github.com/vtmq/vtmq/tools/peer"
+)
+
+func TestEveryShapeAgainstMosquitto(t *testing.T) {
+	t.Parallel()
+	broker, err := peer.Mosquitto(t.Context())
+	if errors.Is(err, peer.ErrNotInstalled) {
+		t.Skip(err)
+	}
+	// Mosquitto reads acknowledgements slower than many publishers fill its default queue.
+	process, err := broker.With("max_queued_messages 0\n").Start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := process.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	options := brief(process.Server)
+	if runtime.GOOS == "linux" {
+		options.PID = process.PID
+	}
+
+	for _, shape := range Shapes() {
+		t.Run(shape.Name, func(t *testing.T) {
+			shape.Publishers = min(shape.Publishers, 40)
+			shape.Subscribers = min(shape.Subscribers, 10)
+			shape.Window = min(shape.Window, 2*shape.Batch)
+			got, err := Run(t.Context(), shape, options)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got.Faults != (Faults{}) {
+				t.Errorf("faults: %s", got.Describe())
+			}
+			if want := got.Published * uint64(shape.audience()); want == 0 || got.Delivered != want {
+				t.Errorf("published %d and delivered %d, want %d delivered", got.Published, got.Delivered, want)
+			}
+			if timed := got.P50 > 0 && got.P99 >= got.P50; got.Rate > 0 && timed != shape.MeasuresLatency {
+				t.Errorf("p50 is %v and p99 %v, but MeasuresLatency is %v", got.P50, got.P99, shape.MeasuresLatency)
+			}
+		})
+	}
+}

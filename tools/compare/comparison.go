@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/vtmq/vtmq/tools/bench"
+	"github.com/vtmq/vtmq/tools/peer"
+)
+
+// The names that -brokers takes.
+const (
+	keyVtmq      = "vtmq"
+	keyNATS      = "nats"
+	keyFlashMQ   = "flashmq"
+	keyMosquitto = "mosquitto"
+
+	// These differ from the defaults.
+	keyVtmqUnsynced   = "vtmq-unsynced"
+	keyNATSSynced     = "nats-synced"
+	keyFlashMQNoDelay = "flashmq-nodelay"
+
+	defaultBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto
+	clusterBrokers = keyVtmq + "," + keyNATSSynced + "," + keyVtmqUnsynced + "," + keyNATS
+	allBrokers     = defaultBrokers + "," + keyVtmqUnsynced + "," + keyNATSSynced + "," + keyFlashMQNoDelay
+)
+
+// comparison is every shape run against every broker.
+type comparison struct {
+	shapes   []bench.Shape
+	runs     int
+	duration time.Duration
+	entrants []*entrant
+	cluster  bool   // each broker has three nodes
+	chart    string // the file to draw in, if any
+}
+
+// entrant is one broker and its results.
+type entrant struct {
+	key    string
+	broker peer.Broker
+	series []bench.Series // in the order of comparison.shapes
+}
+
+// entrant returns nil for a broker that is not taking part.
+func (c *comparison) entrant(key string) *entrant {
+	for _, e := range c.entrants {
+		if e.key == key {
+			return e
+		}
+	}
+	return nil
+}
+
+// enrol builds or finds each broker, and skips those that are not installed.
+func (c *comparison) enrol(ctx context.Context, keys []string, buildDir string) error {
+	for _, key := range keys {
+		fmt.Fprintln(os.Stderr, "preparing", key)
+		broker, err := prepare(ctx, key, buildDir)
+		if errors.Is(err, peer.ErrNotInstalled) {
+			fmt.Fprintln(os.Stderr, "skipped:", err)
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		e := &entrant{key: key, broker: broker}
+		for _, shape := range c.shapes {
+			e.series = append(e.series, bench.Series{Shape: shape.Name})
+		}
+		c.entrants = append(c.entrants, e)
+	}
+	if len(c.entrants) == 0 {
+		return errors.New("none of the chosen brokers is installed")
+	}
+	return nil
+}
+
+func prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
+	switch key {
+	case keyVtmq:
+		return peer.Vtmq(ctx, buildDir)
+	case keyVtmqUnsynced:
+		broker, err := peer.Vtmq(ctx, buildDir)
+		return broker.Variant("vtmq, unsynced", "storage: {sync: false}\n"), err
+	case keyNATS, keyNATSSynced:
+		return peer.NATS(ctx, key == keyNATSSynced)
+	case keyFlashMQ, keyFlashMQNoDelay:
+		return peer.FlashMQ(ctx, key == keyFlashMQNoDelay)
+	case keyMosquitto:
+		return peer.Mosquitto(ctx)
+	default:
+		return peer.Broker{}, fmt.Errorf("unknown broker %q: choose from %s", key, allBrokers)
+	}
+}
+
+func (c *comparison) run(ctx context.Context) error {
+	progress := bench.NewProgress(os.Stderr)
+	for i, shape := range c.shapes {
+		for round := range c.runs {
+			for turn := range c.entrants {
+				// A different broker opens each round, so that none always goes first.
+				e := c.entrants[(round+turn)%len(c.entrants)]
+				progress.Begin(fmt.Sprintf("%s %d/%d %s", shape.Name, round+1, c.runs, e.broker.Name))
+				result, err := c.runOnce(ctx, e.broker, shape, progress)
+				progress.End(result, err)
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				e.series[i].Add(result, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape bench.Shape, progress *bench.Progress) (result bench.Result, err error) {
+	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
+	if c.cluster {
+		return runAcross(ctx, broker, shape, options)
+	}
+	process, err := broker.Start(ctx)
+	if err != nil {
+		return bench.Result{}, err
+	}
+	defer func() { err = cmp.Or(err, process.Stop()) }()
+
+	options.Server = process.Server
+	if runtime.GOOS == "linux" {
+		options.PID = process.PID
+	}
+	return bench.Run(ctx, shape, options)
+}

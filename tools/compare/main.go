@@ -1,0 +1,103 @@
+// Command compare runs the same load against vtmq and other brokers on this
+// machine, and prints the medians as a Markdown table:
+//
+//	go run ./tools/compare [shape...] [-runs 3] [-duration 3s] [-brokers vtmq,nats,flashmq,mosquitto]
+//		[-cluster] [-chart FILE.svg]
+//
+// Every run gets a freshly started broker with default settings, and the brokers
+// take turns, so that a change in the machine's speed touches them alike. Their
+// data goes under TMPDIR, which should be on the disk that is to be measured.
+// Any broker's faults are flagged in the table; only vtmq's fail the command.
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/vtmq/vtmq/tools/bench"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	c, brokerKeys, err := parseArguments(args)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	buildDir, err := os.MkdirTemp("", "vtmq-compare-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(buildDir)
+
+	if err := c.enrol(ctx, brokerKeys, buildDir); err != nil {
+		return err
+	}
+	if err := c.run(ctx); err != nil {
+		return err
+	}
+	if _, err := fmt.Print(c.markdown()); err != nil {
+		return fmt.Errorf("print results: %w", err)
+	}
+	if c.chart != "" {
+		if err := os.WriteFile(c.chart, []byte(c.svg()), 0o644); err != nil {
+			return err
+		}
+	}
+	if vtmq := c.entrant(keyVtmq); vtmq != nil {
+		if err := (bench.Report{Series: vtmq.series}).Err(); err != nil {
+			return fmt.Errorf("vtmq: %w", err)
+		}
+	}
+	return nil
+}
+
+func parseArguments(args []string) (c *comparison, brokerKeys []string, err error) {
+	c = new(comparison)
+	flags := flag.NewFlagSet("compare [shape...]", flag.ExitOnError)
+	flags.IntVar(&c.runs, "runs", 3, "runs of each shape on each broker")
+	flags.DurationVar(&c.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
+	flags.BoolVar(&c.cluster, "cluster", false, "run three nodes of vtmq and of NATS, and send from one node to another")
+	flags.StringVar(&c.chart, "chart", "", "also draw the rates in this SVG `file`")
+	brokers := flags.String("brokers", "", "the brokers to compare, among "+allBrokers+" (default: each with its defaults)")
+
+	// Parse stops at the first shape, but flags may follow it.
+	var names []string
+	for {
+		if err := flags.Parse(args); err != nil {
+			return nil, nil, err
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		names, args = append(names, flags.Arg(0)), flags.Args()[1:]
+	}
+	if c.runs < 1 {
+		return nil, nil, fmt.Errorf("-runs is %d, but must be at least 1", c.runs)
+	}
+	if c.duration <= 0 {
+		return nil, nil, fmt.Errorf("-duration is %s, but must be positive", c.duration)
+	}
+	if c.shapes, err = bench.SelectShapes(names); err != nil {
+		return nil, nil, err
+	}
+	usual := defaultBrokers
+	if c.cluster {
+		usual = clusterBrokers
+	}
+	return c, strings.Split(cmp.Or(*brokers, usual), ","), nil
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/tools/eval"
+)
+
+const folds = 4
+
+func foldOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % folds) }
+
+// split holds out a fold's topics, with all their cases and a share of those that have no topic.
+func split(s eval.Suite, fold int) (rest, held eval.Suite) {
+	for _, topic := range s.Topics {
+		if foldOf(topic.Name) == fold {
+			held.Topics = append(held.Topics, topic)
+		} else {
+			rest.Topics = append(rest.Topics, topic)
+		}
+	}
+	for _, c := range s.Cases {
+		if foldOf(cmp.Or(c.Topic, c.Message)) == fold {
+			held.Cases = append(held.Cases, c)
+		} else {
+			rest.Cases = append(rest.Cases, c)
+		}
+	}
+	return rest, held
+}
+
+// A trial is one way of testing, with a tally for each suite.
+type trial struct {
+	title   string
+	tallies []eval.Tally
+}
+
+func (f fitter) test(tally *eval.Tally, m *judge.Model, topics []semantic.Topic, cases []eval.Case) {
+	index := eval.Suite{Topics: topics}.Index(f.analyzer)
+	index.SetModel(m)
+	tally.Run(f.analyzer, index, cases)
+}
+
+func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
+	newTrial := func(title string) trial { return trial{title, make([]eval.Tally, len(suites))} }
+	byTopic := newTrial("Held-out topics, among all the topics of their suite")
+	tiny := newTrial("Held-out topics, two at a time by name only; half of the messages fit neither")
+	bySuite := newTrial("Held-out suites")
+
+	random := rand.New(rand.NewPCG(2, 2))
+	for fold := range folds {
+		rest, held := make([]eval.Suite, len(suites)), make([]eval.Suite, len(suites))
+		for i, s := range suites {
+			rest[i], held[i] = split(s, fold)
+		}
+		model := f.fit(rest)
+		for i, s := range suites {
+			f.test(&byTopic.tallies[i], model, s.Topics, held[i].Cases)
+			for _, drawn := range (shape{topics: exactly(2), strays: 1, lessons: 250}).sample(random, held[i]) {
+				f.test(&tiny.tallies[i], model, drawn.Topics, drawn.Cases)
+			}
+		}
+	}
+	for i, s := range suites {
+		f.test(&bySuite.tallies[i], f.fit(slices.Delete(slices.Clone(suites), i, i+1)), s.Topics, s.Cases)
+	}
+
+	for _, t := range []trial{byTopic, tiny, bySuite} {
+		var results []eval.Result
+		for i, s := range suites {
+			results = append(results, t.tallies[i].Result(s))
+		}
+		fmt.Fprintf(out, "\n%s:\n", t.title)
+		if err := eval.NewReport(results).Print(out); err != nil {
+			return err
+		}
+	}
+	fmt.Fprint(out, "\nHeld-out small catalogues, model-labelled:\n")
+	return f.testSmall(f.fit(suites)).Print(out)
+}
+
+// testSmall scores the small catalogues that no model is fitted on.
+func (f fitter) testSmall(m *judge.Model) eval.Report {
+	var tally eval.Tally
+	all := eval.Suite{Name: "small"}
+	for _, s := range readCatalogues(heldOutCatalogues) {
+		f.test(&tally, m, s.Topics, s.Cases)
+		all.Topics = append(all.Topics, s.Topics...)
+	}
+	return eval.NewReport([]eval.Result{tally.Result(all)})
+}
