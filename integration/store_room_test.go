@@ -38,6 +38,8 @@ func TestAForgottenSessionIsNamedLongBeforeTheStoreIsFull(t *testing.T) {
 	newHoard(t, b, 1<<20).add(33)
 	b.WaitLog("level=WARN", "the queue of the offline client hoarder", "vtmq kick -- hoarder")
 	h.Contains(t, "the status", b.MustCLI("status"), "33 messages, 35 MB")
+	metrics := scrapeMetrics(t, b)
+	h.Equal(t, "whether the files count as more than their messages", metrics["vtmq_store_size_bytes"] > metrics["vtmq_store_message_bytes"], true)
 	b.MustCLI("kick", "--", "hoarder")
 	h.Equal(t, "whether a warning is left", strings.Contains(b.MustCLI("status"), "WARNING"), false)
 }

@@ -178,6 +178,7 @@ func TestOpenTakesATornLastWrite(t *testing.T) {
 	t.Parallel()
 	original, values := killedStore(t, true)
 	r := st.NewRig(t, original)
+	r.Reopen() // so that the first memtable is not flushed and deleted while the folder is copied
 	count := original.read(t, "COMMITS")
 	st.Must(t, r.Wait(r.SaveRetained(st.Retained("torn", text("never acknowledged")))))
 	f := original.killed(t)
