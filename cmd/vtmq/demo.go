@@ -46,7 +46,7 @@ func demoConfig(listen, http string) (*config.Config, error) {
 	c := config.Default()
 	c.LogLevel, c.Storage.Sync = slog.LevelWarn, false
 	if listen == "" {
-		listen = orFreePort(c.Listeners[0].HostPort())
+		listen = orFreePort(c.Listeners[0].Endpoint().HostPort())
 	}
 	if http == "" {
 		http = orFreePort(c.HTTP)
@@ -57,7 +57,7 @@ func demoConfig(listen, http string) (*config.Config, error) {
 	if err := c.SetHTTP(http); err != nil {
 		return nil, fmt.Errorf("--http: %w", err)
 	}
-	for _, address := range []string{c.Listeners[0].HostPort(), c.HTTP} {
+	for _, address := range []string{c.Listeners[0].Endpoint().HostPort(), c.HTTP} {
 		if !endpoint.IsLoopback(address) {
 			return nil, fmt.Errorf("%s is not a loopback address; the demo has no logins, so it listens on loopback only", address)
 		}
@@ -94,7 +94,7 @@ func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
 		return err
 	}
 
-	server, err := endpoint.Parse(c.Listeners[0].Scheme() + "://" + n.ports.mqtt[0].Addr().String())
+	server, err := endpoint.Parse(c.Listeners[0].Endpoint().Scheme() + "://" + n.ports.mqtt[0].Addr().String())
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
 
 func printDemoGuide(out io.Writer, server endpoint.Endpoint, console net.Addr) {
 	var export string
-	if server.String() != config.Default().Listeners[0].String() {
+	if server.String() != config.Default().Listeners[0].Endpoint().String() {
 		export = "  export VTMQ_SERVER=" + server.String() + "\n"
 	}
 	fmt.Fprintf(out, `A broker is running, with a small simulated factory.

@@ -12,6 +12,7 @@ import (
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/cluster"
+	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
@@ -124,8 +125,8 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 	defer n.servicesMu.Unlock()
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
-		Role: role, Store: store, Policy: s.policy, Limits: s.Limits.Limits, Meaning: s.Semantic, Version: version(), Log: n.log,
-		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize,
+		Role: role, Store: store, Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: version(), Log: n.log,
+		Direct: config.DirectSettings(s.Direct), MaxPayload: s.Limits.MaxPacketSize,
 	})
 	if err != nil {
 		return nil, err
@@ -197,8 +198,8 @@ func (n *node) listen() (err error) {
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
-		listeners[i] = hooks.Listener{Socket: n.ports.mqtt[i], WebSocket: l.WebSocket(), Origins: l.Origins}
-		if l.Secure() {
+		listeners[i] = hooks.Listener{Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins}
+		if l.Endpoint().Secure() {
 			listeners[i].TLS = &hooks.TLS{UseCommonName: l.UseCommonName}
 			listeners[i].TLS.Use(s.certificates[i])
 		}
@@ -206,7 +207,7 @@ func (n *node) listen() (err error) {
 	}
 	n.edge.Serve(listeners)
 	for i, socket := range n.ports.mqtt {
-		n.log.Info("listening", "url", s.Listeners[i].Scheme()+"://"+socket.Addr().String())
+		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
 	f := port.Broker.Figures()
 	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)

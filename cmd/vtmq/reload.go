@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/config"
@@ -60,7 +61,7 @@ func (n *node) tryReload() error {
 		if service.egress != nil {
 			service.egress.SetRemotes(s.remotes)
 		}
-		service.broker.SetDirect(s.Direct)
+		service.broker.SetDirect(config.DirectSettings(s.Direct))
 		service.broker.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
 	}
@@ -80,7 +81,7 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 	sameListeners := len(running.Listeners) == len(wanted.Listeners)
 	for i := range next.Listeners {
 		l := &next.Listeners[i]
-		at := slices.IndexFunc(wanted.Listeners, func(w config.Listener) bool { return w.String() == l.String() })
+		at := slices.IndexFunc(wanted.Listeners, func(w config.Listener) bool { return w.Endpoint().String() == l.Endpoint().String() })
 		if at < 0 {
 			sameListeners = false
 			continue
@@ -91,7 +92,7 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 	}
 	for key, same := range map[string]bool{
 		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
-		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": running.Cluster.Equal(wanted.Cluster),
+		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": reflect.DeepEqual(running.Cluster, wanted.Cluster),
 	} {
 		if !same {
 			later = append(later, key)

@@ -112,9 +112,9 @@ func loadSettings(c *config.Config) (s *settings, err error) {
 		return nil, err
 	}
 	for i, l := range c.Listeners {
-		if l.Secure() {
+		if l.Endpoint().Secure() {
 			if s.certificates[i], err = hooks.ReadCertificates(l.Cert, l.Key, l.ClientCA); err != nil {
-				return nil, fmt.Errorf("listener %s: %w", l, err)
+				return nil, fmt.Errorf("listener %s: %w", l.Endpoint(), err)
 			}
 		}
 	}

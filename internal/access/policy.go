@@ -18,10 +18,10 @@ import (
 
 // Settings is the auth section of the configuration. Either file may be left out.
 type Settings struct {
-	PasswordFile   string
-	ACLFile        string
-	Operators      []string
-	AllowAnonymous bool
+	PasswordFile   string   `yaml:"password_file" is:"path"`
+	ACLFile        string   `yaml:"acl_file" is:"path"`
+	Operators      []string `yaml:"operators"`
+	AllowAnonymous bool     `yaml:"allow_anonymous"`
 	// HookLogins leaves the clients that neither the password file nor a certificate names to the
 	// authentication hooks of a program that embeds the broker. They are never operators.
 	HookLogins bool `yaml:"-"`

@@ -36,13 +36,15 @@ const (
 // Settings are the semantic section of the config.
 type Settings struct {
 	// Open holds filters for the topics that a guess may land on.
-	Open     []string
-	Synonyms [][]string
+	Open     []string   `yaml:"open" is:"filter"`
+	Synonyms [][]string `yaml:"synonyms"`
 	// MaxTopics includes the MaxAutoTopics under auto/.
-	MaxTopics, MaxAutoTopics, MaxPhrases int
+	MaxTopics     int `yaml:"max_topics"`
+	MaxAutoTopics int `yaml:"max_auto_topics"`
+	MaxPhrases    int `yaml:"max_phrases"`
 	// Hold and MaxHeld bound the messages that wait for a topic's first subscriber.
-	Hold    time.Duration
-	MaxHeld int
+	Hold    time.Duration `yaml:"hold" max:"365d"`
+	MaxHeld int           `yaml:"max_held"`
 }
 
 // A Store keeps the catalogue across restarts.

@@ -28,14 +28,16 @@ import (
 
 // Settings is the config's cluster section.
 type Settings struct {
-	Name   string
-	Listen string
-	Peers  []string
-	Secret string
+	Name   string   `yaml:"name"`
+	Listen string   `yaml:"listen"`
+	Peers  []string `yaml:"peers"`
+	Secret string   `yaml:"secret"`
 	// NATSURL, if set, is an existing NATS to use. Listen and Peers are then empty.
-	NATSURL string
+	NATSURL string `yaml:"nats_url"`
 	// Cert, Key and CA are the paths for TLS between nodes, or to that NATS.
-	Cert, Key, CA string
+	Cert string `yaml:"cert" is:"path"`
+	Key  string `yaml:"key" is:"path"`
+	CA   string `yaml:"ca" is:"path"`
 }
 
 // maxNodes is the most copies that JetStream keeps of a stream.
@@ -104,11 +106,4 @@ func (s *Settings) size() int {
 		return 0
 	}
 	return len(s.others()) + 1
-}
-
-// Equal reports whether a reload leaves the section as it is.
-func (s *Settings) Equal(other *Settings) bool {
-	return s == other || s != nil && other != nil && slices.Equal(s.Peers, other.Peers) &&
-		[...]string{s.Name, s.Listen, s.Secret, s.NATSURL, s.Cert, s.Key, s.CA} ==
-			[...]string{other.Name, other.Listen, other.Secret, other.NATSURL, other.Cert, other.Key, other.CA}
 }

@@ -1,5 +1,5 @@
-// Package config reads config.yaml, strictly: every mistake is reported with its file,
-// line and key, and nothing is guessed.
+// Package config holds a broker's settings, and reads them from config.yaml, strictly: every
+// mistake is reported with its file, line and key, and nothing is guessed.
 package config
 
 import (
@@ -17,82 +17,146 @@ import (
 	"github.com/vtmq/vtmq/internal/egress"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Off is the value of HTTP that opens no port.
-const Off = "off"
+const (
+	// Off is the value of HTTP that opens no port.
+	Off = "off"
+	// MQTT311 is the Protocol of a remote that does not speak MQTT 5.
+	MQTT311 = wire.V311
+)
 
-// A Config is the settings of one broker. Its paths are ready to open.
+// A Config is the settings of one broker, laid out as config.yaml is. Its paths are ready to open.
+//
+// A field's yaml tag is its key. The tag "is" names the form of its values, among those in
+// values.go, and the tags "min" and "max" bound a number, a size or a time.
 type Config struct {
-	// File is empty if there is none.
-	File      string
-	Listeners []Listener
-	HTTP      string
+	Listeners []Listener `yaml:"listeners"`
+	HTTP      string     `yaml:"http" is:"http"`
 	// HTTPHosts are the host names, besides addresses, under which the API may be asked for.
-	HTTPHosts []string
-	Storage   Storage
+	HTTPHosts []string   `yaml:"http_hosts"`
+	LogLevel  slog.Level `yaml:"log_level"`
+	Storage   Storage    `yaml:"storage"`
 	// Auth is nil if there is no auth section.
-	Auth *access.Settings
+	Auth     *Auth             `yaml:"auth"`
+	Limits   Limits            `yaml:"limits"`
+	Semantic Semantic          `yaml:"semantic"`
+	Remotes  map[string]Remote `yaml:"remotes"`
+	Direct   Direct            `yaml:"direct"`
 	// Cluster is nil for a single node.
-	Cluster      *cluster.Settings
-	Limits       Limits
-	LogLevel     slog.Level
-	Semantic     catalogue.Settings
-	Direct       broker.DirectSettings
-	Remotes      map[string]egress.Remote
-	Rules        []virtualtopic.Spec
+	Cluster *Cluster            `yaml:"cluster"`
+	Rules   []virtualtopic.Spec `yaml:"rules"`
+	// Descriptions are the describe items among the file's rules.
 	Descriptions []catalogue.Statement
+	// Logger, which no file can set, replaces the log on standard error.
+	Logger *slog.Logger
+	// File is empty if there is none.
+	File string
 
 	ruleLines   []int
 	environment environment
 }
 
+// These sections are declared by the packages that use them.
+type (
+	Auth     = access.Settings
+	Semantic = catalogue.Settings
+	Remote   = egress.Remote
+	Cluster  = cluster.Settings
+)
+
 // A Listener is one MQTT address.
 type Listener struct {
-	endpoint.Endpoint
-	Cert, Key, ClientCA string
+	URL      string `yaml:"url" is:"listener"`
+	Cert     string `yaml:"cert" is:"path"`
+	Key      string `yaml:"key" is:"path"`
+	ClientCA string `yaml:"client_ca" is:"path"`
 	// UseCommonName takes the user name from the client's certificate.
-	UseCommonName bool
-	Origins       []string
+	UseCommonName bool     `yaml:"use_common_name"`
+	Origins       []string `yaml:"origins" is:"origin"`
+}
+
+// Endpoint is the parsed URL of a listener that has been checked.
+func (l Listener) Endpoint() endpoint.Endpoint {
+	at, _ := endpoint.Parse(l.URL)
+	return at
 }
 
 // Storage is the storage section.
 type Storage struct {
-	Dir              string
-	Sync             bool
-	MaxSize, MinFree int64
+	Dir     string `yaml:"dir" is:"path"`
+	Sync    bool   `yaml:"sync"`
+	MaxSize int64  `yaml:"max_size" is:"size"`
+	MinFree int64  `yaml:"min_free" is:"size or auto"`
 }
 
-// Limits is the limits section.
+// Limits is the limits section. The upper bounds are what MQTT can express.
 type Limits struct {
-	broker.Limits
-	MaxPacketSize  int
-	MaxConnections int
-	ConnectTimeout time.Duration
-	MaxKeepalive   time.Duration
+	MaxPacketSize    int           `yaml:"max_packet_size" is:"size" min:"64" max:"268435460"`
+	MaxTopicLength   int           `yaml:"max_topic_length" is:"size" min:"1" max:"65535"`
+	MaxTopicDepth    int           `yaml:"max_topic_depth" min:"1"`
+	MaxSubscriptions int           `yaml:"max_subscriptions" min:"1"`
+	MaxOwnRules      int           `yaml:"max_own_rules"`
+	MaxOwnRulesTotal int           `yaml:"max_own_rules_total" min:"1"`
+	MaxConnections   int           `yaml:"max_connections" min:"1"`
+	ConnectTimeout   time.Duration `yaml:"connect_timeout" min:"1ms" max:"1h"`
+	MaxControlSize   int           `yaml:"max_control_size" is:"size" min:"1" max:"268435460"`
+	MaxControlRate   int           `yaml:"max_control_rate" min:"1"`
+	MaxKeepalive     time.Duration `yaml:"max_keepalive" max:"65535s"`
+	MaxQueue         int           `yaml:"max_queue"`
+	SessionExpiry    time.Duration `yaml:"session_expiry" max:"4294967295s"`
+}
+
+// BrokerLimits returns those that the broker enforces. The others are for the connections.
+func BrokerLimits(l Limits) broker.Limits {
+	return broker.Limits{
+		MaxTopicLength: l.MaxTopicLength, MaxTopicDepth: l.MaxTopicDepth, MaxSubscriptions: l.MaxSubscriptions, MaxOwnRules: l.MaxOwnRules,
+		MaxOwnRulesTotal: l.MaxOwnRulesTotal, MaxControlSize: l.MaxControlSize, MaxControlRate: l.MaxControlRate, MaxQueue: l.MaxQueue, SessionExpiry: l.SessionExpiry,
+	}
+}
+
+// Direct is the direct section.
+type Direct struct {
+	Lease time.Duration `yaml:"lease" min:"1s" max:"24h"`
+	// AllowHosts holds IP addresses, networks and host names.
+	AllowHosts []string `yaml:"allow_hosts" is:"host"`
+}
+
+// DirectSettings returns the section with its networks parsed.
+func DirectSettings(d Direct) broker.DirectSettings {
+	s := broker.DirectSettings{Lease: d.Lease}
+	for _, host := range d.AllowHosts {
+		if network, ok := parseNetwork(host); ok {
+			s.Networks = append(s.Networks, network)
+		} else {
+			s.Hosts = append(s.Hosts, host)
+		}
+	}
+	return s
 }
 
 // Default is the config of a broker with no file.
 func Default() *Config {
-	local, _ := endpoint.Parse("mqtt://127.0.0.1:1883")
 	return &Config{
-		Listeners: []Listener{{Endpoint: local}},
+		Listeners: []Listener{{URL: "mqtt://127.0.0.1:1883"}},
 		HTTP:      "127.0.0.1:8183",
 		Storage:   Storage{Dir: "data", Sync: true, MinFree: storage.AutoMinFree},
-		Direct:    broker.DirectSettings{Lease: time.Minute},
-		Semantic: catalogue.Settings{
-			MaxTopics: 100_000, MaxAutoTopics: 10_000, MaxPhrases: 10_000, Hold: 24 * time.Hour, MaxHeld: 1000,
-		},
+		Direct:    Direct{Lease: time.Minute},
+		Semantic:  Semantic{MaxTopics: 100_000, MaxAutoTopics: 10_000, MaxPhrases: 10_000, Hold: 24 * time.Hour, MaxHeld: 1000},
 		Limits: Limits{
-			Limits: broker.Limits{
-				MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100, MaxOwnRulesTotal: 250_000,
-				MaxControlSize: 64_000, MaxControlRate: 100,
-			},
-			MaxPacketSize: 16_000_000, MaxConnections: 100_000, ConnectTimeout: 10 * time.Second,
+			MaxPacketSize: 16_000_000, MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100,
+			MaxOwnRulesTotal: 250_000, MaxConnections: 100_000, ConnectTimeout: 10 * time.Second, MaxControlSize: 64_000, MaxControlRate: 100,
 		},
 	}
+}
+
+// SetHTTP takes host:port, or Off.
+func (c *Config) SetHTTP(address string) error {
+	c.HTTP = address
+	return checkHTTP(address)
 }
 
 // Listen replaces the listeners. Each takes the TLS settings and origins of the file's
@@ -100,33 +164,25 @@ func Default() *Config {
 func (c *Config) Listen(addresses []string) error {
 	var listeners []Listener
 	for _, address := range addresses {
-		at, err := parseListenAddress(address)
-		if err != nil {
+		if err := checkListenerURL(address); err != nil {
 			return err
 		}
-		like := slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.String() == at.String() })
+		at := Listener{URL: address}.Endpoint()
+		like := slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.Endpoint().String() == at.String() })
 		if like < 0 {
-			like = slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.Scheme() == at.Scheme() })
+			like = slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.Endpoint().Scheme() == at.Scheme() })
 		}
 		var l Listener
 		if like >= 0 {
 			l = c.Listeners[like]
 		}
-		if l.Endpoint = at; l.Secure() && l.Cert == "" {
+		if l.URL = address; at.Secure() && l.Cert == "" {
 			return fmt.Errorf("%s needs a cert and a key: give the config file a listener with the scheme %s that has them", at, at.Scheme())
 		}
 		listeners = append(listeners, l)
 	}
 	c.Listeners = listeners
 	return nil
-}
-
-func parseListenAddress(text string) (endpoint.Endpoint, error) {
-	at, err := endpoint.Parse(text)
-	if err == nil && at.Login != nil {
-		err = errors.New("a listener's address cannot hold a login")
-	}
-	return at, err
 }
 
 // UsesCommonNames reports whether some listener logs clients in by their certificates.
@@ -145,7 +201,7 @@ func (c *Config) CheckExposure() error {
 	}
 	var addresses []string
 	for _, l := range c.Listeners {
-		addresses = append(addresses, l.HostPort())
+		addresses = append(addresses, l.Endpoint().HostPort())
 	}
 	if c.HTTP != Off {
 		addresses = append(addresses, c.HTTP)
@@ -159,12 +215,17 @@ func (c *Config) CheckExposure() error {
 	return nil
 }
 
-// Locate adds the file and line to an error about one of Rules.
+// Locate adds its place to an error about one of Rules: the file and line, or else its index.
 func (c *Config) Locate(err error) error {
-	if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
-		return fmt.Errorf("%s:%d: rules: %s: %w", c.File, c.ruleLines[refused.Index], c.Rules[refused.Index].Kind, c.Redact(err))
+	refused, ok := errors.AsType[*virtualtopic.SpecError](err)
+	if !ok {
+		return err
 	}
-	return err
+	place := fmt.Sprintf("rules[%d]", refused.Index)
+	if len(c.ruleLines) == len(c.Rules) {
+		place = fmt.Sprintf("%s:%d: rules", c.File, c.ruleLines[refused.Index])
+	}
+	return fmt.Errorf("%s: %s: %w", place, c.Rules[refused.Index].Kind, c.Redact(err))
 }
 
 // CheckRules checks the file's rules against each other, as if no others were stored.

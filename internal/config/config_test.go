@@ -44,7 +44,7 @@ func TestEveryKindOfValue(t *testing.T) {
 	}
 	secure, web := c.Listeners[0], c.Listeners[1]
 	for name, pair := range map[string][2]any{
-		"url":            {secure.String(), "mqtts://0.0.0.0:8883"},
+		"url":            {secure.Endpoint().String(), "mqtts://0.0.0.0:8883"},
 		"relative path":  {secure.Key, filepath.Join("etc", "tls", "all.pem")},
 		"absolute path":  {secure.ClientCA, "/ca.pem"},
 		"origins":        {web.Origins, []string{"https://a.example"}},
@@ -119,6 +119,7 @@ var mistakes = map[string]string{
 	"auth: {zzzzzzz: 1}":                                               `c.yaml:1: auth: unknown key "zzzzzzz"; use one of acl_file, allow_anonymous,`,
 	"storage:\n\n  sync: yes":                                          `c.yaml:3: storage.sync: "yes" is neither true nor false`,
 	"storage:\n  max_size: 1,5GB":                                      `c.yaml:2: storage.max_size: "1,5GB" is not a size`,
+	"auth: {hook_logins: true}":                                        `unknown key "hook_logins"`,
 	"storage: data":                                                    `c.yaml:1: storage: it must be keys with values`,
 	"limits: {max_packet_size: 1GB}":                                   `limits.max_packet_size: 1GB is not between`,
 	"limits: {max_queue: -1}":                                          `limits.max_queue: "-1" is not a whole number`,
@@ -160,6 +161,32 @@ func TestMistakesAreLocated(t *testing.T) {
 	}
 }
 
+func TestCheckHoldsAProgramToTheRulesOfAFile(t *testing.T) {
+	for _, text := range []string{"rules: []", full, otherSections} {
+		if c, err := parse("c.yaml", text); err != nil || c.Check() != nil {
+			t.Errorf("%.30q is refused: %v, %v", text, err, c.Check())
+		}
+	}
+	for want, change := range map[string]func(*Config){
+		"limits.max_packet_size: 0 is not between 64 and": func(c *Config) { c.Limits = Limits{} },
+		`limits.max_queue: "-1" is not a whole number`:    func(c *Config) { c.Limits.MaxQueue = -1 },
+		"direct.lease: 1ms is not between":                func(c *Config) { c.Direct.Lease = time.Millisecond },
+		`storage.min_free: "-2" is not a size`:            func(c *Config) { c.Storage.MinFree = -2 },
+		"http and storage.dir cannot be empty":            func(c *Config) { c.HTTP = "" },
+		"listeners: it needs at least one":                func(c *Config) { c.Listeners = nil },
+		"listeners.url: the address has an unknown":       func(c *Config) { c.Listeners[0].URL = "tcp://a:1" },
+		"listeners: mqtts://a:8883 needs a cert":          func(c *Config) { c.Listeners[0].URL = "mqtts://a" },
+		"remotes.far: a remote needs a url":               func(c *Config) { c.Remotes = map[string]Remote{"far": {}} },
+		`semantic.open: "a#"`:                             func(c *Config) { c.Semantic.Open = []string{"a#"} },
+		"cluster: name must be":                           func(c *Config) { c.Cluster = &Cluster{} },
+	} {
+		c := Default()
+		if change(c); c.Check() == nil || !strings.HasPrefix(c.Check().Error(), want) {
+			t.Errorf("got %v, want %s", c.Check(), want)
+		}
+	}
+}
+
 func TestExposure(t *testing.T) {
 	for text, want := range map[string]string{
 		"rules: []":                         "",
@@ -191,7 +218,7 @@ func TestListenFlagKeepsTheCertificatesOfTheFile(t *testing.T) {
 	if err := c.Listen([]string{"mqtts://127.0.0.1:1", "127.0.0.1:2"}); err != nil {
 		t.Fatal(err)
 	}
-	if l := c.Listeners; len(l) != 2 || l[0].ClientCA != "/ca.pem" || l[0].HostPort() != "127.0.0.1:1" || l[1].Cert != "" {
+	if l := c.Listeners; len(l) != 2 || l[0].ClientCA != "/ca.pem" || l[0].Endpoint().HostPort() != "127.0.0.1:1" || l[1].Cert != "" {
 		t.Errorf("got %+v", l)
 	}
 }

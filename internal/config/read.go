@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -18,8 +17,6 @@ import (
 	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/vtmq/vtmq/internal/suggest"
 )
 
 const (
@@ -50,14 +47,11 @@ func readText(path string, file io.Reader) (string, error) {
 	return string(text), err
 }
 
-func newReader(path string) *reader {
-	return &reader{file: path, anchors: map[string]ast.Node{}, homes: map[string]string{}}
-}
-
 func parse(path, text string) (*Config, error) {
-	c, r := Default(), newReader(path)
+	c := Default()
+	r := &reader{file: path, anchors: map[string]ast.Node{}, config: c}
 	c.File, c.Storage.Dir = path, r.resolve(c.Storage.Dir)
-	if err := r.document(text, r.top(c)); err != nil {
+	if err := r.document(text, r.into(reflect.ValueOf(c).Elem(), "")); err != nil {
 		return nil, err
 	}
 	c.environment = r.environment
@@ -107,126 +101,4 @@ func checkNesting(path string, tokens token.Tokens) error {
 		}
 	}
 	return nil
-}
-
-// A mistake is an error with its place in the file.
-type mistake struct {
-	file string
-	line int
-	key  string
-	err  error
-}
-
-func (m *mistake) Error() string {
-	if m.key == "" {
-		return fmt.Sprintf("%s:%d: %v", m.file, m.line, m.err)
-	}
-	return fmt.Sprintf("%s:%d: %s: %v", m.file, m.line, m.key, m.err)
-}
-
-// A reader walks the YAML tree of one file.
-type reader struct {
-	file    string
-	anchors map[string]ast.Node
-	homes   map[string]string // the section of each key that has one
-
-	environment environment
-}
-
-// A setter takes one value of the file.
-type setter func(ast.Node) error
-
-type keys map[string]setter
-
-// at places an error at node, unless it has a place already, and puts key before its path.
-func (r *reader) at(node ast.Node, key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	m, placed := errors.AsType[*mistake](err)
-	if !placed {
-		m = &mistake{file: r.file, line: lineOf(node), err: r.environment.redact(err)}
-	}
-	m.key = strings.Trim(key+"."+m.key, ".")
-	return m
-}
-
-func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
-
-func keyOf(pair *ast.MappingValueNode) string { return pair.Key.GetToken().Value }
-
-func (r *reader) resolve(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(r.file), path)
-}
-
-// value looks through anchors and aliases.
-func (r *reader) value(node ast.Node) ast.Node {
-	switch n := node.(type) {
-	case *ast.AnchorNode:
-		r.anchors[n.Name.GetToken().Value] = n.Value
-		return n.Value
-	case *ast.AliasNode:
-		if target := r.anchors[n.Value.GetToken().Value]; target != nil {
-			return target
-		}
-	}
-	return node
-}
-
-func (r *reader) pairs(node ast.Node) ([]*ast.MappingValueNode, error) {
-	switch n := r.value(node).(type) {
-	case *ast.MappingNode:
-		return n.Values, nil
-	case *ast.MappingValueNode:
-		return []*ast.MappingValueNode{n}, nil
-	case *ast.NullNode:
-		return nil, nil
-	}
-	return nil, errors.New("it must be keys with values, each written 'key: value'")
-}
-
-func (r *reader) section(name string, known keys) setter {
-	for key := range known {
-		r.homes[key] = name
-	}
-	return r.mapping(known)
-}
-
-func (r *reader) mapping(known keys) setter {
-	return func(node ast.Node) error {
-		pairs, err := r.pairs(node)
-		for _, pair := range pairs {
-			key := keyOf(pair)
-			set := known[key]
-			if home := r.homes[key]; set == nil && home != "" {
-				return r.at(pair.Key, "", fmt.Errorf("unknown key %q here; it belongs under %s", key, home))
-			} else if set == nil {
-				return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
-			}
-			if err := set(pair.Value); err != nil {
-				return r.at(pair.Key, key, err)
-			}
-		}
-		return err
-	}
-}
-
-func (r *reader) sequence(each setter) setter {
-	return func(node ast.Node) error {
-		switch n := r.value(node).(type) {
-		case *ast.NullNode:
-			return nil
-		case *ast.SequenceNode:
-			for _, item := range n.Values {
-				if err := each(item); err != nil {
-					return r.at(item, "", err)
-				}
-			}
-			return nil
-		}
-		return errors.New("it must be a list, with '- ' before each item")
-	}
 }

@@ -16,7 +16,7 @@ func ReadRules(name string, file io.Reader) ([]control.Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, items := newReader(name), []control.Item{}
+	r, items := &reader{file: name, anchors: map[string]ast.Node{}}, []control.Item{}
 	list := r.sequence(func(node ast.Node) error {
 		item, err := r.item(node, control.LookupItem)
 		items = append(items, item)
@@ -44,11 +44,11 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 	for _, field := range item.Command.Fields {
 		fields[field.Name] = func(node ast.Node) error {
 			var values []string
-			read := r.texts
+			read := r.texts(&values, "")
 			if field.Weights {
-				read = r.weights
+				read = r.weights(&values)
 			}
-			if err := read(&values)(node); err != nil {
+			if err := read(node); err != nil {
 				return err
 			}
 			if field.Name == "url" && len(values) > 0 {
@@ -67,7 +67,8 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 }
 
 // rule reads one item of the config's rules.
-func (r *reader) rule(c *Config, node ast.Node) error {
+func (r *reader) rule(node ast.Node) error {
+	c := r.config
 	item, err := r.item(node, control.LookupRule)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -17,18 +18,20 @@ import (
 // their files had the same content too.
 type Remote struct {
 	// URL may hold a login, which Username and Password override.
-	URL string
-	// Protocol is wire.V5 or wire.V311.
-	Protocol           wire.Version
-	Username, Password string
+	URL string `yaml:"url" is:"remote"`
+	// Protocol is MQTT 5 if it is zero.
+	Protocol wire.Version `yaml:"protocol"`
+	Username string       `yaml:"username" is:"mqtt string"`
+	Password string       `yaml:"password" is:"mqtt string"`
 	// ClientID is made from the broker's identity and the remote's name if it is empty.
-	ClientID string
-	// CA, Cert and Key are paths.
-	CA, Cert, Key string
+	ClientID string `yaml:"client_id" is:"mqtt string"`
+	CA       string `yaml:"ca" is:"path"`
+	Cert     string `yaml:"cert" is:"path"`
+	Key      string `yaml:"key" is:"path"`
 	// ALPN is the protocol that is named in the TLS handshake, if any.
-	ALPN string
+	ALPN string `yaml:"alpn" is:"alpn"`
 	// MaxRate is how many messages it may be sent a second, or 0 for any number.
-	MaxRate int
+	MaxRate int `yaml:"max_rate"`
 
 	caPEM, certPEM, keyPEM string
 }
@@ -39,6 +42,7 @@ func LoadRemotes(remotes map[string]Remote) (map[string]Remote, error) {
 	loaded := make(map[string]Remote, len(remotes))
 	for _, name := range slices.Sorted(maps.Keys(remotes)) {
 		remote := remotes[name]
+		remote.Protocol = cmp.Or(remote.Protocol, wire.V5) // so that spelling it out is no change
 		if err := remote.load(); err != nil {
 			return nil, fmt.Errorf("remotes.%s: %w", name, err)
 		}
