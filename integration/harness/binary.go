@@ -30,15 +30,27 @@ const Patience = 45 * time.Second
 var moduleRoot, builtPath string
 
 // Main builds the binary, with the race detector if the tests have it, and runs the tests.
-func Main(m *testing.M) int { return withBinary(m.Run) }
+// Under -short it does neither.
+func Main(m *testing.M) int {
+	if parseFlags(); testing.Short() {
+		skipMatching(".")
+		return m.Run()
+	}
+	return withBinary(m.Run)
+}
 
-func withBinary(run func() int) int {
+func parseFlags() {
 	// The tests mostly wait for other processes, so more can run at once than there are cores.
 	// A -parallel on the command line is parsed later, and wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
+	_ = flag.Set("test.parallel", "8") // package testing defines the flag
+	flag.Parse()
+}
+
+func skipMatching(pattern string) {
+	_ = flag.Set("test.skip", pattern) // package testing defines the flag
+}
+
+func withBinary(run func() int) int {
 	dir, err := os.MkdirTemp("", "vtmq-integration")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -54,6 +54,7 @@ func Start(t testing.TB, options Options) *Broker {
 // Prepare makes a broker's folder and files, and does not start it.
 func Prepare(t testing.TB, options Options) *Broker {
 	t.Helper()
+	SkipIfShort(t, "vtmq")
 	b := &Broker{Dir: t.TempDir(), Options: options, t: t}
 	if options.Config != "" {
 		b.WriteFile("config.yaml", options.Config)

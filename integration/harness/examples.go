@@ -11,8 +11,13 @@ import (
 )
 
 // MainWithBroker is Main for a package with examples, which have no test to tie a broker to.
-// It runs one for as long as the tests do, and stores its URL first.
+// It runs one for as long as the tests do, and stores its URL first. Under -short it leaves
+// out the examples, and each test that asks for a broker is skipped.
 func MainWithBroker(m *testing.M, url *string) int {
+	if parseFlags(); testing.Short() {
+		skipMatching("^Example")
+		return m.Run()
+	}
 	return withBinary(func() int {
 		cmd := exec.Command(builtPath, "serve", "--http", "off", "--listen", "127.0.0.1:0")
 		cmd.Dir, cmd.Env = filepath.Dir(builtPath), environment(nil)

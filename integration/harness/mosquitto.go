@@ -11,10 +11,7 @@ import (
 // mosquitto finds one of Mosquitto's clients, or skips the test, and points it at the broker.
 func (b *Broker) mosquitto(program string, args []string) (path string, all []string) {
 	b.t.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		b.t.Skipf("%s is not on PATH; Debian has it in mosquitto-clients", program)
-	}
+	path = Program(b.t, program)
 	host, port, err := net.SplitHostPort(b.Address("mqtt"))
 	if err != nil {
 		b.t.Fatal(err)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/vtmq/vtmq/integration/harness"
 )
 
 // Hashes of "secret", made by libargon2 and by OpenSSL's PBKDF2.
@@ -53,10 +55,7 @@ func TestHashesOfOtherPrograms(t *testing.T) {
 }
 
 func TestFilesOfMosquittoPasswd(t *testing.T) {
-	program, err := exec.LookPath("mosquitto_passwd")
-	if err != nil {
-		t.Skip("mosquitto_passwd is not installed")
-	}
+	program := harness.Program(t, "mosquitto_passwd")
 	tests := map[string][]string{
 		"$6$":      {"-H", "sha512"},
 		"$7$":      {"-H", "sha512-pbkdf2"},

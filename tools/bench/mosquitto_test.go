@@ -5,11 +5,13 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/tools/peer"
 )
 
 func TestEveryShapeAgainstMosquitto(t *testing.T) {
 	t.Parallel()
+	harness.SkipIfShort(t, "mosquitto")
 	broker, err := peer.Mosquitto(t.Context())
 	if errors.Is(err, peer.ErrNotInstalled) {
 		t.Skip(err)

@@ -13,7 +13,7 @@ func TestMain(m *testing.M) { os.Exit(harness.MainWithBroker(m, &brokerURL)) }
 
 func TestServicesDoNotLinkTheBroker(t *testing.T) {
 	t.Parallel()
-	deps, err := exec.Command("go", "list", "-deps", ".").Output()
+	deps, err := exec.Command(harness.Program(t, "go"), "list", "-deps", ".").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

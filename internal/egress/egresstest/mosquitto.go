@@ -29,8 +29,8 @@ type Mosquitto struct {
 // NewMosquitto prepares one, or skips the test. The lines follow its listener in its config.
 func NewMosquitto(t testing.TB, lines string, files map[string]string) *Mosquitto {
 	t.Helper()
-	if _, err := exec.LookPath("mosquitto"); err != nil {
-		t.Skip("mosquitto is not on PATH")
+	if _, err := exec.LookPath("mosquitto"); err != nil || testing.Short() {
+		t.Skip("this test runs mosquitto, which -short leaves out and which must be on PATH")
 	}
 	m := &Mosquitto{Address: FreeAddress(t), Dir: t.TempDir(), t: t}
 	me, err := user.Current()
