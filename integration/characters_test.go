@@ -136,7 +136,7 @@ func storeControlCharacters(t *testing.T, dir string) {
 	store.SaveRules(change)
 	store.SaveTopic(storage.KnownTopic{Topic: "auto/clients/d\x01/n", Seen: time.Now()})
 
-	session := storage.Session{ID: store.NewID(), Client: virtualtopic.Client{ID: "app"}, Expiry: 3600, Left: time.Now()}
+	session := storage.Session{ID: store.NewID(), Client: virtualtopic.Client{ID: "app"}, Expiry: 3600, DisconnectedAt: time.Now()}
 	store.SaveSession(session)
 	store.SaveSubscription(session.ID, message.Subscription{Filter: "#", QoS: 1})
 	queue := store.OpenQueue(session.ID, unread{})
@@ -146,7 +146,7 @@ func storeControlCharacters(t *testing.T, dir string) {
 		queue.Append(storage.Entry{Envelope: message.Envelope{Name: m.Topic, QoS: 1}, Body: body})
 		store.SaveRetained(storage.RetainedValue{Topic: m.Topic, PublishedAs: m.Topic, Stamp: int64(i + 1), Body: body})
 		store.SaveSession(storage.Session{
-			ID: store.NewID(), Client: virtualtopic.Client{ID: fmt.Sprint("device", i)}, Expiry: 3600, Left: time.Now(),
+			ID: store.NewID(), Client: virtualtopic.Client{ID: fmt.Sprint("device", i)}, Expiry: 3600, DisconnectedAt: time.Now(),
 			Will: &message.Will{Topic: m.Topic, Payload: []byte("will"), Properties: properties, QoS: 1, Delay: 3600},
 		})
 	}

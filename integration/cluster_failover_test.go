@@ -70,7 +70,7 @@ func TestClusterGoesOnWithoutAFrozenLeader(t *testing.T) {
 func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	t.Parallel()
 	hook, far := egresstest.NewWebhook(t, egresstest.Status(http.StatusOK)), h.Start(t, h.Options{})
-	line := egresstest.NewLine(t).Join(far.Address("mqtt"))
+	line := egresstest.NewRelay(t).ConnectTo(far.Address("mqtt"))
 	c := prepareTrio(t, h.Options{Config: remoteSection(line.Address, "5")}).startAll()
 	leader, follower, other := c.roles()
 	w, farReader := exitWatch{t, follower}, far.Connect(h.Login{}).Subscribe(1, "out/#")
@@ -98,7 +98,7 @@ func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	leader.Kill()
 	publisher.Pub("out/x", "2")
 	hook.Answer(egresstest.Status(http.StatusOK))
-	line.Join(far.Address("mqtt"))
+	line.ConnectTo(far.Address("mqtt"))
 	h.Eventually(t, "the push to finish", func() bool { return slices.Contains(hook.Bodies(1), "2") })
 	h.EqualSlices(t, "requests", slices.Compact(hook.Bodies(1)), []string{"0", "1", "2"})
 	h.Equal(t, "what the remote got", fmt.Sprint(slices.Compact(h.Lines(farReader.ReceiveUntil("2")))), "[out/x 1]")

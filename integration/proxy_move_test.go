@@ -147,7 +147,7 @@ func TestProxyDeliversABacklogAfterACrash(t *testing.T) {
 		s.b.Connect(login).WantNumbers(0, n)
 		t.Logf("%d messages went and came back in %s", n, time.Since(began))
 		s.counts(id, exitCounts{Delivered: n})
-		published, mostInFlight := s.line.Figures()
+		published, mostInFlight := s.line.Counts()
 		h.Equal(t, "messages sent", published, n)
 		allowed := 20
 		if limit := s.connectFar().Connack.Props.Number(h.ReceiveMaximum); s.protocol == "5" {

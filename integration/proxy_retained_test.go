@@ -93,7 +93,7 @@ func TestAnEchoThatNeverCameDoesNotOutliveItsProxy(t *testing.T) {
 // startCloudSite proxies t/# to an imitated cloud service, as the client site1.
 func startCloudSite(t *testing.T, options egresstest.CloudOptions) (s proxySite, cloud *egresstest.Cloud, id string) {
 	t.Parallel()
-	cloud, line := egresstest.NewCloud(t, options), egresstest.NewLine(t)
+	cloud, line := egresstest.NewCloud(t, options), egresstest.NewRelay(t)
 	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {far: {url: '%s', client_id: site1}}", line.Address)})
 	s = proxySite{exitWatch{t, b}, line, cloud.Address, "5"}
 	s.mend()

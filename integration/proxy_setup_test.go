@@ -13,7 +13,7 @@ import (
 // A proxySite is a vtmq whose remote "far" lies behind a line, which starts cut.
 type proxySite struct {
 	exitWatch
-	line       *egresstest.Line
+	line       *egresstest.Relay
 	farAddress string
 	protocol   string
 }
@@ -24,11 +24,11 @@ func remoteSection(address, protocol string) string {
 
 func startProxySite(t *testing.T, farAddress, protocol string) proxySite {
 	t.Helper()
-	line := egresstest.NewLine(t)
+	line := egresstest.NewRelay(t)
 	return proxySite{exitWatch{t, h.Start(t, h.Options{Config: remoteSection(line.Address, protocol)})}, line, farAddress, protocol}
 }
 
-func (s proxySite) mend() { s.line.Join(s.farAddress) }
+func (s proxySite) mend() { s.line.ConnectTo(s.farAddress) }
 
 func (s proxySite) connectFar() *h.Client {
 	s.t.Helper()

@@ -52,7 +52,7 @@ func TestDiscardingWhatIsSetAsideStopsAtTheConfirmedCount(t *testing.T) {
 func TestABacklogThatHasOutgrownTheConfirmedCountIsKept(t *testing.T) {
 	t.Parallel()
 	d := openDesk(t, h.Options{})
-	c, url := d.b.Connect(h.Login{}), deadHook(egresstest.NewLine(t).Address)
+	c, url := d.b.Connect(h.Login{}), deadHook(egresstest.NewRelay(t).Address)
 	for _, rule := range [][2]string{{"push", fields("topic", "t", "url", url)}, {"split", `{"topic":"t","weights":{"away":1}}`}} {
 		for _, command := range []string{"remove", "apply", "undo"} {
 			id := d.do(rule[0], rule[1]).ID

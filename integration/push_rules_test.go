@@ -11,7 +11,7 @@ import (
 
 func TestOnlyOperatorsPushAndProxyAndNoSecretIsShown(t *testing.T) {
 	t.Parallel()
-	nobody := egresstest.NewLine(t).Address
+	nobody := egresstest.NewRelay(t).Address
 	options := guarded("", "remotes:\n  far: {url: 'ws://"+nobody+"/?key="+secretMark+"', username: u, password: "+secretMark+"}\n")
 	options.HTTP = true
 	b := h.Start(t, options)

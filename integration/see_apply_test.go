@@ -74,7 +74,7 @@ func TestApplyReadsFilesAsEditorsLeaveThem(t *testing.T) {
 
 func TestRulesAsYAMLRoundTrip(t *testing.T) {
 	t.Parallel()
-	line := egresstest.NewLine(t)
+	line := egresstest.NewRelay(t)
 	remotes := remoteSection(line.Address, "5")
 	d := openDesk(t, h.Options{Config: remotes})
 	const odd = `\"q\" 'x': \\n *&!%@ ,[] é客\u00a0\u2028\ufeff😀\udb40\udc01 `
@@ -97,7 +97,7 @@ func TestRulesAsYAMLRoundTrip(t *testing.T) {
 func TestSecretsStayHiddenAndSurviveARoundTrip(t *testing.T) {
 	t.Parallel()
 	const path = "/" + "t0ken-in-path"
-	hook, line := egresstest.NewWebhook(t, egresstest.Status(http.StatusServiceUnavailable)), egresstest.NewLine(t)
+	hook, line := egresstest.NewWebhook(t, egresstest.Status(http.StatusServiceUnavailable)), egresstest.NewRelay(t)
 	d := openDesk(t, h.Options{HTTP: true, Config: fmt.Sprintf("remotes:\n  far: {url: 'mqtt://me:%s@%s'}\n", secretMark, line.Address)})
 	url := strings.Replace(hook.URL, "//", "//"+secretMark+":"+secretMark+"@", 1) + path + "?key=" + secretMark
 	push := func(fields, key string) string {

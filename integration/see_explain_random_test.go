@@ -155,7 +155,7 @@ func TestExplainEqualsDeliveryForRandomRules(t *testing.T) {
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			line := egresstest.NewLine(t)
+			line := egresstest.NewRelay(t)
 			d := openDesk(t, guarded(explainACL, "storage: {sync: false}\n"+remoteSection(line.Address, "5")))
 			all, random := d.b.Connect(asUser("admin", "all")).Subscribe(1, "#"), rand.New(rand.NewPCG(seed, 6))
 			kinds := map[string]bool{}

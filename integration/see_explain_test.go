@@ -84,7 +84,7 @@ func TestExplainNamesRulesConditionsAndACLLines(t *testing.T) {
 }
 
 func TestDryRunsChangeNothing(t *testing.T) {
-	line := egresstest.NewLine(t)
+	line := egresstest.NewRelay(t)
 	eachDesk(t, h.Options{Config: remoteSection(line.Address, "5")}, func(t *testing.T, d *desk) {
 		c := d.b.Connect(h.Login{ID: "app"}).Subscribe(1, "$me/#")
 		d.forward("old/#", "new/#")

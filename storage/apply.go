@@ -18,14 +18,14 @@ const redoPartSize = 4 << 20
 // bound. Such a commit is first stored whole, as a redo record in a few large values, and
 // then applied piece by piece. If the process dies in between, Open finishes the job.
 func (db database) apply(ops []op) (redone int64, err error) {
-	if ops, err = db.withWitnesses(ops); err != nil {
+	if ops, err = db.withLiveKeys(ops); err != nil {
 		return 0, err
 	}
 	if err := db.transact(ops); !errors.Is(err, badger.ErrTxnTooBig) {
 		return 0, err
 	}
 	parts := redoParts(ops)
-	if err := db.transactWitnessed(parts); err != nil {
+	if err := db.transactWithLiveKeys(parts); err != nil {
 		return 0, err
 	}
 	for _, part := range parts {
@@ -47,8 +47,8 @@ func (db database) transact(ops []op) error {
 	})
 }
 
-func (db database) transactWitnessed(ops []op) error {
-	ops, err := db.withWitnesses(ops)
+func (db database) transactWithLiveKeys(ops []op) error {
+	ops, err := db.withLiveKeys(ops)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (db database) redo(ops []op, parts int) error {
 	for i := range deletes {
 		deletes[i].key = numberKey(keyRedo, uint64(i))
 	}
-	return db.transactWitnessed(deletes)
+	return db.transactWithLiveKeys(deletes)
 }
 
 func (db database) finishRedo() error {

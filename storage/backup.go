@@ -60,7 +60,7 @@ func (s *Store) writeBackup(w io.Writer) error {
 					return nil
 				}
 				err := readValue(txn, item, func(value []byte) error { return put(key, value) })
-				if !errors.Is(err, ErrDamaged) || isVital(key) {
+				if !errors.Is(err, ErrDamaged) || isEssential(key) {
 					return err
 				}
 				if err := s.skip(key, err); err != nil || !holdsMessages(key) {

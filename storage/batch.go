@@ -66,7 +66,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T Session | Seen | KnownTopic | Held | Lane | Tally | RemoteSession | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
+func toJSON[T Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }
@@ -142,11 +142,11 @@ func (s *Store) SaveRules(change virtualtopic.Change) Ticket {
 }
 
 func seenKey(c virtualtopic.Client) string {
-	return textKey(keySeen, strconv.Quote(c.User)+c.ID)
+	return textKey(keyLastSeen, strconv.Quote(c.User)+c.ID)
 }
 
-// SaveSeen implements Rules.
-func (s *Store) SaveSeen(seen Seen) Ticket { return s.put(seenKey(seen.Client), toJSON(seen)) }
+// SaveLastSeen implements Rules.
+func (s *Store) SaveLastSeen(seen LastSeen) Ticket { return s.put(seenKey(seen.Client), toJSON(seen)) }
 
-// DeleteSeen implements Rules.
-func (s *Store) DeleteSeen(c virtualtopic.Client) Ticket { return s.put(seenKey(c), nil) }
+// DeleteLastSeen implements Rules.
+func (s *Store) DeleteLastSeen(c virtualtopic.Client) Ticket { return s.put(seenKey(c), nil) }

@@ -8,9 +8,9 @@ import (
 	"github.com/dgraph-io/badger/v4"
 )
 
-// A body with one holder is written inside that holder. Bodies with several go into
-// blocks, and a block is deleted when the last reference to it is. One block takes only
-// bodies that have the same holders, so a dormant session keeps nothing on disk but its
+// A holder is a queue entry or retained value that refers to a body. A body with one holder is written inside
+// that holder. Bodies with several go into blocks, and a block is deleted when the last reference to it is.
+// One block takes only bodies that have the same holders, so a dormant session keeps nothing on disk but its
 // own messages, and reading a queue reads nothing else.
 
 const (
@@ -38,29 +38,30 @@ func (u blockUse) encode() []byte { return appendNumbers(nil, uint64(u.reference
 
 func (t blockTotals) encode() []byte { return appendNumbers(nil, t.lastID, uint64(t.size)) }
 
-// count notes one holder of a body in this commit.
-func (c *commit) count(b *Body, holder uint64) {
-	if b.pass != c.ticket {
-		b.pass, b.holders, b.audience = c.ticket, 0, 0
+// countHolder notes one holder of a body in this commit.
+func (c *commit) countHolder(b *Body, holder uint64) {
+	if b.countedFor != c.ticket {
+		b.countedFor, b.holders, b.holderSet = c.ticket, 0, 0
 	}
-	// A collision only makes two audiences share a block; references are counted exactly.
+	// A collision only makes two sets of holders share a block. References are still counted exactly.
 	mixed := holder * 0x9E3779B97F4A7C15
 	b.holders++
-	b.audience += (mixed ^ mixed>>32) * 0xD6E8FEB86659FD93
+	b.holderSet += (mixed ^ mixed>>32) * 0xD6E8FEB86659FD93
 }
 
-// countRetained notes a holder like no other: each retained value lasts as long as it likes.
+// countRetained counts a retained value as a holder. It gets a random ID, so that it shares a block with no
+// other body, since each retained value can last for any time.
 func (c *commit) countRetained(b *Body) {
-	c.count(b, rand.Uint64())
+	c.countHolder(b, rand.Uint64())
 	if b.Size() >= sharedRetainedSize {
 		b.holders++
 	}
 }
 
-// hold settles where a counted body lives, and takes a reference to it if that is a block.
-func (c *commit) hold(b *Body) error {
-	if b.place.block != 0 {
-		use, err := c.use(b.place.block)
+// addReference decides whether a counted body is stored inline or in a block, and counts a reference to that block.
+func (c *commit) addReference(b *Body) error {
+	if b.block.id != 0 {
+		use, err := c.use(b.block.id)
 		if err != nil {
 			return err
 		}
@@ -68,35 +69,35 @@ func (c *commit) hold(b *Body) error {
 			use.references++
 			return nil
 		}
-		b.place = place{} // an earlier commit deleted the block
+		b.block = blockRef{} // an earlier commit deleted the block
 	}
 	if b.holders < 2 {
 		return nil
 	}
 
-	into := c.filling[b.audience]
+	into := c.filling[b.holderSet]
 	if into == nil || len(into.data) >= valueSize {
 		c.totals.lastID++
 		into = &block{id: c.totals.lastID}
 		if c.filling == nil {
 			c.filling = map[uint64]*block{}
 		}
-		c.filling[b.audience], c.fresh = into, append(c.fresh, into)
+		c.filling[b.holderSet], c.fresh = into, append(c.fresh, into)
 		c.track(into.id, &blockUse{})
 	}
-	b.place = place{into.id, uint64(len(into.data))}
+	b.block = blockRef{into.id, uint64(len(into.data))}
 	into.data = appendBody(into.data, b)
 	use := c.uses[into.id]
 	use.references, use.size = use.references+1, int64(len(into.data))
 	return nil
 }
 
-// release gives up one reference.
-func (c *commit) release(p place) error {
-	if p.block == 0 {
+// dropReference gives up one reference.
+func (c *commit) dropReference(p blockRef) error {
+	if p.id == 0 {
 		return nil
 	}
-	use, err := c.use(p.block)
+	use, err := c.use(p.id)
 	use.references--
 	return err
 }
@@ -140,23 +141,23 @@ func (c *commit) writeBlocks() {
 	}
 }
 
-// A bodyReader turns holdings into bodies, one Body for each stored one.
+// A bodyReader turns references into bodies. All references to one stored body get the same Body.
 type bodyReader struct {
 	txn *badger.Txn
 	// skip, if set, is asked about a damaged block. If it allows, that block's bodies are read as Damaged.
 	skip    func(key []byte, cause error) error
-	bodies  map[place]*Body
+	bodies  map[blockRef]*Body
 	skipped uint64 // the last such block
 	size    int    // of the bodies read so far
 }
 
-func (r *bodyReader) read(h holding) (*Body, error) {
-	id := h.place.block
+func (r *bodyReader) read(h bodyRef) (*Body, error) {
+	id := h.block.id
 	if id == 0 {
 		r.size += h.inline.Size()
 		return NewBody(&h.inline), nil
 	}
-	if r.bodies[h.place] == nil && id != r.skipped {
+	if r.bodies[h.block] == nil && id != r.skipped {
 		err := r.readBlock(id)
 		if errors.Is(err, ErrDamaged) && r.skip != nil {
 			r.skipped, err = id, r.skip([]byte(numberKey(keyBlock, id)), ErrDamaged)
@@ -165,7 +166,7 @@ func (r *bodyReader) read(h holding) (*Body, error) {
 			return nil, err
 		}
 	}
-	if body := r.bodies[h.place]; body != nil {
+	if body := r.bodies[h.block]; body != nil {
 		return body, nil
 	} else if id == r.skipped {
 		return damagedBody(), nil
@@ -175,15 +176,15 @@ func (r *bodyReader) read(h holding) (*Body, error) {
 
 func (r *bodyReader) readBlock(id uint64) error {
 	if r.bodies == nil {
-		r.bodies = map[place]*Body{}
+		r.bodies = map[blockRef]*Body{}
 	}
 	return decode(r.txn, numberKey(keyBlock, id), func(d *decoder) {
 		size := len(d.data)
 		r.size += size
 		for len(d.data) > 0 {
-			at := place{id, uint64(size - len(d.data))}
+			at := blockRef{id, uint64(size - len(d.data))}
 			if m := d.body(); d.err == nil {
-				r.bodies[at] = &Body{Message: m.Clone(), place: at}
+				r.bodies[at] = &Body{Message: m.Clone(), block: at}
 			}
 		}
 	})

@@ -33,8 +33,8 @@ type KnownTopic struct {
 	Seen    time.Time `json:"seen,omitzero"`
 }
 
-// Held is a queue of messages that wait for a topic's first subscriber.
-type Held struct {
+// HeldQueue is a queue of messages that wait for a topic's first subscriber.
+type HeldQueue struct {
 	ID    uint64 `json:"-"`
 	Topic string `json:"topic"`
 	// Next is the first entry that has not been handed over. It is kept here, and not in the
@@ -51,7 +51,9 @@ func (s *Store) SaveTopic(t KnownTopic) Ticket { return s.put(textKey(keyTopic, 
 func (s *Store) DeleteTopic(topic string) Ticket { return s.put(textKey(keyTopic, topic), nil) }
 
 // SaveHeld implements Catalogue.
-func (s *Store) SaveHeld(held Held) Ticket { return s.put(numberKey(keyHeld, held.ID), toJSON(held)) }
+func (s *Store) SaveHeld(held HeldQueue) Ticket {
+	return s.put(numberKey(keyHeld, held.ID), toJSON(held))
+}
 
 // DeleteHeld implements Catalogue.
 func (s *Store) DeleteHeld(id uint64) Ticket { return s.put(numberKey(keyHeld, id), nil) }
@@ -65,7 +67,7 @@ func loadTopics(txn *badger.Txn, into *Snapshot) error {
 
 func loadHeld(txn *badger.Txn, into *Snapshot) error {
 	return scan(txn, keyHeld, func(key, value []byte) error {
-		into.Held = append(into.Held, Held{ID: lastNumber(key)})
+		into.Held = append(into.Held, HeldQueue{ID: lastNumber(key)})
 		return json.Unmarshal(value, &into.Held[len(into.Held)-1])
 	})
 }

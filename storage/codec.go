@@ -10,17 +10,17 @@ import (
 // Messages and queues are encoded as varints and length-prefixed bytes:
 //
 //	body      flags (QoS, retain), expiry, properties, payload
-//	holding   0 and a body, or a block ID and the body's offset in that block
+//	bodyRef   0 and a body, or a block ID and the body's offset in that block
 //	block     bodies
 //	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs,
-//	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), holding
-//	retained  topic, name published under (empty if the same), stamp, holding, then any publisher's client and user,
+//	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), bodyRef
+//	retained  topic, name published under (empty if the same), stamp, bodyRef, then any publisher's client and user,
 //	          then for a displaced value the number of the change
 //	queue     see queueRecord
 
-// A place is where a shared body is stored. Block 0 is nowhere.
-type place struct {
-	block, offset uint64
+// A blockRef is where a shared body is stored. An id of 0 means that the body is in no block.
+type blockRef struct {
+	id, offset uint64
 }
 
 func appendNumbers(out []byte, numbers ...uint64) []byte {
@@ -47,11 +47,11 @@ func appendBody(out []byte, b *Body) []byte {
 	return appendBytes(appendBytes(out, b.Properties), b.Payload)
 }
 
-func appendHolding(out []byte, b *Body) []byte {
-	if b.place.block == 0 {
+func appendBodyRef(out []byte, b *Body) []byte {
+	if b.block.id == 0 {
 		return appendBody(append(out, 0), b)
 	}
-	return appendNumbers(out, b.place.block, b.place.offset)
+	return appendNumbers(out, b.block.id, b.block.offset)
 }
 
 // An entry's flags have these above its QoS.
@@ -97,7 +97,7 @@ func appendEntry(out []byte, e Entry) []byte {
 	if e.Aside != nil {
 		out = appendBytes(appendNumbers(out, uint64(e.Aside.At)), e.Aside.Cause)
 	}
-	return appendHolding(out, e.Body)
+	return appendBodyRef(out, e.Body)
 }
 
 func appendRetained(out []byte, v *RetainedValue) []byte {
@@ -106,7 +106,7 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 		publishedAs = ""
 	}
 	out = appendBytes(appendBytes(out, v.Topic), publishedAs)
-	out = appendHolding(appendNumbers(out, uint64(v.Stamp)), v.Body)
+	out = appendBodyRef(appendNumbers(out, uint64(v.Stamp)), v.Body)
 	if v.Publisher.ID != "" || v.DisplacedIn != 0 {
 		out = appendClient(out, v.Publisher)
 	}
@@ -116,18 +116,18 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 	return out
 }
 
-// flightExactlyOnce is the bit above a flight's packet ID.
-const flightExactlyOnce = 1 << 16
+// inflightExactlyOnce is the bit above a Inflight's packet ID.
+const inflightExactlyOnce = 1 << 16
 
 func appendProgress(out []byte, p Progress) []byte {
 	out = appendNumbers(out, p.Next)
 	if p.Delivered+p.Dropped > 0 {
-		out = appendNumbers(out, 0, uint64(p.Delivered), uint64(p.Dropped)) // no flight is at a distance of 0
+		out = appendNumbers(out, 0, uint64(p.Delivered), uint64(p.Dropped)) // no Inflight is at a distance of 0
 	}
-	for _, f := range p.Flights {
+	for _, f := range p.Inflight {
 		packetID := uint64(f.PacketID)
 		if f.ExactlyOnce {
-			packetID |= flightExactlyOnce
+			packetID |= inflightExactlyOnce
 		}
 		out = appendNumbers(out, p.Next-f.Seq, withFlag(packetID, f.Released))
 	}
@@ -183,21 +183,21 @@ func (d *decoder) body() message.Message {
 	}
 }
 
-// A holding is a body, or the place of one.
-type holding struct {
-	place  place
+// A bodyRef is a body that is stored inline, or a reference to one in a block.
+type bodyRef struct {
+	block  blockRef
 	inline message.Message
 }
 
-func (d *decoder) holding() holding {
+func (d *decoder) bodyRef() bodyRef {
 	if block := d.number(); block != 0 {
-		return holding{place: place{block, d.number()}}
+		return bodyRef{block: blockRef{block, d.number()}}
 	}
-	return holding{inline: d.body()}
+	return bodyRef{inline: d.body()}
 }
 
-// chunk visits each entry. name and the holding's bytes point into the record.
-func (d *decoder) chunk(visit func(name []byte, entry Entry, h holding)) (count uint64) {
+// chunk visits each entry. name and the bodyRef's bytes point into the record.
+func (d *decoder) chunk(visit func(name []byte, entry Entry, h bodyRef)) (count uint64) {
 	count = uint64(d.count())
 	if count == 0 {
 		d.fail()
@@ -222,7 +222,7 @@ func (d *decoder) chunk(visit func(name []byte, entry Entry, h holding)) (count 
 		if flags&hasAside != 0 {
 			entry.Aside = &Aside{At: int64(d.number()), Cause: string(d.bytes())}
 		}
-		if h := d.holding(); d.err == nil {
+		if h := d.bodyRef(); d.err == nil {
 			visit(name, entry, h)
 		}
 	}
@@ -238,12 +238,12 @@ func (d *decoder) origin(last *Origin) *Origin {
 	return &Origin{Topic: string(topic), Client: virtualtopic.Client{ID: string(id), User: string(user)}}
 }
 
-func (d *decoder) retained() (RetainedValue, holding) {
+func (d *decoder) retained() (RetainedValue, bodyRef) {
 	v := RetainedValue{Topic: string(d.bytes()), PublishedAs: string(d.bytes()), Stamp: int64(d.number())}
 	if v.PublishedAs == "" {
 		v.PublishedAs = v.Topic
 	}
-	h := d.holding()
+	h := d.bodyRef()
 	if len(d.data) > 0 {
 		v.Publisher = virtualtopic.Client{ID: string(d.bytes()), User: string(d.bytes())}
 	}
@@ -262,7 +262,7 @@ func (d *decoder) progress() Progress {
 	for len(d.data) > 0 {
 		seq := p.Next - d.number()
 		packetID, released := d.flagged()
-		p.Flights = append(p.Flights, Flight{Seq: seq, PacketID: uint16(packetID), Released: released, ExactlyOnce: packetID&flightExactlyOnce != 0})
+		p.Inflight = append(p.Inflight, Inflight{Seq: seq, PacketID: uint16(packetID), Released: released, ExactlyOnce: packetID&inflightExactlyOnce != 0})
 	}
 	return p
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func (h holding) asBody() *Body { return &Body{Message: h.inline.Clone(), place: h.place} }
+func (h bodyRef) asBody() *Body { return &Body{Message: h.inline.Clone(), block: h.block} }
 
 // survivesEncoding checks that whatever read accepts comes back the same from write.
 func survivesEncoding[R any](t *testing.T, data []byte, read func(*decoder) R, write func(R) []byte) {
@@ -34,7 +34,7 @@ func FuzzDecoder(f *testing.F) {
 			return value
 		}, func(value RetainedValue) []byte { return appendRetained(nil, &value) })
 		survivesEncoding(t, data, func(d *decoder) (entries []Entry) {
-			d.chunk(func(name []byte, entry Entry, h holding) {
+			d.chunk(func(name []byte, entry Entry, h bodyRef) {
 				entry.Name, entry.Body = string(name), h.asBody()
 				entries = append(entries, entry)
 			})

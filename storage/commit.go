@@ -20,7 +20,7 @@ type commit struct {
 	trimBudget int
 
 	totals  blockTotals
-	filling map[uint64]*block // by audience
+	filling map[uint64]*block // by holderSet
 	fresh   []*block
 	uses    map[uint64]*blockUse // the blocks whose use changes, by ID
 }
@@ -65,7 +65,7 @@ func (s *Store) write(b *batch) error {
 func (s *Store) applyOps(ops []op, freed int64) error {
 	if s.olderFormat {
 		// First, so that no piece of a large commit comes before it.
-		ops, s.olderFormat = append([]op{formatMark()}, ops...), false
+		ops, s.olderFormat = append([]op{formatOp()}, ops...), false
 	}
 	s.collectMu.Lock()
 	redone, err := s.db.apply(ops)
@@ -89,7 +89,7 @@ func (c *commit) build(b *batch) error {
 	}
 	for _, q := range b.queues {
 		for _, entry := range q.sealed {
-			c.count(entry.Body, q.id)
+			c.countHolder(entry.Body, q.id)
 		}
 	}
 	for _, value := range b.retained {
@@ -113,7 +113,7 @@ func (c *commit) build(b *batch) error {
 
 func (c *commit) writeRetained(topic string, value *RetainedValue) error {
 	key := textKey(keyRetained, topic)
-	var old holding
+	var old bodyRef
 	_, err := decodeIfPresent(c.txn, key, func(d *decoder) {
 		c.grown -= int64(len(d.data))
 		c.freed += int64(len(d.data))
@@ -122,13 +122,13 @@ func (c *commit) writeRetained(topic string, value *RetainedValue) error {
 	if errors.Is(err, ErrDamaged) {
 		err = c.skip([]byte(key), ErrDamaged)
 	} else if err == nil {
-		err = c.release(old.place)
+		err = c.dropReference(old.block)
 	}
 	if err != nil || value == nil {
 		c.put(key, nil)
 		return err
 	}
-	if err := c.hold(value.Body); err != nil {
+	if err := c.addReference(value.Body); err != nil {
 		return err
 	}
 	record := appendRetained(nil, value)

@@ -19,11 +19,11 @@ func TestNothingCommitsAfterAFailure(t *testing.T) {
 	st.Must(t, s.Wait(good))
 
 	var notified atomic.Bool
-	s.Hold()
+	s.BeginAtomic()
 	s.FailSync()
 	failed := s.SaveSession(storage.Session{ID: 1})
 	s.Notify(failed, func() { notified.Store(true) })
-	s.Release()
+	s.EndAtomic()
 	expectError(t, s.Wait(failed), words)
 	<-s.Stopped()
 	later := s.SaveSession(storage.Session{ID: 2})

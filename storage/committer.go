@@ -9,10 +9,10 @@ import (
 const (
 	// Writes that nobody waits for, such as acknowledged progress, gather for this long.
 	lazyDelay = 10 * time.Millisecond
-	// upkeepEvery is how often the disk is measured and space reclaimed.
-	upkeepEvery = 500 * time.Millisecond
-	// fullUpkeepEvery takes its place while the disk is full, so that room is soon noticed.
-	fullUpkeepEvery = 50 * time.Millisecond
+	// maintainEvery is how often the disk is measured and space reclaimed.
+	maintainEvery = 500 * time.Millisecond
+	// fullMaintainEvery takes its place while the disk is full, so that room is soon noticed.
+	fullMaintainEvery = 50 * time.Millisecond
 )
 
 // Latest implements Commits.
@@ -60,11 +60,11 @@ func (s *Store) Wait(ticket Ticket) error {
 	return cmp.Or(s.Fault(), ErrClosed)
 }
 
-// Hold implements Commits.
-func (s *Store) Hold() { s.gate.RLock() }
+// BeginAtomic implements Commits.
+func (s *Store) BeginAtomic() { s.atomicMu.RLock() }
 
-// Release implements Commits.
-func (s *Store) Release() { s.gate.RUnlock() }
+// EndAtomic implements Commits.
+func (s *Store) EndAtomic() { s.atomicMu.RUnlock() }
 
 // Behind implements Commits.
 func (s *Store) Behind() bool { return s.waiting.Load() > behindBytes }
@@ -72,7 +72,7 @@ func (s *Store) Behind() bool { return s.waiting.Load() > behindBytes }
 // run is the committer. It ends when the store is closed or a commit fails.
 func (s *Store) run() {
 	defer close(s.stopped)
-	upkeep := time.NewTicker(upkeepEvery)
+	upkeep := time.NewTicker(maintainEvery)
 	defer upkeep.Stop()
 	lazy := time.NewTimer(lazyDelay)
 	defer lazy.Stop()
@@ -91,10 +91,10 @@ func (s *Store) run() {
 		case <-lazy.C:
 			s.commit()
 		case <-upkeep.C:
-			if s.upkeep(); errors.Is(s.Full(), ErrDiskFull) {
-				upkeep.Reset(fullUpkeepEvery)
+			if s.maintain(); errors.Is(s.Full(), ErrDiskFull) {
+				upkeep.Reset(fullMaintainEvery)
 			} else {
-				upkeep.Reset(upkeepEvery)
+				upkeep.Reset(maintainEvery)
 			}
 		case <-s.stop:
 			s.commit()
@@ -132,10 +132,10 @@ func (s *Store) commit() {
 }
 
 // seal takes the open batch, or returns nil if it is empty. The readers are asked before
-// the next Hold begins, so a message can move from one queue to another in one commit.
+// the next BeginAtomic section begins, so a message can move from one queue to another in one commit.
 func (s *Store) seal() *batch {
-	s.gate.Lock()
-	defer s.gate.Unlock()
+	s.atomicMu.Lock()
+	defer s.atomicMu.Unlock()
 	b := s.takeOpen()
 	if b == nil {
 		return nil

@@ -25,10 +25,10 @@ type Commits interface {
 	Notify(ticket Ticket, done func()) bool
 	// Wait blocks until the ticket is committed, or the store has failed or closed.
 	Wait(Ticket) error
-	// The writes made between Hold and Release go into one commit. Holds must be short,
-	// must not nest, and must not wait for a commit.
-	Hold()
-	Release()
+	// The writes made between BeginAtomic and EndAtomic go into one commit. Such sections must be short, must
+	// not nest, and must not wait for a commit.
+	BeginAtomic()
+	EndAtomic()
 	// Behind reports whether so much is waiting to be committed that writers should Wait.
 	Behind() bool
 }
@@ -68,7 +68,7 @@ type Queue interface {
 }
 
 // A Reader consumes a Queue. The store asks for its progress when it commits, which
-// may be as soon as OpenQueue has been called, but never during a Hold.
+// may be as soon as OpenQueue has been called, but never during a BeginAtomic section.
 type Reader interface {
 	Progress() Progress
 }
@@ -82,25 +82,25 @@ type Retained interface {
 // Rules stores rules, and when the clients that own some were last seen.
 type Rules interface {
 	SaveRules(virtualtopic.Change) Ticket
-	SaveSeen(Seen) Ticket
-	DeleteSeen(virtualtopic.Client) Ticket
+	SaveLastSeen(LastSeen) Ticket
+	DeleteLastSeen(virtualtopic.Client) Ticket
 }
 
 // Catalogue stores what routing by meaning needs. A Held's queue is opened like a session's.
 type Catalogue interface {
 	SaveTopic(KnownTopic) Ticket
 	DeleteTopic(topic string) Ticket
-	SaveHeld(Held) Ticket
+	SaveHeld(HeldQueue) Ticket
 	DeleteHeld(id uint64) Ticket
 }
 
-// Steering stores the queues beside sessions' own, and what rules have counted.
-// A Lane's queue is opened like a session's.
-type Steering interface {
-	SaveLane(Lane) Ticket
-	DeleteLane(id uint64) Ticket
-	SaveTally(Tally) Ticket
-	DeleteTally(line uint64) Ticket
+// RuleState stores what splits, groups, pushes and proxies keep: their queues, their counts and their sessions
+// at remotes. A Subqueue's queue is opened like a session's.
+type RuleState interface {
+	SaveSubqueue(Subqueue) Ticket
+	DeleteSubqueue(id uint64) Ticket
+	SaveRuleCounts(RuleCounts) Ticket
+	DeleteRuleCounts(line uint64) Ticket
 	// SaveRemoteSession deletes a record that says nothing.
 	SaveRemoteSession(RemoteSession) Ticket
 }
@@ -123,7 +123,7 @@ type Backend interface {
 	Retained
 	Rules
 	Catalogue
-	Steering
+	RuleState
 	History
 	// Load reads everything but the queues' entries. It is called once, before any write.
 	Load() (Snapshot, error)

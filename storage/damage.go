@@ -66,9 +66,9 @@ func describeKey(key []byte) string {
 	return "a record"
 }
 
-// isVital reports whether going on without a key would do harm beyond its loss. Messages would go astray
-// without a rule, and a commit would stay half done without its redo record.
-func isVital(key []byte) bool { return key[0] == keyRule[0] || key[0] == keyRedo[0] }
+// isEssential reports whether going on without a key would do more harm than losing it. Messages would be
+// misrouted without a rule, and a commit would stay half done without its redo record.
+func isEssential(key []byte) bool { return key[0] == keyRule[0] || key[0] == keyRedo[0] }
 
 func holdsMessages(key []byte) bool { return key[0] == keyChunk[0] || key[0] == keyBlock[0] }
 
@@ -129,7 +129,7 @@ func (s *Store) dropDamagedRecords() (lost int, err error) {
 				it.Seek([]byte{item.Key()[0] + 1})
 				continue
 			}
-			if item.ValueSize() >= suspectSize {
+			if item.ValueSize() >= liveKeyCheckSize {
 				keys, messages, err := s.checkRecord(txn, string(item.Key()))
 				if err != nil {
 					return err
@@ -154,7 +154,7 @@ func (s *Store) checkRecord(txn *badger.Txn, key string) (keys []string, lost in
 	if _, err = get(txn, key, func([]byte) error { return nil }); !errors.Is(err, ErrDamaged) {
 		return nil, 0, err
 	}
-	if isVital([]byte(key)) {
+	if isEssential([]byte(key)) {
 		return nil, 0, fmt.Errorf("%s: %w; %s", describeKey([]byte(key)), err, verifyHint(s.options.Dir))
 	}
 	if err = s.skip([]byte(key), err); err != nil {

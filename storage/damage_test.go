@@ -21,11 +21,11 @@ func (f *folder) flipValue(t st.T, seed int) {
 // appendChunks commits a chunk for each seed, of a large body and two small ones.
 func appendChunks(r *st.Rig, c *st.Consumer, size int, seeds ...int) {
 	for _, seed := range seeds {
-		r.Hold()
+		r.BeginAtomic()
 		for _, body := range []*storage.Body{text("small"), text("small"), st.Body(seed, size)} {
 			c.Append(st.Entry(body))
 		}
-		r.Release()
+		r.EndAtomic()
 		r.Commit()
 	}
 }
@@ -73,11 +73,11 @@ func TestDamagedBlockLosesOnlyItsBodies(t *testing.T) {
 	t.Parallel()
 	r, f := newRig(t)
 	c, body := r.NewSession(), st.Body(1, 5000)
-	r.Hold()
+	r.BeginAtomic()
 	r.SaveRetained(st.Retained("picture", body))
 	c.Append(st.Entry(body))
 	c.Append(st.Entry(text("small")))
-	r.Release()
+	r.EndAtomic()
 	r.Close()
 	f.flipValue(t, 1)
 	r.Reopen()
@@ -185,7 +185,7 @@ func TestFormatThreeQueue(t *testing.T) {
 	c := r.NewSession()
 	c.Append(st.Entry(text("a")))
 	c.Append(st.Entry(text("b")))
-	st.Must(t, r.Wait(c.Advance(2, storage.Flight{Seq: 1, PacketID: 6})))
+	st.Must(t, r.Wait(c.Advance(2, storage.Inflight{Seq: 1, PacketID: 6})))
 	size := string([]byte{byte(r.Size())})
 	st.Equal(t, "the record", f.dump(t, "q"), asRaw(map[string]string{"q" + number(c.ID): "\x00\x03\x18\x01" + size + "\x02" + "\x01\x0c"}))
 }

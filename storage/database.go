@@ -95,8 +95,8 @@ func (db database) View(read func(*badger.Txn) error) (err error) {
 	return db.DB.View(read)
 }
 
-// formatMark is the op that marks a database with this format.
-func formatMark() op { return op{keyFormat, []byte(strconv.Itoa(format))} }
+// formatOp is the op that marks a database with this format.
+func formatOp() op { return op{keyFormat, []byte(strconv.Itoa(format))} }
 
 // prepare brings a database to its last commit, and marks a new one with this format.
 // It reports whether the database has an older format, which it leaves to the next commit to raise.
@@ -113,7 +113,7 @@ func (db database) prepare() (older bool, err error) {
 		if marked || err != nil {
 			return err
 		}
-		return formatMark().applyTo(txn)
+		return formatOp().applyTo(txn)
 	})
 	if err != nil {
 		return false, err

@@ -43,17 +43,17 @@ func (s *Store) Plant(raw Raw) error { return s.db.applyInPieces(raw.ops()) }
 // PlantCutOffCommit leaves what a crash would, halfway through a large commit of raw.
 func (s *Store) PlantCutOffCommit(raw Raw) error {
 	ops := raw.ops()
-	if err := s.db.transactWitnessed(redoParts(ops)); err != nil {
+	if err := s.db.transactWithLiveKeys(redoParts(ops)); err != nil {
 		return err
 	}
 	return s.db.applyInPieces(ops[:len(ops)/2])
 }
 
 // FindGhosts is the first half of removing the values that badger has brought back.
-func (s *Store) FindGhosts() ([]string, error) { return s.db.findGhosts(nil) }
+func (s *Store) FindGhosts() ([]string, error) { return s.db.findResurrected(nil) }
 
 // DeleteGhosts is the second half. Nothing may be waiting for a commit.
-func (s *Store) DeleteGhosts(keys []string) (int64, error) { return s.db.deleteGhosts(keys) }
+func (s *Store) DeleteGhosts(keys []string) (int64, error) { return s.db.deleteResurrected(keys) }
 
 // FailSync does what badger does when it cannot sync its value log.
 func (s *Store) FailSync() {

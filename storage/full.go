@@ -104,7 +104,7 @@ func (s *Store) awaitRoom() error {
 		select {
 		case <-s.stopping:
 			return errors.New("the disk has no space for the last commit")
-		case <-time.After(fullUpkeepEvery):
+		case <-time.After(fullMaintainEvery):
 		}
 	}
 	return nil

@@ -26,10 +26,10 @@ func TestFullAtMaxSize(t *testing.T) {
 	st.Must(t, r.Wait(q.Append(st.Entry(st.Body(1, 60_000)))))
 	st.Must(t, r.Full())
 
-	r.Hold()
+	r.BeginAtomic()
 	q.Append(st.Entry(st.Body(2, 60_000)))
 	whileWaiting := r.Full()
-	r.Release()
+	r.EndAtomic()
 	r.Commit()
 	st.Equal(t, "Full before, during and after the commit",
 		[]error{whileWaiting, whileCommitting, r.Full()}, []error{storage.ErrMaxSize, storage.ErrMaxSize, storage.ErrMaxSize})

@@ -29,13 +29,13 @@ func TestFormatTwoHistory(t *testing.T) {
 
 	at, said := time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC), &storage.Description{Text: "t"}
 	forward := func(number uint64, to string) []storage.NumberedSpec {
-		return []storage.NumberedSpec{{Number: number, Spec: virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "a", To: []string{to}, Line: 4, Moved: []string{"*"}}}}
+		return []storage.NumberedSpec{{Number: number, Spec: virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "a", To: []string{to}, Lineage: 4, Moved: []string{"*"}}}}
 	}
 	var got []storage.Change
 	for _, c := range r.Snapshot.History {
 		got = append(got, storage.Change{
 			Number: c.Number, Time: c.Time, Who: c.Who, Via: c.Via, Command: c.Command, Summary: c.Summary,
-			Removed: c.Removed, Added: c.Added, Described: c.Described, Moved: c.Moved, Undoes: c.Undoes, Final: c.Final,
+			Removed: c.Removed, Added: c.Added, Described: c.Described, Moved: c.Moved, Undoes: c.Undoes, Irreversible: c.Irreversible,
 		})
 		r.DeleteChange(c)
 	}
@@ -44,9 +44,9 @@ func TestFormatTwoHistory(t *testing.T) {
 			Number: 8, Time: at, Who: "ann", Via: "http from ::1", Command: "undo", Summary: "s", Undoes: 7,
 			Removed: forward(5, "c"), Added: forward(4, "b"), Moved: []storage.Moved{{From: "a", To: "b", Description: said}},
 		},
-		{Number: 9, Time: at, Described: &storage.Described{Topic: "b", Before: said, After: &storage.Description{Open: new(true)}}, Final: "f"},
+		{Number: 9, Time: at, Described: &storage.Described{Topic: "b", Before: said, After: &storage.Description{Open: new(true)}}, Irreversible: "f"},
 	})
-	st.Equal(t, "old names", r.Snapshot.OldNames, []storage.OldName{{Line: 4, Client: "pump", At: at, Names: []string{"a"}}})
+	st.Equal(t, "old names", r.Snapshot.OldNames, []storage.OldName{{Lineage: 4, Client: "pump", At: at, Names: []string{"a"}}})
 
 	r.DeleteOldName(r.Snapshot.OldNames[0])
 	r.Commit()

@@ -93,7 +93,7 @@ func backupOf(format byte, records map[string]string) *bytes.Reader {
 	backup := append([]byte("vtmq backup\n"), format)
 	for _, key := range slices.Sorted(maps.Keys(records)) {
 		// A backup leaves out a large value that has no witness.
-		if _, witnessed := records["w"+key]; witnessed || len(records[key]) < 70_000 {
+		if _, live := records["w"+key]; live || len(records[key]) < 70_000 {
 			for _, text := range []string{key, records[key]} {
 				backup = append(binary.AppendUvarint(backup, uint64(len(text))), text...)
 			}
@@ -112,20 +112,20 @@ func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
 	shared := storage.NewBody(&message.Message{Payload: []byte("both"), QoS: 1, Retain: true})
 	st.Equal(t, "number of rules", r.Snapshot.Rules.Len(), 2)
 	st.Equal(t, "rule 4", r.Snapshot.Rules.Rule("r4").Spec, virtualtopic.Spec{
-		Kind: virtualtopic.Bind, Owner: virtualtopic.ByClient, Client: "pump", User: "ann", From: "$me/t", To: []string{"x"}, Line: 4,
+		Kind: virtualtopic.Bind, Owner: virtualtopic.ByClient, Client: "pump", User: "ann", From: "$me/t", To: []string{"x"}, Lineage: 4,
 	})
 	st.Equal(t, "rule 5", r.Snapshot.Rules.Rule("r5").Spec, virtualtopic.Spec{
-		Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "*", Topic: "y", As: "z", Line: 5,
+		Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "*", Topic: "y", As: "z", Lineage: 5,
 	})
-	st.Equal(t, "seen", r.Snapshot.Seen, []storage.Seen{{Client: client, At: at}})
+	st.Equal(t, "seen", r.Snapshot.LastSeen, []storage.LastSeen{{Client: client, At: at}})
 	st.Equal(t, "sessions", r.Snapshot.Sessions, []*storage.StoredSession{{
 		Session: storage.Session{
-			ID: 7, Client: client, Expiry: 60, Left: at, Interrupted: true,
+			ID: 7, Client: client, Expiry: 60, DisconnectedAt: at, Interrupted: true,
 			Will: &message.Will{Topic: "w", Payload: []byte("bye"), Properties: []byte{1, 1}, QoS: 1, Retain: true, Delay: 2, Expiry: new(uint32(3))},
 		},
 		Subscriptions: []message.Subscription{sub},
 		Received:      []uint16{1, 4, 258},
-		Progress:      storage.Progress{Next: 5, Flights: []storage.Flight{{Seq: 3, PacketID: 6, Released: true}}},
+		Progress:      storage.Progress{Next: 5, Inflight: []storage.Inflight{{Seq: 3, PacketID: 6, Released: true}}},
 	}})
 	st.ExpectRetained(t, r.Snapshot.Retained,
 		storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: 11, Body: shared},
@@ -141,7 +141,7 @@ func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
 	)
 
 	// Deleting finds each record only if its key is still made in the same way.
-	r.DeleteSeen(client)
+	r.DeleteLastSeen(client)
 	r.DeleteSubscription(7, sub)
 	r.DeleteReceived(7, 1)
 	r.DeleteReceived(7, 4)
@@ -177,7 +177,7 @@ func TestFormatOneMeaning(t *testing.T) {
 		Topic: "auto/a", Former: []string{"b"}, Seed: "s", Samples: []string{"w"}, Seen: time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC),
 		Description: &storage.Description{Text: "t", Examples: []string{"e"}, Open: new(false)},
 	}})
-	st.Equal(t, "held queues", r.Snapshot.Held, []storage.Held{{ID: 7, Topic: "auto/a", Next: 1, Until: 1000}})
+	st.Equal(t, "held queues", r.Snapshot.Held, []storage.HeldQueue{{ID: 7, Topic: "auto/a", Next: 1, Until: 1000}})
 	c := r.Consumer(7)
 	c.Expect(1, storage.Entry{HeldUntil: 1000, Body: storage.NewBody(&message.Message{Payload: []byte("!"), QoS: 1})})
 
@@ -246,22 +246,22 @@ func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
 	st.Equal(t, "rules", specs, []virtualtopic.Spec{
 		{
 			Kind: virtualtopic.Split, Owner: virtualtopic.ByOperator, Topic: "t/#", Weights: map[string]float64{"a": 0.5, "b": 0},
-			Sticky: virtualtopic.ByTopic, Line: 2, Draining: true,
+			Sticky: virtualtopic.ByTopic, Lineage: 2, Draining: true,
 		},
-		{Kind: virtualtopic.Push, Owner: virtualtopic.ByConfig, Topic: "t", Settings: settings, URL: "https://hooks.example/a", Secret: "s", Line: 5},
-		{Kind: virtualtopic.Proxy, Owner: virtualtopic.ByOperator, From: "a", To: []string{"b"}, Remote: "cloud", Line: 6},
+		{Kind: virtualtopic.Push, Owner: virtualtopic.ByConfig, Topic: "t", Settings: settings, URL: "https://hooks.example/a", Secret: "s", Lineage: 5},
+		{Kind: virtualtopic.Proxy, Owner: virtualtopic.ByOperator, From: "a", To: []string{"b"}, Remote: "cloud", Lineage: 6},
 	})
 	st.Equal(t, "identity", r.Snapshot.Identity, "BROKERSOWN")
-	st.Equal(t, "tallies", r.Snapshot.Tallies, []storage.Tally{{Line: 2, Messages: 1, Failures: 2, Delivered: 3, Dropped: 4, Carried: true}})
+	st.Equal(t, "tallies", r.Snapshot.RuleCounts, []storage.RuleCounts{{Lineage: 2, Messages: 1, Failures: 2, Delivered: 3, Dropped: 4, RetainedQueued: true}})
 	st.Equal(t, "subscriptions", r.Snapshot.Sessions[0].Subscriptions, []message.Subscription{{Filter: "a/#", Group: "g", Settings: settings}})
-	st.Equal(t, "lanes", r.Snapshot.Lanes, []storage.StoredLane{
+	st.Equal(t, "lanes", r.Snapshot.Subqueues, []storage.StoredSubqueue{
 		{
-			Lane: storage.Lane{
-				ID: 8, Session: 7, Rank: message.Rank{Priority: 3, Misfit: 4, MaxLoad: 5, Limiter: "r5"}, Owner: storage.Owner{Group: "g", Filter: "a/#"},
+			Subqueue: storage.Subqueue{
+				ID: 8, Session: 7, Rank: message.Rank{Priority: 3, PhraseDistance: 4, MaxLoad: 5, LimitKey: "r5"}, Owner: storage.Owner{Group: "g", Filter: "a/#"},
 			},
-			Progress: storage.Progress{Next: 2, Flights: []storage.Flight{{Seq: 1, PacketID: 6, ExactlyOnce: true}}},
+			Progress: storage.Progress{Next: 2, Inflight: []storage.Inflight{{Seq: 1, PacketID: 6, ExactlyOnce: true}}},
 		},
-		{Lane: storage.Lane{ID: 9, Owner: storage.Owner{Line: 5}, Aside: true}, Progress: storage.Progress{Next: 1}},
+		{Subqueue: storage.Subqueue{ID: 9, Owner: storage.Owner{Lineage: 5}, Aside: true}, Progress: storage.Progress{Next: 1}},
 	})
 	st.ExpectRetained(t, r.Snapshot.Retained, storage.RetainedValue{
 		Topic: "own", PublishedAs: "own", Stamp: 12, Publisher: client, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true}),
@@ -275,9 +275,9 @@ func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
 		storage.Entry{Aside: &storage.Aside{At: 9, Cause: "no"}, Body: storage.NewBody(&message.Message{})},
 	)
 
-	r.DeleteLane(8)
-	r.DeleteLane(9)
-	r.DeleteTally(2)
+	r.DeleteSubqueue(8)
+	r.DeleteSubqueue(9)
+	r.DeleteRuleCounts(2)
 	r.DeleteRetained("own")
 	c.Drop()
 	r.AwaitEmpty()

@@ -29,8 +29,8 @@ type Change struct {
 	Moved []Moved `json:"moved,omitempty"`
 	// Undoes is the number of the change that this one took back.
 	Undoes uint64 `json:"undoes,omitempty"`
-	// Final says why the change cannot be undone.
-	Final string `json:"final,omitempty"`
+	// Irreversible says why the change cannot be undone.
+	Irreversible string `json:"final,omitempty"`
 
 	parts uint64 // as stored
 }
@@ -52,7 +52,7 @@ type Described struct {
 type Moved struct {
 	From string `json:"from"`
 	To   string `json:"to,omitempty"`
-	// Leaves is set where a forward got another to. It is the first target, at which the description lay.
+	// Leaves is set if a forward got another to. It is the earlier target, where the description was before.
 	Leaves      string       `json:"leaves,omitempty"`
 	Description *Description `json:"description"`
 }

@@ -15,16 +15,16 @@ import (
 type Finding struct {
 	File, Problem string
 
-	harm harm
+	severity severity
 }
 
 func (f Finding) String() string { return f.File + " " + f.Problem }
 
-type harm int
+type severity int
 
 const (
 	// fatal damage keeps the store from opening.
-	fatal harm = iota
+	fatal severity = iota
 	// lostWrites are fatal too, unless the store was left without a sync. A power loss then explains them.
 	lostWrites
 	// harmless damage is in a file that holds no data, and is made anew.
@@ -67,13 +67,13 @@ func inspect(dir string) (*inspection, error) {
 	return in, nil
 }
 
-func (in *inspection) find(h harm, file, problem string, args ...any) {
+func (in *inspection) find(h severity, file, problem string, args ...any) {
 	in.findings = append(in.findings, Finding{file, fmt.Sprintf(problem, args...), h})
 }
 
 // lostKeys reports whether anything that was stored may be missing from the tables and memtables.
 func (in *inspection) lostKeys() bool {
-	return slices.ContainsFunc(in.findings, func(f Finding) bool { return f.harm != harmless && filepath.Ext(f.File) != extValueLog })
+	return slices.ContainsFunc(in.findings, func(f Finding) bool { return f.severity != harmless && filepath.Ext(f.File) != extValueLog })
 }
 
 // read returns a file's content, which is good until the next call.
@@ -255,12 +255,12 @@ func (in *inspection) checkValueLog() error {
 		return nil
 	}
 	latest, err := in.latest(func(key []byte) bool {
-		return in.pointsAway[string(key)] || key[0] == keyWitness[0] && in.pointsAway[string(key[1:])]
+		return in.pointsAway[string(key)] || key[0] == keyLive[0] && in.pointsAway[string(key[1:])]
 	})
 	needed := map[uint32]int{}
 	for key := range in.pointsAway {
-		_, witnessed := latest[witnessKey(key)]
-		if file := latest[key].pointer.File; witnessed && file != 0 && in.lacksLog(file) {
+		_, live := latest[liveKey(key)]
+		if file := latest[key].pointer.File; live && file != 0 && in.lacksLog(file) {
 			needed[file]++
 		}
 	}

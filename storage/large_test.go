@@ -18,12 +18,12 @@ func TestLargestBodies(t *testing.T) {
 	c := r.NewSession()
 	entries := []storage.Entry{st.Entry(st.Body(1, 30_000)), st.Entry(st.Body(2, 16<<20)), st.Entry(st.Body(3, 16<<20))}
 	value := st.Retained("a", entries[2].Body)
-	r.Hold()
+	r.BeginAtomic()
 	for _, entry := range entries {
 		c.Append(entry)
 	}
 	r.SaveRetained(value)
-	r.Release()
+	r.EndAtomic()
 
 	r.Close()
 	f.MaxMessage = 1 << 10 // what is stored stays readable under a lower limit
@@ -67,11 +67,11 @@ func TestSubscriptionIDsCountTowardsAChunk(t *testing.T) {
 	r, f := newRig(t)
 	c, entry := r.NewSession(), st.Entry(st.Body(1, 1))
 	entry.SubscriptionIDs = slices.Repeat([]uint32{1<<28 - 1}, 1000)
-	r.Hold()
+	r.BeginAtomic()
 	for range 50 {
 		c.Append(entry)
 	}
-	r.Release()
+	r.EndAtomic()
 	c.Expect(1, slices.Repeat([]storage.Entry{entry}, 50)...)
 	for _, chunk := range f.dump(t, "c") {
 		if len(chunk) > 64<<10 {

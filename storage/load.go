@@ -21,7 +21,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	snapshot.countDamaged("", lost)
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadSeen, loadTopics, loadHeld, loadLanes, loadTallies, loadRemoteSessions, loadHistory, loadOldNames,
+			loadRules, loadLastSeen, loadTopics, loadHeld, loadSubqueues, loadRuleCounts, loadRemoteSessions, loadHistory, loadOldNames,
 			// The totals of blocks come before any step that writes, since a commit reads them.
 			s.loadBlocks, s.loadIdentity, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
@@ -60,10 +60,10 @@ func loadRules(txn *badger.Txn, into *Snapshot) error {
 	return err
 }
 
-func loadSeen(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keySeen, func(_, value []byte) error {
-		into.Seen = append(into.Seen, Seen{})
-		return json.Unmarshal(value, &into.Seen[len(into.Seen)-1])
+func loadLastSeen(txn *badger.Txn, into *Snapshot) error {
+	return scan(txn, keyLastSeen, func(_, value []byte) error {
+		into.LastSeen = append(into.LastSeen, LastSeen{})
+		return json.Unmarshal(value, &into.LastSeen[len(into.LastSeen)-1])
 	})
 }
 
@@ -152,10 +152,10 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	for i, held := range into.Held {
 		owners[held.ID] = func(p Progress) { into.Held[i].Next = max(held.Next, p.Next) }
 	}
-	for i, lane := range into.Lanes {
-		owners[lane.ID] = func(p Progress) { into.Lanes[i].Progress = p }
-		// An ID that a lane refers to must not go to another session.
-		s.lastID.Store(max(s.lastID.Load(), lane.ID, lane.Session))
+	for i, subqueue := range into.Subqueues {
+		owners[subqueue.ID] = func(p Progress) { into.Subqueues[i].Progress = p }
+		// An ID that a subqueue refers to must not go to another session.
+		s.lastID.Store(max(s.lastID.Load(), subqueue.ID, subqueue.Session))
 	}
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()
@@ -183,7 +183,7 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 			owner(progress)
 			s.stored[q.id] = q
 			saved := savedProgress(progress)
-			saved.Flights = slices.Clone(progress.Flights)
+			saved.Inflight = slices.Clone(progress.Inflight)
 			q.reader = saved
 			if progress.head() > q.first {
 				untrimmed = append(untrimmed, q)

@@ -15,7 +15,7 @@ func find(txn *badger.Txn, key string) (*badger.Item, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if ghost, err := isGhost(txn, item); ghost || err != nil {
+	if resurrected, err := isResurrected(txn, item); resurrected || err != nil {
 		return nil, err
 	}
 	return item, nil
@@ -34,7 +34,7 @@ func get(txn *badger.Txn, key string, read func(value []byte) error) (found bool
 // read under a file's lock, which deadlocks if read looks up another value. It would also
 // pass an empty value, with no error, if the file is damaged or has just been collected.
 func readValue(txn *badger.Txn, item *badger.Item, read func(value []byte) error) error {
-	if item.ValueSize() < suspectSize {
+	if item.ValueSize() < liveKeyCheckSize {
 		return item.Value(read)
 	}
 	// No file is deleted while an iterator is open, so a lookup made after this holds good.
@@ -87,8 +87,8 @@ func scanItems(txn *badger.Txn, prefix string, visit func(*badger.Item) error) e
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
 	defer it.Close()
 	for it.Rewind(); it.Valid(); it.Next() {
-		ghost, err := isGhost(txn, it.Item())
-		if err == nil && !ghost {
+		resurrected, err := isResurrected(txn, it.Item())
+		if err == nil && !resurrected {
 			err = visit(it.Item())
 		}
 		if err != nil {

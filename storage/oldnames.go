@@ -12,10 +12,10 @@ import (
 
 // An OldName is a client that has published through a forward, with the names that it has not given up.
 type OldName struct {
-	Line   uint64    `json:"line"`
-	Client string    `json:"client"`
-	At     time.Time `json:"at"`
-	Names  []string  `json:"names"`
+	Lineage uint64    `json:"line"`
+	Client  string    `json:"client"`
+	At      time.Time `json:"at"`
+	Names   []string  `json:"names"`
 	// OnNewName is set if the client has since published some topic of the forward under its new name.
 	OnNewName bool `json:"on_new_name,omitempty"`
 }
@@ -32,7 +32,7 @@ type WideFilter struct {
 	Since   uint64   `json:"since,omitempty"`
 }
 
-func oldNameKey(use OldName) string { return textKey(numberKey(keyOldName, use.Line), use.Client) }
+func oldNameKey(use OldName) string { return textKey(numberKey(keyOldName, use.Lineage), use.Client) }
 
 // SaveOldName implements History.
 func (s *Store) SaveOldName(use OldName) Ticket { return s.put(oldNameKey(use), toJSON(use)) }

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// residentSize is how large a store can be before its memory is watched.
+	// residentSize is how large a store can be before its use of memory is watched.
 	residentSize = 32 << 20
 	// Its files are paged out whenever this much more is mapped in, by writing, draining or compacting.
 	residentGrowth = 8 << 20
@@ -21,7 +21,7 @@ const (
 // whileLarge does work often for as long as the store is large, until it stops.
 func (s *Store) whileLarge(work func()) {
 	for {
-		pause := upkeepEvery
+		pause := maintainEvery
 		if max(s.Size(), s.tables.Load()) >= residentSize {
 			pause = watchEvery
 			work()
@@ -51,7 +51,7 @@ func (s *Store) page() {
 // finishedFiles leaves out those that commits write to.
 func (s *Store) finishedFiles() map[string]bool {
 	names, newest := map[string]bool{}, true
-	files, _ := storeFiles(s.options.Dir) // upkeep reports a folder that cannot be read
+	files, _ := storeFiles(s.options.Dir) // maintenance reports a folder that cannot be read
 	for _, file := range slices.Backward(files) {
 		switch filepath.Ext(file.Name()) {
 		case ".vlog":

@@ -131,8 +131,8 @@ func (c *commit) writeQueue(q *queue) error {
 		// skip the entries that take their numbers if that batch is lost in a crash.
 		progress, q.progress = q.progress, Progress{}
 		progress.Next = min(progress.Next, q.end)
-		if ahead := slices.IndexFunc(progress.Flights, func(f Flight) bool { return f.Seq >= q.end }); ahead >= 0 {
-			progress.Flights = progress.Flights[:ahead]
+		if ahead := slices.IndexFunc(progress.Inflight, func(f Inflight) bool { return f.Seq >= q.end }); ahead >= 0 {
+			progress.Inflight = progress.Inflight[:ahead]
 		}
 	}
 	first := q.first
@@ -163,11 +163,11 @@ func (c *commit) writeChunks(q *queue, entries []Entry) error {
 		count, size, read := 0, 0, 0
 		for ; count < len(entries) && size < valueSize && read < readBytes; count++ {
 			entry := entries[count]
-			if err := c.hold(entry.Body); err != nil {
+			if err := c.addReference(entry.Body); err != nil {
 				return err
 			}
 			size += entry.textSize() + 20
-			if read += entry.Body.Size(); entry.Body.place.block == 0 {
+			if read += entry.Body.Size(); entry.Body.block.id == 0 {
 				size += entry.Body.Size()
 			}
 		}
@@ -192,13 +192,13 @@ func trimCost(chunkSize int64) int { return 1 + int(chunkSize>>12) }
 // trim deletes the chunks that lie wholly before head. Those from stored on are written
 // by this very commit, and are left to the next.
 func (c *commit) trim(q *queue, head, stored uint64) error {
-	var places []place
+	var places []blockRef
 	for q.first < min(head, stored) && c.trimBudget > 0 {
 		key, count, size := chunkKey(q.id, q.first), uint64(0), int64(0)
 		places = places[:0]
 		err := decode(c.txn, key, func(d *decoder) {
 			size = int64(len(d.data))
-			count = d.chunk(func(_ []byte, _ Entry, h holding) { places = append(places, h.place) })
+			count = d.chunk(func(_ []byte, _ Entry, h bodyRef) { places = append(places, h.block) })
 		})
 		if errors.Is(err, ErrDamaged) {
 			// What blocks it refers to is not known, so they stay.
@@ -213,7 +213,7 @@ func (c *commit) trim(q *queue, head, stored uint64) error {
 			return nil
 		}
 		for _, p := range places {
-			if err := c.release(p); err != nil {
+			if err := c.dropReference(p); err != nil {
 				return err
 			}
 		}
@@ -261,7 +261,7 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 	bodies := bodyReader{txn: txn, skip: q.store.skip}
 	var name string
 	var bodyErr error
-	visit := func(nameBytes []byte, entry Entry, h holding) {
+	visit := func(nameBytes []byte, entry Entry, h bodyRef) {
 		if at++; at <= seq || bodyErr != nil {
 			return
 		}
@@ -315,9 +315,9 @@ func reverseChunks(txn *badger.Txn, prefix string) *badger.Iterator {
 func chunkAtOrBefore(txn *badger.Txn, it *badger.Iterator, queue, seq uint64) (uint64, error) {
 	prefix := []byte(numberKey(keyChunk, queue))
 	for it.Seek([]byte(chunkKey(queue, seq))); it.ValidForPrefix(prefix); it.Next() {
-		if ghost, err := isGhost(txn, it.Item()); err != nil {
+		if resurrected, err := isResurrected(txn, it.Item()); err != nil {
 			return 0, err
-		} else if !ghost {
+		} else if !resurrected {
 			return lastNumber(it.Item().Key()), nil
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // A queueRecord is what is stored of a queue besides its chunks:
 //
-//	0, the entry after the last, the size of its messages, the first chunk, size, next entry, then for each flight: entries back from next, packet ID and state
+//	0, the entry after the last, the size of its messages, the first chunk, size, next entry, then for each Inflight: entries back from next, packet ID and state
 //
 // Formats 1 and 2 lack the first three numbers. Only the last chunk says where their queues end, and that may be damaged.
 type queueRecord struct {

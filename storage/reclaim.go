@@ -18,9 +18,9 @@ const (
 	// The least garbage that is worth a sweep of a quiet store, and of a busy one.
 	quietGarbage = 4 << 20
 	busyGarbage  = 64 << 20
-	// A store that wrote and freed less than this since the last upkeep is quiet.
+	// A store that wrote and freed less than this since the last maintenance is quiet.
 	quietBytes = 256 << 10
-	// A store that put more than this into tables since the last upkeep is not swept:
+	// A store that put more than this into tables since the last maintenance is not swept:
 	// flattening might never catch up with the writes, and it stops all other compaction.
 	floodBytes = 8 << 20
 )
@@ -44,13 +44,13 @@ func (a *activity) count(o op) {
 
 // A reclaimer belongs to the committer.
 type reclaimer struct {
-	recent      activity // since the last upkeep
+	recent      activity // since the last maintenance
 	garbage     int64    // freed since the last sweep, less what badger was seen to delete itself
 	uncollected int64    // freed since the last collection of the value log
 	overhead    int64    // on disk, but neither garbage nor part of Size
 	surveyed    bool     // the garbage of earlier runs is counted
 	running     chan struct{}
-	ghosts      []string // found by the last sweep; the background has them while it runs
+	resurrected []string // found by the last sweep; the background has them while it runs
 	warning     rate.Sometimes
 }
 
@@ -78,7 +78,7 @@ func (r *reclaimer) due(recent activity, size int64) bool {
 	return recent.tabled < floodBytes && r.garbage >= max(busyGarbage, needed)
 }
 
-func (s *Store) upkeep() {
+func (s *Store) maintain() {
 	if err := s.measureFree(); err != nil {
 		s.options.Log.Warn("cannot measure free disk space", "error", err)
 	}
@@ -89,12 +89,12 @@ func (s *Store) upkeep() {
 	case !s.loaded.Load(), !r.idle():
 	case s.snapshots.Load() > 0:
 		// What a backup can still see would survive a sweep, and then be forgotten.
-	case len(r.ghosts) > 0:
-		freed, err := s.db.deleteGhosts(r.ghosts)
+	case len(r.resurrected) > 0:
+		freed, err := s.db.deleteResurrected(r.resurrected)
 		if err != nil {
 			s.fail(err)
 		}
-		r.ghosts = nil
+		r.resurrected = nil
 		r.note(activity{freed: freed})
 	case s.shouldSweep(recent):
 		r.garbage, r.uncollected = 0, 0
@@ -170,7 +170,7 @@ func (s *Store) finishSweep() (err error) {
 	if err := errors.Join(s.db.Flatten(1), s.collect()); err != nil {
 		return err
 	}
-	s.space.ghosts, err = s.db.findGhosts(s.stop)
+	s.space.resurrected, err = s.db.findResurrected(s.stop)
 	return err
 }
 

@@ -13,10 +13,10 @@ type Body struct {
 	message.Message
 
 	// Only the committer touches these.
-	place    place
-	pass     Ticket // the commit that holders and audience were counted for
-	holders  int
-	audience uint64 // a hash of the set of holders
+	block      blockRef
+	countedFor Ticket // the commit that holders and holderSet were counted for
+	holders    int
+	holderSet  uint64 // a hash of the set of holders
 }
 
 // NewBody copies m.
@@ -64,14 +64,14 @@ func (e *Entry) textSize() int {
 type Progress struct {
 	// Next is the first entry that was never sent.
 	Next uint64
-	// Flights are the entries before Next that are not yet acknowledged, in order.
-	Flights []Flight
+	// Inflight lists the entries before Next that are not yet acknowledged, in order.
+	Inflight []Inflight
 	// Delivered and Dropped are the counts of a push or proxy. Being saved with Next, they agree with it after a crash.
 	Delivered, Dropped int64
 }
 
-// A Flight is an entry that was given a packet ID.
-type Flight struct {
+// An Inflight is an entry that was given a packet ID and is not yet acknowledged.
+type Inflight struct {
 	Seq      uint64
 	PacketID uint16
 	// Released is set once PUBREC has come: only PUBREL may be sent again.
@@ -82,8 +82,8 @@ type Flight struct {
 
 // head is the first entry that is still needed.
 func (p Progress) head() uint64 {
-	if len(p.Flights) > 0 {
-		return p.Flights[0].Seq
+	if len(p.Inflight) > 0 {
+		return p.Inflight[0].Seq
 	}
 	return p.Next
 }
@@ -94,8 +94,8 @@ type Session struct {
 	virtualtopic.Client
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32 `json:"expiry,omitempty"`
-	// Left is when the connection ended. It is zero while the client is connected.
-	Left time.Time `json:"left,omitzero"`
+	// DisconnectedAt is when the connection ended. It is zero while the client is connected.
+	DisconnectedAt time.Time `json:"left,omitzero"`
 	// Interrupted is set if the broker ended the connection by stopping.
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Will        *message.Will `json:"will,omitempty"`
@@ -134,8 +134,8 @@ func (v *RetainedValue) Key() string {
 	return v.Topic
 }
 
-// Seen is when a client with rules of its own was last connected.
-type Seen struct {
+// LastSeen is when a client with rules of its own was last connected.
+type LastSeen struct {
 	virtualtopic.Client
 	At time.Time `json:"at"`
 }
@@ -143,13 +143,13 @@ type Seen struct {
 // A Snapshot is what a store held when it was opened.
 type Snapshot struct {
 	Rules       *virtualtopic.Table
-	Seen        []Seen
+	LastSeen    []LastSeen
 	Sessions    []*StoredSession
 	Retained    []RetainedValue
 	Topics      []KnownTopic
-	Held        []Held
-	Lanes       []StoredLane
-	Tallies     []Tally
+	Held        []HeldQueue
+	Subqueues   []StoredSubqueue
+	RuleCounts  []RuleCounts
 	History     []*Change
 	OldNames    []OldName
 	WideFilters []WideFilter

@@ -9,8 +9,8 @@ import (
 )
 
 func broadcast(r *st.Rig, fleet []*st.Consumer, entry storage.Entry) storage.Ticket {
-	r.Hold()
-	defer r.Release()
+	r.BeginAtomic()
+	defer r.EndAtomic()
 	for _, c := range fleet {
 		c.Append(entry)
 	}
@@ -18,8 +18,8 @@ func broadcast(r *st.Rig, fleet []*st.Consumer, entry storage.Entry) storage.Tic
 }
 
 func newFleet(r *st.Rig, size int) []*st.Consumer {
-	r.Hold()
-	defer r.Release()
+	r.BeginAtomic()
+	defer r.EndAtomic()
 	fleet := make([]*st.Consumer, size)
 	for i := range fleet {
 		fleet[i] = r.Consumer(r.NewID())
@@ -61,13 +61,13 @@ func TestDeletingKeepsUpWithAFleet(t *testing.T) {
 	var afterCommit int64
 	done := make(chan struct{})
 	entry := st.Entry(st.Body(2, 100))
-	r.Hold()
+	r.BeginAtomic()
 	for _, c := range fleet {
 		c.Append(entry)
 		c.Advance(2)
 	}
 	r.Notify(r.Latest(), func() { afterCommit = r.Size(); close(done) })
-	r.Release()
+	r.EndAtomic()
 	<-done
 	st.Equal(t, "Size with one message delivered and another added", afterCommit, oneMessage)
 }

@@ -46,7 +46,7 @@ func (s *Store) Barrier() Ticket {
 	return s.wrote(0, nil)
 }
 
-type following struct {
+type followRequest struct {
 	deltas []Delta
 	to     Position
 	done   chan error
@@ -55,7 +55,7 @@ type following struct {
 // Follow applies another store's commits, in order, and so comes to a position.
 // A store that follows is never loaded or written to.
 func (s *Store) Follow(deltas []Delta, to Position) error {
-	f := following{deltas, to, make(chan error, 1)}
+	f := followRequest{deltas, to, make(chan error, 1)}
 	select {
 	case s.followed <- f:
 		return <-f.done

@@ -78,7 +78,7 @@ func fill(dir string, backup *backupReader, log *slog.Logger) error {
 		_, err = db.prepare()
 	}
 	if err == nil {
-		err = db.transact([]op{formatMark()})
+		err = db.transact([]op{formatOp()})
 	}
 	if err = errors.Join(err, db.Close()); err == nil && fault.Load() != nil {
 		return *fault.Load()

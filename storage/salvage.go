@@ -50,8 +50,8 @@ func (r *salvage) put(key string, value []byte) {
 	if r.err == nil {
 		r.err = r.out([]byte(key), value)
 	}
-	if len(value) >= witnessedSize {
-		r.put(witnessKey(key), nil)
+	if len(value) >= liveKeySize {
+		r.put(liveKey(key), nil)
 	}
 }
 
@@ -68,7 +68,7 @@ func (r *salvage) copy(out func(key, value []byte) error) error {
 			queues[lastNumber([]byte(key[:len(kind)+8]))] = true
 		case keyRetained:
 			r.copyRetained(key)
-		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyWitness: // these are copied or made below
+		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyLive: // these are copied or made below
 		case keyRedo, keyFlush, keyPosition: // these mean nothing in another store
 		default:
 			r.copyRecord(key)
@@ -102,7 +102,7 @@ func (r *salvage) copyRetained(key string) {
 	switch value, h := d.retained(); {
 	case d.err != nil:
 		r.lose("%s", describeKey([]byte(key)))
-	case !r.refer(h.place):
+	case !r.refer(h.block):
 		r.lose("the retained value of %q", value.Topic)
 	default:
 		r.put(key, record)
@@ -137,13 +137,13 @@ func (r *salvage) copyLastRule() {
 }
 
 // refer counts a reference to a body's block, and reports whether the body can be read.
-func (r *salvage) refer(p place) bool {
-	if p.block == 0 {
+func (r *salvage) refer(p blockRef) bool {
+	if p.id == 0 {
 		return true
 	}
-	use := r.blocks[p.block]
+	use := r.blocks[p.id]
 	if use == nil {
-		data, _ := r.value(numberKey(keyBlock, p.block))
+		data, _ := r.value(numberKey(keyBlock, p.id))
 		d := decoder{data: data}
 		for len(d.data) > 0 {
 			d.body()
@@ -151,7 +151,7 @@ func (r *salvage) refer(p place) bool {
 		if use = new(blockUse); d.err == nil {
 			use.size = int64(len(data))
 		}
-		r.blocks[p.block] = use
+		r.blocks[p.id] = use
 	}
 	use.references++
 	return use.size > 0

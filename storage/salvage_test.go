@@ -48,14 +48,14 @@ func busyStore(t *testing.T) *folder {
 	a, b := r.NewSession(), r.NewSession()
 	for n := 1; n <= messagesEach; n++ {
 		body := busyBody(n)
-		r.Hold()
+		r.BeginAtomic()
 		if a.Append(st.Entry(body)); n%2 == 0 {
 			body = busyBody(n)
 		}
 		if b.Append(st.Entry(body)); n%3 == 0 {
 			r.SaveRetained(st.Retained(fmt.Sprint(n), body))
 		}
-		r.Release()
+		r.EndAtomic()
 		if r.Commit(); n == 20 || n == 40 {
 			r.Reopen()
 			a, b = r.Consumer(a.ID), r.Consumer(b.ID)

@@ -29,7 +29,7 @@ func (r *salvage) copyQueue(id uint64) {
 		first := lastNumber([]byte(chunks[0]))
 		stored = queueRecord{first: first, progress: Progress{Next: first}}
 	}
-	var held Held
+	var held HeldQueue
 	r.readJSON(numberKey(keyHeld, id), &held)
 	q := queueCopy{
 		salvage: r, id: id, head: max(stored.progress.head(), held.Next),
@@ -59,15 +59,15 @@ func (q *queueCopy) copyChunk(key string) {
 	var entries []Entry
 	record, _ := q.value(key)
 	d := decoder{data: record}
-	d.chunk(func(name []byte, entry Entry, h holding) {
-		entry.Name, entry.Body = string(name), &Body{Message: h.inline, place: h.place}
+	d.chunk(func(name []byte, entry Entry, h bodyRef) {
+		entry.Name, entry.Body = string(name), &Body{Message: h.inline, block: h.block}
 		entries = append(entries, entry)
 	})
 	if d.err != nil {
 		return
 	}
 	for i := range entries {
-		lost := !q.refer(entries[i].Body.place)
+		lost := !q.refer(entries[i].Body.block)
 		if lost {
 			entries[i].Body = damagedBody()
 		}
@@ -109,25 +109,25 @@ func (r *salvage) readJSON(key string, into any) bool {
 
 // ownerOf says whose a queue is, or nothing if that is not stored.
 func (r *salvage) ownerOf(queue uint64) string {
-	var held Held
-	lane := Lane{Session: queue}
-	if _, isLane := r.value(numberKey(keyLane, queue)); isLane {
-		lane.Session = 0
-		r.readJSON(numberKey(keyLane, queue), &lane)
+	var held HeldQueue
+	subqueue := Subqueue{Session: queue}
+	if _, isSubqueue := r.value(numberKey(keySubqueue, queue)); isSubqueue {
+		subqueue.Session = 0
+		r.readJSON(numberKey(keySubqueue, queue), &subqueue)
 	}
 	var session Session
 	switch {
-	case lane.Group != "":
-		return fmt.Sprintf("group %q", lane.Group)
-	case r.readJSON(numberKey(keySession, lane.Session), &session):
+	case subqueue.Group != "":
+		return fmt.Sprintf("group %q", subqueue.Group)
+	case r.readJSON(numberKey(keySession, subqueue.Session), &session):
 		return fmt.Sprintf("client %q", session.Client.ID)
 	case r.readJSON(numberKey(keyHeld, queue), &held):
 		return fmt.Sprintf("the first subscriber of %q", held.Topic)
-	case lane.Line == 0:
+	case subqueue.Lineage == 0:
 		return ""
 	}
 	for _, key := range r.withPrefix(keyRule) {
-		if spec := (virtualtopic.Spec{}); r.readJSON(key, &spec) && spec.Line == lane.Line {
+		if spec := (virtualtopic.Spec{}); r.readJSON(key, &spec) && spec.Lineage == subqueue.Lineage {
 			return describeKey([]byte(key))
 		}
 	}

@@ -29,11 +29,12 @@ func newSource(in *inspection) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Where keys are lost, a witness may be too. The risk of a ghost is then the lesser, unless it is a redo record.
+	// Where keys are lost, a live key may be lost too. Keeping a value that may have been resurrected is then
+	// the lesser risk, unless it is a redo record.
 	lostKeys := in.lostKeys()
 	maps.DeleteFunc(locations, func(key string, l location) bool {
-		_, witnessed := locations[witnessKey(key)]
-		return l.pointer.File != 0 && !witnessed && (!lostKeys || key[:1] == keyRedo)
+		_, live := locations[liveKey(key)]
+		return l.pointer.File != 0 && !live && (!lostKeys || key[:1] == keyRedo)
 	})
 	s := &source{dir: in.dir, locations: locations, files: map[string]*os.File{}, unreadable: map[string]map[string]bool{}}
 	s.keys = slices.Sorted(maps.Keys(locations))

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// closePatience is how long Close waits for a compaction.
-const closePatience = 2 * time.Second
+// closeTimeout is how long Close waits for a compaction.
+const closeTimeout = 2 * time.Second
 
 // Options say where and how a Store writes.
 type Options struct {
@@ -52,7 +52,7 @@ type Store struct {
 
 	pager sync.WaitGroup
 
-	gate sync.RWMutex // read-held by Hold, so that a batch is never sealed inside one
+	atomicMu sync.RWMutex // read-locked by BeginAtomic, so that no batch is sealed before EndAtomic
 
 	// collectMu keeps commits and collecting apart, since badger races when they overlap.
 	collectMu sync.Mutex
@@ -69,7 +69,7 @@ type Store struct {
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
 	stuck         chan struct{} // see badgerLog
-	followed      chan following
+	followed      chan followRequest
 	stop, stopped chan struct{}
 	stopping      chan struct{}
 	stoppingOnce  sync.Once
@@ -87,7 +87,7 @@ func Open(o Options) (*Store, error) {
 	o.Log = orDiscard(o.Log)
 	s := &Store{
 		options: o, open: &batch{ticket: 1}, stored: map[uint64]*queue{},
-		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), followed: make(chan following),
+		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), followed: make(chan followRequest),
 		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), stuck: make(chan struct{}, 1),
 	}
 	if err := s.openDB(); err != nil {
@@ -157,7 +157,7 @@ func (s *Store) closeDB() error {
 	select {
 	case <-s.space.running:
 		return s.closeUnlessStuck()
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 	// A compaction cannot be interrupted, and exiting during one is as safe as a crash.
 	// A process that lives on gets the folder back when it ends.

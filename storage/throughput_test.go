@@ -13,11 +13,11 @@ func pour(r *st.Rig, count, size int, queues ...*st.Consumer) {
 	m := st.Body(1, size).Message
 	for range count {
 		entry := st.Entry(storage.NewBody(&m))
-		r.Hold()
+		r.BeginAtomic()
 		for _, c := range queues {
 			c.Append(entry)
 		}
-		r.Release()
+		r.EndAtomic()
 		if r.Behind() {
 			r.Commit()
 		}

@@ -19,13 +19,15 @@ type Access interface {
 // SetAccess makes all routing obey a. With nil, everyone may do anything.
 func (t *Table) SetAccess(a Access) { t.access = a }
 
-// Lends reports whether the rule gives its clients the right to its actual topic. Anyone
+// LendsAccess reports whether the rule gives its clients the right to its actual topic. Anyone
 // can choose a client ID, so only an operator's rule for a named user does. A phrase
 // names no topic, so it lends none.
-func (r *Rule) Lends() bool { return !r.Owner.IsClient() && r.clients.user != nil && r.About == "" }
+func (r *Rule) LendsAccess() bool {
+	return !r.Owner.IsClient() && r.clients.user != nil && r.About == ""
+}
 
-// Reach returns filters for the actual topics that a bind or subscribe rule names for c.
-func (r *Rule) Reach(c Client) (filters []string) {
+// ActualFilters returns filters for the actual topics that a bind or subscribe rule names for c.
+func (r *Rule) ActualFilters(c Client) (filters []string) {
 	ends := r.to
 	if r.Kind == Subscribe {
 		ends = []pattern{r.from}
@@ -47,22 +49,22 @@ func deniedName(a Access, c Client, names []string) string {
 }
 
 // checkWrite checks a name that a client publishes to, itself or by a bind.
-func (w *walk) checkWrite(c Client, name string, bind *Rule) error {
+func (w *resolver) checkWrite(c Client, name string, bind *Rule) error {
 	t := w.table
 	if t.access == nil || c == (Client{}) || IsMine(name) || topic.Root(name) == Auto {
 		return nil
 	}
 	switch denied := deniedName(t.access, c, t.names(t.Actual(name), name)); {
 	case denied != "":
-		w.tell(Step{Event: MayNotWrite, Client: c, From: denied})
+		w.traceStep(Step{Event: MayNotWrite, Client: c, From: denied})
 		return message.Refuse(message.NotAuthorized, "the ACL denies %s", name)
-	case bind != nil && bind.Lends():
-		w.tell(Step{Event: Lent, Rule: bind, Client: c, From: name})
+	case bind != nil && bind.LendsAccess():
+		w.traceStep(Step{Event: AccessLent, Rule: bind, Client: c, From: name})
 	case !t.access.MayWrite(c, name):
-		w.tell(Step{Event: MayNotWrite, Client: c, From: name})
+		w.traceStep(Step{Event: MayNotWrite, Client: c, From: name})
 		return message.Refuse(message.NotAuthorized, "the ACL does not allow writing to %s", name)
 	default:
-		w.tell(Step{Event: MayWrite, Client: c, From: name})
+		w.traceStep(Step{Event: MayWrite, Client: c, From: name})
 	}
 	return nil
 }
@@ -90,24 +92,24 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 	return unreadable(t.access, c, e.Name, e.Via, t.names(t.Actual(source), source)) == ""
 }
 
-// permits reports whether a claim on the topic is within its client's rights, and has a name that
+// permits reports whether a match on the topic is within its client's rights, and has a name that
 // a client can be sent. A rule or message from an old store can lead to one that it cannot.
-func (t Topic) permits(c claim) bool {
+func (t Topic) permits(c match) bool {
 	if topic.CheckText(c.name) != nil {
 		return false
 	}
 	if t.table == nil || t.table.access == nil {
 		return true
 	}
-	who := c.held.holder.Client
+	who := c.sub.owner.Client
 	lacking := unreadable(t.table.access, who, c.name, c.via, t.Names)
 	switch {
 	case lacking != "":
-		t.tell(Step{Event: MayNotRead, Client: who, From: lacking})
+		t.traceStep(Step{Event: MayNotRead, Client: who, From: lacking})
 	case c.via.Lent:
-		t.tell(Step{Event: Lent, Rule: c.rule, Client: who, From: c.via.Source})
+		t.traceStep(Step{Event: AccessLent, Rule: c.rule, Client: who, From: c.via.Source})
 	default:
-		t.tell(Step{Event: MayRead, Client: who, From: cmp.Or(c.via.Source, c.name)})
+		t.traceStep(Step{Event: MayRead, Client: who, From: cmp.Or(c.via.Source, c.name)})
 	}
 	return lacking == ""
 }

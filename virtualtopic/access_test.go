@@ -43,7 +43,7 @@ func TestRightsToPublish(t *testing.T) {
 			table.SetAccess(tt.acl)
 			if tt.want != "" {
 				wantList(t, "reached", reached(t, table, device, tt.publish), strings.Fields(tt.want)...)
-			} else if _, err := table.Resolve(device, tt.publish, vt.Inquiry{}); err == nil || message.AsRefusal(err, message.Unspecified).Code != message.NotAuthorized {
+			} else if _, err := table.Resolve(device, tt.publish, vt.ResolveOptions{}); err == nil || message.AsRefusal(err, message.Unspecified).Code != message.NotAuthorized {
 				t.Errorf("got %v, want a refusal as not authorized", err)
 			}
 		})
@@ -81,7 +81,7 @@ func TestRightsToReceive(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			table := tableOf(t, tt.rules...)
 			table.SetAccess(tt.acl)
-			got, _ := table.Audience(holding(t, reader, tt.filter), device.ID, table.Topic("new/x", "new/x"))
+			got, _ := table.Recipients(subEntry(t, reader, tt.filter), device.ID, table.Topic("new/x", "new/x"))
 			wantList(t, "received", namesOf(got), strings.Fields(tt.want)...)
 		})
 	}
@@ -105,7 +105,7 @@ func TestQueuedDeliveriesAreCheckedAgain(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			table := tableOf(t, tt.rule, forward("old/#", "new/#"))
-			queued := deliveries(t, table, holding(t, reader, tt.filter), "old/x")
+			queued := deliveries(t, table, subEntry(t, reader, tt.filter), "old/x")
 			table.SetAccess(tt.later)
 			if got := table.MayReceive(reader, &queued[0].Envelope); got != tt.want {
 				t.Errorf("MayReceive(%+v) = %t", queued[0].Envelope, got)

@@ -42,7 +42,7 @@ func benchmarkResolve(b *testing.B, table *vt.Table, name string) {
 	publisher := member(7)
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := table.Resolve(publisher, name, vt.Inquiry{}); err != nil {
+		if _, err := table.Resolve(publisher, name, vt.ResolveOptions{}); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -92,7 +92,7 @@ func BenchmarkTakersOfAUserAmong100000(b *testing.B) {
 	}
 	rule := tableOf(b, forUser("user7", subscribe("", "news", ""))).Rule("r1")
 	for b.Loop() {
-		if got := subs.Takers(rule); len(got) != 1 {
+		if got := subs.SubscribersOf(rule); len(got) != 1 {
 			b.Fatalf("got %v", got)
 		}
 	}

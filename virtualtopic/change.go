@@ -25,14 +25,14 @@ type Edit struct {
 	Revision uint64
 }
 
-// Soften lets the rules that can have a backlog drain before they go, so that not even a
-// message which comes during the change is lost. A new rule in the same place takes the backlog over.
-func (e *Edit) Soften() {
+// DrainBeforeRemoving moves the rules that can have a backlog from Remove to Drain, so that not even a message
+// which arrives during the change is lost. A new rule in the same slot takes the backlog over.
+func (e *Edit) DrainBeforeRemoving() {
 	e.Remove = slices.DeleteFunc(e.Remove, func(r *Rule) bool {
-		if r.Kind.Queues() {
+		if r.Kind.HasBacklog() {
 			e.Drain = append(e.Drain, r)
 		}
-		return r.Kind.Queues()
+		return r.Kind.HasBacklog()
 	})
 }
 
@@ -62,13 +62,13 @@ type Change struct {
 	// Made has the rule that stands for each Spec of the Edit, new or not.
 	Made       []*Rule
 	LastNumber uint64
-	// After is the table with the change in force, if Draft made the change. It knows no rights.
+	// After is the table with the change in force, if PrepareOnCopy made the change. It has no Access set.
 	After *Table
 
-	number uint64         // that it will have in the history
+	number uint64         // the number that the change will have in the history
 	fresh  map[*Rule]bool // has every rule that the change has inserted
-	// vacated has the rules that the edit removed, for those that take their places to inherit from.
-	vacated map[slot]*Rule
+	// replaced has the removed rules by slot, so that a new rule in the same slot can inherit their lineage.
+	replaced map[slot]*Rule
 }
 
 // IsNew reports whether the change brings r into force.
@@ -76,7 +76,7 @@ func (c Change) IsNew(r *Rule) bool { return c.fresh[r] }
 
 // Replaced returns the rule that r takes the place of, or nil.
 func (c Change) Replaced(r *Rule) *Rule {
-	return c.vacated[r.slot()]
+	return c.replaced[r.slot()]
 }
 
 // Forwards lists the forwards that the change ends and begins. It leaves out one that only gets other pins or another owner.
@@ -98,14 +98,15 @@ func (c Change) Forwards() (removed, added []*Rule) {
 	return without(c.Removed, c.Added), without(c.Added, c.Removed)
 }
 
-// TakenBack lists the removed forwards whose work is to be taken back: those that get another to, or all if the change is an undo.
-func (c Change) TakenBack(isUndo bool) []*Rule {
+// Reverted lists the removed forwards whose moves of retained values are to be reversed: those that get
+// another to, or all of them if the change is an undo.
+func (c Change) Reverted(isUndo bool) []*Rule {
 	removed, added := c.Forwards()
 	goesOn := map[uint64]bool{}
 	for _, r := range added {
-		goesOn[r.Line] = true
+		goesOn[r.Lineage] = true
 	}
-	return slices.DeleteFunc(removed, func(r *Rule) bool { return !isUndo && !goesOn[r.Line] })
+	return slices.DeleteFunc(removed, func(r *Rule) bool { return !isUndo && !goesOn[r.Lineage] })
 }
 
 // A SpecError says which Spec of an Edit was refused.
@@ -120,19 +121,19 @@ func (e *SpecError) Unwrap() error { return e.Err }
 // Prepare checks an edit and leaves the table as it was. It tries the edit out in place,
 // which costs nothing for the rules that it does not touch, so it must run alone.
 func (t *Table) Prepare(edit Edit) (Change, error) {
-	change, err := t.carryOut(edit)
+	change, err := t.applyEdit(edit)
 	if t.swap(change.Added, change.Removed); err != nil {
 		return Change{}, err
 	}
 	return change, nil
 }
 
-// Draft is Prepare on a copy of the table. That takes time for every rule, but it only reads
-// the table, and leaves Apply nothing to do but change over.
-func (t *Table) Draft(edit Edit) (Change, error) {
+// PrepareOnCopy is Prepare on a copy of the table. Copying takes time for every rule, but it only reads the
+// table, and Apply then only has to swap the copy in.
+func (t *Table) PrepareOnCopy(edit Edit) (Change, error) {
 	after := NewTable(t.Unsorted(), t.lastNumber)
-	after.meaning, after.oldNameUse = t.meaning, t.oldNameUse
-	change, err := after.carryOut(edit)
+	after.phrases, after.oldNameUse = t.phrases, t.oldNameUse
+	change, err := after.applyEdit(edit)
 	if err != nil {
 		return Change{}, err
 	}
@@ -140,9 +141,9 @@ func (t *Table) Draft(edit Edit) (Change, error) {
 	return change, nil
 }
 
-// carryOut returns what it has done to the table, even with an error.
-func (t *Table) carryOut(edit Edit) (change Change, _ error) {
-	change = Change{LastNumber: t.lastNumber, number: edit.Revision + 1, fresh: map[*Rule]bool{}, vacated: map[slot]*Rule{}}
+// applyEdit makes an edit in place. It returns what it has done to the table, even with an error.
+func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
+	change = Change{LastNumber: t.lastNumber, number: edit.Revision + 1, fresh: map[*Rule]bool{}, replaced: map[slot]*Rule{}}
 	defer func() {
 		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.byID[r.ID()] != r })
 	}()
@@ -152,7 +153,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 			return change, fmt.Errorf("%s is no longer in force", rule)
 		}
 		t.remove(rule)
-		change.Removed, change.vacated[rule.slot()] = append(change.Removed, rule), rule
+		change.Removed, change.replaced[rule.slot()] = append(change.Removed, rule), rule
 	}
 	for _, rule := range edit.Drain {
 		draining := *rule
@@ -161,7 +162,7 @@ func (t *Table) carryOut(edit Edit) (change Change, _ error) {
 		change.Added, change.fresh[&draining] = append(change.Added, &draining), false
 	}
 	for i, spec := range edit.Make {
-		spec.Line, spec.MadeIn = 0, nil
+		spec.Lineage, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
 		if err = cmp.Or(err, spec.CheckCharacters()); err == nil {
 			rule, err = t.try(rule, edit.MaxOwn, cmp.Or(edit.MaxOwnTotal, math.MaxInt), &change)
@@ -230,9 +231,9 @@ func (t *Table) swap(out, in []*Rule) {
 // maxMadeIn is how many changes of a forward's to are remembered.
 const maxMadeIn = 16
 
-// succeed has a forward take the place of before, which may be nil. One that only has other pins
-// keeps the number, on which its precedence rests.
-func (r *Rule) succeed(before *Rule, change uint64) {
+// inheritFrom makes a forward the successor of before, which may be nil. If only the pins differ it keeps the
+// number, since its precedence depends on that.
+func (r *Rule) inheritFrom(before *Rule, change uint64) {
 	if before != nil {
 		if r.MadeIn = before.MadeIn; before.targets() == r.targets() && !before.SamePins(r.Spec) {
 			r.Number = before.Number
@@ -261,18 +262,18 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 		return nil, fmt.Errorf("it would replace an earlier rule of the file: %s", old.Spec)
 	case old != nil && old.Owner == ByConfig:
 		return nil, fmt.Errorf("it would replace %s, which comes from the config file; change it there", old)
-	case old == nil && rule.Owner.IsClient() && len(t.byMaker[rule.Maker()]) >= maxOwn:
+	case old == nil && rule.Owner.IsClient() && len(t.byOwnerClient[rule.OwnerClient()]) >= maxOwn:
 		return nil, fmt.Errorf("a client can have at most %d rules of its own (limits.max_own_rules)", maxOwn)
 	case old == nil && rule.Owner.IsClient() && t.ownRules >= maxOwnTotal:
 		return nil, fmt.Errorf("all clients together can have at most %d rules of their own (limits.max_own_rules_total)", maxOwnTotal)
 	}
 
-	before := cmp.Or(old, change.vacated[rule.slot()])
+	before := cmp.Or(old, change.replaced[rule.slot()])
 	if before != nil {
-		rule.Line, rule.Counts, change.vacated[rule.slot()] = before.Line, before.Counts, before
+		rule.Lineage, rule.Counts, change.replaced[rule.slot()] = before.Lineage, before.Counts, before
 	}
 	if rule.Kind == Forward {
-		rule.succeed(before, change.number)
+		rule.inheritFrom(before, change.number)
 	}
 	if change.fresh[rule] = !same; old != nil {
 		t.remove(old)
@@ -289,9 +290,9 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 	case rule.Kind == Forward:
 		err = t.checkChains(rule)
 	case rule.Kind == Push || rule.Kind == Proxy:
-		err = t.checkExit(rule)
+		err = t.checkOutbound(rule)
 	case rule.Kind == Copy:
-		w := walk{table: t}
+		w := resolver{table: t}
 		w.reach(sample(rule.from.filter, 1), nil)
 		_, err = w.copy(Client{ID: freshLevel, User: freshLevel})
 	}

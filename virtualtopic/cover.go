@@ -15,21 +15,21 @@ type candidate struct {
 	filters *big.Int
 }
 
-// fewestNames picks the smallest set of names that leaves no subscription of the claims
-// unserved. Among equals it picks the names that come first in claims.
-func fewestNames(claims []claim) []string {
+// fewestNames picks the smallest set of names that leaves no subscription of the matches
+// unserved. Among equals it picks the names that come first in matches.
+func fewestNames(matches []match) []string {
 	var candidates []candidate
-	bits, byName, all := map[*holding]int{}, map[string]*big.Int{}, new(big.Int)
-	for _, c := range claims {
-		if _, known := bits[c.held]; !known {
-			bits[c.held] = len(bits)
+	bits, byName, all := map[*subEntry]int{}, map[string]*big.Int{}, new(big.Int)
+	for _, c := range matches {
+		if _, known := bits[c.sub]; !known {
+			bits[c.sub] = len(bits)
 		}
 		if byName[c.name] == nil {
 			byName[c.name] = new(big.Int)
 			candidates = append(candidates, candidate{c.name, byName[c.name]})
 		}
-		byName[c.name].SetBit(byName[c.name], bits[c.held], 1)
-		all.SetBit(all, bits[c.held], 1)
+		byName[c.name].SetBit(byName[c.name], bits[c.sub], 1)
+		all.SetBit(all, bits[c.sub], 1)
 	}
 	if len(candidates) > maxExactCover {
 		return greedyCover(candidates, all)

@@ -14,25 +14,26 @@ type Delivery struct {
 	message.Envelope
 	// Rules are the subscribe rules that bring it.
 	Rules []*Rule
-	// Choice is set if conditions decide what the client gets. It then stands for all of the client's deliveries.
-	Choice *Choice
+	// Conditional is set if conditions decide what the client gets. It then stands for all of the client's deliveries.
+	Conditional *Conditional
 }
 
-// A Choice is one client's claims on a topic, some of which have conditions.
-type Choice struct {
-	claims []claim
+// A Conditional is one client's matches with a topic, some of which have conditions.
+type Conditional struct {
+	matches []match
 }
 
-// A Verdict has a bit for each claim of a Choice that a message passed. Equal verdicts give equal deliveries.
-type Verdict string
+// TestResults has a bit for each match of a Conditional whose conditions a message passed. Equal results give
+// equal deliveries.
+type TestResults string
 
-// Judge appends the verdict on the message in hand to into, and reports whether any claim passed.
-func (c *Choice) Judge(judge Judge, into []byte) (_ []byte, passed bool) {
-	for i := range c.claims {
+// Evaluate appends the TestResults for the current message to into, and reports whether any match passed.
+func (c *Conditional) Evaluate(evaluator Evaluator, into []byte) (_ []byte, passed bool) {
+	for i := range c.matches {
 		if i%8 == 0 {
 			into = append(into, 0)
 		}
-		if AllHold(judge, c.claims[i].tests) {
+		if AllHold(evaluator, c.matches[i].tests) {
 			into[len(into)-1] |= 1 << (i % 8)
 			passed = true
 		}
@@ -40,64 +41,65 @@ func (c *Choice) Judge(judge Judge, into []byte) (_ []byte, passed bool) {
 	return into, passed
 }
 
-// Deliveries is what the client gets under a verdict.
-func (c *Choice) Deliveries(v Verdict) []Delivery {
-	var passed []claim
-	for i, claim := range c.claims {
+// Deliveries returns what the client gets for a message with these results.
+func (c *Conditional) Deliveries(v TestResults) []Delivery {
+	var passed []match
+	for i, m := range c.matches {
 		if v[i/8]>>(i%8)&1 == 1 {
-			passed = append(passed, claim)
+			passed = append(passed, m)
 		}
 	}
 	return appendCover(nil, passed)
 }
 
-// Decide returns deliveries with each Choice replaced by what it comes to for the message in hand.
-func Decide(deliveries []Delivery, judge Judge) (decided []Delivery) {
+// ApplyConditions returns deliveries with each Conditional replaced by its result for the current message.
+func ApplyConditions(deliveries []Delivery, evaluator Evaluator) (decided []Delivery) {
 	for _, d := range deliveries {
-		if d.Choice == nil {
+		if d.Conditional == nil {
 			decided = append(decided, d)
-		} else if verdict, passed := d.Choice.Judge(judge, nil); passed {
-			decided = append(decided, d.Choice.Deliveries(Verdict(verdict))...)
+		} else if results, passed := d.Conditional.Evaluate(evaluator, nil); passed {
+			decided = append(decided, d.Conditional.Deliveries(TestResults(results))...)
 		}
 	}
 	return decided
 }
 
-// eachClient visits the claims of one client after another, each with the best name first.
-func (t Topic) eachClient(claims []claim, visit func([]claim)) {
-	slices.SortFunc(claims, func(a, b claim) int {
-		if a.held.holder != b.held.holder {
-			return cmp.Compare(a.held.holder.ID, b.held.holder.ID)
+// eachClient visits the matches of one client after another, each with the best name first.
+func (t Topic) eachClient(matches []match, visit func([]match)) {
+	slices.SortFunc(matches, func(a, b match) int {
+		if a.sub.owner != b.sub.owner {
+			return cmp.Compare(a.sub.owner.ID, b.sub.owner.ID)
 		}
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.held.Filter, b.held.Filter))
+		return cmp.Or(cmp.Compare(a.nameRank, b.nameRank), cmp.Compare(a.sub.Filter, b.sub.Filter))
 	})
-	for len(claims) > 0 {
+	for len(matches) > 0 {
 		end := 1
-		for end < len(claims) && claims[end].held.holder == claims[0].held.holder {
+		for end < len(matches) && matches[end].sub.owner == matches[0].sub.owner {
 			end++
 		}
-		t.putPreferredFirst(claims[:end])
-		visit(claims[:end])
-		claims = claims[end:]
+		t.putPreferredFirst(matches[:end])
+		visit(matches[:end])
+		matches = matches[end:]
 	}
 }
 
-// appendDeliveries appends what one client gets through its claims.
-func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
-	if !slices.ContainsFunc(claims, func(c claim) bool { return len(c.tests) > 0 }) {
-		return appendCover(deliveries, claims)
+// appendDeliveries appends what one client gets through its matches.
+func appendDeliveries(deliveries []Delivery, matches []match) []Delivery {
+	if !slices.ContainsFunc(matches, func(c match) bool { return len(c.tests) > 0 }) {
+		return appendCover(deliveries, matches)
 	}
-	// Without this, a rule could never thin out what a client's own filter takes.
-	kept := slices.DeleteFunc(slices.Clone(claims), func(c claim) bool {
-		return c.rule == nil && slices.ContainsFunc(claims, func(o claim) bool {
-			return o.held == c.held && o.name == c.name && o.rule != nil && o.rule.onlyFilters()
+	// A rule that only filters replaces the client's own match. Otherwise it could never withhold what the
+	// client's filter takes.
+	kept := slices.DeleteFunc(slices.Clone(matches), func(c match) bool {
+		return c.rule == nil && slices.ContainsFunc(matches, func(o match) bool {
+			return o.sub == c.sub && o.name == c.name && o.rule != nil && o.rule.onlyFilters()
 		})
 	})
 	d := kept[0].delivery()
 	for _, c := range kept {
-		d.QoS = max(d.QoS, c.held.QoS)
+		d.QoS = max(d.QoS, c.sub.QoS)
 	}
-	d.Choice = &Choice{kept}
+	d.Conditional = &Conditional{kept}
 	return append(deliveries, d)
 }
 
@@ -105,41 +107,41 @@ func appendDeliveries(deliveries []Delivery, claims []claim) []Delivery {
 // and not to pick some out for a priority or from a parent.
 func (r *Rule) onlyFilters() bool { return r.when != nil && r.Priority == 0 && r.Parent == "" }
 
-// appendCover delivers under the fewest names that cover one client's claims.
-func appendCover(deliveries []Delivery, claims []claim) []Delivery {
-	if len(claims) == 1 {
-		d := claims[0].delivery()
-		d.Ranking = ranking(claims, &d)
+// appendCover delivers under the fewest names that cover one client's matches.
+func appendCover(deliveries []Delivery, matches []match) []Delivery {
+	if len(matches) == 1 {
+		d := matches[0].delivery()
+		d.Ranking = ranking(matches, &d)
 		return append(deliveries, d)
 	}
-	for _, name := range fewestNames(claims) {
-		d := claims[slices.IndexFunc(claims, func(c claim) bool { return c.name == name })].delivery()
-		served := map[*holding]bool{}
-		for _, c := range claims {
+	for _, name := range fewestNames(matches) {
+		d := matches[slices.IndexFunc(matches, func(c match) bool { return c.name == name })].delivery()
+		served := map[*subEntry]bool{}
+		for _, c := range matches {
 			if c.name == name {
 				d.merge(c)
-				served[c.held] = true
+				served[c.sub] = true
 			}
 		}
 		slices.Sort(d.SubscriptionIDs)
 		d.SubscriptionIDs = slices.Compact(d.SubscriptionIDs)
-		d.Ranking = ranking(slices.DeleteFunc(slices.Clone(claims), func(c claim) bool { return !served[c.held] }), &d)
+		d.Ranking = ranking(slices.DeleteFunc(slices.Clone(matches), func(c match) bool { return !served[c.sub] }), &d)
 		deliveries = append(deliveries, d)
 	}
 	return deliveries
 }
 
-func (c claim) delivery() Delivery {
-	d := Delivery{Client: c.held.holder.ID, Envelope: message.Envelope{Name: c.name, Via: c.via}}
+func (c match) delivery() Delivery {
+	d := Delivery{Client: c.sub.owner.ID, Envelope: message.Envelope{Name: c.name, Via: c.via}}
 	d.merge(c)
 	return d
 }
 
-func (d *Delivery) merge(c claim) {
-	d.QoS = max(d.QoS, c.held.QoS)
-	d.Retain = d.Retain || c.held.RetainAsPublished
-	if c.held.ID != 0 {
-		d.SubscriptionIDs = append(d.SubscriptionIDs, c.held.ID)
+func (d *Delivery) merge(c match) {
+	d.QoS = max(d.QoS, c.sub.QoS)
+	d.Retain = d.Retain || c.sub.RetainAsPublished
+	if c.sub.ID != 0 {
+		d.SubscriptionIDs = append(d.SubscriptionIDs, c.sub.ID)
 	}
 	if c.rule != nil && !slices.Contains(d.Rules, c.rule) {
 		d.Rules = append(d.Rules, c.rule)
@@ -147,7 +149,7 @@ func (d *Delivery) merge(c claim) {
 }
 
 // members gives each client of a group the first of its deliveries.
-func (t Topic) members(claims []claim) (members []Delivery) {
-	t.eachClient(claims, func(own []claim) { members = append(members, appendDeliveries(nil, own)[0]) })
+func (t Topic) members(matches []match) (members []Delivery) {
+	t.eachClient(matches, func(own []match) { members = append(members, appendDeliveries(nil, own)[0]) })
 	return members
 }

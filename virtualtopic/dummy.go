@@ -24,8 +24,8 @@ const (
 	Match   = "$match" // messages go to the clients that say the like
 )
 
-// Brokers is under which a broker that proxies to this one subscribes with its own ID. It is
-// sent the IDs of the brokers that this one leads to, so that no message goes round.
+// Brokers, followed by its own ID, is what a broker that proxies to this one subscribes to. It is sent the IDs
+// of the brokers that this one leads to, so that no message goes round in a loop.
 const Brokers = Dummy + "/brokers/"
 
 // A Client is who publishes or receives. User is empty if it gave no user name.

@@ -7,7 +7,7 @@ import (
 )
 
 // A client that is taken out of a split is a former member. The subscriptions that it holds at that
-// moment get the split's line in their LeftSplits, and then bring it none of the split's topics.
+// moment get the split's lineage in their LeftSplits, and then bring it none of the split's topics.
 // The mark counts only while that split is in force and does not list the client, so an undo need not clear it.
 
 // A Departure is a subscription whose client a change takes out of a split.
@@ -17,12 +17,12 @@ type Departure struct {
 	// Split is the rule that no longer lists it.
 	Split *Rule
 
-	held *holding
+	sub *subEntry
 }
 
-// Stops reports whether the subscription of a Departure now gets some of its split's topics.
-func (t *Table) Stops(d Departure) bool {
-	return t.takesFrom(d.held, t.Downstream(d.Split.from.filter))
+// ReceivesFromSplit reports whether the subscription of a Departure now gets some of its split's topics.
+func (t *Table) ReceivesFromSplit(d Departure) bool {
+	return t.receivesFrom(d.sub, t.Downstream(d.Split.from.filter))
 }
 
 // Departures lists those of a change that is not yet in force.
@@ -30,13 +30,13 @@ func (t *Table) Departures(s *Subscriptions, change Change) (departures []Depart
 	successors := map[uint64]*Rule{}
 	for _, rule := range change.Added {
 		if rule.Kind == Split && !rule.Draining {
-			successors[rule.Line] = rule
+			successors[rule.Lineage] = rule
 		}
 	}
 	for _, before := range change.Removed {
-		if after := successors[before.Line]; after != nil && !before.Draining {
+		if after := successors[before.Lineage]; after != nil && !before.Draining {
 			for held := range t.departing(s, before, after) {
-				departures = append(departures, Departure{held.holder.Client, held.Subscription, after, held})
+				departures = append(departures, Departure{held.owner.Client, held.Subscription, after, held})
 			}
 		}
 	}
@@ -45,13 +45,13 @@ func (t *Table) Departures(s *Subscriptions, change Change) (departures []Depart
 
 // departing has the subscriptions of the members that after does not list. It also has the unlisted
 // members of their $share groups, which got nothing only because of them.
-func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*holding]bool {
-	departing, shares := map[*holding]bool{}, map[string]bool{}
+func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]bool {
+	departing, shares := map[*subEntry]bool{}, map[string]bool{}
 	for id := range before.Weights {
 		if after.lists(id) {
 			continue
 		}
-		s.byClient[id].each(func(held *holding) {
+		s.byClient[id].each(func(held *subEntry) {
 			if departing[held] = true; held.Group != "" {
 				shares[t.ShareKey(held.Group, held.Filter)] = true
 			}
@@ -61,8 +61,8 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*holding]bo
 		return departing
 	}
 	for _, names := range t.AllNames(before.from.filter) {
-		s.byFilter.Overlapping(names, func(held *holding) {
-			if held.Group != "" && !after.lists(held.holder.ID) && shares[t.ShareKey(held.Group, held.Filter)] {
+		s.byFilter.Overlapping(names, func(held *subEntry) {
+			if held.Group != "" && !after.lists(held.owner.ID) && shares[t.ShareKey(held.Group, held.Filter)] {
 				departing[held] = true
 			}
 		})
@@ -74,8 +74,8 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*holding]bo
 func (t *Table) FormerMembers(s *Subscriptions, split *Rule) (clientIDs []string) {
 	topics := t.Downstream(split.from.filter)
 	for held := range s.leftSplits {
-		if held.LeftSplits.Has(split.Line) && !split.lists(held.holder.ID) && t.takesFrom(held, topics) {
-			clientIDs = append(clientIDs, held.holder.ID)
+		if held.LeftSplits.Has(split.Lineage) && !split.lists(held.owner.ID) && t.receivesFrom(held, topics) {
+			clientIDs = append(clientIDs, held.owner.ID)
 		}
 	}
 	slices.Sort(clientIDs)

@@ -152,9 +152,9 @@ func (t *Table) explore(filter string, path []*Rule, visit func(image string, pa
 	}
 }
 
-// Unsettled returns filters for the topics whose actual name a change may have altered:
+// AffectedFilters returns filters for the topics whose actual name a change may have altered:
 // those that it forwards, and those that a removed forward shielded from an older one.
-func (t *Table) Unsettled(change Change) (filters []string) {
+func (t *Table) AffectedFilters(change Change) (filters []string) {
 	removed, added := change.Forwards()
 	for _, rule := range added {
 		filters = append(filters, rule.from.filter)

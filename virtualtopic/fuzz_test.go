@@ -33,14 +33,14 @@ func FuzzCompile(f *testing.F) {
 }
 
 func checkRoutesToValidNames(t *testing.T, table *vt.Table, c vt.Client, name string) {
-	subs := holding(t, c, "#", "$me/#")
+	subs := subEntry(t, c, "#", "$me/#")
 	for _, to := range resolve(t, table, c, name) {
 		for _, known := range to.Names {
 			if topic.CheckName(known) != nil || vt.Reserved(known) || table.Actual(known) != to.Actual() {
 				t.Errorf("%v takes %q to a topic with the name %q", table.Rules(), name, known)
 			}
 		}
-		received, _ := table.Audience(subs, "", to)
+		received, _ := table.Recipients(subs, "", to)
 		for _, d := range received {
 			if err := topic.CheckName(d.Name); err != nil {
 				t.Errorf("%v delivers %q as %q: %v", table.Rules(), name, d.Name, err)

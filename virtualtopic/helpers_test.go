@@ -82,7 +82,7 @@ func subscription(t testing.TB, filter string) message.Subscription {
 	return sub
 }
 
-func holding(t testing.TB, c vt.Client, filters ...string) *vt.Subscriptions {
+func subEntry(t testing.TB, c vt.Client, filters ...string) *vt.Subscriptions {
 	t.Helper()
 	subs := new(vt.Subscriptions)
 	for _, filter := range filters {
@@ -93,7 +93,7 @@ func holding(t testing.TB, c vt.Client, filters ...string) *vt.Subscriptions {
 
 func resolve(t testing.TB, table *vt.Table, publisher vt.Client, name string) []vt.Topic {
 	t.Helper()
-	topics, err := table.Resolve(publisher, name, vt.Inquiry{})
+	topics, err := table.Resolve(publisher, name, vt.ResolveOptions{})
 	if err != nil {
 		t.Fatalf("publishing to %q: %v", name, err)
 	}
@@ -113,7 +113,7 @@ func reached(t testing.TB, table *vt.Table, publisher vt.Client, name string) (a
 func deliveries(t testing.TB, table *vt.Table, subs *vt.Subscriptions, name string) (all []vt.Delivery) {
 	t.Helper()
 	for _, to := range resolve(t, table, device, name) {
-		some, _ := table.Audience(subs, device.ID, to)
+		some, _ := table.Recipients(subs, device.ID, to)
 		all = append(all, some...)
 	}
 	return all
@@ -168,10 +168,10 @@ func anyMatches(filters []string, name string) bool {
 	return slices.ContainsFunc(filters, func(filter string) bool { return filterMatches(filter, name) })
 }
 
-func listener(c vt.Client, subs ...message.Subscription) vt.Listener {
+func listener(c vt.Client, subs ...message.Subscription) vt.Subscriber {
 	var held vt.Subscriptions
 	for _, sub := range subs {
 		held.Add(c, sub)
 	}
-	return held.Listener(c, subs)
+	return held.Subscriber(c, subs)
 }

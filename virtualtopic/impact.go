@@ -11,8 +11,8 @@ import (
 // This file answers questions about whole filters, for previews and progress. Like
 // Downstream, the answers may cover more than they must, but never less.
 
-// Trying calls look with a prepared change in force, and then takes it out again. It must run alone.
-func (t *Table) Trying(change Change, look func()) {
+// WithChange calls look with a prepared change in force, and then takes the change out again. It must run alone.
+func (t *Table) WithChange(change Change, look func()) {
 	t.swap(change.Removed, change.Added)
 	defer t.swap(change.Added, change.Removed)
 	look()
@@ -50,9 +50,9 @@ func (r *Rule) Targets() (filters []string) {
 // takes such a topic further: to another topic, a webhook or a remote.
 func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, further bool) {
 	for _, names := range t.AllNames(filter) {
-		s.byFilter.Overlapping(names, func(held *holding) { clients = append(clients, held.holder.Client) })
+		s.byFilter.Overlapping(names, func(held *subEntry) { clients = append(clients, held.owner.Client) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
-			clients = slices.AppendSeq(clients, maps.Keys(s.Takers(rule)))
+			clients = slices.AppendSeq(clients, maps.Keys(s.SubscribersOf(rule)))
 		}
 		t.pushes.Overlapping(names, func(*Rule) { further = true })
 		t.proxies.Overlapping(names, func(*Rule) { further = true })
@@ -63,16 +63,16 @@ func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, fu
 	return clients, further
 }
 
-// Listens reports whether a client gets some topic under filter.
-func (t *Table) Listens(s *Subscriptions, clientID, filter string) (listens bool) {
+// IsSubscribed reports whether a client gets some topic under filter.
+func (t *Table) IsSubscribed(s *Subscriptions, clientID, filter string) (listens bool) {
 	theirs := t.Downstream(filter)
-	s.byClient[clientID].each(func(held *holding) { listens = listens || t.takesFrom(held, theirs) })
+	s.byClient[clientID].each(func(held *subEntry) { listens = listens || t.receivesFrom(held, theirs) })
 	return listens
 }
 
-// takesFrom reports whether a subscription gets some actual topic under one of filters.
-func (t *Table) takesFrom(held *holding, filters []string) bool {
-	return slices.ContainsFunc(t.Sources(held.holder.Client, held.Filter), func(source string) bool {
+// receivesFrom reports whether a subscription gets some actual topic under one of filters.
+func (t *Table) receivesFrom(held *subEntry, filters []string) bool {
+	return slices.ContainsFunc(t.Sources(held.owner.Client, held.Filter), func(source string) bool {
 		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
 	})
 }
@@ -95,11 +95,11 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule) (clientIDs [
 			return !topic.Overlap(filter, forward.to[0].filter)
 		}
 		s.byFilter.OverlappingWhere(names,
-			func(held *holding) bool { return needs(held.Filter) },
-			func(held *holding) { clientIDs = append(clientIDs, held.holder.ID) })
+			func(held *subEntry) bool { return needs(held.Filter) },
+			func(held *subEntry) { clientIDs = append(clientIDs, held.owner.ID) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			if needs(rule.from.filter) {
-				for c := range s.Takers(rule) {
+				for c := range s.SubscribersOf(rule) {
 					clientIDs = append(clientIDs, c.ID)
 				}
 			}
@@ -108,8 +108,8 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule) (clientIDs [
 	return clientIDs
 }
 
-// BuiltOn lists the operators' rules that would act on other messages without a forward.
-func (t *Table) BuiltOn(forward *Rule) (rules []*Rule) {
+// Dependents lists the operators' rules that would act on other messages without a forward.
+func (t *Table) Dependents(forward *Rule) (rules []*Rule) {
 	if forward.Kind != Forward {
 		return nil
 	}
@@ -125,8 +125,8 @@ func (t *Table) BuiltOn(forward *Rule) (rules []*Rule) {
 	return slices.DeleteFunc(append(rules, ranked(&t.forwardsTo, from)...), func(r *Rule) bool { return r == forward || r.Owner.IsClient() })
 }
 
-// Brings reports whether a delivery to c under a name of c's own could be of a topic under one of filters.
-func (t *Table) Brings(c Client, name string, filters []string) (brings bool) {
+// CouldDeliver reports whether a delivery to c under a name of c's own could be of a topic under one of filters.
+func (t *Table) CouldDeliver(c Client, name string, filters []string) (brings bool) {
 	overlaps := func(source string) bool {
 		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
 	}
@@ -148,8 +148,8 @@ func (t *Table) Brings(c Client, name string, filters []string) (brings bool) {
 	return brings
 }
 
-// For lists the binds, subscribe rules and splits that act for a client, oldest first.
-func (t *Table) For(c Client) []*Rule {
+// RulesFor lists the binds, subscribe rules and splits that act for a client, oldest first.
+func (t *Table) RulesFor(c Client) []*Rule {
 	rules := slices.Collect(t.SplitsOf(c.ID))
 	for _, scope := range c.scopes() {
 		for rule := range t.byScope[scope] {
@@ -173,14 +173,14 @@ func (r *Rule) Mentions(filter string) bool {
 		slices.ContainsFunc(r.to, func(to pattern) bool { return topic.Overlap(to.filter, filter) })
 }
 
-// Names reports whether a rule is for some clients, or has members, that a pattern of IDs matches.
-func (r *Rule) Names(clientPattern string) bool {
-	matches := Glob(clientPattern)
-	if r.Client != "" && (matches(r.Client) || !strings.Contains(clientPattern, "*") && r.clients.client.matches(clientPattern)) {
+// MatchesClients reports whether a rule is for some clients, or has members, that a pattern of IDs matches.
+func (r *Rule) MatchesClients(clientPattern string) bool {
+	ruleMatches := Glob(clientPattern)
+	if r.Client != "" && (ruleMatches(r.Client) || !strings.Contains(clientPattern, "*") && r.clients.client.matches(clientPattern)) {
 		return true
 	}
 	for id := range r.Weights {
-		if matches(id) {
+		if ruleMatches(id) {
 			return true
 		}
 	}

@@ -22,8 +22,8 @@ const (
 // IsOld reports whether the reason gives the old name.
 func (r NameReason) IsOld() bool { return r == PinnedOld || r == PublishedOld || r == HeldFilter }
 
-// Words is the reason as the end of a sentence about a client.
-func (r NameReason) Words() string {
+// Explanation is the reason as the end of a sentence about a client.
+func (r NameReason) Explanation() string {
 	switch r {
 	case PinnedOld, PinnedNew:
 		return "it is listed in " + string(r)
@@ -97,8 +97,8 @@ func (p *preference) reasonFor(forward *Rule) rankedReason {
 
 // score rewards a name for each forward that makes it an old name which the client wants, and
 // counts against it any forward that the client is pinned to the new side of.
-func (p *preference) score(c claim) (score nameScore) {
-	for _, forward := range p.topic.paths[c.shows] {
+func (p *preference) score(c match) (score nameScore) {
+	for _, forward := range p.topic.paths[c.nameIndex] {
 		if r := p.reasonFor(forward); r.reason.IsOld() {
 			score[r.rank]--
 		} else if r.reason == PinnedNew {
@@ -106,54 +106,54 @@ func (p *preference) score(c claim) (score nameScore) {
 		}
 	}
 	// A subscribe rule with no as gives the actual name to whoever has no reason for another.
-	if p.topic.Names[c.shows] != p.topic.Used || c.rule != nil && c.rule.As == "" {
+	if p.topic.Names[c.nameIndex] != p.topic.Used || c.rule != nil && c.rule.As == "" {
 		score[reasonRanks-1] = 1
 	}
 	return score
 }
 
-// putPreferredFirst reorders one client's claims, which come in order of rank. Only those that
+// putPreferredFirst reorders one client's matches, which come in order of rank. Only those that
 // come through the same subscribe rule, or through none, change places.
-func (t Topic) putPreferredFirst(claims []claim) {
-	if !slices.ContainsFunc(claims, func(c claim) bool { return c.shows != claims[0].shows }) {
+func (t Topic) putPreferredFirst(matches []match) {
+	if !slices.ContainsFunc(matches, func(c match) bool { return c.nameIndex != matches[0].nameIndex }) {
 		return
 	}
-	p := preference{topic: t, client: claims[0].held.holder.Client, reasons: map[*Rule]rankedReason{}}
-	for _, c := range claims {
-		p.filters = append(p.filters, c.held.Filter)
+	p := preference{topic: t, client: matches[0].sub.owner.Client, reasons: map[*Rule]rankedReason{}}
+	for _, c := range matches {
+		p.filters = append(p.filters, c.sub.Filter)
 	}
 	p.filters = slices.Compact(slices.Sorted(slices.Values(p.filters)))
-	for rest := claims; len(rest) > 0; {
+	for rest := matches; len(rest) > 0; {
 		end := 1
-		for end < len(rest) && rest[end].rule == rest[0].rule && rest[end].rank >= bareRank == (rest[0].rank >= bareRank) {
+		for end < len(rest) && rest[end].rule == rest[0].rule && rest[end].nameRank >= bareRank == (rest[0].nameRank >= bareRank) {
 			end++
 		}
-		slices.SortStableFunc(rest[:end], func(a, b claim) int {
+		slices.SortStableFunc(rest[:end], func(a, b match) int {
 			scoreA, scoreB := p.score(a), p.score(b)
 			return slices.Compare(scoreA[:], scoreB[:])
 		})
 		rest = rest[end:]
 	}
-	if t.witness != nil {
-		p.explain(claims)
+	if t.trace != nil {
+		p.explain(matches)
 	}
 }
 
 // explain tells why the first name won over another that the same filter matches, unless the
 // client's other filters leave no choice.
-func (p *preference) explain(claims []claim) {
-	best := claims[0]
-	at := slices.IndexFunc(claims, func(c claim) bool { return c.held == best.held && c.rule == best.rule && c.name != best.name })
-	if at < 0 || !slices.Contains(fewestNames(claims), best.name) {
+func (p *preference) explain(matches []match) {
+	best := matches[0]
+	at := slices.IndexFunc(matches, func(c match) bool { return c.sub == best.sub && c.rule == best.rule && c.name != best.name })
+	if at < 0 || !slices.Contains(fewestNames(matches), best.name) {
 		return
 	}
-	won, lost := p.topic.paths[best.shows], p.topic.paths[claims[at].shows]
-	step, rank := Step{Event: Named, Client: p.client, From: p.topic.Used, To: best.name, Reason: PublishersName}, reasonRanks
+	won, lost := p.topic.paths[best.nameIndex], p.topic.paths[matches[at].nameIndex]
+	step, rank := Step{Event: NameChosen, Client: p.client, From: p.topic.Used, To: best.name, Reason: PublishersName}, reasonRanks
 	for _, forward := range slices.Concat(won, lost) {
 		r, isOld := p.reasonFor(forward), slices.Contains(won, forward)
 		if isOld != slices.Contains(lost, forward) && r.rank < rank && (r.reason == PublishersName || r.reason.IsOld() == isOld) {
 			step.Rule, step.Reason, rank = forward, r.reason, r.rank
 		}
 	}
-	p.topic.tell(step)
+	p.topic.traceStep(step)
 }

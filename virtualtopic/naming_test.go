@@ -59,7 +59,7 @@ func TestWhichNameAWideFilterGets(t *testing.T) {
 		{"a newcomer to a rule with no as", rules{ab, subscribe("app", "a/#", "")}, remembered{}, "$me/#", "$me/b/x $me/b/x"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			table, subs := tableOf(t, tt.rules...), holding(t, reader, strings.Fields(tt.filters)...)
+			table, subs := tableOf(t, tt.rules...), subEntry(t, reader, strings.Fields(tt.filters)...)
 			table.SetOldNameUse(tt.remembered)
 			var got []string
 			for _, name := range []string{"a/x", "b/x", "c/x"} {
@@ -72,7 +72,7 @@ func TestWhichNameAWideFilterGets(t *testing.T) {
 
 func TestWideFiltersLeaveOutThoseWithOneName(t *testing.T) {
 	table := tableOf(t, forward("zb/2/#", "zb/hall/#"), subscribe("app", "zb/2/#", ""), subscribe("app", "zb/2/#", "cmd/#"))
-	subs := holding(t, reader, "#", "zb/#", "zb/+/set", "$me/#", "zb/2/#", "zb/2/set", "zb/hall/+", "+/2/#", "$me/zb/2/#", "$me", "cmd/#")
+	subs := subEntry(t, reader, "#", "zb/#", "zb/+/set", "$me/#", "zb/2/#", "zb/2/set", "zb/hall/+", "+/2/#", "$me/zb/2/#", "$me", "cmd/#")
 	var got []string
 	for _, wide := range table.WideFilters(subs, table.Rule("r1")) {
 		got = append(got, wide.Filter)
@@ -86,8 +86,8 @@ func TestOtherPinsLeaveAForwardItsPlaceAmongTheOthers(t *testing.T) {
 	edit := making(pinned(first, "gw", ""))
 	edit.Revision = 7
 	change := apply(t, table, edit)
-	if made := change.Made[0]; made.ID() != "r1" || !slices.Equal(made.MadeIn, []uint64{1}) || len(table.Unsettled(change))+len(change.MadeForwards()) > 0 {
-		t.Errorf("got %v, made in %v, which unsettles %q", made, made.MadeIn, table.Unsettled(change))
+	if made := change.Made[0]; made.ID() != "r1" || !slices.Equal(made.MadeIn, []uint64{1}) || len(table.AffectedFilters(change))+len(change.MadeForwards()) > 0 {
+		t.Errorf("got %v, made in %v, which unsettles %q", made, made.MadeIn, table.AffectedFilters(change))
 	}
 	wantList(t, "reached", reached(t, table, device, "site/v3/x"), "site/v3/x")
 }

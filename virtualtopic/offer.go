@@ -8,16 +8,16 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-// An offer is a subscribe rule that matches one name of a topic. It gives the rule's
-// clients one more name under which they can receive that topic.
+// An offer is a subscribe rule that matches one name of a topic. It offers the rule's clients one more name
+// for the topic, and a client receives under that name if one of its MQTT filters matches it.
 type offer struct {
 	rule *Rule
 	// source is the name that the rule matched.
 	source string
 	// shown is the name that follows $me/ when the rule has no as.
 	shown string
-	// shows is the place of shown among the topic's names.
-	shows int
+	// nameIndex is the place of shown among the topic's names.
+	nameIndex int
 }
 
 // offers lists the topic's offers to c, or to anyone, in the order that settles ties.
@@ -92,7 +92,7 @@ func widen(filter string) string {
 // ReceivedBy reports whether c, holding filter, would receive the topic under some name.
 func (t Topic) ReceivedBy(c Client, filter string) bool {
 	filter = widen(filter)
-	return t.matches(filter) || t.fits(PhraseOf(filter)) || slices.ContainsFunc(t.offers(c), func(o offer) bool {
+	return t.overlaps(filter) || t.fits(PhraseOf(filter)) || slices.ContainsFunc(t.offers(c), func(o offer) bool {
 		name, ok := o.nameFor(c)
 		return ok && topic.Overlap(filter, name)
 	})
@@ -100,9 +100,9 @@ func (t Topic) ReceivedBy(c Client, filter string) bool {
 
 // GivenBy reports whether a subscribe rule, in the table or not, gives the topic to c through filter.
 func (t Topic) GivenBy(rule *Rule, c Client, filter string) bool {
-	source, matches := t.matchedBy(rule, c)
+	source, ruleMatches := t.matchedBy(rule, c)
 	name, ok := offer{rule: rule, source: source, shown: source}.nameFor(c)
-	return matches && ok && topic.Overlap(widen(filter), name)
+	return ruleMatches && ok && topic.Overlap(widen(filter), name)
 }
 
 // Sources returns filters for the actual topics that c can receive through filter.

@@ -27,7 +27,7 @@ type nameKey struct {
 func (r *Rule) nameKey(name string) nameKey { return nameKey{r.Kind, r.clients.scope(), name} }
 
 // namedRule is the subscribe rule that h knows by a name. With no h, it is the push of that name.
-func (t *Table) namedRule(h *holder, name string) *Rule {
+func (t *Table) namedRule(h *clientSubs, name string) *Rule {
 	rules := slices.Clone(t.byName[nameKey{Push, "*", name}])
 	if h != nil {
 		rules = nil
@@ -57,9 +57,9 @@ func (t Topic) matchedBy(rule *Rule, c Client) (string, bool) {
 
 // narrow adds the conditions of parent and its ancestors to tests, and reports whether the
 // topic fits them all. A parent that has ended fits nothing. h is nil for a push.
-func (t Topic) narrow(h *holder, parent string, tests []Test) (_ []Test, fits bool) {
+func (t Topic) narrow(h *clientSubs, parent string, tests []Test) (_ []Test, fits bool) {
 	var c Client
-	var named map[string][]*holding
+	var named map[string][]*subEntry
 	if h != nil {
 		c, named = h.Client, h.named
 	}
@@ -67,13 +67,13 @@ func (t Topic) narrow(h *holder, parent string, tests []Test) (_ []Test, fits bo
 		if depth == maxAncestors {
 			return nil, false
 		}
-		if helds := named[parent]; len(helds) > 0 {
-			at := slices.IndexFunc(helds, func(held *holding) bool { return t.ReceivedBy(c, held.Filter) })
+		if parents := named[parent]; len(parents) > 0 {
+			at := slices.IndexFunc(parents, func(held *subEntry) bool { return t.ReceivedBy(c, held.Filter) })
 			if at < 0 {
 				return nil, false
 			}
-			name := t.Names[max(0, slices.IndexFunc(t.Names, func(name string) bool { return topic.Overlap(helds[at].Filter, name) }))]
-			tests, parent = append(tests, helds[at].tests(name)...), helds[at].Parent
+			name := t.Names[max(0, slices.IndexFunc(t.Names, func(name string) bool { return topic.Overlap(parents[at].Filter, name) }))]
+			tests, parent = append(tests, parents[at].tests(name)...), parents[at].Parent
 			continue
 		}
 		rule := t.table.namedRule(h, parent)
@@ -90,7 +90,7 @@ func (t Topic) narrow(h *holder, parent string, tests []Test) (_ []Test, fits bo
 }
 
 // checkAncestry refuses settings whose parent is missing, too far down, or their own descendant.
-func (t *Table) checkAncestry(h *holder, settings message.Settings) error {
+func (t *Table) checkAncestry(h *clientSubs, settings message.Settings) error {
 	for depth, parent := 0, settings.Parent; parent != ""; depth++ {
 		switch rule := t.namedRule(h, parent); {
 		case parent == settings.Name:
@@ -115,7 +115,7 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 		return t.checkAncestry(nil, rule.Settings)
 	}
 	// Taken as an ID, a pattern is matched by the patterns that cover it.
-	h := &holder{Client: rule.Maker()}
+	h := &clientSubs{Client: rule.OwnerClient()}
 	if id, ok := rule.OnlyFor(); ok && s != nil && s.byClient[id] != nil && rule.IsFor(s.byClient[id].Client) {
 		h = s.byClient[id]
 	}
@@ -124,9 +124,9 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 
 // CheckSettings refuses the settings of a SUBSCRIBE, which are the same for all of its subs.
 func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscription) error {
-	h, settings := cmp.Or(s.byClient[c.ID], &holder{Client: c}), subs[0].Settings
+	h, settings := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c}), subs[0].Settings
 	names, conditions := len(h.named), len(h.conditions)
-	if old := h.holdings[subs[0].String()]; old != nil { // it gives up what it alone has
+	if old := h.subs[subs[0].String()]; old != nil { // it gives up what it alone has
 		if len(h.named[old.Name]) == 1 {
 			names--
 		}
@@ -157,7 +157,7 @@ func (t *Table) Children(r *Rule) []*Rule {
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
 		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
-			h := &holder{Client: child.Maker()}
+			h := &clientSubs{Client: child.OwnerClient()}
 			if child.Kind == Push {
 				h = nil
 			}
@@ -176,7 +176,7 @@ func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Su
 	if h == nil || h.children == 0 {
 		return nil
 	}
-	h.each(func(held *holding) {
+	h.each(func(held *subEntry) {
 		if held.Parent != "" && h.named[held.Parent] == nil && t.namedRule(h, held.Parent) == nil {
 			orphans = append(orphans, held.Subscription)
 		}
@@ -186,7 +186,7 @@ func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Su
 
 // OrphanedRules lists the subscribe rules for one client whose parent, one of its MQTT subscriptions, has ended.
 func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphans []*Rule) {
-	h := cmp.Or(s.byClient[c.ID], &holder{Client: c})
+	h := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c})
 	if h.named[parent] != nil || t.namedRule(h, parent) != nil {
 		return nil
 	}

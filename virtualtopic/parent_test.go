@@ -67,7 +67,7 @@ func TestAncestryIsBounded(t *testing.T) {
 	for i := range 8 {
 		apply(t, table, making(link(i+1, i)))
 	}
-	wantList(t, "at the greatest depth", namesOf(deliveries(t, table, holding(t, reader, "$me/#"), "t")), "$me/t")
+	wantList(t, "at the greatest depth", namesOf(deliveries(t, table, subEntry(t, reader, "$me/#"), "t")), "$me/t")
 	_, err := table.Prepare(making(link(9, 8)))
 	wantError(t, err, "at most 8")
 	_, err = table.Prepare(making(link(0, 3)))
@@ -100,7 +100,7 @@ func TestRanking(t *testing.T) {
 		},
 		{
 			"the tightest limit", nil, []message.Subscription{held("#", settings{}), held("+", settings{MaxLoad: 9}), held("t", settings{MaxLoad: 2})},
-			&message.Ranking{Rank: message.Rank{MaxLoad: 2, Limiter: "t"}},
+			&message.Ranking{Rank: message.Rank{MaxLoad: 2, LimitKey: "t"}},
 		},
 		{
 			"a rule's over its filter's", rules{with(settings{Priority: -1}, subscribe("app", "t", "t"))}, []message.Subscription{held("#", urgent)},

@@ -40,10 +40,10 @@ type outcome struct {
 }
 
 func (w *world) plan(publisher vt.Client, name string) plan {
-	topics, err := w.table.Resolve(publisher, name, vt.Inquiry{})
+	topics, err := w.table.Resolve(publisher, name, vt.ResolveOptions{})
 	o := outcome{Refused: err != nil}
 	for _, to := range topics {
-		deliveries, groups := w.table.Audience(&w.subs, publisher.ID, to)
+		deliveries, groups := w.table.Recipients(&w.subs, publisher.ID, to)
 		o.Names, o.Deliveries, o.Groups = append(o.Names, to.Names), append(o.Deliveries, deliveries), append(o.Groups, groups)
 	}
 	return plan{publisher, name, topics, o}
@@ -91,7 +91,7 @@ func (w *world) edit(t *rapid.T, draw func(*rapid.T) vt.Spec) vt.Change {
 	}
 	w.replan(t, func(p plan) bool {
 		return slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *vt.Rule) bool {
-			return p.outcome.Refused || r.Touches(p.publisher, p.topics)
+			return p.outcome.Refused || r.Affects(p.publisher, p.topics)
 		})
 	})
 	return change
@@ -231,7 +231,7 @@ func TestAcceptedForwardsKeepTheirInvariants(t *testing.T) {
 			if len(change.Added)+len(change.Removed) == 0 {
 				continue
 			}
-			unsettled := w.table.Unsettled(change)
+			unsettled := w.table.AffectedFilters(change)
 			for _, name := range settled {
 				if w.table.Actual(name) != name && !anyMatches(unsettled, name) {
 					t.Fatalf("%q has moved, but only %q are unsettled", name, unsettled)

@@ -21,40 +21,41 @@ func (t *Table) RanksFor(c Client, filter string) bool {
 	return !t.ranking.empty() && len(t.ranking.rulesFor(c, widen(filter))) > 0
 }
 
-// rankOf is what a claim's subscription asks for, with its rule's settings over its own.
-func (t Topic) rankOf(c claim) message.Rank {
-	rank := message.Rank{Priority: c.held.Priority, MaxLoad: c.held.MaxLoad}
+// rankOf is what a match's subscription asks for, with its rule's settings over its own.
+func (t Topic) rankOf(c match) message.Rank {
+	rank := message.Rank{Priority: c.sub.Priority, MaxLoad: c.sub.MaxLoad}
 	if rank.MaxLoad > 0 {
-		rank.Limiter = cmp.Or(c.held.Name, c.held.String())
+		rank.LimitKey = cmp.Or(c.sub.Name, c.sub.String())
 	}
 	if rule := c.rule; rule != nil {
 		if rank.Priority = cmp.Or(rule.Priority, rank.Priority); rule.MaxLoad > 0 {
-			rank.MaxLoad, rank.Limiter = rule.MaxLoad, lineID(rule.Line)
+			rank.MaxLoad, rank.LimitKey = rule.MaxLoad, ruleID(rule.Lineage)
 		}
 		if rule.About != "" {
-			rank.Misfit = int(math.Round((1 - t.table.meaning.Fit(rule.About, t.Names)) * fitSteps))
+			rank.PhraseDistance = int(math.Round((1 - t.table.phrases.Fit(rule.About, t.Names)) * fitSteps))
 		}
 	}
 	return rank
 }
 
-// ranking is that of a delivery which serves claims: the first in order, with the tightest limit.
-// A rule's settings stand for the whole subscription that it delivers through.
-func ranking(claims []claim, d *Delivery) *message.Ranking {
-	var best *claim
-	for i := range claims {
-		c := &claims[i]
-		if c.rule == nil && slices.ContainsFunc(claims, func(o claim) bool { return o.held == c.held && o.rule != nil && o.rule.Ranks() }) {
+// ranking returns the Ranking of a delivery that serves several matches: that of the one which is served
+// first, and among equals the one with the tightest max_load. A rule's settings override those of the
+// subscription that it delivers through.
+func ranking(matches []match, d *Delivery) *message.Ranking {
+	var best *match
+	for i := range matches {
+		c := &matches[i]
+		if c.rule == nil && slices.ContainsFunc(matches, func(o match) bool { return o.sub == c.sub && o.rule != nil && o.rule.Ranks() }) {
 			continue
 		}
-		// As unsigned, less one, no limit is the loosest.
-		if best == nil || cmp.Or(c.wants.Compare(best.wants), cmp.Compare(uint(c.wants.MaxLoad-1), uint(best.wants.MaxLoad-1))) < 0 {
+		// Subtracting 1 as unsigned makes 0, which means no limit, compare as the largest.
+		if best == nil || cmp.Or(c.deliveryRank.Compare(best.deliveryRank), cmp.Compare(uint(c.deliveryRank.MaxLoad-1), uint(best.deliveryRank.MaxLoad-1))) < 0 {
 			best = c
 		}
 	}
 	// Even the usual rank overtakes a lower one, so it needs the aliases too.
-	if aliases := aliasesOf(d.Name, best.names); aliases != nil || best.wants != (message.Rank{}) {
-		return &message.Ranking{Rank: best.wants, Aliases: aliases}
+	if aliases := aliasesOf(d.Name, best.names); aliases != nil || best.deliveryRank != (message.Rank{}) {
+		return &message.Ranking{Rank: best.deliveryRank, Aliases: aliases}
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ type Topic struct {
 
 	paths   [][]*Rule // the forwards that lead from each of Names, if there are several
 	remote  bool      // its copies are made when the message comes back from a remote
-	witness func(Step)
+	trace   func(Step)
 	phrases []string // those in use that it fits
 	table   *Table   // nil if the topic is unrouted
 	without []*Rule
@@ -40,7 +40,7 @@ type Topic struct {
 // Actual is the topic's actual name.
 func (t Topic) Actual() string { return t.Names[0] }
 
-func (t Topic) matches(filter string) bool {
+func (t Topic) overlaps(filter string) bool {
 	return slices.ContainsFunc(t.Names, func(name string) bool { return topic.Overlap(filter, name) })
 }
 
@@ -61,8 +61,8 @@ func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 func (t *Table) Topic(actual, used string) Topic {
 	to := Topic{Used: used, table: t}
 	to.Names, to.paths = t.namesAndPaths(actual, used)
-	if t.meaning != nil {
-		to.phrases = t.meaning.PhrasesFor(to.Names)
+	if t.phrases != nil {
+		to.phrases = t.phrases.PhrasesFor(to.Names)
 	}
 	return to
 }
@@ -83,8 +83,8 @@ func (e *BoundError) Unwrap() error { return e.Err }
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
 // The zero Client is the broker itself, which needs no rights.
-func (t *Table) Resolve(publisher Client, name string, inquiry Inquiry) ([]Topic, error) {
-	w := walk{table: t, Inquiry: inquiry}
+func (t *Table) Resolve(publisher Client, name string, options ResolveOptions) ([]Topic, error) {
+	w := resolver{table: t, ResolveOptions: options}
 	if err := w.checkWrite(publisher, name, nil); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (t *Table) Resolve(publisher Client, name string, inquiry Inquiry) ([]Topic
 	}
 	for _, bound := range targets {
 		if rule != nil {
-			w.tell(Step{Event: Acted, Rule: rule, From: name, To: bound})
+			w.traceStep(Step{Event: Applied, Rule: rule, From: name, To: bound})
 			if err := w.checkWrite(publisher, bound, rule); err != nil && rule.Owner == Learned {
 				return nil, ErrLearnedDenied
 			} else if err != nil {
@@ -109,27 +109,27 @@ func (t *Table) Resolve(publisher Client, name string, inquiry Inquiry) ([]Topic
 	return w.copy(publisher)
 }
 
-// A walk gathers the topics of one message.
-type walk struct {
+// A resolver gathers the topics of one message.
+type resolver struct {
 	table *Table
-	Inquiry
-	topics []Topic
-	fed    bool // the message has come from a remote
+	ResolveOptions
+	topics     []Topic
+	fromRemote bool // the message has come from a remote
 }
 
 // copy follows the copies from the topics reached so far.
-func (w *walk) copy(publisher Client) ([]Topic, error) {
+func (w *resolver) copy(publisher Client) ([]Topic, error) {
 	t := w.table
 	// Breadth first, so a topic that several paths reach is known by the shortest.
 	for i := 0; i < len(w.topics) && !t.copies.Empty(); i++ {
 		from := w.topics[i]
-		for _, match := range matching(from.Names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
-			rule, name := match.rule, from.Names[match.name]
+		for _, rm := range matching(from.Names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
+			rule, name := rm.rule, from.Names[rm.name]
 			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) || !w.holds(rule, name) {
 				continue
 			}
-			for _, copied := range match.fill(publisher) {
-				from.tell(Step{Event: Acted, Rule: rule, From: name, To: copied})
+			for _, copied := range rm.fill(publisher) {
+				from.traceStep(Step{Event: Applied, Rule: rule, From: name, To: copied})
 				if to := w.reach(copied, append(slices.Clip(from.Copies), rule)); to != nil {
 					to.remote, to.CopyOf = to.remote || from.remote, from.Actual()
 				}
@@ -144,25 +144,25 @@ func (w *walk) copy(publisher Client) ([]Topic, error) {
 }
 
 // reach adds the topic that name stands for, and returns it unless it was reached before.
-func (w *walk) reach(name string, copies []*Rule) *Topic {
+func (w *resolver) reach(name string, copies []*Rule) *Topic {
 	t, actual := w.table, w.table.Actual(name)
 	if len(w.topics) > maxTopics || slices.ContainsFunc(w.topics, func(t Topic) bool { return t.Actual() == actual }) {
 		return nil
 	}
 	to := t.Topic(actual, name)
-	to.Copies, to.witness = copies, w.Witness
+	to.Copies, to.trace = copies, w.Trace
 	if name != actual {
 		t.Follow(name, func(rule *Rule, from, next string) {
 			to.Forwards = append(to.Forwards, rule)
-			to.tell(Step{Event: Acted, Rule: rule, From: from, To: next})
+			to.traceStep(Step{Event: Applied, Rule: rule, From: from, To: next})
 		})
 	}
 	switch rule, matched := t.ProxyOf(to.Names); {
 	case rule == nil:
-	case w.fed:
+	case w.fromRemote:
 		return nil
-	case w.LeadsBack != nil && w.LeadsBack(rule, matched):
-		to.tell(Step{Event: Returning, Rule: rule})
+	case w.LoopsBack != nil && w.LoopsBack(rule, matched):
+		to.traceStep(Step{Event: ProxyLoop, Rule: rule})
 	default:
 		to.Proxy, to.ProxiedAs, to.remote = rule, matched, true
 	}
@@ -172,30 +172,30 @@ func (w *walk) reach(name string, copies []*Rule) *Topic {
 
 // bind returns the names that the winning bind gives a message, or else its own.
 // A bind on any name of a forwarded topic holds for all of them.
-func (w *walk) bind(publisher Client, name string) ([]string, *Rule, error) {
+func (w *resolver) bind(publisher Client, name string) ([]string, *Rule, error) {
 	t, filtered := w.table, false
 	if !t.binds.empty() && publisher != (Client{}) {
 		names := t.names(t.Actual(name), name)
 		if len(names) > 1 && names[1] == name {
 			names[0], names[1] = names[1], names[0]
 		}
-		matches := matching(names, func(name string) []*Rule { return t.binds.rulesFor(publisher, name) }, publisher)
-		slices.SortFunc(matches, func(a, b ruleMatch) int {
+		ruleMatches := matching(names, func(name string) []*Rule { return t.binds.rulesFor(publisher, name) }, publisher)
+		slices.SortFunc(ruleMatches, func(a, b ruleMatch) int {
 			// A rename must not move a client from the bind on its own name to an equal one.
 			return cmp.Or(comparePrecedence(a.rule, b.rule), cmp.Compare(min(a.name, 1), min(b.name, 1)), newestFirst(a.rule, b.rule))
 		})
-		for i, match := range matches {
-			switch bound := match.fill(publisher); {
+		for i, rm := range ruleMatches {
+			switch bound := rm.fill(publisher); {
 			case len(bound) == 0:
-			case match.rule.Owner == Learned && !w.holds(match.rule, t.Actual(bound[0])):
+			case rm.rule.Owner == Learned && !w.holds(rm.rule, t.Actual(bound[0])):
 				return nil, nil, nil // it is the last in precedence, and leaves the topic to be chosen afresh
-			case match.rule.Owner != Learned && !w.holds(match.rule, names[match.name]):
+			case rm.rule.Owner != Learned && !w.holds(rm.rule, names[rm.name]):
 				filtered = true
 			default:
-				for _, loser := range matches[i+1:] {
-					w.tell(Step{Event: Outranked, Rule: loser.rule})
+				for _, loser := range ruleMatches[i+1:] {
+					w.traceStep(Step{Event: Outranked, Rule: loser.rule})
 				}
-				return bound, match.rule, nil
+				return bound, rm.rule, nil
 			}
 		}
 	}
@@ -215,17 +215,17 @@ type ruleMatch struct {
 	captured captures
 }
 
-func matching(names []string, candidates func(name string) []*Rule, c Client) (matches []ruleMatch) {
+func matching(names []string, candidates func(name string) []*Rule, c Client) (ruleMatches []ruleMatch) {
 	for i, name := range names {
-		earlier := matches
+		earlier := ruleMatches
 		for _, rule := range candidates(name) {
 			captured, ok := rule.from.match(name, c)
 			if ok && !slices.ContainsFunc(earlier, func(m ruleMatch) bool { return m.rule == rule }) {
-				matches = append(matches, ruleMatch{rule, i, captured})
+				ruleMatches = append(ruleMatches, ruleMatch{rule, i, captured})
 			}
 		}
 	}
-	return matches
+	return ruleMatches
 }
 
 func (m ruleMatch) fill(c Client) (names []string) {

@@ -189,7 +189,7 @@ func TestCopiesAreBounded(t *testing.T) {
 	_, err := tableOf(t, fan("b/#", "c")).Prepare(making(fan("a/#", "b")))
 	wantError(t, err, "more than 1024 topics", "r1", "r2")
 
-	_, err = tableOf(t, fan("a/#", "b"), fan("b/#", "c")).Resolve(device, "a", vt.Inquiry{})
+	_, err = tableOf(t, fan("a/#", "b"), fan("b/#", "c")).Resolve(device, "a", vt.ResolveOptions{})
 	wantError(t, err, "more than 1024 topics", "r1", "r2")
 }
 

@@ -29,7 +29,7 @@ func TestSourcesSayWhereRetainedValuesAre(t *testing.T) {
 
 func TestUnsettledSaysWhichRetainedValuesMove(t *testing.T) {
 	table := tableOf(t, forward("site/#", "site/v2/#"))
-	unsettled := func(edit vt.Edit) []string { return table.Unsettled(apply(t, table, edit)) }
+	unsettled := func(edit vt.Edit) []string { return table.AffectedFilters(apply(t, table, edit)) }
 
 	wantList(t, "a new forward", unsettled(making(forward("site/v2/#", "site/v3/#"))), "site/v2/#")
 	wantList(t, "the same again", unsettled(making(forward("site/v2/#", "site/v3/#"))))

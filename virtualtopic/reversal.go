@@ -9,21 +9,21 @@ import (
 // A Reversal says where retained values belong after a change that undoes forwards, or gives them
 // another to. Its methods take the table with that change in force.
 type Reversal struct {
-	takenBack   []*Rule
-	isTakenBack map[*Rule]bool
-	// These turn that table's forwards back into the ones that put the values where they lie.
+	reverted   []*Rule
+	isReverted map[*Rule]bool
+	// Adding removed to that table and leaving out added gives the forwards that put the values where they are.
 	removed topic.Index[*Rule]
 	added   map[uint64]bool // by number
 }
 
 // Reversal is nil if the change takes no forward back.
 func (c Change) Reversal(isUndo bool) *Reversal {
-	r := &Reversal{takenBack: c.TakenBack(isUndo), isTakenBack: map[*Rule]bool{}, added: map[uint64]bool{}}
-	if len(r.takenBack) == 0 {
+	r := &Reversal{reverted: c.Reverted(isUndo), isReverted: map[*Rule]bool{}, added: map[uint64]bool{}}
+	if len(r.reverted) == 0 {
 		return nil
 	}
-	for _, rule := range r.takenBack {
-		r.isTakenBack[rule] = true
+	for _, rule := range r.reverted {
+		r.isReverted[rule] = true
 	}
 	removed, added := c.Forwards()
 	for _, rule := range removed {
@@ -38,7 +38,7 @@ func (c Change) Reversal(isUndo bool) *Reversal {
 // explore visits where the forwards before the change could take the topics of filter, once they have
 // passed one that is taken back. A removal leaves values where they are, so it ends the way to such a one.
 func (r *Reversal) explore(t *Table, filter string, path []*Rule, visit func(image string)) {
-	passed := slices.ContainsFunc(path, func(rule *Rule) bool { return r.isTakenBack[rule] })
+	passed := slices.ContainsFunc(path, func(rule *Rule) bool { return r.isReverted[rule] })
 	if passed {
 		visit(filter)
 	}
@@ -53,14 +53,15 @@ func (r *Reversal) explore(t *Table, filter string, path []*Rule, visit func(ima
 		}
 	})
 	r.removed.Overlapping(filter, func(rule *Rule) {
-		if passed || r.isTakenBack[rule] {
+		if passed || r.isReverted[rule] {
 			follow(rule)
 		}
 	})
 }
 
-// Home is where a value that lies on at belongs. It fails unless a forward that is taken back led the value there.
-func (r *Reversal) Home(t *Table, publishedAs, at string) (home string, found bool) {
+// Destination returns the topic that a value now stored on at belongs on. found is false unless a reverted
+// forward moved the value there.
+func (r *Reversal) Destination(t *Table, publishedAs, at string) (home string, found bool) {
 	if r == nil {
 		return "", false
 	}
@@ -70,24 +71,24 @@ func (r *Reversal) Home(t *Table, publishedAs, at string) (home string, found bo
 	return home, found
 }
 
-// Strayed returns filters for where the values that were published under some names may lie, if they are to leave.
-func (r *Reversal) Strayed(t *Table, names string) (filters []string) {
+// Misplaced returns filters for the topics on which values that were published under some names may wrongly be.
+func (r *Reversal) Misplaced(t *Table, names string) (filters []string) {
 	r.explore(t, names, nil, func(image string) { filters = append(filters, image) })
 	return filters
 }
 
 // Scope returns filters for where all such values may lie, and for the names of those that they may have displaced.
-func (r *Reversal) Scope(t *Table) (strayed, displaced []string) {
+func (r *Reversal) Scope(t *Table) (misplaced, displaced []string) {
 	if r == nil {
 		return nil, nil
 	}
-	for _, rule := range r.takenBack {
-		r.explore(t, rule.to[0].filter, []*Rule{rule}, func(image string) { strayed = append(strayed, image) })
+	for _, rule := range r.reverted {
+		r.explore(t, rule.to[0].filter, []*Rule{rule}, func(image string) { misplaced = append(misplaced, image) })
 		displaced = append(displaced, t.AllNames(rule.Filter())...)
 	}
-	strayed = slices.Compact(slices.Sorted(slices.Values(strayed)))
-	for _, filter := range strayed {
+	misplaced = slices.Compact(slices.Sorted(slices.Values(misplaced)))
+	for _, filter := range misplaced {
 		displaced = append(displaced, t.AllNames(filter)...)
 	}
-	return strayed, displaced
+	return misplaced, displaced
 }

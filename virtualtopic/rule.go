@@ -21,8 +21,8 @@ type Rule struct {
 	Spec
 	// Number grows with each rule made, and is never used again.
 	Number uint64
-	// Counts is shared by the rules of one line.
-	Counts *Counts
+	// Counts is shared by the rules of one lineage.
+	Counts *RuleCounters
 
 	clients selector
 	from    pattern   // From or Topic, which is # if it has About
@@ -31,21 +31,21 @@ type Rule struct {
 	pins    []pin // Keep and Moved, the strongest first
 }
 
-// Counts are kept by whoever routes: the messages that a rule acted on, and those for which
+// RuleCounters are updated by the broker. They count the messages that a rule acted on, and those for which
 // its condition could not be evaluated.
-type Counts struct {
+type RuleCounters struct {
 	Messages, Failures atomic.Int64
 }
 
 // ID is the name by which users refer to the rule.
-func (r *Rule) ID() string { return lineID(r.Number) }
+func (r *Rule) ID() string { return ruleID(r.Number) }
 
-func lineID(number uint64) string { return "r" + strconv.FormatUint(number, 10) }
+func ruleID(number uint64) string { return "r" + strconv.FormatUint(number, 10) }
 
 func (r *Rule) String() string { return fmt.Sprintf("%s (%s)", r.ID(), r.Spec) }
 
-// Maker is the client that a rule belongs to, if its Owner is one.
-func (r *Rule) Maker() Client { return Client{ID: r.Client, User: r.User} }
+// OwnerClient is the client that a rule belongs to, if its Owner is one.
+func (r *Rule) OwnerClient() Client { return Client{ID: r.Client, User: r.User} }
 
 // IsFor reports whether the rule acts for c.
 func (r *Rule) IsFor(c Client) bool { return r.clients.picks(c) }
@@ -55,13 +55,13 @@ func (r *Rule) OnlyFor() (clientID string, ok bool) {
 	return r.Client, r.clients.client.exact()
 }
 
-// Touches reports whether making or removing the rule could change what becomes of a
+// Affects reports whether making or removing the rule could change what becomes of a
 // message from publisher that now reaches topics.
-func (r *Rule) Touches(publisher Client, topics []Topic) bool {
+func (r *Rule) Affects(publisher Client, topics []Topic) bool {
 	if r.Kind == Bind || r.Kind == Forward || r.Kind == Copy || r.Kind == Proxy {
 		return r.IsFor(publisher)
 	}
-	return slices.ContainsFunc(topics, func(t Topic) bool { return t.matches(r.from.filter) })
+	return slices.ContainsFunc(topics, func(t Topic) bool { return t.overlaps(r.from.filter) })
 }
 
 // Compile checks a rule by itself. Table.Prepare checks it against the others.
@@ -75,8 +75,8 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Kind == Proxy && len(spec.To) == 0 {
 		spec.To = []string{spec.From}
 	}
-	spec.Line = cmp.Or(spec.Line, number)
-	r := &Rule{Spec: spec, Number: number, Counts: new(Counts), clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
+	spec.Lineage = cmp.Or(spec.Lineage, number)
+	r := &Rule{Spec: spec, Number: number, Counts: new(RuleCounters), clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
 	if spec.Owner.IsClient() {
 		r.clients = selector{glob{spec.Client}, glob{spec.User}}
 	}

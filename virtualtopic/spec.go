@@ -28,10 +28,10 @@ const (
 )
 
 // Kinds lists them by name.
-func Kinds() []Kind { return slices.Sorted(maps.Keys(takes)) }
+func Kinds() []Kind { return slices.Sorted(maps.Keys(fieldsOfKind)) }
 
-// Queues reports whether rules of the kind can have a backlog.
-func (k Kind) Queues() bool { return k == Split || k == Push || k == Proxy }
+// HasBacklog reports whether rules of the kind can have a backlog.
+func (k Kind) HasBacklog() bool { return k == Split || k == Push || k == Proxy }
 
 // An Owner is who made a rule.
 type Owner string
@@ -96,10 +96,10 @@ type Spec struct {
 	// or if the bind was learned in a store of format 2 or older.
 	Like string `json:"like,omitempty"`
 
-	// Line is the number of the first in a line of rules that have replaced each other.
-	// Backlogs and counts belong to the line. The table sets it.
-	Line uint64 `json:"line,omitempty"`
-	// MadeIn has the numbers of the changes in which a forward of this line was made or given another
+	// Lineage identifies a series of rules that have replaced each other, by the number of the first. Backlogs
+	// and counts belong to the lineage, so they survive a replacement. The table sets it.
+	Lineage uint64 `json:"line,omitempty"`
+	// MadeIn has the numbers of the changes in which a forward of this lineage was made or given another
 	// to. Clients that held a wide filter at one of them keep the old name. The table sets it.
 	MadeIn []uint64 `json:"made_in,omitempty"`
 	// Draining is set for a rule that has been removed, and only sends out its backlog.
@@ -118,7 +118,7 @@ func (s Spec) String() string {
 	case s.Kind == Split:
 		text += " among " + s.Shares()
 	case s.Kind == Push:
-		text += " to " + s.Site()
+		text += " to " + s.URLOrigin()
 	case s.Kind == Proxy:
 		text += " to " + strings.Join(s.To, "") + " on " + s.Remote
 	case s.Kind != Subscribe:
@@ -148,8 +148,9 @@ func (s Spec) Shares() string {
 // Hidden stands where a secret would be shown.
 const Hidden = "(hidden)"
 
-// Site is a push's URL up to its path, for logs: some services keep their token in the path.
-func (s Spec) Site() string {
+// URLOrigin is the scheme and host of a push's URL. Logs show only that, since some services keep their token
+// in the path.
+func (s Spec) URLOrigin() string {
 	u, err := url.Parse(s.URL)
 	if err != nil || s.URL == "" {
 		return ""
@@ -178,8 +179,8 @@ func (s Spec) ShownURL() string {
 
 var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
 
-// takes lists the fields of each kind.
-var takes = map[Kind][]string{
+// fieldsOfKind lists the fields of each kind.
+var fieldsOfKind = map[Kind][]string{
 	Bind:      {"client", "user", "from", "to", "when"},
 	Subscribe: append([]string{"client", "user", "topic", "about", "as"}, settingFields...),
 	Forward:   {"from", "to", "keep", "moved"},
@@ -191,7 +192,7 @@ var takes = map[Kind][]string{
 
 // checkFields refuses a field that the kind would ignore, so that no rule does more than it says.
 func (s Spec) checkFields() error {
-	fields, known := takes[s.Kind]
+	fields, known := fieldsOfKind[s.Kind]
 	forClients := s.Client != "" || s.User != ""
 	switch {
 	case !known:

@@ -53,17 +53,17 @@ func (r *Rule) lists(clientID string) bool {
 // SplitsOf lists the splits that have a client as a member, in no particular order.
 func (t *Table) SplitsOf(clientID string) iter.Seq[*Rule] { return maps.Keys(t.splitsOf[clientID]) }
 
-// splitOff takes from claims those that the topic's splits decide on, and makes a group for
-// each split. Of two splits with a member in common, only the one that wins acts.
-func (t *Table) splitOff(s *Subscriptions, to Topic, claims []claim) (rest []claim, groups []Group) {
+// applySplits removes the matches that the topic's splits decide on, and makes a group for each split. Of two
+// splits with a member in common, only the one with precedence acts.
+func (t *Table) applySplits(s *Subscriptions, to Topic, matches []match) (rest []match, groups []Group) {
 	if t.splits.Empty() {
-		return claims, nil
+		return matches, nil
 	}
-	matches := matching(to.Names, func(name string) []*Rule { return ranked(&t.splits, name) }, Client{})
-	slices.SortFunc(matches, func(a, b ruleMatch) int { return winnerFirst(a.rule, b.rule) })
+	ruleMatches := matching(to.Names, func(name string) []*Rule { return ranked(&t.splits, name) }, Client{})
+	slices.SortFunc(ruleMatches, func(a, b ruleMatch) int { return winnerFirst(a.rule, b.rule) })
 	splitOf := map[string]*Rule{}
-	for _, match := range matches {
-		rule, outranked := match.rule, false
+	for _, rm := range ruleMatches {
+		rule, outranked := rm.rule, false
 		for id := range rule.Weights {
 			if splitOf[id] != nil {
 				outranked = true
@@ -72,42 +72,42 @@ func (t *Table) splitOff(s *Subscriptions, to Topic, claims []claim) (rest []cla
 			}
 		}
 		if outranked {
-			to.tell(Step{Event: Outranked, Rule: rule})
-		} else if group := to.splitGroup(rule, claims); len(group.Members) > 0 || s.awaits(t, rule) {
-			group.Awaited = len(group.Members) == 0
+			to.traceStep(Step{Event: Outranked, Rule: rule})
+		} else if group := to.splitGroup(rule, matches); len(group.Members) > 0 || s.awaitsMembers(t, rule) {
+			group.AwaitsMembers = len(group.Members) == 0
 			groups = append(groups, group)
 		}
 	}
 
 	theirShares := map[string]*Rule{}
-	for _, c := range claims {
-		if rule := splitOf[c.held.holder.ID]; rule != nil && c.held.Group != "" {
-			theirShares[t.ShareKey(c.held.Group, c.held.Filter)] = rule
+	for _, c := range matches {
+		if rule := splitOf[c.sub.owner.ID]; rule != nil && c.sub.Group != "" {
+			theirShares[t.ShareKey(c.sub.Group, c.sub.Filter)] = rule
 		}
 	}
-	return slices.DeleteFunc(claims, func(c claim) bool {
-		if splitOf[c.held.holder.ID] != nil {
+	return slices.DeleteFunc(matches, func(c match) bool {
+		if splitOf[c.sub.owner.ID] != nil {
 			return true
 		}
-		for _, match := range matches {
-			if c.held.LeftSplits.Has(match.rule.Line) {
-				to.tell(Step{Event: FormerMember, Rule: match.rule, Client: c.held.holder.Client})
+		for _, rm := range ruleMatches {
+			if c.sub.LeftSplits.Has(rm.rule.Lineage) {
+				to.traceStep(Step{Event: FormerMember, Rule: rm.rule, Client: c.sub.owner.Client})
 				return true
 			}
 		}
-		if c.held.Group == "" || len(theirShares) == 0 {
+		if c.sub.Group == "" || len(theirShares) == 0 {
 			return false
 		}
-		rule := theirShares[t.ShareKey(c.held.Group, c.held.Filter)]
+		rule := theirShares[t.ShareKey(c.sub.Group, c.sub.Filter)]
 		if rule != nil {
-			to.tell(Step{Event: Unlisted, Rule: rule, Client: c.held.holder.Client})
+			to.traceStep(Step{Event: Unlisted, Rule: rule, Client: c.sub.owner.Client})
 		}
 		return rule != nil
 	}), groups
 }
 
-func (t Topic) splitGroup(rule *Rule, claims []claim) Group {
-	own := slices.DeleteFunc(slices.Clone(claims), func(c claim) bool { return !rule.lists(c.held.holder.ID) })
+func (t Topic) splitGroup(rule *Rule, matches []match) Group {
+	own := slices.DeleteFunc(slices.Clone(matches), func(c match) bool { return !rule.lists(c.sub.owner.ID) })
 	group := Group{Split: rule, Members: t.members(own)}
 	group.name(t, func(name string) bool { return topic.Overlap(rule.from.filter, name) })
 	return group
@@ -115,16 +115,16 @@ func (t Topic) splitGroup(rule *Rule, claims []claim) Group {
 
 // SplitGroup is the members of a split that would take a message from its backlog.
 func (t *Table) SplitGroup(s *Subscriptions, publisherID string, to Topic, rule *Rule) Group {
-	group := to.splitGroup(rule, to.claims(s, publisherID))
-	group.Awaited = len(group.Members) == 0 && s.awaits(t, rule)
+	group := to.splitGroup(rule, to.findMatches(s, publisherID))
+	group.AwaitsMembers = len(group.Members) == 0 && s.awaitsMembers(t, rule)
 	return group
 }
 
-// awaits reports whether some member of a split has not yet subscribed to anything of it.
+// awaitsMembers reports whether some member of a split has not yet subscribed to anything of it.
 // Once they all have, a topic that none of them wants is not worth keeping.
-func (s *Subscriptions) awaits(t *Table, rule *Rule) bool {
+func (s *Subscriptions) awaitsMembers(t *Table, rule *Rule) bool {
 	for id := range rule.Weights {
-		if rule.Weight(id) > 0 && !t.Listens(s, id, rule.from.filter) {
+		if rule.Weight(id) > 0 && !t.IsSubscribed(s, id, rule.from.filter) {
 			return true
 		}
 	}

@@ -20,7 +20,7 @@ func split(filter string, members ...string) vt.Spec {
 
 // audienceOf has a line for each client that gets a message, and for each group.
 func audienceOf(t *testing.T, table *vt.Table, subs *vt.Subscriptions, name string) (lines []string) {
-	deliveries, groups := table.Audience(subs, device.ID, resolve(t, table, device, name)[0])
+	deliveries, groups := table.Recipients(subs, device.ID, resolve(t, table, device, name)[0])
 	for _, d := range deliveries {
 		lines = append(lines, d.Client)
 	}
@@ -32,7 +32,7 @@ func audienceOf(t *testing.T, table *vt.Table, subs *vt.Subscriptions, name stri
 		for _, member := range g.Members {
 			line += " " + member.Client
 		}
-		if g.Awaited {
+		if g.AwaitsMembers {
 			line += " awaited"
 		}
 		lines = append(lines, line)
@@ -84,13 +84,13 @@ func TestSplitRefusesBadWeights(t *testing.T) {
 }
 
 func TestADrainingRuleTakesNothingAndHandsItsLineOn(t *testing.T) {
-	table, subs := tableOf(t, fromConfig(split("t/#", "app"))), holding(t, reader, "#")
+	table, subs := tableOf(t, fromConfig(split("t/#", "app"))), subEntry(t, reader, "#")
 	first := table.Rule("r1")
 	apply(t, table, vt.Edit{Drain: []*vt.Rule{first}})
 	wantList(t, "audience", audienceOf(t, table, subs, "t/x"), "app")
 
 	again := apply(t, table, making(split("t/#", "app"))).Made[0]
-	if again.Draining || again.Line != first.Line || again.Counts != first.Counts {
+	if again.Draining || again.Lineage != first.Lineage || again.Counts != first.Counts {
 		t.Errorf("got %+v in the place of %+v", again, first)
 	}
 	wantList(t, "audience", audienceOf(t, table, subs, "t/x"), "r2: app")

@@ -12,13 +12,13 @@ import (
 // Subscriptions holds the MQTT filters of every client. The zero value is empty.
 type Subscriptions struct {
 	count    int
-	byFilter topic.Index[*holding] // keyed by the widened filter
-	byClient map[string]*holder
-	byUser   map[string]map[*holder]struct{}
+	byFilter topic.Index[*subEntry] // keyed by the widened filter
+	byClient map[string]*clientSubs
+	byUser   map[string]map[*clientSubs]struct{}
 	// conditions are compiled once, so a fleet with one condition has it tested once for each message.
 	conditions map[string]*sharedCondition
 	// leftSplits has those whose LeftSplits is not empty.
-	leftSplits map[*holding]struct{}
+	leftSplits map[*subEntry]struct{}
 }
 
 type sharedCondition struct {
@@ -26,50 +26,52 @@ type sharedCondition struct {
 	uses int
 }
 
-type holder struct {
+// clientSubs has the subscriptions of one client.
+type clientSubs struct {
 	Client
-	holdings   map[string]*holding // by the filter as the client wrote it
-	named      map[string][]*holding
-	conditions map[string]int // how many holdings have each
-	children   int            // how many holdings have a parent
+	subs       map[string]*subEntry // by the filter as the client wrote it
+	named      map[string][]*subEntry
+	conditions map[string]int // how many subscriptions have each
+	children   int            // how many subscriptions have a parent
 }
 
-type holding struct {
+// A subEntry is an MQTT subscription in the index, with its client and its compiled condition.
+type subEntry struct {
 	message.Subscription
-	holder *holder
-	when   *condition.Condition
+	owner *clientSubs
+	when  *condition.Condition
 }
 
-func (h *holding) tests(name string) []Test {
+func (h *subEntry) tests(name string) []Test {
 	if h.when == nil {
 		return nil
 	}
 	return []Test{{Condition: h.when, Topic: name}}
 }
 
-// A Listener is some of one client's subscriptions, as they were at one moment.
-type Listener struct {
-	holder   *holder
-	holdings []*holding
+// A Subscriber is a snapshot of some of one client's subscriptions.
+type Subscriber struct {
+	owner *clientSubs
+	subs  []*subEntry
 }
 
-// Listener picks subs, which c must hold.
-func (s *Subscriptions) Listener(c Client, subs []message.Subscription) Listener {
-	l := Listener{holder: &holder{Client: c}}
+// Subscriber picks subs, which c must hold.
+func (s *Subscriptions) Subscriber(c Client, subs []message.Subscription) Subscriber {
+	l := Subscriber{owner: &clientSubs{Client: c}}
 	if h := s.byClient[c.ID]; h != nil {
-		l.holder.named = maps.Clone(h.named)
+		l.owner.named = maps.Clone(h.named)
 		for _, sub := range subs {
-			if held := h.holdings[sub.String()]; held != nil {
-				l.holdings = append(l.holdings, &holding{held.Subscription, l.holder, held.when})
+			if held := h.subs[sub.String()]; held != nil {
+				l.subs = append(l.subs, &subEntry{held.Subscription, l.owner, held.when})
 			}
 		}
 	}
 	return l
 }
 
-// Only is the listener with just the subscriptions that keep accepts.
-func (l Listener) Only(keep func(message.Subscription) bool) Listener {
-	l.holdings = slices.DeleteFunc(slices.Clone(l.holdings), func(held *holding) bool { return !keep(held.Subscription) })
+// Only is the subscriber with just the subscriptions that keep accepts.
+func (l Subscriber) Only(keep func(message.Subscription) bool) Subscriber {
+	l.subs = slices.DeleteFunc(slices.Clone(l.subs), func(held *subEntry) bool { return !keep(held.Subscription) })
 	return l
 }
 
@@ -83,18 +85,18 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 	h := s.byClient[c.ID]
 	if h == nil {
 		if s.byClient == nil {
-			s.byClient, s.byUser = map[string]*holder{}, map[string]map[*holder]struct{}{}
+			s.byClient, s.byUser = map[string]*clientSubs{}, map[string]map[*clientSubs]struct{}{}
 		}
 		if s.byUser[c.User] == nil {
-			s.byUser[c.User] = map[*holder]struct{}{}
+			s.byUser[c.User] = map[*clientSubs]struct{}{}
 		}
-		h = &holder{Client: c, holdings: map[string]*holding{}}
+		h = &clientSubs{Client: c, subs: map[string]*subEntry{}}
 		s.byClient[c.ID], s.byUser[c.User][h] = h, struct{}{}
 	}
-	held := &holding{sub, h, s.useCondition(sub.When)}
+	held := &subEntry{sub, h, s.useCondition(sub.When)}
 	if sub.Name != "" {
 		if h.named == nil {
-			h.named = map[string][]*holding{}
+			h.named = map[string][]*subEntry{}
 		}
 		h.named[sub.Name] = append(h.named[sub.Name], held)
 	}
@@ -109,11 +111,11 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 	}
 	if sub.LeftSplits != "" {
 		if s.leftSplits == nil {
-			s.leftSplits = map[*holding]struct{}{}
+			s.leftSplits = map[*subEntry]struct{}{}
 		}
 		s.leftSplits[held] = struct{}{}
 	}
-	h.holdings[sub.String()] = held
+	h.subs[sub.String()] = held
 	s.byFilter.Add(widen(sub.Filter), held)
 	s.count++
 }
@@ -136,10 +138,10 @@ func (s *Subscriptions) useCondition(text string) *condition.Condition {
 // Remove ends the subscription of a client that has the same filter as sub, if there is one.
 func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	h := s.byClient[clientID]
-	if h == nil || h.holdings[sub.String()] == nil {
+	if h == nil || h.subs[sub.String()] == nil {
 		return
 	}
-	held := h.holdings[sub.String()]
+	held := h.subs[sub.String()]
 	s.byFilter.Remove(widen(sub.Filter), held)
 	if shared := s.conditions[held.When]; shared != nil {
 		if shared.uses--; shared.uses == 0 {
@@ -150,8 +152,8 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 		}
 	}
 	if held.Name != "" {
-		// A Listener may share the slice.
-		if h.named[held.Name] = slices.DeleteFunc(slices.Clone(h.named[held.Name]), func(o *holding) bool { return o == held }); len(h.named[held.Name]) == 0 {
+		// A Subscriber may share the slice.
+		if h.named[held.Name] = slices.DeleteFunc(slices.Clone(h.named[held.Name]), func(o *subEntry) bool { return o == held }); len(h.named[held.Name]) == 0 {
 			delete(h.named, held.Name)
 		}
 	}
@@ -160,7 +162,7 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	}
 	delete(s.leftSplits, held)
 	s.count--
-	if delete(h.holdings, sub.String()); len(h.holdings) == 0 {
+	if delete(h.subs, sub.String()); len(h.subs) == 0 {
 		delete(s.byClient, clientID)
 		if delete(s.byUser[h.User], h); len(s.byUser[h.User]) == 0 {
 			delete(s.byUser, h.User)
@@ -168,16 +170,16 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	}
 }
 
-// Held returns the subscription of a client that has the same filter as sub, if there is one.
-func (s *Subscriptions) Held(clientID string, sub message.Subscription) (message.Subscription, bool) {
-	if h := s.byClient[clientID]; h != nil && h.holdings[sub.String()] != nil {
-		return h.holdings[sub.String()].Subscription, true
+// Find returns the subscription of a client that has the same filter as sub, if there is one.
+func (s *Subscriptions) Find(clientID string, sub message.Subscription) (message.Subscription, bool) {
+	if h := s.byClient[clientID]; h != nil && h.subs[sub.String()] != nil {
+		return h.subs[sub.String()].Subscription, true
 	}
 	return message.Subscription{}, false
 }
 
-// Holder is the client that holds subscriptions under an ID. It is zero if there are none.
-func (s *Subscriptions) Holder(clientID string) Client {
+// ClientByID returns the client that has subscriptions under an ID. It is zero if there are none.
+func (s *Subscriptions) ClientByID(clientID string) Client {
 	if h := s.byClient[clientID]; h != nil {
 		return h.Client
 	}
@@ -187,23 +189,23 @@ func (s *Subscriptions) Holder(clientID string) Client {
 // Count is the number of a client's subscriptions.
 func (s *Subscriptions) Count(clientID string) int {
 	if h := s.byClient[clientID]; h != nil {
-		return len(h.holdings)
+		return len(h.subs)
 	}
 	return 0
 }
 
 // Of lists a client's subscriptions, in no particular order.
 func (s *Subscriptions) Of(clientID string) (subs []message.Subscription) {
-	s.byClient[clientID].each(func(held *holding) { subs = append(subs, held.Subscription) })
+	s.byClient[clientID].each(func(held *subEntry) { subs = append(subs, held.Subscription) })
 	return subs
 }
 
-// Takers lists the subscriptions that could receive something through a subscribe rule.
-func (s *Subscriptions) Takers(rule *Rule) map[Client][]message.Subscription {
-	takers := map[Client][]message.Subscription{}
-	take := func(held *holding) {
-		if c := held.holder.Client; rule.IsFor(c) && topic.Overlap(widen(held.Filter), rule.offeredFilter()) {
-			takers[c] = append(takers[c], held.Subscription)
+// SubscribersOf lists the subscriptions that could receive something through a subscribe rule.
+func (s *Subscriptions) SubscribersOf(rule *Rule) map[Client][]message.Subscription {
+	subscribers := map[Client][]message.Subscription{}
+	take := func(held *subEntry) {
+		if c := held.owner.Client; rule.IsFor(c) && topic.Overlap(widen(held.Filter), rule.offeredFilter()) {
+			subscribers[c] = append(subscribers[c], held.Subscription)
 		}
 	}
 	if id, ok := rule.OnlyFor(); ok {
@@ -213,12 +215,12 @@ func (s *Subscriptions) Takers(rule *Rule) map[Client][]message.Subscription {
 	} else {
 		s.byFilter.Overlapping(rule.offeredFilter(), take)
 	}
-	return takers
+	return subscribers
 }
 
 // candidates visits the subscriptions that could take an offer, by the narrowest index:
 // a whole fleet may hold $me/# while each offer is for one of them.
-func (s *Subscriptions) candidates(o offer, visit func(*holding)) {
+func (s *Subscriptions) candidates(o offer, visit func(*subEntry)) {
 	if id, ok := o.only(clientLevel); ok {
 		s.byClient[id].each(visit)
 	} else if user, ok := o.only(userLevel); ok {
@@ -228,15 +230,15 @@ func (s *Subscriptions) candidates(o offer, visit func(*holding)) {
 	}
 }
 
-func (s *Subscriptions) eachOfUser(user string, visit func(*holding)) {
+func (s *Subscriptions) eachOfUser(user string, visit func(*subEntry)) {
 	for h := range s.byUser[user] {
 		h.each(visit)
 	}
 }
 
-func (h *holder) each(visit func(*holding)) {
+func (h *clientSubs) each(visit func(*subEntry)) {
 	if h != nil {
-		for _, held := range h.holdings {
+		for _, held := range h.subs {
 			visit(held)
 		}
 	}

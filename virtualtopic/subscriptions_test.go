@@ -9,7 +9,7 @@ import (
 )
 
 func TestAClientHoldsOneSubscriptionForEachFilter(t *testing.T) {
-	subs := holding(t, reader, "a", "$share/g/a")
+	subs := subEntry(t, reader, "a", "$share/g/a")
 	raised := message.Subscription{Filter: "a", QoS: 1}
 	subs.Add(reader, raised)
 	if subs.Len() != 2 || subs.Count(reader.ID) != 2 {
@@ -23,14 +23,14 @@ func TestAClientHoldsOneSubscriptionForEachFilter(t *testing.T) {
 	if got := subs.Of(reader.ID); subs.Len() != 1 || !slices.Equal(got, []message.Subscription{raised}) {
 		t.Errorf("%d are left: %+v", subs.Len(), got)
 	}
-	held, _ := subs.Held(reader.ID, raised)
-	if _, holdsShared := subs.Held(reader.ID, shared); held != raised || holdsShared {
+	held, _ := subs.Find(reader.ID, raised)
+	if _, holdsShared := subs.Find(reader.ID, shared); held != raised || holdsShared {
 		t.Error("Has disagrees with Of")
 	}
 }
 
 func TestTakers(t *testing.T) {
-	subs := holding(t, reader, "$me", "x/+")
+	subs := subEntry(t, reader, "$me", "x/+")
 	subs.Add(device, subscription(t, "$me/a"))
 	tests := []struct {
 		rule vt.Spec
@@ -44,7 +44,7 @@ func TestTakers(t *testing.T) {
 	}
 	for _, tt := range tests {
 		var got []string
-		for c, held := range subs.Takers(tableOf(t, tt.rule).Rule("r1")) {
+		for c, held := range subs.SubscribersOf(tableOf(t, tt.rule).Rule("r1")) {
 			for _, sub := range held {
 				got = append(got, c.ID+" "+sub.Filter)
 			}

@@ -9,15 +9,15 @@ import (
 
 // A Table holds the rules in force.
 type Table struct {
-	access     Access
-	meaning    Meaning
-	oldNameUse OldNameUse
-	lastNumber uint64
-	byID       map[string]*Rule
-	bySlot     map[slot]*Rule
-	byMaker    map[Client][]*Rule
-	ownRules   int                // in byMaker
-	byScope    map[string]ruleSet // the binds and subscribe rules
+	access        Access
+	phrases       PhraseMatcher
+	oldNameUse    OldNameUse
+	lastNumber    uint64
+	byID          map[string]*Rule
+	bySlot        map[slot]*Rule
+	byOwnerClient map[Client][]*Rule
+	ownRules      int                // in byOwnerClient
+	byScope       map[string]ruleSet // the binds and subscribe rules
 
 	binds        scopedIndex
 	forwardsFrom topic.Index[*Rule]
@@ -34,14 +34,14 @@ type Table struct {
 	splitsOf           map[string]ruleSet // by member
 	pushes, pushAbouts topic.Index[*Rule]
 	proxies, proxiesTo topic.Index[*Rule]
-	exits              []*Rule
+	outbound           []*Rule
 }
 
 // NewTable holds rules that were checked together before. New rules are numbered after lastNumber.
 func NewTable(rules []*Rule, lastNumber uint64) *Table {
 	t := &Table{
 		lastNumber: lastNumber,
-		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byMaker: map[Client][]*Rule{},
+		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byOwnerClient: map[Client][]*Rule{},
 		byName: map[nameKey][]*Rule{}, byParent: map[nameKey]ruleSet{}, splitsOf: map[string]ruleSet{},
 		byScope: map[string]ruleSet{},
 	}
@@ -64,11 +64,11 @@ func (t *Table) Rules() []*Rule {
 
 // MadeBy lists the rules that c made for itself or learned, oldest first.
 func (t *Table) MadeBy(c Client) []*Rule {
-	return slices.SortedFunc(slices.Values(t.byMaker[c]), oldestFirst)
+	return slices.SortedFunc(slices.Values(t.byOwnerClient[c]), oldestFirst)
 }
 
-// Numbered returns the rule with a number, or nil.
-func (t *Table) Numbered(number uint64) *Rule { return t.byID[lineID(number)] }
+// RuleByNumber returns the rule with a number, or nil.
+func (t *Table) RuleByNumber(number uint64) *Rule { return t.byID[ruleID(number)] }
 
 // InPlaceOf returns the rule that r would replace or repeat, or nil.
 func (t *Table) InPlaceOf(r *Rule) *Rule { return t.bySlot[r.slot()] }
@@ -92,12 +92,12 @@ func (t *Table) remove(r *Rule) {
 
 func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 	if r.Owner.IsClient() {
-		t.ownRules -= len(t.byMaker[r.Maker()])
-		editList(t.byMaker, r.Maker(), edit)
-		t.ownRules += len(t.byMaker[r.Maker()])
+		t.ownRules -= len(t.byOwnerClient[r.OwnerClient()])
+		editList(t.byOwnerClient, r.OwnerClient(), edit)
+		t.ownRules += len(t.byOwnerClient[r.OwnerClient()])
 	}
 	if r.Kind == Push || r.Kind == Proxy {
-		t.exits = edit(t.exits)
+		t.outbound = edit(t.outbound)
 	}
 	if r.Name != "" && !r.Draining {
 		editList(t.byName, r.nameKey(r.Name), edit)

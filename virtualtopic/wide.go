@@ -21,13 +21,13 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 	}
 	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
 		s.byFilter.OverlappingWhere(old,
-			func(held *holding) bool { return t.spans(held.Filter, old, forward) },
-			func(held *holding) { wide = append(wide, WideFilter{held.holder.Client, held.Filter}) })
+			func(held *subEntry) bool { return t.spans(held.Filter, old, forward) },
+			func(held *subEntry) { wide = append(wide, WideFilter{held.owner.Client, held.Filter}) })
 		for _, rule := range t.subscribes.rulesFor(anyone, old) {
 			if rule.As != "" && (!topic.HasWildcard(rule.offeredFilter()) || !t.spans(rule.from.filter, old, forward)) {
 				continue
 			}
-			for who, subs := range s.Takers(rule) {
+			for who, subs := range s.SubscribersOf(rule) {
 				for _, sub := range subs {
 					shown := strings.TrimPrefix(sub.Filter, Me+"/")
 					if topic.HasWildcard(shown) && (rule.As != "" || topic.Overlap(shown, old) && t.spans(shown, old, forward)) {

@@ -159,7 +159,7 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	}
 	line("clients", some(p.Clients, p.ClientCount, 20))
 	for _, n := range p.Names {
-		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Words()))
+		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Explanation()))
 	}
 	if more := p.NameCount - len(p.Names); more > 0 {
 		line("name", fmt.Sprintf("and %d more", more))

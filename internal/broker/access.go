@@ -84,8 +84,8 @@ func (b *Broker) checkRuleRights(spec virtualtopic.Spec) error {
 	if rule.Kind == virtualtopic.Subscribe {
 		could, verb = acl.CouldRead, "reading"
 	}
-	for _, filter := range rule.Reach(rule.Maker()) {
-		if !could(rule.Maker(), filter) {
+	for _, filter := range rule.ActualFilters(rule.OwnerClient()) {
+		if !could(rule.OwnerClient(), filter) {
 			return message.Refuse(message.NotAuthorized, "the ACL does not allow %s %s", verb, filter)
 		}
 	}

@@ -33,7 +33,7 @@ type steered struct {
 // A receiver is a session whose deliveries may depend on conditions.
 type receiver struct {
 	session *session.Session
-	choice  *virtualtopic.Choice
+	choice  *virtualtopic.Conditional
 	topic   string // the actual one
 	// name and rules are those of its first delivery.
 	name  string
@@ -41,12 +41,12 @@ type receiver struct {
 	meter *meter
 	// deliveries are those under the last verdict, or the only ones if there is no choice.
 	deliveries []virtualtopic.Delivery
-	verdict    virtualtopic.Verdict
+	verdict    virtualtopic.TestResults
 }
 
 func (b *Broker) receiverOf(d virtualtopic.Delivery) receiver {
 	return receiver{
-		session: b.residents[d.Client].Session, choice: d.Choice,
+		session: b.residents[d.Client].Session, choice: d.Conditional,
 		name: d.Name, rules: d.Rules, meter: new(meter), deliveries: []virtualtopic.Delivery{d},
 	}
 }
@@ -57,11 +57,11 @@ func (r *receiver) decide(p *publisher) []virtualtopic.Delivery {
 		return r.deliveries
 	}
 	var passed bool
-	if p.verdict, passed = r.choice.Judge(p, p.verdict[:0]); !passed {
+	if p.verdict, passed = r.choice.Evaluate(p, p.verdict[:0]); !passed {
 		return nil
 	}
 	if string(r.verdict) != string(p.verdict) {
-		r.verdict = virtualtopic.Verdict(p.verdict)
+		r.verdict = virtualtopic.TestResults(p.verdict)
 		r.deliveries = r.choice.Deliveries(r.verdict)
 	}
 	return r.deliveries
@@ -80,16 +80,16 @@ func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 	pl.names = append(pl.names, to.Names...)
 	pl.noteArrival(to)
 	if to.Proxy != nil {
-		a.steer().exits = append(a.steer().exits, b.exitOf(to, virtualtopic.Hook{Rule: to.Proxy, Name: to.ProxiedAs}))
+		a.steer().exits = append(a.steer().exits, b.exitOf(to, virtualtopic.PushTarget{Rule: to.Proxy, Name: to.ProxiedAs}))
 		return
 	}
 	b.noteTails(pl, to)
-	deliveries, groups := b.rules.Audience(&b.subscriptions, p.who.ID, to)
+	deliveries, groups := b.rules.Recipients(&b.subscriptions, p.who.ID, to)
 	if p.remote != "" {
 		deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool { return b.hasHad(p.remote, pl.name, d.Client) })
 	}
 	for _, d := range deliveries {
-		if b.addDelivery(a, to.Actual(), d); d.Choice == nil {
+		if b.addDelivery(a, to.Actual(), d); d.Conditional == nil {
 			pl.noteDelivery(b.rules, to, d)
 		}
 	}
@@ -97,13 +97,13 @@ func (p *publisher) addTopic(pl *plan, a *audience, to virtualtopic.Topic) {
 		group := b.groupOf(g, p.who)
 		group.topic, a.steer().groups = to.Actual(), append(a.steer().groups, group)
 	}
-	for _, hook := range to.Hooks() {
+	for _, hook := range to.Pushes() {
 		a.steer().exits = append(a.steer().exits, b.exitOf(to, hook))
 	}
 }
 
 func (b *Broker) addDelivery(a *audience, actual string, d virtualtopic.Delivery) {
-	if d.Choice == nil {
+	if d.Conditional == nil {
 		a.targets = append(a.targets, target{b.residents[d.Client].Session, d.Envelope, actual, d.Rules})
 		return
 	}
@@ -179,7 +179,7 @@ func (a *audience) wouldStore(p *publisher) bool {
 	return s != nil && (slices.ContainsFunc(s.groups, (*group).wouldStore) ||
 		slices.ContainsFunc(s.exits, func(e exit) bool { return virtualtopic.AllHold((*quietJudge)(p), e.Tests) }) ||
 		slices.ContainsFunc(s.choosers, func(r receiver) bool {
-			_, passed := r.choice.Judge((*quietJudge)(p), nil)
+			_, passed := r.choice.Evaluate((*quietJudge)(p), nil)
 			return passed && r.session.WouldStore()
 		}))
 }

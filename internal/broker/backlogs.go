@@ -27,10 +27,10 @@ type Backlog struct {
 }
 
 // openBacklog needs routeMu held for writing.
-func (b *Broker) openBacklog(rule *virtualtopic.Rule, saved storage.Tally, lanes []storage.StoredLane) {
+func (b *Broker) openBacklog(rule *virtualtopic.Rule, saved storage.RuleCounts, lanes []storage.StoredSubqueue) {
 	if rule.Kind == virtualtopic.Split {
 		b.setSplit(rule, saved)
-	} else if rule.Kind.Queues() {
+	} else if rule.Kind.HasBacklog() {
 		b.setExit(rule, saved, lanes)
 	}
 }
@@ -39,9 +39,9 @@ func (b *Broker) openBacklog(rule *virtualtopic.Rule, saved storage.Tally, lanes
 func ended(change virtualtopic.Change) []*virtualtopic.Rule {
 	goesOn := map[uint64]bool{}
 	for _, rule := range change.Added {
-		goesOn[rule.Line] = true
+		goesOn[rule.Lineage] = true
 	}
-	return slices.DeleteFunc(slices.Clone(change.Removed), func(rule *virtualtopic.Rule) bool { return goesOn[rule.Line] })
+	return slices.DeleteFunc(slices.Clone(change.Removed), func(rule *virtualtopic.Rule) bool { return goesOn[rule.Lineage] })
 }
 
 // closeBacklog discards what a rule that has ended still had. The egress no longer reads it. editMu is held.
@@ -54,26 +54,26 @@ func (b *Broker) closeBacklog(rule *virtualtopic.Rule) {
 	}
 	b.routeMu.Lock()
 	defer b.routeMu.Unlock()
-	delete(b.splits, rule.Line)
-	delete(b.outlets, rule.Line)
-	b.endTail(rule.Line)
+	delete(b.splits, rule.Lineage)
+	delete(b.outlets, rule.Lineage)
+	b.endTail(rule.Lineage)
 }
 
 // backlogOf returns a split's pool, or the outlet of a push or proxy. Both are nil once the rule has gone.
 func (b *Broker) backlogOf(rule *virtualtopic.Rule) (*pool, *outlet.Outlet) {
-	if !rule.Kind.Queues() {
+	if !rule.Kind.HasBacklog() {
 		return nil, nil
 	}
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
-	return b.splits[rule.Line], b.outlets[rule.Line]
+	return b.splits[rule.Lineage], b.outlets[rule.Lineage]
 }
 
 // Backlog is nil for a rule that cannot have one.
 func (b *Broker) Backlog(rule *virtualtopic.Rule) *Backlog {
 	switch p, o := b.backlogOf(rule); {
 	case p != nil:
-		return &Backlog{Counts: p.Tally.Counts()}
+		return &Backlog{Counts: p.Counters.Counts()}
 	case o != nil:
 		return &Backlog{o.Counts(), o.Trouble()}
 	}
@@ -117,7 +117,7 @@ func (b *Broker) retire() error {
 	_, err := b.edit(Order{}, func(*virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
 		for _, rule := range b.queueingRules() {
 			// Until the egress has started, nothing knows what is still to come back for a proxy.
-			if p, o := b.backlogOf(rule); rule.Draining && b.loadedProxies[rule.Line] == nil && (p != nil && p.closeIfIdle() || o != nil && o.CloseIfIdle()) {
+			if p, o := b.backlogOf(rule); rule.Draining && b.loadedProxies[rule.Lineage] == nil && (p != nil && p.closeIfIdle() || o != nil && o.CloseIfIdle()) {
 				edit.Remove = append(edit.Remove, rule)
 			}
 		}
@@ -178,7 +178,7 @@ func (b *Broker) Resend(o Order, id string) (Outcome, error) {
 		return o.entry(summary(count)), preview, nil
 	}, func(entry *storage.Change) error {
 		count, err := act(from)
-		entry.Summary, entry.Final = summary(int64(count)), final
+		entry.Summary, entry.Irreversible = summary(int64(count)), final
 		return err
 	})
 }

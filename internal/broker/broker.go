@@ -87,9 +87,9 @@ type Broker struct {
 
 	conditionFailures atomic.Int64
 
-	editMu  sync.Mutex               // orders changes of rules; held until a change is stored and in force
-	tallies map[uint64]storage.Tally // as last saved, by line
-	moved   chan struct{}            // not nil while retained values move; closed when they have
+	editMu  sync.Mutex                    // orders changes of rules; held until a change is stored and in force
+	tallies map[uint64]storage.RuleCounts // as last saved, by line
+	moved   chan struct{}                 // not nil while retained values move; closed when they have
 
 	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
 	closed   bool
@@ -146,7 +146,7 @@ func New(o Options) (*Broker, error) {
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
-		identity: snapshot.Identity, tallies: map[uint64]storage.Tally{},
+		identity: snapshot.Identity, tallies: map[uint64]storage.RuleCounts{},
 		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
 		tails: map[uint64]tail{}, loadedProxies: map[uint64]*virtualtopic.Rule{},
 		links: map[string]string{}, reach: map[string]onward{},
@@ -161,8 +161,8 @@ func New(o Options) (*Broker, error) {
 	}
 	b.remoteSessions.load(snapshot)
 	b.SetDirect(o.Direct)
-	b.shared.OnHunger = b.wakeDealer
-	b.rules.SetMeaning(b.catalogue)
+	b.shared.OnRoom = b.wakeDealer
+	b.rules.SetPhraseMatcher(b.catalogue)
 	b.wideFilters.store = o.Store
 	b.rules.SetOldNameUse(oldNameUse{&b.oldNames, &b.wideFilters})
 	b.SetPolicy(o.Policy)
@@ -197,7 +197,7 @@ func (b *Broker) Start(controller Controller, egress Egress) error {
 	b.editMu.Lock()
 	b.egress = egress
 	for line := range b.loadedProxies {
-		b.outlets[line].Linger(true) // the last run may have ended before its messages had come back
+		b.outlets[line].ExpectReturns(true) // the last run may have ended before its messages had come back
 	}
 	b.carryExits()
 	b.loadedProxies = nil

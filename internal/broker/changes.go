@@ -64,7 +64,7 @@ func (p *publisher) bearsOn(c *change, pl *plan) bool {
 	case c.everything:
 		return true
 	case c.rule != nil:
-		return pl.refusal != nil || c.rule.Touches(p.who, pl.topics)
+		return pl.refusal != nil || c.rule.Affects(p.who, pl.topics)
 	}
 	return slices.ContainsFunc(pl.topics, func(t virtualtopic.Topic) bool {
 		switch {

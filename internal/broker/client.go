@@ -192,11 +192,11 @@ func (c *Client) Out() *session.Flusher { return &c.publication.Out }
 
 // Acknowledged takes the PUBACK, PUBCOMP or failing PUBREC that ends a delivery.
 func (c *Client) Acknowledged(packetID uint16) {
-	c.resident.Acknowledged(c.link, packetID, c.Out())
+	c.resident.HandleAck(c.link, packetID, c.Out())
 }
 
 // Received takes a PUBREC.
-func (c *Client) Received(packetID uint16) { c.resident.Received(c.link, packetID, c.Out()) }
+func (c *Client) Received(packetID uint16) { c.resident.HandlePubrec(c.link, packetID, c.Out()) }
 
 // Released takes a PUBREL, and says how to answer it.
 func (c *Client) Released(packetID uint16) (Receipt, error) {
@@ -205,7 +205,7 @@ func (c *Client) Released(packetID uint16) (Receipt, error) {
 	if c.evicted {
 		return Receipt{}, errEvicted
 	}
-	ticket, known := c.resident.Released(packetID)
+	ticket, known := c.resident.HandlePubrel(packetID)
 	if !known {
 		return Receipt{Ticket: ticket, Code: message.PacketIDNotFound}, nil
 	}

@@ -88,7 +88,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 		Direct: b.directView(r.ClientID()),
 	}
 	b.lifeMu.Lock()
-	view.Client, view.Since, view.Persistent = r.record.Client, r.record.Left, r.record.Expiry > 0
+	view.Client, view.Since, view.Persistent = r.record.Client, r.record.DisconnectedAt, r.record.Expiry > 0
 	if c := r.client; c != nil {
 		view.Connected, view.Since = true, c.since
 		if guest := c.hello.Guest; guest != nil {
@@ -101,7 +101,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	b.lifeMu.Unlock()
 
 	b.routeMu.RLock()
-	subs, rules := b.subscriptions.Of(view.ID), b.rules.For(view.Client)
+	subs, rules := b.subscriptions.Of(view.ID), b.rules.RulesFor(view.Client)
 	b.routeMu.RUnlock()
 	slices.SortFunc(subs, func(a, b message.Subscription) int { return cmp.Compare(a.String(), b.String()) })
 	view.SubscriptionCount, view.RuleCount = len(subs), len(rules)

@@ -8,7 +8,7 @@ import (
 // configEdit makes the config file's rules in a table be exactly specs.
 func configEdit(table *virtualtopic.Table, specs []virtualtopic.Spec) virtualtopic.Edit {
 	edit := virtualtopic.Edit{Remove: table.Stale(specs), Make: specs}
-	edit.Soften()
+	edit.DrainBeforeRemoving()
 	return edit
 }
 

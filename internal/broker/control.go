@@ -39,7 +39,7 @@ type exchange struct {
 // calls it within the Hold that stores it, so that no crash or new leader finds one without the other.
 func (e *exchange) take() {
 	if e != nil && !e.taken {
-		e.resident.Take(e.packetID)
+		e.resident.SavePacketID(e.packetID)
 		e.taken = true
 	}
 }
@@ -129,7 +129,7 @@ func (c *Client) limitControl(command string, payload []byte) ([]byte, error) {
 func (c *Client) reply(request *message.Publish, payload []byte) {
 	b := c.broker
 	b.routeMu.RLock()
-	listener := b.subscriptions.Listener(c.Client, b.subscriptions.Of(c.ID))
+	listener := b.subscriptions.Subscriber(c.Client, b.subscriptions.Of(c.ID))
 	b.routeMu.RUnlock()
 
 	m := message.Message{Payload: payload, Properties: request.Correlation, QoS: request.QoS}

@@ -93,7 +93,7 @@ func TestAQoS2CommandIsRefusedOnlyIfItChangedNothing(t *testing.T) {
 		})
 		receipt, err := sendCommand(c)
 		st.Must(t, err)
-		taken, _ := c.resident.Unreleased(7)
+		taken, _ := c.resident.AwaitingPubrel(7)
 		st.Equal(t, "refused", receipt.Code.Failed(), !changes)
 		st.Equal(t, "the packet ID is taken", taken, changes)
 	}

@@ -30,7 +30,7 @@ func (pl *plan) noteArrival(to virtualtopic.Topic) {
 	if pl.rules = append(pl.rules, to.Forwards...); len(to.Names) > 1 && len(to.Copies) == 0 {
 		r := renaming{topic: to}
 		for _, forward := range to.Forwards {
-			r.forwards = append(r.forwards, forward.Line)
+			r.forwards = append(r.forwards, forward.Lineage)
 		}
 		pl.renamings = append(pl.renamings, r)
 	}
@@ -89,8 +89,8 @@ func (b *Broker) saveCounts(rules func() []*virtualtopic.Rule) {
 
 // saveTally needs editMu.
 func (b *Broker) saveTally(rule *virtualtopic.Rule) {
-	saved := b.tallies[rule.Line]
-	saved.Line = rule.Line
+	saved := b.tallies[rule.Lineage]
+	saved.Lineage = rule.Lineage
 	tally := saved
 	tally.Messages, tally.Failures = rule.Counts.Messages.Load(), rule.Counts.Failures.Load()
 	if backlog := b.Backlog(rule); backlog != nil {
@@ -101,21 +101,21 @@ func (b *Broker) saveTally(rule *virtualtopic.Rule) {
 	}
 }
 
-func (b *Broker) putTally(tally storage.Tally) storage.Ticket {
-	b.tallies[tally.Line] = tally
-	return b.store.SaveTally(tally)
+func (b *Broker) putTally(tally storage.RuleCounts) storage.Ticket {
+	b.tallies[tally.Lineage] = tally
+	return b.store.SaveRuleCounts(tally)
 }
 
 func (b *Broker) forgetTally(line uint64) {
 	if _, saved := b.tallies[line]; saved {
 		delete(b.tallies, line)
-		b.store.DeleteTally(line)
+		b.store.DeleteRuleCounts(line)
 	}
 }
 
 // queueingRules lists the splits, pushes and proxies. editMu or routeMu is held.
 func (b *Broker) queueingRules() []*virtualtopic.Rule {
-	rules := b.rules.Exits()
+	rules := b.rules.OutboundRules()
 	for _, p := range b.splits {
 		rules = append(rules, p.rule)
 	}

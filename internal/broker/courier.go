@@ -78,8 +78,8 @@ func (c *courier) claim(q *heldQueue) (seq uint64, ok bool) {
 	switch {
 	case q.finished:
 	case time.Now().UnixMilli() > q.Until || q.Next == q.tail:
-		b.store.Hold()
-		defer b.store.Release()
+		b.store.BeginAtomic()
+		defer b.store.EndAtomic()
 		b.finishHeld(q, message.DropExpired)
 	case !heard:
 		q.joined = 0 // those subscribers have gone
@@ -94,8 +94,8 @@ func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (_ storage.Tic
 	b := c.broker
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	b.store.Hold()
-	defer b.store.Release()
+	b.store.BeginAtomic()
+	defer b.store.EndAtomic()
 	if !q.finished && c.heard(q) {
 		for _, entry := range entries {
 			if !c.give(q, entry) {
@@ -111,7 +111,7 @@ func (c *courier) handOver(q *heldQueue, entries []storage.Entry) (_ storage.Tic
 	case q.Next == q.tail:
 		return b.finishHeld(q, message.DropExpired), true
 	}
-	return b.store.SaveHeld(q.Held), true
+	return b.store.SaveHeld(q.HeldQueue), true
 }
 
 // give reports whether it is done with the entry.
@@ -135,7 +135,7 @@ func (c *courier) give(q *heldQueue, entry storage.Entry) bool {
 		}
 		b.shared.Drops.Add(message.DropNoSubscriber, entry.Name, q.Topic, 1)
 	}
-	pub.BeginWaited(pl.names, &entry)
+	pub.BeginQueued(pl.names, &entry)
 	c.subject.Begin(&entry.Body.Message, origin.ID, origin.User)
 	pl.own.deliver(&c.publisher)
 	return true

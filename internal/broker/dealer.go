@@ -137,10 +137,10 @@ func (b *Broker) planDeal(p *pool, origin storage.Origin) *plan {
 	switch {
 	case p.rule == nil:
 		found = b.rules.ShareGroup(&b.subscriptions, to, p.owner.Group, p.owner.Filter)
-	case b.splits[p.owner.Line] == p:
+	case b.splits[p.owner.Lineage] == p:
 		found = b.rules.SplitGroup(&b.subscriptions, origin.ID, to, p.rule)
 	default:
-		found.Awaited = true // it is about to be discarded
+		found.AwaitsMembers = true // it is about to be discarded
 	}
 	g := b.groupOf(found, origin.Client)
 	g.origin, g.key, g.pools = origin, cmp.Or(g.key, origin.Topic), append(g.pools, p)
@@ -168,8 +168,8 @@ func (d *dealer) reviewParked(p *pool) {
 // deal moves messages to members, in the commit that takes them off the backlog.
 func (d *dealer) deal(p *pool, members []*session.Session) (more bool) {
 	b := d.broker
-	b.store.Hold()
-	defer b.store.Release()
+	b.store.BeginAtomic()
+	defer b.store.EndAtomic()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for dealt := 1; dealt <= maxDeal; dealt++ {
@@ -182,7 +182,7 @@ func (d *dealer) deal(p *pool, members []*session.Session) (more bool) {
 		}
 		d.place(p, &entry)
 		// Any member counts, since its topics may wait behind those of one that has stalled.
-		if dealt%dealBatch == 0 && !slices.ContainsFunc(members, func(s *session.Session) bool { return s.Hungry(p.Pool) }) {
+		if dealt%dealBatch == 0 && !slices.ContainsFunc(members, func(s *session.Session) bool { return s.HasRoomFor(p.GroupQueue) }) {
 			return false // a member calls when it has room
 		}
 	}
@@ -196,7 +196,7 @@ func (d *dealer) place(p *pool, entry *storage.Entry) {
 		return
 	}
 	pl, g := d.planFor(p, *entry.Origin)
-	d.publication.BeginWaited(pl.names, entry)
+	d.publication.BeginQueued(pl.names, entry)
 	d.subject.Begin(&entry.Body.Message, entry.Origin.ID, entry.Origin.User)
 	_, parked := p.parked[g.key]
 	switch {

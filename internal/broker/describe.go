@@ -27,7 +27,7 @@ func (b *Broker) Describe(o Order, s catalogue.Statement) (view catalogue.View, 
 		if s.Forget {
 			entry.Summary = clip("forget " + s.Topic)
 		}
-		before, after, err := b.catalogue.Weigh(names, s)
+		before, after, err := b.catalogue.PreviewDescribe(names, s)
 		entry.Described = &storage.Described{Topic: names[0], Before: before, After: after}
 		return entry, b.previewDescription(entry.Described, s.Forget), err
 	}, func(entry *storage.Change) (err error) {
@@ -53,7 +53,7 @@ func (b *Broker) undoDescription(o Order, findAgain func() error) (Outcome, erro
 		}
 		undone, entry := o.undo.Described, o.entry("")
 		names := b.rules.Names(undone.Topic)
-		now, _, err := b.catalogue.Weigh(names, catalogue.Statement{Topic: undone.Topic})
+		now, _, err := b.catalogue.PreviewDescribe(names, catalogue.Statement{Topic: undone.Topic})
 		entry.Described = &storage.Described{Topic: names[0], Before: now, After: undone.Before}
 		return entry, b.previewDescription(entry.Described, false), cmp.Or(err, o.undo.CheckDescription(names, now))
 	}, func(entry *storage.Change) error {

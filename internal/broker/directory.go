@@ -138,8 +138,8 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 	}
 	lease := route.Time(d.settings.Lease.Milliseconds())
 	return &route.Registration{
-		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload, Floor: floor, Notices: s.notices,
-		Pass: route.Sign(d.issuer, route.Pass{Client: c.ID, Key: key, Expires: b.now() + lease, Floor: max(floor, s.since)}),
+		Issuer: d.issuer.Public().(ed25519.PublicKey), Now: b.now(), Lease: lease, MaxPayload: d.maxPayload, MinGrant: floor, Notices: s.notices,
+		Pass: route.Sign(d.issuer, route.Pass{Client: c.ID, Key: key, Expires: b.now() + lease, MinGrant: max(floor, s.since)}),
 	}, nil
 }
 
@@ -205,7 +205,7 @@ func (b *Broker) withdrawFrom(clientID string) {
 	d := &b.directory
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	notice := route.Notice{Floor: d.grants.Add(1), Publisher: clientID}
+	notice := route.Notice{MinGrant: d.grants.Add(1), Publisher: clientID}
 	var pub session.Publication
 	defer pub.Out.Flush()
 	for _, s := range d.services {
@@ -225,7 +225,7 @@ func (s *service) notify(notice route.Notice, pub *session.Publication) {
 func (s *service) tell(name string, m message.Message, pub *session.Publication) {
 	c, e := s.client, &message.Envelope{Name: name, Via: message.Via{Lent: true}}
 	if !c.isEvicted() && c.link.Push(e, &m, &pub.Out) == session.Busy {
-		pub.BeginWaited(nil, &storage.Entry{Body: storage.NewBody(&m)})
+		pub.BeginQueued(nil, &storage.Entry{Body: storage.NewBody(&m)})
 		c.resident.Deliver(e, pub)
 	}
 }

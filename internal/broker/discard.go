@@ -26,11 +26,11 @@ func errOutgrown(total, confirmed int64) error {
 // limitDiscard keeps an edit from deleting more messages than the order allows. A backlog that can
 // still grow cannot be counted for good, so its rule only begins to drain, and discardDraining follows.
 func (b *Broker) limitDiscard(o Order, edit *virtualtopic.Edit) error {
-	grows := func(rule *virtualtopic.Rule) bool { return rule.Kind.Queues() && !rule.Draining }
+	grows := func(rule *virtualtopic.Rule) bool { return rule.Kind.HasBacklog() && !rule.Draining }
 	switch {
 	case o.Discard == DiscardAll:
 	case o.Discard == 0 || slices.ContainsFunc(edit.Remove, grows):
-		edit.Soften()
+		edit.DrainBeforeRemoving()
 	default:
 		if total := b.backlogTotal(edit.Remove); total > o.Discard {
 			return errOutgrown(total, o.Discard)
@@ -60,7 +60,7 @@ func (p *previewer) backlogs() {
 	var total int64
 	counts := make([]int64, len(p.change.Removed))
 	for i, rule := range p.change.Removed {
-		if counts[i] = p.broker.atStake(rule); !p.goesOn[rule.Line] {
+		if counts[i] = p.broker.atStake(rule); !p.goesOn[rule.Lineage] {
 			total += counts[i]
 		}
 	}
@@ -72,7 +72,7 @@ func (p *previewer) backlogs() {
 		switch {
 		case counts[i] == 0:
 			continue
-		case p.goesOn[rule.Line]:
+		case p.goesOn[rule.Lineage]:
 		case p.Discard > 0:
 			effect = "is deleted"
 			p.warn("the backlog of %s would be deleted: %d", rule, counts[i])

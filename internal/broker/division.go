@@ -36,7 +36,7 @@ type directGroup struct {
 
 func (g *group) id() string {
 	if g.split != nil {
-		return fmt.Sprint("split/", g.split.Line)
+		return fmt.Sprint("split/", g.split.Lineage)
 	}
 	return g.pools[0].label
 }
@@ -117,7 +117,7 @@ func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 func fitGrant(deliveries []*message.Envelope) bool {
 	size := 0
 	for _, e := range deliveries {
-		if size += len(e.Name); e.Ranks() {
+		if size += len(e.Name); e.IsRanked() {
 			return false
 		}
 	}

@@ -34,6 +34,6 @@ func (b *Broker) DropsUnder(filter string) func(message.Dropped) bool {
 		// A session knows only the name of a delivery, so the subscribe rules say what that stands for.
 		b.routeMu.RLock()
 		defer b.routeMu.RUnlock()
-		return b.rules.Brings(virtualtopic.Client{ID: d.Client, User: b.subscriptions.Holder(d.Client).User}, d.Topic, filters)
+		return b.rules.CouldDeliver(virtualtopic.Client{ID: d.Client, User: b.subscriptions.ClientByID(d.Client).User}, d.Topic, filters)
 	}
 }

@@ -51,7 +51,7 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 	b.noteOwners(prepared.Added)
 	for _, rule := range prepared.Added {
 		if rule.About != "" {
-			b.catalogue.Expect(rule.About, b.reader(rule.Maker()))
+			b.catalogue.CreateForPhrase(rule.About, b.reader(rule.OwnerClient()))
 		}
 	}
 	if entry != nil {
@@ -61,7 +61,7 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 		outcome.CutOff = b.cutOff(prepared)
 	}
 	wide := b.snapshotWideFilters(prepared)
-	b.store.Hold()
+	b.store.BeginAtomic()
 	ticket := b.store.SaveRules(prepared)
 	b.rememberWideFilters(wide)
 	b.markFormerMembers(prepared)
@@ -70,7 +70,7 @@ func (b *Broker) edit(o Order, choose func(*virtualtopic.Table) (virtualtopic.Ed
 		b.history.Add(entry)
 		outcome.Number, outcome.Revision = entry.Number, entry.Number
 	}
-	b.store.Release()
+	b.store.EndAtomic()
 	if err := b.store.Wait(ticket); err != nil {
 		return Outcome{}, err
 	}
@@ -135,7 +135,7 @@ func (b *Broker) tryOnCopy(edit virtualtopic.Edit) (virtualtopic.Change, error) 
 			b.routeMu.RLock()
 			defer b.routeMu.RUnlock()
 			for _, sub := range b.subscriptions.Of(child.Client) {
-				edit.Subscriptions.Add(b.subscriptions.Holder(child.Client), sub)
+				edit.Subscriptions.Add(b.subscriptions.ClientByID(child.Client), sub)
 			}
 		}
 	}
@@ -145,7 +145,7 @@ func (b *Broker) tryOnCopy(edit virtualtopic.Edit) (virtualtopic.Change, error) 
 	for _, rule := range edit.Restore {
 		copyParents(rule.Spec)
 	}
-	return b.rules.Draft(edit)
+	return b.rules.PrepareOnCopy(edit)
 }
 
 // trying shows look the table as a change would leave it. look may read the subscriptions. editMu is held.
@@ -160,7 +160,7 @@ func (b *Broker) trying(change virtualtopic.Change, look func(*virtualtopic.Tabl
 	defer b.retainMu.Unlock()
 	b.routeMu.Lock()
 	defer b.routeMu.Unlock()
-	b.rules.Trying(change, func() { look(b.rules) })
+	b.rules.WithChange(change, func() { look(b.rules) })
 }
 
 func (b *Broker) logChange(prepared virtualtopic.Change) {
@@ -182,7 +182,7 @@ func (b *Broker) rankTakers(rules []*virtualtopic.Rule) {
 	for _, rule := range rules {
 		if rule.Ranks() {
 			b.routeMu.RLock()
-			for who := range b.subscriptions.Takers(rule) {
+			for who := range b.subscriptions.SubscribersOf(rule) {
 				sessions = append(sessions, b.residents[who.ID].Session)
 			}
 			b.routeMu.RUnlock()
@@ -204,15 +204,15 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 			err = cmp.Or(err, b.carryRetained(rule))
 		}
 	}
-	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return r.Kind.Queues() }) {
+	if slices.ContainsFunc(slices.Concat(change.Removed, change.Added), func(r *virtualtopic.Rule) bool { return r.Kind.HasBacklog() }) {
 		ready = b.carryExits()
 	}
 	if byOperator {
 		b.updatePaths()
 	}
 	for _, rule := range ended(change) {
-		b.oldNames.forgetLine(rule.Line)
-		if b.forgetTally(rule.Line); rule.Kind.Queues() {
+		b.oldNames.forgetLine(rule.Lineage)
+		if b.forgetTally(rule.Lineage); rule.Kind.HasBacklog() {
 			b.closeBacklog(rule)
 		}
 	}
@@ -254,31 +254,31 @@ func ruleAttrs(rule *virtualtopic.Rule) []any {
 func (b *Broker) apply(prepared virtualtopic.Change, wide *wideSnapshot, undoing bool) error {
 	var moved []string
 	if prepared.After != nil {
-		moved = prepared.After.Unsettled(prepared)
+		moved = prepared.After.AffectedFilters(prepared)
 	}
 	b.retainMu.Lock()
 	b.replayMu.Lock()
 	b.routeMu.Lock()
 	b.rules.Apply(prepared)
 	var pub session.Publication
-	pub.Promise(b.rememberLateWideFilters(wide))
+	pub.AckAfter(b.rememberLateWideFilters(wide))
 	if prepared.After != nil {
 		b.changed(change{everything: true})
 	} else {
 		for _, rule := range slices.Concat(prepared.Removed, prepared.Added) {
 			b.changed(change{rule: rule})
 		}
-		moved = b.rules.Unsettled(prepared)
+		moved = b.rules.AffectedFilters(prepared)
 	}
 	for _, rule := range prepared.Added {
 		b.usePhrase(rule.About)
-		b.openBacklog(rule, storage.Tally{}, nil)
+		b.openBacklog(rule, storage.RuleCounts{}, nil)
 	}
 	b.removeOrphansOf(prepared.Removed)
 	for _, rule := range prepared.Removed {
 		b.releasePhrase(rule.About)
 	}
-	topicBatches := b.catalogue.Follow(moved, b.rules.Names)
+	topicBatches := b.catalogue.ApplyForwards(moved, b.rules.Names)
 	b.routeMu.Unlock()
 
 	replays := slices.DeleteFunc(slices.Clone(prepared.Added), func(rule *virtualtopic.Rule) bool {
@@ -313,10 +313,10 @@ func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, pub
 		return
 	}
 	b.routeMu.RLock()
-	takers := b.subscriptions.Takers(rule)
-	sessions, listeners := map[virtualtopic.Client]*session.Session{}, map[virtualtopic.Client]virtualtopic.Listener{}
+	takers := b.subscriptions.SubscribersOf(rule)
+	sessions, listeners := map[virtualtopic.Client]*session.Session{}, map[virtualtopic.Client]virtualtopic.Subscriber{}
 	for who, subs := range takers {
-		sessions[who], listeners[who] = b.residents[who.ID].Session, b.subscriptions.Listener(who, subs)
+		sessions[who], listeners[who] = b.residents[who.ID].Session, b.subscriptions.Subscriber(who, subs)
 	}
 	b.routeMu.RUnlock()
 
@@ -328,6 +328,6 @@ func (b *Broker) replayRule(rule *virtualtopic.Rule, by virtualtopic.Change, pub
 				return wantsRetained(sub) && !before.ReceivedBy(who, sub.Filter) && (replaced == nil || !t.GivenBy(replaced, who, sub.Filter))
 			}))
 		})
-		sessions[who].Replay(entries, pub)
+		sessions[who].DeliverRetained(entries, pub)
 	}
 }

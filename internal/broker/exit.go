@@ -11,20 +11,20 @@ import (
 type Egress interface {
 	// Check refuses a rule that it could not carry.
 	Check(virtualtopic.Spec) error
-	// Carry reads exactly these outlets from now on. ready waits a moment for new proxies to be subscribed.
-	Carry([]outlet.Exit) (ready func())
+	// SetRules reads exactly these outlets from now on. ready waits a moment for new proxies to be subscribed.
+	SetRules([]outlet.OutboundRule) (ready func())
 }
 
 // An exit is a push or proxy in a plan.
 type exit struct {
-	virtualtopic.Hook
+	virtualtopic.PushTarget
 	outlet *outlet.Outlet
 	topic  string // the actual one
 	meter  *meter
 }
 
-func (b *Broker) exitOf(to virtualtopic.Topic, hook virtualtopic.Hook) exit {
-	return exit{hook, b.outlets[hook.Rule.Line], to.Actual(), new(meter)}
+func (b *Broker) exitOf(to virtualtopic.Topic, hook virtualtopic.PushTarget) exit {
+	return exit{hook, b.outlets[hook.Rule.Lineage], to.Actual(), new(meter)}
 }
 
 func (e *exit) deliver(p *publisher) reach {
@@ -35,7 +35,7 @@ func (e *exit) deliver(p *publisher) reach {
 	}
 	p.mark(e.meter)
 	waitsAtLeast := func(limit int) bool { return limit > 0 && e.outlet.Counts().Waiting >= int64(limit) }
-	unreliable := pub.Message().QoS == message.AtMostOnce && !pub.Waited()
+	unreliable := pub.Message().QoS == message.AtMostOnce && !pub.WasQueued()
 	switch {
 	case unreliable && waitsAtLeast(e.Rule.MaxLoad):
 		e.outlet.Refuse(message.DropMaxLoad, e.Name)
@@ -50,25 +50,25 @@ func (e *exit) deliver(p *publisher) reach {
 			return p.planTopic(storage.Origin{Topic: e.Name, Client: p.who}).own.deliver(p)
 		}
 		if pub.Wrote = true; !unreliable {
-			pub.Promise(ticket)
+			pub.AckAfter(ticket)
 		}
 	}
 	return taken
 }
 
 // setExit gives a push or proxy its outlet. routeMu is held for writing.
-func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.Tally, lanes []storage.StoredLane) {
-	if b.outlets[rule.Line] == nil {
-		saved.Line = rule.Line
+func (b *Broker) setExit(rule *virtualtopic.Rule, saved storage.RuleCounts, lanes []storage.StoredSubqueue) {
+	if b.outlets[rule.Lineage] == nil {
+		saved.Lineage = rule.Lineage
 		options := outlet.Options{
-			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Tally: saved, Lanes: lanes,
+			Store: b.store, Drops: &b.shared.Drops, Log: b.log, Counts: saved, Subqueues: lanes,
 		}
 		if rule.Kind == virtualtopic.Proxy {
 			options.LosesEcho = b.losesEcho
 		}
-		b.outlets[rule.Line] = outlet.Open(options)
+		b.outlets[rule.Lineage] = outlet.Open(options)
 	}
-	b.outlets[rule.Line].SetID(rule.ID())
+	b.outlets[rule.Lineage].SetID(rule.ID())
 	b.setTail(rule)
 }
 
@@ -86,9 +86,9 @@ func (b *Broker) carryExits() (ready func()) {
 	if b.egress == nil {
 		return func() {} // Start will
 	}
-	var exits []outlet.Exit
-	for _, rule := range b.rules.Exits() {
-		exits = append(exits, outlet.Exit{Rule: rule, Outlet: b.outlets[rule.Line]})
+	var exits []outlet.OutboundRule
+	for _, rule := range b.rules.OutboundRules() {
+		exits = append(exits, outlet.OutboundRule{Rule: rule, Outlet: b.outlets[rule.Lineage]})
 	}
-	return b.egress.Carry(exits)
+	return b.egress.SetRules(exits)
 }

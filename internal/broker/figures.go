@@ -127,7 +127,7 @@ func (b *Broker) eachQueue(visit func(queueState)) {
 		b.routeMu.RLock()
 		split := p.rule
 		b.routeMu.RUnlock()
-		visit(queueState{name: p.label, length: p.Unowned(), bytes: p.StoredBytes(), rule: split})
+		visit(queueState{name: p.label, length: p.Orphaned(), bytes: p.StoredBytes(), rule: split})
 	}
 	for _, rule := range b.Exits() {
 		if _, o := b.backlogOf(rule); o != nil {

@@ -74,7 +74,7 @@ func exitPlace(rule *virtualtopic.Rule) traffic.Place {
 	if rule.Kind == virtualtopic.Proxy {
 		return traffic.Place{Kind: traffic.Remote, Label: rule.Remote}
 	}
-	return traffic.Place{Kind: traffic.Webhook, Label: rule.Site()}
+	return traffic.Place{Kind: traffic.Webhook, Label: rule.URLOrigin()}
 }
 
 // idleFlows draws the operators' newest rules that no flow passes, between their patterns.

@@ -20,8 +20,8 @@ func (b *Broker) markFormerMembers(change virtualtopic.Change) {
 	b.routeMu.Lock()
 	defer b.routeMu.Unlock()
 	for _, d := range b.rules.Departures(&b.subscriptions, change) {
-		sub, _ := b.subscriptions.Held(d.Client.ID, d.Subscription) // it may have just left another split
-		sub.LeftSplits = sub.LeftSplits.With(d.Split.Line)
+		sub, _ := b.subscriptions.Find(d.Client.ID, d.Subscription) // it may have just left another split
+		sub.LeftSplits = sub.LeftSplits.With(d.Split.Lineage)
 		b.subscriptions.Add(d.Client, sub)
 		if r := b.residents[d.Client.ID]; r.Persistent() {
 			b.store.SaveSubscription(r.id, sub)
@@ -51,20 +51,20 @@ func (p *previewer) formerMembers() {
 	}
 	const nothing = "nothing of %s until it subscribes anew"
 	for _, d := range b.rules.Departures(&b.subscriptions, p.change) {
-		if b.rules.Stops(d) {
+		if b.rules.ReceivesFromSplit(d) {
 			warn(d.Client.ID, nothing, d.Split)
 		}
 	}
 	wasInForce := map[uint64]bool{}
 	for _, rule := range p.change.Removed {
-		if wasInForce[rule.Line] = !rule.Draining; isSplit(rule) && !rule.Draining && !p.goesOn[rule.Line] {
+		if wasInForce[rule.Lineage] = !rule.Draining; isSplit(rule) && !rule.Draining && !p.goesOn[rule.Lineage] {
 			for _, id := range b.rules.FormerMembers(&b.subscriptions, rule) {
 				warn(id, "every message of %s again", rule)
 			}
 		}
 	}
 	for _, rule := range p.change.Added {
-		if isSplit(rule) && !rule.Draining && !wasInForce[rule.Line] { // it comes back by an undo
+		if isSplit(rule) && !rule.Draining && !wasInForce[rule.Lineage] { // it comes back by an undo
 			for _, id := range b.rules.FormerMembers(&b.subscriptions, rule) {
 				warn(id, nothing, rule)
 			}

@@ -40,9 +40,9 @@ type member struct {
 
 // groupOf needs routeMu.
 func (b *Broker) groupOf(g virtualtopic.Group, publisher virtualtopic.Client) *group {
-	out := &group{split: g.Split, origin: storage.Origin{Topic: g.Used, Client: publisher}, key: g.Topic, awaited: g.Awaited}
+	out := &group{split: g.Split, origin: storage.Origin{Topic: g.Used, Client: publisher}, key: g.Topic, awaited: g.AwaitsMembers}
 	if g.Split != nil {
-		out.pools = []*pool{b.splits[g.Split.Line]}
+		out.pools = []*pool{b.splits[g.Split.Lineage]}
 	}
 	for _, filter := range g.Filters {
 		out.pools = append(out.pools, b.shares[storage.Owner{Group: g.Name, Filter: filter}])
@@ -57,7 +57,7 @@ func (b *Broker) groupOf(g virtualtopic.Group, publisher virtualtopic.Client) *g
 			continue
 		}
 		out.members = append(out.members, m)
-		out.conditional = out.conditional || d.Choice != nil
+		out.conditional = out.conditional || d.Conditional != nil
 	}
 	if out.sticky() {
 		key := out.key
@@ -147,7 +147,7 @@ func (g *group) deliver(p *publisher) reach {
 		return filtered
 	}
 	into := g.pools[max(0, slices.IndexFunc(g.pools, (*pool).crowded))]
-	into.Tally.Accepted.Add(1)
+	into.Counters.Accepted.Add(1)
 	if into.crowded() || !g.give(into, p) {
 		g.wait(into, p)
 	}
@@ -158,14 +158,14 @@ func (g *group) deliver(p *publisher) reach {
 func (g *group) give(from *pool, p *publisher) bool {
 	pub := &p.publication
 	// What was on disk for the group stays on disk until it is acknowledged.
-	p.share = session.Share{Pool: from.Pool, Origin: &g.origin, Durable: g.durable || pub.Waited()}
+	p.share = session.GroupDelivery{Group: from.GroupQueue, Origin: &g.origin, Durable: g.durable || pub.WasQueued()}
 	for {
 		m := g.next()
 		// A member that has just left may have left older messages.
 		if m == nil || from.Backlogged() && !p.dealing {
 			return false
 		}
-		if m.session.DeliverShare(&m.wants.Envelope, &p.share, pub) {
+		if m.session.DeliverFromGroup(&m.wants.Envelope, &p.share, pub) {
 			count(m.wants.Rules, 1)
 			p.mark(m.meter)
 			return true
@@ -177,7 +177,7 @@ func (g *group) give(from *pool, p *publisher) bool {
 func (g *group) giveAway(from *pool, p *publisher) {
 	if at := slices.IndexFunc(g.members, func(m member) bool { return m.ready() || m.wants != nil && m.session.Persistent() }); at >= 0 {
 		g.members[at].session.Deliver(&g.members[at].wants.Envelope, &p.publication)
-		from.Tally.Delivered.Add(1)
+		from.Counters.Delivered.Add(1)
 	} else {
 		from.drop(p.broker, message.DropNoSubscriber, g.origin.Topic)
 	}
@@ -189,7 +189,7 @@ func (g *group) wait(into *pool, p *publisher) {
 	into.mu.Lock()
 	defer into.mu.Unlock()
 	_, parked := into.parked[g.key]
-	unreliable, backlogged := pub.Message().QoS == message.AtMostOnce && !pub.Waited(), into.Backlogged()
+	unreliable, backlogged := pub.Message().QoS == message.AtMostOnce && !pub.WasQueued(), into.Backlogged()
 	switch {
 	case (!parked || into.closed) && !backlogged && g.give(into, p):
 	case into.closed:
@@ -198,12 +198,12 @@ func (g *group) wait(into *pool, p *publisher) {
 		into.drop(b, message.DropOffline, g.origin.Topic)
 	case unreliable && !b.hasRoomFor(into.StoredBytes):
 		into.drop(b, message.DropStoreFull, g.origin.Topic)
-	case b.limits.MaxQueue > 0 && into.Tally.Counts().Waiting > int64(b.limits.MaxQueue):
+	case b.limits.MaxQueue > 0 && into.Counters.Counts().Waiting > int64(b.limits.MaxQueue):
 		into.drop(b, message.DropQueueFull, g.origin.Topic)
 	case parked && !backlogged && !g.anyOnline():
 		into.Park(&g.origin, pub)
 	default:
-		if into.Keep(&g.origin, pub); !backlogged {
+		if into.Append(&g.origin, pub); !backlogged {
 			b.wakeDealer()
 		}
 	}

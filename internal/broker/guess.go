@@ -46,9 +46,9 @@ func (p *publisher) choose(published string, payload []byte) (name string, err e
 	asker := b.writer(p.who)
 	root, words, _ := strings.Cut(published, "/")
 	if text := b.catalogue.Read(words, payload); text.Usable() {
-		name, err = b.catalogue.Place(text, asker, now)
+		name, err = b.catalogue.ChooseOrCreate(text, asker, now)
 	} else {
-		name, err = b.catalogue.PlaceOwn(p.who.ID, published[len(root):], asker, now)
+		name, err = b.catalogue.ClientTopic(p.who.ID, published[len(root):], asker, now)
 	}
 	if err != nil {
 		return "", err
@@ -60,7 +60,7 @@ func (p *publisher) choose(published string, payload []byte) (name string, err e
 func (p *publisher) foresee(published string, payload []byte) (name string, isNew bool, err error) {
 	b, asker := p.broker, p.broker.writer(p.who)
 	root, words, _ := strings.Cut(published, "/")
-	if name, isNew, err = b.catalogue.Foresee(b.catalogue.Read(words, payload), p.who.ID, published[len(root):], asker); err != nil {
+	if name, isNew, err = b.catalogue.PreviewTopic(b.catalogue.Read(words, payload), p.who.ID, published[len(root):], asker); err != nil {
 		return "", false, err
 	}
 	return cmp.Or(asker.nameOf(name), name), isNew, nil
@@ -95,7 +95,7 @@ func (p *publisher) planGuessed(pl *plan, name string, err error) *plan {
 
 // see shows a message to the catalogue. That can change who receives it.
 func (p *publisher) see(pl *plan, payload []byte) {
-	b, now, soonest := p.broker, time.Now(), catalogue.SeeAgain
+	b, now, soonest := p.broker, time.Now(), catalogue.ObserveInterval
 	if pl.byMeaning {
 		payload = nil
 	}
@@ -103,7 +103,7 @@ func (p *publisher) see(pl *plan, payload []byte) {
 		if b.diskFull() != nil {
 			break
 		}
-		learned, again := b.catalogue.See(t.Names, payload, now)
+		learned, again := b.catalogue.Observe(t.Names, payload, now)
 		if soonest = min(soonest, again); learned && b.catalogue.HasPhrases() {
 			b.topicChanged(t.Actual())
 		}
@@ -123,20 +123,20 @@ func (b *Broker) topicChanged(name string) {
 func (b *Broker) expectPhrase(who virtualtopic.Client, phrase string) error {
 	err := b.catalogue.CheckPhrase(phrase)
 	if err == nil && b.diskFull() == nil {
-		b.catalogue.Expect(phrase, b.reader(who))
+		b.catalogue.CreateForPhrase(phrase, b.reader(who))
 	}
 	return err
 }
 
 // usePhrase and releasePhrase take the empty phrase for none. They need routeMu held for writing.
 func (b *Broker) usePhrase(phrase string) {
-	if phrase != "" && b.catalogue.Use(phrase) {
+	if phrase != "" && b.catalogue.UsePhrase(phrase) {
 		b.changed(change{phrase: phrase})
 	}
 }
 
 func (b *Broker) releasePhrase(phrase string) {
 	if phrase != "" {
-		b.catalogue.Release(phrase)
+		b.catalogue.ReleasePhrase(phrase)
 	}
 }

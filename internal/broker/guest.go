@@ -75,7 +75,7 @@ func (b *Broker) promised(c *Client, past Past) bool {
 	defer b.routeMu.RUnlock()
 	return c.hello.Will != nil || c.hello.Expiry > 0 || past.MidExchange ||
 		slices.ContainsFunc(past.Subscriptions, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce }) ||
-		slices.ContainsFunc(b.rules.For(c.Client), func(r *virtualtopic.Rule) bool { return r.Kind == virtualtopic.Subscribe })
+		slices.ContainsFunc(b.rules.RulesFor(c.Client), func(r *virtualtopic.Rule) bool { return r.Kind == virtualtopic.Subscribe })
 }
 
 // Rejoin gives a guest its session back, with the subscriptions that its node knows of, and
@@ -125,7 +125,7 @@ func (b *Broker) setSubscriptions(c *Client, subs []message.Subscription) {
 	defer b.routeMu.Unlock()
 	for _, sub := range subs {
 		wanted[sub.String()] = true
-		held, _ := b.subscriptions.Held(c.ID, sub)
+		held, _ := b.subscriptions.Find(c.ID, sub)
 		// Rejoining is not subscribing anew, and the node knows nothing of splits.
 		if sub.LeftSplits = held.LeftSplits; held != sub {
 			if b.addSubscription(r, c.Client, sub); r.Persistent() {

@@ -21,7 +21,7 @@ type heldQueue struct {
 	plan   *plan // the courier's
 
 	// retainMu guards these.
-	storage.Held
+	storage.HeldQueue
 	tail     uint64
 	joined   uint64 // the entries before this one must go now: some have a subscriber
 	stuckOn  *plan  // under this plan, the next entry's only subscriber is its own publisher
@@ -32,8 +32,8 @@ type heldQueue struct {
 // Progress implements storage.Reader.
 func (q *heldQueue) Progress() storage.Progress { return storage.Progress{Next: q.passed.Load()} }
 
-func (b *Broker) openHeld(record storage.Held) *heldQueue {
-	q := &heldQueue{Held: record}
+func (b *Broker) openHeld(record storage.HeldQueue) *heldQueue {
+	q := &heldQueue{HeldQueue: record}
 	q.passed.Store(record.Next)
 	q.queue = b.store.OpenQueue(record.ID, q)
 	q.tail = q.queue.Tail()
@@ -88,7 +88,7 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 		p.drop(message.DropStoreFull, pl.topics[0].Actual())
 		return true
 	case q == nil:
-		q = b.openHeld(storage.Held{ID: b.store.NewID(), Topic: pl.topics[0].Actual(), Next: 1})
+		q = b.openHeld(storage.HeldQueue{ID: b.store.NewID(), Topic: pl.topics[0].Actual(), Next: 1})
 	}
 	if q.tail++; heard {
 		q.joined, settings.Hold = q.tail, max(settings.Hold, minJoinedHold)
@@ -106,7 +106,7 @@ func (p *publisher) hold(pl *plan, m *message.Message) bool {
 		q.Next, q.stuckOn = q.Next+uint64(excess), nil
 		q.passed.Store(q.Next)
 	}
-	pub.Promise(b.store.SaveHeld(q.Held))
+	pub.AckAfter(b.store.SaveHeld(q.HeldQueue))
 	return true
 }
 
@@ -126,8 +126,8 @@ func (b *Broker) finishHeld(q *heldQueue, reason message.Drop) storage.Ticket {
 func (b *Broker) discardHeld(forgotten string) {
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	b.store.Hold()
-	defer b.store.Release()
+	b.store.BeginAtomic()
+	defer b.store.EndAtomic()
 	for _, q := range b.held {
 		if names := b.rules.Names(q.Topic); q.joined <= q.Next && (names[0] == forgotten || !b.catalogue.IsOpen(names)) {
 			b.finishHeld(q, message.DropNoSubscriber)

@@ -18,16 +18,16 @@ type inlet struct {
 }
 
 // OpenInlet returns an inlet for one goroutine.
-func (b *Broker) OpenInlet(remote string) outlet.Inlet {
+func (b *Broker) OpenInlet(remote string) outlet.Inbound {
 	return &inlet{publisher{broker: b, remote: remote}}
 }
 
 // fillFed plans for a name that the publisher's remote uses.
 func (p *publisher) fillFed(pl *plan) {
 	b := p.broker
-	names := slices.DeleteFunc(b.rules.Local(p.remote, pl.name), func(name string) bool { return b.checkName(name) != nil })
+	names := slices.DeleteFunc(b.rules.LocalNames(p.remote, pl.name), func(name string) bool { return b.checkName(name) != nil })
 	var err error
-	if pl.topics, err = b.rules.ResolveFed(names, p.inquiry(pl)); err != nil {
+	if pl.topics, err = b.rules.ResolveFromRemote(names, p.inquiry(pl)); err != nil {
 		pl.refusal = message.AsRefusal(err, message.Rejected)
 	} else if len(pl.topics) > 0 {
 		p.complete(pl)
@@ -38,7 +38,7 @@ func (in *inlet) Publish(remoteTopic string, m *message.Message) (storage.Ticket
 	return in.take(remoteTopic, m, func(string, *message.Message) bool { return false })
 }
 
-func (in *inlet) Replay(remoteTopic string, m *message.Message) (storage.Ticket, error) {
+func (in *inlet) PublishRetained(remoteTopic string, m *message.Message) (storage.Ticket, error) {
 	m.Retain = true
 	return in.take(remoteTopic, m, in.broker.isRetained)
 }
@@ -72,7 +72,7 @@ func (in *inlet) take(remoteTopic string, m *message.Message, had func(actual st
 	return in.publication.Ticket, nil
 }
 
-func (in *inlet) Remember(remoteTopic string, m *message.Message) {
+func (in *inlet) StoreRetained(remoteTopic string, m *message.Message) {
 	b := in.broker
 	if topic.CheckName(remoteTopic) != nil {
 		return
@@ -80,7 +80,7 @@ func (in *inlet) Remember(remoteTopic string, m *message.Message) {
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	pl := &plan{name: remoteTopic}
-	for _, name := range b.rules.Local(in.remote, remoteTopic) {
+	for _, name := range b.rules.LocalNames(in.remote, remoteTopic) {
 		if actual := b.rules.Actual(name); !b.isRetained(actual, m) {
 			pl.name, pl.topics = name, append(pl.topics, b.rules.Topic(actual, name))
 		}
@@ -112,11 +112,11 @@ func (in *inlet) Retained(remoteFilter string) (remoteTopics []string) {
 	return remoteTopics
 }
 
-func (in *inlet) Carry(remoteTopic string) {
+func (in *inlet) QueueRetained(remoteTopic string) {
 	b := in.broker
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	for _, name := range b.rules.Local(in.remote, remoteTopic) {
+	for _, name := range b.rules.LocalNames(in.remote, remoteTopic) {
 		for _, value := range b.current([]string{b.rules.Actual(name)}) {
 			b.carry(value, nil)
 		}
@@ -139,13 +139,13 @@ func (in *inlet) LocalName(remoteTopic string) string {
 	b := in.broker
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
-	if names := b.rules.Local(in.remote, remoteTopic); len(names) > 0 {
+	if names := b.rules.LocalNames(in.remote, remoteTopic); len(names) > 0 {
 		return names[0]
 	}
 	return ""
 }
 
-func (in *inlet) Reaches(text string) { in.broker.setReach(in.remote, parseOnward(text)) }
+func (in *inlet) SetDownstream(text string) { in.broker.setReach(in.remote, parseOnward(text)) }
 
 func (in *inlet) Flush() { in.flush() }
 
@@ -171,8 +171,8 @@ func (b *Broker) carryRetained(rule *virtualtopic.Rule) error {
 	if err != nil {
 		return err
 	}
-	tally := b.tallies[rule.Line]
-	tally.Line, tally.Carried = rule.Line, true
+	tally := b.tallies[rule.Lineage]
+	tally.Lineage, tally.RetainedQueued = rule.Lineage, true
 	return b.store.Wait(b.putTally(tally))
 }
 
@@ -182,6 +182,6 @@ func (b *Broker) carry(value *storage.RetainedValue, only *virtualtopic.Rule) {
 		return
 	}
 	if rule, name := b.rules.ProxyOf(b.rules.Names(value.Topic)); rule != nil && (only == nil || rule == only) {
-		b.outlets[rule.Line].Append(storage.Entry{Envelope: message.Envelope{Name: name, Retain: true}, Body: value.Body, Stamp: b.shared.Stamp()})
+		b.outlets[rule.Lineage].Append(storage.Entry{Envelope: message.Envelope{Name: name, Retain: true}, Body: value.Body, Stamp: b.shared.Stamp()})
 	}
 }

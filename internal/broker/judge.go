@@ -30,7 +30,7 @@ func (p *publisher) ask(test *virtualtopic.Test) answer {
 	return no
 }
 
-// Holds implements virtualtopic.Judge for the message in hand, and counts the failures.
+// Holds implements virtualtopic.Evaluator for the message in hand, and counts the failures.
 func (p *publisher) Holds(test *virtualtopic.Test) bool {
 	got := p.ask(test)
 	if got == unknown && p.explaining == nil {

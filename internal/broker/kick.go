@@ -27,7 +27,7 @@ type KickTarget struct {
 func (b *Broker) pick(target KickTarget, caller Caller) (clientIDs []string, stillPicked func(*resident) bool) {
 	now := time.Now()
 	stillPicked = func(r *resident) bool {
-		return target.OfflineFor == nil || r != nil && r.client == nil && now.Sub(r.record.Left) >= *target.OfflineFor
+		return target.OfflineFor == nil || r != nil && r.client == nil && now.Sub(r.record.DisconnectedAt) >= *target.OfflineFor
 	}
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
@@ -64,7 +64,7 @@ func (b *Broker) Kick(o Order, target KickTarget) (outcome Outcome, note string,
 			return nil, nil, fmt.Errorf("no client or stored session matches %q", what)
 		}
 		entry := o.entry("kick " + what)
-		entry.Final = "the session has ended"
+		entry.Irreversible = "the session has ended"
 		if !o.DryRun {
 			return entry, nil, nil
 		}

@@ -18,7 +18,7 @@ func (b *Broker) markLeftover(r *resident) {
 	// The stamps in the store hold even if the clock has been set back. The time of leaving also
 	// covers what was published between this start and an earlier one.
 	r.leftoverSince = max(b.retained.lastStamp, 1)
-	if left := r.record.Left; !left.Equal(b.started) {
+	if left := r.record.DisconnectedAt; !left.Equal(b.started) {
 		r.leftoverSince = min(r.leftoverSince, left.UnixNano())
 	}
 }

@@ -111,7 +111,7 @@ func (b *Broker) tellReach(clientIDs []string, pub *session.Publication) {
 			b.routeMu.RUnlock()
 			continue
 		}
-		link, who := b.residents[clientID].Session, b.subscriptions.Holder(clientID)
+		link, who := b.residents[clientID].Session, b.subscriptions.ClientByID(clientID)
 		b.routeMu.RUnlock()
 		paths := widenPaths(b.paths, func(filter string) bool { return acl != nil && !acl.CouldRead(who, filter) })
 		pub.Begin(nil, &message.Message{Payload: []byte(onward{[]string{b.identity}, paths}.String())})

@@ -17,9 +17,9 @@ const maxValuesAtStart = 10_000
 
 // load takes over what the store holds. Nothing else runs yet.
 func (b *Broker) load(snapshot storage.Snapshot) error {
-	lanes := map[uint64][]storage.StoredLane{} // by line
-	for _, lane := range snapshot.Lanes {
-		lanes[lane.Line] = append(lanes[lane.Line], lane)
+	lanes := map[uint64][]storage.StoredSubqueue{} // by line
+	for _, lane := range snapshot.Subqueues {
+		lanes[lane.Lineage] = append(lanes[lane.Lineage], lane)
 	}
 	for name, count := range snapshot.Damaged {
 		b.shared.Drops.Add(message.DropDamaged, "", name, count)
@@ -28,12 +28,12 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	for _, held := range snapshot.Held {
 		b.openHeld(held)
 	}
-	for _, seen := range snapshot.Seen {
+	for _, seen := range snapshot.LastSeen {
 		b.seen[seen.Client] = seen.At
 	}
 	b.loadSessions(snapshot)
 	// A crash may have come between storing a forward and moving its topics and retained values.
-	for _, batch := range b.catalogue.Follow([]string{topic.Rest}, b.rules.Names) {
+	for _, batch := range b.catalogue.ApplyForwards([]string{topic.Rest}, b.rules.Names) {
 		batch()
 	}
 	b.settleDescriptions(b.history.Latest()) // it may also have cut short an undo, or a change of a forward's to
@@ -41,8 +41,8 @@ func (b *Broker) load(snapshot storage.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	uncarried := slices.DeleteFunc(b.rules.Exits(), func(rule *virtualtopic.Rule) bool {
-		return rule.Kind != virtualtopic.Proxy || b.tallies[rule.Line].Carried
+	uncarried := slices.DeleteFunc(b.rules.OutboundRules(), func(rule *virtualtopic.Rule) bool {
+		return rule.Kind != virtualtopic.Proxy || b.tallies[rule.Lineage].RetainedQueued
 	})
 	unsettled, strayed := b.loadRetained(snapshot.Retained), b.beginReturn(reversal)
 	b.retained.moving = len(unsettled)+len(strayed) > 0
@@ -86,33 +86,33 @@ func (b *Broker) lastReversal() (_ *virtualtopic.Reversal, err error) {
 	return change.Reversal(latest.Undoes != 0), nil
 }
 
-func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredLane) {
-	for _, tally := range snapshot.Tallies {
-		b.tallies[tally.Line] = tally
+func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage.StoredSubqueue) {
+	for _, tally := range snapshot.RuleCounts {
+		b.tallies[tally.Lineage] = tally
 	}
 	inForce := map[uint64]bool{}
 	for _, rule := range b.rules.Rules() {
-		saved := b.tallies[rule.Line]
+		saved := b.tallies[rule.Lineage]
 		rule.Counts.Messages.Store(saved.Messages)
 		rule.Counts.Failures.Store(saved.Failures)
 		b.usePhrase(rule.About)
 		if err := rule.CheckCharacters(); err != nil {
 			b.log.Warn("a rule has a name under which nothing is delivered; replace or remove it", "rule", rule.ID(), "cause", err.Error())
 		}
-		b.openBacklog(rule, saved, lanes[rule.Line])
-		if inForce[rule.Line] = true; rule.Kind == virtualtopic.Proxy {
-			b.loadedProxies[rule.Line] = rule
+		b.openBacklog(rule, saved, lanes[rule.Lineage])
+		if inForce[rule.Lineage] = true; rule.Kind == virtualtopic.Proxy {
+			b.loadedProxies[rule.Lineage] = rule
 		}
 	}
-	for _, tally := range snapshot.Tallies {
-		if !inForce[tally.Line] {
-			b.forgetTally(tally.Line)
+	for _, tally := range snapshot.RuleCounts {
+		if !inForce[tally.Lineage] {
+			b.forgetTally(tally.Lineage)
 		}
 	}
 	for _, use := range snapshot.OldNames {
 		b.oldNames.insert(use)
 	}
-	b.oldNames.forget(func(use *oldNamePublisher) bool { return !inForce[use.Line] })
+	b.oldNames.forget(func(use *oldNamePublisher) bool { return !inForce[use.Lineage] })
 	for _, wide := range snapshot.WideFilters {
 		b.wideFilters.insert(wide)
 	}
@@ -120,20 +120,20 @@ func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage
 
 // loadSessions gives each lane to its session. Failing that it goes to its pool, or is deleted.
 func (b *Broker) loadSessions(snapshot storage.Snapshot) {
-	bySession := make(map[uint64][]session.StoredLane, len(snapshot.Sessions))
+	bySession := make(map[uint64][]session.StoredSubqueue, len(snapshot.Sessions))
 	for _, stored := range snapshot.Sessions {
 		bySession[stored.ID] = nil
 	}
 	shares := b.storedShares(snapshot.Sessions)
-	for _, lane := range snapshot.Lanes {
+	for _, lane := range snapshot.Subqueues {
 		pool := b.poolFor(lane.Owner, shares)
 		switch _, inSession := bySession[lane.Session]; {
 		case inSession:
-			bySession[lane.Session] = append(bySession[lane.Session], session.StoredLane{StoredLane: lane, Pool: pool})
+			bySession[lane.Session] = append(bySession[lane.Session], session.StoredSubqueue{StoredSubqueue: lane, GroupQueue: pool})
 		case pool != nil:
 			pool.Restore(lane)
-		case b.outlets[lane.Line] == nil:
-			b.store.DeleteLane(lane.ID)
+		case b.outlets[lane.Lineage] == nil:
+			b.store.DeleteSubqueue(lane.ID)
 			b.store.OpenQueue(lane.ID, nil).Drop()
 		}
 	}
@@ -149,7 +149,7 @@ const rankPatience = 2 * time.Second
 func rank(sessions []*session.Session) {
 	indexed := make([]<-chan struct{}, len(sessions))
 	for i, s := range sessions {
-		indexed[i] = s.Rank()
+		indexed[i] = s.EnablePriorities()
 	}
 	patience := time.After(rankPatience)
 	for _, done := range indexed {

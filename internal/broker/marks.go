@@ -43,11 +43,11 @@ func (c *Client) unmarked(pl *plan, m *message.Message) *plan {
 	r, known := c.service.remainders.known[markedPlan{pl, string(m.Properties)}]
 	if !known {
 		properties := wire.ReadPassThrough(m.Properties)
-		if !slices.ContainsFunc(properties.User, route.IsMark) {
+		if !slices.ContainsFunc(properties.User, route.IsDeliveryProperty) {
 			return pl
 		}
 		r.plan = c.service.remainder(pl, properties.User)
-		properties.User = slices.DeleteFunc(properties.User, route.IsMark)
+		properties.User = slices.DeleteFunc(properties.User, route.IsDeliveryProperty)
 		r.properties, _ = properties.Encode() // they were valid with the marks
 		c.service.remainders.keep(markedPlan{pl, string(m.Properties)}, r)
 	}

@@ -119,10 +119,10 @@ func (p *publisher) match(m *message.Message) *plan {
 
 // matchDeliveries says how a client listens to $match. routeMu is held.
 func (b *Broker) matchDeliveries(who virtualtopic.Client) []virtualtopic.Delivery {
-	if b.subscriptions.Holder(who.ID) != who {
+	if b.subscriptions.ClientByID(who.ID) != who {
 		return nil
 	}
-	return b.rules.Topic(virtualtopic.Match, virtualtopic.Match).Deliveries(b.subscriptions.Listener(who, b.subscriptions.Of(who.ID)))
+	return b.rules.Topic(virtualtopic.Match, virtualtopic.Match).Deliveries(b.subscriptions.Subscriber(who, b.subscriptions.Of(who.ID)))
 }
 
 // planMatched plans a $match message for some clients. routeMu is held.

@@ -19,7 +19,7 @@ func (b *Broker) movingDescriptions(change virtualtopic.Change) []storage.Moved 
 	for _, rule := range added {
 		oldNames = append(oldNames, rule.Filter())
 	}
-	moved := b.descriptionsOfFirstTargets(change.TakenBack(false))
+	moved := b.descriptionsOfFirstTargets(change.Reverted(false))
 	for name, description := range b.catalogue.Descriptions(oldNames) {
 		moved = append(moved, storage.Moved{From: name, Description: description})
 	}
@@ -55,7 +55,7 @@ func (b *Broker) descriptionsOfFirstTargets(forwards []*virtualtopic.Rule) (move
 	brought, describedIn := map[string]storage.Moved{}, map[string]uint64{}
 	for _, entry := range slices.Backward(b.history.Entries()) {
 		for _, spec := range entry.Added {
-			rule := b.rules.Numbered(spec.Number)
+			rule := b.rules.RuleByNumber(spec.Number)
 			if made, listed := madeIn[rule]; listed && made == 0 {
 				madeIn[rule] = entry.Number
 			}
@@ -84,7 +84,7 @@ func (b *Broker) descriptionsOfFirstTargets(forwards []*virtualtopic.Rule) (move
 }
 
 func (b *Broker) descriptionOf(actual string) *storage.Description {
-	said, _, _ := b.catalogue.Weigh([]string{actual}, catalogue.Statement{}) // with an error, no operator has a say
+	said, _, _ := b.catalogue.PreviewDescribe([]string{actual}, catalogue.Statement{}) // with an error, no operator has a say
 	return said
 }
 

@@ -15,7 +15,7 @@ import (
 const maxAwaitedFilters = 256
 
 // A newSubscriber waits until no service can send by a cached route that leaves it out: each has
-// confirmed the notice about that route, or has been silent for route.Trusted and so relays anyway.
+// confirmed the notice about that route, or has been silent for route.TrustPeriod and so relays anyway.
 //
 // A stock client waits before it subscribes, while the routes are made to relay. A service
 // cannot, because its own confirmations would wait behind its SUBSCRIBE. It subscribes first,

@@ -52,7 +52,7 @@ func (b *Broker) OldNameClients(forward *virtualtopic.Rule) *OldNameClients {
 		if r := b.residents[id]; r != nil && r.client != nil {
 			last, list.Connected = r.client.since, append(list.Connected, id)
 		} else if r != nil {
-			last = r.record.Left
+			last = r.record.DisconnectedAt
 		}
 		list.Seen[id] = slices.MaxFunc([]time.Time{last, seen[id]}, time.Time.Compare)
 	}

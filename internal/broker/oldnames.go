@@ -56,13 +56,13 @@ func (o *oldNames) insert(record storage.OldName) *oldNamePublisher {
 		o.byLine, o.byClient = map[uint64]map[string]*oldNamePublisher{}, map[string]map[uint64]*oldNamePublisher{}
 		o.byName = map[clientsName][]*oldNamePublisher{}
 	}
-	if o.byLine[use.Line] == nil {
-		o.byLine[use.Line] = map[string]*oldNamePublisher{}
+	if o.byLine[use.Lineage] == nil {
+		o.byLine[use.Lineage] = map[string]*oldNamePublisher{}
 	}
 	if o.byClient[use.Client] == nil {
 		o.byClient[use.Client] = map[uint64]*oldNamePublisher{}
 	}
-	o.byLine[use.Line][use.Client], o.byClient[use.Client][use.Line] = use, use
+	o.byLine[use.Lineage][use.Client], o.byClient[use.Client][use.Lineage] = use, use
 	for _, name := range use.Names {
 		o.list(use, name)
 	}
@@ -86,10 +86,10 @@ func (o *oldNames) remove(use *oldNamePublisher) {
 	for _, name := range use.Names {
 		o.unlist(use, name)
 	}
-	if delete(o.byLine[use.Line], use.Client); len(o.byLine[use.Line]) == 0 {
-		delete(o.byLine, use.Line)
+	if delete(o.byLine[use.Lineage], use.Client); len(o.byLine[use.Lineage]) == 0 {
+		delete(o.byLine, use.Lineage)
 	}
-	if delete(o.byClient[use.Client], use.Line); len(o.byClient[use.Client]) == 0 {
+	if delete(o.byClient[use.Client], use.Lineage); len(o.byClient[use.Client]) == 0 {
 		delete(o.byClient, use.Client)
 	}
 	o.count--
@@ -104,7 +104,7 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time, mayMoveOn fu
 	var left []*oldNamePublisher
 	if uses := o.byClient[clientID]; uses != nil {
 		for _, forward := range r.topic.ForwardsTo() {
-			if use := uses[forward.Line]; use != nil && !use.OnNewName {
+			if use := uses[forward.Lineage]; use != nil && !use.OnNewName {
 				left = append(left, use)
 			}
 		}
@@ -124,7 +124,7 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time, mayMoveOn fu
 		if use == nil && o.count >= maxOldNameUses {
 			continue
 		} else if use == nil {
-			use = o.insert(storage.OldName{Line: line, Client: clientID, OnNewName: true})
+			use = o.insert(storage.OldName{Lineage: line, Client: clientID, OnNewName: true})
 		}
 		isNew := len(use.Names) <= maxOldNames && (len(r.topic.Used) <= maxOldNameSize || len(use.Names) == 0) && !slices.Contains(use.Names, r.topic.Used)
 		if use.At = now; isNew {
@@ -144,7 +144,7 @@ func (o *oldNames) note(clientID string, r renaming, now time.Time, mayMoveOn fu
 func (o *oldNames) giveUp(clientID string, r renaming) (gaveUp bool) {
 	for _, name := range r.topic.Names {
 		for _, use := range slices.Clone(o.byName[clientsName{clientID, name}]) {
-			if slices.Contains(r.forwards, use.Line) || len(use.Names) > maxOldNames {
+			if slices.Contains(r.forwards, use.Lineage) || len(use.Names) > maxOldNames {
 				continue
 			}
 			o.unlist(use, name)
@@ -162,7 +162,7 @@ func (o *oldNames) giveUp(clientID string, r renaming) (gaveUp bool) {
 func (o *oldNames) PublishesOldName(forward *virtualtopic.Rule, clientID string) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	use := o.byLine[forward.Line][clientID]
+	use := o.byLine[forward.Lineage][clientID]
 	return use != nil && !use.OnNewName
 }
 
@@ -170,7 +170,7 @@ func (o *oldNames) PublishesOldName(forward *virtualtopic.Rule, clientID string)
 func (o *oldNames) publishers(forward *virtualtopic.Rule, visit func(clientID string, at time.Time)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for id, use := range o.byLine[forward.Line] {
+	for id, use := range o.byLine[forward.Lineage] {
 		if !isAssigned(id) {
 			visit(id, use.At)
 		}
@@ -245,7 +245,7 @@ func (p *publisher) maySwitch() bool {
 // nameChanged has the plans made again that may now give a client another name of a forward.
 func (b *Broker) nameChanged(clientID string) {
 	b.routeMu.RLock()
-	who, subs := b.subscriptions.Holder(clientID), b.subscriptions.Of(clientID)
+	who, subs := b.subscriptions.ClientByID(clientID), b.subscriptions.Of(clientID)
 	b.routeMu.RUnlock()
 	if subs = slices.DeleteFunc(subs, func(sub message.Subscription) bool { return !topic.HasWildcard(sub.Filter) }); len(subs) == 0 {
 		return

@@ -88,7 +88,7 @@ func (b *Broker) pathsThrough(proxy *virtualtopic.Rule, movers []*virtualtopic.R
 
 // findPaths lists where this broker's proxies lead. routeMu is held.
 func (b *Broker) findPaths() (paths []path) {
-	proxies := slices.DeleteFunc(b.rules.Exits(), func(r *virtualtopic.Rule) bool { return r.Kind != virtualtopic.Proxy || r.Draining })
+	proxies := slices.DeleteFunc(b.rules.OutboundRules(), func(r *virtualtopic.Rule) bool { return r.Kind != virtualtopic.Proxy || r.Draining })
 	if len(proxies) == 0 || len(b.reach) == 0 {
 		return nil
 	}

@@ -75,7 +75,7 @@ func (o *Order) entry(summary string) *storage.Change {
 
 // entryFor is the record of a change of rules, or nil if that is not an operator's business.
 func (o *Order) entryFor(change virtualtopic.Change) *storage.Change {
-	forOthers := func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() || r.Maker() != o.Client }
+	forOthers := func(r *virtualtopic.Rule) bool { return !r.Owner.IsClient() || r.OwnerClient() != o.Client }
 	if !o.Operator || o.undo == nil && !slices.ContainsFunc(change.Removed, forOthers) && !slices.ContainsFunc(change.Added, forOthers) {
 		return nil
 	}
@@ -83,9 +83,9 @@ func (o *Order) entryFor(change virtualtopic.Change) *storage.Change {
 	c := o.entry(history.Summary(removed, added))
 	switch c.Removed, c.Added = removed, added; {
 	case o.Via == viaConfig:
-		c.Final = "it comes from the config file; change it there"
+		c.Irreversible = "it comes from the config file; change it there"
 	case len(removed)+len(added) == 0:
-		c.Summary, c.Final = "discard the backlog of "+clip(change.Removed[0].String()), messagesAreGone
+		c.Summary, c.Irreversible = "discard the backlog of "+clip(change.Removed[0].String()), messagesAreGone
 	}
 	return c
 }
@@ -112,10 +112,10 @@ func (b *Broker) perform(o Order, prepare func() (*storage.Change, *Preview, err
 	if err := act(entry); err != nil {
 		return Outcome{}, err
 	}
-	b.store.Hold()
+	b.store.BeginAtomic()
 	ticket := b.history.Add(entry)
 	o.exchange.take()
-	b.store.Release()
+	b.store.EndAtomic()
 	err = b.store.Wait(ticket)
 	b.revision.Store(entry.Number)
 	return Outcome{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, err

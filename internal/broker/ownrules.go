@@ -19,9 +19,9 @@ func (b *Broker) noteOwners(rules []*virtualtopic.Rule) {
 	defer b.lifeMu.Unlock()
 	for _, rule := range rules {
 		if rule.Owner.IsClient() {
-			b.seen[rule.Maker()] = time.Time{}
-			b.noteSeen(rule.Maker())
-			if c := b.connected(rule.Maker()); c != nil && c.Assigned {
+			b.seen[rule.OwnerClient()] = time.Time{}
+			b.noteSeen(rule.OwnerClient())
+			if c := b.connected(rule.OwnerClient()); c != nil && c.Assigned {
 				b.log.Info(AssignedIDNote, "client", c.ID, "id", rule.ID())
 			}
 		}
@@ -38,7 +38,7 @@ func (b *Broker) noteSeen(who virtualtopic.Client) {
 		now = time.Time{} // so that the rules end at the next start if the broker crashes
 	}
 	b.seen[who] = now
-	b.store.SaveSeen(storage.Seen{Client: who, At: now})
+	b.store.SaveLastSeen(storage.LastSeen{Client: who, At: now})
 }
 
 func (b *Broker) connected(who virtualtopic.Client) *Client {
@@ -92,7 +92,7 @@ func (b *Broker) removeOwnRules(owners []virtualtopic.Client) error {
 	for _, who := range owners {
 		if len(b.rules.MadeBy(who)) == 0 {
 			delete(b.seen, who)
-			b.store.DeleteSeen(who)
+			b.store.DeleteLastSeen(who)
 		}
 	}
 	return nil

@@ -97,15 +97,15 @@ func (p *publisher) makePlan(name string) *plan {
 func (p *publisher) planChosen(name string) *plan { return p.broker.newPlan(name, p.fillChosen) }
 
 // inquiry is for resolving the message in hand into pl. routeMu is held.
-func (p *publisher) inquiry(pl *plan) virtualtopic.Inquiry {
+func (p *publisher) inquiry(pl *plan) virtualtopic.ResolveOptions {
 	var witness func(virtualtopic.Step)
 	if p.explaining != nil {
 		witness = p.explaining.witness
 	}
-	return virtualtopic.Inquiry{
-		Witness:   witness,
-		Judge:     planJudge{p, pl},
-		LeadsBack: func(proxy *virtualtopic.Rule, name string) bool { return p.broker.leadsBack(proxy, name, p.who.ID) },
+	return virtualtopic.ResolveOptions{
+		Trace:     witness,
+		Evaluator: planJudge{p, pl},
+		LoopsBack: func(proxy *virtualtopic.Rule, name string) bool { return p.broker.leadsBack(proxy, name, p.who.ID) },
 	}
 }
 

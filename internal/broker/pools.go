@@ -13,7 +13,7 @@ import (
 
 // A pool is what a split or a $share group has beyond any one plan: its backlog and its turns.
 type pool struct {
-	*session.Pool
+	*session.GroupQueue
 	owner storage.Owner
 	label string // stands for it in the record of drops
 
@@ -33,14 +33,14 @@ type pool struct {
 }
 
 func (b *Broker) newPool(owner storage.Owner, label string) *pool {
-	return &pool{Pool: session.NewPool(&b.shared, owner, label), owner: owner, label: label}
+	return &pool{GroupQueue: session.NewGroupQueue(&b.shared, owner, label), owner: owner, label: label}
 }
 
 // crowded reports whether a new message may have to wait behind others.
 func (p *pool) crowded() bool { return p.Backlogged() || p.hasParked.Load() }
 
 func (p *pool) drop(b *Broker, reason message.Drop, name string) {
-	p.Tally.Dropped.Add(1)
+	p.Counters.Dropped.Add(1)
 	b.shared.Drops.Add(reason, p.label, name, 1)
 }
 
@@ -57,32 +57,32 @@ func (p *pool) closeIfIdle() bool {
 	defer p.mu.Unlock()
 	if !p.closed && p.Backlog() == 0 {
 		p.closed = true
-		p.Disband()
+		p.Close()
 	}
 	return p.closed
 }
 
 func (b *Broker) endPool(p *pool, reason message.Drop) {
-	b.store.Hold()
-	defer b.store.Release()
+	b.store.BeginAtomic()
+	defer b.store.EndAtomic()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
 	p.unpark()
-	p.End(reason)
+	p.Discard(reason)
 }
 
 func splitLabel(rule *virtualtopic.Rule) string { return "split " + rule.Topic }
 
 // setSplit gives a split its pool, with fresh turns. routeMu is held for writing.
-func (b *Broker) setSplit(rule *virtualtopic.Rule, saved storage.Tally) {
-	p := b.splits[rule.Line]
+func (b *Broker) setSplit(rule *virtualtopic.Rule, saved storage.RuleCounts) {
+	p := b.splits[rule.Lineage]
 	if p == nil {
-		p = b.newPool(storage.Owner{Line: rule.Line}, splitLabel(rule))
-		p.Tally.Accepted.Store(saved.Delivered + saved.Dropped)
-		p.Tally.Delivered.Store(saved.Delivered)
-		p.Tally.Dropped.Store(saved.Dropped)
-		b.splits[rule.Line] = p
+		p = b.newPool(storage.Owner{Lineage: rule.Lineage}, splitLabel(rule))
+		p.Counters.Accepted.Store(saved.Delivered + saved.Dropped)
+		p.Counters.Delivered.Store(saved.Delivered)
+		p.Counters.Dropped.Store(saved.Dropped)
+		b.splits[rule.Lineage] = p
 	}
 	p.rule, p.credits = rule, make(map[string]*int64, len(rule.Weights))
 	credits := make([]int64, len(rule.Weights))
@@ -117,7 +117,7 @@ func (b *Broker) checkDeserted(p *pool) {
 	if len(p.members) > 0 || b.shares[p.owner] != p {
 		return
 	}
-	if p.Tally.Counts().Waiting > 0 {
+	if p.Counters.Counts().Waiting > 0 {
 		key := b.rules.ShareKey(p.owner.Group, p.owner.Filter)
 		for owner, other := range b.shares {
 			if owner.Group == p.owner.Group && len(other.members) > 0 && b.rules.ShareKey(owner.Group, owner.Filter) == key {
@@ -144,12 +144,12 @@ func (b *Broker) storedShares(sessions []*storage.StoredSession) map[string]bool
 }
 
 // poolFor is the pool of a stored lane, or nil if it has none or its split or group is gone.
-func (b *Broker) poolFor(owner storage.Owner, shares map[string]bool) *session.Pool {
+func (b *Broker) poolFor(owner storage.Owner, shares map[string]bool) *session.GroupQueue {
 	switch {
 	case owner.Group != "" && shares[b.rules.ShareKey(owner.Group, owner.Filter)]:
-		return b.share(owner).Pool
-	case b.splits[owner.Line] != nil:
-		return b.splits[owner.Line].Pool
+		return b.share(owner).GroupQueue
+	case b.splits[owner.Lineage] != nil:
+		return b.splits[owner.Lineage].GroupQueue
 	}
 	return nil
 }

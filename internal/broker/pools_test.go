@@ -41,7 +41,7 @@ func TestWhatAMemberWasNeverSentGoesBackOrIsCounted(t *testing.T) {
 	st.Eventually(t, "those above QoS 0 have packet IDs", func() bool { return member.resident.Unacknowledged() == 3 })
 
 	member.Close(Goodbye{})
-	st.Equal(t, "counts", p.Tally.Counts(), message.Counts{Accepted: 5, Waiting: 4, Dropped: 1})
+	st.Equal(t, "counts", p.Counters.Counts(), message.Counts{Accepted: 5, Waiting: 4, Dropped: 1})
 	st.Equal(t, "backlog", p.Backlog(), 4)
 }
 

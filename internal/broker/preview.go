@@ -86,7 +86,7 @@ func (b *Broker) previewRules(o Order, change virtualtopic.Change) *Preview {
 		return p.Preview // who else listens is not a client's business
 	}
 	for _, rule := range change.Added {
-		p.goesOn[rule.Line] = !rule.Draining
+		p.goesOn[rule.Lineage] = !rule.Draining
 	}
 	p.backlogs()
 	p.formerMembers()
@@ -168,13 +168,13 @@ func (p *previewer) touch(table *virtualtopic.Table, rule *virtualtopic.Rule, kn
 	case virtualtopic.Push:
 		heard = true
 	case virtualtopic.Subscribe:
-		for who := range subs.Takers(rule) {
+		for who := range subs.SubscribersOf(rule) {
 			touched, heard = append(touched, who), true
 		}
 	case virtualtopic.Split:
 		for _, id := range sortedKeys(rule.Weights) {
-			touched = append(touched, cmp.Or(subs.Holder(id), virtualtopic.Client{ID: id}))
-			listens, weight := table.Listens(subs, id, rule.Filter()), rule.Weights[id]
+			touched = append(touched, cmp.Or(subs.ClientByID(id), virtualtopic.Client{ID: id}))
+			listens, weight := table.IsSubscribed(subs, id, rule.Filter()), rule.Weights[id]
 			if heard = heard || listens && weight > 0; !listens && weight > 0 && p.change.IsNew(rule) {
 				p.warn("%s is not subscribed to %s, and is skipped until it is", id, rule.Topic)
 			}
@@ -184,7 +184,7 @@ func (p *previewer) touch(table *virtualtopic.Table, rule *virtualtopic.Rule, kn
 	case virtualtopic.Bind:
 		touched, filters = slices.Clone(known), rule.Targets()
 		if _, exact := rule.OnlyFor(); exact && len(known) == 1 {
-			filters = rule.Reach(known[0])
+			filters = rule.ActualFilters(known[0])
 		}
 		if !virtualtopic.IsMine(rule.From) { // these would no longer hear its clients
 			losers, _ := table.Receivers(subs, rule.Filter())
@@ -225,7 +225,7 @@ func (p *previewer) removal(rule *virtualtopic.Rule) {
 	if lent := lending(rule); lent != "" && p.broker.Policy().ACL() != nil {
 		addShort(&p.Access, "the users "+rule.User+" would no longer "+lent+" through "+rule.ID())
 	}
-	if rule.Kind != virtualtopic.Forward || p.goesOn[rule.Line] {
+	if rule.Kind != virtualtopic.Forward || p.goesOn[rule.Lineage] {
 		return
 	}
 	seen, _ := p.broker.oldNameUsers(rule)

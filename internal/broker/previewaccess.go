@@ -40,7 +40,7 @@ func accessAcross(acl *access.ACL, who virtualtopic.Client, kind virtualtopic.Ki
 // lending words the right that a rule gives, if any.
 func lending(rule *virtualtopic.Rule) string {
 	switch {
-	case !rule.Lends():
+	case !rule.LendsAccess():
 		return ""
 	case rule.Kind == virtualtopic.Bind:
 		return "write to " + rule.To[0]
@@ -56,13 +56,13 @@ func (p *previewer) access(rule *virtualtopic.Rule, known, touched []virtualtopi
 	}
 	switch from := rule.Filter(); {
 	case acl == nil || rule.About != "":
-	case rule.Lends():
+	case rule.LendsAccess():
 		addShort(&p.Access, "the users "+rule.User+" would "+lending(rule)+" with no ACL line")
 	case rule.Kind == virtualtopic.Push || rule.Kind == virtualtopic.Proxy:
 		addShort(&p.Access, "messages on "+from+" would leave this broker, whatever the ACL says")
 	case rule.Kind == virtualtopic.Bind || rule.Kind == virtualtopic.Subscribe:
 		for _, who := range known {
-			for _, filter := range rule.Reach(who) {
+			for _, filter := range rule.ActualFilters(who) {
 				if rule.Kind == virtualtopic.Bind && !acl.CouldWrite(who, filter) {
 					note(who, "may not write to %s, so its messages would be refused", filter)
 				} else if rule.Kind == virtualtopic.Subscribe && !acl.CouldRead(who, filter) {

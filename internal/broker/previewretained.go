@@ -38,7 +38,7 @@ func (p *previewer) sentValues(after *virtualtopic.Table, rule *virtualtopic.Rul
 		}
 	case rule.About == "":
 		var taken bool
-		if p.under(p.broker.routeMu.RLocker(), func() { taken = len(p.broker.subscriptions.Takers(rule)) > 0 }); taken {
+		if p.under(p.broker.routeMu.RLocker(), func() { taken = len(p.broker.subscriptions.SubscribersOf(rule)) > 0 }); taken {
 			for _, value := range p.valuesUnder(after.Downstream(rule.Filter())) {
 				p.addValue(TouchedValue{Topic: value.Topic, Effect: "is sent to the rule's clients that it is new to"})
 			}
@@ -69,8 +69,8 @@ func (p *previewer) arrivals(after *virtualtopic.Table) (arrivals []arrival) {
 	if p.order.undo != nil {
 		verb = "returns"
 	}
-	for _, value := range p.valuesUnder(after.Unsettled(p.change)) {
-		if home, ok := reversal.Home(after, value.PublishedAs, value.Topic); ok {
+	for _, value := range p.valuesUnder(after.AffectedFilters(p.change)) {
+		if home, ok := reversal.Destination(after, value.PublishedAs, value.Topic); ok {
 			arrivals = append(arrivals, arrival{value, home, verb})
 		} else if to := after.Actual(value.Topic); to != value.Topic {
 			arrivals = append(arrivals, arrival{value, to, "moves"})

@@ -104,7 +104,7 @@ func (c *Client) isRepeat(in *message.Publish) (bool, error) {
 	if in.QoS != message.ExactlyOnce {
 		return false, nil
 	}
-	taken, count := c.resident.Unreleased(in.PacketID)
+	taken, count := c.resident.AwaitingPubrel(in.PacketID)
 	if !taken && count >= c.hello.MaxUnreleased {
 		return false, message.Refuse(message.ReceiveMaximumExceeded, "more than %d QoS 2 messages await PUBREL", count)
 	}
@@ -124,7 +124,7 @@ func (c *Client) route(pl *plan, in *message.Publish) Receipt {
 			return c.refuse(pl, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {
-			along = func() storage.Ticket { return c.resident.Take(in.PacketID) }
+			along = func() storage.Ticket { return c.resident.SavePacketID(in.PacketID) }
 		}
 	}
 	if !c.send(pl, &in.Message, along) {

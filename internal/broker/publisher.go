@@ -28,7 +28,7 @@ type publisher struct {
 	// These are for the message in hand.
 	publication session.Publication
 	subject     condition.Subject
-	share       session.Share
+	share       session.GroupDelivery
 	verdict     []byte
 	outline     []byte
 }
@@ -53,7 +53,7 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 		}
 	}
 	if stores {
-		b.store.Hold()
+		b.store.BeginAtomic()
 	}
 	if m.Retain {
 		p.retain(pl, m)
@@ -68,10 +68,10 @@ func (p *publisher) send(pl *plan, m *message.Message, along func() storage.Tick
 	}
 	kept = got == taken || m.Retain && len(pl.topics) > 0
 	if along != nil {
-		pub.Promise(along())
+		pub.AckAfter(along())
 	}
 	if stores {
-		b.store.Release()
+		b.store.EndAtomic()
 	}
 	switch {
 	case pl.filtered:

@@ -17,7 +17,7 @@ type remoteSessions struct {
 func (r *remoteSessions) load(snapshot storage.Snapshot) {
 	r.byRemote = map[string]storage.RemoteSession{}
 	// A store of format 2 has no records, and its proxies tell what was subscribed to.
-	for _, rule := range snapshot.Rules.Exits() {
+	for _, rule := range snapshot.Rules.OutboundRules() {
 		if rule.Kind == virtualtopic.Proxy {
 			filters := append(r.byRemote[rule.Remote].Filters, rule.RemoteFilter())
 			slices.Sort(filters)

@@ -39,11 +39,11 @@ type presence struct {
 	leftoverStamps map[string]int64
 }
 
-func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredLane) {
+func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredSubqueue) {
 	r := &resident{Session: session.Restore(&b.shared, stored, lanes), id: stored.ID, record: stored.Session, stored: true}
 	r.record.Expiry = b.capExpiry(r.record.Expiry)
-	if r.record.Left.IsZero() {
-		r.record.Left, r.record.Interrupted = b.started, true
+	if r.record.DisconnectedAt.IsZero() {
+		r.record.DisconnectedAt, r.record.Interrupted = b.started, true
 		b.save(r)
 	}
 	b.residents[r.record.Client.ID] = r
@@ -145,7 +145,7 @@ func (b *Broker) leave(r *resident) {
 	b.routeMu.RLock()
 	b.callDealer()
 	b.routeMu.RUnlock()
-	r.client, r.record.Left = nil, time.Now()
+	r.client, r.record.DisconnectedAt = nil, time.Now()
 	if b.presence.connected--; !r.record.Interrupted {
 		r.record.Connection = ""
 	}
@@ -171,13 +171,13 @@ func (b *Broker) interrupt(r *resident) {
 // publishes the will, each at its time, and sets a timer for what remains.
 func (b *Broker) advance(r *resident) {
 	now, record := time.Now(), &r.record
-	after := func(seconds uint32) time.Time { return record.Left.Add(time.Duration(seconds) * time.Second) }
+	after := func(seconds uint32) time.Time { return record.DisconnectedAt.Add(time.Duration(seconds) * time.Second) }
 
 	var next time.Time
 	graceEnds := b.started.Add(willGrace)
 	if record.Interrupted && record.Connection != "" {
 		// Its connection may well be alive, and nothing is due until its node has had time to say so.
-		if graceEnds = record.Left; b.serving.After(graceEnds) {
+		if graceEnds = record.DisconnectedAt; b.serving.After(graceEnds) {
 			graceEnds = b.serving
 		}
 		if graceEnds = graceEnds.Add(rejoinGrace); graceEnds.After(now) {
@@ -235,13 +235,13 @@ func (b *Broker) end(r *resident) {
 	subs := b.subscriptions.Of(r.record.Client.ID)
 	for _, sub := range subs {
 		b.removeSubscription(r, r.record.Client, sub)
-		b.wideFilters.see(r.record.Client.ID, sub.Filter, r.record.Left)
+		b.wideFilters.see(r.record.Client.ID, sub.Filter, r.record.DisconnectedAt)
 	}
 	b.routeMu.Unlock()
 
 	// One commit, so that no crash leaves a session that is present but has lost its parts.
-	b.store.Hold()
-	defer b.store.Release()
+	b.store.BeginAtomic()
+	defer b.store.EndAtomic()
 	r.ended, r.record.Expiry, r.record.Connection = true, 0, ""
 	b.save(r)
 	for _, sub := range subs {

@@ -125,7 +125,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 				b.deleteRetained(name)
 			}
 			b.supersede(t, true)
-			pub.Promise(b.store.Latest())
+			pub.AckAfter(b.store.Latest())
 		case m.QoS == message.AtMostOnce && !ownFigure && b.store.Full() != nil:
 			p.drop(message.DropStoreFull, t.Actual())
 		default:
@@ -136,7 +136,7 @@ func (p *publisher) retain(pl *plan, m *message.Message) {
 			b.settleEarly(t)
 			b.supersede(t, false)
 			if b.retained.put(value); !ownFigure {
-				pub.Promise(b.store.SaveRetained(*value))
+				pub.AckAfter(b.store.SaveRetained(*value))
 			}
 		}
 	}
@@ -159,7 +159,7 @@ func (b *Broker) retainedEntries(sources []string, deliveries func(virtualtopic.
 			continue
 		}
 		judge.subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
-		for _, d := range virtualtopic.Decide(deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)), judge) {
+		for _, d := range virtualtopic.ApplyConditions(deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)), judge) {
 			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
 			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
 		}
@@ -208,11 +208,11 @@ func (b *Broker) settleEarly(t virtualtopic.Topic) {
 func (b *Broker) inBatches(values []*storage.RetainedValue, work func(*storage.RetainedValue)) error {
 	for batch := range slices.Chunk(values, settleBatch) {
 		b.retainMu.Lock()
-		b.store.Hold()
+		b.store.BeginAtomic()
 		for _, value := range batch {
 			work(value)
 		}
-		b.store.Release()
+		b.store.EndAtomic()
 		b.retainMu.Unlock()
 		if err := b.pace(); err != nil {
 			return err

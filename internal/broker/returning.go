@@ -56,17 +56,17 @@ func (b *Broker) returnEarly(filters ...string) {
 	var comingBack []*storage.RetainedValue
 	for _, filter := range filters {
 		for _, names := range b.rules.AllNames(filter) {
-			places = append(append(places, names), b.retained.reversal.Strayed(b.rules, names)...)
+			places = append(append(places, names), b.retained.reversal.Misplaced(b.rules, names)...)
 			b.retained.comingBack.Overlapping(names, func(value *storage.RetainedValue) { comingBack = append(comingBack, value) })
 		}
 	}
 	each := func(values []*storage.RetainedValue, work func(*storage.RetainedValue)) {
 		for batch := range slices.Chunk(values, settleBatch) {
-			b.store.Hold()
+			b.store.BeginAtomic()
 			for _, value := range batch {
 				work(value)
 			}
-			b.store.Release()
+			b.store.EndAtomic()
 		}
 	}
 	each(b.retained.matching(places), b.returnValue)
@@ -75,7 +75,7 @@ func (b *Broker) returnEarly(filters ...string) {
 
 // returnValue leaves alone a value that none of those forwards has moved.
 func (b *Broker) returnValue(value *storage.RetainedValue) {
-	if home, ok := b.retained.reversal.Home(b.rules, value.PublishedAs, value.Topic); ok {
+	if home, ok := b.retained.reversal.Destination(b.rules, value.PublishedAs, value.Topic); ok {
 		b.move(value, home, value.PublishedAs)
 	}
 }

@@ -39,7 +39,7 @@ func (a *audience) eachQueue(p *publisher, visit func(name string, bytes int64))
 		return
 	}
 	for _, r := range a.steered.choosers {
-		if _, passed := r.choice.Judge((*quietJudge)(p), nil); passed && r.session.WouldStore() {
+		if _, passed := r.choice.Evaluate((*quietJudge)(p), nil); passed && r.session.WouldStore() {
 			visit(r.session.ClientID(), r.session.StoredBytes())
 		}
 	}

@@ -177,7 +177,7 @@ func (b *Broker) reviewRoutes() (more bool) {
 		for name, r := range s.routes {
 			if r.stale == nil && (r.floor != floor || s.changed(r, d.version != d.told.version)) {
 				if told == nil {
-					told = &staleness{review: d.reviews, trustedUntil: s.heard.Add(route.Trusted)}
+					told = &staleness{review: d.reviews, trustedUntil: s.heard.Add(route.TrustPeriod)}
 				}
 				r.stale, stale = told, append(stale, name)
 			}
@@ -189,7 +189,7 @@ func (b *Broker) reviewRoutes() (more bool) {
 			told.notice = s.notices
 		}
 		if floor != d.told.floor && s.address != "" {
-			s.notify(route.Notice{Floor: floor}, &pub)
+			s.notify(route.Notice{MinGrant: floor}, &pub)
 		}
 	}
 	d.told.version, d.told.floor = d.version, floor
@@ -238,8 +238,8 @@ func (s *service) count(report route.Report) {
 		for _, a := range []*audience{&r.plan.own, &r.plan.others} {
 			for _, g := range cmp.Or(a.steered, &steered{}).groups {
 				if g.id() == sent.Group {
-					g.pools[0].Tally.Accepted.Add(count)
-					g.pools[0].Tally.Delivered.Add(count)
+					g.pools[0].Counters.Accepted.Add(count)
+					g.pools[0].Counters.Delivered.Add(count)
 				}
 			}
 		}
@@ -253,7 +253,7 @@ func (s *service) count(report route.Report) {
 	if r.counted == nil {
 		r.counted = &plan{name: r.plan.name, topics: r.plan.topics, rules: r.plan.rules, renamings: r.plan.renamings}
 	}
-	if report.Unheard {
+	if report.NoReceiver {
 		b.shared.Drops.Add(message.DropNoSubscriber, s.client.ID, report.Topic, int(report.Unrelayed))
 	}
 	s.planner.noteNames(r.counted)

@@ -30,7 +30,7 @@ func (b *Broker) Rule(id string) *virtualtopic.Rule {
 func (b *Broker) Exits() []*virtualtopic.Rule {
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
-	return b.rules.Exits()
+	return b.rules.OutboundRules()
 }
 
 func errNoRule(id string) error { return fmt.Errorf("no rule has the ID %q", id) }
@@ -94,7 +94,7 @@ type ruleName struct {
 func family(table *virtualtopic.Table, caller Caller, id string, coming map[ruleName]bool) ([]*virtualtopic.Rule, error) {
 	rule := table.Rule(id)
 	switch {
-	case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.Maker() != caller.Client):
+	case !caller.Operator && (rule == nil || !rule.Owner.IsClient() || rule.OwnerClient() != caller.Client):
 		return nil, message.Refuse(message.NotAuthorized, "no rule of this client's own has the ID %q", id)
 	case rule == nil:
 		return nil, errNoRule(id)

@@ -64,7 +64,7 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 	b.routeMu.Lock()
 	badSettings = b.rules.CheckSettings(&b.subscriptions, c.Client, subs)
 	for i, sub := range subs {
-		old, held := b.subscriptions.Held(c.ID, sub)
+		old, held := b.subscriptions.Find(c.ID, sub)
 		err := cmp.Or(refusals[i], badSettings)
 		if err == nil && !held {
 			err = c.checkRoom(sub)
@@ -97,7 +97,7 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 		}
 	}
 	answer(grant)
-	listener := b.subscriptions.Listener(c.Client, replay)
+	listener := b.subscriptions.Subscriber(c.Client, replay)
 	b.routeMu.Unlock()
 	if announced {
 		b.tellReach([]string{c.ID}, &c.publication)
@@ -107,7 +107,7 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 	for _, sub := range replay {
 		sources = append(sources, b.rules.Sources(c.Client, sub.Filter)...)
 	}
-	c.resident.Replay(b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
+	c.resident.DeliverRetained(b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
 		return t.Deliveries(listener)
 	}), &c.publication)
 	return names, nil
@@ -165,7 +165,7 @@ func (c *Client) checkRoom(sub message.Subscription) error {
 		return err
 	}
 	if phrase := virtualtopic.PhraseOf(sub.Filter); phrase != "" {
-		return b.catalogue.CheckRoom(phrase)
+		return b.catalogue.CheckPhraseLimit(phrase)
 	}
 	return nil
 }
@@ -194,7 +194,7 @@ func (c *Client) unsubscribe(filters []string) (grant Grant, names []string, err
 	var ended []message.Subscription
 	for _, filter := range filters {
 		sub, err := message.Subscription{Filter: filter}.Parse()
-		switch sub, held := b.subscriptions.Held(c.ID, sub); {
+		switch sub, held := b.subscriptions.Find(c.ID, sub); {
 		case err != nil:
 			grant.Codes, grant.Cause = append(grant.Codes, message.FilterInvalid), err.Error()
 		case !held:
@@ -214,7 +214,7 @@ func (c *Client) unsubscribe(filters []string) (grant Grant, names []string, err
 
 // removeOrphans removes the subscriptions whose parent has ended, but not from the store. routeMu is held for writing.
 func (b *Broker) removeOrphans(r *resident) (removed []message.Subscription) {
-	who := b.subscriptions.Holder(r.ClientID())
+	who := b.subscriptions.ClientByID(r.ClientID())
 	for {
 		orphans := b.rules.Orphans(&b.subscriptions, who.ID)
 		if len(orphans) == 0 {
@@ -232,7 +232,7 @@ func (b *Broker) addSubscription(r *resident, who virtualtopic.Client, sub messa
 	if b.role == Isolated {
 		sub.QoS = message.AtMostOnce // its packet IDs could be those of the leader's unfinished deliveries
 	}
-	if _, held := b.subscriptions.Held(who.ID, sub); !held {
+	if _, held := b.subscriptions.Find(who.ID, sub); !held {
 		b.usePhrase(virtualtopic.PhraseOf(sub.Filter))
 	}
 	if sub.Group != "" {

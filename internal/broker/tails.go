@@ -25,10 +25,10 @@ type tail struct {
 
 // setTail gives a draining proxy its tail, and ends that of the rule before it. routeMu is held for writing.
 func (b *Broker) setTail(rule *virtualtopic.Rule) {
-	b.endTail(rule.Line)
+	b.endTail(rule.Lineage)
 	if rule.Kind == virtualtopic.Proxy && rule.Draining && b.role != Isolated {
 		ctx, end := context.WithTimeout(context.Background(), tailPatience)
-		b.tails[rule.Line] = tail{rule.Filter(), ctx.Done(), end}
+		b.tails[rule.Lineage] = tail{rule.Filter(), ctx.Done(), end}
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *Broker) Warnings() []Warning {
 	b.lifeMu.Lock()
 	for _, r := range b.residents {
 		if r.client == nil && !r.ended {
-			if offline++; r.record.Left.Before(longAgo) {
+			if offline++; r.record.DisconnectedAt.Before(longAgo) {
 				abandoned++
 			}
 		}

@@ -17,7 +17,7 @@ func TestManyAbandonedSessionsAreWarnedOfUntilTheyAreKicked(t *testing.T) {
 		c := connect(t, b, fmt.Sprint("gone-", i))
 		c.Close(Goodbye{})
 		b.lifeMu.Lock()
-		c.resident.record.Left = time.Now().Add(-longOffline - time.Minute)
+		c.resident.record.DisconnectedAt = time.Now().Add(-longOffline - time.Minute)
 		b.lifeMu.Unlock()
 	}
 	warnings := b.Warnings()

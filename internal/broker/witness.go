@@ -34,14 +34,14 @@ func (e *explainer) witness(s virtualtopic.Step) {
 	}
 	passedOver := s.Client.ID + " is passed over: "
 	switch acl := e.broker.Policy().ACL(); s.Event {
-	case virtualtopic.Acted:
+	case virtualtopic.Applied:
 		step.Kind, step.Text = string(s.Rule.Kind), fmt.Sprintf("%s takes %s to %s", s.Rule, s.From, s.To)
 		if s.Rule.Kind == virtualtopic.Copy {
 			step.To = e.broker.rules.Actual(s.To)
 		}
 	case virtualtopic.Outranked:
 		step.Text = s.Rule.String() + " is passed over: another rule wins"
-	case virtualtopic.Returning:
+	case virtualtopic.ProxyLoop:
 		step.Text = s.Rule.String() + " is passed over: the remote leads back to where the message came from"
 	case virtualtopic.MayWrite, virtualtopic.MayNotWrite:
 		step.Kind, step.Text = "acl", acl.WhyWrite(s.Client, s.From)
@@ -52,7 +52,7 @@ func (e *explainer) witness(s virtualtopic.Step) {
 		step.Kind, step.Text = "acl", acl.WhyRead(s.Client, s.From)
 	case virtualtopic.MayNotRead:
 		step.Text = passedOver + acl.WhyRead(s.Client, s.From)
-	case virtualtopic.Lent:
+	case virtualtopic.AccessLent:
 		step.Kind, step.Text = "acl", fmt.Sprintf("%s lends %s the right to %s", step.Rule, s.Client.ID, s.From)
 	case virtualtopic.OwnMessage:
 		step.Text = passedOver + "it has subscribed with No Local, and this is its own message"
@@ -62,12 +62,12 @@ func (e *explainer) witness(s virtualtopic.Step) {
 		step.Text = passedOver + "it was taken out of " + step.Rule + ", and has not subscribed anew"
 	case virtualtopic.OutsideParent:
 		step.Text = cmp.Or(s.Client.ID, step.Rule) + " is passed over: the topic does not fit the subscription's parent"
-	case virtualtopic.Named:
-		step.Kind, step.Text = "name", fmt.Sprintf("%s gets the name %s, since %s", s.Client.ID, s.To, s.Reason.Words())
+	case virtualtopic.NameChosen:
+		step.Kind, step.Text = "name", fmt.Sprintf("%s gets the name %s, since %s", s.Client.ID, s.To, s.Reason.Explanation())
 		if s.Reason == virtualtopic.PublishersName && s.From == s.To {
-			step.Text = fmt.Sprintf("%s gets the name %s, which the publisher used, since %s", s.Client.ID, s.To, s.Reason.Words())
+			step.Text = fmt.Sprintf("%s gets the name %s, which the publisher used, since %s", s.Client.ID, s.To, s.Reason.Explanation())
 		}
-	case virtualtopic.Unheard:
+	case virtualtopic.NoMatchingFilter:
 		step.Text = fmt.Sprintf("%s reaches nobody: none of its clients holds a filter for %s", s.Rule, s.To)
 	}
 	e.add(step)

@@ -50,11 +50,11 @@ func newRig(t *testing.T, maxTopics, maxAutoTopics int) rig {
 }
 
 func (r rig) see(name, payload string, at time.Duration) (learned bool, again time.Duration) {
-	return r.See([]string{name}, []byte(payload), start.Add(at))
+	return r.Observe([]string{name}, []byte(payload), start.Add(at))
 }
 
 func (r rig) place(words string, at time.Duration) error {
-	_, err := r.Place(r.Read(words, nil), everyRight{}, start.Add(at))
+	_, err := r.ChooseOrCreate(r.Read(words, nil), everyRight{}, start.Add(at))
 	return err
 }
 
@@ -206,7 +206,7 @@ func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 			for _, s := range statements {
 				r.wantError(r.say(s.Topic, s.Description), nil)
 			}
-			for _, batch := range r.Follow([]string{"#"}, forwarded) {
+			for _, batch := range r.ApplyForwards([]string{"#"}, forwarded) {
 				batch()
 			}
 			if r.wantTopics("new"); r.IsOpen(forwarded("")) {
@@ -234,7 +234,7 @@ func TestLongNamesAndSamplesMeetTheCapOnText(t *testing.T) {
 	if want := minText / len(name(0)); r.Len() != want || r.sampleBytes > minText || r.sampleBytes == 0 {
 		t.Fatalf("%d topics with %d bytes of samples, want %d with at most %d", r.Len(), r.sampleBytes, want, minText)
 	}
-	for _, batch := range r.Follow([]string{"#"}, func(string) []string { return []string{"one"} }) {
+	for _, batch := range r.ApplyForwards([]string{"#"}, func(string) []string { return []string{"one"} }) {
 		batch()
 	}
 	_, _, err := r.Describe([]string{"one"}, Statement{Topic: "one", Forget: true}, start)

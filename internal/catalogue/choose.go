@@ -15,8 +15,8 @@ const ownPrefix = semantic.AutoPrefix + "clients/"
 
 func isOwn(name string) bool { return strings.HasPrefix(name, ownPrefix) }
 
-// An Asker is a client's view of the topics.
-type Asker interface {
+// A Requester is a client's view of the topics.
+type Requester interface {
 	// May reports whether the client has the right that the question needs on a topic.
 	May(name string) bool
 	// Names resolves a name to all the names of its topic, the actual one first.
@@ -24,7 +24,7 @@ type Asker interface {
 }
 
 // Choose returns the open topic that a text belongs to, or empty if there is none yet.
-func (c *Catalogue) Choose(text semantic.Text, asker Asker) (chosen string) {
+func (c *Catalogue) Choose(text semantic.Text, asker Requester) (chosen string) {
 	if !text.Usable() {
 		return ""
 	}
@@ -56,8 +56,8 @@ func (c *Catalogue) Covers(name string, text semantic.Text) bool {
 	return !isOwn(name) && analyzer.Profile(wordsOf(&known)).Covers(text)
 }
 
-// Place is Choose, but makes a topic under auto/ if none fits.
-func (c *Catalogue) Place(text semantic.Text, asker Asker, now time.Time) (string, error) {
+// ChooseOrCreate is Choose, but makes a topic under auto/ if none fits.
+func (c *Catalogue) ChooseOrCreate(text semantic.Text, asker Requester, now time.Time) (string, error) {
 	if chosen := c.Choose(text, asker); chosen != "" {
 		return chosen, nil
 	}
@@ -69,8 +69,8 @@ func (c *Catalogue) Place(text semantic.Text, asker Asker, now time.Time) (strin
 	return c.makeAuto(autoName(text), text.Sample(), asker, now)
 }
 
-// Foresee returns what Place would, or PlaceOwn for a text with no words, and makes no topic.
-func (c *Catalogue) Foresee(text semantic.Text, clientID, levels string, asker Asker) (name string, isNew bool, err error) {
+// PreviewTopic returns what Place would, or ClientTopic for a text with no words, and makes no topic.
+func (c *Catalogue) PreviewTopic(text semantic.Text, clientID, levels string, asker Requester) (name string, isNew bool, err error) {
 	if chosen := c.Choose(text, asker); chosen != "" {
 		return chosen, false, nil
 	}
@@ -88,13 +88,13 @@ func ownName(clientID, levels string) string {
 	return ownPrefix + virtualtopic.Escape(clientID) + levels
 }
 
-// PlaceOwn returns a client's own topic for messages with no words. levels follow $me, with their slash.
-func (c *Catalogue) PlaceOwn(clientID, levels string, asker Asker, now time.Time) (string, error) {
+// ClientTopic returns a client's own topic for messages with no words. levels follow $me, with their slash.
+func (c *Catalogue) ClientTopic(clientID, levels string, asker Requester, now time.Time) (string, error) {
 	return c.makeAuto(ownName(clientID, levels), "", asker, now)
 }
 
-// Expect makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
-func (c *Catalogue) Expect(phrase string, asker Asker) {
+// CreateForPhrase makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
+func (c *Catalogue) CreateForPhrase(phrase string, asker Requester) {
 	text := c.Read(phrase, nil)
 	if !text.Usable() {
 		return
@@ -126,7 +126,7 @@ func (c *Catalogue) checkAuto(name string, known *storage.KnownTopic, mayWrite b
 }
 
 // makeAuto takes the zero time for a topic that no message has joined yet.
-func (c *Catalogue) makeAuto(name, seed string, asker Asker, now time.Time) (string, error) {
+func (c *Catalogue) makeAuto(name, seed string, asker Requester, now time.Time) (string, error) {
 	names, may := asker.Names(name), asker.May(name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -154,7 +154,7 @@ type Candidate struct {
 }
 
 // Candidates ranks topics for a text, open or not.
-func (c *Catalogue) Candidates(text semantic.Text, asker Asker, most int) []Candidate {
+func (c *Catalogue) Candidates(text semantic.Text, asker Requester, most int) []Candidate {
 	var found []semantic.Candidate
 	c.ask(&c.all, func(x *semantic.Index) { found = x.Choose(text, asker.May, most).Candidates })
 	candidates := make([]Candidate, len(found))

@@ -46,9 +46,9 @@ func (s *Statement) Check() error {
 	return nil
 }
 
-// Weigh checks a statement against the topic with these names, the actual one first. It returns
+// PreviewDescribe checks a statement against the topic with these names, the actual one first. It returns
 // what an operator has said of the topic, and what would then be said. Nil is nothing.
-func (c *Catalogue) Weigh(names []string, s Statement) (before, after *storage.Description, err error) {
+func (c *Catalogue) PreviewDescribe(names []string, s Statement) (before, after *storage.Description, err error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	e := c.byTopic[names[0]]
@@ -70,7 +70,7 @@ func (c *Catalogue) Weigh(names []string, s Statement) (before, after *storage.D
 
 // Describe applies a checked statement to the topic with these names.
 func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, storage.Ticket, error) {
-	_, after, err := c.Weigh(names, s)
+	_, after, err := c.PreviewDescribe(names, s)
 	if err != nil {
 		return View{}, 0, err
 	}

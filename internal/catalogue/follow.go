@@ -12,10 +12,10 @@ import (
 // followBatch is how many topics follow a forward before others get a turn.
 const followBatch = 256
 
-// Follow brings the topics under filters into line with the forwards now in force. Topics of
+// ApplyForwards brings the topics under filters into line with the forwards now in force. Topics of
 // which only the name is known route alike wherever they are listed, and may be very many.
 // They are left to batches, which must all be run before the forwards change again.
-func (c *Catalogue) Follow(filters []string, namesOf func(string) []string) (batches []func()) {
+func (c *Catalogue) ApplyForwards(filters []string, namesOf func(string) []string) (batches []func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entries := c.under(filters)

@@ -20,16 +20,16 @@ func (p *phrases) reread(analyzer *semantic.Analyzer) {
 	}
 }
 
-// CheckPhrase refuses a phrase that no topic could ever fit, or that CheckRoom refuses.
+// CheckPhrase refuses a phrase that no topic could ever fit, or that CheckPhraseLimit refuses.
 func (c *Catalogue) CheckPhrase(phrase string) error {
 	if !c.Read(phrase, nil).Usable() {
 		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
 	}
-	return c.CheckRoom(phrase)
+	return c.CheckPhraseLimit(phrase)
 }
 
-// CheckRoom refuses a phrase that would be one too many.
-func (c *Catalogue) CheckRoom(phrase string) error {
+// CheckPhraseLimit refuses a phrase that would be one too many.
+func (c *Catalogue) CheckPhraseLimit(phrase string) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if c.phrases.uses[phrase] == 0 && len(c.phrases.uses) >= c.settings.MaxPhrases {
@@ -38,8 +38,8 @@ func (c *Catalogue) CheckRoom(phrase string) error {
 	return nil
 }
 
-// Use counts one more use of a phrase, and reports whether it is the first.
-func (c *Catalogue) Use(phrase string) (first bool) {
+// UsePhrase counts one more use of a phrase, and reports whether it is the first.
+func (c *Catalogue) UsePhrase(phrase string) (first bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.phrases.uses[phrase]++; c.phrases.uses[phrase] > 1 {
@@ -49,8 +49,8 @@ func (c *Catalogue) Use(phrase string) (first bool) {
 	return true
 }
 
-// Release undoes one Use.
-func (c *Catalogue) Release(phrase string) {
+// ReleasePhrase undoes one Use.
+func (c *Catalogue) ReleasePhrase(phrase string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.phrases.uses[phrase]--; c.phrases.uses[phrase] == 0 {
@@ -73,7 +73,7 @@ func (c *Catalogue) Prepare() {
 	}
 }
 
-// PhrasesFor implements virtualtopic.Meaning. A topic need not be in the catalogue, so its
+// PhrasesFor implements virtualtopic.PhraseMatcher. A topic need not be in the catalogue, so its
 // very first message is found. It also fits what it did under a former name.
 func (c *Catalogue) PhrasesFor(names []string) []string {
 	c.mu.RLock()
@@ -85,7 +85,7 @@ func (c *Catalogue) PhrasesFor(names []string) []string {
 	return c.phrases.words.Fitting(wordsOf(&known))
 }
 
-// Fit implements virtualtopic.Meaning.
+// Fit implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) Fit(phrase string, names []string) float64 {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -93,7 +93,7 @@ func (c *Catalogue) Fit(phrase string, names []string) float64 {
 	return c.analyzer.Fit(c.analyzer.Text(phrase, nil), wordsOf(&known))
 }
 
-// TopicsFor implements virtualtopic.Meaning.
+// TopicsFor implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
 	text, most := c.Read(phrase, nil), c.Len()
 	c.ask(&c.all, func(x *semantic.Index) {

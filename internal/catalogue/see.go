@@ -12,10 +12,10 @@ const (
 	// replaced, so a subscription that a topic has come to fit keeps getting it.
 	maxSamples = 8
 	// eagerLooks is how many messages in a row are read. After that the gap between looks
-	// doubles, from a second up to SeeAgain.
+	// doubles, from a second up to ObserveInterval.
 	eagerLooks = 32
-	// SeeAgain is how often a topic in use says so.
-	SeeAgain = time.Minute
+	// ObserveInterval is how often a topic in use says so.
+	ObserveInterval = time.Minute
 )
 
 type sampling struct {
@@ -23,10 +23,10 @@ type sampling struct {
 	next  time.Time
 }
 
-// See notes a message on the topic with these names, the actual one first. payload is nil
+// Observe notes a message on the topic with these names, the actual one first. payload is nil
 // if the message was routed by meaning, since a topic must not learn from guesses.
 // It reports whether the topic's words changed, and how soon See is worth calling again.
-func (c *Catalogue) See(names []string, payload []byte, now time.Time) (learned bool, again time.Duration) {
+func (c *Catalogue) Observe(names []string, payload []byte, now time.Time) (learned bool, again time.Duration) {
 	if !catalogued(names[0]) {
 		return false, time.Hour
 	}
@@ -61,7 +61,7 @@ func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry
 	defer c.mu.Unlock()
 	if e = c.byTopic[names[0]]; e == nil {
 		if !c.makeRoom(names[0], false, now) {
-			return nil, false, SeeAgain
+			return nil, false, ObserveInterval
 		}
 		e = c.insert(storage.KnownTopic{Topic: names[0], Former: formerOf(names)})
 	}
@@ -73,12 +73,12 @@ func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry
 	s := &e.sampling
 	switch {
 	case !explicit || len(e.Samples) >= maxSamples || isOwn(e.Topic) || !c.isOpen(e.current()):
-		return e, false, SeeAgain
+		return e, false, ObserveInterval
 	case now.Before(s.next):
 		return e, false, s.next.Sub(now)
 	}
 	if s.looks++; s.looks >= eagerLooks {
-		again = min(time.Second<<min(s.looks-eagerLooks, 6), SeeAgain)
+		again = min(time.Second<<min(s.looks-eagerLooks, 6), ObserveInterval)
 	}
 	s.next = now.Add(again)
 	return e, true, again

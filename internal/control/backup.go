@@ -16,7 +16,7 @@ const (
 	backupPart = 1 << 20
 	maxBackups = 4
 	// An open backup pins the store as it was, so one that is not read is given up.
-	backupPatience = 30 * time.Second
+	backupIdleTimeout = 30 * time.Second
 )
 
 type backups struct {
@@ -61,7 +61,7 @@ func (bs *backups) take(cursor string) (*openBackup, error) {
 	}
 	switch {
 	case cursor != "":
-		return nil, fmt.Errorf("no backup is at this cursor; one that is not read for %s is given up", backupPatience)
+		return nil, fmt.Errorf("no backup is at this cursor; one that is not read for %s is given up", backupIdleTimeout)
 	case bs.closed:
 		return nil, errors.New("the broker is stopping")
 	case bs.running >= maxBackups:
@@ -82,7 +82,7 @@ func (bs *backups) keep(b *openBackup) (cursor string) {
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
 	cursor = rand.Text()
-	b.idle = time.AfterFunc(backupPatience, func() {
+	b.idle = time.AfterFunc(backupIdleTimeout, func() {
 		if b, err := bs.take(cursor); err == nil {
 			b.Close()
 		}

@@ -22,7 +22,7 @@ func (c call) order() broker.Order {
 
 // replyTo starts the reply to any change.
 func (s *Service) replyTo(outcome broker.Outcome) Reply {
-	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision, CutOff: outcome.CutOff[:min(len(outcome.CutOff), usualPage)]}
+	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision, CutOff: outcome.CutOff[:min(len(outcome.CutOff), defaultPage)]}
 	if outcome.Preview != nil {
 		reply.DryRun, reply.Note = true, "a dry run: nothing was changed"
 		p := &Preview{Summary: outcome.Summary, Preview: outcome.Preview}
@@ -44,7 +44,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	outcome, err := s.broker.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.unhide(spec)})
+	outcome, err := s.broker.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
 	reply := s.replyTo(outcome)
 	if err != nil {
 		return reply, err
@@ -68,7 +68,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	return reply, nil
 }
 
-// spec settles whose rule a call makes.
+// spec returns the rule that a call asks for, and decides whether the operator or the client owns it.
 func (c call) spec() (virtualtopic.Spec, error) {
 	spec, me := c.command.Spec(&c.Request, virtualtopic.ByOperator), c.caller.Client
 	namesNobody := c.Client == "" && c.User == ""
@@ -82,9 +82,9 @@ func (c call) spec() (virtualtopic.Spec, error) {
 	return spec, message.Refuse(message.NotAuthorized, "only an operator may make a rule for other clients; a client makes its own over $ctrl/, with no client or user")
 }
 
-// unhide gives a push that was copied from a listing its secrets back. They come only from
-// a push to the same place, so an edit cannot send them anywhere else.
-func (s *Service) unhide(spec virtualtopic.Spec) virtualtopic.Spec {
+// restoreSecrets fills in the hidden secrets of a push that was copied from a listing. They come only from a
+// push to the same URL, so an edit cannot send them anywhere else.
+func (s *Service) restoreSecrets(spec virtualtopic.Spec) virtualtopic.Spec {
 	if spec.Kind != virtualtopic.Push {
 		return spec
 	}
@@ -134,7 +134,7 @@ func (s *Service) removeRule(c call) (Reply, error) {
 	return reply, nil
 }
 
-// cutOffNote ends a note with the clients that a change has parted from the new name of a forward.
+// cutOffNote names the clients that still use the old name of a forward which a change removes.
 func cutOffNote(clientIDs []string) string {
 	const named = 20
 	if len(clientIDs) == 0 {
@@ -155,7 +155,7 @@ func (s *Service) apply(c call) (Reply, error) {
 		if item.Command.Makes == "" {
 			remove = append(remove, item.ID)
 		} else {
-			specs, places = append(specs, s.unhide(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
+			specs, places = append(specs, s.restoreSecrets(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
 		}
 	}
 	outcome, err := s.broker.ChangeRules(c.order(), remove, specs)
@@ -174,8 +174,8 @@ func (s *Service) apply(c call) (Reply, error) {
 	return reply, nil
 }
 
-// noted is the reply to a change that makes no rule.
-func (s *Service) noted(outcome broker.Outcome, err error) (Reply, error) {
+// replyWithNote is the reply to a change that makes no rule.
+func (s *Service) replyWithNote(outcome broker.Outcome, err error) (Reply, error) {
 	reply := s.replyTo(outcome)
 	if !reply.DryRun {
 		reply.Note = noteOf(outcome)
@@ -194,7 +194,7 @@ func (s *Service) undo(c call) (Reply, error) {
 	if c.Change != nil && *c.Change == 0 {
 		return Reply{}, errors.New("changes are numbered from 1")
 	}
-	return s.noted(s.broker.Undo(c.order(), uint64(valueOf(c.Change))))
+	return s.replyWithNote(s.broker.Undo(c.order(), uint64(valueOf(c.Change))))
 }
 
 func (s *Service) kick(c call) (Reply, error) {
@@ -210,7 +210,9 @@ func (s *Service) kick(c call) (Reply, error) {
 	}
 	outcome, note, err := s.broker.Kick(c.order(), target)
 	outcome.Summary = cmp.Or(note, outcome.Summary)
-	return s.noted(outcome, err)
+	return s.replyWithNote(outcome, err)
 }
 
-func (s *Service) resend(c call) (Reply, error) { return s.noted(s.broker.Resend(c.order(), c.ID)) }
+func (s *Service) resend(c call) (Reply, error) {
+	return s.replyWithNote(s.broker.Resend(c.order(), c.ID))
+}

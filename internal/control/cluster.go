@@ -11,7 +11,8 @@ type ClusterView struct {
 	Node   string `json:"node"`
 	Leader string `json:"leader,omitempty"`
 	Size   int    `json:"size"`
-	// Available is set while it stores and changes. Healthy is set if all nodes take part, too.
+	// Available is set while the cluster can store messages and make changes. Healthy is set if all nodes take
+	// part, too.
 	Available bool       `json:"available"`
 	Healthy   bool       `json:"healthy"`
 	Nodes     []NodeView `json:"nodes"`

@@ -11,7 +11,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A listedDrop has its place in the list, which later drops do not shift.
+// A listedDrop is a drop with its sort key, which later drops do not change.
 type listedDrop struct {
 	*message.Dropped
 	nanos int64

@@ -20,9 +20,9 @@ import (
 
 // The lengths of pages, unless limit says otherwise.
 const (
-	maxPage   = 10_000
-	usualPage = 1000
-	shortPage = 100
+	maxPage     = 10_000
+	defaultPage = 1000
+	shortPage   = 100
 )
 
 // A listing is a call for one page of a list.
@@ -91,7 +91,7 @@ func (s search) finds(texts ...string) bool {
 
 func (s search) findsRule(r *virtualtopic.Rule) bool {
 	return s.finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.finds(r.To...) ||
-		r.Kind.Queues() && s.finds(r.Shares(), r.ShownURL()) || s[0] == 'r' && r.ID() == string(s)
+		r.Kind.HasBacklog() && s.finds(r.Shares(), r.ShownURL()) || s[0] == 'r' && r.ID() == string(s)
 }
 
 func (s *Service) listRules(l listing) (Reply, error) {
@@ -104,7 +104,7 @@ func (s *Service) listRules(l listing) (Reply, error) {
 	revision, search := s.broker.Revision(), l.search() // first, so that it is never newer than the list
 	rules := slices.DeleteFunc(s.broker.Rules(l.caller), func(r *virtualtopic.Rule) bool {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
-			l.Client != "" && !r.Names(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
+			l.Client != "" && !r.MatchesClients(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
 	})
 	found := page.Of(rules, l.limit,
 		func(r *virtualtopic.Rule) bool { return r.Number > after },
@@ -141,7 +141,7 @@ type ChangeView struct {
 	Removed  []string  `json:"removed,omitempty"`
 	Undoes   uint64    `json:"undoes,omitempty"`
 	UndoneBy uint64    `json:"undone_by,omitempty"`
-	// Undoable leaves aside whether later changes are in the way.
+	// Undoable does not consider whether later changes prevent the undo.
 	Undoable bool `json:"undoable"`
 }
 
@@ -154,7 +154,7 @@ func changeView(e history.Entry) ChangeView {
 	}
 	return ChangeView{
 		Change: e.Number, Time: e.Time, Who: e.Who, Via: e.Via, Command: e.Command, Summary: e.Summary,
-		Added: texts(e.Added), Removed: texts(e.Removed), Undoes: e.Undoes, UndoneBy: e.UndoneBy, Undoable: e.Final == "" && e.UndoneBy == 0,
+		Added: texts(e.Added), Removed: texts(e.Removed), Undoes: e.Undoes, UndoneBy: e.UndoneBy, Undoable: e.Irreversible == "" && e.UndoneBy == 0,
 	}
 }
 

@@ -138,7 +138,8 @@ type RuleView struct {
 	FormerMembers []string `json:"former_members,omitempty"`
 }
 
-// firstViews stops short once it has gone through very many users of old names.
+// firstViews returns views of the first rules. It stops early once they cover very many users of old names,
+// since listing those is slow.
 func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
 	const mostUsers = 200_000
 	views, users := make([]RuleView, 0, len(rules)), 0

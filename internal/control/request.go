@@ -109,13 +109,13 @@ var fieldIndex = func() map[string]int {
 	return index
 }()
 
-// home is where a field is kept.
-func (r *Request) home(f Field) reflect.Value {
+// valueFor is where a field is kept.
+func (r *Request) valueFor(f Field) reflect.Value {
 	return reflect.ValueOf(r).Elem().Field(fieldIndex[f.Name])
 }
 
 // Has reports whether a field has been set.
-func (r *Request) Has(f Field) bool { return !r.home(f).IsZero() }
+func (r *Request) Has(f Field) bool { return !r.valueFor(f).IsZero() }
 
 // Set gives a field its value. An empty one is refused, not taken as left out: an unset
 // variable in a script must not turn into a rule for somebody else.
@@ -123,14 +123,14 @@ func (r *Request) Set(f Field, values []string) (err error) {
 	switch {
 	case r.Has(f):
 		return fmt.Errorf("%s is given twice", f.Name)
-	case len(values) == 0 && !f.Payload, slices.Contains(values, "") && !f.MayBeEmpty: // no examples is a value
+	case len(values) == 0 && !f.Payload, slices.Contains(values, "") && !f.MayBeEmpty: // an empty list of examples is allowed
 		return fmt.Errorf("%s cannot be empty", f.Name)
 	case len(values) > 1 && !f.List:
 		return fmt.Errorf("%s takes one value, not a list", f.Name)
 	case slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }):
 		return fmt.Errorf("%s is not UTF-8 text", f.Name)
 	}
-	switch home := r.home(f).Addr().Interface().(type) {
+	switch home := r.valueFor(f).Addr().Interface().(type) {
 	case *string:
 		*home = values[0]
 	case *Texts:

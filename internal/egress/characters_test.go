@@ -21,21 +21,21 @@ func TestControlCharactersFromARemoteAreDropped(t *testing.T) {
 		}
 		return false
 	})
-	exit := r.proxy("a/#")
-	r.send(exit, "a/x", "good")
-	r.carry(exit)
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/x", "good")
+	r.carry(outbound)
 	r.wantEvents("a/x good")
 }
 
 func TestStoredControlCharactersAreSetAsideAndNotSentToARemote(t *testing.T) {
 	r := newRig(t)
 	r.mosquitto(wire.V5, "", nil)
-	exit := r.proxy("a/#")
-	r.send(exit, "a/\x01", "bad topic")
-	r.add(exit, "a/x", message.Message{Properties: harness.Props{harness.User("k", "\n")}.Encode(harness.V5)[1:]})
-	r.send(exit, "a/x", "good")
-	r.carry(exit)
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/\x01", "bad topic")
+	r.add(outbound, "a/x", message.Message{Properties: harness.Props{harness.User("k", "\n")}.Encode(harness.V5)[1:]})
+	r.send(outbound, "a/x", "good")
+	r.carry(outbound)
 	r.wantEvents("a/x good")
-	r.wantCounts(exit, message.Counts{Delivered: 1, SetAside: 2})
-	harness.Contains(t, "causes", r.causes(exit), "U+0001", "U+000A")
+	r.wantCounts(outbound, message.Counts{Delivered: 1, SetAside: 2})
+	harness.Contains(t, "causes", r.causes(outbound), "U+0001", "U+000A")
 }

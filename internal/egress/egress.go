@@ -35,7 +35,7 @@ type Options struct {
 	Version  string
 	Commits  storage.Commits
 	// OpenInlet is called for each connection to a remote.
-	OpenInlet     func(remote string) outlet.Inlet
+	OpenInlet     func(remote string) outlet.Inbound
 	MaxPacketSize int
 	Log           *slog.Logger
 }
@@ -119,24 +119,24 @@ func (e *Egress) Check(spec virtualtopic.Spec) error {
 	return suggest.Unknown("remote", spec.Remote, slices.Sorted(maps.Keys(e.remotes)))
 }
 
-// Carry makes these the exits that are carried. When it returns, no other outlet is read.
+// SetRules makes these the exits that are carried. When it returns, no other outlet is read.
 // A remote that is left with no proxy has its session ended, so to stop, use Close.
 // It must not be called during a Hold of the store.
 //
 // ready waits briefly until new proxies are subscribed at the remotes that are in reach.
 // It must be called with no lock that an Inlet needs.
-func (e *Egress) Carry(exits []outlet.Exit) (ready func()) {
+func (e *Egress) SetRules(rules []outlet.OutboundRule) (ready func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
 		return func() {}
 	}
-	byKind := map[virtualtopic.Kind][]outlet.Exit{}
-	for _, exit := range exits {
-		byKind[exit.Rule.Kind] = append(byKind[exit.Rule.Kind], exit)
+	byKind := map[virtualtopic.Kind][]outlet.OutboundRule{}
+	for _, outbound := range rules {
+		byKind[outbound.Rule.Kind] = append(byKind[outbound.Rule.Kind], outbound)
 	}
-	e.pushes.Carry(byKind[virtualtopic.Push])
-	return e.links.Carry(byKind[virtualtopic.Proxy])
+	e.pushes.SetRules(byKind[virtualtopic.Push])
+	return e.links.SetRules(byKind[virtualtopic.Proxy])
 }
 
 // Close stops carrying, and leaves the sessions at the remotes. Call it before the broker and the store are closed.
@@ -146,7 +146,7 @@ func (e *Egress) Close() {
 	e.closed = true
 	e.mu.Unlock()
 	if !wasClosed {
-		e.pushes.Carry(nil)
+		e.pushes.SetRules(nil)
 		e.links.Close()
 	}
 }

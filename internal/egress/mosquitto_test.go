@@ -16,7 +16,7 @@ import (
 // far is a Mosquitto behind a line that can be cut.
 type far struct {
 	*egresstest.Mosquitto
-	line *egresstest.Line
+	line *egresstest.Relay
 	t    *testing.T
 }
 
@@ -27,10 +27,10 @@ func (f far) client(login harness.Login) *harness.Client {
 	return harness.NewClient(f.t, conn).MustConnect(login)
 }
 
-func (f far) mend() { f.line.Join(f.Address) }
+func (f far) mend() { f.line.ConnectTo(f.Address) }
 
 func (r *rig) mosquitto(v wire.Version, lines string, files map[string]string) far {
-	f := far{egresstest.NewMosquitto(r.t, lines, files).Start(), egresstest.NewLine(r.t), r.t}
+	f := far{egresstest.NewMosquitto(r.t, lines, files).Start(), egresstest.NewRelay(r.t), r.t}
 	f.mend()
 	r.remote(f.line.Address, v)
 	return f
@@ -46,15 +46,15 @@ func inBothProtocols(t *testing.T, test func(*rig, wire.Version)) {
 func TestBacklogOfEveryQoSComesBackWholeAndInOrder(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
-		exit := r.exit(r.proxyRule("a/#", "site/#"))
+		outbound := r.exit(r.proxyRule("a/#", "site/#"))
 		const n = 3000
 		for i, payload := range numbers("", n) {
-			r.add(exit, "a/x", message.Message{Payload: []byte(payload), QoS: message.QoS(i / 150 % 3)})
+			r.add(outbound, "a/x", message.Message{Payload: []byte(payload), QoS: message.QoS(i / 150 % 3)})
 		}
-		r.carry(exit)
+		r.carry(outbound)
 		r.wantEvents(numbers("site/x ", n)...)
-		r.wantCounts(exit, message.Counts{Delivered: n})
-		if _, most := f.line.Figures(); most > 20 || most < 2 {
+		r.wantCounts(outbound, message.Counts{Delivered: n})
+		if _, most := f.line.Counts(); most > 20 || most < 2 {
 			r.t.Errorf("%d were in flight at most, want up to Mosquitto's 20", most)
 		}
 	})
@@ -63,18 +63,18 @@ func TestBacklogOfEveryQoSComesBackWholeAndInOrder(t *testing.T) {
 func TestCutsLoseAndReorderNothing(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
-		exit := r.proxy("a/#")
+		outbound := r.proxy("a/#")
 		const n = 1500
 		for _, payload := range numbers("", n) {
-			r.add(exit, "a/x", message.Message{Payload: []byte(payload), QoS: message.ExactlyOnce})
+			r.add(outbound, "a/x", message.Message{Payload: []byte(payload), QoS: message.ExactlyOnce})
 		}
-		r.carry(exit)
+		r.carry(outbound)
 		for cut := int64(200); cut < n; cut += 200 {
-			harness.Eventually(r.t, "progress", func() bool { return exit.Outlet.Counts().Delivered >= cut })
+			harness.Eventually(r.t, "progress", func() bool { return outbound.Outlet.Counts().Delivered >= cut })
 			f.line.Cut()
 			f.mend()
 		}
-		r.wantCounts(exit, message.Counts{Delivered: n})
+		r.wantCounts(outbound, message.Counts{Delivered: n})
 
 		var firsts []string
 		harness.Eventually(r.t, "every echo", func() bool {
@@ -96,15 +96,15 @@ func TestCutsLoseAndReorderNothing(t *testing.T) {
 func TestAFullQueueAtTheRemoteCostsNoEcho(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
-		exit := r.proxy("a/#")
-		r.carry(exit)
+		outbound := r.proxy("a/#")
+		r.carry(outbound)
 		f.line.Cut()
-		r.wantTrouble(exit, "remote")
+		r.wantTrouble(outbound, "remote")
 		there := f.client(harness.Login{})
 		for _, payload := range numbers("", 1000) {
 			there.Pub("a/in", payload)
 		}
-		r.send(exit, "a/out", numbers("", 300)...)
+		r.send(outbound, "a/out", numbers("", 300)...)
 		f.mend()
 		r.wantEvents(append(numbers("a/in ", 1000), numbers("a/out ", 300)...)...)
 	})
@@ -117,9 +117,9 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 		there.Retain("a/old", "1")
 		there.Retain("a/ours", "stale")
 		r.local.retained = map[string]string{"a/ours": "new", "a/gone": "x"}
-		exit := r.proxy("a/#")
-		r.add(exit, "a/ours", message.Message{Payload: []byte("new"), Retain: true})
-		r.carry(exit)
+		outbound := r.proxy("a/#")
+		r.add(outbound, "a/ours", message.Message{Payload: []byte("new"), Retain: true})
+		r.carry(outbound)
 		// The replay may wait until the outlet has been read, and so come second.
 		harness.EqualSlices(r.t, "events", slices.Sorted(slices.Values(r.nextEvents(2))), []string{"a/ours new", "replay a/old 1"})
 		harness.Eventually(r.t, "the value that the remote lacks to be sent", func() (sent bool) {
@@ -127,7 +127,7 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 			return sent
 		})
 		r.wantRetained(map[string]string{"a/old": "1", "a/ours": "new", "a/gone": "x"})
-		r.local.Remember("a/gone", &message.Message{})
+		r.local.StoreRetained("a/gone", &message.Message{})
 
 		there.Retain("a/old", "")
 		there.Retain("a/ours", "new")
@@ -137,7 +137,7 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 		r.wantRetained(map[string]string{"a/ours": "new", "a/live": "2"})
 
 		f.line.Cut()
-		r.wantTrouble(exit, "remote")
+		r.wantTrouble(outbound, "remote")
 		r.local.with(func() { r.local.events = nil })
 		there.Retain("a/live", "3")
 		f.mend()
@@ -192,35 +192,35 @@ func TestRoutesShareOneSessionThatEndsWithTheLast(t *testing.T) {
 func TestAMessageThatTheRemoteWillNotTakeIsSetAside(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		r.mosquitto(v, "max_packet_size 200", nil)
-		exit := r.proxy("a/#")
-		r.send(exit, "a/x", strings.Repeat("x", 300), "after")
-		r.carry(exit)
+		outbound := r.proxy("a/#")
+		r.send(outbound, "a/x", strings.Repeat("x", 300), "after")
+		r.carry(outbound)
 		r.wantEvents("a/x after")
-		r.wantCounts(exit, message.Counts{Delivered: 1, SetAside: 1})
-		harness.Contains(r.t, "cause", r.causes(exit), map[wire.Version]string{wire.V5: "too large", wire.V311: "each time"}[v])
+		r.wantCounts(outbound, message.Counts{Delivered: 1, SetAside: 1})
+		harness.Contains(r.t, "cause", r.causes(outbound), map[wire.Version]string{wire.V5: "too large", wire.V311: "each time"}[v])
 	})
 }
 
 func TestSendingGoesOnWithNoEcho(t *testing.T) {
 	r := newRig(t)
 	r.mosquitto(wire.V5, "acl_file acl", map[string]string{"acl": "topic write a/open\n"})
-	exit := r.proxy("a/#")
-	r.send(exit, "a/closed", "no")
-	r.send(exit, "a/open", numbers("", 1000)...)
-	r.carry(exit)
-	r.wantCounts(exit, message.Counts{Delivered: 1000, SetAside: 1})
-	harness.Contains(t, "cause", r.causes(exit), "not authorized")
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/closed", "no")
+	r.send(outbound, "a/open", numbers("", 1000)...)
+	r.carry(outbound)
+	r.wantCounts(outbound, message.Counts{Delivered: 1000, SetAside: 1})
+	harness.Contains(t, "cause", r.causes(outbound), "not authorized")
 }
 
 func TestARemoteWithoutQoS2GetsEveryMessage(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		r.mosquitto(v, "max_qos 1", nil)
-		exit := r.proxy("a/#")
+		outbound := r.proxy("a/#")
 		for _, payload := range numbers("", 6) {
-			r.add(exit, "a/x", message.Message{Payload: []byte(payload), QoS: message.ExactlyOnce})
+			r.add(outbound, "a/x", message.Message{Payload: []byte(payload), QoS: message.ExactlyOnce})
 		}
-		r.carry(exit)
-		r.wantCounts(exit, message.Counts{Delivered: 6})
+		r.carry(outbound)
+		r.wantCounts(outbound, message.Counts{Delivered: 6})
 		r.wantEvents(numbers("a/x ", 6)...)
 	})
 }
@@ -228,42 +228,42 @@ func TestARemoteWithoutQoS2GetsEveryMessage(t *testing.T) {
 func TestARemoteWithoutQoSOrRetain(t *testing.T) {
 	r := newRig(t)
 	r.mosquitto(wire.V5, "max_qos 0\nretain_available false", nil)
-	exit := r.proxy("a/#")
-	r.add(exit, "a/x", message.Message{Payload: []byte("1"), QoS: message.ExactlyOnce, Retain: true})
-	r.carry(exit)
+	outbound := r.proxy("a/#")
+	r.add(outbound, "a/x", message.Message{Payload: []byte("1"), QoS: message.ExactlyOnce, Retain: true})
+	r.carry(outbound)
 	r.wantEvents("a/x 1")
-	r.wantCounts(exit, message.Counts{Delivered: 1})
+	r.wantCounts(outbound, message.Counts{Delivered: 1})
 }
 
 func TestIncomingMessagesWaitForRoomAndOversizedOnesArePassedOver(t *testing.T) {
 	inBothProtocols(t, func(r *rig, v wire.Version) {
 		there := r.mosquitto(v, "", nil).client(harness.Login{})
-		exit := r.proxy("a/#")
+		outbound := r.proxy("a/#")
 		r.local.full = true
-		r.carry(exit)
+		r.carry(outbound)
 		there.Pub("a/x", "1")
 		there.Pub("a/x", strings.Repeat("x", 300_000))
 		there.Pub("a/x", "2")
-		r.wantTrouble(exit, "the store is full")
-		r.send(exit, "a/x", "3")
-		r.wantCounts(exit, message.Counts{Delivered: 1})
+		r.wantTrouble(outbound, "the store is full")
+		r.send(outbound, "a/x", "3")
+		r.wantCounts(outbound, message.Counts{Delivered: 1})
 		r.local.with(func() { r.local.full = false })
 		r.wantEvents("a/x 1", "a/x 2", "a/x 3")
-		r.wantTrouble(exit, "")
+		r.wantTrouble(outbound, "")
 	})
 }
 
 func TestRestoringGoesOnAfterARestartThatCutItShort(t *testing.T) {
 	r := newRig(t)
-	f, exit := r.mosquitto(wire.V5, "", nil), r.proxy("a/#")
+	f, outbound := r.mosquitto(wire.V5, "", nil), r.proxy("a/#")
 	restored := func() bool { return !r.local.Session().Restoring }
-	r.carry(exit)
+	r.carry(outbound)
 	harness.Eventually(t, "the first session to be restored", restored)
 	r.Close()
 	r.local.with(func() { r.local.retained["a/x"], r.local.session.Restoring = "1", true })
 	r.open()
 	r.remote(f.line.Address, wire.V5)
-	r.carry(exit)
+	r.carry(outbound)
 	harness.Eventually(t, "the resumed session to be restored", restored)
 	r.local.with(func() { harness.EqualSlices(t, "values sent again", r.local.carried, []string{"a/x"}) })
 }

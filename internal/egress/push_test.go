@@ -20,7 +20,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func (r *rig) push(address, secret string, priority int) outlet.Exit {
+func (r *rig) push(address, secret string, priority int) outlet.OutboundRule {
 	spec := virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "#", URL: address, Secret: secret}
 	spec.Priority = priority
 	return r.exit(r.rule(spec))
@@ -29,13 +29,13 @@ func (r *rig) push(address, secret string, priority int) outlet.Exit {
 func TestPushHeaders(t *testing.T) {
 	r := newRig(t)
 	hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusNoContent))
-	exit := r.push(strings.Replace(hook.URL, "//", "//me:pw@", 1), "", 0)
+	outbound := r.push(strings.Replace(hook.URL, "//", "//me:pw@", 1), "", 0)
 	const name = "a b/50%/é?&=;\r\n/x"
 	for _, c := range [][2]string{{`{"a":1}`, ""}, {"\xff\x00", ""}, {"", ""}, {"1,2", "text/csv"}, {"[]", "a\r\nb: c"}} {
 		properties := harness.Props{harness.ContentType.Str(c[1])}.Encode(harness.V5)[1:]
-		r.add(exit, name, message.Message{Payload: []byte(c[0]), Properties: properties})
+		r.add(outbound, name, message.Message{Payload: []byte(c[0]), Properties: properties})
 	}
-	r.carry(exit)
+	r.carry(outbound)
 
 	var types, ids []string
 	for _, request := range hook.Wait(5) {
@@ -62,10 +62,10 @@ func TestReferenceLibraryVerifiesEveryFormOfSecret(t *testing.T) {
 	words, _ := standardwebhooks.NewWebhookRaw([]byte("open, sesame"))
 	for secret, verifiers := range map[string][]*standardwebhooks.Webhook{"whsec_" + key: {decoded}, key: {decoded, raw}, "open, sesame": {words}} {
 		hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusOK))
-		exit := r.push(hook.URL, secret, 0)
-		st.Must(t, r.Check(exit.Rule.Spec))
-		r.send(exit, "t", "\x00body")
-		r.carry(exit)
+		outbound := r.push(hook.URL, secret, 0)
+		st.Must(t, r.Check(outbound.Rule.Spec))
+		r.send(outbound, "t", "\x00body")
+		r.carry(outbound)
 		for _, verifier := range verifiers {
 			st.Must(t, verifier.Verify([]byte("\x00body"), hook.Wait(1)[0].Header))
 		}
@@ -81,17 +81,17 @@ func TestPushRetriesWithOneIDUntilTheMessageExpires(t *testing.T) {
 	r := newRig(t)
 	r.pushes = webhook.New(webhook.Options{Timeout: 200 * time.Millisecond, Log: r.log})
 	hook := egresstest.NewWebhook(t, egresstest.Hang)
-	exit := r.push(hook.URL+"/?token=hush", "", 0)
-	r.add(exit, "t", message.Message{Payload: []byte("stale"), Expires: 1})
-	r.send(exit, "t", "first", "second")
-	r.carry(exit)
-	r.wantTrouble(exit, "no answer within")
+	outbound := r.push(hook.URL+"/?token=hush", "", 0)
+	r.add(outbound, "t", message.Message{Payload: []byte("stale"), Expires: 1})
+	r.send(outbound, "t", "first", "second")
+	r.carry(outbound)
+	r.wantTrouble(outbound, "no answer within")
 	hook.Answer(func(http.ResponseWriter, *http.Request, string) { panic(http.ErrAbortHandler) })
-	r.wantTrouble(exit, "EOF")
-	harness.Equal(t, "the token is shown", strings.Contains(exit.Outlet.Trouble(), "hush"), false)
+	r.wantTrouble(outbound, "EOF")
+	harness.Equal(t, "the token is shown", strings.Contains(outbound.Outlet.Trouble(), "hush"), false)
 	hook.Answer(egresstest.Status(http.StatusOK))
-	r.wantCounts(exit, message.Counts{Delivered: 2, Dropped: 1})
-	r.wantTrouble(exit, "")
+	r.wantCounts(outbound, message.Counts{Delivered: 2, Dropped: 1})
+	r.wantTrouble(outbound, "")
 
 	requests := hook.Wait(4)
 	harness.EqualSlices(t, "bodies", slices.Compact(hook.Bodies(4)), []string{"first", "second"})
@@ -127,15 +127,15 @@ func TestHigherPriorityGoesFirstAfterAnOutage(t *testing.T) {
 func TestReplacedPushAbortsItsRequestAndKeepsItsBacklog(t *testing.T) {
 	r := newRig(t)
 	stuck, good := egresstest.NewWebhook(t, egresstest.Hang), egresstest.NewWebhook(t, egresstest.Status(http.StatusOK))
-	exit := r.push(stuck.URL, "", 0)
-	r.send(exit, "t", "a", "b")
-	r.carry(exit)
+	outbound := r.push(stuck.URL, "", 0)
+	r.send(outbound, "t", "a", "b")
+	r.carry(outbound)
 	stuck.Wait(1)
-	r.carry(exit)
+	r.carry(outbound)
 
 	began := time.Now()
-	exit.Rule = r.push(good.URL, "", 0).Rule
-	r.carry(exit)
+	outbound.Rule = r.push(good.URL, "", 0).Rule
+	r.carry(outbound)
 	harness.EqualSlices(t, "bodies", good.Bodies(2), []string{"a", "b"})
 	harness.Equal(t, "requests to the old URL", len(stuck.Wait(1)), 1)
 	harness.Equal(t, "it waited for the timeout", time.Since(began) > requestTimeout/2, false)

@@ -58,7 +58,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) open() {
 	r.Egress = New(Options{
 		Identity: identity, Version: "test", Commits: r.store, MaxPacketSize: 100_000, Log: r.log,
-		OpenInlet: func(string) outlet.Inlet { return r.local },
+		OpenInlet: func(string) outlet.Inbound { return r.local },
 	})
 }
 
@@ -69,15 +69,15 @@ func (r *rig) remote(address string, v wire.Version) {
 func (r *rig) rule(spec virtualtopic.Spec) *virtualtopic.Rule {
 	r.t.Helper()
 	r.count++
-	spec.Owner, spec.Line = virtualtopic.ByOperator, r.count
+	spec.Owner, spec.Lineage = virtualtopic.ByOperator, r.count
 	rule, err := virtualtopic.Compile(spec, r.count)
 	st.Must(r.t, err)
 	return rule
 }
 
-func (r *rig) exit(rule *virtualtopic.Rule) outlet.Exit {
-	return outlet.Exit{Rule: rule, Outlet: outlet.Open(outlet.Options{
-		Store: r.store, Drops: new(message.Drops), Log: r.log, Tally: storage.Tally{Line: rule.Line},
+func (r *rig) exit(rule *virtualtopic.Rule) outlet.OutboundRule {
+	return outlet.OutboundRule{Rule: rule, Outlet: outlet.Open(outlet.Options{
+		Store: r.store, Drops: new(message.Drops), Log: r.log, Counts: storage.RuleCounts{Lineage: rule.Lineage},
 	})}
 }
 
@@ -85,42 +85,42 @@ func (r *rig) proxyRule(from, to string) *virtualtopic.Rule {
 	return r.rule(virtualtopic.Spec{Kind: virtualtopic.Proxy, From: from, To: []string{to}, Remote: "far"})
 }
 
-func (r *rig) proxy(filter string) outlet.Exit { return r.exit(r.proxyRule(filter, filter)) }
+func (r *rig) proxy(filter string) outlet.OutboundRule { return r.exit(r.proxyRule(filter, filter)) }
 
-func (r *rig) carry(exits ...outlet.Exit) { r.Carry(exits)() }
+func (r *rig) carry(rules ...outlet.OutboundRule) { r.SetRules(rules)() }
 
-func (r *rig) add(exit outlet.Exit, name string, m message.Message) {
+func (r *rig) add(outbound outlet.OutboundRule, name string, m message.Message) {
 	r.count++
-	exit.Outlet.Append(storage.Entry{Envelope: message.Envelope{Name: name}, Body: storage.NewBody(&m), Stamp: r.count})
+	outbound.Outlet.Append(storage.Entry{Envelope: message.Envelope{Name: name}, Body: storage.NewBody(&m), Stamp: r.count})
 }
 
-func (r *rig) send(exit outlet.Exit, name string, payloads ...string) {
+func (r *rig) send(outbound outlet.OutboundRule, name string, payloads ...string) {
 	for _, payload := range payloads {
-		r.add(exit, name, message.Message{Payload: []byte(payload), QoS: message.AtLeastOnce})
+		r.add(outbound, name, message.Message{Payload: []byte(payload), QoS: message.AtLeastOnce})
 	}
 }
 
-func (r *rig) wantCounts(exit outlet.Exit, want message.Counts) {
+func (r *rig) wantCounts(outbound outlet.OutboundRule, want message.Counts) {
 	r.t.Helper()
 	want.Accepted = want.Delivered + want.Waiting + want.SetAside + want.Dropped
-	for deadline := time.Now().Add(harness.Patience); exit.Outlet.Counts() != want; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Patience); outbound.Outlet.Counts() != want; time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.t.Fatalf("the counts are %+v, want %+v; trouble: %q", exit.Outlet.Counts(), want, exit.Outlet.Trouble())
+			r.t.Fatalf("the counts are %+v, want %+v; trouble: %q", outbound.Outlet.Counts(), want, outbound.Outlet.Trouble())
 		}
 	}
 }
 
-func (r *rig) wantTrouble(exit outlet.Exit, part string) {
+func (r *rig) wantTrouble(outbound outlet.OutboundRule, part string) {
 	r.t.Helper()
 	harness.Eventually(r.t, fmt.Sprintf("the trouble %q", part), func() bool {
-		trouble := exit.Outlet.Trouble()
+		trouble := outbound.Outlet.Trouble()
 		return strings.Contains(trouble, part) && (part == "") == (trouble == "")
 	})
 }
 
-func (r *rig) causes(exit outlet.Exit) string {
+func (r *rig) causes(outbound outlet.OutboundRule) string {
 	r.t.Helper()
-	refused, _, err := exit.Outlet.ListAside(0, 100)
+	refused, _, err := outbound.Outlet.ListAside(0, 100)
 	st.Must(r.t, err)
 	var causes strings.Builder
 	for _, one := range refused {
@@ -182,7 +182,7 @@ func (l *local) Publish(name string, m *message.Message) (storage.Ticket, error)
 	return l.take(name+" "+string(m.Payload), name, m)
 }
 
-func (l *local) Replay(name string, m *message.Message) (storage.Ticket, error) {
+func (l *local) PublishRetained(name string, m *message.Message) (storage.Ticket, error) {
 	var same bool
 	if l.with(func() { same = l.retained[name] == string(m.Payload) }); same {
 		return 0, nil
@@ -196,15 +196,15 @@ func (l *local) take(event, name string, m *message.Message) (ticket storage.Tic
 			err = errors.New("the store is full")
 			return
 		}
-		l.events, l.last, ticket = append(l.events, event), m.Clone(), l.store.SaveTally(storage.Tally{Line: 1 << 40})
+		l.events, l.last, ticket = append(l.events, event), m.Clone(), l.store.SaveRuleCounts(storage.RuleCounts{Lineage: 1 << 40})
 	})
 	if err == nil && m.Retain {
-		l.Remember(name, m)
+		l.StoreRetained(name, m)
 	}
 	return ticket, err
 }
 
-func (l *local) Remember(name string, m *message.Message) {
+func (l *local) StoreRetained(name string, m *message.Message) {
 	l.with(func() {
 		if l.retained[name] = string(m.Payload); len(m.Payload) == 0 {
 			delete(l.retained, name)
@@ -217,7 +217,7 @@ func (l *local) Retained(filter string) (names []string) {
 	return slices.DeleteFunc(names, func(name string) bool { return !topic.Overlap(filter, name) })
 }
 
-func (l *local) Carry(name string) {
+func (l *local) QueueRetained(name string) {
 	l.with(func() { l.carried = append(l.carried, name) })
 }
 
@@ -234,7 +234,7 @@ func (l *local) SaveSession(session storage.RemoteSession) storage.Ticket {
 	return l.store.Latest()
 }
 
-func (l *local) Reaches(text string) {
+func (l *local) SetDownstream(text string) {
 	l.with(func() { l.events = append(l.events, fmt.Sprint("reaches ", strings.Fields(text))) })
 }
 

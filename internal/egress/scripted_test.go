@@ -96,10 +96,10 @@ func TestWhereTheRemoteLeadsIsKnownBeforeAnyMessage(t *testing.T) {
 func TestARemoteThatHangsUpOnDollarTopics(t *testing.T) {
 	r := newRig(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool { return isProbe(packet) && hangUp(conn) })
-	exit := r.proxy("a/#")
-	r.send(exit, "a/x", "1")
-	r.carry(exit)
-	harness.Equal(t, "trouble", exit.Outlet.Trouble(), "")
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/x", "1")
+	r.carry(outbound)
+	harness.Equal(t, "trouble", outbound.Outlet.Trouble(), "")
 	r.wantEvents("a/x 1")
 }
 
@@ -114,12 +114,12 @@ func TestARefusedSubscriptionIsTroubleThatStopsNothing(t *testing.T) {
 		}
 		return false
 	})
-	exit := r.proxy("#")
-	r.send(exit, "a/x", numbers("", 600)...)
-	r.send(exit, "$ctrl/kick", "{}")
-	r.carry(exit)
-	r.wantCounts(exit, message.Counts{Delivered: 600, SetAside: 1})
-	r.wantTrouble(exit, "refuses a subscription to #: not authorized")
+	outbound := r.proxy("#")
+	r.send(outbound, "a/x", numbers("", 600)...)
+	r.send(outbound, "$ctrl/kick", "{}")
+	r.carry(outbound)
+	r.wantCounts(outbound, message.Counts{Delivered: 600, SetAside: 1})
+	r.wantTrouble(outbound, "refuses a subscription to #: not authorized")
 }
 
 func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
@@ -134,13 +134,13 @@ func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
 		}
 		return ok && refusing && say(conn, &packets.Puback{PacketID: p.PacketID, ReasonCode: packets.PubackQuotaExceeded, Properties: &packets.Properties{}})
 	})
-	exit := r.proxy("a/#")
-	r.send(exit, "a/x", numbers("", 100)...)
-	r.carry(exit)
-	r.wantTrouble(exit, "quota exceeded")
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/x", numbers("", 100)...)
+	r.carry(outbound)
+	r.wantTrouble(outbound, "quota exceeded")
 	room.Store(1000)
 	r.wantEvents(numbers("a/x ", 100)...)
-	r.wantTrouble(exit, "")
+	r.wantTrouble(outbound, "")
 }
 
 func TestAnUnacknowledgedMessageIsRetriedWhileOthersFlow(t *testing.T) {
@@ -158,14 +158,14 @@ func TestAnUnacknowledgedMessageIsRetriedWhileOthersFlow(t *testing.T) {
 		}
 		return false
 	})
-	exit, other := r.proxy("a/#"), r.proxy("b/#")
-	r.send(exit, "a/x", "first", "throttled", "last")
-	r.carry(exit, other)
+	outbound, other := r.proxy("a/#"), r.proxy("b/#")
+	r.send(outbound, "a/x", "first", "throttled", "last")
+	r.carry(outbound, other)
 	harness.Eventually(t, "a second try", func() bool {
 		r.send(other, "b/x", "busy")
 		return repeated.Load()
 	})
-	r.wantCounts(exit, message.Counts{Delivered: 3})
+	r.wantCounts(outbound, message.Counts{Delivered: 3})
 }
 
 func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
@@ -190,9 +190,9 @@ func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
 		}
 		return false
 	})
-	exit := r.proxy("a/#")
-	r.add(exit, "a/x", message.Message{Payload: []byte("new"), QoS: message.ExactlyOnce})
-	r.carry(exit)
+	outbound := r.proxy("a/#")
+	r.add(outbound, "a/x", message.Message{Payload: []byte("new"), QoS: message.ExactlyOnce})
+	r.carry(outbound)
 	r.wantEvents("a/x left by a crash", "a/x new")
 }
 
@@ -210,10 +210,10 @@ func TestABadLineIsNotBlamedOnAMessage(t *testing.T) {
 		}
 		return false
 	})
-	exit := r.proxy("a/#")
-	r.send(exit, "a/x", "1")
-	r.carry(exit)
-	r.wantCounts(exit, message.Counts{Delivered: 1})
+	outbound := r.proxy("a/#")
+	r.send(outbound, "a/x", "1")
+	r.carry(outbound)
+	r.wantCounts(outbound, message.Counts{Delivered: 1})
 }
 
 func TestKeepaliveNoticesADeadLine(t *testing.T) {
@@ -226,25 +226,25 @@ func TestKeepaliveNoticesADeadLine(t *testing.T) {
 		}
 		return dead.Load()
 	})
-	exit := r.proxy("a/#")
-	r.carry(exit)
+	outbound := r.proxy("a/#")
+	r.carry(outbound)
 	dead.Store(true)
-	r.send(exit, "a/x", "1")
+	r.send(outbound, "a/x", "1")
 	r.wantEvents("a/x 1")
 }
 
 func TestARemoteThatIsDownDelaysNothingAndShowsNoSecret(t *testing.T) {
 	r := newRig(t)
 	r.remote("ws://me:hush@"+egresstest.FreeAddress(t)+"/mqtt?token=hush", wire.V5)
-	exit, began := r.proxy("a/#"), time.Now()
-	r.carry(exit)
+	outbound, began := r.proxy("a/#"), time.Now()
+	r.carry(outbound)
 	harness.Equal(t, "ready waited", time.Since(began) > 1500*time.Millisecond, false)
-	r.wantTrouble(exit, "refused")
-	harness.Equal(t, "a secret is shown", strings.Contains(exit.Outlet.Trouble(), "hush"), false)
+	r.wantTrouble(outbound, "refused")
+	harness.Equal(t, "a secret is shown", strings.Contains(outbound.Outlet.Trouble(), "hush"), false)
 
 	harness.Contains(t, "error", r.Check(virtualtopic.Spec{Kind: virtualtopic.Proxy, Remote: "fur"}).Error(), `did you mean "far"`)
 	r.SetRemotes(nil)
-	r.wantTrouble(exit, "not in the config")
+	r.wantTrouble(outbound, "not in the config")
 }
 
 func TestExchangesWithTheRemoteEndInOrder(t *testing.T) {

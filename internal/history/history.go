@@ -112,11 +112,11 @@ func (l *Log) CheckRevision(revision uint64) error {
 		return fmt.Errorf("there is no revision %d; the latest is %d", revision, now)
 	default:
 		later := slices.DeleteFunc(l.Entries(), func(e Entry) bool { return e.Number <= revision })
-		return fmt.Errorf("revision %d is out of date, since %s; look again, and base the change on revision %d", revision, name(later), now)
+		return fmt.Errorf("revision %d is out of date, since %s; look again, and base the change on revision %d", revision, describeEntries(later), now)
 	}
 }
 
-func name(entries []Entry) string {
+func describeEntries(entries []Entry) string {
 	var names []string
 	for _, e := range entries[:min(len(entries), maxNamed)] {
 		names = append(names, fmt.Sprintf("change %d by %s (%s)", e.Number, e.Who, e.Summary))
@@ -127,7 +127,7 @@ func name(entries []Entry) string {
 	return strings.Join(names, " and ")
 }
 
-// Specs is rules as the history keeps them. One that drains is as good as removed.
+// Specs converts rules for the history. It leaves out a draining rule, which counts as removed.
 func Specs(rules []*virtualtopic.Rule) []storage.NumberedSpec {
 	specs := make([]storage.NumberedSpec, 0, len(rules))
 	for _, rule := range rules {
@@ -138,21 +138,21 @@ func Specs(rules []*virtualtopic.Rule) []storage.NumberedSpec {
 	return specs
 }
 
-// Summary words a change of rules in one line.
+// Summary describes a change of rules in one line.
 func Summary(removed, added []storage.NumberedSpec) string {
 	switch {
 	case len(added) == 1 && len(removed) == 0:
-		return added[0].String() + whose(added[0])
+		return added[0].String() + clientSuffix(added[0])
 	case len(added) == 0 && len(removed) == 1:
-		return "remove " + Text(removed[0]) + whose(removed[0])
+		return "remove " + Text(removed[0]) + clientSuffix(removed[0])
 	case len(added) == 1 && len(removed) == 1:
-		return added[0].String() + whose(added[0]) + ", in place of " + Text(removed[0]) + whose(removed[0])
+		return added[0].String() + clientSuffix(added[0]) + ", in place of " + Text(removed[0]) + clientSuffix(removed[0])
 	}
 	return fmt.Sprintf("rules made: %d, removed: %d", len(added), len(removed))
 }
 
-// whose names the clients of a bind or subscribe rule, which may be all that tells two apart.
-func whose(s storage.NumberedSpec) string {
+// clientSuffix names the clients of a bind or subscribe rule, which may be all that tells two apart.
+func clientSuffix(s storage.NumberedSpec) string {
 	switch {
 	case s.Client != "" && s.User != "":
 		return " for client " + s.Client + " of user " + s.User
@@ -164,7 +164,7 @@ func whose(s storage.NumberedSpec) string {
 	return ""
 }
 
-// Text words one rule, with its ID.
+// Text describes one rule, with its ID.
 func Text(s storage.NumberedSpec) string {
 	return (&virtualtopic.Rule{Spec: s.Spec, Number: s.Number}).String()
 }

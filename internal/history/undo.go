@@ -31,10 +31,10 @@ func (l *Log) Undo(number uint64) (Undo, error) {
 		return Undo{}, fmt.Errorf("the history has no change %d", number)
 	case entries[at].UndoneBy != 0:
 		return Undo{}, fmt.Errorf("change %d has been undone already, by change %d", number, entries[at].UndoneBy)
-	case entries[at].Final != "" && number == 0:
-		return Undo{}, fmt.Errorf("%s cannot be undone: %s; to undo an earlier change, give its number", name(entries[at:at+1]), entries[at].Final)
-	case entries[at].Final != "":
-		return Undo{}, fmt.Errorf("%s cannot be undone: %s", name(entries[at:at+1]), entries[at].Final)
+	case entries[at].Irreversible != "" && number == 0:
+		return Undo{}, fmt.Errorf("%s cannot be undone: %s; to undo an earlier change, give its number", describeEntries(entries[at:at+1]), entries[at].Irreversible)
+	case entries[at].Irreversible != "":
+		return Undo{}, fmt.Errorf("%s cannot be undone: %s", describeEntries(entries[at:at+1]), entries[at].Irreversible)
 	}
 	return Undo{entries[at].Change, entries[:at]}, nil
 }
@@ -49,11 +49,11 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 	}
 	onlyPins := map[uint64]bool{} // a forward keeps its number when it gets other pins
 	for _, spec := range u.Removed {
-		returning[spec.Line], onlyPins[spec.Number] = true, true
+		returning[spec.Lineage], onlyPins[spec.Number] = true, true
 	}
 	cameLater := u.cameLater()
 	for _, spec := range u.Added {
-		rule := table.Numbered(spec.Number)
+		rule := table.RuleByNumber(spec.Number)
 		if rule == nil || rule.Draining || rule.Owner != spec.Owner || !rule.SamePins(spec.Spec) {
 			obstacles[spec.Number] = true
 			continue
@@ -62,9 +62,9 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 		// A rule that goes back to an earlier form keeps its children.
 		var dependents []*virtualtopic.Rule
 		if !onlyPins[rule.Number] {
-			dependents = table.BuiltOn(rule)
+			dependents = table.Dependents(rule)
 		}
-		if rule.Name != "" && !returning[rule.Line] {
+		if rule.Name != "" && !returning[rule.Lineage] {
 			dependents = append(dependents, table.Children(rule)...)
 		}
 		for _, other := range dependents {
@@ -100,18 +100,18 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 // cameLater returns a test for the rules that were not in force just after the change. A rule's
 // number does not tell, since an undo brings old numbers back.
 func (u Undo) cameLater() func(*virtualtopic.Rule) bool {
-	// Going back in time, the earliest mention has the last word.
+	// The changes are visited newest first, so the earliest one that mentions a rule decides.
 	newNumbers, newLines := map[uint64]bool{}, map[uint64]bool{}
 	for _, e := range u.later {
 		for _, spec := range e.Added {
-			newNumbers[spec.Number], newLines[spec.Line] = true, true
+			newNumbers[spec.Number], newLines[spec.Lineage] = true, true
 		}
 		for _, spec := range e.Removed {
-			newNumbers[spec.Number], newLines[spec.Line] = false, false
+			newNumbers[spec.Number], newLines[spec.Lineage] = false, false
 		}
 	}
-	// Only a rule with a name can have moved to other topics since its line began.
-	return func(r *virtualtopic.Rule) bool { return newNumbers[r.Number] && (r.Name != "" || newLines[r.Line]) }
+	// Only a rule with a name can have moved to other topics since its lineage began.
+	return func(r *virtualtopic.Rule) bool { return newNumbers[r.Number] && (r.Name != "" || newLines[r.Lineage]) }
 }
 
 // Explain names the later changes behind an error that came of trying the Edit.
@@ -147,10 +147,10 @@ func (u Undo) refuse(cause error, inTheWay func(*storage.Change) bool) error {
 		return fmt.Errorf("change %d cannot be undone: %w", u.Number, cause)
 	}
 	advice := "undo those first"
-	if at := slices.IndexFunc(found, func(e Entry) bool { return e.Final != "" }); at >= 0 {
-		advice = fmt.Sprintf("nor can change %d: %s", found[at].Number, found[at].Final)
+	if at := slices.IndexFunc(found, func(e Entry) bool { return e.Irreversible != "" }); at >= 0 {
+		advice = fmt.Sprintf("nor can change %d: %s", found[at].Number, found[at].Irreversible)
 	} else if len(found) == 1 {
 		advice = "undo that first"
 	}
-	return fmt.Errorf("change %d cannot be undone safely after %s; %s", u.Number, name(found), advice)
+	return fmt.Errorf("change %d cannot be undone safely after %s; %s", u.Number, describeEntries(found), advice)
 }

@@ -57,10 +57,10 @@ func (o *operator) someEdit() (edit vt.Edit) {
 }
 
 func (o *operator) carryOut(edit vt.Edit, undoes uint64) error {
-	edit.Soften()
+	edit.DrainBeforeRemoving()
 	prepare := o.table.Prepare
 	if o.random.IntN(2) == 0 {
-		prepare = o.table.Draft
+		prepare = o.table.PrepareOnCopy
 	}
 	change, err := prepare(edit)
 	if removed, added := Specs(change.Removed), Specs(change.Added); err == nil && len(removed)+len(added) > 0 {

@@ -1,5 +1,5 @@
-// Package message holds the words that every layer of the broker shares: a message, the
-// envelope it is delivered in, a subscription, and the reasons to refuse or drop one.
+// Package message holds the types that every layer of the broker shares: a message, the envelope that it is
+// delivered in, a subscription, and the reasons to refuse or drop a message.
 package message
 
 import "time"
@@ -82,15 +82,16 @@ func (e *Envelope) Rank() Rank {
 	return e.Ranking.Rank
 }
 
-// Ranks reports whether that is not the usual one.
-func (e *Envelope) Ranks() bool { return e.Ranking != nil && e.Ranking.Rank != Rank{} }
+// IsRanked reports whether the delivery has a priority, a max_load or a phrase.
+func (e *Envelope) IsRanked() bool { return e.Ranking != nil && e.Ranking.Rank != Rank{} }
 
 // Via is why a client gets a delivery, so that its right to it can be checked again later.
 // It is zero when the client's filter matched a name of the topic itself.
 type Via struct {
 	// Source is the topic's name in the subscribe rule that gave the delivery its name.
 	Source string
-	// Lent is set if the client needs no right to Source. With no Source, it needs none at all.
+	// Lent is set if an operator's rule lends the client access, so that it needs no right to Source. With no
+	// Source, it needs no right at all.
 	Lent bool
 }
 

@@ -53,7 +53,7 @@ func Refuse(code Code, format string, args ...any) *Refusal {
 
 func (r *Refusal) Error() string { return r.Cause }
 
-// AsRefusal words err for a client, under the code it carries or else under fallback.
+// AsRefusal turns err into a Refusal, with the reason code that err carries or else with fallback.
 func AsRefusal(err error, fallback Code) *Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		fallback = refusal.Code

@@ -70,16 +70,16 @@ func ReadSettings(properties []UserProperty) (s Settings, err error) {
 // A Rank is a delivery's place among those that wait for one client. The zero Rank is the usual one.
 type Rank struct {
 	Priority int `json:"priority,omitempty"`
-	// Misfit grows as the topic fits the subscription's phrase less well. It is 0 with no phrase.
-	Misfit int `json:"misfit,omitempty"`
-	// MaxLoad is that of the subscription which Limiter names.
-	MaxLoad int    `json:"max_load,omitempty"`
-	Limiter string `json:"limiter,omitempty"`
+	// PhraseDistance grows as the topic fits the subscription's phrase less well. It is 0 with no phrase.
+	PhraseDistance int `json:"misfit,omitempty"`
+	// MaxLoad is the limit of the subscription or rule that LimitKey identifies.
+	MaxLoad  int    `json:"max_load,omitempty"`
+	LimitKey string `json:"limiter,omitempty"`
 }
 
 // Compare puts the rank that is served first before the other.
 func (r Rank) Compare(other Rank) int {
-	return cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.Misfit, other.Misfit))
+	return cmp.Or(cmp.Compare(other.Priority, r.Priority), cmp.Compare(r.PhraseDistance, other.PhraseDistance))
 }
 
 // A Ranking is a delivery's Rank, with the other names under which its topic may still be waiting.

@@ -32,24 +32,28 @@ type Subscription struct {
 	RetainAsPublished bool           `json:"retain_as_published,omitempty"`
 	RetainHandling    RetainHandling `json:"retain_handling,omitempty"`
 	Settings
-	// LeftSplits has the splits that its client was taken out of while it held it. A SUBSCRIBE starts with none.
-	LeftSplits LineSet `json:"left_splits,omitempty"`
+	// LeftSplits has the splits that the client was removed from while it held this subscription. A new
+	// SUBSCRIBE clears it.
+	LeftSplits LineageSet `json:"left_splits,omitempty"`
 }
 
-// A LineSet is a set of lines of rules. It is their numbers as text, so that a Subscription can be compared.
-type LineSet string
+// A LineageSet is a set of lineages of rules: see virtualtopic.Spec. It holds their numbers as text, so that a
+// Subscription can be compared with ==.
+type LineageSet string
 
 func lineText(line uint64) string { return "r" + strconv.FormatUint(line, 10) + " " }
 
-// Has reports whether a line is in the set.
-func (s LineSet) Has(line uint64) bool { return s != "" && strings.Contains(string(s), lineText(line)) }
+// Has reports whether a lineage is in the set.
+func (s LineageSet) Has(line uint64) bool {
+	return s != "" && strings.Contains(string(s), lineText(line))
+}
 
-// With returns the set with a line in it.
-func (s LineSet) With(line uint64) LineSet {
+// With returns the set with a lineage in it.
+func (s LineageSet) With(line uint64) LineageSet {
 	if s.Has(line) {
 		return s
 	}
-	return s + LineSet(lineText(line))
+	return s + LineageSet(lineText(line))
 }
 
 // Parse checks a subscription whose Filter is as the client wrote it, and splits off its $share group.

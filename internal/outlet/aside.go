@@ -54,15 +54,15 @@ func (o *Outlet) Resend() (count int, err error) {
 }
 
 func (o *Outlet) moveBack(entries []storage.Entry) (ticket storage.Ticket) {
-	o.store.Hold()
-	defer o.store.Release()
+	o.store.BeginAtomic()
+	defer o.store.EndAtomic()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, entry := range entries {
 		entry.Aside = nil
 		ticket = o.append(entry)
 	}
-	o.aside.pass(len(entries))
+	o.aside.advance(len(entries))
 	return ticket
 }
 
@@ -70,13 +70,13 @@ func (o *Outlet) moveBack(entries []storage.Entry) (ticket storage.Ticket) {
 func (o *Outlet) DiscardAside(most int64) (count int, err error) {
 	o.movingMu.Lock()
 	defer o.movingMu.Unlock()
-	o.store.Hold()
+	o.store.BeginAtomic()
 	o.mu.Lock()
 	if count = int(min(int64(o.aside.len()), most)); count > 0 {
 		o.drop(message.DropDiscarded, "", count)
-		o.aside.pass(count)
+		o.aside.advance(count)
 	}
 	o.mu.Unlock()
-	o.store.Release()
+	o.store.EndAtomic()
 	return count, o.store.Wait(o.store.Latest())
 }

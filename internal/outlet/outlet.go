@@ -21,20 +21,20 @@ const (
 	EchoSlack = 1024
 	// maxCause is where the reason for setting a message aside is cut off.
 	maxCause = 512
-	// lingerPatience is how long a proxy's messages are waited for while none comes back.
-	lingerPatience = 3 * time.Second
+	// returnTimeout is how long a removed proxy waits for the remote to send its messages back, while none comes.
+	returnTimeout = 3 * time.Second
 )
 
 // A Store is the part of the broker's store that outlets use.
 type Store interface {
 	storage.Commits
-	storage.Steering
+	storage.RuleState
 	NewID() uint64
 	OpenQueue(id uint64, reader storage.Reader) storage.Queue
 }
 
-// An Exit is a push or proxy in force, with its queue. A rule that replaces another keeps the queue.
-type Exit struct {
+// An OutboundRule is a push or proxy in force, with its queue. A rule that replaces another keeps the queue.
+type OutboundRule struct {
 	Rule   *virtualtopic.Rule
 	Outlet *Outlet
 }
@@ -46,8 +46,9 @@ type Item struct {
 	// Name is the topic, as the rule matched it.
 	Name string
 	*message.Message
-	// Carried is set for a retained value that was queued though nobody had just published it.
-	Carried bool
+	// ExistingRetained is set for a retained value that was queued for the remote, though nobody had just
+	// published it.
+	ExistingRetained bool
 
 	body *storage.Body
 }
@@ -57,10 +58,10 @@ type Options struct {
 	Store Store
 	Drops *message.Drops
 	Log   *slog.Logger
-	// Tally is what the rule had counted when it was last saved.
-	Tally storage.Tally
-	// Lanes are the rule's queues that the store holds.
-	Lanes []storage.StoredLane
+	// Counts is what the rule had counted when it was last saved.
+	Counts storage.RuleCounts
+	// Subqueues are the rule's queues that the store holds.
+	Subqueues []storage.StoredSubqueue
 	// LosesEcho, if set, says why this broker will not take a delivered item when it comes back.
 	LosesEcho func(Item) (reason message.Drop, lost bool)
 }
@@ -74,27 +75,27 @@ type Outlet struct {
 
 	movingMu sync.Mutex // held while what was set aside is read, to list or move it
 
-	mu           sync.Mutex // taken inside the store's Hold
-	main, aside  run
-	counts       message.Counts // but for Waiting and SetAside
+	mu           sync.Mutex // taken after the store's BeginAtomic
+	main, aside  cursorQueue
+	counts       message.Counts // Waiting and SetAside are not kept here
 	closed       bool
 	appended     chan struct{} // closed by the next append; nil while nobody waits
 	id, trouble  string
 	limitation   string
-	lingersUntil time.Time
+	returnsUntil time.Time
 }
 
-// A run is one queue. Its entries from head up to tail are unfinished.
-type run struct {
+// A cursorQueue is a stored queue with its reader's position. The entries from head up to tail are unfinished.
+type cursorQueue struct {
 	mu         *sync.Mutex
-	record     storage.Lane
+	record     storage.Subqueue
 	queue      storage.Queue
 	head, tail uint64
-	counts     *message.Counts // saved with the progress of the main run; nil for the other
+	counts     *message.Counts // saved with the progress of the main queue; nil for the queue of what is set aside
 }
 
 // Progress implements storage.Reader.
-func (r *run) Progress() storage.Progress {
+func (r *cursorQueue) Progress() storage.Progress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	progress := storage.Progress{Next: r.head}
@@ -104,14 +105,14 @@ func (r *run) Progress() storage.Progress {
 	return progress
 }
 
-func (r *run) len() int { return int(r.tail - r.head) }
+func (r *cursorQueue) len() int { return int(r.tail - r.head) }
 
-func (r *run) append(entry storage.Entry) storage.Ticket {
+func (r *cursorQueue) append(entry storage.Entry) storage.Ticket {
 	r.tail++
 	return r.queue.Append(entry)
 }
 
-func (r *run) pass(count int) {
+func (r *cursorQueue) advance(count int) {
 	r.head += uint64(count)
 	r.queue.Advanced()
 }
@@ -121,19 +122,19 @@ func Open(options Options) *Outlet {
 	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, losesEcho: options.LosesEcho}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.counts = message.Counts{Delivered: options.Tally.Delivered, Dropped: options.Tally.Dropped}
-	for _, r := range []*run{&o.main, &o.aside} {
-		*r = run{mu: &o.mu, head: 1, record: storage.Lane{Owner: storage.Owner{Line: options.Tally.Line}, Aside: r == &o.aside}}
-		for _, stored := range options.Lanes {
+	o.counts = message.Counts{Delivered: options.Counts.Delivered, Dropped: options.Counts.Dropped}
+	for _, r := range []*cursorQueue{&o.main, &o.aside} {
+		*r = cursorQueue{mu: &o.mu, head: 1, record: storage.Subqueue{Owner: storage.Owner{Lineage: options.Counts.Lineage}, Aside: r == &o.aside}}
+		for _, stored := range options.Subqueues {
 			if stored.Aside == r.record.Aside {
-				r.record, r.head = stored.Lane, stored.Progress.Next
+				r.record, r.head = stored.Subqueue, stored.Progress.Next
 				o.counts.Delivered = max(o.counts.Delivered, stored.Progress.Delivered)
 				o.counts.Dropped = max(o.counts.Dropped, stored.Progress.Dropped)
 			}
 		}
 		if r.record.ID == 0 {
 			r.record.ID = o.store.NewID()
-			o.store.SaveLane(r.record)
+			o.store.SaveSubqueue(r.record)
 		}
 		r.queue = o.store.OpenQueue(r.record.ID, r)
 		r.tail = r.queue.Tail()
@@ -152,8 +153,8 @@ func (o *Outlet) SetID(id string) {
 	}
 }
 
-// Append queues a message, unless the outlet is closed. An entry whose Retain is set is a
-// retained value that is being carried over.
+// Append queues a message, unless the outlet is closed. An entry with Retain set becomes an item with
+// ExistingRetained.
 func (o *Outlet) Append(entry storage.Entry) (_ storage.Ticket, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -214,7 +215,7 @@ func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
 }
 
 func itemOf(entry storage.Entry, seq uint64) Item {
-	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, Carried: entry.Retain, body: entry.Body}
+	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, ExistingRetained: entry.Retain, body: entry.Body}
 }
 
 // await returns nil if the queue has reached seq.
@@ -249,8 +250,8 @@ func (o *Outlet) Expired(item Item) {
 
 // SetAside finishes an item that was refused for good, and keeps it. The cause is shown to operators.
 func (o *Outlet) SetAside(item Item, cause string) {
-	o.store.Hold()
-	defer o.store.Release()
+	o.store.BeginAtomic()
+	defer o.store.EndAtomic()
 	o.finish(item, func() {
 		aside := &storage.Aside{At: time.Now().UnixMilli(), Cause: cause[:min(len(cause), maxCause)]}
 		if o.aside.len() == 0 {
@@ -265,7 +266,7 @@ func (o *Outlet) finish(item Item, count func()) {
 	defer o.mu.Unlock()
 	if !o.closed && item.Seq == o.main.head {
 		count()
-		o.main.pass(1)
+		o.main.advance(1)
 	}
 }
 
@@ -309,21 +310,22 @@ func (o *Outlet) Counts() message.Counts {
 // StoredBytes is about how large the messages are that wait or are set aside.
 func (o *Outlet) StoredBytes() int64 { return o.main.queue.Bytes() + o.aside.queue.Bytes() }
 
-// Linger says whether messages that have gone out are still to come back. If so, it must be said
-// again whenever some do.
-func (o *Outlet) Linger(awaited bool) {
+// ExpectReturns says whether the remote has yet to send back messages that went out, which keeps a removed
+// proxy open. It must be called again whenever some come back, or the outlet stops waiting after
+// returnTimeout.
+func (o *Outlet) ExpectReturns(awaited bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.lingersUntil = (time.Time{}); awaited {
-		o.lingersUntil = time.Now().Add(lingerPatience)
+	if o.returnsUntil = (time.Time{}); awaited {
+		o.returnsUntil = time.Now().Add(returnTimeout)
 	}
 }
 
-// CloseIfIdle closes an outlet that holds nothing, and does not linger.
+// CloseIfIdle closes an outlet that is empty and expects no messages back.
 func (o *Outlet) CloseIfIdle() (closed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.closed = o.closed || o.main.len()+o.aside.len() == 0 && time.Now().After(o.lingersUntil)
+	o.closed = o.closed || o.main.len()+o.aside.len() == 0 && time.Now().After(o.returnsUntil)
 	return o.closed
 }
 
@@ -334,10 +336,10 @@ func (o *Outlet) Delete() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true
-	for _, r := range []*run{&o.main, &o.aside} {
+	for _, r := range []*cursorQueue{&o.main, &o.aside} {
 		o.drop(message.DropDiscarded, "", r.len())
 		r.head = r.tail
-		o.store.DeleteLane(r.record.ID)
+		o.store.DeleteSubqueue(r.record.ID)
 		r.queue.Drop()
 	}
 }

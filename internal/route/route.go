@@ -1,5 +1,6 @@
-// Package route is what the broker and the package direct say to each other: routes, the
-// signed papers that peers show, and the marks on messages that go through the broker.
+// Package route is the protocol of direct delivery between the broker and the package direct: routes, the
+// signed tokens that peers show each other, and the user properties on messages that are relayed through the
+// broker.
 package route
 
 import (
@@ -28,10 +29,11 @@ const (
 	MaxPeers = 256
 )
 
-// Trusted is how long a publisher counts on a route to list every subscriber, from when it last asked for
-// that route or registered with no Notice outstanding. After that it sends each message to the broker too.
-// So this is the longest that a new subscriber has to wait for a publisher that does not confirm a Notice.
-const Trusted = 2 * time.Second
+// TrustPeriod is how long a publisher relies on a route to list every subscriber. It counts from when the
+// publisher last asked for the route, or registered with no Notice outstanding. After that the publisher sends
+// each message to the broker too. So this is the longest that a new subscriber waits for a publisher that does
+// not confirm a Notice.
+const TrustPeriod = 2 * time.Second
 
 // A Route says how one publisher's QoS 0 messages on one name travel.
 type Route struct {
@@ -62,15 +64,15 @@ type Group struct {
 
 // A Registration is the reply to register. A client sends that again and again, to renew its lease.
 type Registration struct {
-	// Issuer is the public key that signs papers until the broker restarts, and Now is its clock.
+	// Issuer is the public key that signs tokens until the broker restarts, and Now is its clock.
 	Issuer []byte `json:"issuer"`
 	Now    Time   `json:"now"`
 	Lease  Time   `json:"lease"`
 	// Pass is the signed Pass of this client.
 	Pass       []byte `json:"pass"`
 	MaxPayload int    `json:"max_payload"`
-	// Floor repeats that of the last Notice about everyone, for a subscriber that was away.
-	Floor uint64 `json:"floor,omitempty"`
+	// MinGrant repeats that of the last Notice about everyone, for a subscriber that was away.
+	MinGrant uint64 `json:"floor,omitempty"`
 	// Notices is the Number of the last Notice that this connection was sent.
 	Notices uint64 `json:"notices,omitempty"`
 }
@@ -85,9 +87,9 @@ type Report struct {
 	Topic  string `json:"topic,omitempty"`
 	// Unrelayed is how many messages the broker saw nothing of.
 	Unrelayed int64 `json:"unrelayed,omitempty"`
-	// Unheard is set if those had no receiver.
-	Unheard bool   `json:"unheard,omitempty"`
-	Sent    []Sent `json:"sent,omitempty"`
+	// NoReceiver is set if those had no receiver.
+	NoReceiver bool   `json:"unheard,omitempty"`
+	Sent       []Sent `json:"sent,omitempty"`
 }
 
 // Sent is the messages to one peer, by itself or as a member of Group, less those that it gave back.
@@ -105,13 +107,13 @@ type Notice struct {
 	Number uint64 `json:"number,omitempty"`
 	// Subscribed is the identifier of the client's latest subscription, once all publishers' routes have it.
 	Subscribed uint32 `json:"subscribed,omitempty"`
-	// Floor, if not 0, withdraws the grants that are numbered lower: those of Publisher, or else everyone's.
-	Floor     uint64 `json:"floor,omitempty"`
+	// MinGrant, if not 0, withdraws the grants that are numbered lower: those of Publisher, or else everyone's.
+	MinGrant  uint64 `json:"floor,omitempty"`
 	Publisher string `json:"publisher,omitempty"`
 }
 
-// Marks are user properties on a message that a registered client sends through the broker,
-// so that nobody gets it twice. The broker takes them off.
+// These are the delivery properties: user properties that a registered client puts on a message that it relays
+// through the broker, so that nobody gets the message twice. The broker removes them.
 const (
 	// ServedClient and ServedGroup name receivers that have had the message.
 	ServedClient = "vtmq-served"
@@ -121,7 +123,7 @@ const (
 	OnlyGroup  = "vtmq-only-group"
 )
 
-// IsMark reports whether a user property is one of them.
-func IsMark(p message.UserProperty) bool {
+// IsDeliveryProperty reports whether a user property is one of them.
+func IsDeliveryProperty(p message.UserProperty) bool {
 	return p.Key == ServedClient || p.Key == ServedGroup || p.Key == OnlyClient || p.Key == OnlyGroup
 }

@@ -7,110 +7,110 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// maxUnreliable is how many bytes of QoS 0 may wait in a session.
-const maxUnreliable = 16 << 20
+// maxQoS0Bytes is how many bytes of QoS 0 may wait in a session.
+const maxQoS0Bytes = 16 << 20
 
-// A Share makes a delivery part of a pool.
-type Share struct {
-	Pool   *Pool
+// A GroupDelivery says which split or $share group a delivery comes from.
+type GroupDelivery struct {
+	Group  *GroupQueue
 	Origin *storage.Origin
 	// Durable has the message stored until it is acknowledged, even in a clean session.
 	Durable bool
 }
 
-var noShare Share
+var noGroup GroupDelivery
 
-// Deliver sends or queues one message. The QoS and retain flag of most are the most that
-// the session's subscriptions allow.
-func (s *Session) Deliver(most *message.Envelope, p *Publication) {
-	if link := s.direct.Load(); p.address(most) && link != nil {
+// Deliver sends or queues one message. The QoS and retain flag of limit are the highest that the session's
+// subscriptions allow.
+func (s *Session) Deliver(limit *message.Envelope, p *Publication) {
+	if link := s.idleLink.Load(); p.setEnvelope(limit) && link != nil {
 		s.push(link, p)
 		return
 	}
 	s.mu.Lock()
-	s.deliver(&noShare, p)
+	s.deliver(&noGroup, p)
 	s.mu.Unlock()
 }
 
-// DeliverShare is Deliver for a message that the pool has accepted. It does nothing, and
-// reports that, if the client is not connected.
-func (s *Session) DeliverShare(most *message.Envelope, share *Share, p *Publication) (taken bool) {
-	p.Out.dealt = true
-	if link := s.direct.Load(); p.address(most) && link != nil {
-		share.count(s.push(link, p))
+// DeliverFromGroup is Deliver for a message that a group has accepted. If the client is not connected, it does
+// nothing and returns false.
+func (s *Session) DeliverFromGroup(limit *message.Envelope, via *GroupDelivery, p *Publication) (taken bool) {
+	p.Out.fromGroup = true
+	if link := s.idleLink.Load(); p.setEnvelope(limit) && link != nil {
+		via.count(s.push(link, p))
 		return true
 	}
 	s.mu.Lock()
 	if taken = s.link != nil; taken {
-		s.deliver(share, p)
+		s.deliver(via, p)
 	}
 	s.mu.Unlock()
 	return taken
 }
 
-func (share *Share) count(delivered bool) {
+func (via *GroupDelivery) count(delivered bool) {
 	switch {
-	case share.Pool == nil:
+	case via.Group == nil:
 	case delivered:
-		share.Pool.Tally.Delivered.Add(1)
+		via.Group.Counters.Delivered.Add(1)
 	default:
-		share.Pool.Tally.Dropped.Add(1)
+		via.Group.Counters.Dropped.Add(1)
 	}
 }
 
-func (s *Session) refuse(share *Share, reason message.Drop, name string) {
+func (s *Session) refuse(via *GroupDelivery, reason message.Drop, name string) {
 	s.drop(reason, name)
-	share.count(false)
+	via.count(false)
 }
 
-func (s *Session) deliver(share *Share, p *Publication) {
+func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 	switch e := &p.envelope; {
 	case s.ended:
-		s.refuse(share, message.DropSessionEnded, e.Name)
-	case p.waited:
-		// It is not dropped for a slow client, whatever its QoS, nor for one that is away.
-		l := s.route(e, share, p.stamp)
-		s.enqueue(l, p.entry(share), l.hasRoom(), p)
-		s.pump(&p.Out)
+		s.refuse(via, message.DropSessionEnded, e.Name)
+	case p.wasQueued:
+		// A message from a queue is kept even at QoS 0, and even for a client that is slow or offline.
+		q := s.pickSubqueue(e, via, p.stamp)
+		s.enqueue(q, p.entry(via), q.hasRoom(), p)
+		s.sendBacklog(&p.Out)
 	case e.QoS == message.AtMostOnce:
-		s.deliverUnreliable(share, p)
+		s.deliverQoS0(via, p)
 	case s.atMaxQueue():
-		s.refuse(share, message.DropQueueFull, e.Name)
+		s.refuse(via, message.DropQueueFull, e.Name)
 	default:
-		if l := s.route(e, share, 0); !s.sendAtOnce(l, share, p) {
-			s.enqueue(l, p.entry(share), l.hasRoom(), p)
-			s.pump(&p.Out)
+		if q := s.pickSubqueue(e, via, 0); !s.sendAtOnce(q, via, p) {
+			s.enqueue(q, p.entry(via), q.hasRoom(), p)
+			s.sendBacklog(&p.Out)
 		}
 	}
 }
 
-// route finds a delivery's lane. The stamp is 0 unless it has waited in a pool.
-func (s *Session) route(e *message.Envelope, share *Share, stamp uint64) *lane {
-	if share.Pool == nil && !e.Ranks() && !s.ranked && stamp == 0 {
+// pickSubqueue returns the subqueue for a delivery. stamp is 0 unless the message has waited in a group's queue.
+func (s *Session) pickSubqueue(e *message.Envelope, via *GroupDelivery, stamp uint64) *subqueue {
+	if via.Group == nil && !e.IsRanked() && !s.ranked && stamp == 0 {
 		return &s.main
 	}
-	l := s.laneFor(laneKey{s.rankFor(e), share.Pool, s.persistent || share.Durable}, stamp)
-	if l.pool != share.Pool {
-		share.count(true) // the pool cannot follow it into the main lane
+	q := s.subqueueFor(subqueueKey{s.rankFor(e), via.Group, s.persistent || via.Durable}, stamp)
+	if q.group != via.Group {
+		via.count(true) // the group cannot track it in the main subqueue, so it counts as delivered now
 	}
-	return l
+	return q
 }
 
 // WouldStore reports whether a QoS 1 or 2 message could now have to be stored.
 func (s *Session) WouldStore() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.persistent || slices.ContainsFunc(s.lanes, func(l *lane) bool { return !l.hasRoom() })
+	return s.persistent || slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
 }
 
-// Replay queues retained values. None is dropped for a slow client, whatever its QoS,
-// unless its queue was at its limit before.
-func (s *Session) Replay(values []storage.Entry, p *Publication) {
+// DeliverRetained queues retained values. None is dropped for a slow client, whatever its QoS, unless the
+// queue was already at its limit.
+func (s *Session) DeliverRetained(values []storage.Entry, p *Publication) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	full, atMax := s.storeIsFull(), s.atMaxQueue()
-	// The bodies are in memory anyway, so one whole replay can wait there.
-	crowded := slices.DeleteFunc(slices.Clone(s.lanes), (*lane).hasRoom)
+	// The bodies are in memory anyway, so all the values of one call may wait there.
+	crowded := slices.DeleteFunc(slices.Clone(s.subqueues), (*subqueue).hasRoom)
 	for _, value := range values {
 		if full && s.persistent {
 			value.QoS = message.AtMostOnce
@@ -119,25 +119,25 @@ func (s *Session) Replay(values []storage.Entry, p *Publication) {
 			s.drop(message.DropSessionEnded, value.Name)
 			continue
 		}
-		switch l := s.route(&value.Envelope, &noShare, 0); {
+		switch q := s.pickSubqueue(&value.Envelope, &noGroup, 0); {
 		case s.link == nil && value.QoS == message.AtMostOnce:
 			s.drop(message.DropOffline, value.Name)
 		case atMax:
 			s.drop(message.DropQueueFull, value.Name)
-		case full && slices.Contains(crowded, l):
+		case full && slices.Contains(crowded, q):
 			s.drop(message.DropStoreFull, value.Name)
 		default:
-			s.enqueue(l, value, !slices.Contains(crowded, l), p)
+			s.enqueue(q, value, !slices.Contains(crowded, q), p)
 		}
 	}
-	s.pump(&p.Out)
+	s.sendBacklog(&p.Out)
 }
 
 func (s *Session) atMaxQueue() bool {
 	return s.shared.MaxQueue > 0 && s.queued() >= s.shared.MaxQueue
 }
 
-func (s *Session) push(link *attachment, p *Publication) (sent bool) {
+func (s *Session) push(link *connection, p *Publication) (sent bool) {
 	switch link.Push(&p.envelope, p.message, &p.Out) {
 	case Busy:
 		s.drop(message.DropSlowConsumer, p.envelope.Name)
@@ -149,116 +149,117 @@ func (s *Session) push(link *attachment, p *Publication) (sent bool) {
 	return false
 }
 
-// deliverUnreliable keeps QoS 0 behind what waits on the same topic, so that a retained
+// deliverQoS0 keeps QoS 0 behind what waits on the same topic, so that a retained
 // "online" at QoS 0 is not followed by the older will at QoS 1.
-func (s *Session) deliverUnreliable(share *Share, p *Publication) {
+func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 	e := &p.envelope
-	if e.Ranks() {
-		s.rank()
+	if e.IsRanked() {
+		s.enablePriorities()
 	}
 	switch {
 	case s.link == nil:
-		s.refuse(share, message.DropOffline, e.Name)
+		s.refuse(via, message.DropOffline, e.Name)
 		return
 	case s.atMaxLoad(e.Rank()):
-		s.refuse(share, message.DropMaxLoad, e.Name)
+		s.refuse(via, message.DropMaxLoad, e.Name)
 		return
 	case s.ranked:
-		// It waits in a lane and not in the link, where nothing could overtake it.
-		if s.mayJump(e) && s.sendUnreliable(share, p) {
+		// With priorities it waits in a subqueue and not in the link's buffer, where nothing could overtake it.
+		if s.mayOvertake(e) && s.sendQoS0(via, p) {
 			return
 		}
 	case !s.names.mayHold(e.Name) && !slices.ContainsFunc(p.names, s.names.mayHold):
-		share.count(s.push(s.link, p))
+		via.count(s.push(s.link, p))
 		return
 	}
-	switch l := s.route(e, share, 0); {
-	case s.unreliable >= maxUnreliable && (!e.Ranks() || !l.hasRoom()):
-		l.drop(message.DropSlowConsumer, e.Name)
-	case !l.hasRoom() && s.storeIsFull():
-		l.drop(message.DropStoreFull, e.Name)
+	switch q := s.pickSubqueue(e, via, 0); {
+	case s.qos0Bytes >= maxQoS0Bytes && (!e.IsRanked() || !q.hasRoom()):
+		q.drop(message.DropSlowConsumer, e.Name)
+	case !q.hasRoom() && s.storeIsFull():
+		q.drop(message.DropStoreFull, e.Name)
 	default:
-		s.unreliable += pendingCost + p.message.Size()
-		s.enqueue(l, p.entry(share), l.hasRoom(), p)
-		s.pump(&p.Out)
+		s.qos0Bytes += pendingCost + p.message.Size()
+		s.enqueue(q, p.entry(via), q.hasRoom(), p)
+		s.sendBacklog(&p.Out)
 	}
 }
 
 // atMaxLoad reports whether a subscription has as many deliveries unacknowledged as it may.
 func (s *Session) atMaxLoad(rank message.Rank) bool {
-	return rank.MaxLoad > 0 && slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.Limiter == rank.Limiter && *l.load >= rank.MaxLoad })
+	return rank.MaxLoad > 0 && slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return q.LimitKey == rank.LimitKey && *q.load >= rank.MaxLoad })
 }
 
-// mayJump reports whether a QoS 0 delivery can go out ahead of a ranked session's backlog.
-func (s *Session) mayJump(e *message.Envelope) bool {
+// mayOvertake reports whether a QoS 0 delivery can go out ahead of the backlog of a session with priorities.
+func (s *Session) mayOvertake(e *message.Envelope) bool {
 	rank := e.Rank()
-	return !s.backlogged || len(s.outgoing) == 0 && !slices.ContainsFunc(s.lanes, func(l *lane) bool {
-		return !l.empty() && (l.Compare(rank) < 0 && !l.atMaxLoad() || l.holds(e))
+	return !s.backlogged || len(s.outgoing) == 0 && !slices.ContainsFunc(s.subqueues, func(q *subqueue) bool {
+		return !q.empty() && (q.Compare(rank) < 0 && !q.atMaxLoad() || q.mayHoldTopic(e))
 	})
 }
 
-func (s *Session) sendUnreliable(share *Share, p *Publication) (done bool) {
+func (s *Session) sendQoS0(via *GroupDelivery, p *Publication) (done bool) {
 	outcome := s.link.Send(&p.envelope, p.message, 0, false, &p.Out)
 	if outcome == TooLarge {
 		s.drop(message.DropTooLarge, p.envelope.Name)
 	}
 	if outcome != Busy {
-		share.count(outcome == Sent)
+		via.count(outcome == Sent)
 	}
 	return outcome != Busy
 }
 
 // sendAtOnce is the usual case of QoS 1 and 2: nothing waits and the window is open.
-// A durable lane's QoS 1 goes out while it is being stored, since a repeat after
+// A durable subqueue's QoS 1 goes out while it is being stored, since a repeat after
 // a crash is allowed. Its QoS 2 must wait until the packet ID is on disk.
-func (s *Session) sendAtOnce(l *lane, share *Share, p *Publication) bool {
+func (s *Session) sendAtOnce(q *subqueue, via *GroupDelivery, p *Publication) bool {
 	e := &p.envelope
-	if s.link == nil || s.backlogged || s.flights.occupied >= s.link.window || l.atMaxLoad() || l.durable && e.QoS == message.ExactlyOnce {
+	if s.link == nil || s.backlogged || s.inflight.inWindow >= s.link.window || q.atMaxLoad() || q.durable && e.QoS == message.ExactlyOnce {
 		return false
 	}
-	packetID := s.flights.freeID()
+	packetID := s.inflight.freeID()
 	switch s.link.Send(e, p.message, packetID, false, &p.Out) {
 	case Busy:
 		return false
 	case TooLarge:
-		l.drop(message.DropTooLarge, e.Name) // it counts as sent [MQTT-3.1.2-25]
+		q.drop(message.DropTooLarge, e.Name) // it counts as sent [MQTT-3.1.2-25]
 		return true
 	}
-	f := s.flights.add(l, l.tail, packetID, e.QoS)
-	if l.durable {
-		p.Promise(l.append(s.stamped(l, p.entry(share)), true, false))
-		l.cursor, l.next = l.tail, l.tail
-	} else if l.lends() {
-		f.kept = p.keep(share)
-		f.kept.entry = s.stamped(l, f.kept.entry)
+	f := s.inflight.add(q, q.tail, packetID, e.QoS)
+	if q.durable {
+		p.AckAfter(q.append(s.stamped(q, p.entry(via)), true, false))
+		q.cursor, q.next = q.tail, q.tail
+	} else if q.isVolatileGroup() {
+		f.redelivery = p.copyForRedelivery(via)
+		f.redelivery.entry = s.stamped(q, f.redelivery.entry)
 	}
 	return true
 }
 
-// stamped readies an entry for a lane: it gets its place among those of the other lanes.
-func (s *Session) stamped(l *lane, entry storage.Entry) storage.Entry {
-	if entry.Stamp == 0 && len(s.lanes) > 1 {
+// stamped prepares an entry for a subqueue. It gives the entry a stamp, which orders it among those of the
+// other subqueues.
+func (s *Session) stamped(q *subqueue, entry storage.Entry) storage.Entry {
+	if entry.Stamp == 0 && len(s.subqueues) > 1 {
 		entry.Stamp = s.shared.Stamp()
 	}
-	if l.latest = entry.Stamp; l.topics != nil {
-		l.note(entry.Name, l.tail)
+	if q.latest = entry.Stamp; q.topics != nil {
+		q.indexTopic(entry.Name, q.tail)
 	}
 	return entry
 }
 
-func (s *Session) enqueue(l *lane, entry storage.Entry, inMemory bool, p *Publication) {
+func (s *Session) enqueue(q *subqueue, entry storage.Entry, inMemory bool, p *Publication) {
 	s.backlogged = true
-	s.direct.Store(nil)
+	s.idleLink.Store(nil)
 	s.names.add(entry.Name)
 	if len(p.names) > 0 {
 		s.names.add(p.names[0])
 	}
-	inMemory = inMemory && (s.link != nil || !l.durable)
-	promised := l.durable && entry.QoS > message.AtMostOnce
+	inMemory = inMemory && (s.link != nil || !q.durable)
+	promised := q.durable && entry.QoS > message.AtMostOnce
 	// QoS 0 that waited only in memory would be lost with the connection.
-	stored := promised || !inMemory || l.durable && (p.waited || l.pool != nil)
-	ticket := l.append(s.stamped(l, entry), stored, inMemory)
+	stored := promised || !inMemory || q.durable && (p.wasQueued || q.group != nil)
+	ticket := q.append(s.stamped(q, entry), stored, inMemory)
 	if p.Wrote = p.Wrote || stored; promised {
-		p.Promise(ticket)
+		p.AckAfter(ticket)
 	}
 }

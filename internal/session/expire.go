@@ -22,70 +22,70 @@ func expiryOf(seq uint64, body *storage.Body) nextExpiry {
 	return nextExpiry{seq, body.Expires}
 }
 
-// firstToExpire is the lane's first entry that may be deleted unsent. A QoS 2 delivery that may have begun is not [MQTT-4.3.3-7].
-func (l *lane) firstToExpire() uint64 {
-	for i := range l.session.flights.list {
-		if f := &l.session.flights.list[i]; f.lane == l && !f.ExactlyOnce {
+// firstToExpire is the subqueue's first entry that may be deleted unsent. A QoS 2 delivery that may have begun is not [MQTT-4.3.3-7].
+func (q *subqueue) firstToExpire() uint64 {
+	for i := range q.session.inflight.list {
+		if f := &q.session.inflight.list[i]; f.subqueue == q && !f.ExactlyOnce {
 			return f.Seq
 		}
 	}
-	return l.next
+	return q.next
 }
 
 // Expire deletes some expired messages of a session whose client is away, and reports whether it did. It may read from the disk.
 func (s *Session) Expire(nowMilli int64) (deleted bool) {
 	s.mu.Lock()
-	lanes := s.lanes
+	subqueues := s.subqueues
 	s.mu.Unlock()
-	for _, l := range lanes {
-		deleted = l.expire(nowMilli) || deleted
+	for _, q := range subqueues {
+		deleted = q.expire(nowMilli) || deleted
 	}
 	return deleted
 }
 
-// Expire is Session.Expire for a pool's backlog.
-func (p *Pool) Expire(nowMilli int64) (deleted bool) {
-	deleted = p.keeper.Expire(nowMilli)
-	for _, l := range p.listSources() {
-		deleted = l.expire(nowMilli) || deleted
+// Expire is Session.Expire for a group's backlog.
+func (p *GroupQueue) Expire(nowMilli int64) (deleted bool) {
+	deleted = p.holder.Expire(nowMilli)
+	for _, q := range p.listSources() {
+		deleted = q.expire(nowMilli) || deleted
 	}
 	return deleted
 }
 
-func (l *lane) expire(nowMilli int64) (deleted bool) {
-	s := l.session
+func (q *subqueue) expire(nowMilli int64) (deleted bool) {
+	s := q.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	unread := func() bool { return s.link == nil && l.durable && !l.deleted }
-	first, queue := l.firstToExpire(), l.queue
-	if !unread() || first >= l.tail || l.expiry.seq == first && nowMilli <= l.expiry.at {
+	unread := func() bool { return s.link == nil && q.durable && !q.deleted }
+	first, queue := q.firstToExpire(), q.queue
+	if !unread() || first >= q.tail || q.expiry.seq == first && nowMilli <= q.expiry.at {
 		return false
 	}
 	s.mu.Unlock()
 	entries, err := queue.Read(first)
 	s.mu.Lock()
-	if err != nil || !unread() || l.firstToExpire() != first {
+	if err != nil || !unread() || q.firstToExpire() != first {
 		return false // whoever is given the queue's messages reports a failed read
 	}
 	for i, entry := range entries {
 		seq := first + uint64(i)
-		if seq != l.firstToExpire() {
+		if seq != q.firstToExpire() {
 			continue // it has been acknowledged, or must stay
 		}
-		if l.expiry = expiryOf(seq, entry.Body); nowMilli <= l.expiry.at {
+		if q.expiry = expiryOf(seq, entry.Body); nowMilli <= q.expiry.at {
 			break
 		}
-		if seq < l.next {
-			s.land(s.flights.bySeq(l, seq))
+		if seq < q.next {
+			s.completeInflight(s.inflight.bySeq(q, seq))
 		} else {
-			l.next++
+			q.next++
 		}
-		l.drop(entry.Body.ExpiryReason(), entry.Name)
+		q.drop(entry.Body.ExpiryReason(), entry.Name)
 		deleted = true
 	}
 	if deleted {
-		l.advanced()
-		l.rewind()
+		q.advanced()
+		q.rewind()
 	}
 	return deleted
 }

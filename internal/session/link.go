@@ -35,8 +35,8 @@ type Link interface {
 // packets go out in one write. That goroutine must flush before it blocks.
 type Flusher struct {
 	links []Link
-	// dealt is set if a pool's messages are among the packets.
-	dealt bool
+	// fromGroup is set if a group's messages are among the packets.
+	fromGroup bool
 }
 
 // Add is called by a link when it gets its first packet since it was last flushed.
@@ -44,13 +44,13 @@ func (f *Flusher) Add(link Link) { f.links = append(f.links, link) }
 
 // Flush has every gathered link write.
 func (f *Flusher) Flush() {
-	// A pool cuts one read into a small write for each member. Publishers that are ready to run
-	// get a turn first, and their messages join those writes. One message has at most two links:
-	// its member, and its publisher for the acknowledgement.
-	if f.dealt && len(f.links) > 2 {
+	// A group turns one read into a small write for each member. So publishers that are ready to run get a
+	// turn first, and their messages join those writes. A single message does not wait for that: it has at
+	// most two links, its member's and its publisher's.
+	if f.fromGroup && len(f.links) > 2 {
 		runtime.Gosched()
 	}
-	f.dealt = false
+	f.fromGroup = false
 	for _, link := range f.links {
 		link.Flush()
 	}
@@ -62,48 +62,48 @@ func (f *Flusher) Flush() {
 type Publication struct {
 	// Ticket must be committed before the publisher is acknowledged.
 	Ticket storage.Ticket
-	// Wrote is set if anything was written to the store, promised or not.
+	// Wrote is set if anything was written to the store, whether or not the acknowledgement waits for it.
 	Wrote bool
 	Out   Flusher
 
-	envelope message.Envelope // of the delivery in hand; kept here so that it is not allocated
-	names    []string
-	message  *message.Message
-	body     *storage.Body
-	waited   bool   // the message has been in a held queue or a pool
-	stamp    uint64 // from then
+	envelope  message.Envelope // of the delivery in hand; kept here so that it is not allocated
+	names     []string
+	message   *message.Message
+	body      *storage.Body
+	wasQueued bool   // the message has been in a held queue or a group
+	stamp     uint64 // the stamp that it had in that queue
 }
 
 // Begin starts on a message, whose bytes need only last until the next Begin. names has the
 // name that it was published under first, and then every name of the topics that it reaches.
 func (p *Publication) Begin(names []string, m *message.Message) {
-	p.Ticket, p.Wrote, p.names, p.message, p.body, p.waited, p.stamp = 0, false, names, m, nil, false, 0
+	p.Ticket, p.Wrote, p.names, p.message, p.body, p.wasQueued, p.stamp = 0, false, names, m, nil, false, 0
 }
 
-// BeginWaited is Begin for a message that has waited on disk for its receivers.
-func (p *Publication) BeginWaited(names []string, entry *storage.Entry) {
+// BeginQueued is Begin for a message that has waited on disk for its receivers.
+func (p *Publication) BeginQueued(names []string, entry *storage.Entry) {
 	p.Begin(names, &entry.Body.Message)
-	p.body, p.waited, p.stamp = entry.Body, true, entry.Stamp
+	p.body, p.wasQueued, p.stamp = entry.Body, true, entry.Stamp
 }
 
 // Message is the message in hand.
 func (p *Publication) Message() *message.Message { return p.message }
 
-// Waited reports whether it was begun with BeginWaited.
-func (p *Publication) Waited() bool { return p.waited }
+// WasQueued reports whether it was begun with BeginQueued.
+func (p *Publication) WasQueued() bool { return p.wasQueued }
 
-// address starts on a delivery, and reports whether that is plain QoS 0, which needs no lane.
-func (p *Publication) address(most *message.Envelope) (plain bool) {
+// setEnvelope starts on a delivery. It reports whether that is ordinary QoS 0, which needs no subqueue.
+func (p *Publication) setEnvelope(limit *message.Envelope) (plain bool) {
 	e := &p.envelope
-	*e = *most
-	qos := min(most.QoS, p.message.QoS)
-	e.QoS, e.Retain = qos, most.Retain && p.message.Retain
-	return qos == message.AtMostOnce && !most.Ranks() && !p.waited
+	*e = *limit
+	qos := min(limit.QoS, p.message.QoS)
+	e.QoS, e.Retain = qos, limit.Retain && p.message.Retain
+	return qos == message.AtMostOnce && !limit.IsRanked() && !p.wasQueued
 }
 
 // entry is the delivery in hand, to be queued.
-func (p *Publication) entry(share *Share) storage.Entry {
-	return storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: share.Origin, Stamp: p.stamp}
+func (p *Publication) entry(via *GroupDelivery) storage.Entry {
+	return storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: via.Origin, Stamp: p.stamp}
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.
@@ -114,8 +114,8 @@ func (p *Publication) Body() *storage.Body {
 	return p.body
 }
 
-// Promise notes a write that the acknowledgement depends on.
-func (p *Publication) Promise(ticket storage.Ticket) {
+// AckAfter makes the publisher's acknowledgement wait for a commit.
+func (p *Publication) AckAfter(ticket storage.Ticket) {
 	p.Ticket = max(p.Ticket, ticket)
 	p.Wrote = p.Wrote || ticket != 0
 }

@@ -33,28 +33,28 @@ func (n *nameSet) mayHold(name string) bool {
 	return *word&mask != 0
 }
 
-// maxIndexed is the most topics that a lane tells apart. With more, nothing overtakes it until it is empty.
+// maxIndexed is the most topics that a subqueue tells apart. With more, nothing overtakes it until it is empty.
 const maxIndexed = 250_000
 
-// A topicIndex says which topics wait in a lane. Only ranked sessions pay for one.
+// A topicIndex says which topics wait in a subqueue. Only ranked sessions pay for one.
 type topicIndex struct {
-	last     map[uint64]uint64 // by hash of name: the lane's tail when its latest message came
+	last     map[uint64]uint64 // by hash of name: the subqueue's tail when its latest message came
 	complete bool
 	sweepAt  int
 }
 
-// note records a name at a place in the lane.
-func (l *lane) note(name string, at uint64) {
-	x := l.topics
+// indexTopic records that a topic has a message at a position in the subqueue.
+func (q *subqueue) indexTopic(name string, at uint64) {
+	x := q.topics
 	if x.last == nil {
 		x.last = map[uint64]uint64{}
 	}
 	if len(x.last) >= max(x.sweepAt, 1024) {
-		head := l.head()
+		head := q.head()
 		maps.DeleteFunc(x.last, func(_, last uint64) bool { return last < head })
 		if x.sweepAt = 2 * len(x.last); len(x.last) > maxIndexed {
 			*x = topicIndex{}
-			l.topics = &topicIndex{} // another one, so that a scan under way does not call it complete
+			q.topics = &topicIndex{} // a new index, so that a scan under way does not mark it complete
 			return
 		}
 	}
@@ -64,100 +64,100 @@ func (l *lane) note(name string, at uint64) {
 
 // head is the place of the first delivery that something sent now could get ahead of. One that
 // is unacknowledged counts if it would be sent again.
-func (l *lane) head() uint64 {
-	switch f := l.session.flights.first(l); {
-	case l.durable && f != nil:
+func (q *subqueue) head() uint64 {
+	switch f := q.session.inflight.first(q); {
+	case q.durable && f != nil:
 		return f.Seq
-	case l.durable:
-		return l.next
-	case len(l.ready) > 0:
-		return l.ready[0].seq
+	case q.durable:
+		return q.next
+	case len(q.ready) > 0:
+		return q.ready[0].seq
 	}
-	return l.cursor
+	return q.cursor
 }
 
-// holds reports whether a delivery's topic may be waiting in the lane.
-func (l *lane) holds(e *message.Envelope) bool {
-	if l.empty() && (!l.durable || l.session.flights.first(l) == nil) {
-		if len(l.topics.last) > 0 || !l.topics.complete {
-			l.topics = &topicIndex{complete: true}
+// mayHoldTopic reports whether a delivery's topic may be waiting in the subqueue.
+func (q *subqueue) mayHoldTopic(e *message.Envelope) bool {
+	if q.empty() && (!q.durable || q.session.inflight.first(q) == nil) {
+		if len(q.topics.last) > 0 || !q.topics.complete {
+			q.topics = &topicIndex{complete: true}
 		}
 		return false
 	}
 	waits := func(name string) bool {
-		last, ok := l.topics.last[maphash.String(nameSeed, name)]
-		return ok && last >= l.head()
+		last, ok := q.topics.last[maphash.String(nameSeed, name)]
+		return ok && last >= q.head()
 	}
-	return !l.topics.complete || waits(e.Name) || e.Ranking != nil && slices.ContainsFunc(e.Ranking.Aliases, waits)
+	return !q.topics.complete || waits(e.Name) || e.Ranking != nil && slices.ContainsFunc(e.Ranking.Aliases, waits)
 }
 
-// inTurn is the rank of a lane that overtakes nothing, not even what max_load holds up. It is for
-// a topic that may wait in several lanes, none of which is sure to be served last. That comes about
-// when a forward merges topics, and while a restored backlog is being indexed.
-var inTurn = message.Rank{Limiter: "\x00"} // no subscription has such a name
+// strictOrder is the rank of a subqueue that overtakes nothing, not even messages that max_load holds up. It
+// is for a topic that may be waiting in several subqueues, none of which is sure to be served last. That
+// happens when a forward merges topics, and while a restored backlog is being indexed.
+var strictOrder = message.Rank{LimitKey: "\x00"} // no subscription has such a name
 
-// canStall reports whether the lane may stand still while later ranks are served.
-func (l *lane) canStall() bool { return l.MaxLoad > 0 || l.Rank == inTurn }
+// canStall reports whether the subqueue may stand still while later ranks are served.
+func (q *subqueue) canStall() bool { return q.MaxLoad > 0 || q.Rank == strictOrder }
 
 // stalled reports whether it does so now.
-func (l *lane) stalled() bool {
-	return l.atMaxLoad() || l.Rank == inTurn && slices.ContainsFunc(l.session.lanes, func(other *lane) bool {
-		return !other.empty() && other.headStamp() < l.headStamp()
+func (q *subqueue) stalled() bool {
+	return q.atMaxLoad() || q.Rank == strictOrder && slices.ContainsFunc(q.session.subqueues, func(other *subqueue) bool {
+		return !other.empty() && other.headStamp() < q.headStamp()
 	})
 }
 
 // rankFor is the rank that a delivery asks for, unless that could take it past an earlier
-// message of its topic: one in a lane that is served later, or that can stall.
+// message of its topic: one in a subqueue that is served later, or that can stall.
 func (s *Session) rankFor(e *message.Envelope) (rank message.Rank) {
-	if rank = e.Rank(); e.Ranks() {
-		s.rank()
+	if rank = e.Rank(); e.IsRanked() {
+		s.enablePriorities()
 	}
 	if !s.ranked {
 		return rank
 	}
-	tied := false // to a lane that can stall, which only its own entries are sure to stay behind
-	for _, l := range s.lanes {
-		if l.canStall() && l.holds(e) {
-			if tied && l.Rank != rank {
-				return inTurn
+	tied := false // set once the topic is found in a subqueue that can stall, which it must then join
+	for _, q := range s.subqueues {
+		if q.canStall() && q.mayHoldTopic(e) {
+			if tied && q.Rank != rank {
+				return strictOrder
 			}
-			rank, tied = l.Rank, true
+			rank, tied = q.Rank, true
 		}
 	}
-	for _, l := range s.lanes {
-		if l.Compare(rank) > 0 && l.holds(e) {
+	for _, q := range s.subqueues {
+		if q.Compare(rank) > 0 && q.mayHoldTopic(e) {
 			if tied {
-				return inTurn
+				return strictOrder
 			}
-			rank = l.Rank
+			rank = q.Rank
 		}
 	}
 	return rank
 }
 
-// Rank readies the session for priorities. Until the channel is closed, nothing overtakes the
-// backlog that it has now, since it does not know which topics are in it.
-func (s *Session) Rank() <-chan struct{} {
+// EnablePriorities makes the session index the topics of its backlog. Until the channel is closed, nothing
+// overtakes the existing backlog, since the session does not yet know which topics are in it.
+func (s *Session) EnablePriorities() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.rank()
+	s.enablePriorities()
 	return s.indexed
 }
 
-func (s *Session) rank() {
+func (s *Session) enablePriorities() {
 	if s.ranked {
 		return
 	}
 	s.ranked, s.indexed = true, make(chan struct{})
-	s.direct.Store(nil)
+	s.idleLink.Store(nil)
 	var scans []func()
-	for _, l := range s.lanes {
-		l.topics = new(topicIndex)
-		for i := range l.ready {
-			l.note(l.ready[i].Name, l.tail)
+	for _, q := range s.subqueues {
+		q.topics = new(topicIndex)
+		for i := range q.ready {
+			q.indexTopic(q.ready[i].Name, q.tail)
 		}
-		if x, end := l.topics, l.tail; l.queue != nil && l.head() < end {
-			scans = append(scans, func() { l.index(x, end) })
+		if x, end := q.topics, q.tail; q.queue != nil && q.head() < end {
+			scans = append(scans, func() { q.indexStored(x, end) })
 		} else {
 			x.complete = true
 		}
@@ -176,34 +176,34 @@ func (s *Session) rank() {
 	})
 }
 
-// index reads the lane's queue up to end, for the topics in it.
-func (l *lane) index(x *topicIndex, end uint64) {
-	s := l.session
+// indexStored reads the subqueue's queue up to end, for the topics in it.
+func (q *subqueue) indexStored(x *topicIndex, end uint64) {
+	s := q.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stored := func() uint64 { // the first entry that is sure to be on disk still
-		if l.durable {
-			return l.head()
+		if q.durable {
+			return q.head()
 		}
-		return l.cursor
+		return q.cursor
 	}
-	for seq := stored(); !l.deleted && l.topics == x && !s.shared.Stopping.Load(); {
+	for seq := stored(); !q.deleted && q.topics == x && !s.shared.Stopping.Load(); {
 		// What was loaded meanwhile may be gone from the disk.
-		for i := range l.ready {
-			l.note(l.ready[i].Name, l.ready[i].seq)
+		for i := range q.ready {
+			q.indexTopic(q.ready[i].Name, q.ready[i].seq)
 		}
 		if seq = max(seq, stored()); seq >= end {
 			x.complete = true
 			return
 		}
 		s.mu.Unlock()
-		entries, err := l.queue.Read(seq)
+		entries, err := q.queue.Read(seq)
 		s.mu.Lock()
 		if err != nil && seq >= stored() {
 			return
 		}
 		for _, entry := range entries {
-			l.note(entry.Name, seq)
+			q.indexTopic(entry.Name, seq)
 			seq++
 		}
 	}

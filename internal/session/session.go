@@ -1,11 +1,12 @@
-// Package session delivers messages to one client: in order, within its Receive Maximum,
-// and through the exchanges of QoS 1 and 2.
+// Package session delivers messages to one client: in order, within its Receive Maximum, and through the
+// exchanges of QoS 1 and 2.
 //
-// Giving a session a message never blocks, whatever its client does. A persistent session
-// stores every QoS 1 and 2 message. A clean one stores only what overflows a small buffer.
-// In both, memory stays the same however long the queue grows.
+// Giving a session a message never blocks, whatever its client does. A persistent session stores every QoS 1
+// and 2 message. A clean one stores only what overflows a small buffer. In both, memory stays the same however
+// long the queue grows.
 //
-// A backlog is one lane, until priorities, max_load or a share in a [Pool] call for more.
+// A session's backlog is made of subqueues. Most sessions have only their main one. Each priority, each
+// max_load and each [GroupQueue] that the client is a member of adds another.
 package session
 
 import (
@@ -28,7 +29,7 @@ const MaxWindow = 1024
 type Store interface {
 	storage.Commits
 	storage.Sessions
-	storage.Steering
+	storage.RuleState
 	Full() error
 	LongQueue() int64
 }
@@ -44,8 +45,8 @@ type Shared struct {
 	Loaders sync.WaitGroup
 	// Stopping makes them give up long work.
 	Stopping atomic.Bool
-	// OnHunger is called when a member could take more from its pool's backlog. It must not block.
-	OnHunger func()
+	// OnRoom is called when a member has room for more of its group's backlog. It must not block.
+	OnRoom func()
 
 	stamps   atomic.Uint64
 	indexing sync.Mutex // one session at a time reads its whole backlog
@@ -68,32 +69,33 @@ type Session struct {
 	dropLog    rate.Sometimes
 
 	online atomic.Bool
-	// direct is set while the client is connected and nothing waits. QoS 0 then needs no lock here.
-	direct atomic.Pointer[attachment]
+	// idleLink is link while the client is connected and nothing is queued, and otherwise nil. It lets QoS 0
+	// be sent without taking mu.
+	idleLink atomic.Pointer[connection]
 
-	mu       sync.Mutex // never held across I/O; guards all below
-	link     *attachment
-	ended    bool
-	main     lane
-	lanes    []*lane   // the main one first; replaced when one goes, so it can be ranged over meanwhile
-	outgoing []pending // admitted, and not yet sent
-	// backlogged is set if anything may be waiting in a lane or outgoing.
+	mu        sync.Mutex // never held across I/O; guards all below
+	link      *connection
+	ended     bool
+	main      subqueue
+	subqueues []*subqueue // the main one first; replaced when one goes, so it can be ranged over meanwhile
+	outgoing  []pending   // taken from the subqueues, and not yet sent
+	// backlogged is set if anything may be waiting in a subqueue or outgoing.
 	backlogged bool
-	flights    flights
+	inflight   inflightList
 	received   map[uint16]struct{} // the client's QoS 2 publishes that await PUBREL
 
 	// names holds the names that each waiting message was published and is delivered under,
 	// and perhaps others. A QoS 0 message may overtake the backlog only if no name of its
 	// topic is in it, so a topic keeps its order even across a rename.
-	names      nameSet
-	unreliable int // bytes of QoS 0 that wait
-	// ranked is set once the session has had priorities. Its lanes then have an exact index in place of names.
+	names     nameSet
+	qos0Bytes int // bytes of QoS 0 that wait
+	// ranked is set once the session has had priorities. Its subqueues then have an exact index in place of names.
 	ranked  bool
 	indexed chan struct{}
 }
 
-// An attachment is a session's state for one connection.
-type attachment struct {
+// A connection is a session's state for one connection.
+type connection struct {
 	Link
 	window   int
 	permits  func(*message.Envelope) bool
@@ -103,33 +105,33 @@ type attachment struct {
 // New makes an empty session. Its ID is one from the store.
 func New(shared *Shared, id uint64, clientID string, persistent bool) *Session {
 	s := &Session{shared: shared, id: id, clientID: clientID, persistent: persistent, dropLog: rate.Sometimes{Interval: 10 * time.Second}}
-	s.main, s.lanes = s.newLane(laneKey{durable: persistent}, id), []*lane{&s.main}
+	s.main, s.subqueues = s.newSubqueue(subqueueKey{durable: persistent}, id), []*subqueue{&s.main}
 	return s
 }
 
-// A StoredLane is one of a session's other lanes, with its pool if that still exists.
-type StoredLane struct {
-	storage.StoredLane
-	Pool *Pool
+// A StoredSubqueue is one of a session's other subqueues, with its group if that still exists.
+type StoredSubqueue struct {
+	storage.StoredSubqueue
+	GroupQueue *GroupQueue
 }
 
 // Restore makes a persistent session from the store.
-func Restore(shared *Shared, stored *storage.StoredSession, lanes []StoredLane) *Session {
+func Restore(shared *Shared, stored *storage.StoredSession, subqueues []StoredSubqueue) *Session {
 	s := New(shared, stored.ID, stored.Client.ID, true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.main.restore(stored.Progress)
-	for _, other := range lanes {
-		l := s.addLane(laneKey{other.Rank, other.Pool, true}, other.ID)
-		if l.restore(other.Progress); l.pool != nil {
-			l.pool.Tally.Accepted.Add(int64(s.unfinished(l)))
+	for _, other := range subqueues {
+		q := s.addSubqueue(subqueueKey{other.Rank, other.GroupQueue, true}, other.ID)
+		if q.restore(other.Progress); q.group != nil {
+			q.group.Counters.Accepted.Add(int64(s.unfinished(q)))
 		}
 	}
-	if s.rewind(); slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.Rank != message.Rank{} }) {
-		s.rank()
+	if s.rewind(); slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return q.Rank != message.Rank{} }) {
+		s.enablePriorities()
 	}
 	for _, packetID := range stored.Received {
-		s.remember(packetID)
+		s.addReceived(packetID)
 	}
 	return s
 }
@@ -154,9 +156,9 @@ func (s *Session) queued() int {
 	if s.ended {
 		return 0
 	}
-	count := len(s.flights.list)
-	for _, l := range s.lanes {
-		count += l.waiting()
+	count := len(s.inflight.list)
+	for _, q := range s.subqueues {
+		count += q.waiting()
 	}
 	return count
 }
@@ -169,9 +171,9 @@ func (s *Session) StoredBytes() int64 {
 }
 
 func (s *Session) storedBytes() (bytes int64) {
-	for _, l := range s.lanes {
-		if l.queue != nil {
-			bytes += l.queue.Bytes()
+	for _, q := range s.subqueues {
+		if q.queue != nil {
+			bytes += q.queue.Bytes()
 		}
 	}
 	return bytes
@@ -187,19 +189,19 @@ func (s *Session) storeIsFull() bool {
 func (s *Session) Unacknowledged() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return min(len(s.flights.list), s.queued())
+	return min(len(s.inflight.list), s.queued())
 }
 
-// Hungry reports whether the client is connected, and has room in memory for more of a pool's messages.
-func (s *Session) Hungry(pool *Pool) bool {
+// HasRoomFor reports whether the client is connected, and has room in memory for more of a group's messages.
+func (s *Session) HasRoomFor(group *GroupQueue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hungry(pool)
+	return s.hasRoomFor(group)
 }
 
-func (s *Session) hungry(pool *Pool) bool {
-	return s.link != nil && !slices.ContainsFunc(s.lanes, func(l *lane) bool {
-		return l.pool == pool && (l.cursor < l.tail || l.bytes >= readyBytes/2)
+func (s *Session) hasRoomFor(group *GroupQueue) bool {
+	return s.link != nil && !slices.ContainsFunc(s.subqueues, func(q *subqueue) bool {
+		return q.group == group && (q.cursor < q.tail || q.bytes >= readyBytes/2)
 	})
 }
 
@@ -208,22 +210,22 @@ func (s *Session) hungry(pool *Pool) bool {
 func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.Envelope) bool, out *Flusher) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.link = &attachment{Link: link, window: min(receiveMaximum, MaxWindow), permits: permits}
-	for _, l := range s.lanes {
-		if l.pool != nil && l.durable {
-			l.pool.withdraw(l)
-			l.rewind() // the pool has read past the QoS 2 messages that it left
+	s.link = &connection{Link: link, window: min(receiveMaximum, MaxWindow), permits: permits}
+	for _, q := range s.subqueues {
+		if q.group != nil && q.durable {
+			q.group.withdraw(q)
+			q.rewind() // the group has read past the QoS 2 messages that it left
 		}
 	}
 	s.backlogged = true
 	s.online.Store(true)
-	for i := range s.flights.list {
-		if f := &s.flights.list[i]; f.Released {
-			s.flights.occupy(f)
+	for i := range s.inflight.list {
+		if f := &s.inflight.list[i]; f.Released {
+			s.inflight.enterWindow(f)
 			link.Release(f.PacketID, s.shared.Store.Latest(), out)
 		}
 	}
-	s.pump(out)
+	s.sendBacklog(out)
 }
 
 func (s *Session) drop(reason message.Drop, name string) {

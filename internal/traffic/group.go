@@ -13,8 +13,8 @@ import (
 // others is the label of the node for whatever fits in no other.
 const others = "others"
 
-// A cluster is the places that one node stands for.
-type cluster struct {
+// A group is the places that one node stands for.
+type placeGroup struct {
 	label  string
 	places []Place
 	rate   float64
@@ -28,19 +28,19 @@ func group(hops []Hop, q Query) map[Place]*Node {
 		rates[hop.From] += hop.Rate
 		rates[hop.To] += hop.Rate
 	}
-	byKind := map[Kind][]*cluster{}
+	byKind := map[Kind][]*placeGroup{}
 	for place, rate := range rates {
-		byKind[place.Kind] = append(byKind[place.Kind], &cluster{label: place.Label, places: []Place{place}, rate: rate})
+		byKind[place.Kind] = append(byKind[place.Kind], &placeGroup{label: place.Label, places: []Place{place}, rate: rate})
 	}
 
 	nodes := make(map[Place]*Node, len(rates))
-	for kind, clusters := range byKind {
-		for _, widen := range widenings(kind) {
-			if len(clusters) > limit {
-				clusters = merge(clusters, widen, limit)
+	for kind, groups := range byKind {
+		for _, widen := range generalizers(kind) {
+			if len(groups) > limit {
+				groups = merge(groups, widen, limit)
 			}
 		}
-		for _, c := range cutOff(unfold(clusters, kind, q), limit) {
+		for _, c := range keepBusiest(expand(groups, kind, q), limit) {
 			node := &Node{ID: string(kind) + ":" + c.label, Kind: kind, Label: c.label, Count: len(c.places)}
 			switch {
 			case c.rest:
@@ -58,15 +58,15 @@ func group(hops []Hop, q Query) map[Place]*Node {
 	return nodes
 }
 
-// merge makes one cluster of those whose labels widen alike, the largest families first,
+// merge makes one group of those whose labels widen alike, the largest families first,
 // until there are few enough.
-func merge(clusters []*cluster, widen func(string) string, limit int) (merged []*cluster) {
-	families := map[string][]*cluster{}
-	for _, c := range clusters {
+func merge(groups []*placeGroup, widen func(string) string, limit int) (merged []*placeGroup) {
+	families := map[string][]*placeGroup{}
+	for _, c := range groups {
 		label := widen(c.label)
 		families[label] = append(families[label], c)
 	}
-	count := len(clusters)
+	count := len(groups)
 	for _, label := range slices.SortedFunc(maps.Keys(families), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(families[b]), len(families[a])), cmp.Compare(a, b))
 	}) {
@@ -79,23 +79,23 @@ func merge(clusters []*cluster, widen func(string) string, limit int) (merged []
 	return merged
 }
 
-func join(label string, clusters []*cluster) *cluster {
-	all := &cluster{label: label}
-	for _, c := range clusters {
+func join(label string, groups []*placeGroup) *placeGroup {
+	all := &placeGroup{label: label}
+	for _, c := range groups {
 		all.places, all.rate = append(all.places, c.places...), all.rate+c.rate
 	}
 	return all
 }
 
-// cutOff keeps the busiest clusters, and joins the rest.
-func cutOff(clusters []*cluster, limit int) []*cluster {
-	if len(clusters) <= limit {
-		return clusters
+// keepBusiest keeps the busiest groups, and joins the rest.
+func keepBusiest(groups []*placeGroup, limit int) []*placeGroup {
+	if len(groups) <= limit {
+		return groups
 	}
-	slices.SortFunc(clusters, func(a, b *cluster) int { return cmp.Or(cmp.Compare(b.rate, a.rate), cmp.Compare(a.label, b.label)) })
-	rest := join(others, clusters[limit-1:])
+	slices.SortFunc(groups, func(a, b *placeGroup) int { return cmp.Or(cmp.Compare(b.rate, a.rate), cmp.Compare(a.label, b.label)) })
+	rest := join(others, groups[limit-1:])
 	rest.rest = true
-	return append(clusters[:limit-1], rest)
+	return append(groups[:limit-1], rest)
 }
 
 var (
@@ -104,8 +104,8 @@ var (
 	firstWord = regexp.MustCompile(`^\pL+[-_.:/]?`)
 )
 
-// widenings are ever coarser ways to make a pattern of a label.
-func widenings(kind Kind) []func(string) string {
+// generalizers returns the functions that turn a label into a pattern, from the narrowest to the widest.
+func generalizers(kind Kind) []func(string) string {
 	if !kind.isTopic() {
 		return []func(string) string{
 			func(id string) string { return serial.ReplaceAllString(id, "*") },

@@ -23,7 +23,7 @@ func topicsSurvive(t *testing.T, r *Rig) {
 }
 
 func heldSurvive(t *testing.T, r *Rig) {
-	held := storage.Held{ID: r.NewID(), Topic: "auto/a", Next: 2, Until: someTime.UnixMilli()}
+	held := storage.HeldQueue{ID: r.NewID(), Topic: "auto/a", Next: 2, Until: someTime.UnixMilli()}
 	waiting := storage.Entry{Body: fullBody(), HeldUntil: held.Until}
 	queue := r.Consumer(held.ID)
 	queue.Append(storage.Entry{Body: Body(1, 10), HeldUntil: 1})
@@ -31,7 +31,7 @@ func heldSurvive(t *testing.T, r *Rig) {
 	r.SaveHeld(held)
 
 	r.Reopen()
-	Equal(t, "held queues", r.Snapshot.Held, []storage.Held{held})
+	Equal(t, "held queues", r.Snapshot.Held, []storage.HeldQueue{held})
 	Equal(t, "the queue's ID is given out again", r.NewID() == held.ID, false)
 	r.Consumer(held.ID).Expect(held.Next, waiting)
 

@@ -52,12 +52,12 @@ func notify(t *testing.T, r *Rig) {
 func hold(t *testing.T, r *Rig) {
 	c := r.NewSession()
 	for range 5 {
-		r.Hold()
+		r.BeginAtomic()
 		first := c.Append(Entry(Body(1, 10)))
 		waits := r.Notify(first, func() {})
 		fill(c, 300, 100)
 		last, committed := r.SaveReceived(c.ID, 1), r.Committed(first)
-		r.Release()
+		r.EndAtomic()
 
 		Equal(t, "committed inside a hold", committed || !waits, false)
 		Equal(t, "the last ticket of a hold", last, first)
@@ -68,12 +68,12 @@ func hold(t *testing.T, r *Rig) {
 func behind(t *testing.T, r *Rig) {
 	c := r.NewSession()
 	Equal(t, "Behind at the start", r.Behind(), false)
-	r.Hold()
+	r.BeginAtomic()
 	for i := 0; i < 256 && !r.Behind(); i++ {
 		fill(c, 1, 1<<20)
 	}
 	wasBehind := r.Behind()
-	r.Release()
+	r.EndAtomic()
 	Equal(t, "Behind with much waiting", wasBehind, true)
 	r.Commit()
 	Equal(t, "Behind after the commit", r.Behind(), false)

@@ -9,10 +9,10 @@ import (
 )
 
 func historySurvives(t *testing.T, r *Rig) {
-	push := storage.NumberedSpec{Number: 4, Spec: virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "车间/#", URL: "https://hooks.example/", Secret: "s", Line: 2}}
+	push := storage.NumberedSpec{Number: 4, Spec: virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "车间/#", URL: "https://hooks.example/", Secret: "s", Lineage: 2}}
 	said := &storage.Description{Text: "text", Open: new(true)}
 	small := &storage.Change{
-		Number: 255, Time: someTime, Who: "ann", Via: "http", Command: "undo", Summary: "s", Undoes: 3, Final: "f",
+		Number: 255, Time: someTime, Who: "ann", Via: "http", Command: "undo", Summary: "s", Undoes: 3, Irreversible: "f",
 		Added: []storage.NumberedSpec{push}, Described: &storage.Described{Topic: "t", After: said}, Moved: []storage.Moved{{From: "a", To: "b", Description: said}},
 	}
 	// It is larger than the largest message, and than one value of a store.
@@ -37,13 +37,13 @@ func historySurvives(t *testing.T, r *Rig) {
 
 func oldNamesSurvive(t *testing.T, r *Rig) {
 	id := strings.Repeat("d", 65_535)
-	use, otherLine := storage.OldName{Line: 1, Client: id, At: someTime, Names: []string{"a", "车间"}}, storage.OldName{Line: 2, Client: id, At: someTime}
-	r.SaveOldName(storage.OldName{Line: 1, Client: id})
-	r.SaveOldName(storage.OldName{Line: 1, Client: "moved"})
+	use, otherLine := storage.OldName{Lineage: 1, Client: id, At: someTime, Names: []string{"a", "车间"}}, storage.OldName{Lineage: 2, Client: id, At: someTime}
+	r.SaveOldName(storage.OldName{Lineage: 1, Client: id})
+	r.SaveOldName(storage.OldName{Lineage: 1, Client: "moved"})
 	r.Commit()
 	r.SaveOldName(use)
 	r.SaveOldName(otherLine)
-	r.DeleteOldName(storage.OldName{Line: 1, Client: "moved"})
+	r.DeleteOldName(storage.OldName{Lineage: 1, Client: "moved"})
 	wide := storage.WideFilter{Client: virtualtopic.Client{ID: id, User: "u"}, Filter: "zb/#", At: someTime, Changes: []uint64{4, 9}, Since: 2}
 	narrowed := storage.WideFilter{Client: wide.Client, Filter: "#"}
 	r.SaveWideFilter(wide)

@@ -106,7 +106,7 @@ func (m *model) advance(t *rapid.T) {
 	q := m.someQueue(t)
 	q.head = rapid.Uint64Range(q.head, q.Tail()).Draw(t, "head")
 	if next := rapid.Uint64Range(q.head, q.Tail()).Draw(t, "next"); next > q.head {
-		q.Advance(next, storage.Flight{Seq: q.head, PacketID: uint16(q.head)})
+		q.Advance(next, storage.Inflight{Seq: q.head, PacketID: uint16(q.head)})
 	} else {
 		q.Advance(next)
 	}

@@ -69,8 +69,8 @@ func progressIsSaved(t *testing.T, r *Rig) {
 		entries = append(entries, fill(c, 2, 1000)...)
 		r.Commit()
 	}
-	want := storage.Progress{Next: 9, Flights: []storage.Flight{{Seq: 4, PacketID: 65535, Released: true, ExactlyOnce: true}, {Seq: 7, PacketID: 1}}}
-	Must(t, r.Wait(c.Advance(want.Next, want.Flights...)))
+	want := storage.Progress{Next: 9, Inflight: []storage.Inflight{{Seq: 4, PacketID: 65535, Released: true, ExactlyOnce: true}, {Seq: 7, PacketID: 1}}}
+	Must(t, r.Wait(c.Advance(want.Next, want.Inflight...)))
 
 	r.Reopen()
 	Equal(t, "progress", r.Snapshot.Sessions[0].Progress, want)
@@ -88,20 +88,20 @@ func progressIsSaved(t *testing.T, r *Rig) {
 func progressIsClamped(t *testing.T, r *Rig) {
 	c := r.NewSession()
 	fill(c, 2, 10)
-	flights := []storage.Flight{{Seq: 2, PacketID: 2}, {Seq: 3, PacketID: 3}}
+	flights := []storage.Inflight{{Seq: 2, PacketID: 2}, {Seq: 3, PacketID: 3}}
 	Must(t, r.Wait(c.Advance(5, flights...)))
-	Equal(t, "the reader's own flights", flights[1], storage.Flight{Seq: 3, PacketID: 3})
+	Equal(t, "the reader's own flights", flights[1], storage.Inflight{Seq: 3, PacketID: 3})
 
 	r.Reopen()
-	Equal(t, "progress", r.Snapshot.Sessions[0].Progress, storage.Progress{Next: 3, Flights: flights[:1]})
+	Equal(t, "progress", r.Snapshot.Sessions[0].Progress, storage.Progress{Next: 3, Inflight: flights[:1]})
 }
 
 func deliveredGoAfterReopening(t *testing.T, r *Rig) {
 	c := r.NewSession()
-	r.Hold()
+	r.BeginAtomic()
 	fill(c, 5, 100)
 	c.Advance(6)
-	r.Release()
+	r.EndAtomic()
 	r.Reopen()
 	r.AwaitEmpty()
 	Equal(t, "Tail", r.Consumer(c.ID).Tail(), 6)
@@ -111,10 +111,10 @@ func drop(t *testing.T, r *Rig) {
 	dropped, kept := r.NewSession(), r.NewSession()
 	shared := Entry(Body(1, 100))
 	fill(dropped, 100, 1000)
-	r.Hold()
+	r.BeginAtomic()
 	dropped.Append(shared)
 	kept.Append(shared)
-	r.Release()
+	r.EndAtomic()
 	r.Commit()
 	fill(dropped, 1, 1000)
 	dropped.Drop()
@@ -144,13 +144,13 @@ func sharedBodyIsStoredOnce(t *testing.T, r *Rig) {
 	body := Body(1, size)
 	var consumers []*Consumer
 	var values []storage.RetainedValue
-	r.Hold()
+	r.BeginAtomic()
 	for i := range 10 {
 		consumers, values = append(consumers, r.NewSession()), append(values, Retained(fmt.Sprint(i), body))
 		consumers[i].Append(Entry(body))
 		r.SaveRetained(values[i])
 	}
-	r.Release()
+	r.EndAtomic()
 
 	r.Reopen()
 	ExpectRetained(t, r.Snapshot.Retained, values...)
@@ -176,7 +176,7 @@ func dormantKeepsItsOwn(t *testing.T, r *Rig) {
 	const count, size = 300, 1000
 	dormant, a, b := r.NewSession(), r.NewSession(), r.NewSession()
 	var own []storage.Entry
-	r.Hold()
+	r.BeginAtomic()
 	for i := range count {
 		entry := Entry(Body(i, size))
 		a.Append(entry)
@@ -186,7 +186,7 @@ func dormantKeepsItsOwn(t *testing.T, r *Rig) {
 			own = append(own, entry)
 		}
 	}
-	r.Release()
+	r.EndAtomic()
 	a.Advance(count + 1)
 	b.Advance(count + 1)
 	Eventually(t, "only the dormant queue's bodies are left", func() bool { r.Commit(); return r.Size() < int64(len(own)+1)*size })

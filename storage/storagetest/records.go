@@ -14,7 +14,7 @@ var someTime = time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC)
 
 func sessionsSurvive(t *testing.T, r *Rig) {
 	session := storage.Session{
-		ID: r.NewID(), Client: virtualtopic.Client{ID: "pump", User: "ann"}, Expiry: 60, Left: someTime, Interrupted: true,
+		ID: r.NewID(), Client: virtualtopic.Client{ID: "pump", User: "ann"}, Expiry: 60, DisconnectedAt: someTime, Interrupted: true,
 		Will: &message.Will{Topic: "gone", Payload: []byte{0, 0xFF}, Properties: []byte{1, 1}, QoS: 2, Retain: true, Delay: 3, Expiry: new(uint32(4))},
 	}
 	shared := message.Subscription{
@@ -49,18 +49,18 @@ func rulesSurvive(t *testing.T, r *Rig) {
 		return rule
 	}
 	before, after, removed := forward("a/#", 1), forward("b/#", 1), forward("c/#", 2)
-	seen := storage.Seen{Client: virtualtopic.Client{User: "a", ID: "bc"}, At: someTime}
-	lookalike := storage.Seen{Client: virtualtopic.Client{User: "ab", ID: "c"}, At: someTime}
+	seen := storage.LastSeen{Client: virtualtopic.Client{User: "a", ID: "bc"}, At: someTime}
+	lookalike := storage.LastSeen{Client: virtualtopic.Client{User: "ab", ID: "c"}, At: someTime}
 	r.SaveRules(virtualtopic.Change{Added: []*virtualtopic.Rule{before, removed}, LastNumber: 2})
-	r.SaveSeen(seen)
-	r.SaveSeen(lookalike)
+	r.SaveLastSeen(seen)
+	r.SaveLastSeen(lookalike)
 	r.Commit()
 	r.SaveRules(virtualtopic.Change{Removed: []*virtualtopic.Rule{before, removed}, Added: []*virtualtopic.Rule{after}, LastNumber: 2})
-	r.DeleteSeen(lookalike.Client)
+	r.DeleteLastSeen(lookalike.Client)
 
 	r.Reopen()
 	Equal(t, "rules", r.Snapshot.Rules.Rules(), []*virtualtopic.Rule{after})
-	Equal(t, "seen", r.Snapshot.Seen, []storage.Seen{seen})
+	Equal(t, "seen", r.Snapshot.LastSeen, []storage.LastSeen{seen})
 	change, err := r.Snapshot.Rules.Prepare(virtualtopic.Edit{Make: []virtualtopic.Spec{removed.Spec}})
 	Must(t, err)
 	Equal(t, "the next rule's number", change.LastNumber, 3)

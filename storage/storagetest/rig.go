@@ -112,8 +112,8 @@ func (r *Rig) Consumer(id uint64) *Consumer {
 	if at := slices.IndexFunc(r.Snapshot.Sessions, func(s *storage.StoredSession) bool { return s.ID == id }); at >= 0 {
 		c.progress = r.Snapshot.Sessions[at].Progress
 	}
-	if at := slices.IndexFunc(r.Snapshot.Lanes, func(l storage.StoredLane) bool { return l.ID == id }); at >= 0 {
-		c.progress = r.Snapshot.Lanes[at].Progress
+	if at := slices.IndexFunc(r.Snapshot.Subqueues, func(l storage.StoredSubqueue) bool { return l.ID == id }); at >= 0 {
+		c.progress = r.Snapshot.Subqueues[at].Progress
 	}
 	c.Queue = r.OpenQueue(id, c)
 	return c
@@ -127,9 +127,9 @@ func (c *Consumer) Progress() storage.Progress {
 }
 
 // Advance sets the progress and has it saved.
-func (c *Consumer) Advance(next uint64, flights ...storage.Flight) storage.Ticket {
+func (c *Consumer) Advance(next uint64, flights ...storage.Inflight) storage.Ticket {
 	c.mu.Lock()
-	c.progress = storage.Progress{Next: next, Flights: flights}
+	c.progress = storage.Progress{Next: next, Inflight: flights}
 	c.mu.Unlock()
 	return c.Advanced()
 }

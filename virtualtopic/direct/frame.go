@@ -58,7 +58,7 @@ func readFrame(r *bufio.Reader, maxPayload int) (f frame, err error) {
 	limit := 0
 	switch f.kind = frameKind(kind); f.kind {
 	case passFrame, grantFrame:
-		limit = route.MaxPaper
+		limit = route.MaxToken
 	case messageFrame, returnFrame:
 		limit = maxPayload
 	case heartbeatFrame, closeFrame:

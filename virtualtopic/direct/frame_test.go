@@ -17,7 +17,7 @@ func FuzzReadFrame(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, maxPayload uint16) {
 		for in := bufio.NewReader(bytes.NewReader(data)); ; {
 			got, err := readFrame(in, int(maxPayload))
-			limit := route.MaxPaper
+			limit := route.MaxToken
 			if got.kind.sealed() {
 				limit = int(maxPayload)
 			}

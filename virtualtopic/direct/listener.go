@@ -145,8 +145,8 @@ func (l *listener) trust(r *route.Registration) {
 	}
 	current := l.issuers[key]
 	current.started, current.heard, l.maxPayload = started, now, r.MaxPayload
-	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.Floor > current.minGrant {
-		l.withdraw(key, route.Notice{Floor: r.Floor})
+	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.MinGrant > current.minGrant {
+		l.withdraw(key, route.Notice{MinGrant: r.MinGrant})
 	}
 	for publisher, w := range current.withdrawals {
 		if now.Sub(w.at) > 2*current.lease { // by now the publisher's own pass has this MinGrant
@@ -167,9 +167,9 @@ func (l *listener) withdraw(issuerKey string, notice route.Notice) {
 		switch from := l.issuers[issuerKey]; {
 		case from == nil:
 		case notice.Publisher == "":
-			from.minGrant = max(from.minGrant, notice.Floor)
+			from.minGrant = max(from.minGrant, notice.MinGrant)
 		default:
-			from.withdrawals[notice.Publisher] = withdrawal{max(from.withdrawals[notice.Publisher].minGrant, notice.Floor), time.Now()}
+			from.withdrawals[notice.Publisher] = withdrawal{max(from.withdrawals[notice.Publisher].minGrant, notice.MinGrant), time.Now()}
 		}
 	})
 }

@@ -26,7 +26,7 @@ type notices struct {
 // takeNotice runs on the session's reader.
 func (c *Client) takeNotice(s *session, notice route.Notice) {
 	c.routes.refresh(notice.Stale)
-	if current := s.lease.Load(); notice.Floor != 0 && current != nil {
+	if current := s.lease.Load(); notice.MinGrant != 0 && current != nil {
 		c.listener.withdraw(route.IssuerOf(current.signedPass), notice)
 	}
 	n := &s.notices
@@ -69,7 +69,7 @@ func (s *session) subscribeAndWait(ctx context.Context, filter string, id uint32
 	}
 	select {
 	case <-routed:
-	case <-time.After(route.Trusted + stallTimeout):
+	case <-time.After(route.TrustPeriod + stallTimeout):
 	case <-s.lost:
 	case <-ctx.Done():
 	}
@@ -79,5 +79,5 @@ func (s *session) subscribeAndWait(ctx context.Context, filter string, id uint32
 // trusted reports whether the route is sure to list every subscriber. For route.TrustPeriod, the broker holds
 // a new subscriber back until this client has dropped the route.
 func (r *cachedRoute) trusted(current *session) bool {
-	return r.session == current && (time.Since(r.session.lease.Load().upToDateAt) < route.Trusted || time.Since(r.asked) < route.Trusted)
+	return r.session == current && (time.Since(r.session.lease.Load().upToDateAt) < route.TrustPeriod || time.Since(r.asked) < route.TrustPeriod)
 }

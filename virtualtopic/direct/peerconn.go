@@ -146,9 +146,9 @@ func (v *peerConn) acceptPass(signed []byte) bool {
 	switch {
 	case shown == nil:
 		v.passes[from] = &verifiedPass{Pass: pass, issuer: from, expires: expires}
-	case pass.Expires >= shown.Expires && pass.Floor >= shown.Floor:
-		if pass.Floor > shown.Floor {
-			shown.previousMinGrant, shown.raised = shown.Floor, time.Now()
+	case pass.Expires >= shown.Expires && pass.MinGrant >= shown.MinGrant:
+		if pass.MinGrant > shown.MinGrant {
+			shown.previousMinGrant, shown.raised = shown.MinGrant, time.Now()
 		}
 		shown.Pass, shown.expires = pass, expires
 	}
@@ -205,7 +205,7 @@ func (v *peerConn) verifyGrant(signed []byte) verifiedGrant {
 // grantValid reports whether a grant is good for a message now.
 func (v *peerConn) grantValid(g *verifiedGrant) bool {
 	p, now := g.pass, time.Now()
-	if p == nil || now.After(p.expires) || g.Number < p.previousMinGrant || g.Number < p.Floor && now.Sub(p.raised) > withdrawGrace {
+	if p == nil || now.After(p.expires) || g.Number < p.previousMinGrant || g.Number < p.MinGrant && now.Sub(p.raised) > withdrawGrace {
 		return false
 	}
 	v.listener.mu.RLock()

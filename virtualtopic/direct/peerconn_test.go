@@ -131,11 +131,11 @@ func TestThePortHangsUpOnTooMuch(t *testing.T) {
 	p := openPort(t, h.Options{Config: "limits: {max_packet_size: 100000}\n"})
 	header := func(kind frameKind, size uint64) []byte { return binary.AppendUvarint([]byte{byte(kind), 0}, size) }
 	grants := encode(p.pass)
-	for slot := range maxGrantBytes/route.MaxPaper + 1 {
-		grants = appendFrame(grants, frame{kind: grantFrame, slot: slot, body: make([]byte, route.MaxPaper)})
+	for slot := range maxGrantBytes/route.MaxToken + 1 {
+		grants = appendFrame(grants, frame{kind: grantFrame, slot: slot, body: make([]byte, route.MaxToken)})
 	}
 	for _, data := range [][]byte{
-		header(passFrame, route.MaxPaper+1), header(messageFrame, 1), grants,
+		header(passFrame, route.MaxToken+1), header(messageFrame, 1), grants,
 		append(encode(p.pass, p.grant), header(messageFrame, 100_001)...),
 	} {
 		conn := p.connectAs(p.shop.identity)

@@ -291,7 +291,7 @@ func (r *cachedRoute) appendReport(reports []route.Report) []route.Report {
 	for _, g := range r.groups {
 		targets = append(targets, g.members...)
 	}
-	report.Unheard = len(targets) == 0
+	report.NoReceiver = len(targets) == 0
 	for _, t := range targets {
 		if count := t.sent.Swap(0); count != 0 {
 			report.Sent = append(report.Sent, route.Sent{Client: t.Client, Group: t.group, Count: count})

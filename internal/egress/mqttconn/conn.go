@@ -22,12 +22,12 @@ import (
 
 const (
 	keepalive = 20 * time.Second
-	// SessionExpiry is how long a remote is asked to keep a Lasting session.
+	// SessionExpiry is how long a remote is asked to keep a Persistent session.
 	SessionExpiry = 7 * 24 * time.Hour
-	// Patience is how long a remote may take over connecting or subscribing.
-	Patience = 10 * time.Second
-	// goodbye is how long a remote may take to read what was sent last.
-	goodbye = 250 * time.Millisecond
+	// Timeout is how long a remote may take to answer CONNECT or SUBSCRIBE.
+	Timeout = 10 * time.Second
+	// closeTimeout is how long a remote may take to read what was sent last.
+	closeTimeout = 250 * time.Millisecond
 )
 
 // A Target is a remote and how to log in to it.
@@ -44,17 +44,18 @@ type Target struct {
 // A Session says what becomes of the client's session at the remote.
 type Session uint8
 
-// A Lasting session is resumed and outlives the connection. A Clean one ends any other, and then itself.
+// A Persistent session is resumed, and outlives the connection. A Clean one discards any earlier session, and
+// ends with the connection.
 const (
-	Lasting Session = iota
+	Persistent Session = iota
 	Clean
 )
 
-// A Conn belongs to one goroutine, which it never makes wait for the network.
+// A Conn is used by one goroutine, and never makes that goroutine wait for the network.
 type Conn struct {
-	Terms
+	Capabilities
 	version wire.Version
-	dialect dialect
+	codec   codec
 	socket  net.Conn
 	workers sync.WaitGroup
 	closing chan struct{}
@@ -72,7 +73,7 @@ type Conn struct {
 
 // Dial connects and logs in. Its errors hold neither the login nor the URL's query.
 func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	socket, err := target.Endpoint.Dial(ctx)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
@@ -82,18 +83,18 @@ func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{
-		version: target.Version, dialect: mqtt5{}, socket: socket,
+		version: target.Version, codec: mqtt5{}, socket: socket,
 		closing: make(chan struct{}), incoming: make(chan []Packet, 1), flushed: make(chan struct{}, 1),
 	}
 	if target.Version != wire.V5 {
-		c.dialect = mqtt311{}
+		c.codec = mqtt311{}
 	}
 	reader := newReader(c, target.MaxPacketSize)
 
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	err = c.logIn(reader, &target, session)
 	if !stop() {
-		err = fmt.Errorf("no answer to CONNECT within %s", Patience)
+		err = fmt.Errorf("no answer to CONNECT within %s", Timeout)
 	}
 	if err != nil {
 		_ = socket.Close()
@@ -105,7 +106,7 @@ func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
 }
 
 func (c *Conn) logIn(r *reader, target *Target, session Session) error {
-	if err := c.dialect.connect(&c.out, target, session); err != nil {
+	if err := c.codec.connect(&c.out, target, session); err != nil {
 		return err
 	}
 	if _, err := c.out.WriteTo(c.socket); err != nil {
@@ -120,7 +121,7 @@ func (c *Conn) logIn(r *reader, target *Target, session Session) error {
 	case p.Code.Failed():
 		return errors.New("the connection was refused: " + p.Reason)
 	}
-	c.Terms = p.terms
+	c.Capabilities = p.capabilities
 	return nil
 }
 
@@ -138,12 +139,12 @@ var epoch = time.Now()
 
 func (c *Conn) markActive() { c.active.Store(int64(time.Since(epoch))) }
 
-// Close says goodbye, if the remote still listens, and waits for the connection's goroutines.
+// Close sends DISCONNECT, if the remote is still reading, and waits for the connection's goroutines.
 func (c *Conn) Close() {
 	c.out.Write([]byte{byte(wire.Disconnect) << 4, 0})
 	c.Flush()
 	// The remote closes first. If we did, with its packets unread, a reset could cost it our last ones.
-	timeout := time.After(goodbye)
+	timeout := time.After(closeTimeout)
 	for open := true; open; {
 		select {
 		case _, open = <-c.incoming:

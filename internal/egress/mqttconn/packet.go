@@ -24,18 +24,18 @@ type Packet struct {
 	// Unusable says why a PUBLISH can only be acknowledged.
 	Unusable error
 
-	terms Terms
+	capabilities Capabilities
 }
 
-// Terms are what a remote has said of itself in its CONNACK, or may be assumed to do.
-type Terms struct {
+// Capabilities are what a remote has said of itself in its CONNACK, or may be assumed to do.
+type Capabilities struct {
 	// Resumed is set if the remote still had the session.
 	Resumed        bool
 	ReceiveMaximum int
 	MaxPacketSize  int
 	MaxQoS         message.QoS
 	Keepalive      time.Duration
-	// SessionExpiry is how long a Lasting session outlives the connection.
+	// SessionExpiry is how long a Persistent session outlives the connection.
 	SessionExpiry time.Duration
 	Retains       bool
 	// SubscriptionIDs are available, and with them all the options of MQTT 5.
@@ -50,8 +50,8 @@ type Subscription struct {
 	RetainAsPublished, SkipRetained bool
 }
 
-// A dialect is the codec of one protocol. Its errors are those of encoding.
-type dialect interface {
+// A codec encodes and decodes one version of MQTT. Its write methods fail only if a packet cannot be encoded.
+type codec interface {
 	connect(w io.Writer, target *Target, session Session) error
 	publish(w io.Writer, id uint16, topic string, m *message.Message) error
 	subscribe(w io.Writer, id uint16, subscriptions []Subscription) error
@@ -59,9 +59,9 @@ type dialect interface {
 	read(r io.Reader) (Packet, error)
 }
 
-// defaultTerms hold where a CONNACK says nothing else.
-func defaultTerms(resumed bool) Terms {
-	return Terms{
+// defaultCapabilities hold where a CONNACK says nothing else.
+func defaultCapabilities(resumed bool) Capabilities {
+	return Capabilities{
 		Resumed: resumed, ReceiveMaximum: 65535, MaxPacketSize: wire.MaxPacketSize,
 		MaxQoS: message.ExactlyOnce, Keepalive: keepalive, SessionExpiry: SessionExpiry, Retains: true,
 	}

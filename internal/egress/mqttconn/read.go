@@ -16,8 +16,8 @@ import (
 // readBuffer holds the longest topic, so that a PUBLISH can be skipped without being read in.
 const readBuffer = 128 << 10
 
-// ErrHungUp is the end of a connection that the remote closed without a word.
-var ErrHungUp = errors.New("the remote closed the connection")
+// ErrClosedByRemote means that the remote closed the connection without giving a reason.
+var ErrClosedByRemote = errors.New("the remote closed the connection")
 
 // A reader frames packets itself, since paho would allocate whatever length is claimed.
 type reader struct {
@@ -36,7 +36,7 @@ func (r *reader) Read(data []byte) (int, error) {
 	n, err := r.conn.socket.Read(data)
 	r.conn.markActive()
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = ErrHungUp
+		err = ErrClosedByRemote
 	}
 	return n, err
 }
@@ -80,7 +80,7 @@ func (r *reader) next() (Packet, error) {
 	kind := wire.KindOf(start[0])
 	switch {
 	case kind == wire.Disconnect && total == header:
-		return Packet{}, ErrHungUp
+		return Packet{}, ErrClosedByRemote
 	case total > r.limit && kind == wire.Publish:
 		return r.skip(header, total)
 	case total > r.limit:
@@ -90,7 +90,7 @@ func (r *reader) next() (Packet, error) {
 	if _, err := io.ReadFull(r.buffered, data); err != nil {
 		return Packet{}, err
 	}
-	p, err := r.conn.dialect.read(bytes.NewReader(data))
+	p, err := r.conn.codec.read(bytes.NewReader(data))
 	if p.Kind = kind; err != nil || p.QoS > message.ExactlyOnce {
 		return Packet{}, fmt.Errorf("the remote sent a malformed %s", kind)
 	}

@@ -66,9 +66,9 @@ func (mqtt311) read(r io.Reader) (Packet, error) {
 			p.setCode(message.Code(p.Codes[0]), "")
 		}
 	case *packets.ConnackPacket:
-		p.terms = defaultTerms(content.SessionPresent)
+		p.capabilities = defaultCapabilities(content.SessionPresent)
 		// The remote cannot say that it takes QoS 2, and those that do not hang up or fall silent.
-		p.terms.ReceiveMaximum, p.terms.MaxQoS, p.terms.SessionExpiry = assumedReceiveMaximum, message.AtLeastOnce, forever
+		p.capabilities.ReceiveMaximum, p.capabilities.MaxQoS, p.capabilities.SessionExpiry = assumedReceiveMaximum, message.AtLeastOnce, forever
 		if content.ReturnCode != packets.Accepted {
 			p.setCode(cmp.Or(connackCodes[content.ReturnCode], message.Unspecified), "")
 		}

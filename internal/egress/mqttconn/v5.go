@@ -22,7 +22,7 @@ func write5(w io.Writer, packet io.WriterTo) error {
 
 func (mqtt5) connect(w io.Writer, target *Target, session Session) error {
 	properties := &packets.Properties{ReceiveMaximum: new(uint16(receiveMaximum)), MaximumPacketSize: new(uint32(target.MaxPacketSize))}
-	if session == Lasting {
+	if session == Persistent {
 		properties.SessionExpiryInterval = new(uint32(SessionExpiry / time.Second))
 	}
 	return write5(w, &packets.Connect{
@@ -89,7 +89,7 @@ func (mqtt5) read(r io.Reader) (Packet, error) {
 		p.setCode(message.Code(content.ReasonCode), content.Properties.ReasonString)
 	case *packets.Connack:
 		p.setCode(message.Code(content.ReasonCode), content.Properties.ReasonString)
-		p.terms = terms5(content)
+		p.capabilities = capabilities5(content)
 	}
 	return p, nil
 }
@@ -113,8 +113,8 @@ func (p *Packet) setMessage(content *packets.Publish) {
 	p.Properties, p.Unusable = given.Encode()
 }
 
-func terms5(connack *packets.Connack) Terms {
-	terms, given := defaultTerms(connack.SessionPresent), connack.Properties
+func capabilities5(connack *packets.Connack) Capabilities {
+	terms, given := defaultCapabilities(connack.SessionPresent), connack.Properties
 	if given.ReceiveMaximum != nil {
 		terms.ReceiveMaximum = max(int(*given.ReceiveMaximum), 1)
 	}

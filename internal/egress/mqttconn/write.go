@@ -9,8 +9,8 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// slice is how much is written at once.
-const slice = 64 << 10
+// writeSize is how much is written at once.
+const writeSize = 64 << 10
 
 // Publish queues a PUBLISH, or says why this remote cannot be sent it.
 func (c *Conn) Publish(id uint16, topic string, m *message.Message) error {
@@ -18,7 +18,7 @@ func (c *Conn) Publish(id uint16, topic string, m *message.Message) error {
 		return err
 	}
 	start := c.out.Len()
-	err := c.dialect.publish(&c.out, id, topic, m)
+	err := c.codec.publish(&c.out, id, topic, m)
 	if size := c.out.Len() - start; err == nil && size > c.MaxPacketSize {
 		err = fmt.Errorf("the packet is too large: it has %d bytes, and the remote takes %d", size, c.MaxPacketSize)
 	}
@@ -35,18 +35,18 @@ func (c *Conn) Ack(kind wire.Kind, id uint16) {
 
 // Subscribe queues a SUBSCRIBE.
 func (c *Conn) Subscribe(id uint16, subscriptions ...Subscription) error {
-	return c.dialect.subscribe(&c.out, id, subscriptions)
+	return c.codec.subscribe(&c.out, id, subscriptions)
 }
 
 // Unsubscribe queues an UNSUBSCRIBE.
 func (c *Conn) Unsubscribe(id uint16, filters ...string) error {
-	return c.dialect.unsubscribe(&c.out, id, filters)
+	return c.codec.unsubscribe(&c.out, id, filters)
 }
 
 // Ping queues a PINGREQ.
 func (c *Conn) Ping() { c.out.Write([]byte{byte(wire.Pingreq) << 4, 0}) }
 
-// Flush has what is queued sent. It is for the owner to bound how much the remote has not yet answered.
+// Flush sends what is queued, in the background. The caller must bound how much the remote has not yet answered.
 func (c *Conn) Flush() {
 	if c.out.Len() == 0 {
 		return
@@ -70,12 +70,12 @@ func (c *Conn) write() {
 		data := c.unsent
 		c.unsent = nil
 		c.mu.Unlock()
-		for part := range slices.Chunk(data, slice) {
+		for part := range slices.Chunk(data, writeSize) {
 			if _, err := c.socket.Write(part); err != nil {
 				return
 			}
-			// On a slow line, a PINGREQ can be long behind a large message.
-			if len(part) == slice {
+			// On a slow network, a PINGREQ can be long behind a large message.
+			if len(part) == writeSize {
 				c.markActive()
 			}
 		}

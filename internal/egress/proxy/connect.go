@@ -10,35 +10,35 @@ import (
 	"github.com/vtmq/vtmq/internal/egress/retry"
 )
 
-// steady is how long a connection must last for the next one to be tried at once. Two
-// clients with one ID would otherwise put each other out as fast as they can.
-const steady = 5 * time.Second
+// stableAfter is how long a connection must last for the backoff to be reset. Two clients with one ID would
+// otherwise take each other over as fast as they can.
+const stableAfter = 5 * time.Second
 
 // run keeps a connection while the link has routes, and ends the session once it has none.
 func (l *link) run(ctx context.Context) {
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 	var used *mqttconn.Target // where this run may have left a session
 	for ctx.Err() == nil {
-		attempt, orders := l.attempt(ctx)
-		if len(orders.routes) > 0 && orders.target != nil && orders.target != used {
-			used, l.probe, l.suspect = orders.target, probe{}, suspect{}
+		attempt, config := l.beginAttempt(ctx)
+		if len(config.routes) > 0 && config.target != nil && config.target != used {
+			used, l.loopProbe, l.poison = config.target, loopProbe{}, poisonCheck{}
 			l.limiter, l.sessionEnds = newLimiter(used.MaxRate), time.Time{}
 			backoff.Reset()
 		}
 		switch {
-		case len(orders.routes) == 0 && (used != nil || orders.edition > 0 && orders.target != nil && l.hasSession()):
-			if l.endSession(attempt, cmp.Or(used, orders.target)) || orders.target == nil {
+		case len(config.routes) == 0 && (used != nil || config.version > 0 && config.target != nil && l.hasSession()):
+			if l.endSession(attempt, cmp.Or(used, config.target)) || config.target == nil {
 				used = nil
 			} else {
 				retry.Sleep(attempt, backoff.Next(), l.wake)
 			}
-		case len(orders.routes) == 0:
+		case len(config.routes) == 0:
 			l.idle(attempt)
-		case orders.target == nil:
+		case config.target == nil:
 			l.fail("the remote is not in the config")
 			l.idle(attempt)
 		default:
-			if err := l.connect(attempt, orders.target, &backoff); err != nil && attempt.Err() == nil {
+			if err := l.connect(attempt, config.target, &backoff); err != nil && attempt.Err() == nil {
 				l.fail(err.Error())
 				retry.Sleep(attempt, backoff.Next(), l.wake)
 			}
@@ -53,12 +53,12 @@ func (l *link) idle(ctx context.Context) {
 	}
 }
 
-// errRedial ends a connection through no fault of the remote.
-var errRedial = errors.New("connect again")
+// errReconnect ends a connection that is to be made again at once, although the remote did nothing wrong.
+var errReconnect = errors.New("connect again")
 
 // connect lasts as long as one connection. It returns nil if there is no reason to wait before the next.
 func (l *link) connect(ctx context.Context, target *mqttconn.Target, backoff *retry.Backoff) error {
-	conn, err := mqttconn.Dial(ctx, *target, mqttconn.Lasting)
+	conn, err := mqttconn.Dial(ctx, *target, mqttconn.Persistent)
 	if err != nil {
 		return err
 	}
@@ -66,16 +66,16 @@ func (l *link) connect(ctx context.Context, target *mqttconn.Target, backoff *re
 	s := newSession(l, conn, target)
 	err = s.run(ctx)
 	s.close()
-	if err == nil || errors.Is(err, errRedial) || !s.greeted && l.probe.blame() {
+	if err == nil || errors.Is(err, errReconnect) || !s.probed && l.loopProbe.noteDisconnect() {
 		return nil
 	}
-	if suspected := l.suspect.consider(s.loneParcel(), err); suspected || s.answered || time.Since(began) > steady {
+	if suspected := l.poison.noteDisconnect(s.onlyInflight(), err); suspected || s.answered || time.Since(began) > stableAfter {
 		backoff.Reset()
 	}
 	return err
 }
 
-// endSession spares the remote from queueing messages that nobody will fetch.
+// endSession ends the session at the remote, which would otherwise queue messages that nobody will fetch.
 func (l *link) endSession(ctx context.Context, target *mqttconn.Target) (ended bool) {
 	if !l.sessionIsOver() {
 		conn, err := mqttconn.Dial(ctx, *target, mqttconn.Clean)
@@ -85,6 +85,6 @@ func (l *link) endSession(ctx context.Context, target *mqttconn.Target) (ended b
 		conn.Close()
 	}
 	l.forgetSession()
-	l.settle(0)
+	l.markApplied(0)
 	return true
 }

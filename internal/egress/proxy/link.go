@@ -13,46 +13,46 @@ import (
 	"github.com/vtmq/vtmq/internal/egress/retry"
 )
 
-// A link is all that outlasts one connection to a remote.
+// A link is the state for one remote that outlasts a connection.
 type link struct {
 	name    string
 	options *Options
 	log     *slog.Logger
 	wake    chan struct{}
 
-	mu     sync.Mutex
-	orders orders
-	hangUp context.CancelFunc // ends the connection, or the attempt at one
-	// settled is the latest edition of the orders that the remote has taken in.
-	settled uint64
+	mu         sync.Mutex
+	config     linkConfig
+	disconnect context.CancelFunc // ends the connection, or the attempt at one
+	// applied is the latest version of config whose subscriptions the remote has confirmed.
+	applied uint64
 	down    string
-	changed chan struct{} // closed when settled or down changes
+	changed chan struct{} // closed when applied or down changes
 
 	// These belong to the goroutine.
-	outage  retry.Outage
-	probe   probe
-	suspect suspect
-	doubts  map[string]doubt
-	carried map[string]carriedValue // by their topic at the remote
-	limiter *rate.Limiter
+	outage    retry.Outage
+	loopProbe loopProbe
+	poison    poisonCheck
+	stale     map[string]staleValue
+	restored  map[string]restoredValue // by their topic at the remote
+	limiter   *rate.Limiter
 	// sessionEnds is when the remote drops the session. It is zero until a connection has ended.
 	sessionEnds time.Time
 	// unacknowledged is set from when the remote ignores a message until it answers one.
 	unacknowledged bool
 }
 
-// orders are what a link is to do.
-type orders struct {
+// A linkConfig is where a link connects to, and which routes it serves.
+type linkConfig struct {
 	target  *mqttconn.Target
 	routes  []route // never changed in place
-	edition uint64  // 0 until the routes are known
+	version uint64  // 0 until the routes are known
 }
 
 func newLink(options *Options, name string) *link {
 	log := options.Log.With("remote", name)
 	return &link{
 		name: name, options: options, log: log, wake: make(chan struct{}, 1),
-		hangUp: func() {}, changed: make(chan struct{}), doubts: map[string]doubt{}, carried: map[string]carriedValue{},
+		disconnect: func() {}, changed: make(chan struct{}), stale: map[string]staleValue{}, restored: map[string]restoredValue{},
 		outage: retry.Outage{Log: log, Began: "a remote is out of reach; its messages wait", Ended: "a remote is in reach again"},
 	}
 }
@@ -60,49 +60,49 @@ func newLink(options *Options, name string) *link {
 func (l *link) setTarget(target *mqttconn.Target) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.orders.target, l.down = target, ""
-	l.hangUp()
+	l.config.target, l.down = target, ""
+	l.disconnect()
 	retry.Nudge(l.wake)
 }
 
 // setRoutes reports whether any of the routes is new.
-func (l *link) setRoutes(routes []route) (edition uint64, grown bool) {
+func (l *link) setRoutes(routes []route) (version uint64, grown bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range routes {
-		if !slices.ContainsFunc(l.orders.routes, r.same) {
+		if !slices.ContainsFunc(l.config.routes, r.same) {
 			grown = true
-			r.lane.report(l.down)
+			r.source.report(l.down)
 		}
 	}
-	if grown || len(routes) != len(l.orders.routes) || l.orders.edition == 0 {
-		l.orders.routes = routes
-		l.orders.edition++
+	if grown || len(routes) != len(l.config.routes) || l.config.version == 0 {
+		l.config.routes = routes
+		l.config.version++
 		retry.Nudge(l.wake)
 	}
-	return l.orders.edition, grown
+	return l.config.version, grown
 }
 
-func (l *link) current() orders {
+func (l *link) current() linkConfig {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.orders
+	return l.config
 }
 
-// attempt returns the orders, and a context that ends when their target is replaced.
-func (l *link) attempt(ctx context.Context) (context.Context, orders) {
+// beginAttempt returns the config, and a context that is cancelled when its target is replaced.
+func (l *link) beginAttempt(ctx context.Context) (context.Context, linkConfig) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.hangUp()
-	ctx, l.hangUp = context.WithCancel(ctx)
-	return ctx, l.orders
+	l.disconnect()
+	ctx, l.disconnect = context.WithCancel(ctx)
+	return ctx, l.config
 }
 
-func (l *link) settle(edition uint64) {
+func (l *link) markApplied(version uint64) {
 	l.outage.End()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.settled = edition
+	l.applied = version
 	l.setDown("")
 }
 
@@ -115,8 +115,8 @@ func (l *link) fail(cause string) {
 
 func (l *link) setDown(cause string) {
 	if cause != l.down {
-		for _, r := range l.orders.routes {
-			r.lane.report(cause)
+		for _, r := range l.config.routes {
+			r.source.report(cause)
 		}
 	}
 	l.down = cause
@@ -124,11 +124,11 @@ func (l *link) setDown(cause string) {
 	l.changed = make(chan struct{})
 }
 
-// await returns once an edition is settled, or the remote is known to be down.
-func (l *link) await(ctx context.Context, edition uint64) {
+// await returns once a version of the config is applied, or the remote is known to be down.
+func (l *link) await(ctx context.Context, version uint64) {
 	for {
 		l.mu.Lock()
-		done, changed := l.settled >= edition || l.down != "", l.changed
+		done, changed := l.applied >= version || l.down != "", l.changed
 		l.mu.Unlock()
 		if done {
 			return

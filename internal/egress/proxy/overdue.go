@@ -6,19 +6,20 @@ import "errors"
 // it to be sent again only on a new connection [MQTT-4.4.0-1], so the session ends.
 var errUnacknowledged = errors.New("the remote leaves messages unacknowledged, so they are sent again; if it throttles, set the remote's max_rate")
 
-// An ackWatch times the oldest parcel in flight.
+// An ackWatch times the oldest message in flight.
 type ackWatch struct {
-	launch uint64
-	ticks  int
-	// pinged is set once a ping follows the parcel. Its answer sets read, and starts ticks again.
+	sendOrder uint64
+	ticks     int
+	// pinged is set once a PINGREQ has been sent after the message. Its PINGRESP sets read, and restarts ticks.
 	pinged, read bool
 }
 
-// checkOverdue gives the remote its time only from when it has read the parcel, so a slow line is not taken for a refusal.
+// checkOverdue ends the connection if the oldest message stays unacknowledged. The time counts from when the
+// remote has read the message, so a slow network is not mistaken for a refusal.
 func (s *session) checkOverdue() {
-	var oldest *parcel
-	for _, p := range s.flights {
-		if oldest == nil || p.launch < oldest.launch {
+	var oldest *outgoing
+	for _, p := range s.inflight {
+		if oldest == nil || p.sendOrder < oldest.sendOrder {
 			oldest = p
 		}
 	}
@@ -26,16 +27,16 @@ func (s *session) checkOverdue() {
 		s.ackWatch = nil
 		return
 	}
-	if s.ackWatch == nil || s.ackWatch.launch != oldest.launch {
-		s.ackWatch = &ackWatch{launch: oldest.launch}
+	if s.ackWatch == nil || s.ackWatch.sendOrder != oldest.sendOrder {
+		s.ackWatch = &ackWatch{sendOrder: oldest.sendOrder}
 	}
 	w, keepalive := s.ackWatch, int(s.conn.Keepalive/tick)
 	switch w.ticks++; {
 	case !w.pinged && w.ticks > keepalive/10:
 		w.pinged = true
-		s.after(func() { w.read, w.ticks = true, 0 })
+		s.afterRoundTrip(func() { w.read, w.ticks = true, 0 })
 	case w.read && w.ticks > keepalive/4:
 		s.link.unacknowledged = true
-		s.fail(unrelated{errUnacknowledged})
+		s.fail(connectionError{errUnacknowledged})
 	}
 }

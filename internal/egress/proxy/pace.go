@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// maxAhead is well below the 1,000 messages that Mosquitto queues for a subscriber.
+	// maxAhead is how many messages may await their echo. It is well below the 1,000 that Mosquitto queues for
+	// a subscriber.
 	maxAhead = 256
 	// maxAwaited bounds the echoes that are still looked for while none comes.
 	maxAwaited = 2048
@@ -19,82 +20,83 @@ const (
 	maxStalled = int(30 * time.Second / tick)
 )
 
-// An echo is the fingerprint of a message that should come back.
-type echo uint64
+// A messageHash is a hash of a topic and payload, by which an echo is recognised.
+type messageHash uint64
 
-// An awaitedEcho has a number that rises with each message sent.
+// An awaitedEcho is a sent message whose echo has not come. Its number rises with each message sent.
 type awaitedEcho struct {
-	echo
+	messageHash
 	number   uint64
 	retained bool
 	response responseTopic
 }
 
-var echoSeed = maphash.MakeSeed()
+var hashSeed = maphash.MakeSeed()
 
-func echoOf(topic string, payload []byte) echo {
-	return echo(31*maphash.String(echoSeed, topic) + maphash.Bytes(echoSeed, payload))
+func hashOf(topic string, payload []byte) messageHash {
+	return messageHash(31*maphash.String(hashSeed, topic) + maphash.Bytes(hashSeed, payload))
 }
 
-// A pacer keeps what is sent from outrunning its echo, which feeds the local subscribers
-// and which a remote drops if too much of it is queued.
+// A pacer keeps sending from getting far ahead of the echoes. Local subscribers depend on the echoes, and a
+// remote drops them if too many are queued.
 type pacer struct {
 	awaited  []awaitedEcho // oldest first
 	expected uint64        // the latest number
 	// anyEcho is set once one has come.
 	anyEcho bool
-	// lead is how many may be awaited. It is 0 until the first is sent.
-	lead int
-	// deaf is set while echoes do not come, as when the remote's ACL only lets us write.
-	deaf bool
-	// heard is set once any message has come. arrivals are those of this tick.
-	heard    bool
-	arrivals int
+	// limit is how many echoes may be awaited. It is 0 until the first message is sent.
+	limit int
+	// noEchoes is set while echoes do not come, as when the remote's ACL only lets us write.
+	noEchoes bool
+	// anyReceived is set once any message has come. arrivals counts those of this tick.
+	anyReceived bool
+	arrivals    int
 	// quiet and stalled count ticks since the last echo.
 	quiet, stalled int
 }
 
-func (p *pacer) open() bool { return p.deaf || len(p.awaited) < max(p.lead, 1) }
+func (p *pacer) open() bool { return p.noEchoes || len(p.awaited) < max(p.limit, 1) }
 
-func (p *pacer) expect(sent *parcel, response responseTopic) echo {
-	if p.lead == 0 {
+func (p *pacer) expect(sent *outgoing, response responseTopic) messageHash {
+	if p.limit == 0 {
 		// Messages that came first may be the front of a full queue. One echo shows when it has drained.
-		if p.lead = maxAhead; p.heard {
-			p.lead = 1
+		if p.limit = maxAhead; p.anyReceived {
+			p.limit = 1
 		}
 	}
 	if len(p.awaited) == maxAwaited {
 		p.awaited = p.awaited[1:]
 	}
-	e := echoOf(sent.topic, sent.Payload)
+	e := hashOf(sent.topic, sent.Payload)
 	p.expected++
 	p.awaited = append(p.awaited, awaitedEcho{e, p.expected, sent.Retain, response})
 	return e
 }
 
-func (p *pacer) find(e echo) int {
-	return slices.IndexFunc(p.awaited, func(a awaitedEcho) bool { return a.echo == e })
+func (p *pacer) find(e messageHash) int {
+	return slices.IndexFunc(p.awaited, func(a awaitedEcho) bool { return a.messageHash == e })
 }
 
 // cancel is for a message that the remote did not take.
-func (p *pacer) cancel(e echo) {
+func (p *pacer) cancel(e messageHash) {
 	if at := p.find(e); at >= 0 {
 		p.awaited = slices.Delete(p.awaited, at, at+1)
 	}
 }
 
-// hear takes any message from the remote, and says which echo it is, if any. An echo ends the wait for those before it too.
-func (p *pacer) hear(topic string, payload []byte) (heard awaitedEcho, isEcho bool) {
-	p.heard = true
+// match takes any message from the remote, and says which echo it is, if any. An echo also ends the wait for
+// all earlier ones.
+func (p *pacer) match(topic string, payload []byte) (matched awaitedEcho, isEcho bool) {
+	p.anyReceived = true
 	if p.arrivals++; len(p.awaited) == 0 {
-		return heard, false
+		return matched, false
 	}
-	at := p.find(echoOf(topic, payload))
+	at := p.find(hashOf(topic, payload))
 	if at >= 0 {
-		heard, p.awaited, p.lead = p.awaited[at], p.awaited[at+1:], min(p.lead+1, maxAhead)
-		p.anyEcho, p.deaf, p.quiet, p.stalled = true, false, 0, 0
+		matched, p.awaited, p.limit = p.awaited[at], p.awaited[at+1:], min(p.limit+1, maxAhead)
+		p.anyEcho, p.noEchoes, p.quiet, p.stalled = true, false, 0, 0
 	}
-	return heard, at >= 0
+	return matched, at >= 0
 }
 
 func (p *pacer) tick(inFlight, storeFull bool) {
@@ -111,11 +113,11 @@ func (p *pacer) tick(inFlight, storeFull bool) {
 	p.quiet, p.stalled = 0, 0
 	if storeFull {
 		// The echoes wait for room, which perhaps only sending more can make.
-		p.awaited, p.lead = nil, maxAhead
+		p.awaited, p.limit = nil, maxAhead
 	} else {
-		p.deaf = true
+		p.noEchoes = true
 	}
 }
 
 // echoed reports whether all that can be expected back has come.
-func (s *session) echoed() bool { return s.pacer.deaf || len(s.pacer.awaited) == 0 }
+func (s *session) echoed() bool { return s.pacer.noEchoes || len(s.pacer.awaited) == 0 }

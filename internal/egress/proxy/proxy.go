@@ -1,8 +1,12 @@
-// Package proxy links this broker to the remotes of its proxy rules.
+// Package proxy connects this broker to the remotes of its proxy rules.
 //
-// A link has one connection, and one goroutine that owns all its state. The outlets are its
-// only memory of what was sent: each connection starts from their heads, so messages go out
-// in order and at least once, and once while the connection holds.
+// Each remote has a link, with one connection and one goroutine that owns all its state. A session is one
+// connection of a link, and has a stream for each rule. Only the outlets record what has been sent. Each
+// connection starts from their heads, so messages go out in order and at least once, and exactly once while
+// the connection holds.
+//
+// The link subscribes to the topics that it publishes, so the remote sends each message back. That copy is the
+// message's echo, and it is what local subscribers receive.
 package proxy
 
 import (
@@ -16,14 +20,14 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// readyPatience bounds the wait for new subscriptions.
-const readyPatience = 2 * time.Second
+// readyTimeout bounds the wait for new subscriptions.
+const readyTimeout = 2 * time.Second
 
 // Options are what Links are made from.
 type Options struct {
 	Identity  string
 	Commits   storage.Commits
-	OpenInlet func(remote string) outlet.Inlet
+	OpenInlet func(remote string) outlet.Inbound
 	Log       *slog.Logger
 }
 
@@ -32,7 +36,7 @@ type Options struct {
 type Links struct {
 	options Options
 	byName  map[string]*link
-	lanes   map[*outlet.Outlet]*lane
+	handles map[*outlet.Outlet]*outletHandle
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -40,7 +44,7 @@ type Links struct {
 
 // New returns Links that carry nothing yet.
 func New(options Options) *Links {
-	ls := &Links{options: options, byName: map[string]*link{}, lanes: map[*outlet.Outlet]*lane{}}
+	ls := &Links{options: options, byName: map[string]*link{}, handles: map[*outlet.Outlet]*outletHandle{}}
 	ls.ctx, ls.cancel = context.WithCancel(context.Background())
 	return ls
 }
@@ -60,41 +64,41 @@ func (ls *Links) SetTarget(remote string, target *mqttconn.Target) {
 }
 
 // stopOthers stops reading the outlets that are not among the exits, or now lead to another remote.
-func (ls *Links) stopOthers(exits []outlet.Exit) {
-	wanted := make(map[*outlet.Outlet]string, len(exits))
-	for _, exit := range exits {
-		wanted[exit.Outlet] = exit.Rule.Remote
+func (ls *Links) stopOthers(rules []outlet.OutboundRule) {
+	wanted := make(map[*outlet.Outlet]string, len(rules))
+	for _, outbound := range rules {
+		wanted[outbound.Outlet] = outbound.Rule.Remote
 	}
-	for from, l := range ls.lanes {
+	for from, l := range ls.handles {
 		if remote, kept := wanted[from]; !kept || remote != l.remote {
 			l.close()
-			delete(ls.lanes, from)
+			delete(ls.handles, from)
 		}
 	}
 }
 
-// Carry makes these the proxies in force. ready waits until the new ones are subscribed.
-func (ls *Links) Carry(exits []outlet.Exit) (ready func()) {
-	ls.stopOthers(exits)
+// SetRules makes these the proxies in force. ready waits until the new ones are subscribed.
+func (ls *Links) SetRules(rules []outlet.OutboundRule) (ready func()) {
+	ls.stopOthers(rules)
 	routes := map[*link][]route{}
-	for _, exit := range exits {
-		if ls.lanes[exit.Outlet] == nil {
-			ls.lanes[exit.Outlet] = newLane(exit)
+	for _, outbound := range rules {
+		if ls.handles[outbound.Outlet] == nil {
+			ls.handles[outbound.Outlet] = newOutletHandle(outbound)
 		}
-		l := ls.link(exit.Rule.Remote)
-		routes[l] = append(routes[l], route{lane: ls.lanes[exit.Outlet], rule: exit.Rule, filter: exit.Rule.RemoteFilter()})
+		l := ls.link(outbound.Rule.Remote)
+		routes[l] = append(routes[l], route{source: ls.handles[outbound.Outlet], rule: outbound.Rule, filter: outbound.Rule.RemoteFilter()})
 	}
 	awaited := map[*link]uint64{}
 	for _, l := range ls.byName {
-		if edition, grown := l.setRoutes(routes[l]); grown {
-			awaited[l] = edition
+		if version, grown := l.setRoutes(routes[l]); grown {
+			awaited[l] = version
 		}
 	}
 	return func() {
-		ctx, cancel := context.WithTimeout(ls.ctx, readyPatience)
+		ctx, cancel := context.WithTimeout(ls.ctx, readyTimeout)
 		defer cancel()
-		for l, edition := range awaited {
-			l.await(ctx, edition)
+		for l, version := range awaited {
+			l.await(ctx, version)
 		}
 	}
 }

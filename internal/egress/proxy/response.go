@@ -35,6 +35,6 @@ func (s *session) localizeResponse(m *message.Message, sent responseTopic) {
 		if name == sent.remote {
 			return sent.local
 		}
-		return s.inlet.LocalName(name)
+		return s.inbound.LocalName(name)
 	})
 }

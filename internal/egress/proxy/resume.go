@@ -20,7 +20,7 @@ type resumption struct {
 // resume compares the remote's CONNACK with the record.
 func (s *session) resume() {
 	l := s.link
-	s.record = s.inlet.Session()
+	s.record = s.inbound.Session()
 	shortened := s.conn.SessionExpiry < mqttconn.SessionExpiry
 	if shortened && l.sessionEnds.IsZero() {
 		l.log.Info("a remote limits how long it keeps messages during an outage", "session_expiry", s.conn.SessionExpiry)
@@ -33,9 +33,9 @@ func (s *session) resume() {
 	if len(s.record.Filters) > 0 && s.conn.SessionExpiry > 0 {
 		l.log.Warn("a remote has no session for this broker, so messages published there meanwhile are missed", "expired", s.expired)
 	}
-	clear(l.carried)
+	clear(l.restored)
 	s.record.Filters, s.record.Restoring = nil, true
-	s.inlet.SaveSession(s.record)
+	s.inbound.SaveSession(s.record)
 }
 
 // sessionIsOver reports whether the Session Expiry has passed since the last connection.
@@ -43,51 +43,52 @@ func (l *link) sessionIsOver() bool {
 	return !l.sessionEnds.IsZero() && time.Now().After(l.sessionEnds)
 }
 
-// recordFilters must come before they are subscribed to, so that no crash leaves one unknown.
+// recordFilters stores filters before they are subscribed to, so that a crash cannot leave a subscription at
+// the remote which this broker does not know of.
 func (s *session) recordFilters(filters []string) error {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.record.Filters, filters))))
 	if len(all) == len(s.record.Filters) {
 		return nil
 	}
 	s.record.Filters = all
-	return s.link.options.Commits.Wait(s.inlet.SaveSession(s.record))
+	return s.link.options.Commits.Wait(s.inbound.SaveSession(s.record))
 }
 
-// forgetFilter takes one that the remote has dropped, unless it has been asked for again.
+// forgetFilter removes an unsubscribed filter from the record, unless it has been subscribed to again.
 func (s *session) forgetFilter(filter string) {
 	if _, again := s.subscribed[filter]; !again {
 		s.record.Filters = slices.DeleteFunc(slices.Clone(s.record.Filters), func(f string) bool { return f == filter })
-		s.inlet.SaveSession(s.record)
+		s.inbound.SaveSession(s.record)
 	}
 }
 
 // checkRestored ends the restoring once each local value has been found at the remote, or queued for it.
 func (s *session) checkRestored() {
-	if !s.record.Restoring || !s.inForce() || len(s.deferred) > 0 {
+	if !s.record.Restoring || !s.subscriptionsReady() || len(s.deferred) > 0 {
 		return
 	}
-	for _, doubts := range []map[string]doubt{s.asked, s.link.doubts} {
-		for _, d := range doubts {
-			if d.held {
+	for _, stale := range []map[string]staleValue{s.lookingUp, s.link.stale} {
+		for _, d := range stale {
+			if d.localOnly {
 				return
 			}
 		}
 	}
 	s.record.Restoring = false
-	s.inlet.SaveSession(s.record)
+	s.inbound.SaveSession(s.record)
 }
 
 // hasSession reports whether the record says that the remote may have one.
 func (l *link) hasSession() bool {
-	inlet := l.options.OpenInlet(l.name)
-	defer inlet.Close()
-	return len(inlet.Session().Filters) > 0
+	inbound := l.options.OpenInlet(l.name)
+	defer inbound.Close()
+	return len(inbound.Session().Filters) > 0
 }
 
 func (l *link) forgetSession() {
-	inlet := l.options.OpenInlet(l.name)
-	defer inlet.Close()
-	inlet.SaveSession(storage.RemoteSession{})
-	clear(l.doubts)
-	clear(l.carried)
+	inbound := l.options.OpenInlet(l.name)
+	defer inbound.Close()
+	inbound.SaveSession(storage.RemoteSession{})
+	clear(l.stale)
+	clear(l.restored)
 }

@@ -8,38 +8,38 @@ import (
 )
 
 const (
-	maxWindow      = 256
-	maxFlightBytes = 4 << 20
+	maxWindow        = 256
+	maxInflightBytes = 4 << 20
 )
 
 // sender is the part of a session that publishes.
 type sender struct {
 	streams []*stream
 	turn    int
-	loads   chan load
+	reads   chan readResult
 
-	flights     map[uint16]*parcel
-	flightBytes int
-	// window starts at 1 and grows with each acknowledgement. So a message that makes the
-	// remote hang up is soon the only one in flight, and few can overtake one that is put off.
+	inflight      map[uint16]*outgoing
+	inflightBytes int
+	// window starts at 1 and grows with each acknowledgement. So a message that makes the remote disconnect is
+	// soon the only one in flight, and few messages can overtake one that has to be retried.
 	window int
 	pacer  pacer
 	lastID uint16
 
-	exactInFlight int
-	lastExactID   uint16
+	qos2InFlight int
+	lastQoS2ID   uint16
 
-	launches  uint64
+	sentCount uint64
 	ackWatch  *ackWatch // nil while nothing is in flight
 	rateOpens <-chan time.Time
 
-	// answered is set once any parcel is.
-	answered bool
-	trial    trial
+	// answered is set once the remote has acknowledged any message.
+	answered   bool
+	poisonTest poisonTest
 }
 
 func newSender() sender {
-	return sender{loads: make(chan load), flights: map[uint16]*parcel{}, window: 1}
+	return sender{reads: make(chan readResult), inflight: map[uint16]*outgoing{}, window: 1}
 }
 
 // send lets the streams take turns until none can go on.
@@ -62,24 +62,24 @@ func (s *session) send() {
 
 func (s *session) hasRoom() bool {
 	// Until something is acknowledged, the remote's queue for us may be too full for an echo.
-	return s.inForce() && !s.leaving && (s.paid || len(s.owed) == 0) &&
-		len(s.flights) < min(s.window, s.conn.ReceiveMaximum) && s.flightBytes < maxFlightBytes && s.pacer.open() && s.withinRate()
+	return s.subscriptionsReady() && !s.closing && (s.ackedAny || len(s.pendingAcks) == 0) &&
+		len(s.inflight) < min(s.window, s.conn.ReceiveMaximum) && s.inflightBytes < maxInflightBytes && s.pacer.open() && s.withinRate()
 }
 
 func (s *session) sendNext(st *stream) bool {
 	// If more were sent than are in flight, the remote may have dropped one, and all after it would go twice.
-	if st.sent == len(st.parcels) || st.sent > st.inFlight || st.halted || st.lane.closed() || !s.mayGo(st) {
+	if st.sent == len(st.messages) || st.sent > st.inFlight || st.halted || st.source.closed() || !s.maySend(st) {
 		return false
 	}
-	p := st.parcels[st.sent]
+	p := st.messages[st.sent]
 	switch {
 	case p.Expired():
-		p.fate = expired
+		p.state = expired
 	case p.topic == "":
-		p.fate, p.cause = refused, "the rule gives its topic no name at the remote"
+		p.state, p.cause = refused, "the rule gives its topic no name at the remote"
 	case topic.Root(p.topic) == "$ctrl":
-		p.fate, p.cause = refused, "$ctrl never crosses to a remote"
-	case !s.launch(p):
+		p.state, p.cause = refused, "$ctrl never crosses to a remote"
+	case !s.publish(p):
 		return false
 	}
 	st.sent++
@@ -87,8 +87,8 @@ func (s *session) sendNext(st *stream) bool {
 	return true
 }
 
-// launch returns false if the parcel has to wait.
-func (s *session) launch(p *parcel) bool {
+// publish sends a message. It returns false if the message has to wait for a packet ID.
+func (s *session) publish(p *outgoing) bool {
 	m := *p.Message
 	m.QoS, m.Retain = min(max(m.QoS, message.AtLeastOnce), s.conn.MaxQoS), m.Retain && s.conn.Retains
 	id := s.idFor(p.stream, m.QoS)
@@ -96,22 +96,22 @@ func (s *session) launch(p *parcel) bool {
 		return false
 	}
 	var response responseTopic
-	response.local, response.remote = renameResponse(&m, s.inlet.RemoteName)
+	response.local, response.remote = renameResponse(&m, s.inbound.RemoteName)
 	if err := s.conn.Publish(id, p.topic, &m); err != nil {
-		p.fate, p.cause = refused, err.Error()
+		p.state, p.cause = refused, err.Error()
 		return true
 	}
-	s.launches++
-	p.fate, p.qos, p.launch, s.flights[id] = flying, m.QoS, s.launches, p
-	s.count(p, 1)
+	s.sentCount++
+	p.state, p.qos, p.sendOrder, s.inflight[id] = awaitingAck, m.QoS, s.sentCount, p
+	s.countInflight(p, 1)
 	s.link.limiter.Reserve()
 	if s.refusalOf(p.stream.filter) == "" {
-		s.noteCarried(p)
-		p.echo = s.pacer.expect(p, response)
+		s.noteRestored(p)
+		p.hash = s.pacer.expect(p, response)
 		p.stream.lastEcho = s.pacer.expected
 	}
 	if m.QoS == message.AtMostOnce {
-		s.after(func() { s.land(id, delivered) })
+		s.afterRoundTrip(func() { s.completeInflight(id, delivered) })
 	}
 	return true
 }

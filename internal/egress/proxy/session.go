@@ -17,23 +17,23 @@ import (
 const (
 	// tick drives all of a session's timers. Those that count ticks are not misled if this process is held up.
 	tick = 100 * time.Millisecond
-	// farewell is how long a session that is told to end waits for acknowledgements, so that nothing goes twice.
-	farewell = 500 * time.Millisecond
+	// drainTimeout is how long a session that is told to end waits for acknowledgements, so that nothing goes twice.
+	drainTimeout = 500 * time.Millisecond
 )
 
-// An unrelated error is an end of a connection for which no message can be to blame.
-type unrelated struct{ error }
+// A connectionError ends a connection for a reason that no single message can have caused.
+type connectionError struct{ error }
 
 // A session is one connection of a link. It belongs to the link's goroutine.
 type session struct {
 	link    *link
 	conn    *mqttconn.Conn
-	inlet   outlet.Inlet
+	inbound outlet.Inbound
 	ctx     context.Context // of the helpers
 	cancel  context.CancelFunc
-	helpers sync.WaitGroup
+	workers sync.WaitGroup
 	err     error
-	leaving bool
+	closing bool
 
 	pongs    []func() // what to do on each PINGRESP
 	lastPing time.Time
@@ -42,18 +42,18 @@ type session struct {
 	subscriber
 	sender
 	receiver
-	mirror
+	retainedSync
 	catchUp
 }
 
 func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session {
 	s := &session{
-		link: l, conn: conn, inlet: l.options.OpenInlet(l.name), lastPing: time.Now(),
-		subscriber: newSubscriber(), sender: newSender(), mirror: newMirror(), catchUp: catchUp{behind: conn.Resumed},
-		receiver: receiver{committed: make(chan struct{}, 1), unreleased: map[uint16]bool{}},
+		link: l, conn: conn, inbound: l.options.OpenInlet(l.name), lastPing: time.Now(),
+		subscriber: newSubscriber(), sender: newSender(), retainedSync: newRetainedSync(), catchUp: catchUp{behind: conn.Resumed},
+		receiver: receiver{committed: make(chan struct{}, 1), awaitingPubrel: map[uint16]bool{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.helpers.Go(func() { newAsker(*target).serve(s.ctx, s.questions, s.answers) })
+	s.workers.Go(func() { newRetainedReader(*target).serve(s.ctx, s.lookupRequests, s.lookupResults) })
 	return s
 }
 
@@ -61,9 +61,9 @@ func (s *session) close() {
 	s.cancel()
 	s.link.sessionEnds = time.Now().Add(s.conn.SessionExpiry - s.conn.Silence())
 	s.conn.Close()
-	s.helpers.Wait()
-	s.keepDoubts()
-	s.inlet.Close()
+	s.workers.Wait()
+	s.abortLookup()
+	s.inbound.Close()
 }
 
 func (s *session) fail(err error) { s.err = cmp.Or(s.err, err) }
@@ -74,20 +74,20 @@ func (s *session) run(ctx context.Context) error {
 	defer ticker.Stop()
 	stop, deadline := ctx.Done(), (<-chan time.Time)(nil)
 	s.resume()
-	s.greet()
+	s.sendLoopProbe()
 	for s.err == nil {
-		orders := s.link.current()
-		if len(orders.routes) == 0 {
+		config := s.link.current()
+		if len(config.routes) == 0 {
 			return nil
 		}
-		s.follow(orders)
-		s.takeIn()
-		s.acknowledge()
+		s.applyConfig(config)
+		s.drainInbox()
+		s.sendAcks()
 		s.send()
-		s.linger()
-		s.inlet.Flush()
+		s.reportPendingEchoes()
+		s.inbound.Flush()
 		s.conn.Flush()
-		if s.leaving && len(s.flights) == 0 && len(s.owed) == 0 && s.echoed() {
+		if s.closing && len(s.inflight) == 0 && len(s.pendingAcks) == 0 && s.echoed() {
 			return nil
 		}
 
@@ -99,22 +99,22 @@ func (s *session) run(ctx context.Context) error {
 			if !open {
 				s.fail(s.conn.Err())
 			}
-		case loaded := <-s.loads:
-			s.load(loaded)
-		case answer := <-s.answers:
-			s.learn(answer)
+		case loaded := <-s.reads:
+			s.handleRead(loaded)
+		case result := <-s.lookupResults:
+			s.finishLookup(result)
 		case <-ticker.C:
 			s.onTick()
 		case <-s.committed:
 		case <-s.rateOpens:
 		case <-s.link.wake:
 		case <-stop:
-			s.leaving, stop, deadline = true, nil, time.After(farewell)
+			s.closing, stop, deadline = true, nil, time.After(drainTimeout)
 		case <-deadline:
 			return nil
 		}
 	}
-	if s.leaving {
+	if s.closing {
 		return nil
 	}
 	return s.err
@@ -125,9 +125,9 @@ func (s *session) handle(p *mqttconn.Packet) {
 	case wire.Publish:
 		s.receive(p)
 	case wire.Pubrel:
-		s.release(p.ID)
+		s.handlePubrel(p.ID)
 	case wire.Puback, wire.Pubrec, wire.Pubcomp:
-		s.acknowledged(p)
+		s.handleAck(p)
 	case wire.Suback, wire.Unsuback:
 		s.replied(p)
 	case wire.Pingresp:
@@ -137,25 +137,26 @@ func (s *session) handle(p *mqttconn.Packet) {
 			then()
 		}
 	case wire.Disconnect:
-		s.fail(dismissal(p))
+		s.fail(disconnectError(p))
 	default:
-		s.fail(unrelated{fmt.Errorf("the remote sent a %s out of turn", p.Kind)})
+		s.fail(connectionError{fmt.Errorf("the remote sent a %s out of turn", p.Kind)})
 	}
 }
 
-func dismissal(p *mqttconn.Packet) error {
+func disconnectError(p *mqttconn.Packet) error {
 	if !p.Code.Failed() {
-		return mqttconn.ErrHungUp
+		return mqttconn.ErrClosedByRemote
 	}
-	err := fmt.Errorf("%w: %s", mqttconn.ErrHungUp, p.Reason)
-	if refusesForGood(p.Code) || p.Code <= message.ProtocolError {
+	err := fmt.Errorf("%w: %s", mqttconn.ErrClosedByRemote, p.Reason)
+	if isPermanent(p.Code) || p.Code <= message.ProtocolError {
 		return err
 	}
-	return unrelated{err}
+	return connectionError{err}
 }
 
-// after calls then once the remote has dealt with all that was sent so far.
-func (s *session) after(then func()) {
+// afterRoundTrip sends a PINGREQ and calls then on its PINGRESP, by when the remote has handled all that was
+// sent before.
+func (s *session) afterRoundTrip(then func()) {
 	s.conn.Ping()
 	s.pongs = append(s.pongs, then)
 }
@@ -165,28 +166,28 @@ func (s *session) onTick() {
 	s.awaitReplies()
 	s.checkOverdue()
 	s.checkCaughtUp()
-	s.pacer.tick(len(s.flights) > 0, s.full != nil)
+	s.pacer.tick(len(s.inflight) > 0, s.full != nil)
 	s.reconcile()
 	s.reportTrouble()
-	s.retryTakeIn()
+	s.retryInbox()
 }
 
 func (s *session) keepAlive() {
 	if s.conn.Silence() > s.conn.Keepalive {
-		s.fail(unrelated{fmt.Errorf("the remote has been silent for %s", s.conn.Keepalive)})
+		s.fail(connectionError{fmt.Errorf("the remote has been silent for %s", s.conn.Keepalive)})
 	}
 	if time.Since(s.lastPing) < s.conn.Keepalive/2 {
 		return
 	}
 	s.lastPing = time.Now()
-	s.after(func() {})
+	s.afterRoundTrip(func() {})
 	s.retryRefused()
 	s.forgetOldWrites()
-	s.forgetOldCarried()
+	s.forgetOldRestored()
 }
 
 func (s *session) reportTrouble() {
-	if !s.inForce() {
+	if !s.subscriptionsReady() {
 		return
 	}
 	var shared string
@@ -198,7 +199,7 @@ func (s *session) reportTrouble() {
 	}
 	limitation := s.limitation()
 	for _, st := range s.streams {
-		st.lane.use(func(o *outlet.Outlet) {
+		st.source.use(func(o *outlet.Outlet) {
 			o.Report(cmp.Or(st.trouble, s.refusalOf(st.filter), shared))
 			o.ReportLimitation(limitation)
 		})
@@ -211,8 +212,8 @@ func (s *session) limitation() string {
 	if s.conn.SessionExpiry == 0 {
 		all = append(all, "the remote keeps no session, so messages published there during an outage are missed")
 	}
-	if s.askFailure != nil {
-		all = append(all, "retained values that are set at the remote may be missing or out of date here: "+s.askFailure.Error())
+	if s.lookupErr != nil {
+		all = append(all, "retained values that are set at the remote may be missing or out of date here: "+s.lookupErr.Error())
 	}
 	return strings.Join(all, "; ")
 }

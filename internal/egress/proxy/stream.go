@@ -9,29 +9,29 @@ import (
 	"github.com/vtmq/vtmq/internal/outlet"
 )
 
-// A fate is how far a parcel has come.
-type fate uint8
+// A sendState is how far an outgoing message has come.
+type sendState uint8
 
 const (
-	unsent   fate = iota
-	flying        // awaits its PUBACK or PUBREC
-	released      // awaits its PUBCOMP
-	putOff        // the remote may take it later
+	unsent          sendState = iota
+	awaitingAck               // awaits its PUBACK or PUBREC
+	awaitingPubcomp           // awaits its PUBCOMP
+	retryLater                // the remote may take it later
 	delivered
 	expired
 	refused
 )
 
-// A parcel is an item on its way.
-type parcel struct {
+// An outgoing is an item of an outlet that is being sent to the remote.
+type outgoing struct {
 	outlet.Item
-	stream *stream
-	fate   fate
-	cause  string      // of refused
-	topic  string      // at the remote; empty if it has no name there
-	qos    message.QoS // as it was sent
-	launch uint64      // its place among all that the session has sent
-	echo   echo
+	stream    *stream
+	state     sendState
+	cause     string      // of refused
+	topic     string      // at the remote; empty if it has no name there
+	qos       message.QoS // as it was sent
+	sendOrder uint64      // its place among all that the session has sent
+	hash      messageHash
 }
 
 // A stream is one route's part of a session.
@@ -40,18 +40,21 @@ type stream struct {
 	// fresh is set until the route's filter has been subscribed to.
 	fresh bool
 
-	// parcels are read and not finished, and the first sent of them have been dealt with.
-	parcels []*parcel
-	sent    int
-	// next is the first Seq that is not read. mark is what the outlet's tail was a moment ago.
-	next, mark uint64
-	reading    bool
+	// messages have been read from the outlet and are not finished. sent is how many of them, from the first,
+	// have been sent or refused.
+	messages []*outgoing
+	sent     int
+	// next is the first Seq that has not been read. queueEnd is where the outlet's queue ended a moment ago.
+	next, queueEnd uint64
+	reading        bool
 
-	inFlight, exactInFlight int
-	// lastEcho is the number of the latest that it awaited, and wait what its outlet was last told of.
-	lastEcho uint64
-	wait     wait
-	// halted is set from when a parcel is put off until all that followed it are answered.
+	inFlight, qos2InFlight int
+	// lastEcho is the number of the latest echo that the stream has awaited. echoProgress is what its outlet
+	// was last told.
+	lastEcho     uint64
+	echoProgress echoProgress
+	// halted is set from when the remote refuses a message for now, until all that were sent after it have
+	// been answered.
 	halted   bool
 	resumeAt time.Time
 	backoff  retry.Backoff
@@ -59,8 +62,8 @@ type stream struct {
 	trouble  string
 }
 
-// A load is the result of one read of an outlet.
-type load struct {
+// A readResult is the result of one read of an outlet.
+type readResult struct {
 	stream *stream
 	items  []outlet.Item
 	err    error
@@ -71,23 +74,23 @@ func (s *session) setStreams(routes []route) {
 	old := s.streams
 	s.streams = make([]*stream, len(routes))
 	for i, r := range routes {
-		if at := slices.IndexFunc(old, func(st *stream) bool { return st.lane == r.lane }); at >= 0 {
+		if at := slices.IndexFunc(old, func(st *stream) bool { return st.source == r.source }); at >= 0 {
 			s.streams[i] = old[at]
 			old = slices.Delete(old, at, at+1)
 			s.reroute(s.streams[i], r)
 			continue
 		}
 		s.streams[i] = &stream{
-			route: r, fresh: true, next: r.lane.outlet.Head(), mark: r.lane.tail(),
+			route: r, fresh: true, next: r.source.outlet.Head(), queueEnd: r.source.tail(),
 			backoff: retry.Backoff{First: 250 * time.Millisecond, Longest: 5 * time.Second},
 			outage:  retry.Outage{Log: s.link.log.With("id", r.rule.ID()), Began: "a proxy's messages are put off", Ended: "a proxy's messages are taken again"},
 		}
 	}
 	for _, st := range old {
-		for _, p := range st.parcels {
+		for _, p := range st.messages {
 			s.endWrite(p)
 		}
-		st.parcels, st.sent = nil, 0
+		st.messages, st.sent = nil, 0
 	}
 }
 
@@ -96,14 +99,14 @@ func (s *session) reroute(st *stream, r route) {
 		return
 	}
 	st.route, st.fresh = r, true
-	for _, p := range st.parcels[st.sent:] {
+	for _, p := range st.messages[st.sent:] {
 		s.endWrite(p)
-		s.address(p)
+		s.setRemoteTopic(p)
 	}
 }
 
-// address gives a parcel its name at the remote.
-func (s *session) address(p *parcel) {
+// setRemoteTopic gives a message its name at the remote.
+func (s *session) setRemoteTopic(p *outgoing) {
 	var named bool
 	if p.topic, named = p.stream.rule.RemoteName(p.Name); !named {
 		p.topic = ""
@@ -113,32 +116,32 @@ func (s *session) address(p *parcel) {
 
 // fetch reads on once all that was read is sent, so a stream holds little more than one read.
 func (s *session) fetch(st *stream) {
-	if st.reading || st.sent < len(st.parcels) || st.lane.closed() {
+	if st.reading || st.sent < len(st.messages) || st.source.closed() {
 		return
 	}
 	st.reading = true
-	from, seq := st.lane, st.next
-	s.helpers.Go(func() {
+	from, seq := st.source, st.next
+	s.workers.Go(func() {
 		items, err := from.read(s.ctx, seq)
 		select {
-		case s.loads <- load{st, items, err}:
+		case s.reads <- readResult{st, items, err}:
 		case <-s.ctx.Done():
 		}
 	})
 }
 
-func (s *session) load(l load) {
+func (s *session) handleRead(l readResult) {
 	st := l.stream
-	if st.reading = false; st.lane.closed() {
+	if st.reading = false; st.source.closed() {
 		return
 	}
 	if l.err != nil {
 		st.pause(l.err.Error())
 	}
 	for _, item := range l.items {
-		p := &parcel{Item: item, stream: st}
-		s.address(p)
-		st.parcels, st.next = append(st.parcels, p), item.Seq+1
+		p := &outgoing{Item: item, stream: st}
+		s.setRemoteTopic(p)
+		st.messages, st.next = append(st.messages, p), item.Seq+1
 	}
 }
 
@@ -147,30 +150,31 @@ func (st *stream) pause(cause string) {
 	st.outage.Begin(cause)
 }
 
-// finish tells the outlet of the parcels at its head whose fate is known.
+// finish reports to the outlet the messages at its head that are delivered, expired or refused.
 func (s *session) finish(st *stream) {
-	for st.sent > 0 && st.parcels[0].fate >= delivered {
-		p := st.parcels[0]
-		st.parcels[0] = nil
-		st.parcels, st.sent = st.parcels[1:], st.sent-1
+	for st.sent > 0 && st.messages[0].state >= delivered {
+		p := st.messages[0]
+		st.messages[0] = nil
+		st.messages, st.sent = st.messages[1:], st.sent-1
 		s.endWrite(p)
-		st.lane.use(p.finishIn)
+		st.source.use(p.finishIn)
 		if !st.halted && st.outage.End() {
 			st.trouble = ""
 			st.backoff.Reset()
 		}
 	}
-	// Whatever got past the parcel that was put off goes again too, so that the last word on a topic is the latest.
+	// The messages that were sent after the one to be retried are sent again too, so that the last one on each
+	// topic is the newest.
 	if st.halted && st.inFlight == 0 {
-		for _, p := range st.parcels[:st.sent] {
-			p.fate = unsent
+		for _, p := range st.messages[:st.sent] {
+			p.state = unsent
 		}
 		st.halted, st.sent = false, 0
 	}
 }
 
-func (p *parcel) finishIn(o *outlet.Outlet) {
-	switch p.fate {
+func (p *outgoing) finishIn(o *outlet.Outlet) {
+	switch p.state {
 	case delivered:
 		o.Delivered(p.Item)
 	case expired:

@@ -20,8 +20,9 @@ const (
 
 // subscriber is the part of a session that keeps the remote's subscriptions in step with the routes.
 type subscriber struct {
-	greeted bool
-	// followed is the edition that the streams follow. The remote was asked for requested, and has taken in confirmed.
+	probed bool
+	// These are versions of the link's config. The streams match followed, SUBSCRIBE has been sent for
+	// requested, and the remote has answered for confirmed.
 	followed, requested, confirmed uint64
 	// subscribed has the filters that were asked for, each with the remote's reason if it refused.
 	subscribed map[string]string
@@ -34,21 +35,21 @@ func newSubscriber() subscriber {
 	return subscriber{subscribed: map[string]string{}, replies: map[uint16]func(*mqttconn.Packet){}}
 }
 
-// inForce reports whether whatever is sent now would come back.
-func (s *session) inForce() bool { return s.confirmed == s.followed && len(s.replies) == 0 }
+// subscriptionsReady reports whether the remote has all subscriptions, so that a message sent now would be echoed.
+func (s *session) subscriptionsReady() bool { return s.confirmed == s.followed && len(s.replies) == 0 }
 
-func (s *session) follow(o orders) {
-	if s.followed != o.edition {
-		s.followed = o.edition
+func (s *session) applyConfig(o linkConfig) {
+	if s.followed != o.version {
+		s.followed = o.version
 		s.setStreams(o.routes)
 	}
-	if !s.greeted || s.requested == o.edition {
+	if !s.probed || s.requested == o.version {
 		return
 	}
-	s.requested = o.edition
+	s.requested = o.version
 	wanted := widest(o.routes)
 	if err := s.recordFilters(wanted); err != nil {
-		s.fail(unrelated{err})
+		s.fail(connectionError{err})
 		return
 	}
 	for _, filter := range wanted {
@@ -91,7 +92,7 @@ func (s *session) subscribeRoute(filter string) {
 			return
 		}
 		if p.Reason == "" || s.record.Restoring && before == "" {
-			s.doubtHeld(filter)
+			s.markLocalStale(filter)
 		}
 		if p.Reason != "" && before == "" {
 			s.link.log.Warn("a remote refuses a subscription, so local subscribers get nothing", "filter", filter, "cause", p.Reason)
@@ -126,17 +127,17 @@ func (s *session) replied(p *mqttconn.Packet) {
 	s.confirm()
 }
 
-// confirm settles the requested edition, once the retained values that follow its SUBACKs are in too.
+// confirm marks the requested version as applied, once the retained values that follow its SUBACKs have come too.
 func (s *session) confirm() {
-	edition := s.requested
-	if len(s.replies) > 0 || s.confirmed == edition {
+	version := s.requested
+	if len(s.replies) > 0 || s.confirmed == version {
 		return
 	}
-	s.after(func() {
-		s.confirmed = edition
-		s.takeIn()
+	s.afterRoundTrip(func() {
+		s.confirmed = version
+		s.drainInbox()
 		s.applyDeferred()
-		s.link.settle(edition)
+		s.link.markApplied(version)
 		s.reportTrouble()
 	})
 }
@@ -145,8 +146,8 @@ func (s *session) awaitReplies() {
 	if len(s.replies) == 0 {
 		return
 	}
-	if s.waited++; s.waited > int(mqttconn.Patience/tick) {
-		s.fail(unrelated{fmt.Errorf("no answer to SUBSCRIBE within %s", mqttconn.Patience)})
+	if s.waited++; s.waited > int(mqttconn.Timeout/tick) {
+		s.fail(connectionError{fmt.Errorf("no answer to SUBSCRIBE within %s", mqttconn.Timeout)})
 	}
 }
 

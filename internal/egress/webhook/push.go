@@ -9,19 +9,19 @@ import (
 	"github.com/vtmq/vtmq/internal/outlet"
 )
 
-// terms are what a push takes from its rule. It is started afresh if they change.
-type terms struct {
+// A pushConfig is what a push takes from its rule. The push is restarted if it changes.
+type pushConfig struct {
 	id, url, secret string
-	line            uint64
+	lineage         uint64
 	priority        int
 }
 
 // A push is the goroutine that reads one outlet.
 type push struct {
-	terms
+	pushConfig
 	options  *Options
 	outlet   *outlet.Outlet
-	receiver *receiver
+	endpoint *endpoint
 	cancel   context.CancelFunc
 	done     chan struct{}
 	// recovered ends a backoff early: another push has found that the URL works again.
@@ -34,9 +34,9 @@ type push struct {
 	outage    retry.Outage
 }
 
-func newPush(options *Options, t terms, from *outlet.Outlet, to *receiver) *push {
+func newPush(options *Options, t pushConfig, from *outlet.Outlet, to *endpoint) *push {
 	p := &push{
-		terms: t, options: options, outlet: from, receiver: to,
+		pushConfig: t, options: options, outlet: from, endpoint: to,
 		done: make(chan struct{}), recovered: make(chan struct{}, 1),
 		keys: keysOf(t.secret), transport: newTransport(),
 		backoff: retry.Backoff{First: 250 * time.Millisecond, Longest: 30 * time.Second},
@@ -55,7 +55,7 @@ func (p *push) start() {
 func (p *push) stop() {
 	p.cancel()
 	<-p.done
-	p.receiver.leave(p)
+	p.endpoint.leave(p)
 }
 
 func (p *push) run(ctx context.Context) {
@@ -69,14 +69,14 @@ func (p *push) run(ctx context.Context) {
 		}
 		for _, item := range items {
 			p.deliver(ctx, item)
-			p.receiver.announce()
+			p.endpoint.notify()
 		}
 	}
 }
 
 // deliver returns once the item is finished, or ctx has ended.
 func (p *push) deliver(ctx context.Context, item outlet.Item) {
-	for p.receiver.giveWay(ctx, p) {
+	for p.endpoint.awaitTurn(ctx, p) {
 		if item.Expired() {
 			p.outlet.Expired(item)
 			return
@@ -86,7 +86,7 @@ func (p *push) deliver(ctx context.Context, item outlet.Item) {
 			p.answered()
 			p.outlet.Delivered(item)
 			return
-		case failed.forGood:
+		case failed.permanent:
 			p.answered()
 			p.outlet.SetAside(item, failed.cause)
 			return
@@ -100,7 +100,7 @@ func (p *push) answered() {
 	if p.outage.End() {
 		p.backoff.Reset()
 		p.outlet.Report("")
-		p.receiver.recover(p)
+		p.endpoint.recover(p)
 	}
 }
 
@@ -108,10 +108,10 @@ func (p *push) backOff(ctx context.Context, failed *failure) {
 	p.outage.Begin(failed.cause)
 	p.outlet.Report(failed.cause)
 	if failed.retryAfter > 0 {
-		p.receiver.set(p, toldToWait)
+		p.endpoint.set(p, toldToWait)
 		retry.Sleep(ctx, max(failed.retryAfter, p.backoff.First), nil)
 		return
 	}
-	p.receiver.set(p, failing)
+	p.endpoint.set(p, failing)
 	retry.Sleep(ctx, p.backoff.Next(), p.recovered)
 }

@@ -30,7 +30,7 @@ const (
 type failure struct {
 	// cause holds nothing of the URL but its host, and nothing of a response but its status.
 	cause      string
-	forGood    bool
+	permanent  bool
 	retryAfter time.Duration
 }
 
@@ -63,11 +63,11 @@ func (p *push) post(ctx context.Context, item outlet.Item) *failure {
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, maxResponse) // The status is the answer.
-	return judge(response)
+	return failureOf(response)
 }
 
 func (p *push) setHeader(request *http.Request, item outlet.Item) {
-	id := fmt.Sprintf("msg_%s_%d_%d", p.options.Identity, p.line, item.Stamp)
+	id := fmt.Sprintf("msg_%s_%d_%d", p.options.Identity, p.lineage, item.Stamp)
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	header := request.Header
 	header.Set("User-Agent", "vtmq/"+p.options.Version)
@@ -100,26 +100,26 @@ func contentType(item outlet.Item) string {
 	return "application/octet-stream"
 }
 
-// aboutTheEndpoint are the 4xx answers that any other message would get too, as during a deploy or after
-// a token has changed. To set their messages aside would empty the queue, and lose its order.
-var aboutTheEndpoint = []int{
+// retryableStatuses are the 4xx answers that any other message would get too, as during a deploy or after a
+// token has changed. Setting their messages aside would empty the queue, and lose its order.
+var retryableStatuses = []int{
 	http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired,
 	http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests,
 }
 
-func judge(response *http.Response) *failure {
+func failureOf(response *http.Response) *failure {
 	code := response.StatusCode
 	if code/100 == 2 {
 		return nil
 	}
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
 	switch {
-	case code >= 500, slices.Contains(aboutTheEndpoint, code):
+	case code >= 500, slices.Contains(retryableStatuses, code):
 		return &failure{cause: status, retryAfter: retryAfter(response.Header.Get("Retry-After"))}
 	case code/100 == 3:
 		status += "; a redirect is not followed"
 	}
-	return &failure{cause: status, forGood: true}
+	return &failure{cause: status, permanent: true}
 }
 
 // retryAfter reads seconds or a date. It gives 0 for anything else.

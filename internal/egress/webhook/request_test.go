@@ -14,9 +14,9 @@ func TestWhichStatusesAreTriedAgain(t *testing.T) {
 	} {
 		for _, code := range codes {
 			got := "retried"
-			if failed := judge(&http.Response{StatusCode: code}); failed == nil {
+			if failed := failureOf(&http.Response{StatusCode: code}); failed == nil {
 				got = "delivered"
-			} else if failed.forGood {
+			} else if failed.permanent {
 				got = "set aside"
 			}
 			if got != want {

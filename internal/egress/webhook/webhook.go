@@ -28,49 +28,49 @@ func New(options Options) *Pushes {
 	return &Pushes{options: options, running: map[*outlet.Outlet]*push{}}
 }
 
-// Carry makes these the pushes that run. One that goes or has changed has its request aborted.
-func (ps *Pushes) Carry(exits []outlet.Exit) {
-	ps.stopOthers(exits)
-	ps.startNew(exits)
+// SetRules makes these the pushes that run. One that goes or has changed has its request aborted.
+func (ps *Pushes) SetRules(rules []outlet.OutboundRule) {
+	ps.stopOthers(rules)
+	ps.startNew(rules)
 }
 
-func (ps *Pushes) stopOthers(exits []outlet.Exit) {
-	wanted := make(map[*outlet.Outlet]terms, len(exits))
-	for _, exit := range exits {
-		wanted[exit.Outlet] = termsOf(exit)
+func (ps *Pushes) stopOthers(rules []outlet.OutboundRule) {
+	wanted := make(map[*outlet.Outlet]pushConfig, len(rules))
+	for _, outbound := range rules {
+		wanted[outbound.Outlet] = configOf(outbound)
 	}
 	for from, p := range ps.running {
-		if wanted[from] != p.terms {
+		if wanted[from] != p.pushConfig {
 			p.stop()
 			delete(ps.running, from)
 		}
 	}
 }
 
-func (ps *Pushes) startNew(exits []outlet.Exit) {
-	receivers := map[string]*receiver{}
+func (ps *Pushes) startNew(rules []outlet.OutboundRule) {
+	endpoints := map[string]*endpoint{}
 	for _, p := range ps.running {
-		receivers[p.url] = p.receiver
+		endpoints[p.url] = p.endpoint
 	}
 	var fresh []*push
-	for _, exit := range exits {
-		if ps.running[exit.Outlet] != nil {
+	for _, outbound := range rules {
+		if ps.running[outbound.Outlet] != nil {
 			continue
 		}
-		t := termsOf(exit)
-		if receivers[t.url] == nil {
-			receivers[t.url] = &receiver{pushes: map[*push]standing{}}
+		t := configOf(outbound)
+		if endpoints[t.url] == nil {
+			endpoints[t.url] = &endpoint{pushes: map[*push]pushState{}}
 		}
-		p := newPush(&ps.options, t, exit.Outlet, receivers[t.url])
-		ps.running[exit.Outlet], fresh = p, append(fresh, p)
+		p := newPush(&ps.options, t, outbound.Outlet, endpoints[t.url])
+		ps.running[outbound.Outlet], fresh = p, append(fresh, p)
 	}
-	// Only now does each know all that it must give way to.
+	// They start only now, so that each knows all the pushes that outrank it.
 	for _, p := range fresh {
 		p.start()
 	}
 }
 
-func termsOf(exit outlet.Exit) terms {
-	r := exit.Rule
-	return terms{id: r.ID(), url: r.URL, secret: r.Secret, line: r.Line, priority: r.Priority}
+func configOf(outbound outlet.OutboundRule) pushConfig {
+	r := outbound.Rule
+	return pushConfig{id: r.ID(), url: r.URL, secret: r.Secret, lineage: r.Lineage, priority: r.Priority}
 }

@@ -1,0 +1,33 @@
+package proxy
+
+import (
+	"maps"
+	"time"
+)
+
+// A restoredValue is an existing local retained value that was sent to the remote. Local subscribers have had
+// it already, so its echo is not delivered to them as a new message.
+type restoredValue struct {
+	hash   messageHash
+	source *outletHandle
+	sent   time.Time
+}
+
+func (s *session) noteRestored(p *outgoing) {
+	if p.ExistingRetained {
+		s.link.restored[p.topic] = restoredValue{hashOf(p.topic, p.Payload), p.stream.source, time.Now()}
+	}
+}
+
+// isRestoredEcho reports whether a live message is the echo of a restoredValue.
+func (s *session) isRestoredEcho(a *inboundMessage) bool {
+	v, ok := s.link.restored[a.Topic]
+	return ok && !v.source.closed() && v.hash == hashOf(a.Topic, a.Payload)
+}
+
+// forgetOldRestored stops waiting for echoes that do not come, as when the login may only write.
+func (s *session) forgetOldRestored() {
+	if len(s.inbox) == 0 && !s.behind {
+		maps.DeleteFunc(s.link.restored, func(_ string, v restoredValue) bool { return time.Since(v.sent) > writeHistory })
+	}
+}

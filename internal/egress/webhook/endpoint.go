@@ -1,0 +1,89 @@
+package webhook
+
+import (
+	"context"
+	"sync"
+
+	"github.com/vtmq/vtmq/internal/egress/retry"
+)
+
+// A pushState is how a push's last request went.
+type pushState uint8
+
+const (
+	working pushState = iota
+	failing
+	toldToWait
+)
+
+// An endpoint is a URL with the pushes that post to it. Priority orders the pushes of one endpoint.
+type endpoint struct {
+	mu      sync.Mutex
+	pushes  map[*push]pushState
+	changed chan struct{} // closed by the next change; nil while nobody waits
+}
+
+func (r *endpoint) set(p *push, s pushState) {
+	r.change(func() { r.pushes[p] = s })
+}
+
+func (r *endpoint) leave(p *push) {
+	r.change(func() { delete(r.pushes, p) })
+}
+
+// recover makes the failing pushes of a higher priority retry at once. After an outage it is then priority
+// that decides which goes first, and not whose backoff ends first.
+func (r *endpoint) recover(p *push) {
+	r.change(func() {
+		r.pushes[p] = working
+		for other, s := range r.pushes {
+			if s == failing && other.priority > p.priority {
+				r.pushes[other] = working
+				retry.Nudge(other.recovered)
+			}
+		}
+	})
+}
+
+// notify is called when a push has finished an item, which may have been its last.
+func (r *endpoint) notify() { r.change(func() {}) }
+
+func (r *endpoint) change(apply func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	apply()
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+}
+
+// awaitTurn waits until it is p's turn, and returns false if ctx ends first.
+func (r *endpoint) awaitTurn(ctx context.Context, p *push) bool {
+	for ctx.Err() == nil {
+		changed := r.outranked(p)
+		if changed == nil {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// outranked returns nil unless a working push of a higher priority has messages waiting.
+func (r *endpoint) outranked(p *push) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for other, s := range r.pushes {
+		if other.priority > p.priority && s == working && other.outlet.Counts().Waiting > 0 {
+			if r.changed == nil {
+				r.changed = make(chan struct{})
+			}
+			return r.changed
+		}
+	}
+	return nil
+}

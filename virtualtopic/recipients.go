@@ -1,0 +1,211 @@
+package virtualtopic
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// A Group is a split or a shared subscription: one of its members gets each message.
+type Group struct {
+	// Key is the same whenever a shared subscription is resolved.
+	Key string
+	// Topic is a name by which the split or the members know the topic, and does not depend on which name was
+	// published to. Used is the name that was published to, if they know that one too, and otherwise Topic.
+	Topic, Used string
+	// Split is nil for a shared subscription, which has a Name and its members' Filters instead.
+	Split   *Rule
+	Name    string
+	Filters []string
+	Members []Delivery
+	// AwaitsMembers is set for a split that has no Members yet, and keeps the topic's messages for them.
+	AwaitsMembers bool
+}
+
+// name sets Topic and Used, given which of the topic's names the group knows.
+func (g *Group) name(to Topic, knows func(name string) bool) {
+	known := slices.DeleteFunc(slices.Clone(to.Names), func(name string) bool { return !knows(name) })
+	if g.Topic = to.Actual(); len(known) > 0 && known[0] != g.Topic {
+		g.Topic = slices.Min(known)
+	}
+	if g.Used = g.Topic; slices.Contains(known, to.Used) {
+		g.Used = to.Used
+	}
+}
+
+// A match is one subscription matching one name of a topic.
+type match struct {
+	sub      *subEntry
+	name     string
+	nameRank int // among a client's matches, the lowest decides the name
+	// nameIndex is the index in the topic's Names of the one that name was made from. It is 0 if the topic was
+	// found by a phrase, since the client then knows none of its names.
+	nameIndex int
+	via       message.Via
+	rule      *Rule // the subscribe rule that gave the name, if one did
+
+	// Topic.admit sets these.
+	tests        []Test
+	deliveryRank message.Rank
+	names        []string // the topic's
+}
+
+// Recipients says who receives a message that the client publisherID sent to a topic.
+func (t *Table) Recipients(s *Subscriptions, publisherID string, to Topic) (deliveries []Delivery, groups []Group) {
+	matches, groups := t.applySplits(s, to, to.findMatches(s, publisherID))
+	var shared []match
+	matches = slices.DeleteFunc(matches, func(c match) bool {
+		if c.sub.Group != "" {
+			shared = append(shared, c)
+		}
+		return c.sub.Group != ""
+	})
+	to.eachClient(matches, func(own []match) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries, append(groups, t.shares(to, shared)...)
+}
+
+// findMatches lists the matches of all subscriptions with the topic.
+func (t Topic) findMatches(s *Subscriptions, publisherID string) (matches []match) {
+	add := func(c match) {
+		if c.sub.NoLocal && c.sub.Group == "" && c.sub.owner.ID == publisherID {
+			t.traceStep(Step{Event: OwnMessage, Client: c.sub.owner.Client})
+		} else if t.admit(&c) {
+			matches = append(matches, c)
+		}
+	}
+	for rank, name := range t.Names {
+		s.byFilter.Overlapping(name, func(held *subEntry) { add(match{sub: held, name: name, nameRank: rank, nameIndex: rank}) })
+	}
+	for i, o := range t.offers(anyone) {
+		before := len(matches)
+		s.candidates(o, func(held *subEntry) { o.match(held, len(t.Names)+i, add) })
+		if len(matches) == before && t.trace != nil {
+			if name, ok := o.nameFor(anyone); ok {
+				t.traceStep(Step{Event: NoMatchingFilter, Rule: o.rule, To: name})
+			}
+		}
+	}
+	for _, phrase := range t.phrases {
+		if !topic.HasWildcard(phrase) { // a rule's phrase can hold what no filter's does
+			s.byFilter.Overlapping(Find+"/"+phrase, func(held *subEntry) { t.matchPhrase(held, phrase, add) })
+		}
+	}
+	return matches
+}
+
+// admit fills in a match's conditions and rank. It returns false if the client's rights or a parent rule the
+// match out.
+func (t Topic) admit(c *match) (ok bool) {
+	if !t.permits(*c) {
+		return false
+	}
+	if t.table == nil {
+		return true // a control reply comes whatever the settings
+	}
+	h := c.sub.owner
+	if c.tests, ok = t.narrow(h, c.sub.Parent, c.sub.tests(c.name)); ok && c.rule != nil {
+		c.tests, ok = t.narrow(h, c.rule.Parent, append(c.tests, c.rule.tests(c.via.Source)...))
+	}
+	if !ok {
+		t.traceStep(Step{Event: OutsideParent, Rule: c.rule, Client: h.Client})
+	}
+	c.deliveryRank, c.names = t.rankOf(*c), t.Names
+	return ok
+}
+
+// Deliveries says how one client receives a topic through some of its subscriptions.
+func (t Topic) Deliveries(l Subscriber) []Delivery {
+	var matches []match
+	add := func(c match) {
+		if t.admit(&c) {
+			matches = append(matches, c)
+		}
+	}
+	offers := t.offers(l.owner.Client)
+	for _, held := range l.subs {
+		for rank, name := range t.Names {
+			match{sub: held, name: name, nameRank: rank, nameIndex: rank}.addIfMatching(add)
+		}
+		for i, o := range offers {
+			o.match(held, len(t.Names)+i, add)
+		}
+		if phrase := PhraseOf(held.Filter); t.fits(phrase) {
+			t.matchPhrase(held, phrase, add)
+		}
+	}
+	var deliveries []Delivery
+	t.eachClient(matches, func(own []match) { deliveries = appendDeliveries(deliveries, own) })
+	return deliveries
+}
+
+func (o offer) match(held *subEntry, rank int, add func(match)) {
+	if o.rule.About != "" {
+		o.nameIndex = 0
+	}
+	if name, ok := o.nameFor(held.owner.Client); ok {
+		match{sub: held, name: name, nameRank: rank, nameIndex: o.nameIndex, via: message.Via{Source: o.source, Lent: o.rule.LendsAccess()}, rule: o.rule}.addIfMatching(add)
+	}
+}
+
+// bareRank puts the bare $me after every name that says which topic it stands for.
+const bareRank = math.MaxInt / 2
+
+// addIfMatching adds the match if its subscription matches its name.
+func (c match) addIfMatching(add func(match)) {
+	switch {
+	case topic.Overlap(c.sub.Filter, c.name):
+		add(c)
+	case c.sub.Filter == Me && IsMine(c.name):
+		c.name, c.nameRank = Me, bareRank+c.nameRank
+		add(c)
+	}
+}
+
+// ShareKey is the same for the shared subscriptions that are one group. Members on the old
+// and the new name of a forwarded filter are, so workers can move over one at a time.
+func (t *Table) ShareKey(group, filter string) string { return group + "/" + t.filterIdentity(filter) }
+
+// ShareGroup is the members of a shared subscription that would take a message from its backlog.
+func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Group {
+	key := t.ShareKey(name, filter)
+	for _, group := range t.shares(to, slices.DeleteFunc(to.findMatches(s, ""), func(c match) bool { return c.sub.Group != name })) {
+		if group.Key == key {
+			return group
+		}
+	}
+	return Group{}
+}
+
+// shares sorts shared matches into groups.
+func (t *Table) shares(to Topic, matches []match) (groups []Group) {
+	if len(matches) == 0 {
+		return nil
+	}
+	keys, byKey := map[[2]string]string{}, map[string][]match{}
+	for _, c := range matches {
+		written := [2]string{c.sub.Group, c.sub.Filter}
+		if keys[written] == "" {
+			keys[written] = t.ShareKey(c.sub.Group, c.sub.Filter)
+		}
+		byKey[keys[written]] = append(byKey[keys[written]], c)
+	}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		group := Group{Key: key, Name: byKey[key][0].sub.Group}
+		for _, c := range byKey[key] {
+			if !slices.Contains(group.Filters, c.sub.Filter) {
+				group.Filters = append(group.Filters, c.sub.Filter)
+			}
+		}
+		slices.Sort(group.Filters)
+		group.Members = to.members(byKey[key])
+		group.name(to, func(name string) bool {
+			return slices.ContainsFunc(byKey[key], func(c match) bool { return cmp.Or(c.via.Source, c.name) == name })
+		})
+		groups = append(groups, group)
+	}
+	return groups
+}
