@@ -12,6 +12,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -30,14 +31,14 @@ type conn struct {
 	// inDecoder is set by decoding, and cleared when the handshake goes on to the broker.
 	inDecoder bool
 
-	hello    broker.Hello
-	refusal  *message.Refusal // why the CONNECT is refused
-	client   broker.Visitor   // nil until the CONNECT is accepted
-	goodbye  broker.Goodbye
+	hello    broker.ConnectRequest
+	refusal  *message.Refusal    // why the CONNECT is refused
+	client   broker.ClientHandle // nil until the CONNECT is accepted
+	goodbye  broker.Disconnect
 	version  wire.Version
 	publish  message.Publish
 	aliases  map[uint16][]byte
-	received broker.Tally
+	received stats.Counts
 	planned  bool // it has published
 	bridge   bool // its protocol level says that it is a bridge
 
@@ -131,11 +132,11 @@ func (c *conn) logEnd(err error) {
 	case c.client == nil:
 		log.Warn("connection refused", "client", c.hello.ClientID, "user", c.hello.User, "address", address, "cause", why.Cause)
 	case why == nil && errors.Is(err, errGoodbye):
-		log.Debug("client disconnected", "client", c.client.Welcome().ID)
+		log.Debug("client disconnected", "client", c.client.ConnAck().ID)
 	case why == nil:
-		log.Debug("connection lost", "client", c.client.Welcome().ID, "cause", err.Error())
+		log.Debug("connection lost", "client", c.client.ConnAck().ID, "cause", err.Error())
 	default:
-		log.Warn("connection closed", "client", c.client.Welcome().ID, "address", address, "cause", why.Cause)
+		log.Warn("connection closed", "client", c.client.ConnAck().ID, "address", address, "cause", why.Cause)
 	}
 }
 

@@ -61,7 +61,7 @@ func (c *conn) onSubscribe(pk *packets.Packet) error {
 		properties = append(properties, message.UserProperty{Key: p.Key, Value: p.Val})
 	}
 	var answerErr error
-	err := c.client.Subscribe(wanted, properties, func(grant broker.Grant) {
+	err := c.client.Subscribe(wanted, properties, func(grant broker.SubAck) {
 		c.out.pauseUntil(grant.Ticket)
 		answerErr = c.grant(packets.Suback, pk.PacketID, grant)
 	})
@@ -81,7 +81,7 @@ func (c *conn) onUnsubscribe(pk *packets.Packet) error {
 }
 
 // grant sends a SUBACK or UNSUBACK.
-func (c *conn) grant(kind byte, packetID uint16, grant broker.Grant) error {
+func (c *conn) grant(kind byte, packetID uint16, grant broker.SubAck) error {
 	pk := packets.Packet{
 		FixedHeader: packets.FixedHeader{Type: kind}, ProtocolVersion: byte(c.version), PacketID: packetID,
 		Properties: packets.Properties{ReasonString: clipReason(grant.Cause)},

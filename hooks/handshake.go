@@ -54,7 +54,7 @@ func (h *handshake) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Pa
 func (c *conn) readConnect(pk *packets.Packet) {
 	connect, props := &pk.Connect, &pk.Properties
 	c.version = wire.Version(pk.ProtocolVersion)
-	c.hello = broker.Hello{
+	c.hello = broker.ConnectRequest{
 		ClientID: strings.Clone(connect.ClientIdentifier), Credentials: c.credentials(connect),
 		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
 		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
@@ -123,7 +123,7 @@ func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
 	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
 	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
 	defer cancel()
-	client, err := c.server.Door.Enter(ctx, c.hello, &c.out)
+	client, err := c.server.Backend.Accept(ctx, c.hello, &c.out)
 	if err != nil {
 		c.refusal = message.AsRefusal(err, message.Unspecified)
 		return
@@ -142,12 +142,12 @@ func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Pac
 		pk.ReasonCode, pk.Properties = connackCode(c.refusal.Code, c.version), packets.Properties{ReasonString: clipReason(c.refusal.Cause)}
 		return pk
 	}
-	pk.SessionPresent = c.client.Welcome().SessionPresent && c.version != wire.V31
+	pk.SessionPresent = c.client.ConnAck().SessionPresent && c.version != wire.V31
 	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(c.server.Limits.MaxPacketSize)
-	if c.client.Welcome().Assigned {
-		props.AssignedClientID = c.client.Welcome().ID
+	if c.client.ConnAck().Assigned {
+		props.AssignedClientID = c.client.ConnAck().ID
 	}
-	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.Welcome().Expiry, c.client.Welcome().Expiry != c.hello.Expiry
+	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.ConnAck().Expiry, c.client.ConnAck().Expiry != c.hello.Expiry
 	props.ServerKeepAlive = c.keepalive(cl.State.Keepalive)
 	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
 	return pk
@@ -179,6 +179,6 @@ func (*handshake) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
 	if cl.Stop(nil); c.client == nil {
 		return
 	}
-	c.server.Log.Debug("client connected", "client", c.client.Welcome().ID, "user", c.client.Welcome().User, "address", cl.Net.Remote,
-		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.Welcome().ID), "resumed", c.client.Welcome().SessionPresent)
+	c.server.Log.Debug("client connected", "client", c.client.ConnAck().ID, "user", c.client.ConnAck().User, "address", cl.Net.Remote,
+		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.ConnAck().ID), "resumed", c.client.ConnAck().SessionPresent)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/wire"
@@ -41,7 +41,7 @@ type outbox struct {
 
 	mu      sync.Mutex
 	pending *buffer // nil while there is nothing to write
-	sent    broker.Tally
+	sent    stats.Counts
 	owed    bool // a Flusher has this outbox
 	writing bool // one goroutine is writing, and will also write what is added meanwhile
 	aliases map[string]uint16

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -100,7 +101,7 @@ func (c *conn) await(need int) error {
 	c.waitingSince.Store(int64(time.Since(c.server.epoch)))
 	n, err := c.in.fill(c.transport, need)
 	c.waitingSince.Store(0)
-	c.received = broker.Tally{Bytes: int64(n)}
+	c.received = stats.Counts{Bytes: int64(n)}
 	return err
 }
 
@@ -163,7 +164,7 @@ func (c *conn) onAck(first byte, body []byte) error {
 }
 
 func (c *conn) answer(kind wire.Kind, packetID uint16, r broker.Receipt) error {
-	if r.Hitch == broker.Later {
+	if r.Mode == broker.AckLater {
 		return nil
 	}
 	return c.out.answer(kind, packetID, r, c.client.Out())

@@ -75,7 +75,7 @@ func (o *outbox) ack(ack wire.Ack, after storage.Ticket, out *session.Flusher) e
 }
 
 func (o *outbox) answer(kind wire.Kind, packetID uint16, r broker.Receipt, out *session.Flusher) error {
-	if r.Hitch == broker.StoreFull && o.version != wire.V5 {
+	if r.Mode == broker.AckStoreFull && o.version != wire.V5 {
 		// Older clients cannot be told, and an acknowledgement would be a promise.
 		return message.Refuse(r.Code, "%s", r.Cause)
 	}

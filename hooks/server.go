@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -39,8 +40,8 @@ type Commits interface {
 
 // Options are what a Server is made from.
 type Options struct {
-	Door    broker.Door
-	Traffic *broker.Traffic
+	Backend broker.Backend
+	Traffic *stats.Traffic
 	Commits Commits
 	Limits  Limits
 	Log     *slog.Logger

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -111,7 +111,7 @@ func (o *outbox) take() *buffer {
 	batch := o.pending
 	o.sent.Bytes = int64(len(batch.data))
 	o.server.Traffic.Sent.Add(o.sent)
-	o.pending, o.sent, o.replies.unwritten = nil, broker.Tally{}, len(o.replies.held)
+	o.pending, o.sent, o.replies.unwritten = nil, stats.Counts{}, len(o.replies.held)
 	return batch
 }
 

@@ -184,10 +184,10 @@ func (n *node) listen() (err error) {
 	}}
 	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
 	if member := n.cluster.Load(); member != nil {
-		edge.Door, edge.Traffic, edge.Commits, port.Broker, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge, member.Edge
+		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge, member.Edge
 	} else {
 		only := n.services[0]
-		edge.Door, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
+		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
 	}
 	if n.ports.http != nil {
 		n.console = console.Serve(n.ports.http, port)
@@ -209,7 +209,7 @@ func (n *node) listen() (err error) {
 	for i, socket := range n.ports.mqtt {
 		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
-	f := port.Broker.Figures()
+	f := port.Broker.Stats()
 	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
 	return nil
 }

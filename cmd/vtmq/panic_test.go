@@ -17,6 +17,7 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -27,33 +28,33 @@ import (
 const brokerFault = "a fault inside the broker"
 
 // A faultyBroker panics wherever a request reaches it, but lets the client "welcome" in.
-type faultyBroker struct{ broker.Visitor }
+type faultyBroker struct{ broker.ClientHandle }
 
-func (b *faultyBroker) Enter(_ context.Context, hello broker.Hello, _ broker.Link) (broker.Visitor, error) {
+func (b *faultyBroker) Accept(_ context.Context, hello broker.ConnectRequest, _ broker.Link) (broker.ClientHandle, error) {
 	if hello.ClientID != "welcome" {
 		panic(brokerFault)
 	}
 	return b, nil
 }
 
-func (*faultyBroker) Figures() broker.Figures                          { panic(brokerFault) }
+func (*faultyBroker) Stats() stats.Snapshot                            { panic(brokerFault) }
 func (*faultyBroker) Policy() *access.Policy                           { panic(brokerFault) }
 func (*faultyBroker) Publish(*message.Publish) (broker.Receipt, error) { panic(brokerFault) }
-func (*faultyBroker) Welcome() broker.Welcome                          { return broker.Welcome{} }
+func (*faultyBroker) ConnAck() broker.ConnAck                          { return broker.ConnAck{} }
 func (*faultyBroker) Out() *session.Flusher                            { return new(session.Flusher) }
 func (*faultyBroker) Committed(storage.Ticket) bool                    { return true }
 func (*faultyBroker) Notify(storage.Ticket, func()) bool               { return false }
 func (*faultyBroker) Start()                                           {}
 func (*faultyBroker) Resume()                                          {}
 func (*faultyBroker) Flush()                                           {}
-func (*faultyBroker) Close(broker.Goodbye)                             {}
+func (*faultyBroker) Close(broker.Disconnect)                          {}
 
 // reachFault serves a faultyBroker and sends it one request. It returns if the process outlives that.
 func reachFault(t *testing.T, way string) {
 	t.Helper()
 	b, log := new(faultyBroker), slog.New(slog.DiscardHandler)
 	edge, err := hooks.NewServer(hooks.Options{
-		Door: b, Traffic: new(broker.Traffic), Commits: b, Log: log,
+		Backend: b, Traffic: new(stats.Traffic), Commits: b, Log: log,
 		Limits: hooks.Limits{MaxPacketSize: 1000, MaxConnections: 1, ConnectTimeout: h.Patience},
 	})
 	st.Must(t, err)

@@ -17,7 +17,7 @@ func (b *Broker) SetPolicy(policy *access.Policy) {
 	b.lifeMu.Lock()
 	b.policy.Store(policy)
 	for _, r := range b.residents {
-		if r.client != nil && r.client.hello.Guest == nil { // a guest's node sees to its login
+		if r.client != nil && r.client.request.Login == nil { // a guest's node sees to its login
 			clients = append(clients, r.client)
 		}
 	}

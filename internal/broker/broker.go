@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/outlet"
@@ -58,7 +59,7 @@ type Options struct {
 
 // A Broker routes messages between clients.
 type Broker struct {
-	Traffic Traffic
+	Traffic stats.Traffic
 
 	role        Role
 	touched     atomic.Bool // Untouched has been false

@@ -57,7 +57,7 @@ func (sink) Close(*message.Refusal)                           {}
 
 func connect(t testing.TB, b *Broker, id string) *Client {
 	t.Helper()
-	c, err := b.Connect(t.Context(), Hello{ClientID: id, Expiry: 3600, ReceiveMaximum: 10}, sink{})
+	c, err := b.Connect(t.Context(), ConnectRequest{ClientID: id, Expiry: 3600, ReceiveMaximum: 10}, sink{})
 	st.Must(t, err)
 	c.Start()
 	return c
@@ -87,7 +87,7 @@ func TestOwnRulesEndThirtyDaysAfterTheClientWasSeen(t *testing.T) {
 	for _, id := range []string{"away", "back", "online"} {
 		c := connect(t, b, id)
 		publish(t, c, "$me/violin")
-		c.Close(Goodbye{})
+		c.Close(Disconnect{})
 	}
 	for _, spec := range []virtualtopic.Spec{
 		{Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByClient, Client: "away", About: "violin"},
@@ -100,7 +100,7 @@ func TestOwnRulesEndThirtyDaysAfterTheClientWasSeen(t *testing.T) {
 	allLeft := time.Now()
 
 	b, stop = start(t, dir)
-	connect(t, b, "back").Close(Goodbye{})
+	connect(t, b, "back").Close(Disconnect{})
 	connect(t, b, "online")
 	st.Must(t, b.expireOwnRules(allLeft.Add(thirtyDays-time.Hour)))
 	wantRules(t, b, "away client", "away learned", "away operator", "back learned", "online learned")
@@ -124,7 +124,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		publish(t, device, "$me/violin")
 		publish(t, device, "$auto/walrus")
 	}
-	st.Equal(t, "held", b.Figures().Held, 1000)
+	st.Equal(t, "held", b.Stats().Held, 1000)
 	// The courier is at work when the broker closes.
-	st.Must(t, app.Subscribe([]message.Subscription{{Filter: "$find/violin/#", QoS: message.AtLeastOnce}}, nil, func(Grant) {}))
+	st.Must(t, app.Subscribe([]message.Subscription{{Filter: "$find/violin/#", QoS: message.AtLeastOnce}}, nil, func(SubAck) {}))
 }

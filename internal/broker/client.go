@@ -28,8 +28,8 @@ const NeverExpires = math.MaxUint32
 // A client that reconnects at once may have its last publishes and DISCONNECT still unread.
 const takeoverPatience = 20 * time.Millisecond
 
-// A Hello is what a CONNECT asks for.
-type Hello struct {
+// A ConnectRequest is what a CONNECT asks for.
+type ConnectRequest struct {
 	// An empty ClientID asks the broker to assign one.
 	ClientID string
 	access.Credentials
@@ -44,8 +44,8 @@ type Hello struct {
 	// Version and MaxPacket, its Maximum Packet Size, say which packets the client can be sent.
 	Version   wire.Version
 	MaxPacket int
-	// Guest is set if a node of a cluster has logged the client in.
-	Guest *Guest
+	// Login is set if a node of a cluster has logged the client in.
+	Login *EdgeLogin `json:"Guest"`
 }
 
 // A Client is one connection's hold on its session. Apart from Resume, its methods must
@@ -59,7 +59,7 @@ type Client struct {
 	Expiry         uint32
 
 	publisher
-	hello       Hello
+	request     ConnectRequest
 	login       atomic.Pointer[access.Login]
 	controlRate *rate.Limiter
 	routeRate   *rate.Limiter
@@ -85,20 +85,20 @@ const assignedPrefix = "auto-"
 // AssignID makes an ID for a client that has none.
 func AssignID() string { return assignedPrefix + rand.Text() }
 
-func (b *Broker) newClient(hello Hello, link session.Link) *Client {
-	c := &Client{Assigned: hello.ClientID == "", hello: hello, link: link, closed: make(chan struct{}), since: time.Now()}
-	if c.ID, c.Expiry = hello.ClientID, b.capExpiry(hello.Expiry); c.Assigned {
+func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
+	c := &Client{Assigned: request.ClientID == "", request: request, link: link, closed: make(chan struct{}), since: time.Now()}
+	if c.ID, c.Expiry = request.ClientID, b.capExpiry(request.Expiry); c.Assigned {
 		c.ID = AssignID()
 	}
 	return c
 }
 
 func (c *Client) logIn(ctx context.Context, policy *access.Policy) error {
-	if c.hello.Guest != nil {
+	if c.request.Login != nil {
 		c.logInGuest()
 		return nil
 	}
-	login, err := policy.Login(ctx, c.hello.Credentials)
+	login, err := policy.Login(ctx, c.request.Credentials)
 	c.User = login.User
 	c.login.Store(&login)
 	return err
@@ -106,16 +106,16 @@ func (c *Client) logIn(ctx context.Context, policy *access.Policy) error {
 
 // Connect logs a client in and opens or resumes its session, taking that over from any older
 // connection. It returns once that is stored. Nothing is sent over the link before Start.
-func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*Client, error) {
-	c := b.newClient(hello, link)
-	if b.role == Isolated && (hello.Expiry > 0 || !hello.CleanStart) {
+func (b *Broker) Connect(ctx context.Context, request ConnectRequest, link session.Link) (*Client, error) {
+	c := b.newClient(request, link)
+	if b.role == Isolated && (request.Expiry > 0 || !request.CleanStart) {
 		return nil, ErrIsolated
 	}
-	if hello.Will != nil {
-		if err := cmp.Or(topic.CheckName(hello.Will.Topic), b.checkName(hello.Will.Topic)); err != nil {
+	if request.Will != nil {
+		if err := cmp.Or(topic.CheckName(request.Will.Topic), b.checkName(request.Will.Topic)); err != nil {
 			return nil, message.Refuse(message.TopicInvalid, "will topic: %v", err)
 		}
-		if virtualtopic.IsControl(hello.Will.Topic) {
+		if virtualtopic.IsControl(request.Will.Topic) {
 			return nil, message.Refuse(message.TopicInvalid, "a will cannot be a control message")
 		}
 	}
@@ -133,7 +133,7 @@ func (b *Broker) Connect(ctx context.Context, hello Hello, link session.Link) (*
 		return nil, err
 	}
 	if err := b.store.Wait(ticket); err != nil {
-		c.Close(Goodbye{})
+		c.Close(Disconnect{})
 		return nil, message.AsRefusal(err, message.ServerUnavailable)
 	}
 	return c, nil
@@ -174,7 +174,7 @@ func (c *Client) Start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.evicted {
-		c.resident.Attach(c.link, c.hello.ReceiveMaximum, c.mayReceive, &c.publication.Out)
+		c.resident.Attach(c.link, c.request.ReceiveMaximum, c.mayReceive, &c.publication.Out)
 		c.broker.routeMu.RLock()
 		defer c.broker.routeMu.RUnlock()
 		c.broker.callDealer()
@@ -212,8 +212,8 @@ func (c *Client) Released(packetID uint16) (Receipt, error) {
 	return Receipt{Ticket: ticket}, nil
 }
 
-// A Goodbye is how a connection ended. The zero Goodbye is a connection that was lost.
-type Goodbye struct {
+// A Disconnect is how a connection ended. The zero Disconnect is a connection that was lost.
+type Disconnect struct {
 	// DiscardWill is set by a normal DISCONNECT.
 	DiscardWill bool
 	// Expiry is a new Session Expiry Interval, if the DISCONNECT had one.
@@ -221,16 +221,16 @@ type Goodbye struct {
 }
 
 // Close gives up the session.
-func (c *Client) Close(goodbye Goodbye) {
+func (c *Client) Close(disconnect Disconnect) {
 	c.Flush()
 	b := c.broker
 	b.lifeMu.Lock()
 	if r := c.resident; r.client == c {
-		if goodbye.DiscardWill {
+		if disconnect.DiscardWill {
 			r.record.Will = nil
 		}
-		if goodbye.Expiry != nil {
-			r.record.Expiry = b.capExpiry(*goodbye.Expiry)
+		if disconnect.Expiry != nil {
+			r.record.Expiry = b.capExpiry(*disconnect.Expiry)
 		}
 		b.leave(r)
 		b.advance(r)

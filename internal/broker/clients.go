@@ -91,11 +91,11 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	view.Client, view.Since, view.Persistent = r.record.Client, r.record.DisconnectedAt, r.record.Expiry > 0
 	if c := r.client; c != nil {
 		view.Connected, view.Since = true, c.since
-		if guest := c.hello.Guest; guest != nil {
+		if guest := c.request.Login; guest != nil {
 			view.Node = guest.Node
 		}
-		if c.hello.Source.IsValid() {
-			view.Address = c.hello.Source.String()
+		if c.request.Source.IsValid() {
+			view.Address = c.request.Source.String()
 		}
 	}
 	b.lifeMu.Unlock()

@@ -70,8 +70,8 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 	}
 
 	var receipt Receipt
-	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.hello.Source.String(), connection: c, exchange: once}
-	if guest := c.hello.Guest; guest != nil {
+	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.request.Source.String(), connection: c, exchange: once}
+	if guest := c.request.Login; guest != nil {
 		caller.Via += " at " + guest.Node
 	}
 	payload, refused := in.Payload, error(nil)

@@ -18,7 +18,7 @@ func (f controlFunc) Control(caller Caller, _ string, _ []byte, _ error) ([]byte
 }
 
 func sendCommand(c *Client) (Receipt, error) {
-	c.hello.MaxUnreleased = 1
+	c.request.MaxUnreleased = 1
 	return c.Publish(&message.Publish{Name: []byte("$ctrl/any"), PacketID: 7, Message: message.Message{QoS: message.ExactlyOnce}})
 }
 

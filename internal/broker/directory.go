@@ -82,7 +82,7 @@ func (b *Broker) SetDirect(settings DirectSettings) {
 	defer d.mu.Unlock()
 	d.settings = settings
 	for _, s := range d.services {
-		s.barred = settings.checkAddress(s.address, s.client.hello.Source) != nil
+		s.barred = settings.checkAddress(s.address, s.client.request.Source) != nil
 	}
 	d.version++
 	b.wakeRouter()
@@ -106,7 +106,7 @@ func (b *Broker) Register(caller Caller, key []byte, address string, reports []r
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.settings.checkAddress(address, c.hello.Source); err != nil && address != "" {
+	if err := d.settings.checkAddress(address, c.request.Source); err != nil && address != "" {
 		return nil, err
 	}
 	// A pass with the new floor must not go to a login that the same reload has ended.

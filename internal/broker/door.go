@@ -9,21 +9,21 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A Door is where connections come in: a Broker, or a node of a cluster that stands for one.
-type Door interface {
-	Enter(context.Context, Hello, Link) (Visitor, error)
+// A Backend is where connections come in: a Broker, or a node of a cluster that stands for one.
+type Backend interface {
+	Accept(context.Context, ConnectRequest, Link) (ClientHandle, error)
 }
 
-// A Link is a connection, as a Door sees it.
+// A Link is a connection, as a Backend sees it.
 type Link interface {
 	session.Link
-	// Answer sends the PUBACK, PUBREC or PUBCOMP that a Receipt with Later left open.
+	// Answer sends the PUBACK, PUBREC or PUBCOMP that a Receipt with AckLater left open.
 	Answer(kind wire.Kind, packetID uint16, r Receipt, out *session.Flusher)
 }
 
-// A Visitor is a connection's hold on its session. Client says what each method does.
-type Visitor interface {
-	Welcome() Welcome
+// A ClientHandle is a connection's access to its session. Client says what each method does.
+type ClientHandle interface {
+	ConnAck() ConnAck
 	Start()
 	Resume()
 	Flush()
@@ -32,26 +32,26 @@ type Visitor interface {
 	Acknowledged(packetID uint16)
 	Received(packetID uint16)
 	Released(packetID uint16) (Receipt, error)
-	Subscribe([]message.Subscription, []message.UserProperty, func(Grant)) error
-	Unsubscribe(filters []string) (Grant, error)
-	Close(Goodbye)
+	Subscribe([]message.Subscription, []message.UserProperty, func(SubAck)) error
+	Unsubscribe(filters []string) (SubAck, error)
+	Close(Disconnect)
 }
 
-// A Welcome is what the CONNACK says.
-type Welcome struct {
+// A ConnAck is what the CONNACK says.
+type ConnAck struct {
 	virtualtopic.Client
 	Assigned, SessionPresent bool
 	Expiry                   uint32
 }
 
-// Enter is Connect, as a Door.
-func (b *Broker) Enter(ctx context.Context, hello Hello, link Link) (Visitor, error) {
-	c, err := b.Connect(ctx, hello, link)
+// Accept is Connect, as a Backend.
+func (b *Broker) Accept(ctx context.Context, request ConnectRequest, link Link) (ClientHandle, error) {
+	c, err := b.Connect(ctx, request, link)
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// Welcome implements Visitor.
-func (c *Client) Welcome() Welcome { return Welcome{c.Client, c.Assigned, c.SessionPresent, c.Expiry} }
+// ConnAck implements ClientHandle.
+func (c *Client) ConnAck() ConnAck { return ConnAck{c.Client, c.Assigned, c.SessionPresent, c.Expiry} }

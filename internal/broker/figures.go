@@ -3,75 +3,17 @@ package broker
 import (
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
-// Traffic counts what crosses the edge. Connections add to it once for each read or write.
-type Traffic struct {
-	Received, Sent Flow
-	Connections    atomic.Int64
-}
-
-// A Flow is the traffic in one direction.
-type Flow struct {
-	bytes, packets, publishes, payloadBytes atomic.Int64
-}
-
-// A Tally is an amount of traffic.
-type Tally struct {
-	Bytes, Packets, Publishes, PayloadBytes int64
-}
-
-// Add counts t.
-func (f *Flow) Add(t Tally) {
-	f.bytes.Add(t.Bytes)
-	f.packets.Add(t.Packets)
-	f.publishes.Add(t.Publishes)
-	f.payloadBytes.Add(t.PayloadBytes)
-}
-
-// Take returns what has been counted, and starts again from zero.
-func (f *Flow) Take() Tally {
-	return Tally{f.bytes.Swap(0), f.packets.Swap(0), f.publishes.Swap(0), f.payloadBytes.Swap(0)}
-}
-
-func (f *Flow) tally() Tally {
-	return Tally{f.bytes.Load(), f.packets.Load(), f.publishes.Load(), f.payloadBytes.Load()}
-}
-
-// Figures describe the broker at one moment.
-type Figures struct {
-	Uptime                       time.Duration
-	Received, Sent               Tally
-	Connections                  int64 // accepted since the start
-	Connected, MostConnected     int64
-	Sessions, ExpiredSessions    int64
-	Subscriptions, Rules         int64
-	Retained, Queued, StoreBytes int64
-	DiskBytes                    int64
-	Topics, Held                 int64
-	ConditionFailures            int64
-	LongestQueue                 int64
-	StoreFull                    int64 // 1 or 0
-	Drops                        [message.DropReasons]int64
-}
-
-// Dropped is the drops of all reasons.
-func (f *Figures) Dropped() (dropped int64) {
-	for _, count := range f.Drops {
-		dropped += count
-	}
-	return dropped
-}
-
-// Figures measures the broker. Its cost grows with the number of sessions.
-func (b *Broker) Figures() Figures {
-	f := Figures{
+// Stats measures the broker. Its cost grows with the number of sessions.
+func (b *Broker) Stats() stats.Snapshot {
+	f := stats.Snapshot{
 		Uptime: time.Since(b.started), StoreBytes: b.store.Size(), DiskBytes: b.store.DiskSize(),
-		Received: b.Traffic.Received.tally(), Sent: b.Traffic.Sent.tally(), Connections: b.Traffic.Connections.Load(),
+		Received: b.Traffic.Received.Load(), Sent: b.Traffic.Sent.Load(), Connections: b.Traffic.Connections.Load(),
 	}
 	f.ConditionFailures = b.conditionFailures.Load()
 	for reason := range f.Drops {

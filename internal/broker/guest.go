@@ -43,8 +43,8 @@ func (b *Broker) checkNotIsolated() error {
 	return nil
 }
 
-// A Guest is a connection that a node has logged in.
-type Guest struct {
+// An EdgeLogin says who the edge has logged a connection in as.
+type EdgeLogin struct {
 	Node string
 	// Connection tells this connection from all others.
 	Connection         string
@@ -53,15 +53,15 @@ type Guest struct {
 }
 
 func (c *Client) logInGuest() {
-	guest := c.hello.Guest
+	guest := c.request.Login
 	c.User, c.Assigned = guest.User, guest.Assigned
 	c.login.Store(&access.Login{User: guest.User, Operator: guest.Operator})
 }
 
 var errSessionLost = message.Refuse(message.ServerUnavailable, "the session did not outlast the time that this node was cut off")
 
-// A Past is what a node knows of a connection that has outlasted a broker.
-type Past struct {
+// A ConnectionState is what a node knows of a connection that has outlasted a broker.
+type ConnectionState struct {
 	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
 	// Unknown is set if it began on an isolated node, so that no leader has seen it.
 	Unknown bool `json:"unknown,omitempty"`
@@ -70,10 +70,10 @@ type Past struct {
 }
 
 // promised reports whether a client would be misled if its session were quietly made again.
-func (b *Broker) promised(c *Client, past Past) bool {
+func (b *Broker) promised(c *Client, past ConnectionState) bool {
 	b.routeMu.RLock()
 	defer b.routeMu.RUnlock()
-	return c.hello.Will != nil || c.hello.Expiry > 0 || past.MidExchange ||
+	return c.request.Will != nil || c.request.Expiry > 0 || past.MidExchange ||
 		slices.ContainsFunc(past.Subscriptions, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce }) ||
 		slices.ContainsFunc(b.rules.RulesFor(c.Client), func(r *virtualtopic.Rule) bool { return r.Kind == virtualtopic.Subscribe })
 }
@@ -83,11 +83,11 @@ func (b *Broker) promised(c *Client, past Past) bool {
 //
 // A session that has ended is made again only if the client can have missed nothing that was
 // promised, and has no will that told others of its death. Otherwise it has to reconnect, and so knows.
-func (b *Broker) Rejoin(hello Hello, past Past, link session.Link) (*Client, error) {
+func (b *Broker) Rejoin(request ConnectRequest, past ConnectionState, link session.Link) (*Client, error) {
 	if b.role == Isolated {
-		hello.Expiry = 0
+		request.Expiry = 0
 	}
-	c := b.newClient(hello, link)
+	c := b.newClient(request, link)
 	c.logInGuest()
 	c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
 
@@ -96,7 +96,7 @@ func (b *Broker) Rejoin(hello Hello, past Past, link session.Link) (*Client, err
 	switch r := b.residents[c.ID]; {
 	case b.closed:
 		return nil, ErrStopping
-	case r != nil && !r.ended && r.record.Connection == hello.Guest.Connection && (hello.Will == nil || r.record.Will != nil):
+	case r != nil && !r.ended && r.record.Connection == request.Login.Connection && (request.Will == nil || r.record.Will != nil):
 		if old := r.client; old != nil { // its node has come back before it was missed
 			b.leave(r)
 			old.link.Close(errEvicted)
@@ -106,7 +106,7 @@ func (b *Broker) Rejoin(hello Hello, past Past, link session.Link) (*Client, err
 		}
 		b.seat(r, c)
 	case b.role == Isolated || r == nil && (past.Unknown || !b.promised(c, past)):
-		c.hello.CleanStart = true
+		c.request.CleanStart = true
 		if _, err := b.admitLocked(c, b.Policy()); err != nil {
 			return nil, err
 		}

@@ -53,7 +53,7 @@ func TestForksAreBoundedAndLeadEachMessageItsOwnWay(t *testing.T) {
 			t.Fatalf("%d plans are kept for one name", kept)
 		}
 	}
-	c.Close(Goodbye{})
+	c.Close(Disconnect{})
 	for _, rule := range b.Rules(Caller{Operator: true}) {
 		st.Equal(t, "messages of "+rule.String(), rule.Counts.Messages.Load(), 1<<bits)
 	}
@@ -88,7 +88,7 @@ func TestASteeredMessageAllocatesNothing(t *testing.T) {
 	subscribe(t, connect(t, b, "b"), "bit/0")
 	subscribe(t, connect(t, b, "c"), "$share/g/bit/1")
 	when := []message.UserProperty{{Key: "when", Value: "payload > 1"}}
-	st.Must(t, connect(t, b, "d").Subscribe([]message.Subscription{{Filter: "n"}}, when, func(Grant) {}))
+	st.Must(t, connect(t, b, "d").Subscribe([]message.Subscription{{Filter: "n"}}, when, func(SubAck) {}))
 
 	c, messages := connect(t, b, "publisher"), []*message.Publish{numberOnN(0), numberOnN(1), numberOnN(2), numberOnN(3)}
 	send := func() {

@@ -21,7 +21,7 @@ func forward(t *testing.T, b *Broker, from, to string) {
 
 func subscribeToAll(t *testing.T, c *Client) *Client {
 	t.Helper()
-	st.Must(t, c.Subscribe([]message.Subscription{{Filter: "#"}}, nil, func(Grant) {}))
+	st.Must(t, c.Subscribe([]message.Subscription{{Filter: "#"}}, nil, func(SubAck) {}))
 	return c
 }
 
@@ -81,7 +81,7 @@ func TestAGatewayGivesUpOnlyTheOldNameThatItHasLeft(t *testing.T) {
 		c := connect(t, b, "gateway")
 		_, err := c.Publish(&message.Publish{Name: []byte(name)})
 		st.Must(t, err)
-		c.Close(Goodbye{})
+		c.Close(Disconnect{})
 	}
 	for _, device := range []string{"d1", "d2"} {
 		_, err := b.MakeRule(virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "old/" + device, To: []string{"new/" + device}})

@@ -51,7 +51,7 @@ func TestIdleConnectionsGiveUpTheirPlansForALaterOne(t *testing.T) {
 				t.Errorf("the plans take %d bytes", used)
 			}
 			for _, c := range append(clients, later) {
-				c.Close(Goodbye{})
+				c.Close(Disconnect{})
 			}
 			st.Equal(t, "the budget in use", b.planBudget.bytes.Load(), 0)
 		})

@@ -28,19 +28,19 @@ func (blocked) Send(*message.Envelope, *message.Message, uint16, bool, *session.
 func TestWhatAMemberWasNeverSentGoesBackOrIsCounted(t *testing.T) {
 	b, _ := start(t, t.TempDir())
 	p := splitToOne(t, b)
-	c, err := b.Connect(t.Context(), Hello{ClientID: "publisher", MaxUnreleased: 10}, sink{})
+	c, err := b.Connect(t.Context(), ConnectRequest{ClientID: "publisher", MaxUnreleased: 10}, sink{})
 	st.Must(t, err)
 	for i, qos := range []message.QoS{0, 2, 0, 1, 2} {
 		_, err := c.Publish(&message.Publish{Name: []byte("t"), PacketID: uint16(i + 1), Message: message.Message{QoS: qos}})
 		st.Must(t, err)
 	}
-	member, err := b.Connect(t.Context(), Hello{ClientID: "a", ReceiveMaximum: 10}, blocked{})
+	member, err := b.Connect(t.Context(), ConnectRequest{ClientID: "a", ReceiveMaximum: 10}, blocked{})
 	st.Must(t, err)
 	member.Start()
-	st.Must(t, member.Subscribe([]message.Subscription{{Filter: "t", QoS: message.ExactlyOnce}}, nil, func(Grant) {}))
+	st.Must(t, member.Subscribe([]message.Subscription{{Filter: "t", QoS: message.ExactlyOnce}}, nil, func(SubAck) {}))
 	st.Eventually(t, "those above QoS 0 have packet IDs", func() bool { return member.resident.Unacknowledged() == 3 })
 
-	member.Close(Goodbye{})
+	member.Close(Disconnect{})
 	st.Equal(t, "counts", p.Counters.Counts(), message.Counts{Accepted: 5, Waiting: 4, Dropped: 1})
 	st.Equal(t, "backlog", p.Backlog(), 4)
 }
@@ -49,12 +49,12 @@ func TestAMemberThatLeavesWhileItsSplitIsRetiredKeepsItsShare(t *testing.T) {
 	const count = 50 // more than the member's window
 	b, _ := start(t, t.TempDir())
 	p, member, c := splitToOne(t, b), connect(t, b, "a"), connect(t, b, "publisher")
-	st.Must(t, member.Subscribe([]message.Subscription{{Filter: "t", QoS: message.AtLeastOnce}}, nil, func(Grant) {}))
+	st.Must(t, member.Subscribe([]message.Subscription{{Filter: "t", QoS: message.AtLeastOnce}}, nil, func(SubAck) {}))
 	for range count {
 		publish(t, c, "t")
 	}
 	st.Equal(t, "the pool is idle", p.closeIfIdle(), true)
-	member.Close(Goodbye{})
+	member.Close(Disconnect{})
 	b.endPool(p, message.DropDiscarded)
 	st.Equal(t, "queued", member.resident.Queued(), count)
 }

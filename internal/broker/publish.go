@@ -16,16 +16,16 @@ type Receipt struct {
 	Code   message.Code
 	// Cause explains a Code that is a failure.
 	Cause string
-	Hitch Hitch
+	Mode  AckMode
 }
 
-// A Hitch keeps a packet from being acknowledged in the usual way.
-type Hitch uint8
+// An AckMode keeps a packet from being acknowledged in the usual way.
+type AckMode uint8
 
-// The zero Hitch is none.
+// The zero AckMode is the usual way.
 const (
-	StoreFull Hitch = iota + 1 // the message was refused for want of space, and should be sent again
-	Later                      // the answer comes through Link.Answer instead
+	AckStoreFull AckMode = iota + 1 // the message was refused for want of space, and should be sent again
+	AckLater                        // the answer comes through Link.Answer instead
 )
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
@@ -105,7 +105,7 @@ func (c *Client) isRepeat(in *message.Publish) (bool, error) {
 		return false, nil
 	}
 	taken, count := c.resident.AwaitingPubrel(in.PacketID)
-	if !taken && count >= c.hello.MaxUnreleased {
+	if !taken && count >= c.request.MaxUnreleased {
 		return false, message.Refuse(message.ReceiveMaximumExceeded, "more than %d QoS 2 messages await PUBREL", count)
 	}
 	return taken, nil
@@ -138,7 +138,7 @@ func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop)
 	c.logRefusal("publish", pl.name, refusal.Cause)
 	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
 	if reason == message.DropStoreFull {
-		receipt.Hitch = StoreFull
+		receipt.Mode = AckStoreFull
 	}
 	return receipt
 }

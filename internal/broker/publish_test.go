@@ -67,7 +67,7 @@ func fillCatalogue(t testing.TB, b *Broker, crowd int) {
 
 func subscribe(t testing.TB, c *Client, filter string) {
 	t.Helper()
-	st.Must(t, c.Subscribe([]message.Subscription{{Filter: filter}}, nil, func(g Grant) {
+	st.Must(t, c.Subscribe([]message.Subscription{{Filter: filter}}, nil, func(g SubAck) {
 		st.Equal(t, "codes", g.Codes, []message.Code{message.Success})
 	}))
 }

@@ -74,7 +74,7 @@ func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.T
 	}
 
 	if r != nil {
-		ticket = b.vacate(r, c.hello.CleanStart)
+		ticket = b.vacate(r, c.request.CleanStart)
 		r = b.residents[c.ID]
 	}
 	if c.SessionPresent = r != nil; c.SessionPresent {
@@ -95,8 +95,8 @@ func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.T
 
 // seat joins a resident to its connection.
 func (b *Broker) seat(r *resident, c *Client) (ticket storage.Ticket) {
-	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.hello.Will}
-	if guest := c.hello.Guest; guest != nil {
+	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.request.Will}
+	if guest := c.request.Login; guest != nil {
 		r.record.Connection = guest.Connection
 	}
 	r.client, c.resident, r.leftoverSince = c, r, 0

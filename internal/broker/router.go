@@ -47,7 +47,7 @@ func (b *Broker) Route(caller Caller, name string) (*route.Route, error) {
 	d, planner, from := &b.directory, &publisher{broker: b, who: caller.Client}, netip.Addr{}
 	var s *service
 	if c := caller.connection; c != nil {
-		s, from = c.service, c.hello.Source
+		s, from = c.service, c.request.Source
 	} else {
 		planner.who.ID = SomeClient
 	}
@@ -207,7 +207,7 @@ func (s *service) changed(r *watchedRoute, servicesChanged bool) bool {
 		// Only a group depends on who is connected, and on its backlog.
 		return !r.relay && s.mustRelay(r.plan)
 	}
-	now := s.planner.broker.divide(r.plan, s.client.hello.Source)
+	now := s.planner.broker.divide(r.plan, s.client.request.Source)
 	r.early = !now.relay && s.mustRelay(r.plan)
 	now.relay = now.relay || r.early
 	if !now.same(r.division) {
@@ -270,7 +270,7 @@ func (b *Broker) directLinks(who virtualtopic.Client, pl *plan) map[string]int64
 	if s == nil {
 		return nil
 	}
-	division, links := b.divide(pl, s.client.hello.Source), map[string]int64{}
+	division, links := b.divide(pl, s.client.request.Source), map[string]int64{}
 	hops := division.peers
 	for _, g := range division.groups {
 		hops = append(hops, g.members...)

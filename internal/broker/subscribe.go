@@ -12,8 +12,8 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A Grant answers a SUBSCRIBE or UNSUBSCRIBE: a code for each filter.
-type Grant struct {
+// A SubAck answers a SUBSCRIBE or UNSUBSCRIBE: a code for each filter.
+type SubAck struct {
 	// Ticket must be committed first.
 	Ticket storage.Ticket
 	Codes  []message.Code
@@ -23,7 +23,7 @@ type Grant struct {
 
 // Subscribe adds subscriptions, whose Filter is still as the client wrote it, with the settings
 // among properties. It calls answer, which must not block, before anything is delivered through them.
-func (c *Client) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(Grant)) error {
+func (c *Client) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(SubAck)) error {
 	names, err := c.subscribe(wanted, properties, answer)
 	if len(names) > 0 {
 		c.Flush()
@@ -33,7 +33,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 }
 
 // subscribe returns the names that have ended, since a subscription that is made again may have another.
-func (c *Client) subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(Grant)) (names []string, _ error) {
+func (c *Client) subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(SubAck)) (names []string, _ error) {
 	b := c.broker
 	c.Flush()
 	settings, badSettings := readSettings(properties)
@@ -58,7 +58,7 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 	b.replayMu.Lock()
 	defer b.replayMu.Unlock()
 
-	var grant Grant
+	var grant SubAck
 	var replay []message.Subscription
 	announced := false
 	b.routeMu.Lock()
@@ -172,7 +172,7 @@ func (c *Client) checkRoom(sub message.Subscription) error {
 
 // Unsubscribe removes subscriptions, and those that they are the parents of. What is already
 // queued through them is still delivered.
-func (c *Client) Unsubscribe(filters []string) (Grant, error) {
+func (c *Client) Unsubscribe(filters []string) (SubAck, error) {
 	grant, names, err := c.unsubscribe(filters)
 	if len(names) > 0 {
 		c.Flush()
@@ -182,12 +182,12 @@ func (c *Client) Unsubscribe(filters []string) (Grant, error) {
 }
 
 // unsubscribe also returns the names of the subscriptions that have ended.
-func (c *Client) unsubscribe(filters []string) (grant Grant, names []string, err error) {
+func (c *Client) unsubscribe(filters []string) (grant SubAck, names []string, err error) {
 	b := c.broker
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.evicted {
-		return Grant{}, nil, errEvicted
+		return SubAck{}, nil, errEvicted
 	}
 	b.routeMu.Lock()
 	defer b.routeMu.Unlock()

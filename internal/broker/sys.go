@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -38,7 +39,7 @@ func newFigurePublisher(b *Broker) *figurePublisher {
 
 func (p *figurePublisher) publish() {
 	defer p.flush()
-	f := p.broker.Figures()
+	f := p.broker.Stats()
 	p.broker.samples.add(f)
 	dropped := f.Dropped()
 	for reason, count := range f.Drops {
@@ -75,7 +76,7 @@ func (p *figurePublisher) publish() {
 	p.flow("sent", f.Sent)
 }
 
-func (p *figurePublisher) flow(direction string, t Tally) {
+func (p *figurePublisher) flow(direction string, t stats.Counts) {
 	p.number("bytes/"+direction, t.Bytes)
 	p.number("messages/"+direction, t.Packets)
 	p.number("publish/messages/"+direction, t.Publishes)

@@ -11,11 +11,11 @@ import (
 func TestManyAbandonedSessionsAreWarnedOfUntilTheyAreKicked(t *testing.T) {
 	b, _ := start(t, t.TempDir())
 	connect(t, b, "connected")
-	connect(t, b, "just left").Close(Goodbye{})
+	connect(t, b, "just left").Close(Disconnect{})
 	for i := range warnOfflineSessions / 10 {
 		st.Equal(t, "warnings before there are many", len(b.Warnings()), 0)
 		c := connect(t, b, fmt.Sprint("gone-", i))
-		c.Close(Goodbye{})
+		c.Close(Disconnect{})
 		b.lifeMu.Lock()
 		c.resident.record.DisconnectedAt = time.Now().Add(-longOffline - time.Minute)
 		b.lifeMu.Unlock()
@@ -27,6 +27,6 @@ func TestManyAbandonedSessionsAreWarnedOfUntilTheyAreKicked(t *testing.T) {
 	_, note, err := b.Kick(Order{}, KickTarget{Client: "*", OfflineFor: new(longOffline)})
 	st.Must(t, err)
 	st.Equal(t, "the note", note, "sessions ended: 1000")
-	st.Equal(t, "sessions left", b.Figures().Sessions, 2)
+	st.Equal(t, "sessions left", b.Stats().Sessions, 2)
 	st.Equal(t, "warnings afterwards", len(b.Warnings()), 0)
 }

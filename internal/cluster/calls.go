@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -32,14 +33,14 @@ type result struct {
 	// Rule is the index of the rule that was refused, if one was.
 	Rule    *int            `json:"rule,omitempty"`
 	Reply   []byte          `json:"reply,omitempty"`
-	Figures *broker.Figures `json:"figures,omitempty"`
+	Figures *stats.Snapshot `json:"figures,omitempty"`
 }
 
 func (c *localBroker) handleCall(request call) (r result) {
 	var err error
 	switch {
 	case request.Figures:
-		r.Figures = new(c.Broker.Figures())
+		r.Figures = new(c.Broker.Stats())
 	case request.Rules != nil:
 		err = c.Broker.SetConfigRules(request.Rules)
 		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
@@ -113,8 +114,8 @@ func (e *Edge) Control(caller broker.Caller, command string, payload []byte, ref
 	return r.Reply, err
 }
 
-// Figures are the whole cluster's, or zero while it has no leader.
-func (e *Edge) Figures() broker.Figures {
+// Stats are the whole cluster's, or zero while it has no leader.
+func (e *Edge) Stats() stats.Snapshot {
 	r, _ := e.call(call{Figures: true}, 0)
-	return *cmp.Or(r.Figures, new(broker.Figures))
+	return *cmp.Or(r.Figures, new(stats.Snapshot))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -21,7 +22,7 @@ import (
 // broker has the sessions now.
 type Edge struct {
 	// Traffic is what has crossed this node's connections since it was last reported.
-	Traffic broker.Traffic
+	Traffic stats.Traffic
 
 	name       string
 	lastUplink *uplink // only the node's goroutine uses it
@@ -57,8 +58,8 @@ type uplink struct {
 
 var errNoLeader = message.Refuse(message.ServerUnavailable, "the cluster has no leader at the moment; try again")
 
-// Enter implements broker.Door.
-func (e *Edge) Enter(ctx context.Context, hello broker.Hello, link broker.Link) (broker.Visitor, error) {
+// Accept implements broker.Backend.
+func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
 	ec := &edgeConn{edge: e, id: e.lastID.Add(1), link: link, subscriptions: map[string]message.Subscription{}}
 	ec.changed.L = &ec.mu
 	for policy := (*access.Policy)(nil); policy != e.Policy(); {
@@ -69,7 +70,7 @@ func (e *Edge) Enter(ctx context.Context, hello broker.Hello, link broker.Link) 
 		}
 		ec.hello = hello
 		ec.hello.Password = nil
-		ec.hello.Guest = &broker.Guest{Node: e.name, Connection: rand.Text()[:16], User: ec.login.User, Operator: ec.login.Operator, Assigned: hello.ClientID == ""}
+		ec.hello.Login = &broker.EdgeLogin{Node: e.name, Connection: rand.Text()[:16], User: ec.login.User, Operator: ec.login.Operator, Assigned: hello.ClientID == ""}
 		if hello.ClientID == "" {
 			ec.hello.ClientID = broker.AssignID()
 		}
@@ -85,7 +86,7 @@ func (e *Edge) Enter(ctx context.Context, hello broker.Hello, link broker.Link) 
 		e.mu.Unlock()
 	}
 	if err := ec.connect(ctx); err != nil {
-		ec.Close(broker.Goodbye{DiscardWill: true})
+		ec.Close(broker.Disconnect{DiscardWill: true})
 		return nil, err
 	}
 	return ec, nil

@@ -29,7 +29,7 @@ type edgeConn struct {
 	edge  *Edge
 	id    uint64
 	link  broker.Link
-	hello broker.Hello
+	hello broker.ConnectRequest
 	login access.Login
 
 	// The connection's goroutine owns these.
@@ -42,7 +42,7 @@ type edgeConn struct {
 	mu            sync.Mutex
 	changed       sync.Cond // signalled when a request is done or closeReason is set
 	up            *uplink
-	welcome       *broker.Welcome // nil until the broker has accepted the CONNECT
+	welcome       *broker.ConnAck // nil until the broker has accepted the CONNECT
 	subscriptions map[string]message.Subscription
 	requests      []*pendingRequest
 	requestBytes  int // the size of requests, with their overhead
@@ -75,7 +75,7 @@ type pendingRequest struct {
 	done, answered bool
 }
 
-var _ broker.Visitor = (*edgeConn)(nil)
+var _ broker.ClientHandle = (*edgeConn)(nil)
 
 // send sends a request, or keeps it for the next broker if there is none now. The caller holds ec.mu.
 func (ec *edgeConn) send(req *pendingRequest) {
@@ -206,13 +206,13 @@ func (ec *edgeConn) disconnectLocked(why *message.Refusal) {
 	}
 }
 
-// Welcome implements broker.Visitor.
-func (ec *edgeConn) Welcome() broker.Welcome { return *ec.welcome }
+// Welcome implements broker.ClientHandle.
+func (ec *edgeConn) ConnAck() broker.ConnAck { return *ec.welcome }
 
-// Out implements broker.Visitor.
+// Out implements broker.ClientHandle.
 func (ec *edgeConn) Out() *session.Flusher { return &ec.out }
 
-// Flush implements broker.Visitor.
+// Flush implements broker.ClientHandle.
 func (ec *edgeConn) Flush() {
 	if ec.out.Flush(); ec.unflushed != nil {
 		ec.unflushed.flush()
@@ -220,7 +220,7 @@ func (ec *edgeConn) Flush() {
 	}
 }
 
-// Publish implements broker.Visitor.
+// Publish implements broker.ClientHandle.
 func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	ec.scratch = appendPublish(ec.scratch[:0], p)
 	body, blocking := ec.scratch, mayBlock(opPublish, p)
@@ -255,10 +255,10 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	if ec.mu.Unlock(); up != nil {
 		up.awaitRoom()
 	}
-	return broker.Receipt{Hitch: broker.Later}, err
+	return broker.Receipt{Mode: broker.AckLater}, err
 }
 
-// Released implements broker.Visitor.
+// Released implements broker.ClientHandle.
 func (ec *edgeConn) Released(packetID uint16) (broker.Receipt, error) {
 	ec.mu.Lock()
 	defer ec.mu.Unlock()
@@ -266,7 +266,7 @@ func (ec *edgeConn) Released(packetID uint16) (broker.Receipt, error) {
 		return broker.Receipt{}, ec.closeReason
 	}
 	ec.send(&pendingRequest{op: opPubrelIn, body: appendNumbers(nil, uint64(packetID)), kind: wire.Pubcomp, packetID: packetID})
-	return broker.Receipt{Hitch: broker.Later}, ec.await(func() bool { return ec.requestBytes < maxRequestBytes })
+	return broker.Receipt{Mode: broker.AckLater}, ec.await(func() bool { return ec.requestBytes < maxRequestBytes })
 }
 
 // checkNotIsolated closes the connection if its broker is an isolated one, which must take no part in a stored
@@ -283,10 +283,10 @@ func (ec *edgeConn) midExchange() bool {
 	return ec.openQoS2 > 0 || len(ec.awaitingPubrel) > 0 || slices.ContainsFunc(ec.requests, func(req *pendingRequest) bool { return req.op == opPubrelIn })
 }
 
-// Subscribe implements broker.Visitor.
-func (ec *edgeConn) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(broker.Grant)) error {
+// Subscribe implements broker.ClientHandle.
+func (ec *edgeConn) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(broker.SubAck)) error {
 	return ec.sendAndWait(&pendingRequest{op: opSubscribe, body: toJSON(subscribeFrame{Wanted: wanted, Properties: properties}), onAnswer: func(body []byte) error {
-		var grant broker.Grant
+		var grant broker.SubAck
 		if err := json.Unmarshal(body, &grant); err != nil || len(grant.Codes) != len(wanted) {
 			return errFrame
 		}
@@ -302,8 +302,8 @@ func (ec *edgeConn) Subscribe(wanted []message.Subscription, properties []messag
 	}})
 }
 
-// Unsubscribe implements broker.Visitor.
-func (ec *edgeConn) Unsubscribe(filters []string) (grant broker.Grant, err error) {
+// Unsubscribe implements broker.ClientHandle.
+func (ec *edgeConn) Unsubscribe(filters []string) (grant broker.SubAck, err error) {
 	err = ec.sendAndWait(&pendingRequest{op: opUnsubscribe, body: toJSON(subscribeFrame{Filters: filters}), onAnswer: func(body []byte) error {
 		for _, filter := range filters {
 			delete(ec.subscriptions, filter)
@@ -314,8 +314,8 @@ func (ec *edgeConn) Unsubscribe(filters []string) (grant broker.Grant, err error
 	return grant, err
 }
 
-// Close implements broker.Visitor. The edge keeps the connection's state until a broker has stored the disconnect.
-func (ec *edgeConn) Close(goodbye broker.Goodbye) {
+// Close implements broker.ClientHandle. The edge keeps the connection's state until a broker has stored the disconnect.
+func (ec *edgeConn) Close(goodbye broker.Disconnect) {
 	ec.mu.Lock()
 	ec.closing, ec.waiting = true, nil
 	// A connection that was never accepted has nothing to undo, unless a broker has a remoteClient for it now.
@@ -371,7 +371,7 @@ func (ec *edgeConn) rejoin(up *uplink) {
 	}
 	ec.up = up
 	if ec.welcome != nil {
-		past := broker.Past{Subscriptions: slices.Collect(maps.Values(ec.subscriptions)), Unknown: ec.unknownToLeader, MidExchange: ec.midExchange()}
+		past := broker.ConnectionState{Subscriptions: slices.Collect(maps.Values(ec.subscriptions)), Unknown: ec.unknownToLeader, MidExchange: ec.midExchange()}
 		up.put(opRejoin, ec.id, toJSON(connectFrame{ec.hello, past}))
 		ec.unknownToLeader = ec.unknownToLeader && up.isolated
 	}

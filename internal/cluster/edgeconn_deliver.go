@@ -31,7 +31,7 @@ type waitingDelivery struct {
 	cost      int
 }
 
-// Start implements broker.Visitor.
+// Start implements broker.ClientHandle.
 func (ec *edgeConn) Start() {
 	ec.mu.Lock()
 	defer ec.mu.Unlock()
@@ -50,10 +50,10 @@ func (ec *edgeConn) startIfAcked() {
 	}
 }
 
-// Acknowledged implements broker.Visitor.
+// Acknowledged implements broker.ClientHandle.
 func (ec *edgeConn) Acknowledged(packetID uint16) { ec.forwardAck(opAck, packetID) }
 
-// Received implements broker.Visitor.
+// Received implements broker.ClientHandle.
 func (ec *edgeConn) Received(packetID uint16) { ec.forwardAck(opPubrec, packetID) }
 
 func (ec *edgeConn) forwardAck(o op, packetID uint16) {
@@ -149,7 +149,7 @@ func (ec *edgeConn) reportDrop(name string) {
 	}
 }
 
-// Resume implements broker.Visitor.
+// Resume implements broker.ClientHandle.
 func (ec *edgeConn) Resume() {
 	var out session.Flusher
 	defer out.Flush()

@@ -80,7 +80,7 @@ func (b scriptedBroker) send(o op, body []byte) {
 }
 
 // connectOne returns an edge with one started connection, and its first leader.
-func connectOne(t *testing.T) (*Edge, broker.Visitor, recordingLink, scriptedBroker) {
+func connectOne(t *testing.T) (*Edge, broker.ClientHandle, recordingLink, scriptedBroker) {
 	t.Helper()
 	e, link := &Edge{conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}, make(recordingLink, 100)
 	policy, err := access.Load(nil)
@@ -92,7 +92,7 @@ func connectOne(t *testing.T) (*Edge, broker.Visitor, recordingLink, scriptedBro
 		<-b.mail
 		b.send(opAnswer, toJSON(connAckFrame{}))
 	}()
-	ec, err := e.Enter(t.Context(), broker.Hello{ClientID: "c"}, link)
+	ec, err := e.Accept(t.Context(), broker.ConnectRequest{ClientID: "c"}, link)
 	st.Must(t, err)
 	ec.Start()
 	b.expect(opStart)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -49,14 +50,14 @@ const (
 
 // A connectFrame is the body of opConnect and opRejoin.
 type connectFrame struct {
-	Hello broker.Hello `json:"hello"`
-	Past  broker.Past  `json:"past,omitzero"`
+	Hello broker.ConnectRequest  `json:"hello"`
+	Past  broker.ConnectionState `json:"past,omitzero"`
 }
 
 // A connAckFrame answers opConnect.
 type connAckFrame struct {
 	Refusal       *message.Refusal       `json:"refusal,omitempty"`
-	Welcome       broker.Welcome         `json:"welcome"`
+	Welcome       broker.ConnAck         `json:"welcome"`
 	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
 }
 
@@ -69,7 +70,7 @@ type subscribeFrame struct {
 
 // A trafficReport is the body of opTraffic.
 type trafficReport struct {
-	Received, Sent broker.Tally
+	Received, Sent stats.Counts
 	Connections    int64
 }
 
@@ -176,12 +177,12 @@ func (r *reader) delivery(d *delivery, last string) {
 func cost(e *message.Envelope, m *message.Message) int { return 64 + len(e.Name) + m.Size() }
 
 func encodeReceipt(r broker.Receipt) []byte {
-	return appendBytes(appendNumbers(nil, uint64(r.Code)<<1|flag(r.Hitch == broker.StoreFull)), r.Cause)
+	return appendBytes(appendNumbers(nil, uint64(r.Code)<<1|flag(r.Mode == broker.AckStoreFull)), r.Cause)
 }
 
 func (r *reader) receipt() broker.Receipt {
 	flags := r.number()
-	return broker.Receipt{Code: message.Code(flags >> 1), Hitch: broker.Hitch(flags&1) * broker.StoreFull, Cause: string(r.bytes())}
+	return broker.Receipt{Code: message.Code(flags >> 1), Mode: broker.AckMode(flags&1) * broker.AckStoreFull, Cause: string(r.bytes())}
 }
 
 // answerKind is the packet that answers a publish, or 0.

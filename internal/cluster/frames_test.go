@@ -45,7 +45,7 @@ func FuzzBodies(f *testing.F) {
 	}))
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 1, SubscriptionIDs: []uint32{1, 1 << 27}}, 65535, true))
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 3}, 1, false))
-	f.Add(encodeReceipt(broker.Receipt{Code: message.QuotaExceeded, Hitch: broker.StoreFull, Cause: "full"}))
+	f.Add(encodeReceipt(broker.Receipt{Code: message.QuotaExceeded, Mode: broker.AckStoreFull, Cause: "full"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = rawRecord{data: data}.parse() // it must only not panic
 		for _, rewrite := range []func(*reader) []byte{

@@ -65,7 +65,7 @@ func (mx *mux) putNumber(o op, id, number uint64) {
 	mx.put(o, id, appendNumbers(body[:0], number))
 }
 
-func toJSON[T connectFrame | connAckFrame | subscribeFrame | trafficReport | call | result | announcement | broker.Grant | broker.Goodbye | *message.Refusal](body T) []byte {
+func toJSON[T connectFrame | connAckFrame | subscribeFrame | trafficReport | call | result | announcement | broker.SubAck | broker.Disconnect | *message.Refusal](body T) []byte {
 	data, _ := json.Marshal(body) // these hold nothing that can fail
 	return data
 }

@@ -192,7 +192,7 @@ func (s *remoteClient) fail(err error) {
 
 func (s *remoteClient) connect(o op, body []byte) error {
 	var a connectFrame
-	if err := json.Unmarshal(body, &a); err != nil || a.Hello.Guest == nil {
+	if err := json.Unmarshal(body, &a); err != nil || a.Hello.Login == nil {
 		s.failed = true
 		return errFrame
 	}
@@ -211,12 +211,12 @@ func (s *remoteClient) connect(o op, body []byte) error {
 		s.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified)}))
 		return nil
 	}
-	s.answer(0, toJSON(connAckFrame{Welcome: c.Welcome(), Subscriptions: c.Subscriptions()}))
+	s.answer(0, toJSON(connAckFrame{Welcome: c.ConnAck(), Subscriptions: c.Subscriptions()}))
 	return nil
 }
 
 func (s *remoteClient) disconnect(c *broker.Client, o op, body []byte) (err error) {
-	var goodbye broker.Goodbye
+	var goodbye broker.Disconnect
 	if o == opClose {
 		err = json.Unmarshal(body, &goodbye)
 	}
@@ -238,7 +238,7 @@ func (s *remoteClient) subscribe(c *broker.Client, o op, body []byte) (err error
 	if err := json.Unmarshal(body, &request); err != nil {
 		return err
 	}
-	answer := func(grant broker.Grant) {
+	answer := func(grant broker.SubAck) {
 		s.paused.Add(1)
 		s.server.sendAfterCommit(delayedFrame{grant.Ticket, opAnswer, s.id, toJSON(grant), func() {
 			s.paused.Add(-1)
@@ -248,7 +248,7 @@ func (s *remoteClient) subscribe(c *broker.Client, o op, body []byte) (err error
 	if o == opSubscribe {
 		err = c.Subscribe(request.Wanted, request.Properties, answer)
 	} else {
-		var grant broker.Grant
+		var grant broker.SubAck
 		if grant, err = c.Unsubscribe(request.Filters); err == nil {
 			answer(grant)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
@@ -35,14 +35,14 @@ func (m *Metrics) handler(b Broker) http.Handler {
 	// A registry recovers from a panic in a collector, so the broker is asked outside of one.
 	measured := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		scrape := prometheus.NewRegistry()
-		scrape.MustRegister(figures(b.Figures()))
+		scrape.MustRegister(figures(b.Stats()))
 		return scrape.Gather()
 	})
 	return promhttp.HandlerFor(prometheus.Gatherers{registry, measured}, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 // figures collects the broker's own figures, measured once for each scrape.
-type figures broker.Figures
+type figures stats.Snapshot
 
 func (f figures) Describe(descriptions chan<- *prometheus.Desc) {
 	prometheus.DescribeByCollect(f, descriptions)

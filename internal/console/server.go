@@ -16,6 +16,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 )
 
 // maxConnections keeps this port from using up the descriptors that MQTT clients need.
@@ -24,7 +25,7 @@ const maxConnections = 512
 // A Broker is a single node's broker, or a cluster's edge.
 type Broker interface {
 	Policy() *access.Policy
-	Figures() broker.Figures
+	Stats() stats.Snapshot
 }
 
 // Options are what a Server is made from.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -102,11 +103,11 @@ type Status struct {
 	StoreDamage   string           `json:"store_damage,omitempty"`
 	Remotes       []string         `json:"remotes"`
 	Cluster       *ClusterView     `json:"cluster,omitempty"`
-	Samples       []broker.Sample  `json:"samples"`
+	Samples       []stats.Sample   `json:"samples"`
 }
 
 func (s *Service) status(call) (Reply, error) {
-	f := s.broker.Figures()
+	f := s.broker.Stats()
 	return Reply{Revision: new(s.broker.Revision()), Status: &Status{
 		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
