@@ -3,7 +3,7 @@ package semantic
 import (
 	"slices"
 
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
 // A clue is a word of the text that is specific enough to settle the choice alone. In Chinese it is two
@@ -57,7 +57,7 @@ func (c *comparison) narrows(n int, k clue) bool {
 }
 
 // measureClues measures which topics have clues that no other topic has.
-func (c *comparison) measureClues(all []judge.Evidence) {
+func (c *comparison) measureClues(all []ranker.Evidence) {
 	sole := make([]float32, len(all))
 	stated, narrowed := make([]bool, len(all)), make([]bool, len(all))
 	var soleTotal float32
@@ -67,7 +67,7 @@ func (c *comparison) measureClues(all []judge.Evidence) {
 		for n := range c.topics {
 			if c.cluePlaces(n, k) != 0 {
 				holders, holder = holders+1, n
-				all[n][judge.AnyClue] = 1
+				all[n][ranker.AnyClue] = 1
 			}
 		}
 		if holders != 1 {
@@ -86,20 +86,20 @@ func (c *comparison) measureClues(all []judge.Evidence) {
 	}
 	for n, p := range c.topics {
 		e := &all[n]
-		e[judge.OwnClues], e[judge.RivalClues] = log1p(sole[n]), log1p(soleTotal-sole[n])
-		if len(clues) > 0 && e[judge.AnyClue] == 0 {
-			e[judge.Clueless] = 1 / float32(1+p.examples)
+		e[ranker.OwnClues], e[ranker.RivalClues] = log1p(sole[n]), log1p(soleTotal-sole[n])
+		if len(clues) > 0 && e[ranker.AnyClue] == 0 {
+			e[ranker.Clueless] = 1 / float32(1+p.examples)
 		}
 		// Examples show a topic's vocabulary, so a word that they lack counts against it. A
 		// description cannot list it all, so there one undisputed clue is strong evidence.
-		trust := e[judge.Described] / float32(1+p.examples)
-		e[judge.DescriptionOnly] = trust
+		trust := e[ranker.Described] / float32(1+p.examples)
+		e[ranker.DescriptionOnly] = trust
 		switch {
 		case sole[n] < soleTotal:
 		case stated[n]:
-			e[judge.UndisputedClue] = trust
+			e[ranker.UndisputedClue] = trust
 		case narrowed[n]:
-			e[judge.NarrowedClue] = trust
+			e[ranker.NarrowedClue] = trust
 		}
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-func (c *comparison) evidence() []judge.Evidence {
-	all := make([]judge.Evidence, len(c.topics))
+func (c *comparison) evidence() []ranker.Evidence {
+	all := make([]ranker.Evidence, len(c.topics))
 	shared := c.measureText()
 	for n := range c.topics {
 		all[n] = shared
@@ -18,16 +18,16 @@ func (c *comparison) evidence() []judge.Evidence {
 		c.measureTopic(&all[n], n)
 	}
 	c.measureClues(all)
-	measureLead(all, judge.Cosine, judge.CosineLead)
-	measureLead(all, judge.FoundStrength, judge.StrengthLead)
-	measureLead(all, judge.Likelihood, judge.LikelihoodLead)
-	measureLead(all, judge.TextInName, judge.NameLead)
+	measureLead(all, ranker.Cosine, ranker.CosineLead)
+	measureLead(all, ranker.FoundStrength, ranker.StrengthLead)
+	measureLead(all, ranker.Likelihood, ranker.LikelihoodLead)
+	measureLead(all, ranker.TextInName, ranker.NameLead)
 	return all
 }
 
 func log1p(x float32) float32 { return float32(math.Log1p(float64(x))) }
 
-func (c *comparison) measureText() (e judge.Evidence) {
+func (c *comparison) measureText() (e ranker.Evidence) {
 	var total, known float32
 	for i, t := range c.text.terms {
 		total += t.role.rankWeight()
@@ -35,14 +35,14 @@ func (c *comparison) measureText() (e judge.Evidence) {
 			known += t.role.rankWeight()
 		}
 	}
-	e[judge.TextKnown] = ratio(known, total)
-	e[judge.TextSize] = log1p(total) / 2
-	e[judge.Rivals] = log1p(float32(len(c.topics)-1)) / 3
+	e[ranker.TextKnown] = ratio(known, total)
+	e[ranker.TextSize] = log1p(total) / 2
+	e[ranker.Rivals] = log1p(float32(len(c.topics)-1)) / 3
 	return e
 }
 
 // measureTerms measures what the topic has of the text.
-func (c *comparison) measureTerms(e *judge.Evidence, n int) {
+func (c *comparison) measureTerms(e *ranker.Evidence, n int) {
 	p := c.topics[n]
 	var total, known, fillers, strength float32
 	for i, t := range c.text.terms {
@@ -54,44 +54,44 @@ func (c *comparison) measureTerms(e *judge.Evidence, n int) {
 		found, usage := weight*l.alike, l.alike*p.usage(in)
 		total += weight
 		strength += t.role.strength()
-		e[judge.TextFound] += found
-		e[judge.TextFoundRare] += found * d.rarity
-		e[judge.FoundWeight] += weight * usage * d.rarity
-		e[judge.Likelihood] += t.role.strength() * surprise(usage, d)
+		e[ranker.TextFound] += found
+		e[ranker.TextFoundRare] += found * d.rarity
+		e[ranker.FoundWeight] += weight * usage * d.rarity
+		e[ranker.Likelihood] += t.role.strength() * surprise(usage, d)
 		if d.holders > 0 {
 			known += weight * d.rarity
 		}
 		if weight == 0 {
 			fillers += d.rarity
-			e[judge.FillersFound] += d.rarity * usage
+			e[ranker.FillersFound] += d.rarity * usage
 		}
 		if in&inName != 0 {
-			e[judge.TextInName] += found
+			e[ranker.TextInName] += found
 		}
 		if in&inBody != 0 {
-			e[judge.TextInDescription] += found
+			e[ranker.TextInDescription] += found
 		}
 		if l.alike < typoLikeness {
-			e[judge.TextInexact] += found
+			e[ranker.TextInexact] += found
 		}
 		if d.holders == 1 {
-			e[judge.TextOnlyHere] += found
+			e[ranker.TextOnlyHere] += found
 		}
 		if in == 0 && d.named {
-			e[judge.TextInRivalName] += weight
+			e[ranker.TextInRivalName] += weight
 		}
 	}
-	e[judge.MissedWeight] = log1p(total-e[judge.TextFound]) / 2
-	for _, share := range []judge.Feature{
-		judge.TextFound, judge.TextInName, judge.TextInDescription, judge.TextInexact, judge.TextOnlyHere, judge.TextInRivalName,
+	e[ranker.MissedWeight] = log1p(total-e[ranker.TextFound]) / 2
+	for _, share := range []ranker.Feature{
+		ranker.TextFound, ranker.TextInName, ranker.TextInDescription, ranker.TextInexact, ranker.TextOnlyHere, ranker.TextInRivalName,
 	} {
 		e[share] = ratio(e[share], total)
 	}
-	e[judge.TextFoundRare] = ratio(e[judge.TextFoundRare], known)
-	e[judge.FoundStrength] = ratio(e[judge.FoundWeight], known)
-	e[judge.FoundWeight] = log1p(e[judge.FoundWeight])
-	e[judge.FillersFound] /= 1 + fillers
-	e[judge.Likelihood] = ratio(e[judge.Likelihood], strength)
+	e[ranker.TextFoundRare] = ratio(e[ranker.TextFoundRare], known)
+	e[ranker.FoundStrength] = ratio(e[ranker.FoundWeight], known)
+	e[ranker.FoundWeight] = log1p(e[ranker.FoundWeight])
+	e[ranker.FillersFound] /= 1 + fillers
+	e[ranker.Likelihood] = ratio(e[ranker.Likelihood], strength)
 }
 
 // surprise is the log of how much more a topic uses a word than the shortlist does.
@@ -102,33 +102,33 @@ func surprise(usage float32, d termStats) float32 {
 	return log1p(usage / (d.usage + 0.05))
 }
 
-func (c *comparison) measurePairs(e *judge.Evidence, n int) {
+func (c *comparison) measurePairs(e *ranker.Evidence, n int) {
 	var examples [maxExamples]float32
 	for i, in := range c.pairsIn[n] {
 		for in := uint32(in / inExample); in != 0; in &= in - 1 {
 			examples[bits.TrailingZeros32(in)] += c.pairs[i].rarity
 		}
 		if in != 0 {
-			e[judge.PairsFound] += c.pairs[i].rarity
+			e[ranker.PairsFound] += c.pairs[i].rarity
 		}
 		if in&inName != 0 {
-			e[judge.PairsInName]++
+			e[ranker.PairsInName]++
 		}
 	}
-	e[judge.PairsFound] /= float32(len(c.pairs) + 1)
+	e[ranker.PairsFound] /= float32(len(c.pairs) + 1)
 	var namePairs float32
 	for _, own := range c.topics[n].pairs {
 		if own.places&inName != 0 {
 			namePairs++
 		}
 	}
-	e[judge.BestPhrasing] = slices.Max(examples[:]) / float32(len(c.pairs)+1)
-	e[judge.NamePairsFound] = ratio(e[judge.PairsInName], namePairs)
-	e[judge.PairsInName] = log1p(e[judge.PairsInName])
+	e[ranker.BestPhrasing] = slices.Max(examples[:]) / float32(len(c.pairs)+1)
+	e[ranker.NamePairsFound] = ratio(e[ranker.PairsInName], namePairs)
+	e[ranker.PairsInName] = log1p(e[ranker.PairsInName])
 }
 
 // measureTopic measures what the text has of the topic.
-func (c *comparison) measureTopic(e *judge.Evidence, n int) {
+func (c *comparison) measureTopic(e *ranker.Evidence, n int) {
 	p := c.topics[n]
 	var asked [maxTerms]float32
 	var textWeight, textSquares float32
@@ -166,24 +166,24 @@ func (c *comparison) measureTopic(e *judge.Evidence, n int) {
 			examples[bits.TrailingZeros32(in)].add(rare, alike)
 		}
 	}
-	e[judge.NameFound], e[judge.NameFoundRare] = name.share(), nameRare.share()
-	e[judge.NameMissed] = log1p(name.total - name.found)
-	e[judge.NameFillersFound] = log1p(nameFillers.found)
-	e[judge.NameFillersMissed] = log1p(nameFillers.total - nameFillers.found)
-	e[judge.LeafFound], e[judge.RootFound], e[judge.CoreFound] = leaf.share(), root.share(), core.share()
-	e[judge.Cosine] = ratio(product, float32(math.Sqrt(float64(squares*textSquares))))
+	e[ranker.NameFound], e[ranker.NameFoundRare] = name.share(), nameRare.share()
+	e[ranker.NameMissed] = log1p(name.total - name.found)
+	e[ranker.NameFillersFound] = log1p(nameFillers.found)
+	e[ranker.NameFillersMissed] = log1p(nameFillers.total - nameFillers.found)
+	e[ranker.LeafFound], e[ranker.RootFound], e[ranker.CoreFound] = leaf.share(), root.share(), core.share()
+	e[ranker.Cosine] = ratio(product, float32(math.Sqrt(float64(squares*textSquares))))
 	for _, example := range examples[:p.examples] {
 		overlap := ratio(2*example.found, example.total+textWeight)
-		e[judge.BestExample] = max(e[judge.BestExample], overlap)
-		e[judge.BestExampleFound] = max(e[judge.BestExampleFound], example.share())
-		e[judge.MeanExample] += overlap / float32(p.examples)
+		e[ranker.BestExample] = max(e[ranker.BestExample], overlap)
+		e[ranker.BestExampleFound] = max(e[ranker.BestExampleFound], example.share())
+		e[ranker.MeanExample] += overlap / float32(p.examples)
 	}
 	// Beyond the numbers that it was fitted on, the model would only be extrapolating.
-	e[judge.Examples] = log1p(float32(min(p.examples, 10))) / 2
-	e[judge.Described] = min(1, p.weight(inBody))
+	e[ranker.Examples] = log1p(float32(min(p.examples, 10))) / 2
+	e[ranker.Described] = min(1, p.weight(inBody))
 }
 
-func measureLead(all []judge.Evidence, measure, lead judge.Feature) {
+func measureLead(all []ranker.Evidence, measure, lead ranker.Feature) {
 	var first, second float32
 	for i := range all {
 		first, second = max(first, all[i][measure]), max(second, min(first, all[i][measure]))

@@ -1,18 +1,18 @@
 package semantic
 
-import "github.com/vtmq/vtmq/semantic/judge"
+import "github.com/vtmq/vtmq/semantic/ranker"
 
 // An Index holds topics, and chooses among them.
 type Index struct {
 	analyzer     *Analyzer
-	model        *judge.Model
+	model        *ranker.Model
 	topics       inverted[*Profile]
 	renamedAutos renamedAutos
 }
 
 // NewIndex returns an empty Index.
 func NewIndex(a *Analyzer) *Index {
-	return &Index{analyzer: a, model: judge.Fitted(), topics: newInverted[*Profile](), renamedAutos: make(renamedAutos)}
+	return &Index{analyzer: a, model: ranker.Fitted(), topics: newInverted[*Profile](), renamedAutos: make(renamedAutos)}
 }
 
 // Put adds a topic, or replaces the one of that name.
@@ -35,11 +35,11 @@ func (x *Index) Remove(name string) {
 func (x *Index) Len() int { return len(x.topics.slots) }
 
 // SetModel replaces the fitted model, so that another can be measured.
-func (x *Index) SetModel(m *judge.Model) { x.model = m }
+func (x *Index) SetModel(m *ranker.Model) { x.model = m }
 
 // Evidence returns the topics that Choose would weigh for a text, and what the model would be
 // told of each. It is for fitting a model.
-func (x *Index) Evidence(t Text) (topics []string, evidence []judge.Evidence) {
+func (x *Index) Evidence(t Text) (topics []string, evidence []ranker.Evidence) {
 	c := newComparison(t, x.shortlist(t, nil))
 	for _, p := range c.topics {
 		topics = append(topics, p.name)

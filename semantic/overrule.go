@@ -1,6 +1,6 @@
 package semantic
 
-import "github.com/vtmq/vtmq/semantic/judge"
+import "github.com/vtmq/vtmq/semantic/ranker"
 
 // vetoes tells whether a topic must not be chosen, however sure the model is.
 func (c *comparison) vetoes(n int) bool {
@@ -31,15 +31,15 @@ func (c *comparison) onlyModified(n int) bool {
 
 // obvious tells whether a topic may be chosen although the model doubts it. That is so if it alone has every
 // word of the text, all in its name, and the words are several or else make up its whole last level.
-func (c *comparison) obvious(n int, evidence []judge.Evidence) bool {
+func (c *comparison) obvious(n int, evidence []ranker.Evidence) bool {
 	const nearlyAll = typoLikeness - 0.01
 	for rival := range evidence {
-		if rival != n && evidence[rival][judge.TextFound] >= nearlyAll {
+		if rival != n && evidence[rival][ranker.TextFound] >= nearlyAll {
 			return false
 		}
 	}
 	e := &evidence[n]
-	return e[judge.TextInName] >= nearlyAll && (c.text.weight(inBody) >= 2 || e[judge.LeafFound] >= nearlyAll)
+	return e[ranker.TextInName] >= nearlyAll && (c.text.weight(inBody) >= 2 || e[ranker.LeafFound] >= nearlyAll)
 }
 
 // undecided tells whether the text gives no reason to prefer one of two topics: it finds the

@@ -22,11 +22,11 @@ func backUp(t *testing.T, f *folder) []byte {
 	return backup.Bytes()
 }
 
-func restore(t *testing.T, backup io.Reader) (*st.Rig, *folder) {
+func restore(t *testing.T, backup io.Reader) (*st.Fixture, *folder) {
 	t.Helper()
 	f := newFolder(t)
 	st.Must(t, storage.Restore(f.Dir, backup, nil))
-	return st.NewRig(t, f), f
+	return st.NewFixture(t, f), f
 }
 
 type writerFunc func([]byte) (int, error)
@@ -34,7 +34,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 // backlog fills a queue with more than a backup buffers.
-func backlog(r *st.Rig) (c *st.Consumer, entries []storage.Entry) {
+func backlog(r *st.Fixture) (c *st.Consumer, entries []storage.Entry) {
 	c = r.NewSession()
 	for i := range 40 {
 		entries = append(entries, st.Entry(st.Body(i, i*3000)))

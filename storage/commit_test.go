@@ -33,7 +33,7 @@ func TestNothingCommitsAfterAFailure(t *testing.T) {
 
 	st.Equal(t, "committed", []bool{s.Committed(good), s.Committed(failed), s.Committed(later)}, []bool{true, false, false})
 	st.Equal(t, "notified", notified.Load(), false)
-	snapshot := st.NewRig(t, f).Snapshot
+	snapshot := st.NewFixture(t, f).Snapshot
 	st.Equal(t, "sessions and retained values", []int{len(snapshot.Sessions), len(snapshot.Retained)}, []int{1, 0})
 }
 
@@ -42,7 +42,7 @@ func TestOnCommit(t *testing.T) {
 	var calls atomic.Int64
 	f := newFolder(t)
 	f.Sync, f.OnCommit = true, func(time.Duration) { calls.Add(1) }
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	for range 3 {
 		st.Must(t, r.Wait(r.SaveSession(storage.Session{ID: 1})))
 	}

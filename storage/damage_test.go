@@ -19,7 +19,7 @@ func (f *folder) flipValue(t st.T, seed int) {
 }
 
 // appendChunks commits a chunk for each seed, of a large body and two small ones.
-func appendChunks(r *st.Rig, c *st.Consumer, size int, seeds ...int) {
+func appendChunks(r *st.Fixture, c *st.Consumer, size int, seeds ...int) {
 	for _, seed := range seeds {
 		r.BeginAtomic()
 		for _, body := range []*storage.Body{text("small"), text("small"), st.Body(seed, size)} {
@@ -57,7 +57,7 @@ func TestDamagedChunksAreSkipped(t *testing.T) {
 	restored, _ := restore(t, bytes.NewReader(backUp(t, f)))
 	expectDamage(t, f.store.Damage(), "000001.vlog")
 
-	for _, r := range []*st.Rig{r, restored} {
+	for _, r := range []*st.Fixture{r, restored} {
 		r.Reopen()
 		c := r.Consumer(c.ID)
 		appendChunks(r, c, 5000, 5)

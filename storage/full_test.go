@@ -17,7 +17,7 @@ func TestFullAtMaxSize(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	f.MaxSize = 100_000
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	var whileCommitting error
 	q := r.OpenQueue(r.NewID(), readerFunc(func() storage.Progress {
 		whileCommitting = r.Full()
@@ -43,7 +43,7 @@ func TestFullAtMinFree(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	f.MinFree = 1
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	st.Must(t, r.Full())
 	r.SaveRetained(st.Retained("a", st.Body(1, 10)))
 
@@ -62,7 +62,7 @@ func TestNearlyFull(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	f.MaxSize, f.MinFree = 100_000, 1
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	st.Must(t, r.Wait(r.SaveRetained(st.Retained("a", st.Body(1, 79_000)))))
 	st.Must(t, r.NearlyFull())
 	st.Must(t, r.Wait(r.SaveRetained(st.Retained("b", st.Body(2, 1000)))))

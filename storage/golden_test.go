@@ -55,7 +55,7 @@ var formatOne = map[string]string{
 	"v" + unhex("11507a0e2f5e69d5dfa40a62a1bd7b6ee57e6bcd85c67c9b8431b36fff21c437"): "\x03new\x03old\x0b" + "\x02\x00",
 	"v" + unhex("5b3975651c3cab92d044c096dc30a1c2d9525497457472de48c51ecb363d1f4a"): "\x03own\x00\x0c" + "\x00" + "\x01\x00\x00\x01!",
 
-	// A large value counts only with its witness.
+	// A large value counts only with its live key.
 	"s" + number(7) + "i\x00\x03":  strings.Repeat("-", 70_000),
 	"s" + number(7) + "i\x00\x04":  strings.Repeat("-", 70_000),
 	"ws" + number(7) + "i\x00\x04": "",
@@ -92,7 +92,7 @@ func TestFormatOneBackup(t *testing.T) {
 func backupOf(format byte, records map[string]string) *bytes.Reader {
 	backup := append([]byte("vtmq backup\n"), format)
 	for _, key := range slices.Sorted(maps.Keys(records)) {
-		// A backup leaves out a large value that has no witness.
+		// A backup leaves out a large value that has no live key.
 		if _, live := records["w"+key]; live || len(records[key]) < 70_000 {
 			for _, text := range []string{key, records[key]} {
 				backup = append(binary.AppendUvarint(backup, uint64(len(text))), text...)
@@ -104,7 +104,7 @@ func backupOf(format byte, records map[string]string) *bytes.Reader {
 	return bytes.NewReader(append(backup, sum[:]...))
 }
 
-func expectFormatOne(t *testing.T, r *st.Rig, f *folder) {
+func expectFormatOne(t *testing.T, r *st.Fixture, f *folder) {
 	st.Must(t, r.Wait(f.store.Barrier()))
 	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client, at := virtualtopic.Client{ID: "pump", User: "ann"}, time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
@@ -234,7 +234,7 @@ func TestFormatTwoBackup(t *testing.T) {
 	expectFormatTwo(t, r, f)
 }
 
-func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
+func expectFormatTwo(t *testing.T, r *st.Fixture, f *folder) {
 	st.Must(t, r.Wait(f.store.Barrier()))
 	st.Equal(t, "the new mark", f.dump(t, "f"), storage.Raw{"f": []byte("3")})
 	client := virtualtopic.Client{ID: "pump", User: "ann"}
@@ -252,9 +252,9 @@ func expectFormatTwo(t *testing.T, r *st.Rig, f *folder) {
 		{Kind: virtualtopic.Proxy, Owner: virtualtopic.ByOperator, From: "a", To: []string{"b"}, Remote: "cloud", Lineage: 6},
 	})
 	st.Equal(t, "identity", r.Snapshot.Identity, "BROKERSOWN")
-	st.Equal(t, "tallies", r.Snapshot.RuleCounts, []storage.RuleCounts{{Lineage: 2, Messages: 1, Failures: 2, Delivered: 3, Dropped: 4, RetainedQueued: true}})
+	st.Equal(t, "rule counts", r.Snapshot.RuleCounts, []storage.RuleCounts{{Lineage: 2, Messages: 1, Failures: 2, Delivered: 3, Dropped: 4, RetainedQueued: true}})
 	st.Equal(t, "subscriptions", r.Snapshot.Sessions[0].Subscriptions, []message.Subscription{{Filter: "a/#", Group: "g", Settings: settings}})
-	st.Equal(t, "lanes", r.Snapshot.Subqueues, []storage.StoredSubqueue{
+	st.Equal(t, "subqueues", r.Snapshot.Subqueues, []storage.StoredSubqueue{
 		{
 			Subqueue: storage.Subqueue{
 				ID: 8, Session: 7, Rank: message.Rank{Priority: 3, PhraseDistance: 4, MaxLoad: 5, LimitKey: "r5"}, Owner: storage.Owner{Group: "g", Filter: "a/#"},

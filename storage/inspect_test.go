@@ -87,7 +87,7 @@ func killedStore(t *testing.T, sync bool) (*folder, []storage.RetainedValue) {
 	t.Helper()
 	f := newFolder(t)
 	f.Sync = sync
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	values := []storage.RetainedValue{
 		st.Retained("a", text("first table")), st.Retained("b", text("second table")), st.Retained("c", st.Body(1, 5000)),
 		st.Retained("d", text("earlier commit")), st.Retained("e", text("last commit")),
@@ -151,7 +151,7 @@ func TestOpenTakesWhatACrashLeaves(t *testing.T) {
 	t.Parallel()
 	original, values := killedStore(t, true)
 	flushed := original.killed(t)
-	st.NewRig(t, flushed).Close()
+	st.NewFixture(t, flushed).Close()
 	table := flushed.read(t, "000003.sst")
 	for name, crash := range map[string]func(f *folder){
 		"at rest":                  func(*folder) {},
@@ -167,7 +167,7 @@ func TestOpenTakesWhatACrashLeaves(t *testing.T) {
 		report, err := storage.Verify(f.Dir)
 		st.Must(t, err)
 		st.Equal(t, name+": the report", report, storage.Report{Retained: len(values)})
-		r := st.NewRig(t, f)
+		r := st.NewFixture(t, f)
 		st.ExpectRetained(t, r.Snapshot.Retained, values...)
 		st.Must(t, f.store.Damage())
 		r.Close()
@@ -177,14 +177,14 @@ func TestOpenTakesWhatACrashLeaves(t *testing.T) {
 func TestOpenTakesATornLastWrite(t *testing.T) {
 	t.Parallel()
 	original, values := killedStore(t, true)
-	r := st.NewRig(t, original)
+	r := st.NewFixture(t, original)
 	r.Reopen() // so that the first memtable is not flushed and deleted while the folder is copied
 	count := original.read(t, "COMMITS")
 	st.Must(t, r.Wait(r.SaveRetained(st.Retained("torn", text("never acknowledged")))))
 	f := original.killed(t)
 	f.write(t, "COMMITS", count)
 	f.flip(t, "*.mem", []byte("never acknowledged"))
-	st.ExpectRetained(t, st.NewRig(t, f).Snapshot.Retained, values...)
+	st.ExpectRetained(t, st.NewFixture(t, f).Snapshot.Retained, values...)
 	st.Must(t, f.store.Damage())
 }
 
@@ -199,7 +199,7 @@ func TestOpenMendsFilesThatHoldNoData(t *testing.T) {
 		for _, name := range append(f.names(t, "*.vlog"), f.names(t, "*.mem")...) {
 			f.write(t, name, append([]byte("key"), f.read(t, name)[3:]...))
 		}
-		r := st.NewRig(t, f)
+		r := st.NewFixture(t, f)
 		st.ExpectRetained(t, r.Snapshot.Retained, values...)
 		r.Close()
 		report, err := storage.Verify(f.Dir)
@@ -213,7 +213,7 @@ func TestUnsyncedStoreGoesOnAfterAPowerLoss(t *testing.T) {
 	f, values := killedStore(t, false)
 	f.flip(t, "*.mem", []byte("earlier commit"))
 	f.Sync = true // what counts is how the store was left
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	st.ExpectRetained(t, r.Snapshot.Retained, values[:3]...)
 	expectDamage(t, f.store.Damage(), "storage.sync")
 	r.Reopen()

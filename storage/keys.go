@@ -17,7 +17,7 @@ const (
 	keyRedo          = "x" // + part: a commit too large for one transaction
 	keyLastRule      = "n" // the last rule number given out
 	keyRule          = "r" // + number: a rule, as JSON
-	keyLastSeen      = "o" // + hash of user and client: Seen, as JSON
+	keyLastSeen      = "o" // + hash of user and client: LastSeen, as JSON
 	keySession       = "s" // + ID: Session, as JSON; its parts follow it
 	keyQueue         = "q" // + ID: a queueRecord
 	keyChunk         = "c" // + queue ID + first entry's number: a run of entries
@@ -27,14 +27,14 @@ const (
 	keyRetained      = "v" // + hash of its Key: a retained value
 	keyTopic         = "g" // + hash of topic: KnownTopic, as JSON
 	keyHeld          = "h" // + queue ID: Held, as JSON
-	keySubqueue      = "l" // + queue ID: Lane, as JSON
-	keyRuleCounts    = "m" // + a rule's line: Tally, as JSON
+	keySubqueue      = "l" // + queue ID: Subqueue, as JSON
+	keyRuleCounts    = "m" // + a rule's lineage: RuleCounts, as JSON
 	keyIdentity      = "i" // the broker's ID
 	keyChange        = "y" // + number + part: a Change, as JSON
-	keyOldName       = "u" // + line + hash of client: OldName, as JSON
+	keyOldName       = "u" // + lineage + hash of client: OldName, as JSON
 	keyWideFilter    = "j" // + hash of client and filter: WideFilter, as JSON
 	keyRemoteSession = "e" // + hash of the remote's name: RemoteSession, as JSON
-	keyLive          = "w" // + the key of a large value: empty; see ghosts.go
+	keyLive          = "w" // + the key of a large value: empty; see livekeys.go
 	keyFlush         = "z" // written only to be dropped; see reclaim.go
 
 	partSubscription = "f" // after a session's key, + hash of filter: a subscription, as JSON

@@ -14,7 +14,7 @@ func TestLargestBodies(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	f.MaxMessage = 16 << 20
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	c := r.NewSession()
 	entries := []storage.Entry{st.Entry(st.Body(1, 30_000)), st.Entry(st.Body(2, 16<<20)), st.Entry(st.Body(3, 16<<20))}
 	value := st.Retained("a", entries[2].Body)

@@ -10,7 +10,7 @@ import (
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
-func ghostCount(t *testing.T, f *folder) int {
+func countResurrected(t *testing.T, f *folder) int {
 	t.Helper()
 	keys, err := f.store.FindGhosts()
 	st.Must(t, err)
@@ -24,20 +24,20 @@ func TestDeletedValuesStayDeleted(t *testing.T) {
 	r.SaveSession(storage.Session{ID: c.ID, Will: &message.Will{Payload: make([]byte, 65_535)}})
 	r.SaveRetained(st.Retained(strings.Repeat("t", 65_535), st.Body(1, 10)))
 	pour(r, 5, 1<<20, c)
-	ghosts := f.dump(t, "")
-	maps.DeleteFunc(ghosts, func(_ string, value []byte) bool { return len(value) < 64<<10 })
-	st.Equal(t, "large values", len(ghosts), 7)
-	ghosts["x"+number(0)] = make([]byte, 70_001)
+	resurrected := f.dump(t, "")
+	maps.DeleteFunc(resurrected, func(_ string, value []byte) bool { return len(value) < 64<<10 })
+	st.Equal(t, "large values", len(resurrected), 7)
+	resurrected["x"+number(0)] = make([]byte, 70_001)
 
 	c.Drop()
 	r.DeleteSession(c.ID)
 	r.DeleteRetained(strings.Repeat("t", 65_535))
 	r.AwaitEmpty()
-	st.Must(t, f.store.Plant(ghosts))
+	st.Must(t, f.store.Plant(resurrected))
 	r.Reopen()
 	st.Equal(t, "sessions and retained values", len(r.Snapshot.Sessions)+len(r.Snapshot.Retained), 0)
 
-	// The new queue has the old one's ID, and its one chunk spans some of the ghosts.
+	// The new queue has the old one's ID, and its one chunk spans some of the resurrected values.
 	r.SaveSession(storage.Session{ID: c.ID})
 	c = r.Consumer(c.ID)
 	entries := []storage.Entry{st.Entry(st.Body(2, 10)), st.Entry(st.Body(3, 10)), st.Entry(st.Body(4, 10))}
@@ -50,18 +50,18 @@ func TestDeletedValuesStayDeleted(t *testing.T) {
 	c = r.Consumer(c.ID)
 	c.Expect(2, entries[1:]...)
 
-	st.Eventually(t, "a sweep has removed the ghosts", func() bool { return ghostCount(t, f) == 0 })
+	st.Eventually(t, "a sweep has removed the resurrected values", func() bool { return countResurrected(t, f) == 0 })
 	c.Expect(1, entries...)
 }
 
-func TestKeyWrittenAgainIsNoGhost(t *testing.T) {
+func TestKeyWrittenAgainIsKept(t *testing.T) {
 	t.Parallel()
 	r, f := newRig(t)
 	c := r.NewSession()
 	st.Must(t, f.store.Plant(storage.Raw{"c" + number(c.ID) + number(1): make([]byte, 70_000)}))
 	keys, err := f.store.FindGhosts()
 	st.Must(t, err)
-	st.Equal(t, "ghosts", len(keys), 1)
+	st.Equal(t, "resurrected values", len(keys), 1)
 
 	entry := st.Entry(st.Body(1, 70_000))
 	st.Must(t, r.Wait(c.Append(entry)))

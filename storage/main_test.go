@@ -48,10 +48,10 @@ func newFolder(t st.T) *folder {
 	return &folder{Options: storage.Options{Dir: dir, MaxMessage: 1 << 20}}
 }
 
-func newRig(t st.T) (*st.Rig, *folder) {
+func newRig(t st.T) (*st.Fixture, *folder) {
 	t.Helper()
 	f := newFolder(t)
-	return st.NewRig(t, f), f
+	return st.NewFixture(t, f), f
 }
 
 func (f *folder) Open() (_ storage.Backend, err error) {

@@ -55,7 +55,7 @@ func TestOpenMakesFolderPrivate(t *testing.T) {
 	st.Must(t, os.Chmod(existing.Dir, 0o775))
 	missing.Dir = filepath.Join(missing.Dir, "new")
 	for _, f := range []*folder{existing, missing} {
-		st.NewRig(t, f)
+		st.NewFixture(t, f)
 		info, err := os.Stat(f.Dir)
 		st.Must(t, err)
 		st.Equal(t, "permissions", info.Mode().Perm(), 0o700)

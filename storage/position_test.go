@@ -10,14 +10,14 @@ import (
 )
 
 // newLeadingRig has a store whose commits are numbered from 1, as a cluster's log would.
-func newLeadingRig(t *testing.T) (*st.Rig, *folder) {
+func newLeadingRig(t *testing.T) (*st.Fixture, *folder) {
 	t.Helper()
 	f, at := newFolder(t), storage.Position{Log: "log", Writer: 7}
 	f.Replicate = func(storage.Delta) (storage.Position, error) {
 		at.Seq++
 		return at, nil
 	}
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	r.Commit()
 	return r, f
 }

@@ -8,7 +8,7 @@ import (
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
-func broadcast(r *st.Rig, fleet []*st.Consumer, entry storage.Entry) storage.Ticket {
+func broadcast(r *st.Fixture, fleet []*st.Consumer, entry storage.Entry) storage.Ticket {
 	r.BeginAtomic()
 	defer r.EndAtomic()
 	for _, c := range fleet {
@@ -17,7 +17,7 @@ func broadcast(r *st.Rig, fleet []*st.Consumer, entry storage.Entry) storage.Tic
 	return r.Latest()
 }
 
-func newFleet(r *st.Rig, size int) []*st.Consumer {
+func newFleet(r *st.Fixture, size int) []*st.Consumer {
 	r.BeginAtomic()
 	defer r.EndAtomic()
 	fleet := make([]*st.Consumer, size)
@@ -74,11 +74,11 @@ func TestDeletingKeepsUpWithAFleet(t *testing.T) {
 
 // cutOffCommit leaves an open store in the middle of a commit that holds a value of this
 // size. It returns what the store holds once that commit is finished.
-func cutOffCommit(t *testing.T, size int) (*st.Rig, *folder, storage.Raw) {
+func cutOffCommit(t *testing.T, size int) (*st.Fixture, *folder, storage.Raw) {
 	t.Helper()
 	f := newFolder(t)
 	f.MaxMessage = int64(size)
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	a, b := r.NewSession(), r.NewSession()
 	r.SaveRetained(st.Retained("deleted", st.Body(1, 10)))
 	r.Commit()

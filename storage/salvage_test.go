@@ -12,7 +12,7 @@ import (
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
-func salvage(t *testing.T, f *folder) (storage.Report, *st.Rig, *folder) {
+func salvage(t *testing.T, f *folder) (storage.Report, *st.Fixture, *folder) {
 	t.Helper()
 	into := newFolder(t)
 	report, err := storage.Salvage(f.Dir, into.Dir, nil)
@@ -20,12 +20,12 @@ func salvage(t *testing.T, f *folder) (storage.Report, *st.Rig, *folder) {
 	again, err := storage.Verify(into.Dir)
 	st.Must(t, err)
 	st.Equal(t, "the salvaged store's report", again, storage.Report{Rules: report.Rules, Sessions: report.Sessions, Retained: report.Retained, Queued: report.Queued})
-	return report, st.NewRig(t, into), into
+	return report, st.NewFixture(t, into), into
 }
 
 func TestSalvageOfASoundStoreLosesNothing(t *testing.T) {
 	t.Parallel()
-	for format, expect := range map[int]func(*testing.T, *st.Rig, *folder){1: expectFormatOne, 2: expectFormatTwo} {
+	for format, expect := range map[int]func(*testing.T, *st.Fixture, *folder){1: expectFormatOne, 2: expectFormatTwo} {
 		r, f := newRig(t)
 		r.Commit()
 		st.Must(t, f.store.Plant(asRaw(map[int]map[string]string{1: formatOne, 2: formatTwo}[format])))
@@ -44,7 +44,7 @@ func busyStore(t *testing.T) *folder {
 	t.Helper()
 	f := newFolder(t)
 	f.Sync = true
-	r := st.NewRig(t, f)
+	r := st.NewFixture(t, f)
 	a, b := r.NewSession(), r.NewSession()
 	for n := 1; n <= messagesEach; n++ {
 		body := busyBody(n)
@@ -67,7 +67,7 @@ func busyStore(t *testing.T) *folder {
 func busyBody(n int) *storage.Body { return st.Body(n, []int{700, 900, 1100, 800, 5000}[n%5]) }
 
 // expectTrue requires that all which a busyStore serves is what was stored, and counts it.
-func expectTrue(t *testing.T, r *st.Rig) (served int) {
+func expectTrue(t *testing.T, r *st.Fixture) (served int) {
 	t.Helper()
 	for _, value := range r.Snapshot.Retained {
 		var n int
@@ -133,7 +133,7 @@ func TestRandomDamageIsNeverSilent(t *testing.T) {
 			continue
 		}
 		st.Must(t, f.Close())
-		r := st.NewRig(t, f)
+		r := st.NewFixture(t, f)
 		served := expectTrue(t, r)
 		st.Equal(t, what+": what is served", served, salvaged)
 		st.Equal(t, what+": whether all is served, or else the loss reported", served == whole || r.Damage() != nil, true)

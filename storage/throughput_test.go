@@ -9,7 +9,7 @@ import (
 )
 
 // pour appends messages to every queue as fast as the store takes them.
-func pour(r *st.Rig, count, size int, queues ...*st.Consumer) {
+func pour(r *st.Fixture, count, size int, queues ...*st.Consumer) {
 	m := st.Body(1, size).Message
 	for range count {
 		entry := st.Entry(storage.NewBody(&m))
@@ -41,7 +41,7 @@ func BenchmarkAppendAndDrain(b *testing.B) {
 		b.Run(fmt.Sprintf("%dB to %d", load.size, load.queues), func(b *testing.B) {
 			f := newFolder(b)
 			f.Sync = true
-			r := st.NewRig(b, f)
+			r := st.NewFixture(b, f)
 			queues := newFleet(r, load.queues)
 			b.SetBytes(int64(load.size))
 			b.ReportAllocs()

@@ -8,7 +8,7 @@ import (
 	vt "github.com/vtmq/vtmq/virtualtopic"
 )
 
-// fitting is a Meaning that lists the actual topics of each phrase.
+// fitting is a PhraseMatcher that lists the actual topics of each phrase.
 type fitting map[string][]string
 
 func (f fitting) TopicsFor(phrase string) []string { return f[phrase] }

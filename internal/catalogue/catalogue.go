@@ -1,9 +1,9 @@
-// Package catalogue knows the actual topics that were seen or described, and answers
-// questions of meaning about them.
+// Package catalogue lists the actual topics that were seen or described, and matches messages and phrases
+// against them.
 //
-// Noting a topic costs a map entry. Words are indexed only when a question needs them, so
-// a broker that never routes by meaning pays almost nothing, and no publish waits for an
-// index. Everything is capped. Topics that start with $ are never catalogued.
+// Recording a topic costs a map entry. Words are indexed only when a query needs them, so a broker that never
+// routes by meaning pays almost nothing, and no publish waits for an index. Everything is capped. Topics that
+// start with $ are never catalogued.
 package catalogue
 
 import (
@@ -20,22 +20,22 @@ import (
 const (
 	// maxName is the longest topic that is catalogued.
 	maxName = 512
-	// maxFormer is how many former names a topic is still judged under.
+	// maxFormer is how many former names a topic is still matched under.
 	maxFormer = 4
-	// At the cap, a topic gives way once it has been unused for this long.
-	seenPatience = 10 * time.Minute
-	autoPatience = 24 * time.Hour
-	// textEach is the bytes of name, and again of samples, that the catalogue has for each
+	// When the catalogue is full, a topic can be evicted once it has been unused for this long.
+	seenIdleLimit = 10 * time.Minute
+	autoIdleLimit = 24 * time.Hour
+	// textPerTopic is the bytes of name, and again of samples, that the catalogue has for each
 	// topic that it may hold. An index takes up to 30 times the text, if no word repeats.
-	textEach = 64
-	minText  = 1 << 20
+	textPerTopic = 64
+	minText      = 1 << 20
 	// evictionTries bounds the search for such a topic.
 	evictionTries = 64
 )
 
 // Settings are the semantic section of the config.
 type Settings struct {
-	// Open holds filters for the topics that a guess may land on.
+	// Open holds filters for the topics that may receive messages routed by meaning.
 	Open     []string   `yaml:"open" is:"filter"`
 	Synonyms [][]string `yaml:"synonyms"`
 	// MaxTopics includes the MaxAutoTopics under auto/.
@@ -57,7 +57,7 @@ type Store interface {
 type Catalogue struct {
 	store Store
 
-	makeMu    sync.Mutex // makes looking for a topic and making one under auto/ one step
+	makeMu    sync.Mutex // held from looking for a topic until one is made under auto/
 	all, open index
 
 	mu                     sync.RWMutex // taken last and held briefly; guards all below, and the entries
@@ -65,11 +65,11 @@ type Catalogue struct {
 	analyzer               *semantic.Analyzer
 	byTopic                map[string]*entry
 	list                   []*entry // the same entries, to go through quickly
-	hand                   int      // where in list the search for one to evict goes on
+	evictCursor            int      // where in list the next search for a topic to evict starts
 	nameBytes, sampleBytes int
 	autos                  int
 	phrases                phrases
-	statements             []Statement // the config file's
+	configRequests         []Statement // the config file's
 	configured             []*entry    // those that they describe
 }
 
@@ -77,9 +77,9 @@ type Catalogue struct {
 type entry struct {
 	storage.KnownTopic
 	at       int       // in list
-	used     time.Time // Seen is this, but saved only once a day
+	used     time.Time // when it last had a message; Seen is the same, but saved only once a day
 	sampling sampling
-	// config is what the config file says. It is not stored, and lies over Description.
+	// config is the config file's description. It is not stored, and takes precedence over Description.
 	config *storage.Description
 }
 
@@ -145,7 +145,7 @@ func IsAuto(name string) bool { return strings.HasPrefix(name, semantic.AutoPref
 
 func catalogued(name string) bool { return len(name) <= maxName && name[0] != '$' }
 
-// IsOpen reports whether a guess may land on the topic with these names, the actual one first.
+// IsOpen reports whether messages may be routed by meaning to the topic with these names, the actual one first.
 func (c *Catalogue) IsOpen(names []string) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -162,7 +162,7 @@ func (c *Catalogue) known(names []string) (known storage.KnownTopic) {
 	return known
 }
 
-// formerOf does not depend on which name the publisher used.
+// formerOf returns a topic's former names, sorted so that they do not depend on which name the publisher used.
 func formerOf(names []string) []string {
 	former := slices.Sorted(slices.Values(names[1:]))
 	return slices.Clip(former[:min(len(former), maxFormer)])
@@ -199,10 +199,10 @@ func (c *Catalogue) count(e *entry, sign int) {
 	}
 }
 
-func (c *Catalogue) maxText() int { return max(c.settings.MaxTopics*textEach, minText) }
+func (c *Catalogue) maxText() int { return max(c.settings.MaxTopics*textPerTopic, minText) }
 
 func (c *Catalogue) save(e *entry) storage.Ticket {
-	c.touch(e.Topic)
+	c.markChanged(e.Topic)
 	return c.store.SaveTopic(e.KnownTopic)
 }
 
@@ -212,30 +212,30 @@ func (c *Catalogue) remove(e *entry) storage.Ticket {
 	c.list = slices.Delete(c.list, len(c.list)-1, len(c.list))
 	delete(c.byTopic, e.Topic)
 	c.count(e, -1)
-	c.touch(e.Topic)
+	c.markChanged(e.Topic)
 	return c.store.DeleteTopic(e.Topic)
 }
 
-// makeRoom reports whether name can be added. A topic that someone asked for takes the
-// place of any that was merely seen; one that is merely seen waits for an unused one.
-func (c *Catalogue) makeRoom(name string, asked bool, now time.Time) bool {
+// makeRoom evicts a topic if need be, and reports whether name can be added. A topic that someone requested
+// may evict any that was merely seen. One that is merely seen may evict only a topic that is no longer used.
+func (c *Catalogue) makeRoom(name string, requested bool, now time.Time) bool {
 	needsAuto := IsAuto(name) && c.autos >= c.settings.MaxAutoTopics
-	fits := func() bool { return asked || c.nameBytes+len(name) <= c.maxText() }
+	fits := func() bool { return requested || c.nameBytes+len(name) <= c.maxText() }
 	if !needsAuto && len(c.list) < c.settings.MaxTopics && fits() {
 		return true
 	}
 	tries := min(len(c.list), evictionTries)
-	if asked && !needsAuto {
+	if requested && !needsAuto {
 		tries = len(c.list)
 	}
 	for range tries {
-		c.hand = (c.hand + 1) % len(c.list)
-		e := c.list[c.hand]
+		c.evictCursor = (c.evictCursor + 1) % len(c.list)
+		e := c.list[c.evictCursor]
 		unused := now.Sub(e.used)
 		// Nothing is lost with a client's own topic, or with one that no message has joined.
 		auto, spare := IsAuto(e.Topic), isOwn(e.Topic) || e.used.IsZero()
 		if e.current().Description == nil &&
-			(auto && (asked && spare || unused > autoPatience) || !auto && !needsAuto && (asked || unused > seenPatience)) {
+			(auto && (requested && spare || unused > autoIdleLimit) || !auto && !needsAuto && (requested || unused > seenIdleLimit)) {
 			c.remove(e)
 			return fits()
 		}

@@ -30,40 +30,40 @@ func (s *memoryStore) DeleteTopic(name string) storage.Ticket {
 	return 0
 }
 
-// everyRight is an Asker with no ACL and no forwards.
+// everyRight is an Requester with no ACL and no forwards.
 type everyRight struct{}
 
 func (everyRight) May(string) bool            { return true }
 func (everyRight) Names(name string) []string { return []string{name} }
 
-// A rig gives times as durations since start.
-type rig struct {
+// A fixture gives times as durations since start.
+type fixture struct {
 	*Catalogue
 	t     *testing.T
 	saved *memoryStore
 }
 
-func newRig(t *testing.T, maxTopics, maxAutoTopics int) rig {
+func newFixture(t *testing.T, maxTopics, maxAutoTopics int) fixture {
 	store := &memoryStore{topics: map[string]storage.KnownTopic{}}
 	settings := Settings{Open: []string{"open/#"}, MaxTopics: maxTopics, MaxAutoTopics: maxAutoTopics}
-	return rig{New(store, settings, nil), t, store}
+	return fixture{New(store, settings, nil), t, store}
 }
 
-func (r rig) see(name, payload string, at time.Duration) (learned bool, again time.Duration) {
+func (r fixture) see(name, payload string, at time.Duration) (learned bool, again time.Duration) {
 	return r.Observe([]string{name}, []byte(payload), start.Add(at))
 }
 
-func (r rig) place(words string, at time.Duration) error {
+func (r fixture) place(words string, at time.Duration) error {
 	_, err := r.ChooseOrCreate(r.Read(words, nil), everyRight{}, start.Add(at))
 	return err
 }
 
-func (r rig) say(name string, d storage.Description) error {
+func (r fixture) say(name string, d storage.Description) error {
 	_, _, err := r.Describe([]string{name}, Statement{Topic: name, Description: d}, start)
 	return err
 }
 
-func (r rig) wantError(got, want error) {
+func (r fixture) wantError(got, want error) {
 	r.t.Helper()
 	if !errors.Is(got, want) {
 		r.t.Fatalf("got the error %v, want %v", got, want)
@@ -71,7 +71,7 @@ func (r rig) wantError(got, want error) {
 }
 
 // wantTopics checks both the catalogue and its store.
-func (r rig) wantTopics(want ...string) {
+func (r fixture) wantTopics(want ...string) {
 	r.t.Helper()
 	var listed []string
 	for _, view := range r.List() {
@@ -84,7 +84,7 @@ func (r rig) wantTopics(want ...string) {
 }
 
 func TestSeenTopicGivesWayAfterTenUnusedMinutes(t *testing.T) {
-	r := newRig(t, 2, 2)
+	r := newFixture(t, 2, 2)
 	r.see("busy", "", 0)
 	r.see("idle", "", 0)
 	r.see("busy", "", 9*time.Minute)
@@ -95,7 +95,7 @@ func TestSeenTopicGivesWayAfterTenUnusedMinutes(t *testing.T) {
 }
 
 func TestSeenTopicGivesWayAtOnceToOneThatIsAskedFor(t *testing.T) {
-	r := newRig(t, 2, 2)
+	r := newFixture(t, 2, 2)
 	r.see("a", "", 0)
 	r.see("b", "", 0)
 	r.wantError(r.say("described", storage.Description{}), nil)
@@ -111,7 +111,7 @@ func TestSeenTopicGivesWayAtOnceToOneThatIsAskedFor(t *testing.T) {
 }
 
 func TestAutoTopicGivesWayAfterAnUnusedDay(t *testing.T) {
-	r := newRig(t, 10, 3)
+	r := newFixture(t, 10, 3)
 	r.see("ordinary", "", 0)
 	for _, word := range []string{"violin", "walrus", "copper"} {
 		r.wantError(r.place(word, 0), nil)
@@ -128,7 +128,7 @@ func TestAutoTopicGivesWayAfterAnUnusedDay(t *testing.T) {
 }
 
 func TestTopicInUseIsSavedOnceADay(t *testing.T) {
-	r := newRig(t, 10, 10)
+	r := newFixture(t, 10, 10)
 	for hour := range time.Duration(26) {
 		r.see("a", "text", hour*time.Hour)
 	}
@@ -138,15 +138,15 @@ func TestTopicInUseIsSavedOnceADay(t *testing.T) {
 }
 
 func TestSamplingBacksOffUntilSomethingIsNew(t *testing.T) {
-	r := newRig(t, 10, 10)
+	r := newFixture(t, 10, 10)
 	r.see("open/a", "violin", 0)
 	var at time.Duration
 	var gaps []time.Duration
-	for range eagerLooks + 7 {
+	for range initialSamples + 7 {
 		_, again := r.see("open/a", "violin", at)
 		gaps, at = append(gaps, again), at+again
 	}
-	want := make([]time.Duration, eagerLooks-1)
+	want := make([]time.Duration, initialSamples-1)
 	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
 		want = append(want, seconds*time.Second)
 	}
@@ -167,7 +167,7 @@ func TestSamplingBacksOffUntilSomethingIsNew(t *testing.T) {
 func TestWhatIsSampled(t *testing.T) {
 	words := strings.Fields("violin walrus copper garden tunnel harbour meadow pepper saddle window")
 	for name, want := range map[string]int{"open/a": maxSamples, "auto/a": maxSamples, "closed": 0, "auto/clients/d7": 0} {
-		r := newRig(t, 10, 10)
+		r := newFixture(t, 10, 10)
 		for _, word := range words {
 			r.see(name, word, 0)
 		}
@@ -178,7 +178,7 @@ func TestWhatIsSampled(t *testing.T) {
 }
 
 func TestIndexKeepsUpWithTopicsThatComeAndGo(t *testing.T) {
-	r := newRig(t, 1, 1)
+	r := newFixture(t, 1, 1)
 	r.see("violin", "", 0)
 	r.TopicsFor("violin")
 	const flood = 3000
@@ -197,13 +197,13 @@ func TestIndexKeepsUpWithTopicsThatComeAndGo(t *testing.T) {
 func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 	forwarded := func(string) []string { return []string{"new", "old"} }
 	for _, closed := range []string{"old", "new"} {
-		var statements []Statement
+		var requests []Statement
 		for _, name := range []string{"old", "new"} {
-			statements = append(statements, Statement{Topic: name, Description: storage.Description{Open: new(name != closed)}})
+			requests = append(requests, Statement{Topic: name, Description: storage.Description{Open: new(name != closed)}})
 		}
 		t.Run(closed+" by a command", func(t *testing.T) {
-			r := newRig(t, 10, 10)
-			for _, s := range statements {
+			r := newFixture(t, 10, 10)
+			for _, s := range requests {
 				r.wantError(r.say(s.Topic, s.Description), nil)
 			}
 			for _, batch := range r.ApplyForwards([]string{"#"}, forwarded) {
@@ -214,8 +214,8 @@ func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 			}
 		})
 		t.Run(closed+" by the config", func(t *testing.T) {
-			r := newRig(t, 10, 10)
-			r.SetConfig(statements, forwarded)
+			r := newFixture(t, 10, 10)
+			r.SetConfig(requests, forwarded)
 			if views := r.List(); len(views) != 1 || views[0].Open {
 				t.Errorf("got %v, want one closed topic", views)
 			}
@@ -224,7 +224,7 @@ func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 }
 
 func TestLongNamesAndSamplesMeetTheCapOnText(t *testing.T) {
-	r := newRig(t, 10_000, 10)
+	r := newFixture(t, 10_000, 10)
 	name := func(i int) string { return fmt.Sprintf("open/%0500d", i) }
 	for i := range 3000 {
 		for _, word := range []string{"violin", "saddle"} {

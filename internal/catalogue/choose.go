@@ -10,35 +10,35 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// ownPrefix starts the topics for messages that have no words. Nothing is guessed into them.
+// ownPrefix starts each client's own topic, for messages that have no words. No other message is routed there.
 const ownPrefix = semantic.AutoPrefix + "clients/"
 
 func isOwn(name string) bool { return strings.HasPrefix(name, ownPrefix) }
 
-// A Requester is a client's view of the topics.
+// A Requester is the client that a query is for, with its rights and the forwards in force.
 type Requester interface {
-	// May reports whether the client has the right that the question needs on a topic.
+	// May reports whether the client has the right to a topic that the query needs: to read it or to write it.
 	May(name string) bool
 	// Names resolves a name to all the names of its topic, the actual one first.
 	Names(name string) []string
 }
 
 // Choose returns the open topic that a text belongs to, or empty if there is none yet.
-func (c *Catalogue) Choose(text semantic.Text, asker Requester) (chosen string) {
+func (c *Catalogue) Choose(text semantic.Text, requester Requester) (chosen string) {
 	if !text.Usable() {
 		return ""
 	}
-	c.ask(&c.open, func(x *semantic.Index) { chosen = x.Choose(text, asker.May, 0).Topic })
+	c.query(&c.open, func(x *semantic.Index) { chosen = x.Choose(text, requester.May, 0).Topic })
 	if chosen != "" {
 		return chosen
 	}
 	// The topic that would be made for the text may be there already.
-	names := asker.Names(autoName(text))
+	names := requester.Names(autoName(text))
 	c.mu.RLock()
 	e := c.byTopic[names[0]]
 	open := e != nil && c.isOpen(e.current())
 	c.mu.RUnlock()
-	if open && asker.May(names[0]) {
+	if open && requester.May(names[0]) {
 		return names[0]
 	}
 	return ""
@@ -57,27 +57,27 @@ func (c *Catalogue) Covers(name string, text semantic.Text) bool {
 }
 
 // ChooseOrCreate is Choose, but makes a topic under auto/ if none fits.
-func (c *Catalogue) ChooseOrCreate(text semantic.Text, asker Requester, now time.Time) (string, error) {
-	if chosen := c.Choose(text, asker); chosen != "" {
+func (c *Catalogue) ChooseOrCreate(text semantic.Text, requester Requester, now time.Time) (string, error) {
+	if chosen := c.Choose(text, requester); chosen != "" {
 		return chosen, nil
 	}
 	c.makeMu.Lock()
 	defer c.makeMu.Unlock()
-	if chosen := c.Choose(text, asker); chosen != "" {
-		return chosen, nil // a like message has just made it
+	if chosen := c.Choose(text, requester); chosen != "" {
+		return chosen, nil // a similar message has just made it
 	}
-	return c.makeAuto(autoName(text), text.Sample(), asker, now)
+	return c.makeAuto(autoName(text), text.Sample(), requester, now)
 }
 
-// PreviewTopic returns what Place would, or ClientTopic for a text with no words, and makes no topic.
-func (c *Catalogue) PreviewTopic(text semantic.Text, clientID, levels string, asker Requester) (name string, isNew bool, err error) {
-	if chosen := c.Choose(text, asker); chosen != "" {
+// PreviewTopic returns what ChooseOrCreate would, or ClientTopic for a text with no words, and makes no topic.
+func (c *Catalogue) PreviewTopic(text semantic.Text, clientID, levels string, requester Requester) (name string, isNew bool, err error) {
+	if chosen := c.Choose(text, requester); chosen != "" {
 		return chosen, false, nil
 	}
 	if name = ownName(clientID, levels); text.Usable() {
 		name = autoName(text)
 	}
-	names, may := asker.Names(name), asker.May(name)
+	names, may := requester.Names(name), requester.May(name)
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	known := c.known(names)
@@ -89,30 +89,31 @@ func ownName(clientID, levels string) string {
 }
 
 // ClientTopic returns a client's own topic for messages with no words. levels follow $me, with their slash.
-func (c *Catalogue) ClientTopic(clientID, levels string, asker Requester, now time.Time) (string, error) {
-	return c.makeAuto(ownName(clientID, levels), "", asker, now)
+func (c *Catalogue) ClientTopic(clientID, levels string, requester Requester, now time.Time) (string, error) {
+	return c.makeAuto(ownName(clientID, levels), "", requester, now)
 }
 
-// CreateForPhrase makes a topic under auto/ for a phrase that no topic fits, so that like messages join it.
-func (c *Catalogue) CreateForPhrase(phrase string, asker Requester) {
+// CreateForPhrase makes a topic under auto/ for a phrase that no topic fits, so that similar messages are
+// routed to it.
+func (c *Catalogue) CreateForPhrase(phrase string, requester Requester) {
 	text := c.Read(phrase, nil)
 	if !text.Usable() {
 		return
 	}
 	for _, name := range c.TopicsFor(phrase) {
-		if asker.May(name) {
+		if requester.May(name) {
 			return
 		}
 	}
 	// With no right or no room there is no such topic, and the subscription waits for one.
-	_, _ = c.makeAuto(autoName(text), text.Sample(), asker, time.Time{})
+	_, _ = c.makeAuto(autoName(text), text.Sample(), requester, time.Time{})
 }
 
 func autoName(text semantic.Text) string {
 	return semantic.AutoPrefix + strings.Join(text.Keywords(), "-")
 }
 
-// checkAuto refuses a topic under auto/ that a guess cannot land on.
+// checkAuto refuses a topic under auto/ that messages cannot be routed to by meaning.
 func (c *Catalogue) checkAuto(name string, known *storage.KnownTopic, mayWrite bool) error {
 	switch {
 	case !mayWrite:
@@ -126,8 +127,8 @@ func (c *Catalogue) checkAuto(name string, known *storage.KnownTopic, mayWrite b
 }
 
 // makeAuto takes the zero time for a topic that no message has joined yet.
-func (c *Catalogue) makeAuto(name, seed string, asker Requester, now time.Time) (string, error) {
-	names, may := asker.Names(name), asker.May(name)
+func (c *Catalogue) makeAuto(name, seed string, requester Requester, now time.Time) (string, error) {
+	names, may := requester.Names(name), requester.May(name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	known := c.known(names)
@@ -154,12 +155,12 @@ type Candidate struct {
 }
 
 // Candidates ranks topics for a text, open or not.
-func (c *Catalogue) Candidates(text semantic.Text, asker Requester, most int) []Candidate {
+func (c *Catalogue) Candidates(text semantic.Text, requester Requester, most int) []Candidate {
 	var found []semantic.Candidate
-	c.ask(&c.all, func(x *semantic.Index) { found = x.Choose(text, asker.May, most).Candidates })
+	c.query(&c.all, func(x *semantic.Index) { found = x.Choose(text, requester.May, most).Candidates })
 	candidates := make([]Candidate, len(found))
 	for i, f := range found {
-		candidates[i] = Candidate{f.Topic, f.Score, append([]string{}, f.Keywords...), c.IsOpen(asker.Names(f.Topic))}
+		candidates[i] = Candidate{f.Topic, f.Score, append([]string{}, f.Keywords...), c.IsOpen(requester.Names(f.Topic))}
 	}
 	return candidates
 }

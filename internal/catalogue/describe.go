@@ -26,7 +26,7 @@ type Statement struct {
 	Forget bool
 }
 
-// Check refuses a statement that could not be stored.
+// Check refuses a request that could not be stored.
 func (s *Statement) Check() error {
 	if err := topic.CheckName(s.Topic); err != nil {
 		return fmt.Errorf("topic %q: %w", s.Topic, err)
@@ -46,8 +46,8 @@ func (s *Statement) Check() error {
 	return nil
 }
 
-// PreviewDescribe checks a statement against the topic with these names, the actual one first. It returns
-// what an operator has said of the topic, and what would then be said. Nil is nothing.
+// PreviewDescribe checks a request against the topic with these names, the actual one first. It returns the
+// operator's description before and after the request, with nil for none.
 func (c *Catalogue) PreviewDescribe(names []string, s Statement) (before, after *storage.Description, err error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -68,7 +68,7 @@ func (c *Catalogue) PreviewDescribe(names []string, s Statement) (before, after 
 	return before, overlay(&s.Description, before), nil
 }
 
-// Describe applies a checked statement to the topic with these names.
+// Describe applies a checked request to the topic with these names.
 func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, storage.Ticket, error) {
 	_, after, err := c.PreviewDescribe(names, s)
 	if err != nil {
@@ -108,7 +108,7 @@ func (c *Catalogue) entry(names []string) *entry {
 	return c.insert(c.known(names))
 }
 
-// overlay is top, with what it leaves out taken from under. Either may be nil.
+// overlay returns top, with the fields that it leaves out taken from under. Either may be nil.
 func overlay(top, under *storage.Description) *storage.Description {
 	if top == nil || under == nil {
 		return cmp.Or(top, under)
@@ -121,7 +121,7 @@ func overlay(top, under *storage.Description) *storage.Description {
 	return &d
 }
 
-// Combine is overlay for what was said of two names, or in two places: if either closes the topic, it is closed.
+// Combine merges two descriptions of one topic, as overlay does. If either closes the topic, it is closed.
 func Combine(top, under *storage.Description) *storage.Description {
 	d := overlay(top, under)
 	if closes(under) {
@@ -134,16 +134,16 @@ func closes(d *storage.Description) bool { return d != nil && d.Open != nil && !
 
 // SetConfig makes the config file's descriptions be exactly these. The file takes over the
 // topics that it names from the operator. namesOf resolves a topic.
-func (c *Catalogue) SetConfig(statements []Statement, namesOf func(string) []string) {
+func (c *Catalogue) SetConfig(requests []Statement, namesOf func(string) []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range statements {
+	for _, s := range requests {
 		if e := c.byTopic[s.Topic]; e != nil && e.Description != nil {
 			e.Description = nil
 			c.save(e)
 		}
 	}
-	c.statements = statements
+	c.configRequests = requests
 	c.applyConfig(namesOf)
 }
 
@@ -151,16 +151,16 @@ func (c *Catalogue) applyConfig(namesOf func(string) []string) {
 	before := c.configured
 	for _, e := range before {
 		e.config = nil
-		c.touch(e.Topic)
+		c.markChanged(e.Topic)
 	}
 	c.configured = nil
-	for i := range c.statements {
-		s := &c.statements[i]
+	for i := range c.configRequests {
+		s := &c.configRequests[i]
 		if names := namesOf(s.Topic); catalogued(names[0]) {
 			e := c.entry(names)
 			e.config, e.sampling = Combine(&s.Description, e.config), sampling{}
 			c.configured = append(c.configured, e)
-			c.touch(e.Topic)
+			c.markChanged(e.Topic)
 		}
 	}
 	for _, e := range before {

@@ -8,8 +8,8 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// An index is a semantic.Index that is brought up to date when it is asked something.
-// Guesses have one of their own, so that closed topics cost them nothing.
+// An index is a semantic.Index that is brought up to date when it is queried. The open topics have one of
+// their own, so that closed topics add nothing to the cost of routing a message.
 type index struct {
 	openOnly bool
 
@@ -21,8 +21,8 @@ type index struct {
 	stale map[string]struct{}
 }
 
-// touch marks a topic as changed. c.mu is held.
-func (c *Catalogue) touch(name string) {
+// markChanged marks a topic as changed. c.mu is held.
+func (c *Catalogue) markChanged(name string) {
 	for _, x := range []*index{&c.all, &c.open} {
 		if len(x.stale) > 2*len(c.list)+1024 {
 			x.stale = nil
@@ -33,8 +33,8 @@ func (c *Catalogue) touch(name string) {
 	}
 }
 
-// ask runs a question on an index that holds every change made before the call.
-func (c *Catalogue) ask(x *index, question func(*semantic.Index)) {
+// query runs a function on an index that holds every change made before the call.
+func (c *Catalogue) query(x *index, query func(*semantic.Index)) {
 	c.mu.RLock()
 	current := x.stale != nil && len(x.stale) == 0
 	c.mu.RUnlock()
@@ -43,7 +43,7 @@ func (c *Catalogue) ask(x *index, question func(*semantic.Index)) {
 	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	question(x.words)
+	query(x.words)
 }
 
 func (c *Catalogue) update(x *index) {

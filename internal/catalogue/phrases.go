@@ -69,7 +69,7 @@ func (c *Catalogue) HasPhrases() bool {
 // Prepare does the indexing that the next TopicsFor would, if a phrase is in use.
 func (c *Catalogue) Prepare() {
 	if c.HasPhrases() {
-		c.ask(&c.all, func(*semantic.Index) {})
+		c.query(&c.all, func(*semantic.Index) {})
 	}
 }
 
@@ -96,7 +96,7 @@ func (c *Catalogue) Fit(phrase string, names []string) float64 {
 // TopicsFor implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
 	text, most := c.Read(phrase, nil), c.Len()
-	c.ask(&c.all, func(x *semantic.Index) {
+	c.query(&c.all, func(x *semantic.Index) {
 		for _, candidate := range x.Fitting(text, most) {
 			names = append(names, candidate.Topic)
 		}

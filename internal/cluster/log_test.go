@@ -13,7 +13,7 @@ import (
 func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	t.Parallel()
 	s := newFailoverStore(t)
-	old := st.NewRig(t, s)
+	old := st.NewFixture(t, s)
 	oldStore := s.leader.replica.store
 	kept := st.Retained("kept", st.Body(1, 3*maxChunk/2))
 	old.SaveRetained(kept)
@@ -23,7 +23,7 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	st.Must(t, err)
 	st.Must(t, s.journal.append(t.Context(), last+1, 1, partRecord, []byte("unfinished")))
 
-	next := st.NewRig(t, s)
+	next := st.NewFixture(t, s)
 	if err := old.Wait(old.SaveRetained(st.Retained("late", st.Body(2, 10)))); !errors.Is(err, errDeposed) {
 		t.Errorf("the old leader's commit got %v", err)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestControlCharactersFromARemoteAreDropped(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		if _, ok := packet.(*packets.Publish); ok {
 			typed := live("a/x", "bad property")
@@ -28,7 +28,7 @@ func TestControlCharactersFromARemoteAreDropped(t *testing.T) {
 }
 
 func TestStoredControlCharactersAreSetAsideAndNotSentToARemote(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.mosquitto(wire.V5, "", nil)
 	outbound := r.proxy("a/#")
 	r.send(outbound, "a/\x01", "bad topic")

@@ -40,7 +40,7 @@ type Options struct {
 	Log           *slog.Logger
 }
 
-// An Egress is safe for use by several goroutines. Only Close waits for a call to an Inlet.
+// An Egress is safe for use by several goroutines. Only Close waits for a call to an Inbound.
 type Egress struct {
 	options Options
 
@@ -119,12 +119,12 @@ func (e *Egress) Check(spec virtualtopic.Spec) error {
 	return suggest.Unknown("remote", spec.Remote, slices.Sorted(maps.Keys(e.remotes)))
 }
 
-// SetRules makes these the exits that are carried. When it returns, no other outlet is read.
-// A remote that is left with no proxy has its session ended, so to stop, use Close.
-// It must not be called during a Hold of the store.
+// SetRules makes these the pushes and proxies that run. When it returns, no other outlet is read. A remote
+// that is left with no proxy has its session ended, so to stop without that, use Close. It must not be called
+// between the store's BeginAtomic and EndAtomic.
 //
-// ready waits briefly until new proxies are subscribed at the remotes that are in reach.
-// It must be called with no lock that an Inlet needs.
+// ready waits briefly until new proxies are subscribed at the remotes that can be reached. It must be called
+// with no lock that an Inbound needs.
 func (e *Egress) SetRules(rules []outlet.OutboundRule) (ready func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

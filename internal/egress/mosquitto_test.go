@@ -13,38 +13,38 @@ import (
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
-// far is a Mosquitto behind a line that can be cut.
-type far struct {
+// A farBroker is a Mosquitto behind a relay that can be cut.
+type farBroker struct {
 	*egresstest.Mosquitto
 	line *egresstest.Relay
 	t    *testing.T
 }
 
-func (f far) client(login harness.Login) *harness.Client {
+func (f farBroker) client(login harness.Login) *harness.Client {
 	f.t.Helper()
 	conn, err := net.Dial("tcp", f.Address)
 	st.Must(f.t, err)
 	return harness.NewClient(f.t, conn).MustConnect(login)
 }
 
-func (f far) mend() { f.line.ConnectTo(f.Address) }
+func (f farBroker) mend() { f.line.ConnectTo(f.Address) }
 
-func (r *rig) mosquitto(v wire.Version, lines string, files map[string]string) far {
-	f := far{egresstest.NewMosquitto(r.t, lines, files).Start(), egresstest.NewRelay(r.t), r.t}
+func (r *fixture) mosquitto(v wire.Version, lines string, files map[string]string) farBroker {
+	f := farBroker{egresstest.NewMosquitto(r.t, lines, files).Start(), egresstest.NewRelay(r.t), r.t}
 	f.mend()
 	r.remote(f.line.Address, v)
 	return f
 }
 
-func inBothProtocols(t *testing.T, test func(*rig, wire.Version)) {
+func inBothProtocols(t *testing.T, test func(*fixture, wire.Version)) {
 	t.Parallel()
 	for _, v := range []wire.Version{wire.V5, wire.V311} {
-		t.Run(v.String(), func(t *testing.T) { test(newRig(t), v) })
+		t.Run(v.String(), func(t *testing.T) { test(newFixture(t), v) })
 	}
 }
 
 func TestBacklogOfEveryQoSComesBackWholeAndInOrder(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
 		outbound := r.exit(r.proxyRule("a/#", "site/#"))
 		const n = 3000
@@ -61,7 +61,7 @@ func TestBacklogOfEveryQoSComesBackWholeAndInOrder(t *testing.T) {
 }
 
 func TestCutsLoseAndReorderNothing(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
 		outbound := r.proxy("a/#")
 		const n = 1500
@@ -94,7 +94,7 @@ func TestCutsLoseAndReorderNothing(t *testing.T) {
 }
 
 func TestAFullQueueAtTheRemoteCostsNoEcho(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
 		outbound := r.proxy("a/#")
 		r.carry(outbound)
@@ -111,7 +111,7 @@ func TestAFullQueueAtTheRemoteCostsNoEcho(t *testing.T) {
 }
 
 func TestRetainedValuesFollowTheRemote(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
 		there := f.client(harness.Login{})
 		there.Retain("a/old", "1")
@@ -156,7 +156,7 @@ func TestRetainedValuesFollowTheRemote(t *testing.T) {
 }
 
 func TestRoutesShareOneSessionThatEndsWithTheLast(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		f := r.mosquitto(v, "", nil)
 		there := f.client(harness.Login{})
 		narrow, wide, other := r.proxy("a/b/#"), r.proxy("a/#"), r.proxy("z")
@@ -190,7 +190,7 @@ func TestRoutesShareOneSessionThatEndsWithTheLast(t *testing.T) {
 }
 
 func TestAMessageThatTheRemoteWillNotTakeIsSetAside(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		r.mosquitto(v, "max_packet_size 200", nil)
 		outbound := r.proxy("a/#")
 		r.send(outbound, "a/x", strings.Repeat("x", 300), "after")
@@ -202,7 +202,7 @@ func TestAMessageThatTheRemoteWillNotTakeIsSetAside(t *testing.T) {
 }
 
 func TestSendingGoesOnWithNoEcho(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.mosquitto(wire.V5, "acl_file acl", map[string]string{"acl": "topic write a/open\n"})
 	outbound := r.proxy("a/#")
 	r.send(outbound, "a/closed", "no")
@@ -213,7 +213,7 @@ func TestSendingGoesOnWithNoEcho(t *testing.T) {
 }
 
 func TestARemoteWithoutQoS2GetsEveryMessage(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		r.mosquitto(v, "max_qos 1", nil)
 		outbound := r.proxy("a/#")
 		for _, payload := range numbers("", 6) {
@@ -226,7 +226,7 @@ func TestARemoteWithoutQoS2GetsEveryMessage(t *testing.T) {
 }
 
 func TestARemoteWithoutQoSOrRetain(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.mosquitto(wire.V5, "max_qos 0\nretain_available false", nil)
 	outbound := r.proxy("a/#")
 	r.add(outbound, "a/x", message.Message{Payload: []byte("1"), QoS: message.ExactlyOnce, Retain: true})
@@ -236,7 +236,7 @@ func TestARemoteWithoutQoSOrRetain(t *testing.T) {
 }
 
 func TestIncomingMessagesWaitForRoomAndOversizedOnesArePassedOver(t *testing.T) {
-	inBothProtocols(t, func(r *rig, v wire.Version) {
+	inBothProtocols(t, func(r *fixture, v wire.Version) {
 		there := r.mosquitto(v, "", nil).client(harness.Login{})
 		outbound := r.proxy("a/#")
 		r.local.full = true
@@ -254,7 +254,7 @@ func TestIncomingMessagesWaitForRoomAndOversizedOnesArePassedOver(t *testing.T) 
 }
 
 func TestRestoringGoesOnAfterARestartThatCutItShort(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f, outbound := r.mosquitto(wire.V5, "", nil), r.proxy("a/#")
 	restored := func() bool { return !r.local.Session().Restoring }
 	r.carry(outbound)

@@ -20,14 +20,14 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func (r *rig) push(address, secret string, priority int) outlet.OutboundRule {
+func (r *fixture) push(address, secret string, priority int) outlet.OutboundRule {
 	spec := virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "#", URL: address, Secret: secret}
 	spec.Priority = priority
 	return r.exit(r.rule(spec))
 }
 
 func TestPushHeaders(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusNoContent))
 	outbound := r.push(strings.Replace(hook.URL, "//", "//me:pw@", 1), "", 0)
 	const name = "a b/50%/é?&=;\r\n/x"
@@ -55,7 +55,7 @@ func TestPushHeaders(t *testing.T) {
 }
 
 func TestReferenceLibraryVerifiesEveryFormOfSecret(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const key = "MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 	decoded, _ := standardwebhooks.NewWebhook(key)
 	raw, _ := standardwebhooks.NewWebhookRaw([]byte(key))
@@ -78,7 +78,7 @@ func TestReferenceLibraryVerifiesEveryFormOfSecret(t *testing.T) {
 }
 
 func TestPushRetriesWithOneIDUntilTheMessageExpires(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.pushes = webhook.New(webhook.Options{Timeout: 200 * time.Millisecond, Log: r.log})
 	hook := egresstest.NewWebhook(t, egresstest.Hang)
 	outbound := r.push(hook.URL+"/?token=hush", "", 0)
@@ -99,7 +99,7 @@ func TestPushRetriesWithOneIDUntilTheMessageExpires(t *testing.T) {
 }
 
 func TestHigherPriorityGoesFirstAfterAnOutage(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var up atomic.Bool
 	taken := make(chan string, 100)
 	hook := egresstest.NewWebhook(t, func(w http.ResponseWriter, _ *http.Request, body string) {
@@ -125,7 +125,7 @@ func TestHigherPriorityGoesFirstAfterAnOutage(t *testing.T) {
 }
 
 func TestReplacedPushAbortsItsRequestAndKeepsItsBacklog(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	stuck, good := egresstest.NewWebhook(t, egresstest.Hang), egresstest.NewWebhook(t, egresstest.Status(http.StatusOK))
 	outbound := r.push(stuck.URL, "", 0)
 	r.send(outbound, "t", "a", "b")

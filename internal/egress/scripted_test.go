@@ -52,7 +52,7 @@ func answerAsUsual(conn net.Conn, packet packets.Packet) {
 }
 
 // scripted serves one connection at a time, so a script needs no lock.
-func (r *rig) scripted(play script) {
+func (r *fixture) scripted(play script) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	st.Must(r.t, err)
 	var serving sync.WaitGroup
@@ -80,7 +80,7 @@ func isProbe(packet packets.Packet) bool {
 }
 
 func TestWhereTheRemoteLeadsIsKnownBeforeAnyMessage(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		if !isProbe(packet) {
 			return false
@@ -94,7 +94,7 @@ func TestWhereTheRemoteLeadsIsKnownBeforeAnyMessage(t *testing.T) {
 }
 
 func TestARemoteThatHangsUpOnDollarTopics(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool { return isProbe(packet) && hangUp(conn) })
 	outbound := r.proxy("a/#")
 	r.send(outbound, "a/x", "1")
@@ -104,7 +104,7 @@ func TestARemoteThatHangsUpOnDollarTopics(t *testing.T) {
 }
 
 func TestARefusedSubscriptionIsTroubleThatStopsNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		switch p := packet.(type) {
 		case *packets.Subscribe:
@@ -123,7 +123,7 @@ func TestARefusedSubscriptionIsTroubleThatStopsNothing(t *testing.T) {
 }
 
 func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var room atomic.Int64
 	room.Store(30)
 	var refusing bool
@@ -144,7 +144,7 @@ func TestMessagesOverQuotaAreRetriedInOrder(t *testing.T) {
 }
 
 func TestAnUnacknowledgedMessageIsRetriedWhileOthersFlow(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var ignored, repeated atomic.Bool
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		switch p := packet.(type) {
@@ -169,7 +169,7 @@ func TestAnUnacknowledgedMessageIsRetriedWhileOthersFlow(t *testing.T) {
 }
 
 func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	held := map[uint16]string{1: "left by a crash"}
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		none := &packets.Properties{}
@@ -197,7 +197,7 @@ func TestAHalfDoneExchangeSwallowsNothing(t *testing.T) {
 }
 
 func TestABadLineIsNotBlamedOnAMessage(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	connections := 0
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		switch packet.(type) {
@@ -217,7 +217,7 @@ func TestABadLineIsNotBlamedOnAMessage(t *testing.T) {
 }
 
 func TestKeepaliveNoticesADeadLine(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var dead atomic.Bool
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		if _, ok := packet.(*packets.Connect); ok {
@@ -234,7 +234,7 @@ func TestKeepaliveNoticesADeadLine(t *testing.T) {
 }
 
 func TestARemoteThatIsDownDelaysNothingAndShowsNoSecret(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.remote("ws://me:hush@"+egresstest.FreeAddress(t)+"/mqtt?token=hush", wire.V5)
 	outbound, began := r.proxy("a/#"), time.Now()
 	r.carry(outbound)
@@ -248,7 +248,7 @@ func TestARemoteThatIsDownDelaysNothingAndShowsNoSecret(t *testing.T) {
 }
 
 func TestExchangesWithTheRemoteEndInOrder(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	ended := make(chan uint16, 2)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		switch p := packet.(type) {
@@ -271,7 +271,7 @@ func TestExchangesWithTheRemoteEndInOrder(t *testing.T) {
 }
 
 func TestAnOutletLingersUntilItsOwnMessagesAreBack(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.scripted(func(conn net.Conn, packet packets.Packet) bool {
 		p, ok := packet.(*packets.Publish)
 		if ok && string(p.Payload) == "release" {

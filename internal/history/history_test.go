@@ -10,15 +10,15 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A shelf stores nothing, and notes what it is asked to delete.
-type shelf struct {
+// A fakeStore stores nothing, and notes what it is asked to delete.
+type fakeStore struct {
 	storage.History
 	deleted []uint64
 }
 
-func (*shelf) SaveChange(*storage.Change) storage.Ticket { return 0 }
+func (*fakeStore) SaveChange(*storage.Change) storage.Ticket { return 0 }
 
-func (s *shelf) DeleteChange(c *storage.Change) storage.Ticket {
+func (s *fakeStore) DeleteChange(c *storage.Change) storage.Ticket {
 	s.deleted = append(s.deleted, c.Number)
 	return 0
 }
@@ -31,7 +31,7 @@ func wantError(t *testing.T, err error, words string) {
 }
 
 func TestTheOldestChangesAreForgotten(t *testing.T) {
-	store := new(shelf)
+	store := new(fakeStore)
 	l := Open(store, nil)
 	for range maxChanges + 2 {
 		l.Add(new(storage.Change))
@@ -49,7 +49,7 @@ func TestTheOldestChangesAreForgotten(t *testing.T) {
 }
 
 func TestAStaleRevisionNamesTheLatestChanges(t *testing.T) {
-	l := Open(new(shelf), nil)
+	l := Open(new(fakeStore), nil)
 	st.Must(t, l.CheckRevision(0))
 	for range maxNamed + 3 {
 		l.Add(&storage.Change{Who: "ann", Summary: "kick d7"})

@@ -103,7 +103,7 @@ func (o *operator) story() (story string) {
 
 func eachOperator(t *testing.T, test func(*testing.T, *operator)) {
 	for seed := range uint64(60) {
-		o := &operator{rand.New(rand.NewPCG(seed, 0)), vt.NewTable(nil, 0), Open(new(shelf), nil)}
+		o := &operator{rand.New(rand.NewPCG(seed, 0)), vt.NewTable(nil, 0), Open(new(fakeStore), nil)}
 		if test(t, o); t.Failed() {
 			t.Fatalf("seed %d:\n%s", seed, o.story())
 		}

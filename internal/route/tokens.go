@@ -60,7 +60,7 @@ func Sign[P token](issuer ed25519.PrivateKey, p P) []byte {
 func IssuerOf(signed []byte) string { return string(signed[:min(len(signed), ed25519.PublicKeySize)]) }
 
 // ErrForged means that a token was not signed by the issuer that it names, or is of another kind.
-var ErrForged = errors.New("the paper is not one that its issuer signed")
+var ErrForged = errors.New("the token is not one that its issuer signed")
 
 // Verify reads a signed token.
 func Verify[P token](signed []byte) (p P, err error) {

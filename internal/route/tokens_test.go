@@ -38,7 +38,7 @@ func TestTheLargestPapersFit(t *testing.T) {
 		Sign(issuer, Grant{math.MaxUint64, key, key, copies}),
 	} {
 		if len(signed) > MaxToken {
-			t.Errorf("a paper has %d bytes, and the limit is %d", len(signed), MaxToken)
+			t.Errorf("a token has %d bytes, and the limit is %d", len(signed), MaxToken)
 		}
 	}
 }

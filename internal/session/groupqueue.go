@@ -77,7 +77,7 @@ func (p *GroupQueue) listSources() []*subqueue {
 	return slices.Clone(p.sources)
 }
 
-// Append stores the message in hand behind the backlog.
+// Append stores the current message behind the backlog.
 func (p *GroupQueue) Append(origin *storage.Origin, pub *Publication) {
 	p.holder.mu.Lock()
 	defer p.holder.mu.Unlock()
@@ -88,7 +88,7 @@ func (p *GroupQueue) Append(origin *storage.Origin, pub *Publication) {
 	p.offer(p.queue)
 }
 
-// Park stores the message in hand where it holds up no other, until Unpark.
+// Park stores the current message where it holds up no other, until Unpark.
 func (p *GroupQueue) Park(origin *storage.Origin, pub *Publication) {
 	p.holder.mu.Lock()
 	defer p.holder.mu.Unlock()

@@ -66,7 +66,7 @@ type Publication struct {
 	Wrote bool
 	Out   Flusher
 
-	envelope  message.Envelope // of the delivery in hand; kept here so that it is not allocated
+	envelope  message.Envelope // of the current delivery; kept here so that it is not allocated
 	names     []string
 	message   *message.Message
 	body      *storage.Body
@@ -86,7 +86,7 @@ func (p *Publication) BeginQueued(names []string, entry *storage.Entry) {
 	p.body, p.wasQueued, p.stamp = entry.Body, true, entry.Stamp
 }
 
-// Message is the message in hand.
+// Message is the current message.
 func (p *Publication) Message() *message.Message { return p.message }
 
 // WasQueued reports whether it was begun with BeginQueued.
@@ -101,7 +101,7 @@ func (p *Publication) setEnvelope(limit *message.Envelope) (plain bool) {
 	return qos == message.AtMostOnce && !limit.IsRanked() && !p.wasQueued
 }
 
-// entry is the delivery in hand, to be queued.
+// entry is the current delivery, to be queued.
 func (p *Publication) entry(via *GroupDelivery) storage.Entry {
 	return storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: via.Origin, Stamp: p.stamp}
 }

@@ -52,7 +52,7 @@ type Shared struct {
 	indexing sync.Mutex // one session at a time reads its whole backlog
 }
 
-// Stamp returns a higher number each time, also than before a restart.
+// Stamp returns a number that orders messages across subqueues. Each is higher than the last, even across a restart.
 func (s *Shared) Stamp() uint64 {
 	if s.stamps.Load() == 0 {
 		s.stamps.CompareAndSwap(0, uint64(time.Now().UnixNano()))

@@ -78,7 +78,7 @@ func (s *Session) newSubqueue(key subqueueKey, id uint64) subqueue {
 // accepts reports whether an entry may go at the end of the subqueue. One that has no stamp yet is the newest.
 func (q *subqueue) accepts(stamp uint64) bool { return stamp == 0 || stamp >= q.latest || q.idle() }
 
-// subqueueFor returns a subqueue with a key that takes a stamp. It makes one if there is room.
+// subqueueFor returns a subqueue that has a key and accepts a stamp. It makes one if there is room.
 func (s *Session) subqueueFor(key subqueueKey, stamp uint64) *subqueue {
 	for _, q := range s.subqueues {
 		if q.subqueueKey == key && q.accepts(stamp) {
@@ -247,7 +247,7 @@ func (q *subqueue) loaded(entries []storage.Entry) {
 		q.cursor++
 	}
 	if q.durable {
-		// What lies between its messages in flight is finished, and is deleted as soon as those before it are.
+		// The entries between those in flight are finished. They are deleted as soon as those before them are.
 		q.cursor = q.session.inflight.nextToSend(q, q.cursor)
 	} else {
 		q.advanced()
@@ -265,7 +265,7 @@ func (q *subqueue) read(queue storage.Queue, seq uint64, epoch int) {
 	defer s.mu.Unlock()
 	switch {
 	case q.epoch != epoch || s.link == nil:
-	case err != nil && (!q.durable || s.inflight.nextToSend(q, seq) == seq): // or else it was acknowledged meanwhile
+	case err != nil && (!q.durable || s.inflight.nextToSend(q, seq) == seq): // an entry that was acknowledged meanwhile may be gone
 		s.shared.Log.Error("cannot read a queue", "client", s.clientID, "error", err)
 		s.link.Close(message.Refuse(message.Unspecified, "the broker cannot read this session's queue"))
 	default:

@@ -6,7 +6,7 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-func topicsSurvive(t *testing.T, r *Rig) {
+func topicsSurvive(t *testing.T, r *Fixture) {
 	known := storage.KnownTopic{
 		Topic: "车间/a", Former: []string{"old"}, Seed: "seed", Samples: []string{"one", "two"}, Seen: someTime,
 		Description: &storage.Description{Text: "text", Examples: []string{`{"a":1}`}, Open: new(false)},
@@ -22,7 +22,7 @@ func topicsSurvive(t *testing.T, r *Rig) {
 	Equal(t, "topics", r.Snapshot.Topics, []storage.KnownTopic{known})
 }
 
-func heldSurvive(t *testing.T, r *Rig) {
+func heldSurvive(t *testing.T, r *Fixture) {
 	held := storage.HeldQueue{ID: r.NewID(), Topic: "auto/a", Next: 2, Until: someTime.UnixMilli()}
 	waiting := storage.Entry{Body: fullBody(), HeldUntil: held.Until}
 	queue := r.Consumer(held.ID)

@@ -9,7 +9,7 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-func tickets(t *testing.T, r *Rig) {
+func tickets(t *testing.T, r *Fixture) {
 	Equal(t, "Committed(0)", r.Committed(0), true)
 	Must(t, r.Wait(0))
 	first := r.SaveSession(storage.Session{ID: 1})
@@ -19,7 +19,7 @@ func tickets(t *testing.T, r *Rig) {
 	Equal(t, "a later commit has a higher ticket", r.SaveSession(storage.Session{ID: 2}) > first, true)
 }
 
-func notify(t *testing.T, r *Rig) {
+func notify(t *testing.T, r *Fixture) {
 	var promised, called, early atomic.Int64
 	var writers sync.WaitGroup
 	for range 4 {
@@ -49,7 +49,7 @@ func notify(t *testing.T, r *Rig) {
 	Equal(t, "answers before the commit", early.Load(), 0)
 }
 
-func hold(t *testing.T, r *Rig) {
+func hold(t *testing.T, r *Fixture) {
 	c := r.NewSession()
 	for range 5 {
 		r.BeginAtomic()
@@ -65,7 +65,7 @@ func hold(t *testing.T, r *Rig) {
 	}
 }
 
-func behind(t *testing.T, r *Rig) {
+func behind(t *testing.T, r *Fixture) {
 	c := r.NewSession()
 	Equal(t, "Behind at the start", r.Behind(), false)
 	r.BeginAtomic()
@@ -79,7 +79,7 @@ func behind(t *testing.T, r *Rig) {
 	Equal(t, "Behind after the commit", r.Behind(), false)
 }
 
-func waitAfterClose(t *testing.T, r *Rig) {
+func waitAfterClose(t *testing.T, r *Fixture) {
 	before := r.SaveSession(storage.Session{ID: 1})
 	r.Close()
 	Must(t, r.Wait(before))

@@ -8,7 +8,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func historySurvives(t *testing.T, r *Rig) {
+func historySurvives(t *testing.T, r *Fixture) {
 	push := storage.NumberedSpec{Number: 4, Spec: virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "车间/#", URL: "https://hooks.example/", Secret: "s", Lineage: 2}}
 	said := &storage.Description{Text: "text", Open: new(true)}
 	small := &storage.Change{
@@ -35,7 +35,7 @@ func historySurvives(t *testing.T, r *Rig) {
 	r.AwaitEmpty()
 }
 
-func oldNamesSurvive(t *testing.T, r *Rig) {
+func oldNamesSurvive(t *testing.T, r *Fixture) {
 	id := strings.Repeat("d", 65_535)
 	use, otherLine := storage.OldName{Lineage: 1, Client: id, At: someTime, Names: []string{"a", "车间"}}, storage.OldName{Lineage: 2, Client: id, At: someTime}
 	r.SaveOldName(storage.OldName{Lineage: 1, Client: id})

@@ -11,7 +11,7 @@ import (
 
 // A model is what the backend should hold.
 type model struct {
-	rig      *Rig
+	rig      *Fixture
 	queues   []*modelQueue
 	retained map[string]storage.RetainedValue
 	bodies   []*storage.Body // any of them may be stored again, even after its last holder has gone
@@ -30,7 +30,7 @@ var (
 	someSize = rapid.SampledFrom([]int{0, 10, 10, 2000, 20_000, 70_000})
 )
 
-func agreesWithModel(t *rapid.T, r *Rig) {
+func agreesWithModel(t *rapid.T, r *Fixture) {
 	m := &model{rig: r, retained: map[string]storage.RetainedValue{}}
 	for range 3 {
 		m.queues = append(m.queues, &modelQueue{Consumer: r.NewSession(), head: 1})

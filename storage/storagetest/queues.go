@@ -19,7 +19,7 @@ func fill(c *Consumer, count, size int) (entries []storage.Entry) {
 	return entries
 }
 
-func entriesSurvive(t *testing.T, r *Rig) {
+func entriesSurvive(t *testing.T, r *Fixture) {
 	origin := &storage.Origin{Topic: "t", Client: virtualtopic.Client{ID: "pump", User: "ann"}}
 	entries := []storage.Entry{
 		{Body: fullBody(), Envelope: message.Envelope{
@@ -45,7 +45,7 @@ func entriesSurvive(t *testing.T, r *Rig) {
 	c.Expect(1, append(entries, fill(c, 1, 10)...)...)
 }
 
-func readAnywhere(t *testing.T, r *Rig) {
+func readAnywhere(t *testing.T, r *Fixture) {
 	before, c, after := r.NewSession(), r.NewSession(), r.NewSession()
 	fill(before, 3, 10)
 	fill(after, 3, 10)
@@ -62,7 +62,7 @@ func readAnywhere(t *testing.T, r *Rig) {
 	}
 }
 
-func progressIsSaved(t *testing.T, r *Rig) {
+func progressIsSaved(t *testing.T, r *Fixture) {
 	c := r.NewSession()
 	var entries []storage.Entry
 	for range 5 {
@@ -85,7 +85,7 @@ func progressIsSaved(t *testing.T, r *Rig) {
 }
 
 // A reader can be ahead of what is stored. Saving that would skip the entries that get those numbers after a crash.
-func progressIsClamped(t *testing.T, r *Rig) {
+func progressIsClamped(t *testing.T, r *Fixture) {
 	c := r.NewSession()
 	fill(c, 2, 10)
 	flights := []storage.Inflight{{Seq: 2, PacketID: 2}, {Seq: 3, PacketID: 3}}
@@ -96,7 +96,7 @@ func progressIsClamped(t *testing.T, r *Rig) {
 	Equal(t, "progress", r.Snapshot.Sessions[0].Progress, storage.Progress{Next: 3, Inflight: flights[:1]})
 }
 
-func deliveredGoAfterReopening(t *testing.T, r *Rig) {
+func deliveredGoAfterReopening(t *testing.T, r *Fixture) {
 	c := r.NewSession()
 	r.BeginAtomic()
 	fill(c, 5, 100)
@@ -107,7 +107,7 @@ func deliveredGoAfterReopening(t *testing.T, r *Rig) {
 	Equal(t, "Tail", r.Consumer(c.ID).Tail(), 6)
 }
 
-func drop(t *testing.T, r *Rig) {
+func drop(t *testing.T, r *Fixture) {
 	dropped, kept := r.NewSession(), r.NewSession()
 	shared := Entry(Body(1, 100))
 	fill(dropped, 100, 1000)
@@ -127,7 +127,7 @@ func drop(t *testing.T, r *Rig) {
 	Equal(t, "Tail of a dropped queue", r.Consumer(dropped.ID).Tail(), 1)
 }
 
-func orphansAreRemoved(t *testing.T, r *Rig) {
+func orphansAreRemoved(t *testing.T, r *Fixture) {
 	owned, orphan := r.NewSession(), r.Consumer(r.NewID())
 	entries := fill(owned, 1, 10)
 	r.Commit()
@@ -139,7 +139,7 @@ func orphansAreRemoved(t *testing.T, r *Rig) {
 	r.Consumer(owned.ID).Expect(1, entries...)
 }
 
-func sharedBodyIsStoredOnce(t *testing.T, r *Rig) {
+func sharedBodyIsStoredOnce(t *testing.T, r *Fixture) {
 	const size = 100_000
 	body := Body(1, size)
 	var consumers []*Consumer
@@ -172,7 +172,7 @@ func sharedBodyIsStoredOnce(t *testing.T, r *Rig) {
 	r.AwaitEmpty()
 }
 
-func dormantKeepsItsOwn(t *testing.T, r *Rig) {
+func dormantKeepsItsOwn(t *testing.T, r *Fixture) {
 	const count, size = 300, 1000
 	dormant, a, b := r.NewSession(), r.NewSession(), r.NewSession()
 	var own []storage.Entry

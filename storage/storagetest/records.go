@@ -12,7 +12,7 @@ import (
 
 var someTime = time.Date(2026, 3, 4, 5, 6, 7, 8, time.UTC)
 
-func sessionsSurvive(t *testing.T, r *Rig) {
+func sessionsSurvive(t *testing.T, r *Fixture) {
 	session := storage.Session{
 		ID: r.NewID(), Client: virtualtopic.Client{ID: "pump", User: "ann"}, Expiry: 60, DisconnectedAt: someTime, Interrupted: true,
 		Will: &message.Will{Topic: "gone", Payload: []byte{0, 0xFF}, Properties: []byte{1, 1}, QoS: 2, Retain: true, Delay: 3, Expiry: new(uint32(4))},
@@ -41,7 +41,7 @@ func sessionsSurvive(t *testing.T, r *Rig) {
 	})
 }
 
-func rulesSurvive(t *testing.T, r *Rig) {
+func rulesSurvive(t *testing.T, r *Fixture) {
 	forward := func(from string, number uint64) *virtualtopic.Rule {
 		spec := virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: from, To: []string{"new/" + from}, Keep: []string{"gw"}, MadeIn: []uint64{3}}
 		rule, err := virtualtopic.Compile(spec, number)
@@ -66,7 +66,7 @@ func rulesSurvive(t *testing.T, r *Rig) {
 	Equal(t, "the next rule's number", change.LastNumber, 3)
 }
 
-func retainedSurvive(t *testing.T, r *Rig) {
+func retainedSurvive(t *testing.T, r *Fixture) {
 	forwarded := storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
 	forwarded.Publisher = virtualtopic.Client{ID: "pump", User: "ann"}
 	replacement := Retained("replaced", Body(1, 10))
@@ -99,7 +99,7 @@ func fullBody() *storage.Body {
 	})
 }
 
-func idsAreFresh(t *testing.T, r *Rig) {
+func idsAreFresh(t *testing.T, r *Fixture) {
 	session, orphan := r.NewSession(), r.Consumer(r.NewID())
 	orphan.Append(Entry(Body(1, 10)))
 	r.Reopen()
@@ -110,7 +110,7 @@ func idsAreFresh(t *testing.T, r *Rig) {
 	}
 }
 
-func strayPartsAreForgotten(t *testing.T, r *Rig) {
+func strayPartsAreForgotten(t *testing.T, r *Fixture) {
 	id := r.NewSession().ID
 	r.SaveSubscription(id, message.Subscription{Filter: "a"})
 	r.SaveReceived(id, 1)

@@ -10,16 +10,16 @@ import (
 func Run(t *testing.T, newMedium func(T) Medium) {
 	for _, test := range []struct {
 		name string
-		run  func(*testing.T, *Rig)
+		run  func(*testing.T, *Fixture)
 	}{
 		{"sessions survive", sessionsSurvive},
 		{"rules survive", rulesSurvive},
 		{"retained values survive", retainedSurvive},
 		{"known topics survive", topicsSurvive},
 		{"held queues survive", heldSurvive},
-		{"lanes survive", lanesSurvive},
-		{"a lane outlasts its session", laneOutlastsItsSession},
-		{"tallies survive", talliesSurvive},
+		{"subqueues survive", subqueuesSurvive},
+		{"a subqueue outlasts its session", subqueueOutlastsItsSession},
+		{"rule counts survive", ruleCountsSurvive},
 		{"remote sessions survive", remoteSessionsSurvive},
 		{"the history survives", historySurvives},
 		{"old names survive", oldNamesSurvive},
@@ -44,11 +44,11 @@ func Run(t *testing.T, newMedium func(T) Medium) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
-			test.run(t, NewRig(t, newMedium(t)))
+			test.run(t, NewFixture(t, newMedium(t)))
 		})
 	}
 	t.Run("agrees with a model", func(t *testing.T) {
 		t.Parallel()
-		rapid.Check(t, func(t *rapid.T) { agreesWithModel(t, NewRig(t, newMedium(t))) })
+		rapid.Check(t, func(t *rapid.T) { agreesWithModel(t, NewFixture(t, newMedium(t))) })
 	})
 }

@@ -15,13 +15,13 @@ type Rates struct {
 	Misrouted float64 `json:"misrouted"` // of all cases, sent to a wrong topic
 }
 
-// A Tally counts how cases were answered.
-type Tally struct {
+// A CaseCounts counts how cases were answered.
+type CaseCounts struct {
 	cases, labelled, first, right, misrouted int
 }
 
 // Add counts one case.
-func (t *Tally) Add(c Case, choice semantic.Choice) {
+func (t *CaseCounts) Add(c Case, choice semantic.Choice) {
 	t.cases++
 	if c.Topic != "" {
 		t.labelled++
@@ -37,14 +37,14 @@ func (t *Tally) Add(c Case, choice semantic.Choice) {
 }
 
 // Run routes the cases and counts them.
-func (t *Tally) Run(a *semantic.Analyzer, index *semantic.Index, cases []Case) {
+func (t *CaseCounts) Run(a *semantic.Analyzer, index *semantic.Index, cases []Case) {
 	for _, c := range cases {
 		t.Add(c, index.Choose(a.Text("", []byte(c.Message)), nil, 1))
 	}
 }
 
 // Result returns the outcome for a suite whose cases were counted.
-func (t *Tally) Result(s Suite) Result {
+func (t *CaseCounts) Result(s Suite) Result {
 	percent := func(part, whole int) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
 	return Result{
 		Suite: s.Name, Topics: len(s.Topics), Cases: t.cases,
@@ -92,9 +92,9 @@ func (s Suite) Index(a *semantic.Analyzer) *semantic.Index {
 func Score(a *semantic.Analyzer, suites []Suite) Report {
 	var results []Result
 	for _, s := range suites {
-		var tally Tally
-		tally.Run(a, s.Index(a), s.Cases)
-		results = append(results, tally.Result(s))
+		var counts CaseCounts
+		counts.Run(a, s.Index(a), s.Cases)
+		results = append(results, counts.Result(s))
 	}
 	return NewReport(results)
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
@@ -23,15 +23,15 @@ func TestFittingIsRepeatableAndLearns(t *testing.T) {
 		Topics: []semantic.Topic{{Name: "sea/tide"}, {Name: "sea/swell"}},
 		Cases:  []eval.Case{{Message: "the tide is high", Topic: "sea/tide"}, {Message: "sea shanty"}},
 	}
-	var tally eval.Tally
-	f.test(&tally, model, suite.Topics, suite.Cases)
-	if got := tally.Result(suite); got.Right != 100 {
+	var counts eval.CaseCounts
+	f.test(&counts, model, suite.Topics, suite.Cases)
+	if got := counts.Result(suite); got.Right != 100 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestShippedModelOnHeldOutSmallCatalogues(t *testing.T) {
-	got := fitter{analyzer: semantic.NewAnalyzer(nil)}.testSmall(judge.Fitted()).Suites[0]
+	got := fitter{analyzer: semantic.NewAnalyzer(nil)}.testSmall(ranker.Fitted()).Suites[0]
 	if got.Right < 85 || got.Misrouted > 5 {
 		t.Errorf("got %+v", got)
 	}

@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
 // A lesson is the evidence for one message's candidates, and the answer.
 type lesson struct {
-	evidence []judge.Evidence
+	evidence []ranker.Evidence
 	answer   int // -1 if none of them is right
 }
 
@@ -95,7 +95,7 @@ func (s shape) sample(random *rand.Rand, from eval.Suite) []eval.Suite {
 	return drawn
 }
 
-func (f fitter) fit(suites []eval.Suite) *judge.Model {
+func (f fitter) fit(suites []eval.Suite) *ranker.Model {
 	random := rand.New(rand.NewPCG(1, 1))
 	catalogues := append(everyday(random), small(random)...)
 	for _, suite := range suites {

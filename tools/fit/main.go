@@ -1,6 +1,6 @@
-// Command fit fits the model in package judge to a folder of suites, and prints it as Go source:
+// Command fit fits the model in package ranker to a folder of suites, and prints it as Go source:
 //
-//	go run ./tools/fit -o semantic/judge/fitted.go DIR
+//	go run ./tools/fit -o semantic/ranker/fitted.go DIR
 //
 // With -validate it reports instead how such models do on topics and on suites that they were
 // not fitted on. Every random choice is seeded, so a run can be repeated.

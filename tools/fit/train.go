@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
 const (
@@ -15,10 +15,10 @@ const (
 )
 
 // parameters lists a model's weights in a fixed order.
-func parameters(m *judge.Model) []*float32 {
+func parameters(m *ranker.Model) []*float32 {
 	all := []*float32{&m.Bias}
-	for f := range m.Direct {
-		all = append(all, &m.Direct[f])
+	for f := range m.Linear {
+		all = append(all, &m.Linear[f])
 	}
 	for u := range m.Hidden {
 		unit := &m.Hidden[u]
@@ -31,8 +31,8 @@ func parameters(m *judge.Model) []*float32 {
 }
 
 // train minimises the cross-entropy of the answers, with Adam and a rate that falls to 0.
-func train(random *rand.Rand, lessons []lesson) *judge.Model {
-	var model, gradient judge.Model
+func train(random *rand.Rand, lessons []lesson) *ranker.Model {
+	var model, gradient ranker.Model
 	weights, slopes := parameters(&model), parameters(&gradient)
 	for _, weight := range weights {
 		*weight = float32(0.2 * random.NormFloat64())
@@ -40,7 +40,7 @@ func train(random *rand.Rand, lessons []lesson) *judge.Model {
 	mean, variance := make([]float64, len(weights)), make([]float64, len(weights))
 	steps := epochs * len(lessons) / batchSize
 	for step := range steps {
-		gradient = judge.Model{}
+		gradient = ranker.Model{}
 		for range batchSize {
 			addGradient(&gradient, &model, lessons[random.IntN(len(lessons))])
 		}
@@ -59,7 +59,7 @@ func train(random *rand.Rand, lessons []lesson) *judge.Model {
 	return &model
 }
 
-func addGradient(gradient, m *judge.Model, l lesson) {
+func addGradient(gradient, m *ranker.Model, l lesson) {
 	for n, chance := range m.Chances(l.evidence) {
 		miss := float32(chance)
 		if n == l.answer {
@@ -70,7 +70,7 @@ func addGradient(gradient, m *judge.Model, l lesson) {
 		}
 		e := &l.evidence[n]
 		gradient.Bias += miss
-		addScaled(&gradient.Direct, e, miss)
+		addScaled(&gradient.Linear, e, miss)
 		for u := range m.Hidden {
 			unit, slope := &m.Hidden[u], &gradient.Hidden[u]
 			if active := unit.Bias + e.Dot(&unit.In); active > 0 {
@@ -82,7 +82,7 @@ func addGradient(gradient, m *judge.Model, l lesson) {
 	}
 }
 
-func addScaled(sum, e *judge.Evidence, scale float32) {
+func addScaled(sum, e *ranker.Evidence, scale float32) {
 	for f := range e {
 		sum[f] += scale * e[f]
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/semantic/judge"
+	"github.com/vtmq/vtmq/semantic/ranker"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
@@ -36,20 +36,20 @@ func split(s eval.Suite, fold int) (rest, held eval.Suite) {
 	return rest, held
 }
 
-// A trial is one way of testing, with a tally for each suite.
+// A trial is one way of testing, with counts for each suite.
 type trial struct {
-	title   string
-	tallies []eval.Tally
+	title  string
+	counts []eval.CaseCounts
 }
 
-func (f fitter) test(tally *eval.Tally, m *judge.Model, topics []semantic.Topic, cases []eval.Case) {
+func (f fitter) test(counts *eval.CaseCounts, m *ranker.Model, topics []semantic.Topic, cases []eval.Case) {
 	index := eval.Suite{Topics: topics}.Index(f.analyzer)
 	index.SetModel(m)
-	tally.Run(f.analyzer, index, cases)
+	counts.Run(f.analyzer, index, cases)
 }
 
 func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
-	newTrial := func(title string) trial { return trial{title, make([]eval.Tally, len(suites))} }
+	newTrial := func(title string) trial { return trial{title, make([]eval.CaseCounts, len(suites))} }
 	byTopic := newTrial("Held-out topics, among all the topics of their suite")
 	tiny := newTrial("Held-out topics, two at a time by name only; half of the messages fit neither")
 	bySuite := newTrial("Held-out suites")
@@ -62,20 +62,20 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 		}
 		model := f.fit(rest)
 		for i, s := range suites {
-			f.test(&byTopic.tallies[i], model, s.Topics, held[i].Cases)
+			f.test(&byTopic.counts[i], model, s.Topics, held[i].Cases)
 			for _, drawn := range (shape{topics: exactly(2), strays: 1, lessons: 250}).sample(random, held[i]) {
-				f.test(&tiny.tallies[i], model, drawn.Topics, drawn.Cases)
+				f.test(&tiny.counts[i], model, drawn.Topics, drawn.Cases)
 			}
 		}
 	}
 	for i, s := range suites {
-		f.test(&bySuite.tallies[i], f.fit(slices.Delete(slices.Clone(suites), i, i+1)), s.Topics, s.Cases)
+		f.test(&bySuite.counts[i], f.fit(slices.Delete(slices.Clone(suites), i, i+1)), s.Topics, s.Cases)
 	}
 
 	for _, t := range []trial{byTopic, tiny, bySuite} {
 		var results []eval.Result
 		for i, s := range suites {
-			results = append(results, t.tallies[i].Result(s))
+			results = append(results, t.counts[i].Result(s))
 		}
 		fmt.Fprintf(out, "\n%s:\n", t.title)
 		if err := eval.NewReport(results).Print(out); err != nil {
@@ -87,12 +87,12 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 }
 
 // testSmall scores the small catalogues that no model is fitted on.
-func (f fitter) testSmall(m *judge.Model) eval.Report {
-	var tally eval.Tally
+func (f fitter) testSmall(m *ranker.Model) eval.Report {
+	var counts eval.CaseCounts
 	all := eval.Suite{Name: "small"}
 	for _, s := range readCatalogues(heldOutCatalogues) {
-		f.test(&tally, m, s.Topics, s.Cases)
+		f.test(&counts, m, s.Topics, s.Cases)
 		all.Topics = append(all.Topics, s.Topics...)
 	}
-	return eval.NewReport([]eval.Result{tally.Result(all)})
+	return eval.NewReport([]eval.Result{counts.Result(all)})
 }

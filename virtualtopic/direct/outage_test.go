@@ -21,7 +21,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	must(t, peer.Unsubscribe(t.Context(), "ended"))
 	publish(t, shop, "orders", "1")
 	next(t, got)
-	(&port{t: t, address: peer.listener.address()}).connect() // it never says anything
+	(&testPort{t: t, address: peer.listener.address()}).connect() // it never says anything
 	must(t, peer.Close())
 
 	h.Freeze(t, b.PID())

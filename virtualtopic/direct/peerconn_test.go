@@ -18,8 +18,8 @@ import (
 	"github.com/vtmq/vtmq/internal/route"
 )
 
-// A port is a subscriber's, with a publisher that has good papers for it.
-type port struct {
+// A testPort is a subscriber's port, with a publisher that has valid tokens for it.
+type testPort struct {
 	t           *testing.T
 	broker      *h.Broker
 	shop        *Client
@@ -30,8 +30,8 @@ type port struct {
 
 var message0 = frame{kind: messageFrame, body: []byte("by hand")}
 
-func openPort(t *testing.T, options h.Options) *port {
-	p := &port{t: t, broker: h.Start(t, options)}
+func openPort(t *testing.T, options h.Options) *testPort {
+	p := &testPort{t: t, broker: h.Start(t, options)}
 	p.got, p.shop = collect(t, dial(t, p.broker, "peer"), "#"), dial(t, p.broker, "shop")
 	p.pass, p.grant = tokensOf(t, p.shop, "orders")
 	p.address = routeOf(t, p.shop, "orders").peers[0].Address
@@ -43,7 +43,7 @@ func tokensOf(t *testing.T, c *Client, topic string) (pass, grant frame) {
 	return frame{kind: passFrame, body: r.session.lease.Load().signedPass}, frame{kind: grantFrame, body: r.peers[0].Grant}
 }
 
-func (p *port) connect() net.Conn {
+func (p *testPort) connect() net.Conn {
 	conn, err := net.Dial("tcp", p.address)
 	must(p.t, err)
 	p.t.Cleanup(func() { conn.Close() })
@@ -51,7 +51,7 @@ func (p *port) connect() net.Conn {
 	return conn
 }
 
-func (p *port) connectAs(id identity) *tls.Conn {
+func (p *testPort) connectAs(id identity) *tls.Conn {
 	config := id.config()
 	config.InsecureSkipVerify = true
 	return tls.Client(p.connect(), config)
@@ -65,7 +65,7 @@ func encode(frames ...frame) (data []byte) {
 }
 
 // delivers sends the last data on a connection, and returns how many messages the handler got.
-func (p *port) delivers(conn net.Conn, data []byte) (count int) {
+func (p *testPort) delivers(conn net.Conn, data []byte) (count int) {
 	p.t.Helper()
 	_, _ = conn.Write(data) // the subscriber may have hung up
 	_ = conn.(interface{ CloseWrite() error }).CloseWrite()
@@ -76,23 +76,23 @@ func (p *port) delivers(conn net.Conn, data []byte) (count int) {
 	return count
 }
 
-func (p *port) awaitHangUp(conn net.Conn) {
+func (p *testPort) awaitHangUp(conn net.Conn) {
 	p.t.Helper()
 	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
 		p.t.Fatal("the subscriber has kept the connection open")
 	}
 }
 
-func TestThePortTakesOnlyGoodPapers(t *testing.T) {
+func TestThePortTakesOnlyValidTokens(t *testing.T) {
 	t.Parallel()
 	p := openPort(t, h.Options{})
 	all := encode(p.pass, p.grant, message0)
-	h.Equal(t, "good papers", p.delivers(p.connectAs(p.shop.identity), all), 1)
+	h.Equal(t, "valid tokens", p.delivers(p.connectAs(p.shop.identity), all), 1)
 	h.Equal(t, "no TLS", p.delivers(p.connect(), all), 0)
 	h.Equal(t, "no certificate", p.delivers(tls.Client(p.connect(), &tls.Config{InsecureSkipVerify: true}), all), 0)
 	stranger, err := newIdentity()
 	must(t, err)
-	h.Equal(t, "another's papers", p.delivers(p.connectAs(stranger), all), 0)
+	h.Equal(t, "another's tokens", p.delivers(p.connectAs(stranger), all), 0)
 
 	otherPass, otherGrant := tokensOf(t, dial(t, p.broker, "other"), "orders")
 	collect(t, dial(t, p.broker, "elsewhere"), "$me/#")
@@ -116,14 +116,14 @@ func TestThePortTakesOnlyGoodPapers(t *testing.T) {
 		"another's grant":                {p.pass, otherGrant},
 		"a grant for another subscriber": {p.pass, elsewhere},
 		"an altered grant":               {p.pass, altered},
-		"papers signed by itself":        {ownPass, ownGrant},
+		"tokens signed by itself":        {ownPass, ownGrant},
 		"a grant signed by itself":       {p.pass, ownPass, ownGrant},
 		"a pass as the grant":            {p.pass, {kind: grantFrame, body: p.pass.body}},
 		"a grant in another slot":        {p.pass, {kind: grantFrame, slot: 1, body: p.grant.body}},
 	} {
 		h.Equal(t, name, p.delivers(p.connectAs(p.shop.identity), encode(append(frames, message0)...)), 0)
 	}
-	h.Equal(t, "good papers afterwards", p.delivers(p.connectAs(p.shop.identity), all), 1)
+	h.Equal(t, "valid tokens afterwards", p.delivers(p.connectAs(p.shop.identity), all), 1)
 }
 
 func TestThePortHangsUpOnTooMuch(t *testing.T) {
@@ -150,11 +150,11 @@ func TestPapersEnd(t *testing.T) {
 	login := h.Options{Config: "auth: {acl_file: acl, allow_anonymous: true}\n", Files: map[string]string{"acl": "topic #\n"}}
 	for name, c := range map[string]struct {
 		options h.Options
-		end     func(*port)
+		end     func(*testPort)
 	}{
-		"with the lease": {h.Options{Config: "direct: {lease: 3s}\n"}, func(*port) {}},
-		"with a kick":    {h.Options{}, func(p *port) { p.broker.MustCLI("kick", "shop") }},
-		"with a reload":  {login, func(p *port) { p.broker.Signal(syscall.SIGHUP) }},
+		"with the lease": {h.Options{Config: "direct: {lease: 3s}\n"}, func(*testPort) {}},
+		"with a kick":    {h.Options{}, func(p *testPort) { p.broker.MustCLI("kick", "shop") }},
+		"with a reload":  {login, func(p *testPort) { p.broker.Signal(syscall.SIGHUP) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -174,7 +174,7 @@ func TestPapersEnd(t *testing.T) {
 			}()
 
 			c.end(p)
-			h.Eventually(t, "the papers to end", func() bool {
+			h.Eventually(t, "the tokens to end", func() bool {
 				return p.delivers(p.connectAs(p.shop.identity), encode(p.pass, p.grant, message0)) == 0
 			})
 			h.Eventually(t, "them to end on a connection that was open", func() bool {

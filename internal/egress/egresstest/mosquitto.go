@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait. Only a failing test spends it.
-const patience = 45 * time.Second
+// timeout bounds every wait. Only a failing test spends it.
+const timeout = 45 * time.Second
 
 // A Mosquitto is a real one, with its default limits, that keeps its port over restarts.
 type Mosquitto struct {
@@ -60,7 +60,7 @@ func (m *Mosquitto) Start() *Mosquitto {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = m.Dir, log, log
 	must(m.t, cmd.Start())
 	m.cmd = cmd
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(5 * time.Millisecond) {
 		conn, err := net.Dial("tcp", m.Address)
 		if err == nil {
 			must(m.t, conn.Close())

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// The packet types that a Line counts.
+// The packet types that a Relay counts.
 const (
 	publish = 3
 	puback  = 4

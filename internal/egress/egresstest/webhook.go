@@ -68,7 +68,7 @@ func (h *Webhook) Answer(answer Answer) {
 // Wait returns all requests so far, once there are at least n.
 func (h *Webhook) Wait(n int) []Request {
 	h.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * time.Millisecond) {
 		h.mu.Lock()
 		requests := h.requests
 		h.mu.Unlock()

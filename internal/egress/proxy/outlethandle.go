@@ -43,7 +43,7 @@ func (l *outletHandle) close() {
 
 func (l *outletHandle) closed() bool { return l.open.Err() != nil }
 
-// use does nothing once the lane is closed.
+// use calls do with the outlet, unless the handle is closed.
 func (l *outletHandle) use(do func(*outlet.Outlet)) {
 	l.inUse.RLock()
 	defer l.inUse.RUnlock()

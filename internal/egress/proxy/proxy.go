@@ -63,7 +63,7 @@ func (ls *Links) SetTarget(remote string, target *mqttconn.Target) {
 	ls.link(remote).setTarget(target)
 }
 
-// stopOthers stops reading the outlets that are not among the exits, or now lead to another remote.
+// stopOthers stops reading the outlets that are not among the rules, or that now lead to another remote.
 func (ls *Links) stopOthers(rules []outlet.OutboundRule) {
 	wanted := make(map[*outlet.Outlet]string, len(rules))
 	for _, outbound := range rules {

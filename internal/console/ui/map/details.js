@@ -28,10 +28,10 @@ function flows(title, links, end, select) {
     links.length > FLOWS_SHOWN && h('p.hint', `and ${count(links.length - FLOWS_SHOWN)} more`));
 }
 
-function nodeDetails(spot, { links, select }) {
-  const { node } = spot;
+function nodeDetails(vertex, { links, select }) {
+  const { node } = vertex;
   const { client, topic } = node;
-  const [into, outOf] = [links.filter((link) => link.to === spot), links.filter((link) => link.from === spot)];
+  const [into, outOf] = [links.filter((link) => link.to === vertex), links.filter((link) => link.from === vertex)];
   const published = [...into, ...outOf].find((link) => link.edge.kind === 'publish') ?? (node.kind === 'publisher' && outOf[0]);
   return [
     h('h2', name(node.label)),

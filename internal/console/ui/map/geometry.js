@@ -15,7 +15,7 @@ export const isSpecial = (edge) => Boolean(edge.rule) || edge.kind === 'direct';
 
 export const fitsIn = (width) => Math.floor((width - NODE_PADDING + 1) / CHARACTER);
 
-// labelledHop is the step of a link on which its label stands: the one that is in no shared lane.
+// labelledHop is the step of a link on which its label stands: the one that is in no shared waypoint.
 const labelledHop = ({ edge, stops }) => (edge.kind === 'publish' ? 0 : stops.length - 2);
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
@@ -27,9 +27,9 @@ export function placeColumns({ columns, links }, room) {
   for (const link of links) {
     if (isSpecial(link.edge) || link.from.column >= link.to.column) gaps[link.stops[labelledHop(link)].column] = LABEL_GAP;
   }
-  const wishes = columns.map(({ spots }) =>
-    Math.max(NARROWEST_NODE, ...spots.map(({ node }) => (node ? captionOf(node).join('').length : 0) * CHARACTER + NODE_PADDING)));
-  const widthsUnder = (cap) => wishes.map((wish) => Math.min(wish, cap));
+  const targets = columns.map(({ vertices }) =>
+    Math.max(NARROWEST_NODE, ...vertices.map(({ node }) => (node ? captionOf(node).join('').length : 0) * CHARACTER + NODE_PADDING)));
+  const widthsUnder = (cap) => targets.map((wish) => Math.min(wish, cap));
   let cap = WIDEST_NODE;
   while (cap > 1.3 * NARROWEST_NODE && sum(widthsUnder(cap)) + sum(gaps) > room) cap -= 4;
   const widths = widthsUnder(cap);
@@ -46,8 +46,8 @@ export function placeColumns({ columns, links }, room) {
 
 // trace gives a link's SVG path, and the place for its label.
 export function trace(link, columns) {
-  const left = (spot) => columns[spot.column].x;
-  const right = (spot) => left(spot) + columns[spot.column].width;
+  const left = (vertex) => columns[vertex.column].x;
+  const right = (vertex) => left(vertex) + columns[vertex.column].width;
   const { from, to, stops } = link;
   if (from.column >= to.column) {
     const [x, lift] = [right(from) + LOOP, from === to ? 12 : 0];

@@ -19,9 +19,9 @@ function pathsThrough(selected, links) {
   const lit = new Set([selected]);
   for (const [start, near, far] of [[selected.from ?? selected, 'to', 'from'], [selected.to ?? selected, 'from', 'to']]) {
     const reached = new Set([start]);
-    for (const spot of reached) {
-      lit.add(spot);
-      for (const link of links.filter((l) => l[near] === spot)) {
+    for (const vertex of reached) {
+      lit.add(vertex);
+      for (const link of links.filter((l) => l[near] === vertex)) {
         lit.add(link);
         reached.add(link[far]);
       }
@@ -32,18 +32,18 @@ function pathsThrough(selected, links) {
 
 const nodeButton = (id) => [...document.querySelectorAll('.node')].find((button) => button.dataset.id === id);
 
-function moveFocus(event, spot, columns) {
-  const nodesOf = (column) => columns[column]?.spots.filter((s) => s.node) ?? [];
-  const beside = (step) => nodesOf(spot.column + step).sort((a, b) => Math.abs(a.y - spot.y) - Math.abs(b.y - spot.y))[0];
-  const own = nodesOf(spot.column);
-  const moves = { ArrowUp: own[own.indexOf(spot) - 1], ArrowDown: own[own.indexOf(spot) + 1], ArrowLeft: beside(-1), ArrowRight: beside(1) };
+function moveFocus(event, vertex, columns) {
+  const nodesOf = (column) => columns[column]?.vertices.filter((s) => s.node) ?? [];
+  const beside = (step) => nodesOf(vertex.column + step).sort((a, b) => Math.abs(a.y - vertex.y) - Math.abs(b.y - vertex.y))[0];
+  const own = nodesOf(vertex.column);
+  const moves = { ArrowUp: own[own.indexOf(vertex) - 1], ArrowDown: own[own.indexOf(vertex) + 1], ArrowLeft: beside(-1), ArrowRight: beside(1) };
   if (!Object.hasOwn(moves, event.key)) return;
   event.preventDefault();
   nodeButton(moves[event.key]?.id)?.focus();
 }
 
 export class Graph {
-  selected = null; // the latest spot or link with the selected ID, kept if its traffic stops
+  selected = null; // the latest vertex or link with the selected ID, kept if its traffic stops
 
   select(item) {
     this.selected = item;
@@ -57,17 +57,17 @@ export class Graph {
     if (selected) nodeButton((selected.from ?? selected).id)?.focus({ preventScroll: true });
   }
 
-  nodeView(spot, columns, lit) {
-    const { node } = spot;
-    const { x, width } = columns[spot.column];
+  nodeView(vertex, columns, lit) {
+    const { node } = vertex;
+    const { x, width } = columns[vertex.column];
     const [prefix, caption] = captionOf(node);
     return h('button.node', {
       key: node.id, type: 'button', 'data-id': node.id, 'data-node': node.kind, title: clip(node.label, 300),
-      class: [isMany(node) && 'many', !node.rate && 'idle', lit && !lit.has(spot) && 'faded'],
-      'aria-pressed': spot === this.selected,
-      style: { left: px(x), top: px(spot.y - NODE_HEIGHT / 2), width: px(width), height: px(NODE_HEIGHT) },
-      onclick: () => this.select(spot),
-      onkeydown: (event) => moveFocus(event, spot, columns),
+      class: [isMany(node) && 'many', !node.rate && 'idle', lit && !lit.has(vertex) && 'faded'],
+      'aria-pressed': vertex === this.selected,
+      style: { left: px(x), top: px(vertex.y - NODE_HEIGHT / 2), width: px(width), height: px(NODE_HEIGHT) },
+      onclick: () => this.select(vertex),
+      onkeydown: (event) => moveFocus(event, vertex, columns),
     },
     h('code', h('i', prefix), clip(caption, fitsIn(width) - prefix.length)),
     h('span', h('span', whatItIs(node)), h('b', node.rate ? rate(node.rate) : 'idle')));
@@ -98,8 +98,8 @@ export class Graph {
     const width = placeColumns(layout, (document.querySelector('.page')?.clientWidth ?? innerWidth) - MARGINS);
     for (const link of links) Object.assign(link, trace(link, columns));
 
-    const spots = columns.flatMap((column) => column.spots.filter((spot) => spot.node));
-    const present = this.selected && [...spots, ...links].find(({ id }) => id === this.selected.id);
+    const vertices = columns.flatMap((column) => column.vertices.filter((vertex) => vertex.node));
+    const present = this.selected && [...vertices, ...links].find(({ id }) => id === this.selected.id);
     this.selected = present ?? this.selected;
     const lit = present && pathsThrough(present, links);
     const claim = labelPlacer();
@@ -112,7 +112,7 @@ export class Graph {
         h('div.column-titles', { style: { width: px(width) } }, columns.map(({ title, x }) => h('h2', { style: { left: px(x) } }, title))),
         h('div.canvas', { style: { width: px(width), height: px(height) } },
           h('svg', { width, height, 'aria-hidden': true }, links.map((link) => this.edgeView(link, lit, links.length <= MOST_ANIMATED))),
-          spots.map((spot) => this.nodeView(spot, columns, lit)),
+          vertices.map((vertex) => this.nodeView(vertex, columns, lit)),
           labelled.map((link) => this.labelView(link)))),
       this.selected && detailsView(this.selected, { links, gone: !present, onLeft, select: (item) => this.select(item), close: () => this.deselect() }));
   }

@@ -4,7 +4,7 @@
 export const NODE_HEIGHT = 44;
 
 const NODE_GAP = 12;
-const LANE_HEIGHT = 4;
+const WAYPOINT_HEIGHT = 4;
 const SWEEPS = 4;
 const COPY_COLUMNS = 2;
 
@@ -13,16 +13,16 @@ const SINKS = TOPICS + COPY_COLUMNS + 2;
 const RANKS = new Map([['publisher', 0], ['name', 1], ['topic', TOPICS], ['group', TOPICS + 1]]);
 const TITLES = new Map([[0, 'Publishers'], [1, 'Old names'], [TOPICS, 'Actual topics'], [SINKS, 'Subscribers']]);
 
-function titleOf(rank, spots) {
+function titleOf(rank, vertices) {
   if (TITLES.has(rank)) return TITLES.get(rank);
-  const has = (kind) => spots.some(({ node }) => node.kind === kind);
+  const has = (kind) => vertices.some(({ node }) => node.kind === kind);
   return [has('topic') && 'Copies', has('group') && 'Groups'].filter(Boolean).join(', ');
 }
 
 // rankNodes puts a copy or a group to the right of its source. Past COPY_COLUMNS, and in a
 // cycle, an edge stays in its column or runs back.
-function rankNodes(spots, edges) {
-  for (const spot of spots.values()) spot.rank = RANKS.get(spot.node.kind) ?? SINKS;
+function rankNodes(vertices, edges) {
+  for (const vertex of vertices.values()) vertex.rank = RANKS.get(vertex.node.kind) ?? SINKS;
   const copies = edges.filter(({ from, to }) => from !== to && from.rank === TOPICS && to.rank === TOPICS);
   for (let rank = TOPICS; rank < TOPICS + COPY_COLUMNS; rank++) {
     const level = copies.filter(({ from, to }) => from.rank === rank && to.rank === rank);
@@ -36,22 +36,22 @@ function rankNodes(spots, edges) {
   }
 }
 
-// threadEdges gives an edge a lane in each column that it crosses, so that it passes between the
-// nodes there. Edges of one kind that share their topic share their lanes, but for binds, whose
+// addWaypoints gives an edge a waypoint in each column that it crosses, so that it passes between the
+// nodes there. Edges of one kind that share their topic share their waypoints, but for binds, whose
 // labels stand just before the topic.
-function threadEdges(columns, edges) {
-  const lanes = new Map();
+function addWaypoints(columns, edges) {
+  const waypoints = new Map();
   for (const link of edges) {
     const { from, to, edge } = link;
     const shared = JSON.stringify([edge.kind !== 'publish' && from.id, from.node.kind === 'publisher' && to.id]);
     link.stops = [from];
     for (let column = from.column + 1; column < to.column; column++) {
       const id = `${column} ${edge.kind} ${shared}`;
-      if (!lanes.has(id)) {
-        lanes.set(id, { id, column, height: LANE_HEIGHT, left: new Set(), right: new Set() });
-        columns[column].spots.push(lanes.get(id));
+      if (!waypoints.has(id)) {
+        waypoints.set(id, { id, column, height: WAYPOINT_HEIGHT, left: new Set(), right: new Set() });
+        columns[column].vertices.push(waypoints.get(id));
       }
-      link.stops.push(lanes.get(id));
+      link.stops.push(waypoints.get(id));
     }
     link.stops.push(to);
     for (let i = 1; from.column < to.column && i < link.stops.length; i++) {
@@ -61,61 +61,61 @@ function threadEdges(columns, edges) {
   }
 }
 
-const middleOf = (spot, neighbours) => (neighbours.length ? neighbours.reduce((sum, n) => sum + n.y, 0) / neighbours.length : spot.y);
+const middleOf = (vertex, neighbours) => (neighbours.length ? neighbours.reduce((sum, n) => sum + n.y, 0) / neighbours.length : vertex.y);
 
-// settle moves each spot as near to its wish as the order allows: spots that would overlap
-// form a block, which stands at the mean of their wishes.
-function settle(spots) {
+// removeOverlaps moves each vertex as near to its targetY as the order allows: vertices that would overlap
+// form a block, which stands at the mean of their targets.
+function removeOverlaps(vertices) {
   const blocks = [];
   let offset = 0;
-  for (const spot of spots) {
-    spot.offset = offset + spot.height / 2;
-    offset += spot.height + NODE_GAP;
-    let block = { spots: [spot], top: spot.wish - spot.offset };
+  for (const vertex of vertices) {
+    vertex.offset = offset + vertex.height / 2;
+    offset += vertex.height + NODE_GAP;
+    let block = { vertices: [vertex], top: vertex.targetY - vertex.offset };
     while (blocks.length && blocks.at(-1).top > block.top) {
       const above = blocks.pop();
-      const joined = [...above.spots, ...block.spots];
-      block = { spots: joined, top: (above.top * above.spots.length + block.top * block.spots.length) / joined.length };
+      const joined = [...above.vertices, ...block.vertices];
+      block = { vertices: joined, top: (above.top * above.vertices.length + block.top * block.vertices.length) / joined.length };
     }
     blocks.push(block);
   }
   return { blocks, height: offset - NODE_GAP };
 }
 
-function arrangeColumn({ spots }, neighboursOf, height) {
-  for (const spot of spots) spot.wish = middleOf(spot, neighboursOf(spot));
-  spots.sort((a, b) => Math.round(a.wish) - Math.round(b.wish));
-  const settled = settle(spots);
-  for (const block of settled.blocks) {
-    const top = Math.min(Math.max(block.top, 0), height - settled.height);
-    for (const spot of block.spots) spot.y = top + spot.offset;
+function arrangeColumn({ vertices }, neighboursOf, height) {
+  for (const vertex of vertices) vertex.targetY = middleOf(vertex, neighboursOf(vertex));
+  vertices.sort((a, b) => Math.round(a.targetY) - Math.round(b.targetY));
+  const packed = removeOverlaps(vertices);
+  for (const block of packed.blocks) {
+    const top = Math.min(Math.max(block.top, 0), height - packed.height);
+    for (const vertex of block.vertices) vertex.y = top + vertex.offset;
   }
 }
 
-// layOut returns the columns, each with its spots from top to bottom, and a link for each edge
-// with the spots that it passes through. A spot's y is its middle; one with no node is a lane.
+// layOut returns the columns, each with its vertices from top to bottom, and a link for each edge
+// with the vertices that it passes through. A vertex's y is its middle; one with no node is a waypoint.
 export function layOut(nodes, edges) {
   const byLabel = nodes.toSorted((a, b) => a.label.localeCompare(b.label, 'en', { numeric: true }));
-  const spots = new Map(byLabel.map((node) => [node.id, { id: node.id, node, height: NODE_HEIGHT, left: new Set(), right: new Set() }]));
+  const vertices = new Map(byLabel.map((node) => [node.id, { id: node.id, node, height: NODE_HEIGHT, left: new Set(), right: new Set() }]));
   const links = edges
-    .map((edge) => ({ id: JSON.stringify([edge.from, edge.to, edge.kind]), edge, from: spots.get(edge.from), to: spots.get(edge.to) }))
+    .map((edge) => ({ id: JSON.stringify([edge.from, edge.to, edge.kind]), edge, from: vertices.get(edge.from), to: vertices.get(edge.to) }))
     .filter(({ from, to }) => from && to)
     .sort((a, b) => (a.id < b.id ? -1 : 1));
-  rankNodes(spots, links);
+  rankNodes(vertices, links);
 
-  const ranked = Map.groupBy(spots.values(), (spot) => spot.rank);
-  const columns = [...ranked].sort(([a], [b]) => a - b).map(([rank, members]) => ({ title: titleOf(rank, members), spots: members }));
-  columns.forEach((column, i) => column.spots.forEach((spot) => { spot.column = i; }));
-  threadEdges(columns, links);
+  const ranked = Map.groupBy(vertices.values(), (vertex) => vertex.rank);
+  const columns = [...ranked].sort(([a], [b]) => a - b).map(([rank, members]) => ({ title: titleOf(rank, members), vertices: members }));
+  columns.forEach((column, i) => column.vertices.forEach((vertex) => { vertex.column = i; }));
+  addWaypoints(columns, links);
 
-  const height = Math.max(...columns.map((column) => column.spots.reduce((sum, spot) => sum + spot.height + NODE_GAP, -NODE_GAP)));
-  for (const column of columns) column.spots.forEach((spot, i) => { spot.y = (height * (i + 0.5)) / column.spots.length; });
+  const height = Math.max(...columns.map((column) => column.vertices.reduce((sum, vertex) => sum + vertex.height + NODE_GAP, -NODE_GAP)));
+  for (const column of columns) column.vertices.forEach((vertex, i) => { vertex.y = (height * (i + 0.5)) / column.vertices.length; });
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    for (const column of columns) arrangeColumn(column, (spot) => [...spot.left], height);
-    for (const column of columns.toReversed()) arrangeColumn(column, (spot) => [...spot.right], height);
+    for (const column of columns) arrangeColumn(column, (vertex) => [...vertex.left], height);
+    for (const column of columns.toReversed()) arrangeColumn(column, (vertex) => [...vertex.right], height);
   }
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    for (const column of columns) arrangeColumn(column, (spot) => [...spot.left, ...spot.right], height);
+    for (const column of columns) arrangeColumn(column, (vertex) => [...vertex.left, ...vertex.right], height);
   }
   return { columns, links, height };
 }

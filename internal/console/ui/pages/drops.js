@@ -26,13 +26,13 @@ const REASONS = new Map([
 // For these reasons, the client that is named is the publisher.
 const AT_THE_SOURCE = new Set(['no_subscriber', 'refused', 'store_full']);
 
-const spoken = (reason) => capital(reason.replaceAll('_', ' '));
+const reasonLabel = (reason) => capital(reason.replaceAll('_', ' '));
 
 const explainLink = ({ client, topic, reason }) =>
   topic && linkButton('Explain', href('explain', { topic, client: AT_THE_SOURCE.has(reason) && client }), { class: 'small' });
 
 const columns = [
-  { title: 'Reason', class: 'lead reason', cell: (drop) => h('div', h('strong', spoken(drop.reason)), h('div.hint', REASONS.get(drop.reason))) },
+  { title: 'Reason', class: 'lead reason', cell: (drop) => h('div', h('strong', reasonLabel(drop.reason)), h('div.hint', REASONS.get(drop.reason))) },
   { title: 'Topic', cell: (drop) => (drop.topic ? name(drop.topic) : h('span.hint', 'a whole queue')) },
   { title: 'Client', cell: (drop) => drop.client && clientLink(drop.client) },
   { title: 'Count', class: 'number', cell: (drop) => count(drop.count) },
@@ -49,7 +49,7 @@ export function dropsPage(params) {
       list(query, {
         filters: [
           searchFilter(query, 'client', 'Client ID'), searchFilter(query, 'topic', 'Topic or filter'),
-          choiceFilter(query, 'reason', 'Reason', [['', 'Any reason'], ...[...REASONS.keys()].map((reason) => [reason, spoken(reason)])]),
+          choiceFilter(query, 'reason', 'Reason', [['', 'Any reason'], ...[...REASONS.keys()].map((reason) => [reason, reasonLabel(reason)])]),
         ],
         rows: (drops) => table(columns, drops, (drop) => JSON.stringify([drop.reason, drop.client, drop.topic])),
         whenEmpty: empty('check', 'Nothing was dropped', 'No message has been lost since the broker started.'),

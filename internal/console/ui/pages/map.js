@@ -1,4 +1,4 @@
-// The home page: the broker's pulse, and the live map.
+// The home page: the broker's main figures, and the live map.
 import { app } from '../lib/app.js';
 import { sparkline } from '../lib/chart.js';
 import { h } from '../lib/dom.js';
@@ -15,7 +15,7 @@ import { rename } from '../rules/editor.js';
 const USUAL_LIMIT = 12;
 const DETAIL = [['6', 'Less detail'], ['', 'Usual detail'], ['24', 'More detail'], ['60', 'Most detail']];
 
-function pulse(status) {
+function keyFigures(status) {
   const samples = status?.samples ?? [];
   const tile = (label, field, value, target) =>
     h('a.tile', { href: target }, h('span.hint', label), h('strong', status ? value : '–'), sparkline(samples, field));
@@ -46,7 +46,7 @@ export function mapPage(params) {
     const invited = invitation.view(traffic);
     return [
       pageHead('Map', 'Where messages are going now. Select a box or a line for more.', button('Rename a topic', () => rename(), { class: !invited && 'primary' })),
-      pulse(app.status),
+      keyFigures(app.status),
       invited,
       h('section.card',
         h('div.toolbar', { role: 'search' },

@@ -14,8 +14,8 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// patience is how long a condition may take to come true, on the slowest of machines.
-const patience = 30 * time.Second
+// timeout is how long a condition may take to come true, on the slowest of machines.
+const timeout = 30 * time.Second
 
 // T is what a *testing.T and a *rapid.T have in common.
 type T interface {
@@ -33,8 +33,8 @@ type Medium interface {
 	Leftovers() (int, error)
 }
 
-// A Rig is a loaded backend that fails its test on any error.
-type Rig struct {
+// A Fixture is a loaded backend that fails its test on any error.
+type Fixture struct {
 	storage.Backend
 	Snapshot storage.Snapshot
 
@@ -43,17 +43,17 @@ type Rig struct {
 	isOpen bool
 }
 
-// NewRig opens and loads a backend, which is closed when the test ends.
-func NewRig(t T, medium Medium) *Rig {
+// NewFixture opens and loads a backend, which is closed when the test ends.
+func NewFixture(t T, medium Medium) *Fixture {
 	t.Helper()
-	r := &Rig{t: t, medium: medium}
+	r := &Fixture{t: t, medium: medium}
 	t.Cleanup(r.Close)
 	r.Reopen()
 	return r
 }
 
 // Close closes the backend if it is open.
-func (r *Rig) Close() {
+func (r *Fixture) Close() {
 	r.t.Helper()
 	if r.isOpen {
 		r.isOpen = false
@@ -62,7 +62,7 @@ func (r *Rig) Close() {
 }
 
 // Reopen closes the backend, and opens and loads it again.
-func (r *Rig) Reopen() {
+func (r *Fixture) Reopen() {
 	r.t.Helper()
 	r.Close()
 	var err error
@@ -74,13 +74,13 @@ func (r *Rig) Reopen() {
 }
 
 // Commit waits for every write made so far.
-func (r *Rig) Commit() {
+func (r *Fixture) Commit() {
 	r.t.Helper()
 	Must(r.t, r.Wait(r.Latest()))
 }
 
 // AwaitEmpty waits until no message is stored, and checks that none has left a record behind.
-func (r *Rig) AwaitEmpty() {
+func (r *Fixture) AwaitEmpty() {
 	r.t.Helper()
 	r.Commit()
 	Eventually(r.t, "Size is 0", func() bool { r.Commit(); return r.Size() == 0 })
@@ -100,14 +100,14 @@ type Consumer struct {
 }
 
 // NewSession stores a session, and opens its queue.
-func (r *Rig) NewSession() *Consumer {
+func (r *Fixture) NewSession() *Consumer {
 	id := r.NewID()
 	r.SaveSession(storage.Session{ID: id, Client: virtualtopic.Client{ID: fmt.Sprint("client", id)}})
 	return r.Consumer(id)
 }
 
 // Consumer opens a queue, at the progress that was loaded for it.
-func (r *Rig) Consumer(id uint64) *Consumer {
+func (r *Fixture) Consumer(id uint64) *Consumer {
 	c := &Consumer{ID: id, t: r.t, progress: storage.Progress{Next: 1}}
 	if at := slices.IndexFunc(r.Snapshot.Sessions, func(s *storage.StoredSession) bool { return s.ID == id }); at >= 0 {
 		c.progress = r.Snapshot.Sessions[at].Progress
@@ -221,7 +221,7 @@ func Eventually(t T, what string, condition func() bool) {
 	t.Helper()
 	poll := time.NewTicker(5 * time.Millisecond)
 	defer poll.Stop()
-	for deadline := time.Now().Add(patience); !condition(); <-poll.C {
+	for deadline := time.Now().Add(timeout); !condition(); <-poll.C {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -11,26 +11,26 @@ const (
 	// maxSamples is how many different messages an open topic learns from. They are never
 	// replaced, so a subscription that a topic has come to fit keeps getting it.
 	maxSamples = 8
-	// eagerLooks is how many messages in a row are read. After that the gap between looks
-	// doubles, from a second up to ObserveInterval.
-	eagerLooks = 32
-	// ObserveInterval is how often a topic in use says so.
+	// initialSamples is how many messages in a row are read. After that the gap between reads doubles, from a
+	// second up to ObserveInterval.
+	initialSamples = 32
+	// ObserveInterval is how often Observe should be called for a topic that is in use.
 	ObserveInterval = time.Minute
 )
 
 type sampling struct {
-	looks int
+	reads int
 	next  time.Time
 }
 
-// Observe notes a message on the topic with these names, the actual one first. payload is nil
-// if the message was routed by meaning, since a topic must not learn from guesses.
-// It reports whether the topic's words changed, and how soon See is worth calling again.
+// Observe records a message on the topic with these names, the actual one first. payload is nil if the message
+// was routed by meaning, since a topic must learn only from messages that were sent to it by name. It reports
+// whether the topic's words changed, and how soon it is worth calling again.
 func (c *Catalogue) Observe(names []string, payload []byte, now time.Time) (learned bool, again time.Duration) {
 	if !catalogued(names[0]) {
 		return false, time.Hour
 	}
-	e, look, again := c.note(names, len(payload) > 0, now)
+	e, look, again := c.markUsed(names, len(payload) > 0, now)
 	if !look {
 		return false, again
 	}
@@ -56,7 +56,7 @@ func (c *Catalogue) learn(e *entry, sample string) bool {
 	return true
 }
 
-func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry, look bool, again time.Duration) {
+func (c *Catalogue) markUsed(names []string, explicit bool, now time.Time) (e *entry, look bool, again time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e = c.byTopic[names[0]]; e == nil {
@@ -77,8 +77,8 @@ func (c *Catalogue) note(names []string, explicit bool, now time.Time) (e *entry
 	case now.Before(s.next):
 		return e, false, s.next.Sub(now)
 	}
-	if s.looks++; s.looks >= eagerLooks {
-		again = min(time.Second<<min(s.looks-eagerLooks, 6), ObserveInterval)
+	if s.reads++; s.reads >= initialSamples {
+		again = min(time.Second<<min(s.reads-initialSamples, 6), ObserveInterval)
 	}
 	s.next = now.Add(again)
 	return e, true, again

@@ -1,6 +1,6 @@
-// Package judge turns the evidence for each of a few topics into the chance that it is the right
-// one. Its model is a small neural network over shares and counts; it knows no words.
-package judge
+// Package ranker turns the evidence for each of a few topics into the chance that it is the right one. Its
+// model is a small neural network over shares and counts, and knows no words.
+package ranker
 
 import "math"
 
@@ -83,7 +83,7 @@ type Unit struct {
 // A Model scores evidence. "None fits" competes with the topics, and always scores 0.
 type Model struct {
 	Hidden [Units]Unit
-	Direct Evidence
+	Linear Evidence
 	Bias   float32
 	// Accept is the least chance at which a topic is chosen.
 	Accept float64
@@ -100,7 +100,7 @@ func (e *Evidence) Dot(weights *Evidence) float32 {
 
 // Score returns the log odds of a topic against none.
 func (m *Model) Score(e *Evidence) float32 {
-	score := m.Bias + e.Dot(&m.Direct)
+	score := m.Bias + e.Dot(&m.Linear)
 	for i := range m.Hidden {
 		unit := &m.Hidden[i]
 		score += unit.Out * max(0, unit.Bias+e.Dot(&unit.In))

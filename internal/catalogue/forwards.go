@@ -9,12 +9,12 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// followBatch is how many topics follow a forward before others get a turn.
-const followBatch = 256
+// forwardBatch is how many topics are renamed under one hold of the lock.
+const forwardBatch = 256
 
-// ApplyForwards brings the topics under filters into line with the forwards now in force. Topics of
-// which only the name is known route alike wherever they are listed, and may be very many.
-// They are left to batches, which must all be run before the forwards change again.
+// ApplyForwards renames the topics under filters to match the forwards now in force. Topics with no
+// description or samples may be very many, and route the same under either name. They are left to the returned
+// batches, which must all be run before the forwards change again.
 func (c *Catalogue) ApplyForwards(filters []string, namesOf func(string) []string) (batches []func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -24,25 +24,25 @@ func (c *Catalogue) ApplyForwards(filters []string, namesOf func(string) []strin
 		if e.Description == nil && e.config == nil && e.Seed == "" && len(e.Samples) == 0 {
 			bare = append(bare, e)
 		} else {
-			c.follow(e, namesOf)
+			c.applyForward(e, namesOf)
 		}
 	}
 	if len(entries) > 0 {
 		c.applyConfig(namesOf)
 	}
-	for batch := range slices.Chunk(bare, followBatch) {
+	for batch := range slices.Chunk(bare, forwardBatch) {
 		batches = append(batches, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			for _, e := range batch {
-				c.follow(e, namesOf)
+				c.applyForward(e, namesOf)
 			}
 		})
 	}
 	return batches
 }
 
-func (c *Catalogue) follow(e *entry, namesOf func(string) []string) {
+func (c *Catalogue) applyForward(e *entry, namesOf func(string) []string) {
 	if c.byTopic[e.Topic] != e {
 		return
 	}
@@ -76,7 +76,7 @@ func (c *Catalogue) rename(e *entry, names []string, namesOf func(string) []stri
 	c.save(e)
 }
 
-// merge moves an entry to its actual topic. What was said of that one wins.
+// merge moves an entry into that of its actual topic, whose description wins.
 func (c *Catalogue) merge(from *entry, names []string) *entry {
 	into := c.entry(names)
 	into.Former, into.Seed = formerOf(names), cmp.Or(into.Seed, from.Seed)
@@ -93,17 +93,17 @@ func (c *Catalogue) merge(from *entry, names []string) *entry {
 	return into
 }
 
-// Descriptions has what operators have said of the topics under filters.
+// Descriptions returns the operators' descriptions of the topics under filters.
 func (c *Catalogue) Descriptions(filters []string) map[string]*storage.Description {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	said := map[string]*storage.Description{}
+	descriptions := map[string]*storage.Description{}
 	for _, e := range c.under(filters) {
 		if e.Description != nil {
-			said[e.Topic] = e.Description
+			descriptions[e.Topic] = e.Description
 		}
 	}
-	return said
+	return descriptions
 }
 
 // under lists the entries that match a filter, at most once for each that they match.
