@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // A backup is, in the encoding of codec.go:
@@ -24,7 +26,7 @@ func (s *Store) Backup(w io.Writer) error {
 	done := make(chan struct{})
 
 	s.mu.Lock()
-	if isClosed(s.stop) {
+	if wait.IsClosed(s.stop) {
 		to.CloseWithError(ErrClosed)
 	} else {
 		s.snapshots.Add(1)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // badgerLog passes on badger's warnings and errors. It also acts on some lines, since
@@ -30,7 +32,7 @@ func (l badgerLog) Errorf(format string, args ...any) {
 		l.fail(errors.New(text)) // badger only logs a failed sync of its value log
 	}
 	if strings.Contains(text, "error flushing memtable") {
-		wake(l.stuck)
+		wait.Wake(l.stuck)
 	}
 	l.log.Error("store", "detail", text)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -36,20 +37,13 @@ func (s *Store) wrote(size int, body *Body) Ticket {
 		size += body.Size()
 	}
 	if s.waiting.Add(int64(size+entryCost)) > eagerBytes {
-		wake(s.urgent)
+		wait.Wake(s.urgent)
 	}
 	if !s.open.dirty {
 		s.open.dirty = true
-		wake(s.dirty)
+		wait.Wake(s.dirty)
 	}
 	return s.open.ticket
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 func (s *Store) put(key string, value []byte) Ticket {

@@ -1,11 +1,8 @@
 package storage
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 )
 
 // A Description is what an operator has said of a topic.
@@ -57,17 +54,3 @@ func (s *Store) SaveHeld(held HeldQueue) Ticket {
 
 // DeleteHeld implements Catalogue.
 func (s *Store) DeleteHeld(id uint64) Ticket { return s.put(numberKey(keyHeld, id), nil) }
-
-func loadTopics(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyTopic, func(_, value []byte) error {
-		into.Topics = append(into.Topics, KnownTopic{})
-		return json.Unmarshal(value, &into.Topics[len(into.Topics)-1])
-	})
-}
-
-func loadHeld(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyHeld, func(key, value []byte) error {
-		into.Held = append(into.Held, HeldQueue{ID: lastNumber(key)})
-		return json.Unmarshal(value, &into.Held[len(into.Held)-1])
-	})
-}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -37,7 +39,7 @@ func (s *Store) Notify(ticket Ticket, done func()) bool {
 		return false
 	case ticket == s.open.ticket:
 		s.open.waiters = append(s.open.waiters, done)
-		wake(s.urgent)
+		wait.Wake(s.urgent)
 	default:
 		s.sealed.waiters = append(s.sealed.waiters, done)
 	}

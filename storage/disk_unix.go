@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func freeSpace(dir string) (uint64, error) {
+func diskSpace(dir string) (free, size uint64, _ error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(dir, &stat)
-	return stat.Bavail * uint64(stat.Bsize), err
+	return stat.Bavail * uint64(stat.Bsize), stat.Blocks * uint64(stat.Bsize), err
 }
 
 // allocated counts blocks, since badger's files are sparse.
@@ -47,10 +47,4 @@ func lockFolder(dir string) (unlock func(), err error) {
 		_ = unix.Flock(int(folder.Fd()), unix.LOCK_UN)
 		_ = folder.Close()
 	}, nil
-}
-
-func diskSize(dir string) (uint64, error) {
-	var stat unix.Statfs_t
-	err := unix.Statfs(dir, &stat)
-	return stat.Blocks * uint64(stat.Bsize), err
 }

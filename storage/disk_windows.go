@@ -8,12 +8,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func freeSpace(dir string) (free uint64, err error) {
+func diskSpace(dir string) (free, size uint64, err error) {
 	path, err := windows.UTF16PtrFromString(dir)
 	if err == nil {
-		err = windows.GetDiskFreeSpaceEx(path, &free, nil, nil)
+		err = windows.GetDiskFreeSpaceEx(path, &free, &size, nil)
 	}
-	return free, err
+	return free, size, err
 }
 
 func allocated(info fs.FileInfo) int64 { return info.Size() }
@@ -32,12 +32,4 @@ func lockFolder(dir string) (unlock func(), err error) {
 		err = ErrInUse
 	}
 	return func() { _ = windows.CloseHandle(lock) }, err
-}
-
-func diskSize(dir string) (size uint64, err error) {
-	path, err := windows.UTF16PtrFromString(dir)
-	if err == nil {
-		err = windows.GetDiskFreeSpaceEx(path, nil, &size, nil)
-	}
-	return size, err
 }

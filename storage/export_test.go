@@ -74,7 +74,10 @@ func (r Raw) Changes(after Raw) Raw {
 }
 
 // FreeSpace is what the disk that holds dir has left.
-var FreeSpace = freeSpace
+func FreeSpace(dir string) (uint64, error) {
+	free, _, err := diskSpace(dir)
+	return free, err
+}
 
 // Compact has badger rewrite the tables. Nothing may be waiting for a commit.
 func (s *Store) Compact() error { return s.flushMemtable() }

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // minFreeToOpen is what badger may write while it opens. It maps its files into memory,
@@ -93,7 +94,7 @@ func (s *Store) reserve(waiting int64) int64 {
 func (s *Store) awaitRoom() error {
 	for logged := false; s.options.MinFree > 0; logged = true {
 		waiting := s.waiting.Load()
-		free, err := freeSpace(s.options.Dir)
+		free, _, err := diskSpace(s.options.Dir)
 		if err != nil || waiting == 0 || int64(free) >= memtableSize+waiting {
 			return err
 		}
@@ -101,17 +102,15 @@ func (s *Store) awaitRoom() error {
 		if !logged {
 			s.options.Log.Error("the disk has no space left: nothing can be stored or removed until some is freed", "dir", s.options.Dir)
 		}
-		select {
-		case <-s.stopping:
+		if wait.For(s.stopping, fullMaintainEvery) {
 			return errors.New("the disk has no space for the last commit")
-		case <-time.After(fullMaintainEvery):
 		}
 	}
 	return nil
 }
 
 func (s *Store) measureFree() error {
-	free, freeErr := freeSpace(s.options.Dir)
+	free, _, freeErr := diskSpace(s.options.Dir)
 	disk, diskErr := measureFootprint(s.options.Dir)
 	if err := errors.Join(freeErr, diskErr); err != nil {
 		return fmt.Errorf("measure free space: %w", err)

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // Badger can resurrect a deleted large value. Collecting the value log copies a value whose delete has not
@@ -64,7 +66,7 @@ func (db database) findResurrected(stop <-chan struct{}) (keys []string, err err
 	err = db.View(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{})
 		defer it.Close()
-		for it.Rewind(); it.Valid() && !isClosed(stop); it.Next() {
+		for it.Rewind(); it.Valid() && !wait.IsClosed(stop); it.Next() {
 			resurrected, err := isResurrected(txn, it.Item())
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -21,7 +22,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	snapshot.countDamaged("", lost)
 	err = s.db.View(func(txn *badger.Txn) error {
 		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadLastSeen, loadTopics, loadHeld, loadSubqueues, loadRuleCounts, loadRemoteSessions, loadHistory, loadOldNames,
+			loadRules, loadLists, loadHistory,
 			// The totals of blocks come before any step that writes, since a commit reads them.
 			s.loadBlocks, s.loadIdentity, s.loadRetained, s.loadSessions, s.loadQueues,
 		} {
@@ -60,10 +61,30 @@ func loadRules(txn *badger.Txn, into *Snapshot) error {
 	return err
 }
 
-func loadLastSeen(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyLastSeen, func(_, value []byte) error {
-		into.LastSeen = append(into.LastSeen, LastSeen{})
-		return json.Unmarshal(value, &into.LastSeen[len(into.LastSeen)-1])
+// loadLists loads the records that are each one JSON value.
+func loadLists(txn *badger.Txn, into *Snapshot) error {
+	return cmp.Or(
+		scanJSON(txn, keyLastSeen, &into.LastSeen, nil),
+		scanJSON(txn, keyTopic, &into.Topics, nil),
+		scanJSON(txn, keyHeld, &into.Held, func(h *HeldQueue, id uint64) { h.ID = id }),
+		scanJSON(txn, keySubqueue, &into.Subqueues, func(q *StoredSubqueue, id uint64) { q.ID, q.Progress = id, Progress{Next: 1} }),
+		scanJSON(txn, keyRuleCounts, &into.RuleCounts, func(c *RuleCounts, lineage uint64) { c.Lineage = lineage }),
+		scanJSON(txn, keyRemoteSession, &into.RemoteSessions, nil),
+		scanJSON(txn, keyOldName, &into.OldNames, nil),
+		scanJSON(txn, keyWideFilter, &into.WideFilters, nil),
+	)
+}
+
+// scanJSON appends each record with a prefix to a list. If number is not nil, it is given the number that ends the record's key.
+func scanJSON[T any](txn *badger.Txn, prefix string, list *[]T, number func(*T, uint64)) error {
+	return scan(txn, prefix, func(key, value []byte) error {
+		var record T
+		err := json.Unmarshal(value, &record)
+		if number != nil {
+			number(&record, lastNumber(key))
+		}
+		*list = append(*list, record)
+		return err
 	})
 }
 

@@ -10,7 +10,7 @@ func (o *Options) resolveMinFree() error {
 	if o.MinFree != AutoMinFree {
 		return nil
 	}
-	size, err := diskSize(o.Dir)
+	_, size, err := diskSpace(o.Dir)
 	if err != nil {
 		return fmt.Errorf("measure the disk: %w", err)
 	}

@@ -1,11 +1,8 @@
 package storage
 
 import (
-	"encoding/json"
 	"strconv"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -47,20 +44,6 @@ func (s *Store) SaveWideFilter(w WideFilter) Ticket { return s.put(wideFilterKey
 
 // DeleteWideFilter implements History.
 func (s *Store) DeleteWideFilter(w WideFilter) Ticket { return s.put(wideFilterKey(w), nil) }
-
-func loadOldNames(txn *badger.Txn, into *Snapshot) error {
-	err := scan(txn, keyOldName, func(_, value []byte) error {
-		into.OldNames = append(into.OldNames, OldName{})
-		return json.Unmarshal(value, &into.OldNames[len(into.OldNames)-1])
-	})
-	if err != nil {
-		return err
-	}
-	return scan(txn, keyWideFilter, func(_, value []byte) error {
-		into.WideFilters = append(into.WideFilters, WideFilter{})
-		return json.Unmarshal(value, &into.WideFilters[len(into.WideFilters)-1])
-	})
-}
 
 // migrateForward pins everyone to the new name of a forward from before format 3, which has no
 // MadeIn. That is the name which such a forward gave to a filter that matches both.

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -26,10 +28,8 @@ func (s *Store) whileLarge(work func()) {
 			pause = watchEvery
 			work()
 		}
-		select {
-		case <-s.stopped:
+		if wait.For(s.stopped, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

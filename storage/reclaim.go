@@ -8,6 +8,8 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dustin/go-humanize"
 	"golang.org/x/time/rate"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // Badger frees deleted data only while new writes push the deletes through compactions,
@@ -63,7 +65,7 @@ func (r *reclaimer) note(a activity) {
 }
 
 func (r *reclaimer) idle() bool {
-	if isClosed(r.running) {
+	if wait.IsClosed(r.running) {
 		r.running = nil
 	}
 	return r.running == nil
@@ -176,7 +178,7 @@ func (s *Store) finishSweep() (err error) {
 
 // collect rewrites the value log files that are mostly garbage.
 func (s *Store) collect() error {
-	for !isClosed(s.stop) {
+	for !wait.IsClosed(s.stop) {
 		err := s.collectFile(0.5)
 		// Badger considers only the file with the most garbage, so one large file that is
 		// mostly needed can hide any number of small ones that are not.

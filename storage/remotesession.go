@@ -1,11 +1,5 @@
 package storage
 
-import (
-	"encoding/json"
-
-	"github.com/dgraph-io/badger/v4"
-)
-
 // A RemoteSession is what this broker must remember of its session at a remote.
 type RemoteSession struct {
 	Remote string `json:"remote"`
@@ -23,11 +17,4 @@ func (s *Store) SaveRemoteSession(r RemoteSession) Ticket {
 		return s.put(key, nil)
 	}
 	return s.put(key, toJSON(r))
-}
-
-func loadRemoteSessions(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyRemoteSession, func(_, value []byte) error {
-		into.RemoteSessions = append(into.RemoteSessions, RemoteSession{})
-		return json.Unmarshal(value, &into.RemoteSessions[len(into.RemoteSessions)-1])
-	})
 }

@@ -104,7 +104,7 @@ func (s *Store) Peek() (snapshot Snapshot, err error) {
 			return nil
 		})
 		_, retainedErr := readRetained(bodyReader{txn: txn}, &snapshot)
-		return errors.Join(err, retainedErr, loadRules(txn, &snapshot), loadTopics(txn, &snapshot), loadHistory(txn, &snapshot),
+		return errors.Join(err, retainedErr, loadRules(txn, &snapshot), scanJSON(txn, keyTopic, &snapshot.Topics, nil), loadHistory(txn, &snapshot),
 			readSessions(txn, &snapshot, func(string) {}))
 	})
 	return snapshot, err

@@ -111,7 +111,7 @@ func (db database) copyIn(dir string, backup *backupReader) error {
 
 // checkRoom leaves space for badger to flush and compact, since it dies on a full disk.
 func checkRoom(dir string, size int) error {
-	free, err := freeSpace(dir)
+	free, _, err := diskSpace(dir)
 	if err == nil && free < uint64(size)+4*minFreeToOpen {
 		return fmt.Errorf("the disk has only %d bytes free", free)
 	}

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"crypto/rand"
-	"encoding/json"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -62,20 +61,6 @@ func (s *Store) SaveRuleCounts(t RuleCounts) Ticket {
 // DeleteRuleCounts implements Steering.
 func (s *Store) DeleteRuleCounts(line uint64) Ticket {
 	return s.put(numberKey(keyRuleCounts, line), nil)
-}
-
-func loadSubqueues(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keySubqueue, func(key, value []byte) error {
-		into.Subqueues = append(into.Subqueues, StoredSubqueue{Subqueue{ID: lastNumber(key)}, Progress{Next: 1}})
-		return json.Unmarshal(value, &into.Subqueues[len(into.Subqueues)-1].Subqueue)
-	})
-}
-
-func loadRuleCounts(txn *badger.Txn, into *Snapshot) error {
-	return scan(txn, keyRuleCounts, func(key, value []byte) error {
-		into.RuleCounts = append(into.RuleCounts, RuleCounts{Lineage: lastNumber(key)})
-		return json.Unmarshal(value, &into.RuleCounts[len(into.RuleCounts)-1])
-	})
 }
 
 func (s *Store) loadIdentity(txn *badger.Txn, into *Snapshot) error {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // closeTimeout is how long Close waits for a compaction.
@@ -148,16 +150,11 @@ func (s *Store) Close() error {
 
 func (s *Store) closeDB() error {
 	// Closing writes a table, which a full disk turns into a crash. The next Open does without.
-	if free, err := freeSpace(s.options.Dir); err == nil && free < minFreeToOpen {
+	if free, _, err := diskSpace(s.options.Dir); err == nil && free < minFreeToOpen {
 		return s.db.Sync()
 	}
-	if s.space.running == nil {
+	if s.space.running == nil || wait.For(s.space.running, closeTimeout) {
 		return s.closeUnlessStuck()
-	}
-	select {
-	case <-s.space.running:
-		return s.closeUnlessStuck()
-	case <-time.After(closeTimeout):
 	}
 	// A compaction cannot be interrupted, and exiting during one is as safe as a crash.
 	// A process that lives on gets the folder back when it ends.
@@ -195,13 +192,4 @@ func (s *Store) fail(err error) {
 
 func orDiscard(log *slog.Logger) *slog.Logger {
 	return cmp.Or(log, slog.New(slog.DiscardHandler))
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

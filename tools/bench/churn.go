@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/tools/client"
 )
 
@@ -12,17 +13,13 @@ import (
 // One that falls behind catches up, so the rate holds unless the broker cannot keep it.
 func (l *load) churn(ctx context.Context, first int) error {
 	began, gap := time.Now(), time.Second/time.Duration(l.shape.Churn)
-	for n := first; ; n += dialers {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Until(began.Add(time.Duration(n) * gap))):
-		}
+	for n := first; wait.Sleep(ctx, time.Until(began.Add(time.Duration(n)*gap)), nil); n += dialers {
 		if err := l.subscribeAndLeave(ctx, n); err != nil && ctx.Err() == nil {
 			return err
 		}
 		l.churned.Add(1)
 	}
+	return nil
 }
 
 func (l *load) subscribeAndLeave(ctx context.Context, n int) error {

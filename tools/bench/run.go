@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -174,7 +175,6 @@ func (r *run) drain(ctx context.Context) error {
 	}
 	var owed uint64
 	movedAt := time.Now()
-	ticks := time.Tick(drainInterval)
 	for {
 		r.result.Lost = deliveries - min(r.load.delivered(), deliveries)
 		r.result.Unacknowledged = acks - r.load.acknowledged()
@@ -185,10 +185,8 @@ func (r *run) drain(ctx context.Context) error {
 			r.result.Delivered = deliveries - r.result.Lost
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, drainInterval, nil) {
 			return fmt.Errorf("with %d deliveries to go: %w", r.result.Lost, context.Cause(ctx))
-		case <-ticks:
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // rejoinAfter is how long a client stays away when it was kicked.
@@ -81,10 +82,8 @@ func (f *Fleet) keepRunning(ctx context.Context, d device, client *paho.Client) 
 			d.work(ctx, client)
 			disconnect(client)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, max(d.away, rejoinAfter), nil) {
 			return
-		case <-time.After(max(d.away, rejoinAfter)):
 		}
 		var err error
 		if client, err = d.connect(ctx, f.broker); err != nil && !errors.Is(ctx.Err(), context.Canceled) {

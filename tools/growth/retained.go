@@ -24,7 +24,8 @@ func manyRetained(t *trial) {
 			return under(root).collect(c)
 		}
 	}
-	forward := control.Request{From: "old/#", To: control.Texts{"new/#"}}
+	// With the pin, a filter that matches both names shows where a value is, and not how it was published.
+	forward := control.Request{From: "old/#", To: control.Texts{"new/#"}, Moved: control.Texts{"*"}}
 	dryRun := forward
 	dryRun.DryRun = new(true)
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/remote"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/tools/bench"
 	"github.com/vtmq/vtmq/tools/peer"
 )
@@ -107,10 +108,7 @@ func (t *trial) weighAndRestart() {
 
 func (t *trial) pause(d time.Duration) {
 	t.do("wait", func() error {
-		select {
-		case <-time.After(d):
-		case <-t.ctx.Done():
-		}
+		wait.Sleep(t.ctx, d, nil)
 		return t.ctx.Err()
 	})
 }

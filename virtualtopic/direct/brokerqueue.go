@@ -2,11 +2,11 @@ package direct
 
 import (
 	"sync"
-	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/vtmq/vtmq/internal/route"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -51,10 +51,7 @@ func (in *brokerQueue) add(from *session, p *packets.Publish) (began bool) {
 
 func (in *brokerQueue) push(l queuedItem) {
 	in.items = append(in.items, l)
-	select {
-	case in.arrived <- struct{}{}:
-	default:
-	}
+	wait.Wake(in.arrived)
 }
 
 // after has the dispatcher run then, once it has handled what is in the inbox now.
@@ -68,10 +65,7 @@ func (in *brokerQueue) after(then func()) {
 func (in *brokerQueue) awaitEmpty() {
 	mark := make(chan struct{})
 	in.after(func() { close(mark) })
-	select {
-	case <-mark:
-	case <-time.After(stallTimeout):
-	}
+	wait.For(mark, stallTimeout)
 }
 
 func (in *brokerQueue) dispatch(c *Client) {

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // Options are the settings of a Client. All may be left out.
@@ -179,9 +180,7 @@ func (c *Client) stayConnected(s *session) {
 			backoff = connectTimeout // otherwise two services with one ID would take each other over at full speed
 		}
 		for s = nil; s == nil; backoff = min(2*backoff, maxBackoff) {
-			select {
-			case <-time.After(backoff):
-			case <-c.ctx.Done():
+			if !wait.Sleep(c.ctx, backoff, nil) {
 				return
 			}
 			s, _ = c.connect(c.ctx) // even a refusal can be temporary, as when the broker is stopping

@@ -8,6 +8,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // handlers are a client's subscriptions.
@@ -100,10 +101,8 @@ func (hs *handlers) call(m Message, copies ...route.Copy) (handled bool) {
 		defer func() { <-hs.running }()
 	case <-hs.stopped:
 	}
-	select {
-	case <-hs.stopped:
+	if wait.IsClosed(hs.stopped) {
 		return false
-	default:
 	}
 	var few [4]call
 	calls, payload := few[:0], m.Payload

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -174,11 +176,7 @@ func (l *link) closeWriteLocked() {
 // ready reports whether the link can take a message, and waits for that within reason.
 func (l *link) ready(ctx context.Context) bool {
 	if !l.up.Load() && !l.retry {
-		select {
-		case <-l.dialed:
-		case <-time.After(stallTimeout - time.Since(l.begun)):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, stallTimeout-time.Since(l.begun), l.dialed)
 	}
 	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.await(ctx, maxUnwritten) == nil
 }
@@ -253,8 +251,5 @@ func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
 		group.Wait()
 		close(done)
 	}()
-	select {
-	case <-done:
-	case <-time.After(limit):
-	}
+	wait.For(done, limit)
 }

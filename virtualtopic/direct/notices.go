@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/route"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // confirmRate is how many times a second a client renews ahead of time. It stays well below the
@@ -50,12 +51,7 @@ func (n *notices) processed() uint64 {
 	return n.complete
 }
 
-func (s *session) renewSoon() {
-	select {
-	case s.renewal <- struct{}{}:
-	default:
-	}
-}
+func (s *session) renewSoon() { wait.Wake(s.renewal) }
 
 // subscribeAndWait returns once the publishers' routes have the subscription. It is made even if
 // the wait is cut short, by ctx or by a notice that is stuck behind a backlog.

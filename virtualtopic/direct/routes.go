@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/route"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // routes is the cache of routes, by the name published to.
@@ -93,14 +94,7 @@ func (rs *routes) get(ctx context.Context, name string) (*cachedRoute, error) {
 
 var errLeaseEnded = errors.Join(ErrNoBroker, errors.New("the lease of the cached route has ended"))
 
-func (r *cachedRoute) isAnswered() bool {
-	select {
-	case <-r.answered:
-		return true
-	default:
-		return false
-	}
-}
+func (r *cachedRoute) isAnswered() bool { return wait.IsClosed(r.answered) }
 
 // expired reports whether the broker should be asked again: it refused a while ago, or the
 // route is from a connection that is gone and has outlived its lease.
@@ -111,12 +105,7 @@ func (r *cachedRoute) expired() bool {
 	if r.err != nil {
 		return time.Since(r.asked) > stallTimeout
 	}
-	select {
-	case <-r.session.lost:
-		return time.Now().After(r.session.lease.Load().until)
-	default:
-		return false
-	}
+	return wait.IsClosed(r.session.lost) && time.Now().After(r.session.lease.Load().until)
 }
 
 // request asks the broker for a topic's route, in place of the cached one. It returns nil if there is no

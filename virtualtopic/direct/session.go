@@ -14,6 +14,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -165,10 +166,7 @@ func (s *session) close() { s.fail(ErrClosed) }
 // disconnect waits for the broker to close its side, so that a reset cannot discard what was sent last.
 func (s *session) disconnect() {
 	if s.send(&packets.Disconnect{}) == nil && s.out.await(context.Background(), 0) == nil {
-		select {
-		case <-s.lost:
-		case <-time.After(stallTimeout):
-		}
+		wait.For(s.lost, stallTimeout)
 	}
 	s.close()
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -55,7 +55,7 @@ func (c *Conn) Flush() {
 	c.unsent = append(c.unsent, c.out.Bytes()...)
 	c.mu.Unlock()
 	c.out.Reset()
-	retry.Nudge(c.flushed)
+	wait.Wake(c.flushed)
 }
 
 // write leaves the reporting of a broken connection to the reader, which may have acknowledgements yet to read.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // stableAfter is how long a connection must last for the backoff to be reset. Two clients with one ID would
@@ -30,7 +31,7 @@ func (l *link) run(ctx context.Context) {
 			if l.endSession(attempt, cmp.Or(used, config.target)) || config.target == nil {
 				used = nil
 			} else {
-				retry.Sleep(attempt, backoff.Next(), l.wake)
+				wait.Sleep(attempt, backoff.Next(), l.wake)
 			}
 		case len(config.routes) == 0:
 			l.idle(attempt)
@@ -40,7 +41,7 @@ func (l *link) run(ctx context.Context) {
 		default:
 			if err := l.connect(attempt, config.target, &backoff); err != nil && attempt.Err() == nil {
 				l.fail(err.Error())
-				retry.Sleep(attempt, backoff.Next(), l.wake)
+				wait.Sleep(attempt, backoff.Next(), l.wake)
 			}
 		}
 	}

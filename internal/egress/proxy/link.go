@@ -11,6 +11,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // A link is the state for one remote that outlasts a connection.
@@ -62,7 +63,7 @@ func (l *link) setTarget(target *mqttconn.Target) {
 	defer l.mu.Unlock()
 	l.config.target, l.down = target, ""
 	l.disconnect()
-	retry.Nudge(l.wake)
+	wait.Wake(l.wake)
 }
 
 // setRoutes reports whether any of the routes is new.
@@ -78,7 +79,7 @@ func (l *link) setRoutes(routes []route) (version uint64, grown bool) {
 	if grown || len(routes) != len(l.config.routes) || l.config.version == 0 {
 		l.config.routes = routes
 		l.config.version++
-		retry.Nudge(l.wake)
+		wait.Wake(l.wake)
 	}
 	return l.config.version, grown
 }

@@ -2,8 +2,8 @@ package proxy
 
 import (
 	"github.com/vtmq/vtmq/internal/egress/mqttconn"
-	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -153,7 +153,7 @@ func (s *session) sendAcks() {
 		}
 		if !commits.Committed(d.ticket) {
 			wake := s.committed
-			if s.notifying == d.ticket || commits.Notify(d.ticket, func() { retry.Nudge(wake) }) {
+			if s.notifying == d.ticket || commits.Notify(d.ticket, func() { wait.Wake(wake) }) {
 				s.notifying = d.ticket
 				return
 			}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/egress/mqttconn"
-	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -103,7 +103,7 @@ func (a *retainedReader) read(ctx context.Context, r *pendingLookup) (err error)
 	// A value counts as missing only after retainedGrace and a whole round trip in which no other value came.
 	for round, before := 0, 0; len(r.missing) > 0 && (round < 2 || len(r.missing) != before); round++ {
 		if round > 0 {
-			retry.Sleep(ctx, retainedGrace, nil)
+			wait.Sleep(ctx, retainedGrace, nil)
 		}
 		before = len(r.missing)
 		a.conn.Ping()

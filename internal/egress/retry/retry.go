@@ -3,7 +3,6 @@
 package retry
 
 import (
-	"context"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -24,23 +23,6 @@ func (b *Backoff) Next() time.Duration {
 
 // Reset starts again from First.
 func (b *Backoff) Reset() { b.last = 0 }
-
-// Sleep waits for so long, or until ctx ends or wake has a value. wake may be nil.
-func Sleep(ctx context.Context, wait time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(wait):
-	case <-wake:
-	case <-ctx.Done():
-	}
-}
-
-// Nudge leaves a value in a channel of capacity 1, unless one is there.
-func Nudge(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
 
 // An Outage logs trouble once when it begins, and once when it ends.
 type Outage struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // A pushState is how a push's last request went.
@@ -39,7 +39,7 @@ func (r *endpoint) recover(p *push) {
 		for other, s := range r.pushes {
 			if s == failing && other.priority > p.priority {
 				r.pushes[other] = working
-				retry.Nudge(other.recovered)
+				wait.Wake(other.recovered)
 			}
 		}
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // A pushConfig is what a push takes from its rule. The push is restarted if it changes.
@@ -109,9 +110,9 @@ func (p *push) backOff(ctx context.Context, failed *failure) {
 	p.outlet.Report(failed.cause)
 	if failed.retryAfter > 0 {
 		p.endpoint.set(p, toldToWait)
-		retry.Sleep(ctx, max(failed.retryAfter, p.backoff.First), nil)
+		wait.Sleep(ctx, max(failed.retryAfter, p.backoff.First), nil)
 		return
 	}
 	p.endpoint.set(p, failing)
-	retry.Sleep(ctx, p.backoff.Next(), p.recovered)
+	wait.Sleep(ctx, p.backoff.Next(), p.recovered)
 }
