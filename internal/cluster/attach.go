@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // A node that has lost the majority starts to serve its own clients alone after minorityTimeout, or after
@@ -17,7 +19,7 @@ const (
 // keepAttached keeps the edge connected to the leader, or to an isolated local broker if there is no leader.
 func (n *Node) keepAttached(ctx context.Context) error {
 	lost, timeout := time.Now(), startTimeout
-	if isClosed(n.serving) {
+	if wait.IsClosed(n.serving) {
 		timeout = minorityTimeout
 	}
 	for ; ctx.Err() == nil; n.awaitChange(ctx) {
@@ -55,15 +57,11 @@ func (n *Node) keepAttached(ctx context.Context) error {
 
 // awaitChange returns at once if the edge loses its broker, and soon while it has none.
 func (n *Node) awaitChange(ctx context.Context) {
-	wait, lost := tick/10, (chan struct{})(nil)
+	pause, lost := tick/10, (chan struct{})(nil)
 	if up := n.Edge.uplink(); up != nil {
-		wait, lost = tick, up.done
+		pause, lost = tick, up.done
 	}
-	select {
-	case <-time.After(wait):
-	case <-lost:
-	case <-ctx.Done():
-	}
+	wait.Sleep(ctx, pause, lost)
 }
 
 func (n *Node) isolate() (err error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -74,10 +75,7 @@ func (e *Edge) call(c call, timeout time.Duration) (result, error) {
 	up, attached := e.up, e.attached
 	e.mu.RUnlock()
 	if up == nil {
-		select {
-		case <-attached:
-		case <-time.After(timeout):
-		}
+		wait.For(attached, timeout)
 		if up = e.uplink(); up == nil {
 			return result{}, errNoLeader
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -60,10 +62,7 @@ func (n *Node) follow() (term uint64, err error) {
 			})
 		}
 		if !moved {
-			select {
-			case <-time.After(followEvery):
-			case <-ctx.Done():
-			}
+			wait.Sleep(ctx, followEvery, nil)
 		}
 	}
 	return 0, nil

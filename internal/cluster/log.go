@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -136,10 +137,8 @@ func (j *clusterLog) append(ctx context.Context, seq, writer uint64, kind record
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, tick/5, nil) {
 			return fmt.Errorf("the cluster's log takes no more: %w", errors.Join(err, context.Cause(ctx)))
-		case <-time.After(tick / 5):
 		}
 	}
 }

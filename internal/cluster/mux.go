@@ -9,6 +9,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -70,12 +71,7 @@ func toJSON[T connectFrame | connAckFrame | subscribeFrame | trafficReport | cal
 	return data
 }
 
-func (mx *mux) flush() {
-	select {
-	case mx.wake <- struct{}{}:
-	default:
-	}
-}
+func (mx *mux) flush() { wait.Wake(mx.wake) }
 
 // awaitRoom holds a publisher back while the other side is behind.
 func (mx *mux) awaitRoom() {
@@ -85,7 +81,7 @@ func (mx *mux) awaitRoom() {
 	mx.flush()
 	mx.mu.Lock()
 	defer mx.mu.Unlock()
-	for len(mx.pending) >= muxHighWater && !isClosed(mx.ended) {
+	for len(mx.pending) >= muxHighWater && !wait.IsClosed(mx.ended) {
 		mx.room.Wait()
 	}
 }
@@ -173,13 +169,4 @@ func eachFrame(data []byte, handle func(op, uint64, []byte) error) (rest []byte,
 		}
 	}
 	return nil, 0, nil
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

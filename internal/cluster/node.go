@@ -13,6 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -123,20 +124,10 @@ func Start(o Options) (_ *Node, err error) {
 
 func (n *Node) every(interval time.Duration, work func()) {
 	n.workers.Go(func() {
-		for n.pause(interval) {
+		for wait.Sleep(n.ctx, interval, nil) {
 			work()
 		}
 	})
-}
-
-// pause reports whether the node is still running after so long.
-func (n *Node) pause(interval time.Duration) bool {
-	select {
-	case <-time.After(interval):
-		return true
-	case <-n.ctx.Done():
-		return false
-	}
 }
 
 // Serving is closed once the node can answer clients: it has found a leader, or given up for now.
