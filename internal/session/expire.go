@@ -3,6 +3,7 @@ package session
 import (
 	"math"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -75,10 +76,17 @@ func (q *subqueue) expire(nowMilli int64) (deleted bool) {
 		if q.expiry = expiryOf(seq, entry.Body); nowMilli <= q.expiry.at {
 			break
 		}
-		if seq < q.next {
-			s.completeInflight(s.inflight.bySeq(q, seq))
-		} else {
+		switch at := s.inflight.bySeq(q, seq); {
+		case at < 0:
 			q.next++
+		case entry.QoS == message.ExactlyOnce:
+			s.inflight.list[at].ExactlyOnce = true // a store of format 1 did not record it
+			continue
+		default:
+			s.completeInflight(at)
+		}
+		if entry.Name == "" && entry.Origin != nil {
+			entry.Name = entry.Origin.Topic // a group's own entry gets its name only when a member takes it
 		}
 		q.drop(entry.Body.ExpiryReason(), entry.Name)
 		deleted = true
