@@ -151,13 +151,13 @@ type bodyReader struct {
 	size    int    // of the bodies read so far
 }
 
-func (r *bodyReader) read(h bodyRef) (*Body, error) {
-	id := h.block.id
+func (r *bodyReader) read(ref bodyRef) (*Body, error) {
+	id := ref.block.id
 	if id == 0 {
-		r.size += h.inline.Size()
-		return NewBody(&h.inline), nil
+		r.size += ref.inline.Size()
+		return NewBody(&ref.inline), nil
 	}
-	if r.bodies[h.block] == nil && id != r.skipped {
+	if r.bodies[ref.block] == nil && id != r.skipped {
 		err := r.readBlock(id)
 		if errors.Is(err, ErrDamaged) && r.skip != nil {
 			r.skipped, err = id, r.skip([]byte(numberKey(keyBlock, id)), ErrDamaged)
@@ -166,7 +166,7 @@ func (r *bodyReader) read(h bodyRef) (*Body, error) {
 			return nil, err
 		}
 	}
-	if body := r.bodies[h.block]; body != nil {
+	if body := r.bodies[ref.block]; body != nil {
 		return body, nil
 	} else if id == r.skipped {
 		return damagedBody(), nil

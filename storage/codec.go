@@ -197,7 +197,7 @@ func (d *decoder) bodyRef() bodyRef {
 }
 
 // chunk visits each entry. name and the bodyRef's bytes point into the record.
-func (d *decoder) chunk(visit func(name []byte, entry Entry, h bodyRef)) (count uint64) {
+func (d *decoder) chunk(visit func(name []byte, entry Entry, ref bodyRef)) (count uint64) {
 	count = uint64(d.count())
 	if count == 0 {
 		d.fail()
@@ -222,8 +222,8 @@ func (d *decoder) chunk(visit func(name []byte, entry Entry, h bodyRef)) (count 
 		if flags&hasAside != 0 {
 			entry.Aside = &Aside{At: int64(d.number()), Cause: string(d.bytes())}
 		}
-		if h := d.bodyRef(); d.err == nil {
-			visit(name, entry, h)
+		if ref := d.bodyRef(); d.err == nil {
+			visit(name, entry, ref)
 		}
 	}
 	return count
@@ -243,14 +243,14 @@ func (d *decoder) retained() (RetainedValue, bodyRef) {
 	if v.PublishedAs == "" {
 		v.PublishedAs = v.Topic
 	}
-	h := d.bodyRef()
+	ref := d.bodyRef()
 	if len(d.data) > 0 {
 		v.Publisher = virtualtopic.Client{ID: string(d.bytes()), User: string(d.bytes())}
 	}
 	if len(d.data) > 0 {
 		v.DisplacedIn = d.number()
 	}
-	return v, h
+	return v, ref
 }
 
 func (d *decoder) progress() Progress {

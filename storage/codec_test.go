@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func (h bodyRef) asBody() *Body { return &Body{Message: h.inline.Clone(), block: h.block} }
+func (ref bodyRef) asBody() *Body { return &Body{Message: ref.inline.Clone(), block: ref.block} }
 
 // survivesEncoding checks that whatever read accepts comes back the same from write.
 func survivesEncoding[R any](t *testing.T, data []byte, read func(*decoder) R, write func(R) []byte) {
@@ -29,13 +29,13 @@ func FuzzDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		survivesEncoding(t, data, (*decoder).progress, func(p Progress) []byte { return appendProgress(nil, p) })
 		survivesEncoding(t, data, func(d *decoder) RetainedValue {
-			value, h := d.retained()
-			value.Body = h.asBody()
+			value, ref := d.retained()
+			value.Body = ref.asBody()
 			return value
 		}, func(value RetainedValue) []byte { return appendRetained(nil, &value) })
 		survivesEncoding(t, data, func(d *decoder) (entries []Entry) {
-			d.chunk(func(name []byte, entry Entry, h bodyRef) {
-				entry.Name, entry.Body = string(name), h.asBody()
+			d.chunk(func(name []byte, entry Entry, ref bodyRef) {
+				entry.Name, entry.Body = string(name), ref.asBody()
 				entries = append(entries, entry)
 			})
 			return entries

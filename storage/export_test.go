@@ -49,11 +49,11 @@ func (s *Store) PlantCutOffCommit(raw Raw) error {
 	return s.db.applyInPieces(ops[:len(ops)/2])
 }
 
-// FindGhosts is the first half of removing the values that badger has brought back.
-func (s *Store) FindGhosts() ([]string, error) { return s.db.findResurrected(nil) }
+// FindResurrected is the first half of removing the values that badger has brought back.
+func (s *Store) FindResurrected() ([]string, error) { return s.db.findResurrected(nil) }
 
-// DeleteGhosts is the second half. Nothing may be waiting for a commit.
-func (s *Store) DeleteGhosts(keys []string) (int64, error) { return s.db.deleteResurrected(keys) }
+// DeleteResurrected is the second half. Nothing may be waiting for a commit.
+func (s *Store) DeleteResurrected(keys []string) (int64, error) { return s.db.deleteResurrected(keys) }
 
 // FailSync does what badger does when it cannot sync its value log.
 func (s *Store) FailSync() {

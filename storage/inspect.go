@@ -67,8 +67,8 @@ func inspect(dir string) (*inspection, error) {
 	return in, nil
 }
 
-func (in *inspection) find(h severity, file, problem string, args ...any) {
-	in.findings = append(in.findings, Finding{file, fmt.Sprintf(problem, args...), h})
+func (in *inspection) find(sev severity, file, problem string, args ...any) {
+	in.findings = append(in.findings, Finding{file, fmt.Sprintf(problem, args...), sev})
 }
 
 // lostKeys reports whether anything that was stored may be missing from the tables and memtables.

@@ -12,7 +12,7 @@ import (
 
 func countResurrected(t *testing.T, f *folder) int {
 	t.Helper()
-	keys, err := f.store.FindGhosts()
+	keys, err := f.store.FindResurrected()
 	st.Must(t, err)
 	return len(keys)
 }
@@ -59,13 +59,13 @@ func TestKeyWrittenAgainIsKept(t *testing.T) {
 	r, f := newRig(t)
 	c := r.NewSession()
 	st.Must(t, f.store.Plant(storage.Raw{"c" + number(c.ID) + number(1): make([]byte, 70_000)}))
-	keys, err := f.store.FindGhosts()
+	keys, err := f.store.FindResurrected()
 	st.Must(t, err)
 	st.Equal(t, "resurrected values", len(keys), 1)
 
 	entry := st.Entry(st.Body(1, 70_000))
 	st.Must(t, r.Wait(c.Append(entry)))
-	_, err = f.store.DeleteGhosts(keys)
+	_, err = f.store.DeleteResurrected(keys)
 	st.Must(t, err)
 	c.Expect(1, entry)
 }

@@ -113,11 +113,11 @@ func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
 func readRetained(bodies bodyReader, into *Snapshot) (size int64, _ error) {
 	err := scan(bodies.txn, keyRetained, func(_, record []byte) (err error) {
 		d := decoder{data: record}
-		value, h := d.retained()
+		value, ref := d.retained()
 		if d.err != nil {
 			return d.err
 		}
-		value.Body, err = bodies.read(h)
+		value.Body, err = bodies.read(ref)
 		into.Retained = append(into.Retained, value)
 		size += int64(len(record))
 		return err

@@ -23,7 +23,7 @@ type queue struct {
 	id    uint64
 
 	readable atomic.Uint64 // the entries before this one are committed
-	held     atomic.Int64  // bytes, and those of the entries that are yet to be committed
+	held     atomic.Int64  // the size of its messages, including those that are not committed yet
 
 	// Store.mu guards these.
 	reader   Reader
@@ -198,7 +198,7 @@ func (c *commit) trim(q *queue, head, stored uint64) error {
 		places = places[:0]
 		err := decode(c.txn, key, func(d *decoder) {
 			size = int64(len(d.data))
-			count = d.chunk(func(_ []byte, _ Entry, h bodyRef) { places = append(places, h.block) })
+			count = d.chunk(func(_ []byte, _ Entry, ref bodyRef) { places = append(places, ref.block) })
 		})
 		if errors.Is(err, ErrDamaged) {
 			// What blocks it refers to is not known, so they stay.
@@ -261,7 +261,7 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 	bodies := bodyReader{txn: txn, skip: q.store.skip}
 	var name string
 	var bodyErr error
-	visit := func(nameBytes []byte, entry Entry, h bodyRef) {
+	visit := func(nameBytes []byte, entry Entry, ref bodyRef) {
 		if at++; at <= seq || bodyErr != nil {
 			return
 		}
@@ -270,7 +270,7 @@ func (q *queue) read(txn *badger.Txn, seq, end uint64) (entries []Entry, err err
 			bodies.size += len(name)
 		}
 		entry.Name = name
-		entry.Body, bodyErr = bodies.read(h)
+		entry.Body, bodyErr = bodies.read(ref)
 		entries = append(entries, entry)
 	}
 	for found := true; found && at < end && bodies.size < readBytes && len(entries) < readEntries; {

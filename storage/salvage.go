@@ -99,10 +99,10 @@ func (r *salvage) copyRecord(key string) {
 func (r *salvage) copyRetained(key string) {
 	record, _ := r.value(key)
 	d := decoder{data: record}
-	switch value, h := d.retained(); {
+	switch value, ref := d.retained(); {
 	case d.err != nil:
 		r.lose("%s", describeKey([]byte(key)))
-	case !r.refer(h.block):
+	case !r.refer(ref.block):
 		r.lose("the retained value of %q", value.Topic)
 	default:
 		r.put(key, record)

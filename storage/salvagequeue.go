@@ -59,8 +59,8 @@ func (q *queueCopy) copyChunk(key string) {
 	var entries []Entry
 	record, _ := q.value(key)
 	d := decoder{data: record}
-	d.chunk(func(name []byte, entry Entry, h bodyRef) {
-		entry.Name, entry.Body = string(name), &Body{Message: h.inline, block: h.block}
+	d.chunk(func(name []byte, entry Entry, ref bodyRef) {
+		entry.Name, entry.Body = string(name), &Body{Message: ref.inline, block: ref.block}
 		entries = append(entries, entry)
 	})
 	if d.err != nil {

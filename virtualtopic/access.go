@@ -49,22 +49,22 @@ func deniedName(a Access, c Client, names []string) string {
 }
 
 // checkWrite checks a name that a client publishes to, itself or by a bind.
-func (w *resolver) checkWrite(c Client, name string, bind *Rule) error {
-	t := w.table
+func (rs *resolver) checkWrite(c Client, name string, bind *Rule) error {
+	t := rs.table
 	if t.access == nil || c == (Client{}) || IsMine(name) || topic.Root(name) == Auto {
 		return nil
 	}
 	switch denied := deniedName(t.access, c, t.names(t.Actual(name), name)); {
 	case denied != "":
-		w.traceStep(Step{Event: MayNotWrite, Client: c, From: denied})
+		rs.traceStep(Step{Event: MayNotWrite, Client: c, From: denied})
 		return message.Refuse(message.NotAuthorized, "the ACL denies %s", name)
 	case bind != nil && bind.LendsAccess():
-		w.traceStep(Step{Event: AccessLent, Rule: bind, Client: c, From: name})
+		rs.traceStep(Step{Event: AccessLent, Rule: bind, Client: c, From: name})
 	case !t.access.MayWrite(c, name):
-		w.traceStep(Step{Event: MayNotWrite, Client: c, From: name})
+		rs.traceStep(Step{Event: MayNotWrite, Client: c, From: name})
 		return message.Refuse(message.NotAuthorized, "the ACL does not allow writing to %s", name)
 	default:
-		w.traceStep(Step{Event: MayWrite, Client: c, From: name})
+		rs.traceStep(Step{Event: MayWrite, Client: c, From: name})
 	}
 	return nil
 }
@@ -94,22 +94,22 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 
 // permits reports whether a match on the topic is within its client's rights, and has a name that
 // a client can be sent. A rule or message from an old store can lead to one that it cannot.
-func (t Topic) permits(c match) bool {
-	if topic.CheckText(c.name) != nil {
+func (t Topic) permits(m match) bool {
+	if topic.CheckText(m.name) != nil {
 		return false
 	}
 	if t.table == nil || t.table.access == nil {
 		return true
 	}
-	who := c.sub.owner.Client
-	lacking := unreadable(t.table.access, who, c.name, c.via, t.Names)
+	who := m.sub.owner.Client
+	lacking := unreadable(t.table.access, who, m.name, m.via, t.Names)
 	switch {
 	case lacking != "":
 		t.traceStep(Step{Event: MayNotRead, Client: who, From: lacking})
-	case c.via.Lent:
-		t.traceStep(Step{Event: AccessLent, Rule: c.rule, Client: who, From: c.via.Source})
+	case m.via.Lent:
+		t.traceStep(Step{Event: AccessLent, Rule: m.rule, Client: who, From: m.via.Source})
 	default:
-		t.traceStep(Step{Event: MayRead, Client: who, From: cmp.Or(c.via.Source, c.name)})
+		t.traceStep(Step{Event: MayRead, Client: who, From: cmp.Or(m.via.Source, m.name)})
 	}
 	return lacking == ""
 }

@@ -77,9 +77,9 @@ func BenchmarkOneMoreRuleAmong100000(b *testing.B) {
 
 // BenchmarkRetainedValueAmong100000 is what one member costs when a whole fleet subscribes.
 func BenchmarkRetainedValueAmong100000(b *testing.B) {
-	table, l := newsFleet.table(b, 100_000), listener(member(7), message.Subscription{Filter: "$me/#"})
+	table, sr := newsFleet.table(b, 100_000), listener(member(7), message.Subscription{Filter: "$me/#"})
 	for b.Loop() {
-		if got := table.Topic("news", "news").Deliveries(l); len(got) != 1 {
+		if got := table.Topic("news", "news").Deliveries(sr); len(got) != 1 {
 			b.Fatalf("got %v", got)
 		}
 	}

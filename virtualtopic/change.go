@@ -292,9 +292,9 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 	case rule.Kind == Push || rule.Kind == Proxy:
 		err = t.checkOutbound(rule)
 	case rule.Kind == Copy:
-		w := resolver{table: t}
-		w.reach(sample(rule.from.filter, 1), nil)
-		_, err = w.copy(Client{ID: freshLevel, User: freshLevel})
+		rs := resolver{table: t}
+		rs.reach(sample(rule.from.filter, 1), nil)
+		_, err = rs.copy(Client{ID: freshLevel, User: freshLevel})
 	}
 	return rule, err
 }

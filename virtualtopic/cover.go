@@ -20,16 +20,16 @@ type candidate struct {
 func fewestNames(matches []match) []string {
 	var candidates []candidate
 	bits, byName, all := map[*subEntry]int{}, map[string]*big.Int{}, new(big.Int)
-	for _, c := range matches {
-		if _, known := bits[c.sub]; !known {
-			bits[c.sub] = len(bits)
+	for _, m := range matches {
+		if _, known := bits[m.sub]; !known {
+			bits[m.sub] = len(bits)
 		}
-		if byName[c.name] == nil {
-			byName[c.name] = new(big.Int)
-			candidates = append(candidates, candidate{c.name, byName[c.name]})
+		if byName[m.name] == nil {
+			byName[m.name] = new(big.Int)
+			candidates = append(candidates, candidate{m.name, byName[m.name]})
 		}
-		byName[c.name].SetBit(byName[c.name], bits[c.sub], 1)
-		all.SetBit(all, bits[c.sub], 1)
+		byName[m.name].SetBit(byName[m.name], bits[m.sub], 1)
+		all.SetBit(all, bits[m.sub], 1)
 	}
 	if len(candidates) > maxExactCover {
 		return greedyCover(candidates, all)

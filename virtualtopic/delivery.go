@@ -28,12 +28,12 @@ type Conditional struct {
 type TestResults string
 
 // Evaluate appends the TestResults for the current message to into, and reports whether any match passed.
-func (c *Conditional) Evaluate(evaluator Evaluator, into []byte) (_ []byte, passed bool) {
-	for i := range c.matches {
+func (cond *Conditional) Evaluate(evaluator Evaluator, into []byte) (_ []byte, passed bool) {
+	for i := range cond.matches {
 		if i%8 == 0 {
 			into = append(into, 0)
 		}
-		if AllHold(evaluator, c.matches[i].tests) {
+		if AllHold(evaluator, cond.matches[i].tests) {
 			into[len(into)-1] |= 1 << (i % 8)
 			passed = true
 		}
@@ -42,9 +42,9 @@ func (c *Conditional) Evaluate(evaluator Evaluator, into []byte) (_ []byte, pass
 }
 
 // Deliveries returns what the client gets for a message with these results.
-func (c *Conditional) Deliveries(v TestResults) []Delivery {
+func (cond *Conditional) Deliveries(v TestResults) []Delivery {
 	var passed []match
-	for i, m := range c.matches {
+	for i, m := range cond.matches {
 		if v[i/8]>>(i%8)&1 == 1 {
 			passed = append(passed, m)
 		}
@@ -85,19 +85,19 @@ func (t Topic) eachClient(matches []match, visit func([]match)) {
 
 // appendDeliveries appends what one client gets through its matches.
 func appendDeliveries(deliveries []Delivery, matches []match) []Delivery {
-	if !slices.ContainsFunc(matches, func(c match) bool { return len(c.tests) > 0 }) {
+	if !slices.ContainsFunc(matches, func(m match) bool { return len(m.tests) > 0 }) {
 		return appendCover(deliveries, matches)
 	}
 	// A rule that only filters replaces the client's own match. Otherwise it could never withhold what the
 	// client's filter takes.
-	kept := slices.DeleteFunc(slices.Clone(matches), func(c match) bool {
-		return c.rule == nil && slices.ContainsFunc(matches, func(o match) bool {
-			return o.sub == c.sub && o.name == c.name && o.rule != nil && o.rule.onlyFilters()
+	kept := slices.DeleteFunc(slices.Clone(matches), func(m match) bool {
+		return m.rule == nil && slices.ContainsFunc(matches, func(o match) bool {
+			return o.sub == m.sub && o.name == m.name && o.rule != nil && o.rule.onlyFilters()
 		})
 	})
 	d := kept[0].delivery()
-	for _, c := range kept {
-		d.QoS = max(d.QoS, c.sub.QoS)
+	for _, m := range kept {
+		d.QoS = max(d.QoS, m.sub.QoS)
 	}
 	d.Conditional = &Conditional{kept}
 	return append(deliveries, d)
@@ -115,36 +115,36 @@ func appendCover(deliveries []Delivery, matches []match) []Delivery {
 		return append(deliveries, d)
 	}
 	for _, name := range fewestNames(matches) {
-		d := matches[slices.IndexFunc(matches, func(c match) bool { return c.name == name })].delivery()
+		d := matches[slices.IndexFunc(matches, func(m match) bool { return m.name == name })].delivery()
 		served := map[*subEntry]bool{}
-		for _, c := range matches {
-			if c.name == name {
-				d.merge(c)
-				served[c.sub] = true
+		for _, m := range matches {
+			if m.name == name {
+				d.merge(m)
+				served[m.sub] = true
 			}
 		}
 		slices.Sort(d.SubscriptionIDs)
 		d.SubscriptionIDs = slices.Compact(d.SubscriptionIDs)
-		d.Ranking = ranking(slices.DeleteFunc(slices.Clone(matches), func(c match) bool { return !served[c.sub] }), &d)
+		d.Ranking = ranking(slices.DeleteFunc(slices.Clone(matches), func(m match) bool { return !served[m.sub] }), &d)
 		deliveries = append(deliveries, d)
 	}
 	return deliveries
 }
 
-func (c match) delivery() Delivery {
-	d := Delivery{Client: c.sub.owner.ID, Envelope: message.Envelope{Name: c.name, Via: c.via}}
-	d.merge(c)
+func (m match) delivery() Delivery {
+	d := Delivery{Client: m.sub.owner.ID, Envelope: message.Envelope{Name: m.name, Via: m.via}}
+	d.merge(m)
 	return d
 }
 
-func (d *Delivery) merge(c match) {
-	d.QoS = max(d.QoS, c.sub.QoS)
-	d.Retain = d.Retain || c.sub.RetainAsPublished
-	if c.sub.ID != 0 {
-		d.SubscriptionIDs = append(d.SubscriptionIDs, c.sub.ID)
+func (d *Delivery) merge(m match) {
+	d.QoS = max(d.QoS, m.sub.QoS)
+	d.Retain = d.Retain || m.sub.RetainAsPublished
+	if m.sub.ID != 0 {
+		d.SubscriptionIDs = append(d.SubscriptionIDs, m.sub.ID)
 	}
-	if c.rule != nil && !slices.Contains(d.Rules, c.rule) {
-		d.Rules = append(d.Rules, c.rule)
+	if m.rule != nil && !slices.Contains(d.Rules, m.rule) {
+		d.Rules = append(d.Rules, m.rule)
 	}
 }
 

@@ -35,8 +35,8 @@ func (t *Table) Departures(s *Subscriptions, change Change) (departures []Depart
 	}
 	for _, before := range change.Removed {
 		if after := successors[before.Lineage]; after != nil && !before.Draining {
-			for held := range t.departing(s, before, after) {
-				departures = append(departures, Departure{held.owner.Client, held.Subscription, after, held})
+			for entry := range t.departing(s, before, after) {
+				departures = append(departures, Departure{entry.owner.Client, entry.Subscription, after, entry})
 			}
 		}
 	}
@@ -51,9 +51,9 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]b
 		if after.lists(id) {
 			continue
 		}
-		s.byClient[id].each(func(held *subEntry) {
-			if departing[held] = true; held.Group != "" {
-				shares[t.ShareKey(held.Group, held.Filter)] = true
+		s.byClient[id].each(func(entry *subEntry) {
+			if departing[entry] = true; entry.Group != "" {
+				shares[t.ShareKey(entry.Group, entry.Filter)] = true
 			}
 		})
 	}
@@ -61,9 +61,9 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]b
 		return departing
 	}
 	for _, names := range t.AllNames(before.from.filter) {
-		s.byFilter.Overlapping(names, func(held *subEntry) {
-			if held.Group != "" && !after.lists(held.owner.ID) && shares[t.ShareKey(held.Group, held.Filter)] {
-				departing[held] = true
+		s.byFilter.Overlapping(names, func(entry *subEntry) {
+			if entry.Group != "" && !after.lists(entry.owner.ID) && shares[t.ShareKey(entry.Group, entry.Filter)] {
+				departing[entry] = true
 			}
 		})
 	}
@@ -73,9 +73,9 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]b
 // FormerMembers lists in order the IDs of the clients that a split keeps from its topics as former members.
 func (t *Table) FormerMembers(s *Subscriptions, split *Rule) (clientIDs []string) {
 	topics := t.Downstream(split.from.filter)
-	for held := range s.leftSplits {
-		if held.LeftSplits.Has(split.Lineage) && !split.lists(held.owner.ID) && t.receivesFrom(held, topics) {
-			clientIDs = append(clientIDs, held.owner.ID)
+	for entry := range s.leftSplits {
+		if entry.LeftSplits.Has(split.Lineage) && !split.lists(entry.owner.ID) && t.receivesFrom(entry, topics) {
+			clientIDs = append(clientIDs, entry.owner.ID)
 		}
 	}
 	slices.Sort(clientIDs)

@@ -50,7 +50,7 @@ func (r *Rule) Targets() (filters []string) {
 // takes such a topic further: to another topic, a webhook or a remote.
 func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, further bool) {
 	for _, names := range t.AllNames(filter) {
-		s.byFilter.Overlapping(names, func(held *subEntry) { clients = append(clients, held.owner.Client) })
+		s.byFilter.Overlapping(names, func(entry *subEntry) { clients = append(clients, entry.owner.Client) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			clients = slices.AppendSeq(clients, maps.Keys(s.SubscribersOf(rule)))
 		}
@@ -66,13 +66,13 @@ func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, fu
 // IsSubscribed reports whether a client gets some topic under filter.
 func (t *Table) IsSubscribed(s *Subscriptions, clientID, filter string) (listens bool) {
 	theirs := t.Downstream(filter)
-	s.byClient[clientID].each(func(held *subEntry) { listens = listens || t.receivesFrom(held, theirs) })
+	s.byClient[clientID].each(func(entry *subEntry) { listens = listens || t.receivesFrom(entry, theirs) })
 	return listens
 }
 
 // receivesFrom reports whether a subscription gets some actual topic under one of filters.
-func (t *Table) receivesFrom(held *subEntry, filters []string) bool {
-	return slices.ContainsFunc(t.Sources(held.owner.Client, held.Filter), func(source string) bool {
+func (t *Table) receivesFrom(entry *subEntry, filters []string) bool {
+	return slices.ContainsFunc(t.Sources(entry.owner.Client, entry.Filter), func(source string) bool {
 		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
 	})
 }
@@ -95,8 +95,8 @@ func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule) (clientIDs [
 			return !topic.Overlap(filter, forward.to[0].filter)
 		}
 		s.byFilter.OverlappingWhere(names,
-			func(held *subEntry) bool { return needs(held.Filter) },
-			func(held *subEntry) { clientIDs = append(clientIDs, held.owner.ID) })
+			func(entry *subEntry) bool { return needs(entry.Filter) },
+			func(entry *subEntry) { clientIDs = append(clientIDs, entry.owner.ID) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			if needs(rule.from.filter) {
 				for c := range s.SubscribersOf(rule) {

@@ -97,8 +97,8 @@ func (p *preference) reasonFor(forward *Rule) rankedReason {
 
 // score rewards a name for each forward that makes it an old name which the client wants, and
 // counts against it any forward that the client is pinned to the new side of.
-func (p *preference) score(c match) (score nameScore) {
-	for _, forward := range p.topic.paths[c.nameIndex] {
+func (p *preference) score(m match) (score nameScore) {
+	for _, forward := range p.topic.paths[m.nameIndex] {
 		if r := p.reasonFor(forward); r.reason.IsOld() {
 			score[r.rank]--
 		} else if r.reason == PinnedNew {
@@ -106,7 +106,7 @@ func (p *preference) score(c match) (score nameScore) {
 		}
 	}
 	// A subscribe rule with no as gives the actual name to whoever has no reason for another.
-	if p.topic.Names[c.nameIndex] != p.topic.Used || c.rule != nil && c.rule.As == "" {
+	if p.topic.Names[m.nameIndex] != p.topic.Used || m.rule != nil && m.rule.As == "" {
 		score[reasonRanks-1] = 1
 	}
 	return score
@@ -115,12 +115,12 @@ func (p *preference) score(c match) (score nameScore) {
 // putPreferredFirst reorders one client's matches, which come in order of rank. Only those that
 // come through the same subscribe rule, or through none, change places.
 func (t Topic) putPreferredFirst(matches []match) {
-	if !slices.ContainsFunc(matches, func(c match) bool { return c.nameIndex != matches[0].nameIndex }) {
+	if !slices.ContainsFunc(matches, func(m match) bool { return m.nameIndex != matches[0].nameIndex }) {
 		return
 	}
 	p := preference{topic: t, client: matches[0].sub.owner.Client, reasons: map[*Rule]rankedReason{}}
-	for _, c := range matches {
-		p.filters = append(p.filters, c.sub.Filter)
+	for _, m := range matches {
+		p.filters = append(p.filters, m.sub.Filter)
 	}
 	p.filters = slices.Compact(slices.Sorted(slices.Values(p.filters)))
 	for rest := matches; len(rest) > 0; {
@@ -143,7 +143,7 @@ func (t Topic) putPreferredFirst(matches []match) {
 // client's other filters leave no choice.
 func (p *preference) explain(matches []match) {
 	best := matches[0]
-	at := slices.IndexFunc(matches, func(c match) bool { return c.sub == best.sub && c.rule == best.rule && c.name != best.name })
+	at := slices.IndexFunc(matches, func(m match) bool { return m.sub == best.sub && m.rule == best.rule && m.name != best.name })
 	if at < 0 || !slices.Contains(fewestNames(matches), best.name) {
 		return
 	}

@@ -102,15 +102,15 @@ func (t *Table) LocalNames(remote, remoteName string) (names []string) {
 // ResolveFromRemote is Resolve for a message from a remote. The message is never sent to a remote again, so
 // copies cannot make it loop between brokers.
 func (t *Table) ResolveFromRemote(names []string, options ResolveOptions) ([]Topic, error) {
-	w := resolver{table: t, ResolveOptions: options}
+	rs := resolver{table: t, ResolveOptions: options}
 	for _, name := range names {
-		w.reach(name, nil)
+		rs.reach(name, nil)
 	}
-	for i := range w.topics {
-		w.topics[i].Proxy, w.topics[i].remote = nil, false
+	for i := range rs.topics {
+		rs.topics[i].Proxy, rs.topics[i].remote = nil, false
 	}
-	w.fromRemote = true
-	return w.copy(Client{})
+	rs.fromRemote = true
+	return rs.copy(Client{})
 }
 
 // A PushTarget is a push that takes a topic, with the name that it matched and the conditions to pass.

@@ -26,15 +26,15 @@ type nameKey struct {
 
 func (r *Rule) nameKey(name string) nameKey { return nameKey{r.Kind, r.clients.scope(), name} }
 
-// namedRule is the subscribe rule that h knows by a name. With no h, it is the push of that name.
-func (t *Table) namedRule(h *clientSubs, name string) *Rule {
+// namedRule is the subscribe rule that owner knows by a name. With no owner, it is the push of that name.
+func (t *Table) namedRule(owner *clientSubs, name string) *Rule {
 	rules := slices.Clone(t.byName[nameKey{Push, "*", name}])
-	if h != nil {
+	if owner != nil {
 		rules = nil
-		for _, scope := range h.scopes() {
+		for _, scope := range owner.scopes() {
 			rules = append(rules, t.byName[nameKey{Subscribe, scope, name}]...)
 		}
-		rules = slices.DeleteFunc(rules, func(r *Rule) bool { return !r.IsFor(h.Client) })
+		rules = slices.DeleteFunc(rules, func(r *Rule) bool { return !r.IsFor(owner.Client) })
 	}
 	if len(rules) == 0 {
 		return nil
@@ -56,19 +56,19 @@ func (t Topic) matchedBy(rule *Rule, c Client) (string, bool) {
 }
 
 // narrow adds the conditions of parent and its ancestors to tests, and reports whether the
-// topic fits them all. A parent that has ended fits nothing. h is nil for a push.
-func (t Topic) narrow(h *clientSubs, parent string, tests []Test) (_ []Test, fits bool) {
+// topic fits them all. A parent that has ended fits nothing. owner is nil for a push.
+func (t Topic) narrow(owner *clientSubs, parent string, tests []Test) (_ []Test, fits bool) {
 	var c Client
 	var named map[string][]*subEntry
-	if h != nil {
-		c, named = h.Client, h.named
+	if owner != nil {
+		c, named = owner.Client, owner.named
 	}
 	for depth := 0; parent != ""; depth++ {
 		if depth == maxAncestors {
 			return nil, false
 		}
 		if parents := named[parent]; len(parents) > 0 {
-			at := slices.IndexFunc(parents, func(held *subEntry) bool { return t.ReceivedBy(c, held.Filter) })
+			at := slices.IndexFunc(parents, func(entry *subEntry) bool { return t.ReceivedBy(c, entry.Filter) })
 			if at < 0 {
 				return nil, false
 			}
@@ -76,7 +76,7 @@ func (t Topic) narrow(h *clientSubs, parent string, tests []Test) (_ []Test, fit
 			tests, parent = append(tests, parents[at].tests(name)...), parents[at].Parent
 			continue
 		}
-		rule := t.table.namedRule(h, parent)
+		rule := t.table.namedRule(owner, parent)
 		if rule == nil {
 			return nil, false
 		}
@@ -90,15 +90,15 @@ func (t Topic) narrow(h *clientSubs, parent string, tests []Test) (_ []Test, fit
 }
 
 // checkAncestry refuses settings whose parent is missing, too far down, or their own descendant.
-func (t *Table) checkAncestry(h *clientSubs, settings message.Settings) error {
+func (t *Table) checkAncestry(owner *clientSubs, settings message.Settings) error {
 	for depth, parent := 0, settings.Parent; parent != ""; depth++ {
-		switch rule := t.namedRule(h, parent); {
+		switch rule := t.namedRule(owner, parent); {
 		case parent == settings.Name:
 			return fmt.Errorf("parent: %q would be its own ancestor", parent)
 		case depth == maxAncestors:
 			return fmt.Errorf("parent: a subscription can have at most %d ancestors", maxAncestors)
-		case h != nil && len(h.named[parent]) > 0:
-			parent = h.named[parent][0].Parent
+		case owner != nil && len(owner.named[parent]) > 0:
+			parent = owner.named[parent][0].Parent
 		case rule != nil:
 			parent = rule.Parent
 		default:
@@ -115,37 +115,37 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 		return t.checkAncestry(nil, rule.Settings)
 	}
 	// Taken as an ID, a pattern is matched by the patterns that cover it.
-	h := &clientSubs{Client: rule.OwnerClient()}
+	owner := &clientSubs{Client: rule.OwnerClient()}
 	if id, ok := rule.OnlyFor(); ok && s != nil && s.byClient[id] != nil && rule.IsFor(s.byClient[id].Client) {
-		h = s.byClient[id]
+		owner = s.byClient[id]
 	}
-	return t.checkAncestry(h, rule.Settings)
+	return t.checkAncestry(owner, rule.Settings)
 }
 
 // CheckSettings refuses the settings of a SUBSCRIBE, which are the same for all of its subs.
 func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscription) error {
-	h, settings := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c}), subs[0].Settings
-	names, conditions := len(h.named), len(h.conditions)
-	if old := h.subs[subs[0].String()]; old != nil { // it gives up what it alone has
-		if len(h.named[old.Name]) == 1 {
+	owner, settings := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c}), subs[0].Settings
+	names, conditions := len(owner.named), len(owner.conditions)
+	if old := owner.subs[subs[0].String()]; old != nil { // it gives up what it alone has
+		if len(owner.named[old.Name]) == 1 {
 			names--
 		}
-		if h.conditions[old.When] == 1 {
+		if owner.conditions[old.When] == 1 {
 			conditions--
 		}
 	}
-	if settings.Name != "" && h.named[settings.Name] == nil && names >= maxNames {
+	if settings.Name != "" && owner.named[settings.Name] == nil && names >= maxNames {
 		return message.Refuse(message.QuotaExceeded, "a client's subscriptions can have at most %d names", maxNames)
 	}
-	if settings.When != "" && h.conditions[settings.When] == 0 && conditions >= maxConditions {
+	if settings.When != "" && owner.conditions[settings.When] == 0 && conditions >= maxConditions {
 		return message.Refuse(message.QuotaExceeded, "a client's subscriptions can have at most %d different conditions", maxConditions)
 	}
-	for _, held := range h.named[settings.Name] {
-		if held.Settings != settings && !slices.ContainsFunc(subs, func(sub message.Subscription) bool { return sub.String() == held.String() }) {
-			return message.Refuse(message.Rejected, "the name %q is taken by the subscription to %s", settings.Name, held)
+	for _, entry := range owner.named[settings.Name] {
+		if entry.Settings != settings && !slices.ContainsFunc(subs, func(sub message.Subscription) bool { return sub.String() == entry.String() }) {
+			return message.Refuse(message.Rejected, "the name %q is taken by the subscription to %s", settings.Name, entry)
 		}
 	}
-	if err := t.checkAncestry(h, settings); err != nil {
+	if err := t.checkAncestry(owner, settings); err != nil {
 		return message.AsRefusal(err, message.Rejected)
 	}
 	return nil
@@ -157,11 +157,11 @@ func (t *Table) Children(r *Rule) []*Rule {
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
 		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
-			h := &clientSubs{Client: child.OwnerClient()}
+			owner := &clientSubs{Client: child.OwnerClient()}
 			if child.Kind == Push {
-				h = nil
+				owner = nil
 			}
-			if t.namedRule(h, parent.Name) == parent && !listed[child] {
+			if t.namedRule(owner, parent.Name) == parent && !listed[child] {
 				family, listed[child] = append(family, child), true
 			}
 		}
@@ -172,13 +172,13 @@ func (t *Table) Children(r *Rule) []*Rule {
 
 // Orphans lists the subscriptions of a client whose parent has ended.
 func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Subscription) {
-	h := s.byClient[clientID]
-	if h == nil || h.children == 0 {
+	owner := s.byClient[clientID]
+	if owner == nil || owner.children == 0 {
 		return nil
 	}
-	h.each(func(held *subEntry) {
-		if held.Parent != "" && h.named[held.Parent] == nil && t.namedRule(h, held.Parent) == nil {
-			orphans = append(orphans, held.Subscription)
+	owner.each(func(entry *subEntry) {
+		if entry.Parent != "" && owner.named[entry.Parent] == nil && t.namedRule(owner, entry.Parent) == nil {
+			orphans = append(orphans, entry.Subscription)
 		}
 	})
 	return orphans
@@ -186,8 +186,8 @@ func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Su
 
 // OrphanedRules lists the subscribe rules for one client whose parent, one of its MQTT subscriptions, has ended.
 func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphans []*Rule) {
-	h := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c})
-	if h.named[parent] != nil || t.namedRule(h, parent) != nil {
+	owner := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c})
+	if owner.named[parent] != nil || t.namedRule(owner, parent) != nil {
 		return nil
 	}
 	for rule := range t.byParent[nameKey{Subscribe, "", parent}] {
@@ -201,8 +201,8 @@ func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphan
 
 // WithChildren lists the IDs of the clients that have an MQTT subscription with a parent.
 func (s *Subscriptions) WithChildren() (clientIDs []string) {
-	for id, h := range s.byClient {
-		if h.children > 0 {
+	for id, owner := range s.byClient {
+		if owner.children > 0 {
 			clientIDs = append(clientIDs, id)
 		}
 	}

@@ -54,17 +54,17 @@ func checkPhrase(phrase string) error {
 }
 
 // matchPhrase adds the matches of a $find subscription with a topic that fits its phrase.
-func (t Topic) matchPhrase(held *subEntry, phrase string, add func(match)) {
-	if PhraseOf(held.Filter) != phrase {
+func (t Topic) matchPhrase(entry *subEntry, phrase string, add func(match)) {
+	if PhraseOf(entry.Filter) != phrase {
 		return
 	}
 	for rank, source := range t.Names {
 		name := Find + "/" + phrase
-		if name != held.Filter {
+		if name != entry.Filter {
 			name += "/" + source
 		}
 		if len(name) <= topic.MaxLength {
-			add(match{sub: held, name: name, nameRank: rank, via: message.Via{Source: source}})
+			add(match{sub: entry, name: name, nameRank: rank, via: message.Via{Source: source}})
 		}
 	}
 }
@@ -81,12 +81,12 @@ func (t *Table) topicsFor(phrase string) []string {
 
 // ResolveChosen is Resolve for a topic that was chosen by meaning. No bind acts on it.
 func (t *Table) ResolveChosen(publisher Client, name string, options ResolveOptions) ([]Topic, error) {
-	w := resolver{table: t, ResolveOptions: options}
-	if err := w.checkWrite(publisher, name, nil); err != nil {
+	rs := resolver{table: t, ResolveOptions: options}
+	if err := rs.checkWrite(publisher, name, nil); err != nil {
 		return nil, err
 	}
-	w.reach(name, nil)
-	return w.copy(publisher)
+	rs.reach(name, nil)
+	return rs.copy(publisher)
 }
 
 // Names lists every name of the topic that name stands for, the actual one first.

@@ -22,12 +22,12 @@ func (t *Table) RanksFor(c Client, filter string) bool {
 }
 
 // rankOf is what a match's subscription asks for, with its rule's settings over its own.
-func (t Topic) rankOf(c match) message.Rank {
-	rank := message.Rank{Priority: c.sub.Priority, MaxLoad: c.sub.MaxLoad}
+func (t Topic) rankOf(m match) message.Rank {
+	rank := message.Rank{Priority: m.sub.Priority, MaxLoad: m.sub.MaxLoad}
 	if rank.MaxLoad > 0 {
-		rank.LimitKey = cmp.Or(c.sub.Name, c.sub.String())
+		rank.LimitKey = cmp.Or(m.sub.Name, m.sub.String())
 	}
-	if rule := c.rule; rule != nil {
+	if rule := m.rule; rule != nil {
 		if rank.Priority = cmp.Or(rule.Priority, rank.Priority); rule.MaxLoad > 0 {
 			rank.MaxLoad, rank.LimitKey = rule.MaxLoad, ruleID(rule.Lineage)
 		}
@@ -44,13 +44,13 @@ func (t Topic) rankOf(c match) message.Rank {
 func ranking(matches []match, d *Delivery) *message.Ranking {
 	var best *match
 	for i := range matches {
-		c := &matches[i]
-		if c.rule == nil && slices.ContainsFunc(matches, func(o match) bool { return o.sub == c.sub && o.rule != nil && o.rule.Ranks() }) {
+		m := &matches[i]
+		if m.rule == nil && slices.ContainsFunc(matches, func(o match) bool { return o.sub == m.sub && o.rule != nil && o.rule.Ranks() }) {
 			continue
 		}
 		// Subtracting 1 as unsigned makes 0, which means no limit, compare as the largest.
-		if best == nil || cmp.Or(c.deliveryRank.Compare(best.deliveryRank), cmp.Compare(uint(c.deliveryRank.MaxLoad-1), uint(best.deliveryRank.MaxLoad-1))) < 0 {
-			best = c
+		if best == nil || cmp.Or(m.deliveryRank.Compare(best.deliveryRank), cmp.Compare(uint(m.deliveryRank.MaxLoad-1), uint(best.deliveryRank.MaxLoad-1))) < 0 {
+			best = m
 		}
 	}
 	// Even the usual rank overtakes a lower one, so it needs the aliases too.

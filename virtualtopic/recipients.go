@@ -58,11 +58,11 @@ type match struct {
 func (t *Table) Recipients(s *Subscriptions, publisherID string, to Topic) (deliveries []Delivery, groups []Group) {
 	matches, groups := t.applySplits(s, to, to.findMatches(s, publisherID))
 	var shared []match
-	matches = slices.DeleteFunc(matches, func(c match) bool {
-		if c.sub.Group != "" {
-			shared = append(shared, c)
+	matches = slices.DeleteFunc(matches, func(m match) bool {
+		if m.sub.Group != "" {
+			shared = append(shared, m)
 		}
-		return c.sub.Group != ""
+		return m.sub.Group != ""
 	})
 	to.eachClient(matches, func(own []match) { deliveries = appendDeliveries(deliveries, own) })
 	return deliveries, append(groups, t.shares(to, shared)...)
@@ -70,19 +70,19 @@ func (t *Table) Recipients(s *Subscriptions, publisherID string, to Topic) (deli
 
 // findMatches lists the matches of all subscriptions with the topic.
 func (t Topic) findMatches(s *Subscriptions, publisherID string) (matches []match) {
-	add := func(c match) {
-		if c.sub.NoLocal && c.sub.Group == "" && c.sub.owner.ID == publisherID {
-			t.traceStep(Step{Event: OwnMessage, Client: c.sub.owner.Client})
-		} else if t.admit(&c) {
-			matches = append(matches, c)
+	add := func(m match) {
+		if m.sub.NoLocal && m.sub.Group == "" && m.sub.owner.ID == publisherID {
+			t.traceStep(Step{Event: OwnMessage, Client: m.sub.owner.Client})
+		} else if t.admit(&m) {
+			matches = append(matches, m)
 		}
 	}
 	for rank, name := range t.Names {
-		s.byFilter.Overlapping(name, func(held *subEntry) { add(match{sub: held, name: name, nameRank: rank, nameIndex: rank}) })
+		s.byFilter.Overlapping(name, func(entry *subEntry) { add(match{sub: entry, name: name, nameRank: rank, nameIndex: rank}) })
 	}
 	for i, o := range t.offers(anyone) {
 		before := len(matches)
-		s.candidates(o, func(held *subEntry) { o.match(held, len(t.Names)+i, add) })
+		s.candidates(o, func(entry *subEntry) { o.match(entry, len(t.Names)+i, add) })
 		if len(matches) == before && t.trace != nil {
 			if name, ok := o.nameFor(anyone); ok {
 				t.traceStep(Step{Event: NoMatchingFilter, Rule: o.rule, To: name})
@@ -91,50 +91,49 @@ func (t Topic) findMatches(s *Subscriptions, publisherID string) (matches []matc
 	}
 	for _, phrase := range t.phrases {
 		if !topic.HasWildcard(phrase) { // a rule's phrase can hold what no filter's does
-			s.byFilter.Overlapping(Find+"/"+phrase, func(held *subEntry) { t.matchPhrase(held, phrase, add) })
+			s.byFilter.Overlapping(Find+"/"+phrase, func(entry *subEntry) { t.matchPhrase(entry, phrase, add) })
 		}
 	}
 	return matches
 }
 
-// admit fills in a match's conditions and rank. It returns false if the client's rights or a parent rule the
-// match out.
-func (t Topic) admit(c *match) (ok bool) {
-	if !t.permits(*c) {
+// admit fills in a match's conditions and rank. It returns false if the client's rights or a parent exclude it.
+func (t Topic) admit(m *match) (ok bool) {
+	if !t.permits(*m) {
 		return false
 	}
 	if t.table == nil {
 		return true // a control reply comes whatever the settings
 	}
-	h := c.sub.owner
-	if c.tests, ok = t.narrow(h, c.sub.Parent, c.sub.tests(c.name)); ok && c.rule != nil {
-		c.tests, ok = t.narrow(h, c.rule.Parent, append(c.tests, c.rule.tests(c.via.Source)...))
+	owner := m.sub.owner
+	if m.tests, ok = t.narrow(owner, m.sub.Parent, m.sub.tests(m.name)); ok && m.rule != nil {
+		m.tests, ok = t.narrow(owner, m.rule.Parent, append(m.tests, m.rule.tests(m.via.Source)...))
 	}
 	if !ok {
-		t.traceStep(Step{Event: OutsideParent, Rule: c.rule, Client: h.Client})
+		t.traceStep(Step{Event: OutsideParent, Rule: m.rule, Client: owner.Client})
 	}
-	c.deliveryRank, c.names = t.rankOf(*c), t.Names
+	m.deliveryRank, m.names = t.rankOf(*m), t.Names
 	return ok
 }
 
 // Deliveries says how one client receives a topic through some of its subscriptions.
-func (t Topic) Deliveries(l Subscriber) []Delivery {
+func (t Topic) Deliveries(sr Subscriber) []Delivery {
 	var matches []match
-	add := func(c match) {
-		if t.admit(&c) {
-			matches = append(matches, c)
+	add := func(m match) {
+		if t.admit(&m) {
+			matches = append(matches, m)
 		}
 	}
-	offers := t.offers(l.owner.Client)
-	for _, held := range l.subs {
+	offers := t.offers(sr.owner.Client)
+	for _, entry := range sr.subs {
 		for rank, name := range t.Names {
-			match{sub: held, name: name, nameRank: rank, nameIndex: rank}.addIfMatching(add)
+			match{sub: entry, name: name, nameRank: rank, nameIndex: rank}.addIfMatching(add)
 		}
 		for i, o := range offers {
-			o.match(held, len(t.Names)+i, add)
+			o.match(entry, len(t.Names)+i, add)
 		}
-		if phrase := PhraseOf(held.Filter); t.fits(phrase) {
-			t.matchPhrase(held, phrase, add)
+		if phrase := PhraseOf(entry.Filter); t.fits(phrase) {
+			t.matchPhrase(entry, phrase, add)
 		}
 	}
 	var deliveries []Delivery
@@ -142,12 +141,12 @@ func (t Topic) Deliveries(l Subscriber) []Delivery {
 	return deliveries
 }
 
-func (o offer) match(held *subEntry, rank int, add func(match)) {
+func (o offer) match(entry *subEntry, rank int, add func(match)) {
 	if o.rule.About != "" {
 		o.nameIndex = 0
 	}
-	if name, ok := o.nameFor(held.owner.Client); ok {
-		match{sub: held, name: name, nameRank: rank, nameIndex: o.nameIndex, via: message.Via{Source: o.source, Lent: o.rule.LendsAccess()}, rule: o.rule}.addIfMatching(add)
+	if name, ok := o.nameFor(entry.owner.Client); ok {
+		match{sub: entry, name: name, nameRank: rank, nameIndex: o.nameIndex, via: message.Via{Source: o.source, Lent: o.rule.LendsAccess()}, rule: o.rule}.addIfMatching(add)
 	}
 }
 
@@ -155,13 +154,13 @@ func (o offer) match(held *subEntry, rank int, add func(match)) {
 const bareRank = math.MaxInt / 2
 
 // addIfMatching adds the match if its subscription matches its name.
-func (c match) addIfMatching(add func(match)) {
+func (m match) addIfMatching(add func(match)) {
 	switch {
-	case topic.Overlap(c.sub.Filter, c.name):
-		add(c)
-	case c.sub.Filter == Me && IsMine(c.name):
-		c.name, c.nameRank = Me, bareRank+c.nameRank
-		add(c)
+	case topic.Overlap(m.sub.Filter, m.name):
+		add(m)
+	case m.sub.Filter == Me && IsMine(m.name):
+		m.name, m.nameRank = Me, bareRank+m.nameRank
+		add(m)
 	}
 }
 
@@ -172,7 +171,7 @@ func (t *Table) ShareKey(group, filter string) string { return group + "/" + t.f
 // ShareGroup is the members of a shared subscription that would take a message from its backlog.
 func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Group {
 	key := t.ShareKey(name, filter)
-	for _, group := range t.shares(to, slices.DeleteFunc(to.findMatches(s, ""), func(c match) bool { return c.sub.Group != name })) {
+	for _, group := range t.shares(to, slices.DeleteFunc(to.findMatches(s, ""), func(m match) bool { return m.sub.Group != name })) {
 		if group.Key == key {
 			return group
 		}
@@ -186,24 +185,24 @@ func (t *Table) shares(to Topic, matches []match) (groups []Group) {
 		return nil
 	}
 	keys, byKey := map[[2]string]string{}, map[string][]match{}
-	for _, c := range matches {
-		written := [2]string{c.sub.Group, c.sub.Filter}
+	for _, m := range matches {
+		written := [2]string{m.sub.Group, m.sub.Filter}
 		if keys[written] == "" {
-			keys[written] = t.ShareKey(c.sub.Group, c.sub.Filter)
+			keys[written] = t.ShareKey(m.sub.Group, m.sub.Filter)
 		}
-		byKey[keys[written]] = append(byKey[keys[written]], c)
+		byKey[keys[written]] = append(byKey[keys[written]], m)
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
 		group := Group{Key: key, Name: byKey[key][0].sub.Group}
-		for _, c := range byKey[key] {
-			if !slices.Contains(group.Filters, c.sub.Filter) {
-				group.Filters = append(group.Filters, c.sub.Filter)
+		for _, m := range byKey[key] {
+			if !slices.Contains(group.Filters, m.sub.Filter) {
+				group.Filters = append(group.Filters, m.sub.Filter)
 			}
 		}
 		slices.Sort(group.Filters)
 		group.Members = to.members(byKey[key])
 		group.name(to, func(name string) bool {
-			return slices.ContainsFunc(byKey[key], func(c match) bool { return cmp.Or(c.via.Source, c.name) == name })
+			return slices.ContainsFunc(byKey[key], func(m match) bool { return cmp.Or(m.via.Source, m.name) == name })
 		})
 		groups = append(groups, group)
 	}

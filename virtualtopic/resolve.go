@@ -84,29 +84,29 @@ func (e *BoundError) Unwrap() error { return e.Err }
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
 // The zero Client is the broker itself, which needs no rights.
 func (t *Table) Resolve(publisher Client, name string, options ResolveOptions) ([]Topic, error) {
-	w := resolver{table: t, ResolveOptions: options}
-	if err := w.checkWrite(publisher, name, nil); err != nil {
+	rs := resolver{table: t, ResolveOptions: options}
+	if err := rs.checkWrite(publisher, name, nil); err != nil {
 		return nil, err
 	}
-	targets, rule, err := w.bind(publisher, name)
+	targets, rule, err := rs.bind(publisher, name)
 	if err != nil {
 		return nil, err
 	}
 	for _, bound := range targets {
 		if rule != nil {
-			w.traceStep(Step{Event: Applied, Rule: rule, From: name, To: bound})
-			if err := w.checkWrite(publisher, bound, rule); err != nil && rule.Owner == Learned {
+			rs.traceStep(Step{Event: Applied, Rule: rule, From: name, To: bound})
+			if err := rs.checkWrite(publisher, bound, rule); err != nil && rule.Owner == Learned {
 				return nil, ErrLearnedDenied
 			} else if err != nil {
 				return nil, &BoundError{rule, bound, err}
 			}
 		}
-		w.reach(bound, nil)
+		rs.reach(bound, nil)
 	}
-	for i := range w.topics {
-		w.topics[i].Bind = rule
+	for i := range rs.topics {
+		rs.topics[i].Bind = rule
 	}
-	return w.copy(publisher)
+	return rs.copy(publisher)
 }
 
 // A resolver gathers the topics of one message.
@@ -118,39 +118,39 @@ type resolver struct {
 }
 
 // copy follows the copies from the topics reached so far.
-func (w *resolver) copy(publisher Client) ([]Topic, error) {
-	t := w.table
+func (rs *resolver) copy(publisher Client) ([]Topic, error) {
+	t := rs.table
 	// Breadth first, so a topic that several paths reach is known by the shortest.
-	for i := 0; i < len(w.topics) && !t.copies.Empty(); i++ {
-		from := w.topics[i]
+	for i := 0; i < len(rs.topics) && !t.copies.Empty(); i++ {
+		from := rs.topics[i]
 		for _, rm := range matching(from.Names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
 			rule, name := rm.rule, from.Names[rm.name]
-			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) || !w.holds(rule, name) {
+			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) || !rs.holds(rule, name) {
 				continue
 			}
 			for _, copied := range rm.fill(publisher) {
 				from.traceStep(Step{Event: Applied, Rule: rule, From: name, To: copied})
-				if to := w.reach(copied, append(slices.Clip(from.Copies), rule)); to != nil {
+				if to := rs.reach(copied, append(slices.Clip(from.Copies), rule)); to != nil {
 					to.remote, to.CopyOf = to.remote || from.remote, from.Actual()
 				}
 			}
 		}
-		if len(w.topics) > maxTopics {
+		if len(rs.topics) > maxTopics {
 			return nil, fmt.Errorf("copies would take one message to more than %d topics, through %s",
-				maxTopics, listRules(w.topics[len(w.topics)-1].Copies))
+				maxTopics, listRules(rs.topics[len(rs.topics)-1].Copies))
 		}
 	}
-	return slices.DeleteFunc(w.topics, func(t Topic) bool { return t.remote && t.Proxy == nil }), nil
+	return slices.DeleteFunc(rs.topics, func(t Topic) bool { return t.remote && t.Proxy == nil }), nil
 }
 
 // reach adds the topic that name stands for, and returns it unless it was reached before.
-func (w *resolver) reach(name string, copies []*Rule) *Topic {
-	t, actual := w.table, w.table.Actual(name)
-	if len(w.topics) > maxTopics || slices.ContainsFunc(w.topics, func(t Topic) bool { return t.Actual() == actual }) {
+func (rs *resolver) reach(name string, copies []*Rule) *Topic {
+	t, actual := rs.table, rs.table.Actual(name)
+	if len(rs.topics) > maxTopics || slices.ContainsFunc(rs.topics, func(t Topic) bool { return t.Actual() == actual }) {
 		return nil
 	}
 	to := t.Topic(actual, name)
-	to.Copies, to.trace = copies, w.Trace
+	to.Copies, to.trace = copies, rs.Trace
 	if name != actual {
 		t.Follow(name, func(rule *Rule, from, next string) {
 			to.Forwards = append(to.Forwards, rule)
@@ -159,21 +159,21 @@ func (w *resolver) reach(name string, copies []*Rule) *Topic {
 	}
 	switch rule, matched := t.ProxyOf(to.Names); {
 	case rule == nil:
-	case w.fromRemote:
+	case rs.fromRemote:
 		return nil
-	case w.LoopsBack != nil && w.LoopsBack(rule, matched):
+	case rs.LoopsBack != nil && rs.LoopsBack(rule, matched):
 		to.traceStep(Step{Event: ProxyLoop, Rule: rule})
 	default:
 		to.Proxy, to.ProxiedAs, to.remote = rule, matched, true
 	}
-	w.topics = append(w.topics, to)
-	return &w.topics[len(w.topics)-1]
+	rs.topics = append(rs.topics, to)
+	return &rs.topics[len(rs.topics)-1]
 }
 
 // bind returns the names that the winning bind gives a message, or else its own.
 // A bind on any name of a forwarded topic holds for all of them.
-func (w *resolver) bind(publisher Client, name string) ([]string, *Rule, error) {
-	t, filtered := w.table, false
+func (rs *resolver) bind(publisher Client, name string) ([]string, *Rule, error) {
+	t, filtered := rs.table, false
 	if !t.binds.empty() && publisher != (Client{}) {
 		names := t.names(t.Actual(name), name)
 		if len(names) > 1 && names[1] == name {
@@ -187,13 +187,13 @@ func (w *resolver) bind(publisher Client, name string) ([]string, *Rule, error) 
 		for i, rm := range ruleMatches {
 			switch bound := rm.fill(publisher); {
 			case len(bound) == 0:
-			case rm.rule.Owner == Learned && !w.holds(rm.rule, t.Actual(bound[0])):
+			case rm.rule.Owner == Learned && !rs.holds(rm.rule, t.Actual(bound[0])):
 				return nil, nil, nil // it is the last in precedence, and leaves the topic to be chosen afresh
-			case rm.rule.Owner != Learned && !w.holds(rm.rule, names[rm.name]):
+			case rm.rule.Owner != Learned && !rs.holds(rm.rule, names[rm.name]):
 				filtered = true
 			default:
 				for _, loser := range ruleMatches[i+1:] {
-					w.traceStep(Step{Event: Outranked, Rule: loser.rule})
+					rs.traceStep(Step{Event: Outranked, Rule: loser.rule})
 				}
 				return bound, rm.rule, nil
 			}

@@ -80,34 +80,34 @@ func (t *Table) applySplits(s *Subscriptions, to Topic, matches []match) (rest [
 	}
 
 	theirShares := map[string]*Rule{}
-	for _, c := range matches {
-		if rule := splitOf[c.sub.owner.ID]; rule != nil && c.sub.Group != "" {
-			theirShares[t.ShareKey(c.sub.Group, c.sub.Filter)] = rule
+	for _, m := range matches {
+		if rule := splitOf[m.sub.owner.ID]; rule != nil && m.sub.Group != "" {
+			theirShares[t.ShareKey(m.sub.Group, m.sub.Filter)] = rule
 		}
 	}
-	return slices.DeleteFunc(matches, func(c match) bool {
-		if splitOf[c.sub.owner.ID] != nil {
+	return slices.DeleteFunc(matches, func(m match) bool {
+		if splitOf[m.sub.owner.ID] != nil {
 			return true
 		}
 		for _, rm := range ruleMatches {
-			if c.sub.LeftSplits.Has(rm.rule.Lineage) {
-				to.traceStep(Step{Event: FormerMember, Rule: rm.rule, Client: c.sub.owner.Client})
+			if m.sub.LeftSplits.Has(rm.rule.Lineage) {
+				to.traceStep(Step{Event: FormerMember, Rule: rm.rule, Client: m.sub.owner.Client})
 				return true
 			}
 		}
-		if c.sub.Group == "" || len(theirShares) == 0 {
+		if m.sub.Group == "" || len(theirShares) == 0 {
 			return false
 		}
-		rule := theirShares[t.ShareKey(c.sub.Group, c.sub.Filter)]
+		rule := theirShares[t.ShareKey(m.sub.Group, m.sub.Filter)]
 		if rule != nil {
-			to.traceStep(Step{Event: Unlisted, Rule: rule, Client: c.sub.owner.Client})
+			to.traceStep(Step{Event: Unlisted, Rule: rule, Client: m.sub.owner.Client})
 		}
 		return rule != nil
 	}), groups
 }
 
 func (t Topic) splitGroup(rule *Rule, matches []match) Group {
-	own := slices.DeleteFunc(slices.Clone(matches), func(c match) bool { return !rule.lists(c.sub.owner.ID) })
+	own := slices.DeleteFunc(slices.Clone(matches), func(m match) bool { return !rule.lists(m.sub.owner.ID) })
 	group := Group{Split: rule, Members: t.members(own)}
 	group.name(t, func(name string) bool { return topic.Overlap(rule.from.filter, name) })
 	return group

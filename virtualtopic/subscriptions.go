@@ -57,22 +57,22 @@ type Subscriber struct {
 
 // Subscriber picks subs, which c must hold.
 func (s *Subscriptions) Subscriber(c Client, subs []message.Subscription) Subscriber {
-	l := Subscriber{owner: &clientSubs{Client: c}}
-	if h := s.byClient[c.ID]; h != nil {
-		l.owner.named = maps.Clone(h.named)
+	sr := Subscriber{owner: &clientSubs{Client: c}}
+	if owner := s.byClient[c.ID]; owner != nil {
+		sr.owner.named = maps.Clone(owner.named)
 		for _, sub := range subs {
-			if held := h.subs[sub.String()]; held != nil {
-				l.subs = append(l.subs, &subEntry{held.Subscription, l.owner, held.when})
+			if entry := owner.subs[sub.String()]; entry != nil {
+				sr.subs = append(sr.subs, &subEntry{entry.Subscription, sr.owner, entry.when})
 			}
 		}
 	}
-	return l
+	return sr
 }
 
 // Only is the subscriber with just the subscriptions that keep accepts.
-func (l Subscriber) Only(keep func(message.Subscription) bool) Subscriber {
-	l.subs = slices.DeleteFunc(slices.Clone(l.subs), func(held *subEntry) bool { return !keep(held.Subscription) })
-	return l
+func (sr Subscriber) Only(keep func(message.Subscription) bool) Subscriber {
+	sr.subs = slices.DeleteFunc(slices.Clone(sr.subs), func(entry *subEntry) bool { return !keep(entry.Subscription) })
+	return sr
 }
 
 // Len is the number of subscriptions.
@@ -82,41 +82,41 @@ func (s *Subscriptions) Len() int { return s.count }
 // of a client ID must be added under the same user, and a condition must have been checked.
 func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 	s.Remove(c.ID, sub)
-	h := s.byClient[c.ID]
-	if h == nil {
+	owner := s.byClient[c.ID]
+	if owner == nil {
 		if s.byClient == nil {
 			s.byClient, s.byUser = map[string]*clientSubs{}, map[string]map[*clientSubs]struct{}{}
 		}
 		if s.byUser[c.User] == nil {
 			s.byUser[c.User] = map[*clientSubs]struct{}{}
 		}
-		h = &clientSubs{Client: c, subs: map[string]*subEntry{}}
-		s.byClient[c.ID], s.byUser[c.User][h] = h, struct{}{}
+		owner = &clientSubs{Client: c, subs: map[string]*subEntry{}}
+		s.byClient[c.ID], s.byUser[c.User][owner] = owner, struct{}{}
 	}
-	held := &subEntry{sub, h, s.useCondition(sub.When)}
+	entry := &subEntry{sub, owner, s.useCondition(sub.When)}
 	if sub.Name != "" {
-		if h.named == nil {
-			h.named = map[string][]*subEntry{}
+		if owner.named == nil {
+			owner.named = map[string][]*subEntry{}
 		}
-		h.named[sub.Name] = append(h.named[sub.Name], held)
+		owner.named[sub.Name] = append(owner.named[sub.Name], entry)
 	}
 	if sub.When != "" {
-		if h.conditions == nil {
-			h.conditions = map[string]int{}
+		if owner.conditions == nil {
+			owner.conditions = map[string]int{}
 		}
-		h.conditions[sub.When]++
+		owner.conditions[sub.When]++
 	}
 	if sub.Parent != "" {
-		h.children++
+		owner.children++
 	}
 	if sub.LeftSplits != "" {
 		if s.leftSplits == nil {
 			s.leftSplits = map[*subEntry]struct{}{}
 		}
-		s.leftSplits[held] = struct{}{}
+		s.leftSplits[entry] = struct{}{}
 	}
-	h.subs[sub.String()] = held
-	s.byFilter.Add(widen(sub.Filter), held)
+	owner.subs[sub.String()] = entry
+	s.byFilter.Add(widen(sub.Filter), entry)
 	s.count++
 }
 
@@ -137,75 +137,75 @@ func (s *Subscriptions) useCondition(text string) *condition.Condition {
 
 // Remove ends the subscription of a client that has the same filter as sub, if there is one.
 func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
-	h := s.byClient[clientID]
-	if h == nil || h.subs[sub.String()] == nil {
+	owner := s.byClient[clientID]
+	if owner == nil || owner.subs[sub.String()] == nil {
 		return
 	}
-	held := h.subs[sub.String()]
-	s.byFilter.Remove(widen(sub.Filter), held)
-	if shared := s.conditions[held.When]; shared != nil {
+	entry := owner.subs[sub.String()]
+	s.byFilter.Remove(widen(sub.Filter), entry)
+	if shared := s.conditions[entry.When]; shared != nil {
 		if shared.uses--; shared.uses == 0 {
-			delete(s.conditions, held.When)
+			delete(s.conditions, entry.When)
 		}
-		if h.conditions[held.When]--; h.conditions[held.When] == 0 {
-			delete(h.conditions, held.When)
+		if owner.conditions[entry.When]--; owner.conditions[entry.When] == 0 {
+			delete(owner.conditions, entry.When)
 		}
 	}
-	if held.Name != "" {
+	if entry.Name != "" {
 		// A Subscriber may share the slice.
-		if h.named[held.Name] = slices.DeleteFunc(slices.Clone(h.named[held.Name]), func(o *subEntry) bool { return o == held }); len(h.named[held.Name]) == 0 {
-			delete(h.named, held.Name)
+		if owner.named[entry.Name] = slices.DeleteFunc(slices.Clone(owner.named[entry.Name]), func(o *subEntry) bool { return o == entry }); len(owner.named[entry.Name]) == 0 {
+			delete(owner.named, entry.Name)
 		}
 	}
-	if held.Parent != "" {
-		h.children--
+	if entry.Parent != "" {
+		owner.children--
 	}
-	delete(s.leftSplits, held)
+	delete(s.leftSplits, entry)
 	s.count--
-	if delete(h.subs, sub.String()); len(h.subs) == 0 {
+	if delete(owner.subs, sub.String()); len(owner.subs) == 0 {
 		delete(s.byClient, clientID)
-		if delete(s.byUser[h.User], h); len(s.byUser[h.User]) == 0 {
-			delete(s.byUser, h.User)
+		if delete(s.byUser[owner.User], owner); len(s.byUser[owner.User]) == 0 {
+			delete(s.byUser, owner.User)
 		}
 	}
 }
 
 // Find returns the subscription of a client that has the same filter as sub, if there is one.
 func (s *Subscriptions) Find(clientID string, sub message.Subscription) (message.Subscription, bool) {
-	if h := s.byClient[clientID]; h != nil && h.subs[sub.String()] != nil {
-		return h.subs[sub.String()].Subscription, true
+	if owner := s.byClient[clientID]; owner != nil && owner.subs[sub.String()] != nil {
+		return owner.subs[sub.String()].Subscription, true
 	}
 	return message.Subscription{}, false
 }
 
 // ClientByID returns the client that has subscriptions under an ID. It is zero if there are none.
 func (s *Subscriptions) ClientByID(clientID string) Client {
-	if h := s.byClient[clientID]; h != nil {
-		return h.Client
+	if owner := s.byClient[clientID]; owner != nil {
+		return owner.Client
 	}
 	return Client{}
 }
 
 // Count is the number of a client's subscriptions.
 func (s *Subscriptions) Count(clientID string) int {
-	if h := s.byClient[clientID]; h != nil {
-		return len(h.subs)
+	if owner := s.byClient[clientID]; owner != nil {
+		return len(owner.subs)
 	}
 	return 0
 }
 
 // Of lists a client's subscriptions, in no particular order.
 func (s *Subscriptions) Of(clientID string) (subs []message.Subscription) {
-	s.byClient[clientID].each(func(held *subEntry) { subs = append(subs, held.Subscription) })
+	s.byClient[clientID].each(func(entry *subEntry) { subs = append(subs, entry.Subscription) })
 	return subs
 }
 
 // SubscribersOf lists the subscriptions that could receive something through a subscribe rule.
 func (s *Subscriptions) SubscribersOf(rule *Rule) map[Client][]message.Subscription {
 	subscribers := map[Client][]message.Subscription{}
-	take := func(held *subEntry) {
-		if c := held.owner.Client; rule.IsFor(c) && topic.Overlap(widen(held.Filter), rule.offeredFilter()) {
-			subscribers[c] = append(subscribers[c], held.Subscription)
+	take := func(entry *subEntry) {
+		if c := entry.owner.Client; rule.IsFor(c) && topic.Overlap(widen(entry.Filter), rule.offeredFilter()) {
+			subscribers[c] = append(subscribers[c], entry.Subscription)
 		}
 	}
 	if id, ok := rule.OnlyFor(); ok {
@@ -231,15 +231,15 @@ func (s *Subscriptions) candidates(o offer, visit func(*subEntry)) {
 }
 
 func (s *Subscriptions) eachOfUser(user string, visit func(*subEntry)) {
-	for h := range s.byUser[user] {
-		h.each(visit)
+	for owner := range s.byUser[user] {
+		owner.each(visit)
 	}
 }
 
-func (h *clientSubs) each(visit func(*subEntry)) {
-	if h != nil {
-		for _, held := range h.subs {
-			visit(held)
+func (owner *clientSubs) each(visit func(*subEntry)) {
+	if owner != nil {
+		for _, entry := range owner.subs {
+			visit(entry)
 		}
 	}
 }

@@ -44,8 +44,8 @@ type ResolveOptions struct {
 	Trace func(Step)
 }
 
-func (i *ResolveOptions) holds(rule *Rule, name string) bool {
-	return i.Evaluator == nil || AllHold(i.Evaluator, rule.tests(name))
+func (o *ResolveOptions) holds(rule *Rule, name string) bool {
+	return o.Evaluator == nil || AllHold(o.Evaluator, rule.tests(name))
 }
 
 // A Step is one decision on a message's way.
@@ -81,9 +81,9 @@ const (
 	NameChosen                    // the client's filter matches several names, and it gets To for Reason; From was published
 )
 
-func (i *ResolveOptions) traceStep(step Step) {
-	if i.Trace != nil {
-		i.Trace(step)
+func (o *ResolveOptions) traceStep(step Step) {
+	if o.Trace != nil {
+		o.Trace(step)
 	}
 }
 

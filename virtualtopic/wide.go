@@ -21,8 +21,8 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 	}
 	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
 		s.byFilter.OverlappingWhere(old,
-			func(held *subEntry) bool { return t.spans(held.Filter, old, forward) },
-			func(held *subEntry) { wide = append(wide, WideFilter{held.owner.Client, held.Filter}) })
+			func(entry *subEntry) bool { return t.spans(entry.Filter, old, forward) },
+			func(entry *subEntry) { wide = append(wide, WideFilter{entry.owner.Client, entry.Filter}) })
 		for _, rule := range t.subscribes.rulesFor(anyone, old) {
 			if rule.As != "" && (!topic.HasWildcard(rule.offeredFilter()) || !t.spans(rule.from.filter, old, forward)) {
 				continue

@@ -23,8 +23,8 @@ func (n *Node) keepAttached(ctx context.Context) error {
 		timeout = minorityTimeout
 	}
 	for ; ctx.Err() == nil; n.awaitChange(ctx) {
-		r, up := n.members.list(), n.Edge.uplink()
-		leader := r.leader()
+		nodes, up := n.members.list(), n.Edge.uplink()
+		leader := nodes.leader()
 		if leader != nil && leader.Run == n.runID {
 			leader = nil // this is the node's own announcement from a term that has just ended
 		}
@@ -44,9 +44,9 @@ func (n *Node) keepAttached(ctx context.Context) error {
 				n.onAttached(false)
 			}
 		case up != nil:
-		case n.replica.currentStatus().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(r.alive(), member.needsCopy):
+		case n.replica.currentStatus().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(nodes.alive(), member.needsCopy):
 			// The cluster has rules that this node lacks, and without them messages would go astray.
-		case time.Since(lost) > leaderlessTimeout || time.Since(lost) > timeout && !n.hasMajority(r):
+		case time.Since(lost) > leaderlessTimeout || time.Since(lost) > timeout && !n.hasMajority(nodes):
 			if err := n.isolate(); err != nil {
 				return err
 			}

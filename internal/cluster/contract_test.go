@@ -83,16 +83,16 @@ func (s *failoverStore) newNode() *Node {
 
 func (s *failoverStore) Open() (storage.Backend, error) {
 	ctx, n := context.Background(), s.newNode()
-	r := &leaderTerm{node: n}
-	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	lt := &leaderTerm{node: n}
+	lt.ctx, lt.cancel = context.WithCancelCause(ctx)
 	st.Eventually(s.t, "a claim holds", func() bool {
 		if moved, _ := n.replica.follow(ctx, s.journal); !moved {
-			r.term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
+			lt.term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
 		}
-		return r.term != 0
+		return lt.term != 0
 	})
-	r.last, s.leader = r.term, n
-	err := n.replica.reopen(r.replicate)
+	lt.last, s.leader = lt.term, n
+	err := n.replica.reopen(lt.replicate)
 	return n.replica.store, err
 }
 

@@ -68,7 +68,9 @@ func (r *replica) discardStore() (err error) {
 	if err != nil {
 		return err
 	}
-	r.updateStatus(func(p *replicaStatus) { p.Copying, p.Base, p.position, p.state = true, 0, storage.Position{}, outdated })
+	r.updateStatus(func(st *replicaStatus) {
+		st.Copying, st.Base, st.position, st.state = true, 0, storage.Position{}, outdated
+	})
 	return errors.Join(r.save(), r.closeStore())
 }
 

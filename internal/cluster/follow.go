@@ -75,12 +75,12 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 	if n.clusterLog == nil {
 		return 0, false, n.findLog(ctx)
 	}
-	r := n.members.list()
+	nodes := n.members.list()
 	if seed := n.seed.Load(); seed != nil {
-		term, err = n.installSeed(ctx, seed, r)
+		term, err = n.installSeed(ctx, seed, nodes)
 		return term, false, err
 	}
-	leader := r.leader()
+	leader := nodes.leader()
 	if leader != nil && leader.Log != n.clusterLog.id {
 		leader = nil
 	}
@@ -88,7 +88,7 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 		return 0, false, nil // asking the log costs more than all else that an idle node does
 	}
 	moved, err = n.catchUp(ctx, leader)
-	if ahead := errors.Is(err, errAhead); !moved && time.Since(n.checked) > checkEvery && n.hasMajority(r) {
+	if ahead := errors.Is(err, errAhead); !moved && time.Since(n.checked) > checkEvery && n.hasMajority(nodes) {
 		n.checked = time.Now()
 		switch last, err := n.clusterLog.last(ctx); {
 		case errors.Is(err, errLogLost):
@@ -98,7 +98,7 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 			if leader != nil {
 				return 0, false, n.copyStore(leader)
 			}
-			term, err = n.restoreLostEnd(ctx, r, last)
+			term, err = n.restoreLostEnd(ctx, nodes, last)
 			return term, false, err
 		}
 	}
@@ -107,9 +107,9 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 		return 0, false, n.copyStore(leader)
 	case err != nil || moved:
 		return 0, moved && err == nil, err
-	case !n.mayClaim(r):
+	case !n.mayClaim(nodes):
 		return 0, false, nil
-	case n.replica.read.Seq == 0 && slices.ContainsFunc(r.alive(), member.needsCopy):
+	case n.replica.read.Seq == 0 && slices.ContainsFunc(nodes.alive(), member.needsCopy):
 		return 0, false, errNotNew
 	}
 	term, err = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
@@ -134,11 +134,11 @@ func (n *Node) catchUp(ctx context.Context, leader *member) (moved bool, err err
 }
 
 // mayClaim reports whether no other node leads, or is about to.
-func (n *Node) mayClaim(r memberList) bool {
+func (n *Node) mayClaim(nodes memberList) bool {
 	// After four ticks, the node would have heard any leader's announcement.
 	waited := time.Since(n.started) >= 4*tick && (n.replica.claimant == n.runID || time.Since(n.replica.claimed) >= claimTimeout)
-	return waited && n.hasMajority(r) && !r.mayStillLead(n.options.Settings.Name) &&
-		!slices.ContainsFunc(r.alive(), func(m member) bool { return m.Seed })
+	return waited && n.hasMajority(nodes) && !nodes.mayStillLead(n.options.Settings.Name) &&
+		!slices.ContainsFunc(nodes.alive(), func(m member) bool { return m.Seed })
 }
 
 // claim appends a claim at seq, and returns the new term if that succeeds. It succeeds only if no record has
@@ -162,14 +162,14 @@ func (n *Node) writerID(term uint64) uint64 {
 
 // findLog opens the log. If this node's store was not built from that log, it makes the store a seed or empties it.
 func (n *Node) findLog(ctx context.Context) error {
-	j, err := openLog(ctx, n.network.conn, n.options.Settings.size())
+	cl, err := openLog(ctx, n.network.conn, n.options.Settings.size())
 	if err != nil {
 		return err
 	}
-	n.clusterLog, n.checked = j, time.Now()
+	n.clusterLog, n.checked = cl, time.Now()
 	at := n.replica.currentStatus()
 	// A node that has lost its store must not start a new log with an empty one.
-	if at.Log == j.id || n.seed.Load() != nil || n.replica.store == nil {
+	if at.Log == cl.id || n.seed.Load() != nil || n.replica.store == nil {
 		return nil
 	}
 	n.storeMu.Lock()
@@ -181,7 +181,7 @@ func (n *Node) findLog(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := n.replica.reset(j.id); err != nil {
+	if err := n.replica.reset(cl.id); err != nil {
 		return fatalError{err}
 	}
 	return nil

@@ -41,82 +41,82 @@ type leaderTerm struct {
 }
 
 // replicate is called by the store for each commit, before that is applied.
-func (r *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
+func (lt *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
 	const checkpointBytes = 1 << 20
 	// The commit before this one is in the store by now.
-	r.node.replica.updateStatus(func(p *replicaStatus) { p.position.Seq = r.last })
-	writer := r.node.writerID(r.term)
-	last, err := r.node.clusterLog.appendDelta(r.ctx, r.last, writer, delta)
+	lt.node.replica.updateStatus(func(st *replicaStatus) { st.position.Seq = lt.last })
+	writer := lt.node.writerID(lt.term)
+	last, err := lt.node.clusterLog.appendDelta(lt.ctx, lt.last, writer, delta)
 	if err != nil {
-		r.cancel(err)
+		lt.cancel(err)
 		return storage.Position{}, err
 	}
-	r.node.head.Store(last)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for r.last, r.pending = last, r.pending+len(delta)+128; r.pending >= checkpointBytes; r.pending -= checkpointBytes {
-		r.checkpoints = append(r.checkpoints[max(0, len(r.checkpoints)-absentBytes/checkpointBytes):], last)
+	lt.node.head.Store(last)
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	for lt.last, lt.pending = last, lt.pending+len(delta)+128; lt.pending >= checkpointBytes; lt.pending -= checkpointBytes {
+		lt.checkpoints = append(lt.checkpoints[max(0, len(lt.checkpoints)-absentBytes/checkpointBytes):], last)
 	}
-	return storage.Position{Log: r.node.clusterLog.id, Seq: last, Writer: writer}, nil
+	return storage.Position{Log: lt.node.clusterLog.id, Seq: last, Writer: writer}, nil
 }
 
 // lead runs the cluster's broker until this node stops or loses the lead.
 func (n *Node) lead(term uint64) (err error) {
-	r := &leaderTerm{node: n, term: term, last: term}
-	r.ctx, r.cancel = context.WithCancelCause(context.Background())
-	defer r.cancel(nil)
+	lt := &leaderTerm{node: n, term: term, last: term}
+	lt.ctx, lt.cancel = context.WithCancelCause(context.Background())
+	defer lt.cancel(nil)
 	n.head.Store(term)
 	n.replica.setState(current)
 	n.updateState(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
 	defer n.updateState(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })
-	if err := n.replica.reopen(r.replicate); err != nil {
+	if err := n.replica.reopen(lt.replicate); err != nil {
 		return err
 	}
 	var watching sync.WaitGroup
-	watching.Go(r.watch)
-	err = r.serve(n.replica.store)
+	watching.Go(lt.watch)
+	err = lt.serve(n.replica.store)
 
 	// The last commit says that the sessions were cut off by a stop, but it is not worth a long wait.
-	defer time.AfterFunc(requestTimeout, func() { r.cancel(context.DeadlineExceeded) }).Stop()
+	defer time.AfterFunc(requestTimeout, func() { lt.cancel(context.DeadlineExceeded) }).Stop()
 	err = errors.Join(err, n.replica.closeStore())
-	r.cancel(context.Canceled)
+	lt.cancel(context.Canceled)
 	watching.Wait()
 	if err != nil || n.ctx.Err() != nil {
 		return err
 	}
-	n.log.Warn("this node is no longer the leader", "cause", context.Cause(r.ctx).Error())
+	n.log.Warn("this node is no longer the leader", "cause", context.Cause(lt.ctx).Error())
 	return n.replica.reopen(nil)
 }
 
 // watch ends the term as soon as the announcements show that the log would refuse this node's next commit.
-func (r *leaderTerm) watch() {
-	n := r.node
-	for ticksInMinority := 0; r.ctx.Err() == nil; {
+func (lt *leaderTerm) watch() {
+	n := lt.node
+	for ticksInMinority := 0; lt.ctx.Err() == nil; {
 		nodes := n.members.list()
 		if ticksInMinority++; n.hasMajority(nodes) {
 			ticksInMinority = 0
 		}
 		switch leader := nodes.leader(); {
-		case leader != nil && leader.Term > r.term && leader.Log == n.clusterLog.id:
-			r.cancel(errDeposed)
+		case leader != nil && leader.Term > lt.term && leader.Log == n.clusterLog.id:
+			lt.cancel(errDeposed)
 		case ticksInMinority > 0 && n.options.Settings.size() > 0 || ticksInMinority > silentTicks:
-			r.cancel(errNoMajority)
+			lt.cancel(errNoMajority)
 		}
 		select {
 		case <-time.After(tick):
-		case <-r.ctx.Done():
+		case <-lt.ctx.Done():
 		case <-n.ctx.Done():
 			select {
 			case <-time.After(2 * requestTimeout): // a stop does not wait long for the log
-				r.cancel(context.DeadlineExceeded)
-			case <-r.ctx.Done():
+				lt.cancel(context.DeadlineExceeded)
+			case <-lt.ctx.Done():
 			}
 		}
 	}
 }
 
-func (r *leaderTerm) serve(store *storage.Store) error {
-	n := r.node
+func (lt *leaderTerm) serve(store *storage.Store) error {
+	n := lt.node
 	service, err := n.options.Open(store, store.Backup, broker.Leader)
 	if errors.Is(err, storage.ErrNotReplicated) {
 		return nil
@@ -125,7 +125,7 @@ func (r *leaderTerm) serve(store *storage.Store) error {
 	}
 	c := newLocalBroker(service, store, n.log)
 	defer c.close()
-	pipeRequests, err := n.network.conn.Subscribe(dialSubject(n.runID, "*"), func(request *nats.Msg) { r.acceptPipe(c, request) })
+	pipeRequests, err := n.network.conn.Subscribe(dialSubject(n.runID, "*"), func(request *nats.Msg) { lt.acceptPipe(c, request) })
 	if err != nil {
 		return err
 	}
@@ -135,31 +135,31 @@ func (r *leaderTerm) serve(store *storage.Store) error {
 	defer trimming.Wait()
 	for ticks := 0; ; ticks++ {
 		// The sequence is read before the broker is asked, so all records up to it are known to hold no user data.
-		untouchedAt := r.newest()
+		untouchedAt := lt.newest()
 		if !service.Broker.Untouched() {
 			untouchedAt = 0
 		}
 		n.updateState(func(a *announcement) { a.Identity, a.UntouchedAt = service.Broker.Identity(), untouchedAt })
 		// A seed is safe only once a majority has copied it, so clients wait until then.
-		if up := n.Edge.uplink(); (up == nil || up.term != r.term) && r.baseCopied() {
-			n.replica.updateStatus(func(p *replicaStatus) { p.Base = 0 })
-			n.Edge.attach(c.localStream(), r.term)
+		if up := n.Edge.uplink(); (up == nil || up.term != lt.term) && lt.baseCopied() {
+			n.replica.updateStatus(func(st *replicaStatus) { st.Base = 0 })
+			n.Edge.attach(c.localStream(), lt.term)
 			n.leaveIsolation()
 			n.updateState(func(a *announcement) { a.Ready = true })
-			n.log.Info("leading", "term", r.term)
+			n.log.Info("leading", "term", lt.term)
 			n.onAttached(false)
 		}
 		if ticks%probeTicks == 0 {
 			store.Barrier()
 		}
 		if ticks%trimTicks == trimTicks-1 {
-			trimming.Go(r.trim)
+			trimming.Go(lt.trim)
 		}
 		select {
 		case <-time.After(tick):
 		case <-store.Stopped():
 			return nil // closing it tells why
-		case <-r.ctx.Done():
+		case <-lt.ctx.Done():
 			return nil
 		case <-n.ctx.Done():
 			return nil
@@ -167,22 +167,22 @@ func (r *leaderTerm) serve(store *storage.Store) error {
 	}
 }
 
-func (r *leaderTerm) newest() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.last
+func (lt *leaderTerm) newest() uint64 {
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	return lt.last
 }
 
 // baseCopied reports whether a majority has copied this node's seed, or there was none.
-func (r *leaderTerm) baseCopied() bool {
-	n, base := r.node, r.node.replica.currentStatus().Base
+func (lt *leaderTerm) baseCopied() bool {
+	n, base := lt.node, lt.node.replica.currentStatus().Base
 	holders := slices.DeleteFunc(n.members.list().alive(), func(m member) bool { return m.Store != current || m.savedOf(n.clusterLog.id) < base })
 	return base == 0 || len(holders) > n.options.Settings.size()/2
 }
 
 // acceptPipe opens the pipe that another node asks for, and serves its clients or a copy of the store over it.
-func (r *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
-	n := r.node
+func (lt *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
+	n := lt.node
 	p, err := acceptPipe(n.network.conn, request)
 	if err != nil {
 		return
@@ -205,24 +205,24 @@ func (r *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
 
 // trim deletes what no live node needs from the log. It does so only while a majority has the
 // rest in its stores, and keeps some for a node that is down.
-func (r *leaderTerm) trim() {
-	n := r.node
+func (lt *leaderTerm) trim() {
+	n := lt.node
 	nodes := n.members.list()
 	live, size := nodes.alive(), max(n.options.Settings.size(), len(nodes))
 	if !n.hasMajority(nodes) {
 		return
 	}
-	needed := r.newest()
+	needed := lt.newest()
 	for _, m := range live {
 		needed = min(needed, m.savedOf(n.clusterLog.id))
 	}
 	if len(live) < size {
-		r.mu.Lock()
-		enough := len(r.checkpoints) > absentBytes>>20
+		lt.mu.Lock()
+		enough := len(lt.checkpoints) > absentBytes>>20
 		if enough {
-			needed = min(needed, r.checkpoints[0])
+			needed = min(needed, lt.checkpoints[0])
 		}
-		if r.mu.Unlock(); !enough {
+		if lt.mu.Unlock(); !enough {
 			return
 		}
 	}
@@ -230,7 +230,7 @@ func (r *leaderTerm) trim() {
 	if needed == 0 {
 		return // to JetStream that would mean everything
 	}
-	if err := n.clusterLog.trim(r.ctx, needed); err != nil {
+	if err := n.clusterLog.trim(lt.ctx, needed); err != nil {
 		n.log.Debug("cannot trim the log", "error", err)
 	} else {
 		n.log.Debug("trimmed the log", "first", needed)

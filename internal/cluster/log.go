@@ -98,11 +98,11 @@ func openLog(ctx context.Context, conn *nats.Conn, copies int) (*clusterLog, err
 }
 
 // last is the sequence of the newest record, as JetStream's leader knows it.
-func (j *clusterLog) last(ctx context.Context) (uint64, error) {
+func (cl *clusterLog) last(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := j.js.Stream(ctx, streamName)
-	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Metadata["id"] != j.id {
+	stream, err := cl.js.Stream(ctx, streamName)
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().Config.Metadata["id"] != cl.id {
 		return 0, errLogLost
 	} else if err != nil {
 		return 0, err
@@ -112,20 +112,20 @@ func (j *clusterLog) last(ctx context.Context) (uint64, error) {
 
 // append puts a record at a sequence, and keeps trying for appendTimeout. It fails with
 // errDeposed if another record is there.
-func (j *clusterLog) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
+func (cl *clusterLog) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
 	defer cancel()
 	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), writer), body...)
 	for {
 		try, cancel := context.WithTimeout(ctx, requestTimeout)
-		_, err := j.js.Publish(try, logSubjects+j.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+		_, err := cl.js.Publish(try, logSubjects+cl.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
 			return nil
 		}
 		// An earlier try may have got through after all.
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-			switch there, _ := j.fetch(ctx, seq, 1); {
+			switch there, _ := cl.fetch(ctx, seq, 1); {
 			case len(there) > 0 && there[0].seq == seq && bytes.Equal(there[0].data, data):
 				return nil
 			case len(there) > 0:
@@ -133,7 +133,7 @@ func (j *clusterLog) append(ctx context.Context, seq, writer uint64, kind record
 			}
 		}
 		if errors.Is(err, jetstream.ErrNoStreamResponse) { // as it also is during an election
-			if _, err := j.last(ctx); errors.Is(err, errLogLost) {
+			if _, err := cl.last(ctx); errors.Is(err, errLogLost) {
 				return err
 			}
 		}
@@ -144,13 +144,13 @@ func (j *clusterLog) append(ctx context.Context, seq, writer uint64, kind record
 }
 
 // appendDelta returns the sequence of the delta's last record.
-func (j *clusterLog) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
+func (cl *clusterLog) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
 	for rest := delta; len(rest) > 0; {
 		kind, piece := partRecord, rest[:min(len(rest), maxChunk)]
 		if rest = rest[len(piece):]; len(rest) == 0 {
 			kind = commitRecord
 		}
-		if err := j.append(ctx, after+1, writer, kind, piece); err != nil {
+		if err := cl.append(ctx, after+1, writer, kind, piece); err != nil {
 			return after, err
 		}
 		after++
@@ -173,9 +173,9 @@ func (s rawRecord) parse() (record, error) {
 
 // fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be
 // behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
-func (j *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []rawRecord, err error) {
-	inbox := j.conn.NewInbox()
-	sub, err := j.conn.SubscribeSync(inbox)
+func (cl *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []rawRecord, err error) {
+	inbox := cl.conn.NewInbox()
+	sub, err := cl.conn.SubscribeSync(inbox)
 	if err != nil {
 		return nil, err
 	}
@@ -185,8 +185,8 @@ func (j *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []r
 		Subject  string `json:"next_by_subj"`
 		Batch    int    `json:"batch"`
 		MaxBytes int    `json:"max_bytes"`
-	}{seq, logSubjects + j.id, most, readBytes})
-	if err := j.conn.PublishRequest("$JS.API.DIRECT.GET."+streamName, inbox, request); err != nil {
+	}{seq, logSubjects + cl.id, most, readBytes})
+	if err := cl.conn.PublishRequest("$JS.API.DIRECT.GET."+streamName, inbox, request); err != nil {
 		return nil, err
 	}
 	for {
@@ -211,8 +211,8 @@ func (j *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []r
 }
 
 // read returns some records from seq on, or none.
-func (j *clusterLog) read(ctx context.Context, seq uint64) (records []record, err error) {
-	found, err := j.fetch(ctx, seq, readRecords)
+func (cl *clusterLog) read(ctx context.Context, seq uint64) (records []record, err error) {
+	found, err := cl.fetch(ctx, seq, readRecords)
 	for _, s := range found {
 		rec, err := s.parse()
 		if err != nil {
@@ -227,10 +227,10 @@ func (j *clusterLog) read(ctx context.Context, seq uint64) (records []record, er
 }
 
 // trim deletes the records before seq.
-func (j *clusterLog) trim(ctx context.Context, seq uint64) error {
+func (cl *clusterLog) trim(ctx context.Context, seq uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*requestTimeout)
 	defer cancel()
-	return j.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
+	return cl.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
 }
 
 // A fatalError error stops the node, since trying again cannot help.

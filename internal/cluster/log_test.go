@@ -40,11 +40,11 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 
 func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {
 	t.Parallel()
-	j := newFailoverStore(t).journal
+	cl := newFailoverStore(t).journal
 	for range 2 {
-		st.Must(t, j.append(t.Context(), 1, 1, claimRecord, []byte("a")))
+		st.Must(t, cl.append(t.Context(), 1, 1, claimRecord, []byte("a")))
 	}
-	if err := j.append(t.Context(), 1, 1, claimRecord, []byte("b")); !errors.Is(err, errDeposed) {
+	if err := cl.append(t.Context(), 1, 1, claimRecord, []byte("b")); !errors.Is(err, errDeposed) {
 		t.Errorf("a rival claim got %v", err)
 	}
 }
@@ -59,19 +59,19 @@ func TestASeedClaimsOnlyWhereNothingCanBeLost(t *testing.T) {
 	leading := func(untouchedAt uint64) memberList {
 		return memberList{{announcement: announcement{Term: 1, Log: s.journal.id, Identity: "other", UntouchedAt: untouchedAt}}}
 	}
-	for what, r := range map[string]memberList{"no leader": nil, "a record that the leader has not vouched for": leading(1), "users' data": leading(0)} {
-		term, err := n.installSeed(t.Context(), own, r)
+	for what, nodes := range map[string]memberList{"no leader": nil, "a record that the leader has not vouched for": leading(1), "users' data": leading(0)} {
+		term, err := n.installSeed(t.Context(), own, nodes)
 		_, stops := errors.AsType[fatalError](err)
 		if term != 0 || stops != (what == "users' data") {
 			t.Errorf("with %s: got the term %d and %v", what, term, err)
 		}
 	}
 	// The second claim is that of a node that never learned of its first.
-	for _, r := range []memberList{leading(2), nil} {
+	for _, nodes := range []memberList{leading(2), nil} {
 		st.Eventually(t, "the claim holds", func() bool {
-			term, _ := n.installSeed(t.Context(), own, r)
+			term, _ := n.installSeed(t.Context(), own, nodes)
 			if term == 0 {
-				r = nil
+				nodes = nil
 			}
 			return term != 0
 		})

@@ -117,24 +117,24 @@ func (ms *members) age() {
 // A memberList is the members at one moment, sorted by name.
 type memberList []member
 
-func (ms *members) list() (r memberList) {
+func (ms *members) list() (nodes memberList) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.byName {
-		r = append(r, *m)
+		nodes = append(nodes, *m)
 	}
-	slices.SortFunc(r, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
-	return r
+	slices.SortFunc(nodes, func(a, b member) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
 }
 
-func (r memberList) alive() memberList {
-	return slices.DeleteFunc(slices.Clone(r), func(m member) bool { return !m.alive() })
+func (nodes memberList) alive() memberList {
+	return slices.DeleteFunc(slices.Clone(nodes), func(m member) bool { return !m.alive() })
 }
 
 // leader is the live member with the latest term, or nil.
-func (r memberList) leader() (leader *member) {
-	for i := range r {
-		if m := &r[i]; m.alive() && m.Term > 0 && (leader == nil || m.Term > leader.Term) {
+func (nodes memberList) leader() (leader *member) {
+	for i := range nodes {
+		if m := &nodes[i]; m.alive() && m.Term > 0 && (leader == nil || m.Term > leader.Term) {
 			leader = m
 		}
 	}
@@ -142,8 +142,8 @@ func (r memberList) leader() (leader *member) {
 }
 
 // mayStillLead reports whether some leader could be at work that this node does not hear.
-func (r memberList) mayStillLead(own string) bool {
-	return slices.ContainsFunc(r, func(m member) bool {
+func (nodes memberList) mayStillLead(own string) bool {
+	return slices.ContainsFunc(nodes, func(m member) bool {
 		return m.Name != own && !m.Leaving && (m.Term > 0 && m.silent < claimTicks || m.alive() && m.Follows > 0)
 	})
 }

@@ -53,19 +53,19 @@ type delayedFrame struct {
 
 // serve runs a nodeServer until its stream ends. The sessions of the node's clients then wait for them to rejoin.
 func (c *localBroker) serve(stream io.ReadWriteCloser) {
-	h := &nodeServer{mux: newMux(faultGuard{stream, c.store}), local: c, log: c.log, clients: map[uint64]*remoteClient{}}
-	h.onRoom = h.resumeBlocked
-	defer c.whenClosing(h.close)()
-	err := h.run(h.handle, h.flushClients)
-	h.log.Debug("a node's line has ended", "clients", len(h.clients), "cause", err)
-	h.heard = time.Now()
+	ns := &nodeServer{mux: newMux(faultGuard{stream, c.store}), local: c, log: c.log, clients: map[uint64]*remoteClient{}}
+	ns.onRoom = ns.resumeBlocked
+	defer c.whenClosing(ns.close)()
+	err := ns.run(ns.handle, ns.flushClients)
+	ns.log.Debug("a node's line has ended", "clients", len(ns.clients), "cause", err)
+	ns.heard = time.Now()
 	if p, ok := stream.(*pipe); ok {
-		h.heard = p.lastHeard()
+		ns.heard = p.lastHeard()
 	}
-	for _, s := range h.clients {
-		_ = s.receive(opSuspend, nil) // only a bad body makes it fail
+	for _, rc := range ns.clients {
+		_ = rc.receive(opSuspend, nil) // only a bad body makes it fail
 	}
-	h.workers.Wait()
+	ns.workers.Wait()
 }
 
 // A faultGuard is a stream that stops writing once the store has failed. A commit that failed here may still
@@ -85,13 +85,13 @@ func (s faultGuard) Write(data []byte) (int, error) {
 // opSuspend is never sent. The nodeServer gives it to each client when the stream ends.
 const opSuspend op = 0
 
-func (h *nodeServer) handle(o op, id uint64, body []byte) error {
-	s := h.clients[id]
+func (ns *nodeServer) handle(o op, id uint64, body []byte) error {
+	rc := ns.clients[id]
 	switch o {
 	case opTraffic:
 		var t trafficReport
 		err := json.Unmarshal(body, &t)
-		traffic := &h.local.Broker.Traffic
+		traffic := &ns.local.Broker.Traffic
 		traffic.Received.Add(t.Received)
 		traffic.Sent.Add(t.Sent)
 		traffic.Connections.Add(t.Connections)
@@ -99,107 +99,107 @@ func (h *nodeServer) handle(o op, id uint64, body []byte) error {
 	case opCall:
 		var c call
 		err := json.Unmarshal(body, &c)
-		h.workers.Go(func() {
-			h.put(opResult, id, toJSON(h.local.handleCall(c)))
-			h.flush()
+		ns.workers.Go(func() {
+			ns.put(opResult, id, toJSON(ns.local.handleCall(c)))
+			ns.flush()
 		})
 		return err
 	case opConnect, opRejoin:
-		s = &remoteClient{server: h, id: id}
-		h.clients[id] = s
+		rc = &remoteClient{server: ns, id: id}
+		ns.clients[id] = rc
 	case opClose:
-		delete(h.clients, id)
+		delete(ns.clients, id)
 	}
-	if s == nil {
+	if rc == nil {
 		return errFrame
 	}
-	return s.receive(o, body)
+	return rc.receive(o, body)
 }
 
-func (h *nodeServer) flushClients() {
-	for i, s := range h.unflushed {
-		s.unflushed, h.unflushed[i] = false, nil
-		s.flushUnlessBusy()
+func (ns *nodeServer) flushClients() {
+	for i, rc := range ns.unflushed {
+		rc.unflushed, ns.unflushed[i] = false, nil
+		rc.flushUnlessBusy()
 	}
-	h.unflushed = h.unflushed[:0]
-	h.flush()
+	ns.unflushed = ns.unflushed[:0]
+	ns.flush()
 }
 
 // sendAfterCommit sends a frame once a ticket is committed.
-func (h *nodeServer) sendAfterCommit(f delayedFrame) {
-	h.delayedMu.Lock()
-	defer h.delayedMu.Unlock()
-	if n := len(h.delayed); n > 0 {
-		f.ticket = max(f.ticket, h.delayed[n-1].ticket)
+func (ns *nodeServer) sendAfterCommit(f delayedFrame) {
+	ns.delayedMu.Lock()
+	defer ns.delayedMu.Unlock()
+	if n := len(ns.delayed); n > 0 {
+		f.ticket = max(f.ticket, ns.delayed[n-1].ticket)
 	}
-	if h.delayed = append(h.delayed, f); len(h.delayed) == 1 {
-		h.sendCommittedLocked()
+	if ns.delayed = append(ns.delayed, f); len(ns.delayed) == 1 {
+		ns.sendCommittedLocked()
 	}
 }
 
 // sendCommitted sends the delayed frames whose commits are done. It runs on the store's goroutine.
-func (h *nodeServer) sendCommitted() {
-	h.delayedMu.Lock()
-	h.sendCommittedLocked()
-	h.delayedMu.Unlock()
-	h.flush()
+func (ns *nodeServer) sendCommitted() {
+	ns.delayedMu.Lock()
+	ns.sendCommittedLocked()
+	ns.delayedMu.Unlock()
+	ns.flush()
 }
 
-func (h *nodeServer) sendCommittedLocked() {
-	store := h.local.store
-	for i := range h.delayed {
-		f := &h.delayed[i]
-		if !store.Committed(f.ticket) && (h.notified >= f.ticket || store.Notify(f.ticket, h.sendCommitted)) {
-			h.notified, h.delayed = f.ticket, h.delayed[i:]
+func (ns *nodeServer) sendCommittedLocked() {
+	store := ns.local.store
+	for i := range ns.delayed {
+		f := &ns.delayed[i]
+		if !store.Committed(f.ticket) && (ns.notified >= f.ticket || store.Notify(f.ticket, ns.sendCommitted)) {
+			ns.notified, ns.delayed = f.ticket, ns.delayed[i:]
 			return
 		}
-		if h.put(f.op, f.id, f.body); f.then != nil {
+		if ns.put(f.op, f.id, f.body); f.then != nil {
 			go f.then() // it only resumes a session
 		}
 		*f = delayedFrame{}
 	}
-	h.delayed = h.delayed[:0]
+	ns.delayed = ns.delayed[:0]
 }
 
 // deliver adds a delivery to the mux. The message goes ahead of it, unless it equals the last one sent.
-func (h *nodeServer) deliver(o op, id uint64, e *message.Envelope, m *message.Message, packetID uint16, dup bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if last := &h.last; !h.hasLast || last.Expires != m.Expires || !bytes.Equal(last.Payload, m.Payload) || !bytes.Equal(last.Properties, m.Properties) {
-		h.scratch = appendMessage(h.scratch[:0], m)
-		h.putLocked(opMessage, 0, h.scratch)
-		if h.hasLast = m.Size() <= maxCachedMessage; h.hasLast {
+func (ns *nodeServer) deliver(o op, id uint64, e *message.Envelope, m *message.Message, packetID uint16, dup bool) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if last := &ns.last; !ns.hasLast || last.Expires != m.Expires || !bytes.Equal(last.Payload, m.Payload) || !bytes.Equal(last.Properties, m.Properties) {
+		ns.scratch = appendMessage(ns.scratch[:0], m)
+		ns.putLocked(opMessage, 0, ns.scratch)
+		if ns.hasLast = m.Size() <= maxCachedMessage; ns.hasLast {
 			last.Expires, last.Payload, last.Properties = m.Expires, append(last.Payload[:0], m.Payload...), append(last.Properties[:0], m.Properties...)
 		} else {
-			h.scratch = nil
+			ns.scratch = nil
 		}
 	}
-	h.scratch = appendDelivery(h.scratch[:0], e, packetID, dup)
-	h.putLocked(o, id, h.scratch)
+	ns.scratch = appendDelivery(ns.scratch[:0], e, packetID, dup)
+	ns.putLocked(o, id, ns.scratch)
 }
 
 // blockIfFull reports whether the mux is full. If it is, the client is resumed once there is room.
-func (h *nodeServer) blockIfFull(s *remoteClient) bool {
-	if h.unwritten.Load() < muxHighWater {
+func (ns *nodeServer) blockIfFull(rc *remoteClient) bool {
+	if ns.unwritten.Load() < muxHighWater {
 		return false
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.pending) >= muxHighWater && !s.blocked {
-		s.blocked, h.blocked = true, append(h.blocked, s)
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if len(ns.pending) >= muxHighWater && !rc.blocked {
+		rc.blocked, ns.blocked = true, append(ns.blocked, rc)
 	}
-	return len(h.pending) >= muxHighWater
+	return len(ns.pending) >= muxHighWater
 }
 
-func (h *nodeServer) resumeBlocked() {
-	h.mu.Lock()
-	blocked := h.blocked
-	h.blocked = nil
-	for _, s := range blocked {
-		s.blocked = false
+func (ns *nodeServer) resumeBlocked() {
+	ns.mu.Lock()
+	blocked := ns.blocked
+	ns.blocked = nil
+	for _, rc := range blocked {
+		rc.blocked = false
 	}
-	h.mu.Unlock()
-	for _, s := range blocked {
-		s.resume()
+	ns.mu.Unlock()
+	for _, rc := range blocked {
+		rc.resume()
 	}
 }

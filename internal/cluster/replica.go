@@ -118,7 +118,7 @@ func (r *replica) noteDamage(err error) error {
 		return err
 	}
 	r.log.Error("this node's store is damaged, and it cannot lead until it has copied the leader's", "cause", err.Error())
-	r.updateStatus(func(p *replicaStatus) { p.position, p.state = storage.Position{}, damaged })
+	r.updateStatus(func(st *replicaStatus) { st.position, st.state = storage.Position{}, damaged })
 	_ = r.closeStore() // it would only repeat the damage
 	return nil
 }
@@ -149,7 +149,7 @@ func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)
 
 func (r *replica) readFrom(at storage.Position) {
 	r.read, r.matched, r.parts = at, false, nil
-	r.updateStatus(func(p *replicaStatus) { p.position = at })
+	r.updateStatus(func(st *replicaStatus) { st.position = at })
 }
 
 // join makes the store a member's, at a position. base is as in membership.
@@ -158,8 +158,8 @@ func (r *replica) join(at storage.Position, base uint64) error {
 		return err
 	}
 	r.readFrom(at)
-	r.updateStatus(func(p *replicaStatus) {
-		p.membership, p.state = membership{Log: at.Log, Base: base, Submitted: p.Submitted}, behind
+	r.updateStatus(func(st *replicaStatus) {
+		st.membership, st.state = membership{Log: at.Log, Base: base, Submitted: st.Submitted}, behind
 	})
 	return r.save()
 }
@@ -196,7 +196,7 @@ func (r *replica) updateStatus(change func(*replicaStatus)) {
 	change(&r.status)
 }
 
-func (r *replica) setState(c storeState) { r.updateStatus(func(p *replicaStatus) { p.state = c }) }
+func (r *replica) setState(c storeState) { r.updateStatus(func(st *replicaStatus) { st.state = c }) }
 
 // savedSeq is the sequence up to which this node will never need the log again.
 func (r *replica) savedSeq() uint64 {
@@ -234,8 +234,8 @@ func (r *replica) save() error {
 
 // reset starts again from nothing, at the beginning of a log.
 func (r *replica) reset(log string) error {
-	r.updateStatus(func(p *replicaStatus) {
-		*p = replicaStatus{membership: membership{Copying: true, Submitted: p.Submitted}, state: behind}
+	r.updateStatus(func(st *replicaStatus) {
+		*st = replicaStatus{membership: membership{Copying: true, Submitted: st.Submitted}, state: behind}
 	})
 	if err := r.save(); err != nil {
 		return err
@@ -254,11 +254,11 @@ var (
 
 // next reads the following records. After any pause it first checks that the log still has the record that was
 // read last, because a log that loses its end in a power loss gives those numbers to other records.
-func (r *replica) next(ctx context.Context, j *clusterLog) ([]record, error) {
+func (r *replica) next(ctx context.Context, cl *clusterLog) ([]record, error) {
 	if r.matched || r.read.Seq == 0 {
-		return j.read(ctx, r.read.Seq+1)
+		return cl.read(ctx, r.read.Seq+1)
 	}
-	switch records, err := j.read(ctx, r.read.Seq); {
+	switch records, err := cl.read(ctx, r.read.Seq); {
 	case len(records) == 0:
 		return nil, cmp.Or(err, errAhead)
 	case records[0].seq != r.read.Seq:
@@ -272,14 +272,14 @@ func (r *replica) next(ctx context.Context, j *clusterLog) ([]record, error) {
 }
 
 // follow applies the next records, and reports whether there were any.
-func (r *replica) follow(ctx context.Context, j *clusterLog) (moved bool, err error) {
+func (r *replica) follow(ctx context.Context, cl *clusterLog) (moved bool, err error) {
 	if r.store == nil {
 		return false, errNeedsCopy
 	}
 	if err := r.store.Damage(); err != nil {
 		return false, fatalError{err}
 	}
-	records, err := r.next(ctx, j)
+	records, err := r.next(ctx, cl)
 	if r.matched = len(records) > 0; !r.matched {
 		return false, err
 	}
@@ -291,7 +291,7 @@ func (r *replica) follow(ctx context.Context, j *clusterLog) (moved bool, err er
 			err = errNeedsCopy
 			break
 		}
-		switch r.read = (storage.Position{Log: j.id, Seq: rec.seq, Writer: rec.writer}); rec.kind {
+		switch r.read = (storage.Position{Log: cl.id, Seq: rec.seq, Writer: rec.writer}); rec.kind {
 		case claimRecord:
 			r.claimant, r.claimed = string(rec.body), time.Now()
 			r.parts, whole = nil, r.read // the last leader never finished that commit
@@ -308,7 +308,7 @@ func (r *replica) follow(ctx context.Context, j *clusterLog) (moved bool, err er
 		if err := r.store.Follow(deltas, whole); err != nil {
 			return false, fatalError{err}
 		}
-		r.updateStatus(func(p *replicaStatus) { p.position = whole })
+		r.updateStatus(func(st *replicaStatus) { st.position = whole })
 	}
 	return true, err
 }

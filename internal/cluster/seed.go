@@ -35,13 +35,13 @@ func (n *Node) findSeed() (bool, error) {
 
 // installSeed makes the seed the cluster's store. It never replaces user data, because its claim succeeds only
 // directly after a record at which the cluster held none.
-func (n *Node) installSeed(ctx context.Context, s *seed, r memberList) (term uint64, err error) {
-	leader, at := r.leader(), n.replica.currentStatus()
+func (n *Node) installSeed(ctx context.Context, s *seed, nodes memberList) (term uint64, err error) {
+	leader, at := nodes.leader(), n.replica.currentStatus()
 	last, err := n.clusterLog.last(ctx)
 	switch {
 	case err != nil:
 		return 0, err
-	case at.Log != "" && slices.ContainsFunc(r.alive(), func(m member) bool { return m.Log == at.Log && m.Seq > at.position.Seq }):
+	case at.Log != "" && slices.ContainsFunc(nodes.alive(), func(m member) bool { return m.Log == at.Log && m.Seq > at.position.Seq }):
 		return 0, nil // that node has more of the log that was lost
 	case leader == nil && last > 0:
 		if !n.endsInAbandonedBase(ctx, s, last) {
@@ -63,9 +63,9 @@ func (n *Node) installSeed(ctx context.Context, s *seed, r memberList) (term uin
 
 // restoreLostEnd is for a store that is ahead of the log. If no node can lead from the log, the
 // store that is furthest becomes the cluster's.
-func (n *Node) restoreLostEnd(ctx context.Context, r memberList, last uint64) (term uint64, err error) {
+func (n *Node) restoreLostEnd(ctx context.Context, nodes memberList, last uint64) (term uint64, err error) {
 	own := n.replica.currentStatus().position
-	if !n.mayClaim(r) || slices.ContainsFunc(r.alive(), func(m member) bool {
+	if !n.mayClaim(nodes) || slices.ContainsFunc(nodes.alive(), func(m member) bool {
 		return m.Run != n.runID && (!m.needsCopy() || m.Log == own.Log && m.Seq > own.Seq)
 	}) {
 		return 0, errAhead

@@ -33,79 +33,79 @@ type GroupQueue struct {
 
 // NewGroupQueue makes an empty one. label takes the place of a client ID in the record of drops.
 func NewGroupQueue(shared *Shared, owner storage.Owner, label string) *GroupQueue {
-	p := &GroupQueue{owner: owner, holder: New(shared, 0, label, false)}
-	p.holder.ended, p.holder.subqueues = true, nil
-	return p
+	g := &GroupQueue{owner: owner, holder: New(shared, 0, label, false)}
+	g.holder.ended, g.holder.subqueues = true, nil
+	return g
 }
 
 // Restore gives the group a stored subqueue whose session is gone.
-func (p *GroupQueue) Restore(stored storage.StoredSubqueue) {
-	s := p.holder
+func (g *GroupQueue) Restore(stored storage.StoredSubqueue) {
+	s := g.holder
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.addSubqueue(subqueueKey{group: p, durable: true}, stored.ID)
+	q := s.addSubqueue(subqueueKey{group: g, durable: true}, stored.ID)
 	q.restore(stored.Progress)
-	p.Counters.Accepted.Add(int64(s.unfinished(q)))
+	g.Counters.Accepted.Add(int64(s.unfinished(q)))
 	s.returnToGroup(q)
 }
 
 // Backlogged reports whether messages wait to be taken. New ones must then be kept behind them.
-func (p *GroupQueue) Backlogged() bool { return p.backlogged.Load() }
+func (g *GroupQueue) Backlogged() bool { return g.backlogged.Load() }
 
 // offer makes a subqueue a source, unless the group has ended. Its session's lock is held.
-func (p *GroupQueue) offer(q *subqueue) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.ended && !slices.Contains(p.sources, q) {
-		p.sources = append(p.sources, q)
-		p.backlogged.Store(true)
+func (g *GroupQueue) offer(q *subqueue) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.ended && !slices.Contains(g.sources, q) {
+		g.sources = append(g.sources, q)
+		g.backlogged.Store(true)
 	}
-	return !p.ended
+	return !g.ended
 }
 
 // withdraw undoes offer. The group stays backlogged until Take finds nothing, so that no new
 // message overtakes one that has been taken and is still on its way to a member.
-func (p *GroupQueue) withdraw(q *subqueue) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.sources = slices.DeleteFunc(p.sources, func(other *subqueue) bool { return other == q })
+func (g *GroupQueue) withdraw(q *subqueue) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sources = slices.DeleteFunc(g.sources, func(other *subqueue) bool { return other == q })
 }
 
-func (p *GroupQueue) listSources() []*subqueue {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Clone(p.sources)
+func (g *GroupQueue) listSources() []*subqueue {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.sources)
 }
 
 // Append stores the current message behind the backlog.
-func (p *GroupQueue) Append(origin *storage.Origin, pub *Publication) {
-	p.holder.mu.Lock()
-	defer p.holder.mu.Unlock()
-	if p.queue == nil || p.queue.deleted {
-		p.queue = p.newSubqueue()
+func (g *GroupQueue) Append(origin *storage.Origin, pub *Publication) {
+	g.holder.mu.Lock()
+	defer g.holder.mu.Unlock()
+	if g.queue == nil || g.queue.deleted {
+		g.queue = g.newSubqueue()
 	}
-	p.store(p.queue, origin, pub)
-	p.offer(p.queue)
+	g.store(g.queue, origin, pub)
+	g.offer(g.queue)
 }
 
 // Park stores the current message where it holds up no other, until Unpark.
-func (p *GroupQueue) Park(origin *storage.Origin, pub *Publication) {
-	p.holder.mu.Lock()
-	defer p.holder.mu.Unlock()
-	at := slices.IndexFunc(p.parked, func(q *subqueue) bool { return q.accepts(pub.stamp) })
-	if at < 0 && len(p.parked) < maxSubqueues {
-		at, p.parked = len(p.parked), append(p.parked, p.newSubqueue())
+func (g *GroupQueue) Park(origin *storage.Origin, pub *Publication) {
+	g.holder.mu.Lock()
+	defer g.holder.mu.Unlock()
+	at := slices.IndexFunc(g.parked, func(q *subqueue) bool { return q.accepts(pub.stamp) })
+	if at < 0 && len(g.parked) < maxSubqueues {
+		at, g.parked = len(g.parked), append(g.parked, g.newSubqueue())
 	}
-	p.store(p.parked[max(at, 0)], origin, pub)
+	g.store(g.parked[max(at, 0)], origin, pub)
 }
 
-func (p *GroupQueue) newSubqueue() *subqueue {
-	return p.holder.addSubqueue(subqueueKey{group: p, durable: true}, p.holder.shared.Store.NewID())
+func (g *GroupQueue) newSubqueue() *subqueue {
+	return g.holder.addSubqueue(subqueueKey{group: g, durable: true}, g.holder.shared.Store.NewID())
 }
 
-func (p *GroupQueue) store(into *subqueue, origin *storage.Origin, pub *Publication) {
+func (g *GroupQueue) store(into *subqueue, origin *storage.Origin, pub *Publication) {
 	if into.latest = pub.stamp; pub.stamp == 0 {
-		into.latest = p.holder.shared.Stamp()
+		into.latest = g.holder.shared.Stamp()
 	}
 	ticket := into.append(storage.Entry{Body: pub.Body(), Origin: origin, Stamp: into.latest}, true, into.hasRoom())
 	if pub.Wrote = true; pub.message.QoS > message.AtMostOnce {
@@ -114,31 +114,31 @@ func (p *GroupQueue) store(into *subqueue, origin *storage.Origin, pub *Publicat
 }
 
 // Unpark puts what is parked back in the backlog, each message at its old place.
-func (p *GroupQueue) Unpark() {
-	p.holder.mu.Lock()
-	defer p.holder.mu.Unlock()
-	for _, q := range p.parked {
-		p.offer(q)
+func (g *GroupQueue) Unpark() {
+	g.holder.mu.Lock()
+	defer g.holder.mu.Unlock()
+	for _, q := range g.parked {
+		g.offer(q)
 	}
-	p.parked = nil
+	g.parked = nil
 }
 
 // Backlog is the number of messages that wait for whichever member comes.
-func (p *GroupQueue) Backlog() int { return p.count(func(*Session) bool { return true }) }
+func (g *GroupQueue) Backlog() int { return g.count(func(*Session) bool { return true }) }
 
 // Orphaned is the part of Backlog that no session counts as Queued.
-func (p *GroupQueue) Orphaned() int { return p.count(func(s *Session) bool { return s.ended }) }
+func (g *GroupQueue) Orphaned() int { return g.count(func(s *Session) bool { return s.ended }) }
 
 // StoredBytes is about how large the messages are that the group holds itself.
-func (p *GroupQueue) StoredBytes() int64 { return p.holder.StoredBytes() }
+func (g *GroupQueue) StoredBytes() int64 { return g.holder.StoredBytes() }
 
-func (p *GroupQueue) count(in func(*Session) bool) (count int) {
-	p.holder.mu.Lock()
-	for _, q := range p.parked {
+func (g *GroupQueue) count(in func(*Session) bool) (count int) {
+	g.holder.mu.Lock()
+	for _, q := range g.parked {
 		count += q.waiting()
 	}
-	p.holder.mu.Unlock()
-	for _, q := range p.listSources() {
+	g.holder.mu.Unlock()
+	for _, q := range g.listSources() {
 		q.session.mu.Lock()
 		if in(q.session) {
 			count += q.session.reassignable(q)
@@ -149,8 +149,8 @@ func (p *GroupQueue) count(in func(*Session) bool) (count int) {
 }
 
 // Load reads from the disk what Take needs next. It blocks.
-func (p *GroupQueue) Load() error {
-	for _, q := range p.listSources() {
+func (g *GroupQueue) Load() error {
+	for _, q := range g.listSources() {
 		s := q.session
 		s.mu.Lock()
 		needed := s.link == nil && !q.deleted && len(q.ready) == 0 && q.cursor < q.tail
@@ -175,11 +175,11 @@ func (p *GroupQueue) Load() error {
 
 // Take removes the oldest message from the backlog. The caller has called the store's BeginAtomic, and
 // places the message before EndAtomic. It fails if there is none, or if Load is needed.
-func (p *GroupQueue) Take() (_ storage.Entry, ok bool) {
+func (g *GroupQueue) Take() (_ storage.Entry, ok bool) {
 	for {
 		var oldest *subqueue
 		var stamp uint64
-		for _, q := range p.listSources() {
+		for _, q := range g.listSources() {
 			switch head, isSource := q.peek(); {
 			case !isSource:
 			case head == 0:
@@ -189,9 +189,9 @@ func (p *GroupQueue) Take() (_ storage.Entry, ok bool) {
 			}
 		}
 		if oldest == nil {
-			p.mu.Lock()
-			p.backlogged.Store(len(p.sources) > 0)
-			p.mu.Unlock()
+			g.mu.Lock()
+			g.backlogged.Store(len(g.sources) > 0)
+			g.mu.Unlock()
 			return storage.Entry{}, false
 		}
 		if entry, ok := oldest.takeFirst(); ok {
@@ -239,25 +239,25 @@ func (q *subqueue) takeFirst() (_ storage.Entry, ok bool) {
 }
 
 // Close ends a group whose backlog is empty. A member that is just leaving keeps its messages.
-func (p *GroupQueue) Close() { p.end(message.DropSessionEnded, func(*subqueue) {}) }
+func (g *GroupQueue) Close() { g.end(message.DropSessionEnded, func(*subqueue) {}) }
 
 // Discard ends the group and deletes its backlog. Connected members keep the messages that they have.
-func (p *GroupQueue) Discard(reason message.Drop) {
-	p.end(reason, func(q *subqueue) {
+func (g *GroupQueue) Discard(reason message.Drop) {
+	g.end(reason, func(q *subqueue) {
 		// A session that lasts must still finish the exchanges that it has begun.
-		q.session.shared.Drops.Add(reason, p.holder.clientID, "", q.waiting())
+		q.session.shared.Drops.Add(reason, g.holder.clientID, "", q.waiting())
 		q.discardWaiting()
 	})
 }
 
 // end deletes the sources that have no session, and visits those whose client is away.
-func (p *GroupQueue) end(reason message.Drop, away func(*subqueue)) {
-	p.Unpark()
-	p.mu.Lock()
-	sources := p.sources
-	p.sources, p.ended = nil, true
-	p.backlogged.Store(false)
-	p.mu.Unlock()
+func (g *GroupQueue) end(reason message.Drop, away func(*subqueue)) {
+	g.Unpark()
+	g.mu.Lock()
+	sources := g.sources
+	g.sources, g.ended = nil, true
+	g.backlogged.Store(false)
+	g.mu.Unlock()
 	for _, q := range sources {
 		s := q.session
 		s.mu.Lock()

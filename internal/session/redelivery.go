@@ -22,30 +22,30 @@ var redeliveryCopies = sync.Pool{New: func() any { return new(redeliveryCopy) }}
 
 // copyForRedelivery is like entry, for a group's message that is sent at once. It avoids allocating a body.
 func (p *Publication) copyForRedelivery(via *GroupDelivery) *redeliveryCopy {
-	k, m := redeliveryCopies.Get().(*redeliveryCopy), p.message
+	c, m := redeliveryCopies.Get().(*redeliveryCopy), p.message
 	if p.body != nil || m.Size() > maxCopied {
-		k.entry = p.entry(via)
-		return k
+		c.entry = p.entry(via)
+		return c
 	}
-	k.data, k.body.Message = append(append(k.data[:0], m.Payload...), m.Properties...), *m
-	k.body.Payload, k.body.Properties = k.data[:len(m.Payload)], k.data[len(m.Payload):]
-	k.entry = storage.Entry{Envelope: p.envelope, Body: &k.body, Origin: via.Origin, Stamp: p.stamp}
-	return k
+	c.data, c.body.Message = append(append(c.data[:0], m.Payload...), m.Properties...), *m
+	c.body.Payload, c.body.Properties = c.data[:len(m.Payload)], c.data[len(m.Payload):]
+	c.entry = storage.Entry{Envelope: p.envelope, Body: &c.body, Origin: via.Origin, Stamp: p.stamp}
+	return c
 }
 
-// detach returns the entry with a body that outlives k.
-func (k *redeliveryCopy) detach() storage.Entry {
-	entry := k.entry
-	if entry.Body == &k.body {
-		entry.Body = storage.NewBody(&k.body.Message)
+// detach returns the entry with a body that outlives c.
+func (c *redeliveryCopy) detach() storage.Entry {
+	entry := c.entry
+	if entry.Body == &c.body {
+		entry.Body = storage.NewBody(&c.body.Message)
 	}
 	return entry
 }
 
 // recycle does nothing for nil.
-func (k *redeliveryCopy) recycle() {
-	if k != nil {
-		k.entry = storage.Entry{}
-		redeliveryCopies.Put(k)
+func (c *redeliveryCopy) recycle() {
+	if c != nil {
+		c.entry = storage.Entry{}
+		redeliveryCopies.Put(c)
 	}
 }

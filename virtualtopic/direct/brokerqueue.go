@@ -36,72 +36,72 @@ type queuedItem struct {
 }
 
 // add queues a message, or drops QoS 0 if the queue is full. It returns true for the first drop of a run.
-func (in *brokerQueue) add(from *session, p *packets.Publish) (began bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.bytes > maxQueuedBytes && p.QoS == 0 {
-		first := !in.dropping
-		in.dropping = true
+func (q *brokerQueue) add(from *session, p *packets.Publish) (began bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.bytes > maxQueuedBytes && p.QoS == 0 {
+		first := !q.dropping
+		q.dropping = true
 		return first
 	}
-	in.bytes += queuedOverhead + len(p.Payload)
-	in.push(queuedItem{from: from, publish: p})
+	q.bytes += queuedOverhead + len(p.Payload)
+	q.push(queuedItem{from: from, publish: p})
 	return false
 }
 
-func (in *brokerQueue) push(l queuedItem) {
-	in.items = append(in.items, l)
-	wait.Wake(in.arrived)
+func (q *brokerQueue) push(item queuedItem) {
+	q.items = append(q.items, item)
+	wait.Wake(q.arrived)
 }
 
 // after has the dispatcher run then, once it has handled what is in the inbox now.
-func (in *brokerQueue) after(then func()) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.push(queuedItem{then: then})
+func (q *brokerQueue) after(then func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.push(queuedItem{then: then})
 }
 
 // awaitEmpty waits for what is in the inbox now. It is bounded, since a handler may be the caller.
-func (in *brokerQueue) awaitEmpty() {
+func (q *brokerQueue) awaitEmpty() {
 	mark := make(chan struct{})
-	in.after(func() { close(mark) })
+	q.after(func() { close(mark) })
 	wait.For(mark, stallTimeout)
 }
 
-func (in *brokerQueue) dispatch(c *Client) {
+func (q *brokerQueue) dispatch(c *Client) {
 	for {
 		select {
-		case <-in.arrived:
+		case <-q.arrived:
 		case <-c.ctx.Done():
 			return
 		}
-		in.mu.Lock()
-		items := in.items
-		in.items = nil
-		in.mu.Unlock()
-		for i, l := range items {
-			if items[i] = (queuedItem{}); l.then != nil {
-				l.then()
+		q.mu.Lock()
+		items := q.items
+		q.items = nil
+		q.mu.Unlock()
+		for i, item := range items {
+			if items[i] = (queuedItem{}); item.then != nil {
+				item.then()
 			} else {
-				in.handle(c, l)
+				q.handle(c, item)
 			}
 		}
 	}
 }
 
-func (in *brokerQueue) handle(c *Client, l queuedItem) {
-	p, as := l.publish, route.Copy{As: l.publish.Topic}
+func (q *brokerQueue) handle(c *Client, item queuedItem) {
+	p, as := item.publish, route.Copy{As: item.publish.Topic}
 	if p.Properties != nil && p.Properties.SubscriptionIdentifier != nil {
 		as.Subscription = uint32(*p.Properties.SubscriptionIdentifier)
 	}
 	handled := c.handlers.call(Message{Payload: p.Payload, QoS: p.QoS, Retain: p.Retain}, as)
 	// What a closing client leaves unacknowledged goes to another member of its group.
 	if p.QoS > 0 && (handled || !c.closed.Load()) {
-		_ = l.from.write(wire.AppendAck(nil, wire.Ack{Kind: wire.Puback, PacketID: p.PacketID}, wire.V5, wire.MaxPacketSize)) // the reader notices a lost connection
+		_ = item.from.write(wire.AppendAck(nil, wire.Ack{Kind: wire.Puback, PacketID: p.PacketID}, wire.V5, wire.MaxPacketSize)) // the reader notices a lost connection
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.bytes -= queuedOverhead + len(p.Payload); in.bytes == 0 {
-		in.dropping = false
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.bytes -= queuedOverhead + len(p.Payload); q.bytes == 0 {
+		q.dropping = false
 	}
 }

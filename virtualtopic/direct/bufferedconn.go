@@ -40,63 +40,63 @@ func newBufferedConn(conn net.Conn) *bufferedConn {
 	return &bufferedConn{Conn: conn, resumable: resumable}
 }
 
-func (s *bufferedConn) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err != nil {
-		return 0, s.err
+func (bc *bufferedConn) Write(data []byte) (int, error) {
+	bc.mu.Lock()
+	defer bc.mu.Unlock()
+	if bc.err != nil {
+		return 0, bc.err
 	}
 	written := 0
-	if !s.writing && s.resumable {
-		_ = s.Conn.SetWriteDeadline(time.Now().Add(tryWrite)) // Write reports a closed socket
+	if !bc.writing && bc.resumable {
+		_ = bc.Conn.SetWriteDeadline(time.Now().Add(tryWrite)) // Write reports a closed socket
 		var err error
-		if written, err = s.Conn.Write(data); !errors.Is(err, os.ErrDeadlineExceeded) {
-			s.err = err
+		if written, err = bc.Conn.Write(data); !errors.Is(err, os.ErrDeadlineExceeded) {
+			bc.err = err
 			return written, err
 		}
-		_ = s.Conn.SetWriteDeadline(time.Time{})
+		_ = bc.Conn.SetWriteDeadline(time.Time{})
 	}
-	if s.pending = append(s.pending, data[written:]...); !s.writing {
-		s.writing, s.moved = true, time.Now()
-		go s.drain() // it ends with the connection
+	if bc.pending = append(bc.pending, data[written:]...); !bc.writing {
+		bc.writing, bc.moved = true, time.Now()
+		go bc.drain() // it ends with the connection
 	}
 	return len(data), nil
 }
 
 // SetWriteDeadline ignores TLS, which sets one when it closes its side.
-func (s *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
+func (bc *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
 
-func (s *bufferedConn) drain() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.writing {
-		step := s.pending[:min(len(s.pending), writeStep)]
-		s.mu.Unlock()
-		_, err := s.Conn.Write(step)
-		s.mu.Lock()
-		if s.pending, s.moved, s.err = s.pending[len(step):], time.Now(), err; len(s.pending) == 0 || err != nil {
-			s.pending, s.writing = nil, false
+func (bc *bufferedConn) drain() {
+	bc.mu.Lock()
+	defer bc.mu.Unlock()
+	for bc.writing {
+		step := bc.pending[:min(len(bc.pending), writeStep)]
+		bc.mu.Unlock()
+		_, err := bc.Conn.Write(step)
+		bc.mu.Lock()
+		if bc.pending, bc.moved, bc.err = bc.pending[len(step):], time.Now(), err; len(bc.pending) == 0 || err != nil {
+			bc.pending, bc.writing = nil, false
 		}
-		if s.progress != nil {
-			close(s.progress)
-			s.progress = nil
+		if bc.progress != nil {
+			close(bc.progress)
+			bc.progress = nil
 		}
 	}
 }
 
 // await waits until at most so many bytes are unwritten. It gives up once nothing has moved for stallTimeout.
-func (s *bufferedConn) await(ctx context.Context, unwritten int) error {
+func (bc *bufferedConn) await(ctx context.Context, unwritten int) error {
 	for {
-		s.mu.Lock()
-		if err := s.err; err != nil || len(s.pending) <= unwritten {
-			s.mu.Unlock()
+		bc.mu.Lock()
+		if err := bc.err; err != nil || len(bc.pending) <= unwritten {
+			bc.mu.Unlock()
 			return err
 		}
-		if s.progress == nil {
-			s.progress = make(chan struct{})
+		if bc.progress == nil {
+			bc.progress = make(chan struct{})
 		}
-		progress, left := s.progress, stallTimeout-time.Since(s.moved)
-		s.mu.Unlock()
+		progress, left := bc.progress, stallTimeout-time.Since(bc.moved)
+		bc.mu.Unlock()
 		if left <= 0 {
 			return errStalled
 		}

@@ -98,16 +98,16 @@ func (l *listener) accept(socket net.Listener) {
 			time.Sleep(minBackoff) // as when descriptors have run out
 			continue
 		}
-		v := l.newPeerConn(conn)
+		pc := l.newPeerConn(conn)
 		l.mu.Lock()
 		if len(l.unauthenticated) == maxUnauthenticated {
 			l.unauthenticated[0].out.Close()
 			l.unauthenticated = l.unauthenticated[1:]
 		}
-		if l.unauthenticated = append(l.unauthenticated, v); l.closed {
+		if l.unauthenticated = append(l.unauthenticated, pc); l.closed {
 			conn.Close()
 		} else {
-			l.open.Go(v.serve)
+			l.open.Go(pc.serve)
 		}
 		l.mu.Unlock()
 	}
@@ -124,8 +124,8 @@ func (l *listener) sendHeartbeats() {
 		l.mu.RLock()
 		conns := slices.Collect(maps.Keys(l.conns))
 		l.mu.RUnlock()
-		for _, v := range conns {
-			v.write(frame{kind: heartbeatFrame})
+		for _, pc := range conns {
+			pc.write(frame{kind: heartbeatFrame})
 		}
 	}
 }
@@ -181,10 +181,10 @@ func (l *listener) close() {
 	if l.closed = true; l.socket != nil {
 		l.socket.Close()
 	}
-	for _, v := range l.unauthenticated {
-		v.out.Close()
+	for _, pc := range l.unauthenticated {
+		pc.out.Close()
 	}
-	for v := range l.conns {
-		v.write(frame{kind: closeFrame})
+	for pc := range l.conns {
+		pc.write(frame{kind: closeFrame})
 	}
 }

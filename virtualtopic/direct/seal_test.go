@@ -35,8 +35,8 @@ func TestAReaderCannotPublishByGivingBack(t *testing.T) {
 	publish(t, shop, "orders", "sent")
 	next(t, got)
 	member.listener.mu.RLock()
-	for v := range member.listener.conns {
-		v.write(frame{kind: returnFrame, seal: seal{numberSize - 1: 1}, body: []byte("forged")})
+	for pc := range member.listener.conns {
+		pc.write(frame{kind: returnFrame, seal: seal{numberSize - 1: 1}, body: []byte("forged")})
 	}
 	member.listener.mu.RUnlock()
 	h.Eventually(t, "the link to be closed", link.ended.Load)

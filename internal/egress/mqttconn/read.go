@@ -100,7 +100,7 @@ func (r *reader) next() (Packet, error) {
 	return p, nil
 }
 
-// skip passes over a PUBLISH that is too large. To hang up would only have it sent again.
+// skip reads past a PUBLISH that is too large. Disconnecting would only make the remote send it again.
 func (r *reader) skip(header, total int) (Packet, error) {
 	start, err := r.buffered.Peek(min(total, readBuffer))
 	if err != nil {

@@ -67,7 +67,7 @@ func (mqtt311) read(r io.Reader) (Packet, error) {
 		}
 	case *packets.ConnackPacket:
 		p.capabilities = defaultCapabilities(content.SessionPresent)
-		// The remote cannot say that it takes QoS 2, and those that do not hang up or fall silent.
+		// A 3.1.1 remote cannot say whether it takes QoS 2, and one that does not will disconnect or stop answering.
 		p.capabilities.ReceiveMaximum, p.capabilities.MaxQoS, p.capabilities.SessionExpiry = assumedReceiveMaximum, message.AtLeastOnce, forever
 		if content.ReturnCode != packets.Accepted {
 			p.setCode(cmp.Or(connackCodes[content.ReturnCode], message.Unspecified), "")

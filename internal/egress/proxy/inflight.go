@@ -13,11 +13,11 @@ const qos2IDs = 64
 
 const payloadFormatInvalid message.Code = 0x99
 
-func (s *session) countInflight(p *outgoing, by int) {
-	s.inflightBytes += by * p.Size()
-	p.stream.inFlight += by
-	if p.qos == message.ExactlyOnce {
-		p.stream.qos2InFlight += by
+func (s *session) countInflight(out *outgoing, by int) {
+	s.inflightBytes += by * out.Size()
+	out.stream.inFlight += by
+	if out.qos == message.ExactlyOnce {
+		out.stream.qos2InFlight += by
 		s.qos2InFlight += by
 	}
 }
@@ -62,22 +62,22 @@ func (s *session) qos2ID() uint16 {
 }
 
 func (s *session) handleAck(ack *mqttconn.Packet) {
-	p := s.inflight[ack.ID]
-	if p == nil || (ack.Kind == wire.Pubcomp) != (p.state == awaitingPubcomp) {
+	out := s.inflight[ack.ID]
+	if out == nil || (ack.Kind == wire.Pubcomp) != (out.state == awaitingPubcomp) {
 		return
 	}
 	switch {
 	case isPermanent(ack.Code):
-		p.cause = "the remote refused it: " + ack.Reason
+		out.cause = "the remote refused it: " + ack.Reason
 		s.completeInflight(ack.ID, refused)
 	case ack.Code.Failed():
-		if st := p.stream; !st.halted {
+		if st := out.stream; !st.halted {
 			st.halted = true
 			st.pause("the remote puts messages off: " + ack.Reason)
 		}
 		s.completeInflight(ack.ID, retryLater)
 	case ack.Kind == wire.Pubrec:
-		p.state = awaitingPubcomp
+		out.state = awaitingPubcomp
 		s.conn.Ack(wire.Pubrel, ack.ID)
 	default:
 		s.completeInflight(ack.ID, delivered)
@@ -93,18 +93,18 @@ func isPermanent(code message.Code) bool {
 }
 
 func (s *session) completeInflight(id uint16, end sendState) {
-	p := s.inflight[id]
+	out := s.inflight[id]
 	delete(s.inflight, id)
-	s.countInflight(p, -1)
-	p.state, s.answered, s.link.unacknowledged, s.link.poison = end, true, false, poisonCheck{}
-	if s.window = min(s.window+1, maxWindow); p.stream.halted {
+	s.countInflight(out, -1)
+	out.state, s.answered, s.link.unacknowledged, s.link.poison = end, true, false, poisonCheck{}
+	if s.window = min(s.window+1, maxWindow); out.stream.halted {
 		s.window = 1
 	}
 	if end != delivered {
-		s.pacer.cancel(p.hash)
-		if p.ExistingRetained {
-			delete(s.link.restored, p.topic)
+		s.pacer.cancel(out.hash)
+		if out.ExistingRetained {
+			delete(s.link.restored, out.topic)
 		}
 	}
-	s.finish(p.stream)
+	s.finish(out.stream)
 }

@@ -29,40 +29,40 @@ type outletHandle struct {
 }
 
 func newOutletHandle(outbound outlet.OutboundRule) *outletHandle {
-	l := &outletHandle{remote: outbound.Rule.Remote, outlet: outbound.Outlet}
-	l.open, l.cancel = context.WithCancel(context.Background())
-	return l
+	h := &outletHandle{remote: outbound.Rule.Remote, outlet: outbound.Outlet}
+	h.open, h.cancel = context.WithCancel(context.Background())
+	return h
 }
 
 // close returns once the outlet is no longer used.
-func (l *outletHandle) close() {
-	l.cancel()
-	l.inUse.Lock()
-	defer l.inUse.Unlock()
+func (h *outletHandle) close() {
+	h.cancel()
+	h.inUse.Lock()
+	defer h.inUse.Unlock()
 }
 
-func (l *outletHandle) closed() bool { return l.open.Err() != nil }
+func (h *outletHandle) closed() bool { return h.open.Err() != nil }
 
 // use calls do with the outlet, unless the handle is closed.
-func (l *outletHandle) use(do func(*outlet.Outlet)) {
-	l.inUse.RLock()
-	defer l.inUse.RUnlock()
-	if !l.closed() {
-		do(l.outlet)
+func (h *outletHandle) use(do func(*outlet.Outlet)) {
+	h.inUse.RLock()
+	defer h.inUse.RUnlock()
+	if !h.closed() {
+		do(h.outlet)
 	}
 }
 
-func (l *outletHandle) report(trouble string) {
-	l.use(func(o *outlet.Outlet) { o.Report(trouble) })
+func (h *outletHandle) report(trouble string) {
+	h.use(func(o *outlet.Outlet) { o.Report(trouble) })
 }
 
 // tail is the Seq that the next item will get. Only the link may ask, as it alone moves the head.
-func (l *outletHandle) tail() uint64 { return l.outlet.Head() + uint64(l.outlet.Counts().Waiting) }
+func (h *outletHandle) tail() uint64 { return h.outlet.Head() + uint64(h.outlet.Counts().Waiting) }
 
-func (l *outletHandle) read(ctx context.Context, seq uint64) (items []outlet.Item, err error) {
+func (h *outletHandle) read(ctx context.Context, seq uint64) (items []outlet.Item, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.open, cancel)()
-	l.use(func(o *outlet.Outlet) { items, err = o.Read(ctx, seq) })
+	defer context.AfterFunc(h.open, cancel)()
+	h.use(func(o *outlet.Outlet) { items, err = o.Read(ctx, seq) })
 	return items, err
 }

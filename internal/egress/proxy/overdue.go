@@ -18,9 +18,9 @@ type ackWatch struct {
 // remote has read the message, so a slow network is not mistaken for a refusal.
 func (s *session) checkOverdue() {
 	var oldest *outgoing
-	for _, p := range s.inflight {
-		if oldest == nil || p.sendOrder < oldest.sendOrder {
-			oldest = p
+	for _, out := range s.inflight {
+		if oldest == nil || out.sendOrder < oldest.sendOrder {
+			oldest = out
 		}
 	}
 	if oldest == nil {

@@ -37,24 +37,24 @@ type poisonTest struct {
 // onlyInflight returns the message in flight, if it is the only one that the session has sent.
 func (s *session) onlyInflight() *outgoing {
 	if !s.answered {
-		for _, p := range s.inflight {
-			return p
+		for _, out := range s.inflight {
+			return out
 		}
 	}
 	return nil
 }
 
 // noteDisconnect takes the end of a connection, and reports whether a message is suspected of causing it.
-func (s *poisonCheck) noteDisconnect(p *outgoing, end error) bool {
-	if _, unrelated := errors.AsType[connectionError](end); unrelated || p == nil {
+func (s *poisonCheck) noteDisconnect(out *outgoing, end error) bool {
+	if _, unrelated := errors.AsType[connectionError](end); unrelated || out == nil {
 		s.source = nil
 		return false
 	}
-	if s.source != p.stream.source || s.seq != p.Seq {
-		s.source, s.seq, s.failures = p.stream.source, p.Seq, 0
+	if s.source != out.stream.source || s.seq != out.Seq {
+		s.source, s.seq, s.failures = out.stream.source, out.Seq, 0
 	} else if s.failures++; s.failures == maxPoisonFailures {
-		p.state, p.cause = refused, fmt.Sprintf("the connection ends each time that it is sent: %v", end)
-		s.source.use(p.finishIn)
+		out.state, out.cause = refused, fmt.Sprintf("the connection ends each time that it is sent: %v", end)
+		s.source.use(out.finishIn)
 		s.source = nil
 		return true
 	}

@@ -69,9 +69,9 @@ func (ls *Links) stopOthers(rules []outlet.OutboundRule) {
 	for _, outbound := range rules {
 		wanted[outbound.Outlet] = outbound.Rule.Remote
 	}
-	for from, l := range ls.handles {
-		if remote, kept := wanted[from]; !kept || remote != l.remote {
-			l.close()
+	for from, h := range ls.handles {
+		if remote, kept := wanted[from]; !kept || remote != h.remote {
+			h.close()
 			delete(ls.handles, from)
 		}
 	}

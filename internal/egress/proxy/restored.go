@@ -13,9 +13,9 @@ type restoredValue struct {
 	sent   time.Time
 }
 
-func (s *session) noteRestored(p *outgoing) {
-	if p.ExistingRetained {
-		s.link.restored[p.topic] = restoredValue{hashOf(p.topic, p.Payload), p.stream.source, time.Now()}
+func (s *session) noteRestored(out *outgoing) {
+	if out.ExistingRetained {
+		s.link.restored[out.topic] = restoredValue{hashOf(out.topic, out.Payload), out.stream.source, time.Now()}
 	}
 }
 

@@ -44,20 +44,20 @@ func newRetainedReader(target mqttconn.Target) *retainedReader {
 	return &retainedReader{target: target}
 }
 
-func (a *retainedReader) serve(ctx context.Context, requests <-chan lookupRequest, results chan<- lookupResult) {
-	defer a.disconnect()
+func (rr *retainedReader) serve(ctx context.Context, requests <-chan lookupRequest, results chan<- lookupResult) {
+	defer rr.disconnect()
 	for {
 		var incoming <-chan []mqttconn.Packet
 		var idle <-chan time.Time
-		if a.conn != nil {
-			incoming, idle = a.conn.Incoming(), time.After(readerIdleTimeout)
+		if rr.conn != nil {
+			incoming, idle = rr.conn.Incoming(), time.After(readerIdleTimeout)
 		}
 		select {
-		case q := <-requests:
-			r := newPendingLookup(q)
-			if err := a.read(ctx, r); err != nil {
-				r.err = fmt.Errorf("they cannot be looked up as the client %s: %w", a.target.ClientID, err)
-				a.disconnect()
+		case topics := <-requests:
+			r := newPendingLookup(topics)
+			if err := rr.read(ctx, r); err != nil {
+				r.err = fmt.Errorf("they cannot be looked up as the client %s: %w", rr.target.ClientID, err)
+				rr.disconnect()
 			}
 			select {
 			case results <- r.lookupResult:
@@ -65,26 +65,26 @@ func (a *retainedReader) serve(ctx context.Context, requests <-chan lookupReques
 			}
 		case _, open := <-incoming:
 			if !open {
-				a.disconnect()
+				rr.disconnect()
 			}
 		case <-idle:
-			a.disconnect()
+			rr.disconnect()
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (a *retainedReader) disconnect() {
-	if a.conn != nil {
-		a.conn.Close()
-		a.conn = nil
+func (rr *retainedReader) disconnect() {
+	if rr.conn != nil {
+		rr.conn.Close()
+		rr.conn = nil
 	}
 }
 
-func (a *retainedReader) read(ctx context.Context, r *pendingLookup) (err error) {
-	if a.conn == nil {
-		if a.conn, err = mqttconn.Dial(ctx, a.target, mqttconn.Clean); err != nil {
+func (rr *retainedReader) read(ctx context.Context, r *pendingLookup) (err error) {
+	if rr.conn == nil {
+		if rr.conn, err = mqttconn.Dial(ctx, rr.target, mqttconn.Clean); err != nil {
 			return err
 		}
 	}
@@ -93,11 +93,11 @@ func (a *retainedReader) read(ctx context.Context, r *pendingLookup) (err error)
 		for j, name := range names {
 			subscriptions[j].Filter = name
 		}
-		if err := a.conn.Subscribe(uint16(i+1), subscriptions...); err != nil {
+		if err := rr.conn.Subscribe(uint16(i+1), subscriptions...); err != nil {
 			return err
 		}
 	}
-	if err := a.readUntil(ctx, len(r.packets), wire.Suback, r); err != nil {
+	if err := rr.readUntil(ctx, len(r.packets), wire.Suback, r); err != nil {
 		return err
 	}
 	// A value counts as missing only after retainedGrace and a whole round trip in which no other value came.
@@ -106,8 +106,8 @@ func (a *retainedReader) read(ctx context.Context, r *pendingLookup) (err error)
 			wait.Sleep(ctx, retainedGrace, nil)
 		}
 		before = len(r.missing)
-		a.conn.Ping()
-		if err := a.readUntil(ctx, 1, wire.Pingresp, r); err != nil {
+		rr.conn.Ping()
+		if err := rr.readUntil(ctx, 1, wire.Pingresp, r); err != nil {
 			return err
 		}
 	}
@@ -115,21 +115,21 @@ func (a *retainedReader) read(ctx context.Context, r *pendingLookup) (err error)
 		r.values[name] = message.Message{}
 	}
 	for i, names := range r.packets {
-		if err := a.conn.Unsubscribe(uint16(i+1), names...); err != nil {
+		if err := rr.conn.Unsubscribe(uint16(i+1), names...); err != nil {
 			return err
 		}
 	}
-	return a.readUntil(ctx, len(r.packets), wire.Unsuback, r)
+	return rr.readUntil(ctx, len(r.packets), wire.Unsuback, r)
 }
 
 // readUntil handles packets until count of one kind have come.
-func (a *retainedReader) readUntil(ctx context.Context, count int, kind wire.Kind, r *pendingLookup) error {
-	a.conn.Flush()
+func (rr *retainedReader) readUntil(ctx context.Context, count int, kind wire.Kind, r *pendingLookup) error {
+	rr.conn.Flush()
 	for count > 0 {
 		select {
-		case batch, open := <-a.conn.Incoming():
+		case batch, open := <-rr.conn.Incoming():
 			if !open {
-				return a.conn.Err()
+				return rr.conn.Err()
 			}
 			for i := range batch {
 				if r.take(&batch[i]); batch[i].Kind == kind {
@@ -152,10 +152,10 @@ type pendingLookup struct {
 	missing map[string]bool
 }
 
-func newPendingLookup(q lookupRequest) *pendingLookup {
-	r := &pendingLookup{packets: slices.Collect(slices.Chunk(q, filtersPerPacket)), missing: map[string]bool{}}
+func newPendingLookup(topics lookupRequest) *pendingLookup {
+	r := &pendingLookup{packets: slices.Collect(slices.Chunk(topics, filtersPerPacket)), missing: map[string]bool{}}
 	r.values = map[string]message.Message{}
-	for _, name := range q {
+	for _, name := range topics {
 		r.missing[name] = true
 	}
 	return r

@@ -48,21 +48,21 @@ func newRetainedSync() retainedSync {
 	}}
 }
 
-func (s *session) beginWrite(p *outgoing) {
-	if p.Retain {
-		s.writes[p.topic] = retainedWrites{unfinished: s.writes[p.topic].unfinished + 1}
-		delete(s.deferred, p.topic)
-		if d := s.link.stale[p.topic]; d.live {
-			s.link.stale[p.topic] = staleValue{live: true, qos: d.qos}
+func (s *session) beginWrite(out *outgoing) {
+	if out.Retain {
+		s.writes[out.topic] = retainedWrites{unfinished: s.writes[out.topic].unfinished + 1}
+		delete(s.deferred, out.topic)
+		if d := s.link.stale[out.topic]; d.live {
+			s.link.stale[out.topic] = staleValue{live: true, qos: d.qos}
 		} else {
-			delete(s.link.stale, p.topic)
+			delete(s.link.stale, out.topic)
 		}
 	}
 }
 
-func (s *session) endWrite(p *outgoing) {
-	if p.Retain {
-		s.writes[p.topic] = retainedWrites{s.writes[p.topic].unfinished - 1, time.Now()}
+func (s *session) endWrite(out *outgoing) {
+	if out.Retain {
+		s.writes[out.topic] = retainedWrites{s.writes[out.topic].unfinished - 1, time.Now()}
 	}
 }
 

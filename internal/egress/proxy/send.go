@@ -71,15 +71,15 @@ func (s *session) sendNext(st *stream) bool {
 	if st.sent == len(st.messages) || st.sent > st.inFlight || st.halted || st.source.closed() || !s.maySend(st) {
 		return false
 	}
-	p := st.messages[st.sent]
+	out := st.messages[st.sent]
 	switch {
-	case p.Expired():
-		p.state = expired
-	case p.topic == "":
-		p.state, p.cause = refused, "the rule gives its topic no name at the remote"
-	case topic.Root(p.topic) == "$ctrl":
-		p.state, p.cause = refused, "$ctrl never crosses to a remote"
-	case !s.publish(p):
+	case out.Expired():
+		out.state = expired
+	case out.topic == "":
+		out.state, out.cause = refused, "the rule gives its topic no name at the remote"
+	case topic.Root(out.topic) == "$ctrl":
+		out.state, out.cause = refused, "$ctrl never crosses to a remote"
+	case !s.publish(out):
 		return false
 	}
 	st.sent++
@@ -88,27 +88,27 @@ func (s *session) sendNext(st *stream) bool {
 }
 
 // publish sends a message. It returns false if the message has to wait for a packet ID.
-func (s *session) publish(p *outgoing) bool {
-	m := *p.Message
+func (s *session) publish(out *outgoing) bool {
+	m := *out.Message
 	m.QoS, m.Retain = min(max(m.QoS, message.AtLeastOnce), s.conn.MaxQoS), m.Retain && s.conn.Retains
-	id := s.idFor(p.stream, m.QoS)
+	id := s.idFor(out.stream, m.QoS)
 	if id == 0 {
 		return false
 	}
 	var response responseTopic
 	response.local, response.remote = renameResponse(&m, s.inbound.RemoteName)
-	if err := s.conn.Publish(id, p.topic, &m); err != nil {
-		p.state, p.cause = refused, err.Error()
+	if err := s.conn.Publish(id, out.topic, &m); err != nil {
+		out.state, out.cause = refused, err.Error()
 		return true
 	}
 	s.sentCount++
-	p.state, p.qos, p.sendOrder, s.inflight[id] = awaitingAck, m.QoS, s.sentCount, p
-	s.countInflight(p, 1)
+	out.state, out.qos, out.sendOrder, s.inflight[id] = awaitingAck, m.QoS, s.sentCount, out
+	s.countInflight(out, 1)
 	s.link.limiter.Reserve()
-	if s.refusalOf(p.stream.filter) == "" {
-		s.noteRestored(p)
-		p.hash = s.pacer.expect(p, response)
-		p.stream.lastEcho = s.pacer.expected
+	if s.refusalOf(out.stream.filter) == "" {
+		s.noteRestored(out)
+		out.hash = s.pacer.expect(out, response)
+		out.stream.lastEcho = s.pacer.expected
 	}
 	if m.QoS == message.AtMostOnce {
 		s.afterRoundTrip(func() { s.completeInflight(id, delivered) })

@@ -79,16 +79,16 @@ func (s *session) startLookup() {
 	if len(s.link.stale) == 0 || s.lookingUp != nil || !s.subscriptionsReady() || len(s.inbox) > 0 || time.Now().Before(s.nextLookup) {
 		return
 	}
-	var q lookupRequest
+	var topics lookupRequest
 	s.lookingUp, s.lookupStarted = map[string]staleValue{}, time.Now()
 	for name, d := range s.link.stale {
-		if len(q) == maxLookup {
+		if len(topics) == maxLookup {
 			break
 		}
-		q, s.lookingUp[name] = append(q, name), d
+		topics, s.lookingUp[name] = append(topics, name), d
 		delete(s.link.stale, name)
 	}
-	s.lookupRequests <- q
+	s.lookupRequests <- topics
 }
 
 // abortLookup marks the topics of an unfinished lookup as stale again.

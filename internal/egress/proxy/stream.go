@@ -87,8 +87,8 @@ func (s *session) setStreams(routes []route) {
 		}
 	}
 	for _, st := range old {
-		for _, p := range st.messages {
-			s.endWrite(p)
+		for _, out := range st.messages {
+			s.endWrite(out)
 		}
 		st.messages, st.sent = nil, 0
 	}
@@ -99,19 +99,19 @@ func (s *session) reroute(st *stream, r route) {
 		return
 	}
 	st.route, st.fresh = r, true
-	for _, p := range st.messages[st.sent:] {
-		s.endWrite(p)
-		s.setRemoteTopic(p)
+	for _, out := range st.messages[st.sent:] {
+		s.endWrite(out)
+		s.setRemoteTopic(out)
 	}
 }
 
 // setRemoteTopic gives a message its name at the remote.
-func (s *session) setRemoteTopic(p *outgoing) {
+func (s *session) setRemoteTopic(out *outgoing) {
 	var named bool
-	if p.topic, named = p.stream.rule.RemoteName(p.Name); !named {
-		p.topic = ""
+	if out.topic, named = out.stream.rule.RemoteName(out.Name); !named {
+		out.topic = ""
 	}
-	s.beginWrite(p)
+	s.beginWrite(out)
 }
 
 // fetch reads on once all that was read is sent, so a stream holds little more than one read.
@@ -139,9 +139,9 @@ func (s *session) handleRead(l readResult) {
 		st.pause(l.err.Error())
 	}
 	for _, item := range l.items {
-		p := &outgoing{Item: item, stream: st}
-		s.setRemoteTopic(p)
-		st.messages, st.next = append(st.messages, p), item.Seq+1
+		out := &outgoing{Item: item, stream: st}
+		s.setRemoteTopic(out)
+		st.messages, st.next = append(st.messages, out), item.Seq+1
 	}
 }
 
@@ -153,11 +153,11 @@ func (st *stream) pause(cause string) {
 // finish reports to the outlet the messages at its head that are delivered, expired or refused.
 func (s *session) finish(st *stream) {
 	for st.sent > 0 && st.messages[0].state >= delivered {
-		p := st.messages[0]
+		out := st.messages[0]
 		st.messages[0] = nil
 		st.messages, st.sent = st.messages[1:], st.sent-1
-		s.endWrite(p)
-		st.source.use(p.finishIn)
+		s.endWrite(out)
+		st.source.use(out.finishIn)
 		if !st.halted && st.outage.End() {
 			st.trouble = ""
 			st.backoff.Reset()
@@ -166,20 +166,20 @@ func (s *session) finish(st *stream) {
 	// The messages that were sent after the one to be retried are sent again too, so that the last one on each
 	// topic is the newest.
 	if st.halted && st.inFlight == 0 {
-		for _, p := range st.messages[:st.sent] {
-			p.state = unsent
+		for _, out := range st.messages[:st.sent] {
+			out.state = unsent
 		}
 		st.halted, st.sent = false, 0
 	}
 }
 
-func (p *outgoing) finishIn(o *outlet.Outlet) {
-	switch p.state {
+func (out *outgoing) finishIn(o *outlet.Outlet) {
+	switch out.state {
 	case delivered:
-		o.Delivered(p.Item)
+		o.Delivered(out.Item)
 	case expired:
-		o.Expired(p.Item)
+		o.Expired(out.Item)
 	default:
-		o.SetAside(p.Item, p.cause)
+		o.SetAside(out.Item, out.cause)
 	}
 }

@@ -38,16 +38,16 @@ func newSubscriber() subscriber {
 // subscriptionsReady reports whether the remote has all subscriptions, so that a message sent now would be echoed.
 func (s *session) subscriptionsReady() bool { return s.confirmed == s.followed && len(s.replies) == 0 }
 
-func (s *session) applyConfig(o linkConfig) {
-	if s.followed != o.version {
-		s.followed = o.version
-		s.setStreams(o.routes)
+func (s *session) applyConfig(config linkConfig) {
+	if s.followed != config.version {
+		s.followed = config.version
+		s.setStreams(config.routes)
 	}
-	if !s.probed || s.requested == o.version {
+	if !s.probed || s.requested == config.version {
 		return
 	}
-	s.requested = o.version
-	wanted := widest(o.routes)
+	s.requested = config.version
+	wanted := widest(config.routes)
 	if err := s.recordFilters(wanted); err != nil {
 		s.fail(connectionError{err})
 		return
