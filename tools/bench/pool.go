@@ -48,8 +48,8 @@ func (l *load) split(ctx context.Context) error {
 	return l.apply(ctx, []string{fmt.Sprintf(`{"split":%s}`, text)})
 }
 
-// tallyPool adds up what the members of a pool found. Their goroutines must have ended.
-func (r *run) tallyPool() {
+// countPool adds up what the members of a pool found. Their goroutines must have ended.
+func (r *run) countPool() {
 	total, intact := r.load.delivered(), true
 	for n, p := range r.load.publishers {
 		var digest uint64

@@ -30,7 +30,7 @@ func TestPoolFaultsShowInTheSum(t *testing.T) {
 				r.load.subscribers[n].delivered.Add(1)
 			}
 		}
-		if r.tally(); r.result.Faults != c.want {
+		if r.count(); r.result.Faults != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, r.result.Faults, c.want)
 		}
 	}

@@ -15,9 +15,9 @@ const (
 	// DefaultWarmup lets buffers, caches and the broker's heap reach their working size.
 	DefaultWarmup = 500 * time.Millisecond
 
-	defaultPatience = 3 * time.Second
-	watchInterval   = 100 * time.Millisecond
-	drainInterval   = 2 * time.Millisecond
+	defaultDrainTimeout = 3 * time.Second
+	watchInterval       = 100 * time.Millisecond
+	drainInterval       = 2 * time.Millisecond
 )
 
 // Options says how to run a shape.
@@ -28,9 +28,9 @@ type Options struct {
 	Warmup        time.Duration // traffic that is checked but not timed
 	Duration      time.Duration // traffic that is timed
 
-	// Patience is how long the broker may stay silent at the end before the
+	// DrainTimeout is how long the broker may stay silent at the end before the
 	// messages it still owes count as lost. Zero means three seconds.
-	Patience time.Duration
+	DrainTimeout time.Duration
 	// PID is the broker's process on this machine, or 0 to leave out its memory and CPU.
 	PID int
 	// Progress may be nil.
@@ -42,7 +42,7 @@ type Options struct {
 // Run loads the broker with one shape, once. A broker's faults are part of the
 // result; an error means that there is no result, as when a connection breaks.
 func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
-	options.Patience = cmp.Or(options.Patience, defaultPatience)
+	options.DrainTimeout = cmp.Or(options.DrainTimeout, defaultDrainTimeout)
 	if shape.Services != 0 {
 		return runServices(ctx, shape, options)
 	}
@@ -54,7 +54,7 @@ func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
 	if err := cmp.Or(err, r.load.removeSessions(ctx), r.load.removeRules(ctx)); err != nil {
 		return Result{}, err
 	}
-	r.tally()
+	r.count()
 	return r.result, nil
 }
 
@@ -111,7 +111,7 @@ func (r *run) watch(ctx context.Context, duration time.Duration) error {
 			return nil
 		case now := <-ticks:
 			for _, p := range r.load.publishers {
-				p.window.writeOffIfStalled(now, r.Patience/3)
+				p.window.writeOffIfStalled(now, r.DrainTimeout/3)
 			}
 			elapsed := time.Since(began)
 			r.Progress.tick(elapsed, duration, float64(r.load.delivered()-before)/elapsed.Seconds())
@@ -181,7 +181,7 @@ func (r *run) drain(ctx context.Context) error {
 		if left := r.result.Lost + r.result.Unacknowledged; left != owed {
 			owed, movedAt = left, time.Now()
 		}
-		if owed == 0 || time.Since(movedAt) >= r.Patience {
+		if owed == 0 || time.Since(movedAt) >= r.DrainTimeout {
 			r.result.Delivered = deliveries - r.result.Lost
 			return nil
 		}
@@ -191,10 +191,10 @@ func (r *run) drain(ctx context.Context) error {
 	}
 }
 
-// tally collects what the subscribers found. Their goroutines must have ended.
-func (r *run) tally() {
+// count collects what the subscribers found. Their goroutines must have ended.
+func (r *run) count() {
 	if r.load.shape.Pooled {
-		r.tallyPool()
+		r.countPool()
 	}
 	for _, s := range r.load.subscribers {
 		for _, from := range s.sources {

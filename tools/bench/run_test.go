@@ -85,7 +85,7 @@ func TestRunCountsFaults(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			options := brief(tt.broker.listen(t))
-			options.Patience = time.Second
+			options.DrainTimeout = time.Second
 			report, err := RunSuite(t.Context(), []Shape{small}, 1, options)
 			if err != nil {
 				t.Fatal(err)
@@ -112,7 +112,7 @@ func TestPublishingResumesAfterAWholeWindowIsLost(t *testing.T) {
 		}
 		return true
 	})}
-	_, err := Run(ctx, small, Options{Server: broker.listen(t), Duration: 30 * time.Second, Patience: time.Millisecond})
+	_, err := Run(ctx, small, Options{Server: broker.listen(t), Duration: 30 * time.Second, DrainTimeout: time.Millisecond})
 	if !errors.Is(err, resumed) {
 		t.Errorf("run ended with %v, want %v", err, resumed)
 	}

@@ -133,7 +133,7 @@ func (d *dialogue) measure(ctx context.Context) error {
 
 // talk counts a message and its answer as two, and times only the first.
 func (d *dialogue) talk(ctx context.Context, duration time.Duration, latency *histogram) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, duration+d.Patience, errUnanswered)
+	ctx, cancel := context.WithTimeoutCause(ctx, duration+d.DrainTimeout, errUnanswered)
 	defer cancel()
 	payload := make([]byte, payloadSize)
 	payload[pathOffset] = byte(d.path)

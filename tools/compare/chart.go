@@ -21,7 +21,7 @@ const (
 // svg draws a panel for each shape. Each has a scale of its own, from zero.
 func (c *comparison) svg() string {
 	var out strings.Builder
-	panelHeight := (len(c.entrants) + 2) * rowHeight
+	panelHeight := (len(c.participants) + 2) * rowHeight
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12">`+"\n",
 		columns*panelWidth+2*margin, (len(c.shapes)+columns-1)/columns*panelHeight+margin)
 	out.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")
@@ -29,10 +29,10 @@ func (c *comparison) svg() string {
 		x, y := margin+i%columns*panelWidth, margin+i/columns*panelHeight+rowHeight/2
 		fmt.Fprintf(&out, `<text x="%d" y="%d"><tspan font-weight="bold">%s</tspan>, messages a second</text>`+"\n", x, y, shape.Name)
 		fastest := 1.0
-		for _, e := range c.entrants {
+		for _, e := range c.participants {
 			fastest = max(fastest, e.series[i].Summary.Rate)
 		}
-		for _, e := range c.entrants {
+		for _, e := range c.participants {
 			y += rowHeight
 			e.drawBar(&out, e.series[i], x, y, fastest)
 		}
@@ -40,7 +40,7 @@ func (c *comparison) svg() string {
 	return out.String() + "</svg>\n"
 }
 
-func (e *entrant) drawBar(out *strings.Builder, series bench.Series, x, y int, fastest float64) {
+func (e *participant) drawBar(out *strings.Builder, series bench.Series, x, y int, fastest float64) {
 	colour, label, length := "#9aa4b2", bench.FormatRate(series.Summary.Rate), longestBar*series.Summary.Rate/fastest
 	if strings.HasPrefix(e.key, keyVtmq) {
 		colour = "#2563eb"

@@ -32,24 +32,24 @@ const (
 
 // comparison is every shape run against every broker.
 type comparison struct {
-	shapes   []bench.Shape
-	runs     int
-	duration time.Duration
-	entrants []*entrant
-	cluster  bool   // each broker has three nodes
-	chart    string // the file to draw in, if any
+	shapes       []bench.Shape
+	runs         int
+	duration     time.Duration
+	participants []*participant
+	cluster      bool   // each broker has three nodes
+	chart        string // the file to draw in, if any
 }
 
-// entrant is one broker and its results.
-type entrant struct {
+// participant is one broker and its results.
+type participant struct {
 	key    string
 	broker peer.Broker
 	series []bench.Series // in the order of comparison.shapes
 }
 
-// entrant returns nil for a broker that is not taking part.
-func (c *comparison) entrant(key string) *entrant {
-	for _, e := range c.entrants {
+// participant returns nil for a broker that is not taking part.
+func (c *comparison) participant(key string) *participant {
+	for _, e := range c.participants {
 		if e.key == key {
 			return e
 		}
@@ -57,8 +57,8 @@ func (c *comparison) entrant(key string) *entrant {
 	return nil
 }
 
-// enrol builds or finds each broker, and skips those that are not installed.
-func (c *comparison) enrol(ctx context.Context, keys []string, buildDir string) error {
+// prepareAll builds or finds each broker, and skips those that are not installed.
+func (c *comparison) prepareAll(ctx context.Context, keys []string, buildDir string) error {
 	for _, key := range keys {
 		fmt.Fprintln(os.Stderr, "preparing", key)
 		broker, err := prepare(ctx, key, buildDir)
@@ -69,13 +69,13 @@ func (c *comparison) enrol(ctx context.Context, keys []string, buildDir string) 
 		if err != nil {
 			return err
 		}
-		e := &entrant{key: key, broker: broker}
+		e := &participant{key: key, broker: broker}
 		for _, shape := range c.shapes {
 			e.series = append(e.series, bench.Series{Shape: shape.Name})
 		}
-		c.entrants = append(c.entrants, e)
+		c.participants = append(c.participants, e)
 	}
-	if len(c.entrants) == 0 {
+	if len(c.participants) == 0 {
 		return errors.New("none of the chosen brokers is installed")
 	}
 	return nil
@@ -103,9 +103,9 @@ func (c *comparison) run(ctx context.Context) error {
 	progress := bench.NewProgress(os.Stderr)
 	for i, shape := range c.shapes {
 		for round := range c.runs {
-			for turn := range c.entrants {
+			for turn := range c.participants {
 				// A different broker opens each round, so that none always goes first.
-				e := c.entrants[(round+turn)%len(c.entrants)]
+				e := c.participants[(round+turn)%len(c.participants)]
 				progress.Begin(fmt.Sprintf("%s %d/%d %s", shape.Name, round+1, c.runs, e.broker.Name))
 				result, err := c.runOnce(ctx, e.broker, shape, progress)
 				progress.End(result, err)

@@ -44,7 +44,7 @@ func run(args []string) error {
 	}
 	defer os.RemoveAll(buildDir)
 
-	if err := c.enrol(ctx, brokerKeys, buildDir); err != nil {
+	if err := c.prepareAll(ctx, brokerKeys, buildDir); err != nil {
 		return err
 	}
 	if err := c.run(ctx); err != nil {
@@ -58,7 +58,7 @@ func run(args []string) error {
 			return err
 		}
 	}
-	if vtmq := c.entrant(keyVtmq); vtmq != nil {
+	if vtmq := c.participant(keyVtmq); vtmq != nil {
 		if err := (bench.Report{Series: vtmq.series}).Err(); err != nil {
 			return fmt.Errorf("vtmq: %w", err)
 		}

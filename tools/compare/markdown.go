@@ -16,7 +16,7 @@ func (c *comparison) writeRows(out *strings.Builder, index int) {
 	shape := c.shapes[index]
 	row := func(label string, cell func(bench.Series) string) {
 		fmt.Fprintf(out, "| %s, %s |", shape.Name, label)
-		for _, e := range c.entrants {
+		for _, e := range c.participants {
 			fmt.Fprintf(out, " %s |", cell(e.series[index]))
 		}
 		out.WriteString("\n")
@@ -47,16 +47,16 @@ func ifMeasured[T float64 | uint64 | time.Duration](figure T, format func(T) str
 func (c *comparison) markdown() string {
 	var out strings.Builder
 	out.WriteString("| shape |")
-	for _, e := range c.entrants {
+	for _, e := range c.participants {
 		fmt.Fprintf(&out, " %s |", e.broker.Name)
 	}
-	out.WriteString("\n|---|" + strings.Repeat("---:|", len(c.entrants)) + "\n")
+	out.WriteString("\n|---|" + strings.Repeat("---:|", len(c.participants)) + "\n")
 	for i := range c.shapes {
 		c.writeRows(&out, i)
 	}
 	fmt.Fprintf(&out, "\nMedians of %d × %s on %s/%s, with %d cores shared by the broker and the load generator. Faults are totals.\n",
 		c.runs, c.duration, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	for _, e := range c.entrants {
+	for _, e := range c.participants {
 		if fmt.Fprintf(&out, "%s is version %s.\n", e.broker.Name, e.broker.Version); e.broker.Caveat != "" {
 			fmt.Fprintf(&out, "With its default settings, it %s.\n", e.broker.Caveat)
 		}

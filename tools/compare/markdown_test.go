@@ -16,9 +16,9 @@ func TestTableAndChartShowMediansAndProblems(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	vtmq := &entrant{key: keyVtmq, broker: peer.Broker{Name: "vtmq", Version: "1.0.0"}, series: make([]bench.Series, 2)}
-	nats := &entrant{key: keyNATS, broker: peer.Broker{Name: "NATS", Version: "2.0.0"}, series: make([]bench.Series, 2)}
-	c.entrants = []*entrant{vtmq, nats}
+	vtmq := &participant{key: keyVtmq, broker: peer.Broker{Name: "vtmq", Version: "1.0.0"}, series: make([]bench.Series, 2)}
+	nats := &participant{key: keyNATS, broker: peer.Broker{Name: "NATS", Version: "2.0.0"}, series: make([]bench.Series, 2)}
+	c.participants = []*participant{vtmq, nats}
 	for _, rate := range []float64{9000, 1000, 3000} {
 		vtmq.series[0].Add(bench.Result{Rate: rate, BytesPerConnection: 2048}, nil)
 		nats.series[0].Add(bench.Result{Rate: rate / 2, BytesPerConnection: 8192, Faults: bench.Faults{Lost: 4}}, nil)

@@ -31,18 +31,18 @@ func parameters(m *ranker.Model) []*float32 {
 }
 
 // train minimises the cross-entropy of the answers, with Adam and a rate that falls to 0.
-func train(random *rand.Rand, lessons []lesson) *ranker.Model {
+func train(random *rand.Rand, samples []sample) *ranker.Model {
 	var model, gradient ranker.Model
 	weights, slopes := parameters(&model), parameters(&gradient)
 	for _, weight := range weights {
 		*weight = float32(0.2 * random.NormFloat64())
 	}
 	mean, variance := make([]float64, len(weights)), make([]float64, len(weights))
-	steps := epochs * len(lessons) / batchSize
+	steps := epochs * len(samples) / batchSize
 	for step := range steps {
 		gradient = ranker.Model{}
 		for range batchSize {
-			addGradient(&gradient, &model, lessons[random.IntN(len(lessons))])
+			addGradient(&gradient, &model, samples[random.IntN(len(samples))])
 		}
 		rate := firstRate * (1 - float64(step)/float64(steps))
 		for i, weight := range weights {
@@ -59,16 +59,16 @@ func train(random *rand.Rand, lessons []lesson) *ranker.Model {
 	return &model
 }
 
-func addGradient(gradient, m *ranker.Model, l lesson) {
-	for n, chance := range m.Chances(l.evidence) {
+func addGradient(gradient, m *ranker.Model, s sample) {
+	for n, chance := range m.Chances(s.evidence) {
 		miss := float32(chance)
-		if n == l.answer {
+		if n == s.answer {
 			miss--
 		}
 		if math.Abs(float64(miss)) < 1e-3 {
 			continue
 		}
-		e := &l.evidence[n]
+		e := &s.evidence[n]
 		gradient.Bias += miss
 		addScaled(&gradient.Linear, e, miss)
 		for u := range m.Hidden {

@@ -63,7 +63,7 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 		model := f.fit(rest)
 		for i, s := range suites {
 			f.test(&byTopic.counts[i], model, s.Topics, held[i].Cases)
-			for _, drawn := range (shape{topics: exactly(2), strays: 1, lessons: 250}).sample(random, held[i]) {
+			for _, drawn := range (shape{topics: exactly(2), strays: 1, samples: 250}).drawMany(random, held[i]) {
 				f.test(&tiny.counts[i], model, drawn.Topics, drawn.Cases)
 			}
 		}

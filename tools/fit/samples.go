@@ -9,8 +9,8 @@ import (
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
-// A lesson is the evidence for one message's candidates, and the answer.
-type lesson struct {
+// A sample is the evidence for one message's candidates, and the answer.
+type sample struct {
 	evidence []ranker.Evidence
 	answer   int // -1 if none of them is right
 }
@@ -27,7 +27,7 @@ type shape struct {
 	examples int     // at most, for each topic
 	learned  bool    // cases join the examples, as samples of traffic would
 	strays   float64 // cases that belong to no topic, for each that belongs to one
-	lessons  int     // from each suite
+	samples  int     // from each suite
 }
 
 var (
@@ -36,16 +36,16 @@ var (
 	some  = func(all int) int { return all / 3 }
 
 	shapes = []shape{
-		{topics: every, examples: 20, strays: 0.22, lessons: 1000},
-		{topics: most, examples: 20, strays: 0.22, lessons: 1500},
-		{topics: some, examples: 20, strays: 0.3, lessons: 600},
-		{topics: most, examples: 0, strays: 0.25, lessons: 300},
-		{topics: most, examples: 2, strays: 0.25, lessons: 300},
-		{topics: most, examples: 3, learned: true, strays: 0.25, lessons: 400},
-		{topics: exactly(5), examples: 20, strays: 1, lessons: 300},
-		{topics: exactly(2), examples: 1, learned: true, strays: 1, lessons: 300},
-		{topics: exactly(2), examples: 0, strays: 1, lessons: 300},
-		{topics: exactly(1), examples: 1, strays: 1, lessons: 200},
+		{topics: every, examples: 20, strays: 0.22, samples: 1000},
+		{topics: most, examples: 20, strays: 0.22, samples: 1500},
+		{topics: some, examples: 20, strays: 0.3, samples: 600},
+		{topics: most, examples: 0, strays: 0.25, samples: 300},
+		{topics: most, examples: 2, strays: 0.25, samples: 300},
+		{topics: most, examples: 3, learned: true, strays: 0.25, samples: 400},
+		{topics: exactly(5), examples: 20, strays: 1, samples: 300},
+		{topics: exactly(2), examples: 1, learned: true, strays: 1, samples: 300},
+		{topics: exactly(2), examples: 0, strays: 1, samples: 300},
+		{topics: exactly(1), examples: 1, strays: 1, samples: 200},
 	}
 )
 
@@ -82,11 +82,11 @@ func (s shape) draw(random *rand.Rand, from eval.Suite) eval.Suite {
 	return drawn
 }
 
-// sample draws catalogues until they hold the shape's number of cases.
-func (s shape) sample(random *rand.Rand, from eval.Suite) []eval.Suite {
+// drawMany draws catalogues until they hold the shape's number of cases.
+func (s shape) drawMany(random *rand.Rand, from eval.Suite) []eval.Suite {
 	var drawn []eval.Suite
 	// The number of draws is bounded too, for a suite whose topics have no cases.
-	for wanted := s.lessons; wanted > 0 && len(drawn) < s.lessons; {
+	for wanted := s.samples; wanted > 0 && len(drawn) < s.samples; {
 		next := s.draw(random, from)
 		next.Cases = next.Cases[:min(len(next.Cases), wanted)]
 		wanted -= len(next.Cases)
@@ -100,10 +100,10 @@ func (f fitter) fit(suites []eval.Suite) *ranker.Model {
 	catalogues := append(everyday(random), small(random)...)
 	for _, suite := range suites {
 		for _, s := range shapes {
-			catalogues = append(catalogues, s.sample(random, suite)...)
+			catalogues = append(catalogues, s.drawMany(random, suite)...)
 		}
 	}
-	var lessons []lesson
+	var samples []sample
 	texts := make(map[string]semantic.Text)
 	for _, catalogue := range catalogues {
 		index := catalogue.Index(f.analyzer)
@@ -112,11 +112,11 @@ func (f fitter) fit(suites []eval.Suite) *ranker.Model {
 				texts[c.Message] = f.analyzer.Text("", []byte(c.Message))
 			}
 			if topics, evidence := index.Evidence(texts[c.Message]); len(topics) > 0 {
-				lessons = append(lessons, lesson{evidence, slices.Index(topics, c.Topic)})
+				samples = append(samples, sample{evidence, slices.Index(topics, c.Topic)})
 			}
 		}
 	}
-	model := train(random, lessons)
+	model := train(random, samples)
 	model.Accept = f.accept
 	return model
 }
