@@ -9,8 +9,8 @@ import (
 func TestWhichStatusesAreTriedAgain(t *testing.T) {
 	for want, codes := range map[string][]int{
 		"delivered": {200, 202, 204, 299},
-		"retried":   {408, 425, 429, 500, 503, 599},
-		"set aside": {101, 301, 304, 307, 400, 401, 404, 410, 413},
+		"retried":   {401, 403, 404, 408, 425, 429, 500, 503, 599},
+		"set aside": {101, 301, 304, 307, 400, 410, 413},
 	} {
 		for _, code := range codes {
 			got := "retried"
