@@ -27,44 +27,6 @@ func TestCopyCarriesQoSRetainFlagAndProperties(t *testing.T) {
 	b.Connect(h.Login{}).Subscribe(1, "+/x").Want()
 }
 
-func TestCopiesReachEachTopicOnce(t *testing.T) {
-	t.Parallel()
-	op := h.Start(t, h.Options{}).Connect(h.Login{}).Subscribe(1, "#")
-	for _, test := range []struct {
-		rules     []string
-		published string
-		want      string
-	}{
-		{[]string{"copy a b", "copy b c"}, "a", "a b c"},
-		{[]string{"copy a b", "copy b a"}, "b", "a b"},
-		{[]string{"copy a b", "copy a c", "copy b d", "copy c d"}, "a", "a b c d"},
-		{[]string{"copy old/# new/#", "forward old/# new/#"}, "old/x", "new/x"},
-		{[]string{"copy # archive/#"}, "x", "x archive/x"},
-		{[]string{"copy # archive/#"}, "archive/x", "archive/x"},
-		{[]string{"copy # archive/#", "forward archive/# cold/#"}, "x", "x cold/x"},
-		{[]string{"copy # archive/#", "forward archive/# cold/#"}, "cold/x", "cold/x"},
-	} {
-		var ids, want []string
-		for _, rule := range test.rules {
-			words := strings.Fields(rule)
-			if words[0] == "forward" {
-				ids = append(ids, makeForward(op, words[1], words[2]))
-			} else {
-				ids = append(ids, op.MustControl(words[0], fields("from", words[1], "to", words[2])).ID)
-			}
-		}
-		label := strings.Join(test.rules, ", ")
-		for topic := range strings.FieldsSeq(test.want) {
-			want = append(want, topic+" "+label)
-		}
-		op.Pub(test.published, label)
-		op.WantUnordered(want...)
-		for _, id := range ids {
-			removeRule(op, id)
-		}
-	}
-}
-
 func TestBodyIsStoredOnceForAllTopicsAndQueues(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

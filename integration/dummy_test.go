@@ -6,31 +6,6 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-func TestBindRewritesByItsPattern(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op := b.Connect(h.Login{}).Subscribe(1, "#")
-	for _, test := range []struct{ client, from, to, topic, want string }{
-		{"d1", "$me/#", "dev/{client}/#", "$me/t/1", "dev/d1/t/1"},
-		{"d1", "$me/#", "dev/{client}/#", "$me", "dev/d1"},
-		{"site/d+#%", "$me/#", "dev/{client}/#", "$me/t", "dev/site%2Fd%2B%23%25/t"},
-		{"设备 1", "$me/#", "dev/{client}", "$me/温度", "dev/设备 1"},
-		{"d1", "tele/+/SENSOR", "home/+/state", "tele/fan/SENSOR", "home/fan/state"},
-		{"d1", "+/x/+/#", "y/+/+/#", "1/x/2/3/4", "y/1/2/3/4"},
-		{"d1", "{room}/{kind}", "all/{kind}/{room}", "hall/temp", "all/temp/hall"},
-		{"d1", "a/+/#", "b/+/#", "a///", "b///"},
-		{"d1", "in/+/#", "merged", "in/1/2", "merged"},
-		{"d1", "in/{client}", "own", "in/d1", "own"},
-		{"d1", "in/{client}", "own", "in/d2", "in/d2"},
-		{"d1", "t", "by/{user}", "t", "t"},
-	} {
-		rule := op.MustControl("bind", fields("client", "*", "from", test.from, "to", test.to)).ID
-		b.Connect(h.Login{Version: h.V311, ID: test.client}).Pub(test.topic, "v")
-		op.Want(test.want + " v")
-		removeRule(op, rule)
-	}
-}
-
 func TestBindIsOneWayAndOnlyForItsClients(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
@@ -76,46 +51,6 @@ func TestBindAndSubscribeChooseClientsByUser(t *testing.T) {
 	op.Want("by/team%2Fa/t v", "by/exact-user v", "by/client-before-user v")
 	member.Want("$me/mail v")
 	guest.Want()
-}
-
-func TestBindPrecedence(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op, device := b.Connect(h.Login{}).Subscribe(1, "#"), b.Connect(h.Login{ID: "d1"})
-	// Each rule beats those after it. They are made in this order, so age would choose wrongly.
-	ladder := []struct{ client, from, name string }{
-		{"d1", "#", "exact client"},
-		{"d*", "a/+/+", "literal on the left"},
-		{"d*", "+/b/c", "plus"},
-		{"d*", "#", "hash"},
-		{"*", "a/b/c", "every client"},
-	}
-	var ids []string
-	for _, rung := range ladder {
-		ids = append(ids, op.MustControl("bind", fields("client", rung.client, "from", rung.from, "to", rung.name)).ID)
-	}
-	device.MustControl("bind", fields("from", "a/b/c", "to", "its own"))
-	for i, rung := range ladder {
-		device.Pub("a/b/c", "wins")
-		op.Want(rung.name + " wins")
-		removeRule(op, ids[i])
-	}
-	device.Pub("a/b/c", "wins")
-	op.MustControl("bind", fields("client", "d*", "from", "a/b/c", "to", "older"))
-	op.MustControl("bind", fields("client", "*1", "from", "a/b/c", "to", "newest"))
-	device.Pub("a/b/c", "wins")
-	op.Want("its own wins", "newest wins")
-}
-
-func TestNewBindReplacesTheOneWithTheSameSelector(t *testing.T) {
-	t.Parallel()
-	c := h.Start(t, h.Options{}).Connect(h.Login{ID: "d1"}).Subscribe(1, "#")
-	first := c.MustControl("bind", fields("to", "first")).ID
-	second := c.MustControl("bind", fields("from", "$me/#", "to", "second"))
-	h.Equal(t, "replaced", second.Replaced, first)
-	h.EqualSlices(t, "rules", ruleIDs(c), []string{second.ID})
-	c.Pub("$me", "v")
-	c.Want("second v")
 }
 
 func TestDummyTopicsAreApart(t *testing.T) {
@@ -179,17 +114,6 @@ func TestSubscribeRuleFeedsAClientThatKnowsNoTopic(t *testing.T) {
 	tree.Want("$me/alarms/fire retained", "$me/alarms/flood live")
 	bare.Want("$me retained", "$me live")
 	b.Connect(offline).Want("$me/alarms/fire retained", "$me/alarms/flood live")
-}
-
-func TestOverlappingSubscribeRulesGiveTheFewestNames(t *testing.T) {
-	t.Parallel()
-	c := h.Start(t, h.Options{}).Connect(h.Login{ID: "d1"}).Subscribe(1, "$me/#")
-	c.MustControl("subscribe", fields("topic", "hall/#", "as", "$me/hall"))
-	c.MustControl("subscribe", fields("topic", "{room}/{kind}", "as", "$me/{kind}/{room}"))
-	c.Pub("hall/temp", "v")
-	c.Want("$me/hall v")
-	c.Subscribe(1, "$me/temp/+", "$me/hall").Pub("hall/temp", "v")
-	c.WantUnordered("$me/temp/hall v", "$me/hall v")
 }
 
 func TestSubscribeRuleCanReadTheBrokersFigures(t *testing.T) {

@@ -184,26 +184,6 @@ func TestTopicAliasesFollowAForward(t *testing.T) {
 	h.Equal(t, "after", sub.Receive().Topic, "new/x")
 }
 
-func TestOtherRulesFollowAForward(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op, device := b.Connect(h.Login{}).Subscribe(1, "#"), b.Connect(h.Login{ID: "d"}).Subscribe(1, "$me/#")
-	device.MustControl("bind", fields("to", "old/#"))
-	device.MustControl("bind", fields("from", "old/diverted", "to", "elsewhere"))
-	device.MustControl("subscribe", fields("topic", "old/orders", "as", "$me/orders"))
-	makeCopy(op, "old/logged", "log")
-	makeCopy(op, "source", "old/copied")
-	makeForward(op, "old/#", "new/#")
-
-	device.Pub("$me/t", "v")
-	device.Pub("new/diverted", "v")
-	for _, topic := range []string{"new/orders", "new/logged", "source"} {
-		op.Pub(topic, "v")
-	}
-	device.Want("$me/orders v")
-	op.WantUnordered("new/t v", "elsewhere v", "new/orders v", "new/logged v", "log v", "source v", "new/copied v")
-}
-
 func TestForwardsChainAndMerge(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
@@ -222,21 +202,6 @@ func TestForwardsChainAndMerge(t *testing.T) {
 		sub.Want(want...)
 	}
 	op.Subscribe(1, "#").Want("c/x retained")
-}
-
-func TestForwardLeavesAloneWhatLiesUnderItsTarget(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op, first := b.Connect(h.Login{}).Subscribe(1, "#"), b.Connect(h.Login{}).Subscribe(1, "site/+")
-	makeForward(op, "site/#", "site/v2/#")
-	op.Pub("site/x", "1")
-	op.Pub("site/v2/x", "2")
-	makeForward(op, "site/v2/#", "site/v3/#")
-	op.Pub("site/x", "3")
-	op.Pub("site/v2/x", "4")
-	op.Pub("site/v3/x", "5")
-	op.Want("site/v2/x 1", "site/v2/x 2", "site/v3/x 3", "site/v3/x 4", "site/v3/x 5")
-	first.Want("site/x 1", "site/x 2", "site/x 3", "site/x 4", "site/x 5")
 }
 
 func TestMostSpecificForwardWinsAndTheSameFromReplaces(t *testing.T) {

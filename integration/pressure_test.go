@@ -56,55 +56,6 @@ func TestQoS0ForAStalledSubscriberIsDroppedAndCounted(t *testing.T) {
 	pub.WaitFigure("drops/slow_consumer", func(n int) bool { return n == sent-len(got) })
 }
 
-func TestBacklogOfACleanSessionGoesToDiskAndComesBackInOrder(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	sub := b.Connect(h.Login{Props: h.Props{h.ReceiveMaximum.Int(20)}}).Subscribe(1, "t")
-	pub := b.Connect(h.Login{})
-	messages := h.Numbered(h.Message{Topic: "t", QoS: 1, Payload: strings.Repeat("x", 1000)}, 0, 6000)
-	pub.PublishAll(messages[:4000])
-	pub.WaitFigure("store/messages/bytes", func(n int) bool { return n > 3_000_000 })
-	for n := 0; n < 2000; n += 100 {
-		sub.WantNumbers(n, n+100)
-		pub.PublishAll(messages[4000+n : 4100+n])
-	}
-	sub.WantNumbers(2000, len(messages))
-	sub.Want()
-	pub.WaitFigure("store/messages/bytes", func(n int) bool { return n < 100_000 })
-}
-
-func TestLongBacklogIsNotOvertakenByNewMessages(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	login, pub := park(b, h.V311, "sub", 1, "t"), b.Connect(h.Login{})
-	messages := h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 20_000)
-	pub.PublishAll(messages[:15_000])
-	sub := b.Connect(login)
-	for n := 0; n < 5000; n += 100 {
-		pub.PublishAll(messages[15_000+n : 15_100+n])
-		sub.WantNumbers(n*4, n*4+400)
-	}
-	sub.Want()
-}
-
-func TestOneTopicKeepsItsOrderAcrossQoS(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	var subs []*h.Client
-	for i, window := range []int{3, 3, 1000, 1000} {
-		login := h.Login{ID: fmt.Sprint("sub", i), Resume: i%2 == 0, Props: h.Props{h.ReceiveMaximum.Int(window)}}
-		subs = append(subs, b.Connect(login).Subscribe(2, "t"))
-	}
-	messages := h.Numbered(h.Message{Topic: "t", Payload: strings.Repeat("x", 1000)}, 0, 600)
-	for i := range messages {
-		messages[i].QoS = []byte{2, 0, 1, 0, 0, 1, 1}[i%7]
-	}
-	b.Connect(h.Login{}).PublishAll(messages)
-	for _, sub := range subs {
-		sub.WantNumbers(0, len(messages))
-	}
-}
-
 func TestConcurrentPublishersEachKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

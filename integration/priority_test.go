@@ -83,18 +83,6 @@ func TestPriorityRuleActsOnABacklogThatIsAlreadyThere(t *testing.T) {
 	wantAlarmWithin(t, app, 1024) // the broker's window, as MQTT 3.1.1 has none
 }
 
-func TestPriorityAlarmOvertakesQoS0(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	pub, app := b.Connect(h.Login{}), b.Connect(narrowWindow("app", 1)).Subscribe(1, "logs")
-	subscribeWith(t, app, "alarms", "priority", "1")
-	pub.PublishAll(h.Numbered(h.Message{Topic: "logs", QoS: 1}, 0, 2))
-	pub.PublishAll(h.Numbered(h.Message{Topic: "logs"}, 2, 3000))
-	pub.MustPublish(h.Message{Topic: "alarms", Payload: "fire"})
-	pub.Ping()
-	wantAlarmWithin(t, app, 1)
-}
-
 func TestPriorityServesHigherFirstAndEqualsByAge(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
@@ -163,19 +151,6 @@ func TestPriorityKeepsQoS0BehindItsTopicAcrossARename(t *testing.T) {
 	op.MustPublish(h.Message{Topic: "new", Payload: "3"})
 	op.Ping()
 	app.WantNumbers(0, 4)
-}
-
-func TestPriorityKeepsATopicBehindWhatIsSentAgain(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op, login := b.Connect(h.Login{}), resumable(narrowWindow("app", 2))
-	app := b.Connect(login).Subscribe(1, "#")
-	op.PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 2))
-	holdBack(app, 2)
-	prioritize(op, "t", 5)
-	op.PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 2, 4))
-	app.Disconnect()
-	b.Connect(login).WantNumbers(0, 4)
 }
 
 func TestMaxLoadHoldsBackOneSubscriptionOnly(t *testing.T) {

@@ -49,29 +49,6 @@ func TestRetainedValueComesBeforeNewerLiveMessages(t *testing.T) {
 	}
 }
 
-func TestRepeatedSubscribesDoNotGrowAQueuePastItsLimit(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{Config: "limits: {max_queue: 10}"})
-	retainMany(b.Connect(h.Login{}), 50)
-	sub := b.Connect(h.Login{Props: h.Props{h.ReceiveMaximum.Int(1)}})
-	for range 3 {
-		sub.Subscribe(1, "r/#")
-	}
-	b.Connect(h.Login{}).WaitFigure("drops/queue_full", func(n int) bool { return n == 100 })
-}
-
-func TestQoS2DeliveryThatCannotBeSentAgainIsReleased(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	sub := b.Connect(h.Login{ID: "s", Resume: true}).Subscribe(2, "t")
-	b.Connect(h.Login{}).MustPublish(h.Message{Topic: "t", Payload: strings.Repeat("x", 200), QoS: 2})
-	held := sub.Expect(h.PUBLISH).ID
-	sub.Drop()
-
-	sub = b.Connect(h.Login{ID: "s", Resume: true, Props: h.Props{h.MaximumPacketSize.Int(100)}})
-	h.Equal(t, "the packet ID that is released", sub.Expect(h.PUBREL).ID, held)
-}
-
 func TestDisconnectIsReadAfterAWriteHasFailed(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

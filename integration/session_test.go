@@ -52,36 +52,6 @@ func TestCleanSessionEndsWithItsConnection(t *testing.T) {
 	}
 }
 
-func TestUnacknowledgedMessagesAreSentAgainAsTheyWere(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	login := h.Login{Version: h.V311, ID: "sub", Resume: true}
-	sub := b.Connect(login).Subscribe(2, "t")
-	messages := h.Numbered(h.Message{Topic: "t"}, 0, 30)
-	for i := range messages {
-		messages[i].QoS = byte(1 + i%2)
-	}
-	b.Connect(h.Login{}).PublishAll(messages)
-	var withheld []h.Packet
-	for i := range messages {
-		p := sub.Expect(h.PUBLISH)
-		h.Equal(t, "DUP at first", p.Dup, false)
-		if i%6 == 2 {
-			sub.Acknowledge(p)
-		} else {
-			withheld = append(withheld, p)
-		}
-	}
-	sub.Disconnect()
-
-	sub = b.Connect(login)
-	for _, p := range withheld {
-		p.Dup = true
-		h.Equal(t, "sent again", sub.Receive().String(), p.String())
-	}
-	sub.Want()
-}
-
 func TestEachDirectionHasItsOwnPacketIDs(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

@@ -82,41 +82,6 @@ func TestPoolLeavesABegunQoS2ExchangeWithItsMember(t *testing.T) {
 	})
 }
 
-func TestPoolMemberReturnsToALaneThatOthersHaveEmptied(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
-		const count = 4000 // several reads of a queue
-		pub, login := b.Connect(h.Login{}), resumable(narrowWindow("a", 1))
-		member := b.Connect(login).Subscribe(2, filter)
-		pub.PublishAll(orderRange(2, 0, 1))
-		pub.PublishAll(orderRange(1, 1, count))
-		holdBack(member, 1)
-		member.Disconnect()
-		other := b.Connect(h.Login{ID: "b"}).Subscribe(1, filter)
-		other.WantNumbers(1, count)
-		other.Disconnect()
-
-		member = b.Connect(login)
-		member.WantNumbers(0, 1)
-		member.Want()
-	})
-}
-
-func TestPoolKeepsOrderWhenTheHeirDiesToo(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
-		const count = 1000
-		pub, first := b.Connect(h.Login{}), b.Connect(resumable(narrowWindow("a", 1))).Subscribe(1, filter)
-		heir := b.Connect(resumable(narrowWindow("b", 1))).Subscribe(1, filter)
-		pub.PublishAll(orderRange(1, 0, count))
-		first.Disconnect()
-		// The heir has its own half, and is now given older messages than the last of those.
-		taken := numbersOf(heir.ReceiveN(100))
-		heir.Disconnect()
-
-		left := slices.DeleteFunc(countTo(count), func(n int) bool { return slices.Contains(taken, n) })
-		h.EqualSlices(t, "the rest", numbersOf(b.Connect(h.Login{ID: "c"}).Subscribe(1, filter).ReceiveN(len(left))), left)
-	})
-}
-
 func TestPoolLetsAMemberThatReturnsLaterShareTheBacklog(t *testing.T) {
 	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
 		late := park(b, h.V5, "a", 1, filter)

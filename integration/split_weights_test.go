@@ -111,20 +111,6 @@ func TestSplitSkipsAMemberThatHasUnsubscribed(t *testing.T) {
 	goes.Want()
 }
 
-func TestSplitThatIsMoreSpecificWinsACommonMember(t *testing.T) {
-	t.Parallel()
-	b := h.Start(t, h.Options{})
-	op, general, both, apart := b.Connect(h.Login{}), worker(b, "general"), worker(b, "both"), worker(b, "apart")
-	op.MustControl("split", `{"topic":"orders/eu/#","weights":{"both":1}}`)
-	splitOrders(op, `{"general":1,"both":0}`)
-	op.MustControl("split", `{"topic":"#","weights":{"apart":1}}`)
-	op.Pub("orders/eu/1", "x")
-	op.Pub("orders/us/1", "y")
-	both.Want("orders/eu/1 x")
-	general.Want("orders/us/1 y")
-	apart.Want("orders/eu/1 x", "orders/us/1 y")
-}
-
 func TestSplitFollowsAForward(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

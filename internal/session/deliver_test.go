@@ -107,6 +107,16 @@ func TestQoS0StaysBehindWhatWaitsOnItsTopic(t *testing.T) {
 	})
 }
 
+func TestALongBacklogOfOneTopicKeepsItsOrderAcrossQoS(t *testing.T) {
+	bothKinds(t, func(_ *testing.T, _ *fixture, c *client) {
+		c.connect(3)
+		for i, label := range numbers(0, 100) {
+			c.give(kind{qos: []message.QoS{2, 0, 1, 0, 0, 1, 1}[i%7], padding: 10_000}, label)
+		}
+		c.wantAll(numbers(0, 100)...)
+	})
+}
+
 func TestAMessageThatIsTooLargeIsSkippedAndFreesItsPlace(t *testing.T) {
 	bothKinds(t, func(_ *testing.T, f *fixture, c *client) {
 		c.connect(1).link.maxSize = 100
@@ -174,15 +184,29 @@ func TestEndDeletesAndCountsWhatTheClientNeverConfirmed(t *testing.T) {
 	})
 }
 
+func (c *client) giveRetained(k kind, labels ...string) {
+	var values []storage.Entry
+	for _, label := range labels {
+		e, p := k.begin(label)
+		values = append(values, storage.Entry{Envelope: message.Envelope{Name: e.Name, QoS: k.qos}, Body: p.Body()})
+	}
+	c.DeliverRetained(values, new(session.Publication))
+}
+
+func TestOneReplayOfRetainedValuesMayPassMaxQueueAndTheNextMayNot(t *testing.T) {
+	bothKinds(t, func(_ *testing.T, f *fixture, c *client) {
+		f.shared.MaxQueue = 3
+		c.connect(1).giveRetained(qos1, numbers(0, 5)...)
+		c.giveRetained(qos1, numbers(0, 5)...)
+		c.wantAll(numbers(0, 5)...)
+		f.wantDrops(drops{message.DropQueueFull: 5})
+	})
+}
+
 func TestRetainedValuesOutwaitABusyLinkWhateverTheirQoS(t *testing.T) {
 	bothKinds(t, func(_ *testing.T, f *fixture, c *client) {
-		var values []storage.Entry
-		for _, label := range numbers(0, 50) {
-			_, p := kind{padding: 10_000}.begin(label)
-			values = append(values, storage.Entry{Envelope: message.Envelope{Name: "t"}, Body: p.Body()})
-		}
 		c.connect(1).link.setBusy(true)
-		c.DeliverRetained(values, new(session.Publication))
+		c.giveRetained(kind{padding: 10_000}, numbers(0, 50)...)
 		c.give(qos0, "50")
 		c.link.setBusy(false)
 		c.Resume()

@@ -85,6 +85,32 @@ func TestWhatAMemberLeavesGoesToAnotherInOrder(t *testing.T) {
 	})
 }
 
+func TestAMemberThatTookOverOlderMessagesLeavesThemInOrder(t *testing.T) {
+	bothKinds(t, func(_ *testing.T, f *fixture, second *client) {
+		first := f.persistentClient("first").connect(1)
+		second.connect(1)
+		for i, label := range numbers(0, 100) {
+			f.giveGroup([]*client{first, second}[i%2], bulky, label)
+		}
+		first.leave()
+		second.takeOver().leave()
+		f.cleanClient("third").connect(10).takeOver().wantAll(numbers(0, 100)...)
+		f.wantEmptyStore()
+	})
+}
+
+func TestAMemberReturnsToALongQueueThatOthersHaveEmptied(t *testing.T) {
+	bothInterruptions(t, func(_ *testing.T, f *fixture, c *client, interrupt func()) {
+		f.giveGroup(c.connect(1), qos2, "begun")
+		c.want("begun")
+		f.giveGroup(c, bulky, numbers(0, 100)...)
+		interrupt()
+		f.cleanClient("other").connect(10).takeOver().wantAll(numbers(0, 100)...)
+		c.connect(1).wantAll("begun")
+		f.wantEmptyStore()
+	})
+}
+
 func TestAMemberThatIsBackFirstGoesOnAsAnySession(t *testing.T) {
 	bothInterruptions(t, func(t *testing.T, f *fixture, c *client, interrupt func()) {
 		f.giveGroup(c.connect(1), qos1, "a", "b")

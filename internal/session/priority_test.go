@@ -62,12 +62,24 @@ func TestAPriorityNeverReordersATopic(t *testing.T) {
 	})
 }
 
-func TestQoS0WithAPriorityNeedsNoPlaceInTheWindow(t *testing.T) {
+func TestATopicStaysBehindWhatIsSentAgain(t *testing.T) {
+	bothInterruptions(t, func(_ *testing.T, _ *fixture, c *client, interrupt func()) {
+		c.connect(2).give(qos1, "0", "1")
+		c.want("0", "1")
+		<-c.EnablePriorities()
+		c.give(kind{qos: 1, rank: alarm.rank}, "2", "3")
+		interrupt()
+		c.connect(2).wantAll(numbers(0, 4)...)
+	})
+}
+
+func TestAnAlarmOvertakesQoS0ThatWaits(t *testing.T) {
 	bothKinds(t, func(_ *testing.T, _ *fixture, c *client) {
 		c.EnablePriorities()
-		c.connect(1).give(qos1, "a", "b")
+		c.connect(1).give(qos1, "0", "1")
+		c.give(qos0, numbers(2, 3000)...)
 		c.give(kind{topic: "alarm", rank: alarm.rank}, "alarm")
-		c.want("a", "alarm")
+		c.wantAll(slices.Concat([]string{"0", "alarm"}, numbers(1, 3000))...)
 	})
 }
 
