@@ -9,8 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
+	"golang.org/x/time/rate"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
@@ -31,22 +34,31 @@ type conn struct {
 	// inDecoder is set by decoding, and cleared when the handshake goes on to the broker.
 	inDecoder bool
 
-	hello    broker.ConnectRequest
-	refusal  *message.Refusal    // why the CONNECT is refused
-	client   broker.ClientHandle // nil until the CONNECT is accepted
-	goodbye  broker.Disconnect
-	version  wire.Version
-	publish  message.Publish
-	aliases  map[uint16][]byte
-	received stats.Counts
-	planned  bool // it has published
-	bridge   bool // its protocol level says that it is a bridge
+	request    broker.ConnectRequest
+	refusal    *message.Refusal    // why the CONNECT is refused
+	client     broker.ClientHandle // nil until the CONNECT is accepted
+	disconnect broker.Disconnect
+	version    wire.Version
+	publish    message.Publish
+	aliases    map[uint16][]byte
+	received   stats.Counts
+	published  bool // it has published
+	bridge     bool // its protocol level says that it is a bridge
+
+	credentials access.Credentials
+	login       connLogin
+	accepted    atomic.Bool // client is set, so a reload may use it
+
+	// These are nil unless the program has added hooks. connectPacket is kept only during the handshake.
+	hookClient    *mqtt.Client
+	connectPacket *packets.Packet
+	refusalLog    *rate.Limiter
 
 	chain atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
 
-	watchdog *time.Timer
-	// patience is how long the client may be silent; it is 0 until CONNECT and negative for ever.
-	patience atomic.Int64
+	timer *time.Timer
+	// timeout is how long the client may be silent; it is 0 until CONNECT and negative for ever.
+	timeout atomic.Int64
 	// waitingSince is when the reader began to wait for bytes, or 0 while it is busy.
 	waitingSince atomic.Int64
 }
@@ -58,8 +70,8 @@ func newConn(s *Server, t transport) *conn {
 }
 
 func (c *conn) run() {
-	c.watchdog = time.AfterFunc(time.Hour, c.watch)
-	c.watchdog.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
+	c.timer = time.AfterFunc(time.Hour, c.watch)
+	c.timer.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
 	if err := c.handshake(); err != nil {
 		c.end(err)
 		return
@@ -90,18 +102,21 @@ func (c *conn) handshake() error {
 	}
 	c.connect = nil
 	c.client.Start()
+	if c.hookClient != nil {
+		c.connectedWithHooks()
+	}
 	return nil
 }
 
 func (c *conn) end(err error) {
 	defer c.server.unregister(c)
 	defer c.transport.close()
-	c.patience.Store(-1)
-	c.watchdog.Stop()
+	c.timeout.Store(-1)
+	c.timer.Stop()
 
 	why := c.explain(err)
 	if c.client != nil {
-		c.client.Close(c.goodbye)
+		c.client.Close(c.disconnect)
 	}
 	c.server.Traffic.Received.Add(c.received)
 	c.out.Close(why)
@@ -111,6 +126,9 @@ func (c *conn) end(err error) {
 	// DISCONNECT. So read on until the peer closes, or the outbox gives up on it.
 	_, _ = io.Copy(io.Discard, c.transport)
 	c.out.finish()
+	if c.hookClient != nil && c.client != nil {
+		c.disconnectedWithHooks(err)
+	}
 }
 
 // explain returns what to tell the client, or nil if it was not at fault.
@@ -130,8 +148,8 @@ func (c *conn) logEnd(err error) {
 	case c.client == nil && why == nil:
 		log.Warn("connection refused", "address", address, "cause", err.Error())
 	case c.client == nil:
-		log.Warn("connection refused", "client", c.hello.ClientID, "user", c.hello.User, "address", address, "cause", why.Cause)
-	case why == nil && errors.Is(err, errGoodbye):
+		log.Warn("connection refused", "client", c.claimedID(), "user", c.credentials.User, "address", address, "cause", why.Cause)
+	case why == nil && errors.Is(err, errDisconnect):
 		log.Debug("client disconnected", "client", c.client.ConnAck().ID)
 	case why == nil:
 		log.Debug("connection lost", "client", c.client.ConnAck().ID, "cause", err.Error())
@@ -140,33 +158,41 @@ func (c *conn) logEnd(err error) {
 	}
 }
 
+// claimedID is the client ID in the CONNECT, which may be empty.
+func (c *conn) claimedID() string {
+	if c.request.Login.Assigned {
+		return ""
+	}
+	return c.request.ClientID
+}
+
 // watch ends a connection that is silent for too long [MQTT-3.1.2-22]. One timer that
 // rarely fires is cheaper than a deadline that moves with every read.
 func (c *conn) watch() {
-	patience := time.Duration(c.patience.Load())
+	timeout := time.Duration(c.timeout.Load())
 	var silence time.Duration
 	if since := c.waitingSince.Load(); since != 0 {
 		silence = time.Since(c.server.epoch) - time.Duration(since)
 	}
 	switch {
-	case patience < 0:
-	case patience == 0:
+	case timeout < 0:
+	case timeout == 0:
 		c.out.Close(message.Refuse(message.KeepaliveTimeout, "no CONNECT within %s (limits.connect_timeout)", c.server.Limits.ConnectTimeout))
-	case silence >= patience:
-		c.out.Close(message.Refuse(message.KeepaliveTimeout, "nothing heard for %s, one and a half times the keepalive", patience))
+	case silence >= timeout:
+		c.out.Close(message.Refuse(message.KeepaliveTimeout, "nothing heard for %s, one and a half times the keepalive", timeout))
 	default:
-		c.watchdog.Reset(patience - silence)
+		c.timer.Reset(timeout - silence)
 	}
 }
 
 func (c *conn) keepAlive(seconds uint16) {
 	if seconds == 0 {
-		c.patience.Store(-1)
+		c.timeout.Store(-1)
 		return
 	}
-	patience := time.Duration(seconds) * 1500 * time.Millisecond
-	c.patience.Store(int64(patience))
-	c.watchdog.Reset(patience)
+	timeout := time.Duration(seconds) * 1500 * time.Millisecond
+	c.timeout.Store(int64(timeout))
+	c.timer.Reset(timeout)
 }
 
 // Read gives mochi the CONNECT.
@@ -188,7 +214,7 @@ func (c *conn) Read(p []byte) (int, error) {
 
 // Write takes the one packet that mochi writes, the CONNACK.
 func (c *conn) Write(p []byte) (int, error) {
-	c.out.greet(p, c.client != nil)
+	c.out.sendConnack(p, c.client != nil)
 	return len(p), nil
 }
 

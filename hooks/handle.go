@@ -12,11 +12,11 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// errGoodbye ends the read loop after a DISCONNECT.
-var errGoodbye = errors.New("the client sent DISCONNECT")
+// errDisconnect ends the read loop after a DISCONNECT.
+var errDisconnect = errors.New("the client sent DISCONNECT")
 
-// onRarePacket checks a packet more strictly than mochi would, and has mochi decode it.
-func (c *conn) onRarePacket(first byte, body []byte) error {
+// onControlPacket checks a packet more strictly than mochi would, and has mochi decode it.
+func (c *conn) onControlPacket(first byte, body []byte) error {
 	kind := wire.KindOf(first)
 	if err := wire.CheckFlags(first, c.version); err != nil {
 		return err
@@ -46,48 +46,62 @@ func (c *conn) onRarePacket(first byte, body []byte) error {
 }
 
 func (c *conn) onSubscribe(pk *packets.Packet) error {
-	wanted := make([]message.Subscription, len(pk.Filters))
-	for i, f := range pk.Filters {
+	if c.hookClient != nil {
+		return c.subscribeWithHooks(pk)
+	}
+	return c.subscribe(pk, pk.Filters, func(*broker.SubAck) {})
+}
+
+// subscribe subscribes to filters, which are those of pk or some of them. amend may change the SUBACK before it is sent.
+func (c *conn) subscribe(pk *packets.Packet, filters packets.Subscriptions, amend func(*broker.SubAck)) error {
+	wanted := make([]message.Subscription, len(filters))
+	for i, f := range filters {
 		if c.bridge { // before MQTT 5, it has no other way to ask for these
 			f.NoLocal, f.RetainAsPublished = true, true
 		}
 		wanted[i] = message.Subscription{
-			Filter: f.Filter, ID: uint32(f.Identifier), QoS: message.QoS(f.Qos), NoLocal: f.NoLocal,
+			Filter: f.Filter, ID: uint32(f.Identifier), QoS: min(message.QoS(f.Qos), message.ExactlyOnce), NoLocal: f.NoLocal,
 			RetainAsPublished: f.RetainAsPublished, RetainHandling: message.RetainHandling(f.RetainHandling),
 		}
 	}
-	var properties []message.UserProperty
-	for _, p := range pk.Properties.User {
-		properties = append(properties, message.UserProperty{Key: p.Key, Value: p.Val})
-	}
 	var answerErr error
-	err := c.client.Subscribe(wanted, properties, func(grant broker.SubAck) {
-		c.out.pauseUntil(grant.Ticket)
-		answerErr = c.grant(packets.Suback, pk.PacketID, grant)
+	err := c.client.Subscribe(wanted, fromMochiUser(pk.Properties.User), func(ack broker.SubAck) {
+		amend(&ack)
+		c.out.pauseUntil(ack.Ticket)
+		answerErr = c.sendSubAck(packets.Suback, pk.PacketID, ack)
 	})
 	return cmp.Or(err, answerErr)
 }
 
 func (c *conn) onUnsubscribe(pk *packets.Packet) error {
+	if c.hookClient != nil {
+		return c.unsubscribeWithHooks(pk)
+	}
+	return c.unsubscribe(pk, len(pk.Filters))
+}
+
+// unsubscribe answers with a code for each of the asked filters that the client sent, even if a hook has changed their number.
+func (c *conn) unsubscribe(pk *packets.Packet, asked int) error {
 	filters := make([]string, len(pk.Filters))
 	for i, f := range pk.Filters {
 		filters[i] = f.Filter
 	}
-	grant, err := c.client.Unsubscribe(filters)
+	ack, err := c.client.Unsubscribe(filters)
 	if err != nil {
 		return err
 	}
-	return c.grant(packets.Unsuback, pk.PacketID, grant)
+	ack.Codes = append(ack.Codes, make([]message.Code, asked)...)[:asked]
+	return c.sendSubAck(packets.Unsuback, pk.PacketID, ack)
 }
 
-// grant sends a SUBACK or UNSUBACK.
-func (c *conn) grant(kind byte, packetID uint16, grant broker.SubAck) error {
+// sendSubAck sends a SUBACK or UNSUBACK.
+func (c *conn) sendSubAck(kind byte, packetID uint16, ack broker.SubAck) error {
 	pk := packets.Packet{
 		FixedHeader: packets.FixedHeader{Type: kind}, ProtocolVersion: byte(c.version), PacketID: packetID,
-		Properties: packets.Properties{ReasonString: clipReason(grant.Cause)},
+		Properties: packets.Properties{ReasonString: clipReason(ack.Cause)},
 		Mods:       packets.Mods{MaxSize: uint32(max(c.out.maxPacket-8, 1)), DisallowProblemInfo: !c.out.wantsReasons},
 	}
-	for _, code := range grant.Codes {
+	for _, code := range ack.Codes {
 		if code.Failed() && c.version != wire.V5 {
 			code = message.Unspecified
 		}
@@ -101,17 +115,17 @@ func (c *conn) grant(kind byte, packetID uint16, grant broker.SubAck) error {
 	if err := encode(&packet); err != nil {
 		return err
 	}
-	return c.out.reply(packet.Bytes(), grant.Ticket, c.client.Out())
+	return c.out.reply(packet.Bytes(), ack.Ticket, c.client.Out())
 }
 
 func (c *conn) onDisconnect(pk *packets.Packet) error {
 	if props := &pk.Properties; props.SessionExpiryIntervalFlag {
-		if c.hello.Expiry == 0 && props.SessionExpiryInterval != 0 {
+		if c.request.Expiry == 0 && props.SessionExpiryInterval != 0 {
 			return message.Refuse(message.ProtocolError, "protocol error: a session without expiry cannot be given one by DISCONNECT")
 		}
 		expiry := props.SessionExpiryInterval
-		c.goodbye.Expiry = &expiry
+		c.disconnect.Expiry = &expiry
 	}
-	c.goodbye.DiscardWill = pk.ReasonCode == 0 // any other keeps it [MQTT-3.1.2-10]
-	return errGoodbye
+	c.disconnect.DiscardWill = pk.ReasonCode == 0 // any other keeps it [MQTT-3.1.2-10]
+	return errDisconnect
 }

@@ -31,7 +31,7 @@ func (*handshake) ID() string { return "vtmq" }
 
 func (*handshake) Provides(event byte) bool {
 	switch event {
-	case mqtt.OnPacketRead, mqtt.OnConnectAuthenticate, mqtt.OnSessionEstablish, mqtt.OnPacketEncode, mqtt.OnSessionEstablished:
+	case mqtt.OnPacketRead, mqtt.OnSessionEstablish, mqtt.OnPacketEncode, mqtt.OnSessionEstablished:
 		return true
 	}
 	return false
@@ -54,20 +54,27 @@ func (h *handshake) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Pa
 func (c *conn) readConnect(pk *packets.Packet) {
 	connect, props := &pk.Connect, &pk.Properties
 	c.version = wire.Version(pk.ProtocolVersion)
-	c.hello = broker.ConnectRequest{
-		ClientID: strings.Clone(connect.ClientIdentifier), Credentials: c.credentials(connect),
+	c.credentials = c.readCredentials(connect)
+	c.request = broker.ConnectRequest{
+		ClientID: strings.Clone(connect.ClientIdentifier), Source: c.credentials.Source,
 		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
 		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
 	}
 	if c.version != wire.V5 {
-		if c.hello.MaxUnreleased = math.MaxUint16; !connect.Clean {
-			c.hello.Expiry = broker.NeverExpires
+		if c.request.MaxUnreleased = math.MaxUint16; !connect.Clean {
+			c.request.Expiry = broker.NeverExpires
 		}
 	}
 	c.out.configure(c.version, props)
-	c.hello.Version, c.hello.MaxPacket = c.version, c.out.maxPacket
+	c.request.Version, c.request.MaxPacket = c.version, c.out.maxPacket
 	if err := c.checkConnect(pk); err != nil {
 		c.refusal = message.AsRefusal(err, message.ProtocolError)
+	}
+	if c.request.ClientID == "" {
+		c.request.ClientID, c.request.Login.Assigned = broker.AssignID(), true
+	}
+	if c.refusal == nil && len(c.server.Hooks.all) > 0 {
+		c.newHookClient(*pk)
 	}
 	if c.version > wire.V5 {
 		pk.ProtocolVersion = byte(wire.V311) // the form of the refusal that every client understands
@@ -85,9 +92,9 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 	switch {
 	case err != nil:
 		return err
-	case c.hello.Certified && c.hello.User == "":
+	case c.credentials.Certified && c.credentials.User == "":
 		return message.Refuse(message.BadLogin, "the certificate has no common name")
-	case c.hello.ClientID == "" && !connect.Clean && c.version != wire.V5:
+	case c.request.ClientID == "" && !connect.Clean && c.version != wire.V5:
 		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
 	case c.version != wire.V5 && c.keepalive(connect.Keepalive) != connect.Keepalive:
 		// Only MQTT 5 can be told to use another. The code is the one that Mosquitto gives.
@@ -96,7 +103,7 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 		if refusal := broker.CheckResponseTopic(will.ResponseTopic); refusal != nil {
 			return refusal
 		}
-		c.hello.Will = &message.Will{
+		c.request.Will = &message.Will{
 			Topic: strings.Clone(connect.WillTopic), Payload: bytes.Clone(connect.WillPayload),
 			Properties: will.PassThrough, QoS: message.QoS(connect.WillQos), Retain: connect.WillRetain,
 			Delay: connect.WillProperties.WillDelayInterval, Expiry: will.Expiry,
@@ -113,23 +120,30 @@ func (c *conn) keepalive(asked uint16) uint16 {
 	return asked
 }
 
-func (*handshake) OnConnectAuthenticate(cl *mqtt.Client, _ packets.Packet) bool {
-	return connOf(cl).refusal == nil
+// OnSessionEstablish opens the session of a client that has logged in.
+func (*handshake) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
+	c := connOf(cl)
+	if err := c.establish(); err != nil {
+		c.refusal = message.AsRefusal(err, message.Unspecified)
+	}
 }
 
-func (*handshake) OnSessionEstablish(cl *mqtt.Client, pk packets.Packet) {
-	c := connOf(cl)
-	c.inDecoder = false
-	c.keepAlive(c.keepalive(pk.Connect.Keepalive))
+func (c *conn) establish() (err error) {
+	link := broker.Link(&c.out)
+	if c.hookClient != nil {
+		if link, err = c.establishWithHooks(); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
 	defer cancel()
-	client, err := c.server.Backend.Accept(ctx, c.hello, &c.out)
-	if err != nil {
-		c.refusal = message.AsRefusal(err, message.Unspecified)
-		return
+	if c.client, err = c.server.Backend.Accept(ctx, c.request, link); err != nil {
+		return err
 	}
-	c.client = client
-	c.out.onRoom(client.Resume)
+	c.out.onRoom(c.client.Resume)
+	c.accepted.Store(true)
+	c.renewLogin() // a reload during Accept has passed this connection over
+	return nil
 }
 
 // OnPacketEncode completes the CONNACK.
@@ -147,7 +161,7 @@ func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Pac
 	if c.client.ConnAck().Assigned {
 		props.AssignedClientID = c.client.ConnAck().ID
 	}
-	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.ConnAck().Expiry, c.client.ConnAck().Expiry != c.hello.Expiry
+	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.ConnAck().Expiry, c.client.ConnAck().Expiry != c.request.Expiry
 	props.ServerKeepAlive = c.keepalive(cl.State.Keepalive)
 	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
 	return pk

@@ -10,6 +10,8 @@ import (
 
 // A Listener is one socket to accept connections on.
 type Listener struct {
+	// Name is what hooks see as the listener's ID.
+	Name      string
 	Socket    net.Listener
 	WebSocket bool
 	// Origins are the web pages that may use a WebSocket listener.
@@ -21,7 +23,8 @@ type Listener struct {
 // A transport is a stream of MQTT bytes over a socket.
 type transport struct {
 	io.ReadWriter
-	socket net.Conn // closing it ends everything at once
+	listener string
+	socket   net.Conn // closing it ends everything at once
 	// closeWrite tells the peer that nothing more will come.
 	closeWrite func() error
 	// release, if not nil, frees what the stream holds.
@@ -66,10 +69,10 @@ func (s *Server) accept(listener net.Listener, l Listener) {
 			time.Sleep(50 * time.Millisecond)
 		case l.TLS != nil:
 			secure := tls.Server(socket, config)
-			go s.serve(transport{ReadWriter: secure, socket: socket, closeWrite: secure.CloseWrite, secure: secure, tls: l.TLS})
+			go s.serve(transport{listener: l.Name, ReadWriter: secure, socket: socket, closeWrite: secure.CloseWrite, secure: secure, tls: l.TLS})
 		default:
 			plain := socket.(*net.TCPConn)
-			go s.serve(transport{ReadWriter: plain, socket: plain, closeWrite: plain.CloseWrite, tryWrite: nonblockingWriter(plain)})
+			go s.serve(transport{listener: l.Name, ReadWriter: plain, socket: plain, closeWrite: plain.CloseWrite, tryWrite: nonblockingWriter(plain)})
 		}
 	}
 }

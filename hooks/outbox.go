@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// fairShare is how much unwritten output any connection may have. Past it, queued
+	// baseAllowance is how much unwritten output any connection may have. Past it, queued
 	// messages wait in their queue.
-	fairShare = 256 << 10
+	baseAllowance = 256 << 10
 	// QoS 0 cannot wait, so it may go on to maxPending on one connection, as long as all
 	// connections together have less than maxExcess beyond their share.
 	maxPending = 16 << 20
@@ -39,25 +39,25 @@ type outbox struct {
 	maxAliases   int
 	wantsReasons bool
 
-	mu      sync.Mutex
-	pending *buffer // nil while there is nothing to write
-	sent    stats.Counts
-	owed    bool // a Flusher has this outbox
-	writing bool // one goroutine is writing, and will also write what is added meanwhile
-	aliases map[string]uint16
-	// feeder gave the latest message. crowded is set if one since the last flush came from another.
-	feeder  *session.Flusher
-	crowded bool
+	mu           sync.Mutex
+	pending      *buffer // nil while there is nothing to write
+	sent         stats.Counts
+	flushPending bool // a Flusher has this outbox
+	writing      bool // one goroutine is writing, and will also write what is added meanwhile
+	aliases      map[string]uint16
+	// lastPublisher gave the latest message. manyPublishers is set if one since the last flush came from another.
+	lastPublisher  *session.Flusher
+	manyPublishers bool
 
 	replies replies
 	pause   storage.Ticket // queued messages wait for the SUBACK that this commit holds back
 	resume  func()
 	busy    bool // resume is to be called when there is room
 
-	greeted  bool // a successful CONNACK has been sent
-	why      *message.Refusal
-	deadline *time.Timer
-	drained  chan struct{} // closed when a closing outbox has written its last
+	connackSent bool // a successful CONNACK has been sent
+	why         *message.Refusal
+	deadline    *time.Timer
+	drained     chan struct{} // closed when a closing outbox has written its last
 }
 
 var _ session.Link = (*outbox)(nil)
@@ -89,10 +89,10 @@ func (o *outbox) buffer() *buffer {
 	return o.pending
 }
 
-// owe has out flush this outbox, unless another Flusher will.
-func (o *outbox) owe(out *session.Flusher) {
-	if !o.owed {
-		o.owed = true
+// scheduleFlush has out flush this outbox, unless another Flusher will.
+func (o *outbox) scheduleFlush(out *session.Flusher) {
+	if !o.flushPending {
+		o.flushPending = true
 		out.Add(o)
 	}
 }
@@ -101,7 +101,7 @@ func (o *outbox) owe(out *session.Flusher) {
 func (o *outbox) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
 	o.mu.Lock()
 	outcome := session.Busy
-	if size := len(o.buffer().data); size < fairShare {
+	if size := len(o.buffer().data); size < baseAllowance {
 		outcome = o.publish(wire.Header{}, e, m, out)
 	} else if size < maxPending && o.server.excess.Load() < maxExcess {
 		outcome = o.publish(wire.Header{}, e, m, out)
@@ -117,7 +117,7 @@ func (o *outbox) Push(e *message.Envelope, m *message.Message, out *session.Flus
 func (o *outbox) Send(e *message.Envelope, m *message.Message, packetID uint16, dup bool, out *session.Flusher) session.Outcome {
 	o.mu.Lock()
 	outcome := session.Busy
-	if o.pause != 0 || o.closing.Load() || len(o.buffer().data) >= fairShare {
+	if o.pause != 0 || o.closing.Load() || len(o.buffer().data) >= baseAllowance {
 		o.busy = !o.closing.Load()
 	} else {
 		outcome = o.publish(wire.Header{PacketID: packetID, Dup: dup}, e, m, out)
@@ -154,9 +154,9 @@ func (o *outbox) publish(h wire.Header, e *message.Envelope, m *message.Message,
 	o.sent.Packets++
 	o.sent.Publishes++
 	o.sent.PayloadBytes += int64(len(m.Payload))
-	if o.feeder != out {
-		o.feeder, o.crowded = out, true
+	if o.lastPublisher != out {
+		o.lastPublisher, o.manyPublishers = out, true
 	}
-	o.owe(out)
+	o.scheduleFlush(out)
 	return session.Sent
 }

@@ -51,13 +51,13 @@ func (c *conn) readPackets() error {
 		}
 		switch first := packet[0]; wire.KindOf(first) {
 		case wire.Publish:
-			deep, c.planned = deep || !c.planned, true
+			deep, c.published = deep || !c.published, true
 			err = c.onPublish(first, body)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
 			deep = deep || wire.KindOf(first) == wire.Subscribe
-			err = c.onRarePacket(first, body)
+			err = c.onControlPacket(first, body)
 		}
 		if err != nil {
 			return err
@@ -117,7 +117,12 @@ func (c *conn) onPublish(first byte, body []byte) error {
 	c.received.Publishes++
 	c.received.PayloadBytes += int64(len(p.Payload))
 
-	receipt, err := c.client.Publish(p)
+	var receipt broker.Receipt
+	if c.hookClient == nil {
+		receipt, err = c.client.Publish(p)
+	} else {
+		receipt, err = c.publishWithHooks(p)
+	}
 	switch {
 	case err != nil || p.QoS == message.AtMostOnce:
 		return err

@@ -22,13 +22,13 @@ const (
 // until then, and so are all after it, which keeps them in order while reading goes on.
 type replies struct {
 	held      []byte
-	marks     []mark
+	barriers  []barrier
 	notified  storage.Ticket // the latest commit that the store will report
 	unwritten int
 }
 
-// A mark says that held, from start on, waits for a commit.
-type mark struct {
+// A barrier says that held, from start on, waits for a commit.
+type barrier struct {
 	ticket storage.Ticket
 	start  int
 }
@@ -40,10 +40,10 @@ func (o *outbox) replyTo(after storage.Ticket) *[]byte {
 	r := &o.replies
 	o.sent.Packets++
 	switch {
-	case len(r.marks) == 0 && o.server.Commits.Committed(after):
+	case len(r.barriers) == 0 && o.server.Commits.Committed(after):
 		return &o.buffer().data
-	case len(r.marks) == 0 || r.marks[len(r.marks)-1].ticket < after:
-		r.marks = append(r.marks, mark{after, len(r.held)})
+	case len(r.barriers) == 0 || r.barriers[len(r.barriers)-1].ticket < after:
+		r.barriers = append(r.barriers, barrier{after, len(r.held)})
 	}
 	return &r.held
 }
@@ -57,7 +57,7 @@ func (o *outbox) reply(packet []byte, after storage.Ticket, out *session.Flusher
 	}
 	to := o.replyTo(after)
 	*to = append(*to, packet...)
-	o.owe(out)
+	o.scheduleFlush(out)
 	if o.replies.unwritten += len(packet); o.replies.unwritten > maxUnwrittenReplies {
 		return errNotReading
 	}
@@ -107,26 +107,26 @@ func (o *outbox) pauseUntil(ticket storage.Ticket) {
 // next such commit. o.mu is held.
 func (o *outbox) releaseReplies() {
 	r, commits := &o.replies, o.server.Commits
-	for len(r.marks) > 0 {
-		if ticket := r.marks[0].ticket; !commits.Committed(ticket) {
+	for len(r.barriers) > 0 {
+		if ticket := r.barriers[0].ticket; !commits.Committed(ticket) {
 			if r.notified >= ticket || commits.Notify(ticket, o.flushCommitted) {
 				r.notified = ticket
 				return
 			}
 		}
-		if r.marks[0].ticket >= o.pause {
+		if r.barriers[0].ticket >= o.pause {
 			o.pause = 0
 		}
 		end := len(r.held)
-		if len(r.marks) > 1 {
-			end = r.marks[1].start
+		if len(r.barriers) > 1 {
+			end = r.barriers[1].start
 		}
 		pending := o.buffer()
-		pending.data = append(pending.data, r.held[r.marks[0].start:end]...)
+		pending.data = append(pending.data, r.held[r.barriers[0].start:end]...)
 		r.held = append(r.held[:0], r.held[end:]...)
-		r.marks = append(r.marks[:0], r.marks[1:]...)
-		for i := range r.marks {
-			r.marks[i].start -= end
+		r.barriers = append(r.barriers[:0], r.barriers[1:]...)
+		for i := range r.barriers {
+			r.barriers[i].start -= end
 		}
 	}
 	if cap(r.held) > 4<<10 {

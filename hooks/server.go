@@ -11,6 +11,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,7 @@ import (
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"golang.org/x/time/rate"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/storage"
@@ -44,13 +47,17 @@ type Options struct {
 	Traffic *stats.Traffic
 	Commits Commits
 	Limits  Limits
-	Log     *slog.Logger
+	// Policy is the first logins in force, and Hooks are those that the program has added.
+	Policy *access.Policy
+	Hooks  *Chain
+	Log    *slog.Logger
 }
 
 // A Server accepts MQTT connections for a broker.
 type Server struct {
 	Options
 	mochi     *mqtt.Server
+	policy    atomic.Pointer[access.Policy]
 	epoch     time.Time    // what connections measure time from
 	excess    atomic.Int64 // bytes that slow connections hold beyond their share
 	acceptLog rate.Sometimes
@@ -62,25 +69,34 @@ type Server struct {
 	listeners []io.Closer
 	conns     map[*conn]struct{}
 	running   sync.WaitGroup // accept loops and connections
+
+	inline      *mqtt.Client // what hooks see of the program's own Publish
+	publisherMu sync.Mutex
+	publisher   *localConn // nil until the program first publishes
 }
 
-// NewServer makes a server with no listeners.
-func NewServer(o Options) (*Server, error) {
+func newMochi() *mqtt.Server {
 	capabilities := mqtt.NewDefaultServerCapabilities()
 	capabilities.MaximumClientWritesPending = 0
 	capabilities.TopicAliasMaximum = 0
 	capabilities.ReceiveMaximum = receiveMaximum
+	return mqtt.New(&mqtt.Options{
+		Capabilities: capabilities, ClientNetReadBufferSize: 16,
+		// mochi logs a faulty packet whole, with its password.
+		Logger: slog.New(slog.DiscardHandler),
+	})
+}
+
+// NewServer makes a server with no listeners.
+func NewServer(o Options) (*Server, error) {
 	s := &Server{
-		Options: o, epoch: time.Now(), conns: map[*conn]struct{}{},
+		Options: o, mochi: newMochi(), epoch: time.Now(), conns: map[*conn]struct{}{},
 		acceptLog: rate.Sometimes{Interval: 10 * time.Second},
-		mochi: mqtt.New(&mqtt.Options{
-			Capabilities: capabilities, ClientNetReadBufferSize: 16,
-			// mochi logs a faulty packet whole, with its password.
-			Logger: slog.New(slog.DiscardHandler),
-		}),
+		inline:    o.Hooks.clients.NewClient(nil, mqtt.LocalListener, mqtt.InlineClientId, true),
 	}
+	s.SetPolicy(o.Policy)
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	return s, s.mochi.AddHook(&handshake{}, nil)
+	return s, errors.Join(s.mochi.AddHook(new(handshake), nil), s.mochi.AddHook(new(logins), nil))
 }
 
 // serve starts a connection, and returns after its handshake.
@@ -116,6 +132,12 @@ func (s *Server) unregister(c *conn) {
 	s.running.Done()
 }
 
+func (s *Server) listConns() []*conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
+}
+
 // StopListening closes the listeners, and leaves the connections.
 func (s *Server) StopListening() {
 	s.mu.Lock()
@@ -137,5 +159,8 @@ func (s *Server) Close() {
 		c.out.Close(broker.ErrStopping)
 	}
 	s.mu.Unlock()
+	s.publisherMu.Lock()
+	s.closePublisher()
+	s.publisherMu.Unlock()
 	s.running.Wait()
 }

@@ -5,10 +5,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"maps"
 	"net"
 	"os"
-	"slices"
 	"sync/atomic"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -60,7 +58,7 @@ func (t *TLS) config() *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return t.current.Load(), nil }}
 }
 
-func (c *conn) credentials(connect *packets.ConnectParams) access.Credentials {
+func (c *conn) readCredentials(connect *packets.ConnectParams) access.Credentials {
 	source := c.transport.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
 	if t := c.transport; t.secure != nil {
 		chain := t.secure.ConnectionState().PeerCertificates
@@ -71,19 +69,16 @@ func (c *conn) credentials(connect *packets.ConnectParams) access.Credentials {
 	return access.Credentials{User: string(connect.Username), Password: bytes.Clone(connect.Password), Source: source}
 }
 
-// CheckCertificates closes the connections that their listener's client_ca no longer vouches for.
+// CheckCertificates closes the connections that their listener's client_ca no longer trusts.
 func (s *Server) CheckCertificates() {
-	s.mu.Lock()
-	conns := slices.Collect(maps.Keys(s.conns))
-	s.mu.Unlock()
-	for _, c := range conns {
-		if chain := c.chain.Load(); chain != nil && !vouchedFor(*chain, c.transport.tls.current.Load().ClientCAs) {
+	for _, c := range s.listConns() {
+		if chain := c.chain.Load(); chain != nil && !isTrusted(*chain, c.transport.tls.current.Load().ClientCAs) {
 			c.out.Close(message.Refuse(message.NotAuthorized, "the client certificate is no longer trusted"))
 		}
 	}
 }
 
-func vouchedFor(chain []*x509.Certificate, authorities *x509.CertPool) bool {
+func isTrusted(chain []*x509.Certificate, authorities *x509.CertPool) bool {
 	if authorities == nil || len(chain) == 0 {
 		return authorities == nil
 	}

@@ -52,7 +52,7 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l Listener) {
 		return // Accept has answered with the cause
 	}
 	stream := websocket.NetConn(context.Background(), ws, websocket.MessageBinary)
-	t := transport{ReadWriter: stream, socket: r.Context().Value(socketKey{}).(net.Conn), closeWrite: stream.Close, release: stream.Close, tls: l.TLS}
+	t := transport{listener: l.Name, ReadWriter: stream, socket: r.Context().Value(socketKey{}).(net.Conn), closeWrite: stream.Close, release: stream.Close, tls: l.TLS}
 	if t.secure, _ = t.socket.(*tls.Conn); t.secure != nil {
 		t.socket = t.secure.NetConn()
 	}

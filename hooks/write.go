@@ -29,7 +29,7 @@ func (o *outbox) recycle(b *buffer) {
 		o.server.excess.Add(int64(-b.excess))
 		b.excess = 0
 	}
-	if cap(b.data) <= 2*fairShare {
+	if cap(b.data) <= 2*baseAllowance {
 		b.data = b.data[:0]
 		buffers.Put(b)
 	}
@@ -39,15 +39,15 @@ func (o *outbox) recycle(b *buffer) {
 // goroutine is started only for the rest, and ends when nothing is left.
 func (o *outbox) Flush() {
 	o.mu.Lock()
-	o.owed = false
+	o.flushPending = false
 	if !o.claimWriting() {
 		o.mu.Unlock()
 		return
 	}
-	if o.crowded {
-		o.crowded = false
+	if o.manyPublishers {
+		o.manyPublishers = false
 		o.mu.Unlock()
-		go o.gather()
+		go o.yieldAndWrite()
 		return
 	}
 	if o.transport.tryWrite == nil || o.busy || o.closing.Load() {
@@ -72,9 +72,9 @@ func (o *outbox) Flush() {
 	}
 }
 
-// gather lets the other publishers that are ready add their messages, and then writes. When
+// yieldAndWrite lets the other publishers that are ready add their messages, and then writes. When
 // many send one message each, that saves all but one of their system calls.
-func (o *outbox) gather() {
+func (o *outbox) yieldAndWrite() {
 	runtime.Gosched()
 	o.write(nil, 0)
 }
@@ -103,7 +103,7 @@ func (o *outbox) claimWriting() bool {
 func (o *outbox) mustResume() bool { return o.busy && o.pause == 0 }
 
 func (o *outbox) lastWritten() bool {
-	return o.closing.Load() && !o.hasPending() && len(o.replies.marks) == 0
+	return o.closing.Load() && !o.hasPending() && len(o.replies.barriers) == 0
 }
 
 // take removes the pending output, to write it. o.mu is held.
@@ -161,25 +161,25 @@ func (o *outbox) writeFailed() {
 	}
 }
 
-// greet sends the CONNACK.
-func (o *outbox) greet(connack []byte, accepted bool) {
+// sendConnack sends the CONNACK.
+func (o *outbox) sendConnack(connack []byte, accepted bool) {
 	o.mu.Lock()
 	if !o.closing.Load() {
 		to := o.replyTo(0)
-		*to, o.greeted = append(*to, connack...), accepted
+		*to, o.connackSent = append(*to, connack...), accepted
 	}
 	o.mu.Unlock()
 	o.Flush()
 }
 
-// Close implements session.Link. The answers that are owed still go out, if they can within closeGrace.
+// Close implements session.Link. The answers that are flushPending still go out, if they can within closeGrace.
 func (o *outbox) Close(why *message.Refusal) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closing.Load() {
 		return
 	}
-	if why != nil && o.greeted && o.version == wire.V5 {
+	if why != nil && o.connackSent && o.version == wire.V5 {
 		pk := packets.Packet{
 			FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ProtocolVersion: byte(wire.V5),
 			ReasonCode: byte(why.Code), Properties: packets.Properties{ReasonString: clipReason(why.Cause)},
@@ -191,18 +191,18 @@ func (o *outbox) Close(why *message.Refusal) {
 		*to = append(*to, packet.Bytes()...)
 	}
 	o.why, o.drained = why, make(chan struct{})
-	o.deadline = time.AfterFunc(closeGrace, o.abandon)
+	o.deadline = time.AfterFunc(closeGrace, o.forceClose)
 	o.closing.Store(true)
 	if o.claimWriting() {
 		go o.write(nil, 0)
 	}
 }
 
-// abandon gives up on a closing connection, and on the answers whose commit never came.
-func (o *outbox) abandon() {
+// forceClose gives up on a closing connection, and on the answers whose commit never came.
+func (o *outbox) forceClose() {
 	o.transport.socket.Close()
 	o.mu.Lock()
-	o.replies.marks = nil
+	o.replies.barriers = nil
 	o.mu.Unlock()
 	o.flushCommitted()
 }

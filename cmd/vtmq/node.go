@@ -104,7 +104,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 		return err
 	}
 	member, err := cluster.Start(cluster.Options{
-		Settings: *s.Cluster, Store: options, Policy: s.policy, Rules: s.Rules, Bind: n.bind, Version: version(), Log: n.log,
+		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Version: version(), Log: n.log,
 		Open: func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (cluster.Service, error) {
 			opened, err := n.openService(store, backup, role)
 			if err != nil {
@@ -178,7 +178,7 @@ func (n *node) listen() (err error) {
 		return err
 	}
 	s := n.settings.Load()
-	edge := hooks.Options{Log: n.log, Limits: hooks.Limits{
+	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: hooks.NewChain(n.log), Limits: hooks.Limits{
 		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
 		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
 	}}
@@ -189,12 +189,12 @@ func (n *node) listen() (err error) {
 		only := n.services[0]
 		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
 	}
-	if n.ports.http != nil {
-		n.console = console.Serve(n.ports.http, port)
-		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
-	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
 		return err
+	}
+	if port.Policy = n.edge.CurrentPolicy; n.ports.http != nil {
+		n.console = console.Serve(n.ports.http, port)
+		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {

@@ -38,7 +38,6 @@ func (b *faultyBroker) Accept(_ context.Context, hello broker.ConnectRequest, _ 
 }
 
 func (*faultyBroker) Stats() stats.Snapshot                            { panic(brokerFault) }
-func (*faultyBroker) Policy() *access.Policy                           { panic(brokerFault) }
 func (*faultyBroker) Publish(*message.Publish) (broker.Receipt, error) { panic(brokerFault) }
 func (*faultyBroker) ConnAck() broker.ConnAck                          { return broker.ConnAck{} }
 func (*faultyBroker) Out() *session.Flusher                            { return new(session.Flusher) }
@@ -53,7 +52,10 @@ func (*faultyBroker) Close(broker.Disconnect)                          {}
 func reachFault(t *testing.T, way string) {
 	t.Helper()
 	b, log := new(faultyBroker), slog.New(slog.DiscardHandler)
+	policy, err := access.Load(nil)
+	st.Must(t, err)
 	edge, err := hooks.NewServer(hooks.Options{
+		Policy: policy, Hooks: hooks.NewChain(log),
 		Backend: b, Traffic: new(stats.Traffic), Commits: b, Log: log,
 		Limits: hooks.Limits{MaxPacketSize: 1000, MaxConnections: 1, ConnectTimeout: h.Patience},
 	})
@@ -66,7 +68,7 @@ func reachFault(t *testing.T, way string) {
 		request = append(h.Login{ID: "welcome"}.Encode(), h.Message{Topic: "t"}.Encode(h.V5, 0)...)
 	}
 	if strings.Contains(way, "/") {
-		console.Serve(socket, console.Options{Broker: b, Metrics: console.NewMetrics(), Log: log})
+		console.Serve(socket, console.Options{Broker: b, Policy: func() *access.Policy { panic(brokerFault) }, Metrics: console.NewMetrics(), Log: log})
 		request = []byte(way + " HTTP/1.0\r\nHost: localhost\r\n\r\n")
 	} else {
 		edge.Serve([]hooks.Listener{{Socket: socket, WebSocket: overWebSocket}})

@@ -50,9 +50,7 @@ func (n *node) tryReload() error {
 		}
 	}
 	n.edge.CheckCertificates()
-	if member != nil {
-		member.Edge.SetPolicy(s.policy)
-	}
+	n.edge.SetPolicy(s.policy)
 	n.servicesMu.Lock()
 	n.adopt(s)
 	services := slices.Clone(n.services)
@@ -64,6 +62,10 @@ func (n *node) tryReload() error {
 		service.broker.SetDirect(config.DirectSettings(s.Direct))
 		service.broker.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
+	}
+	n.edge.RenewLogins()
+	for _, service := range services {
+		service.broker.WithdrawGrants() // last, when the clients whose login is gone can no longer get new ones
 	}
 	if len(later) > 0 {
 		n.log.Warn("some changes take effect only after a restart", "keys", later)

@@ -1,26 +1,18 @@
 package broker
 
 import (
-	"context"
-
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Policy is the logins and rights in force.
+// Policy is the rights in force. The edge checks logins.
 func (b *Broker) Policy() *access.Policy { return b.policy.Load() }
 
-// SetPolicy puts new logins and rights in force, and disconnects the clients whose login is gone.
+// SetPolicy puts new rights in force. Call WithdrawGrants once the edge has ended the logins that are gone.
 func (b *Broker) SetPolicy(policy *access.Policy) {
-	var clients []*Client
 	b.lifeMu.Lock()
 	b.policy.Store(policy)
-	for _, r := range b.residents {
-		if r.client != nil && r.client.request.Login == nil { // a guest's node sees to its login
-			clients = append(clients, r.client)
-		}
-	}
 	b.retainMu.Lock()
 	b.routeMu.Lock()
 	if acl := policy.ACL(); acl != nil {
@@ -32,20 +24,22 @@ func (b *Broker) SetPolicy(policy *access.Policy) {
 	b.routeMu.Unlock()
 	b.retainMu.Unlock()
 	b.lifeMu.Unlock()
-	if !policy.Open() {
-		// Last, when the clients whose login is gone can no longer get new grants.
-		defer b.withdrawGrants()
-	}
+}
 
-	for _, c := range clients {
-		login, err := policy.Renew(context.Background(), *c.login.Load())
-		if err == nil && login.User == c.User {
-			c.login.Store(&login)
-			continue
-		}
-		c.login.Store(&access.Login{})
-		b.disconnect(c, message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+// WithdrawGrants makes the services that deliver directly ask for their rights again.
+func (b *Broker) WithdrawGrants() {
+	if !b.Policy().Open() {
+		b.withdrawGrants()
 	}
+}
+
+// SetOperator gives or takes away the operator's rights. Any goroutine may call it.
+func (c *Client) SetOperator(operator bool) { c.operator.Store(operator) }
+
+// Disconnect ends a connection whose login is no longer valid. Any goroutine may call it.
+func (c *Client) Disconnect(why *message.Refusal) {
+	c.operator.Store(false)
+	c.broker.disconnect(c, why)
 }
 
 // disconnect ends a client's connection as if it were lost.

@@ -48,6 +48,7 @@ type Options struct {
 	Role    Role
 	Store   storage.Backend
 	Policy  *access.Policy
+	Hooks   Hooks
 	Limits  Limits
 	Meaning catalogue.Settings
 	Direct  DirectSettings
@@ -65,6 +66,7 @@ type Broker struct {
 	touched     atomic.Bool // Untouched has been false
 	store       storage.Backend
 	limits      Limits
+	hooks       Hooks
 	version     string
 	log         *slog.Logger
 	started     time.Time
@@ -143,7 +145,7 @@ func New(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		role: o.Role, store: o.Store, limits: o.Limits, version: o.Version, log: o.Log, started: time.Now(),
+		role: o.Role, store: o.Store, limits: o.Limits, hooks: o.Hooks, version: o.Version, log: o.Log, started: time.Now(),
 		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
 		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},

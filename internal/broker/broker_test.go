@@ -57,7 +57,7 @@ func (sink) Close(*message.Refusal)                           {}
 
 func connect(t testing.TB, b *Broker, id string) *Client {
 	t.Helper()
-	c, err := b.Connect(t.Context(), ConnectRequest{ClientID: id, Expiry: 3600, ReceiveMaximum: 10}, sink{})
+	c, err := b.Connect(ConnectRequest{ClientID: id, Expiry: 3600, ReceiveMaximum: 10}, sink{})
 	st.Must(t, err)
 	c.Start()
 	return c

@@ -2,17 +2,16 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"math"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -30,9 +29,9 @@ const takeoverPatience = 20 * time.Millisecond
 
 // A ConnectRequest is what a CONNECT asks for.
 type ConnectRequest struct {
-	// An empty ClientID asks the broker to assign one.
-	ClientID string
-	access.Credentials
+	// ClientID is never empty. The edge takes one from AssignID for a client that has none.
+	ClientID   string
+	Source     netip.Addr
 	CleanStart bool
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32
@@ -44,8 +43,7 @@ type ConnectRequest struct {
 	// Version and MaxPacket, its Maximum Packet Size, say which packets the client can be sent.
 	Version   wire.Version
 	MaxPacket int
-	// Login is set if a node of a cluster has logged the client in.
-	Login *EdgeLogin `json:"Guest"`
+	Login     EdgeLogin `json:"Guest"`
 }
 
 // A Client is one connection's hold on its session. Apart from Resume, its methods must
@@ -60,7 +58,7 @@ type Client struct {
 
 	publisher
 	request     ConnectRequest
-	login       atomic.Pointer[access.Login]
+	operator    atomic.Bool
 	controlRate *rate.Limiter
 	routeRate   *rate.Limiter
 	service     *service    // nil unless it has registered
@@ -75,10 +73,7 @@ type Client struct {
 	evicted bool       // the session is no longer this connection's
 }
 
-var (
-	errEvicted       = message.Refuse(message.SessionTakenOver, "this connection no longer holds the session")
-	errPolicyChanged = errors.New("the logins were reloaded during this one")
-)
+var errEvicted = message.Refuse(message.SessionTakenOver, "this connection no longer holds the session")
 
 const assignedPrefix = "auto-"
 
@@ -86,27 +81,16 @@ const assignedPrefix = "auto-"
 func AssignID() string { return assignedPrefix + rand.Text() }
 
 func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
-	c := &Client{Assigned: request.ClientID == "", request: request, link: link, closed: make(chan struct{}), since: time.Now()}
-	if c.ID, c.Expiry = request.ClientID, b.capExpiry(request.Expiry); c.Assigned {
-		c.ID = AssignID()
-	}
+	c := &Client{Assigned: request.Login.Assigned, request: request, link: link, closed: make(chan struct{}), since: time.Now()}
+	c.ID, c.User, c.Expiry = request.ClientID, request.Login.User, b.capExpiry(request.Expiry)
+	c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
+	c.operator.Store(request.Login.Operator)
 	return c
 }
 
-func (c *Client) logIn(ctx context.Context, policy *access.Policy) error {
-	if c.request.Login != nil {
-		c.logInGuest()
-		return nil
-	}
-	login, err := policy.Login(ctx, c.request.Credentials)
-	c.User = login.User
-	c.login.Store(&login)
-	return err
-}
-
-// Connect logs a client in and opens or resumes its session, taking that over from any older
+// Connect opens or resumes the session of a client that the edge has logged in, taking that over from any older
 // connection. It returns once that is stored. Nothing is sent over the link before Start.
-func (b *Broker) Connect(ctx context.Context, request ConnectRequest, link session.Link) (*Client, error) {
+func (b *Broker) Connect(request ConnectRequest, link session.Link) (*Client, error) {
 	c := b.newClient(request, link)
 	if b.role == Isolated && (request.Expiry > 0 || !request.CleanStart) {
 		return nil, ErrIsolated
@@ -120,15 +104,8 @@ func (b *Broker) Connect(ctx context.Context, request ConnectRequest, link sessi
 		}
 	}
 
-	ticket, err := storage.Ticket(0), errPolicyChanged
-	for errors.Is(err, errPolicyChanged) {
-		policy := b.Policy()
-		if err = c.logIn(ctx, policy); err == nil {
-			c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
-			b.awaitLeaving(c.ID)
-			ticket, err = b.admit(c, policy)
-		}
-	}
+	b.awaitLeaving(c.ID)
+	ticket, err := b.admit(c)
 	if err != nil {
 		return nil, err
 	}

@@ -91,9 +91,7 @@ func (b *Broker) viewOf(r *resident) ClientView {
 	view.Client, view.Since, view.Persistent = r.record.Client, r.record.DisconnectedAt, r.record.Expiry > 0
 	if c := r.client; c != nil {
 		view.Connected, view.Since = true, c.since
-		if guest := c.request.Login; guest != nil {
-			view.Node = guest.Node
-		}
+		view.Node = c.request.Login.Node
 		if c.request.Source.IsValid() {
 			view.Address = c.request.Source.String()
 		}

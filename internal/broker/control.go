@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -70,13 +72,14 @@ func (c *Client) control(command string, in *message.Publish) (Receipt, error) {
 	}
 
 	var receipt Receipt
-	caller := Caller{Client: c.Client, Operator: c.login.Load().Operator, Assigned: c.Assigned, Via: "mqtt from " + c.request.Source.String(), connection: c, exchange: once}
-	if guest := c.request.Login; guest != nil {
-		caller.Via += " at " + guest.Node
+	caller := Caller{Client: c.Client, Operator: c.operator.Load(), Assigned: c.Assigned, Via: "mqtt from " + c.request.Source.String(), connection: c, exchange: once}
+	if node := c.request.Login.Node; node != "" {
+		caller.Via += " at " + node
 	}
 	payload, refused := in.Payload, error(nil)
 	if !caller.Operator {
 		payload, refused = c.limitControl(command, payload)
+		refused = cmp.Or(refused, b.hooks.checkCommand(command))
 	}
 	reply, err := b.controller.Control(caller, command, payload, refused)
 	if err != nil {

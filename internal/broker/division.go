@@ -55,7 +55,7 @@ func (g *group) clientIDs() (ids []string) {
 // divide picks the receivers that from can reach directly. The directory's lock is held.
 func (b *Broker) divide(pl *plan, from netip.Addr) (d division) {
 	// The publisher cannot test a condition, hold a message or choose by meaning.
-	if pl.way != direct || len(pl.asked) > 0 || pl.holds || pl.receivers() > 8*route.MaxPeers {
+	if b.hooks.RelayOnly || pl.way != direct || len(pl.asked) > 0 || pl.holds || pl.receivers() > 8*route.MaxPeers {
 		return division{relay: true}
 	}
 	// A client that gets the message in two ways could not be told apart in the marks.

@@ -35,6 +35,8 @@ type ClientHandle interface {
 	Subscribe([]message.Subscription, []message.UserProperty, func(SubAck)) error
 	Unsubscribe(filters []string) (SubAck, error)
 	Close(Disconnect)
+	SetOperator(bool)
+	Disconnect(why *message.Refusal)
 }
 
 // A ConnAck is what the CONNACK says.
@@ -45,8 +47,8 @@ type ConnAck struct {
 }
 
 // Accept is Connect, as a Backend.
-func (b *Broker) Accept(ctx context.Context, request ConnectRequest, link Link) (ClientHandle, error) {
-	c, err := b.Connect(ctx, request, link)
+func (b *Broker) Accept(_ context.Context, request ConnectRequest, link Link) (ClientHandle, error) {
+	c, err := b.Connect(request, link)
 	if err != nil {
 		return nil, err
 	}

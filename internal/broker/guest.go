@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -45,17 +44,10 @@ func (b *Broker) checkNotIsolated() error {
 
 // An EdgeLogin says who the edge has logged a connection in as.
 type EdgeLogin struct {
-	Node string
-	// Connection tells this connection from all others.
-	Connection         string
+	// Node and Connection are set only in a cluster. Connection tells this connection from all others.
+	Node, Connection   string
 	User               string
 	Operator, Assigned bool
-}
-
-func (c *Client) logInGuest() {
-	guest := c.request.Login
-	c.User, c.Assigned = guest.User, guest.Assigned
-	c.login.Store(&access.Login{User: guest.User, Operator: guest.Operator})
 }
 
 var errSessionLost = message.Refuse(message.ServerUnavailable, "the session did not outlast the time that this node was cut off")
@@ -88,8 +80,6 @@ func (b *Broker) Rejoin(request ConnectRequest, past ConnectionState, link sessi
 		request.Expiry = 0
 	}
 	c := b.newClient(request, link)
-	c.logInGuest()
-	c.publisher = publisher{broker: b, who: c.Client, unnamed: c.Assigned}
 
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
@@ -107,7 +97,7 @@ func (b *Broker) Rejoin(request ConnectRequest, past ConnectionState, link sessi
 		b.seat(r, c)
 	case b.role == Isolated || r == nil && (past.Unknown || !b.promised(c, past)):
 		c.request.CleanStart = true
-		if _, err := b.admitLocked(c, b.Policy()); err != nil {
+		if _, err := b.admitLocked(c); err != nil {
 			return nil, err
 		}
 	case r != nil && r.client != nil:

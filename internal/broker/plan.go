@@ -134,6 +134,8 @@ func (p *publisher) fillPublished(pl *plan) {
 			if bound, ok := errors.AsType[*virtualtopic.BoundError](err); ok {
 				pl.refusedAt = bound.To
 			}
+		case b.hooks.EdgeACL && len(pl.topics) > 0 && pl.topics[0].Bind != nil && pl.topics[0].Bind.Owner == virtualtopic.ByClient:
+			pl.topics, pl.refusal = nil, errOwnBind
 		case name == virtualtopic.Match:
 			pl.way = byMatch
 		case len(pl.topics) == 0, pl.byMeaning && !b.catalogue.IsOpen(pl.topics[0].Names):

@@ -28,13 +28,13 @@ func (blocked) Send(*message.Envelope, *message.Message, uint16, bool, *session.
 func TestWhatAMemberWasNeverSentGoesBackOrIsCounted(t *testing.T) {
 	b, _ := start(t, t.TempDir())
 	p := splitToOne(t, b)
-	c, err := b.Connect(t.Context(), ConnectRequest{ClientID: "publisher", MaxUnreleased: 10}, sink{})
+	c, err := b.Connect(ConnectRequest{ClientID: "publisher", MaxUnreleased: 10}, sink{})
 	st.Must(t, err)
 	for i, qos := range []message.QoS{0, 2, 0, 1, 2} {
 		_, err := c.Publish(&message.Publish{Name: []byte("t"), PacketID: uint16(i + 1), Message: message.Message{QoS: qos}})
 		st.Must(t, err)
 	}
-	member, err := b.Connect(t.Context(), ConnectRequest{ClientID: "a", ReceiveMaximum: 10}, blocked{})
+	member, err := b.Connect(ConnectRequest{ClientID: "a", ReceiveMaximum: 10}, blocked{})
 	st.Must(t, err)
 	member.Start()
 	st.Must(t, member.Subscribe([]message.Subscription{{Filter: "t", QoS: message.ExactlyOnce}}, nil, func(SubAck) {}))

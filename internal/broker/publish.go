@@ -37,6 +37,8 @@ func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 	switch {
 	case err != nil:
 		return Receipt{}, err
+	case in.Refusal != nil:
+		return c.reject(pl, in)
 	case pl.way == toControl:
 		receipt, err = c.control(pl.command(), in)
 	case pl.way == direct && in.QoS == message.AtMostOnce && !in.Retain && !pl.holds && pl.tails == nil && pl.seeAt > b.clock.Load():

@@ -101,6 +101,16 @@ func (p *publisher) wouldStore(pl *plan, m *message.Message) bool {
 func (b *Broker) publishWill(r *resident) {
 	will, p := r.record.Will, publisher{broker: b, who: r.record.Client}
 	r.record.Will = nil
+	if b.hooks.Will != nil {
+		changed, err := b.hooks.Will(p.who, will)
+		if err != nil {
+			p.drop(message.DropRefused, will.Topic)
+			b.log.Warn("will refused", "client", p.who.ID, "user", p.who.User, "topic", clip(will.Topic), "cause", err.Error())
+			b.save(r)
+			return
+		}
+		will = changed
+	}
 	defer p.flush()
 	defer p.forgetPlans()
 	m := will.Message()
@@ -137,6 +147,9 @@ func (b *Broker) publishWill(r *resident) {
 	default:
 		if p.send(pl, &m, func() storage.Ticket { return b.save(r) }); m.Retain && r.leftoverSince != 0 {
 			b.noteLeftoverSent(pl)
+		}
+		if b.hooks.WillSent != nil {
+			b.hooks.WillSent(p.who, will)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -53,20 +52,18 @@ func (b *Broker) restore(stored *storage.StoredSession, lanes []session.StoredSu
 }
 
 // admit gives c its session. The CONNACK must wait for the ticket.
-func (b *Broker) admit(c *Client, policy *access.Policy) (ticket storage.Ticket, err error) {
+func (b *Broker) admit(c *Client) (ticket storage.Ticket, err error) {
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
-	return b.admitLocked(c, policy)
+	return b.admitLocked(c)
 }
 
-func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.Ticket, err error) {
+func (b *Broker) admitLocked(c *Client) (ticket storage.Ticket, err error) {
 	r := b.residents[c.ID]
 	switch {
 	case b.closed:
 		return 0, ErrStopping
-	case policy != b.Policy():
-		return 0, errPolicyChanged
-	case r != nil && r.record.User != c.User && !policy.Open():
+	case r != nil && r.record.User != c.User && !b.Policy().Open():
 		return 0, message.Refuse(message.NotAuthorized, "the client ID belongs to another user's session")
 	}
 	if err := b.diskFull(); err != nil && c.Expiry > 0 && (r == nil || !r.Persistent()) {
@@ -95,10 +92,7 @@ func (b *Broker) admitLocked(c *Client, policy *access.Policy) (ticket storage.T
 
 // seat joins a resident to its connection.
 func (b *Broker) seat(r *resident, c *Client) (ticket storage.Ticket) {
-	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.request.Will}
-	if guest := c.request.Login; guest != nil {
-		r.record.Connection = guest.Connection
-	}
+	r.record = storage.Session{ID: r.id, Client: c.Client, Expiry: c.Expiry, Will: c.request.Will, Connection: c.request.Login.Connection}
 	r.client, c.resident, r.leftoverSince = c, r, 0
 	b.presence.connected++
 	b.presence.most = max(b.presence.most, b.presence.connected)

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
@@ -18,7 +17,7 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// An Edge accepts the connections of one node. It checks their logins, and passes their packets to whichever
+// An Edge accepts the connections of one node. It passes their packets to whichever
 // broker has the sessions now.
 type Edge struct {
 	// Traffic is what has crossed this node's connections since it was last reported.
@@ -26,7 +25,6 @@ type Edge struct {
 
 	name       string
 	lastUplink *uplink // only the node's goroutine uses it
-	policy     atomic.Pointer[access.Policy]
 	lastID     atomic.Uint64
 
 	mu       sync.RWMutex
@@ -62,29 +60,15 @@ var errNoLeader = message.Refuse(message.ServerUnavailable, "the cluster has no 
 func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
 	ec := &edgeConn{edge: e, id: e.lastID.Add(1), link: link, subscriptions: map[string]message.Subscription{}}
 	ec.changed.L = &ec.mu
-	for policy := (*access.Policy)(nil); policy != e.Policy(); {
-		policy = e.Policy()
-		var err error
-		if ec.login, err = policy.Login(ctx, hello.Credentials); err != nil {
-			return nil, err
-		}
-		ec.hello = hello
-		ec.hello.Password = nil
-		ec.hello.Login = &broker.EdgeLogin{Node: e.name, Connection: rand.Text()[:16], User: ec.login.User, Operator: ec.login.Operator, Assigned: hello.ClientID == ""}
-		if hello.ClientID == "" {
-			ec.hello.ClientID = broker.AssignID()
-		}
-		e.mu.Lock()
-		if e.closed {
-			e.mu.Unlock()
-			return nil, broker.ErrStopping
-		} else if policy == e.Policy() {
-			e.conns[ec.id], ec.up = ec, e.up
-			e.mu.Unlock()
-			break
-		}
+	ec.hello = hello
+	ec.hello.Login.Node, ec.hello.Login.Connection = e.name, rand.Text()[:16]
+	e.mu.Lock()
+	if e.closed {
 		e.mu.Unlock()
+		return nil, broker.ErrStopping
 	}
+	e.conns[ec.id], ec.up = ec, e.up
+	e.mu.Unlock()
 	if err := ec.connect(ctx); err != nil {
 		ec.Close(broker.Disconnect{DiscardWill: true})
 		return nil, err
@@ -97,23 +81,6 @@ func (*Edge) Committed(storage.Ticket) bool { return true }
 
 // Notify never has anything to wait for, since every ticket is Committed.
 func (*Edge) Notify(storage.Ticket, func()) bool { return false }
-
-// Policy is the logins in force on this node.
-func (e *Edge) Policy() *access.Policy { return e.policy.Load() }
-
-// SetPolicy disconnects the clients whose login is gone, or has gained or lost the operator's rights.
-func (e *Edge) SetPolicy(policy *access.Policy) {
-	e.mu.Lock()
-	e.policy.Store(policy)
-	e.mu.Unlock()
-	for _, ec := range e.listConns() {
-		if login, err := policy.Renew(context.Background(), ec.login); err == nil && login.Operator == ec.login.Operator {
-			ec.login = login // only SetPolicy reads it again, and one runs at a time
-		} else {
-			ec.disconnect(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
-		}
-	}
-}
 
 func (e *Edge) listConns() []*edgeConn {
 	e.mu.RLock()
@@ -195,7 +162,7 @@ func (e *Edge) close() {
 	e.mu.Unlock()
 	e.detach()
 	for _, ec := range e.listConns() {
-		ec.disconnect(broker.ErrStopping)
+		ec.Disconnect(broker.ErrStopping)
 	}
 }
 
@@ -231,7 +198,7 @@ func (up *uplink) handle(o op, id uint64, body []byte) error {
 		var why message.Refusal
 		r.err = json.Unmarshal(body, &why)
 		up.out.Flush()
-		ec.disconnect(&why)
+		ec.Disconnect(&why)
 	case o == opClosed:
 		up.edge.forget(ec)
 	default:

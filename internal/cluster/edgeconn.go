@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
@@ -30,7 +29,6 @@ type edgeConn struct {
 	id    uint64
 	link  broker.Link
 	hello broker.ConnectRequest
-	login access.Login
 
 	// The connection's goroutine owns these.
 	out       session.Flusher
@@ -73,6 +71,7 @@ type pendingRequest struct {
 	onAnswer func(answer []byte) error
 	// A request that is abandoned is done, but not answered.
 	done, answered bool
+	receipt        broker.Receipt
 }
 
 var _ broker.ClientHandle = (*edgeConn)(nil)
@@ -157,7 +156,7 @@ func (ec *edgeConn) handleAnswer(up *uplink, body []byte) error {
 	if req.resent && receipt.Code == message.PacketIDNotFound {
 		receipt.Code = message.Success // the last leader had freed it
 	}
-	if req.kind != 0 {
+	if req.receipt = receipt; req.kind != 0 {
 		ec.link.Answer(req.kind, req.packetID, receipt, &up.out)
 	}
 	return r.err
@@ -191,7 +190,15 @@ func (ec *edgeConn) abortConnect(why *message.Refusal) {
 	}
 }
 
-func (ec *edgeConn) disconnect(why *message.Refusal) {
+// SetOperator implements broker.ClientHandle. The leader learns of a login only by a CONNECT, so a change needs a new one.
+func (ec *edgeConn) SetOperator(operator bool) {
+	if operator != ec.hello.Login.Operator {
+		ec.Disconnect(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+	}
+}
+
+// Disconnect implements broker.ClientHandle.
+func (ec *edgeConn) Disconnect(why *message.Refusal) {
 	ec.mu.Lock()
 	defer ec.mu.Unlock()
 	ec.disconnectLocked(why)
@@ -236,7 +243,7 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	case ec.closeReason != nil:
 		defer ec.mu.Unlock()
 		return broker.Receipt{}, ec.closeReason
-	case p.QoS == message.AtMostOnce && !blocking && ec.blocking == 0 && up != nil:
+	case p.QoS == message.AtMostOnce && !blocking && !p.AwaitCode && ec.blocking == 0 && up != nil:
 		up.put(opPublishNoAck, ec.id, body)
 		ec.mu.Unlock()
 		ec.unflushed = up
@@ -251,11 +258,15 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	ec.registered = ec.registered || req.command && string(p.Name) == virtualtopic.Control+"/"+route.RegisterCommand
 	ec.send(req)
 	// After a command, the client's next packet must see its effect.
-	err := ec.await(func() bool { return ec.requestBytes < maxRequestBytes && (req.done || !req.command) })
+	err := ec.await(func() bool { return ec.requestBytes < maxRequestBytes && (req.done || !req.command && !p.AwaitCode) })
+	receipt := broker.Receipt{Code: req.receipt.Code, Cause: req.receipt.Cause, Mode: broker.AckLater}
+	if req.done && !req.answered {
+		receipt.Code, receipt.Cause = errNoLeader.Code, errNoLeader.Cause
+	}
 	if ec.mu.Unlock(); up != nil {
 		up.awaitRoom()
 	}
-	return broker.Receipt{Mode: broker.AckLater}, err
+	return receipt, err
 }
 
 // Released implements broker.ClientHandle.

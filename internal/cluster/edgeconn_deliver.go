@@ -100,7 +100,7 @@ func (ec *edgeConn) deliver(up *uplink, o op) {
 	switch {
 	case ec.closing || len(ec.waiting) == 0 && ec.write(&up.next, &w, &up.out):
 	case w.droppable && ec.qos0Bytes > maxWaiting:
-		ec.reportDrop(w.Name)
+		ec.reportDrop(message.DropSlowConsumer, w.Name)
 	default:
 		if up.cloned == nil {
 			up.cloned = new(up.message.Clone())
@@ -115,19 +115,32 @@ func (ec *edgeConn) deliver(up *uplink, o op) {
 // write gives a delivery to the connection. It returns false if the connection has no room and the delivery must wait.
 func (ec *edgeConn) write(d *delivery, w *waitingDelivery, out *session.Flusher) bool {
 	if w.droppable {
-		if ec.link.Push(&d.Envelope, w.message, out) == session.Busy {
-			ec.reportDrop(d.Name)
+		switch ec.link.Push(&d.Envelope, w.message, out) {
+		case session.Busy:
+			ec.reportDrop(message.DropSlowConsumer, d.Name)
+		case session.Denied:
+			ec.reportDrop(message.DropNotAuthorized, d.Name)
 		}
 		return true
 	}
-	switch _, begun := ec.awaitingPubrel[d.packetID]; {
-	case begun && d.dup && d.QoS == message.ExactlyOnce && ec.delivering:
+	_, begun := ec.awaitingPubrel[d.packetID]
+	repeat, outcome := begun && d.dup && d.QoS == message.ExactlyOnce && ec.delivering, session.Sent
+	if !repeat {
+		outcome = ec.link.Send(&d.Envelope, w.message, d.packetID, d.dup, out)
+	}
+	switch {
+	case repeat:
 		// The last leader did not store the client's PUBREC. On a connection that never broke,
 		// a client need not expect the message again [MQTT-4.4.0-1], and some would hand it on twice.
 		ec.up.putNumber(opPubrec, ec.id, uint64(d.packetID))
 		ec.up.flush()
-	case ec.link.Send(&d.Envelope, w.message, d.packetID, d.dup, out) == session.Busy:
+	case outcome == session.Busy:
 		return false
+	case outcome == session.Denied:
+		if ec.reportDrop(message.DropNotAuthorized, d.Name); d.QoS > message.AtMostOnce && ec.delivering && !ec.closing {
+			ec.up.putNumber(opAck, ec.id, uint64(d.packetID))
+			ec.up.flush()
+		}
 	case d.QoS == message.ExactlyOnce:
 		ec.awaitingPubrel.add(d.packetID)
 		fallthrough
@@ -142,9 +155,9 @@ func (ec *edgeConn) write(d *delivery, w *waitingDelivery, out *session.Flusher)
 	return true
 }
 
-func (ec *edgeConn) reportDrop(name string) {
+func (ec *edgeConn) reportDrop(reason message.Drop, name string) {
 	if ec.up != nil && !ec.closing && ec.up.unwritten.Load() < 2*muxHighWater {
-		ec.up.put(opDropped, ec.id, appendBytes(appendNumbers(nil, 1), name))
+		ec.up.put(opDropped, ec.id, appendNumbers(appendBytes(appendNumbers(nil, 1), name), uint64(reason)))
 		ec.up.flush()
 	}
 }

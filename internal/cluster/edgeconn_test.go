@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -83,9 +82,6 @@ func (b scriptedBroker) send(o op, body []byte) {
 func connectOne(t *testing.T) (*Edge, broker.ClientHandle, recordingLink, scriptedBroker) {
 	t.Helper()
 	e, link := &Edge{conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}, make(recordingLink, 100)
-	policy, err := access.Load(nil)
-	st.Must(t, err)
-	e.policy.Store(policy)
 	t.Cleanup(e.close)
 	b := attachScripted(t, e, 1)
 	go func() {

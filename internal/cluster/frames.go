@@ -131,7 +131,11 @@ func (r *reader) message(m *message.Message) {
 
 func appendPublish(out []byte, p *message.Publish) []byte {
 	out = appendNumbers(out, uint64(p.QoS)<<2|flag(p.Retain)<<1|flag(p.ResponseTopic != nil), uint64(p.PacketID))
-	return appendMessage(appendBytes(appendBytes(appendBytes(out, p.Name), p.ResponseTopic), p.Correlation), &p.Message)
+	out = appendMessage(appendBytes(appendBytes(appendBytes(out, p.Name), p.ResponseTopic), p.Correlation), &p.Message)
+	if p.Refusal != nil {
+		out = appendBytes(appendNumbers(out, uint64(p.Refusal.Code)), p.Refusal.Cause)
+	}
+	return out
 }
 
 func (r *reader) publish(p *message.Publish) {
@@ -141,6 +145,9 @@ func (r *reader) publish(p *message.Publish) {
 		p.ResponseTopic = nil
 	}
 	r.message(&p.Message)
+	if p.Refusal = nil; len(r.data) > 0 {
+		p.Refusal = &message.Refusal{Code: message.Code(r.number()), Cause: string(r.bytes())}
+	}
 }
 
 // A delivery is the body of opPush and opSend.
@@ -155,7 +162,10 @@ func appendDelivery(out []byte, e *message.Envelope, packetID uint16, dup bool) 
 	for _, id := range e.SubscriptionIDs {
 		out = appendNumbers(out, uint64(id))
 	}
-	return appendBytes(out, e.Name)
+	if out = appendBytes(out, e.Name); e.Via != (message.Via{}) { // the node's ACL hooks need it
+		out = appendBytes(appendNumbers(out, flag(e.Via.Lent)), e.Via.Source)
+	}
+	return out
 }
 
 // delivery reads into d. It reuses the string last if the topic is the same, which saves an allocation.
@@ -170,6 +180,14 @@ func (r *reader) delivery(d *delivery, last string) {
 		d.Name = last
 	} else {
 		d.Name = string(name)
+	}
+	if len(r.data) == 0 {
+		d.Via = message.Via{}
+		return
+	}
+	d.Via.Lent = r.number() != 0
+	if source := r.bytes(); d.Via.Source != string(source) {
+		d.Via.Source = string(source)
 	}
 }
 

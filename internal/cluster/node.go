@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
@@ -22,7 +21,6 @@ import (
 type Options struct {
 	Settings Settings
 	Store    storage.Options
-	Policy   *access.Policy
 	// Rules are the config file's.
 	Rules []virtualtopic.Spec
 	// Bind, if set, opens the node's ports. If it fails, so will the node's start, and the cluster is not given Rules.
@@ -74,7 +72,6 @@ func Start(o Options) (_ *Node, err error) {
 	n := &Node{options: o, log: o.Log, runID: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
 	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version}
 	n.Edge = &Edge{name: o.Settings.Name, conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
-	n.Edge.policy.Store(o.Policy)
 	if n.replica, err = openReplica(o.Store, o.Log); err != nil {
 		return nil, err
 	}

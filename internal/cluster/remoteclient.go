@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"sync"
 	"sync/atomic"
@@ -161,8 +160,11 @@ func (s *remoteClient) handle(o op, body []byte, p *message.Publish) error {
 	case o == opStart:
 		c.Start()
 	case o == opDropped:
-		count := int(r.number())
-		c.RecordDrop(message.DropSlowConsumer, string(r.bytes()), count)
+		count, name, reason := int(r.number()), string(r.bytes()), message.DropSlowConsumer
+		if len(r.data) > 0 {
+			reason = min(message.Drop(r.number()), message.DropReasons-1)
+		}
+		c.RecordDrop(reason, name, count)
 	case o == opSubscribe || o == opUnsubscribe:
 		return s.subscribe(c, o, body)
 	default:
@@ -192,7 +194,7 @@ func (s *remoteClient) fail(err error) {
 
 func (s *remoteClient) connect(o op, body []byte) error {
 	var a connectFrame
-	if err := json.Unmarshal(body, &a); err != nil || a.Hello.Login == nil {
+	if err := json.Unmarshal(body, &a); err != nil || a.Hello.Login.Connection == "" {
 		s.failed = true
 		return errFrame
 	}
@@ -205,7 +207,7 @@ func (s *remoteClient) connect(o op, body []byte) error {
 		}
 		return nil
 	}
-	c, err := b.Connect(context.Background(), a.Hello, s)
+	c, err := b.Connect(a.Hello, s)
 	if s.client.Store(c); err != nil {
 		s.failed = true
 		s.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified)}))

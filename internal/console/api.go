@@ -91,7 +91,7 @@ func (s *Server) checkSite(r *http.Request) error {
 func (s *Server) operator(r *http.Request) (broker.Caller, int, error) {
 	user, password, given := r.BasicAuth()
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
-	login, err := s.Broker.Policy().Login(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
+	login, err := s.Policy().Login(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
 	switch {
 	case err == nil && login.Operator:
 		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil

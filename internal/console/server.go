@@ -24,7 +24,6 @@ const maxConnections = 512
 
 // A Broker is a single node's broker, or a cluster's edge.
 type Broker interface {
-	Policy() *access.Policy
 	Stats() stats.Snapshot
 }
 
@@ -35,7 +34,9 @@ type Options struct {
 	Hosts      []string
 	Broker     Broker
 	Controller broker.Controller
-	Metrics    *Metrics
+	// Policy returns the logins in force.
+	Policy  func() *access.Policy
+	Metrics *Metrics
 	// Health says why the node cannot serve in full, if it cannot.
 	Health func() error
 	// MaxBody bounds a request.

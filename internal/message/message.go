@@ -61,6 +61,10 @@ type Publish struct {
 	// property in wire form, ready to be the properties of a reply.
 	ResponseTopic, Correlation []byte
 	PacketID                   uint16
+	// AwaitCode makes a cluster's node wait for the leader's reason code, even at QoS 0.
+	AwaitCode bool
+	// Refusal is set if a hook has kept the message from being routed. Its code may be Success.
+	Refusal *Refusal
 }
 
 // An Envelope is the part of a delivery that differs between receivers.

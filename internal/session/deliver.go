@@ -138,11 +138,11 @@ func (s *Session) atMaxQueue() bool {
 }
 
 func (s *Session) push(link *connection, p *Publication) (sent bool) {
-	switch link.Push(&p.envelope, p.message, &p.Out) {
+	switch outcome := link.Push(&p.envelope, p.message, &p.Out); outcome {
 	case Busy:
 		s.drop(message.DropSlowConsumer, p.envelope.Name)
-	case TooLarge:
-		s.drop(message.DropTooLarge, p.envelope.Name)
+	case TooLarge, Denied:
+		s.drop(outcome.dropReason(), p.envelope.Name)
 	case Sent:
 		return true
 	}
@@ -199,8 +199,8 @@ func (s *Session) mayOvertake(e *message.Envelope) bool {
 
 func (s *Session) sendQoS0(via *GroupDelivery, p *Publication) (done bool) {
 	outcome := s.link.Send(&p.envelope, p.message, 0, false, &p.Out)
-	if outcome == TooLarge {
-		s.drop(message.DropTooLarge, p.envelope.Name)
+	if outcome == TooLarge || outcome == Denied {
+		s.drop(outcome.dropReason(), p.envelope.Name)
 	}
 	if outcome != Busy {
 		via.count(outcome == Sent)
@@ -217,11 +217,11 @@ func (s *Session) sendAtOnce(q *subqueue, via *GroupDelivery, p *Publication) bo
 		return false
 	}
 	packetID := s.inflight.freeID()
-	switch s.link.Send(e, p.message, packetID, false, &p.Out) {
+	switch outcome := s.link.Send(e, p.message, packetID, false, &p.Out); outcome {
 	case Busy:
 		return false
-	case TooLarge:
-		q.drop(message.DropTooLarge, e.Name) // it counts as sent [MQTT-3.1.2-25]
+	case TooLarge, Denied:
+		q.drop(outcome.dropReason(), e.Name) // it counts as sent [MQTT-3.1.2-25]
 		return true
 	}
 	f := s.inflight.add(q, q.tail, packetID, e.QoS)

@@ -15,7 +15,16 @@ const (
 	Sent     Outcome = iota
 	Busy             // the link has too much unwritten
 	TooLarge         // the packet exceeds the client's Maximum Packet Size
+	Denied           // an ACL hook does not let the client read the message
 )
+
+// dropReason is for TooLarge and Denied.
+func (o Outcome) dropReason() message.Drop {
+	if o == Denied {
+		return message.DropNotAuthorized
+	}
+	return message.DropTooLarge
+}
 
 // A Link is a client's connection, as its session sees it. No method blocks: packets are
 // copied to a buffer, which is written out once the Flusher is flushed.

@@ -184,11 +184,11 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 			return false
 		}
 	}
-	switch s.link.Send(&p.Envelope, &p.Body.Message, p.packetID, p.dup, out) {
+	switch outcome := s.link.Send(&p.Envelope, &p.Body.Message, p.packetID, p.dup, out); outcome {
 	case Busy:
 		return false
-	case TooLarge:
-		s.discard(p, message.DropTooLarge, out)
+	case TooLarge, Denied:
+		s.discard(p, outcome.dropReason(), out)
 	case Sent:
 		if p.QoS == message.AtMostOnce {
 			p.subqueue.delivered()

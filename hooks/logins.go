@@ -1,0 +1,105 @@
+package hooks
+
+import (
+	"context"
+	"sync"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+// logins is the mochi hook that decides who may connect, by passwords, certificates and the added hooks.
+//
+// mochi admits a client if any authentication hook does, so one more hook could only open a broker further.
+// For that reason this is the only one that mochi is given, and it asks the added ones after its own check.
+type logins struct{ mqtt.HookBase }
+
+func (*logins) ID() string               { return "vtmq-logins" }
+func (*logins) Provides(event byte) bool { return event == mqtt.OnConnectAuthenticate }
+
+func (*logins) OnConnectAuthenticate(cl *mqtt.Client, pk packets.Packet) bool {
+	c := connOf(cl)
+	if c.refusal == nil {
+		c.inDecoder = false
+		c.keepAlive(c.keepalive(pk.Connect.Keepalive))
+		if err := c.logIn(); err != nil {
+			c.refusal = message.AsRefusal(err, message.Unspecified)
+		}
+	}
+	return c.refusal == nil
+}
+
+// A connLogin is a connection's login, with the policy that it was last checked against.
+type connLogin struct {
+	mu sync.Mutex // held while it is checked again, which can take as long as a slow hash
+	access.Login
+	policy *access.Policy
+}
+
+// logIn checks the client's credentials, and puts who it is into the request.
+func (c *conn) logIn() (err error) {
+	s, ch, cl, login := c.server, c.server.Hooks, c.hookClient, &c.login
+	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *c.connectPacket) }); err != nil {
+		return hookRefusal(err, message.NotAuthorized)
+	}
+	ctx, cancel := context.WithTimeout(s.stopping, s.Limits.ConnectTimeout)
+	defer cancel()
+	c.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
+	for login.policy != s.CurrentPolicy() { // a reload may come while a slow hash waits for its turn
+		login.policy = s.CurrentPolicy()
+		if login.Login, err = login.policy.Login(ctx, c.credentials); err != nil {
+			return err
+		}
+	}
+	user := login.User
+	switch {
+	case login.ByHook, c.credentials.AskHooks && !login.policy.HookLogins():
+		accepted := ch.anyAllows(mqtt.OnConnectAuthenticate, func(hook mqtt.Hook) bool { return hook.OnConnectAuthenticate(cl, *c.connectPacket) })
+		if login.ByHook {
+			user = string(cl.Properties.Username) // a hook that reads a token may have set it
+		}
+		if !accepted || user == access.InProcessUser {
+			return message.Refuse(message.BadLogin, "wrong user name or password")
+		}
+	case cl != nil:
+		cl.Properties.Username = []byte(user) // so that no ACL hook goes by a name that nothing has verified
+	}
+	c.request.Login.User, c.request.Login.Operator, c.credentials.Password = user, login.Operator, nil
+	return nil
+}
+
+// CurrentPolicy is the logins in force.
+func (s *Server) CurrentPolicy() *access.Policy { return s.policy.Load() }
+
+// SetPolicy puts a policy in force for new connections. RenewLogins applies it to the others.
+func (s *Server) SetPolicy(policy *access.Policy) { s.policy.Store(policy) }
+
+// RenewLogins disconnects the clients whose login is no longer valid, and tells the broker who is an
+// operator now. The added hooks are not asked again.
+func (s *Server) RenewLogins() {
+	for _, c := range s.listConns() {
+		if c.accepted.Load() {
+			c.renewLogin()
+		}
+	}
+}
+
+func (c *conn) renewLogin() {
+	login := &c.login
+	login.mu.Lock()
+	defer login.mu.Unlock()
+	policy := c.server.CurrentPolicy()
+	if policy == login.policy {
+		return
+	}
+	renewed, err := policy.Renew(context.Background(), login.Login)
+	if err != nil {
+		c.client.Disconnect(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+		return
+	}
+	login.Login, login.policy = renewed, policy
+	c.client.SetOperator(renewed.Operator)
+}
