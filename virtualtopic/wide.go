@@ -43,27 +43,10 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 // spans reports whether a filter that overlaps old, some old names of a forward, also matches where the forward takes them.
 func (t *Table) spans(filter, old string, forward *Rule) (found bool) {
 	if topic.HasWildcard(filter) {
-		t.explore(intersect(filter, old), nil, func(image string, path []*Rule) bool {
+		t.explore(topic.Intersect(filter, old), nil, func(image string, path []*Rule) bool {
 			found = found || slices.Contains(path, forward) && topic.Overlap(filter, image)
 			return !found
 		})
 	}
 	return found
-}
-
-// intersect is the filter for the names that two overlapping filters both match.
-func intersect(a, b string) string {
-	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
-	shared := min(len(levels), len(others))
-	for i := range shared {
-		switch {
-		case levels[i] == topic.Rest:
-			return strings.Join(append(levels[:i], others[i:]...), "/")
-		case others[i] == topic.Rest:
-			return strings.Join(levels, "/")
-		case levels[i] == topic.Single:
-			levels[i] = others[i]
-		}
-	}
-	return strings.Join(levels[:shared], "/")
 }

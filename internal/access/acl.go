@@ -85,25 +85,8 @@ func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 		}
 	}
 	return slices.ContainsFunc(grants, func(grant string) bool {
-		return matchesUndenied(intersect(grant, filter), denies)
+		return matchesUndenied(topic.Intersect(grant, filter), denies)
 	})
-}
-
-// intersect is the filter for the names that match both of two overlapping filters.
-func intersect(a, b string) string {
-	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
-	for i := range min(len(levels), len(others)) {
-		switch {
-		case others[i] == topic.Rest:
-			return strings.Join(levels, "/")
-		case levels[i] == topic.Rest:
-			return strings.Join(append(levels[:i], others[i:]...), "/")
-		case levels[i] == topic.Single:
-			levels[i] = others[i]
-		}
-	}
-	// The longer one has only a # left, which matches its parent.
-	return strings.Join(levels[:min(len(levels), len(others))], "/")
 }
 
 // matchesUndenied reports whether some name matches filter and none of the denies.

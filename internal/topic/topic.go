@@ -110,6 +110,23 @@ func Overlap(a, b string) bool {
 	}
 }
 
+// Intersect is the filter for the names that match both of two overlapping filters.
+func Intersect(a, b string) string {
+	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
+	for i := range min(len(levels), len(others)) {
+		switch {
+		case others[i] == Rest:
+			return strings.Join(levels, "/")
+		case levels[i] == Rest:
+			return strings.Join(append(levels[:i], others[i:]...), "/")
+		case levels[i] == Single:
+			levels[i] = others[i]
+		}
+	}
+	// The longer one has only a # left, which matches its parent.
+	return strings.Join(levels[:min(len(levels), len(others))], "/")
+}
+
 // Covers reports whether outer matches every name that inner matches.
 func Covers(outer, inner string) bool {
 	if hides(outer, inner) {
