@@ -47,7 +47,9 @@ func (c *client) anyWill(login h.Login) *h.Message {
 func (c *client) leaveWill(f fate) {
 	c.ledger.write(func(now tick) {
 		for _, m := range c.wills {
-			m.will.fate, m.routed.from = f, now
+			if m.will.fate = f; c.stage.kills.Load() == c.line.kills {
+				m.routed.from = now
+			}
 		}
 	})
 }
