@@ -95,7 +95,7 @@ func (op *operator) work() (err error) {
 		if err := op.review(); err != nil {
 			return err
 		}
-		if op.pause(upTo(op.random, 15*time.Millisecond)); closed(op.calm) || closed(op.over) {
+		if op.pause(upTo(op.random, 15*time.Millisecond)); closed(op.still) || closed(op.over) {
 			return nil
 		}
 		if err := op.attempt(op.anyChange()); err != nil {
@@ -211,7 +211,9 @@ func (op *operator) anyChange() change {
 	count := pick(op.random, 1, 1, 1, 4)
 	// Half of the changes are for forwards alone.
 	among := pick(op.random, nil, nil, nil, roots, retainedRoots, retainedRoots)
-	if len(op.inForce) == 0 {
+	if closed(op.calm) {
+		among = retainedRoots
+	} else if len(op.inForce) == 0 {
 		count, among = 20, nil // so that even a short trial has most kinds of rule
 	}
 	for range count {

@@ -51,7 +51,7 @@ func (tr *trial) newRetainer() *retainer {
 
 func (r *retainer) run() {
 	defer r.busy.Done()
-	for ; !closed(r.calm) && !closed(r.over); r.pause(upTo(r.random, 10*time.Millisecond)) {
+	for ; !closed(r.still) && !closed(r.over); r.pause(upTo(r.random, 10*time.Millisecond)) {
 		err := pick(r.random, r.write, r.write, r.readNarrow, r.readWide)()
 		if err == nil {
 			continue

@@ -37,7 +37,8 @@ type trial struct {
 	ledger *ledger
 	stage  *stage
 
-	calm    chan struct{}  // closed when the actors are to finish what they have begun
+	calm    chan struct{}  // closed when the clients are to finish what they have begun
+	still   chan struct{}  // closed when the operator and the retainer are to do so too
 	busy    sync.WaitGroup // the actors that have not finished it
 	over    chan struct{}  // closed when they are to stop
 	running sync.WaitGroup
@@ -51,7 +52,7 @@ func TestTorture(t *testing.T) {
 	config := fmt.Sprintf("remotes:\n  %s: {url: %q}\n", remoteName, remote.URL("mqtt"))
 	tr := &trial{
 		t: t, ledger: newLedger(), stage: &stage{broker: h.Start(t, h.Options{Config: config})},
-		calm: make(chan struct{}), over: make(chan struct{}),
+		calm: make(chan struct{}), still: make(chan struct{}), over: make(chan struct{}),
 	}
 	defer tr.running.Wait()
 	defer close(tr.over)
@@ -73,9 +74,12 @@ func TestTorture(t *testing.T) {
 	}
 	t.Log("the kills took", time.Since(began).Round(time.Second))
 	devices.comeBack(true)
-	// The wills that the last kill left have yet to come due, and more rules can change meanwhile.
-	time.Sleep(willGrace / 2)
+	// The wills that the last kill left have yet to come due. The load goes on for a part of that
+	// time, and then only the forwards of retained values change, which is much faster without it.
+	time.Sleep(willGrace / 4)
 	close(tr.calm)
+	time.Sleep(willGrace / 4)
+	close(tr.still)
 	tr.busy.Wait()
 	if t.Failed() {
 		return
