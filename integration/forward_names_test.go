@@ -152,6 +152,9 @@ func TestRemovingAForwardNamesWhoItCutsOff(t *testing.T) {
 	}
 	h.Contains(t, "the rules", d.b.MustCLI("rules"), "old name used by gateway, meter; last seen: gateway now, meter ")
 	h.Contains(t, "the removal", d.b.MustCLI("remove", "r1"), "cuts off", "gateway, meter")
+	d.b.Restart()
+	d.do("undo", "")
+	d.wantOldNameClients("r1", "gateway", "meter")
 }
 
 func TestAnotherToTakesAlongWhatTheFirstOneGot(t *testing.T) {

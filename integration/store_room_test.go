@@ -61,7 +61,7 @@ func TestKickTakesAPatternAndATime(t *testing.T) {
 		online.Pub("a", "1")
 		d.do("kick", `{"client":"t*"}`)
 		wantClients("t1", "t2", "t3", "tx")
-		d.refused("kick", `{"client":"t*","offline_for":"30d"}`, "no client or stored session matches")
+		h.Contains(t, "the note", d.do("kick", `{"client":"t*","offline_for":"30d"}`).Note, "no session matches")
 		d.refused("kick", `{"offline_for":"soon"}`, "offline_for", "30d")
 		d.refused("kick", `{}`, "client")
 		d.b.Elapse(1)

@@ -211,7 +211,7 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 		b.updatePaths()
 	}
 	for _, rule := range ended(change) {
-		b.oldNames.forgetLine(rule.Line)
+		b.oldNames.endLine(rule.Line)
 		if b.forgetTally(rule.Line); rule.Kind.Queues() {
 			b.closeBacklog(rule)
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,8 +61,8 @@ func (b *Broker) Kick(o Order, target KickTarget) (outcome Outcome, note string,
 		clientIDs, stillPicked = b.pick(target, o.Caller)
 		if len(clientIDs) == 0 && target.OfflineFor == nil && !strings.Contains(what, "*") {
 			return nil, nil, fmt.Errorf("no client or stored session has the ID %q", what)
-		} else if len(clientIDs) == 0 {
-			return nil, nil, fmt.Errorf("no client or stored session matches %q", what)
+		} else if len(clientIDs) == 0 && !o.DryRun {
+			return nil, nil, errNoneMatches
 		}
 		entry := o.entry("kick " + what)
 		entry.Final = "the session has ended"
@@ -87,8 +88,14 @@ func (b *Broker) Kick(o Order, target KickTarget) (outcome Outcome, note string,
 		}
 		return nil
 	})
+	if errors.Is(err, errNoneMatches) {
+		return Outcome{Revision: b.Revision()}, "no session matches, so none has ended", nil
+	}
 	return outcome, note, err
 }
+
+// errNoneMatches keeps a kick that ends nothing out of the history.
+var errNoneMatches = errors.New("no session matches")
 
 // endSessions passes over a client that has come back since it was picked for being away.
 func (b *Broker) endSessions(clientIDs []string, stillPicked func(*resident) bool) (ended int) {

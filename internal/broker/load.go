@@ -112,7 +112,6 @@ func (b *Broker) loadRules(snapshot storage.Snapshot, lanes map[uint64][]storage
 	for _, use := range snapshot.OldNames {
 		b.oldNames.insert(use)
 	}
-	b.oldNames.forget(func(use *oldNamePublisher) bool { return !inForce[use.Line] })
 	for _, wide := range snapshot.WideFilters {
 		b.wideFilters.insert(wide)
 	}

@@ -196,9 +196,14 @@ func (o *oldNames) forget(gone func(*oldNamePublisher) bool) {
 	}
 }
 
-func (o *oldNames) forgetLine(line uint64) {
+// endLine is for a forward that has been removed. An undo may bring it back, so its publishers are
+// left to expire, unless they take room that other forwards may need.
+func (o *oldNames) endLine(line uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.count < maxOldNameUses/2 {
+		return
+	}
 	for _, use := range o.byLine[line] {
 		o.remove(use)
 	}
