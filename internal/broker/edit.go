@@ -211,7 +211,7 @@ func (b *Broker) followUp(change virtualtopic.Change) (ready func(), err error) 
 		b.updatePaths()
 	}
 	for _, rule := range ended(change) {
-		b.oldNames.forgetLine(rule.Lineage)
+		b.oldNames.endLineage(rule.Lineage)
 		if b.forgetTally(rule.Lineage); rule.Kind.HasBacklog() {
 			b.closeBacklog(rule)
 		}
