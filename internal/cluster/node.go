@@ -156,9 +156,9 @@ func (n *Node) announce() {
 }
 
 // hasMajority reports whether this node hears enough others to expect the log to work.
-func (n *Node) hasMajority(r memberList) bool {
+func (n *Node) hasMajority(nodes memberList) bool {
 	if size := n.options.Settings.size(); size > 0 {
-		return len(r.alive()) > size/2
+		return len(nodes.alive()) > size/2
 	}
 	return n.network.conn.IsConnected()
 }
@@ -191,7 +191,7 @@ func (n *Node) submitRules(rules []virtualtopic.Spec) error {
 	if _, err := n.Edge.call(call{Rules: append([]virtualtopic.Spec{}, rules...)}, leaderTimeout); err != nil {
 		return err
 	}
-	n.replica.updateStatus(func(p *replicaStatus) { p.Submitted = given })
+	n.replica.updateStatus(func(st *replicaStatus) { st.Submitted = given })
 	return n.replica.save()
 }
 
@@ -216,14 +216,14 @@ func (n *Node) onAttached(isolated bool) {
 
 // View is the cluster as this node sees it.
 func (n *Node) View() *control.ClusterView {
-	r := n.members.list()
-	leader := r.leader()
-	view := &control.ClusterView{Node: n.options.Settings.Name, Size: max(n.options.Settings.size(), len(r.alive())), Nodes: []control.NodeView{}}
-	if view.Available = leader != nil && leader.Ready && n.hasMajority(r); view.Available {
+	nodes := n.members.list()
+	leader := nodes.leader()
+	view := &control.ClusterView{Node: n.options.Settings.Name, Size: max(n.options.Settings.size(), len(nodes.alive())), Nodes: []control.NodeView{}}
+	if view.Available = leader != nil && leader.Ready && n.hasMajority(nodes); view.Available {
 		view.Leader = leader.Name
 	}
-	view.Healthy = view.Available && len(r.alive()) >= view.Size
-	for _, m := range r {
+	view.Healthy = view.Available && len(nodes.alive()) >= view.Size
+	for _, m := range nodes {
 		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Connections: m.Connections, Position: m.Seq, Heard: m.heard}
 		if leader != nil && leader.Seq > m.Seq {
 			node.Behind = leader.Seq - m.Seq

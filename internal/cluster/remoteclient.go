@@ -60,99 +60,99 @@ func mayBlock(o op, p *message.Publish) bool {
 }
 
 // receive handles a frame, or queues it for the worker. The mux's reader calls it.
-func (s *remoteClient) receive(o op, body []byte) error {
-	h, r := s.server, reader{data: body}
+func (rc *remoteClient) receive(o op, body []byte) error {
+	ns, r := rc.server, reader{data: body}
 	switch o {
 	case opCredit:
-		s.uncredited.Add(-int64(r.number()))
-		s.resume()
+		rc.uncredited.Add(-int64(r.number()))
+		rc.resume()
 		return r.err
 	case opPublish, opPublishNoAck:
-		if r.publish(&h.publish); r.err != nil {
+		if r.publish(&ns.publish); r.err != nil {
 			return r.err
 		}
 	}
-	if blocking := mayBlock(o, &h.publish); blocking || s.busy.Load() {
-		s.flushUnlessBusy()
-		s.mu.Lock()
-		queued := blocking || s.busy.Load()
+	if blocking := mayBlock(o, &ns.publish); blocking || rc.busy.Load() {
+		rc.flushUnlessBusy()
+		rc.mu.Lock()
+		queued := blocking || rc.busy.Load()
 		if queued {
-			if s.backlog = append(s.backlog, queuedFrame{o, bytes.Clone(body)}); !s.busy.Swap(true) {
-				h.workers.Go(s.work)
+			if rc.backlog = append(rc.backlog, queuedFrame{o, bytes.Clone(body)}); !rc.busy.Swap(true) {
+				ns.workers.Go(rc.work)
 			}
 		}
-		s.mu.Unlock()
+		rc.mu.Unlock()
 		if queued {
 			return nil
 		}
 	}
-	if !s.unflushed {
-		s.unflushed, h.unflushed = true, append(h.unflushed, s)
+	if !rc.unflushed {
+		rc.unflushed, ns.unflushed = true, append(ns.unflushed, rc)
 	}
-	return s.handle(o, body, &h.publish)
+	return rc.handle(o, body, &ns.publish)
 }
 
-func (s *remoteClient) work() {
+func (rc *remoteClient) work() {
 	var p message.Publish
 	for {
-		s.mu.Lock()
-		backlog := s.backlog
-		s.backlog = nil
-		s.busy.Store(len(backlog) > 0)
-		if s.mu.Unlock(); len(backlog) == 0 {
+		rc.mu.Lock()
+		backlog := rc.backlog
+		rc.backlog = nil
+		rc.busy.Store(len(backlog) > 0)
+		if rc.mu.Unlock(); len(backlog) == 0 {
 			return
 		}
-		for _, mx := range backlog {
-			if mx.op == opPublish || mx.op == opPublishNoAck {
-				(&reader{data: mx.body}).publish(&p)
+		for _, f := range backlog {
+			if f.op == opPublish || f.op == opPublishNoAck {
+				(&reader{data: f.body}).publish(&p)
 			}
-			if err := s.handle(mx.op, mx.body, &p); err != nil {
-				s.server.log.Error("cannot read another node's frame", "error", err)
-				s.server.close()
+			if err := rc.handle(f.op, f.body, &p); err != nil {
+				rc.server.log.Error("cannot read another node's frame", "error", err)
+				rc.server.close()
 			}
 		}
-		s.flushClient()
-		s.server.flush()
+		rc.flushClient()
+		rc.server.flush()
 	}
 }
 
-func (s *remoteClient) flushUnlessBusy() {
-	if !s.busy.Load() { // only the reader sets busy, and the reader is the caller
-		s.flushClient()
+func (rc *remoteClient) flushUnlessBusy() {
+	if !rc.busy.Load() { // only the reader sets busy, and the reader is the caller
+		rc.flushClient()
 	}
 }
 
-func (s *remoteClient) flushClient() {
-	if c := s.client.Load(); c != nil {
+func (rc *remoteClient) flushClient() {
+	if c := rc.client.Load(); c != nil {
 		c.Flush()
 	}
 }
 
-func (s *remoteClient) answer(ticket storage.Ticket, body []byte) {
-	s.server.sendAfterCommit(delayedFrame{ticket: ticket, op: opAnswer, id: s.id, body: body})
+func (rc *remoteClient) answer(ticket storage.Ticket, body []byte) {
+	rc.server.sendAfterCommit(delayedFrame{ticket: ticket, op: opAnswer, id: rc.id, body: body})
 }
 
-func (s *remoteClient) handle(o op, body []byte, p *message.Publish) error {
-	c, r := s.client.Load(), reader{data: body}
+func (rc *remoteClient) handle(o op, body []byte, p *message.Publish) error {
+	c, r := rc.client.Load(), reader{data: body}
 	switch {
 	case o == opConnect || o == opRejoin:
-		return s.connect(o, body)
+		return rc.connect(o, body)
 	case o == opClose || o == opSuspend:
-		return s.disconnect(c, o, body)
-	case s.failed:
+		return rc.disconnect(c, o, body)
+	case rc.failed:
 	case o == opPublishNoAck:
 		if _, err := c.Publish(p); err != nil {
-			s.fail(err)
+			rc.fail(err)
 		}
 	case o == opPublish:
 		receipt, err := c.Publish(p)
 		if p.QoS > message.AtMostOnce && receipt.Ticket == 0 && !receipt.Code.Failed() {
 			// Even with nothing to store, only a majority can say that this is still the leader.
-			receipt.Ticket = s.server.local.store.Barrier()
+			receipt.Ticket = rc.server.local.store.Barrier()
 		}
-		s.receipt(receipt, err)
+		rc.receipt(receipt, err)
 	case o == opPubrelIn:
-		s.receipt(c.Released(uint16(r.number())))
+		rc.receipt(c.Released(uint16(r.number())))
 	case o == opAck:
 		c.Acknowledged(uint16(r.number()))
 	case o == opPubrec:
@@ -166,7 +166,7 @@ func (s *remoteClient) handle(o op, body []byte, p *message.Publish) error {
 		}
 		c.RecordDrop(reason, name, count)
 	case o == opSubscribe || o == opUnsubscribe:
-		return s.subscribe(c, o, body)
+		return rc.subscribe(c, o, body)
 	default:
 		return errFrame
 	}
@@ -176,75 +176,75 @@ func (s *remoteClient) handle(o op, body []byte, p *message.Publish) error {
 // success is the body of most answers.
 var success = encodeReceipt(broker.Receipt{})
 
-func (s *remoteClient) receipt(r broker.Receipt, err error) {
+func (rc *remoteClient) receipt(r broker.Receipt, err error) {
 	switch {
 	case err != nil:
-		s.fail(err)
+		rc.fail(err)
 	case r.Code == message.Success:
-		s.answer(r.Ticket, success)
+		rc.answer(r.Ticket, success)
 	default:
-		s.answer(r.Ticket, encodeReceipt(r))
+		rc.answer(r.Ticket, encodeReceipt(r))
 	}
 }
 
-func (s *remoteClient) fail(err error) {
-	s.failed = true
-	s.Close(message.AsRefusal(err, message.Unspecified))
+func (rc *remoteClient) fail(err error) {
+	rc.failed = true
+	rc.Close(message.AsRefusal(err, message.Unspecified))
 }
 
-func (s *remoteClient) connect(o op, body []byte) error {
+func (rc *remoteClient) connect(o op, body []byte) error {
 	var a connectFrame
 	if err := json.Unmarshal(body, &a); err != nil || a.Hello.Login.Connection == "" {
-		s.failed = true
+		rc.failed = true
 		return errFrame
 	}
-	b := s.server.local.Broker
-	s.version, s.maxPacket = a.Hello.Version, a.Hello.MaxPacket
+	b := rc.server.local.Broker
+	rc.version, rc.maxPacket = a.Hello.Version, a.Hello.MaxPacket
 	if o == opRejoin {
-		c, err := b.Rejoin(a.Hello, a.Past, s)
-		if s.client.Store(c); err != nil {
-			s.fail(err)
+		c, err := b.Rejoin(a.Hello, a.Past, rc)
+		if rc.client.Store(c); err != nil {
+			rc.fail(err)
 		}
 		return nil
 	}
-	c, err := b.Connect(a.Hello, s)
-	if s.client.Store(c); err != nil {
-		s.failed = true
-		s.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified)}))
+	c, err := b.Connect(a.Hello, rc)
+	if rc.client.Store(c); err != nil {
+		rc.failed = true
+		rc.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified)}))
 		return nil
 	}
-	s.answer(0, toJSON(connAckFrame{Welcome: c.ConnAck(), Subscriptions: c.Subscriptions()}))
+	rc.answer(0, toJSON(connAckFrame{Welcome: c.ConnAck(), Subscriptions: c.Subscriptions()}))
 	return nil
 }
 
-func (s *remoteClient) disconnect(c *broker.Client, o op, body []byte) (err error) {
+func (rc *remoteClient) disconnect(c *broker.Client, o op, body []byte) (err error) {
 	var goodbye broker.Disconnect
 	if o == opClose {
 		err = json.Unmarshal(body, &goodbye)
 	}
-	switch s.failed = true; {
+	switch rc.failed = true; {
 	case c == nil:
 	case o == opSuspend:
-		c.Suspend(s.server.heard)
+		c.Suspend(rc.server.heard)
 	default:
 		c.Close(goodbye)
 	}
 	// The node keeps the disconnect until it is stored, so that no later leader publishes a will that the
 	// client discarded.
-	s.server.sendAfterCommit(delayedFrame{ticket: s.server.local.store.Latest(), op: opClosed, id: s.id})
+	rc.server.sendAfterCommit(delayedFrame{ticket: rc.server.local.store.Latest(), op: opClosed, id: rc.id})
 	return err
 }
 
-func (s *remoteClient) subscribe(c *broker.Client, o op, body []byte) (err error) {
+func (rc *remoteClient) subscribe(c *broker.Client, o op, body []byte) (err error) {
 	var request subscribeFrame
 	if err := json.Unmarshal(body, &request); err != nil {
 		return err
 	}
 	answer := func(grant broker.SubAck) {
-		s.paused.Add(1)
-		s.server.sendAfterCommit(delayedFrame{grant.Ticket, opAnswer, s.id, toJSON(grant), func() {
-			s.paused.Add(-1)
-			s.resume()
+		rc.paused.Add(1)
+		rc.server.sendAfterCommit(delayedFrame{grant.Ticket, opAnswer, rc.id, toJSON(grant), func() {
+			rc.paused.Add(-1)
+			rc.resume()
 		}})
 	}
 	if o == opSubscribe {
@@ -256,84 +256,84 @@ func (s *remoteClient) subscribe(c *broker.Client, o op, body []byte) (err error
 		}
 	}
 	if err != nil {
-		s.fail(err)
+		rc.fail(err)
 	}
 	return nil
 }
 
-func (s *remoteClient) resume() {
-	if c := s.client.Load(); c != nil && s.waiting.Swap(false) {
+func (rc *remoteClient) resume() {
+	if c := rc.client.Load(); c != nil && rc.waiting.Swap(false) {
 		c.Resume()
 	}
 }
 
 // fits reports whether the client takes a packet of this size.
-func (s *remoteClient) fits(e *message.Envelope, m *message.Message) bool {
+func (rc *remoteClient) fits(e *message.Envelope, m *message.Message) bool {
 	const mostAdded = 32 // by the header, the lengths and the expiry
-	if len(e.Name)+m.Size()+5*len(e.SubscriptionIDs)+mostAdded <= s.maxPacket {
+	if len(e.Name)+m.Size()+5*len(e.SubscriptionIDs)+mostAdded <= rc.maxPacket {
 		return true
 	}
-	_, fits := wire.AppendPublish(nil, wire.Header{Version: s.version, PacketID: 1}, e, m, s.maxPacket)
+	_, fits := wire.AppendPublish(nil, wire.Header{Version: rc.version, PacketID: 1}, e, m, rc.maxPacket)
 	return fits
 }
 
 // Push implements session.Link.
-func (s *remoteClient) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
+func (rc *remoteClient) Push(e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
 	switch {
-	case s.server.unwritten.Load() > maxUnwritten:
+	case rc.server.unwritten.Load() > maxUnwritten:
 		return session.Busy
-	case !s.fits(e, m):
+	case !rc.fits(e, m):
 		return session.TooLarge
 	}
-	s.server.deliver(opPush, s.id, e, m, 0, false)
-	s.scheduleFlush(out)
+	rc.server.deliver(opPush, rc.id, e, m, 0, false)
+	rc.scheduleFlush(out)
 	return session.Sent
 }
 
 // Send implements session.Link.
-func (s *remoteClient) Send(e *message.Envelope, m *message.Message, packetID uint16, dup bool, out *session.Flusher) session.Outcome {
+func (rc *remoteClient) Send(e *message.Envelope, m *message.Message, packetID uint16, dup bool, out *session.Flusher) session.Outcome {
 	blocked := func() bool {
-		return s.paused.Load() > 0 || s.uncredited.Load() >= clientCredit || s.server.blockIfFull(s)
+		return rc.paused.Load() > 0 || rc.uncredited.Load() >= clientCredit || rc.server.blockIfFull(rc)
 	}
 	if blocked() {
 		// Whoever lifts the block checks waiting afterwards, so testing again after setting it misses no wake-up.
-		if s.waiting.Store(true); blocked() {
+		if rc.waiting.Store(true); blocked() {
 			return session.Busy
 		}
 	}
-	if !s.fits(e, m) {
+	if !rc.fits(e, m) {
 		return session.TooLarge
 	}
-	s.uncredited.Add(int64(cost(e, m)))
-	s.server.deliver(opSend, s.id, e, m, packetID, dup)
-	s.scheduleFlush(out)
+	rc.uncredited.Add(int64(cost(e, m)))
+	rc.server.deliver(opSend, rc.id, e, m, packetID, dup)
+	rc.scheduleFlush(out)
 	return session.Sent
 }
 
 // Release implements session.Link.
-func (s *remoteClient) Release(packetID uint16, after storage.Ticket, out *session.Flusher) {
-	s.server.sendAfterCommit(delayedFrame{ticket: after, op: opPubrelOut, id: s.id, body: appendNumbers(nil, uint64(packetID))})
-	s.scheduleFlush(out)
+func (rc *remoteClient) Release(packetID uint16, after storage.Ticket, out *session.Flusher) {
+	rc.server.sendAfterCommit(delayedFrame{ticket: after, op: opPubrelOut, id: rc.id, body: appendNumbers(nil, uint64(packetID))})
+	rc.scheduleFlush(out)
 }
 
 // scheduleFlush makes out flush the mux, unless another Flusher already will.
-func (s *remoteClient) scheduleFlush(out *session.Flusher) {
-	if h := s.server; !h.flushScheduled.Load() && !h.flushScheduled.Swap(true) {
-		out.Add(s)
+func (rc *remoteClient) scheduleFlush(out *session.Flusher) {
+	if ns := rc.server; !ns.flushScheduled.Load() && !ns.flushScheduled.Swap(true) {
+		out.Add(rc)
 	}
 }
 
 // Flush implements session.Link.
-func (s *remoteClient) Flush() {
-	s.server.flushScheduled.Store(false)
-	s.server.flush()
+func (rc *remoteClient) Flush() {
+	rc.server.flushScheduled.Store(false)
+	rc.server.flush()
 }
 
 // Close implements session.Link. A broker that is stopping closes no connection, since the node will rejoin it
 // to the next leader.
-func (s *remoteClient) Close(why *message.Refusal) {
+func (rc *remoteClient) Close(why *message.Refusal) {
 	if why.Code != message.ServerShuttingDown {
-		s.server.sendAfterCommit(delayedFrame{op: opDisconnect, id: s.id, body: toJSON(why)})
-		s.server.flush()
+		rc.server.sendAfterCommit(delayedFrame{op: opDisconnect, id: rc.id, body: toJSON(why)})
+		rc.server.flush()
 	}
 }

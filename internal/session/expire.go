@@ -45,9 +45,9 @@ func (s *Session) Expire(nowMilli int64) (deleted bool) {
 }
 
 // Expire is Session.Expire for a group's backlog.
-func (p *GroupQueue) Expire(nowMilli int64) (deleted bool) {
-	deleted = p.holder.Expire(nowMilli)
-	for _, q := range p.listSources() {
+func (g *GroupQueue) Expire(nowMilli int64) (deleted bool) {
+	deleted = g.holder.Expire(nowMilli)
+	for _, q := range g.listSources() {
 		deleted = q.expire(nowMilli) || deleted
 	}
 	return deleted
