@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -19,20 +21,25 @@ func newCheckCommand() *cobra.Command {
 			if len(args) > 0 {
 				flags.file = args[0]
 			}
-			s, err := flags.load()
+			options, err := flags.read()
 			switch {
 			case err != nil:
 				return err
-			case s.File == "":
+			case options.File == "":
 				return errors.New("there is no " + defaultConfigFile + " here; name the file to check")
 			}
-			if err := s.CheckRules(); err != nil {
+			server, err := vtmq.New(options)
+			if err != nil {
 				return err
 			}
-			if users := s.operatorsWithoutLogin(); len(users) > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s: %q\n", noLoginWarning, users)
+			warnings, err := server.Check()
+			if err != nil {
+				return err
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (listeners: %d, rules: %d)\n", printable(s.File), len(s.Listeners), len(s.Rules))
+			for _, warning := range warnings {
+				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (listeners: %d, rules: %d)\n", printable(options.File), len(options.Listeners), len(options.Rules))
 			return nil
 		},
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/tools/demo"
 )
@@ -42,8 +42,8 @@ func newDemoCommand() *cobra.Command {
 	return cmd
 }
 
-func demoConfig(listen, http string) (*config.Config, error) {
-	c := config.Default()
+func demoConfig(listen, http string) (*vtmq.Options, error) {
+	c := vtmq.DefaultOptions()
 	c.LogLevel, c.Storage.Sync = slog.LevelWarn, false
 	if listen == "" {
 		listen = orFreePort(c.Listeners[0].Endpoint().HostPort())
@@ -74,46 +74,40 @@ func orFreePort(address string) string {
 	return address
 }
 
-func runDemo(ctx context.Context, c *config.Config, out io.Writer) (err error) {
+func runDemo(ctx context.Context, c *vtmq.Options, out io.Writer) (err error) {
 	if c.Storage.Dir, err = os.MkdirTemp("", "vtmq-demo"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(c.Storage.Dir)) }()
-	settings, err := loadSettings(c)
+	broker, err := vtmq.New(c)
 	if err != nil {
 		return err
 	}
-	var n node
-	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
-	n.adopt(settings)
-	defer func() { err = errors.Join(err, n.close()) }()
-	if err := n.open(); err != nil {
-		return err
-	}
-	if err := n.listen(); err != nil {
+	defer func() { err = errors.Join(err, broker.Close()) }()
+	if err := broker.Serve(); err != nil {
 		return err
 	}
 
-	server, err := endpoint.Parse(c.Listeners[0].Endpoint().Scheme() + "://" + n.ports.mqtt[0].Addr().String())
+	server, err := endpoint.Parse(c.Listeners[0].Endpoint().Scheme() + "://" + broker.Addrs()[0].String())
 	if err != nil {
 		return err
 	}
-	fleet, err := demo.Start(ctx, server, n.log)
+	fleet, err := demo.Start(ctx, server, broker.Log)
 	if err != nil {
 		return fmt.Errorf("start the simulated fleet: %w", err)
 	}
 	defer fleet.Close()
-	printDemoGuide(out, server, n.console.Bound)
+	printDemoGuide(out, server, broker.HTTPAddr())
 	select {
 	case <-ctx.Done():
-	case <-n.store.Stopped():
+	case <-broker.Done():
 	}
 	return nil
 }
 
 func printDemoGuide(out io.Writer, server endpoint.Endpoint, console net.Addr) {
 	var export string
-	if server.String() != config.Default().Listeners[0].Endpoint().String() {
+	if server.String() != vtmq.DefaultOptions().Listeners[0].Endpoint().String() {
 		export = "  export VTMQ_SERVER=" + server.String() + "\n"
 	}
 	fmt.Fprintf(out, `A broker is running, with a small simulated factory.

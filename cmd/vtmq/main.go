@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vtmq/vtmq"
 	"github.com/vtmq/vtmq/internal/control"
 )
 
@@ -26,7 +27,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "vtmq",
 		Short:         "An MQTT broker whose topics can be reorganised under running devices",
-		Version:       version(),
+		Version:       vtmq.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

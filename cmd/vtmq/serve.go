@@ -2,16 +2,17 @@ package main
 
 import (
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/vtmq/vtmq"
 )
 
 func newServeCommand() *cobra.Command {
-	var n node
+	var flags configFlags
 	cmd := &cobra.Command{
 		Use:   "serve [--config FILE]",
 		Short: "Run the broker",
@@ -19,50 +20,55 @@ func newServeCommand() *cobra.Command {
 			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic, direct and log_level.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
 		Args:    arguments(0, 0),
-		RunE:    func(*cobra.Command, []string) error { return n.serve() },
+		RunE:    func(*cobra.Command, []string) error { return serve(&flags) },
 	}
-	n.flags.addAll(cmd)
+	flags.addAll(cmd)
 	return cmd
 }
 
-func (n *node) serve() (err error) {
+func serve(flags *configFlags) error {
 	stop, hangup := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(hangup, syscall.SIGHUP)
-	settings, err := n.flags.load()
+	options, err := flags.read()
 	if err != nil {
 		return err
 	}
-	n.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &n.level}))
-	n.adopt(settings)
-
-	defer func() { err = errors.Join(err, n.close()) }()
-	if err := n.open(); err != nil {
+	server, err := vtmq.New(options)
+	if err != nil {
 		return err
 	}
-	reloaded := make(chan struct{}, 1)
-	var waiting chan os.Signal
-	for ready := n.ready; ; {
-		select {
-		case <-ready:
-			if err := n.listen(); err != nil {
-				return err
-			}
-			ready, waiting = nil, hangup
-		case <-waiting:
-			// Checking changed passwords can take long, and must not hold up a stop.
-			waiting = nil
-			go func() {
-				n.reload()
-				reloaded <- struct{}{}
-			}()
-		case <-reloaded:
-			waiting = hangup
-		case <-stop:
-			n.log.Info("stopping")
-			return nil
-		case <-n.failed:
-			return nil // closing tells why
+	// Waiting for a cluster, or checking changed passwords, can take long and must not hold up a stop.
+	failed := make(chan error, 1)
+	go func() {
+		if err := server.Serve(); err != nil {
+			failed <- err
+			return
 		}
+		for range hangup {
+			reload(server, flags)
+		}
+	}()
+	select {
+	case <-stop:
+		server.Log.Info("stopping")
+	case <-server.Done():
+	case err = <-failed:
 	}
+	if errors.Is(err, vtmq.ErrNotServing) {
+		err = nil // Close returns the cause
+	}
+	return errors.Join(err, server.Close())
+}
+
+func reload(server *vtmq.Server, flags *configFlags) {
+	options, err := flags.read()
+	if err == nil {
+		err = server.Reload(options)
+	}
+	if err != nil {
+		server.Log.Error("reload refused, and all is as it was", "error", err.Error())
+		return
+	}
+	server.Log.Info("reloaded")
 }

@@ -1,4 +1,4 @@
-package main
+package vtmq
 
 import (
 	"errors"
@@ -21,13 +21,13 @@ import (
 
 // A node is the parts of one running vtmq, wired together.
 type node struct {
-	flags    configFlags
+	hooks    *hooks.Chain
 	settings atomic.Pointer[settings]
 	level    slog.LevelVar
 	log      *slog.Logger
 	metrics  *console.Metrics
 
-	// A single node has a store and one service. A cluster's opens a service whenever it leads or is isolated.
+	// A single node has a store and one service. A cluster's node opens a service whenever it leads or is isolated.
 	store   *storage.Store
 	cluster atomic.Pointer[cluster.Node]
 	// ready is closed when the ports may open, and failed if the node cannot go on.
@@ -40,19 +40,22 @@ type node struct {
 	bind  func() error
 	ports ports
 
-	edge    *hooks.Server
-	console *console.Server
-	tls     []*hooks.TLS // for each listener; nil for a plain one
+	// controller runs the commands of the HTTP port and of the program.
+	controller     broker.Controller
+	consoleOptions console.Options
+	edge           *hooks.Server
+	console        *console.Server
+	tls            []*hooks.TLS // for each listener; nil for a plain one
 }
 
-// A service is a broker, with its commands and its ways out.
+// A service is a broker, with its commands, webhooks and proxies.
 type service struct {
 	broker  *broker.Broker
 	control *control.Service
 	egress  *egress.Egress // nil for an isolated broker
 }
 
-func (n *node) adopt(s *settings) {
+func (n *node) useSettings(s *settings) {
 	n.settings.Store(s)
 	n.level.Set(s.LogLevel)
 	if users := s.operatorsWithoutLogin(); len(users) > 0 {
@@ -71,7 +74,7 @@ func (n *node) Cluster() *control.ClusterView {
 	return nil
 }
 
-// open starts all but the serving of the ports.
+// open opens the store or joins the cluster. The ports are not served yet.
 func (n *node) open() (err error) {
 	s := n.settings.Load()
 	if err := checkPorts(s.Config); err != nil {
@@ -104,7 +107,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 		return err
 	}
 	member, err := cluster.Start(cluster.Options{
-		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Version: version(), Log: n.log,
+		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Version: Version(), Log: n.log,
 		Open: func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (cluster.Service, error) {
 			opened, err := n.openService(store, backup, role)
 			if err != nil {
@@ -125,20 +128,20 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 	defer n.servicesMu.Unlock()
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
-		Role: role, Store: store, Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: version(), Log: n.log,
+		Role: role, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
 		Direct: config.DirectSettings(s.Direct), MaxPayload: s.Limits.MaxPacketSize,
 	})
 	if err != nil {
 		return nil, err
 	}
 	opened := &service{broker: b, control: control.NewService(b, backup, n)}
-	var exits broker.Egress
+	var outbound broker.Egress
 	if role != broker.Isolated {
 		opened.egress = egress.New(egress.Options{
-			Identity: b.Identity(), Version: version(), Commits: store, OpenInlet: b.OpenInlet, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+			Identity: b.Identity(), Version: Version(), Commits: store, OpenInlet: b.OpenInlet, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
 		})
 		opened.egress.SetRemotes(s.remotes)
-		exits = opened.egress
+		outbound = opened.egress
 	}
 	if role == broker.Single {
 		if err = n.bind(); err == nil {
@@ -147,7 +150,7 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 	}
 	if err == nil {
 		b.SetMeaning(s.Semantic, s.Descriptions)
-		err = b.Start(opened.control, exits)
+		err = b.Start(opened.control, outbound)
 	}
 	if err != nil {
 		opened.close()
@@ -172,13 +175,13 @@ func (s *service) close() {
 	s.control.Close()
 }
 
-// listen serves the ports, those for MQTT last.
-func (n *node) listen() (err error) {
+// prepareEdge connects the MQTT edge and the HTTP port to the broker, or to the cluster that stands for it.
+func (n *node) prepareEdge() (err error) {
 	if err := n.bind(); err != nil {
 		return err
 	}
 	s := n.settings.Load()
-	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: hooks.NewChain(n.log), Limits: hooks.Limits{
+	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: n.hooks, Limits: hooks.Limits{
 		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
 		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
 	}}
@@ -192,26 +195,36 @@ func (n *node) listen() (err error) {
 	if n.edge, err = hooks.NewServer(edge); err != nil {
 		return err
 	}
-	if port.Policy = n.edge.CurrentPolicy; n.ports.http != nil {
+	port.Policy = n.edge.CurrentPolicy
+	n.controller, n.consoleOptions = port.Controller, port
+	for i, l := range s.Listeners {
+		var secure *hooks.TLS
+		if l.Endpoint().Secure() {
+			secure = &hooks.TLS{UseCommonName: l.UseCommonName}
+			secure.Use(s.certificates[i])
+		}
+		n.tls = append(n.tls, secure)
+	}
+	return nil
+}
+
+// listen serves the ports, those for MQTT last.
+func (n *node) listen() {
+	s, port := n.settings.Load(), n.consoleOptions
+	if n.ports.http != nil {
 		n.console = console.Serve(n.ports.http, port)
 		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
-		listeners[i] = hooks.Listener{Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins}
-		if l.Endpoint().Secure() {
-			listeners[i].TLS = &hooks.TLS{UseCommonName: l.UseCommonName}
-			listeners[i].TLS.Use(s.certificates[i])
-		}
-		n.tls = append(n.tls, listeners[i].TLS)
+		listeners[i] = hooks.Listener{Name: l.URL, Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins, TLS: n.tls[i]}
 	}
 	n.edge.Serve(listeners)
 	for i, socket := range n.ports.mqtt {
 		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
 	f := port.Broker.Stats()
-	n.log.Info("ready", "version", version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
-	return nil
+	n.log.Info("ready", "version", Version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
 }
 
 // health lets a load balancer pass over a node that is cut off from its cluster.

@@ -1,6 +1,7 @@
-package main
+package vtmq
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -8,29 +9,33 @@ import (
 	"github.com/vtmq/vtmq/internal/config"
 )
 
-func (n *node) reload() {
-	if err := n.tryReload(); err != nil {
-		n.log.Error("reload refused, and all is as it was", "error", err.Error())
-		return
+// Reload puts new options in force: their rules, remotes, auth, certificates, semantic, direct and log level.
+// It reads the files that they name again. Other changes wait for a restart, and are logged.
+// After an error, nothing has changed.
+func (s *Server) Reload(options *Options) error {
+	s.reloadMu.Lock()
+	defer s.reloadMu.Unlock()
+	if !s.serving.Load() {
+		return ErrNotServing
 	}
-	n.log.Info("reloaded")
+	return s.node.reload(options)
 }
 
-// tryReload does all that can fail before it changes anything.
-func (n *node) tryReload() error {
+// reload does all that can fail before it changes anything.
+func (n *node) reload(wanted *Options) error {
 	running := n.settings.Load().Config
-	wanted, err := n.flags.read()
 	switch {
-	case err != nil:
-		return err
 	case running.File != "" && wanted.File == "":
 		return errors.New(running.File + " is gone")
 	case running.Auth != nil && wanted.Auth == nil:
-		// As it would be in a file that is half written.
-		return errors.New(running.File + " has lost its auth section; opening the broker to everyone takes a restart")
+		// A file that is half written can look like this.
+		return errors.New(cmp.Or(running.File, "the config") + " has lost its auth section; opening the broker to everyone takes a restart")
 	}
 	next, later := reloadable(running, wanted)
 	s, err := loadSettings(next)
+	if err == nil {
+		s, err = s.withHooks(n.hooks)
+	}
 	if err != nil {
 		return err
 	}
@@ -52,7 +57,7 @@ func (n *node) tryReload() error {
 	n.edge.CheckCertificates()
 	n.edge.SetPolicy(s.policy)
 	n.servicesMu.Lock()
-	n.adopt(s)
+	n.useSettings(s)
 	services := slices.Clone(n.services)
 	n.servicesMu.Unlock()
 	for _, service := range services {
@@ -73,8 +78,8 @@ func (n *node) tryReload() error {
 	return nil
 }
 
-// reloadable is wanted, but with running's values for what only a restart can change.
-// It also names those keys that differ.
+// reloadable returns wanted with running's values for the keys that only a restart can change,
+// and the names of those keys whose values differ.
 func reloadable(running, wanted *config.Config) (next *config.Config, later []string) {
 	next = new(*wanted)
 	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits

@@ -1,4 +1,4 @@
-package main
+package vtmq
 
 import (
 	"fmt"
@@ -31,10 +31,11 @@ func (n *node) openStore(s *settings, options storage.Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if fromConfig := stored.Rules.Stale(nil); s.File == "" && len(fromConfig) > 0 {
-		return fmt.Errorf("there is no %s here, and the store in %s has rules that came from a config file: %d, such as %s.\n"+
-			"Starting would remove them. Name that file with --config FILE, or to remove them, name a file that says: rules: []",
-			defaultConfigFile, options.Dir, len(fromConfig), fromConfig[0])
+	if fromConfig := stored.Rules.Stale(nil); s.File == "" && s.Rules == nil && len(fromConfig) > 0 {
+		return fmt.Errorf("there is no config.yaml here, and the store in %s has rules that came from a config file: %d, such as %s.\n"+
+			"Starting would remove them. Name that file with --config FILE, or to remove them, name a file that says: rules: []\n"+
+			"A program that embeds the broker removes them with Options.Rules that are empty, but not nil",
+			options.Dir, len(fromConfig), fromConfig[0])
 	}
 	return s.Locate(broker.CheckConfigRules(stored, s.Rules))
 }

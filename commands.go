@@ -1,0 +1,74 @@
+package vtmq
+
+import (
+	"encoding/json"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/control"
+)
+
+// A Command is one of those in docs/commands.md, which lists the fields that each takes.
+type Command string
+
+// These commands change the broker.
+const (
+	CmdForward   Command = "forward"
+	CmdCopy      Command = "copy"
+	CmdBind      Command = "bind"
+	CmdSubscribe Command = "subscribe"
+	CmdSplit     Command = "split"
+	CmdPush      Command = "push"
+	CmdProxy     Command = "proxy"
+	CmdDescribe  Command = "describe"
+	CmdRemove    Command = "remove"
+	CmdApply     Command = "apply"
+	CmdUndo      Command = "undo"
+	CmdResend    Command = "resend"
+	CmdKick      Command = "kick"
+)
+
+// These commands only read.
+const (
+	CmdRules   Command = "rules"
+	CmdExplain Command = "explain"
+	CmdDrops   Command = "drops"
+	CmdHistory Command = "history"
+	CmdClients Command = "clients"
+	CmdAside   Command = "aside"
+	CmdTree    Command = "tree"
+	CmdStatus  Command = "status"
+	CmdTraffic Command = "traffic"
+	CmdTopics  Command = "topics"
+	CmdFind    Command = "find"
+	CmdRoute   Command = "route"
+	CmdCluster Command = "cluster"
+	CmdBackup  Command = "backup"
+)
+
+type (
+	// A Request has the fields of every command, under their JSON names in Go's spelling. A command refuses one that it does not take.
+	Request = control.Request
+	// A Reply has the fields of every command's reply.
+	Reply = control.Reply
+	// An Item is an entry of Request.Rules, for CmdApply. NewItem makes one.
+	Item = control.Item
+	// Discard is the most messages that a change may delete.
+	Discard = control.Discard
+)
+
+// NewItem makes an entry for CmdApply, which checks it.
+func NewItem(command Command, request Request) Item {
+	return Item{Command: &control.Command{Name: string(command)}, Request: request}
+}
+
+// Run runs a command as an operator. A change is stored and in force when it returns.
+func (s *Server) Run(command Command, request Request) (reply Reply, err error) {
+	if !s.serving.Load() {
+		return reply, ErrNotServing
+	}
+	encoded, err := s.node.controller.Control(broker.Caller{Operator: true, Via: "the embedding program"}, string(command), control.Encode(request), nil)
+	if err == nil {
+		err = json.Unmarshal(encoded, &reply)
+	}
+	return reply, err
+}

@@ -1,0 +1,44 @@
+package vtmq
+
+import (
+	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/config"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Options has a field for each key of config.yaml, which says what they mean. Two fields have no key:
+// Logger replaces the log on standard error, and Auth.HookLogins lets authentication hooks admit users.
+type Options = config.Config
+
+// These are the sections of Options.
+type (
+	Listener = config.Listener
+	Storage  = config.Storage
+	Auth     = config.Auth
+	Limits   = config.Limits
+	Semantic = config.Semantic
+	Remote   = config.Remote
+	Direct   = config.Direct
+	Cluster  = config.Cluster
+	// A Rule in Options.Rules follows the options: it is removed from the store when they no longer have it.
+	Rule = virtualtopic.Spec
+	// RuleSettings are the name, condition, priority, load limit and parent of a Rule.
+	RuleSettings = message.Settings
+	// A Description says what a topic is about, for routing by meaning.
+	Description = catalogue.Statement
+)
+
+const (
+	// Off is the value of Options.HTTP that opens no port.
+	Off = config.Off
+	// MQTT311 is the Protocol of a Remote that does not speak MQTT 5.
+	MQTT311 = config.MQTT311
+)
+
+// DefaultOptions returns those of a broker with no config file: MQTT on 127.0.0.1:1883, the console on
+// 127.0.0.1:8183, and the store in ./data.
+func DefaultOptions() *Options { return config.Default() }
+
+// ReadOptions reads a config file over the defaults.
+func ReadOptions(path string) (*Options, error) { return config.Read(path) }
