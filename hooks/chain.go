@@ -90,9 +90,13 @@ func (ch *Chain) Provides(events ...byte) bool {
 	return slices.ContainsFunc(events, func(event byte) bool { return len(ch.byEvent[event]) > 0 })
 }
 
+func (ch *Chain) seesMessages() bool {
+	return ch.Provides(mqtt.OnACLCheck, mqtt.OnPublish, mqtt.OnPublished)
+}
+
 // ForBroker is what a broker must do for these hooks.
 func (ch *Chain) ForBroker() broker.Hooks {
-	h := broker.Hooks{RelayOnly: ch.Provides(mqtt.OnACLCheck, mqtt.OnPublish, mqtt.OnPublished), EdgeACL: ch.Provides(mqtt.OnACLCheck)}
+	h := broker.Hooks{RelayOnly: ch.seesMessages(), EdgeACL: ch.Provides(mqtt.OnACLCheck)}
 	if ch.Provides(mqtt.OnWill) {
 		h.Will = ch.onWill
 	}

@@ -118,7 +118,7 @@ func (c *conn) onPublish(first byte, body []byte) error {
 	c.received.PayloadBytes += int64(len(p.Payload))
 
 	var receipt broker.Receipt
-	if c.hookClient == nil {
+	if !c.server.publishHooks {
 		receipt, err = c.client.Publish(p)
 	} else {
 		receipt, err = c.publishWithHooks(p)

@@ -70,9 +70,10 @@ type Server struct {
 	conns     map[*conn]struct{}
 	running   sync.WaitGroup // accept loops and connections
 
-	inline      *mqtt.Client // what hooks see of the program's own Publish
-	publisherMu sync.Mutex
-	publisher   *localConn // nil until the program first publishes
+	publishHooks bool         // some hook must see each PUBLISH
+	inline       *mqtt.Client // what hooks see of the program's own Publish
+	publisherMu  sync.Mutex
+	publisher    *localConn // nil until the program first publishes
 }
 
 func newMochi() *mqtt.Server {
@@ -91,8 +92,9 @@ func newMochi() *mqtt.Server {
 func NewServer(o Options) (*Server, error) {
 	s := &Server{
 		Options: o, mochi: newMochi(), epoch: time.Now(), conns: map[*conn]struct{}{},
-		acceptLog: rate.Sometimes{Interval: 10 * time.Second},
-		inline:    o.Hooks.clients.NewClient(nil, mqtt.LocalListener, mqtt.InlineClientId, true),
+		acceptLog:    rate.Sometimes{Interval: 10 * time.Second},
+		publishHooks: o.Hooks.seesMessages(),
+		inline:       o.Hooks.clients.NewClient(nil, mqtt.LocalListener, mqtt.InlineClientId, true),
 	}
 	s.SetPolicy(o.Policy)
 	s.stopping, s.stop = context.WithCancel(context.Background())
