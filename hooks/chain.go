@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/broker"
 )
@@ -42,6 +44,8 @@ var errHookPanicked = errors.New("a hook has failed")
 // All calls of Add must come before the chain is given to a Server or a broker.
 type Chain struct {
 	log *slog.Logger
+	// failureLog keeps a hook that fails for every message from flooding the log.
+	failureLog *rate.Limiter
 	// clients makes the mqtt.Client values that hooks are given. It never serves.
 	clients *mqtt.Server
 	all     []mqtt.Hook
@@ -53,7 +57,9 @@ type Chain struct {
 }
 
 // NewChain returns an empty chain, whose hooks will log to log.
-func NewChain(log *slog.Logger) *Chain { return &Chain{log: log, clients: newMochi()} }
+func NewChain(log *slog.Logger) *Chain {
+	return &Chain{log: log, failureLog: rate.NewLimiter(1, 50), clients: newMochi()}
+}
 
 // Add initialises a hook and appends it. It refuses one that provides an event that would never be raised.
 func (ch *Chain) Add(hook mqtt.Hook, config any) error {
@@ -94,7 +100,7 @@ func (ch *Chain) seesMessages() bool {
 	return ch.Provides(mqtt.OnACLCheck, mqtt.OnPublish, mqtt.OnPublished)
 }
 
-// ForBroker is what a broker must do for these hooks.
+// ForBroker returns what a broker must do for these hooks.
 func (ch *Chain) ForBroker() broker.Hooks {
 	h := broker.Hooks{RelayOnly: ch.seesMessages(), EdgeACL: ch.Provides(mqtt.OnACLCheck)}
 	if ch.Provides(mqtt.OnWill) {
@@ -121,13 +127,16 @@ func (ch *Chain) Stop() (err error) {
 	return err
 }
 
-// guard makes one call to a hook, and turns its panic into errHookPanicked. That is safe even where the
-// broker holds a lock, because only the hook's own frames are unwound.
+// guard makes one call to a hook, logs its failure, and turns a panic into errHookPanicked. Recovering is safe
+// even where the broker holds a lock, because only the hook's own frames are unwound.
 func (ch *Chain) guard(hook mqtt.Hook, call func(mqtt.Hook) error) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			ch.log.Error("a hook panicked", "hook", hook.ID(), "panic", fault, "stack", string(debug.Stack()))
-			err = errHookPanicked
+			if err = errHookPanicked; ch.failureLog.Allow() {
+				ch.log.Error("a hook panicked", "hook", hook.ID(), "panic", fault, "stack", string(debug.Stack()))
+			}
+		} else if _, isCode := errors.AsType[packets.Code](err); err != nil && !isCode && ch.failureLog.Allow() {
+			ch.log.Error("a hook failed", "hook", hook.ID(), "error", err)
 		}
 	}()
 	return call(hook)

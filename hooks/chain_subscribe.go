@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"slices"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
@@ -30,6 +31,9 @@ func (c *conn) subscribeWithHooks(pk *packets.Packet) error {
 	err := c.subscribe(pk, allowed, func(ack *broker.SubAck) {
 		for i, code := range ack.Codes {
 			codes[positions[i]] = code
+		}
+		if len(allowed) < len(pk.Filters) {
+			ack.Cause = cmp.Or(ack.Cause, "a hook does not allow this filter")
 		}
 		ack.Codes = codes[:asked] // the client expects a code for each filter that it sent
 	})

@@ -3,6 +3,8 @@ package hooks
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"math"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -25,9 +27,12 @@ func changeWill(will message.Will, changed mqtt.Will) (_ *message.Will, err erro
 	if changed.Flag == 0 {
 		return nil, nil
 	}
+	if len(changed.Payload) > math.MaxUint16 {
+		return nil, errors.New("a hook made the payload larger than the 65535 bytes that a will can have")
+	}
 	properties := wire.ReadPassThrough(will.Properties)
 	properties.User = fromMochiUser(changed.User)
-	will.Topic, will.Payload, will.Delay = changed.TopicName, changed.Payload, changed.WillDelayInterval
+	will.Topic, will.Payload, will.Delay = changed.TopicName, bytes.Clone(changed.Payload), changed.WillDelayInterval
 	will.QoS, will.Retain = min(message.QoS(changed.Qos), message.ExactlyOnce), changed.Retain
 	will.Properties, err = properties.Encode()
 	return &will, cmp.Or(err, topic.CheckName(will.Topic))

@@ -22,7 +22,7 @@ import (
 
 // A conn is one client's connection. To mochi it is a net.Conn that yields one packet, the CONNECT.
 //
-// Its fields belong to the goroutine that reads, apart from out and the atomic ones.
+// Its fields belong to the goroutine that reads, apart from out, login and the atomic ones.
 type conn struct {
 	server    *Server
 	transport transport
@@ -31,7 +31,7 @@ type conn struct {
 
 	// connect is the body of the CONNECT; unread is what mochi has yet to read of that packet.
 	connect, unread []byte
-	// inDecoder is set by decoding, and cleared when the handshake goes on to the broker.
+	// inDecoder is set by decoding, and cleared when the handshake goes on to the login and the broker.
 	inDecoder bool
 
 	request    broker.ConnectRequest
@@ -42,7 +42,7 @@ type conn struct {
 	publish    message.Publish
 	aliases    map[uint16][]byte
 	received   stats.Counts
-	published  bool // it has published
+	published  bool // the client has sent a PUBLISH
 	bridge     bool // its protocol level says that it is a bridge
 
 	credentials access.Credentials
@@ -54,7 +54,7 @@ type conn struct {
 	connectPacket *packets.Packet
 	refusalLog    *rate.Limiter
 
-	chain atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
+	certificates atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
 
 	timer *time.Timer
 	// timeout is how long the client may be silent; it is 0 until CONNECT and negative for ever.
@@ -70,8 +70,8 @@ func newConn(s *Server, t transport) *conn {
 }
 
 func (c *conn) run() {
-	c.timer = time.AfterFunc(time.Hour, c.watch)
-	c.timer.Reset(c.server.Limits.ConnectTimeout) // only now can watch see the timer
+	c.timer = time.AfterFunc(time.Hour, c.checkTimeout)
+	c.timer.Reset(c.server.Limits.ConnectTimeout) // only now can checkTimeout see the timer
 	if err := c.handshake(); err != nil {
 		c.end(err)
 		return
@@ -79,8 +79,8 @@ func (c *conn) run() {
 	go c.read()
 }
 
-// read goes on in a new goroutine after work that has grown this one's stack to several
-// times what reading needs. The next connection can then use that memory.
+// read handles packets until the connection ends. After work that has grown its stack to several times what
+// reading needs, it moves to a new goroutine, so that an idle connection does not keep that memory.
 func (c *conn) read() {
 	if err := c.readPackets(); err != nil {
 		c.end(err)
@@ -114,7 +114,7 @@ func (c *conn) end(err error) {
 	c.timeout.Store(-1)
 	c.timer.Stop()
 
-	why := c.explain(err)
+	why := c.refusalFor(err)
 	if c.client != nil {
 		c.client.Close(c.disconnect)
 	}
@@ -131,8 +131,8 @@ func (c *conn) end(err error) {
 	}
 }
 
-// explain returns what to tell the client, or nil if it was not at fault.
-func (c *conn) explain(err error) *message.Refusal {
+// refusalFor returns what to tell the client, or nil if it was not at fault.
+func (c *conn) refusalFor(err error) *message.Refusal {
 	if code, ok := errors.AsType[packets.Code](err); ok {
 		return message.Refuse(message.Code(code.Code), "%s", code.Reason)
 	}
@@ -166,9 +166,9 @@ func (c *conn) claimedID() string {
 	return c.request.ClientID
 }
 
-// watch ends a connection that is silent for too long [MQTT-3.1.2-22]. One timer that
+// checkTimeout ends a connection that is silent for too long [MQTT-3.1.2-22]. One timer that
 // rarely fires is cheaper than a deadline that moves with every read.
-func (c *conn) watch() {
+func (c *conn) checkTimeout() {
 	timeout := time.Duration(c.timeout.Load())
 	var silence time.Duration
 	if since := c.waitingSince.Load(); since != 0 {
@@ -185,7 +185,7 @@ func (c *conn) watch() {
 	}
 }
 
-func (c *conn) keepAlive(seconds uint16) {
+func (c *conn) startKeepalive(seconds uint16) {
 	if seconds == 0 {
 		c.timeout.Store(-1)
 		return

@@ -96,7 +96,7 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 		return message.Refuse(message.BadLogin, "the certificate has no common name")
 	case c.request.ClientID == "" && !connect.Clean && c.version != wire.V5:
 		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
-	case c.version != wire.V5 && c.keepalive(connect.Keepalive) != connect.Keepalive:
+	case c.version != wire.V5 && c.effectiveKeepalive(connect.Keepalive) != connect.Keepalive:
 		// Only MQTT 5 can be told to use another. The code is the one that Mosquitto gives.
 		return message.Refuse(message.ClientIDInvalid, "a keepalive of %d s is not within limits.max_keepalive", connect.Keepalive)
 	case connect.WillFlag:
@@ -112,8 +112,8 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 	return nil
 }
 
-// keepalive is the one in force for a client that asked for this one.
-func (c *conn) keepalive(asked uint16) uint16 {
+// effectiveKeepalive applies limits.max_keepalive to the keepalive that a client asked for.
+func (c *conn) effectiveKeepalive(asked uint16) uint16 {
 	if limit := uint16(c.server.Limits.MaxKeepalive.Seconds()); limit > 0 && (asked == 0 || asked > limit) {
 		return limit
 	}
@@ -162,12 +162,12 @@ func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Pac
 		props.AssignedClientID = c.client.ConnAck().ID
 	}
 	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.ConnAck().Expiry, c.client.ConnAck().Expiry != c.request.Expiry
-	props.ServerKeepAlive = c.keepalive(cl.State.Keepalive)
+	props.ServerKeepAlive = c.effectiveKeepalive(cl.State.Keepalive)
 	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
 	return pk
 }
 
-// connackCode words a refusal for the client's version of the protocol.
+// connackCode translates a reason code for the client's version of the protocol.
 func connackCode(code message.Code, v wire.Version) byte {
 	if code == message.ServerShuttingDown {
 		code = message.ServerUnavailable

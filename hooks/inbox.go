@@ -9,7 +9,7 @@ const (
 	lightReadsToShrink = 16
 )
 
-// An inbox is a read buffer that follows the traffic. It grows only as bytes arrive,
+// An inbox is a read buffer whose size adapts to the traffic. It grows only as bytes arrive,
 // never because a packet says that they will.
 type inbox struct {
 	buffer     []byte

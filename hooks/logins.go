@@ -24,7 +24,7 @@ func (*logins) OnConnectAuthenticate(cl *mqtt.Client, pk packets.Packet) bool {
 	c := connOf(cl)
 	if c.refusal == nil {
 		c.inDecoder = false
-		c.keepAlive(c.keepalive(pk.Connect.Keepalive))
+		c.startKeepalive(c.effectiveKeepalive(pk.Connect.Keepalive))
 		if err := c.logIn(); err != nil {
 			c.refusal = message.AsRefusal(err, message.Unspecified)
 		}
@@ -71,7 +71,7 @@ func (c *conn) logIn() (err error) {
 	return nil
 }
 
-// CurrentPolicy is the logins in force.
+// CurrentPolicy returns the policy that decides on logins now.
 func (s *Server) CurrentPolicy() *access.Policy { return s.policy.Load() }
 
 // SetPolicy puts a policy in force for new connections. RenewLogins applies it to the others.

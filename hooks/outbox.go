@@ -20,7 +20,7 @@ const (
 	// messages wait in their queue.
 	baseAllowance = 256 << 10
 	// QoS 0 cannot wait, so it may go on to maxPending on one connection, as long as all
-	// connections together have less than maxExcess beyond their share.
+	// connections together have less than maxExcess beyond baseAllowance.
 	maxPending = 16 << 20
 	maxExcess  = 256 << 20
 )
@@ -45,7 +45,7 @@ type outbox struct {
 	flushPending bool // a Flusher has this outbox
 	writing      bool // one goroutine is writing, and will also write what is added meanwhile
 	aliases      map[string]uint16
-	// lastPublisher gave the latest message. manyPublishers is set if one since the last flush came from another.
+	// lastPublisher sent the latest message. manyPublishers is set if the publisher has changed since the last flush.
 	lastPublisher  *session.Flusher
 	manyPublishers bool
 
@@ -57,7 +57,7 @@ type outbox struct {
 	connackSent bool // a successful CONNACK has been sent
 	why         *message.Refusal
 	deadline    *time.Timer
-	drained     chan struct{} // closed when a closing outbox has written its last
+	drained     chan struct{} // closed when a closing outbox has written its last packet
 }
 
 var _ session.Link = (*outbox)(nil)
@@ -81,7 +81,7 @@ func (o *outbox) onRoom(resume func()) {
 	o.resume = resume
 }
 
-// buffer returns the pending output, to append to. o.mu is held.
+// buffer returns the pending output, to append to. The caller holds o.mu.
 func (o *outbox) buffer() *buffer {
 	if o.pending == nil {
 		o.pending = buffers.Get().(*buffer)
@@ -89,7 +89,7 @@ func (o *outbox) buffer() *buffer {
 	return o.pending
 }
 
-// scheduleFlush has out flush this outbox, unless another Flusher will.
+// scheduleFlush adds this outbox to out, unless another Flusher already has it.
 func (o *outbox) scheduleFlush(out *session.Flusher) {
 	if !o.flushPending {
 		o.flushPending = true
@@ -128,7 +128,7 @@ func (o *outbox) Send(e *message.Envelope, m *message.Message, packetID uint16, 
 
 func (o *outbox) publish(h wire.Header, e *message.Envelope, m *message.Message, out *session.Flusher) session.Outcome {
 	if o.closing.Load() {
-		return session.Sent // as lost as any QoS 0 message that was on the wire
+		return session.Sent // the connection is ending, so this counts as lost on the wire
 	}
 	h.Version = o.version
 	if o.maxAliases > 0 {

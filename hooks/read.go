@@ -23,14 +23,14 @@ const (
 // awaitConnect reads the first packet, for mochi.
 func (c *conn) awaitConnect() error {
 	for len(c.in.data()) == 0 {
-		if err := c.await(0); err != nil {
+		if err := c.readMore(0); err != nil {
 			return err
 		}
 	}
 	if wire.KindOf(c.in.data()[0]) != wire.Connect {
 		return wire.ErrNotConnect
 	}
-	packet, body, err := c.next(min(c.server.Limits.MaxPacketSize, maxConnectSize))
+	packet, body, err := c.nextPacket(min(c.server.Limits.MaxPacketSize, maxConnectSize))
 	if err == nil {
 		c.bridge, err = wire.NormalizeConnect(packet, body)
 	}
@@ -40,23 +40,23 @@ func (c *conn) awaitConnect() error {
 	return err
 }
 
-// readPackets is the tuned path: it handles PUBLISH and its acknowledgements straight from
+// readPackets handles PUBLISH and its acknowledgements straight from
 // the read buffer, and leaves the rarer packets to mochi's decoder. It returns nil once it has
-// run out of packets after one that takes a deep stack: a SUBSCRIBE, or the first PUBLISH.
+// run out of packets after one that takes a grewStack stack: a SUBSCRIBE, or the first PUBLISH.
 func (c *conn) readPackets() error {
-	for deep := false; !deep || c.in.start < c.in.end; {
-		packet, body, err := c.next(c.server.Limits.MaxPacketSize)
+	for grewStack := false; !grewStack || c.in.start < c.in.end; {
+		packet, body, err := c.nextPacket(c.server.Limits.MaxPacketSize)
 		if err != nil {
 			return err
 		}
 		switch first := packet[0]; wire.KindOf(first) {
 		case wire.Publish:
-			deep, c.published = deep || !c.published, true
+			grewStack, c.published = grewStack || !c.published, true
 			err = c.onPublish(first, body)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
-			deep = deep || wire.KindOf(first) == wire.Subscribe
+			grewStack = grewStack || wire.KindOf(first) == wire.Subscribe
 			err = c.onControlPacket(first, body)
 		}
 		if err != nil {
@@ -66,8 +66,8 @@ func (c *conn) readPackets() error {
 	return nil
 }
 
-// next waits for a whole packet. It lies in the read buffer until the next call.
-func (c *conn) next(limit int) (packet, body []byte, _ error) {
+// nextPacket waits for a whole packet. It stays valid in the read buffer until the next call.
+func (c *conn) nextPacket(limit int) (packet, body []byte, _ error) {
 	for !c.out.closing.Load() {
 		data := c.in.data()
 		header, total, err := wire.Measure(data)
@@ -81,7 +81,7 @@ func (c *conn) next(limit int) (packet, body []byte, _ error) {
 			c.received.Packets++
 			return data[:total], data[header:total:total], nil
 		}
-		if err := c.await(total); err != nil {
+		if err := c.readMore(total); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -92,8 +92,8 @@ func tooLarge(size, limit int) error {
 	return message.Refuse(message.PacketTooLarge, "a packet of %d bytes exceeds the limit of %d (limits.max_packet_size)", size, limit)
 }
 
-// await writes out all that the last bytes caused, and waits for more.
-func (c *conn) await(need int) error {
+// readMore flushes all that the packets so far have caused to be sent, and then waits for more bytes.
+func (c *conn) readMore(need int) error {
 	if c.client != nil {
 		c.client.Flush()
 	}

@@ -27,7 +27,7 @@ type replies struct {
 	unwritten int
 }
 
-// A barrier says that held, from start on, waits for a commit.
+// A barrier keeps the bytes of held, from start on, back until its ticket is committed.
 type barrier struct {
 	ticket storage.Ticket
 	start  int
@@ -35,7 +35,7 @@ type barrier struct {
 
 var errNotReading = message.Refuse(message.QuotaExceeded, "the client does not read its acknowledgements")
 
-// replyTo returns where an answer that must wait for a commit goes. o.mu is held.
+// replyTo returns where an answer that must wait for a commit goes. The caller holds o.mu.
 func (o *outbox) replyTo(after storage.Ticket) *[]byte {
 	r := &o.replies
 	o.sent.Packets++
@@ -76,7 +76,7 @@ func (o *outbox) ack(ack wire.Ack, after storage.Ticket, out *session.Flusher) e
 
 func (o *outbox) answer(kind wire.Kind, packetID uint16, r broker.Receipt, out *session.Flusher) error {
 	if r.Mode == broker.AckStoreFull && o.version != wire.V5 {
-		// Older clients cannot be told, and an acknowledgement would be a promise.
+		// Before MQTT 5 an acknowledgement cannot say that the message was refused, so the connection ends instead.
 		return message.Refuse(r.Code, "%s", r.Cause)
 	}
 	return o.ack(wire.Ack{Kind: kind, PacketID: packetID, Code: r.Code, Reason: r.Cause}, r.Ticket, out)
@@ -104,7 +104,7 @@ func (o *outbox) pauseUntil(ticket storage.Ticket) {
 }
 
 // releaseReplies lets go of the answers whose commit is done, and asks to be told of the
-// next such commit. o.mu is held.
+// next such commit. The caller holds o.mu.
 func (o *outbox) releaseReplies() {
 	r, commits := &o.replies, o.server.Commits
 	for len(r.barriers) > 0 {
@@ -135,7 +135,7 @@ func (o *outbox) releaseReplies() {
 	o.pause = 0
 }
 
-// clipReason makes a cause fit to be a Reason String.
+// clipReason shortens a cause and replaces the characters that a Reason String cannot hold.
 func clipReason(cause string) string {
 	return strings.Map(func(r rune) rune {
 		if topic.IsForbidden(r) {

@@ -1,9 +1,11 @@
-// Package hooks is the MQTT edge: listeners, the handshake, and packets in and out.
+// Package hooks is the MQTT edge: listeners, logins, packets in and out, and the mochi hooks that a
+// program adds. A client's fault ends only its own connection, and a hook's panic refuses only what
+// that hook was asked about.
 //
-// The embedded mochi server runs the CONNECT handshake and decodes the rarer packets. Its
-// sessions, topic index and wills stay empty: the hooks here hand all of that to the
-// broker. Each connection is wrapped, and the wrapper parses PUBLISH and its
-// acknowledgements in place. A client's fault ends only its own connection.
+// A mochi server runs the CONNECT handshake, with the hooks in handshake.go and logins.go, and mochi
+// decodes SUBSCRIBE, UNSUBSCRIBE and DISCONNECT. Its sessions, topic index and wills stay empty, because
+// the broker has those. PUBLISH and its acknowledgements are parsed inside the read buffer, in read.go.
+// The files chain*.go call the added hooks at the points where mochi would.
 package hooks
 
 import (
@@ -35,7 +37,7 @@ type Limits struct {
 	MaxKeepalive time.Duration
 }
 
-// Commits tells when an answer may go out.
+// Commits reports which writes the store has committed, since an acknowledgement must wait for them.
 type Commits interface {
 	Committed(storage.Ticket) bool
 	Notify(ticket storage.Ticket, done func()) bool
@@ -47,7 +49,7 @@ type Options struct {
 	Traffic *stats.Traffic
 	Commits Commits
 	Limits  Limits
-	// Policy is the first logins in force, and Hooks are those that the program has added.
+	// Policy decides on logins until SetPolicy replaces it. Hooks are those that the program has added.
 	Policy *access.Policy
 	Hooks  *Chain
 	Log    *slog.Logger
@@ -59,9 +61,9 @@ type Server struct {
 	mochi     *mqtt.Server
 	policy    atomic.Pointer[access.Policy]
 	epoch     time.Time    // what connections measure time from
-	excess    atomic.Int64 // bytes that slow connections hold beyond their share
+	excess    atomic.Int64 // bytes that slow connections hold beyond baseAllowance
 	acceptLog rate.Sometimes
-	stopping  context.Context // ends the logins that are waiting
+	stopping  context.Context // ends with StopListening, which cancels all that waits
 	stop      context.CancelFunc
 
 	mu        sync.Mutex

@@ -21,7 +21,7 @@ type buffer struct {
 	excess int // the part of data that is counted in Server.excess
 }
 
-// buffers lets an idle connection hold none.
+// buffers is a pool, so that an idle connection holds no write buffer.
 var buffers = sync.Pool{New: func() any { return &buffer{data: make([]byte, 0, 256)} }}
 
 func (o *outbox) recycle(b *buffer) {
@@ -55,7 +55,7 @@ func (o *outbox) Flush() {
 		go o.write(nil, 0)
 		return
 	}
-	batch := o.take()
+	batch := o.takePending()
 	o.mu.Unlock()
 
 	if written := o.transport.tryWrite(batch.data); written < len(batch.data) {
@@ -79,7 +79,8 @@ func (o *outbox) yieldAndWrite() {
 	o.write(nil, 0)
 }
 
-// flushCommitted runs on the store's goroutine, which has the next commit to make.
+// flushCommitted sends the answers whose commit is done. The store's goroutine calls it and must not be
+// held up, so another goroutine does the writing.
 func (o *outbox) flushCommitted() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -90,7 +91,7 @@ func (o *outbox) flushCommitted() {
 
 func (o *outbox) hasPending() bool { return o.pending != nil && len(o.pending.data) > 0 }
 
-// claimWriting reports whether the caller must now write. o.mu is held.
+// claimWriting reports whether the caller must now write. The caller holds o.mu.
 func (o *outbox) claimWriting() bool {
 	o.releaseReplies()
 	if o.writing || !o.hasPending() && !o.mustResume() && !o.lastWritten() {
@@ -106,8 +107,8 @@ func (o *outbox) lastWritten() bool {
 	return o.closing.Load() && !o.hasPending() && len(o.replies.barriers) == 0
 }
 
-// take removes the pending output, to write it. o.mu is held.
-func (o *outbox) take() *buffer {
+// takePending removes the pending output, to write it. The caller holds o.mu.
+func (o *outbox) takePending() *buffer {
 	batch := o.pending
 	o.sent.Bytes = int64(len(batch.data))
 	o.server.Traffic.Sent.Add(o.sent)
@@ -139,7 +140,7 @@ func (o *outbox) write(batch *buffer, written int) {
 			return
 		}
 		if batch, written = nil, 0; o.hasPending() {
-			batch = o.take()
+			batch = o.takePending()
 		}
 		o.busy = o.busy && !resume
 		o.mu.Unlock()
@@ -172,7 +173,7 @@ func (o *outbox) sendConnack(connack []byte, accepted bool) {
 	o.Flush()
 }
 
-// Close implements session.Link. The answers that are flushPending still go out, if they can within closeGrace.
+// Close implements session.Link. The answers that are pending still go out, if they can within closeGrace.
 func (o *outbox) Close(why *message.Refusal) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -214,7 +215,7 @@ func (o *outbox) reason() *message.Refusal {
 	return o.why
 }
 
-// finish waits for a closing outbox to write its last.
+// finish waits for a closing outbox to write its last packet.
 func (o *outbox) finish() {
 	<-o.drained
 	o.deadline.Stop()

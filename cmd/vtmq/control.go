@@ -74,7 +74,7 @@ func newControlCommand(command *control.Command) *cobra.Command {
 			return err
 		}
 		defer b.Close()
-		raw, reply, err := server.runToEnd(cmd.Context(), b, command.Name, request)
+		raw, reply, err := server.runAllPages(cmd.Context(), b, command.Name, request)
 		switch out := cmd.OutOrStdout(); {
 		case asJSON && raw != nil:
 			fmt.Fprintf(out, "%s\n", raw)
@@ -102,8 +102,8 @@ func readItems(path string, stdin io.Reader, into *control.Request) (err error) 
 	return err
 }
 
-// runToEnd is run, but gathers every page of the rules, and waits for traffic to be measured.
-func (f *serverFlags) runToEnd(ctx context.Context, b *remote.Broker, command string, request control.Request) ([]byte, control.Reply, error) {
+// runAllPages is run, but gathers every page of the rules, and waits for traffic to be measured.
+func (f *serverFlags) runAllPages(ctx context.Context, b *remote.Broker, command string, request control.Request) ([]byte, control.Reply, error) {
 	const measuring = 2 * time.Second
 	raw, reply, err := f.run(ctx, b, command, request)
 	if err == nil && reply.Traffic != nil && reply.Traffic.Seconds == 0 {
@@ -164,11 +164,11 @@ func usage(command *control.Command) string {
 	return strings.Join(words, " ")
 }
 
-// needsClients is true of the rules that, with no client or user, would be the CLI's own.
+// needsClients reports whether a command needs a client or user. Without one, its rule would apply to the CLI itself.
 func needsClients(command *control.Command) bool { return command.Makes != "" && command.ForAll }
 
-// takesAnyWord is true of the commands whose argument may well be 1 or on.
-func takesAnyWord(command *control.Command) bool {
+// takesFreeText reports whether "1" or "on" can be a real argument of the command, and not a stray value of a flag.
+func takesFreeText(command *control.Command) bool {
 	return slices.ContainsFunc(command.Fields, func(f control.Field) bool { return f.Positional && (f.Number || f.MayBeEmpty) })
 }
 
@@ -177,7 +177,7 @@ func isNumber(arg string) bool {
 	return err == nil
 }
 
-func isTruthWord(arg string) bool {
+func isBoolean(arg string) bool {
 	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "1", "0"}, strings.ToLower(arg))
 }
 
@@ -188,11 +188,11 @@ func buildRequest(command *control.Command, request control.Request, given map[s
 	for _, field := range command.Fields {
 		if values := *given[field.Name]; len(values) > 0 {
 			err = errors.Join(err, request.Set(field, values))
-			if at := slices.IndexFunc(args, isNumber); field.Flag && field.Number && at >= 0 && !takesAnyWord(command) {
+			if at := slices.IndexFunc(args, isNumber); field.Flag && field.Number && at >= 0 && !takesFreeText(command) {
 				return request, fmt.Errorf("write --%s=%s, with no space", field.Name, args[at])
 			}
 			// Taken as an argument, the false of "--open false" would leave the topic open.
-			if field.Flag && slices.ContainsFunc(args, isTruthWord) && !takesAnyWord(command) {
+			if field.Flag && slices.ContainsFunc(args, isBoolean) && !takesFreeText(command) {
 				return request, fmt.Errorf("write --%s=true or --%[1]s=false, with no space", field.Name)
 			}
 		} else if other := given[field.Unless]; field.Positional && (other == nil || len(*other) == 0) {

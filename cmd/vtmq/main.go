@@ -35,7 +35,7 @@ func newRootCommand() *cobra.Command {
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
-			command.GroupID, command.SuggestFor = title, otherWords[command.Name()]
+			command.GroupID, command.SuggestFor = title, commandSynonyms[command.Name()]
 			root.AddCommand(command)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/vtmq/vtmq/internal/suggest"
 )
 
-// otherWords are what people call a command before they know its name.
-var otherWords = map[string][]string{
+// commandSynonyms are words that people may try for a command, for which the CLI suggests its name.
+var commandSynonyms = map[string][]string{
 	"forward": {"rename", "move", "mv"},
 	"rules":   {"list", "ls"},
 	"remove":  {"delete", "rm"},
@@ -57,7 +57,7 @@ var (
 	loneWeight    = regexp.MustCompile(`^[^/]+=[0-9.]+$`)
 )
 
-// checkSplit refuses two slips that would make a valid split, of the wrong topic or among the
+// checkSplit refuses two mistakes that would make a valid split, of the wrong topic or among the
 // wrong clients. topic is empty if it was given by its flag.
 func checkSplit(topic string, weights map[string]float64) error {
 	if loneWeight.MatchString(topic) {

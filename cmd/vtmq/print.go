@@ -69,14 +69,14 @@ func printList[T any](table io.Writer, items []T, printAll func(io.Writer, []T),
 func printAside(table io.Writer, messages []control.AsideView) {
 	fmt.Fprintln(table, "TIME\tTOPIC\tCAUSE\tBYTES\tPAYLOAD")
 	for _, m := range messages {
-		printRow(table, clock(m.Time), m.Topic, m.Cause, strconv.Itoa(m.Size), fmt.Sprintf("%.80s", m.Payload))
+		printRow(table, formatTime(m.Time), m.Topic, m.Cause, strconv.Itoa(m.Size), fmt.Sprintf("%.80s", m.Payload))
 	}
 }
 
-func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// some words up to most of the names in a list of count.
-func some(names []string, count, most int) string {
+// joinFirst joins at most the first most names, and says how many of count were left out.
+func joinFirst(names []string, count, most int) string {
 	text := strings.Join(names[:min(len(names), most)], ", ")
 	if count > most {
 		text += fmt.Sprintf(" and %d more", count-most)
@@ -114,7 +114,7 @@ func printRow(table io.Writer, cells ...string) {
 	fmt.Fprintln(table, strings.Join(cells, "\t"))
 }
 
-// printable spells out the characters that a terminal would act on.
+// printable escapes the characters that a terminal would act on.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {

@@ -33,12 +33,12 @@ func printRules(table io.Writer, rules []control.RuleView) {
 		if rule.About != "" {
 			from = "about " + strconv.Quote(rule.About)
 		}
-		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner), fmt.Sprint(rule.Messages), details(rule))
+		printRow(table, rule.ID, string(rule.Kind), from, to, rule.Client, rule.User, string(rule.Owner), fmt.Sprint(rule.Messages), ruleDetails(rule))
 	}
 }
 
-// details words the fields that few rules have.
-func details(rule control.RuleView) string {
+// ruleDetails formats the fields that few rules have.
+func ruleDetails(rule control.RuleView) string {
 	var parts []string
 	add := func(given bool, text string) {
 		if given {
@@ -53,13 +53,13 @@ func details(rule control.RuleView) string {
 	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
 	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
 	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
-	add(len(rule.FormerMembers) > 0, "former members that get nothing: "+some(rule.FormerMembers, len(rule.FormerMembers), 3))
+	add(len(rule.FormerMembers) > 0, "former members that get nothing: "+joinFirst(rule.FormerMembers, len(rule.FormerMembers), 3))
 	add(rule.Signed, "signed")
-	add(len(rule.Keep) > 0, "keep "+some(rule.Keep, len(rule.Keep), 3))
-	add(len(rule.Moved) > 0, "moved "+some(rule.Moved, len(rule.Moved), 3))
+	add(len(rule.Keep) > 0, "keep "+joinFirst(rule.Keep, len(rule.Keep), 3))
+	add(len(rule.Moved) > 0, "moved "+joinFirst(rule.Moved, len(rule.Moved), 3))
 	if old := rule.OldNameClients; old != nil {
 		add(old.Count == 0, "nobody uses the old name")
-		add(old.Count > 0, "old name used by "+some(old.Clients, old.Count, 3)+"; last seen: "+lastSeen(old, 3))
+		add(old.Count > 0, "old name used by "+joinFirst(old.Clients, old.Count, 3)+"; last seen: "+formatLastSeen(old, 3))
 	}
 	if b := rule.Backlog; b != nil {
 		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
@@ -68,8 +68,8 @@ func details(rule control.RuleView) string {
 	return strings.Join(parts, "; ")
 }
 
-// lastSeen words when each of the first clients of an old name was last seen.
-func lastSeen(old *broker.OldNameClients, most int) string {
+// formatLastSeen says when each of the first clients of an old name was last seen.
+func formatLastSeen(old *broker.OldNameClients, most int) string {
 	var seen []string
 	for _, id := range old.Clients[:min(len(old.Clients), most)] {
 		if slices.Contains(old.Connected, id) {
@@ -81,7 +81,8 @@ func lastSeen(old *broker.OldNameClients, most int) string {
 	return strings.Join(seen, ", ")
 }
 
-// printYAML leaves out the rules of clients: applied, they would become an operator's.
+// printYAML prints rules for vtmq apply. It leaves out those that clients own, because applying them would
+// make them an operator's.
 func printYAML(out io.Writer, reply control.Reply) {
 	fmt.Fprintln(out, "rules:")
 	own := 0
@@ -100,7 +101,7 @@ func printYAML(out io.Writer, reply control.Reply) {
 	}
 }
 
-// yamlFields quotes as Go does, which YAML reads alike.
+// yamlFields formats a rule's fields. It quotes strings as Go does, which is also valid YAML.
 func yamlFields(rule control.RuleView) string {
 	var fields, weights []string
 	add := func(name, value string, given bool) {
@@ -157,7 +158,7 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	if more := p.AddedCount - len(p.Added) + p.RemovedCount - len(p.Removed); more > 0 {
 		line("in all", fmt.Sprintf("rules to make: %d, to remove: %d", p.AddedCount, p.RemovedCount))
 	}
-	line("clients", some(p.Clients, p.ClientCount, 20))
+	line("clients", joinFirst(p.Clients, p.ClientCount, 20))
 	for _, n := range p.Names {
 		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Explanation()))
 	}

@@ -40,7 +40,7 @@ func (n *treeNode) print(out io.Writer, first, rest string) {
 	}
 }
 
-// printExplanation hangs each topic under the copy that first reaches it, or else under the publisher.
+// printExplanation prints a tree, with each topic under the copy that first reaches it, or else under the publisher.
 func printExplanation(out io.Writer, request control.Request, reply control.Reply) {
 	root := &treeNode{text: "some client publishes to " + request.Topic}
 	if request.Client != "" {
@@ -76,8 +76,8 @@ func printClients(table io.Writer, clients []broker.ClientView) {
 		for _, sub := range c.Subscriptions {
 			filters = append(filters, sub.String())
 		}
-		printRow(table, c.ID, c.User, c.DummyTopic, yesOrNo[c.Connected], clock(c.Since), strconv.Itoa(c.Queued),
-			some(c.Rules, c.RuleCount, 5), some(filters, c.SubscriptionCount, 5), directLinks(c.Direct))
+		printRow(table, c.ID, c.User, c.DummyTopic, yesOrNo[c.Connected], formatTime(c.Since), strconv.Itoa(c.Queued),
+			joinFirst(c.Rules, c.RuleCount, 5), joinFirst(filters, c.SubscriptionCount, 5), directLinks(c.Direct))
 	}
 }
 
@@ -92,7 +92,7 @@ func directLinks(direct *broker.DirectView) string {
 	for _, link := range direct.From {
 		links = append(links, fmt.Sprintf("%d from %s", link.Messages, link.Client))
 	}
-	return some(links, len(links), 5)
+	return joinFirst(links, len(links), 5)
 }
 
 func printRoute(table io.Writer, r *route.Route) {
@@ -124,7 +124,7 @@ func printDrops(table io.Writer, drops []message.Dropped) {
 		if d.Actual != "" {
 			d.Topic += " -> " + d.Actual
 		}
-		printRow(table, clock(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count))
+		printRow(table, formatTime(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count))
 	}
 }
 
@@ -134,7 +134,7 @@ func printHistory(table io.Writer, changes []control.ChangeView) {
 		if c.UndoneBy != 0 {
 			c.Summary += fmt.Sprintf(" [undone by %d]", c.UndoneBy)
 		}
-		printRow(table, fmt.Sprint(c.Change), clock(c.Time), c.Who, c.Via, c.Summary)
+		printRow(table, fmt.Sprint(c.Change), formatTime(c.Time), c.Who, c.Via, c.Summary)
 	}
 }
 
@@ -192,7 +192,7 @@ func printCluster(table io.Writer, c *control.ClusterView) {
 	fmt.Fprintln(table, "NODE\tSTATE\tCONNECTIONS\tBEHIND\tLAST HEARD\tVERSION")
 	up := 0
 	for _, n := range c.Nodes {
-		if printRow(table, n.Name, n.State, strconv.Itoa(n.Connections), fmt.Sprint(n.Behind), clock(n.Heard), n.Version); n.State != "down" {
+		if printRow(table, n.Name, n.State, strconv.Itoa(n.Connections), fmt.Sprint(n.Behind), formatTime(n.Heard), n.Version); n.State != "down" {
 			up++
 		}
 	}

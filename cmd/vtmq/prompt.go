@@ -14,7 +14,7 @@ import (
 
 // askPassword reads one line from a terminal, without echo.
 func askPassword(ctx context.Context, terminal int, prompts io.Writer, prompt string) ([]byte, error) {
-	// Left to itself, Ctrl-C would end the process with the terminal's echo still off.
+	// If it were not caught, Ctrl-C would end the process with the terminal's echo still off.
 	state, err := term.GetState(terminal)
 	if err != nil {
 		return nil, err

@@ -98,7 +98,7 @@ func (f *serverFlags) connect(ctx context.Context) (*remote.Broker, error) {
 	return remote.Connect(ctx, server)
 }
 
-// run returns a refusal as an error, along with the reply as it came.
+// run sends a command, and returns the reply both raw and parsed. A refusal is returned as an error.
 func (f *serverFlags) run(ctx context.Context, b *remote.Broker, command string, request control.Request) ([]byte, control.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
