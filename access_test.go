@@ -2,6 +2,7 @@ package vtmq_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -170,4 +171,19 @@ func TestAReloadKeepsTheLoginsOfHooks(t *testing.T) {
 	st.Must(t, s.Reload(o))
 	h.Equal(t, "the removed user's DISCONNECT", root.WaitClosed().Code, notAuthorized)
 	bob.Ping()
+}
+
+func TestHooksSeeTheRealConnection(t *testing.T) {
+	t.Parallel()
+	o := testOptions(t)
+	o.Listeners = append(o.Listeners, vtmq.Listener{URL: "ws://127.0.0.1:0"})
+	seen := make(chan string, 2)
+	s := serve(t, o, funcHook{allow: func(cl *mqtt.Client, _ string) bool {
+		_, plain := cl.Net.Conn.(*net.TCPConn)
+		seen <- fmt.Sprint(cl.Net.Listener, " ", plain, " ", strings.HasPrefix(cl.Net.Remote, "127.0.0.1:"), " ", cl.Properties.ProtocolVersion)
+		return true
+	}}.on(mqtt.OnConnectAuthenticate))
+	connect(t, s, h.Login{ID: "tcp", Version: h.V311})
+	h.NewClient(t, h.DialWebSocket(t, fmt.Sprint("ws://", s.Addrs()[1]))).MustConnect(h.Login{ID: "ws"})
+	h.EqualSlices(t, "seen", []string{<-seen, <-seen}, []string{"mqtt://127.0.0.1:0 true true 4", "ws://127.0.0.1:0 false true 5"})
 }

@@ -42,7 +42,7 @@ func (c *conn) awaitConnect() error {
 
 // readPackets handles PUBLISH and its acknowledgements straight from
 // the read buffer, and leaves the rarer packets to mochi's decoder. It returns nil once it has
-// run out of packets after one that takes a grewStack stack: a SUBSCRIBE, or the first PUBLISH.
+// run out of packets after one that grows the stack: a SUBSCRIBE, or the first PUBLISH.
 func (c *conn) readPackets() error {
 	for grewStack := false; !grewStack || c.in.start < c.in.end; {
 		packet, body, err := c.nextPacket(c.server.Limits.MaxPacketSize)
