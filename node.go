@@ -11,6 +11,7 @@ import (
 
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/admin"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
@@ -135,7 +136,7 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 		return nil, err
 	}
 	opened := &service{broker: b, control: control.NewService(b, backup, n)}
-	var outbound broker.Egress
+	var outbound admin.Egress
 	if role != broker.Isolated {
 		opened.egress = egress.New(egress.Options{
 			Identity: b.Identity(), Version: Version(), Commits: store, OpenInlet: b.OpenInlet, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
@@ -145,11 +146,11 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 	}
 	if role == broker.Single {
 		if err = n.bind(); err == nil {
-			err = s.Locate(b.SetConfigRules(s.Rules))
+			err = s.Locate(b.Admin.SetConfigRules(s.Rules))
 		}
 	}
 	if err == nil {
-		b.SetMeaning(s.Semantic, s.Descriptions)
+		b.Admin.SetMeaning(s.Semantic, s.Descriptions)
 		err = b.Start(opened.control, outbound)
 	}
 	if err != nil {

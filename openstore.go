@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/admin"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -37,5 +37,5 @@ func (n *node) openStore(s *settings, options storage.Options) (err error) {
 			"A program that embeds the broker removes them with Options.Rules that are empty, but not nil",
 			options.Dir, len(fromConfig), fromConfig[0])
 	}
-	return s.Locate(broker.CheckConfigRules(stored, s.Rules))
+	return s.Locate(admin.CheckConfigRules(stored, s.Rules))
 }

@@ -43,7 +43,7 @@ func (n *node) reload(wanted *Options) error {
 	if member != nil {
 		err = member.SetRules(s.Rules)
 	} else {
-		err = n.services[0].broker.SetConfigRules(s.Rules)
+		err = n.services[0].broker.Admin.SetConfigRules(s.Rules)
 	}
 	if err != nil {
 		return s.Locate(err)
@@ -64,8 +64,8 @@ func (n *node) reload(wanted *Options) error {
 		if service.egress != nil {
 			service.egress.SetRemotes(s.remotes)
 		}
-		service.broker.SetDirect(config.DirectSettings(s.Direct))
-		service.broker.SetMeaning(s.Semantic, s.Descriptions)
+		service.broker.Direct.Configure(config.DirectSettings(s.Direct))
+		service.broker.Admin.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
 	}
 	n.edge.RenewLogins()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -71,7 +72,7 @@ func (c *conn) readConnect(pk *packets.Packet) {
 		c.refusal = message.AsRefusal(err, message.ProtocolError)
 	}
 	if c.request.ClientID == "" {
-		c.request.ClientID, c.request.Login.Assigned = broker.AssignID(), true
+		c.request.ClientID, c.request.Login.Assigned = session.AssignID(), true
 	}
 	if c.refusal == nil && len(c.server.Hooks.all) > 0 {
 		c.newHookClient(*pk)

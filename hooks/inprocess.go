@@ -49,7 +49,7 @@ func (s *Server) connectLocal() (_ *localConn, err error) {
 	ctx, cancel := context.WithTimeout(l.ctx, s.Limits.ConnectTimeout)
 	defer cancel()
 	l.client, err = s.Backend.Accept(ctx, broker.ConnectRequest{
-		ClientID: broker.AssignID(), Login: broker.EdgeLogin{User: access.InProcessUser, Assigned: true}, CleanStart: true,
+		ClientID: session.AssignID(), Login: broker.EdgeLogin{User: access.InProcessUser, Assigned: true}, CleanStart: true,
 		ReceiveMaximum: receiveMaximum, MaxUnreleased: receiveMaximum, Version: wire.V5, MaxPacket: wire.MaxPacketSize,
 	}, l)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -69,7 +69,7 @@ func ruleDetails(rule control.RuleView) string {
 }
 
 // formatLastSeen says when each of the first clients of an old name was last seen.
-func formatLastSeen(old *broker.OldNameClients, most int) string {
+func formatLastSeen(old *inspect.OldNameClients, most int) string {
 	var seen []string
 	for _, id := range old.Clients[:min(len(old.Clients), most)] {
 		if slices.Contains(old.Connected, id) {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/directsvc"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
@@ -69,7 +70,7 @@ func printExplanation(out io.Writer, request control.Request, reply control.Repl
 	root.print(out, "", "")
 }
 
-func printClients(table io.Writer, clients []broker.ClientView) {
+func printClients(table io.Writer, clients []inspect.ClientView) {
 	fmt.Fprintln(table, "CLIENT\tUSER\tDUMMY TOPIC\tCONNECTED\tSINCE\tQUEUED\tRULES\tSUBSCRIPTIONS\tDIRECT")
 	for _, c := range clients {
 		var filters []string
@@ -81,7 +82,7 @@ func printClients(table io.Writer, clients []broker.ClientView) {
 	}
 }
 
-func directLinks(direct *broker.DirectView) string {
+func directLinks(direct *directsvc.View) string {
 	if direct == nil {
 		return ""
 	}

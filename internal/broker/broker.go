@@ -1,27 +1,35 @@
-// Package broker is the path of a message: from a client through the rules to the store
-// and the sessions. It also keeps the sessions' lifetimes, wills and retained values.
+// Package broker is the path of a message: from a client through the rules to the store and the
+// sessions. publish.go has that path from top to bottom. The package knows nothing of sockets or packets.
 //
-// It knows nothing of sockets or packets. Locks are taken in this order, and none from
-// Client.mu on is held across I/O:
-//
-//	a resident's commandMu, editMu, lifeMu, Client.mu, retainMu, the directory's, replayMu, the store's Hold,
-//	reachMu, a pool's, a session's own, routeMu, the catalogue's or an outlet's
-//
-// The catalogue's index is asked only without routeMu, because it calls back for rights.
+// The state is in the packages below this one, each behind its own lock. The broker puts them together,
+// and orders the steps that must be one across several of them. docs/architecture.md has the order of locks.
 package broker
 
 import (
-	"crypto/ed25519"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker/admin"
+	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/broker/directsvc"
+	"github.com/vtmq/vtmq/internal/broker/flows"
+	"github.com/vtmq/vtmq/internal/broker/held"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
+	"github.com/vtmq/vtmq/internal/broker/match"
+	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/retained"
+	"github.com/vtmq/vtmq/internal/broker/routing"
+	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/broker/stats"
+	"github.com/vtmq/vtmq/internal/broker/worker"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/history"
-	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -51,7 +59,7 @@ type Options struct {
 	Hooks   Hooks
 	Limits  Limits
 	Meaning catalogue.Settings
-	Direct  DirectSettings
+	Direct  directsvc.Settings
 	// MaxPayload bounds the messages that go directly.
 	MaxPayload int
 	Version    string
@@ -60,82 +68,43 @@ type Options struct {
 
 // A Broker routes messages between clients.
 type Broker struct {
+	// Admin makes changes, Inspect answers questions, and Direct serves the clients that deliver directly.
+	Admin   *admin.Admin
+	Inspect *inspect.Inspector
+	Direct  *directsvc.Directory
 	Traffic stats.Traffic
 
-	role        Role
-	touched     atomic.Bool // Untouched has been false
-	store       storage.Backend
-	limits      Limits
-	hooks       Hooks
-	version     string
-	log         *slog.Logger
-	started     time.Time
-	controller  Controller
-	egress      Egress // nil until Start
-	identity    string
-	policy      atomic.Pointer[access.Policy] // changed under lifeMu
-	shared      session.Shared
-	planBudget  planBudget
-	catalogue   *catalogue.Catalogue
-	matches     matches
-	directory   directory
-	history     *history.Log
-	revision    atomic.Uint64 // of the latest change that is in force
-	oldNames    oldNames
-	wideFilters wideFilters
-	watch       watch
-	samples     samples
-	// clock is the time since started, to a tenth of a second: cheap enough to read for each message.
-	clock atomic.Int64
+	role       Role
+	limits     Limits
+	hooks      Hooks
+	identity   string
+	store      storage.Backend
+	log        *slog.Logger
+	controller Controller
+	policy     atomic.Pointer[access.Policy]
 
-	conditionFailures atomic.Int64
+	shared         delivery.Shared
+	router         *routing.Router
+	registry       *registry.Registry
+	retained       *retained.Values
+	held           *held.Queues
+	matches        *match.Peers
+	catalogue      *catalogue.Catalogue
+	remoteSessions *bridge.Sessions
+	monitor        *flows.Monitor
+	samples        stats.Samples
+	workers        *worker.Group
+	groupSignal    worker.Signal // wakes the dispatcher of splits and $share groups
 
-	editMu  sync.Mutex                    // orders changes of rules; held until a change is stored and in force
-	tallies map[uint64]storage.RuleCounts // as last saved, by line
-	moved   chan struct{}                 // not nil while retained values move; closed when they have
-
-	lifeMu   sync.Mutex // orders connecting, leaving and expiry; guards these and each resident
-	closed   bool
-	serving  time.Time // when Start had loaded everything
-	presence presence
-	seen     map[virtualtopic.Client]time.Time // the clients that have rules of their own
-
-	// retainMu makes storing a retained value and delivering it one step, and so too
-	// subscribing and reading retained values. The rules never change while it is held.
+	// retainMu makes one step of storing a retained or held message and delivering it, of subscribing
+	// and sending the retained values, and of changing the rules. It guards no data, but
+	// since the rules stand still while it is held, their table may then be read.
 	retainMu sync.Mutex
-	retained retainedValues
+	rules    *virtualtopic.Table
 
-	// replayMu is write-held from adding a subscription or rule until its retained values
-	// are queued. No plan is made meanwhile, so no newer message gets ahead of them.
-	replayMu sync.RWMutex
-
-	routeMu       sync.RWMutex // publishers take it only to make or check a plan
-	rules         *virtualtopic.Table
-	subscriptions virtualtopic.Subscriptions
-	residents     map[string]*resident  // by client ID; changed under lifeMu too
-	held          map[string]*heldQueue // by the topic that it began on; changed under retainMu too
-	changes       changeLog
-	splits        map[uint64]*pool          // by line; changed under editMu too
-	outlets       map[uint64]*outlet.Outlet // likewise
-	tails         map[uint64]tail           // by line
-	shares        map[storage.Owner]*pool
-	deserted      []*pool           // for the dealer to end
-	links         map[string]string // the ID of each link's broker, by client ID
-	reach         map[string]onward // where each remote leads
-
-	reachMu sync.Mutex
-	paths   []path // where this broker's proxies lead
-
-	remoteSessions remoteSessions
-
-	// loadedProxies are those that the store held, by line, until Start.
-	loadedProxies map[uint64]*virtualtopic.Rule
-
-	courierCall chan struct{}
-	dealerCall  chan struct{}
-	routerCall  chan struct{}
-	stop        chan struct{}
-	workers     sync.WaitGroup
+	// matchMu makes one step of recording a $match message and noting who gets it.
+	matchMu sync.Mutex
+	links   announcer
 }
 
 // New loads a broker from its store. Until Start, all that it does by itself is finish moving retained values.
@@ -145,164 +114,186 @@ func New(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		role: o.Role, store: o.Store, limits: o.Limits, hooks: o.Hooks, version: o.Version, log: o.Log, started: time.Now(),
-		shared: session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue},
-		rules:  snapshot.Rules, residents: map[string]*resident{}, seen: map[virtualtopic.Client]time.Time{},
-		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), held: map[string]*heldQueue{},
-		identity: snapshot.Identity, tallies: map[uint64]storage.RuleCounts{},
-		splits: map[uint64]*pool{}, outlets: map[uint64]*outlet.Outlet{}, shares: map[storage.Owner]*pool{},
-		tails: map[uint64]tail{}, loadedProxies: map[uint64]*virtualtopic.Rule{},
-		links: map[string]string{}, reach: map[string]onward{},
-		courierCall: make(chan struct{}, 1), dealerCall: make(chan struct{}, 1), routerCall: make(chan struct{}, 1),
-		stop: make(chan struct{}),
+		role: o.Role, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
+		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: bridge.LoadSessions(o.Store, snapshot),
+		workers: worker.NewGroup(), groupSignal: worker.NewSignal(),
 	}
-	b.history, b.oldNames.store = history.Open(o.Store, snapshot.History), o.Store
-	b.revision.Store(b.history.Revision())
-	b.directory.services, b.directory.maxPayload = map[string]*service{}, o.MaxPayload
-	if _, b.directory.issuer, err = ed25519.GenerateKey(nil); err != nil {
+	if err := b.assemble(o, snapshot); err != nil {
 		return nil, err
 	}
-	b.remoteSessions.load(snapshot)
-	b.SetDirect(o.Direct)
-	b.shared.OnRoom = b.wakeDealer
-	b.rules.SetPhraseMatcher(b.catalogue)
-	b.wideFilters.store = o.Store
-	b.rules.SetOldNameUse(oldNameUse{&b.oldNames, &b.wideFilters})
 	b.SetPolicy(o.Policy)
-	if err := b.load(snapshot); err != nil {
+	for name, count := range snapshot.Damaged {
+		b.shared.Drops.Add(message.DropDamaged, "", name, count)
+	}
+	b.Admin.LoadRules(snapshot)
+	b.registry.Load(snapshot)
+	if err := b.Admin.Recover(snapshot.Retained); err != nil {
 		b.Close()
 		return nil, err
 	}
 	return b, nil
 }
 
-// Start ends what has expired while the broker was down, and starts its clocks.
+// assemble makes the parts, each after those that it uses.
+func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
+	b.shared.Shared = session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue, OnRoom: b.groupSignal.Wake}
+	changes, oldNames, isolated := history.Open(o.Store, snapshot.History), oldnames.Load(o.Store, snapshot), o.Role == Isolated
+	b.monitor = flows.New(&b.shared)
+	b.router = routing.New(routing.Options{
+		Rules: b.rules, Shared: &b.shared, Catalogue: b.catalogue, OldNames: oldNames, BrokerID: b.identity,
+		Limits:   routing.Limits{MaxTopicLength: o.Limits.MaxTopicLength, MaxTopicDepth: o.Limits.MaxTopicDepth, MaxSubscriptions: o.Limits.MaxSubscriptions},
+		Isolated: isolated, NoClientBinds: o.Hooks.EdgeACL,
+		OnChange: b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
+	})
+	b.links.router, b.links.last = b.router, bridge.NewAnnouncement(b.identity)
+	b.retained = retained.New(retained.Options{
+		Store: o.Store, Rules: b.rules, Drops: &b.shared.Drops, OnMoved: func(value *retained.Value) { b.router.QueueRetained(value, nil) },
+	})
+	b.held = held.Load(held.Options{Store: o.Store, Shared: &b.shared, Router: b.router, Catalogue: b.catalogue, InOrder: b.inOrder}, snapshot.Held)
+	b.registry = registry.New(registry.Options{
+		Store: o.Store, Shared: &b.shared.Shared, Router: b.router, OldNames: oldNames,
+		MaxExpiry: o.Limits.SessionExpiry, StoreClean: o.Role == Leader, Isolated: isolated,
+		PublishWill: b.publishWill, OnDetach: b.presenceChanged,
+	})
+	b.Direct, err = directsvc.New(directsvc.Options{
+		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, MaxPayload: o.MaxPayload, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
+	})
+	var readOnly error
+	if isolated {
+		readOnly = ErrIsolated
+	}
+	b.Admin = admin.New(admin.Options{
+		Broker: ruleChanges{b}, Store: o.Store, Shared: &b.shared.Shared, Router: b.router, Rules: b.rules, Registry: b.registry, Retained: b.retained,
+		Held: b.held, Direct: b.Direct, OldNames: oldNames, Catalogue: b.catalogue, History: changes, Workers: b.workers,
+		MaxOwnRules: o.Limits.MaxOwnRules, MaxOwnRulesTotal: o.Limits.MaxOwnRulesTotal, MaxPayload: o.MaxPayload, ReadOnly: readOnly,
+	})
+	b.Inspect = inspect.New(inspect.Options{
+		Store: o.Store, Shared: &b.shared, Router: b.router, Registry: b.registry, Retained: b.retained, Held: b.held, Matches: b.matches,
+		Direct: b.Direct, Monitor: b.monitor, Catalogue: b.catalogue, History: changes, Traffic: &b.Traffic, Samples: &b.samples, Version: o.Version,
+	})
+	return err
+}
+
+// routingChanged wakes the workers for which a change of rules, rights or subscriptions may have brought work.
+func (b *Broker) routingChanged() {
+	if !b.held.IsEmpty() {
+		b.held.Signal.Wake()
+	}
+	b.presenceChanged()
+}
+
+// presenceChanged wakes those that depend on which clients are connected.
+func (b *Broker) presenceChanged() {
+	if b.Direct.Wake(); b.router.HasGroups() {
+		b.groupSignal.Wake()
+	}
+}
+
+// inOrder runs a step under retainMu.
+func (b *Broker) inOrder(step func()) {
+	b.retainMu.Lock()
+	defer b.retainMu.Unlock()
+	step()
+}
+
+// Start ends what has expired while the broker was down, and starts its workers.
 // It must return before the first Connect.
-func (b *Broker) Start(controller Controller, egress Egress) error {
+func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.controller = controller
 	// In a cluster, a client with an assigned ID may still be connected, and is about to rejoin.
 	if b.role == Single {
-		if err := b.expireOwnRules(time.Now()); err != nil {
+		if err := b.Admin.ExpireOwnRules(time.Now()); err != nil {
 			return err
 		}
 	}
-	b.lifeMu.Lock()
-	var ranked []*session.Session
-	b.serving = time.Now()
-	for _, r := range b.residents {
-		b.markLeftover(r)
-		if b.advance(r); !r.ended && b.ranks(r.record.Client, b.subscriptions.Of(r.ClientID())) {
-			ranked = append(ranked, r.Session)
+	b.registry.Start(b.retained.LastStamp())
+	var prioritized []*session.Session
+	for _, e := range b.registry.List(nil) {
+		if b.router.HasPriorities(b.registry.Info(e).Client, b.router.Subscriptions(e.ClientID())) {
+			prioritized = append(prioritized, e.Session)
 		}
 	}
-	b.lifeMu.Unlock()
-	rank(ranked)
-	b.editMu.Lock()
-	b.egress = egress
-	for line := range b.loadedProxies {
-		b.outlets[line].ExpectReturns(true) // the last run may have ended before its messages had come back
-	}
-	b.carryExits()
-	b.loadedProxies = nil
-	b.editMu.Unlock()
+	enablePriorities(prioritized...)
+	b.Admin.Start(egress)
 
-	figures := newFigurePublisher(b)
-	figures.publish()
-	b.every(figuresEvery, figures.publish)
-	b.every(100*time.Millisecond, func() { b.clock.Store(int64(time.Since(b.started))) })
-	b.onCall(b.courierCall, (&courier{publisher{broker: b}}).round)
-	b.onCall(b.dealerCall, (&dealer{publisher: publisher{broker: b, dealing: true}}).round)
-	b.onCall(b.routerCall, b.reviewRoutes)
-	b.every(time.Minute, b.expireRetained)
-	b.every(time.Second, b.watch.expire)
+	publishStats := b.statsPublisher()
+	publishStats()
+	b.workers.Every(stats.SampleEvery, publishStats)
+	b.workers.Every(routing.TickEvery, b.router.Tick)
+	b.workers.OnSignal(b.held.Signal, b.held.Step)
+	b.workers.OnSignal(b.groupSignal, sharegroup.NewDispatcher(&b.shared, b.router.NewGroupPlanner()).Step)
+	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
+	b.workers.Every(time.Minute, b.retained.Expire)
+	b.workers.Every(time.Second, b.monitor.StopIfIdle)
 	if b.role != Isolated {
 		b.startUpkeep()
 	}
 	return nil
 }
 
-// startUpkeep starts the clocks that write to the store.
+// startUpkeep starts the workers that write to the store.
 func (b *Broker) startUpkeep() {
-	b.every(saveBacklogsEvery, func() {
-		b.saveCounts(b.queueingRules)
-		b.retireOrLog()
+	b.Admin.StartUpkeep()
+	b.router.ExpireOldNames(time.Now())
+	b.workers.Every(oldnames.SaveEvery, func() { b.router.ExpireOldNames(time.Now()) })
+	b.workers.Every(time.Hour, func() {
+		b.inOrder(func() {
+			b.retained.ExpireDisplaced(func(change uint64) bool { return b.Admin.History().Change(change) != nil })
+		})
 	})
-	b.every(tailPoll, b.checkTails)
-	b.expireOldNameUse(time.Now())
-	b.every(saveLastSeenEvery, func() { b.expireOldNameUse(time.Now()) })
-	b.every(time.Hour, b.expireDisplaced)
-	b.every(saveCountsEvery, func() { b.saveCounts(b.rules.Rules) })
-	b.every(time.Second, (&queueUpkeep{broker: b, logged: map[string]time.Time{}}).run)
-	b.every(spaceEvery, new(spaceWatch{broker: b}).check)
-	b.every(time.Hour, func() {
-		if err := b.expireOwnRules(time.Now()); err != nil {
-			b.log.Error("cannot end expired rules", "error", err)
+	health := b.Inspect.NewHealthLog()
+	b.workers.Every(100*time.Millisecond, health.CheckSpace)
+	b.workers.Every(time.Second, func() {
+		if health.CheckWarnings() {
+			b.expireQueued()
 		}
 	})
 }
 
-func (b *Broker) every(interval time.Duration, work func()) {
-	b.workers.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				work()
-			case <-b.stop:
-				return
-			}
+// expireQueued deletes expired messages from the queues that nobody reads.
+func (b *Broker) expireQueued() {
+	expire := func(some func(nowMilli int64) bool) {
+		for b.workers.Err() == nil && some(time.Now().UnixMilli()) {
 		}
-	})
-}
-
-func wake(call chan struct{}) {
-	select {
-	case call <- struct{}{}:
-	default:
 	}
-}
-
-// onCall runs round when it is woken, at least each second, and again at once while it reports more to do.
-func (b *Broker) onCall(call chan struct{}, round func() (more bool)) {
-	b.workers.Go(func() {
-		ticker := time.NewTicker(time.Second)
-		defer ticker.Stop()
-		for {
-			began := time.Now()
-			var pause time.Duration
-			if round() {
-				wake(call)
-			} else {
-				pause = min(4*time.Since(began), time.Second/4) // looking in vain takes at most a fifth of a core
-			}
-			select {
-			case <-time.After(pause):
-			case <-b.stop:
-				return
-			}
-			select {
-			case <-call:
-			case <-ticker.C:
-			case <-b.stop:
-				return
-			}
-		}
-	})
+	for _, e := range b.registry.List(func(_ virtualtopic.Client, connected bool) bool { return !connected }) {
+		expire(e.Expire)
+	}
+	for _, q := range b.router.GroupQueues() {
+		expire(q.Expire)
+	}
 }
 
 // Close disconnects every client and stops all work. Wills are kept for the next start.
 func (b *Broker) Close() {
-	b.directory.stopping.Store(true)
-	b.lifeMu.Lock()
-	b.closed = true
-	for _, r := range b.residents {
-		b.interrupt(r)
-	}
-	b.lifeMu.Unlock()
-	close(b.stop)
+	b.Direct.Stop()
+	b.registry.Close()
 	b.shared.Stopping.Store(true)
-	b.workers.Wait()
-	b.saveCounts(b.rules.Rules)
+	b.workers.Stop()
+	b.Admin.SaveCounts()
 	b.shared.Loaders.Wait()
+}
+
+// Identity tells this broker from others.
+func (b *Broker) Identity() string { return b.identity }
+
+// Stats measures the broker. Its cost grows with the number of sessions.
+func (b *Broker) Stats() stats.Snapshot { return b.Inspect.Stats() }
+
+// Policy is the rights in force. The edge checks logins.
+func (b *Broker) Policy() *access.Policy { return b.policy.Load() }
+
+// SetPolicy puts new rights in force. Call WithdrawGrants once the edge has ended the logins that are gone.
+func (b *Broker) SetPolicy(policy *access.Policy) {
+	b.inOrder(func() {
+		b.policy.Store(policy)
+		b.router.SetACL(policy.ACL())
+	})
+}
+
+// WithdrawGrants makes the services that deliver directly ask for their rights again.
+func (b *Broker) WithdrawGrants() {
+	if !b.Policy().Open() {
+		b.Direct.WithdrawGrants()
+	}
 }

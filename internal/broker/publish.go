@@ -1,166 +1,201 @@
 package broker
 
 import (
-	"cmp"
-
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A Receipt says how and when to acknowledge a packet. With a fifth field, the compiler would
-// no longer keep it in registers.
-type Receipt struct {
-	// Ticket must be committed first.
-	Ticket storage.Ticket
-	Code   message.Code
-	// Cause explains a Code that is a failure.
-	Cause string
-	Mode  AckMode
+// This file is the path of a message, in the order in which a message takes it: Publish finds the plan,
+// route admits the message, and send stores and delivers it. The Receipt has the edge acknowledge it.
+
+// A publisher is one source of messages: a connection, a remote, a will, or the broker itself. It belongs to one goroutine.
+type publisher struct {
+	routing.Planner
+	broker *Broker
 }
 
-// An AckMode keeps a packet from being acknowledged in the usual way.
-type AckMode uint8
-
-// The zero AckMode is the usual way.
-const (
-	AckStoreFull AckMode = iota + 1 // the message was refused for want of space, and should be sent again
-	AckLater                        // the answer comes through Link.Answer instead
-)
+func (b *Broker) newPublisher(who virtualtopic.Client) publisher {
+	return publisher{b.router.NewPlanner(who), b}
+}
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
 // client has broken the protocol or lost its session, and the connection must end.
 func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 	b := c.broker
-	c.subject.Begin(&in.Message, c.ID, c.User)
-	pl, err := c.plan(in.Name)
+	c.Begin(&in.Message)
+	pl, err := c.Plan(in.Name) // binds, forwards and copies are applied here, once for each name
 	switch {
 	case err != nil:
 		return Receipt{}, err
 	case in.Refusal != nil:
-		return c.reject(pl, in)
-	case pl.way == toControl:
-		receipt, err = c.control(pl.command(), in)
-	case pl.way == direct && in.QoS == message.AtMostOnce && !in.Retain && !pl.holds && pl.tails == nil && pl.seeAt > b.clock.Load():
-		receipt = c.route(pl, in)
+		return c.refusedByHook(pl, in)
+	case pl.Kind == routing.Control:
+		receipt, err = c.control(pl.Name, in)
+	case pl.Kind == routing.Fixed && in.QoS == message.AtMostOnce && !in.Retain && !pl.MayHold && pl.Barriers == nil && !c.MustObserve(pl):
+		receipt = c.route(pl, in) // the usual message needs nothing but its plan
 	default:
-		receipt, err = c.routeInSession(pl, in)
+		receipt, err = c.prepareAndRoute(pl, in)
 	}
-	if c.publication.Wrote && b.store.Behind() && err == nil {
+	if c.Message.Wrote && b.store.Behind() && err == nil {
 		c.Flush()
 		err = b.store.Wait(b.store.Latest())
 	}
 	return receipt, err
 }
 
-// routeInSession routes a message that needs more than its plan, or that must not cross
-// with those of a connection that takes the session over.
-func (c *Client) routeInSession(pl *plan, in *message.Publish) (receipt Receipt, err error) {
-	for done := false; !done; {
+// prepareAndRoute first does what may take long, with no lock held: it chooses receivers by meaning,
+// waits for a removed proxy to drain, and shows the message to the catalogue.
+func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt Receipt, err error) {
+	for pl != nil {
 		switch {
-		case pl.way != byGuess && pl.way != byMatch:
+		case !pl.NeedsMessage():
 		case checkResponse(in) != nil:
-			pl = &plan{name: pl.name, refusal: checkResponse(in)} // before it leaves any trace
-		case pl.way == byGuess:
-			pl = c.guess(pl, in.Payload)
+			pl = routing.Refused(pl.Name, checkResponse(in)) // before it leaves any trace
+		case pl.Kind == routing.ByMeaning:
+			pl = c.planAndLearn(pl, in.Payload)
 		default:
-			pl = c.match(&in.Message)
+			pl = c.planMatch(&in.Message)
 		}
-		if pl.tails != nil {
-			c.awaitTails(pl)
+		if pl.Barriers != nil {
+			c.awaitBarriers(pl)
 		}
-		if pl.seeAt <= c.broker.clock.Load() {
-			c.see(pl, in.Payload)
+		if c.MustObserve(pl) {
+			c.Observe(pl, in.Payload)
 		}
-		pl, receipt, done, err = c.tryRoute(pl, in)
+		pl, receipt, err = c.routeInOrder(pl, in)
 	}
 	return receipt, err
 }
 
-// tryRoute is not done if the plan has meanwhile lost its learned bind, or gained a tail.
-func (c *Client) tryRoute(stale *plan, in *message.Publish) (pl *plan, _ Receipt, done bool, _ error) {
+// awaitBarriers keeps the client's next message from overtaking those that are on their way back from a remote.
+func (c *Client) awaitBarriers(pl *routing.Plan) {
+	c.Flush()
+	for _, drained := range pl.Barriers {
+		select {
+		case <-drained:
+		case <-c.broker.workers.Done():
+		}
+	}
+	pl.Barriers = nil
+}
+
+// routeInOrder routes a message so that it cannot cross with those of a connection that takes the session
+// over, nor a retained or held one with a subscription. If the plan has meanwhile lost its learned bind
+// or gained a barrier, it does nothing, and returns the plan to try again with.
+func (c *Client) routeInOrder(pl *routing.Plan, in *message.Publish) (again *routing.Plan, _ Receipt, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// What a client sent at QoS 0 before it reconnected is still delivered.
 	if in.QoS > message.AtMostOnce || in.Retain {
 		if repeat, err := c.isRepeat(in); repeat || err != nil {
-			return nil, Receipt{Ticket: c.broker.store.Latest()}, true, err
+			return nil, Receipt{Ticket: c.broker.store.Latest()}, err
 		}
 	}
-	if pl = c.renew(stale); in.Retain || pl.holds {
+	if pl = c.Renew(pl); in.Retain || pl.MayHold {
 		c.broker.retainMu.Lock()
 		defer c.broker.retainMu.Unlock()
-		pl = c.renew(pl)
+		pl = c.Renew(pl)
 	}
-	if pl.way == byGuess || pl.way == byMatch || pl.tails != nil {
-		return pl, Receipt{}, false, nil
+	if pl.NeedsMessage() || pl.Barriers != nil {
+		return pl, Receipt{}, nil
 	}
-	return pl, c.route(pl, in), true, nil
+	return nil, c.route(pl, in), nil
 }
 
 // isRepeat reports whether a QoS 2 publish has been taken before [MQTT-4.3.3-10]. c.mu is held.
 func (c *Client) isRepeat(in *message.Publish) (bool, error) {
-	if c.evicted {
-		return false, errEvicted
+	if c.IsEvicted() {
+		return false, registry.ErrEvicted
 	}
 	if in.QoS != message.ExactlyOnce {
 		return false, nil
 	}
-	taken, count := c.resident.AwaitingPubrel(in.PacketID)
-	if !taken && count >= c.request.MaxUnreleased {
+	taken, count := c.Session.AwaitingPubrel(in.PacketID)
+	if !taken && count >= c.maxUnreleased {
 		return false, message.Refuse(message.ReceiveMaximumExceeded, "more than %d QoS 2 messages await PUBREL", count)
 	}
 	return taken, nil
 }
 
-func (c *Client) route(pl *plan, in *message.Publish) Receipt {
-	if refusal := cmp.Or(pl.refusal, checkResponse(in)); refusal != nil {
+// route admits a message or refuses it. The edge holds the PUBACK or PUBREC until the receipt's ticket is committed.
+func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
+	refusal := pl.Refusal
+	if refusal == nil {
+		refusal = checkResponse(in)
+	}
+	if refusal != nil {
 		return c.refuse(pl, refusal, dropFor(refusal))
 	}
-	if c.service != nil && len(in.Properties) > 0 {
-		pl = c.unmarked(pl, &in.Message)
+	if c.direct.IsService() && len(in.Properties) > 0 {
+		pl = c.broker.Direct.Remainder(&c.direct, pl, &in.Message)
 	}
-	var along func() storage.Ticket
+	var alongside func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
 		if err := c.checkSpace(pl, &in.Message); err != nil {
 			return c.refuse(pl, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {
-			along = func() storage.Ticket { return c.resident.SavePacketID(in.PacketID) }
+			alongside = func() storage.Ticket { return c.Session.SavePacketID(in.PacketID) }
 		}
 	}
-	if !c.send(pl, &in.Message, along) {
-		return Receipt{Ticket: c.publication.Ticket, Code: message.NoMatchingSubscribers}
+	if !c.send(pl, &in.Message, alongside) {
+		return Receipt{Ticket: c.Message.Ticket, Code: message.NoMatchingSubscribers}
 	}
-	return Receipt{Ticket: c.publication.Ticket}
+	return Receipt{Ticket: c.Message.Ticket}
 }
 
-func (c *Client) refuse(pl *plan, refusal *message.Refusal, reason message.Drop) Receipt {
-	c.dropPlanned(reason, pl)
-	c.logRefusal("publish", pl.name, refusal.Cause)
-	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
-	if reason == message.DropStoreFull {
-		receipt.Mode = AckStoreFull
+// send stores and delivers a message by a plan, and reports whether it reached anyone or was kept. Every
+// message passes here. All that it stores is in one commit, with the write that alongside makes unless it is
+// nil. If the message is retained or may be held, the caller has retainMu and has renewed the plan since.
+func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() storage.Ticket) (kept bool) {
+	b, pub := p.broker, &p.Message.Publication
+	pub.Begin(pl.Names, m)
+	p.Count(pl, 1)
+	p.NoteOldNames(pl)
+	m.Retain = m.Retain && !pl.NeverRetains
+	retains := m.Retain && len(pl.Topics) > 0
+	if retains {
+		for _, t := range pl.Topics {
+			b.retained.FinishReturn(t.Actual())
+		}
 	}
-	return receipt
+
+	stores := m.QoS > message.AtMostOnce || retains || pl.MayHold || alongside != nil
+	if stores {
+		b.store.BeginAtomic()
+	}
+	if retains {
+		b.retained.Set(pl.Topics, p.Who, pub)
+	}
+	// A retained value joins the held messages too, or their subscriber would end on an older one.
+	got := delivery.Accepted
+	if !pl.MayHold && !retains || !b.held.Add(pl, p.Who, pub) {
+		got = pl.Own.Deliver(&p.Message)
+	}
+	if len(pl.Topics) > 1 {
+		got = max(got, pl.Others.Deliver(&p.Message))
+	}
+	if alongside != nil {
+		pub.AckAfter(alongside())
+	}
+	if stores {
+		b.store.EndAtomic()
+	}
+
+	switch kept = got == delivery.Accepted || retains; {
+	case pl.Filtered:
+		p.drop(message.DropFiltered, pl)
+	case !kept && got == delivery.NoReceiver && !p.IsBroker() && !pl.Partial:
+		p.drop(message.DropNoSubscriber, pl)
+	}
+	return kept
 }
 
-func checkResponse(in *message.Publish) *message.Refusal {
-	if in.ResponseTopic == nil {
-		return nil
-	}
-	return CheckResponseTopic(string(in.ResponseTopic))
-}
-
-// CheckResponseTopic refuses a Response Topic that would mislead whoever answers. An answer
-// to $me would go to the responder's own dummy topic, and one to $ctrl would be the
-// responder's command, with its rights.
-func CheckResponseTopic(name string) *message.Refusal {
-	switch {
-	case virtualtopic.IsMine(name):
-		return message.Refuse(message.Rejected, "a Response Topic under $me would name the responder's dummy topic")
-	case virtualtopic.IsControl(name):
-		return message.Refuse(message.Rejected, "a Response Topic under $ctrl would make the response a control message")
-	}
-	return nil
+// drop records a message that reached nobody, under the name that the publisher used and the topic that it stood for.
+func (p *publisher) drop(reason message.Drop, pl *routing.Plan) {
+	p.broker.shared.Drops.AddAs(reason, p.Who.ID, pl.Name, pl.Actual(), 1)
 }

@@ -3,37 +3,22 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A SubAck answers a SUBSCRIBE or UNSUBSCRIBE: a code for each filter.
-type SubAck struct {
-	// Ticket must be committed first.
-	Ticket storage.Ticket
-	Codes  []message.Code
-	// Cause explains the last code that is a failure.
-	Cause string
-}
-
 // Subscribe adds subscriptions, whose Filter is still as the client wrote it, with the settings
 // among properties. It calls answer, which must not block, before anything is delivered through them.
 func (c *Client) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(SubAck)) error {
-	names, err := c.subscribe(wanted, properties, answer)
-	if len(names) > 0 {
-		c.Flush()
-		err = c.broker.endChildRules(c.Client, names)
-	}
-	return err
-}
-
-// subscribe returns the names that have ended, since a subscription that is made again may have another.
-func (c *Client) subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(SubAck)) (names []string, _ error) {
 	b := c.broker
 	c.Flush()
 	settings, badSettings := readSettings(properties)
@@ -43,74 +28,68 @@ func (c *Client) subscribe(wanted []message.Subscription, properties []message.U
 			subs[i], refusals[i] = c.checkFilter(want)
 		}
 	}
-	if b.ranks(c.Client, subs) {
-		rank([]*session.Session{c.resident.Session})
+	if b.router.HasPriorities(c.Client, subs) {
+		enablePriorities(c.Session)
 	}
-	defer c.awaitRoutes(subs)()
+	subscribed := b.Direct.AwaitRoutes(&c.direct, subs)
 	b.catalogue.Prepare() // so that finding retained values by phrase indexes nothing under a lock
+	endedNames, err := c.subscribeInOrder(subs, refusals, func(ticket storage.Ticket) {
+		ack := SubAck{Ticket: ticket}
+		for i, err := range refusals {
+			if err == nil {
+				ack.Codes = append(ack.Codes, message.Code(subs[i].QoS))
+				continue
+			}
+			refusal := message.AsRefusal(err, message.FilterInvalid)
+			ack.Codes, ack.Cause = append(ack.Codes, refusal.Code), refusal.Cause
+			c.logRefusal("subscription", wanted[i].Filter, refusal.Cause)
+		}
+		answer(ack)
+	})
+	subscribed()
+	return cmp.Or(err, c.removeChildRules(endedNames))
+}
+
+// subscribeInOrder makes one step of adding subscriptions and queueing their retained values. So each
+// retained value comes either as such or as a new message, and no newer message gets ahead of it.
+func (c *Client) subscribeInOrder(subs []message.Subscription, refusals []error, answer func(storage.Ticket)) (endedNames []string, _ error) {
+	b := c.broker
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.evicted {
-		return nil, errEvicted
+	if c.IsEvicted() {
+		return nil, registry.ErrEvicted
 	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	b.replayMu.Lock()
-	defer b.replayMu.Unlock()
-
-	var grant SubAck
-	var replay []message.Subscription
-	announced := false
-	b.routeMu.Lock()
-	badSettings = b.rules.CheckSettings(&b.subscriptions, c.Client, subs)
-	for i, sub := range subs {
-		old, held := b.subscriptions.Find(c.ID, sub)
-		err := cmp.Or(refusals[i], badSettings)
-		if err == nil && !held {
-			err = c.checkRoom(sub)
+	b.router.PausePlanning(func() {
+		done := b.router.Subscribe(c.Client, subs, refusals, answer)
+		if endedNames = done.EndedNames; done.IsLink {
+			b.links.greet(c.ID, &c.Message.Publication)
 		}
-		if err != nil {
-			refusal := message.AsRefusal(err, message.FilterInvalid)
-			grant.Codes, grant.Cause = append(grant.Codes, refusal.Code), refusal.Cause
-			c.logRefusal("subscription", wanted[i].Filter, refusal.Cause)
+		var sources []string
+		for _, filter := range done.Filters {
+			sources = append(sources, b.rules.Sources(c.Client, filter)...)
+		}
+		b.sendRetained(c.Session, sources, &c.Message.Publication, func(t virtualtopic.Topic) []virtualtopic.Delivery { return t.Deliveries(done.Retained) })
+	})
+	return endedNames, nil
+}
+
+// sendRetained queues a session's deliveries of the retained values under sources. retainMu is held.
+func (b *Broker) sendRetained(to *session.Session, sources []string, pub *session.Publication, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) {
+	m, values := &delivery.Message{Shared: &b.shared}, b.retained.Current(sources...)
+	entries := make([]storage.Entry, 0, len(values))
+	for _, value := range values {
+		if value.Body.Expired() {
 			continue
 		}
-		// A client that only repeats its subscriptions must be able to drain a full disk.
-		if c.resident.Persistent() && (b.diskFull() == nil || old != sub) {
-			grant.Ticket = b.store.SaveSubscription(c.resident.id, sub)
-		}
-		b.addSubscription(c.resident, c.Client, sub)
-		if old.Name != "" && old.Name != sub.Name {
-			names = append(names, old.Name)
-		}
-		announced = announced || linkID(sub) != ""
-		grant.Codes = append(grant.Codes, message.Code(sub.QoS))
-		if wantsRetained(sub) && (!held || sub.RetainHandling == message.RetainedAlways) {
-			replay = append(replay, sub)
+		m.Subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
+		for _, d := range virtualtopic.ApplyConditions(deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)), m) {
+			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
+			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
 		}
 	}
-	if len(names) > 0 {
-		for _, orphan := range b.removeOrphans(c.resident) {
-			if grant.Ticket = c.resident.deleteSubscription(b.store, orphan); orphan.Name != "" {
-				names = append(names, orphan.Name)
-			}
-		}
-	}
-	answer(grant)
-	listener := b.subscriptions.Subscriber(c.Client, replay)
-	b.routeMu.Unlock()
-	if announced {
-		b.tellReach([]string{c.ID}, &c.publication)
-	}
-
-	var sources []string
-	for _, sub := range replay {
-		sources = append(sources, b.rules.Sources(c.Client, sub.Filter)...)
-	}
-	c.resident.DeliverRetained(b.retainedEntries(sources, func(t virtualtopic.Topic) []virtualtopic.Delivery {
-		return t.Deliveries(listener)
-	}), &c.publication)
-	return names, nil
+	to.DeliverRetained(entries, pub)
 }
 
 func readSettings(properties []message.UserProperty) (message.Settings, error) {
@@ -129,163 +108,78 @@ func readSettings(properties []message.UserProperty) (message.Settings, error) {
 	return settings, nil
 }
 
-// ranks reports whether deliveries through subs can have priorities.
-func (b *Broker) ranks(who virtualtopic.Client, subs []message.Subscription) bool {
-	b.routeMu.RLock()
-	defer b.routeMu.RUnlock()
-	return slices.ContainsFunc(subs, func(sub message.Subscription) bool {
-		return sub.Priority != 0 || sub.Filter != "" && b.rules.RanksFor(who, sub.Filter)
-	})
-}
-
-// wantsRetained is false for a shared subscription [MQTT 5, 4.8.2].
-func wantsRetained(sub message.Subscription) bool {
-	return sub.Group == "" && sub.RetainHandling != message.RetainedNever
-}
-
-// checkFilter makes the checks that need no lock.
+// checkFilter makes the checks that need no lock. It also gives a phrase a topic if none fits, for which the catalogue may have to be indexed.
 func (c *Client) checkFilter(want message.Subscription) (message.Subscription, error) {
+	b := c.broker
 	sub, err := want.Parse()
 	if err == nil {
-		err = cmp.Or(c.broker.checkName(want.Filter), virtualtopic.CheckFind(sub.Filter), c.checkFilterRights(sub))
+		err = cmp.Or(b.router.CheckName(want.Filter), virtualtopic.CheckFind(sub.Filter), c.checkFilterRights(sub))
 	}
 	if phrase := virtualtopic.PhraseOf(sub.Filter); err == nil && phrase != "" {
-		err = c.broker.expectPhrase(c.Client, phrase)
+		if err = b.catalogue.CheckPhrase(phrase); err == nil && storage.CheckDiskSpace(b.store) == nil {
+			b.catalogue.CreateForPhrase(phrase, b.router.Reader(c.Client))
+		}
 	}
 	return sub, err
 }
 
-// checkRoom refuses a new subscription that would be one too many.
-func (c *Client) checkRoom(sub message.Subscription) error {
-	b := c.broker
-	if limit := b.limits.MaxSubscriptions; b.subscriptions.Count(c.ID) >= limit {
-		return message.Refuse(message.QuotaExceeded, "a client can have at most %d subscriptions (limits.max_subscriptions)", limit)
+// checkFilterRights refuses a filter that could never deliver anything.
+func (c *Client) checkFilterRights(sub message.Subscription) error {
+	acl, filter := c.broker.router.ACL(), sub.Filter
+	if acl == nil || bridge.LinkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
+		return nil
 	}
-	if err := b.diskFull(); err != nil && c.resident.Persistent() && !virtualtopic.IsControl(sub.Filter) {
-		return err
-	}
-	if phrase := virtualtopic.PhraseOf(sub.Filter); phrase != "" {
-		return b.catalogue.CheckPhraseLimit(phrase)
-	}
-	return nil
+	return message.Refuse(message.NotAuthorized, "the ACL allows reading nothing that this filter matches")
 }
 
 // Unsubscribe removes subscriptions, and those that they are the parents of. What is already
 // queued through them is still delivered.
-func (c *Client) Unsubscribe(filters []string) (SubAck, error) {
-	grant, names, err := c.unsubscribe(filters)
-	if len(names) > 0 {
-		c.Flush()
-		err = c.broker.endChildRules(c.Client, names)
+func (c *Client) Unsubscribe(filters []string) (ack SubAck, _ error) {
+	ack.Codes = make([]message.Code, len(filters))
+	subs := make([]message.Subscription, len(filters))
+	for i, filter := range filters {
+		if sub, err := (message.Subscription{Filter: filter}).Parse(); err != nil {
+			ack.Codes[i], ack.Cause = message.FilterInvalid, err.Error()
+		} else {
+			subs[i] = sub
+		}
 	}
-	return grant, err
-}
-
-// unsubscribe also returns the names of the subscriptions that have ended.
-func (c *Client) unsubscribe(filters []string) (grant SubAck, names []string, err error) {
-	b := c.broker
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.evicted {
-		return SubAck{}, nil, errEvicted
+	if c.IsEvicted() {
+		c.mu.Unlock()
+		return SubAck{}, registry.ErrEvicted
 	}
-	b.routeMu.Lock()
-	defer b.routeMu.Unlock()
-	var ended []message.Subscription
-	for _, filter := range filters {
-		sub, err := message.Subscription{Filter: filter}.Parse()
-		switch sub, held := b.subscriptions.Find(c.ID, sub); {
-		case err != nil:
-			grant.Codes, grant.Cause = append(grant.Codes, message.FilterInvalid), err.Error()
-		case !held:
-			grant.Codes = append(grant.Codes, message.NoSubscriptionExisted)
-		default:
-			grant.Codes, ended = append(grant.Codes, message.Success), append(ended, sub)
-			b.removeSubscription(c.resident, c.Client, sub)
+	existed, ticket, endedNames := c.broker.router.Unsubscribe(c.Client, subs)
+	c.mu.Unlock()
+	for i := range existed {
+		if !existed[i] && ack.Codes[i] == message.Success {
+			ack.Codes[i] = message.NoSubscriptionExisted
 		}
 	}
-	for _, sub := range append(ended, b.removeOrphans(c.resident)...) {
-		if grant.Ticket = c.resident.deleteSubscription(b.store, sub); sub.Name != "" {
-			names = append(names, sub.Name)
+	ack.Ticket = ticket
+	return ack, c.removeChildRules(endedNames)
+}
+
+// removeChildRules removes the client's own rules that narrowed subscriptions with these names.
+func (c *Client) removeChildRules(endedNames []string) error {
+	if len(endedNames) == 0 {
+		return nil
+	}
+	c.Flush()
+	return c.broker.Admin.RemoveChildRules(c.Client, endedNames)
+}
+
+// enablePriorities readies sessions for priorities, and waits a while for their backlogs to be indexed.
+// If that takes longer, priorities take effect a little later. No lock is held.
+func enablePriorities(sessions ...*session.Session) {
+	indexed := make([]<-chan struct{}, len(sessions))
+	for i, s := range sessions {
+		indexed[i] = s.EnablePriorities()
+	}
+	deadline := time.Now().Add(2 * time.Second)
+	for _, done := range indexed {
+		if !wait.For(done, time.Until(deadline)) {
+			return
 		}
-	}
-	return grant, names, nil
-}
-
-// removeOrphans removes the subscriptions whose parent has ended, but not from the store. routeMu is held for writing.
-func (b *Broker) removeOrphans(r *resident) (removed []message.Subscription) {
-	who := b.subscriptions.ClientByID(r.ClientID())
-	for {
-		orphans := b.rules.Orphans(&b.subscriptions, who.ID)
-		if len(orphans) == 0 {
-			return removed
-		}
-		for _, sub := range orphans {
-			b.removeSubscription(r, who, sub)
-		}
-		removed = append(removed, orphans...)
-	}
-}
-
-// addSubscription and removeSubscription need routeMu held for writing.
-func (b *Broker) addSubscription(r *resident, who virtualtopic.Client, sub message.Subscription) {
-	if b.role == Isolated {
-		sub.QoS = message.AtMostOnce // its packet IDs could be those of the leader's unfinished deliveries
-	}
-	if _, held := b.subscriptions.Find(who.ID, sub); !held {
-		b.usePhrase(virtualtopic.PhraseOf(sub.Filter))
-	}
-	if sub.Group != "" {
-		b.share(ownerOf(sub)).members[r] = struct{}{}
-	}
-	if id := linkID(sub); id != "" {
-		b.links[who.ID] = id
-	}
-	b.subscriptions.Add(who, sub)
-	b.subscriptionChanged(who, sub)
-}
-
-func (b *Broker) removeSubscription(r *resident, who virtualtopic.Client, sub message.Subscription) {
-	b.subscriptions.Remove(who.ID, sub)
-	b.releasePhrase(virtualtopic.PhraseOf(sub.Filter))
-	b.subscriptionChanged(who, sub)
-	if sub.Group != "" {
-		b.leaveShare(r, sub)
-	}
-	if linkID(sub) != "" {
-		delete(b.links, who.ID)
-	}
-}
-
-func (b *Broker) subscriptionChanged(who virtualtopic.Client, sub message.Subscription) {
-	b.changed(change{client: who, filter: sub.Filter})
-	// Whether a split keeps a topic that no member wants depends on all their filters.
-	for split := range b.rules.SplitsOf(who.ID) {
-		b.changed(change{rule: split})
-	}
-}
-
-func (r *resident) deleteSubscription(store storage.Sessions, sub message.Subscription) storage.Ticket {
-	if !r.Persistent() {
-		return 0
-	}
-	return store.DeleteSubscription(r.id, sub)
-}
-
-// renameUser moves a resumed session's subscriptions to the user that it now connects as.
-func (b *Broker) renameUser(r *resident, c *Client) {
-	if r.record.Client == c.Client {
-		return
-	}
-	b.routeMu.Lock()
-	defer b.routeMu.Unlock()
-	subs := b.subscriptions.Of(c.ID)
-	for _, sub := range subs {
-		b.subscriptions.Remove(c.ID, sub)
-		b.subscriptionChanged(r.record.Client, sub)
-	}
-	for _, sub := range subs {
-		b.subscriptions.Add(c.Client, sub)
-		b.subscriptionChanged(c.Client, sub)
 	}
 }

@@ -43,7 +43,7 @@ func (c *localBroker) handleCall(request call) (r result) {
 	case request.Figures:
 		r.Figures = new(c.Broker.Stats())
 	case request.Rules != nil:
-		err = c.Broker.SetConfigRules(request.Rules)
+		err = c.Broker.Admin.SetConfigRules(request.Rules)
 		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
 			r.Rule = &refused.Index
 		}

@@ -136,7 +136,7 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 	for ticks := 0; ; ticks++ {
 		// The sequence is read before the broker is asked, so all records up to it are known to hold no user data.
 		untouchedAt := lt.newest()
-		if !service.Broker.Untouched() {
+		if !service.Broker.Inspect.Untouched() {
 			untouchedAt = 0
 		}
 		n.updateState(func(a *announcement) { a.Identity, a.UntouchedAt = service.Broker.Identity(), untouchedAt })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/egress"
@@ -126,8 +127,8 @@ type Direct struct {
 }
 
 // DirectSettings returns the section with its networks parsed.
-func DirectSettings(d Direct) broker.DirectSettings {
-	s := broker.DirectSettings{Lease: d.Lease}
+func DirectSettings(d Direct) directsvc.Settings {
+	s := directsvc.Settings{Lease: d.Lease}
 	for _, host := range d.AllowHosts {
 		if network, ok := parseNetwork(host); ok {
 			s.Networks = append(s.Networks, network)

@@ -42,7 +42,7 @@ func (s *Service) aside(l listing) (Reply, error) {
 		return s.resend(l.call)
 	}
 	seq, badCursor := l.numericCursor()
-	o, err := s.broker.Outlet(l.ID)
+	o, err := s.broker.Admin.Outlet(l.ID)
 	if err = cmp.Or(err, badCursor); err != nil {
 		return Reply{}, err
 	}

@@ -42,7 +42,7 @@ func (s *Service) backup(c call) (Reply, error) {
 	data, err := io.ReadAll(io.LimitReader(b, backupPart))
 	if err != nil || len(data) < backupPart {
 		last := Reply{Data: data}
-		if damage := s.broker.StoreDamage(); damage != "" {
+		if damage := s.broker.Inspect.StoreDamage(); damage != "" {
 			last.Note = "the store is damaged, and the backup lacks what cannot be read (" + damage + ")"
 		}
 		return last, err

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/admin"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-func (c call) order() broker.Order {
-	o := broker.Order{Caller: c.caller, Command: c.command.Name, DryRun: valueOf(c.DryRun), Discard: int64(valueOf(c.Discard))}
+func (c call) order() admin.Request {
+	o := admin.Request{Caller: c.caller, Command: c.command.Name, DryRun: valueOf(c.DryRun), Discard: int64(valueOf(c.Discard))}
 	if c.Revision != nil {
 		o.Revision = new(uint64(*c.Revision))
 	}
@@ -21,7 +21,7 @@ func (c call) order() broker.Order {
 }
 
 // replyTo starts the reply to any change.
-func (s *Service) replyTo(outcome broker.Outcome) Reply {
+func (s *Service) replyTo(outcome admin.Result) Reply {
 	reply := Reply{Change: outcome.Number, Revision: &outcome.Revision, CutOff: outcome.CutOff[:min(len(outcome.CutOff), defaultPage)]}
 	if outcome.Preview != nil {
 		reply.DryRun, reply.Note = true, "a dry run: nothing was changed"
@@ -44,7 +44,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	outcome, err := s.broker.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
+	outcome, err := s.broker.Admin.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
 	reply := s.replyTo(outcome)
 	if err != nil {
 		return reply, err
@@ -63,7 +63,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 		reply.Replaced = outcome.Removed[0].ID()
 	}
 	if rule.Owner == virtualtopic.ByClient && c.caller.Assigned {
-		reply.Note = broker.AssignedIDNote
+		reply.Note = admin.AssignedIDNote
 	}
 	return reply, nil
 }
@@ -88,7 +88,7 @@ func (s *Service) restoreSecrets(spec virtualtopic.Spec) virtualtopic.Spec {
 	if spec.Kind != virtualtopic.Push {
 		return spec
 	}
-	alike := slices.DeleteFunc(s.broker.Exits(), func(r *virtualtopic.Rule) bool { return r.ShownURL() != spec.URL && r.URL != spec.URL })
+	alike := slices.DeleteFunc(s.broker.Inspect.OutboundRules(), func(r *virtualtopic.Rule) bool { return r.ShownURL() != spec.URL && r.URL != spec.URL })
 	narrow := func(keep func(*virtualtopic.Rule) bool) bool {
 		kept := slices.DeleteFunc(slices.Clone(alike), func(r *virtualtopic.Rule) bool { return !keep(r) })
 		if len(kept) > 0 {
@@ -117,7 +117,7 @@ func (s *Service) restoreSecrets(spec virtualtopic.Spec) virtualtopic.Spec {
 }
 
 func (s *Service) removeRule(c call) (Reply, error) {
-	outcome, err := s.broker.ChangeRules(c.order(), []string{c.ID}, nil)
+	outcome, err := s.broker.Admin.ChangeRules(c.order(), []string{c.ID}, nil)
 	reply := s.replyTo(outcome)
 	if err != nil || reply.DryRun {
 		return reply, err
@@ -127,7 +127,7 @@ func (s *Service) removeRule(c call) (Reply, error) {
 	for _, child := range outcome.Removed[1:] {
 		reply.Note += ", and its child " + child.String()
 	}
-	if s.broker.Rule(rule.ID()) != nil {
+	if s.broker.Inspect.Rule(rule.ID()) != nil {
 		reply.Note += "; " + cmp.Or(outcome.BacklogNote, "it stays listed until its last messages have gone out")
 	}
 	reply.Note += cutOffNote(outcome.CutOff)
@@ -158,7 +158,7 @@ func (s *Service) apply(c call) (Reply, error) {
 			specs, places = append(specs, s.restoreSecrets(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
 		}
 	}
-	outcome, err := s.broker.ChangeRules(c.order(), remove, specs)
+	outcome, err := s.broker.Admin.ChangeRules(c.order(), remove, specs)
 	reply := s.replyTo(outcome)
 	if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
 		return reply, fmt.Errorf("item %d (%s): %w", places[refused.Index], specs[refused.Index], err)
@@ -175,7 +175,7 @@ func (s *Service) apply(c call) (Reply, error) {
 }
 
 // replyWithNote is the reply to a change that makes no rule.
-func (s *Service) replyWithNote(outcome broker.Outcome, err error) (Reply, error) {
+func (s *Service) replyWithNote(outcome admin.Result, err error) (Reply, error) {
 	reply := s.replyTo(outcome)
 	if !reply.DryRun {
 		reply.Note = noteOf(outcome)
@@ -183,7 +183,7 @@ func (s *Service) replyWithNote(outcome broker.Outcome, err error) (Reply, error
 	return reply, err
 }
 
-func noteOf(outcome broker.Outcome) string {
+func noteOf(outcome admin.Result) string {
 	if outcome.BacklogNote == "" {
 		return outcome.Summary
 	}
@@ -194,25 +194,25 @@ func (s *Service) undo(c call) (Reply, error) {
 	if c.Change != nil && *c.Change == 0 {
 		return Reply{}, errors.New("changes are numbered from 1")
 	}
-	return s.replyWithNote(s.broker.Undo(c.order(), uint64(valueOf(c.Change))))
+	return s.replyWithNote(s.broker.Admin.Undo(c.order(), uint64(valueOf(c.Change))))
 }
 
 func (s *Service) kick(c call) (Reply, error) {
-	target := broker.KickTarget{Client: c.Client}
+	target := admin.KickTarget{Client: c.Client}
 	if c.OfflineFor != "" {
 		offlineFor, err := message.ParseDuration(c.OfflineFor)
 		if err != nil {
 			return Reply{}, fmt.Errorf("offline_for: %w", err)
 		}
-		target = broker.KickTarget{Client: cmp.Or(c.Client, "*"), OfflineFor: &offlineFor}
+		target = admin.KickTarget{Client: cmp.Or(c.Client, "*"), OfflineFor: &offlineFor}
 	} else if c.Client == "" {
 		return Reply{}, errors.New(`kick needs the field "client" (an ID or a pattern), or offline_for`)
 	}
-	outcome, note, err := s.broker.Kick(c.order(), target)
+	outcome, note, err := s.broker.Admin.Kick(c.order(), target)
 	outcome.Summary = cmp.Or(note, outcome.Summary)
 	return s.replyWithNote(outcome, err)
 }
 
 func (s *Service) resend(c call) (Reply, error) {
-	return s.replyWithNote(s.broker.Resend(c.order(), c.ID))
+	return s.replyWithNote(s.broker.Admin.Resend(c.order(), c.ID))
 }

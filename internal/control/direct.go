@@ -29,7 +29,7 @@ var directCommands = []*Command{
 }
 
 func (s *Service) route(c call) (Reply, error) {
-	r, err := s.broker.Route(c.caller, c.Topic)
+	r, err := s.broker.Direct.Route(c.caller.Connection, c.caller.Client, c.caller.Operator, c.Topic)
 	return Reply{Route: r}, err
 }
 
@@ -44,6 +44,6 @@ func (s *Service) register(c call) (Reply, error) {
 			return Reply{}, fmt.Errorf("reports: %w", err)
 		}
 	}
-	registration, err := s.broker.Register(c.caller, key, c.Address, reports)
+	registration, err := s.broker.Direct.Register(c.caller.Connection, key, c.Address, reports)
 	return Reply{Registration: registration}, err
 }

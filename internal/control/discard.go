@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/admin"
 )
 
 // A Discard is the most messages that a change may delete. It is written as a number, or as true for all.
@@ -14,7 +14,7 @@ type Discard int64
 func parseDiscard(text string) (*Discard, error) {
 	switch strings.ToLower(text) {
 	case "true":
-		return new(Discard(broker.DiscardAll)), nil
+		return new(Discard(admin.DiscardAll)), nil
 	case "false":
 		text = "0"
 	}
@@ -27,7 +27,7 @@ func parseDiscard(text string) (*Discard, error) {
 
 // MarshalJSON implements json.Marshaler.
 func (d Discard) MarshalJSON() ([]byte, error) {
-	if d == broker.DiscardAll {
+	if d == admin.DiscardAll {
 		return []byte("true"), nil
 	}
 	return strconv.AppendInt(nil, int64(d), 10), nil

@@ -39,10 +39,10 @@ func (s *Service) drops(l listing) (Reply, error) {
 	}
 	client, onTopic := virtualtopic.Glob(message.ClipDropText(l.Client)), func(message.Dropped) bool { return true }
 	if l.Topic != "" {
-		onTopic = s.broker.DropsUnder(l.Topic)
+		onTopic = s.broker.Inspect.DropsUnder(l.Topic)
 	}
 	var drops []listedDrop
-	for _, d := range s.broker.Drops() {
+	for _, d := range s.broker.Inspect.Drops() {
 		// The loss of a whole queue has no topic, and may be the answer for a client on any.
 		if client(d.Client) && (l.Reason == "" || d.Reason == l.Reason) && (d.Topic == "" && l.Client != "" || onTopic(d)) {
 			drops = append(drops, listedDrop{&d, d.Time.UnixNano(), maphash.Comparable(tieSeed, [...]string{d.Reason, d.Client, d.Topic, d.Actual})})

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
@@ -26,9 +27,9 @@ func (s *Service) explain(c call) (Reply, error) {
 	}
 	who := virtualtopic.Client{ID: c.Client, User: c.User}
 	if c.Client == "" {
-		who = virtualtopic.Client{ID: broker.SomeClient, User: cmp.Or(c.User, c.caller.User)}
+		who = virtualtopic.Client{ID: routing.SomeClient, User: cmp.Or(c.User, c.caller.User)}
 	}
-	e, err := s.broker.Explain(who, c.Topic, &message.Message{Payload: []byte(c.Payload), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
+	e, err := s.broker.Inspect.Explain(who, c.Topic, &message.Message{Payload: []byte(c.Payload), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
 	reply := Reply{Topics: Topics{Names: e.Topics}, Deliveries: e.Deliveries, Steps: e.Steps}
 	if e.Cut {
 		reply.Note = "there are more steps or deliveries than are listed"
@@ -54,7 +55,7 @@ type RetainedView struct {
 	Time time.Time   `json:"time"`
 }
 
-func branchView(b *broker.Branch) BranchView {
+func branchView(b *inspect.Branch) BranchView {
 	view := BranchView{Topic: b.Topic, Children: b.Children, Former: b.Former}
 	if k := b.Known; k != nil {
 		view.Description, view.Open, view.Held = k.Description, k.Open, k.Held
@@ -80,39 +81,39 @@ func (s *Service) tree(l listing) (Reply, error) {
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
 	}
-	found := s.broker.Tree(l.caller, prefix, after, l.limit)
-	reply := replyWith(found, func(last *broker.Branch) string { return mark + last.Topic })
+	found := s.broker.Inspect.Tree(l.caller.Client, prefix, after, l.limit)
+	reply := replyWith(found, func(last *inspect.Branch) string { return mark + last.Topic })
 	reply.Tree = page.Map(found, branchView).Items
 	return reply, nil
 }
 
 // A Status is the broker's figures now, and its load over the last minutes.
 type Status struct {
-	Version       string           `json:"version"`
-	UptimeSeconds int64            `json:"uptime_seconds"`
-	Connected     int64            `json:"connected"`
-	Sessions      int64            `json:"sessions"`
-	Subscriptions int64            `json:"subscriptions"`
-	Rules         int64            `json:"rules"`
-	Retained      int64            `json:"retained"`
-	Queued        int64            `json:"queued"`
-	StoreBytes    int64            `json:"store_bytes"`
-	DiskBytes     int64            `json:"disk_bytes"`
-	Warnings      []broker.Warning `json:"warnings"`
-	StoreFull     bool             `json:"store_full"`
-	StoreDamage   string           `json:"store_damage,omitempty"`
-	Remotes       []string         `json:"remotes"`
-	Cluster       *ClusterView     `json:"cluster,omitempty"`
-	Samples       []stats.Sample   `json:"samples"`
+	Version       string            `json:"version"`
+	UptimeSeconds int64             `json:"uptime_seconds"`
+	Connected     int64             `json:"connected"`
+	Sessions      int64             `json:"sessions"`
+	Subscriptions int64             `json:"subscriptions"`
+	Rules         int64             `json:"rules"`
+	Retained      int64             `json:"retained"`
+	Queued        int64             `json:"queued"`
+	StoreBytes    int64             `json:"store_bytes"`
+	DiskBytes     int64             `json:"disk_bytes"`
+	Warnings      []inspect.Warning `json:"warnings"`
+	StoreFull     bool              `json:"store_full"`
+	StoreDamage   string            `json:"store_damage,omitempty"`
+	Remotes       []string          `json:"remotes"`
+	Cluster       *ClusterView      `json:"cluster,omitempty"`
+	Samples       []stats.Sample    `json:"samples"`
 }
 
 func (s *Service) status(call) (Reply, error) {
 	f := s.broker.Stats()
-	return Reply{Revision: new(s.broker.Revision()), Status: &Status{
-		Version: s.broker.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
+	return Reply{Revision: new(s.broker.Admin.Revision()), Status: &Status{
+		Version: s.broker.Inspect.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
-		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Samples(),
-		Cluster: s.node.Cluster(), DiskBytes: f.DiskBytes, Warnings: s.broker.Warnings(),
+		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.Inspect.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Inspect.Samples(),
+		Cluster: s.node.Cluster(), DiskBytes: f.DiskBytes, Warnings: s.broker.Inspect.Warnings(),
 	}}, nil
 }
 
@@ -124,5 +125,5 @@ func (s *Service) traffic(l listing) (Reply, error) {
 	if err := checkFilter("topic", l.Topic); err != nil {
 		return Reply{}, err
 	}
-	return Reply{Traffic: new(s.broker.Flows(traffic.Query{Search: l.Search, Client: l.Client, Topic: l.Topic, Limit: l.limit}))}, nil
+	return Reply{Traffic: new(s.broker.Inspect.Flows(traffic.Query{Search: l.Search, Client: l.Client, Topic: l.Topic, Limit: l.limit}, s.broker.Admin.Revision()))}, nil
 }

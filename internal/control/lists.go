@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/suggest"
@@ -101,8 +101,12 @@ func (s *Service) listRules(l listing) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	revision, search := s.broker.Revision(), l.search() // first, so that it is never newer than the list
-	rules := slices.DeleteFunc(s.broker.Rules(l.caller), func(r *virtualtopic.Rule) bool {
+	revision, search := s.broker.Admin.Revision(), l.search() // first, so that it is never newer than the list
+	rules := s.broker.Inspect.RulesOf(l.caller.Client)
+	if l.caller.Operator {
+		rules = s.broker.Inspect.Rules()
+	}
+	rules = slices.DeleteFunc(rules, func(r *virtualtopic.Rule) bool {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
 			l.Client != "" && !r.MatchesClients(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
 	})
@@ -118,13 +122,13 @@ func (s *Service) listRules(l listing) (Reply, error) {
 
 func (s *Service) clients(l listing) (Reply, error) {
 	client, user, search := virtualtopic.Glob(l.Client), virtualtopic.Glob(l.User), l.search()
-	found := s.broker.Clients(broker.ClientQuery{
+	found := s.broker.Inspect.Clients(inspect.ClientQuery{
 		Backlogged: valueOf(l.Backlogged), After: l.Cursor, Limit: l.limit,
 		Matches: func(who virtualtopic.Client, connected bool) bool {
 			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && search.finds(who.ID, who.User)
 		},
 	})
-	reply := replyWith(found, func(last broker.ClientView) string { return last.ID })
+	reply := replyWith(found, func(last inspect.ClientView) string { return last.ID })
 	reply.Clients = found.Items
 	return reply, nil
 }
@@ -160,8 +164,8 @@ func changeView(e history.Entry) ChangeView {
 
 func (s *Service) history(l listing) (Reply, error) {
 	before, err := l.numericCursor()
-	revision, search := s.broker.Revision(), l.search()
-	entries := slices.DeleteFunc(s.broker.History().Entries(), func(e history.Entry) bool { return !search.finds(e.Summary, e.Who, e.Command) })
+	revision, search := s.broker.Admin.Revision(), l.search()
+	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !search.finds(e.Summary, e.Who, e.Command) })
 	found := page.Of(entries, l.limit,
 		func(e history.Entry) bool { return before == 0 || e.Number < before },
 		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })

@@ -10,7 +10,7 @@ import (
 
 func (s *Service) describe(c call) (Reply, error) {
 	statement := c.Statement()
-	view, outcome, err := s.broker.Describe(c.order(), statement)
+	view, outcome, err := s.broker.Admin.Describe(c.order(), statement)
 	reply := s.replyTo(outcome)
 	if statement.Forget && !reply.DryRun {
 		reply.Note = view.Topic + " is out of the catalogue, until it is seen again"
@@ -24,7 +24,7 @@ func (s *Service) topics(l listing) (Reply, error) {
 	if err := checkFilter("filter", l.Filter); err != nil {
 		return Reply{}, err
 	}
-	found := page.Of(s.broker.Topics(l.caller, cmp.Or(l.Filter, topic.Rest)), l.limit,
+	found := page.Of(s.broker.Inspect.Topics(l.caller.Client, cmp.Or(l.Filter, topic.Rest)), l.limit,
 		func(v catalogue.View) bool { return v.Topic > l.Cursor },
 		func(a, b catalogue.View) int { return cmp.Compare(a.Topic, b.Topic) })
 	reply := replyWith(found, func(last catalogue.View) string { return last.Topic })
@@ -35,7 +35,7 @@ func (s *Service) topics(l listing) (Reply, error) {
 }
 
 func (s *Service) find(c call) (Reply, error) {
-	chosen, candidates := s.broker.Find(c.caller, c.Text)
+	chosen, candidates := s.broker.Inspect.Find(c.caller.Client, c.Text)
 	found := &Found{Candidates: candidates}
 	if chosen != "" {
 		found.Topic = &chosen

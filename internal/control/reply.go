@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/inspect"
+	"github.com/vtmq/vtmq/internal/broker/preview"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
@@ -37,18 +38,18 @@ type Reply struct {
 	DryRun   bool     `json:"dry_run,omitempty"`
 	Preview  *Preview `json:"preview,omitempty"`
 
-	Rules   []RuleView          `json:"rules,omitzero"`
-	Aside   []AsideView         `json:"aside,omitzero"`
-	Clients []broker.ClientView `json:"clients,omitzero"`
-	Drops   []message.Dropped   `json:"drops,omitzero"`
-	History []ChangeView        `json:"history,omitzero"`
-	Tree    []BranchView        `json:"tree,omitzero"`
-	Topics  Topics              `json:"topics,omitzero"`
+	Rules   []RuleView           `json:"rules,omitzero"`
+	Aside   []AsideView          `json:"aside,omitzero"`
+	Clients []inspect.ClientView `json:"clients,omitzero"`
+	Drops   []message.Dropped    `json:"drops,omitzero"`
+	History []ChangeView         `json:"history,omitzero"`
+	Tree    []BranchView         `json:"tree,omitzero"`
+	Topics  Topics               `json:"topics,omitzero"`
 	// Total is the length of the list that the reply has a page of.
 	Total *int `json:"total,omitempty"`
 
-	Deliveries []broker.Explained `json:"deliveries,omitzero"`
-	Steps      []broker.Step      `json:"steps,omitzero"`
+	Deliveries []inspect.Explained `json:"deliveries,omitzero"`
+	Steps      []inspect.Step      `json:"steps,omitzero"`
 
 	Status  *Status        `json:"status,omitempty"`
 	Cluster *ClusterView   `json:"cluster,omitempty"`
@@ -95,7 +96,7 @@ type Preview struct {
 	// Those lists are cut off at 100.
 	AddedCount   int `json:"added_count"`
 	RemovedCount int `json:"removed_count"`
-	*broker.Preview
+	*preview.Preview
 }
 
 // Found is the topic that a text would join, or nil, and the closest topics.
@@ -132,8 +133,8 @@ type RuleView struct {
 	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated.
 	Messages int64 `json:"messages"`
 	Failures int64 `json:"failures,omitempty"`
-	*broker.Backlog
-	*broker.OldNameClients
+	*inspect.Backlog
+	*inspect.OldNameClients
 	// FormerMembers were taken out of a split, and get nothing of its topics until they subscribe anew.
 	FormerMembers []string `json:"former_members,omitempty"`
 }
@@ -161,16 +162,16 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
 		Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
-		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Backlog(rule),
+		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Inspect.Backlog(rule),
 	}
 	if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
 	}
 	if rule.Kind == virtualtopic.Forward {
-		view.OldNameClients = s.broker.OldNameClients(rule)
+		view.OldNameClients = s.broker.Inspect.OldNameClients(rule)
 	}
 	if rule.Kind == virtualtopic.Split {
-		view.FormerMembers = s.broker.FormerMembers(rule)
+		view.FormerMembers = s.broker.Inspect.FormerMembers(rule)
 	}
 	if view.Backlog != nil {
 		view.Messages = view.Accepted

@@ -1,0 +1,95 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
+
+const (
+	// A store at its limit goes in and out of being full many times a second.
+	spaceLogGap = time.Second
+	// spaceReminder is how often the log repeats that space is short.
+	spaceReminder = time.Minute
+	// warningReminder is how often it repeats a warning.
+	warningReminder = time.Hour
+)
+
+const (
+	fullState    = "the store is full, and refuses messages until queues drain"
+	reserveState = "the store is full for long queues, and refuses their messages until they drain"
+)
+
+// A HealthLog tells the operator of the Warnings, and when the store is nearly full, full, and well again.
+type HealthLog struct {
+	in *Inspector
+
+	// CheckSpace uses these.
+	state              string // what was last logged; empty while there is room
+	logged, loggedFull time.Time
+
+	// CheckWarnings uses these.
+	next   time.Time
+	warned map[string]time.Time // by About
+}
+
+// NewHealthLog returns one whose methods each belong to one goroutine.
+func (in *Inspector) NewHealthLog() *HealthLog {
+	return &HealthLog{in: in, warned: map[string]time.Time{}}
+}
+
+// CheckWarnings logs those that are new, and reports whether it has looked. Going through very
+// many sessions is slow, so it leaves out enough turns to take at most a hundredth of a core.
+func (h *HealthLog) CheckWarnings() (looked bool) {
+	began := time.Now()
+	if began.Before(h.next) {
+		return false
+	}
+	warnings := h.in.Warnings()
+	h.next = began.Add(100 * time.Since(began))
+	maps.DeleteFunc(h.warned, func(_ string, at time.Time) bool { return began.Sub(at) > warningReminder })
+	for _, warning := range warnings {
+		if _, said := h.warned[warning.About]; !said {
+			h.warned[warning.About] = began
+			h.in.o.Shared.Log.Warn(warning.Text, "cure", warning.Cure)
+		}
+	}
+	return true
+}
+
+// CheckSpace logs a change in how full the store is.
+func (h *HealthLog) CheckSpace() {
+	store, log, state := h.in.o.Store, h.in.o.Shared.Log, ""
+	cause := store.Full()
+	if cause != nil {
+		state = fullState
+	} else if store.LongQueue() > 0 {
+		state, cause = reserveState, cmp.Or(store.NearlyFull(), errors.New("a tenth of its room is left"))
+	} else if cause = store.NearlyFull(); cause != nil {
+		state = "the store is nearly full"
+	}
+	switch since := time.Since(h.logged); {
+	case since < spaceLogGap && (state != fullState || time.Since(h.loggedFull) < spaceLogGap), state == h.state && (state == "" || since < spaceReminder):
+		return
+	case state == "":
+		log.Info("the store has room again")
+	default:
+		log.Warn(state, "cause", cause.Error(), "stored_bytes", store.Size(), "largest_queues", describeQueues(h.in.largestQueues()))
+	}
+	if h.state, h.logged = state, time.Now(); state == fullState {
+		h.loggedFull = h.logged
+	}
+}
+
+func describeQueues(queues []queueState) string {
+	var texts []string
+	for _, q := range queues {
+		texts = append(texts, fmt.Sprintf("%s (%d messages)", message.Clip(q.name), q.length))
+	}
+	return cmp.Or(strings.Join(texts, ", "), "none")
+}

@@ -1,0 +1,91 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/dustin/go-humanize"
+
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/page"
+)
+
+const (
+	// A queue is worth a warning from this size or length, or from a tenth of the store's room.
+	warnQueueBytes  = 32 << 20
+	warnQueueLength = 100_000
+	maxQueuesWarned = 5
+	// So many sessions are worth a warning if their clients are away, and a tenth as many if they have been for long.
+	warnOfflineSessions = 10_000
+	longOffline         = 7 * 24 * time.Hour
+)
+
+// A Warning is something that will hurt if it goes on, with the command that cures it.
+type Warning struct {
+	// About is the name of a queue, or "sessions".
+	About string `json:"about"`
+	Text  string `json:"text"`
+	Cure  string `json:"cure"`
+}
+
+func (q queueState) warning() Warning {
+	w := Warning{About: message.Clip(q.name)}
+	owner := w.About
+	switch {
+	case q.rule != nil:
+		w.Cure = fmt.Sprintf("vtmq remove %s --discard=%d  # or see 'vtmq rules' for why it waits", q.rule.ID(), q.length)
+	case q.session == nil:
+		w.Cure = "vtmq clients --connected=false  # connect one of the group's members, or kick them all"
+	case q.session.Online():
+		owner, w.Cure = "the slow client "+owner, kickCommand(q.name)
+	default:
+		owner, w.Cure = "the offline client "+owner, kickCommand(q.name)
+	}
+	w.Text = fmt.Sprintf("the queue of %s holds %d messages, %s", owner, q.length, humanize.Bytes(uint64(q.bytes)))
+	return w
+}
+
+// kickCommand ends one client's session and no other, even once that has gone.
+func kickCommand(clientID string) string {
+	if strings.Contains(clientID, "*") {
+		return "vtmq kick --exact -- " + shellescape.Quote(clientID)
+	}
+	return "vtmq kick -- " + shellescape.Quote(clientID)
+}
+
+// largestQueues lists the first few that are not empty.
+func (in *Inspector) largestQueues() (queues []queueState) {
+	in.eachQueue(func(q queueState) {
+		if q.length > 0 {
+			queues = append(queues, q)
+		}
+	})
+	return page.Of(queues, maxQueuesWarned, func(queueState) bool { return true }, func(a, b queueState) int {
+		return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(a.name, b.name))
+	}).Items
+}
+
+// Warnings lists what threatens the store's room or slows publishers. Its cost grows with the number of sessions.
+func (in *Inspector) Warnings() []Warning {
+	warnings, longFrom := []Warning{}, in.o.Store.LongQueue()
+	for _, q := range in.largestQueues() {
+		if isRefused := longFrom > 0 && q.bytes >= longFrom; isRefused || q.bytes >= min(warnQueueBytes, in.o.Store.Room()/10) || q.length >= warnQueueLength {
+			w := q.warning()
+			if isRefused {
+				w.Text += "; the store is nearly full, so messages for it are refused"
+			}
+			warnings = append(warnings, w)
+		}
+	}
+	offline, abandoned := in.o.Registry.Offline(time.Now().Add(-longOffline))
+	if offline >= warnOfflineSessions || abandoned >= warnOfflineSessions/10 {
+		warnings = append(warnings, Warning{
+			About: "sessions", Cure: "vtmq kick '*' --offline-for 7d  # or a shorter time; limits.session_expiry ends them by itself",
+			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; a message is stored for each that subscribes to it, which slows every publisher", offline, abandoned),
+		})
+	}
+	return warnings
+}

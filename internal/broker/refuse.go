@@ -1,0 +1,91 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/vtmq/vtmq/internal/broker/routing"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// This file has the reasons for which the path of a message refuses one.
+
+// checkSpace refuses a QoS 1 or 2 message that the store has no room for. That includes one which
+// would join a long queue while the store keeps the rest of its room for short ones.
+func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) error {
+	b := p.broker
+	if err := b.store.Full(); err != nil && (b.role == Isolated || pl.WouldStore(m, &p.Message)) {
+		return err
+	}
+	longFrom := b.store.LongQueue()
+	if longFrom == 0 {
+		return nil
+	}
+	var err error
+	for _, a := range pl.Audiences() {
+		a.EachQueue(&p.Message, func(name string, bytes int64) {
+			if bytes >= longFrom && err == nil {
+				err = fmt.Errorf("the store is full for long queues: that of %s holds %s, and the last tenth of the room is kept for short ones",
+					message.Clip(name), humanize.Bytes(uint64(bytes)))
+			}
+		})
+	}
+	return err
+}
+
+func checkResponse(in *message.Publish) *message.Refusal {
+	if in.ResponseTopic == nil {
+		return nil
+	}
+	return CheckResponseTopic(string(in.ResponseTopic))
+}
+
+// CheckResponseTopic refuses a Response Topic that would mislead whoever answers. An answer
+// to $me would go to the responder's own dummy topic, and one to $ctrl would be the
+// responder's command, with its rights.
+func CheckResponseTopic(name string) *message.Refusal {
+	switch {
+	case virtualtopic.IsMine(name):
+		return message.Refuse(message.Rejected, "a Response Topic under $me would name the responder's dummy topic")
+	case virtualtopic.IsControl(name):
+		return message.Refuse(message.Rejected, "a Response Topic under $ctrl would make the response a control message")
+	}
+	return nil
+}
+
+// refuse counts, logs and answers a publish that is not taken.
+func (c *Client) refuse(pl *routing.Plan, refusal *message.Refusal, reason message.Drop) Receipt {
+	c.drop(reason, pl)
+	c.logRefusal("publish", pl.Name, refusal.Cause)
+	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
+	if reason == message.DropStoreFull {
+		receipt.Mode = AckStoreFull
+	}
+	return receipt
+}
+
+// refusedByHook counts and answers a publish that a hook has kept from being routed.
+func (c *Client) refusedByHook(pl *routing.Plan, in *message.Publish) (receipt Receipt, _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if repeat, err := c.isRepeat(in); repeat || err != nil {
+		return Receipt{Ticket: c.broker.store.Latest()}, err
+	}
+	if in.Refusal.Code.Failed() {
+		return c.refuse(pl, in.Refusal, dropFor(in.Refusal)), nil
+	}
+	c.drop(message.DropFiltered, pl)
+	if in.QoS == message.ExactlyOnce && c.broker.store.Full() == nil {
+		receipt.Ticket = c.Session.SavePacketID(in.PacketID)
+	}
+	return receipt, nil
+}
+
+func dropFor(refusal *message.Refusal) message.Drop {
+	if refusal.Code == message.NotAuthorized {
+		return message.DropNotAuthorized
+	}
+	return message.DropRefused
+}

@@ -1,0 +1,168 @@
+package routing
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/broker/sharegroup"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// A Backlog is the queue of a split, or the outlet of a push or proxy. It has neither for any other rule.
+type Backlog struct {
+	Split  *sharegroup.Queue
+	Outlet *outlet.Outlet
+}
+
+// A BacklogState is a Backlog as operators see it.
+type BacklogState struct {
+	message.Counts
+	// Trouble says why a push or proxy is not getting messages out, or what else it cannot do.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// State is nil if there is no backlog.
+func (b Backlog) State() *BacklogState {
+	switch {
+	case b.Split != nil:
+		return &BacklogState{Counts: b.Split.Counters.Counts()}
+	case b.Outlet != nil:
+		return &BacklogState{b.Outlet.Counts(), b.Outlet.Trouble()}
+	}
+	return nil
+}
+
+// Len is how many messages would be lost with the rule. What a connected member of a split has stays its own.
+func (b Backlog) Len() int64 {
+	switch {
+	case b.Split != nil:
+		return int64(b.Split.Backlog())
+	case b.Outlet != nil:
+		counts := b.Outlet.Counts()
+		return counts.Waiting + counts.SetAside
+	}
+	return 0
+}
+
+// Backlog returns that of a rule, and of all that have replaced it or will.
+func (r *Router) Backlog(rule *virtualtopic.Rule) Backlog {
+	if !rule.Kind.HasBacklog() {
+		return Backlog{}
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if s := r.splits[rule.Lineage]; s != nil {
+		return Backlog{Split: s.queue}
+	}
+	return Backlog{Outlet: r.outlets[rule.Lineage]}
+}
+
+// BacklogRules lists the splits, pushes and proxies.
+func (r *Router) BacklogRules() []*virtualtopic.Rule {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	rules := r.rules.OutboundRules()
+	for _, s := range r.splits {
+		rules = append(rules, s.rule)
+	}
+	return rules
+}
+
+// HasBacklogs reports whether there is any split, push or proxy.
+func (r *Router) HasBacklogs() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.splits)+len(r.outlets) > 0
+}
+
+// AddOutlet gives a push or proxy its outlet, before the rule is in force.
+func (r *Router) AddOutlet(rule *virtualtopic.Rule, o *outlet.Outlet) {
+	r.mu.Lock()
+	defer r.unlock()
+	r.outlets[rule.Lineage] = o
+}
+
+// RemoveBacklog forgets that of a rule which has ended.
+func (r *Router) RemoveBacklog(rule *virtualtopic.Rule) {
+	r.mu.Lock()
+	defer r.unlock()
+	delete(r.splits, rule.Lineage)
+	delete(r.outlets, rule.Lineage)
+	r.endBarrier(rule.Lineage)
+}
+
+// QueueRetained queues a retained value for the proxy of its topic, if it has one. Unless only is nil, that must be the proxy.
+func (r *Router) QueueRetained(value *storage.RetainedValue, only *virtualtopic.Rule) {
+	var to *outlet.Outlet
+	var name string
+	r.mu.RLock()
+	if len(r.outlets) > 0 && !value.Body.Expired() {
+		var proxy *virtualtopic.Rule
+		if proxy, name = r.rules.ProxyOf(r.rules.Names(value.Topic)); proxy != nil && (only == nil || proxy == only) {
+			to = r.outlets[proxy.Lineage]
+		}
+	}
+	r.mu.RUnlock()
+	if to != nil {
+		to.Append(storage.Entry{Envelope: message.Envelope{Name: name, Retain: true}, Body: value.Body, Stamp: r.shared.Stamp()})
+	}
+}
+
+// barrierTimeout bounds the pause at a drainBarrier.
+const barrierTimeout = 5 * time.Second
+
+// A drainBarrier pauses the publishers on the topics of a removed proxy, while its last messages
+// are on their way back from the remote. So nothing local overtakes those.
+type drainBarrier struct {
+	filter string
+	done   <-chan struct{}
+	end    context.CancelFunc
+}
+
+// setBarrier gives a draining proxy its barrier, and ends that of the rule before it. mu is held for writing.
+func (r *Router) setBarrier(proxy *virtualtopic.Rule) {
+	r.endBarrier(proxy.Lineage)
+	if proxy.Draining && !r.isolated {
+		ctx, end := context.WithTimeout(context.Background(), barrierTimeout)
+		r.barriers[proxy.Lineage] = drainBarrier{proxy.Filter(), ctx.Done(), end}
+	}
+}
+
+func (r *Router) endBarrier(lineage uint64) {
+	if b, ok := r.barriers[lineage]; ok {
+		b.end()
+		delete(r.barriers, lineage)
+	}
+}
+
+// HasBarriers reports whether publishers may be waiting for a proxy to drain.
+func (r *Router) HasBarriers() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.barriers) > 0
+}
+
+// ReviewBarriers ends those that have timed out, and those whose proxy will not drain however long publishers wait.
+func (r *Router) ReviewBarriers() {
+	r.mu.RLock()
+	barriers, outlets := maps.Clone(r.barriers), maps.Clone(r.outlets)
+	r.mu.RUnlock()
+	for lineage, b := range barriers {
+		select {
+		case <-b.done:
+		default:
+			if o := outlets[lineage]; !o.Stalled() && o.Counts().SetAside == 0 {
+				continue
+			}
+		}
+		r.mu.Lock()
+		if r.barriers[lineage].done == b.done {
+			r.endBarrier(lineage)
+		}
+		r.unlock()
+	}
+}

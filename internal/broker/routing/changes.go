@@ -1,0 +1,98 @@
+package routing
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// keptChanges is how far back a plan can be checked rather than made again.
+const keptChanges = 1024
+
+// A changeLog lists the latest changes to routing, so that a plan outlives those that have nothing to do with it.
+type changeLog struct {
+	revision atomic.Uint64
+	recent   [keptChanges]change
+}
+
+// A change has one of these set.
+type change struct {
+	everything bool               // rights or settings have changed
+	rule       *virtualtopic.Rule // has come or gone
+	topic      string             // has other words, is open or closed, or has no more held messages
+	phrase     string             // has come into use
+	filter     string             // has come or gone for client
+	client     virtualtopic.Client
+}
+
+// changed needs mu held for writing.
+func (r *Router) changed(c change) {
+	l := &r.changes
+	l.recent[l.revision.Load()%keptChanges] = c
+	l.revision.Add(1)
+	r.notify = true
+}
+
+// TopicChanged has the plans for a topic made again.
+func (r *Router) TopicChanged(name string) {
+	r.mu.Lock()
+	defer r.unlock()
+	r.changed(change{topic: name})
+}
+
+// SettingsChanged has every plan made again.
+func (r *Router) SettingsChanged() {
+	r.mu.Lock()
+	defer r.unlock()
+	r.changed(change{everything: true})
+}
+
+// IsValid reports whether a publisher's plan is still the one that would be made now.
+func (r *Router) IsValid(pl *Plan, publisher virtualtopic.Client) bool {
+	return pl.revision == r.changes.revision.Load() || r.outlivesChanges(pl, publisher)
+}
+
+func (r *Router) outlivesChanges(pl *Plan, publisher virtualtopic.Client) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	now := r.changes.revision.Load()
+	// Checking a change costs a small part of what planning for one receiver does.
+	if now-pl.revision > uint64(min(keptChanges, 32+8*pl.Receivers())) {
+		return false
+	}
+	for ; pl.revision < now; pl.revision++ {
+		if r.bearsOn(&r.changes.recent[pl.revision%keptChanges], pl, publisher) {
+			return false
+		}
+	}
+	return true
+}
+
+// WouldReach reports whether a plan could have a client in it, if that subscribed to filters.
+func (r *Router) WouldReach(pl *Plan, who virtualtopic.Client, filters []string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.ContainsFunc(filters, func(filter string) bool {
+		phrase := virtualtopic.PhraseOf(filter)
+		return r.bearsOn(&change{client: who, filter: filter}, pl, who) || phrase != "" && r.bearsOn(&change{phrase: phrase}, pl, who)
+	})
+}
+
+func (r *Router) bearsOn(c *change, pl *Plan, publisher virtualtopic.Client) bool {
+	switch {
+	case c.everything:
+		return true
+	case c.rule != nil:
+		return pl.Refusal != nil || c.rule.Affects(publisher, pl.Topics)
+	}
+	return slices.ContainsFunc(pl.Topics, func(t virtualtopic.Topic) bool {
+		switch {
+		case c.topic != "":
+			return slices.Contains(t.Names, c.topic)
+		case c.phrase != "":
+			return slices.Contains(r.catalogue.PhrasesFor(t.Names), c.phrase)
+		}
+		return t.ReceivedBy(c.client, c.filter)
+	})
+}

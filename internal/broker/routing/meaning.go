@@ -1,0 +1,171 @@
+package routing
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// This file finds the topic for a message that was published to $auto, or to $me with no bind.
+
+// A Requester shows the catalogue the topics as one client may use them.
+type Requester struct {
+	router *Router
+	who    virtualtopic.Client
+	name   func(*virtualtopic.Table, virtualtopic.Client, string) string
+}
+
+// Reader is for a client that wants to read topics.
+func (r *Router) Reader(who virtualtopic.Client) Requester {
+	return Requester{r, who, (*virtualtopic.Table).ReadableName}
+}
+
+// Writer is for a client that wants to publish.
+func (r *Router) Writer(who virtualtopic.Client) Requester {
+	return Requester{r, who, (*virtualtopic.Table).WritableName}
+}
+
+// NameOf is the name under which the client may use a topic, or empty.
+func (q Requester) NameOf(name string) string {
+	q.router.mu.RLock()
+	defer q.router.mu.RUnlock()
+	return q.name(q.router.rules, q.who, name)
+}
+
+// May implements catalogue.Requester.
+func (q Requester) May(name string) bool { return q.router.ACL() == nil || q.NameOf(name) != "" }
+
+// Names implements catalogue.Requester.
+func (q Requester) Names(name string) []string { return q.router.Names(name) }
+
+// ChooseTopic picks the topic for a message by a plan that is ByMeaning. It makes one if none fits.
+func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error) {
+	known, writer := p.router.catalogue, p.router.Writer(p.Who)
+	root, words, _ := strings.Cut(pl.Name, "/")
+	if text := known.Read(words, payload); text.Usable() {
+		name, err = known.ChooseOrCreate(text, writer, time.Now())
+	} else {
+		name, err = known.ClientTopic(p.Who.ID, pl.Name[len(root):], writer, time.Now())
+	}
+	if err != nil {
+		return "", err
+	}
+	return cmp.Or(writer.NameOf(name), name), nil
+}
+
+// PreviewTopic is ChooseTopic, but changes nothing.
+func (p *Planner) PreviewTopic(pl *Plan, payload []byte) (name string, isNew bool, err error) {
+	known, writer := p.router.catalogue, p.router.Writer(p.Who)
+	root, words, _ := strings.Cut(pl.Name, "/")
+	if name, isNew, err = known.PreviewTopic(known.Read(words, payload), p.Who.ID, pl.Name[len(root):], writer); err != nil {
+		return "", false, err
+	}
+	return cmp.Or(writer.NameOf(name), name), isNew, nil
+}
+
+// PlanChosen is Plan for a topic that was chosen by meaning.
+func (p *Planner) PlanChosen(name string) *Plan {
+	if pl := p.cached(&p.chosenPlans, []byte(name)); pl != nil {
+		return pl
+	}
+	return p.keep(&p.chosenPlans, p.newPlan(name, p.resolveChosen))
+}
+
+// MustObserve reports whether the catalogue wants to see the plan's next message.
+func (p *Planner) MustObserve(pl *Plan) bool { return pl.observeAt <= p.router.clock.Load() }
+
+// Observe shows a message to the catalogue. That can change who receives it.
+func (p *Planner) Observe(pl *Plan, payload []byte) {
+	r, now, soonest := p.router, time.Now(), catalogue.ObserveInterval
+	if pl.byMeaning {
+		payload = nil // a topic must not learn its words from what was only guessed to belong there
+	}
+	for _, t := range pl.Topics {
+		if storage.CheckDiskSpace(r.shared.Store) != nil {
+			break
+		}
+		learned, again := r.catalogue.Observe(t.Names, payload, now)
+		if soonest = min(soonest, again); learned && r.catalogue.HasPhrases() {
+			r.TopicChanged(t.Actual())
+		}
+	}
+	pl.observeAt = r.clock.Load() + int64(soonest)
+}
+
+// ShouldLearn reports whether the choice for a message by a plan that is ByMeaning is to be stored as a bind.
+// A message that is unlike a learned bind leaves that alone, unless its topic has been closed or denied.
+func (p *Planner) ShouldLearn(pl *Plan) bool {
+	if !virtualtopic.IsMine(pl.Name) || pl.Unlearnable {
+		return false
+	}
+	writer := p.router.Writer(p.Who)
+	return !slices.ContainsFunc(pl.answers, func(test answeredTest) bool {
+		return test.Condition == nil && test.answer == delivery.No && p.router.catalogue.IsOpen(writer.Names(test.Topic)) && writer.May(test.Topic)
+	})
+}
+
+// LearnedBind is the rule that takes messages like the current one from a plan's name to a topic.
+func (p *Planner) LearnedBind(pl *Plan, to string) virtualtopic.Spec {
+	return virtualtopic.Spec{
+		Kind: virtualtopic.Bind, Owner: virtualtopic.Learned, Client: p.Who.ID, User: p.Who.User, From: pl.Name, To: []string{to},
+		Like: p.router.catalogue.Read("", p.currentOutline()).Sample(),
+	}
+}
+
+// A learned bind holds for messages like the one that it was learned from. That is a test of the
+// message, as a bind's condition is, so its name has a plan for each answer.
+
+// keptOutlines is for how many shapes of message one name remembers the answer.
+const keptOutlines = 8
+
+var outlineSeed = maphash.MakeSeed()
+
+// An outlineCache has a learned bind's answers to the latest outlines, so that those need not be analyzed again.
+type outlineCache struct {
+	revision uint64 // of the change log, since synonyms and descriptions bear on the answers
+	added    uint
+	hashes   [keptOutlines]uint64
+	answers  [keptOutlines]delivery.Answer
+}
+
+// currentOutline is the words of the current message without its readings. It is valid until the next call.
+func (p *Planner) currentOutline() []byte {
+	p.outline = semantic.AppendOutline(p.outline[:0], p.Message.Subject.Payload())
+	return p.outline
+}
+
+// testLearned says whether a learned bind holds. One that has no words of its own goes by those of its topic.
+func (p *Planner) testLearned(test *virtualtopic.Test) delivery.Answer {
+	known := p.router.catalogue
+	text, learned := known.Read("", p.currentOutline()), known.Read("", []byte(test.Rule.Like))
+	holds := !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)
+	if p.Tracer != nil {
+		p.Tracer.Learned(test, holds)
+	}
+	if holds {
+		return delivery.Yes
+	}
+	return delivery.No
+}
+
+func (p *Planner) testLearnedCached(test *virtualtopic.Test, cache *outlineCache) delivery.Answer {
+	if now := p.router.changes.revision.Load(); cache.revision != now {
+		*cache = outlineCache{revision: now}
+	}
+	hash := maphash.Bytes(outlineSeed, p.currentOutline())
+	at := slices.Index(cache.hashes[:min(cache.added, keptOutlines)], hash)
+	if at < 0 {
+		at = int(cache.added % keptOutlines)
+		cache.hashes[at], cache.answers[at] = hash, p.testLearned(test)
+		cache.added++
+	}
+	return cache.answers[at]
+}

@@ -1,0 +1,231 @@
+// Package routing says where a message goes. The Router keeps the rules in force, the subscriptions,
+// and the session or queue that each of them leads to. A Planner turns a publisher's topic name into
+// a Plan, which is used again until a change bears on it.
+//
+// A plan shows the Router as it was at one moment. A publisher whose plan is still valid takes no lock here.
+package routing
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/sharegroup"
+	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
+	"github.com/vtmq/vtmq/virtualtopic"
+)
+
+// Limits bound what a client can ask of the Router.
+type Limits struct {
+	MaxTopicLength, MaxTopicDepth, MaxSubscriptions int
+}
+
+// Options are what a Router is made from. Its functions are called without the lock that guards the Router's state.
+type Options struct {
+	// Rules changes only inside Prepare, ReadAfter, Apply and SetACL. Whoever keeps those from running may read it with no lock.
+	Rules     *virtualtopic.Table
+	Shared    *delivery.Shared
+	Catalogue *catalogue.Catalogue
+	OldNames  *oldnames.Tracker
+	Limits    Limits
+	// Isolated is set on a node that has lost its cluster. It grants only QoS 0, and carries no proxy.
+	Isolated bool
+	// NoClientBinds refuses the messages that would go by a bind which a client has made.
+	NoClientBinds bool
+	// BrokerID tells this broker from those that it has proxies to.
+	BrokerID string
+	// OnChange is called after each change that can give a message other receivers. It must not block.
+	OnChange func()
+	// HasHeld reports whether messages wait for a first subscriber under any of a topic's names.
+	HasHeld func(names []string) bool
+	// OnTraffic is told of each plan that is used during a traffic measurement, once for each.
+	OnTraffic func(publisher string, pl *Plan)
+}
+
+// A Router is safe for concurrent use.
+type Router struct {
+	shared                  *delivery.Shared
+	catalogue               *catalogue.Catalogue
+	oldNames                *oldnames.Tracker
+	limits                  Limits
+	isolated, noClientBinds bool
+	onChange                func()
+	hasHeld                 func(names []string) bool
+	onTraffic               func(publisher string, pl *Plan)
+
+	started time.Time
+	// clock is the time since started, to a tenth of a second. It is cheap enough to read for each message.
+	clock     atomic.Int64
+	acl       atomic.Pointer[access.ACL]
+	hasGroups atomic.Bool
+	budget    budget
+
+	// planning is read-held while a publisher's plan is made. It guards no data: see PausePlanning.
+	planning sync.RWMutex
+
+	mu            sync.RWMutex // guards all below
+	rules         *virtualtopic.Table
+	subscriptions virtualtopic.Subscriptions
+	sessions      map[string]*session.Session // by client ID
+	splits        map[uint64]*split           // by lineage
+	shares        map[storage.Owner]*share
+	endedShares   []*sharegroup.Queue       // for the dispatcher to delete
+	outlets       map[uint64]*outlet.Outlet // by lineage
+	barriers      map[uint64]drainBarrier   // by lineage
+	topology      *bridge.Topology
+	changes       changeLog
+	notify        bool // unlock has yet to call OnChange
+}
+
+// New returns a Router with rules and no session.
+func New(o Options) *Router {
+	r := &Router{
+		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, isolated: o.Isolated, noClientBinds: o.NoClientBinds,
+		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules, started: time.Now(), topology: bridge.NewTopology(o.BrokerID),
+		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
+		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{},
+	}
+	r.rules.SetPhraseMatcher(o.Catalogue)
+	r.rules.SetOldNameUse(o.OldNames)
+	return r
+}
+
+// unlock releases mu, which is held for writing, and then announces what has changed under it.
+func (r *Router) unlock() {
+	notify := r.notify
+	r.notify = false
+	r.hasGroups.Store(len(r.splits)+len(r.shares)+len(r.endedShares) > 0)
+	r.mu.Unlock()
+	if notify {
+		r.onChange()
+	}
+}
+
+// TickEvery is how often Tick is to be called.
+const TickEvery = 100 * time.Millisecond
+
+// Tick advances the clock by which plans do their occasional work.
+func (r *Router) Tick() { r.clock.Store(int64(time.Since(r.started))) }
+
+// PausePlanning runs work while no publisher can make a plan. So if work adds a subscription or a
+// rule and queues its retained values, no newer message gets ahead of those.
+func (r *Router) PausePlanning(work func()) {
+	r.planning.Lock()
+	defer r.planning.Unlock()
+	work()
+}
+
+// Read shows look the rules and subscriptions as they are at one moment. look must not call the Router.
+func (r *Router) Read(look func(*virtualtopic.Table, *virtualtopic.Subscriptions)) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	look(r.rules, &r.subscriptions)
+}
+
+// Rule returns the rule with an ID, or nil.
+func (r *Router) Rule(id string) *virtualtopic.Rule {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.Rule(id)
+}
+
+// AllRules lists the rules in force, in no particular order.
+func (r *Router) AllRules() []*virtualtopic.Rule {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.Unsorted()
+}
+
+// OutboundRules lists the pushes and proxies.
+func (r *Router) OutboundRules() []*virtualtopic.Rule {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.OutboundRules()
+}
+
+// Names lists all the names of a topic, the actual one first.
+func (r *Router) Names(name string) []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.Names(name)
+}
+
+// CheckName applies the limits on a topic name or filter.
+func (r *Router) CheckName(name string) error {
+	switch limits := r.limits; {
+	case len(name) > limits.MaxTopicLength:
+		return fmt.Errorf("the topic is longer than %d bytes (limits.max_topic_length)", limits.MaxTopicLength)
+	case topic.Depth(name) > limits.MaxTopicDepth:
+		return fmt.Errorf("the topic has more than %d levels (limits.max_topic_depth)", limits.MaxTopicDepth)
+	}
+	return nil
+}
+
+// ACL is the one in force, or nil.
+func (r *Router) ACL() *access.ACL { return r.acl.Load() }
+
+// SetACL puts an ACL in force, or with nil none.
+func (r *Router) SetACL(acl *access.ACL) {
+	r.mu.Lock()
+	defer r.unlock()
+	if r.acl.Store(acl); acl != nil {
+		r.rules.SetAccess(acl)
+	} else {
+		r.rules.SetAccess(nil)
+	}
+	r.changed(change{everything: true})
+}
+
+// MayReceive checks a queued delivery again, since rights may have changed while it waited.
+func (r *Router) MayReceive(who virtualtopic.Client, e *message.Envelope) bool {
+	if r.ACL() == nil {
+		return true
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.MayReceive(who, e)
+}
+
+// SetRemote takes what a remote has announced, and reports whether that is news.
+func (r *Router) SetRemote(remote string, a bridge.Announcement) (changed bool) {
+	r.mu.Lock()
+	defer r.unlock()
+	if changed = r.topology.SetRemote(remote, a); changed {
+		r.changed(change{everything: true})
+	}
+	return changed
+}
+
+// Announcement says where this broker's proxies lead.
+func (r *Router) Announcement() bridge.Announcement {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.topology.Announcement(r.rules)
+}
+
+// A Link is the client of another broker's proxies.
+type Link struct {
+	virtualtopic.Client
+	Session  *session.Session
+	BrokerID string
+}
+
+// Links lists them in no particular order.
+func (r *Router) Links() (links []Link) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for clientID, brokerID := range r.topology.Links() {
+		links = append(links, Link{r.subscriptions.ClientByID(clientID), r.sessions[clientID], brokerID})
+	}
+	return links
+}

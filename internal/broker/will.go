@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/routing"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wire"
+)
+
+// publishWill sends a will by the rules now in force, and forgets it in the same commit.
+func (b *Broker) publishWill(due registry.Will) {
+	p, will := b.newPublisher(due.Client), due.Will
+	defer p.Close()
+	refuse := func(pl *routing.Plan, reason message.Drop, cause string) {
+		p.drop(reason, pl)
+		b.log.Warn("will refused", "client", p.Who.ID, "user", p.Who.User, "topic", message.Clip(will.Topic), "cause", cause)
+		due.Forget()
+	}
+	if b.hooks.Will != nil {
+		changed, err := b.hooks.Will(p.Who, will)
+		if err != nil {
+			refuse(routing.Refused(will.Topic, nil), message.DropRefused, err.Error())
+			return
+		}
+		will = changed
+	}
+	m := will.Message()
+	p.Begin(&m)
+	pl := p.NewPlan(will.Topic)
+	if pl.Kind == routing.ByMatch {
+		pl = p.planMatch(&m)
+	}
+	for {
+		if pl.Kind == routing.ByMeaning { // nothing is learned from a will
+			name, err := p.ChooseTopic(pl, m.Payload)
+			pl = p.planChoice(pl, name, err)
+		}
+		p.Observe(pl, m.Payload)
+		b.retainMu.Lock()
+		if pl = p.Renew(pl); pl.Kind != routing.ByMeaning {
+			break
+		}
+		b.retainMu.Unlock()
+	}
+	defer b.retainMu.Unlock()
+	refusal, isLate := pl.Refusal, due.LateSince != 0
+	if err := wire.CheckStored(will.Topic, will.Properties); err != nil {
+		refusal = message.AsRefusal(err, message.Rejected)
+	}
+	switch {
+	case refusal != nil:
+		refuse(pl, dropFor(refusal), refusal.Cause)
+	case m.Retain && isLate && b.retained.Outdates(pl.Topics, p.Who.ID, due.LateSince):
+		p.drop(message.DropExpired, pl)
+		due.Forget()
+	default:
+		if p.send(pl, &m, due.Forget); m.Retain && isLate {
+			b.retained.NoteLateWill(pl.Topics)
+		}
+		if b.hooks.WillSent != nil {
+			b.hooks.WillSent(p.Who, will)
+		}
+	}
+}

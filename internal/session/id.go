@@ -1,0 +1,20 @@
+package session
+
+import (
+	"crypto/rand"
+	"strings"
+)
+
+const assignedPrefix = "auto-"
+
+// AssignID makes a client ID for a client that has none.
+func AssignID() string { return assignedPrefix + rand.Text() }
+
+// IsAssignedID reports whether a client ID has the form of those from AssignID, which end with their session.
+func IsAssignedID(clientID string) bool {
+	const length = len(assignedPrefix) + 26
+	return len(clientID) == length && strings.HasPrefix(clientID, assignedPrefix)
+}
+
+// ID is the session's in the store.
+func (s *Session) ID() uint64 { return s.id }
