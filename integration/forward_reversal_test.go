@@ -39,3 +39,19 @@ func TestRetainedValuesFollowAChangeOfSeveralForwardsInOneChain(t *testing.T) {
 		})
 	}
 }
+
+func TestADisplacedValueEndsWhenANewerOneTakesItsName(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{})
+	c := b.Connect(h.Login{})
+	c.Retain("a", "displaced")
+	c.Retain("b", "newer")
+	b.MustCLI("forward", "a", "b")
+	b.MustCLI("remove", "r1")
+	b.MustCLI("forward", "b", "a")
+	b.MustCLI("remove", "r2")
+	b.MustCLI("forward", "a", "c")
+	c.Retain("c", "newest")
+	b.MustCLI("undo")
+	c.Subscribe(1, "a", "b", "c").Want("c newest")
+}

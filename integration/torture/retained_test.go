@@ -61,6 +61,9 @@ func (s retainedState) afterWrite(a *access) retainedState {
 
 // place puts a value on an actual root, where the newer wins.
 func (s *retainedState) place(v value, at string) {
+	if earlier, ok := s.displaced[v.home]; ok && earlier.number < v.number {
+		delete(s.displaced, v.home)
+	}
 	loser, clash := s.served[at]
 	if clash && loser.number > v.number {
 		v, loser = loser, v
@@ -93,7 +96,7 @@ func (s retainedState) afterChange(c *change) []retainedState {
 	before, left := s, map[string]bool{} // the actual roots whose values were taken back
 	s = s.clone()
 	s.changes, s.rules = s.changes+1, c.result
-	clear(s.served)
+	moving := map[value]string{}
 	for _, was := range retainedRoots {
 		v, ok := before.served[was]
 		if !ok {
@@ -109,6 +112,12 @@ func (s retainedState) afterChange(c *change) []retainedState {
 				v.home = was
 			}
 		}
+		if at != was {
+			moving[v] = at
+			delete(s.served, was)
+		}
+	}
+	for v, at := range moving {
 		s.place(v, at)
 	}
 	all := []retainedState{s}
@@ -161,7 +170,7 @@ func (s *retainedState) agrees(mem *memory, a *access, got map[string]*message) 
 func (s *retainedState) wideName(mem *memory, a *access, at string, got map[string]*message) (name string) {
 	v := s.served[at]
 	used := []string{v.root, v.home}
-	if s.rules.actual(v.root) != at || s.rules.actual(v.home) != at {
+	if v.home != v.root || s.rules.actual(v.home) != at {
 		used = append(used, at) // a forward that brought it here has been removed
 	}
 	names := mem.names(s.rules, at, used, reception{a.reader, []string{wideRetained}, a.window})

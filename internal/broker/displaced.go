@@ -14,6 +14,10 @@ import (
 // place makes a value that lies nowhere else the topic's, unless that has a newer one.
 func (b *Broker) place(value storage.RetainedValue, to string) {
 	value.Topic, value.DisplacedIn = to, 0
+	// Of the values with one name only the newest is kept, in whichever order they meet.
+	if earlier, ok := b.retained.displaced.Get(value.PublishedAs); ok && earlier.Stamp < value.Stamp {
+		b.deleteDisplaced(value.PublishedAs)
+	}
 	if there, ok := b.retained.byTopic.Get(to); ok {
 		b.returnValue(there) // one that is about to leave is no rival
 	}
