@@ -83,8 +83,9 @@ func check(l *ledger) *verdict {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	routings := make([][]routing, len(l.messages))
+	ruleSets := l.rules.reduced(ruleSet.forMessages, maps.Equal)
 	for i, m := range l.messages {
-		for _, rules := range l.rules.during(m.routed) {
+		for _, rules := range ruleSets.during(m.routed) {
 			routings[i] = append(routings[i], rules.route(m))
 		}
 	}

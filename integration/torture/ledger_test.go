@@ -50,6 +50,20 @@ func (tl *timeline[S]) abandon(now tick) { tl.spans[len(tl.spans)-1].until = now
 // withdraw forgets a proposal that was refused, and so must never have acted.
 func (tl *timeline[S]) withdraw() { tl.spans = tl.spans[:len(tl.spans)-1] }
 
+// reduced has a part of each state, and one span for as long as that part stays equal.
+func (tl *timeline[S]) reduced(part func(S) S, equal func(a, b S) bool) *timeline[S] {
+	var spans []span[S]
+	for _, s := range tl.spans {
+		s.state = part(s.state)
+		if n := len(spans); n > 0 && spans[n-1].overlaps(s.window) && equal(spans[n-1].state, s.state) {
+			spans[n-1].until = max(spans[n-1].until, s.until)
+		} else {
+			spans = append(spans, s)
+		}
+	}
+	return &timeline[S]{spans: spans}
+}
+
 func (tl *timeline[S]) during(w window) (states []S) {
 	for _, s := range tl.spans {
 		if s.from > w.until {

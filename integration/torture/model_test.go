@@ -73,6 +73,15 @@ func (rs ruleSet) passes(root, old string) bool {
 	return root == old || forwarded && rs.passes(r.to, old)
 }
 
+// forMessages leaves out the forwards of the retained values, which bear on no client's messages.
+func (rs ruleSet) forMessages() ruleSet {
+	rs = maps.Clone(rs)
+	for _, root := range retainedRoots {
+		delete(rs, forwardOf(root))
+	}
+	return rs
+}
+
 func (rs ruleSet) has(kind string) bool {
 	_, ok := rs[slot{kind: kind}]
 	return ok

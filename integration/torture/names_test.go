@@ -121,7 +121,7 @@ type choice struct {
 func (c choice) addBest(best map[string]reason) {
 	names := append(slices.Collect(maps.Keys(c.reasons)), c.actual)
 	for _, name := range names {
-		if !slices.ContainsFunc(names, func(other string) bool { return c.better(other, name) }) {
+		if !slices.ContainsFunc(names, func(other string) bool { return other != name && c.better(other, name) }) {
 			best[name] = slices.Max(append(slices.Collect(maps.Values(c.reasons)), noChoice))
 		}
 	}
@@ -153,5 +153,5 @@ func (c choice) better(name, other string) bool {
 	case memories.pro || memories.con:
 		return !memories.con
 	}
-	return name == c.used && other != name
+	return name == c.used
 }
