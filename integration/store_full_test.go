@@ -114,6 +114,10 @@ func TestStoreAtMaxSizeWarnsRefusesAndRecovers(t *testing.T) {
 	if q.acknowledged > 21 {
 		t.Errorf("the store took %d messages, well past max_size", q.acknowledged)
 	}
+	waitMetric(t, b, "vtmq_store_full", 1)
+	c := b.Connect(h.Login{})
+	c.Retain("in the last tenth/1", q.padding)
+	c.Retain("in the last tenth/2", q.padding)
 	q.wantRefusalsAndService()
 
 	b.Crash()

@@ -32,6 +32,26 @@ func TestOnlyThoseWhoFeedALongQueueAreRefused(t *testing.T) {
 	long.waitForRoom()
 }
 
+func TestALongBacklogOfARuleOrGroupLeavesRoomForOthers(t *testing.T) {
+	t.Parallel()
+	for name, setUp := range map[string]func(*h.Broker){
+		"split hoard":    func(b *h.Broker) { b.MustCLI("split", hoardTopic, "nobody=1") },
+		"$share/g/hoard": func(b *h.Broker) { park(b, h.V5, "member", 1, "$share/g/hoard") },
+		"r1":             func(b *h.Broker) { b.MustCLI("push", hoardTopic, "http://"+b.Address("mqtt")+"/") },
+	} {
+		b := h.Start(t, h.Options{Config: "storage: {max_size: 1MB}"})
+		setUp(b)
+		long := &hoard{t: t, b: b, padding: strings.Repeat("x", 20_000)}
+		long.fill()
+		c := b.Connect(h.Login{})
+		for range 10 { // QoS 0 must not take the rest either
+			c.MustPublish(h.Message{Topic: hoardTopic, Payload: long.padding})
+		}
+		h.Contains(t, "the refusal", fmt.Sprint(c.Publish(long.message(0)).Props), "that of "+name)
+		c.Retain("state", "fits")
+	}
+}
+
 func TestAForgottenSessionIsNamedLongBeforeTheStoreIsFull(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true})
@@ -60,6 +80,7 @@ func TestKickTakesAPatternAndATime(t *testing.T) {
 		online := d.b.Connect(h.Login{ID: "t3"})
 		online.Pub("a", "1")
 		d.do("kick", `{"client":"t*"}`)
+		d.refused("kick", `{"client":"t*","exact":true}`, "no client or stored session has the ID")
 		wantClients("t1", "t2", "t3", "tx")
 		h.Contains(t, "the note", d.do("kick", `{"client":"t*","offline_for":"30d"}`).Note, "no session matches")
 		d.refused("kick", `{"offline_for":"soon"}`, "offline_for", "30d")

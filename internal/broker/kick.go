@@ -18,11 +18,15 @@ const kickBatch = 256
 
 // A KickTarget picks the sessions to end.
 type KickTarget struct {
-	// Client is an ID, or a pattern with *. A client that has exactly this ID is picked alone.
+	// Client is an ID, or a pattern with *. Without OfflineFor, a client that has exactly this ID is picked alone.
 	Client string
+	// Exact says that Client is an ID, even if it holds *.
+	Exact bool
 	// OfflineFor, if not nil, picks only those whose client has been away for so long.
 	OfflineFor *time.Duration
 }
+
+func (t KickTarget) isPattern() bool { return !t.Exact && strings.Contains(t.Client, "*") }
 
 // pick lists the IDs that a target stands for. A pattern leaves out the caller's own connection.
 func (b *Broker) pick(target KickTarget, caller Caller) (clientIDs []string, stillPicked func(*resident) bool) {
@@ -33,7 +37,7 @@ func (b *Broker) pick(target KickTarget, caller Caller) (clientIDs []string, sti
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
 	r := b.residents[target.Client]
-	if known := r != nil || b.usesOldName(target.Client); known || !strings.Contains(target.Client, "*") {
+	if known := r != nil || b.usesOldName(target.Client); known && target.OfflineFor == nil || !target.isPattern() {
 		if known && stillPicked(r) {
 			clientIDs = []string{target.Client}
 		}
@@ -59,7 +63,7 @@ func (b *Broker) Kick(o Order, target KickTarget) (outcome Outcome, note string,
 	}
 	outcome, err = b.perform(o, func() (*storage.Change, *Preview, error) {
 		clientIDs, stillPicked = b.pick(target, o.Caller)
-		if len(clientIDs) == 0 && target.OfflineFor == nil && !strings.Contains(what, "*") {
+		if len(clientIDs) == 0 && target.OfflineFor == nil && !target.isPattern() {
 			return nil, nil, fmt.Errorf("no client or stored session has the ID %q", what)
 		} else if len(clientIDs) == 0 && !o.DryRun {
 			return nil, nil, errNoneMatches

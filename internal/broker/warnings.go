@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
@@ -48,16 +49,24 @@ func (q queueState) warning() Warning {
 	owner := w.About
 	switch {
 	case q.rule != nil:
-		w.Cure = fmt.Sprintf("see 'vtmq rules' for why it waits, or: vtmq remove %s --discard=%d", q.rule.ID(), q.length)
+		w.Cure = fmt.Sprintf("vtmq remove %s --discard=%d  # or see 'vtmq rules' for why it waits", q.rule.ID(), q.length)
 	case q.session == nil:
-		w.Cure = "connect a member, or kick those in 'vtmq clients --connected=false'"
+		w.Cure = "vtmq clients --connected=false  # connect one of the group's members, or kick them all"
 	case q.session.Online():
-		owner, w.Cure = "the slow client "+owner, "vtmq kick -- "+shellescape.Quote(w.About)
+		owner, w.Cure = "the slow client "+owner, kickCommand(q.name)
 	default:
-		owner, w.Cure = "the offline client "+owner, "vtmq kick -- "+shellescape.Quote(w.About)
+		owner, w.Cure = "the offline client "+owner, kickCommand(q.name)
 	}
 	w.Text = fmt.Sprintf("the queue of %s holds %d messages, %s", owner, q.length, humanize.Bytes(uint64(q.bytes)))
 	return w
+}
+
+// kickCommand ends one client's session and no other, even once that has gone.
+func kickCommand(clientID string) string {
+	if strings.Contains(clientID, "*") {
+		return "vtmq kick --exact -- " + shellescape.Quote(clientID)
+	}
+	return "vtmq kick -- " + shellescape.Quote(clientID)
 }
 
 // largestQueues lists the first few that are not empty.
@@ -96,7 +105,7 @@ func (b *Broker) Warnings() []Warning {
 	b.lifeMu.Unlock()
 	if offline >= warnOfflineSessions || abandoned >= warnOfflineSessions/10 {
 		warnings = append(warnings, Warning{
-			About: "sessions", Cure: "vtmq kick '*' --offline-for 7d, or set limits.session_expiry",
+			About: "sessions", Cure: "vtmq kick '*' --offline-for 7d  # or a shorter time; limits.session_expiry ends them by itself",
 			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; a message is stored for each that subscribes to it, which slows every publisher", offline, abandoned),
 		})
 	}

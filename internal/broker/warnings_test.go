@@ -22,7 +22,7 @@ func TestManyAbandonedSessionsAreWarnedOfUntilTheyAreKicked(t *testing.T) {
 	}
 	warnings := b.Warnings()
 	st.Equal(t, "warnings", len(warnings), 1)
-	st.Equal(t, "the cure", warnings[0].Cure, "vtmq kick '*' --offline-for 7d, or set limits.session_expiry")
+	st.Equal(t, "the cure", warnings[0].Cure, "vtmq kick '*' --offline-for 7d  # or a shorter time; limits.session_expiry ends them by itself")
 
 	_, note, err := b.Kick(Order{}, KickTarget{Client: "*", OfflineFor: new(longOffline)})
 	st.Must(t, err)

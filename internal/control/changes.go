@@ -198,13 +198,13 @@ func (s *Service) undo(c call) (Reply, error) {
 }
 
 func (s *Service) kick(c call) (Reply, error) {
-	target := broker.KickTarget{Client: c.Client}
+	target := broker.KickTarget{Client: c.Client, Exact: valueOf(c.Exact)}
 	if c.OfflineFor != "" {
 		offlineFor, err := message.ParseDuration(c.OfflineFor)
 		if err != nil {
 			return Reply{}, fmt.Errorf("offline_for: %w", err)
 		}
-		target = broker.KickTarget{Client: cmp.Or(c.Client, "*"), OfflineFor: &offlineFor}
+		target.Client, target.OfflineFor = cmp.Or(c.Client, "*"), &offlineFor
 	} else if c.Client == "" {
 		return Reply{}, errors.New(`kick needs the field "client" (an ID or a pattern), or offline_for`)
 	}

@@ -47,6 +47,7 @@ type Request struct {
 	Remote      string             `json:"remote,omitempty"`
 	Keep        Texts              `json:"keep,omitempty"`
 	Moved       Texts              `json:"moved,omitempty"`
+	Exact       *bool              `json:"exact,omitempty"`
 	OfflineFor  string             `json:"offline_for,omitempty"`
 	Discard     *Discard           `json:"discard,omitempty"`
 	DryRun      *bool              `json:"dry_run,omitempty"`

@@ -165,6 +165,7 @@ var changeCommands = asChanges([]*Command{
 		Example: "vtmq kick d7\nvtmq kick 'sensor-*' --offline-for 30d --dry-run",
 		Fields: []Field{
 			{Name: "client", Help: "a client ID, or a pattern in which * matches any text", Positional: true},
+			{Name: "exact", Help: "client is one ID, even if it holds *", Flag: true},
 			{Name: "offline_for", Help: "only those that have been away for this long, such as 12h or 30d", Payload: true},
 		},
 	},

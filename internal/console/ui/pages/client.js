@@ -21,7 +21,7 @@ const peers = (links) => links?.length > 0 && chips(links, (link) => [name(link.
 const kick = (client) => proposeChange({
   title: () => 'Kick a client', verb: () => 'Kick', done: 'The session has ended.', danger: true,
   about: ['This disconnects ', name(client), ', discards its subscriptions and queue, and publishes its will. It cannot be undone.'],
-  request: () => ['kick', { client }],
+  request: () => ['kick', { client, exact: true }],
 });
 
 export function showClient(known) {
