@@ -97,7 +97,7 @@ func (b *Broker) Figures() Figures {
 	b.eachQueue(func(q queueState) {
 		f.Queued, f.LongestQueue = f.Queued+int64(q.length), max(f.LongestQueue, int64(q.length))
 	})
-	if b.store.Full() != nil {
+	if b.store.Full() != nil || b.store.LongQueue() > 0 {
 		f.StoreFull = 1
 	}
 	return f
