@@ -8,7 +8,7 @@ import (
 
 func TestACLSeparatesReadingFromWriting(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded(`
+	b := h.Start(t, withAuth(`
 user alice
 topic write plant/#
 topic deny plant/secret
@@ -39,7 +39,7 @@ topic deny plant/private`, ""))
 
 func TestACLPatterns(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("pattern readwrite users/%u/#\npattern readwrite ids/%c/#\npattern deny users/%u/locked", ""))
+	b := h.Start(t, withAuth("pattern readwrite users/%u/#\npattern readwrite ids/%c/#\npattern deny users/%u/locked", ""))
 	alice := b.Connect(asUser("alice", "a")).Subscribe(1, "#")
 	bob := b.Connect(asUser("bob", "b")).Subscribe(1, "#")
 	alice.Pub("users/alice/t", "1")
@@ -59,7 +59,7 @@ func TestACLPatterns(t *testing.T) {
 
 func TestOperatorsObeyTheACL(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user admin\ntopic deny vault/#", ""))
+	b := h.Start(t, withAuth("user admin\ntopic deny vault/#", ""))
 	admin := b.Connect(asUser("admin", ""))
 	wantPuback(t, admin, "vault/t", rcNotAuthorized)
 	wantSuback(t, admin, "vault/#", rcNotAuthorized)
@@ -68,7 +68,7 @@ func TestOperatorsObeyTheACL(t *testing.T) {
 
 func TestFilterThatCouldNeverDeliverIsRefused(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic read plant/#\ntopic deny plant/secret/#\ntopic write out/#", ""))
+	b := h.Start(t, withAuth("user alice\ntopic read plant/#\ntopic deny plant/secret/#\ntopic write out/#", ""))
 	alice := b.Connect(asUser("alice", ""))
 	for _, filter := range []string{"other/#", "out/#", "plant/secret/+", "$share/g/other/#", "$SYS/#"} {
 		wantSuback(t, alice, filter, rcNotAuthorized)
@@ -83,7 +83,7 @@ func TestFilterThatCouldNeverDeliverIsRefused(t *testing.T) {
 
 func TestRenameNeedsNoACLEdit(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic old/#\nuser bob\ntopic new/#", ""))
+	b := h.Start(t, withAuth("user alice\ntopic old/#\nuser bob\ntopic new/#", ""))
 	alice := b.Connect(asUser("alice", "")).Subscribe(1, "#")
 	bob := b.Connect(asUser("bob", "")).Subscribe(1, "#")
 	b.Connect(asUser("admin", "")).MustControl("forward", `{"from":"old/#","to":"new/#"}`)
@@ -100,7 +100,7 @@ func TestRenameNeedsNoACLEdit(t *testing.T) {
 
 func TestDenyOnAnyNameDeniesThemAll(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic #\ntopic deny old/secret\nuser bob\ntopic #\ntopic deny newest/secret", `
+	b := h.Start(t, withAuth("user alice\ntopic #\ntopic deny old/secret\nuser bob\ntopic #\ntopic deny newest/secret", `
 rules:
   - forward: {from: "old/#", to: "new/#"}
   - forward: {from: "new/#", to: "newest/#"}`))
@@ -123,7 +123,7 @@ rules:
 func TestWillsObeyTheACL(t *testing.T) {
 	t.Parallel()
 	const acl = "user alice\ntopic write status/alice\n"
-	b := h.Start(t, guarded(acl+"topic write status/withdrawn\nuser bob\ntopic read status/bob", ""))
+	b := h.Start(t, withAuth(acl+"topic write status/withdrawn\nuser bob\ntopic read status/bob", ""))
 	admin := b.Connect(asUser("admin", "")).Subscribe(1, "status/#")
 	bob := b.Connect(asUser("bob", "")).Subscribe(1, "status/#")
 	topics := []string{"status/bob", "status/withdrawn", "status/alice"}
@@ -144,7 +144,7 @@ func TestWillsObeyTheACL(t *testing.T) {
 
 func TestRetainedValuesObeyTheACL(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic read open/#", ""))
+	b := h.Start(t, withAuth("user alice\ntopic read open/#", ""))
 	admin := b.Connect(asUser("admin", ""))
 	admin.Retain("open/t", "1")
 	admin.Retain("closed/t", "2")
@@ -157,7 +157,7 @@ func TestRetainedValuesObeyTheACL(t *testing.T) {
 
 func TestQueuedMessagesAreCheckedAgain(t *testing.T) {
 	t.Parallel()
-	options := guarded("user alice\ntopic read kept/#\ntopic read withdrawn/#", "")
+	options := withAuth("user alice\ntopic read kept/#\ntopic read withdrawn/#", "")
 	options.HTTP = true
 	b := h.Start(t, options)
 	b.Connect(resumeAsUser("alice", "a")).Subscribe(2, "#").Disconnect()
@@ -173,7 +173,7 @@ func TestQueuedMessagesAreCheckedAgain(t *testing.T) {
 
 func TestTopicAliasesObeyTheACL(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic write open", ""))
+	b := h.Start(t, withAuth("user alice\ntopic write open", ""))
 	admin := b.Connect(asUser("admin", "")).Subscribe(1, "#")
 	alice := b.Connect(asUser("alice", ""))
 	viaAlias := func(topic, payload string, code byte) {
@@ -192,7 +192,7 @@ func TestTopicAliasesObeyTheACL(t *testing.T) {
 
 func TestSharedSubscriptionsObeyTheACL(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic read jobs/#\nuser bob\ntopic read jobs/open", ""))
+	b := h.Start(t, withAuth("user alice\ntopic read jobs/#\nuser bob\ntopic read jobs/open", ""))
 	alice := b.Connect(asUser("alice", "")).Subscribe(1, "$share/g/jobs/#")
 	bob := b.Connect(asUser("bob", "")).Subscribe(1, "$share/g/jobs/#")
 	admin := b.Connect(asUser("admin", ""))
@@ -206,7 +206,7 @@ func TestSharedSubscriptionsObeyTheACL(t *testing.T) {
 
 func TestAnotherUsersClientIDIsRefused(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic t\nuser bob\ntopic t", "  allow_anonymous: true\n"))
+	b := h.Start(t, withAuth("user alice\ntopic t\nuser bob\ntopic t", "  allow_anonymous: true\n"))
 	wantKeptOut := func() {
 		t.Helper()
 		for _, login := range []h.Login{asUser("bob", "a"), resumeAsUser("bob", "a"), asUser("admin", "a"), {ID: "a"}} {
@@ -229,7 +229,7 @@ func TestAnotherUsersClientIDIsRefused(t *testing.T) {
 
 func TestRefusalsAreLoggedWithClientTopicAndCause(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", ""))
+	b := h.Start(t, withAuth("", ""))
 	alice := b.Connect(asUser("alice", "pump7"))
 	alice.Publish(h.Message{Topic: "no/write"})
 	alice.TrySubscribe(0, nil, "no/read")

@@ -37,7 +37,7 @@ func TestLoginWithAFileFromMosquittoPasswd(t *testing.T) {
 
 func TestLoginRefusalsInEachVersion(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", ""))
+	b := h.Start(t, withAuth("", ""))
 	for _, v := range h.Versions {
 		badLogin, notAuthorized := byte(4), byte(5)
 		if v == h.V5 {
@@ -52,7 +52,7 @@ func TestLoginRefusalsInEachVersion(t *testing.T) {
 
 func TestAnonymousClientsGetOnlyTheLinesBeforeTheFirstUser(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("topic read public/#\nuser alice\ntopic alice/#", "  allow_anonymous: true\n"))
+	b := h.Start(t, withAuth("topic read public/#\nuser alice\ntopic alice/#", "  allow_anonymous: true\n"))
 	guest := b.Connect(h.Login{}).Subscribe(1, "#")
 	admin := b.Connect(asUser("admin", ""))
 	admin.Pub("alice/x", "1")
@@ -108,7 +108,7 @@ func TestPasswdAddsChangesAndRemovesAUser(t *testing.T) {
 
 func TestCLILogsIn(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", ""))
+	b := h.Start(t, withAuth("", ""))
 	password := func(user string) []string { return []string{"VTMQ_PASSWORD=" + passwordOf(user)} }
 	inURL := fmt.Sprintf("mqtt://admin:%s@%s", passwordOf("admin"), b.Address("mqtt"))
 
@@ -125,7 +125,7 @@ func TestCLILogsIn(t *testing.T) {
 func TestClientsAreServedDuringAFloodOfWrongLogins(t *testing.T) {
 	t.Parallel()
 	const flood = 200
-	options := guarded("", "")
+	options := withAuth("", "")
 	zeros := func(n int) string { return base64.StdEncoding.EncodeToString(make([]byte, n)) }
 	options.Files["passwd"] += fmt.Sprintf("costly:$7$200000$%s$%s\n", zeros(12), zeros(64))
 	b := h.Start(t, options)
@@ -150,7 +150,7 @@ func TestClientsAreServedDuringAFloodOfWrongLogins(t *testing.T) {
 
 func TestSecretsAreNeverShown(t *testing.T) {
 	t.Parallel()
-	options := guarded("", "log_level: debug\n")
+	options := withAuth("", "log_level: debug\n")
 	options.HTTP = true
 	b := h.Start(t, options)
 	_, hash, _ := strings.Cut(strings.TrimSpace(passwordFile("admin")), "admin:")

@@ -8,7 +8,7 @@ import (
 
 func TestOnlyOperatorsRunOperatorCommands(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic #", ""))
+	b := h.Start(t, withAuth("user alice\ntopic #", ""))
 	admin := b.Connect(asUser("admin", "boss"))
 	alice := b.Connect(asUser("alice", "admin"))
 	for _, c := range []struct{ command, request string }{
@@ -28,7 +28,7 @@ func TestOnlyOperatorsRunOperatorCommands(t *testing.T) {
 
 func TestClientsListAndRemoveOnlyTheirOwnRules(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("pattern readwrite #", ""))
+	b := h.Start(t, withAuth("pattern readwrite #", ""))
 	admin, alice, bob := b.Connect(asUser("admin", "")), b.Connect(asUser("alice", "a")), b.Connect(asUser("bob", "b"))
 	operators := admin.MustControl("bind", `{"client":"a","user":"alice","from":"x","to":"y"}`).ID
 	alices := alice.MustControl("bind", `{"to":"alice/#"}`).ID
@@ -64,7 +64,7 @@ func TestClientsListAndRemoveOnlyTheirOwnRules(t *testing.T) {
 
 func TestOwnRulesStayWithinTheClientsRights(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic write up/alice\ntopic read down/alice", ""))
+	b := h.Start(t, withAuth("user alice\ntopic write up/alice\ntopic read down/alice", ""))
 	admin := b.Connect(asUser("admin", "")).Subscribe(1, "up/#")
 	alice := b.Connect(asUser("alice", "a")).Subscribe(1, "$me/#")
 	wantCommandRefused(t, alice, "bind", `{"to":"down/#"}`, "ACL")
@@ -89,7 +89,7 @@ func TestOwnRulesStayWithinTheClientsRights(t *testing.T) {
 
 func TestOnlyAnOperatorsRuleThatNamesAUserLendsAccess(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic deny up/secret\ntopic deny down/secret", ""))
+	b := h.Start(t, withAuth("user alice\ntopic deny up/secret\ntopic deny down/secret", ""))
 	admin := b.Connect(asUser("admin", "")).Subscribe(1, "up/#")
 	for _, who := range []string{`"user":"alice"`, `"client":"b"`} {
 		admin.MustControl("bind", `{`+who+`,"to":"up/#"}`)
@@ -113,7 +113,7 @@ func TestOnlyAnOperatorsRuleThatNamesAUserLendsAccess(t *testing.T) {
 
 func TestRepliesAndRequestsReachNoOtherUser(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic #\ntopic $ctrl/#", ""))
+	b := h.Start(t, withAuth("user alice\ntopic #\ntopic $ctrl/#", ""))
 	alice := b.Connect(asUser("alice", "")).Subscribe(1, "#", "$ctrl/#")
 	admin := b.Connect(asUser("admin", "")).Subscribe(1, "answers")
 	admin.MustControl("forward", `{"from":"a","to":"b"}`)

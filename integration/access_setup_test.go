@@ -50,9 +50,9 @@ func passwordFile(users ...string) string {
 	return file.String()
 }
 
-// guarded describes a broker with the operator admin and the users alice and bob. The config
+// withAuth describes a broker with the operator admin and the users alice and bob. The config
 // follows authSection, so indented lines at its start add to that.
-func guarded(acl, config string) h.Options {
+func withAuth(acl, config string) h.Options {
 	return h.Options{
 		Config: authSection + config,
 		Files:  map[string]string{"passwd": passwordFile("admin", "alice", "bob"), "acl": acl + baseACL},

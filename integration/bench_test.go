@@ -9,7 +9,7 @@ import (
 
 // It is not parallel, since it takes all the CPU that it can get.
 func TestBenchmarksThatNeedVtmq(t *testing.T) {
-	b := h.Start(t, guarded("user admin\ntopic read $SYS/#\n", ""))
+	b := h.Start(t, withAuth("user admin\ntopic read $SYS/#\n", ""))
 	login := []string{"VTMQ_USERNAME=admin", "VTMQ_PASSWORD=" + passwordOf("admin")}
 	got := b.CLIWith(login, "bench", "direct", "split1", "renamed", "churn", "--duration", "100ms", "--json")
 	type series struct {

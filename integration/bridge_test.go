@@ -40,7 +40,7 @@ func TestMosquittoBridgeGetsNoEchoAndKeepsRetainedValues(t *testing.T) {
 
 func TestBridgeStateObeysTheACLAndIsStored(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic $SYS/#\n", ""))
+	b := h.Start(t, withAuth("user alice\ntopic $SYS/#\n", ""))
 	watcher := b.Connect(asUser("alice", "")).Subscribe(1, bridgeState("+"))
 	for _, user := range []string{"bob", "alice"} {
 		login := asUser(user, user)
@@ -61,7 +61,7 @@ func TestBridgeStateObeysTheACLAndIsStored(t *testing.T) {
 
 func TestBridgesAndOddPacketsThroughAFollower(t *testing.T) {
 	t.Parallel()
-	_, follower, _ := prepareTrio(t, h.Options{}).startAll().roles()
+	_, follower, _ := prepareTestCluster(t, h.Options{}).startAll().roles()
 	wantBridgeToWork(t, follower, "mqttv311")
 	wantMQTT31Leniency(t, follower)
 	wantWillsToExpireLikeMessages(t, follower)

@@ -161,7 +161,7 @@ func TestStoredControlCharactersAreNeverDelivered(t *testing.T) {
 	b.Start()
 	app := b.Connect(h.Login{ID: "app", Resume: true})
 	app.Want("good v")
-	b.Connect(h.Login{}).WaitFigure("drops/refused", func(n int) bool { return n == 2 })
+	b.Connect(h.Login{}).WaitStat("drops/refused", func(n int) bool { return n == 2 })
 	b.Connect(h.Login{}).Subscribe(1, "#").Want("good v")
 	h.Equal(t, "output", b.MustMosquitto("mosquitto_sub", "-V", "5", "-t", "#", "-v", "-C", "1"), "good v\n")
 

@@ -37,9 +37,9 @@ func TestClusterWithTLSAndLogins(t *testing.T) {
 	const tlsKeys, acl = "cert: node.crt, key: node.key, ca: ca.crt", "user alice\ntopic plant/#\nuser bob\ntopic plant/#\n"
 	ca := newAuthority(t, "nodes")
 	own := ca.issue(t, "node")
-	options := guarded(acl, "")
+	options := withAuth(acl, "")
 	options.Files["node.crt"], options.Files["node.key"], options.Files["ca.crt"] = own.cert, own.key, ca.cert
-	c := prepareTrio(t, options)
+	c := prepareTestCluster(t, options)
 	c.operator = "admin"
 	configure := func(node *h.Broker, rules string) { c.configure(c.index(node), authSection+rules, tlsKeys) }
 	for _, node := range c.nodes {

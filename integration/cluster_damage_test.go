@@ -13,7 +13,7 @@ import (
 
 // A natsCluster has its log on a NATS in the test's process, so it starts without an election.
 type natsCluster struct {
-	*trio
+	*testCluster
 	address, logDir string
 	stopNATS        func()
 }
@@ -21,7 +21,7 @@ type natsCluster struct {
 // startSamplePair starts two nodes, and returns once both have the samples.
 func startSamplePair(t *testing.T) (c *natsCluster, leader, follower *h.Broker) {
 	t.Helper()
-	c = &natsCluster{trio: newTrio(t), address: nodeAddress(t), logDir: t.TempDir()}
+	c = &natsCluster{testCluster: newTestCluster(t), address: nodeAddress(t), logDir: t.TempDir()}
 	c.stopNATS = startNATS(t, c.address, c.logDir)
 	for i := range 2 {
 		config := fmt.Sprintf("cluster: {name: n%d, nats_url: 'nats://%s', secret: %s}\n", i, c.address, clusterSecret)

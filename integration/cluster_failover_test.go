@@ -13,11 +13,11 @@ import (
 
 func TestClusterSurvivesEachNodeBeingKilled(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{}).startAll()
+	c := prepareTestCluster(t, h.Options{}).startAll()
 	leader, follower, other := c.roles()
 	for _, victim := range []*h.Broker{follower, leader, other} {
 		leader, _, _ := c.roles()
-		o := c.beginOrdeal("kill-"+c.name(victim), victim)
+		o := c.beginFailoverLoad("kill-"+c.name(victim), victim)
 		o.survive(fmt.Sprintf("kill -9 of %s, with %s leading", c.name(victim), c.name(leader)), victim.Kill)
 		o.end(victim)
 		c.start(victim)
@@ -26,10 +26,10 @@ func TestClusterSurvivesEachNodeBeingKilled(t *testing.T) {
 
 func TestClusterSurvivesARollingRestartAndAnOutageOfAll(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{}).startAll()
+	c := prepareTestCluster(t, h.Options{}).startAll()
 	leader, follower, other := c.roles()
 	for _, victim := range []*h.Broker{leader, follower, other} {
-		o := c.beginOrdeal("stop-"+c.name(victim), victim)
+		o := c.beginFailoverLoad("stop-"+c.name(victim), victim)
 		o.survive("SIGTERM of "+c.name(victim), victim.Stop)
 		c.start(victim)
 		o.end(victim)
@@ -51,10 +51,10 @@ func TestClusterSurvivesARollingRestartAndAnOutageOfAll(t *testing.T) {
 
 func TestClusterGoesOnWithoutAFrozenLeader(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{}).startAll()
+	c := prepareTestCluster(t, h.Options{}).startAll()
 	leader, follower, _ := c.roles()
 	listener := leader.Connect(h.Login{}).Subscribe(0, "news")
-	o := c.beginOrdeal("freeze", leader)
+	o := c.beginFailoverLoad("freeze", leader)
 	o.survive("SIGSTOP of the leader", func() { h.Freeze(t, leader.PID()) })
 	leader.Signal(syscall.SIGCONT)
 	leader.WaitLog("no longer the leader")
@@ -71,14 +71,14 @@ func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	t.Parallel()
 	hook, far := egresstest.NewWebhook(t, egresstest.Status(http.StatusOK)), h.Start(t, h.Options{})
 	line := egresstest.NewRelay(t).ConnectTo(far.Address("mqtt"))
-	c := prepareTrio(t, h.Options{Config: remoteSection(line.Address, "5")}).startAll()
+	c := prepareTestCluster(t, h.Options{Config: remoteSection(line.Address, "5")}).startAll()
 	leader, follower, other := c.roles()
-	w, farReader := exitWatch{t, follower}, far.Connect(h.Login{}).Subscribe(1, "out/#")
+	w, farReader := outboundWatcher{t, follower}, far.Connect(h.Login{}).Subscribe(1, "out/#")
 	push, proxy := w.make("push", "out/#", hook.URL), w.make("proxy", "out/#", "far")
 	publisher := other.Connect(h.Login{})
 	publisher.Pub("out/x", "0")
-	w.counts(push, exitCounts{Delivered: 1})
-	w.counts(proxy, exitCounts{Delivered: 1})
+	w.counts(push, outboundCounts{Delivered: 1})
+	w.counts(proxy, outboundCounts{Delivered: 1})
 	h.EqualSlices(t, "requests, from one node", hook.Bodies(1), []string{"0"})
 	farReader.Want("out/x 0")
 

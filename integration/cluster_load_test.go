@@ -57,8 +57,8 @@ func (s *numberStream) run(m h.Message) error {
 	return nil
 }
 
-// A numberTaker checks the streams as they arrive: no gap, none out of order, and no repeat at QoS 2.
-type numberTaker struct {
+// A numberChecker checks the streams as they arrive: no gap, none out of order, and no repeat at QoS 2.
+type numberChecker struct {
 	t *testing.T
 
 	mu   sync.Mutex
@@ -70,7 +70,7 @@ type numberTaker struct {
 }
 
 // take reads from a connection until that ends. The function that it returns ends it.
-func (n *numberTaker) take(c *h.Client) (end func()) {
+func (n *numberChecker) take(c *h.Client) (end func()) {
 	n.inherited, n.ended = maps.Clone(n.held), nil
 	var reader sync.WaitGroup
 	reader.Go(func() {
@@ -93,7 +93,7 @@ func (n *numberTaker) take(c *h.Client) (end func()) {
 	return end
 }
 
-func (n *numberTaker) answer(p h.Packet) []byte {
+func (n *numberChecker) answer(p h.Packet) []byte {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p.Kind == h.PUBREL {
@@ -117,7 +117,7 @@ func (n *numberTaker) answer(p h.Packet) []byte {
 	return h.Ack(h.PUBREC, p.ID)
 }
 
-func (n *numberTaker) await(s *numberStream) {
+func (n *numberChecker) await(s *numberStream) {
 	n.t.Helper()
 	h.Eventually(n.t, "all that was acknowledged of "+s.name, func() bool {
 		n.mu.Lock()
@@ -129,28 +129,28 @@ func (n *numberTaker) await(s *numberStream) {
 	})
 }
 
-// An ordeal is QoS 1 and 2 load from every node to every node, across a rename, while one node fails.
-type ordeal struct {
-	*trio
+// A failoverLoad is QoS 1 and 2 load from every node to every node, across a rename, while one node fails.
+type failoverLoad struct {
+	*testCluster
 	root      string
 	survivors []*h.Broker
 	streams   []*numberStream
-	takers    []*numberTaker
+	takers    []*numberChecker
 	// mover is the persistent subscriber on the node that fails.
-	mover   *numberTaker
-	ends    []func()
-	witness *h.Client
+	mover    *numberChecker
+	ends     []func()
+	observer *h.Client
 }
 
-func (c *trio) beginOrdeal(root string, victim *h.Broker) *ordeal {
+func (c *testCluster) beginFailoverLoad(root string, victim *h.Broker) *failoverLoad {
 	c.t.Helper()
-	o := &ordeal{trio: c, root: root, survivors: c.without(victim)}
-	o.witness = o.survivors[0].Connect(h.Login{}).Subscribe(1, root+"/wills/#")
+	o := &failoverLoad{testCluster: c, root: root, survivors: c.without(victim)}
+	o.observer = o.survivors[0].Connect(h.Login{}).Subscribe(1, root+"/wills/#")
 	will := func(node *h.Broker) *h.Message {
 		return &h.Message{Topic: root + "/wills/" + c.name(node), Payload: "gone", QoS: 1}
 	}
 	for _, node := range append([]*h.Broker{victim}, o.survivors...) {
-		taker := &numberTaker{t: c.t, next: map[string]int{}, held: map[uint16]bool{}}
+		taker := &numberChecker{t: c.t, next: map[string]int{}, held: map[uint16]bool{}}
 		login := h.Login{ID: root + "-" + c.name(node), Resume: node == victim, Will: will(node)}
 		o.takers, o.ends = append(o.takers, taker), append(o.ends, taker.take(node.Connect(login).Subscribe(2, root+"/old/#")))
 	}
@@ -163,11 +163,11 @@ func (c *trio) beginOrdeal(root string, victim *h.Broker) *ordeal {
 		}
 	}
 	o.awaitProgress(func(*numberStream) bool { return true })
-	o.witness.MustControl("forward", fmt.Sprintf(`{"from":"%s/old/#","to":"%[1]s/new/#"}`, root))
+	o.observer.MustControl("forward", fmt.Sprintf(`{"from":"%s/old/#","to":"%[1]s/new/#"}`, root))
 	return o
 }
 
-func (o *ordeal) awaitProgress(chosen func(*numberStream) bool) {
+func (o *failoverLoad) awaitProgress(chosen func(*numberStream) bool) {
 	o.t.Helper()
 	for _, s := range o.streams {
 		// More than can have been on its way.
@@ -182,13 +182,13 @@ func (o *ordeal) awaitProgress(chosen func(*numberStream) bool) {
 }
 
 // survive fails the node, and waits for the others to serve and for its client's will.
-func (o *ordeal) survive(what string, fail func()) {
+func (o *failoverLoad) survive(what string, fail func()) {
 	o.t.Helper()
 	began := time.Now()
 	fail()
 	o.awaitProgress(func(s *numberStream) bool { return !s.doomed })
 	o.t.Logf("service was back %.1f s after %s", time.Since(began).Seconds(), what)
-	will := o.witness.Receive()
+	will := o.observer.Receive()
 	for _, node := range o.survivors {
 		if path.Base(will.Topic) == o.name(node) {
 			o.t.Errorf("a survivor's will was published: %v", will)
@@ -197,7 +197,7 @@ func (o *ordeal) survive(what string, fail func()) {
 }
 
 // end moves the failed node's subscriber to a survivor, and requires that all have everything.
-func (o *ordeal) end(victim *h.Broker) {
+func (o *failoverLoad) end(victim *h.Broker) {
 	o.t.Helper()
 	renamed := o.survivors[1].Connect(h.Login{}).Subscribe(1, o.root+"/new/#")
 	renamed.Receive()
@@ -221,8 +221,8 @@ func (o *ordeal) end(victim *h.Broker) {
 		}
 		s.client.Drop()
 	}
-	o.witness.Want()
-	o.witness.Disconnect()
+	o.observer.Want()
+	o.observer.Disconnect()
 	for _, end := range o.ends {
 		end()
 	}

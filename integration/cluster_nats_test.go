@@ -26,7 +26,7 @@ func startNATS(t *testing.T, address, dir string) (stop func()) {
 		s.WaitForShutdown()
 	}
 	t.Cleanup(stop)
-	if s.Start(); !s.ReadyForConnections(h.Patience) {
+	if s.Start(); !s.ReadyForConnections(h.Timeout) {
 		t.Fatal("NATS did not start")
 	}
 	return stop
@@ -41,13 +41,13 @@ func TestClusterOnAnExistingNATS(t *testing.T) {
 	}
 	wantStartRefused(t, h.Prepare(t, h.Options{Config: section("stranger", "wrong")}), "connect to NATS", "uthorization")
 
-	c := newTrio(t)
+	c := newTestCluster(t)
 	for i := range 3 {
 		c.nodes = append(c.nodes, h.Prepare(t, h.Options{Config: section(fmt.Sprint("n", i), clusterSecret), HTTP: true}))
 	}
 	leader, follower, other := c.startAll().roles()
 	storeSamples(follower)
-	o := c.beginOrdeal("kill", leader)
+	o := c.beginFailoverLoad("kill", leader)
 	o.survive("kill -9 of the leader", leader.Kill)
 	o.end(leader)
 

@@ -61,9 +61,9 @@ func (r *nodeRelay) carry(near net.Conn, target string) {
 }
 
 // startRelayed returns a cluster, and a function that cuts a node off and, called again, lets it back.
-func startRelayed(t *testing.T, options h.Options) (c *trio, toggle func(*h.Broker)) {
+func startRelayed(t *testing.T, options h.Options) (c *testCluster, toggle func(*h.Broker)) {
 	t.Helper()
-	c = prepareTrio(t, options)
+	c = prepareTestCluster(t, options)
 	var relays []*nodeRelay
 	for i, from := range c.nodes {
 		c.peers[i] = nil
@@ -98,7 +98,7 @@ func TestClusterPartitionAndHealing(t *testing.T) {
 		major.MustCLI("subscribe", "--client", side+"-by-rule", "--topic", "unused", "--as", "is/unused")
 		kept := cutOff.Connect(h.Login{ID: side + "-kept", Resume: true}).Subscribe(1, side+"/kept")
 
-		o := c.beginOrdeal(side, cutOff)
+		o := c.beginFailoverLoad(side, cutOff)
 		o.survive("a partition with the "+side+" alone", func() { toggle(cutOff) })
 		cutOff.WaitLog("no majority")
 		awaitHealth(t, cutOff, http.StatusServiceUnavailable)

@@ -37,8 +37,8 @@ func nodeAddress(t *testing.T) string {
 	return ""
 }
 
-// A trio is a cluster of three nodes, named n0, n1 and n2.
-type trio struct {
+// A testCluster is a cluster of three nodes, named n0, n1 and n2.
+type testCluster struct {
 	t      *testing.T
 	nodes  []*h.Broker
 	listen []string
@@ -50,12 +50,14 @@ type trio struct {
 	pace <-chan time.Time
 }
 
-func newTrio(t *testing.T) *trio { return &trio{t: t, pace: time.Tick(150 * time.Millisecond)} }
+func newTestCluster(t *testing.T) *testCluster {
+	return &testCluster{t: t, pace: time.Tick(150 * time.Millisecond)}
+}
 
-// prepareTrio gives each node the options, and a cluster section after their config.
-func prepareTrio(t *testing.T, options h.Options) *trio {
+// prepareTestCluster gives each node the options, and a cluster section after their config.
+func prepareTestCluster(t *testing.T, options h.Options) *testCluster {
 	t.Helper()
-	c := newTrio(t)
+	c := newTestCluster(t)
 	c.listen = []string{nodeAddress(t), nodeAddress(t), nodeAddress(t)}
 	options.HTTP = true
 	for i := range c.listen {
@@ -66,14 +68,14 @@ func prepareTrio(t *testing.T, options h.Options) *trio {
 }
 
 // configure writes a node's config. The keys are added to its cluster section.
-func (c *trio) configure(i int, config, keys string) {
+func (c *testCluster) configure(i int, config, keys string) {
 	c.t.Helper()
 	c.nodes[i].WriteFile("config.yaml", fmt.Sprintf("%scluster: {name: n%d, listen: '%s', peers: ['%s'], secret: %s, %s}\n",
 		config, i, c.listen[i], strings.Join(c.peers[i], "', '"), clusterSecret, keys))
 }
 
 // start starts nodes together, and waits until the whole cluster is healthy.
-func (c *trio) start(nodes ...*h.Broker) *trio {
+func (c *testCluster) start(nodes ...*h.Broker) *testCluster {
 	c.t.Helper()
 	for _, node := range nodes {
 		node.Launch()
@@ -81,13 +83,13 @@ func (c *trio) start(nodes ...*h.Broker) *trio {
 	return c.await(nodes...)
 }
 
-func (c *trio) startAll() *trio {
+func (c *testCluster) startAll() *testCluster {
 	c.t.Helper()
 	return c.start(c.nodes...)
 }
 
 // await is the second half of start.
-func (c *trio) await(launched ...*h.Broker) *trio {
+func (c *testCluster) await(launched ...*h.Broker) *testCluster {
 	c.t.Helper()
 	for _, node := range launched {
 		if !node.AwaitReady() {
@@ -110,7 +112,7 @@ type clusterView struct {
 }
 
 // view is empty while the node has no leader to ask.
-func (c *trio) view(node *h.Broker) clusterView {
+func (c *testCluster) view(node *h.Broker) clusterView {
 	c.t.Helper()
 	<-c.pace
 	var reply struct{ Cluster clusterView }
@@ -122,7 +124,7 @@ func (c *trio) view(node *h.Broker) clusterView {
 }
 
 // roles needs a healthy cluster.
-func (c *trio) roles() (leader, follower, other *h.Broker) {
+func (c *testCluster) roles() (leader, follower, other *h.Broker) {
 	c.t.Helper()
 	at := -1
 	h.Eventually(c.t, "a leader", func() bool {
@@ -132,11 +134,11 @@ func (c *trio) roles() (leader, follower, other *h.Broker) {
 	return c.nodes[at], c.nodes[(at+1)%3], c.nodes[(at+2)%3]
 }
 
-func (c *trio) index(node *h.Broker) int { return slices.Index(c.nodes, node) }
+func (c *testCluster) index(node *h.Broker) int { return slices.Index(c.nodes, node) }
 
-func (c *trio) name(node *h.Broker) string { return fmt.Sprint("n", c.index(node)) }
+func (c *testCluster) name(node *h.Broker) string { return fmt.Sprint("n", c.index(node)) }
 
-func (c *trio) without(node *h.Broker) []*h.Broker {
+func (c *testCluster) without(node *h.Broker) []*h.Broker {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *h.Broker) bool { return other == node })
 }
 

@@ -74,7 +74,7 @@ func trimmedTo(leader *h.Broker) (first int) {
 // position is how far a running node's store has followed the log, or 0 if the node cannot say.
 func position(t *testing.T, node *h.Broker) int {
 	t.Helper()
-	view := newTrio(t).view(node)
+	view := newTestCluster(t).view(node)
 	for _, n := range view.Nodes {
 		if n.Name == view.Node {
 			return n.Position
@@ -109,7 +109,7 @@ func moveStore(t *testing.T, from, to string) {
 
 func TestClusterNodesThatLackTheStoreCopyIt(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{Config: "log_level: debug\n"}).startAll()
+	c := prepareTestCluster(t, h.Options{Config: "log_level: debug\n"}).startAll()
 	leader, wiped, stale := c.roles()
 	stale.Stop()
 	stoppedAt := position(t, leader) + 1 // the leader notes its last commit with the next
@@ -158,7 +158,7 @@ func TestClusterTakesARestoredStore(t *testing.T) {
 	backup := sampleBackup(t)
 
 	t.Run("on every node", func(t *testing.T) {
-		c := prepareTrio(t, h.Options{})
+		c := prepareTestCluster(t, h.Options{})
 		for _, node := range c.nodes {
 			node.MustCLI("restore", backup)
 		}
@@ -183,7 +183,7 @@ func TestClusterTakesARestoredStore(t *testing.T) {
 	})
 
 	t.Run("on the node that starts last", func(t *testing.T) {
-		c := prepareTrio(t, h.Options{Config: "rules:\n  - forward: {from: 'was/#', to: 'is/#'}\n"}).startAll()
+		c := prepareTestCluster(t, h.Options{Config: "rules:\n  - forward: {from: 'was/#', to: 'is/#'}\n"}).startAll()
 		leader, follower, last := c.roles()
 		early := follower.Connect(h.Login{}).Subscribe(0, "is/#")
 		last.Stop()

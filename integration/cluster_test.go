@@ -12,7 +12,7 @@ import (
 
 func TestClusterIsOneBroker(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{Config: twoOpenTopics}).startAll()
+	c := prepareTestCluster(t, h.Options{Config: twoOpenTopics}).startAll()
 	leader, follower, other := c.roles()
 	for name, check := range map[string]func(t *testing.T, leader, follower, other *h.Broker){
 		"delivery": deliveryAcrossNodes, "rules": rulesAcrossNodes, "sessions": sessionsAcrossNodes, "pools": poolsAcrossNodes,
@@ -108,7 +108,7 @@ func rulesAcrossNodes(t *testing.T, leader, follower, other *h.Broker) {
 	follower.Connect(h.Login{ID: "d7"}).Pub("$me", warm)
 	other.Connect(h.Login{ID: "d7"}).Pub("$me", damp)
 	sensors.Want(temperatureTopic+" "+warm, temperatureTopic+" "+damp)
-	op := newLibrarian(t, other, h.Login{})
+	op := newCatalogueClient(t, other, h.Login{})
 	op.wantLearned("d7 $me " + temperatureTopic)
 	op.wantTopics("sensors/#", humidityTopic, temperatureTopic)
 }
@@ -130,10 +130,10 @@ func sessionsAcrossNodes(t *testing.T, leader, follower, other *h.Broker) {
 	wantReason(t, "the older connection", moved.WaitClosed(), rcTakenOver)
 	again.Want("queue unacknowledged")
 
-	witness := other.Connect(h.Login{}).Subscribe(1, "wills")
+	observer := other.Connect(h.Login{}).Subscribe(1, "wills")
 	follower.Connect(h.Login{Will: &h.Message{Topic: "wills", Payload: "polite"}}).Disconnect()
 	follower.Connect(h.Login{Will: &h.Message{Topic: "wills", Payload: "abrupt"}}).Drop()
-	h.Equal(t, "the will", witness.Receive().Payload, "abrupt")
+	h.Equal(t, "the will", observer.Receive().Payload, "abrupt")
 }
 
 func poolsAcrossNodes(t *testing.T, leader, follower, other *h.Broker) {

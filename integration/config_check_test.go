@@ -68,7 +68,7 @@ func TestCheckAcceptsTheSampleConfigAndMakesNoStore(t *testing.T) {
 // The guard is tried through check, so that a fault in it opens no port to the network.
 func TestExposedAddressNeedsAnAuthSection(t *testing.T) {
 	t.Parallel()
-	open, closed := h.Prepare(t, h.Options{Config: "log_level: info"}), h.Prepare(t, guarded("", ""))
+	open, closed := h.Prepare(t, h.Options{Config: "log_level: info"}), h.Prepare(t, withAuth("", ""))
 	for _, flag := range []string{"--listen=0.0.0.0:1883", "--listen=:1883", "--listen=ws://[::]:8080", "--http=0.0.0.0:8183"} {
 		wantExit(t, open.CLI("check", flag), 1, "loopback", "auth:", "password_file")
 		wantExit(t, closed.CLI("check", flag), 0)
@@ -104,7 +104,7 @@ func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
 	for name, encode := range map[string]func(string) string{"UTF-8": strings.Clone, "UTF-16": asUTF16} {
 		t.Run(name, func(t *testing.T) {
 			save := func(text string) string { return encode("\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")) }
-			options := guarded("user alice\ntopic küche/#\ntopic deny küche/safe\n", "rules:\n  - forward:\n      from: küche/t\n      to: kitchen/t\n")
+			options := withAuth("user alice\ntopic küche/#\ntopic deny küche/safe\n", "rules:\n  - forward:\n      from: küche/t\n      to: kitchen/t\n")
 			options.Config = save(options.Config)
 			for name, text := range options.Files {
 				options.Files[name] = save(text)

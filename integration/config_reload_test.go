@@ -24,7 +24,7 @@ func TestReloadFollowsTheFilesRules(t *testing.T) {
 
 func TestReloadDropsOnlyClientsWhoseLoginIsGone(t *testing.T) {
 	t.Parallel()
-	options := guarded("", "  allow_anonymous: true\n")
+	options := withAuth("", "  allow_anonymous: true\n")
 	options.Files["passwd"] += passwordFile("rehashed")
 	b := h.Start(t, options)
 	stay := []*h.Client{b.Connect(asUser("admin", "")), b.Connect(asUser("rehashed", ""))}
@@ -48,7 +48,7 @@ func TestReloadDropsOnlyClientsWhoseLoginIsGone(t *testing.T) {
 
 func TestReloadChangesTheRightsOfConnectedClients(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic before", ""))
+	b := h.Start(t, withAuth("user alice\ntopic before", ""))
 	admin, alice := b.Connect(asUser("admin", "")), b.Connect(asUser("alice", "")).Subscribe(1, "#")
 	admin.Pub("before", "1")
 	admin.Pub("after", "2")
@@ -70,7 +70,7 @@ func TestReloadChangesTheRightsOfConnectedClients(t *testing.T) {
 
 func TestReloadOfABadFileLeavesAllAsItWas(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic old", "rules:\n  - forward: {from: old, to: new, moved: 'user:admin'}\n"))
+	b := h.Start(t, withAuth("user alice\ntopic old", "rules:\n  - forward: {from: old, to: new, moved: 'user:admin'}\n"))
 	admin, alice := b.Connect(asUser("admin", "")).Subscribe(1, "#"), b.Connect(asUser("alice", ""))
 	admin.MustControl("forward", `{"from":"x","to":"y"}`)
 	wantAsItWas := func() {
@@ -122,7 +122,7 @@ func TestReloadSetsTheLogLevelAndNamesWhatNeedsARestart(t *testing.T) {
 // A failed deployment can leave a file that is empty, or ends before its auth section.
 func TestReloadOfAnEmptyConfigDoesNotOpenTheBroker(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", ""))
+	b := h.Start(t, withAuth("", ""))
 	for text, cause := range map[string]string{"": "the file is empty", "log_level: info\n": "lost its auth section"} {
 		b.WriteFile("config.yaml", text)
 		wantParts(t, hangUp(b, "reload refused"), cause)

@@ -102,7 +102,7 @@ func openConsole(t *testing.T, url string, expected ...string) *tab {
 
 func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, h.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, h.Timeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		p.t.Fatal(err)
@@ -116,7 +116,7 @@ func evaluate[T any](p *tab, script string, args ...any) T {
 	for i, arg := range args {
 		literals[i], _ = json.Marshal(arg)
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, h.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, h.Timeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(script, literals...)))
 	if err != nil {
@@ -130,7 +130,7 @@ const inFront = `(document.querySelector('dialog[open]') ?? document.body)`
 
 func (p *tab) waitUntil(condition string, args ...any) {
 	p.t.Helper()
-	for deadline := time.Now().Add(h.Patience); !evaluate[bool](p, "Boolean("+condition+")", args...); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(h.Timeout); !evaluate[bool](p, "Boolean("+condition+")", args...); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("gave up waiting for %s with %.200q; the page shows:\n%.3000s", condition, args, evaluate[string](p, inFront+".innerText"))
 		}

@@ -116,7 +116,7 @@ func TestConsoleByKeyboard(t *testing.T) {
 
 func TestConsoleLogsInAndOutlivesTheBroker(t *testing.T) {
 	t.Parallel()
-	options := guarded("", "")
+	options := withAuth("", "")
 	options.HTTP = true
 	b := h.Start(t, options)
 	address := b.Address("http")
@@ -134,7 +134,7 @@ func TestConsoleLogsInAndOutlivesTheBroker(t *testing.T) {
 
 func TestConsoleFilesAreForOperators(t *testing.T) {
 	t.Parallel()
-	options := guarded("", "")
+	options := withAuth("", "")
 	options.HTTP = true
 	b := h.Start(t, options)
 	get := func(path, user, password, host string, header http.Header) httpAnswer {

@@ -53,7 +53,7 @@ func TestQoS2CommandRunsOnceAcrossAnInterruption(t *testing.T) {
 	})
 	t.Run("failover", func(t *testing.T) {
 		t.Parallel()
-		c := prepareTrio(t, h.Options{}).startAll()
+		c := prepareTestCluster(t, h.Options{}).startAll()
 		leader, follower, _ := c.roles()
 		undoAcross(t, follower, leader, func() {
 			leader.Kill()

@@ -38,7 +38,7 @@ func TestBodyIsStoredOnceForAllTopicsAndQueues(t *testing.T) {
 	}
 	body := strings.Repeat("x", 500_000)
 	op.Retain("src", body)
-	if stored := op.WaitFigure("store/messages/bytes", func(n int) bool { return n >= len(body) }); stored >= 2*len(body) {
+	if stored := op.WaitStat("store/messages/bytes", func(n int) bool { return n >= len(body) }); stored >= 2*len(body) {
 		t.Errorf("%d bytes are stored for a body of %d", stored, len(body))
 	}
 	b.Crash()

@@ -16,7 +16,7 @@ const (
 
 func TestDirectUnderAnACL(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded(aliceWritesOrders+bobReadsOrders, ""))
+	b := h.Start(t, withAuth(aliceWritesOrders+bobReadsOrders, ""))
 	bob := spawnService(t, b, serviceSettings{ID: "bob", User: "bob"}, orders)
 	admin := spawnService(t, b, serviceSettings{ID: "admin", User: "admin"}, "#")
 	alice := spawnService(t, b, serviceSettings{ID: "alice", User: "alice"})
@@ -28,10 +28,10 @@ func TestDirectUnderAnACL(t *testing.T) {
 	h.Contains(t, "a reader that writes", bob.try("publish", "orders/open", "4"), "error not authorized")
 
 	// A new receiver shows that the route has followed.
-	witness := embedService(t, b, serviceSettings{ID: "witness", User: "admin"})
+	observer := embedService(t, b, serviceSettings{ID: "witness", User: "admin"})
 	reloadACL(b, aliceWritesOrders)
-	witness.do("subscribe", orders)
-	alice.reach("orders/open", directly, witness)
+	observer.do("subscribe", orders)
+	alice.reach("orders/open", directly, observer)
 	alice.do("publish", "orders/open", "5")
 	h.Eventually(t, "the message", func() bool { return admin.count() == 3 })
 
@@ -46,7 +46,7 @@ func TestDirectUnderAnACL(t *testing.T) {
 
 func TestDirectLosesNothingToNewGrants(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("topic $timer/#\n"+aliceWritesOrders+bobReadsOrders, "  allow_anonymous: true\n"))
+	b := h.Start(t, withAuth("topic $timer/#\n"+aliceWritesOrders+bobReadsOrders, "  allow_anonymous: true\n"))
 	op := b.Connect(asUser("admin", "op"))
 	bob := spawnService(t, b, serviceSettings{ID: "bob", User: "bob"}, orders)
 	alice := spawnService(t, b, serviceSettings{ID: "alice", User: "alice"})

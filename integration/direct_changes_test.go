@@ -67,7 +67,7 @@ func TestDirectChangesUnderLoad(t *testing.T) {
 }
 
 func TestDirectMembersComeAndGoUnderLoad(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		members := []*directService{embedService(t, b, serviceNamed("a"), filter)}
 		shop := spawnService(t, b, serviceNamed("shop"))
 		shop.do("stream", "orders/new")

@@ -202,10 +202,10 @@ func TestDirectSendsTheBrokerNoPayload(t *testing.T) {
 
 	// The figures are published together, so this one shows that they are current.
 	op := operatorOf(b)
-	op.WaitFigure("drops/no_subscriber", func(n int) bool { return n == count+1 })
+	op.WaitStat("drops/no_subscriber", func(n int) bool { return n == count+1 })
 	op.MustControl("copy", `{"from":"a","to":"b"}`)
-	op.WaitFigure("rules/count", func(n int) bool { return n == 1 })
-	if received := operatorOf(b).WaitFigure("publish/messages/received", func(int) bool { return true }); received > count/4 {
+	op.WaitStat("rules/count", func(n int) bool { return n == 1 })
+	if received := operatorOf(b).WaitStat("publish/messages/received", func(int) bool { return true }); received > count/4 {
 		t.Errorf("the broker received %d messages, more than the commands can account for", received)
 	}
 }

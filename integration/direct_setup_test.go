@@ -18,18 +18,18 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-// A messageWay is how a message reached a service.
-type messageWay string
+// A deliveryPath is how a message reached a service.
+type deliveryPath string
 
 const (
-	directly messageWay = "directly"
-	byBroker messageWay = "relayed"
+	directly deliveryPath = "directly"
+	byBroker deliveryPath = "relayed"
 	// probeMark begins the payloads that only find out how messages travel.
 	probeMark = "probe"
 )
 
 type arrival struct {
-	way            messageWay
+	way            deliveryPath
 	topic, payload string
 }
 
@@ -120,9 +120,9 @@ func (s *directService) listen(out io.Reader) {
 		}
 		s.mu.Lock()
 		if strings.HasPrefix(words[3], probeMark) {
-			s.probes[arrival{way: messageWay(words[1]), payload: words[3]}] = true
+			s.probes[arrival{way: deliveryPath(words[1]), payload: words[3]}] = true
 		} else {
-			s.arrivals = append(s.arrivals, arrival{messageWay(words[1]), words[2], words[3]})
+			s.arrivals = append(s.arrivals, arrival{deliveryPath(words[1]), words[2], words[3]})
 		}
 		s.mu.Unlock()
 	}
@@ -133,7 +133,7 @@ func (s *directService) answer() string {
 	select {
 	case answer := <-s.answers:
 		return answer
-	case <-time.After(h.Patience):
+	case <-time.After(h.Timeout):
 		s.t.Fatalf("%s does not answer", s.id)
 		return ""
 	}
@@ -165,7 +165,7 @@ func (s *directService) signal(signal os.Signal) {
 }
 
 // reach publishes probes until each of the receivers has had a new one in that way.
-func (s *directService) reach(topic string, way messageWay, receivers ...*directService) {
+func (s *directService) reach(topic string, way deliveryPath, receivers ...*directService) {
 	s.t.Helper()
 	s.probed++
 	probe := arrival{way: way, payload: fmt.Sprint(probeMark, s.id, s.probed)}

@@ -15,13 +15,13 @@ const (
 )
 
 // wideClient connects with a clean session and subscribes to the whole subtree.
-func (d *desk) wideClient(id string) *h.Client {
+func (d *operatorAPI) wideClient(id string) *h.Client {
 	d.t.Helper()
 	return d.b.Connect(h.Login{Version: h.V311, ID: id}).Subscribe(1, "zb/#")
 }
 
 // wantNames sends a command under each name, and compares the names that some clients get them under.
-func (d *desk) wantNames(want map[*h.Client][2]string) {
+func (d *operatorAPI) wantNames(want map[*h.Client][2]string) {
 	d.t.Helper()
 	app := d.b.Connect(h.Login{ID: "app"})
 	defer app.Disconnect()
@@ -34,13 +34,13 @@ func (d *desk) wantNames(want map[*h.Client][2]string) {
 
 var getsOld, getsNew, getsPublishers = [2]string{oldSet, oldSet}, [2]string{newSet, newSet}, [2]string{oldSet, newSet}
 
-func (d *desk) wantOldNameClients(id string, want ...string) {
+func (d *operatorAPI) wantOldNameClients(id string, want ...string) {
 	d.t.Helper()
 	h.EqualSlices(d.t, "old_name_clients", d.rule(id).OldNameClients, want)
 }
 
 func TestAGatewayKeepsTheOldNameThatItsWideFilterHad(t *testing.T) {
-	eachDesk(t, h.Options{}, func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, h.Options{}, func(t *testing.T, d *operatorAPI) {
 		gateway, nameless := d.wideClient("gateway"), d.b.Connect(h.Login{Version: h.V311}).Subscribe(1, "#")
 		h.Contains(t, "the dry run", d.do("forward", withField(hallForward, `"dry_run":true`)).text,
 			`{"client":"gateway","filter":"zb/#","rule":"r1","gets":"zb/0x02/#","reason":"held_filter"}`)
@@ -66,7 +66,7 @@ func TestAGatewayKeepsTheOldNameThatItsWideFilterHad(t *testing.T) {
 
 func TestAWideSubscriberGetsTheOldNameWhileItPublishesUnderIt(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("forward", hallForward)
 	for _, id := range []string{"", "gateway"} {
 		gateway, app := d.wideClient(id), d.b.Connect(h.Login{ID: "app"})
@@ -84,7 +84,7 @@ func TestAWideSubscriberGetsTheOldNameWhileItPublishesUnderIt(t *testing.T) {
 
 func TestARetainedValueComesUnderTheNameThatItWasPublishedUnder(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.wideClient("gateway")
 	device := d.b.Connect(h.Login{})
 	device.Retain("zb/0x02/a", "1")
@@ -96,7 +96,7 @@ func TestARetainedValueComesUnderTheNameThatItWasPublishedUnder(t *testing.T) {
 
 func TestAGroupsBacklogKeepsTheNamesThatWerePublishedTo(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("forward", hallForward)
 	d.do("split", `{"topic":"zb/#","weights":{"member":1}}`)
 	member, sharer := park(d.b, h.V5, "member", 1, "zb/#"), park(d.b, h.V5, "sharer", 1, "$share/g/zb/#")
@@ -108,7 +108,7 @@ func TestAGroupsBacklogKeepsTheNamesThatWerePublishedTo(t *testing.T) {
 
 func TestPinsChooseTheNameAndChangeNothingElse(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	gateway, logger := d.wideClient("gateway"), d.wideClient("logger")
 	d.b.MustCLI("forward", "zb/0x02/#", "zb/hall/#", "--keep", "kept-*", "--keep", "other", "--moved", "logger")
 	kept := d.wideClient("kept-1")
@@ -133,7 +133,7 @@ func TestPinsChooseTheNameAndChangeNothingElse(t *testing.T) {
 
 func TestRemovingAForwardNamesWhoItCutsOff(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	began := time.Now()
 	d.wideClient("gateway").Disconnect()
 	d.wideClient("gateway")
@@ -159,7 +159,7 @@ func TestRemovingAForwardNamesWhoItCutsOff(t *testing.T) {
 
 func TestAnotherToTakesAlongWhatTheFirstOneGot(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	device, gateway := d.b.Connect(h.Login{ID: "device"}), d.b.Connect(h.Login{ID: "gateway"}).Subscribe(1, "zb/+/set")
 	device.Retain("zv/hall/own", "its own")
 	device.Retain("zv/hall/both", "lost to the old name")
@@ -204,7 +204,7 @@ func TestAnotherToTakesAlongWhatTheFirstOneGot(t *testing.T) {
 
 func TestARenameUnderAMosquittoBridgeBreaksNobodyBehindIt(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	gateway := d.b.StartBridge("site", "topic # both 1").Connect(h.Login{ID: "gateway"}).Subscribe(1, oldSet)
 	oldApp, newApp := d.b.Connect(h.Login{ID: "old"}).Subscribe(1, "zb/0x02/state"), d.b.Connect(h.Login{ID: "new"}).Subscribe(1, "zb/hall/state")
 	d.do("forward", hallForward)
@@ -219,7 +219,7 @@ func TestARenameUnderAMosquittoBridgeBreaksNobodyBehindIt(t *testing.T) {
 
 func TestUndoBringsBackTheValuesThatLostAClash(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	device := d.b.Connect(h.Login{})
 	for _, name := range []string{"old/a", "new/a", "new/b", "old/b", "old/cleared", "new/cleared", "old/again", "new/again"} {
 		device.Retain(name, "was "+name)
@@ -241,7 +241,7 @@ func TestUndoBringsBackTheValuesThatLostAClash(t *testing.T) {
 
 func TestADryRunCountsEveryClash(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	var values []h.Message
 	var items []string
 	for _, m := range h.Numbered(h.Message{QoS: 1, Retain: true}, 1, 1201) {

@@ -22,7 +22,7 @@ type httpAnswer struct {
 
 func httpDo(t *testing.T, request *http.Request) httpAnswer {
 	t.Helper()
-	client := http.Client{Timeout: h.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: h.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		t.Fatal(err)
@@ -129,7 +129,7 @@ func TestAPIRunsCommands(t *testing.T) {
 
 func TestAPIIsForOperators(t *testing.T) {
 	t.Parallel()
-	options := guarded("user alice\ntopic #", "  allow_anonymous: true\n")
+	options := withAuth("user alice\ntopic #", "  allow_anonymous: true\n")
 	options.HTTP = true
 	b := h.Start(t, options)
 	apiCall{command: "rules", user: "admin"}.want(t, b, http.StatusOK)

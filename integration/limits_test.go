@@ -72,7 +72,7 @@ func TestLimitOnSubscriptions(t *testing.T) {
 
 func TestLimitOnOwnRules(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("pattern readwrite #", "limits: {max_own_rules: 2}"))
+	b := h.Start(t, withAuth("pattern readwrite #", "limits: {max_own_rules: 2}"))
 	alice := b.Connect(asUser("alice", "a"))
 	alice.MustControl("bind", `{"to":"a/#"}`)
 	id := alice.MustControl("subscribe", `{"topic":"b"}`).ID
@@ -126,7 +126,7 @@ func TestLimitOnTheTimeToConnect(t *testing.T) {
 
 func TestLimitOnControlSizeExemptsOperators(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", "limits: {max_control_size: 100}"))
+	b := h.Start(t, withAuth("", "limits: {max_control_size: 100}"))
 	ofSize := func(size int) string { return "{" + strings.Repeat(" ", size-2) + "}" }
 	alice := b.Connect(asUser("alice", ""))
 	reply := alice.Control("rules", ofSize(101))
@@ -138,7 +138,7 @@ func TestLimitOnControlSizeExemptsOperators(t *testing.T) {
 
 func TestLimitOnControlRateExemptsOperators(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", "limits: {max_control_rate: 2}"))
+	b := h.Start(t, withAuth("", "limits: {max_control_rate: 2}"))
 	refusedOfBurst := func(c *h.Client) (refused int) {
 		const burst = 200
 		for range burst {

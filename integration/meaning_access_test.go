@@ -9,9 +9,9 @@ import (
 
 func TestGuessesStayWithinTheClientsRights(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic write sensors/#\ntopic deny "+humidityTopic+"\ntopic write auto/#\n"+
+	b := h.Start(t, withAuth("user alice\ntopic write sensors/#\ntopic deny "+humidityTopic+"\ntopic write auto/#\n"+
 		"user bob\ntopic read sensors/#\n", twoOpenTopics))
-	op, sub := newLibrarian(t, b, asUser("admin", "")), b.Connect(asUser("admin", "")).Subscribe(1, "#")
+	op, sub := newCatalogueClient(t, b, asUser("admin", "")), b.Connect(asUser("admin", "")).Subscribe(1, "#")
 	alice, bob := b.Connect(asUser("alice", "a")), b.Connect(asUser("bob", "b"))
 	alice.Pub("$me", warm)
 	alice.Pub("$auto", damp)
@@ -42,17 +42,17 @@ func TestGuessesStayWithinTheClientsRights(t *testing.T) {
 	removeRule(alice, ruleIDs(alice)[0])
 }
 
-func TestFindAndTopicsShowOnlyWhatTheAskerMayRead(t *testing.T) {
+func TestFindAndTopicsShowOnlyWhatTheClientMayRead(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic sensors/#\ntopic write vault/#\n"+
+	b := h.Start(t, withAuth("user alice\ntopic sensors/#\ntopic write vault/#\n"+
 		"user bob\ntopic read old/#\n"+
 		"user admin\ntopic deny vault/#\n",
 		twoOpenTopics+"  - describe: {topic: vault/walrus, description: hidden, open: true}\n"+
 			"  - forward: {from: old/humidity, to: "+humidityTopic+"}\n"))
-	op, alice, bob := newLibrarian(t, b, asUser("admin", "")), newLibrarian(t, b, asUser("alice", "")), newLibrarian(t, b, asUser("bob", ""))
+	op, alice, bob := newCatalogueClient(t, b, asUser("admin", "")), newCatalogueClient(t, b, asUser("alice", "")), newCatalogueClient(t, b, asUser("bob", ""))
 	op.wantTopics("#", humidityTopic, temperatureTopic)
-	for _, asker := range []librarian{op, alice, bob} {
-		h.Equal(t, "the reply for an unreadable topic", asker.find(walrus).text, asker.find(violin).text)
+	for _, requester := range []catalogueClient{op, alice, bob} {
+		h.Equal(t, "the reply for an unreadable topic", requester.find(walrus).text, requester.find(violin).text)
 	}
 	h.Equal(t, "alice's choice", alice.find(damp).Topic, humidityTopic)
 
@@ -65,7 +65,7 @@ func TestFindAndTopicsShowOnlyWhatTheAskerMayRead(t *testing.T) {
 func TestPhrasesAndHeldMessagesKeepTheWrongUserOut(t *testing.T) {
 	t.Parallel()
 	const acl = "user alice\ntopic read sensors/#\nuser bob\ntopic read public/#\n"
-	b := h.Start(t, guarded(acl, twoOpenTopics))
+	b := h.Start(t, withAuth(acl, twoOpenTopics))
 	admin := b.Connect(asUser("admin", "d7"))
 	admin.Retain("vault/humidity", "kept")
 	admin.Pub("$me/humidity", "held")
@@ -90,7 +90,7 @@ func TestPhrasesAndHeldMessagesKeepTheWrongUserOut(t *testing.T) {
 
 func TestNewRightBringsHeldMessages(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", twoOpenTopics))
+	b := h.Start(t, withAuth("", twoOpenTopics))
 	bob := b.Connect(asUser("bob", "")).Subscribe(1, "$find/humidity")
 	b.Connect(asUser("admin", "")).Pub("$auto", damp)
 	reloadACL(b, "user bob\ntopic read sensors/#\n")
@@ -100,7 +100,7 @@ func TestNewRightBringsHeldMessages(t *testing.T) {
 func TestMatchNeedsAnACLLine(t *testing.T) {
 	t.Parallel()
 	const forAlice = "user alice\ntopic $match\n"
-	b := h.Start(t, guarded(forAlice+"user bob\ntopic $match\n", ""))
+	b := h.Start(t, withAuth(forAlice+"user bob\ntopic $match\n", ""))
 	alice, bob := b.Connect(asUser("alice", "a")).Subscribe(1, "$match"), b.Connect(asUser("bob", "b")).Subscribe(1, "$match")
 	admin := b.Connect(asUser("admin", ""))
 	wantSuback(t, admin, "$match", rcNotAuthorized)
@@ -126,7 +126,7 @@ func TestMatchNeedsAnACLLine(t *testing.T) {
 func TestClientLearnsAfreshWhenItsTopicIsDenied(t *testing.T) {
 	t.Parallel()
 	const acl = "user alice\ntopic write sensors/#\n"
-	b := h.Start(t, guarded(acl, twoOpenTopics))
+	b := h.Start(t, withAuth(acl, twoOpenTopics))
 	alice, sub := b.Connect(asUser("alice", "a")), b.Connect(asUser("admin", "")).Subscribe(1, "#")
 	alice.Pub("$me", warm)
 	reloadACL(b, acl+"topic deny "+temperatureTopic+"\n")

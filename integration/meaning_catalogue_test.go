@@ -13,7 +13,7 @@ import (
 func TestCatalogueListsActualTopicsSeenOrDescribed(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: `semantic: {open: ["sensors/#"]}`})
-	op, pub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d"})
+	op, pub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d"})
 	op.wantTopics("#")
 	op.ask("describe", fields("topic", "described"))
 	op.setOpen("sensors/shut", false)
@@ -47,7 +47,7 @@ func TestMeaningSurvivesRestartAndRestore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := h.Start(t, h.Options{})
-			op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+			op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 			op.ask("describe", `{"topic":"t/1","description":"humidity","examples":"moisture","open":true}`)
 			op.setOpen("t/2", true)
 			finder := park(b, h.V311, "finder", 1, "$find/humidity/#")
@@ -60,7 +60,7 @@ func TestMeaningSurvivesRestartAndRestore(t *testing.T) {
 			h.Contains(t, "the catalogue", before, "seen/only", "moisture", `"samples":1`, `"held":2`)
 
 			restart(b)
-			op, device = newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+			op, device = newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 			h.Equal(t, "the catalogue", op.ask("topics", "").text, before)
 			h.Equal(t, "the topic that learned the word", op.find(walrus).Topic, "t/2")
 			op.wantLearned("d7 $me auto/violin")
@@ -77,7 +77,7 @@ func TestMeaningSurvivesRestartAndRestore(t *testing.T) {
 func TestCatalogueFollowsAForward(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	op.ask("describe", `{"topic":"old/temperature","description":"boiler room","open":true}`)
 	op.setOpen(humidityTopic, true)
 	sub := b.Connect(h.Login{}).Subscribe(1, "#")
@@ -96,13 +96,13 @@ func TestCatalogueFollowsAForward(t *testing.T) {
 	finder.Want("$find/temperature/old/temperature "+warm, "$find/temperature/plant/t1 "+warm, "$find/temperature/plant/t1 3")
 
 	b.Crash()
-	newLibrarian(t, b, h.Login{}).wantTopics("#", "plant/t1", humidityTopic)
+	newCatalogueClient(t, b, h.Login{}).wantTopics("#", "plant/t1", humidityTopic)
 }
 
 func TestFloodsMeetTheCataloguesCaps(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: "semantic: {max_topics: 20, max_auto_topics: 2, max_phrases: 3}"})
-	op, c := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, c := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	sub := b.Connect(h.Login{}).Subscribe(1, "flood/#")
 	flood := h.Numbered(h.Message{QoS: 1}, 0, 300)
 	for i := range flood {
@@ -144,7 +144,7 @@ func TestFloodsMeetTheCataloguesCaps(t *testing.T) {
 func TestDescribeByEveryWay(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true, Config: "rules:\n  - describe: {topic: t/1, description: copper, open: true}"})
-	op := newLibrarian(t, b, h.Login{})
+	op := newCatalogueClient(t, b, h.Login{})
 	b.MustCLI("describe", "t/2", "garden", "--open", "--examples", violin)
 	op.ask("describe", `{"topic":"t/3","description":"tunnel","examples":[`+walrus+`],"open":true}`)
 	answer := apiCall{command: "describe", body: `{"topic":"t/4","description":"harbour","open":true}`}.send(t, b)
@@ -185,7 +185,7 @@ func TestDescribeByEveryWay(t *testing.T) {
 func TestDescriptionsAndSynonymsFollowTheFile(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	op.ask("describe", fields("topic", "manual", "description", "stays"))
 	device.Pub("zoo/walrus", "1")
 	sub, finder := b.Connect(h.Login{}).Subscribe(1, "#"), b.Connect(h.Login{}).Subscribe(1, "$find/mugginess/#")
@@ -207,13 +207,13 @@ func TestDescriptionsAndSynonymsFollowTheFile(t *testing.T) {
 
 	b.WriteFile("config.yaml", "rules: []")
 	b.Restart()
-	h.Equal(t, "the description that left the file", newLibrarian(t, b, h.Login{}).view(humidityTopic).Description, "")
+	h.Equal(t, "the description that left the file", newCatalogueClient(t, b, h.Login{}).view(humidityTopic).Description, "")
 }
 
 func TestClosedTopicStaysClosedWhenAnOpenOneIsForwardedToIt(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op := newLibrarian(t, b, h.Login{})
+	op := newCatalogueClient(t, b, h.Login{})
 	op.setOpen("valves/main", false)
 	makeForward(op.Client, temperatureTopic, "valves/main")
 	h.Equal(t, "open after the forward", op.view("valves/main").Open, false)
@@ -224,7 +224,7 @@ func TestClosedTopicStaysClosedWhenAnOpenOneIsForwardedToIt(t *testing.T) {
 func TestFindChangesNothingAndAgreesWithAuto(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	device.Pub("valves/boiler", "1")
 	sub := b.Connect(h.Login{}).Subscribe(1, "#")
 	before := op.ask("topics", "").text
@@ -256,7 +256,7 @@ func TestFindChangesNothingAndAgreesWithAuto(t *testing.T) {
 func TestTopicsLearnFromExplicitMessagesOnly(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	device.Pub("$auto/temperature", warm)
 	device.Pub("$me", warm)
 	device.Pub("$me", `{"temperature":21,"violin":1}`)
@@ -286,7 +286,7 @@ func TestTopicsLearnFromExplicitMessagesOnly(t *testing.T) {
 func TestClosedTopicStaysClosedWhenItsForwardIsRemoved(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: `semantic: {open: ["sensors/#"]}`})
-	op := newLibrarian(t, b, h.Login{})
+	op := newCatalogueClient(t, b, h.Login{})
 	op.setOpen("sensors/valve", false)
 	removeRule(op.Client, makeForward(op.Client, "sensors/valve", "valves/main"))
 	op.Pub("sensors/valve", "1")

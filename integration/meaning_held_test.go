@@ -14,7 +14,7 @@ func reading(qos byte) h.Message { return h.Message{Topic: "$me/temperature", Qo
 func TestHeldMessagesGoOnceToTheFirstSubscriber(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	device.Pub(temperatureTopic, "an ordinary message is not held")
 	for qos := range byte(3) {
 		for _, topic := range []string{"$me/temperature", "$auto/temperature"} {
@@ -58,8 +58,8 @@ func TestLiveMessagesDoNotOvertakeHeldOnes(t *testing.T) {
 
 func TestNothingIsLostWhileASubscriberComesAndGoesAndTheTopicMoves(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("", twoOpenTopics))
-	op, sub := newLibrarian(t, b, asUser("admin", "")), b.Connect(resumeAsUser("admin", "app"))
+	b := h.Start(t, withAuth("", twoOpenTopics))
+	op, sub := newCatalogueClient(t, b, asUser("admin", "")), b.Connect(resumeAsUser("admin", "app"))
 	devices := []*h.Client{b.Connect(asUser("admin", "d0")), b.Connect(asUser("admin", "d1"))}
 	const rounds, batch, filter = 30, 10, "$find/temperature"
 	topic := temperatureTopic
@@ -165,7 +165,7 @@ func TestHandingOverSurvivesAKill(t *testing.T) {
 func TestHeldMessagesAreCappedAndExpire(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true, Config: twoOpenTopics + "semantic: {max_held: 5}"})
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	device.PublishAll(h.Numbered(reading(1), 0, 12))
 	h.Equal(t, "held", op.view(temperatureTopic).Held, 5)
 	waitMetric(t, b, `vtmq_drops_total{reason="queue_full"}`, 7)
@@ -228,7 +228,7 @@ func TestCopiesGoLiveWhileTheTopicHolds(t *testing.T) {
 func TestClosingOrForgettingATopicDiscardsWhatItHolds(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	for _, word := range []string{"violin", "walrus", "copper"} {
 		device.Pub("$auto/"+word, "1")
 	}
@@ -246,7 +246,7 @@ func TestHeldQoS0IsQueuedForAnOfflineSession(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
 	login := park(b, h.V311, "app", 1, "$me/#")
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{ID: "d7"})
 	device.PublishAll(h.Numbered(reading(0), 0, 2))
 	device.PublishAll(h.Numbered(reading(1), 2, 3))
 	op.MustControl("subscribe", fields("client", "app", "topic", temperatureTopic))

@@ -12,7 +12,7 @@ const fire = `{"smoke":true}`
 func TestLearnedBindHoldsOnlyForLikeMessages(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: "rules:\n  - describe: {topic: hall/climate, examples: ['" + warm + "'], open: true}\n"})
-	op := newLibrarian(t, b, h.Login{})
+	op := newCatalogueClient(t, b, h.Login{})
 	login := h.Login{ID: "d7", Will: &h.Message{Topic: "$me", Payload: fire, QoS: 1}}
 	b.Connect(h.Login{ID: "d7"}).Pub("$me", warm)
 	// From now on, a fresh choice would go elsewhere.
@@ -20,7 +20,7 @@ func TestLearnedBindHoldsOnlyForLikeMessages(t *testing.T) {
 	h.Equal(t, "the fresh choice", op.find(warm).Topic, "temperature")
 	b.Crash()
 
-	op = newLibrarian(t, b, h.Login{})
+	op = newCatalogueClient(t, b, h.Login{})
 	device, sub := b.Connect(login), b.Connect(h.Login{}).Subscribe(1, "#")
 	wantNext(t, sub, "hall/climate "+warm)
 	for range 2 {
@@ -59,7 +59,7 @@ func TestLearnedBindLeavesTheWordsOfItsNameOutOfTheLikeness(t *testing.T) {
 
 func TestExplainSaysWhetherALearnedBindHolds(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{Config: twoOpenTopics})
+	d := startOperatorAPI(t, h.Options{Config: twoOpenTopics})
 	d.b.Connect(h.Login{ID: "d7"}).Pub("$me", warm)
 	id := d.do("rules", "").Rules[0].ID
 

@@ -36,7 +36,7 @@ func TestMatchJoinsClientsWhoSayTheLike(t *testing.T) {
 	ann.Want()
 	silent.Want()
 	join(h.V5).Want()
-	newLibrarian(t, b, h.Login{}).wantTopics("#")
+	newCatalogueClient(t, b, h.Login{}).wantTopics("#")
 
 	b.Restart()
 	late := join(h.V5)

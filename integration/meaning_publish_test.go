@@ -11,7 +11,7 @@ import (
 func TestLearnedBindIsKeptUntilRemovedOverriddenOrClosed(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "")
-	op, sub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
+	op, sub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
 	device := b.Connect(h.Login{ID: "d7", Version: h.V311})
 	device.Pub("$me", warm)
 	device.Pub("$me", "22")
@@ -42,7 +42,7 @@ func TestLearnedBindIsKeptUntilRemovedOverriddenOrClosed(t *testing.T) {
 func TestChoicesThatAreNotStored(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "limits: {max_own_rules: 1}")
-	op, sub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
+	op, sub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
 	device := b.Connect(h.Login{ID: "d7", Will: &h.Message{Topic: "$me/3", Payload: damp, QoS: 1}})
 	device.Pub("$auto", warm)
 	device.Pub("$auto", damp)
@@ -75,7 +75,7 @@ func TestChoicesThatAreNotStored(t *testing.T) {
 func TestGuessesLandOnlyOnOpenTopics(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: `semantic: {open: ["sensors/#"]}`})
-	op, device := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, device := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	device.Pub("valves/violin", violin)
 	op.ask("describe", fields("topic", "valves/walrus", "examples", walrus))
 	device.Pub(humidityTopic, damp)
@@ -109,7 +109,7 @@ func TestGuessesAreRetainedOnlyUnderAuto(t *testing.T) {
 		h.Equal(t, "the retain flag of "+m.Line(), m.Retain, false)
 	}
 	b.Connect(h.Login{}).Subscribe(1, "#").Want(temperatureTopic+" explicit", "auto/violin "+violin)
-	h.Equal(t, "held beside the retained value", newLibrarian(t, b, h.Login{}).view("auto/violin").Held, 0)
+	h.Equal(t, "held beside the retained value", newCatalogueClient(t, b, h.Login{}).view("auto/violin").Held, 0)
 }
 
 func TestCopyOfAGuessIsNotRetainedOutsideAuto(t *testing.T) {
@@ -156,7 +156,7 @@ func TestLikeMessagesJoinOneNewTopicEvenInARace(t *testing.T) {
 	for _, m := range sub.ReceiveN(len(clients)) {
 		pairs[fmt.Sprint(m.Topic, " ", strings.Contains(m.Payload, "violin"))]++
 	}
-	if topics := newLibrarian(t, b, h.Login{}).names("auto/#"); len(pairs) != 2 || len(topics) != 2 {
+	if topics := newCatalogueClient(t, b, h.Login{}).names("auto/#"); len(pairs) != 2 || len(topics) != 2 {
 		t.Errorf("two kinds of message made %q, and went to %v", topics, pairs)
 	}
 }

@@ -63,35 +63,35 @@ func parseMeaning(t *testing.T, text string) meaningReply {
 	return reply
 }
 
-// A librarian is a client that only sends commands, so all that it receives is replies.
-type librarian struct {
+// A catalogueClient is a client that only sends commands, so all that it receives is replies.
+type catalogueClient struct {
 	*h.Client
 	t *testing.T
 }
 
-func newLibrarian(t *testing.T, b *h.Broker, login h.Login) librarian {
+func newCatalogueClient(t *testing.T, b *h.Broker, login h.Login) catalogueClient {
 	t.Helper()
-	return librarian{b.Connect(login).Subscribe(0, "$ctrl/reply"), t}
+	return catalogueClient{b.Connect(login).Subscribe(0, "$ctrl/reply"), t}
 }
 
-func (l librarian) ask(command, request string) meaningReply {
+func (l catalogueClient) ask(command, request string) meaningReply {
 	l.t.Helper()
 	l.Publish(h.Message{Topic: "$ctrl/" + command, Payload: request, QoS: 1})
 	return parseMeaning(l.t, l.Receive().Payload)
 }
 
-func (l librarian) find(text string) meaningReply {
+func (l catalogueClient) find(text string) meaningReply {
 	l.t.Helper()
 	return l.ask("find", fields("text", text))
 }
 
-func (l librarian) setOpen(topic string, open bool) {
+func (l catalogueClient) setOpen(topic string, open bool) {
 	l.t.Helper()
 	request, _ := json.Marshal(map[string]any{"topic": topic, "open": open}) // these values cannot fail
 	l.ask("describe", string(request))
 }
 
-func (l librarian) names(filter string) (names []string) {
+func (l catalogueClient) names(filter string) (names []string) {
 	l.t.Helper()
 	for _, view := range l.ask("topics", fields("filter", filter)).Topics {
 		names = append(names, view.Topic)
@@ -99,12 +99,12 @@ func (l librarian) names(filter string) (names []string) {
 	return names
 }
 
-func (l librarian) wantTopics(filter string, want ...string) {
+func (l catalogueClient) wantTopics(filter string, want ...string) {
 	l.t.Helper()
 	h.EqualSlices(l.t, "topics under "+filter, l.names(filter), want)
 }
 
-func (l librarian) view(topic string) topicView {
+func (l catalogueClient) view(topic string) topicView {
 	l.t.Helper()
 	views := l.ask("topics", fields("filter", topic)).Topics
 	if len(views) != 1 {
@@ -113,13 +113,13 @@ func (l librarian) view(topic string) topicView {
 	return views[0]
 }
 
-func (l librarian) learned() []h.Rule {
+func (l catalogueClient) learned() []h.Rule {
 	l.t.Helper()
 	return slices.DeleteFunc(l.MustControl("rules", "").Rules, func(rule h.Rule) bool { return rule.Owner != "learned" })
 }
 
 // wantLearned takes each bind as "client from to".
-func (l librarian) wantLearned(want ...string) {
+func (l catalogueClient) wantLearned(want ...string) {
 	l.t.Helper()
 	var got []string
 	for _, rule := range l.learned() {

@@ -10,7 +10,7 @@ func TestAnAutoTopicIsConsideredOnlyWhenNoOtherFits(t *testing.T) {
 	t.Parallel()
 	const smoke = `{"smoke":true}`
 	b := h.Start(t, h.Options{})
-	op, device, sub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
+	op, device, sub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{}), b.Connect(h.Login{}).Subscribe(1, "#")
 	device.Pub("$auto", smoke)
 	device.Pub("$auto", violin)
 	op.ask("describe", `{"topic":"safety/fire","open":true,"examples":[`+smoke+`]}`)

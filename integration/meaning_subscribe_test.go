@@ -10,7 +10,7 @@ import (
 func TestFindFilterGetsTopicsNowAndAsTheyAppear(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	op, pub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, pub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	pub.Retain("home/kitchen/temperature", "kept")
 	pub.Retain("home/bedroom/temperature", "other room")
 	pub.Pub("t/1", "not yet")
@@ -55,7 +55,7 @@ func TestPhraseThatNothingFitsMakesATopic(t *testing.T) {
 	for _, filter := range []string{"$find", "$find/#", "$find/+/#", "$find/violin/+", "$find/42/#", "$find/" + strings.Repeat("long ", 103)} {
 		wantSuback(t, c, filter, rcFilterInvalid)
 	}
-	newLibrarian(t, b, h.Login{}).wantTopics("auto/#", "auto/violin")
+	newCatalogueClient(t, b, h.Login{}).wantTopics("auto/#", "auto/violin")
 	b.Connect(h.Login{ID: "d7"}).Pub("$me", violin)
 	c.Want("$find/violin/auto/violin " + violin)
 }
@@ -72,7 +72,7 @@ func TestFindFilterCanBeShared(t *testing.T) {
 func TestSubscribeRuleWithAbout(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	op, pub := newLibrarian(t, b, h.Login{}), b.Connect(h.Login{})
+	op, pub := newCatalogueClient(t, b, h.Login{}), b.Connect(h.Login{})
 	pub.Retain("cellar/humidity", "kept")
 	asJSON, asText := b.Connect(h.Login{ID: "json"}).Subscribe(1, "$me/#"), b.Connect(h.Login{ID: "text"})
 	legacy, other := b.Connect(h.Login{ID: "legacy"}).Subscribe(1, "in/#"), b.Connect(h.Login{}).Subscribe(1, "$me/#", "in/#")

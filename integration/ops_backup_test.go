@@ -41,7 +41,7 @@ func publishUntilStopped(t *testing.T, c *h.Client, topic string, acknowledged *
 
 func TestBackupUnderLoadRestoresEverything(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("pattern readwrite #", ""))
+	b := h.Start(t, withAuth("pattern readwrite #", ""))
 	admin := b.Connect(asUser("admin", ""))
 	admin.MustControl("forward", `{"from":"old/#","to":"new/#","moved":"user:admin"}`)
 	large := strings.Repeat("0123456789", 150_000)
@@ -113,7 +113,7 @@ func TestRestoreRefusesADamagedBackupAndAUsedFolder(t *testing.T) {
 
 func TestRefusedBackupLeavesTheOldFile(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic #", ""))
+	b := h.Start(t, withAuth("user alice\ntopic #", ""))
 	b.WriteFile("vtmq.backup", "yesterday")
 	wantExit(t, b.CLIWith([]string{"VTMQ_PASSWORD=" + passwordOf("alice")}, "backup", "vtmq.backup", "--username", "alice"), 1, "only an operator")
 	if got, err := os.ReadFile(b.Path("vtmq.backup")); string(got) != "yesterday" {

@@ -53,7 +53,7 @@ func TestQoS0ForAStalledSubscriberIsDroppedAndCounted(t *testing.T) {
 	if len(got) == sent {
 		t.Fatal("nothing was dropped")
 	}
-	pub.WaitFigure("drops/slow_consumer", func(n int) bool { return n == sent-len(got) })
+	pub.WaitStat("drops/slow_consumer", func(n int) bool { return n == sent-len(got) })
 }
 
 func TestConcurrentPublishersEachKeepTheirOrder(t *testing.T) {
@@ -143,8 +143,8 @@ func TestAnnouncedPacketsCostNoMemoryUntilTheyCome(t *testing.T) {
 		b.Connect(h.Login{}).Send([]byte{0x30}, h.Varint(announced), h.Text("t"), make([]byte, 10_000))
 	}
 	c := b.Connect(h.Login{})
-	c.WaitFigure("bytes/received", func(n int) bool { return n > connections*10_000 })
-	if heap := c.WaitFigure("heap/maximum", func(int) bool { return true }); heap > connections*announced/2 {
+	c.WaitStat("bytes/received", func(n int) bool { return n > connections*10_000 })
+	if heap := c.WaitStat("heap/maximum", func(int) bool { return true }); heap > connections*announced/2 {
 		t.Errorf("the heap reached %d bytes", heap)
 	}
 }

@@ -166,7 +166,7 @@ func TestMaxLoadHoldsBackOneSubscriptionOnly(t *testing.T) {
 	pub.Pub("other", "passes")
 	held := holdBack(app, 2)
 	app.Want("other passes")
-	pub.WaitFigure("drops/max_load", func(n int) bool { return n == 1 })
+	pub.WaitStat("drops/max_load", func(n int) bool { return n == 1 })
 
 	app.Acknowledge(held[0])
 	h.Equal(t, "the next job", holdBack(app, 1)[0].Number(), 2)

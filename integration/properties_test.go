@@ -41,13 +41,13 @@ func TestPropertiesPassThroughEveryPath(t *testing.T) {
 func TestPaho5RequestAndResponse(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	asker, service := b.Paho5(&paho.Connect{CleanStart: true}), b.Paho5(&paho.Connect{CleanStart: true})
-	asker.MustSubscribe(paho.SubscribeOptions{Topic: "answers", QoS: 2})
+	requester, service := b.Paho5(&paho.Connect{CleanStart: true}), b.Paho5(&paho.Connect{CleanStart: true})
+	requester.MustSubscribe(paho.SubscribeOptions{Topic: "answers", QoS: 2})
 	service.MustSubscribe(paho.SubscribeOptions{Topic: "questions", QoS: 2})
-	asker.MustPublish(&paho.Publish{Topic: "questions", QoS: 2, Properties: &paho.PublishProperties{ResponseTopic: "answers", CorrelationData: []byte("q1")}})
+	requester.MustPublish(&paho.Publish{Topic: "questions", QoS: 2, Properties: &paho.PublishProperties{ResponseTopic: "answers", CorrelationData: []byte("q1")}})
 	question := service.Next().Properties
 	service.MustPublish(&paho.Publish{Topic: question.ResponseTopic, QoS: 2, Properties: &paho.PublishProperties{CorrelationData: question.CorrelationData}})
-	h.Equal(t, "correlation data", string(asker.Next().Properties.CorrelationData), "q1")
+	h.Equal(t, "correlation data", string(requester.Next().Properties.CorrelationData), "q1")
 }
 
 func TestIncomingTopicAliases(t *testing.T) {
@@ -147,7 +147,7 @@ func TestMessageOverTheClientsMaximumPacketSizeIsSkipped(t *testing.T) {
 	pub.Pub("t", over)
 	pub.Pub("t", "queued")
 	b.Connect(login).Want("t queued")
-	pub.WaitFigure("drops/too_large", func(n int) bool { return n == 2 })
+	pub.WaitStat("drops/too_large", func(n int) bool { return n == 2 })
 }
 
 func TestPayloadsOfEverySizeArriveIntact(t *testing.T) {

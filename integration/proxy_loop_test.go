@@ -15,7 +15,7 @@ func proxyOnward(t *testing.T, protocol string, count int, ring bool) (sites []p
 	}
 	for i, site := range sites {
 		if ring || i < count-1 {
-			site.line.ConnectTo(sites[(i+1)%count].b.Address("mqtt"))
+			site.relay.ConnectTo(sites[(i+1)%count].b.Address("mqtt"))
 			site.make("proxy", "t/#", "far")
 		}
 	}
@@ -61,7 +61,7 @@ func wantEverythingOnce(t *testing.T, clients []*h.Client) {
 func TestARingForOtherTopicsLeavesAChainWhole(t *testing.T) {
 	t.Parallel()
 	sites, clients := proxyOnward(t, "5", 3, false)
-	sites[2].line.ConnectTo(sites[0].b.Address("mqtt"))
+	sites[2].relay.ConnectTo(sites[0].b.Address("mqtt"))
 	sites[2].make("proxy", "t/ring/#", "far")
 	wantEverythingOnce(t, clients)
 }
@@ -81,7 +81,7 @@ func TestARingThatACopyClosesGoesQuiet(t *testing.T) {
 		sites = append(sites, startProxySite(t, "", "5"))
 	}
 	for i, names := range [][]string{{"t/#", "t/#"}, {"u/#", "u/#"}, {"u/#", "t/#"}} {
-		sites[i].line.ConnectTo(sites[(i+1)%3].b.Address("mqtt"))
+		sites[i].relay.ConnectTo(sites[(i+1)%3].b.Address("mqtt"))
 		sites[i].make("proxy", names[0], "far", names[1])
 	}
 	sites[1].make("copy", "t/#", "u/#")
@@ -100,7 +100,7 @@ func TestControlNeverCrosses(t *testing.T) {
 	t.Parallel()
 	far := h.Start(t, h.Options{})
 	s := startProxySite(t, far.Address("mqtt"), "5")
-	s.mend()
+	s.reconnect()
 	wantExit(t, s.b.CLI("proxy", "$ctrl/#", "far"), 1, "$ctrl")
 	wantExit(t, s.b.CLI("proxy", "in/#", "far", "$ctrl/#"), 1, "$ctrl")
 	s.make("proxy", "in/#", "far", "#")

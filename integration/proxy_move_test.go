@@ -12,7 +12,7 @@ import (
 
 func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
 	eachRemote(t, func(t *testing.T, s proxySite) {
-		s.mend()
+		s.reconnect()
 		device, there := s.b.Connect(h.Login{}).Subscribe(2, "plant/#"), s.connectFar().Subscribe(2, "site1/#")
 		id := s.make("proxy", "plant/#", "far", "site1/#")
 
@@ -35,18 +35,18 @@ func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
 				}
 			}
 		}
-		s.counts(id, exitCounts{Delivered: 3})
+		s.counts(id, outboundCounts{Delivered: 3})
 
-		s.line.Cut()
+		s.relay.Cut()
 		s.trouble(id, "remote")
 		there.Pub("site1/valve/set", "shut")
 		device.MustPublish(h.Message{Topic: "plant/temp", Payload: "QoS 0"})
-		s.counts(id, exitCounts{Delivered: 3, Waiting: 1})
+		s.counts(id, outboundCounts{Delivered: 3, Waiting: 1})
 		device.Want()
 		wantExit(t, s.b.CLI("remove", id), 1, "discard")
-		s.mend()
+		s.reconnect()
 		wantNext(t, device, "plant/valve/set shut", "plant/temp QoS 0")
-		s.counts(id, exitCounts{Delivered: 4})
+		s.counts(id, outboundCounts{Delivered: 4})
 		s.trouble(id, "")
 
 		s.b.MustCLI("remove", id)
@@ -58,7 +58,7 @@ func TestProxyMovesASubtreeUnderRunningClients(t *testing.T) {
 func TestRemovingAProxyUnderTrafficKeepsTheOrder(t *testing.T) {
 	eachRemote(t, func(t *testing.T, s proxySite) {
 		const lead, batch = 200, 10
-		s.mend()
+		s.reconnect()
 		dashboard, device, sent := s.b.Connect(h.Login{}).Subscribe(1, "plant/#"), s.b.Connect(h.Login{}), 0
 		for qos := range byte(3) {
 			send := func(count int) {
@@ -106,13 +106,13 @@ func TestAProxyThatChangedWhileItsRemoteWasDownLeavesNothingBehind(t *testing.T)
 	s := startProxySite(t, far.Address("mqtt"), "5")
 	subscribed := func(filter string) bool { return strings.Contains(far.MustCLI("clients", "--json"), `"`+filter+`"`) }
 	whileDown := func(change func()) {
-		s.line.Cut()
+		s.relay.Cut()
 		s.trouble(s.list()[0].ID, "remote")
 		change()
 		s.b.Crash()
-		s.mend()
+		s.reconnect()
 	}
-	s.mend()
+	s.reconnect()
 	s.make("proxy", "plant/#", "far", "site1/#")
 
 	whileDown(func() { s.make("proxy", "plant/#", "far", "site1/hall/#") })
@@ -139,15 +139,15 @@ func TestProxyDeliversABacklogAfterACrash(t *testing.T) {
 		login := park(s.b, h.V5, "historian", 1, "plant/#")
 		s.b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "plant/temp", QoS: 1}, 0, n))
 		s.b.Crash()
-		s.counts(id, exitCounts{Waiting: n})
+		s.counts(id, outboundCounts{Waiting: n})
 
 		// Local subscribers are fed from the remote, so what they get has been there.
 		began := time.Now()
-		s.mend()
+		s.reconnect()
 		s.b.Connect(login).WantNumbers(0, n)
 		t.Logf("%d messages went and came back in %s", n, time.Since(began))
-		s.counts(id, exitCounts{Delivered: n})
-		published, mostInFlight := s.line.Counts()
+		s.counts(id, outboundCounts{Delivered: n})
+		published, mostInFlight := s.relay.Counts()
 		h.Equal(t, "messages sent", published, n)
 		allowed := 20
 		if limit := s.connectFar().Connack.Props.Number(h.ReceiveMaximum); s.protocol == "5" {
@@ -166,7 +166,7 @@ func TestProxyLosesNothingToACrashInTheMidst(t *testing.T) {
 		login := park(s.b, h.V5, "historian", 1, "t")
 		s.b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 2}, 0, n))
 		there := s.connectFar().Subscribe(0, "t")
-		s.mend()
+		s.reconnect()
 		there.ReceiveN(n / 5)
 		s.b.Crash()
 
@@ -182,7 +182,7 @@ func TestProxyLosesNothingToACrashInTheMidst(t *testing.T) {
 
 func TestABacklogThatFillsTheStoreStillComesBack(t *testing.T) {
 	eachRemote(t, func(t *testing.T, s proxySite) {
-		s.b.WriteFile("config.yaml", remoteSection(s.line.Address, s.protocol)+"storage: {max_size: 1MB}\n")
+		s.b.WriteFile("config.yaml", remoteSection(s.relay.Address, s.protocol)+"storage: {max_size: 1MB}\n")
 		s.b.Restart()
 		s.make("proxy", "t", "far")
 		login, device := park(s.b, h.V5, "historian", 1, "t"), s.b.Connect(h.Login{})
@@ -192,14 +192,14 @@ func TestABacklogThatFillsTheStoreStillComesBack(t *testing.T) {
 			n++
 		}
 		historian := s.b.Connect(login)
-		s.mend()
+		s.reconnect()
 		historian.WantNumbers(0, n)
 	})
 }
 
 func TestProxyCarriesRetainedValuesWithoutAnEcho(t *testing.T) {
 	eachRemote(t, func(t *testing.T, s proxySite) {
-		s.mend()
+		s.reconnect()
 		device, there := s.b.Connect(h.Login{}), s.connectFar()
 		device.Retain("plant/mode", "auto")
 		there.Retain("site1/mode", "stale")
@@ -207,7 +207,7 @@ func TestProxyCarriesRetainedValuesWithoutAnEcho(t *testing.T) {
 		device.Subscribe(1, "plant/#").Want("plant/mode auto")
 
 		id := s.make("proxy", "plant/#", "far", "site1/#")
-		s.counts(id, exitCounts{Delivered: 1})
+		s.counts(id, outboundCounts{Delivered: 1})
 		wantNext(t, s.connectFar().Subscribe(1, "site1/mode"), "site1/mode auto")
 		wantNext(t, device, "plant/limit 40")
 		there.Retain("site1/limit", "")
@@ -215,15 +215,15 @@ func TestProxyCarriesRetainedValuesWithoutAnEcho(t *testing.T) {
 		wantNext(t, device, "plant/limit ", "plant/goal 21")
 		waitRetained(t, s.b, "plant/#", "plant/goal 21", "plant/mode auto")
 
-		h.Eventually(t, "the remote has nothing to send again", s.line.Settled)
-		s.line.Cut()
+		h.Eventually(t, "the remote has nothing to send again", s.relay.Settled)
+		s.relay.Cut()
 		s.trouble(id, "remote")
 		device.Retain("plant/mode", "manual")
-		s.mend()
-		s.counts(id, exitCounts{Delivered: 2})
+		s.reconnect()
+		s.counts(id, outboundCounts{Delivered: 2})
 		there.Pub("site1/end", ".")
 		wantNext(t, device, "plant/mode manual", "plant/end .")
 		waitRetained(t, s.b, "plant/#", "plant/goal 21", "plant/mode manual")
-		s.counts(id, exitCounts{Delivered: 2})
+		s.counts(id, outboundCounts{Delivered: 2})
 	})
 }

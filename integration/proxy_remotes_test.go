@@ -26,7 +26,7 @@ func TestProxyLogsInOverTLSOnceTheConfigIsRight(t *testing.T) {
 					"rules:\n  - proxy: {from: t, remote: far}\n", far.Address, protocol, password)
 			}
 			b := h.Start(t, h.Options{Config: config("wrong"), Files: map[string]string{"ca": newAuthority(t, "other").cert, "cert": client.cert, "key": client.key}})
-			w, c := exitWatch{t, b}, b.Connect(h.Login{}).Subscribe(1, "t")
+			w, c := outboundWatcher{t, b}, b.Connect(h.Login{}).Subscribe(1, "t")
 			id := w.list()[0].ID
 			c.Pub("t", "1")
 			w.trouble(id, "certificate")
@@ -51,13 +51,13 @@ func TestProxyOverSecureWebSocketToAGuardedVtmq(t *testing.T) {
 		Config: fmt.Sprintf("remotes:\n  far: {url: '%s', ca: ca, username: alice, password: %s}\n", far.URL("wss"), passwordOf("alice")),
 		Files:  map[string]string{"ca": ca.cert},
 	})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{}).Subscribe(1, "mine/#")
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{}).Subscribe(1, "mine/#")
 	w.make("proxy", "mine/#", "far", "alice/#")
 	denied := w.make("proxy", "theirs/#", "far", "bob/#")
 	c.Pub("theirs/x", "1")
 	c.Pub("mine/x", "2")
 	wantNext(t, c, "mine/x 2")
-	w.counts(denied, exitCounts{SetAside: 1})
+	w.counts(denied, outboundCounts{SetAside: 1})
 	w.trouble(denied, "refuses a subscription to bob/#")
 	wantParts(t, b.MustCLI("aside", denied), "not authorized")
 }
@@ -66,11 +66,11 @@ func TestAProxyThatChangesItsRemoteTakesItsValuesAlong(t *testing.T) {
 	t.Parallel()
 	first, second := egresstest.NewMosquitto(t, "", nil).Start(), egresstest.NewMosquitto(t, "", nil).Start()
 	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {first: {url: '%s'}, second: {url: '%s'}}", first.Address, second.Address)})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{}).Subscribe(1, "t/#")
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{}).Subscribe(1, "t/#")
 	id := w.make("proxy", "t/#", "first")
 	c.Retain("t/mode", "auto")
 	wantNext(t, c, "t/mode auto")
-	w.counts(id, exitCounts{Delivered: 1})
+	w.counts(id, outboundCounts{Delivered: 1})
 	first.Stop()
 	c.Pub("t/x", "waiting")
 
@@ -109,7 +109,7 @@ func TestMaxRateBoundsWhatARemoteIsSent(t *testing.T) {
 	t.Parallel()
 	far := egresstest.NewMosquitto(t, "", nil).Start()
 	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {far: {url: '%s', max_rate: 50}}", far.Address)})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{}).Subscribe(1, "a", "b")
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{}).Subscribe(1, "a", "b")
 	w.make("proxy", "a", "far")
 	w.make("proxy", "b", "far")
 	began := time.Now()

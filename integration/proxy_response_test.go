@@ -21,7 +21,7 @@ func wantRequest(t *testing.T, c *h.Client, responseTopic string) {
 func TestAResponseTopicCrossesAProxyBothWays(t *testing.T) {
 	t.Parallel()
 	s := startProxySite(t, egresstest.NewMosquitto(t, "", nil).Start().Address, "5")
-	s.mend()
+	s.reconnect()
 	s.make("proxy", "plant/#", "far", "site1/#")
 	s.make("proxy", "inbox/#", "far", "replies/site1/#")
 	here, there := s.b.Connect(h.Login{}).Subscribe(1, "plant/#", "inbox/#"), s.connectFar().Subscribe(1, "site1/ask")

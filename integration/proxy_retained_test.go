@@ -18,7 +18,7 @@ func eachMosquitto(t *testing.T, lines string, files map[string]string, test fun
 			t.Parallel()
 			far := egresstest.NewMosquitto(t, lines, files).Start()
 			s := startProxySite(t, far.Address, protocol)
-			s.mend()
+			s.reconnect()
 			test(t, s, far)
 		})
 	}
@@ -32,15 +32,15 @@ func TestARemoteThatLostItsSessionGetsTheValuesThatItLacks(t *testing.T) {
 		device.Retain("plant/limit", "40")
 		wantNext(t, device, "plant/mode auto", "plant/limit 40")
 		waitRetained(t, s.b, "plant/#", "plant/limit 40", "plant/mode auto")
-		s.counts(id, exitCounts{Delivered: 2})
+		s.counts(id, outboundCounts{Delivered: 2})
 
-		s.line.Cut()
+		s.relay.Cut()
 		far.Stop()
 		far.Start()
 		there := s.connectFar()
 		there.Retain("site1/limit", "50")
-		s.mend()
-		s.counts(id, exitCounts{Delivered: 3})
+		s.reconnect()
+		s.counts(id, outboundCounts{Delivered: 3})
 		s.connectFar().Subscribe(1, "site1/#").WantUnordered("site1/limit 50", "site1/mode auto")
 		waitRetained(t, s.b, "plant/#", "plant/limit 50", "plant/mode auto")
 		there.Pub("site1/end", ".")
@@ -56,11 +56,11 @@ func TestALoginThatMayOnlyWriteKeepsItsValues(t *testing.T) {
 		device.Retain("plant/limit", "40")
 		id := s.make("proxy", "plant/#", "far", "site1/#")
 		device.Retain("plant/mode", "manual")
-		s.counts(id, exitCounts{Delivered: 3})
+		s.counts(id, outboundCounts{Delivered: 3})
 
 		far.Stop()
 		far.Start()
-		s.counts(id, exitCounts{Delivered: 5})
+		s.counts(id, outboundCounts{Delivered: 5})
 		waitRetained(t, s.b, "plant/#", "plant/limit 40", "plant/mode manual")
 		connectAs(t, far.Address, h.Login{User: "reader"}).Subscribe(1, "site1/#").WantUnordered("site1/limit 40", "site1/mode manual")
 	})
@@ -71,10 +71,10 @@ func TestAnEchoThatNeverCameDoesNotOutliveItsProxy(t *testing.T) {
 	writeOnly := egresstest.NewMosquitto(t, "acl_file acl", map[string]string{"acl": "topic write t/#\n"}).Start()
 	other := egresstest.NewMosquitto(t, "", nil).Start()
 	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {first: {url: '%s'}, second: {url: '%s'}}", writeOnly.Address, other.Address)})
-	w, device := exitWatch{t, b}, b.Connect(h.Login{})
+	w, device := outboundWatcher{t, b}, b.Connect(h.Login{})
 	device.Retain("t/mode", "auto")
 	id := w.make("proxy", "t/#", "first")
-	w.counts(id, exitCounts{Delivered: 1})
+	w.counts(id, outboundCounts{Delivered: 1})
 	b.MustCLI("remove", id, "--discard")
 	h.Eventually(t, "the proxy to go", func() bool { return len(w.list()) == 0 })
 	device.Retain("t/mode", "")
@@ -95,8 +95,8 @@ func startCloudSite(t *testing.T, options egresstest.CloudOptions) (s proxySite,
 	t.Parallel()
 	cloud, line := egresstest.NewCloud(t, options), egresstest.NewRelay(t)
 	b := h.Start(t, h.Options{Config: fmt.Sprintf("remotes: {far: {url: '%s', client_id: site1}}", line.Address)})
-	s = proxySite{exitWatch{t, b}, line, cloud.Address, "5"}
-	s.mend()
+	s = proxySite{outboundWatcher{t, b}, line, cloud.Address, "5"}
+	s.reconnect()
 	return s, cloud, s.make("proxy", "t/#", "far")
 }
 
@@ -121,9 +121,9 @@ func TestACloudThatAllowsOneClientIDShowsAsTrouble(t *testing.T) {
 	cloud.Retain("t/theirs", "2")
 	s.trouble(id, "as the client site1r")
 
-	s.line.Cut()
+	s.relay.Cut()
 	cloud.Retain("t/ours", "")
-	s.mend()
+	s.reconnect()
 	h.Eventually(t, "the value to be sent again", func() bool { return cloud.Retained()["t/ours"] == "1" })
 }
 
@@ -133,13 +133,13 @@ func TestASessionThatExpiredAsAnnouncedIsNotTakenForLost(t *testing.T) {
 	device := s.b.Connect(h.Login{})
 	device.Retain("t/goal", "20")
 	waitRetained(t, s.b, "t/#", "t/goal 20")
-	s.counts(id, exitCounts{Delivered: 1})
+	s.counts(id, outboundCounts{Delivered: 1})
 
-	s.line.Cut()
+	s.relay.Cut()
 	cloud.Retain("t/goal", "22")
-	s.mend()
+	s.reconnect()
 	s.trouble(id, "as the client site1r")
 	device.Retain("t/end", ".")
-	s.counts(id, exitCounts{Delivered: 2})
+	s.counts(id, outboundCounts{Delivered: 2})
 	h.EqualSlices(t, "the values there", slices.Sorted(maps.Values(cloud.Retained())), []string{".", "22"})
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/vtmq/vtmq/internal/egress/egresstest"
 )
 
-// A proxySite is a vtmq whose remote "far" lies behind a line, which starts cut.
+// A proxySite is a vtmq whose remote "far" lies behind a relay, which starts cut.
 type proxySite struct {
-	exitWatch
-	line       *egresstest.Relay
+	outboundWatcher
+	relay      *egresstest.Relay
 	farAddress string
 	protocol   string
 }
@@ -25,10 +25,10 @@ func remoteSection(address, protocol string) string {
 func startProxySite(t *testing.T, farAddress, protocol string) proxySite {
 	t.Helper()
 	line := egresstest.NewRelay(t)
-	return proxySite{exitWatch{t, h.Start(t, h.Options{Config: remoteSection(line.Address, protocol)})}, line, farAddress, protocol}
+	return proxySite{outboundWatcher{t, h.Start(t, h.Options{Config: remoteSection(line.Address, protocol)})}, line, farAddress, protocol}
 }
 
-func (s proxySite) mend() { s.line.ConnectTo(s.farAddress) }
+func (s proxySite) reconnect() { s.relay.ConnectTo(s.farAddress) }
 
 func (s proxySite) connectFar() *h.Client {
 	s.t.Helper()

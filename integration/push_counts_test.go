@@ -16,15 +16,15 @@ func TestTheCountsOfAPushSurviveAKill(t *testing.T) {
 		}
 	})
 	b := h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	id := w.make("push", "t", hook.URL)
 	for round := 1; round <= 3; round++ {
 		c := b.Connect(h.Login{}).Subscribe(0, "$ctrl/reply")
 		c.PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 20))
 		c.Pub("t", "bad")
-		w.until(id, "one set aside", func(v exitView) bool { return v.SetAside == 1 })
+		w.until(id, "one set aside", func(v outboundView) bool { return v.SetAside == 1 })
 		c.MustControl("aside", `{"id":"`+id+`","discard":1}`)
 		b.Crash()
-		h.Equal(t, "the counts", w.list()[0].exitCounts, exitCounts{Delivered: 20 * round, Dropped: round})
+		h.Equal(t, "the counts", w.list()[0].outboundCounts, outboundCounts{Delivered: 20 * round, Dropped: round})
 	}
 }

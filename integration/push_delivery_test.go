@@ -18,13 +18,13 @@ const webhookSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 func TestPushPostsSignedPayloadsThatMeetItsCondition(t *testing.T) {
 	t.Parallel()
 	hook, b := egresstest.NewWebhook(t, egresstest.Status(http.StatusOK)), h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	id := w.make("push", "alarms/#", hook.URL+"/in", "--secret", webhookSecret, "--when", "payload.level > 2")
 	c := b.Connect(h.Login{}).Subscribe(1, "alarms/#")
 	c.Pub("alarms/hall 1/温度", `{"level":3}`)
 	c.Pub("alarms/x", `{"level":1}`)
 	c.MustPublish(h.Message{Topic: "alarms/x", Payload: `{"level":9}`, Props: h.Props{h.ContentType.Str("application/x-alarm")}})
-	w.counts(id, exitCounts{Delivered: 2})
+	w.counts(id, outboundCounts{Delivered: 2})
 	h.Equal(t, "messages for a subscriber", len(c.Drain()), 3)
 
 	verifier, _ := standardwebhooks.NewWebhook(webhookSecret)
@@ -47,7 +47,7 @@ func TestPushWaitsOutAnOutageAndACrash(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
 	b := h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	id := w.make("push", "t", hook.URL)
 	b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 200))
 	if tries := hook.Wait(2); tries[1].At.Sub(tries[0].At) < time.Second {
@@ -59,7 +59,7 @@ func TestPushWaitsOutAnOutageAndACrash(t *testing.T) {
 	b.Kill()
 	hook.Answer(egresstest.Status(http.StatusOK))
 	b.Start()
-	w.counts(id, exitCounts{Delivered: 200})
+	w.counts(id, outboundCounts{Delivered: 200})
 	w.trouble(id, "")
 	requests := slices.CompactFunc(slices.Clone(hook.Wait(200)), func(a, b egresstest.Request) bool {
 		return a.Header.Get("Webhook-Id") == b.Header.Get("Webhook-Id")
@@ -82,29 +82,29 @@ func TestPushSetsAsideWhatIsRefusedAndSendsItAgain(t *testing.T) {
 		}
 	})
 	b := h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	id := w.make("push", "t", hook.URL)
 	c := b.Connect(h.Login{})
 	for _, payload := range []string{"bad", "moved", "good"} {
 		c.Pub("t", payload)
 	}
-	w.counts(id, exitCounts{Delivered: 1, SetAside: 2})
+	w.counts(id, outboundCounts{Delivered: 1, SetAside: 2})
 	b.Restart()
 	wantParts(t, b.MustCLI("aside", id), "422", "307", "redirect", "bad")
 	wantExit(t, b.CLI("remove", id), 1, "discard")
 
 	hook.Answer(egresstest.Status(http.StatusOK))
 	b.MustCLI("resend", id)
-	w.counts(id, exitCounts{Delivered: 3})
+	w.counts(id, outboundCounts{Delivered: 3})
 	h.EqualSlices(t, "bodies", hook.Bodies(5), []string{"bad", "moved", "good", "bad", "moved"})
 	requests := hook.Wait(5)
 	h.Equal(t, "the ID of one sent again", requests[3].Header.Get("Webhook-Id"), requests[0].Header.Get("Webhook-Id"))
 
 	hook.Answer(egresstest.Status(http.StatusGone))
 	b.Connect(h.Login{}).Pub("t", "unwanted")
-	w.counts(id, exitCounts{Delivered: 3, SetAside: 1})
+	w.counts(id, outboundCounts{Delivered: 3, SetAside: 1})
 	b.MustCLI("aside", id, "--discard")
-	w.counts(id, exitCounts{Delivered: 3, Dropped: 1})
+	w.counts(id, outboundCounts{Delivered: 3, Dropped: 1})
 	b.MustCLI("remove", id)
 }
 
@@ -112,15 +112,15 @@ func TestADeadWebhookSlowsNobodyAndCanBeReplaced(t *testing.T) {
 	t.Parallel()
 	dead, alive := egresstest.NewWebhook(t, egresstest.Hang), egresstest.NewWebhook(t, egresstest.Status(http.StatusOK))
 	b := h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	named, doomed, working := w.make("push", "t", dead.URL, "--name", "crm"), w.make("push", "t", dead.URL+"/2"), w.make("push", "t", alive.URL)
 	sub := b.Connect(h.Login{}).Subscribe(1, "t")
 	b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 100))
 	sub.WantNumbers(0, 100)
-	w.counts(working, exitCounts{Delivered: 100})
-	w.counts(named, exitCounts{Waiting: 100})
+	w.counts(working, outboundCounts{Delivered: 100})
+	w.counts(named, outboundCounts{Waiting: 100})
 
-	w.counts(w.make("push", "t", alive.URL+"/new", "--name", "crm"), exitCounts{Delivered: 100})
+	w.counts(w.make("push", "t", alive.URL+"/new", "--name", "crm"), outboundCounts{Delivered: 100})
 	wantExit(t, b.CLI("remove", doomed), 1, "100", "discard")
 	b.MustCLI("remove", doomed, "--discard")
 	h.Equal(t, "rules", len(w.list()), 2)
@@ -136,7 +136,7 @@ func TestAnAlarmOvertakesABacklogToTheSameURL(t *testing.T) {
 		}
 	})
 	b := h.Start(t, h.Options{})
-	w := exitWatch{t, b}
+	w := outboundWatcher{t, b}
 	w.make("push", "logs", hook.URL)
 	w.make("push", "alarms", hook.URL, "--priority", "9")
 	c := b.Connect(h.Login{})

@@ -14,7 +14,7 @@ import (
 func TestPushWaitsWhileTheEndpointRefusesEveryMessage(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{})
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{})
 	for _, code := range []int{401, 403, 404, 405, 407} {
 		hook, topic := egresstest.NewWebhook(t, egresstest.Status(code)), strconv.Itoa(code)
 		id := w.make("push", topic, hook.URL)
@@ -25,7 +25,7 @@ func TestPushWaitsWhileTheEndpointRefusesEveryMessage(t *testing.T) {
 		}
 		w.trouble(id, topic)
 		hook.Answer(egresstest.Status(http.StatusOK))
-		w.counts(id, exitCounts{Delivered: 2})
+		w.counts(id, outboundCounts{Delivered: 2})
 		h.EqualSlices(t, "bodies", slices.Compact(hook.Bodies(4)), []string{"first", "second"})
 	}
 }
@@ -33,26 +33,26 @@ func TestPushWaitsWhileTheEndpointRefusesEveryMessage(t *testing.T) {
 func TestDiscardingWhatIsSetAsideStopsAtTheConfirmedCount(t *testing.T) {
 	t.Parallel()
 	hook, b := egresstest.NewWebhook(t, egresstest.Status(http.StatusBadRequest)), h.Start(t, h.Options{})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{})
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{})
 	id := w.make("push", "t", hook.URL)
 	c.Pub("t", "seen")
 	c.Pub("t", "seen")
-	w.counts(id, exitCounts{SetAside: 2})
+	w.counts(id, outboundCounts{SetAside: 2})
 	wantParts(t, b.MustCLI("aside", id, "--discard", "--dry-run"), "--discard=2")
 
 	c.Pub("t", "later")
-	w.counts(id, exitCounts{SetAside: 3})
+	w.counts(id, outboundCounts{SetAside: 3})
 	wantExit(t, b.CLI("aside", id, "--discard", "2"), 1, "--discard=2")
 	wantExit(t, b.CLI("aside", id, "--discard=-1"), 1, "a number of messages")
 	b.MustCLI("aside", id, "--discard=2")
-	w.counts(id, exitCounts{SetAside: 1, Dropped: 2})
+	w.counts(id, outboundCounts{SetAside: 1, Dropped: 2})
 	wantParts(t, b.MustCLI("aside", id), "later")
 }
 
 func TestABacklogThatHasOutgrownTheConfirmedCountIsKept(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
-	c, url := d.b.Connect(h.Login{}), deadHook(egresstest.NewRelay(t).Address)
+	d := startOperatorAPI(t, h.Options{})
+	c, url := d.b.Connect(h.Login{}), unreachableWebhook(egresstest.NewRelay(t).Address)
 	for _, rule := range [][2]string{{"push", fields("topic", "t", "url", url)}, {"split", `{"topic":"t","weights":{"away":1}}`}} {
 		for _, command := range []string{"remove", "apply", "undo"} {
 			id := d.do(rule[0], rule[1]).ID

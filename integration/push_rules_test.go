@@ -12,7 +12,7 @@ import (
 func TestOnlyOperatorsPushAndProxyAndNoSecretIsShown(t *testing.T) {
 	t.Parallel()
 	nobody := egresstest.NewRelay(t).Address
-	options := guarded("", "remotes:\n  far: {url: 'ws://"+nobody+"/?key="+secretMark+"', username: u, password: "+secretMark+"}\n")
+	options := withAuth("", "remotes:\n  far: {url: 'ws://"+nobody+"/?key="+secretMark+"', username: u, password: "+secretMark+"}\n")
 	options.HTTP = true
 	b := h.Start(t, options)
 	push := fields("topic", "t", "url", "http://u:"+secretMark+"@"+nobody+"/?key="+secretMark, "secret", secretMark)
@@ -38,7 +38,7 @@ func TestAPushThatLeavesTheConfigDrainsFirst(t *testing.T) {
 	t.Parallel()
 	hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusServiceUnavailable))
 	b := h.Start(t, h.Options{Config: "rules:\n  - push: {topic: t, url: '" + hook.URL + "'}\n"})
-	w, c := exitWatch{t, b}, b.Connect(h.Login{})
+	w, c := outboundWatcher{t, b}, b.Connect(h.Login{})
 	c.Pub("t", "before")
 	b.WriteFile("config.yaml", "rules: []")
 	mustReload(b)

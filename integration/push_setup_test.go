@@ -10,37 +10,37 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-// exitCounts are the figures of a push or proxy, apart from their sum.
-type exitCounts struct {
+// outboundCounts are the figures of a push or proxy, apart from their sum.
+type outboundCounts struct {
 	Delivered, Waiting, Dropped int
 	SetAside                    int `json:"set_aside"`
 }
 
-type exitView struct {
-	exitCounts
+type outboundView struct {
+	outboundCounts
 	ID, Trouble string
 	Accepted    int
 	Draining    bool
 }
 
-// An exitWatch follows a broker's pushes and proxies, and requires that their figures always add up.
-type exitWatch struct {
+// An outboundWatcher follows a broker's pushes and proxies, and requires that their figures always add up.
+type outboundWatcher struct {
 	t *testing.T
 	b *h.Broker
 }
 
 // make runs a command that makes a rule, and returns the rule's ID.
-func (w exitWatch) make(args ...string) string {
+func (w outboundWatcher) make(args ...string) string {
 	w.t.Helper()
 	return h.ParseReply(w.t, w.b.MustCLI(append(args, "--json")...)).ID
 }
 
-func (w exitWatch) list() []exitView {
+func (w outboundWatcher) list() []outboundView {
 	w.t.Helper()
 	c := w.b.Connect(h.Login{}).Subscribe(0, "$ctrl/reply")
 	defer c.Drop()
 	c.Pub("$ctrl/rules", "")
-	var reply struct{ Rules []exitView }
+	var reply struct{ Rules []outboundView }
 	if err := json.Unmarshal([]byte(c.Receive().Payload), &reply); err != nil {
 		w.t.Fatal(err)
 	}
@@ -50,7 +50,7 @@ func (w exitWatch) list() []exitView {
 	return reply.Rules
 }
 
-func (w exitWatch) until(id, what string, done func(exitView) bool) {
+func (w outboundWatcher) until(id, what string, done func(outboundView) bool) {
 	w.t.Helper()
 	h.Eventually(w.t, id+" to have "+what, func() bool {
 		for _, v := range w.list() {
@@ -62,15 +62,15 @@ func (w exitWatch) until(id, what string, done func(exitView) bool) {
 	})
 }
 
-func (w exitWatch) counts(id string, want exitCounts) {
+func (w outboundWatcher) counts(id string, want outboundCounts) {
 	w.t.Helper()
-	w.until(id, fmt.Sprintf("%+v", want), func(v exitView) bool { return v.exitCounts == want })
+	w.until(id, fmt.Sprintf("%+v", want), func(v outboundView) bool { return v.outboundCounts == want })
 }
 
 // trouble waits for one that holds the part, or with the empty part for none.
-func (w exitWatch) trouble(id, part string) {
+func (w outboundWatcher) trouble(id, part string) {
 	w.t.Helper()
-	w.until(id, "the trouble "+strconv.Quote(part), func(v exitView) bool {
+	w.until(id, "the trouble "+strconv.Quote(part), func(v outboundView) bool {
 		return strings.Contains(v.Trouble, part) && (part == "") == (v.Trouble == "")
 	})
 }

@@ -128,7 +128,7 @@ func TestMessageExpiry(t *testing.T) {
 			t.Errorf("seconds left: %v; want long counted down, never with no expiry, and short gone", left)
 		}
 	}
-	pub.WaitFigure("drops/expired", func(n int) bool { return n >= 1 })
+	pub.WaitStat("drops/expired", func(n int) bool { return n >= 1 })
 }
 
 func TestEmptyClientIDIsAssigned(t *testing.T) {

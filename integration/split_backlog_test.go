@@ -76,7 +76,7 @@ func TestSplitParksATopicThatNoConnectedMemberTakes(t *testing.T) {
 	b.Connect(h.Login{ID: "eu"}).Subscribe(1, "orders/eu")
 	waitSplit(t, op, splitCounts{Delivered: 411, Dropped: 200})
 	wantPuback(t, op, "orders/mars", 0x10)
-	op.WaitFigure("drops/no_subscriber", func(n int) bool { return n == 201 })
+	op.WaitStat("drops/no_subscriber", func(n int) bool { return n == 201 })
 }
 
 func TestSplitParksWhatOnlyItsPublisherCouldTake(t *testing.T) {
@@ -85,7 +85,7 @@ func TestSplitParksWhatOnlyItsPublisherCouldTake(t *testing.T) {
 	op, away := b.Connect(h.Login{}), park(b, h.V5, "b", 1, "orders/own")
 	splitOrders(op, `{"a":1,"b":1}`)
 	member := b.Connect(h.Login{ID: "a"})
-	// More than the dealer moves in one round.
+	// More than the group dispatcher moves in one round.
 	member.PublishAll(h.Numbered(h.Message{Topic: "orders/own", QoS: 1}, 0, 3000))
 	op.Pub("orders/other", "passes")
 	wantNext(t, member.Subscribe(1|h.NoLocal, orders), "orders/other passes")
@@ -127,7 +127,7 @@ func TestSplitWithABacklogIsRemovedOnlyWithDiscard(t *testing.T) {
 	op.PublishAll(orderRange(1, 3, 6))
 	wantCommandRefused(t, op, "remove", fields("id", id), "backlog of 6")
 	op.MustControl("remove", fmt.Sprintf(`{"id":%q,"discard":true}`, id))
-	op.WaitFigure("drops/discarded", func(n int) bool { return n == 5 })
+	op.WaitStat("drops/discarded", func(n int) bool { return n == 5 })
 
 	b.Crash()
 	op = b.Connect(h.Login{})

@@ -90,7 +90,7 @@ func TestSplitRefusesBadInput(t *testing.T) {
 
 func TestSplitIsForOperatorsAndLendsNoRights(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic orders/#\nuser bob\ntopic orders/open", ""))
+	b := h.Start(t, withAuth("user alice\ntopic orders/#\nuser bob\ntopic orders/open", ""))
 	admin := b.Connect(asUser("admin", ""))
 	alice, bob := b.Connect(asUser("alice", "a")), b.Connect(asUser("bob", "b")).Subscribe(1, orders)
 	wantCommandRefused(t, alice, "split", `{"topic":"orders/#","weights":{"a":1}}`, "operator")

@@ -9,7 +9,7 @@ import (
 )
 
 func TestPoolGivesADeadMembersMessagesToAnother(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		pub, survivor := b.Connect(h.Login{}), b.Connect(h.Login{ID: "a", Version: h.V311}).Subscribe(1, filter)
 		// Long enough that part of the canary's share is in memory only, and part on disk.
 		messages := h.Numbered(h.Message{Topic: "orders/new", QoS: 1, Payload: strings.Repeat(".", 2000)}, 0, 600)
@@ -33,7 +33,7 @@ func TestPoolGivesADeadMembersMessagesToAnother(t *testing.T) {
 }
 
 func TestPoolBacklogGoesToTheFirstMemberBack(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		first, second := park(b, h.V5, "a", 2, filter), park(b, h.V311, "b", 2, filter)
 		b.Connect(h.Login{}).PublishAll(orderRange(2, 0, 300))
 		b.Restart()
@@ -47,7 +47,7 @@ func TestPoolBacklogGoesToTheFirstMemberBack(t *testing.T) {
 }
 
 func TestPoolReturnsALoneMemberItsOwnWithDup(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		login := resumable(narrowWindow("a", 3))
 		member := b.Connect(login).Subscribe(1, filter)
 		b.Connect(h.Login{}).PublishAll(orderRange(1, 0, 5))
@@ -62,7 +62,7 @@ func TestPoolReturnsALoneMemberItsOwnWithDup(t *testing.T) {
 }
 
 func TestPoolLeavesABegunQoS2ExchangeWithItsMember(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		login := resumable(narrowWindow("a", 2))
 		member := b.Connect(login).Subscribe(2, filter)
 		b.Connect(h.Login{}).PublishAll(orderRange(2, 0, 6))
@@ -83,7 +83,7 @@ func TestPoolLeavesABegunQoS2ExchangeWithItsMember(t *testing.T) {
 }
 
 func TestPoolLetsAMemberThatReturnsLaterShareTheBacklog(t *testing.T) {
-	eachPool(t, func(t *testing.T, b *h.Broker, filter string) {
+	eachGroupKind(t, func(t *testing.T, b *h.Broker, filter string) {
 		late := park(b, h.V5, "a", 1, filter)
 		b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "orders/new", QoS: 1, Payload: strings.Repeat(".", 500)}, 0, 6000))
 		holdBack(b.Connect(narrowWindow("b", 1)).Subscribe(1, filter), 1)
@@ -104,7 +104,7 @@ func TestShareGroupKeepsNoQoS0AndEndsWithItsLastSubscription(t *testing.T) {
 	pub.PublishAll(orderRange(1, 0, 7))
 	pub.MustControl("kick", `{"client":"a"}`)
 	next := b.Connect(h.Login{}).Subscribe(1, filter)
-	pub.WaitFigure("drops/session_ended", func(n int) bool { return n == 7 })
+	pub.WaitStat("drops/session_ended", func(n int) bool { return n == 7 })
 	next.Want()
 }
 
@@ -120,9 +120,9 @@ func TestShareMemberKeepsWhatItWasGivenAfterItsGroupHasEnded(t *testing.T) {
 	// Groups are ended and backlogs dealt in the same rounds, so this shows that one has passed.
 	awaitRound := func() {
 		b.Connect(h.Login{}).Pub("t", "x")
-		witness := b.Connect(other)
-		witness.ReceiveUntil("x")
-		witness.Disconnect()
+		observer := b.Connect(other)
+		observer.ReceiveUntil("x")
+		observer.Disconnect()
 	}
 	awaitRound()
 	b.Restart()

@@ -22,7 +22,7 @@ func only(clients ...*h.Client) []*h.Client { return clients }
 
 func TestFormerMemberGetsNothingUntilItSubscribesAnew(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("split", `{"topic":"orders/#","weights":{"old":1,"new":1}}`)
 	old, member, audit := d.b.Connect(h.Login{ID: "old"}).Subscribe(1, "#"), worker(d.b, "new"), worker(d.b, "audit")
 
@@ -67,7 +67,7 @@ func TestFormerMemberThatIsAwayStaysOutAcrossARestart(t *testing.T) {
 
 func TestFormerMembersFollowApplyUndoAndRemove(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	id := d.do("split", `{"topic":"orders/#","weights":{"a":1}}`).ID
 	a, b := worker(d.b, "a"), worker(d.b, "b")
 	d.do("apply", asItems(`{"remove":{"id":"`+id+`"}}`, `{"split":{"topic":"orders/#","weights":{"b":1}}}`))
@@ -119,7 +119,7 @@ func TestFormerMembersShareGroupStaysOutWithIt(t *testing.T) {
 
 func TestFormerMemberStaysOutUnderANewLeader(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{}).startAll()
+	c := prepareTestCluster(t, h.Options{}).startAll()
 	leader, follower, _ := c.roles()
 	op, old, member := follower.Connect(h.Login{}), worker(follower, "old"), worker(follower, "new")
 	splitOrders(op, `{"old":1,"new":1}`)

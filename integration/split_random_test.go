@@ -16,8 +16,8 @@ var (
 	poolSteps = flag.Int("pool-steps", 60, "how long TestPoolsUnderRandomFaults is")
 )
 
-// A fickleMember is a consumer that reads only when it is told to.
-type fickleMember struct {
+// A manualMember is a consumer that reads only when it is told to.
+type manualMember struct {
 	login h.Login
 	qos   byte
 	// unreleased has the packet IDs of the QoS 2 exchanges that it has begun.
@@ -31,14 +31,14 @@ type fickleMember struct {
 	mayBeLate int
 }
 
-// A poolTrial puts one split or $share group through random steps.
-type poolTrial struct {
+// A groupTrial puts one split or $share group through random steps.
+type groupTrial struct {
 	t       *testing.T
 	b       *h.Broker
 	random  *rand.Rand
 	filter  string
 	rule    string // of a split, with a gap for its weights
-	members []*fickleMember
+	members []*manualMember
 
 	op, mourner *h.Client
 	killed      bool
@@ -57,7 +57,7 @@ func TestPoolsUnderRandomFaults(t *testing.T) {
 	} {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
-			p := &poolTrial{
+			p := &groupTrial{
 				t: t, b: h.Start(t, h.Options{}), random: rand.New(rand.NewPCG(*poolSeed, uint64(i))),
 				filter: kind.filter, rule: kind.rule, finished: map[int]bool{}, spent: map[int]bool{},
 			}
@@ -70,21 +70,21 @@ func TestPoolsUnderRandomFaults(t *testing.T) {
 	}
 }
 
-func (p *poolTrial) begin() {
+func (p *groupTrial) begin() {
 	for i := range 6 {
 		login := h.Login{ID: fmt.Sprint("m", i), Resume: i%2 == 1, Version: h.V311}
-		p.members = append(p.members, &fickleMember{login: login, qos: byte(1 + i/2%2), unreleased: map[uint16]bool{}})
+		p.members = append(p.members, &manualMember{login: login, qos: byte(1 + i/2%2), unreleased: map[uint16]bool{}})
 	}
 	p.connectHelpers()
 	p.setWeights(1)
 	p.join(p.members[1]) // its persistent session makes the pool outlast a crash
 }
 
-func (p *poolTrial) connectHelpers() {
+func (p *groupTrial) connectHelpers() {
 	p.op, p.mourner = p.b.Connect(h.Login{}), p.b.Connect(h.Login{}).Subscribe(1, "gone")
 }
 
-func (p *poolTrial) step() {
+func (p *groupTrial) step() {
 	m, roll := p.members[p.random.IntN(len(p.members))], p.random.IntN(100)
 	p.t.Logf("after %d messages, the roll is %d for %s, connected: %t", p.published, roll, m.login.ID, m.client != nil)
 	switch {
@@ -108,7 +108,7 @@ func (p *poolTrial) step() {
 	}
 }
 
-func (p *poolTrial) setWeights(least int) {
+func (p *groupTrial) setWeights(least int) {
 	if p.rule == "" {
 		return
 	}
@@ -123,8 +123,8 @@ func (p *poolTrial) setWeights(least int) {
 	p.op.MustControl("split", fmt.Sprintf(p.rule, strings.Join(weights, ",")))
 }
 
-func (p *poolTrial) publish() {
-	// The long payloads make lanes overflow to disk.
+func (p *groupTrial) publish() {
+	// The long payloads make subqueues overflow to disk.
 	padding := strings.Repeat(".", []int{0, 0, 4000}[p.random.IntN(3)])
 	messages := h.Numbered(h.Message{Payload: padding}, p.published, p.published+1+p.random.IntN(200))
 	for i := range messages {
@@ -134,7 +134,7 @@ func (p *poolTrial) publish() {
 	p.published += len(messages)
 }
 
-func (p *poolTrial) join(m *fickleMember) {
+func (p *groupTrial) join(m *manualMember) {
 	m.login.Version, m.login.Props, m.login.Will = h.V311, nil, nil
 	if p.random.IntN(3) > 0 {
 		m.login.Version, m.login.Props = h.V5, h.Props{h.ReceiveMaximum.Int(1 + p.random.IntN(60))}
@@ -150,10 +150,10 @@ func (p *poolTrial) join(m *fickleMember) {
 }
 
 // losesWhatIsUnread is true since MQTT lets no other member have a QoS 2 message that was sent.
-func (m *fickleMember) losesWhatIsUnread() bool { return m.qos == 2 && !m.login.Resume }
+func (m *manualMember) losesWhatIsUnread() bool { return m.qos == 2 && !m.login.Resume }
 
 // leave returns once the broker knows of it.
-func (p *poolTrial) leave(m *fickleMember) {
+func (p *groupTrial) leave(m *manualMember) {
 	if m.login.Will != nil {
 		m.client.Drop()
 		p.mourner.ReceiveUntil(m.login.Will.Payload)
@@ -174,7 +174,7 @@ func (p *poolTrial) leave(m *fickleMember) {
 	}
 }
 
-func (p *poolTrial) restart() {
+func (p *groupTrial) restart() {
 	for _, m := range p.members {
 		if m.client != nil && m.losesWhatIsUnread() {
 			p.leave(m)
@@ -191,7 +191,7 @@ func (p *poolTrial) restart() {
 }
 
 // read takes all that the broker has sent so far.
-func (p *poolTrial) read(m *fickleMember) {
+func (p *groupTrial) read(m *manualMember) {
 	m.client.Send(h.Frame(h.PINGREQ, 0))
 	for packet := m.client.Expect(); packet.Kind != h.PINGRESP; packet = m.client.Expect() {
 		if packet.Kind == h.PUBREL {
@@ -203,7 +203,7 @@ func (p *poolTrial) read(m *fickleMember) {
 	}
 }
 
-func (p *poolTrial) note(m *fickleMember, packet h.Packet) {
+func (p *groupTrial) note(m *manualMember, packet h.Packet) {
 	n := packet.Number()
 	p.packets++
 	if m.unacked = append(m.unacked, packet); packet.QoS == 2 && m.unreleased[packet.ID] {
@@ -223,7 +223,7 @@ func (p *poolTrial) note(m *fickleMember, packet h.Packet) {
 	}
 }
 
-func (p *poolTrial) acknowledge(m *fickleMember, count int) {
+func (p *groupTrial) acknowledge(m *manualMember, count int) {
 	var acks [][]byte
 	for _, packet := range m.unacked[:count] {
 		p.finished[packet.Number()] = true
@@ -234,7 +234,7 @@ func (p *poolTrial) acknowledge(m *fickleMember, count int) {
 }
 
 // audit has everyone leave and come back, and requires that all arrives, and just what was said to wait.
-func (p *poolTrial) audit() {
+func (p *groupTrial) audit() {
 	for _, m := range p.members {
 		if m.client != nil {
 			p.leave(m)
@@ -246,7 +246,7 @@ func (p *poolTrial) audit() {
 		counts = func() countedRule { return countedRules(p.t, p.op)[0] }
 	}
 	expected := p.packets + counts().Waiting
-	work := func(m *fickleMember) {
+	work := func(m *manualMember) {
 		p.read(m)
 		p.acknowledge(m, len(m.unacked))
 	}

@@ -85,8 +85,8 @@ func resumable(login h.Login) h.Login {
 	return login
 }
 
-// eachPool runs a test on a split among a, b and c, and on a $share group.
-func eachPool(t *testing.T, test func(t *testing.T, b *h.Broker, filter string)) {
+// eachGroupKind runs a test on a split among a, b and c, and on a $share group.
+func eachGroupKind(t *testing.T, test func(t *testing.T, b *h.Broker, filter string)) {
 	t.Parallel()
 	t.Run("split", func(t *testing.T) {
 		t.Parallel()

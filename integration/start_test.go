@@ -28,7 +28,7 @@ func busyAddress(t *testing.T) string {
 
 func TestAStartWithoutTheConfigIsRefused(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{Config: firstRules})
+	d := startOperatorAPI(t, h.Options{Config: firstRules})
 	d.b.Stop()
 	if err := os.Remove(d.b.Path("config.yaml")); err != nil {
 		t.Fatal(err)
@@ -58,7 +58,7 @@ func TestAFailedStartChangesNothing(t *testing.T) {
 		{secondRules + "remotes: {far: {url: 'mqtts://127.0.0.1:1', ca: config.yaml}}", "far", nil},
 		{"rules: [forward: {from: a, to: b}, forward: {from: b, to: a}]", "loop", nil},
 	}
-	d := &desk{t: t, b: h.Prepare(t, h.Options{})}
+	d := &operatorAPI{t: t, b: h.Prepare(t, h.Options{})}
 	failEachWay := func() {
 		for _, f := range failures {
 			d.b.WriteFile("config.yaml", f.config)
@@ -86,7 +86,7 @@ func TestAFailedStartChangesNothing(t *testing.T) {
 
 func TestAFailedStartOfANodeLeavesTheClustersRules(t *testing.T) {
 	t.Parallel()
-	c := prepareTrio(t, h.Options{Config: firstRules}).startAll()
+	c := prepareTestCluster(t, h.Options{Config: firstRules}).startAll()
 	leader, node, _ := c.roles()
 	node.Stop()
 	c.configure(c.index(node), secondRules, "")
@@ -100,7 +100,7 @@ func TestAFailedStartOfANodeLeavesTheClustersRules(t *testing.T) {
 
 func TestANodeThatLosesItsPortWhileJoiningGivesNoRules(t *testing.T) {
 	t.Parallel()
-	c, address := prepareTrio(t, h.Options{}), nodeAddress(t)
+	c, address := prepareTestCluster(t, h.Options{}), nodeAddress(t)
 	node, others := c.nodes[0], c.nodes[1:]
 	c.configure(0, secondRules, "")
 	node.Options.Listen = []string{address}

@@ -43,7 +43,7 @@ func TestDamagedValuesAreSkippedAndCounted(t *testing.T) {
 	t.Cleanup(endpoint.Close)
 
 	b := h.Start(t, h.Options{})
-	worker, watch := h.Login{ID: "worker", Resume: true}, exitWatch{t, b}
+	worker, watch := h.Login{ID: "worker", Resume: true}, outboundWatcher{t, b}
 	b.Connect(meter).Subscribe(1, "session").Disconnect()
 	b.Connect(worker).Subscribe(1, "$share/g/group").Disconnect()
 	push := watch.make("push", "hook", endpoint.URL)
@@ -64,9 +64,9 @@ func TestDamagedValuesAreSkippedAndCounted(t *testing.T) {
 	b.Connect(h.Login{}).Pub("session", "new")
 	wantTrimmed(t, b.Connect(meter), "session-0", "session-2", "new")
 	wantTrimmed(t, b.Connect(worker), "group-0", "group-2")
-	watch.counts(push, exitCounts{Delivered: 2, Dropped: 1})
+	watch.counts(push, outboundCounts{Delivered: 2, Dropped: 1})
 	h.EqualSlices(t, "what was pushed", []string{<-pushed, <-pushed}, []string{"hook-0", "hook-2"})
-	b.Connect(h.Login{}).WaitFigure("drops/damaged", func(n int) bool { return n == 4 })
+	b.Connect(h.Login{}).WaitStat("drops/damaged", func(n int) bool { return n == 4 })
 	h.Contains(t, "the status", b.MustCLI("status"), "damaged", "vtmq verify")
 	h.Equal(t, "errors in the log", len(b.LogLines("level=ERROR")), 1)
 	b.Stop()

@@ -61,7 +61,7 @@ func startOnDisk(t *testing.T, disk string) *h.Broker {
 func TestQueueFillsASmallDiskAndDrains(t *testing.T) {
 	t.Parallel()
 	b := startOnDisk(t, smallDisk(t, 56))
-	q := newHoard(t, b, 256<<10)
+	q := newOfflineBacklog(t, b, 256<<10)
 	if !q.add(4) {
 		t.Fatalf("the store refused after %d messages", q.acknowledged)
 	}
@@ -74,11 +74,11 @@ func TestQueueFillsASmallDiskAndDrains(t *testing.T) {
 	q.drain()
 }
 
-func startWithSmallQueue(t *testing.T) (string, *h.Broker, *hoard) {
+func startWithSmallQueue(t *testing.T) (string, *h.Broker, *offlineBacklog) {
 	t.Helper()
 	disk := smallDisk(t, 64)
 	b := startOnDisk(t, disk)
-	q := newHoard(t, b, 1000)
+	q := newOfflineBacklog(t, b, 1000)
 	if !q.add(10) {
 		t.Fatal("an empty store refused")
 	}
@@ -110,7 +110,7 @@ func TestSIGTERMEndsABrokerWhoseDiskHasNoSpace(t *testing.T) {
 	disk, b, q := startWithSmallQueue(t)
 	ballast := leaveFree(t, disk, 0)
 	waitMetric(t, b, "vtmq_store_full", 1)
-	b.Dial().Send(hoarder.Encode()) // resuming a session takes a commit
+	b.Dial().Send(backlogOwner.Encode()) // resuming a session takes a commit
 	b.WaitLog("level=ERROR", "no space left")
 	b.Signal(syscall.SIGTERM)
 	b.Wait()

@@ -9,8 +9,8 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-// A hoard is the queue of an offline session, with a count of what was acknowledged for it.
-type hoard struct {
+// An offlineBacklog is the queue of an offline session, with a count of what was acknowledged for it.
+type offlineBacklog struct {
 	t       *testing.T
 	b       *h.Broker
 	padding string
@@ -18,22 +18,22 @@ type hoard struct {
 	acknowledged, drained int
 }
 
-const hoardTopic = "hoard"
+const backlogTopic = "hoard"
 
-var hoarder = h.Login{ID: "hoarder", Resume: true}
+var backlogOwner = h.Login{ID: "hoarder", Resume: true}
 
-func newHoard(t *testing.T, b *h.Broker, messageSize int) *hoard {
+func newOfflineBacklog(t *testing.T, b *h.Broker, messageSize int) *offlineBacklog {
 	t.Helper()
-	b.Connect(hoarder).Subscribe(1, hoardTopic).Disconnect()
-	return &hoard{t: t, b: b, padding: strings.Repeat("x", messageSize)}
+	b.Connect(backlogOwner).Subscribe(1, backlogTopic).Disconnect()
+	return &offlineBacklog{t: t, b: b, padding: strings.Repeat("x", messageSize)}
 }
 
-func (q *hoard) message(n int) h.Message {
-	return h.Message{Topic: hoardTopic, Payload: fmt.Sprint(n, " ", q.padding), QoS: 1}
+func (q *offlineBacklog) message(n int) h.Message {
+	return h.Message{Topic: backlogTopic, Payload: fmt.Sprint(n, " ", q.padding), QoS: 1}
 }
 
 // add publishes up to n messages, and reports whether the store took them all.
-func (q *hoard) add(n int) bool {
+func (q *offlineBacklog) add(n int) bool {
 	q.t.Helper()
 	c := q.b.Connect(h.Login{})
 	defer c.Drop()
@@ -47,7 +47,7 @@ func (q *hoard) add(n int) bool {
 	return true
 }
 
-func (q *hoard) fill() {
+func (q *offlineBacklog) fill() {
 	q.t.Helper()
 	if q.add(1000) {
 		q.t.Fatal("the store never refused")
@@ -55,9 +55,9 @@ func (q *hoard) fill() {
 }
 
 // drain requires every acknowledged message, in order, and no other.
-func (q *hoard) drain() {
+func (q *offlineBacklog) drain() {
 	q.t.Helper()
-	c := q.b.Connect(hoarder)
+	c := q.b.Connect(backlogOwner)
 	for ; q.drained < q.acknowledged; q.drained++ {
 		if got := c.Receive(); got.Payload != q.message(q.drained).Payload {
 			q.t.Fatalf("got %v, want message %d", got, q.drained)
@@ -70,27 +70,27 @@ func (q *hoard) drain() {
 	c.Disconnect()
 }
 
-func (q *hoard) waitForRoom() {
+func (q *offlineBacklog) waitForRoom() {
 	q.t.Helper()
 	h.Eventually(q.t, "the store to accept again", func() bool { return q.add(1) })
 }
 
 // wantRefusalsAndService checks what a full store refuses, and what goes on.
-func (q *hoard) wantRefusalsAndService() {
+func (q *offlineBacklog) wantRefusalsAndService() {
 	t, b := q.t, q.b
 	t.Helper()
 	b.WaitLog("level=WARN", "the store is full", "largest_queues=", "hoarder")
 	waitMetric(t, b, "vtmq_store_full", 1)
 
 	c := b.Connect(h.Login{}).Subscribe(1, "live")
-	for _, m := range []h.Message{{Topic: hoardTopic, QoS: 1}, {Topic: hoardTopic, QoS: 2}, {Topic: "kept", Payload: "1", QoS: 1, Retain: true}} {
+	for _, m := range []h.Message{{Topic: backlogTopic, QoS: 1}, {Topic: backlogTopic, QoS: 2}, {Topic: "kept", Payload: "1", QoS: 1, Retain: true}} {
 		ack := c.Publish(m)
 		wantReason(t, "publish on "+m.Topic, ack, rcQuotaExceeded)
 		wantParts(t, ack.Props.Text(h.ReasonString), "full")
 	}
 	for _, qos := range []byte{1, 2} {
 		old := b.Connect(h.Login{Version: h.V311, ID: "old"})
-		old.Send(h.Message{Topic: hoardTopic, QoS: qos}.Encode(h.V311, 1))
+		old.Send(h.Message{Topic: backlogTopic, QoS: qos}.Encode(h.V311, 1))
 		if old.WaitClosed(); len(old.Unread()) > 0 {
 			t.Errorf("MQTT 3.1.1 got %v for a message that was not stored", old.Unread())
 		}
@@ -105,7 +105,7 @@ func (q *hoard) wantRefusalsAndService() {
 func TestStoreAtMaxSizeWarnsRefusesAndRecovers(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true, Config: "storage: {max_size: 1MB}"})
-	q := newHoard(t, b, 50_000)
+	q := newOfflineBacklog(t, b, 50_000)
 	if !q.add(17) {
 		t.Fatalf("the store refused after %d messages, below max_size", q.acknowledged)
 	}
@@ -135,11 +135,11 @@ func TestKickAndRemoveWorkOnAFullStore(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true, Config: "storage: {max_size: 200KB}"})
 	b.MustCLI("forward", "a", "b")
-	q := newHoard(t, b, 50_000)
+	q := newOfflineBacklog(t, b, 50_000)
 	q.fill()
 	b.MustCLI("remove", "r1")
 	b.MustCLI("backup", "full.backup")
-	b.MustCLI("kick", hoarder.ID)
+	b.MustCLI("kick", backlogOwner.ID)
 	waitMetric(t, b, "vtmq_store_full", 0)
 	waitMetric(t, b, `vtmq_drops_total{reason="session_ended"}`, float64(q.acknowledged))
 	b.Connect(h.Login{}).Retain("kept", "1")
@@ -150,7 +150,7 @@ func TestStoreBelowMinFreeRefusesAllThatTakesSpace(t *testing.T) {
 	b := h.Start(t, h.Options{HTTP: true})
 	b.MustCLI("forward", "a", "b")
 	b.Connect(h.Login{ID: "idle", Resume: true}).Disconnect()
-	q := newHoard(t, b, 100)
+	q := newOfflineBacklog(t, b, 100)
 	if !q.add(5) {
 		t.Fatal("an empty store refused")
 	}

@@ -12,8 +12,8 @@ func TestOnlyThoseWhoFeedALongQueueAreRefused(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{Config: "storage: {max_size: 2MB}"})
 	short := park(b, h.V5, "short", 1, "other")
-	park(b, h.V5, "sharing its bodies", 1, hoardTopic)
-	long := newHoard(t, b, 20_000)
+	park(b, h.V5, "sharing its bodies", 1, backlogTopic)
+	long := newOfflineBacklog(t, b, 20_000)
 	long.fill()
 	for _, restart := range []func(){func() {}, b.Crash} {
 		restart()
@@ -55,7 +55,7 @@ func TestALongBacklogOfARuleOrGroupLeavesRoomForOthers(t *testing.T) {
 func TestAForgottenSessionIsNamedLongBeforeTheStoreIsFull(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true})
-	newHoard(t, b, 1<<20).add(33)
+	newOfflineBacklog(t, b, 1<<20).add(33)
 	b.WaitLog("level=WARN", "the queue of the offline client hoarder", "vtmq kick -- hoarder")
 	h.Contains(t, "the status", b.MustCLI("status"), "33 messages, 35 MB")
 	metrics := scrapeMetrics(t, b)
@@ -65,7 +65,7 @@ func TestAForgottenSessionIsNamedLongBeforeTheStoreIsFull(t *testing.T) {
 }
 
 func TestKickTakesAPatternAndATime(t *testing.T) {
-	eachDesk(t, h.Options{}, func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, h.Options{}, func(t *testing.T, d *operatorAPI) {
 		wantClients := func(want ...string) {
 			t.Helper()
 			var got []string

@@ -21,14 +21,14 @@ const (
 	failSyncs = "error=EIO"
 )
 
-// A promise is a request whose answer says that something is on disk.
-type promise struct {
+// A durableRequest is a request whose answer says that something is on disk.
+type durableRequest struct {
 	name    string
 	answer  h.Kind
 	prepare func(*h.Broker) (c *h.Client, request []byte)
 }
 
-var promises = []promise{
+var promises = []durableRequest{
 	{"PUBACK", h.PUBACK, publishing(h.Message{Topic: "queued", QoS: 1})},
 	{"PUBACK of a large message", h.PUBACK, publishing(h.Message{Topic: "queued", QoS: 1, Payload: strings.Repeat(".", 20_000)})},
 	{"PUBREC", h.PUBREC, publishing(h.Message{Topic: "queued", QoS: 2})},
@@ -64,7 +64,7 @@ func publishing(m h.Message) func(*h.Broker) (*h.Client, []byte) {
 }
 
 // await gives the answer if it reports success, and closes the channel if it refuses or never comes.
-func (p promise) await(c *h.Client) <-chan h.Packet {
+func (p durableRequest) await(c *h.Client) <-chan h.Packet {
 	made := make(chan h.Packet, 1)
 	go func() {
 		defer close(made)
@@ -126,7 +126,7 @@ func (tr *tracer) end() {
 }
 
 // precedesSync reports whether the promise is made while no sync can finish.
-func (p promise) precedesSync(t *testing.T, config string) bool {
+func (p durableRequest) precedesSync(t *testing.T, config string) bool {
 	b := h.Start(t, h.Options{Config: config})
 	c, request := p.prepare(b)
 	tracer, made := tamper(t, b, holdSyncs), p.await(c)
@@ -148,7 +148,7 @@ func (p promise) precedesSync(t *testing.T, config string) bool {
 	return false
 }
 
-func eachPromise(t *testing.T, test func(*testing.T, promise)) {
+func eachPromise(t *testing.T, test func(*testing.T, durableRequest)) {
 	t.Parallel()
 	for _, p := range promises {
 		t.Run(p.name, func(t *testing.T) {
@@ -159,20 +159,20 @@ func eachPromise(t *testing.T, test func(*testing.T, promise)) {
 }
 
 func TestNothingIsAcknowledgedWhileSyncsAreHeldBack(t *testing.T) {
-	eachPromise(t, func(t *testing.T, p promise) {
+	eachPromise(t, func(t *testing.T, p durableRequest) {
 		h.Equal(t, "it came before its sync", p.precedesSync(t, ""), false)
 	})
 }
 
 // This also shows that the test above can fail.
 func TestWithoutSyncAcknowledgementsDoNotWait(t *testing.T) {
-	eachPromise(t, func(t *testing.T, p promise) {
+	eachPromise(t, func(t *testing.T, p durableRequest) {
 		h.Equal(t, "it came before any sync", p.precedesSync(t, "storage: {sync: false}\n"), true)
 	})
 }
 
 func TestAFailedSyncStopsTheBrokerWithNothingAcknowledged(t *testing.T) {
-	eachPromise(t, func(t *testing.T, p promise) {
+	eachPromise(t, func(t *testing.T, p durableRequest) {
 		b := h.Start(t, h.Options{})
 		c, request := p.prepare(b)
 		tracer, made := tamper(t, b, failSyncs), p.await(c)

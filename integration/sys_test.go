@@ -29,7 +29,7 @@ func TestSysFiguresCountWhatHappened(t *testing.T) {
 		"drops/offline":             1,
 		"publish/messages/dropped":  4,
 	} {
-		pub.WaitFigure(name, func(n int) bool { return n == want })
+		pub.WaitStat(name, func(n int) bool { return n == want })
 	}
 	everything.Want("queued 0", "queued 1")
 
@@ -44,5 +44,5 @@ func TestEndedSessionCountsItsQueueAsDropped(t *testing.T) {
 	pub := b.Connect(h.Login{})
 	pub.PublishAll(h.Numbered(h.Message{Topic: "t", QoS: 1}, 0, 7))
 	b.Connect(h.Login{ID: "sub"})
-	pub.WaitFigure("drops/session_ended", func(n int) bool { return n == 7 })
+	pub.WaitStat("drops/session_ended", func(n int) bool { return n == 7 })
 }

@@ -27,14 +27,14 @@ func startTLS(t *testing.T, ca *credential, extraKeys string) *h.Broker {
 	for _, scheme := range tlsSchemes {
 		config += fmt.Sprintf("  - {url: '%s://127.0.0.1:0', cert: server.crt, key: server.key%s}\n", scheme, extraKeys)
 	}
-	options, server := guarded("pattern readwrite %u/#", config), ca.issue(t, "server")
+	options, server := withAuth("pattern readwrite %u/#", config), ca.issue(t, "server")
 	options.Files["server.crt"], options.Files["server.key"] = server.cert, server.key
 	options.Files["ca.crt"], options.Files["clients.crt"] = ca.cert, ca.cert
 	return h.Start(t, options)
 }
 
 func dialTLS(b *h.Broker, scheme string, config *tls.Config) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), h.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), h.Timeout)
 	defer cancel()
 	if scheme == "mqtts" {
 		return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", b.Address(scheme))
@@ -233,7 +233,7 @@ func TestWebSocketRefusesUnlistedOrigins(t *testing.T) {
 		if c.origin != "" {
 			options.HTTPHeader.Set("Origin", c.origin)
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), h.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), h.Timeout)
 		conn, response, err := websocket.Dial(ctx, c.b.URL("ws"), options) //nolint:bodyclose // Dial closes the body
 		cancel()
 		if response == nil || response.StatusCode != c.status {

@@ -34,7 +34,7 @@ func wantSettingsRefused(t *testing.T, c *h.Client, cause string, settings ...st
 
 func TestWhenSeesEveryPartOfAMessage(t *testing.T) {
 	t.Parallel()
-	b := h.Start(t, guarded("user alice\ntopic #", ""))
+	b := h.Start(t, withAuth("user alice\ntopic #", ""))
 	conditions := []string{
 		`payload.temp > 30 && client startsWith "line1-"`, `text contains "35"`, `topic == "t/hot"`, `user == "alice"`,
 		`qos == 2`, `retain`, `content_type == "application/json"`, `props.site == "north"`,
@@ -97,7 +97,7 @@ func TestWhenOnBindsFallsThroughByPrecedence(t *testing.T) {
 		}
 		reader.Want("fire 200", "warm 50", "temp 5", "temp text", "fire 200", "warm 50")
 	}
-	op.WaitFigure("drops/filtered", func(n int) bool { return n == 4 })
+	op.WaitStat("drops/filtered", func(n int) bool { return n == 4 })
 
 	replacing := op.MustControl("bind", fields("client", "d1", "from", "temp", "to", "blaze", "when", "payload > 100"))
 	h.Equal(t, "replaced", replacing.Replaced, "r1")
@@ -124,7 +124,7 @@ func TestWhenOnASubscribeRuleThinsOutAPlainFilter(t *testing.T) {
 	boosted.Want("t/a 1", "t/a 2", "t/b 1")
 	own.Want("$me/t/a 2")
 	other.Want("t/a 1", "t/a 2")
-	op.WaitFigure("drops/filtered", func(n int) bool { return n == 3 })
+	op.WaitStat("drops/filtered", func(n int) bool { return n == 3 })
 
 	removeRule(op, rule.ID)
 	op.Pub("t/a", "0")

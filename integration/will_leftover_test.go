@@ -16,7 +16,7 @@ func waitSessionsGone(t *testing.T, c *h.Client, ids ...string) {
 	t.Helper()
 	for _, id := range ids {
 		h.Eventually(t, "the end of the session "+id, func() bool {
-			c.WaitFigure("clients/total", func(int) bool { return true })
+			c.WaitStat("clients/total", func(int) bool { return true })
 			return !c.Control("kick", `{"client":"`+id+`","dry_run":true}`).OK
 		})
 	}
@@ -50,7 +50,7 @@ func TestLeftoverWillYieldsAfterANodeIsLost(t *testing.T) {
 	for _, role := range []string{"leader", "follower"} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			victim, survivor, other := prepareTrio(t, h.Options{}).startAll().roles()
+			victim, survivor, other := prepareTestCluster(t, h.Options{}).startAll().roles()
 			if role == "follower" {
 				victim = other
 			}

@@ -57,7 +57,7 @@ func reachFault(t *testing.T, way string) {
 	edge, err := hooks.NewServer(hooks.Options{
 		Policy: policy, Hooks: hooks.NewChain(log),
 		Backend: b, Traffic: new(stats.Traffic), Commits: b, Log: log,
-		Limits: hooks.Limits{MaxPacketSize: 1000, MaxConnections: 1, ConnectTimeout: h.Patience},
+		Limits: hooks.Limits{MaxPacketSize: 1000, MaxConnections: 1, ConnectTimeout: h.Timeout},
 	})
 	st.Must(t, err)
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
@@ -83,7 +83,7 @@ func reachFault(t *testing.T, way string) {
 		conn, err = net.Dial("tcp", socket.Addr().String())
 		st.Must(t, err)
 	}
-	st.Must(t, conn.SetDeadline(time.Now().Add(h.Patience)))
+	st.Must(t, conn.SetDeadline(time.Now().Add(h.Timeout)))
 	_, err = conn.Write(request)
 	st.Must(t, err)
 	_, _ = io.Copy(io.Discard, conn)

@@ -24,8 +24,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. Only a failing test spends it, so it suits a loaded machine.
-const Patience = 45 * time.Second
+// Timeout bounds every wait. Only a failing test spends it, so it suits a loaded machine.
+const Timeout = 45 * time.Second
 
 var moduleRoot, builtPath string
 
@@ -132,7 +132,7 @@ func Run(t testing.TB, c Command) Result {
 	if c.Dir == "" {
 		c.Dir = t.TempDir()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, c.Program, c.Args...)
@@ -156,7 +156,7 @@ func crashed(output string) bool {
 // Eventually polls until done is true.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(Timeout); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -34,7 +34,7 @@ func (b *Broker) StartBridge(clientID string, lines ...string) *Bridge {
 // Connect returns a client of the Mosquitto.
 func (m *Bridge) Connect(login Login) *Client {
 	m.t.Helper()
-	conn, err := net.DialTimeout("tcp", m.Address, Patience)
+	conn, err := net.DialTimeout("tcp", m.Address, Timeout)
 	if err != nil {
 		m.t.Fatal(err)
 	}

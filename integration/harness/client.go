@@ -81,7 +81,7 @@ func (b *Broker) Dial() *Client {
 
 func (b *Broker) dial() net.Conn {
 	b.t.Helper()
-	conn, err := net.DialTimeout("tcp", b.Address("mqtt"), Patience)
+	conn, err := net.DialTimeout("tcp", b.Address("mqtt"), Timeout)
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -122,7 +122,7 @@ func (c *Client) MustConnect(login Login) *Client {
 
 // Write sends any bytes. It may run beside a goroutine that reads.
 func (c *Client) Write(data ...[]byte) error {
-	if err := c.Conn.SetWriteDeadline(time.Now().Add(Patience)); err != nil {
+	if err := c.Conn.SetWriteDeadline(time.Now().Add(Timeout)); err != nil {
 		return err
 	}
 	_, err := c.Conn.Write(slices.Concat(data...))
@@ -146,7 +146,7 @@ func (c *Client) Read(kinds ...Kind) (Packet, error) {
 		c.skipped = slices.Delete(c.skipped, i, i+1)
 		return p, nil
 	}
-	if err := c.Conn.SetReadDeadline(time.Now().Add(Patience)); err != nil {
+	if err := c.Conn.SetReadDeadline(time.Now().Add(Timeout)); err != nil {
 		return Packet{}, err
 	}
 	for {

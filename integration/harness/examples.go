@@ -27,7 +27,7 @@ func MainWithBroker(m *testing.M, url *string) int {
 			return 1
 		}
 		defer p.kill()
-		for deadline := time.Now().Add(Patience); len(p.output.linesWith("msg=ready")) == 0; time.Sleep(10 * time.Millisecond) {
+		for deadline := time.Now().Add(Timeout); len(p.output.linesWith("msg=ready")) == 0; time.Sleep(10 * time.Millisecond) {
 			if !p.running() || time.Now().After(deadline) {
 				fmt.Fprintf(os.Stderr, "the broker did not start:\n%s", &p.output)
 				return 1

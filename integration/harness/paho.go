@@ -49,7 +49,7 @@ type Paho3 struct {
 // Paho3Options are those of a clean session that does not reconnect.
 func Paho3Options(url string, v Version, id string) *paho3.ClientOptions {
 	return paho3.NewClientOptions().AddBroker(url).SetProtocolVersion(uint(v)).SetClientID(id).
-		SetAutoReconnect(false).SetConnectTimeout(Patience).SetKeepAlive(0)
+		SetAutoReconnect(false).SetConnectTimeout(Timeout).SetKeepAlive(0)
 }
 
 // ConnectPaho3 returns a client that the broker has accepted.
@@ -65,7 +65,7 @@ func ConnectPaho3(t testing.TB, options *paho3.ClientOptions) *Paho3 {
 // Must waits for an operation that has to succeed.
 func (c *Paho3) Must(token paho3.Token) {
 	c.t.Helper()
-	if !token.WaitTimeout(Patience) {
+	if !token.WaitTimeout(Timeout) {
 		c.t.Fatalf("gave up waiting for a %T", token)
 	}
 	if err := token.Error(); err != nil {
@@ -93,7 +93,7 @@ func ConnectPaho5(t testing.TB, conn net.Conn, connect *paho.Connect) *Paho5 {
 	c := &Paho5{Inbox: Inbox[*paho.Publish]{t: t}}
 	c.Client = paho.NewClient(paho.ClientConfig{
 		Conn:          packets.NewThreadSafeConn(conn),
-		PacketTimeout: Patience,
+		PacketTimeout: Timeout,
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(r paho.PublishReceived) (bool, error) {
 			c.add(r.Packet)
 			return true, nil

@@ -9,26 +9,26 @@ import (
 	"testing"
 )
 
-// A transcript collects a process's output while tests read it.
-type transcript struct {
+// An outputBuffer collects a process's output while tests read it.
+type outputBuffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
 }
 
-func (o *transcript) Write(p []byte) (int, error) {
+func (o *outputBuffer) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.Write(p)
 }
 
-func (o *transcript) String() string {
+func (o *outputBuffer) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.String()
 }
 
 // linesWith returns the finished lines that hold all the parts.
-func (o *transcript) linesWith(parts ...string) (found []string) {
+func (o *outputBuffer) linesWith(parts ...string) (found []string) {
 	for line := range strings.Lines(o.String()) {
 		line, finished := strings.CutSuffix(line, "\n")
 		if finished && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
@@ -41,7 +41,7 @@ func (o *transcript) linesWith(parts ...string) (found []string) {
 // A process runs in the background.
 type process struct {
 	cmd    *exec.Cmd
-	output transcript
+	output outputBuffer
 	exited chan struct{}
 }
 

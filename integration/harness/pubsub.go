@@ -202,9 +202,9 @@ func Lines(messages []Packet) []string {
 	return lines
 }
 
-// WaitFigure waits until a number under $SYS/broker/ is as wanted, and returns it. Other
+// WaitStat waits until a number under $SYS/broker/ is as wanted, and returns it. Other
 // messages that come meanwhile are discarded.
-func (c *Client) WaitFigure(name string, wanted func(int) bool) int {
+func (c *Client) WaitStat(name string, wanted func(int) bool) int {
 	c.t.Helper()
 	topic, last := "$SYS/broker/"+name, "nothing"
 	c.Subscribe(0, topic)

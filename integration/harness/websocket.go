@@ -17,7 +17,7 @@ func DialWebSocket(t testing.TB, url string) net.Conn {
 // OpenWebSocket asks for the mqtt subprotocol, and leaves the framing to the caller.
 func OpenWebSocket(t testing.TB, url string) *websocket.Conn {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	conn, _, err := websocket.Dial(ctx, url, &websocket.DialOptions{Subprotocols: []string{"mqtt"}}) //nolint:bodyclose // the connection owns the body
 	if err != nil {

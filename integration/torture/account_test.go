@@ -6,7 +6,7 @@ type account struct {
 	life     window // a session that ends takes with it whatever had not arrived
 	arrivals map[*message][]arrival
 	filters  *timeline[filterSet] // of a session whose subscriptions change
-	cleanOn  *line                // of a clean session, which ends with that line
+	cleanOn  *connection          // of a clean session, which ends with that line
 
 	// outcomes lists each result that would be right.
 	outcomes func(*memory, routing) []outcome

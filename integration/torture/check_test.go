@@ -20,7 +20,7 @@ const (
 	badValue  faultKind = "wrong retained value"
 )
 
-type verdict struct {
+type checkResult struct {
 	faults  []string // the first few of each kind
 	kinds   map[faultKind]int
 	figures string
@@ -37,14 +37,14 @@ func (c counts) add(heading, kind string) {
 	c[heading][kind]++
 }
 
-func (v *verdict) report(kind faultKind, text func() string) {
+func (v *checkResult) report(kind faultKind, text func() string) {
 	if v.kinds[kind]++; v.kinds[kind] <= 3 {
 		v.faults = append(v.faults, fmt.Sprintf("%s, %s", kind, text()))
 	}
 }
 
-// A claim sets what one account got of one message against what it might have.
-type claim struct {
+// A comparison sets what one account got of one message against what it might have.
+type comparison struct {
 	*message
 	account  *account
 	routings []routing
@@ -52,7 +52,7 @@ type claim struct {
 	got      []arrival
 }
 
-func (c claim) String() string {
+func (c comparison) String() string {
 	text := fmt.Sprintf("%v\n\tgot %v\n\twanted one of %v", c.message, c.got, c.outcomes)
 	for _, r := range c.routings {
 		text += fmt.Sprint("\n\trules: ", r.rules)
@@ -67,19 +67,19 @@ func (c claim) String() string {
 // name, or those that were published under one and at most renamed.
 type stream struct{ publisher, arrivesAs, publishedAs string }
 
-// A leader is the message of a stream that all later ones must arrive after.
-type leader struct {
-	claim
+// An orderAnchor is the message of a stream that all later ones must arrive after.
+type orderAnchor struct {
+	comparison
 	at tick
 }
 
 type audit struct {
-	*verdict
+	*checkResult
 	memory  *memory
-	leaders map[stream]leader
+	leaders map[stream]orderAnchor
 }
 
-func check(l *ledger) *verdict {
+func check(l *ledger) *checkResult {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	routings := make([][]routing, len(l.messages))
@@ -89,16 +89,16 @@ func check(l *ledger) *verdict {
 			routings[i] = append(routings[i], rules.route(m))
 		}
 	}
-	v, owed := &verdict{kinds: map[faultKind]int{}, counts: counts{}}, 0
+	v, owed := &checkResult{kinds: map[faultKind]int{}, counts: counts{}}, 0
 	settleWills(l, v.counts)
 	mem := newMemory(l, routings)
 	for _, account := range l.accounts {
-		a := audit{v, mem, map[stream]leader{}}
+		a := audit{v, mem, map[stream]orderAnchor{}}
 		for _, m := range l.messages {
 			if len(account.arrivals[m]) == 0 && !m.routed.overlaps(account.life) {
 				continue
 			}
-			c := claim{message: m, account: account, routings: routings[m.number], got: account.arrivals[m]}
+			c := comparison{message: m, account: account, routings: routings[m.number], got: account.arrivals[m]}
 			if m.will.withheld() {
 				a.checkWithheld(c)
 				continue
@@ -127,12 +127,12 @@ func check(l *ledger) *verdict {
 	return v
 }
 
-func (a audit) fail(kind faultKind, c claim, remarks ...any) {
+func (a audit) fail(kind faultKind, c comparison, remarks ...any) {
 	a.report(kind, func() string { return fmt.Sprintf("for %s: %v%s", c.account.name, c, fmt.Sprint(remarks...)) })
 }
 
 // count notes the arrivals of wills, and those for which a wide filter had one right name.
-func (a audit) count(c claim) {
+func (a audit) count(c comparison) {
 	for _, got := range c.got {
 		if c.will != nil {
 			a.counts.add("wills", "arrivals")
@@ -143,18 +143,18 @@ func (a audit) count(c claim) {
 	}
 }
 
-func (a audit) checkWithheld(c claim) {
+func (a audit) checkWithheld(c comparison) {
 	if len(c.got) > 0 {
 		a.fail(falseWill, c)
 	}
 }
 
-func (c claim) allows(o outcome, got arrival) bool {
+func (c comparison) allows(o outcome, got arrival) bool {
 	d, ok := o[got.name]
 	return ok && (d.qos == got.qos || c.account.relayed)
 }
 
-func (a audit) checkNames(c claim) {
+func (a audit) checkNames(c comparison) {
 	for _, got := range c.got {
 		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return c.allows(o, got) }) {
 			a.fail(misnamed, c, a.memory.describe(c))
@@ -172,7 +172,7 @@ func (a audit) checkNames(c claim) {
 	}
 }
 
-func (a audit) checkRepeats(c claim) {
+func (a audit) checkRepeats(c comparison) {
 	if c.account.relayed {
 		return
 	}
@@ -189,7 +189,7 @@ func (a audit) checkRepeats(c claim) {
 	}
 }
 
-func (a audit) checkLoss(c claim) {
+func (a audit) checkLoss(c comparison) {
 	fulfilled := func(o outcome) bool {
 		for name, d := range o {
 			if d.qos > 0 && c.firstArrival(named(name)) == never {
@@ -203,7 +203,7 @@ func (a audit) checkLoss(c claim) {
 	}
 }
 
-func (a audit) checkOrder(c claim) {
+func (a audit) checkOrder(c comparison) {
 	if c.account.unordered || c.will != nil {
 		return
 	}
@@ -215,11 +215,11 @@ func (a audit) checkOrder(c claim) {
 	}
 }
 
-func (c claim) always(holds func(routing) bool) bool {
+func (c comparison) always(holds func(routing) bool) bool {
 	return !slices.ContainsFunc(c.routings, func(r routing) bool { return !holds(r) })
 }
 
-func (c claim) names() (names []string) {
+func (c comparison) names() (names []string) {
 	for _, o := range c.outcomes {
 		names = slices.AppendSeq(names, maps.Keys(o))
 	}
@@ -228,26 +228,26 @@ func (c claim) names() (names []string) {
 }
 
 // mayPass is true if a rule has ended since the earlier message, and so parted their ways.
-func mayPass(s stream, c, earlier claim) bool {
+func mayPass(s stream, c, earlier comparison) bool {
 	return s.publishedAs != "" && slices.ContainsFunc(earlier.names(), func(name string) bool {
 		return isTopicName(name) && !c.always(func(r routing) bool { return r.reaches(path.Dir(name)) })
 	})
 }
 
 // follow also finds the gaps in what a session got before it ended.
-func (a audit) follow(s stream, c claim, counts func(name string) bool) {
+func (a audit) follow(s stream, c comparison, counts func(name string) bool) {
 	at, ahead := c.firstArrival(counts), a.leaders[s]
 	switch {
-	case at >= ahead.at || mayPass(s, c, ahead.claim):
+	case at >= ahead.at || mayPass(s, c, ahead.comparison):
 		// One that was sent twice and not owed may have been passed over the first time.
 		if c.owed(counts) || at != never && c.sendings == 1 && !c.straggles {
-			a.leaders[s] = leader{c, at}
+			a.leaders[s] = orderAnchor{c, at}
 		}
 		return
 	case ahead.at == never:
-		a.fail(skipped, ahead.claim, "\n\tthough there came ", c)
+		a.fail(skipped, ahead.comparison, "\n\tthough there came ", c)
 	default:
-		a.fail(reordered, ahead.claim, "\n\tit was overtaken by ", c)
+		a.fail(reordered, ahead.comparison, "\n\tit was overtaken by ", c)
 	}
 	delete(a.leaders, s)
 }
@@ -261,7 +261,7 @@ func named(name string) func(string) bool {
 	return func(other string) bool { return other == name }
 }
 
-func (c claim) firstArrival(counts func(name string) bool) tick {
+func (c comparison) firstArrival(counts func(name string) bool) tick {
 	if i := slices.IndexFunc(c.got, func(got arrival) bool { return counts(got.name) }); i >= 0 {
 		return c.got[i].at
 	}
@@ -269,7 +269,7 @@ func (c claim) firstArrival(counts func(name string) bool) tick {
 }
 
 // owed is true if the message was promised under a name that counts, whichever outcome it had.
-func (c claim) owed(counts func(name string) bool) bool {
+func (c comparison) owed(counts func(name string) bool) bool {
 	return c.acknowledged && !slices.ContainsFunc(c.outcomes, func(o outcome) bool {
 		for name, d := range o {
 			if d.qos > 0 && counts(name) {

@@ -12,17 +12,17 @@ import (
 )
 
 var (
-	roamers = []string{"c0", "c1", "c2", "c3", "c4", "c5", "c6"}
-	members = []string{"w0", "w1", "w2"}
-	// A gateway is a roamer that holds one wide filter at a time and seldom publishes, so that
+	mobileClients = []string{"c0", "c1", "c2", "c3", "c4", "c5", "c6"}
+	members       = []string{"w0", "w1", "w2"}
+	// A gateway is a mobile client that holds one wide filter at a time and seldom publishes, so that
 	// there is mostly one right name for it. The first has clean sessions.
 	gateways = []string{"gate0", "gate1", "gate2"}
 	users    = map[string]string{"c4": "ops", "gate1": "ops", "reader1": "ops"}
 )
 
 const (
-	// The first roamers have clean sessions.
-	cleanRoamers = 2
+	// The first mobile clients have clean sessions.
+	cleanMobileClients = 2
 	// After so many connections with no acknowledgement, a client stays for one. On a slow machine it would never get any.
 	maxIgnored = 3
 )
@@ -30,7 +30,7 @@ const (
 // A client is an actor that keeps its side of MQTT, and is otherwise as awkward as it may be.
 type client struct {
 	*trial
-	stage    *stage
+	broker   *brokerUnderTest
 	random   *rand.Rand
 	id       string
 	versions []h.Version
@@ -45,9 +45,9 @@ type client struct {
 	outbox
 	inbox
 
-	line      *line
+	conn      *connection
 	connected tick
-	narrow    bool // the line has a small Receive Maximum
+	narrow    bool // the connection has a small Receive Maximum
 	ignored   int  // connections since the last acknowledgement
 
 	wills []*message // whose fate the next CONNACK settles
@@ -60,12 +60,12 @@ var (
 	errOver     = errors.New("the trial is over")
 )
 
-func (tr *trial) newClient(id string, s *stage) *client {
-	return &client{trial: tr, stage: s, random: tr.newRandom(), id: id, versions: h.Versions, finished: sync.OnceFunc(tr.busy.Done)}
+func (tr *trial) newClient(id string, s *brokerUnderTest) *client {
+	return &client{trial: tr, broker: s, random: tr.newRandom(), id: id, versions: h.Versions, finished: sync.OnceFunc(tr.busy.Done)}
 }
 
 // newListener makes a client whose session and one filter last from before the load to the end.
-func (tr *trial) newListener(id string, s *stage, filter string, accounts ...*account) *client {
+func (tr *trial) newListener(id string, s *brokerUnderTest, filter string, accounts ...*account) *client {
 	s.broker.Connect(h.Login{ID: id, Resume: true}).Subscribe(2, filter).Disconnect()
 	c := tr.newClient(id, s)
 	c.durable, c.accounts, c.inbox = true, accounts, newInbox()
@@ -74,21 +74,21 @@ func (tr *trial) newListener(id string, s *stage, filter string, accounts ...*ac
 
 func (c *client) run() {
 	defer c.finished()
-	defer func() { c.line.close() }()
+	defer func() { c.conn.close() }()
 	for !closed(c.over) {
 		err := c.connect()
 		if err == nil {
-			err = c.converse()
+			err = c.serve()
 		}
 		switch {
 		case errors.Is(err, errTakeOver):
 		case errors.Is(err, errDrop), errors.Is(err, errGoodbye):
-			c.line.close()
+			c.conn.close()
 			// The long absences build backlogs.
 			c.pause(upTo(c.random, pick(c.random, time.Millisecond, 50*time.Millisecond, 50*time.Millisecond, 2*time.Second)))
 		case errors.Is(err, errOver):
 			return
-		case !c.line.excuses(err):
+		case !c.conn.explainedByKill(err):
 			c.t.Errorf("%s: %v", c.id, err)
 			return
 		}
@@ -109,7 +109,7 @@ func (c *client) endSession() {
 
 func (c *client) login() h.Login {
 	login := h.Login{ID: c.id, User: users[c.id], Version: pick(c.random, c.versions...), Resume: c.accounts != nil}
-	if c.narrow = !closed(c.calm) && c.random.IntN(2) == 0; c.narrow {
+	if c.narrow = !closed(c.windDown) && c.random.IntN(2) == 0; c.narrow {
 		login.Props = h.Props{h.ReceiveMaximum.Int(pick(c.random, 3, 50))}
 	}
 	if c.durable {
@@ -126,25 +126,25 @@ func (c *client) login() h.Login {
 
 func (c *client) connect() (err error) {
 	earlierWills := len(c.wills)
-	login, old := c.login(), c.line
+	login, old := c.login(), c.conn
 	defer old.close()
-	if c.line, err = c.stage.connect(c.t, login); err != nil {
+	if c.conn, err = c.broker.connect(c.t, login); err != nil {
 		return err
 	}
 	c.ignored++
-	if present := c.line.Connack.SessionPresent; login.Version != h.V31 && present != login.Resume {
+	if present := c.conn.Connack.SessionPresent; login.Version != h.V31 && present != login.Resume {
 		return fmt.Errorf("%w: Session Present is %t", errMisconduct, present)
 	}
 	c.ledger.write(func(now tick) {
 		c.connected = now
 		if !login.Resume {
-			c.abandonFlights()
+			c.abandonInflight()
 		}
-		c.leaveLine(c.line.kills, now)
+		c.leaveConnection(c.conn.kills, now)
 		c.endWills(earlierWills, login.Resume, now)
 	})
 	if !login.Resume {
-		c.accounts, c.inbox = []*account{c.ledger.open(c.ledger.beginSession(c.id, c.line, c.durable))}, newInbox()
+		c.accounts, c.inbox = []*account{c.ledger.open(c.ledger.beginSession(c.id, c.conn, c.durable))}, newInbox()
 	}
 	return nil
 }
@@ -154,9 +154,9 @@ type reading struct {
 	err    error
 }
 
-// converse serves one connection, and returns why it ended.
-func (c *client) converse() error {
-	readings, done, from := make(chan reading), make(chan struct{}), c.line
+// serve serves one connection, and returns why it ended.
+func (c *client) serve() error {
+	readings, done, from := make(chan reading), make(chan struct{}), c.conn
 	defer close(done)
 	c.running.Go(func() {
 		for {
@@ -168,8 +168,8 @@ func (c *client) converse() error {
 			}
 		}
 	})
-	err := errors.Join(c.resendFlights(), c.resendFilter())
-	turn, ping := time.NewTimer(0), time.NewTicker(h.Patience/3)
+	err := errors.Join(c.resendInflight(), c.resendFilter())
+	turn, ping := time.NewTimer(0), time.NewTicker(h.Timeout/3)
 	defer ping.Stop()
 	for err == nil {
 		select {
@@ -183,7 +183,7 @@ func (c *client) converse() error {
 		case <-ping.C:
 			// A client with nothing to receive must not take the silence for a hang.
 			if c.idle() {
-				err = c.line.Write(h.Frame(h.PINGREQ, 0))
+				err = c.conn.Write(h.Frame(h.PINGREQ, 0))
 			}
 		case <-c.over:
 			err = errOver
@@ -210,7 +210,7 @@ func (c *client) leave(how error, readings <-chan reading) error {
 	} else {
 		c.leaveWill(unsure)
 	}
-	err := c.line.Write(h.Frame(h.DISCONNECT, 0))
+	err := c.conn.Write(h.Frame(h.DISCONNECT, 0))
 	for waits && err == nil {
 		err = (<-readings).err
 	}
@@ -220,13 +220,13 @@ func (c *client) leave(how error, readings <-chan reading) error {
 	return err
 }
 
-func (c *client) idle() bool { return len(c.flights) == 0 && c.request == nil }
+func (c *client) idle() bool { return len(c.inflight) == 0 && c.request == nil }
 
 func (c *client) act() error {
 	switch roll := c.random.IntN(100); {
-	case closed(c.calm) && c.narrow:
+	case closed(c.windDown) && c.narrow:
 		return errTakeOver // a backlog would be slow to come
-	case closed(c.calm):
+	case closed(c.windDown):
 		if c.idle() {
 			c.finished()
 		}
@@ -254,25 +254,25 @@ func (c *client) handle(p h.Packet) error {
 	switch p.Kind {
 	case h.PUBACK, h.PUBREC, h.PUBCOMP:
 		c.ignored = 0
-		return c.advanceFlight(p)
+		return c.advanceInflight(p)
 	case h.PUBLISH:
 		return c.take(p)
 	case h.PUBREL:
 		delete(c.unreleased, p.ID)
-		return c.line.Write(h.Ack(h.PUBCOMP, p.ID))
+		return c.conn.Write(h.Ack(h.PUBCOMP, p.ID))
 	case h.SUBACK, h.UNSUBACK:
 		return c.confirmFilter(p)
 	case h.PINGRESP:
 		return nil
 	}
-	return misconduct("a client in good standing", p)
+	return protocolError("a client in good standing", p)
 }
 
 // nextID wraps early, so that an ID which the broker has failed to free is soon used again.
 func (c *client) nextID() uint16 {
 	for {
 		c.lastID = c.lastID%(3*maxFlights) + 1
-		if c.flightIndex(c.lastID) < 0 && (c.request == nil || c.request.id != c.lastID) {
+		if c.inflightIndex(c.lastID) < 0 && (c.request == nil || c.request.id != c.lastID) {
 			return c.lastID
 		}
 	}

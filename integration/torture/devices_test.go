@@ -10,26 +10,26 @@ import (
 )
 
 // A device keeps its state in a retained value, with a retained will for when it is gone. A kill
-// cuts it off, and it then follows one of these courses.
-type course string
+// cuts it off, and it then follows one of these plans.
+type devicePlan string
 
 const (
-	staysAway     course = "stays away"
-	returns       course = "returns"
-	returnsAsNew  course = "returns under a new ID"
-	statusRoot           = "status/"
-	online, again        = "online", "online again"
-	offline              = "offline"
+	staysAway     devicePlan = "stays away"
+	returns       devicePlan = "returns"
+	returnsAsNew  devicePlan = "returns under a new ID"
+	statusRoot               = "status/"
+	online, again            = "online", "online again"
+	offline                  = "offline"
 )
 
-var courses = []course{staysAway, returnsAsNew, returns}
+var courses = []devicePlan{staysAway, returnsAsNew, returns}
 
 type device struct {
-	id     string
-	course course
-	since  time.Time
-	away   bool     // and has yet to come back
-	right  []string // the states that it may end with
+	id    string
+	plan  devicePlan
+	since time.Time
+	away  bool     // and has yet to come back
+	right []string // the states that it may end with
 }
 
 // devices act between kills, on the goroutine that kills, so each of their steps has to succeed.
@@ -42,11 +42,11 @@ type devices struct {
 // act brings some devices back, and connects a new one for the next kill to cut off.
 func (ds *devices) act() {
 	ds.comeBack(false)
-	d := &device{id: fmt.Sprint("device", len(ds.all)), course: courses[len(ds.all)%len(courses)], since: time.Now()}
-	d.away, d.right = d.course != staysAway, []string{offline}
+	d := &device{id: fmt.Sprint("device", len(ds.all)), plan: courses[len(ds.all)%len(courses)], since: time.Now()}
+	d.away, d.right = d.plan != staysAway, []string{offline}
 	login := h.Login{ID: d.id, Version: pick(ds.random, h.Versions...), Resume: ds.random.IntN(2) == 0}
 	login.Will = &h.Message{Topic: statusRoot + d.id, Payload: offline, QoS: pick[byte](ds.random, 0, 1, 2), Retain: true}
-	ds.stage.broker.Connect(login).Retain(statusRoot+d.id, online)
+	ds.broker.broker.Connect(login).Retain(statusRoot+d.id, online)
 	ds.all = append(ds.all, d)
 }
 
@@ -56,14 +56,14 @@ func (ds *devices) comeBack(all bool) {
 		if !d.away || !all && ds.random.IntN(3) == 0 {
 			continue
 		}
-		if d.away = false; d.course == returnsAsNew {
-			c := ds.stage.broker.Connect(h.Login{})
+		if d.away = false; d.plan == returnsAsNew {
+			c := ds.broker.broker.Connect(h.Login{})
 			c.Retain(statusRoot+d.id, again)
 			c.Drop()
 			d.right = []string{again}
 			continue
 		}
-		ds.stage.broker.Connect(h.Login{ID: d.id}).Drop()
+		ds.broker.broker.Connect(h.Login{ID: d.id}).Drop()
 		if d.right = []string{online}; time.Since(d.since) >= willGrace {
 			d.right = append(d.right, offline)
 		}
@@ -71,24 +71,24 @@ func (ds *devices) comeBack(all bool) {
 }
 
 // check waits for the wills of those that stayed away. Any other would be due at the same time.
-func (ds *devices) check(v *verdict) {
-	watcher, states := ds.stage.broker.Connect(h.Login{}), map[string]string{}
+func (ds *devices) check(v *checkResult) {
+	watcher, states := ds.broker.broker.Connect(h.Login{}), map[string]string{}
 	isWrong := func(d *device) bool { return !slices.Contains(d.right, states[statusRoot+d.id]) }
 	read := func() {
 		for _, p := range watcher.Subscribe(1, statusRoot+"#").Drain() {
 			states[p.Topic] = p.Payload
 		}
 	}
-	for began := time.Now(); time.Since(began) < h.Patience; time.Sleep(100 * time.Millisecond) {
-		if read(); !slices.ContainsFunc(ds.all, func(d *device) bool { return d.course == staysAway && isWrong(d) }) {
+	for began := time.Now(); time.Since(began) < h.Timeout; time.Sleep(100 * time.Millisecond) {
+		if read(); !slices.ContainsFunc(ds.all, func(d *device) bool { return d.plan == staysAway && isWrong(d) }) {
 			break
 		}
 	}
 	read()
 	for _, d := range ds.all {
-		if v.counts.add("retained wills from before a kill, whose device", string(d.course)); isWrong(d) {
+		if v.counts.add("retained wills from before a kill, whose device", string(d.plan)); isWrong(d) {
 			v.report(badValue, func() string {
-				return fmt.Sprintf("for %s, which %s after a kill: got %q, wanted one of %q", d.id, d.course, states[statusRoot+d.id], d.right)
+				return fmt.Sprintf("for %s, which %s after a kill: got %q, wanted one of %q", d.id, d.plan, states[statusRoot+d.id], d.right)
 			})
 		}
 	}

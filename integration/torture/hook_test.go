@@ -15,7 +15,7 @@ func (tr *trial) serveHooks() string {
 		account := tr.ledger.open(hookAccount(name))
 		mux.HandleFunc("POST /"+name, func(w http.ResponseWriter, r *http.Request) {
 			body, err := io.ReadAll(r.Body)
-			if err != nil || requests.Add(1)%300 == 0 && !closed(tr.calm) {
+			if err != nil || requests.Add(1)%300 == 0 && !closed(tr.windDown) {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}

@@ -28,17 +28,17 @@ func newInbox() inbox { return inbox{filters: filterSet{}, unreleased: map[uint1
 func (c *client) take(p h.Packet) error {
 	if begun, repeat := c.unreleased[p.ID]; repeat {
 		if p.QoS != 2 || p.Payload != begun {
-			return misconduct(fmt.Sprintf("a subscriber that holds %.40q under the same ID", begun), p)
+			return protocolError(fmt.Sprintf("a subscriber that holds %.40q under the same ID", begun), p)
 		}
 	} else if err := c.ledger.receive(p.Payload, arrival{name: p.Topic, qos: p.QoS, connection: c.connected}, c.accounts...); err != nil {
 		return err
 	}
 	switch p.QoS {
 	case 1:
-		return c.line.Write(h.Ack(h.PUBACK, p.ID))
+		return c.conn.Write(h.Ack(h.PUBACK, p.ID))
 	case 2:
 		c.unreleased[p.ID] = p.Payload
-		return c.line.Write(h.Ack(h.PUBREC, p.ID))
+		return c.conn.Write(h.Ack(h.PUBREC, p.ID))
 	}
 	return nil
 }
@@ -87,17 +87,17 @@ func (c *client) resendFilter() error {
 	if r == nil {
 		return nil
 	}
-	body := slices.Concat(h.Uint16(r.id), r.props.Encode(c.line.Version), h.Text(r.filter))
+	body := slices.Concat(h.Uint16(r.id), r.props.Encode(c.conn.Version), h.Text(r.filter))
 	if s, subscribes := r.result[r.filter]; subscribes {
-		return c.line.Write(h.Frame(h.SUBSCRIBE, 2, body, []byte{s.qos}))
+		return c.conn.Write(h.Frame(h.SUBSCRIBE, 2, body, []byte{s.qos}))
 	}
-	return c.line.Write(h.Frame(h.UNSUBSCRIBE, 2, body))
+	return c.conn.Write(h.Frame(h.UNSUBSCRIBE, 2, body))
 }
 
 func (c *client) confirmFilter(p h.Packet) error {
 	r := c.request
 	if r == nil || p.ID != r.id || p.Code >= 0x80 || p.Kind == h.SUBACK && p.Code != r.result[r.filter].qos {
-		return misconduct("a change of filters", p)
+		return protocolError("a change of filters", p)
 	}
 	c.ledger.write(c.accounts[0].filters.confirm)
 	c.filters, c.request = r.result, nil

@@ -103,7 +103,7 @@ func (m *message) String() string {
 	text := fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
 		m.number, m.publisher, m.topic(), m.qos, m.level, m.sendings, m.routed, m.acknowledged)
 	if m.will != nil {
-		text += fmt.Sprintf(", a will (%s)", m.will.fate)
+		text += fmt.Sprintf(", a will (%s)", m.will.outcome)
 	}
 	return text
 }
@@ -151,7 +151,7 @@ func (l *ledger) open(a *account) *account {
 }
 
 // beginSession notes a client's new session, which has ended its last one.
-func (l *ledger) beginSession(client string, on *line, durable bool) *account {
+func (l *ledger) beginSession(client string, on *connection, durable bool) *account {
 	a := sessionAccount(client)
 	if !durable {
 		a.cleanOn = on

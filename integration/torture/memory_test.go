@@ -46,8 +46,8 @@ func (c *change) setOrigins() {
 	}
 }
 
-// A doubt is a fact that races and kills can leave open. At least one of its fields is set.
-type doubt struct{ mayBe, mayNot bool }
+// A maybe is a fact that races and kills can leave open. At least one of its fields is set.
+type maybe struct{ mayBe, mayNot bool }
 
 // A memory says what the broker may remember of clients and forwards.
 type memory struct {
@@ -64,7 +64,7 @@ type userOfForward struct {
 // A use is a publish that may have been on a topic of a forward.
 type use struct {
 	window
-	old       doubt   // whether it was under the old name
+	old       maybe   // whether it was under the old name
 	since     *origin // set if the broker is sure to have noted it
 	safeUntil tick
 }
@@ -90,7 +90,7 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 						continue
 					}
 					u, isOld := uses[forward.origin.first], r.rules.passes(name, root)
-					u.old, u.since = doubt{u.old.mayBe || isOld, u.old.mayNot || !isOld}, forward.origin.since
+					u.old, u.since = maybe{u.old.mayBe || isOld, u.old.mayNot || !isOld}, forward.origin.since
 					uses[forward.origin.first] = u
 					// Another old name of the topic is neither this forward's old name nor its new one.
 					if isOld || r.rules.passes(forward.to, name) {
@@ -129,7 +129,7 @@ func (mem *memory) reasons(forward rule, rc reception) (reasons []reason) {
 }
 
 // published is whether the client's latest publish on a forward's topics was under the old name.
-func (mem *memory) published(o *origin, rc reception) doubt {
+func (mem *memory) published(o *origin, rc reception) maybe {
 	uses := mem.uses[userOfForward{rc.client, o.first}]
 	var latest tick // no use that ended before this can be the latest
 	for _, u := range uses {
@@ -137,18 +137,18 @@ func (mem *memory) published(o *origin, rc reception) doubt {
 			latest = max(latest, u.from)
 		}
 	}
-	old := doubt{mayNot: latest == 0}
+	old := maybe{mayNot: latest == 0}
 	for _, u := range uses {
 		if u.overlaps(window{latest, rc.until}) {
-			old = doubt{old.mayBe || u.old.mayBe, old.mayNot || u.old.mayNot}
+			old = maybe{old.mayBe || u.old.mayBe, old.mayNot || u.old.mayNot}
 		}
 	}
 	return old
 }
 
 // held is whether the client held one of its filters when a forward was made.
-func (mem *memory) held(latest *origin, rc reception) doubt {
-	held := doubt{mayNot: true}
+func (mem *memory) held(latest *origin, rc reception) maybe {
+	held := maybe{mayNot: true}
 	asked, _ := slices.BinarySearch(mem.makings, rc.until)
 	for o, age := latest, 0; o != nil; o, age = o.earlier, age+1 {
 		if made, _ := slices.BinarySearch(mem.makings, o.change.made.from); asked-made >= maxMakings {
@@ -156,14 +156,14 @@ func (mem *memory) held(latest *origin, rc reception) doubt {
 		}
 		for _, filter := range rc.filters {
 			then := mem.holds(rc.client, filter, o.change.made)
-			held = doubt{held.mayBe || then.mayBe, held.mayNot && (then.mayNot || o.since != latest.since || age >= maxOrigins)}
+			held = maybe{held.mayBe || then.mayBe, held.mayNot && (then.mayNot || o.since != latest.since || age >= maxOrigins)}
 		}
 	}
 	return held
 }
 
 // holds is whether a client held a filter at an unknown time within w.
-func (mem *memory) holds(client, filter string, w window) (holds doubt) {
+func (mem *memory) holds(client, filter string, w window) (holds maybe) {
 	sessions := mem.sessions[client]
 	// A session that the client has given up may last until its next one begins.
 	i := sort.Search(len(sessions), func(i int) bool { return sessions[i].life.from > w.from })
@@ -181,8 +181,8 @@ func (mem *memory) mayHaveEnded(a *account, by tick) bool {
 	return a.life.until <= by || l != nil && int(l.kills) < len(mem.kills) && mem.kills[l.kills].from <= by
 }
 
-// describe shows what bears on the names that a claim's receiver was to get.
-func (mem *memory) describe(c claim) (text string) {
+// describe shows what bears on the names that a comparison's receiver was to get.
+func (mem *memory) describe(c comparison) (text string) {
 	for _, root := range roots {
 		forward, ok := c.routings[0].rules[forwardOf(root)]
 		if !ok {

@@ -17,7 +17,7 @@ type operator struct {
 	*trial
 	random  *rand.Rand
 	hookURL string
-	line    *line
+	conn    *connection
 
 	inForce  ruleSet
 	ids      map[slot]string
@@ -73,11 +73,11 @@ func (op *operator) run() {
 	defer op.busy.Done()
 	for {
 		err := op.work()
-		op.line.close()
+		op.conn.close()
 		if err == nil {
 			return
 		}
-		if !op.line.excuses(err) {
+		if !op.conn.explainedByKill(err) {
 			op.t.Errorf("the operator: %v", err)
 			return
 		}
@@ -85,10 +85,10 @@ func (op *operator) run() {
 }
 
 func (op *operator) work() (err error) {
-	if op.line, err = op.stage.connect(op.t, h.Login{ID: "operator", Version: h.V311}); err != nil {
+	if op.conn, err = op.broker.connect(op.t, h.Login{ID: "operator", Version: h.V311}); err != nil {
 		return err
 	}
-	if err := op.line.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0})); err != nil {
+	if err := op.conn.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0})); err != nil {
 		return err
 	}
 	for {
@@ -109,10 +109,10 @@ func (op *operator) ask(command string, request any) (r reply, err error) {
 	if err != nil {
 		return r, err
 	}
-	if err := op.line.Write(h.Message{Topic: "$ctrl/" + command, Payload: string(payload)}.Encode(h.V311, 0)); err != nil {
+	if err := op.conn.Write(h.Message{Topic: "$ctrl/" + command, Payload: string(payload)}.Encode(h.V311, 0)); err != nil {
 		return r, err
 	}
-	p, err := op.line.Read(h.PUBLISH)
+	p, err := op.conn.Read(h.PUBLISH)
 	if err != nil {
 		return r, err
 	}
@@ -211,7 +211,7 @@ func (op *operator) anyChange() change {
 	count := pick(op.random, 1, 1, 1, 4)
 	// Half of the changes are for forwards alone.
 	among := pick(op.random, nil, nil, nil, roots, retainedRoots, retainedRoots)
-	if closed(op.calm) {
+	if closed(op.windDown) {
 		among = retainedRoots
 	} else if len(op.inForce) == 0 {
 		count, among = 20, nil // so that even a short trial has most kinds of rule

@@ -11,8 +11,8 @@ const maxFlights = 32
 
 // An outbox is the publishing side of a client.
 type outbox struct {
-	flights []*flight // in the order of sending
-	sent    int       // on this connection
+	inflight []*inflight // in the order of sending
+	sent     int         // on this connection
 
 	// unanswered has the messages that get no acknowledgement, until something later shows that
 	// the broker is done with them.
@@ -24,8 +24,8 @@ type outbox struct {
 	run        int64
 }
 
-// A flight is an unfinished exchange at QoS 1 or 2.
-type flight struct {
+// An inflight is an unfinished exchange at QoS 1 or 2.
+type inflight struct {
 	*message
 	id       uint16
 	released bool
@@ -33,17 +33,17 @@ type flight struct {
 
 func (c *client) publish(count int) error {
 	var packets [][]byte
-	for ; count > 0 && len(c.flights) < maxFlights; count-- {
-		f := &flight{id: c.nextID(), message: c.anyMessage()}
+	for ; count > 0 && len(c.inflight) < maxFlights; count-- {
+		f := &inflight{id: c.nextID(), message: c.anyMessage()}
 		c.ledger.enter(f.message)
 		if f.qos == 0 {
 			c.unanswered = append(c.unanswered, f.message)
 		} else {
-			c.flights = append(c.flights, f)
+			c.inflight = append(c.inflight, f)
 		}
 		packets = append(packets, c.encode(f))
 	}
-	return c.line.Write(packets...)
+	return c.conn.Write(packets...)
 }
 
 func (c *client) anyMessage() *message {
@@ -67,7 +67,7 @@ func (c *client) anyRoot() string {
 	return pick(c.random, roots...)
 }
 
-func (c *client) encode(f *flight) []byte {
+func (c *client) encode(f *inflight) []byte {
 	if f.released {
 		return h.Ack(h.PUBREL, f.id)
 	}
@@ -76,22 +76,22 @@ func (c *client) encode(f *flight) []byte {
 		c.sent++
 		f.hasty = f.hasty || c.sent > maxSwitches
 	})
-	return h.Message{Topic: f.topic(), Payload: f.payload(), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.line.Version, f.id)
+	return h.Message{Topic: f.topic(), Payload: f.payload(), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.conn.Version, f.id)
 }
 
-func (c *client) resendFlights() error {
+func (c *client) resendInflight() error {
 	var packets [][]byte
-	for _, f := range c.flights {
+	for _, f := range c.inflight {
 		packets = append(packets, c.encode(f))
 	}
-	return c.line.Write(packets...)
+	return c.conn.Write(packets...)
 }
 
-func (o *outbox) flightIndex(id uint16) int {
-	return slices.IndexFunc(o.flights, func(f *flight) bool { return f.id == id })
+func (o *outbox) inflightIndex(id uint16) int {
+	return slices.IndexFunc(o.inflight, func(f *inflight) bool { return f.id == id })
 }
 
-func (f *flight) awaits() h.Kind {
+func (f *inflight) awaits() h.Kind {
 	switch {
 	case f.qos == 1:
 		return h.PUBACK
@@ -101,13 +101,13 @@ func (f *flight) awaits() h.Kind {
 	return h.PUBREC
 }
 
-func (c *client) advanceFlight(p h.Packet) error {
+func (c *client) advanceInflight(p h.Packet) error {
 	// A PUBREL that is sent again may find its ID free already, which PUBCOMP reports as a failure.
-	i := c.flightIndex(p.ID)
-	if i < 0 || p.Kind != c.flights[i].awaits() || p.Code >= 0x80 && p.Kind != h.PUBCOMP {
-		return misconduct("a publisher", p)
+	i := c.inflightIndex(p.ID)
+	if i < 0 || p.Kind != c.inflight[i].awaits() || p.Code >= 0x80 && p.Kind != h.PUBCOMP {
+		return protocolError("a publisher", p)
 	}
-	f := c.flights[i]
+	f := c.inflight[i]
 	if p.Kind != h.PUBCOMP {
 		c.ledger.write(func(now tick) {
 			f.acknowledged, f.routed.until = true, now
@@ -116,23 +116,23 @@ func (c *client) advanceFlight(p h.Packet) error {
 		c.ledger.acknowledged.Add(1)
 	}
 	if f.released = p.Kind == h.PUBREC; f.released {
-		return c.line.Write(c.encode(f))
+		return c.conn.Write(c.encode(f))
 	}
-	c.flights = slices.Delete(c.flights, i, i+1)
+	c.inflight = slices.Delete(c.inflight, i, i+1)
 	return nil
 }
 
-func (o *outbox) abandonFlights() {
-	for _, f := range o.flights {
+func (o *outbox) abandonInflight() {
+	for _, f := range o.inflight {
 		if !f.released {
 			o.unanswered = append(o.unanswered, f.message)
 		}
 	}
-	o.flights = nil
+	o.inflight = nil
 }
 
-// leaveLine notes what a new connection, to a run of the broker, says of the earlier ones' messages.
-func (o *outbox) leaveLine(run int64, now tick) {
+// leaveConnection notes what a new connection, to a run of the broker, says of the earlier ones' messages.
+func (o *outbox) leaveConnection(run int64, now tick) {
 	for _, m := range o.unanswered {
 		if m.straggles = m.qos == 0; m.straggles {
 			o.stragglers = append(o.stragglers, m)

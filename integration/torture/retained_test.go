@@ -204,7 +204,7 @@ func during(states []retainedState, changes []*change, w window) (all []retained
 	return all
 }
 
-func checkRetained(mem *memory, leaf string, v *verdict) {
+func checkRetained(mem *memory, leaf string, v *checkResult) {
 	states := []retainedState{{served: map[string]value{}, displaced: map[string]value{}}}
 	var past []*access
 	for _, a := range mem.accesses {

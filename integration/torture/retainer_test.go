@@ -27,8 +27,8 @@ const (
 type retainer struct {
 	*trial
 	random  *rand.Rand
-	line    *line            // the one last used
-	lines   map[string]*line // by client ID
+	conn    *connection            // the one last used
+	lines   map[string]*connection // by client ID
 	readers map[string]*account
 	values  map[string]*message // by payload
 }
@@ -46,7 +46,7 @@ type access struct {
 }
 
 func (tr *trial) newRetainer() *retainer {
-	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*line{}, readers: map[string]*account{}, values: map[string]*message{}}
+	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*connection{}, readers: map[string]*account{}, values: map[string]*message{}}
 }
 
 func (r *retainer) run() {
@@ -56,23 +56,23 @@ func (r *retainer) run() {
 		if err == nil {
 			continue
 		}
-		if !r.line.excuses(err) {
+		if !r.conn.explainedByKill(err) {
 			r.t.Errorf("the retainer: %v", err)
 			return
 		}
-		r.line.close()
+		r.conn.close()
 	}
 }
 
-// use picks the line of a client ID, and connects it anew if there has been a kill.
+// use picks the connection of a client ID, and connects it anew if there has been a kill.
 func (r *retainer) use(id string) (err error) {
-	if r.line = r.lines[id]; r.line != nil && r.line.kills == r.stage.kills.Load() {
+	if r.conn = r.lines[id]; r.conn != nil && r.conn.kills == r.broker.kills.Load() {
 		return nil
 	}
-	r.line.close()
-	r.line, err = r.stage.connect(r.t, h.Login{ID: id, User: users[id], Version: pick(r.random, h.Versions...)})
-	if r.lines[id] = r.line; err == nil {
-		r.readers[id] = r.ledger.beginSession(id, r.line, false)
+	r.conn.close()
+	r.conn, err = r.broker.connect(r.t, h.Login{ID: id, User: users[id], Version: pick(r.random, h.Versions...)})
+	if r.lines[id] = r.conn; err == nil {
+		r.readers[id] = r.ledger.beginSession(id, r.conn, false)
 	}
 	return err
 }
@@ -90,9 +90,9 @@ func (r *retainer) write() error {
 			payload = ""
 		}
 		writes = append(writes, a)
-		packets = append(packets, h.Message{Topic: m.topic(), Payload: payload, QoS: 1, Retain: true}.Encode(r.line.Version, uint16(i+1)))
+		packets = append(packets, h.Message{Topic: m.topic(), Payload: payload, QoS: 1, Retain: true}.Encode(r.conn.Version, uint16(i+1)))
 	}
-	from, err := r.ledger.now(), r.line.Write(packets...)
+	from, err := r.ledger.now(), r.conn.Write(packets...)
 	for i, a := range writes {
 		if err == nil {
 			err = r.await(h.PUBACK, uint16(i+1))
@@ -108,9 +108,9 @@ func (r *retainer) write() error {
 }
 
 func (r *retainer) await(kind h.Kind, id uint16) error {
-	p, err := r.line.Read(kind)
+	p, err := r.conn.Read(kind)
 	if err == nil && (p.ID != id || slices.Max(append(p.Codes, p.Code)) >= 0x80) {
-		return misconduct("the retainer", p)
+		return protocolError("the retainer", p)
 	}
 	return err
 }
@@ -138,8 +138,8 @@ func (r *retainer) readWide() error {
 		return err
 	}
 	return r.changeFilters(id, filterSet{}, func() error {
-		packet := h.Frame(h.UNSUBSCRIBE, 2, h.Uint16(1), h.Props{}.Encode(r.line.Version), h.Text(wideRetained))
-		if err := r.line.Write(packet); err != nil {
+		packet := h.Frame(h.UNSUBSCRIBE, 2, h.Uint16(1), h.Props{}.Encode(r.conn.Version), h.Text(wideRetained))
+		if err := r.conn.Write(packet); err != nil {
 			return err
 		}
 		return r.await(h.UNSUBACK, 1)
@@ -159,24 +159,24 @@ func (r *retainer) changeFilters(id string, result filterSet, exchange func() er
 // read subscribes, and takes the retained values that come before a message which it sends to itself.
 func (r *retainer) read(a *access, filters ...string) error {
 	marker := path.Join("marker", a.reader)
-	body := slices.Concat(h.Uint16(1), h.Props{}.Encode(r.line.Version))
+	body := slices.Concat(h.Uint16(1), h.Props{}.Encode(r.conn.Version))
 	for _, filter := range append(filters, marker) {
 		body = slices.Concat(body, h.Text(filter), []byte{1})
 	}
 	a.from, a.got = r.ledger.now(), map[string]*message{}
-	err := r.line.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, QoS: 1}.Encode(r.line.Version, 2))
+	err := r.conn.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, QoS: 1}.Encode(r.conn.Version, 2))
 	for err == nil {
 		var p h.Packet
-		if p, err = r.line.Read(h.PUBLISH); err != nil {
+		if p, err = r.conn.Read(h.PUBLISH); err != nil {
 			return err
 		}
 		if p.Retain {
 			if r.values[p.Payload] == nil || a.got[p.Topic] != nil || p.QoS != 1 {
-				return misconduct("a subscription to retained values", p)
+				return protocolError("a subscription to retained values", p)
 			}
 			a.got[p.Topic] = r.values[p.Payload]
 		}
-		if err = r.line.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Topic == marker {
+		if err = r.conn.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Topic == marker {
 			r.ledger.write(func(now tick) { a.until, r.ledger.accesses = now, append(r.ledger.accesses, a) })
 			return cmp.Or(r.await(h.SUBACK, 1), r.await(h.PUBACK, 2))
 		}

@@ -66,7 +66,7 @@ func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
 	for {
 		from, to := pick(random, roots...), pick(random, roots...)
 		toOrFar := pick(random, to, to, to, proxiedRoot)
-		client, when := pick(random, roamers...), anyCondition(random)
+		client, when := pick(random, mobileClients...), anyCondition(random)
 		switch kind := pick(random, "forward", "forward", "copy", "bind", "subscribe", "subscribe", "split", "push", "proxy"); {
 		case from == to:
 		case kind == "forward":

@@ -35,13 +35,13 @@ func TestMain(m *testing.M) { os.Exit(h.Main(m)) }
 type trial struct {
 	t      *testing.T
 	ledger *ledger
-	stage  *stage
+	broker *brokerUnderTest
 
-	calm    chan struct{}  // closed when the clients are to finish what they have begun
-	still   chan struct{}  // closed when the operator and the retainer are to do so too
-	busy    sync.WaitGroup // the actors that have not finished it
-	over    chan struct{}  // closed when they are to stop
-	running sync.WaitGroup
+	windDown chan struct{}  // closed when the clients are to finish what they have begun
+	still    chan struct{}  // closed when the operator and the retainer are to do so too
+	busy     sync.WaitGroup // the actors that have not finished it
+	over     chan struct{}  // closed when they are to stop
+	running  sync.WaitGroup
 
 	streams uint64 // of random numbers, handed out so far
 }
@@ -51,12 +51,12 @@ func TestTorture(t *testing.T) {
 	remote := h.Start(t, h.Options{})
 	config := fmt.Sprintf("remotes:\n  %s: {url: %q}\n", remoteName, remote.URL("mqtt"))
 	tr := &trial{
-		t: t, ledger: newLedger(), stage: &stage{broker: h.Start(t, h.Options{Config: config})},
-		calm: make(chan struct{}), still: make(chan struct{}), over: make(chan struct{}),
+		t: t, ledger: newLedger(), broker: &brokerUnderTest{broker: h.Start(t, h.Options{Config: config})},
+		windDown: make(chan struct{}), still: make(chan struct{}), over: make(chan struct{}),
 	}
 	defer tr.running.Wait()
 	defer close(tr.over)
-	tr.cast(&stage{broker: remote})
+	tr.startActors(&brokerUnderTest{broker: remote})
 
 	random, began, devices := tr.newRandom(), time.Now(), &devices{trial: tr, random: tr.newRandom()}
 	for kill := 0; kill < *kills && !t.Failed(); kill++ {
@@ -69,7 +69,7 @@ func TestTorture(t *testing.T) {
 		})
 		time.Sleep(upTo(random, 10*time.Millisecond))
 		from := tr.ledger.now()
-		tr.stage.crash(t, random)
+		tr.broker.crash(t, random)
 		tr.ledger.write(func(now tick) { tr.ledger.kills = append(tr.ledger.kills, window{from, now}) })
 	}
 	t.Log("the kills took", time.Since(began).Round(time.Second))
@@ -77,51 +77,51 @@ func TestTorture(t *testing.T) {
 	// The wills that the last kill left have yet to come due. The load goes on for a part of that
 	// time, and then only the forwards of retained values change, which is much faster without it.
 	time.Sleep(willGrace / 4)
-	close(tr.calm)
+	close(tr.windDown)
 	time.Sleep(willGrace / 4)
 	close(tr.still)
 	tr.busy.Wait()
 	if t.Failed() {
 		return
 	}
-	verdict := tr.settle()
-	devices.check(verdict)
-	t.Log(verdict.figures)
-	for _, heading := range slices.Sorted(maps.Keys(verdict.counts)) {
-		t.Logf("%s: %v", heading, verdict.counts[heading])
+	result := tr.settle()
+	devices.check(result)
+	t.Log(result.figures)
+	for _, heading := range slices.Sorted(maps.Keys(result.counts)) {
+		t.Logf("%s: %v", heading, result.counts[heading])
 	}
-	for _, f := range verdict.faults[:min(len(verdict.faults), 10)] {
+	for _, f := range result.faults[:min(len(result.faults), 10)] {
 		t.Error(f)
 	}
-	if len(verdict.faults) > 0 {
-		t.Error("faults by kind:", verdict.kinds)
+	if len(result.faults) > 0 {
+		t.Error("faults by kind:", result.kinds)
 	}
 }
 
-// cast starts the actors.
-func (tr *trial) cast(remote *stage) {
+// startActors starts the actors.
+func (tr *trial) startActors(remote *brokerUnderTest) {
 	var clients []*client
-	for i, id := range roamers {
-		c := tr.newClient(id, tr.stage)
-		c.roams, c.durable = true, i >= cleanRoamers
+	for i, id := range mobileClients {
+		c := tr.newClient(id, tr.broker)
+		c.roams, c.durable = true, i >= cleanMobileClients
 		if i%2 == 0 {
 			c.versions = []h.Version{h.V5}
 		}
 		clients = append(clients, c)
 	}
 	for i, id := range gateways {
-		c := tr.newClient(id, tr.stage)
+		c := tr.newClient(id, tr.broker)
 		c.roams, c.gateway, c.durable = true, true, i > 0
 		clients = append(clients, c)
 	}
 	split, share := tr.ledger.open(splitAccount()), tr.ledger.open(shareAccount())
 	for _, id := range members {
-		clients = append(clients, tr.newListener(id, tr.stage, splitRoot+"/#", split, tr.ledger.open(memberAccount(id))))
+		clients = append(clients, tr.newListener(id, tr.broker, splitRoot+"/#", split, tr.ledger.open(memberAccount(id))))
 	}
 	clients = append(clients,
-		tr.newListener("g0", tr.stage, "$share/g/"+shareRoot+"/#", share),
-		tr.newListener("g1", tr.stage, "$share/g/"+shareRoot+"/#", share),
-		tr.newListener("here", tr.stage, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
+		tr.newListener("g0", tr.broker, "$share/g/"+shareRoot+"/#", share),
+		tr.newListener("g1", tr.broker, "$share/g/"+shareRoot+"/#", share),
+		tr.newListener("here", tr.broker, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
 		tr.newListener("there", remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
 	)
 	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}}
@@ -134,13 +134,13 @@ func (tr *trial) cast(remote *stage) {
 }
 
 // settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes.
-func (tr *trial) settle() *verdict {
+func (tr *trial) settle() *checkResult {
 	const pause = 300 * time.Millisecond
 	seen, since := int64(-1), time.Now()
 	for ; ; time.Sleep(pause) {
 		if arrived := tr.ledger.arrived.Load(); arrived != seen {
 			seen, since = arrived, time.Now()
-		} else if v := check(tr.ledger); v.kinds[lost] == 0 || time.Since(since) > h.Patience {
+		} else if v := check(tr.ledger); v.kinds[lost] == 0 || time.Since(since) > h.Timeout {
 			return v
 		}
 	}
@@ -155,7 +155,7 @@ func (tr *trial) newRandom() *rand.Rand {
 func (tr *trial) pause(d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-tr.calm:
+	case <-tr.windDown:
 	case <-tr.over:
 	}
 }

@@ -9,31 +9,31 @@ import (
 // willGrace is how long after its start the broker lets clients come back, before it publishes their wills.
 const willGrace = 10 * time.Second
 
-// A fate is what has to become of a will.
-type fate string
+// A willOutcome is what has to become of a will.
+type willOutcome string
 
 const (
-	interrupted fate = "withheld, as its connection lasted until a kill or the end"
-	discarded   fate = "withheld after DISCONNECT"
-	resumed     fate = "withheld, as its session was resumed within the delay"
-	due         fate = "due"
-	unsure      fate = "right either way"
+	interrupted willOutcome = "withheld, as its connection lasted until a kill or the end"
+	discarded   willOutcome = "withheld after DISCONNECT"
+	resumed     willOutcome = "withheld, as its session was resumed within the delay"
+	due         willOutcome = "due"
+	unsure      willOutcome = "right either way"
 )
 
-// A will is a message that a roamer has left with its CONNECT.
+// A will is a message that a mobile client has left with its CONNECT.
 type will struct {
-	fate    fate
+	outcome willOutcome
 	delayed bool // for longer than any trial lasts between two connections
 	given   time.Time
 	run     int64 // of the broker that accepted it, or else -1
 }
 
 // withheld is true for a will that must reach nobody.
-func (w *will) withheld() bool { return w != nil && w.fate != due && w.fate != unsure }
+func (w *will) withheld() bool { return w != nil && w.outcome != due && w.outcome != unsure }
 
 func (c *client) anyWill(login h.Login) *h.Message {
 	m := c.anyMessage()
-	m.sendings, m.will = 1, &will{fate: interrupted, given: time.Now(), run: -1}
+	m.sendings, m.will = 1, &will{outcome: interrupted, given: time.Now(), run: -1}
 	var props h.Props
 	if m.will.delayed = c.durable && login.Version == h.V5 && c.random.IntN(3) == 0; m.will.delayed {
 		props = h.Props{h.WillDelay.Int(3600)}
@@ -44,10 +44,10 @@ func (c *client) anyWill(login h.Login) *h.Message {
 }
 
 // leaveWill notes what the end of the client's connection means for its will, if it has one.
-func (c *client) leaveWill(f fate) {
+func (c *client) leaveWill(f willOutcome) {
 	c.ledger.write(func(now tick) {
 		for _, m := range c.wills {
-			if m.will.fate = f; c.stage.kills.Load() == c.line.kills {
+			if m.will.outcome = f; c.broker.kills.Load() == c.conn.kills {
 				m.routed.from = now
 			}
 		}
@@ -57,20 +57,20 @@ func (c *client) leaveWill(f fate) {
 // endWills notes that the broker is done with so many wills, since it has accepted a later connection.
 func (c *client) endWills(count int, resumes bool, now tick) {
 	for _, m := range c.wills[:count] {
-		switch w, killed := m.will, m.will.run != c.line.kills; {
+		switch w, killed := m.will, m.will.run != c.conn.kills; {
 		case w.delayed && resumes:
-			w.fate = resumed
+			w.outcome = resumed
 		case killed && time.Since(w.given) >= willGrace:
 			// The client may have come back too late, even for a will that went out just before the kill.
-			w.fate, m.sendings = unsure, 2
-		case killed && w.fate == due:
-			w.fate = unsure
+			w.outcome, m.sendings = unsure, 2
+		case killed && w.outcome == due:
+			w.outcome = unsure
 		}
 		m.routed.until = now
 	}
 	c.wills = c.wills[count:]
 	for _, m := range c.wills {
-		m.will.run = c.line.kills
+		m.will.run = c.conn.kills
 	}
 }
 
@@ -80,7 +80,7 @@ func settleWills(l *ledger, into counts) {
 		if m.will == nil {
 			continue
 		}
-		f := m.will.fate
+		f := m.will.outcome
 		if m.acknowledged = f == due && l.safeUntil(m.routed) == never; f == due && !m.acknowledged {
 			f = unsure
 		}

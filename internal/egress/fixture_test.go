@@ -105,7 +105,7 @@ func (r *fixture) send(outbound outlet.OutboundRule, name string, payloads ...st
 func (r *fixture) wantCounts(outbound outlet.OutboundRule, want message.Counts) {
 	r.t.Helper()
 	want.Accepted = want.Delivered + want.Waiting + want.SetAside + want.Dropped
-	for deadline := time.Now().Add(harness.Patience); outbound.Outlet.Counts() != want; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Timeout); outbound.Outlet.Counts() != want; time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("the counts are %+v, want %+v; trouble: %q", outbound.Outlet.Counts(), want, outbound.Outlet.Trouble())
 		}

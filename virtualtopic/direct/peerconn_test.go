@@ -47,7 +47,7 @@ func (p *testPort) connect() net.Conn {
 	conn, err := net.Dial("tcp", p.address)
 	must(p.t, err)
 	p.t.Cleanup(func() { conn.Close() })
-	must(p.t, conn.SetDeadline(time.Now().Add(h.Patience)))
+	must(p.t, conn.SetDeadline(time.Now().Add(h.Timeout)))
 	return conn
 }
 

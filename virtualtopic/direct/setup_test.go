@@ -34,7 +34,7 @@ func next[T any](t *testing.T, from chan T) (got T) {
 	t.Helper()
 	select {
 	case got = <-from:
-	case <-time.After(h.Patience):
+	case <-time.After(h.Timeout):
 		t.Fatal("nothing has come")
 	}
 	return got

@@ -10,7 +10,7 @@ import (
 
 func TestOldNameClientsTellWhenAMigrationIsFinished(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	want := func(ids ...string) {
 		t.Helper()
 		h.EqualSlices(t, "who uses the old name", d.rule("r1").OldNameClients, ids)
@@ -51,7 +51,7 @@ func TestOldNameClientsTellWhenAMigrationIsFinished(t *testing.T) {
 }
 
 func TestListsAreFilteredAndPaged(t *testing.T) {
-	eachDesk(t, guarded("user alice\ntopic #\n", ""), func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, withAuth("user alice\ntopic #\n", ""), func(t *testing.T, d *operatorAPI) {
 		d.b.Connect(resumeAsUser("alice", "a/1")).Subscribe(1, "new/#", "$me/#").Disconnect()
 		c := d.b.Connect(asUser("alice", "a2"))
 		d.b.Connect(asUser("bob", "b1"))
@@ -93,7 +93,7 @@ func TestListsAreFilteredAndPaged(t *testing.T) {
 }
 
 func TestBadInputToTheCommandsThatShow(t *testing.T) {
-	eachDesk(t, h.Options{}, func(_ *testing.T, d *desk) {
+	eachOperatorAPI(t, h.Options{}, func(_ *testing.T, d *operatorAPI) {
 		for call, cause := range map[string]string{
 			`explain {}`: `needs the field "topic"`, `explain {"topic":"a/#"}`: "a/#", `explain {"topic":"a","qos":3}`: "qos must be",
 			`explain {"topic":"a\u0000"}`: "topic", `undo {"change":0}`: "numbered from 1", `undo {"change":9}`: "no change 9",
@@ -115,10 +115,10 @@ func TestBadInputToTheCommandsThatShow(t *testing.T) {
 
 func TestOthersLearnNothingOfOtherClients(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, guarded("user alice\ntopic #\n\nuser bob\ntopic #\n", ""))
+	d := startOperatorAPI(t, withAuth("user alice\ntopic #\n\nuser bob\ntopic #\n", ""))
 	d.b.Connect(asUser("bob", "private-phone")).Subscribe(1, "#").MustControl("bind", `{"to":"private/#"}`)
 	d.do("subscribe", `{"client":"private-phone","topic":"private/#"}`)
-	alice := &desk{t: t, b: d.b, login: asUser("alice", "d7")}
+	alice := &operatorAPI{t: t, b: d.b, login: asUser("alice", "d7")}
 	for _, command := range strings.Fields("explain drops history undo apply clients tree status traffic aside resend kick") {
 		alice.refused(command, "", "only an operator")
 	}
@@ -132,7 +132,7 @@ func TestOthersLearnNothingOfOtherClients(t *testing.T) {
 }
 
 func TestTrafficShowsWhoSendsToWhom(t *testing.T) {
-	eachDesk(t, h.Options{}, func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, h.Options{}, func(t *testing.T, d *operatorAPI) {
 		d.forward("old/#", "new/#")
 		h.Contains(t, "an idle rule", d.do("traffic", "").text, `"seconds":0`, `"from":"name:old/#","to":"topic:new/#"`)
 		app, d7 := d.b.Connect(h.Login{ID: "app"}).Subscribe(0, "old/#"), d.b.Connect(h.Login{ID: "d7"})

@@ -16,7 +16,7 @@ func TestApplyIsAllOrNoneAndUndoneTogether(t *testing.T) {
 	for _, extra := range []int{0, 600} {
 		t.Run(fmt.Sprint(extra, " more"), func(t *testing.T) {
 			t.Parallel()
-			d := openDesk(t, guarded("user alice\ntopic old/#\ntopic read side/#\n", ""))
+			d := startOperatorAPI(t, withAuth("user alice\ntopic old/#\ntopic read side/#\n", ""))
 			c := d.b.Connect(asUser("alice", "app")).Subscribe(1, "$me/#")
 			c.TrySubscribe(1, h.Props{h.User("name", "sides")}, "side/#")
 			c.Retain("old/t", "kept")
@@ -59,7 +59,7 @@ func TestApplyIsAllOrNoneAndUndoneTogether(t *testing.T) {
 
 func TestApplyReadsFilesAsEditorsLeaveThem(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.b.WriteFile("windows.yaml", "\uFEFF# migration\r\n\r\nrules:\r\n\r\n  - forward:\r\n      from: a/#\r\n\r\n      to: b/#\r\n  - copy: {from: c, to: [d, e]}\r\n\r\n")
 	wantExit(t, d.b.CLI("apply", "windows.yaml", "--dry-run"), 0, `forward {from: "a/#", to: "b/#"}`, `to: ["d", "e"]`, "nothing was changed")
 	wantExit(t, d.b.CLI("apply", "windows.yaml", "--revision", "0"), 0, "rules made: 2, removed: 0", "this is change 1")
@@ -76,14 +76,14 @@ func TestRulesAsYAMLRoundTrip(t *testing.T) {
 	t.Parallel()
 	line := egresstest.NewRelay(t)
 	remotes := remoteSection(line.Address, "5")
-	d := openDesk(t, h.Options{Config: remotes})
+	d := startOperatorAPI(t, h.Options{Config: remotes})
 	const odd = `\"q\" 'x': \\n *&!%@ ,[] é客\u00a0\u2028\ufeff😀\udb40\udc01 `
 	d.do("apply", asItems(
 		`{"forward":{"from":"tele/{a}/{b}","to":"home/{b}/{a}/ `+odd+`"}}`, `{"copy":{"from":"null","to":["007","true","~"],"when":"text == 'a\\\\b' &&\n\tqos > 0"}}`,
 		`{"bind":{"client":"*","user":"`+odd+`\u007f\u0001\u0085\u001b\r","to":"{client}/#"}}`, `{"subscribe":{"client":"c","about":"`+odd+`","name":"- n"}}`,
 		`{"subscribe":{"client":"c","topic":"#","as":"$me/#","parent":"- n","priority":-3,"max_load":2}}`,
 		`{"split":{"topic":"s/#","weights":{"a=b":0.125,"1":0,"<<":1,"`+odd+`":1000},"sticky":"topic"}}`,
-		`{"push":{"topic":"p/#","url":"`+deadHook(line.Address)+`/a%2Fb"}}`, `{"proxy":{"from":"x/+","remote":"far","to":"y/+"}}`))
+		`{"push":{"topic":"p/#","url":"`+unreachableWebhook(line.Address)+`/a%2Fb"}}`, `{"proxy":{"from":"x/+","remote":"far","to":"y/+"}}`))
 	d.b.Connect(h.Login{ID: "own"}).MustControl("bind", `{"to":"own/#"}`)
 	text := d.b.MustCLI("rules", "--yaml")
 	h.Contains(t, "the listing", text, "# left out")
@@ -98,7 +98,7 @@ func TestSecretsStayHiddenAndSurviveARoundTrip(t *testing.T) {
 	t.Parallel()
 	const path = "/" + "t0ken-in-path"
 	hook, line := egresstest.NewWebhook(t, egresstest.Status(http.StatusServiceUnavailable)), egresstest.NewRelay(t)
-	d := openDesk(t, h.Options{HTTP: true, Config: fmt.Sprintf("remotes:\n  far: {url: 'mqtt://me:%s@%s'}\n", secretMark, line.Address)})
+	d := startOperatorAPI(t, h.Options{HTTP: true, Config: fmt.Sprintf("remotes:\n  far: {url: 'mqtt://me:%s@%s'}\n", secretMark, line.Address)})
 	url := strings.Replace(hook.URL, "//", "//"+secretMark+":"+secretMark+"@", 1) + path + "?key=" + secretMark
 	push := func(fields, key string) string {
 		return fmt.Sprintf(`{%s,"url":%q,"secret":"%s!"}`, fields, url+key, secretMark+key)

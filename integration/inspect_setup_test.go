@@ -11,11 +11,11 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-// deadHook is a URL at a line that is cut, for pushes that must keep their backlog.
-func deadHook(address string) string { return "http://" + address + "/hook" }
+// unreachableWebhook is a URL at a relay that is cut, for pushes that must keep their backlog.
+func unreachableWebhook(address string) string { return "http://" + address + "/hook" }
 
-// A deskReply has the fields of every command that shows or changes routing.
-type deskReply struct {
+// A commandReply has the fields of every command that shows or changes routing.
+type commandReply struct {
 	OK              bool
 	Error, Note, ID string
 	IDs             []string
@@ -23,11 +23,11 @@ type deskReply struct {
 	Revision        *int
 	Cursor          string
 	DryRun          bool `json:"dry_run"`
-	Preview         deskPreview
-	Rules           []deskRule
-	History         []deskChange
-	Drops           []deskDrop
-	Clients         []deskClient
+	Preview         previewView
+	Rules           []ruleView
+	History         []changeView
+	Drops           []dropView
+	Clients         []clientView
 	Topics          json.RawMessage
 	Deliveries      []struct {
 		Client, As string
@@ -38,7 +38,7 @@ type deskReply struct {
 	text string
 }
 
-type deskRule struct {
+type ruleView struct {
 	ID, Kind, Owner    string
 	Messages, Accepted int
 	Waiting            int
@@ -46,7 +46,7 @@ type deskRule struct {
 	OldNameClients     []string `json:"old_name_clients"`
 }
 
-type deskChange struct {
+type changeView struct {
 	Change, Undoes             int
 	UndoneBy                   int `json:"undone_by"`
 	Time                       string
@@ -54,12 +54,12 @@ type deskChange struct {
 	Undoable                   bool
 }
 
-type deskDrop struct {
+type dropView struct {
 	Time, Client, Topic, Actual, Reason string
 	Count                               int
 }
 
-type deskClient struct {
+type clientView struct {
 	Client, User  string
 	DummyTopic    string `json:"dummy_topic"`
 	Connected     bool
@@ -68,7 +68,7 @@ type deskClient struct {
 	Queued        int
 }
 
-type deskPreview struct {
+type previewView struct {
 	Clients, Access, Warnings []string
 	AddedCount                int `json:"added_count"`
 	Queues                    []struct {
@@ -78,8 +78,8 @@ type deskPreview struct {
 	Retained []struct{ Topic, To, Effect string }
 }
 
-// A desk is where an operator sits. It finds the broker again after a restart.
-type desk struct {
+// An operatorAPI runs an operator's commands on a broker. It connects again after a restart.
+type operatorAPI struct {
 	t     *testing.T
 	b     *h.Broker
 	login h.Login
@@ -90,31 +90,31 @@ type desk struct {
 	pid int
 }
 
-func openDesk(t *testing.T, options h.Options) *desk {
+func startOperatorAPI(t *testing.T, options h.Options) *operatorAPI {
 	t.Helper()
-	d := &desk{t: t, b: h.Start(t, options)}
+	d := &operatorAPI{t: t, b: h.Start(t, options)}
 	if options.Files["passwd"] != "" {
 		d.login = asUser("admin", "desk")
 	}
 	return d
 }
 
-// eachDesk runs a test over $ctrl/ and over HTTP.
-func eachDesk(t *testing.T, options h.Options, test func(*testing.T, *desk)) {
+// eachOperatorAPI runs a test over $ctrl/ and over HTTP.
+func eachOperatorAPI(t *testing.T, options h.Options, test func(*testing.T, *operatorAPI)) {
 	t.Parallel()
 	for _, way := range []string{"mqtt", "http"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			options := options
 			options.HTTP = way == "http"
-			d := openDesk(t, options)
+			d := startOperatorAPI(t, options)
 			d.overHTTP = options.HTTP
 			test(t, d)
 		})
 	}
 }
 
-func (d *desk) send(command, request string) string {
+func (d *operatorAPI) send(command, request string) string {
 	d.t.Helper()
 	if d.overHTTP {
 		answer := apiCall{command: command, body: request, user: d.login.User}.send(d.t, d.b)
@@ -128,21 +128,21 @@ func (d *desk) send(command, request string) string {
 	return d.c.Receive().Payload
 }
 
-func parseDeskReply(t *testing.T, text string) deskReply {
+func parseCommandReply(t *testing.T, text string) commandReply {
 	t.Helper()
-	reply := deskReply{text: text}
+	reply := commandReply{text: text}
 	if err := json.Unmarshal([]byte(text), &reply); err != nil {
 		t.Fatalf("reply %.200q: %v", text, err)
 	}
 	return reply
 }
 
-func (d *desk) try(command, request string) deskReply {
+func (d *operatorAPI) try(command, request string) commandReply {
 	d.t.Helper()
-	return parseDeskReply(d.t, d.send(command, request))
+	return parseCommandReply(d.t, d.send(command, request))
 }
 
-func (d *desk) do(command, request string) deskReply {
+func (d *operatorAPI) do(command, request string) commandReply {
 	d.t.Helper()
 	reply := d.try(command, request)
 	if !reply.OK {
@@ -151,7 +151,7 @@ func (d *desk) do(command, request string) deskReply {
 	return reply
 }
 
-func (d *desk) refused(command, request string, parts ...string) string {
+func (d *operatorAPI) refused(command, request string, parts ...string) string {
 	d.t.Helper()
 	reply := d.try(command, request)
 	if reply.OK {
@@ -161,12 +161,12 @@ func (d *desk) refused(command, request string, parts ...string) string {
 	return reply.Error
 }
 
-func (d *desk) forward(from, to string) deskReply {
+func (d *operatorAPI) forward(from, to string) commandReply {
 	d.t.Helper()
 	return d.do("forward", fmt.Sprintf(`{"from":%q,"to":%q}`, from, to))
 }
 
-func (d *desk) wantRules(ids ...string) {
+func (d *operatorAPI) wantRules(ids ...string) {
 	d.t.Helper()
 	var got []string
 	for _, rule := range d.do("rules", "").Rules {
@@ -175,13 +175,13 @@ func (d *desk) wantRules(ids ...string) {
 	h.EqualSlices(d.t, "the rules", got, ids)
 }
 
-func (d *desk) rule(id string) deskRule {
+func (d *operatorAPI) rule(id string) ruleView {
 	d.t.Helper()
 	return d.do("rules", fmt.Sprintf(`{"id":%q}`, id)).Rules[0]
 }
 
 // wantRetained compares all retained values, as sorted lines.
-func (d *desk) wantRetained(want ...string) {
+func (d *operatorAPI) wantRetained(want ...string) {
 	d.t.Helper()
 	login := d.login
 	login.ID = ""
@@ -190,7 +190,7 @@ func (d *desk) wantRetained(want ...string) {
 	h.EqualSlices(d.t, "the retained values", slices.Sorted(slices.Values(h.Lines(c.Drain()))), want)
 }
 
-func (r deskReply) topicNames(t *testing.T) (names []string) {
+func (r commandReply) topicNames(t *testing.T) (names []string) {
 	t.Helper()
 	if err := json.Unmarshal(r.Topics, &names); err != nil {
 		t.Fatalf("the topics of %s: %v", r.text, err)

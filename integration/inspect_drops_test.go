@@ -10,7 +10,7 @@ import (
 )
 
 // wantDrops waits for exactly these records, each written as "client topic reason".
-func (d *desk) wantDrops(request string, want ...string) {
+func (d *operatorAPI) wantDrops(request string, want ...string) {
 	d.t.Helper()
 	var got []string
 	h.Eventually(d.t, fmt.Sprintf("the drops %q for %s", want, request), func() bool {
@@ -24,7 +24,7 @@ func (d *desk) wantDrops(request string, want ...string) {
 }
 
 func TestAPublishersDropsAreFoundByAnyName(t *testing.T) {
-	eachDesk(t, guarded("user alice\ntopic old/#\ntopic plant/#\n", ""), func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, withAuth("user alice\ntopic old/#\ntopic plant/#\n", ""), func(t *testing.T, d *operatorAPI) {
 		h.Contains(t, "no drops", d.do("drops", "").text, `"drops":[]`)
 		d.do("apply", asItems(`{"forward":{"from":"old/#","to":"new/#"}}`, `{"bind":{"user":"alice","from":"$me/t","to":"plant/t"}}`,
 			`{"bind":{"client":"d7","from":"$me/s","to":"secret/s"}}`, `{"bind":{"client":"d7","from":"$me/f","to":"plant/f","when":"retain"}}`))
@@ -47,7 +47,7 @@ func TestAPublishersDropsAreFoundByAnyName(t *testing.T) {
 
 func TestASubscribersDropsAreFoundByTheActualTopic(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("describe", `{"topic":"new/boiler","description":"boiler pressure"}`)
 	d.do("apply", asItems(`{"forward":{"from":"old/#","to":"new/#"}}`, `{"subscribe":{"client":"mine*","topic":"old/#","as":"$me/#"}}`,
 		`{"subscribe":{"client":"whole","topic":"new/#"}}`, `{"subscribe":{"client":"named","topic":"new/+","as":"in/+"}}`,
@@ -68,7 +68,7 @@ func TestASubscribersDropsAreFoundByTheActualTopic(t *testing.T) {
 
 func TestDropsOfQueues(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{Config: "storage: {max_size: 1MB}"})
+	d := startOperatorAPI(t, h.Options{Config: "storage: {max_size: 1MB}"})
 	d.do("subscribe", `{"client":"*","topic":"to/{client}","as":"$me/in"}`)
 	c, late := d.b.Connect(h.Login{ID: "source"}), h.Login{ID: "late", Resume: true}
 
@@ -95,7 +95,7 @@ func TestDropsOfQueues(t *testing.T) {
 
 func TestDropsAreBoundedAndPagedWhileMoreCome(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	c := d.b.Connect(h.Login{ID: "d7"})
 	c.Publish(h.Message{Topic: "$SYS/rare", QoS: 1})
 	flood := make([]h.Message, 2100)

@@ -16,7 +16,7 @@ const explainACL = "user alice\ntopic #\ntopic deny c/y\n\nuser bob\ntopic a/#\n
 
 // An explainTrial is one random set of rules and subscribers.
 type explainTrial struct {
-	*desk
+	*operatorAPI
 	random *rand.Rand
 	hook   string
 	// prefix starts the IDs of its clients, and its $share groups.
@@ -92,7 +92,7 @@ func (e *explainTrial) setUp() (ruleIDs []string) {
 	return ruleIDs
 }
 
-// exitCounts has how many messages each push and proxy has accepted.
+// outboundCounts has how many messages each push and proxy has accepted.
 func (e *explainTrial) exitCounts() map[string]int {
 	counts := map[string]int{}
 	for _, rule := range e.do("rules", "").Rules {
@@ -104,7 +104,7 @@ func (e *explainTrial) exitCounts() map[string]int {
 }
 
 // compare explains a message and then sends it. It adds the exits that it was said to take.
-func (e *explainTrial) compare(number int, exits map[string]int) deskReply {
+func (e *explainTrial) compare(number int, exits map[string]int) commandReply {
 	from, name := e.someClient(), e.pick(e.root(), e.root(), e.root(), "$me")+e.pick("/x", "/y")
 	payload := fmt.Sprintf(`{"n":%d,"v":%d}`, number, e.random.IntN(3))
 	said := e.do("explain", fmt.Sprintf(`{"client":%q,"topic":%q,"payload":%s}`, from, name, payload))
@@ -145,7 +145,7 @@ func (e *explainTrial) compare(number int, exits map[string]int) deskReply {
 	return said
 }
 
-func (e *explainTrial) isDealing(said deskReply) bool {
+func (e *explainTrial) isDealing(said commandReply) bool {
 	return strings.Contains(said.text, `"kind":"split"`)
 }
 
@@ -156,11 +156,11 @@ func TestExplainEqualsDeliveryForRandomRules(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			line := egresstest.NewRelay(t)
-			d := openDesk(t, guarded(explainACL, "storage: {sync: false}\n"+remoteSection(line.Address, "5")))
+			d := startOperatorAPI(t, withAuth(explainACL, "storage: {sync: false}\n"+remoteSection(line.Address, "5")))
 			all, random := d.b.Connect(asUser("admin", "all")).Subscribe(1, "#"), rand.New(rand.NewPCG(seed, 6))
 			kinds := map[string]bool{}
 			for trial := range trials {
-				e := &explainTrial{desk: d, random: random, hook: deadHook(line.Address), prefix: fmt.Sprint("t", trial, "-"), clients: map[string]*h.Client{"all": all}}
+				e := &explainTrial{operatorAPI: d, random: random, hook: unreachableWebhook(line.Address), prefix: fmt.Sprint("t", trial, "-"), clients: map[string]*h.Client{"all": all}}
 				var removals []string
 				for _, id := range e.setUp() {
 					removals = append(removals, fmt.Sprintf(`{"remove":{"id":%q}}`, id))

@@ -14,7 +14,7 @@ import (
 func changeNumber(n int) string { return fmt.Sprintf(`{"change":%d}`, n) }
 
 func TestHistoryAndUndoSurviveRestarts(t *testing.T) {
-	eachDesk(t, guarded("user alice\ntopic #\n", ""), func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, withAuth("user alice\ntopic #\n", ""), func(t *testing.T, d *operatorAPI) {
 		h.Contains(t, "an empty history", d.do("history", "").text, `"history":[]`, `"revision":0`)
 		d.refused("undo", "", "no change to undo")
 		h.Equal(t, "the first change", d.forward("a/#", "b/#").Change, 1)
@@ -50,10 +50,10 @@ func TestHistoryAndUndoSurviveRestarts(t *testing.T) {
 
 func TestUndoIsRefusedOnlyByChangesInItsWay(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{Config: "storage: {sync: false}"})
+	d := startOperatorAPI(t, h.Options{Config: "storage: {sync: false}"})
 	const rename = `forward {"from":"old/#","to":"new/#"}`
 	const parent = `subscribe {"client":"c","topic":"a/#","name":"p"}`
-	run := func(line string) deskReply {
+	run := func(line string) commandReply {
 		command, request, _ := strings.Cut(line, " ")
 		if request == "" {
 			all := d.do("rules", "").Rules
@@ -105,7 +105,7 @@ func TestUndoIsRefusedOnlyByChangesInItsWay(t *testing.T) {
 
 func TestUndoEndsAClientsOwnChildren(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("subscribe", `{"client":"c","topic":"a/#","name":"p"}`)
 	d.b.Connect(h.Login{ID: "c"}).MustControl("subscribe", `{"topic":"a/b","parent":"p"}`)
 	d.do("undo", "")
@@ -117,7 +117,7 @@ func TestUndoEndsAClientsOwnChildren(t *testing.T) {
 func TestSomeChangesCannotBeUndone(t *testing.T) {
 	t.Parallel()
 	hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusGone))
-	d := openDesk(t, h.Options{Config: "rules:\n  - copy: {from: a, to: b}\n"})
+	d := startOperatorAPI(t, h.Options{Config: "rules:\n  - copy: {from: a, to: b}\n"})
 	d.do("push", fmt.Sprintf(`{"topic":"p","url":%q}`, hook.URL))
 	d.b.Connect(h.Login{ID: "d7"}).Pub("p", "refused")
 	for _, call := range [][2]string{{"resend", `{"id":"r2"}`}, {"aside", `{"id":"r2","discard":true}`}} {
@@ -141,7 +141,7 @@ func TestSomeChangesCannotBeUndone(t *testing.T) {
 
 func TestUndoOfAForwardReturnsValuesAndDescriptions(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	c := d.b.Connect(h.Login{ID: "d7"})
 	described := func() string { return d.do("topics", `{"filter":"+/described"}`).text }
 	d.do("describe", `{"topic":"old/described","description":"boiler pressure","open":true}`)
@@ -170,7 +170,7 @@ func TestUndoOfAForwardReturnsValuesAndDescriptions(t *testing.T) {
 func TestUndoOfAForwardIsFinishedAfterACrash(t *testing.T) {
 	t.Parallel()
 	const values = 1000
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	retainMany(d.b.Connect(h.Login{}), values)
 	d.forward("r/#", "new/#")
 	d.c.Publish(h.Message{Topic: "$ctrl/undo"})
@@ -183,7 +183,7 @@ func TestUndoOfAForwardIsFinishedAfterACrash(t *testing.T) {
 
 func TestUndoOrRemovalOfABacklogNeedsDiscard(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.do("split", `{"topic":"jobs","weights":{"w1":1}}`)
 	d.do("split", `{"topic":"jobs","weights":{"w2":1}}`)
 	d.b.Connect(h.Login{}).Pub("jobs", "waits")
@@ -201,7 +201,7 @@ func TestUndoOrRemovalOfABacklogNeedsDiscard(t *testing.T) {
 
 func TestOfOperatorsWithOneRevisionOneWins(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	var rivals []*h.Client
 	for i := range 4 {
 		rivals = append(rivals, d.b.Connect(h.Login{ID: fmt.Sprint("operator", i)}).Subscribe(0, "$ctrl/reply"))
@@ -219,7 +219,7 @@ func TestOfOperatorsWithOneRevisionOneWins(t *testing.T) {
 		}
 		wins := 0
 		for _, c := range rivals {
-			if reply := parseDeskReply(t, c.Receive().Payload); reply.OK {
+			if reply := parseCommandReply(t, c.Receive().Payload); reply.OK {
 				wins++
 			} else {
 				h.Contains(t, "the refusal", reply.Error, "out of date", fmt.Sprintf("change %d by operator", revision+1))

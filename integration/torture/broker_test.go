@@ -15,22 +15,22 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-// A stage is a broker that actors dial while it is killed and started.
-type stage struct {
+// A brokerUnderTest is the broker that the actors dial, while it is killed and started again.
+type brokerUnderTest struct {
 	// mu is held from a kill to the next start, since a dead broker's port may become anyone's.
 	mu     sync.RWMutex
 	broker *h.Broker
 	kills  atomic.Int64
 }
 
-// A line is a connection to one run of a broker.
-type line struct {
+// A connection is a client's connection to one run of the broker.
+type connection struct {
 	*h.Client
-	stage *stage
-	kills int64 // before that run
+	broker *brokerUnderTest
+	kills  int64 // before that run
 }
 
-func (s *stage) crash(t *testing.T, random *rand.Rand) {
+func (s *brokerUnderTest) crash(t *testing.T, random *rand.Rand) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.kills.Add(1)
@@ -41,7 +41,7 @@ func (s *stage) crash(t *testing.T, random *rand.Rand) {
 	s.broker.Start()
 }
 
-func (s *stage) killWhileStarting(t *testing.T, after time.Duration) {
+func (s *brokerUnderTest) killWhileStarting(t *testing.T, after time.Duration) {
 	cmd := exec.Command(h.Binary(), "serve", "--http", "off", "--listen", "127.0.0.1:0")
 	cmd.Dir = s.broker.Dir
 	if err := cmd.Start(); err != nil {
@@ -54,10 +54,10 @@ func (s *stage) killWhileStarting(t *testing.T, after time.Duration) {
 	}
 }
 
-// connect returns the line, with its CONNACK, even if it has failed.
-func (s *stage) connect(t *testing.T, login h.Login) (*line, error) {
+// connect returns the connection, with its CONNACK, even if it has failed.
+func (s *brokerUnderTest) connect(t *testing.T, login h.Login) (*connection, error) {
 	s.mu.RLock()
-	l := &line{stage: s, kills: s.kills.Load()}
+	l := &connection{broker: s, kills: s.kills.Load()}
 	conn, err := net.Dial("tcp", s.broker.Address("mqtt"))
 	s.mu.RUnlock()
 	if err != nil {
@@ -69,12 +69,12 @@ func (s *stage) connect(t *testing.T, login h.Login) (*line, error) {
 		return l, err
 	}
 	if l.Connack, err = l.Read(); err == nil && (l.Connack.Kind != h.CONNACK || l.Connack.Code != 0) {
-		err = misconduct("CONNECT", l.Connack)
+		err = protocolError("CONNECT", l.Connack)
 	}
 	return l, err
 }
 
-func (l *line) close() {
+func (l *connection) close() {
 	if l != nil && l.Client != nil {
 		l.Drop()
 	}
@@ -82,12 +82,13 @@ func (l *line) close() {
 
 var errMisconduct = errors.New("the broker broke the protocol or its word")
 
-// excuses is true if a kill explains the error. It may break a line in any way but by silence or nonsense.
-func (l *line) excuses(err error) bool {
-	return l.stage.kills.Load() > l.kills &&
+// explainedByKill reports whether a kill explains the error. A kill may break a connection in any way, except
+// by silence or by malformed packets.
+func (l *connection) explainedByKill(err error) bool {
+	return l.broker.kills.Load() > l.kills &&
 		!errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, h.ErrMalformed) && !errors.Is(err, errMisconduct)
 }
 
-func misconduct(request string, answer h.Packet) error {
+func protocolError(request string, answer h.Packet) error {
 	return fmt.Errorf("%w: %s got %v", errMisconduct, request, answer)
 }

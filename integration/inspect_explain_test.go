@@ -11,7 +11,7 @@ import (
 )
 
 // state is all that explain and dry runs must leave as it was.
-func (d *desk) state() string {
+func (d *operatorAPI) state() string {
 	d.t.Helper()
 	return d.do("rules", "").text + d.do("history", "").text + d.do("topics", "").text + d.do("tree", "").text +
 		d.do("drops", "").text + d.do("clients", "").text
@@ -20,7 +20,7 @@ func (d *desk) state() string {
 func TestExplainLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	far, hook := h.Start(t, h.Options{}), egresstest.NewWebhook(t, egresstest.Status(http.StatusOK))
-	d := openDesk(t, h.Options{Config: remoteSection(far.Address("mqtt"), "5")})
+	d := startOperatorAPI(t, h.Options{Config: remoteSection(far.Address("mqtt"), "5")})
 	remote, plain := far.Connect(h.Login{}).Subscribe(1, "far/#"), d.b.Connect(h.Login{ID: "plain"}).Subscribe(1, "old/#", "$match")
 	workers := []*h.Client{
 		d.b.Connect(h.Login{ID: "w1"}).Subscribe(1, "new/#", "$share/g/side/#"),
@@ -56,7 +56,7 @@ func TestExplainLeavesNoTrace(t *testing.T) {
 
 func TestExplainTakesTwoTurnsOfAGroupThatAMessageReachesTwice(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, h.Options{})
+	d := startOperatorAPI(t, h.Options{})
 	d.b.Connect(h.Login{ID: "w1"}).Subscribe(1, "$share/g/#")
 	d.b.Connect(h.Login{ID: "w2"}).Subscribe(1, "$share/g/#")
 	d.do("copy", `{"from":"a","to":"b"}`)
@@ -66,7 +66,7 @@ func TestExplainTakesTwoTurnsOfAGroupThatAMessageReachesTwice(t *testing.T) {
 }
 
 func TestExplainNamesRulesConditionsAndACLLines(t *testing.T) {
-	eachDesk(t, guarded("user alice\ntopic plant/#\n\nuser bob\ntopic read other/#\n", ""), func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, withAuth("user alice\ntopic plant/#\n\nuser bob\ntopic read other/#\n", ""), func(t *testing.T, d *operatorAPI) {
 		d.b.Connect(resumeAsUser("alice", "phone")).Subscribe(1, "plant/#").Disconnect()
 		d.b.Connect(asUser("bob", "nosy")).Subscribe(1, "#")
 		d.b.Connect(asUser("alice", "d7"))
@@ -85,10 +85,10 @@ func TestExplainNamesRulesConditionsAndACLLines(t *testing.T) {
 
 func TestDryRunsChangeNothing(t *testing.T) {
 	line := egresstest.NewRelay(t)
-	eachDesk(t, h.Options{Config: remoteSection(line.Address, "5")}, func(t *testing.T, d *desk) {
+	eachOperatorAPI(t, h.Options{Config: remoteSection(line.Address, "5")}, func(t *testing.T, d *operatorAPI) {
 		c := d.b.Connect(h.Login{ID: "app"}).Subscribe(1, "$me/#")
 		d.forward("old/#", "new/#")
-		d.do("push", fmt.Sprintf(`{"topic":"p/#","url":%q}`, deadHook(line.Address)))
+		d.do("push", fmt.Sprintf(`{"topic":"p/#","url":%q}`, unreachableWebhook(line.Address)))
 		d.do("describe", `{"topic":"known","description":"a topic"}`)
 		c.Retain("old/t", "v")
 		var many []string
@@ -100,7 +100,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 		for _, call := range [][2]string{
 			{"forward", `{"from":"new/#","to":"newer/#"}`}, {"forward", `{"from":"old/#","to":"new/#"}`}, {"copy", `{"from":"new/#","to":"c/#"}`},
 			{"bind", `{"client":"app","to":"b/#"}`}, {"subscribe", `{"client":"app","topic":"new/#"}`}, {"subscribe", `{"client":"app","about":"walrus herds"}`},
-			{"split", `{"topic":"new/#","weights":{"app":1}}`}, {"push", fmt.Sprintf(`{"about":"violins","url":%q}`, deadHook(line.Address))},
+			{"split", `{"topic":"new/#","weights":{"app":1}}`}, {"push", fmt.Sprintf(`{"about":"violins","url":%q}`, unreachableWebhook(line.Address))},
 			{"proxy", `{"from":"new/#","remote":"far"}`}, {"remove", `{"id":"r1"}`}, {"remove", `{"id":"r2","discard":true}`},
 			{"undo", `{"change":1}`}, {"undo", `{"change":3}`}, {"kick", `{"client":"app"}`}, {"resend", `{"id":"r2"}`}, {"aside", `{"id":"r2","discard":true}`},
 			{"describe", `{"topic":"fresh","open":true}`}, {"describe", `{"topic":"known","forget":true}`},
@@ -121,11 +121,11 @@ func TestDryRunsChangeNothing(t *testing.T) {
 
 func TestDryRunShowsWhatItTouches(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, guarded("user alice\ntopic old/#\n\nuser bob\ntopic read new/#\n", ""))
+	d := startOperatorAPI(t, withAuth("user alice\ntopic old/#\n\nuser bob\ntopic read new/#\n", ""))
 	d.b.Connect(resumeAsUser("alice", "phone")).Subscribe(1, "old/#").Disconnect()
 	device := d.b.Connect(asUser("alice", "d7"))
 	device.Retain("old/t", "v")
-	preview := func(command, request string) deskPreview {
+	preview := func(command, request string) previewView {
 		return d.do(command, withField(request, `"dry_run":true`)).Preview
 	}
 
