@@ -30,7 +30,7 @@ func (in *Inspector) Stats() stats.Snapshot {
 	in.eachQueue(func(q queueState) {
 		s.Queued, s.LongestQueue = s.Queued+int64(q.length), max(s.LongestQueue, int64(q.length))
 	})
-	if o.Store.Full() != nil {
+	if o.Store.Full() != nil || o.Store.LongQueue() > 0 {
 		s.StoreFull = 1
 	}
 	return s
