@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -172,13 +173,27 @@ func TestHooksAndHandlersMayPublish(t *testing.T) {
 		if string(m.Payload) == "panic" {
 			panic("in a handler")
 		}
-		publish(t, s, "b", string(m.Payload))
+		_ = s.Publish(vtmq.Message{Topic: "b", Payload: m.Payload, QoS: 1}) // the test may end before this returns
 	})
 	st.Must(t, err)
 	c := connect(t, s, h.Login{ID: "c"}).Subscribe(1, "c")
 	c.Pub("a", "panic")
 	c.Pub("a", "1")
 	h.Equal(t, "received", c.Receive().Line(), "c 1")
+}
+
+// A handler ends its goroutine if it calls t.Fatal in a user's own test.
+func TestCloseDoesNotWaitForAHandlerThatEndedItsGoroutine(t *testing.T) {
+	t.Parallel()
+	s, called := serve(t, testOptions(t)), make(chan struct{})
+	_, err := s.Subscribe("t", func(vtmq.Message) {
+		close(called)
+		runtime.Goexit()
+	})
+	st.Must(t, err)
+	publish(t, s, "t", "")
+	<-called
+	st.Must(t, s.Close())
 }
 
 func TestASlowHandlerLosesNothingAtQoS1(t *testing.T) {

@@ -133,7 +133,6 @@ func (s *Server) Subscribe(filter string, handle func(packets.Packet)) (cancel f
 		for ; ctx.Err() == nil || l != nil; l, _ = s.resubscribe(ctx, filter) {
 			if l != nil {
 				s.deliverLocal(ctx, l, handle)
-				s.closeLocal(l)
 			}
 		}
 	}()
@@ -168,9 +167,10 @@ func (s *Server) subscribeLocal(filter string) (*localConn, error) {
 	return l, nil
 }
 
-// deliverLocal handles messages until ctx or the connection ends. Each is acknowledged after its handler has
-// returned, so behind a slow handler the backlog stays in the session's queue.
+// deliverLocal handles messages until ctx or the connection ends, and closes it. Each is acknowledged after its
+// handler has returned, so behind a slow handler the backlog stays in the session's queue.
 func (s *Server) deliverLocal(ctx context.Context, l *localConn, handle func(packets.Packet)) {
+	defer s.closeLocal(l)
 	for {
 		select {
 		case <-ctx.Done():
