@@ -139,7 +139,7 @@ func (n *node) openService(store storage.Backend, backup func(io.Writer) error, 
 	var outbound admin.Egress
 	if role != broker.Isolated {
 		opened.egress = egress.New(egress.Options{
-			Identity: b.Identity(), Version: Version(), Commits: store, OpenInlet: b.OpenInlet, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+			Identity: b.Identity(), Version: Version(), Commits: store, OpenInbound: b.OpenInbound, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
 		})
 		opened.egress.SetRemotes(s.remotes)
 		outbound = opened.egress

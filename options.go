@@ -26,7 +26,7 @@ type (
 	// RuleSettings are the name, condition, priority, load limit and parent of a Rule.
 	RuleSettings = message.Settings
 	// A Description says what a topic is about, for routing by meaning.
-	Description = catalogue.Statement
+	Description = catalogue.DescribeRequest
 )
 
 const (

@@ -35,17 +35,17 @@ func TestOnlyThoseWhoFeedALongQueueAreRefused(t *testing.T) {
 func TestALongBacklogOfARuleOrGroupLeavesRoomForOthers(t *testing.T) {
 	t.Parallel()
 	for name, setUp := range map[string]func(*h.Broker){
-		"split hoard":    func(b *h.Broker) { b.MustCLI("split", hoardTopic, "nobody=1") },
+		"split hoard":    func(b *h.Broker) { b.MustCLI("split", backlogTopic, "nobody=1") },
 		"$share/g/hoard": func(b *h.Broker) { park(b, h.V5, "member", 1, "$share/g/hoard") },
-		"r1":             func(b *h.Broker) { b.MustCLI("push", hoardTopic, "http://"+b.Address("mqtt")+"/") },
+		"r1":             func(b *h.Broker) { b.MustCLI("push", backlogTopic, "http://"+b.Address("mqtt")+"/") },
 	} {
 		b := h.Start(t, h.Options{Config: "storage: {max_size: 1MB}"})
 		setUp(b)
-		long := &hoard{t: t, b: b, padding: strings.Repeat("x", 20_000)}
+		long := &offlineBacklog{t: t, b: b, padding: strings.Repeat("x", 20_000)}
 		long.fill()
 		c := b.Connect(h.Login{})
 		for range 10 { // QoS 0 must not take the rest either
-			c.MustPublish(h.Message{Topic: hoardTopic, Payload: long.padding})
+			c.MustPublish(h.Message{Topic: backlogTopic, Payload: long.padding})
 		}
 		h.Contains(t, "the refusal", fmt.Sprint(c.Publish(long.message(0)).Props), "that of "+name)
 		c.Retain("state", "fits")

@@ -144,7 +144,7 @@ func TestChoose(t *testing.T) {
 	}
 }
 
-func TestCandidatesShowOnlyTheAskersWords(t *testing.T) {
+func TestCandidatesShowOnlyTheTextsWords(t *testing.T) {
 	index := indexOf(plain, []Topic{{Name: "kitchen/temperature", Description: "secret oven"}, {Name: "barn/temperature"}})
 	text := message("Kitchens temp today")
 	got := index.Choose(text, nil, 5).Candidates

@@ -125,7 +125,7 @@ func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 	return p.check(ctx, presented{credentials: c}, newLogin)
 }
 
-// Renew judges under p a login that an earlier policy gave. It hashes only if the user's
+// Renew checks against p a login that an earlier policy gave. It hashes only if the user's
 // hash has changed, and then waits for its turn until ctx ends. The user of a connection
 // cannot change, so a login that p would give another User is refused.
 func (p *Policy) Renew(ctx context.Context, old Login) (Login, error) {

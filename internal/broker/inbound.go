@@ -17,8 +17,8 @@ type inbound struct {
 	publisher
 }
 
-// OpenInlet returns the way in for a remote's messages. It belongs to one goroutine.
-func (b *Broker) OpenInlet(remote string) outlet.Inbound {
+// OpenInbound returns the way in for a remote's messages. It belongs to one goroutine.
+func (b *Broker) OpenInbound(remote string) outlet.Inbound {
 	in := &inbound{b.newPublisher(virtualtopic.Client{})}
 	in.Remote = remote
 	return in

@@ -38,7 +38,7 @@ func (p *publisher) planChoice(pl *routing.Plan, name string, err error) *routin
 func (p *publisher) planMatch(m *message.Message) *routing.Plan {
 	b := p.broker
 	m.Retain = false
-	text := b.catalogue.Read("", m.Payload)
+	text := b.catalogue.Analyze("", m.Payload)
 
 	b.matchMu.Lock()
 	self, others := b.matches.Record(p.Who, m, text, time.Now())

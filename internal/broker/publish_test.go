@@ -57,9 +57,9 @@ var publishCases = []publishCase{
 
 // fillCatalogue opens readingTopic among a crowd of others, and has a phrase in use.
 func fillCatalogue(b *brokertest.Broker, crowd int) {
-	statements := []catalogue.Statement{{Topic: readingTopic}}
+	statements := []catalogue.DescribeRequest{{Topic: readingTopic}}
 	for i := range crowd {
-		statements = append(statements, catalogue.Statement{Topic: fmt.Sprintf("doors/%d/lock", i)})
+		statements = append(statements, catalogue.DescribeRequest{Topic: fmt.Sprintf("doors/%d/lock", i)})
 	}
 	b.Admin.SetMeaning(catalogue.Settings{Open: []string{"#"}, MaxTopics: 2 * crowd, MaxPhrases: 1}, statements)
 	b.Connect("finder").Listen("$find/lock/#", 0)

@@ -69,8 +69,8 @@ type Catalogue struct {
 	nameBytes, sampleBytes int
 	autos                  int
 	phrases                phrases
-	configRequests         []Statement // the config file's
-	configured             []*entry    // those that they describe
+	configRequests         []DescribeRequest // the config file's
+	configured             []*entry          // those that they describe
 }
 
 // An entry's slices and description are replaced, never changed, so copies can share them.
@@ -125,8 +125,8 @@ func (c *Catalogue) Settings() Settings {
 	return c.settings
 }
 
-// Read finds the words of a message or phrase.
-func (c *Catalogue) Read(words string, payload []byte) semantic.Text {
+// Analyze finds the words of a message or phrase.
+func (c *Catalogue) Analyze(words string, payload []byte) semantic.Text {
 	c.mu.RLock()
 	analyzer := c.analyzer
 	c.mu.RUnlock()

@@ -54,12 +54,12 @@ func (r fixture) see(name, payload string, at time.Duration) (learned bool, agai
 }
 
 func (r fixture) place(words string, at time.Duration) error {
-	_, err := r.ChooseOrCreate(r.Read(words, nil), everyRight{}, start.Add(at))
+	_, err := r.ChooseOrCreate(r.Analyze(words, nil), everyRight{}, start.Add(at))
 	return err
 }
 
 func (r fixture) say(name string, d storage.Description) error {
-	_, _, err := r.Describe([]string{name}, Statement{Topic: name, Description: d}, start)
+	_, _, err := r.Describe([]string{name}, DescribeRequest{Topic: name, Description: d}, start)
 	return err
 }
 
@@ -122,7 +122,7 @@ func TestAutoTopicGivesWayAfterAnUnusedDay(t *testing.T) {
 	r.wantError(r.place("garden", 24*time.Hour+time.Second), nil)
 	r.wantError(r.place("tunnel", 24*time.Hour+time.Second), errFull)
 	r.wantTopics("auto/copper", "auto/garden", "auto/violin", "ordinary")
-	if chosen, found := r.Choose(r.Read("walrus", nil), everyRight{}), r.TopicsFor("walrus"); chosen != "" || found != nil {
+	if chosen, found := r.Choose(r.Analyze("walrus", nil), everyRight{}), r.TopicsFor("walrus"); chosen != "" || found != nil {
 		t.Errorf("the topic that gave way is chosen as %q, and found as %q", chosen, found)
 	}
 }
@@ -197,9 +197,9 @@ func TestIndexKeepsUpWithTopicsThatComeAndGo(t *testing.T) {
 func TestMergedTopicIsClosedIfEitherWas(t *testing.T) {
 	forwarded := func(string) []string { return []string{"new", "old"} }
 	for _, closed := range []string{"old", "new"} {
-		var requests []Statement
+		var requests []DescribeRequest
 		for _, name := range []string{"old", "new"} {
-			requests = append(requests, Statement{Topic: name, Description: storage.Description{Open: new(name != closed)}})
+			requests = append(requests, DescribeRequest{Topic: name, Description: storage.Description{Open: new(name != closed)}})
 		}
 		t.Run(closed+" by a command", func(t *testing.T) {
 			r := newFixture(t, 10, 10)
@@ -237,7 +237,7 @@ func TestLongNamesAndSamplesMeetTheCapOnText(t *testing.T) {
 	for _, batch := range r.ApplyForwards([]string{"#"}, func(string) []string { return []string{"one"} }) {
 		batch()
 	}
-	_, _, err := r.Describe([]string{"one"}, Statement{Topic: "one", Forget: true}, start)
+	_, _, err := r.Describe([]string{"one"}, DescribeRequest{Topic: "one", Forget: true}, start)
 	if err != nil || r.nameBytes != 0 || r.sampleBytes != 0 {
 		t.Errorf("an empty catalogue counts %d and %d bytes, %v", r.nameBytes, r.sampleBytes, err)
 	}

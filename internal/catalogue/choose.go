@@ -96,7 +96,7 @@ func (c *Catalogue) ClientTopic(clientID, levels string, requester Requester, no
 // CreateForPhrase makes a topic under auto/ for a phrase that no topic fits, so that similar messages are
 // routed to it.
 func (c *Catalogue) CreateForPhrase(phrase string, requester Requester) {
-	text := c.Read(phrase, nil)
+	text := c.Analyze(phrase, nil)
 	if !text.Usable() {
 		return
 	}

@@ -18,8 +18,8 @@ const (
 	maxExample     = 8 << 10
 )
 
-// A Statement describes one topic. What it leaves out stays as it was.
-type Statement struct {
+// A DescribeRequest describes one topic. What it leaves out stays as it was.
+type DescribeRequest struct {
 	Topic string
 	storage.Description
 	// Forget takes the topic out of the catalogue, with all that was said and learned of it.
@@ -27,7 +27,7 @@ type Statement struct {
 }
 
 // Check refuses a request that could not be stored.
-func (s *Statement) Check() error {
+func (s *DescribeRequest) Check() error {
 	if err := topic.CheckName(s.Topic); err != nil {
 		return fmt.Errorf("topic %q: %w", s.Topic, err)
 	}
@@ -48,7 +48,7 @@ func (s *Statement) Check() error {
 
 // PreviewDescribe checks a request against the topic with these names, the actual one first. It returns the
 // operator's description before and after the request, with nil for none.
-func (c *Catalogue) PreviewDescribe(names []string, s Statement) (before, after *storage.Description, err error) {
+func (c *Catalogue) PreviewDescribe(names []string, s DescribeRequest) (before, after *storage.Description, err error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	e := c.byTopic[names[0]]
@@ -69,7 +69,7 @@ func (c *Catalogue) PreviewDescribe(names []string, s Statement) (before, after 
 }
 
 // Describe applies a checked request to the topic with these names.
-func (c *Catalogue) Describe(names []string, s Statement, now time.Time) (View, storage.Ticket, error) {
+func (c *Catalogue) Describe(names []string, s DescribeRequest, now time.Time) (View, storage.Ticket, error) {
 	_, after, err := c.PreviewDescribe(names, s)
 	if err != nil {
 		return View{}, 0, err
@@ -134,7 +134,7 @@ func closes(d *storage.Description) bool { return d != nil && d.Open != nil && !
 
 // SetConfig makes the config file's descriptions be exactly these. The file takes over the
 // topics that it names from the operator. namesOf resolves a topic.
-func (c *Catalogue) SetConfig(requests []Statement, namesOf func(string) []string) {
+func (c *Catalogue) SetConfig(requests []DescribeRequest, namesOf func(string) []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range requests {

@@ -34,7 +34,7 @@ func (c *Catalogue) Observe(names []string, payload []byte, now time.Time) (lear
 	if !look {
 		return false, again
 	}
-	sample := c.Read("", payload).Sample()
+	sample := c.Analyze("", payload).Sample()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

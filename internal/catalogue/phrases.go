@@ -22,7 +22,7 @@ func (p *phrases) reread(analyzer *semantic.Analyzer) {
 
 // CheckPhrase refuses a phrase that no topic could ever fit, or that CheckPhraseLimit refuses.
 func (c *Catalogue) CheckPhrase(phrase string) error {
-	if !c.Read(phrase, nil).Usable() {
+	if !c.Analyze(phrase, nil).Usable() {
 		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
 	}
 	return c.CheckPhraseLimit(phrase)
@@ -95,7 +95,7 @@ func (c *Catalogue) Fit(phrase string, names []string) float64 {
 
 // TopicsFor implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
-	text, most := c.Read(phrase, nil), c.Len()
+	text, most := c.Analyze(phrase, nil), c.Len()
 	c.query(&c.all, func(x *semantic.Index) {
 		for _, candidate := range x.Fitting(text, most) {
 			names = append(names, candidate.Topic)

@@ -71,7 +71,7 @@ func checkTogether(part any) error {
 		return part.Check()
 	case [][]string:
 		return semantic.CheckSynonyms(part)
-	case catalogue.Statement:
+	case catalogue.DescribeRequest:
 		return part.Check()
 	}
 	return nil

@@ -51,7 +51,7 @@ type Config struct {
 	Cluster *Cluster            `yaml:"cluster"`
 	Rules   []virtualtopic.Spec `yaml:"rules"`
 	// Descriptions are the describe items among the file's rules.
-	Descriptions []catalogue.Statement
+	Descriptions []catalogue.DescribeRequest
 	// Logger, which no file can set, replaces the log on standard error.
 	Logger *slog.Logger
 	// File is empty if there is none.

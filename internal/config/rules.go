@@ -74,11 +74,11 @@ func (r *reader) rule(node ast.Node) error {
 		return err
 	}
 	if item.Command.Makes == "" {
-		statement := item.Statement()
-		if c.Descriptions = append(c.Descriptions, statement); statement.Forget {
+		request := item.DescribeRequest()
+		if c.Descriptions = append(c.Descriptions, request); request.Forget {
 			return errors.New("forget is for commands; here, remove the line instead")
 		}
-		return statement.Check()
+		return request.Check()
 	}
 	pairs, _ := r.pairs(node) // item has read them
 	c.Rules = append(c.Rules, item.Command.Spec(&item.Request, virtualtopic.ByConfig))

@@ -9,10 +9,10 @@ import (
 )
 
 func (s *Service) describe(c call) (Reply, error) {
-	statement := c.Statement()
-	view, outcome, err := s.broker.Admin.Describe(c.order(), statement)
+	request := c.DescribeRequest()
+	view, outcome, err := s.broker.Admin.Describe(c.order(), request)
 	reply := s.replyTo(outcome)
-	if statement.Forget && !reply.DryRun {
+	if request.Forget && !reply.DryRun {
 		reply.Note = view.Topic + " is out of the catalogue, until it is seen again"
 	} else if !reply.DryRun {
 		reply.Topics.Views = []catalogue.View{view}

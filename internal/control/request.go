@@ -200,9 +200,9 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 	}
 }
 
-// Statement is the description that a request asks for.
-func (r *Request) Statement() catalogue.Statement {
-	return catalogue.Statement{
+// DescribeRequest is the description that a request asks for.
+func (r *Request) DescribeRequest() catalogue.DescribeRequest {
+	return catalogue.DescribeRequest{
 		Topic: r.Topic, Forget: valueOf(r.Forget),
 		Description: storage.Description{Text: r.Description, Examples: r.Examples, Open: r.Open},
 	}

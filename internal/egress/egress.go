@@ -34,8 +34,8 @@ type Options struct {
 	Identity string
 	Version  string
 	Commits  storage.Commits
-	// OpenInlet is called for each connection to a remote.
-	OpenInlet     func(remote string) outlet.Inbound
+	// OpenInbound is called for each connection to a remote.
+	OpenInbound   func(remote string) outlet.Inbound
 	MaxPacketSize int
 	Log           *slog.Logger
 }
@@ -57,7 +57,7 @@ func New(o Options) *Egress {
 	return &Egress{
 		options: o,
 		pushes:  webhook.New(webhook.Options{Identity: o.Identity, Version: o.Version, Timeout: requestTimeout, Log: o.Log}),
-		links:   proxy.New(proxy.Options{Identity: o.Identity, Commits: o.Commits, OpenInlet: o.OpenInlet, Log: o.Log}),
+		links:   proxy.New(proxy.Options{Identity: o.Identity, Commits: o.Commits, OpenInbound: o.OpenInbound, Log: o.Log}),
 	}
 }
 

@@ -58,7 +58,7 @@ func newFixture(t *testing.T) *fixture {
 func (r *fixture) open() {
 	r.Egress = New(Options{
 		Identity: identity, Version: "test", Commits: r.store, MaxPacketSize: 100_000, Log: r.log,
-		OpenInlet: func(string) outlet.Inbound { return r.local },
+		OpenInbound: func(string) outlet.Inbound { return r.local },
 	})
 }
 

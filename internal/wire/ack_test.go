@@ -11,7 +11,7 @@ func TestCheckFlags(t *testing.T) {
 	for _, test := range []struct {
 		first byte
 		v     Version
-		want  verdict
+		want  wantRefusal
 	}{
 		{0x82, V5, accepted},
 		{0xA2, V311, accepted},
@@ -33,7 +33,7 @@ func TestParseAck(t *testing.T) {
 		v     Version
 		body  string
 		ack   Ack
-		want  verdict
+		want  wantRefusal
 	}{
 		{"plain", 0x40, V311, "\x01\x02", Ack{Kind: Puback, PacketID: 258}, accepted},
 		{"repeated in 3.1", 0x6A, V31, "\x00\x01", Ack{Kind: Pubrel, PacketID: 1}, accepted},

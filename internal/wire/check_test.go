@@ -15,7 +15,7 @@ func TestCheckConnect(t *testing.T) {
 	for _, test := range []struct {
 		name string
 		body []byte
-		want verdict
+		want wantRefusal
 	}{
 		{"least", connect(V311, 0x02, text("")), accepted},
 		{"all fields", connect(V311, 0xF6, id+will+text("user")+text("\xff")), accepted},
@@ -35,7 +35,7 @@ func TestCheckConnect(t *testing.T) {
 		{"Maximum Packet Size 0", connect(V5, 0, props("\x27\x00\x00\x00\x00")+id), isViolation("39 cannot be 0")},
 		{"Request Problem Information 2", connect(V5, 0, props("\x17\x02")+id), isViolation("0 or 1")},
 		{"Request Response Information 2", connect(V5, 0, props("\x19\x02")+id), isViolation("0 or 1")},
-		{"authentication method", connect(V5, 0, props("\x15"+text("SCRAM"))+id), verdict{0x8C, "not supported"}},
+		{"authentication method", connect(V5, 0, props("\x15"+text("SCRAM"))+id), wantRefusal{0x8C, "not supported"}},
 		{"authentication data alone", connect(V5, 0, props("\x16"+text("x"))+id), isViolation("no method")},
 		{"foreign will property", connect(V5, 0x04, props()+id+props("\x23\x00\x01")+will), isMalformed("does not belong")},
 		{"wildcard in the will's Response Topic", connect(V5, 0x04, props()+id+props("\x08"+text("#"))+will), isViolation("Response Topic")},
@@ -64,7 +64,7 @@ func TestCheck(t *testing.T) {
 		kind Kind
 		v    Version
 		body string
-		want verdict
+		want wantRefusal
 	}{
 		{"two filters", Subscribe, V311, id + filter + "\x02" + filter + "\x00", accepted},
 		{"every option", Subscribe, V5, id + props("\x0b\xff\xff\xff\x7f") + filter + "\x2e", accepted},

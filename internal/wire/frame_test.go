@@ -17,18 +17,18 @@ func props(each ...string) string {
 	return string([]byte{byte(len(list))}) + list
 }
 
-// A verdict is the reason code of a refusal and some of its words. The zero verdict is no refusal.
-type verdict struct {
+// A wantRefusal is the reason code of a refusal and some of its words. The zero value is no refusal.
+type wantRefusal struct {
 	code  message.Code
 	words string
 }
 
-var accepted verdict
+var accepted wantRefusal
 
-func isMalformed(words string) verdict { return verdict{message.MalformedPacket, words} }
-func isViolation(words string) verdict { return verdict{message.ProtocolError, words} }
+func isMalformed(words string) wantRefusal { return wantRefusal{message.MalformedPacket, words} }
+func isViolation(words string) wantRefusal { return wantRefusal{message.ProtocolError, words} }
 
-func (want verdict) check(t *testing.T, err error) {
+func (want wantRefusal) check(t *testing.T, err error) {
 	t.Helper()
 	if err == nil && want == accepted {
 		return
@@ -53,7 +53,7 @@ func TestMeasure(t *testing.T) {
 	for _, test := range []struct {
 		name, data    string
 		header, total int
-		want          verdict
+		want          wantRefusal
 	}{
 		{name: "nothing"},
 		{name: "only the type", data: "\x30"},

@@ -15,7 +15,7 @@ func TestParsePublishRefuses(t *testing.T) {
 		name  string
 		first byte
 		body  string
-		want  verdict
+		want  wantRefusal
 	}{
 		{"empty", 0x30, "", isMalformed("inside its topic")},
 		{"topic cut off", 0x30, "\x00\x02a", isMalformed("inside its topic")},
@@ -38,7 +38,7 @@ func TestParsePublishRefuses(t *testing.T) {
 		{"Response Topic with +", 0x30, name + props("\x08"+text("a/+")), isViolation("Response Topic")},
 		{"Response Topic with #", 0x30, name + props("\x08"+text("#")), isViolation("Response Topic")},
 		{"empty Response Topic", 0x30, name + props("\x08"+text("")), isViolation("cannot be empty")},
-		{"Topic Alias 0", 0x30, name + props("\x23\x00\x00"), verdict{message.TopicAliasInvalid, "Topic Alias 0"}},
+		{"Topic Alias 0", 0x30, name + props("\x23\x00\x00"), wantRefusal{message.TopicAliasInvalid, "Topic Alias 0"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			_, err := ParsePublish(test.first, []byte(test.body), V5, new(message.Publish))

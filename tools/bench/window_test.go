@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestWindowFollowsItsSlowestWitness(t *testing.T) {
+func TestWindowFollowsItsSlowestReceiver(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWindow(small)
 		marks := make([]uint64, small.Subscribers+1) // the last is the PUBACKs'
@@ -23,9 +23,9 @@ func TestWindowFollowsItsSlowestWitness(t *testing.T) {
 			if w.hasRoom() {
 				t.Fatalf("room with %d sent and marks %v", sent, marks)
 			}
-			witness := rapid.IntRange(0, len(marks)-1).Draw(t, "witness")
-			marks[witness] = rapid.Uint64Range(marks[witness], sent).Draw(t, "mark")
-			if err := w.advance(witness, marks[witness]); err != nil {
+			receiver := rapid.IntRange(0, len(marks)-1).Draw(t, "receiver")
+			marks[receiver] = rapid.Uint64Range(marks[receiver], sent).Draw(t, "mark")
+			if err := w.advance(receiver, marks[receiver]); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -74,7 +74,7 @@ func (d device) work(ctx context.Context, client *paho.Client) {
 	}
 }
 
-// publish ignores a refusal: the visitor's own rules can cause one, and the console's drops show it.
+// publish ignores a refusal: the user's own rules can cause one, and the console's drops show it.
 func (d device) publish(ctx context.Context, client *paho.Client, now time.Time) {
 	_, _ = client.Publish(ctx, &paho.Publish{Topic: d.topic, QoS: d.qos, Retain: d.retain, Payload: []byte(d.payload(now))})
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Describe returns the topic once its description is stored and in force.
-func (a *Admin) Describe(r Request, s catalogue.Statement) (view catalogue.View, _ Result, _ error) {
+func (a *Admin) Describe(r Request, s catalogue.DescribeRequest) (view catalogue.View, _ Result, _ error) {
 	result, err := a.perform(r, func() (*storage.Change, *preview.Preview, error) {
 		if err := s.Check(); err != nil {
 			return nil, nil, err
@@ -49,7 +49,7 @@ func (a *Admin) undoDescription(r Request, findAgain func() error) (Result, erro
 		}
 		undone, entry := r.undo.Described, r.entry("")
 		names := a.o.Rules.Names(undone.Topic)
-		now, _, err := a.o.Catalogue.PreviewDescribe(names, catalogue.Statement{Topic: undone.Topic})
+		now, _, err := a.o.Catalogue.PreviewDescribe(names, catalogue.DescribeRequest{Topic: undone.Topic})
 		entry.Described = &storage.Described{Topic: names[0], Before: now, After: undone.Before}
 		return entry, a.previewDescription(entry.Described, false), cmp.Or(err, r.undo.CheckDescription(names, now))
 	}, func(entry *storage.Change) error {
@@ -75,7 +75,7 @@ func (a *Admin) previewDescription(d *storage.Described, forget bool) *preview.P
 }
 
 // SetMeaning puts the config's semantic section and its checked descriptions in force.
-func (a *Admin) SetMeaning(settings catalogue.Settings, descriptions []catalogue.Statement) {
+func (a *Admin) SetMeaning(settings catalogue.Settings, descriptions []catalogue.DescribeRequest) {
 	a.editMu.Lock()
 	defer a.editMu.Unlock()
 	a.o.Catalogue.Configure(settings)

@@ -84,7 +84,7 @@ func (a *Admin) descriptionsOfFirstTargets(forwards []*virtualtopic.Rule) (moved
 }
 
 func (a *Admin) descriptionOf(actual string) *storage.Description {
-	described, _, _ := a.o.Catalogue.PreviewDescribe([]string{actual}, catalogue.Statement{}) // with an error, the config file describes the topic
+	described, _, _ := a.o.Catalogue.PreviewDescribe([]string{actual}, catalogue.DescribeRequest{}) // with an error, the config file describes the topic
 	return described
 }
 

@@ -32,7 +32,7 @@ func TestTheOldestGoPastTheLimitAndAllWithTheirTopic(t *testing.T) {
 	for range brokertest.Meaning.MaxHeld + 3 {
 		device.Send("$auto/walrus", "", 1)
 	}
-	_, _, err := b.Admin.Describe(brokertest.Operator, catalogue.Statement{Topic: "auto/walrus", Forget: true})
+	_, _, err := b.Admin.Describe(brokertest.Operator, catalogue.DescribeRequest{Topic: "auto/walrus", Forget: true})
 	st.Must(t, err)
 	after := b.Stats()
 	st.Equal(t, "held, and dropped for each reason",

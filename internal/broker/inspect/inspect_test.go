@@ -39,7 +39,7 @@ func TestABindLearnedInAnOlderStoreGoesByItsTopicsWords(t *testing.T) {
 	var stored virtualtopic.Spec
 	st.Must(t, json.Unmarshal([]byte(`{"kind":"bind","owner":"learned","client":"device","from":"$me","to":["old/temperature"]}`), &stored))
 	b := brokertest.Start(t)
-	b.Admin.SetMeaning(catalogue.Settings{Open: []string{"#"}, MaxTopics: 10, MaxAutoTopics: 10}, []catalogue.Statement{{Topic: "old/temperature"}, {Topic: "temperature"}})
+	b.Admin.SetMeaning(catalogue.Settings{Open: []string{"#"}, MaxTopics: 10, MaxAutoTopics: 10}, []catalogue.DescribeRequest{{Topic: "old/temperature"}, {Topic: "temperature"}})
 	b.Make(stored)
 	b.Make(brokertest.Forward("old/temperature", "hall/climate"))
 	for payload, want := range map[string]string{`{"temp":3,"rssi":-60}`: "hall/climate", "21.5": "hall/climate", `{"smoke":true}`: "auto/smoke"} {

@@ -50,7 +50,7 @@ func (q Requester) Names(name string) []string { return q.router.Names(name) }
 func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error) {
 	known, writer := p.router.catalogue, p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
-	if text := known.Read(words, payload); text.Usable() {
+	if text := known.Analyze(words, payload); text.Usable() {
 		name, err = known.ChooseOrCreate(text, writer, time.Now())
 	} else {
 		name, err = known.ClientTopic(p.Who.ID, pl.Name[len(root):], writer, time.Now())
@@ -65,7 +65,7 @@ func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error)
 func (p *Planner) PreviewTopic(pl *Plan, payload []byte) (name string, isNew bool, err error) {
 	known, writer := p.router.catalogue, p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
-	if name, isNew, err = known.PreviewTopic(known.Read(words, payload), p.Who.ID, pl.Name[len(root):], writer); err != nil {
+	if name, isNew, err = known.PreviewTopic(known.Analyze(words, payload), p.Who.ID, pl.Name[len(root):], writer); err != nil {
 		return "", false, err
 	}
 	return cmp.Or(writer.NameOf(name), name), isNew, nil
@@ -116,7 +116,7 @@ func (p *Planner) ShouldLearn(pl *Plan) bool {
 func (p *Planner) LearnedBind(pl *Plan, to string) virtualtopic.Spec {
 	return virtualtopic.Spec{
 		Kind: virtualtopic.Bind, Owner: virtualtopic.Learned, Client: p.Who.ID, User: p.Who.User, From: pl.Name, To: []string{to},
-		Like: p.router.catalogue.Read("", p.currentOutline()).Sample(),
+		Like: p.router.catalogue.Analyze("", p.currentOutline()).Sample(),
 	}
 }
 
@@ -145,7 +145,7 @@ func (p *Planner) currentOutline() []byte {
 // testLearned says whether a learned bind holds. One that has no words of its own goes by those of its topic.
 func (p *Planner) testLearned(test *virtualtopic.Test) delivery.Answer {
 	known := p.router.catalogue
-	text, learned := known.Read("", p.currentOutline()), known.Read("", []byte(test.Rule.Like))
+	text, learned := known.Analyze("", p.currentOutline()), known.Analyze("", []byte(test.Rule.Like))
 	holds := !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)
 	if p.Tracer != nil {
 		p.Tracer.Learned(test, holds)

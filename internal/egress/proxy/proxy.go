@@ -25,10 +25,10 @@ const readyTimeout = 2 * time.Second
 
 // Options are what Links are made from.
 type Options struct {
-	Identity  string
-	Commits   storage.Commits
-	OpenInlet func(remote string) outlet.Inbound
-	Log       *slog.Logger
+	Identity    string
+	Commits     storage.Commits
+	OpenInbound func(remote string) outlet.Inbound
+	Log         *slog.Logger
 }
 
 // Links are the links to all remotes. They are not safe for use by several goroutines.

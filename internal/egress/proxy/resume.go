@@ -80,13 +80,13 @@ func (s *session) checkRestored() {
 
 // hasSession reports whether the record says that the remote may have one.
 func (l *link) hasSession() bool {
-	inbound := l.options.OpenInlet(l.name)
+	inbound := l.options.OpenInbound(l.name)
 	defer inbound.Close()
 	return len(inbound.Session().Filters) > 0
 }
 
 func (l *link) forgetSession() {
-	inbound := l.options.OpenInlet(l.name)
+	inbound := l.options.OpenInbound(l.name)
 	defer inbound.Close()
 	inbound.SaveSession(storage.RemoteSession{})
 	clear(l.stale)

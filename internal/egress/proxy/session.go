@@ -48,7 +48,7 @@ type session struct {
 
 func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session {
 	s := &session{
-		link: l, conn: conn, inbound: l.options.OpenInlet(l.name), lastPing: time.Now(),
+		link: l, conn: conn, inbound: l.options.OpenInbound(l.name), lastPing: time.Now(),
 		subscriber: newSubscriber(), sender: newSender(), retainedSync: newRetainedSync(), catchUp: catchUp{behind: conn.Resumed},
 		receiver: receiver{committed: make(chan struct{}, 1), awaitingPubrel: map[uint16]bool{}},
 	}
