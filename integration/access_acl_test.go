@@ -235,11 +235,11 @@ func TestRefusalsAreLoggedWithClientTopicAndCause(t *testing.T) {
 	alice.TrySubscribe(0, nil, "no/read")
 	alice.Control("kick", `{"client":"c"}`)
 	b.Dial().Connect(h.Login{ID: "pump8", User: "bob"})
-	alice.Publish(h.Message{Topic: "x\nmsg=forged"})
+	b.Connect(asUser("alice", "x\nmsg=forged")).Publish(h.Message{Topic: "no/write"})
 
 	b.WaitLog("publish refused", "client=pump7", "user=alice", "topic=no/write", "cause=", "ACL")
 	b.WaitLog("subscription refused", "client=pump7", "user=alice", "topic=no/read", "cause=", "ACL")
 	b.WaitLog("command refused", "client=pump7", "command=kick", "cause=", "operator")
 	b.WaitLog("connection refused", "client=pump8", "user=bob", "address=127.0.0.1:", "cause=", "password")
-	wantParts(t, b.WaitLog("msg=forged"), "refused", "client=pump7")
+	wantParts(t, b.WaitLog("msg=forged"), "publish refused", "user=alice")
 }

@@ -106,8 +106,8 @@ func rulesAcrossNodes(t *testing.T, leader, follower, other *h.Broker) {
 
 	sensors := leader.Connect(h.Login{}).Subscribe(1, "sensors/#")
 	follower.Connect(h.Login{ID: "d7"}).Pub("$me", warm)
-	other.Connect(h.Login{ID: "d7"}).Pub("$me", damp)
-	sensors.Want(temperatureTopic+" "+warm, temperatureTopic+" "+damp)
+	other.Connect(h.Login{ID: "d7"}).Pub("$me", "7") // with no words, only the learned bind can place it
+	sensors.Want(temperatureTopic+" "+warm, temperatureTopic+" 7")
 	op := newCatalogueClient(t, other, h.Login{})
 	op.wantLearned("d7 $me " + temperatureTopic)
 	op.wantTopics("sensors/#", humidityTopic, temperatureTopic)
