@@ -284,7 +284,7 @@ func (d *deployment) wantDrops(t *testing.T, clientID string, want int64) {
 	h.Eventually(t, fmt.Sprint(want, " drops of ", clientID), func() bool {
 		var count int64
 		for _, drop := range run(t, d.a, vtmq.CmdDrops, vtmq.Request{Client: clientID, Reason: "not_authorized"}).Drops {
-			count += int64(drop.Count)
+			count += drop.Count
 		}
 		return count == want
 	})
