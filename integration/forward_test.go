@@ -100,8 +100,8 @@ func TestRetainedValuesMoveWithAForward(t *testing.T) {
 	newOnly.Want("new/x new alone")
 }
 
+// It runs alone, since the move takes many commits in a row and would outlast the timeout beside the cluster's tests.
 func TestRetainedValuesAreServedOnceWhileTheyMove(t *testing.T) {
-	t.Parallel()
 	b := h.Start(t, h.Options{})
 	op, reader := b.Connect(h.Login{}), b.Connect(h.Login{})
 	op.Retain("new/clash", "older")

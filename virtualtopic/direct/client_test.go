@@ -31,12 +31,10 @@ func TestHandlersMayPublish(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})
 	server, client := dial(t, b, "server"), dial(t, b, "client")
-	replies := collect(t, client, "reply/#")
+	replies, handled := collect(t, client, "reply/#"), make(chan error, 2)
 	must(t, server.Subscribe(t.Context(), "request", func(m Message) {
 		reply := Message{Topic: "reply/" + string(m.Payload), QoS: 1}
-		if err := errors.Join(server.Publish(t.Context(), reply.Topic, nil), server.PublishThroughBroker(t.Context(), reply)); err != nil {
-			t.Error(err)
-		}
+		handled <- errors.Join(server.Publish(t.Context(), reply.Topic, nil), server.PublishThroughBroker(t.Context(), reply))
 	}))
 	publish(t, client, "request", "direct")
 	must(t, client.PublishThroughBroker(t.Context(), Message{Topic: "request", Payload: []byte("relayed"), QoS: 1}))
@@ -45,6 +43,7 @@ func TestHandlersMayPublish(t *testing.T) {
 		counts[next(t, replies).Topic]++
 	}
 	h.Equal(t, "the replies", fmt.Sprint(counts), "map[reply/direct:2 reply/relayed:2]")
+	must(t, errors.Join(<-handled, <-handled)) // a reply can arrive before its PUBACK
 }
 
 func TestAHandlerMayLeaveItsGroup(t *testing.T) {
