@@ -77,7 +77,9 @@ func (s *scriptedHook) OnDisconnect(cl *mqtt.Client, err error, expire bool) {
 }
 
 func (*scriptedHook) OnSubscribe(_ *mqtt.Client, pk packets.Packet) packets.Packet {
-	pk.Filters[0].Filter = strings.Replace(pk.Filters[0].Filter, "short/", "long/", 1)
+	if pk.Filters[0].Filter = strings.Replace(pk.Filters[0].Filter, "short/", "long/", 1); pk.Filters[0].Filter == "emptied" {
+		pk.Filters = nil
+	}
 	return pk
 }
 
@@ -86,7 +88,9 @@ func (s *scriptedHook) OnUnsubscribe(cl *mqtt.Client, pk packets.Packet) packets
 }
 
 func (s *scriptedHook) OnSubscribed(cl *mqtt.Client, pk packets.Packet, codes []byte) {
-	s.add(cl, "subscribed %s %v", pk.Filters[0].Filter, codes)
+	if len(pk.Filters) > 0 {
+		s.add(cl, "subscribed %s %v", pk.Filters[0].Filter, codes)
+	}
 }
 
 func (s *scriptedHook) OnUnsubscribed(cl *mqtt.Client, pk packets.Packet) {
@@ -299,6 +303,9 @@ func (d *deployment) testReading(t *testing.T) {
 	bob := connect(t, d.b, login)
 	h.EqualSlices(t, "the SUBACK", bob.TrySubscribe(2, nil, "secret/#", "+/r").Codes, []byte{notAuthorized, 2})
 	bob.Want("open/r retained")
+	h.EqualSlices(t, "the SUBACK with no filter allowed", bob.TrySubscribe(2, nil, "secret/#", "secret/r").Codes, []byte{notAuthorized, notAuthorized})
+	h.Equal(t, "whether a SUBSCRIBE that a hook empties fails", bob.TrySubscribe(2, nil, "emptied").Codes[0] >= 0x80, true)
+	h.Equal(t, "the codes for an UNSUBSCRIBE that a hook empties", len(bob.Unsubscribe("emptied").Codes), 1)
 
 	send := func(payload string, levels ...byte) {
 		for _, qos := range levels {

@@ -124,6 +124,9 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 
 // CheckSettings refuses the settings of a SUBSCRIBE, which are the same for all of its subs.
 func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscription) error {
+	if len(subs) == 0 { // hooks may have refused every filter
+		return nil
+	}
 	owner, settings := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c}), subs[0].Settings
 	names, conditions := len(owner.named), len(owner.conditions)
 	if old := owner.subs[subs[0].String()]; old != nil { // it gives up what it alone has

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/preview"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -70,6 +71,7 @@ func (a *Admin) Kick(r Request, target KickTarget) (result Result, note string, 
 		if note = "the session of " + target.Client + " has ended"; kicked != 1 || clientIDs[0] != target.Client {
 			note, entry.Summary = fmt.Sprint("sessions ended: ", kicked), fmt.Sprintf("%s (%d)", entry.Summary, kicked)
 		}
+		a.o.Shared.Log.Info("sessions kicked", "client", message.Clip(what), "count", kicked, "by", entry.Who)
 		return nil
 	})
 	if errors.Is(err, errNoneMatches) {

@@ -69,10 +69,23 @@ func TestManyAbandonedSessionsAreWarnedOfUntilTheyAreKicked(t *testing.T) {
 	}
 	b := brokertest.StartIn(t, dir)
 	b.Connect("connected")
-	st.Equal(t, "the cure", b.Inspect.Warnings()[0].Cure, "vtmq kick '*' --offline-for 7d  # or a shorter time; limits.session_expiry ends them by itself")
+	st.Equal(t, "the cure", b.Inspect.Warnings()[0].Cure, "vtmq kick '*' --offline-for 7d")
 	_, note, err := b.Admin.Kick(brokertest.Operator, admin.KickTarget{Client: "*", OfflineFor: new(week)})
 	st.Must(t, err)
 	st.Equal(t, "the note", note, "sessions ended: 1000")
 	st.Equal(t, "sessions left", b.Stats().Sessions, 2)
 	st.Equal(t, "warnings afterwards", len(b.Inspect.Warnings()), 0)
+}
+
+func TestTheCureForSessionsThatLeftLatelyMatchesThemAndOnlyShowsThem(t *testing.T) {
+	dir := t.TempDir()
+	store, closeStore := brokertest.OpenStore(t, dir)
+	_, err := store.Load()
+	st.Must(t, err)
+	for range 10_000 {
+		id := store.NewID()
+		store.SaveSession(storage.Session{ID: id, Client: virtualtopic.Client{ID: fmt.Sprint("gone-", id)}, Expiry: broker.NeverExpires, DisconnectedAt: time.Now().Add(-2 * time.Hour)})
+	}
+	closeStore()
+	st.Equal(t, "the cure", brokertest.StartIn(t, dir).Inspect.Warnings()[0].Cure, "vtmq kick '*' --offline-for 1h --dry-run")
 }

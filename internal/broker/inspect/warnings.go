@@ -33,18 +33,18 @@ type Warning struct {
 
 func (q queueState) warning() Warning {
 	w := Warning{About: message.Clip(q.name)}
-	owner := w.About
+	owner, advice := w.About, ""
 	switch {
 	case q.rule != nil:
-		w.Cure = fmt.Sprintf("vtmq remove %s --discard=%d  # or see 'vtmq rules' for why it waits", q.rule.ID(), q.length)
+		w.Cure, advice = fmt.Sprintf("vtmq remove %s --discard=%d", q.rule.ID(), q.length), "; 'vtmq rules' says why it waits"
 	case q.session == nil:
-		w.Cure = "vtmq clients --connected=false  # connect one of the group's members, or kick them all"
+		w.Cure, advice = "vtmq clients --connected=false", "; connect one of the group's members, or kick them all"
 	case q.session.Online():
 		owner, w.Cure = "the slow client "+owner, kickCommand(q.name)
 	default:
 		owner, w.Cure = "the offline client "+owner, kickCommand(q.name)
 	}
-	w.Text = fmt.Sprintf("the queue of %s holds %d messages, %s", owner, q.length, humanize.Bytes(uint64(q.bytes)))
+	w.Text = fmt.Sprintf("the queue of %s holds %d messages, %s", owner, q.length, humanize.Bytes(uint64(q.bytes))) + advice
 	return w
 }
 
@@ -54,6 +54,24 @@ func kickCommand(clientID string) string {
 		return "vtmq kick --exact -- " + shellescape.Quote(clientID)
 	}
 	return "vtmq kick -- " + shellescape.Quote(clientID)
+}
+
+// kickOfflineCommand picks the longest time for which many sessions have been offline. If that is
+// short, their clients may well return, so the command only shows what it would end.
+func (in *Inspector) kickOfflineCommand(abandoned int) string {
+	const kick = "vtmq kick '*' --offline-for "
+	if abandoned >= warnOfflineSessions/10 {
+		return kick + "7d"
+	}
+	for _, age := range []struct {
+		text string
+		time.Duration
+	}{{"1d", 24 * time.Hour}, {"1h", time.Hour}, {"1m", time.Minute}} {
+		if _, away := in.o.Registry.Offline(time.Now().Add(-age.Duration)); away >= warnOfflineSessions/10 {
+			return kick + age.text + " --dry-run"
+		}
+	}
+	return kick + "0s --dry-run"
 }
 
 // largestQueues lists the first few that are not empty.
@@ -83,8 +101,8 @@ func (in *Inspector) Warnings() []Warning {
 	offline, abandoned := in.o.Registry.Offline(time.Now().Add(-longOffline))
 	if offline >= warnOfflineSessions || abandoned >= warnOfflineSessions/10 {
 		warnings = append(warnings, Warning{
-			About: "sessions", Cure: "vtmq kick '*' --offline-for 7d  # or a shorter time; limits.session_expiry ends them by itself",
-			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; a message is stored for each that subscribes to it, which slows every publisher", offline, abandoned),
+			About: "sessions", Cure: in.kickOfflineCommand(abandoned),
+			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; a message is stored for each that subscribes to it, which slows every publisher; limits.session_expiry would end them by itself", offline, abandoned),
 		})
 	}
 	return warnings
