@@ -31,6 +31,7 @@ import (
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -59,7 +60,9 @@ type Options struct {
 	Hooks   Hooks
 	Limits  Limits
 	Meaning catalogue.Settings
-	Direct  directsvc.Settings
+	// Embedder is nil if messages are routed by their words alone.
+	Embedder semantic.Embedder
+	Direct   directsvc.Settings
 	// MaxPayload bounds the messages that go directly.
 	MaxPayload int
 	Version    string
