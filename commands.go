@@ -20,6 +20,7 @@ const (
 	CmdPush      Command = "push"
 	CmdProxy     Command = "proxy"
 	CmdDescribe  Command = "describe"
+	CmdTeach     Command = "teach"
 	CmdRemove    Command = "remove"
 	CmdApply     Command = "apply"
 	CmdUndo      Command = "undo"
@@ -29,20 +30,21 @@ const (
 
 // These commands only read.
 const (
-	CmdRules   Command = "rules"
-	CmdExplain Command = "explain"
-	CmdDrops   Command = "drops"
-	CmdHistory Command = "history"
-	CmdClients Command = "clients"
-	CmdAside   Command = "aside"
-	CmdTree    Command = "tree"
-	CmdStatus  Command = "status"
-	CmdTraffic Command = "traffic"
-	CmdTopics  Command = "topics"
-	CmdFind    Command = "find"
-	CmdRoute   Command = "route"
-	CmdCluster Command = "cluster"
-	CmdBackup  Command = "backup"
+	CmdRules    Command = "rules"
+	CmdExplain  Command = "explain"
+	CmdDrops    Command = "drops"
+	CmdHistory  Command = "history"
+	CmdClients  Command = "clients"
+	CmdAside    Command = "aside"
+	CmdTree     Command = "tree"
+	CmdStatus   Command = "status"
+	CmdTraffic  Command = "traffic"
+	CmdTopics   Command = "topics"
+	CmdUnrouted Command = "unrouted"
+	CmdFind     Command = "find"
+	CmdRoute    Command = "route"
+	CmdCluster  Command = "cluster"
+	CmdBackup   Command = "backup"
 )
 
 type (

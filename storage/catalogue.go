@@ -9,6 +9,8 @@ import (
 type Description struct {
 	Text     string   `json:"text,omitempty"`
 	Examples []string `json:"examples,omitempty"`
+	// Taught are the examples that came from unrouted messages. Unlike the rest, they can be added to the config file's.
+	Taught []string `json:"taught,omitempty"`
 	// Open is nil if the operator has not said.
 	Open *bool `json:"open,omitempty"`
 }
@@ -16,7 +18,7 @@ type Description struct {
 // Equal reports whether two descriptions say the same.
 func (d *Description) Equal(other *Description) bool {
 	sameOpen := d.Open == other.Open || d.Open != nil && other.Open != nil && *d.Open == *other.Open
-	return d.Text == other.Text && slices.Equal(d.Examples, other.Examples) && sameOpen
+	return d.Text == other.Text && slices.Equal(d.Examples, other.Examples) && slices.Equal(d.Taught, other.Taught) && sameOpen
 }
 
 // A KnownTopic is an actual topic in the catalogue.
@@ -28,6 +30,8 @@ type KnownTopic struct {
 	Seed    string    `json:"seed,omitempty"`
 	Samples []string  `json:"samples,omitempty"`
 	Seen    time.Time `json:"seen,omitzero"`
+	// Unrouted are some of the messages that landed on a topic under auto/ by meaning.
+	Unrouted []string `json:"unrouted,omitempty"`
 }
 
 // HeldQueue is a queue of messages that wait for a topic's first subscriber.
@@ -39,6 +43,8 @@ type HeldQueue struct {
 	Next uint64 `json:"next"`
 	// Until is the HeldUntil of the newest entry.
 	Until int64 `json:"until"`
+	// MovedBy is the change that brought the queue here from another topic. Such a queue takes no more entries, so that it can go back.
+	MovedBy uint64 `json:"moved_by,omitempty"`
 }
 
 // SaveTopic implements Catalogue.

@@ -25,6 +25,7 @@ type Change struct {
 	Removed   []NumberedSpec `json:"removed,omitempty"`
 	Added     []NumberedSpec `json:"added,omitempty"`
 	Described *Described     `json:"described,omitempty"`
+	Taught    *Taught        `json:"taught,omitempty"`
 	// Moved are the descriptions that its forwards took from their topics.
 	Moved []Moved `json:"moved,omitempty"`
 	// Undoes is the number of the change that this one took back.
@@ -46,6 +47,12 @@ type Described struct {
 	Topic  string       `json:"topic"`
 	Before *Description `json:"before,omitempty"`
 	After  *Description `json:"after,omitempty"`
+}
+
+// Taught is a topic under auto/ as it was when it was retired, and the examples that the described topic got from it.
+type Taught struct {
+	Group    KnownTopic `json:"group"`
+	Examples []string   `json:"examples,omitempty"`
 }
 
 // Moved is a description that a forward took from a topic. To is where it went, unless that topic had its own.

@@ -37,6 +37,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printList(table, reply.Rules, printRules, "no rules")
 		printList(table, reply.Aside, printAside, "nothing is set aside")
 		printList(table, reply.Topics.Views, printTopics, "no topics")
+		printList(table, reply.Unrouted, printUnrouted, "nothing has landed under auto/")
 		printList(table, reply.Tree, printTree, "no topics")
 		printList(table, reply.Clients, printClients, "no clients")
 		printList(table, reply.Drops, printDrops, "no drops")
@@ -90,6 +91,18 @@ func printTopics(table io.Writer, topics []catalogue.View) {
 	fmt.Fprintln(table, "TOPIC\tOPEN\tEXAMPLES\tSAMPLES\tHELD\tDESCRIPTION")
 	for _, t := range topics {
 		printRow(table, t.Topic, yesOrNo[t.Open], strconv.Itoa(len(t.Examples)), strconv.Itoa(t.Samples), strconv.Itoa(t.Held), t.Description)
+	}
+}
+
+func printUnrouted(table io.Writer, groups []catalogue.Group) {
+	fmt.Fprintln(table, "TOPIC\tHELD\tBINDS\tLAST\tNEAREST OPEN TOPICS\tSAMPLE")
+	for _, g := range groups {
+		var nearest []string
+		for _, c := range g.Nearest {
+			nearest = append(nearest, c.Topic)
+		}
+		sample := strings.Join(g.Samples[:min(len(g.Samples), 1)], "")
+		printRow(table, g.Topic, strconv.Itoa(g.Held), strconv.Itoa(g.Binds), formatTime(g.Last), strings.Join(nearest, ", "), fmt.Sprintf("%.80s", sample))
 	}
 }
 

@@ -158,6 +158,9 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	if more := p.AddedCount - len(p.Added) + p.RemovedCount - len(p.Removed); more > 0 {
 		line("in all", fmt.Sprintf("rules to make: %d, to remove: %d", p.AddedCount, p.RemovedCount))
 	}
+	for _, example := range p.Examples {
+		line("would teach", example)
+	}
 	line("clients", joinFirst(p.Clients, p.ClientCount, 20))
 	for _, n := range p.Names {
 		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Explanation()))

@@ -65,7 +65,10 @@ func (c *Catalogue) PreviewDescribe(names []string, s DescribeRequest) (before, 
 	if s.Forget {
 		return before, nil, nil
 	}
-	return before, overlay(&s.Description, before), nil
+	if after = overlay(&s.Description, before); s.Examples != nil {
+		after.Taught = nil
+	}
+	return before, after, nil
 }
 
 // Describe applies a checked request to the topic with these names.
@@ -118,6 +121,7 @@ func overlay(top, under *storage.Description) *storage.Description {
 	if d.Examples == nil {
 		d.Examples = under.Examples
 	}
+	d.Taught = slices.Concat(d.Taught, slices.DeleteFunc(slices.Clone(under.Taught), func(example string) bool { return slices.Contains(top.Taught, example) }))
 	return &d
 }
 
@@ -133,13 +137,16 @@ func Combine(top, under *storage.Description) *storage.Description {
 func closes(d *storage.Description) bool { return d != nil && d.Open != nil && !*d.Open }
 
 // SetConfig makes the config file's descriptions be exactly these. The file takes over the
-// topics that it names from the operator. namesOf resolves a topic.
+// topics that it names from the operator, but for what they were taught. namesOf resolves a topic.
 func (c *Catalogue) SetConfig(requests []DescribeRequest, namesOf func(string) []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range requests {
 		if e := c.byTopic[s.Topic]; e != nil && e.Description != nil {
-			e.Description = nil
+			taught := e.Description.Taught
+			if e.Description = nil; len(taught) > 0 {
+				e.Description = &storage.Description{Taught: taught}
+			}
 			c.save(e)
 		}
 	}
@@ -183,7 +190,7 @@ type View struct {
 func (c *Catalogue) view(e *entry) View {
 	v := View{Topic: e.Topic, Open: c.isOpen(e.current()), Samples: len(e.Samples)}
 	if d := e.current().Description; d != nil {
-		v.Description, v.Examples = d.Text, d.Examples
+		v.Description, v.Examples = d.Text, examplesOf(d)
 	}
 	return v
 }

@@ -87,7 +87,7 @@ func wordsOf(known *storage.KnownTopic) semantic.Topic {
 		t.Examples = []string{known.Seed}
 	}
 	if d := known.Description; d != nil {
-		t.Description, t.Examples = d.Text, append(t.Examples, d.Examples...)
+		t.Description, t.Examples = d.Text, append(t.Examples, examplesOf(d)...)
 	}
 	return t
 }

@@ -2,6 +2,10 @@ package control
 
 import (
 	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/page"
@@ -32,6 +36,29 @@ func (s *Service) topics(l listing) (Reply, error) {
 		reply.Note = "only topics that the ACL lets this user read are listed"
 	}
 	return reply, nil
+}
+
+func (s *Service) unrouted(l listing) (_ Reply, err error) {
+	if err := checkFilter("filter", l.Filter); err != nil {
+		return Reply{}, err
+	}
+	after := catalogue.Group{Held: math.MaxInt}
+	if held, name, _ := strings.Cut(l.Cursor, " "); l.Cursor != "" {
+		after.Topic = name
+		if after.Held, err = strconv.Atoi(held); err != nil {
+			return Reply{}, errCursor
+		}
+	}
+	found := s.broker.Inspect.Unrouted(l.caller.Client, cmp.Or(l.Filter, topic.Rest), after, l.limit)
+	reply := replyWith(found, func(last catalogue.Group) string { return fmt.Sprint(last.Held, " ", last.Topic) })
+	if reply.Unrouted = found.Items; s.broker.Policy().ACL() != nil {
+		reply.Note = "only topics that the ACL lets this user read are listed"
+	}
+	return reply, nil
+}
+
+func (s *Service) teach(c call) (Reply, error) {
+	return s.replyWithNote(s.broker.Admin.Teach(c.order(), c.From, c.To[0]))
 }
 
 func (s *Service) find(c call) (Reply, error) {

@@ -38,13 +38,14 @@ type Reply struct {
 	DryRun   bool     `json:"dry_run,omitempty"`
 	Preview  *Preview `json:"preview,omitempty"`
 
-	Rules   []RuleView           `json:"rules,omitzero"`
-	Aside   []AsideView          `json:"aside,omitzero"`
-	Clients []inspect.ClientView `json:"clients,omitzero"`
-	Drops   []message.Dropped    `json:"drops,omitzero"`
-	History []ChangeView         `json:"history,omitzero"`
-	Tree    []BranchView         `json:"tree,omitzero"`
-	Topics  Topics               `json:"topics,omitzero"`
+	Rules    []RuleView           `json:"rules,omitzero"`
+	Aside    []AsideView          `json:"aside,omitzero"`
+	Clients  []inspect.ClientView `json:"clients,omitzero"`
+	Drops    []message.Dropped    `json:"drops,omitzero"`
+	History  []ChangeView         `json:"history,omitzero"`
+	Tree     []BranchView         `json:"tree,omitzero"`
+	Topics   Topics               `json:"topics,omitzero"`
+	Unrouted []catalogue.Group    `json:"unrouted,omitzero"`
 	// Total is the length of the list that the reply has a page of.
 	Total *int `json:"total,omitempty"`
 

@@ -124,6 +124,27 @@ var meaningCommands = []*Command{
 		},
 	},
 	{
+		Name: "unrouted", run: paged(shortPage, (*Service).unrouted),
+		Summary: "List what landed under auto/ because no open topic fitted",
+		Help:    "Each group has samples and the nearest open topics. Those in which most messages wait come first.",
+		Example: "vtmq unrouted",
+		Fields: []Field{
+			{Name: "filter", Help: "list only the groups whose topics match (default #)", Positional: true},
+			limitField, cursorField,
+		},
+	},
+	{
+		Name: "teach", run: (*Service).teach,
+		Summary: "Say which open topic a group of unrouted messages belongs to",
+		Help:    "Its samples become examples of that topic, its held messages and learned binds move there, and its auto/ topic is retired.",
+		Example: "vtmq teach auto/water-floor alerts/leak --dry-run",
+		Fields: []Field{
+			{Name: "from", Help: "the group's topic under auto/", Required: true, Positional: true},
+			{Name: "to", Help: "the open topic that it belongs to", Required: true, Positional: true},
+			dryRunField, revisionField,
+		},
+	},
+	{
 		Name: "find", ForAll: true, run: (*Service).find,
 		Summary: "Show which topic a message would join by meaning, changing nothing",
 		Example: `vtmq find '{"temp":21.5}'` + "\nvtmq find 'kitchen temperature'",

@@ -43,6 +43,9 @@ func (a *Admin) Describe(r Request, s catalogue.DescribeRequest) (view catalogue
 }
 
 func (a *Admin) undoDescription(r Request, findAgain func() error) (Result, error) {
+	if r.undo.Taught != nil {
+		return a.undoTeach(r, findAgain)
+	}
 	return a.perform(r, func() (*storage.Change, *preview.Preview, error) {
 		if err := cmp.Or(findAgain(), a.checkDiskSpace()); err != nil {
 			return nil, nil, err

@@ -23,7 +23,7 @@ func (h *Queues) Step() (moved bool) {
 		}
 		entries, err := q.entries.Read(next)
 		if err != nil && !h.cursorOf(q).finished {
-			h.options.Shared.Log.Error("cannot read held messages", "topic", message.Clip(q.topic), "error", err)
+			h.options.Shared.Log.Error("cannot read held messages", "topic", message.Clip(q.planned), "error", err)
 		}
 		ticket, ok := h.handOver(q, entries)
 		if ok {
@@ -51,8 +51,8 @@ func (h *Queues) Step() (moved bool) {
 }
 
 func (h *Queues) hasSubscriber(q *queue) bool {
-	if router := h.options.Router; q.plan == nil || !router.IsValid(q.plan, virtualtopic.Client{}) {
-		q.plan = router.PlanTopic(storage.Origin{Topic: q.topic})
+	if router, topic := h.options.Router, h.cursorOf(q).Topic; q.planned != topic || !router.IsValid(q.plan, virtualtopic.Client{}) {
+		q.plan, q.planned = router.PlanTopic(storage.Origin{Topic: topic}), topic
 	}
 	return q.plan.HasSubscriber()
 }
@@ -63,7 +63,7 @@ func (h *Queues) claim(q *queue) (next uint64, ok bool) {
 	h.options.InOrder(func() {
 		c := h.cursorOf(q)
 		switch oldest, _ := h.find(q.plan.Names); {
-		case c.finished:
+		case c.finished, c.Topic != q.planned: // it has just been moved
 			return
 		case time.Now().UnixMilli() > c.Until || c.len() == 0:
 			h.options.Store.BeginAtomic()
@@ -110,10 +110,10 @@ func (h *Queues) handOver(q *queue, entries []storage.Entry) (ticket storage.Tic
 func (h *Queues) deliver(q *queue, entry storage.Entry, holdsUpOthers bool) bool {
 	drops, pl := &h.options.Shared.Drops, q.plan
 	if time.Now().UnixMilli() > entry.HeldUntil || entry.Body.Expired() {
-		drops.Add(entry.Body.ExpiryReason(), entry.Name, q.topic, 1)
+		drops.Add(entry.Body.ExpiryReason(), entry.Name, q.planned, 1)
 		return true
 	}
-	origin := storage.Origin{Topic: q.topic}
+	origin := storage.Origin{Topic: q.planned}
 	if origin.ID = entry.Name; entry.Origin != nil {
 		origin.User = entry.Origin.User
 	}
@@ -125,7 +125,7 @@ func (h *Queues) deliver(q *queue, entry storage.Entry, holdsUpOthers bool) bool
 		if !holdsUpOthers {
 			return false
 		}
-		drops.Add(message.DropNoSubscriber, entry.Name, q.topic, 1)
+		drops.Add(message.DropNoSubscriber, entry.Name, q.planned, 1)
 	}
 	h.message.BeginStored(pl.Names, &entry, origin.Client)
 	pl.Own.Deliver(&h.message)

@@ -49,17 +49,17 @@ type Queues struct {
 	count   atomic.Int64
 	message delivery.Message // that of Step
 
-	mu      sync.Mutex        // guards the map, and the cursor of each queue
-	byTopic map[string]*queue // by the topic that each began on
+	mu      sync.Mutex          // guards the map, and the cursor of each queue
+	byTopic map[string][]*queue // by the Topic of their cursors
 }
 
 // A queue is the held messages of one topic. An entry's Name is its publisher's ID.
 type queue struct {
 	entries storage.Queue
-	topic   string
 	// firstKept is the first entry that must stay on disk.
 	firstKept atomic.Uint64
 	plan      *routing.Plan // that of Step
+	planned   string        // the topic that it is for
 	cursor    cursor
 }
 
@@ -80,7 +80,7 @@ func (q *queue) Progress() storage.Progress { return storage.Progress{Next: q.fi
 
 // Load takes over the stored queues.
 func Load(o Options, stored []storage.HeldQueue) *Queues {
-	h := &Queues{options: o, Signal: worker.NewSignal(), message: delivery.Message{Shared: o.Shared}, byTopic: map[string]*queue{}}
+	h := &Queues{options: o, Signal: worker.NewSignal(), message: delivery.Message{Shared: o.Shared}, byTopic: map[string][]*queue{}}
 	for _, record := range stored {
 		h.open(record)
 	}
@@ -88,13 +88,13 @@ func Load(o Options, stored []storage.HeldQueue) *Queues {
 }
 
 func (h *Queues) open(record storage.HeldQueue) *queue {
-	q := &queue{topic: record.Topic}
+	q := new(queue)
 	q.firstKept.Store(record.Next)
 	q.entries = h.options.Store.OpenQueue(record.ID, q)
 	q.cursor = cursor{HeldQueue: record, tail: q.entries.Tail()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.byTopic[record.Topic] = q
+	h.byTopic[record.Topic] = append(h.byTopic[record.Topic], q)
 	h.count.Add(1)
 	return q
 }
@@ -114,10 +114,18 @@ func (h *Queues) setCursor(q *queue, c cursor) {
 func (h *Queues) all() []*queue {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Collect(maps.Values(h.byTopic))
+	return slices.Concat(slices.Collect(maps.Values(h.byTopic))...)
 }
 
-// find returns the oldest and the newest queue under a topic's names, or nil. There are several if a forward has merged topics.
+// unlist takes a queue out of byTopic. mu is held.
+func (h *Queues) unlist(q *queue) {
+	topic := q.cursor.Topic
+	if h.byTopic[topic] = slices.DeleteFunc(h.byTopic[topic], func(other *queue) bool { return other == q }); len(h.byTopic[topic]) == 0 {
+		delete(h.byTopic, topic)
+	}
+}
+
+// find returns the oldest and the newest queue under a topic's names, or nil. There are several if topics were merged or taught.
 func (h *Queues) find(names []string) (oldest, newest *queue) {
 	if h.IsEmpty() {
 		return nil, nil
@@ -125,7 +133,7 @@ func (h *Queues) find(names []string) (oldest, newest *queue) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, name := range names {
-		if q := h.byTopic[name]; q != nil {
+		for _, q := range h.byTopic[name] {
 			if oldest == nil || q.cursor.ID < oldest.cursor.ID {
 				oldest = q
 			}
@@ -151,7 +159,7 @@ func (h *Queues) Counts() map[string]int {
 	counts := map[string]int{}
 	for _, q := range h.all() {
 		if c := h.cursorOf(q); !c.finished {
-			counts[h.options.Router.Names(q.topic)[0]] += c.len()
+			counts[h.options.Router.Names(c.Topic)[0]] += c.len()
 		}
 	}
 	return counts
@@ -172,7 +180,7 @@ func (h *Queues) Add(pl *routing.Plan, publisher virtualtopic.Client, pub *sessi
 	case m.QoS == message.AtMostOnce && store.Full() != nil:
 		drops.Add(message.DropStoreFull, publisher.ID, pl.Actual(), 1)
 		return true
-	case q == nil:
+	case q == nil || h.cursorOf(q).MovedBy != 0:
 		q = h.open(storage.HeldQueue{ID: store.NewID(), Topic: pl.Actual(), Next: 1})
 	}
 	c := h.cursorOf(q)
@@ -188,7 +196,7 @@ func (h *Queues) Add(pl *routing.Plan, publisher virtualtopic.Client, pub *sessi
 	}
 	q.entries.Append(entry)
 	if excess := c.len() - settings.MaxHeld; excess > 0 && c.joined <= c.Next && !c.handing {
-		drops.Add(message.DropQueueFull, "", q.topic, excess)
+		drops.Add(message.DropQueueFull, "", c.Topic, excess)
 		c.Next, c.stuckOn = c.Next+uint64(excess), nil
 		q.firstKept.Store(c.Next)
 	}
@@ -201,8 +209,8 @@ func (h *Queues) Add(pl *routing.Plan, publisher virtualtopic.Client, pub *sessi
 func (h *Queues) Discard(forgotten string) {
 	h.inOneCommit(func() {
 		for _, q := range h.all() {
-			c, names := h.cursorOf(q), h.options.Router.Names(q.topic)
-			if c.joined <= c.Next && (names[0] == forgotten || !h.options.Catalogue.IsOpen(names)) {
+			c := h.cursorOf(q)
+			if names := h.options.Router.Names(c.Topic); c.joined <= c.Next && (names[0] == forgotten || !h.options.Catalogue.IsOpen(names)) {
 				h.finish(q, c, message.DropNoSubscriber)
 			}
 		}
@@ -220,14 +228,14 @@ func (h *Queues) inOneCommit(step func()) {
 
 // finish deletes a queue, and counts what is left in it as dropped.
 func (h *Queues) finish(q *queue, c cursor, reason message.Drop) storage.Ticket {
-	h.options.Shared.Drops.Add(reason, "", q.topic, c.len())
+	h.options.Shared.Drops.Add(reason, "", c.Topic, c.len())
 	c.finished = true
 	h.mu.Lock()
 	q.cursor = c
-	delete(h.byTopic, q.topic)
+	h.unlist(q)
 	h.count.Add(-1)
 	h.mu.Unlock()
 	q.entries.Drop()
-	h.options.Router.TopicChanged(q.topic)
+	h.options.Router.TopicChanged(c.Topic)
 	return h.options.Store.DeleteHeld(c.ID)
 }

@@ -30,6 +30,8 @@ type Preview struct {
 	NameCount       int          `json:"name_count"`
 	Access          []string     `json:"access"`
 	Warnings        []string     `json:"warnings"`
+	// Examples are those that a topic would be taught.
+	Examples []string `json:"examples,omitempty"`
 	// Discard is how many messages would be deleted.
 	Discard int64 `json:"discard,omitempty"`
 }

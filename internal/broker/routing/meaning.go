@@ -52,6 +52,7 @@ func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error)
 	root, words, _ := strings.Cut(pl.Name, "/")
 	if text := known.Analyze(words, payload); text.Usable() {
 		name, err = known.ChooseOrCreate(text, writer, time.Now())
+		known.NoteUnrouted(name, words, payload, text)
 	} else {
 		name, err = known.ClientTopic(p.Who.ID, pl.Name[len(root):], writer, time.Now())
 	}
