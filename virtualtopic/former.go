@@ -36,7 +36,7 @@ func (t *Table) Departures(s *Subscriptions, change Change) (departures []Depart
 	for _, before := range change.Removed {
 		if after := successors[before.Lineage]; after != nil && !before.Draining {
 			for entry := range t.departing(s, before, after) {
-				departures = append(departures, Departure{entry.owner.Client, entry.Subscription, after, entry})
+				departures = append(departures, Departure{entry.owner.Client, entry.Subscription(), after, entry})
 			}
 		}
 	}

@@ -115,7 +115,7 @@ func (t *Table) checkParent(rule *Rule, s *Subscriptions) error {
 		return t.checkAncestry(nil, rule.Settings)
 	}
 	// Taken as an ID, a pattern is matched by the patterns that cover it.
-	owner := &clientSubs{Client: rule.OwnerClient()}
+	owner := newClientSubs(rule.OwnerClient())
 	if id, ok := rule.OnlyFor(); ok && s != nil && s.byClient[id] != nil && rule.IsFor(s.byClient[id].Client) {
 		owner = s.byClient[id]
 	}
@@ -127,9 +127,9 @@ func (t *Table) CheckSettings(s *Subscriptions, c Client, subs []message.Subscri
 	if len(subs) == 0 { // hooks may have refused every filter
 		return nil
 	}
-	owner, settings := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c}), subs[0].Settings
+	owner, settings := cmp.Or(s.byClient[c.ID], newClientSubs(c)), subs[0].Settings
 	names, conditions := len(owner.named), len(owner.conditions)
-	if old := owner.subs[subs[0].String()]; old != nil { // it gives up what it alone has
+	if old := owner.subs.Get(subs[0].String()); old != nil { // it gives up what it alone has
 		if len(owner.named[old.Name]) == 1 {
 			names--
 		}
@@ -160,7 +160,7 @@ func (t *Table) Children(r *Rule) []*Rule {
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
 		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
-			owner := &clientSubs{Client: child.OwnerClient()}
+			owner := newClientSubs(child.OwnerClient())
 			if child.Kind == Push {
 				owner = nil
 			}
@@ -181,7 +181,7 @@ func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Su
 	}
 	owner.each(func(entry *subEntry) {
 		if entry.Parent != "" && owner.named[entry.Parent] == nil && t.namedRule(owner, entry.Parent) == nil {
-			orphans = append(orphans, entry.Subscription)
+			orphans = append(orphans, entry.Subscription())
 		}
 	})
 	return orphans
@@ -189,7 +189,7 @@ func (t *Table) Orphans(s *Subscriptions, clientID string) (orphans []message.Su
 
 // OrphanedRules lists the subscribe rules for one client whose parent, one of its MQTT subscriptions, has ended.
 func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphans []*Rule) {
-	owner := cmp.Or(s.byClient[c.ID], &clientSubs{Client: c})
+	owner := cmp.Or(s.byClient[c.ID], newClientSubs(c))
 	if owner.named[parent] != nil || t.namedRule(owner, parent) != nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/vtmq/vtmq/internal/compact"
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -17,6 +18,8 @@ type Subscriptions struct {
 	byUser   map[string]map[*clientSubs]struct{}
 	// conditions are compiled once, so a fleet with one condition has it tested once for each message.
 	conditions map[string]*sharedCondition
+	// plain has the options that say no more than QoS and flags. There are few, and a fleet shares them.
+	plain map[message.Subscription]*subOptions
 	// leftSplits has those whose LeftSplits is not empty.
 	leftSplits map[*subEntry]struct{}
 }
@@ -29,18 +32,43 @@ type sharedCondition struct {
 // clientSubs has the subscriptions of one client.
 type clientSubs struct {
 	Client
-	subs       map[string]*subEntry // by the filter as the client wrote it
+	subs compact.Map[string, subEntry] // by the filter as the client wrote it
+	*settingsInUse
+}
+
+// settingsInUse sums up the settings of one client's subscriptions.
+type settingsInUse struct {
 	named      map[string][]*subEntry
 	conditions map[string]int // how many subscriptions have each
 	children   int            // how many subscriptions have a parent
 }
 
-// A subEntry is an MQTT subscription in the index, with its client and its compiled condition.
+// noSettings is shared by the clients that have had none, and is never changed.
+var noSettings settingsInUse
+
+func newClientSubs(c Client) *clientSubs { return &clientSubs{Client: c, settingsInUse: &noSettings} }
+
+// A subEntry is an MQTT subscription in the index, with its client.
 type subEntry struct {
-	message.Subscription
+	Filter string
+	*subOptions
 	owner *clientSubs
-	when  *condition.Condition
 }
+
+// subOptions are a subscription without its filter, and its compiled condition. They never change.
+type subOptions struct {
+	message.Subscription
+	when *condition.Condition
+}
+
+// Subscription is the whole of it.
+func (h *subEntry) Subscription() message.Subscription {
+	sub := h.subOptions.Subscription
+	sub.Filter = h.Filter
+	return sub
+}
+
+func (h *subEntry) String() string { return h.Subscription().String() }
 
 func (h *subEntry) tests(name string) []Test {
 	if h.when == nil {
@@ -57,12 +85,12 @@ type Subscriber struct {
 
 // Subscriber picks subs, which c must hold.
 func (s *Subscriptions) Subscriber(c Client, subs []message.Subscription) Subscriber {
-	sr := Subscriber{owner: &clientSubs{Client: c}}
+	sr := Subscriber{owner: newClientSubs(c)}
 	if owner := s.byClient[c.ID]; owner != nil {
-		sr.owner.named = maps.Clone(owner.named)
+		sr.owner.settingsInUse = &settingsInUse{named: maps.Clone(owner.named)}
 		for _, sub := range subs {
-			if entry := owner.subs[sub.String()]; entry != nil {
-				sr.subs = append(sr.subs, &subEntry{entry.Subscription, sr.owner, entry.when})
+			if entry := owner.subs.Get(sub.String()); entry != nil {
+				sr.subs = append(sr.subs, &subEntry{entry.Filter, entry.subOptions, sr.owner})
 			}
 		}
 	}
@@ -71,7 +99,7 @@ func (s *Subscriptions) Subscriber(c Client, subs []message.Subscription) Subscr
 
 // Only is the subscriber with just the subscriptions that keep accepts.
 func (sr Subscriber) Only(keep func(message.Subscription) bool) Subscriber {
-	sr.subs = slices.DeleteFunc(slices.Clone(sr.subs), func(entry *subEntry) bool { return !keep(entry.Subscription) })
+	sr.subs = slices.DeleteFunc(slices.Clone(sr.subs), func(entry *subEntry) bool { return !keep(entry.Subscription()) })
 	return sr
 }
 
@@ -90,10 +118,13 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 		if s.byUser[c.User] == nil {
 			s.byUser[c.User] = map[*clientSubs]struct{}{}
 		}
-		owner = &clientSubs{Client: c, subs: map[string]*subEntry{}}
+		owner = newClientSubs(c)
 		s.byClient[c.ID], s.byUser[c.User][owner] = owner, struct{}{}
 	}
-	entry := &subEntry{sub, owner, s.useCondition(sub.When)}
+	entry := &subEntry{sub.Filter, s.optionsOf(sub), owner}
+	if sub.Settings != (message.Settings{}) && owner.settingsInUse == &noSettings {
+		owner.settingsInUse = new(settingsInUse)
+	}
 	if sub.Name != "" {
 		if owner.named == nil {
 			owner.named = map[string][]*subEntry{}
@@ -115,9 +146,23 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 		}
 		s.leftSplits[entry] = struct{}{}
 	}
-	owner.subs[sub.String()] = entry
+	owner.subs.Put(sub.String(), entry)
 	s.byFilter.Add(widen(sub.Filter), entry)
 	s.count++
+}
+
+func (s *Subscriptions) optionsOf(sub message.Subscription) *subOptions {
+	sub.Filter = ""
+	if sub != (message.Subscription{QoS: sub.QoS, NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished, RetainHandling: sub.RetainHandling}) {
+		return &subOptions{sub, s.useCondition(sub.When)}
+	}
+	if s.plain == nil {
+		s.plain = map[message.Subscription]*subOptions{}
+	}
+	if s.plain[sub] == nil {
+		s.plain[sub] = &subOptions{Subscription: sub}
+	}
+	return s.plain[sub]
 }
 
 func (s *Subscriptions) useCondition(text string) *condition.Condition {
@@ -138,10 +183,10 @@ func (s *Subscriptions) useCondition(text string) *condition.Condition {
 // Remove ends the subscription of a client that has the same filter as sub, if there is one.
 func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	owner := s.byClient[clientID]
-	if owner == nil || owner.subs[sub.String()] == nil {
+	if owner == nil || owner.subs.Get(sub.String()) == nil {
 		return
 	}
-	entry := owner.subs[sub.String()]
+	entry := owner.subs.Get(sub.String())
 	s.byFilter.Remove(widen(sub.Filter), entry)
 	if shared := s.conditions[entry.When]; shared != nil {
 		if shared.uses--; shared.uses == 0 {
@@ -162,7 +207,7 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 	}
 	delete(s.leftSplits, entry)
 	s.count--
-	if delete(owner.subs, sub.String()); len(owner.subs) == 0 {
+	if owner.subs.Delete(sub.String()); owner.subs.Len() == 0 {
 		delete(s.byClient, clientID)
 		if delete(s.byUser[owner.User], owner); len(s.byUser[owner.User]) == 0 {
 			delete(s.byUser, owner.User)
@@ -172,8 +217,8 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 
 // Find returns the subscription of a client that has the same filter as sub, if there is one.
 func (s *Subscriptions) Find(clientID string, sub message.Subscription) (message.Subscription, bool) {
-	if owner := s.byClient[clientID]; owner != nil && owner.subs[sub.String()] != nil {
-		return owner.subs[sub.String()].Subscription, true
+	if owner := s.byClient[clientID]; owner != nil && owner.subs.Get(sub.String()) != nil {
+		return owner.subs.Get(sub.String()).Subscription(), true
 	}
 	return message.Subscription{}, false
 }
@@ -189,14 +234,14 @@ func (s *Subscriptions) ClientByID(clientID string) Client {
 // Count is the number of a client's subscriptions.
 func (s *Subscriptions) Count(clientID string) int {
 	if owner := s.byClient[clientID]; owner != nil {
-		return len(owner.subs)
+		return owner.subs.Len()
 	}
 	return 0
 }
 
 // Of lists a client's subscriptions, in no particular order.
 func (s *Subscriptions) Of(clientID string) (subs []message.Subscription) {
-	s.byClient[clientID].each(func(entry *subEntry) { subs = append(subs, entry.Subscription) })
+	s.byClient[clientID].each(func(entry *subEntry) { subs = append(subs, entry.Subscription()) })
 	return subs
 }
 
@@ -205,7 +250,7 @@ func (s *Subscriptions) SubscribersOf(rule *Rule) map[Client][]message.Subscript
 	subscribers := map[Client][]message.Subscription{}
 	take := func(entry *subEntry) {
 		if c := entry.owner.Client; rule.IsFor(c) && topic.Overlap(widen(entry.Filter), rule.offeredFilter()) {
-			subscribers[c] = append(subscribers[c], entry.Subscription)
+			subscribers[c] = append(subscribers[c], entry.Subscription())
 		}
 	}
 	if id, ok := rule.OnlyFor(); ok {
@@ -238,7 +283,7 @@ func (s *Subscriptions) eachOfUser(user string, visit func(*subEntry)) {
 
 func (owner *clientSubs) each(visit func(*subEntry)) {
 	if owner != nil {
-		for _, entry := range owner.subs {
+		for _, entry := range owner.subs.All() {
 			visit(entry)
 		}
 	}

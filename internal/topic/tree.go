@@ -1,6 +1,10 @@
 package topic
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/compact"
+)
 
 // A Tree maps names or filters to values, and finds those that overlap a given one
 // without looking at the others. The zero Tree is empty.
@@ -10,7 +14,7 @@ type Tree[V any] struct {
 }
 
 type node[V any] struct {
-	children map[string]*node[V]
+	children compact.Map[string, node[V]]
 	value    V
 	filled   bool
 }
@@ -22,7 +26,7 @@ func (t *Tree[V]) Len() int { return t.size }
 func (t *Tree[V]) Get(key string) (value V, ok bool) {
 	at := &t.root
 	for level := range strings.SplitSeq(key, "/") {
-		if at = at.children[level]; at == nil {
+		if at = at.children.Get(level); at == nil {
 			return value, false
 		}
 	}
@@ -33,13 +37,10 @@ func (t *Tree[V]) Get(key string) (value V, ok bool) {
 func (t *Tree[V]) Put(key string, value V) {
 	at := &t.root
 	for level := range strings.SplitSeq(key, "/") {
-		child := at.children[level]
+		child := at.children.Get(level)
 		if child == nil {
-			if at.children == nil {
-				at.children = map[string]*node[V]{}
-			}
 			child = &node[V]{}
-			at.children[level] = child
+			at.children.Put(level, child)
 		}
 		at = child
 	}
@@ -58,7 +59,7 @@ func (t *Tree[V]) Delete(key string) {
 
 func (n *node[V]) delete(key string) (found bool) {
 	level, rest, more := strings.Cut(key, "/")
-	child := n.children[level]
+	child := n.children.Get(level)
 	switch {
 	case child == nil:
 		return false
@@ -68,8 +69,8 @@ func (n *node[V]) delete(key string) (found bool) {
 		found = child.filled
 		*child = node[V]{children: child.children}
 	}
-	if !child.filled && len(child.children) == 0 {
-		delete(n.children, level)
+	if !child.filled && child.children.Len() == 0 {
+		n.children.Delete(level)
 	}
 	return found
 }
@@ -80,14 +81,14 @@ func (t *Tree[V]) Overlapping(filter string, visit func(V)) {
 	level, rest, more := strings.Cut(filter, "/")
 	switch {
 	case level == Single:
-		for key, child := range t.root.children {
+		for key, child := range t.root.children.All() {
 			// A lone + matches names of one level, and that level cannot be empty.
 			if !strings.HasPrefix(key, "$") && (key != "" || filter != Single) {
 				child.enter(key, level, rest, more, visit)
 			}
 		}
 	case strings.HasPrefix(level, "$"):
-		t.root.children[level].enter(level, level, rest, more, visit)
+		t.root.children.Get(level).enter(level, level, rest, more, visit)
 	default:
 		t.root.search(filter, visit)
 	}
@@ -98,12 +99,12 @@ func (t *Tree[V]) Overlapping(filter string, visit func(V)) {
 func (t *Tree[V]) Levels(prefix string, visit func(level string, value V, children bool)) {
 	at := &t.root
 	for level, rest, more := strings.Cut(prefix, "/"); more; level, rest, more = strings.Cut(rest, "/") {
-		if at = at.children[level]; at == nil {
+		if at = at.children.Get(level); at == nil {
 			return
 		}
 	}
-	for level, child := range at.children {
-		visit(level, child.value, len(child.children) > 0)
+	for level, child := range at.children.All() {
+		visit(level, child.value, child.children.Len() > 0)
 	}
 }
 
@@ -117,12 +118,12 @@ func (n *node[V]) search(filter string, visit func(V)) {
 	case Rest:
 		n.all(visit)
 	case Single:
-		for key, child := range n.children {
+		for key, child := range n.children.All() {
 			child.enter(key, level, rest, more, visit)
 		}
 	default:
 		for _, key := range [...]string{level, Single, Rest} {
-			n.children[key].enter(key, level, rest, more, visit)
+			n.children.Get(key).enter(key, level, rest, more, visit)
 		}
 	}
 }
@@ -139,7 +140,7 @@ func (n *node[V]) enter(key, level, rest string, more bool, visit func(V)) {
 		if n.filled {
 			visit(n.value)
 		}
-		if below := n.children[Rest]; below != nil {
+		if below := n.children.Get(Rest); below != nil {
 			below.all(visit)
 		}
 	}
@@ -149,14 +150,14 @@ func (n *node[V]) all(visit func(V)) {
 	if n.filled {
 		visit(n.value)
 	}
-	for _, child := range n.children {
+	for _, child := range n.children.All() {
 		child.all(visit)
 	}
 }
 
 // An Index is a Tree that holds a set of values under each key.
 type Index[V comparable] struct {
-	tree Tree[map[V]struct{}]
+	tree Tree[compact.Set[V]]
 }
 
 // Empty reports whether the index holds nothing.
@@ -164,27 +165,26 @@ func (x *Index[V]) Empty() bool { return x.tree.size == 0 }
 
 // Add puts value under key.
 func (x *Index[V]) Add(key string, value V) {
-	set, ok := x.tree.Get(key)
-	if !ok {
-		set = map[V]struct{}{}
-		x.tree.Put(key, set)
-	}
-	set[value] = struct{}{}
+	set, _ := x.tree.Get(key)
+	set.Add(value)
+	x.tree.Put(key, set)
 }
 
 // Remove takes value from under key.
 func (x *Index[V]) Remove(key string, value V) {
 	set, _ := x.tree.Get(key)
-	if delete(set, value); len(set) == 0 {
+	if set.Remove(value); set.Empty() {
 		x.tree.Delete(key)
+	} else {
+		x.tree.Put(key, set)
 	}
 }
 
 // OverlappingWhere is Overlapping for the keys that pass. pass is shown any one value of each.
 func (x *Index[V]) OverlappingWhere(filter string, pass func(V) bool, visit func(V)) {
-	x.tree.Overlapping(filter, func(set map[V]struct{}) {
+	x.tree.Overlapping(filter, func(set compact.Set[V]) {
 		passed := false
-		for value := range set {
+		for value := range set.All() {
 			if passed = passed || pass(value); !passed {
 				return
 			}
@@ -195,8 +195,8 @@ func (x *Index[V]) OverlappingWhere(filter string, pass func(V) bool, visit func
 
 // Overlapping visits, in no particular order, the values of every key that overlaps filter.
 func (x *Index[V]) Overlapping(filter string, visit func(V)) {
-	x.tree.Overlapping(filter, func(set map[V]struct{}) {
-		for value := range set {
+	x.tree.Overlapping(filter, func(set compact.Set[V]) {
+		for value := range set.All() {
 			visit(value)
 		}
 	})
