@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"strings"
@@ -28,80 +29,62 @@ func keyOfField(field reflect.StructField) string {
 	return strings.TrimPrefix(field.Tag.Get("yaml"), "-")
 }
 
-// into returns the setter for a part of a Config, which its type and its tag decide.
-func (r *reader) into(v reflect.Value, tag reflect.StructTag) setter {
-	return func(node ast.Node) error {
-		if err := r.decode(node, v, tag); err != nil {
-			return err
-		}
-		return checkTogether(v.Interface())
-	}
-}
-
-func (r *reader) decode(node ast.Node, v reflect.Value, tag reflect.StructTag) error {
+// decode reads a part of a Config, in the form that its type and its tag decide.
+func (r *reader) decode(node ast.Node, v reflect.Value, tag reflect.StructTag) (err error) {
 	switch into := v.Addr().Interface().(type) {
 	case *[]string:
-		return r.texts(into, tag)(node)
+		return r.texts(node, into, tag)
 	case *[][]string:
-		return r.synonyms(into)(node)
+		err = r.sequence(node, func(group ast.Node) error { return r.synonyms(group, into) })
+		return cmp.Or(err, checkTogether(*into))
 	case *[]virtualtopic.Spec:
-		return r.sequence(r.rule)(node)
-	case *[]Listener:
-		*into = nil
-		return r.sequence(func(item ast.Node) error {
-			*into = append(*into, Listener{})
-			return r.into(v.Index(v.Len()-1), "")(item)
-		})(node)
-	case *map[string]Remote:
-		return r.remotes(node, into)
+		return r.sequence(node, r.rule)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		return r.into(v.Elem(), tag)(node)
+		return r.decode(node, v.Elem(), tag)
+	case reflect.Slice:
+		v.SetZero()
+		err = r.sequence(node, func(item ast.Node) error {
+			v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
+			return r.decode(item, v.Index(v.Len()-1), tag)
+		})
+	case reflect.Map:
+		err = r.eachPair(node, func(pair *ast.MappingValueNode) error {
+			if v.IsNil() {
+				v.Set(reflect.MakeMap(v.Type()))
+			}
+			item := reflect.New(v.Type().Elem()).Elem()
+			err := r.decode(pair.Value, item, tag)
+			v.SetMapIndex(reflect.ValueOf(keyOf(pair)), item)
+			return r.at(pair.Key, keyOf(pair), err)
+		})
 	case reflect.Struct:
 		known := keys{}
 		for field, value := range v.Fields() {
 			if key := keyOfField(field); key != "" {
-				known[key] = r.into(value, field.Tag)
+				known[key] = func(node ast.Node) error { return r.decode(node, value, field.Tag) }
 			}
 		}
-		return r.mapping(known)(node)
-	}
-	return r.scalar(func(text string) error {
-		err := set(v, tag, text)
+		err = r.mapping(node, known)
+	default:
+		text, err := r.scalar(node)
+		err = cmp.Or(err, set(v, tag, text))
 		if tag.Get("is") == "path" {
 			v.SetString(r.resolve(text))
 		}
 		return err
-	})(node)
+	}
+	return cmp.Or(err, checkTogether(v.Interface()))
 }
 
-func (r *reader) remotes(node ast.Node, into *map[string]Remote) error {
-	pairs, err := r.pairs(node)
-	if len(pairs) > 0 {
-		*into = map[string]Remote{}
+func (r *reader) synonyms(node ast.Node, into *[][]string) error {
+	if r.value(node).Type() != ast.SequenceType {
+		return errors.New("each item is a list of words that mean the same, such as '- [boiler, heater]'")
 	}
-	for _, pair := range pairs {
-		var remote Remote
-		if err := r.into(reflect.ValueOf(&remote).Elem(), "")(pair.Value); err != nil {
-			return r.at(pair.Key, keyOf(pair), err)
-		}
-		(*into)[keyOf(pair)] = remote
-	}
-	return err
-}
-
-func (r *reader) synonyms(into *[][]string) setter {
-	return r.sequence(func(node ast.Node) error {
-		var group []string
-		if r.value(node).Type() != ast.SequenceType {
-			return errors.New("each item is a list of words that mean the same, such as '- [boiler, heater]'")
-		}
-		if err := r.texts(&group, "")(node); err != nil {
-			return err
-		}
-		*into = append(*into, group)
-		return semantic.CheckSynonyms([][]string{group})
-	})
+	var group []string
+	err := r.texts(node, &group, "")
+	*into = append(*into, group)
+	return cmp.Or(err, semantic.CheckSynonyms([][]string{group}))
 }

@@ -51,7 +51,7 @@ func parse(path, text string) (*Config, error) {
 	c := Default()
 	r := &reader{file: path, anchors: map[string]ast.Node{}, config: c}
 	c.File, c.Storage.Dir = path, r.resolve(c.Storage.Dir)
-	if err := r.document(text, r.into(reflect.ValueOf(c).Elem(), "")); err != nil {
+	if err := r.document(text, func(body ast.Node) error { return r.decode(body, reflect.ValueOf(c).Elem(), "") }); err != nil {
 		return nil, err
 	}
 	c.environment = r.environment

@@ -30,8 +30,8 @@ func (m *mistake) Error() string {
 	return fmt.Sprintf("%s:%d: %s: %v", m.file, m.line, m.key, m.err)
 }
 
-// A reader walks the YAML tree of one file. The library's own decoder would read the client ID 007 as 7,
-// and has no place for environment variables or for the line of a value that is out of bounds.
+// A reader walks the YAML tree of one file. The library's own decoder, even in its strict mode, would read the password
+// 0123 as 83 and an empty auth section as none, and its errors about a value do not have the line.
 type reader struct {
 	file    string
 	anchors map[string]ast.Node
@@ -95,94 +95,79 @@ func (r *reader) pairs(node ast.Node) ([]*ast.MappingValueNode, error) {
 	return nil, errors.New("it must be keys with values, each written 'key: value'")
 }
 
-func (r *reader) mapping(known keys) setter {
-	return func(node ast.Node) error {
-		pairs, err := r.pairs(node)
-		for _, pair := range pairs {
-			key := keyOf(pair)
-			set := known[key]
-			if home := sectionOf[key]; set == nil && home != "" && r.config != nil {
-				return r.at(pair.Key, "", fmt.Errorf("unknown key %q here; it belongs under %s", key, home))
-			} else if set == nil {
-				return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
-			}
-			if err := set(pair.Value); err != nil {
-				return r.at(pair.Key, key, err)
-			}
+func (r *reader) eachPair(node ast.Node, each func(*ast.MappingValueNode) error) error {
+	pairs, err := r.pairs(node)
+	for _, pair := range pairs {
+		if err := each(pair); err != nil {
+			return err
 		}
-		return err
 	}
+	return err
 }
 
-func (r *reader) sequence(each setter) setter {
-	return func(node ast.Node) error {
-		switch n := r.value(node).(type) {
-		case *ast.NullNode:
-			return nil
-		case *ast.SequenceNode:
-			for _, item := range n.Values {
-				if err := each(item); err != nil {
-					return r.at(item, "", err)
-				}
-			}
-			return nil
+func (r *reader) mapping(node ast.Node, known keys) error {
+	return r.eachPair(node, func(pair *ast.MappingValueNode) error {
+		switch key := keyOf(pair); {
+		case known[key] != nil:
+			return r.at(pair.Key, key, known[key](pair.Value))
+		case sectionOf[key] != "" && r.config != nil:
+			return r.at(pair.Key, "", fmt.Errorf("unknown key %q here; it belongs under %s", key, sectionOf[key]))
+		default:
+			return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
 		}
-		return errors.New("it must be a list, with '- ' before each item")
-	}
+	})
 }
 
-// scalar passes on a value as it was written, so that the client ID 007 stays 007,
+func (r *reader) sequence(node ast.Node, each setter) error {
+	switch n := r.value(node).(type) {
+	case *ast.NullNode:
+		return nil
+	case *ast.SequenceNode:
+		for _, item := range n.Values {
+			if err := each(item); err != nil {
+				return r.at(item, "", err)
+			}
+		}
+		return nil
+	}
+	return errors.New("it must be a list, with '- ' before each item")
+}
+
+// scalar returns a value as it was written, so that the client ID 007 stays 007,
 // but with the environment variables that it names filled in.
-func (r *reader) scalar(set func(text string) error) setter {
-	return func(node ast.Node) error {
-		switch n := r.value(node).(type) {
-		case *ast.NullNode:
-			return errors.New("it has no value (text that starts with # needs quotes)")
-		case *ast.AliasNode:
-			return errors.New("text that starts with * needs quotes")
-		case *ast.LiteralNode:
-			return r.expanded(strings.TrimSpace(n.Value.Value), set)
-		case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-			return r.expanded(n.GetToken().Value, set)
-		}
-		return errors.New("it must be a single value (text that starts with { or [ needs quotes)")
+func (r *reader) scalar(node ast.Node) (string, error) {
+	switch n := r.value(node).(type) {
+	case *ast.NullNode:
+		return "", errors.New("it has no value (text that starts with # needs quotes)")
+	case *ast.AliasNode:
+		return "", errors.New("text that starts with * needs quotes")
+	case *ast.LiteralNode:
+		return r.environment.expand(strings.TrimSpace(n.Value.Value))
+	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
+		return r.environment.expand(n.GetToken().Value)
 	}
-}
-
-func (r *reader) expanded(text string, set func(string) error) error {
-	text, err := r.environment.expand(text)
-	if err != nil {
-		return err
-	}
-	return set(text)
+	return "", errors.New("it must be a single value (text that starts with { or [ needs quotes)")
 }
 
 // texts takes one text or a list, each of the form that the tag names.
-func (r *reader) texts(into *[]string, tag reflect.StructTag) setter {
-	one := r.scalar(func(text string) error {
+func (r *reader) texts(node ast.Node, into *[]string, tag reflect.StructTag) error {
+	one := func(node ast.Node) error {
+		text, err := r.scalar(node)
 		*into = append(*into, text)
-		return checkText(text, tag)
-	})
-	return func(node ast.Node) error {
-		if r.value(node).Type() == ast.SequenceType {
-			return r.sequence(one)(node)
-		}
-		return one(node)
+		return cmp.Or(err, checkText(text, tag))
 	}
+	if r.value(node).Type() == ast.SequenceType {
+		return r.sequence(node, one)
+	}
+	return one(node)
 }
 
 // weights takes keys with numbers, and writes each as key=number.
-func (r *reader) weights(into *[]string) setter {
-	return func(node ast.Node) error {
-		pairs, err := r.pairs(node)
-		for _, pair := range pairs {
-			err = cmp.Or(err, r.scalar(func(text string) error {
-				return r.expanded(keyOf(pair), func(id string) error {
-					*into = append(*into, id+"="+text)
-					return nil
-				})
-			})(pair.Value))
-		}
-		return err
-	}
+func (r *reader) weights(node ast.Node, into *[]string) error {
+	return r.eachPair(node, func(pair *ast.MappingValueNode) error {
+		weight, badWeight := r.scalar(pair.Value)
+		id, badID := r.environment.expand(keyOf(pair))
+		*into = append(*into, id+"="+weight)
+		return cmp.Or(badWeight, badID)
+	})
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -17,16 +18,18 @@ func ReadRules(name string, file io.Reader) ([]control.Item, error) {
 		return nil, err
 	}
 	r, items := &reader{file: name, anchors: map[string]ast.Node{}}, []control.Item{}
-	list := r.sequence(func(node ast.Node) error {
-		item, err := r.item(node, control.LookupItem)
-		items = append(items, item)
-		return err
-	})
+	list := func(node ast.Node) error {
+		return r.sequence(node, func(node ast.Node) error {
+			item, err := r.item(node, control.LookupItem)
+			items = append(items, item)
+			return err
+		})
+	}
 	err = r.document(text, func(node ast.Node) error {
 		if r.value(node).Type() == ast.SequenceType {
 			return list(node)
 		}
-		return r.mapping(keys{"rules": list})(node)
+		return r.mapping(node, keys{"rules": list})
 	})
 	return items, err
 }
@@ -42,23 +45,21 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 	}
 	fields, secretPath := keys{}, false
 	for _, field := range item.Command.Fields {
-		fields[field.Name] = func(node ast.Node) error {
+		fields[field.Name] = func(node ast.Node) (err error) {
 			var values []string
-			read := r.texts(&values, "")
 			if field.Weights {
-				read = r.weights(&values)
-			}
-			if err := read(node); err != nil {
-				return err
+				err = r.weights(node, &values)
+			} else {
+				err = r.texts(node, &values, "")
 			}
 			if field.Name == "url" && len(values) > 0 {
 				secretPath = pathIsExpanded(r.value(node).String(), values[0])
 			}
-			return item.Set(field, values)
+			return cmp.Or(err, item.Set(field, values))
 		}
 	}
-	if err := r.mapping(keys{item.Command.Name: r.mapping(fields)})(node); err != nil {
-		return item, err
+	if err := r.mapping(pairs[0].Value, fields); err != nil {
+		return item, r.at(pairs[0].Key, item.Command.Name, err)
 	}
 	if secretPath && item.SecretPath == nil {
 		item.SecretPath = &secretPath
