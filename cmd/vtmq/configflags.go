@@ -42,18 +42,22 @@ func (f *configFlags) read() (c *vtmq.Options, err error) {
 	if err != nil {
 		return nil, err
 	}
+	return c, f.override(c)
+}
+
+func (f *configFlags) override(c *vtmq.Options) error {
 	if len(f.listen) > 0 {
 		if err := c.Listen(f.listen); err != nil {
-			return nil, fmt.Errorf("--listen: %w", err)
+			return fmt.Errorf("--listen: %w", err)
 		}
 	}
 	if f.http != "" {
 		if err := c.SetHTTP(f.http); err != nil {
-			return nil, fmt.Errorf("--http: %w", err)
+			return fmt.Errorf("--http: %w", err)
 		}
 	}
 	if f.data != "" {
 		c.Storage.Dir = f.data
 	}
-	return c, nil
+	return nil
 }

@@ -51,11 +51,8 @@ func demoConfig(listen, http string) (*vtmq.Options, error) {
 	if http == "" {
 		http = orFreePort(c.HTTP)
 	}
-	if err := c.Listen([]string{listen}); err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
-	}
-	if err := c.SetHTTP(http); err != nil {
-		return nil, fmt.Errorf("--http: %w", err)
+	if err := (&configFlags{listen: []string{listen}, http: http}).override(c); err != nil {
+		return nil, err
 	}
 	for _, address := range []string{c.Listeners[0].Endpoint().HostPort(), c.HTTP} {
 		if !endpoint.IsLoopback(address) {

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -25,17 +27,13 @@ const rejoinAfter = 3 * time.Second
 type Fleet struct {
 	broker  endpoint.Endpoint
 	log     *slog.Logger
-	webhook *webhook
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 // Start makes the factory's rules, and returns once every client has connected and subscribed.
-func Start(ctx context.Context, broker endpoint.Endpoint, log *slog.Logger) (_ *Fleet, err error) {
+func Start(ctx context.Context, broker endpoint.Endpoint, log *slog.Logger) (*Fleet, error) {
 	f := &Fleet{broker: broker, log: log}
-	if f.webhook, err = openWebhook(); err != nil {
-		return nil, err
-	}
 	ctx, f.stop = context.WithCancel(ctx)
 	if err := f.start(ctx); err != nil {
 		f.Close()
@@ -45,7 +43,16 @@ func Start(ctx context.Context, broker endpoint.Endpoint, log *slog.Logger) (_ *
 }
 
 func (f *Fleet) start(ctx context.Context) error {
-	if err := f.command(ctx, setup(f.webhook.url)); err != nil {
+	webhook, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return fmt.Errorf("open the simulated webhook: %w", err)
+	}
+	accept := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }
+	server := &http.Server{Handler: http.HandlerFunc(accept), ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { server.Close() })
+	f.running.Go(func() { _ = server.Serve(webhook) }) // if it fails, the push shows that as its trouble
+
+	if err := f.command(ctx, setup("http://"+webhook.Addr().String()+"/alarms")); err != nil {
 		return err
 	}
 	for _, d := range factory() {
@@ -92,9 +99,8 @@ func (f *Fleet) keepRunning(ctx context.Context, d device, client *paho.Client) 
 	}
 }
 
-// Close disconnects the clients.
+// Close disconnects the clients, and closes the webhook.
 func (f *Fleet) Close() {
 	f.stop()
 	f.running.Wait()
-	f.webhook.close()
 }
