@@ -2,7 +2,6 @@ package vtmq
 
 import (
 	"errors"
-	"io"
 	"log/slog"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
-	"github.com/vtmq/vtmq/internal/broker/admin"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
@@ -28,14 +26,14 @@ type node struct {
 	log      *slog.Logger
 	metrics  *console.Metrics
 
-	// A single node has a store and one service. A cluster's node opens a service whenever it leads or is isolated.
+	// A single node has a store and one service. A cluster's node opens a service whenever it leads.
 	store   *storage.Store
 	cluster atomic.Pointer[cluster.Node]
 	// ready is closed when the ports may open, and failed if the node cannot go on.
 	ready, failed <-chan struct{}
 
-	servicesMu sync.Mutex // held while one opens, so that none misses new settings
-	services   []*service
+	serviceMu sync.Mutex // held while a service opens, so that it misses no new settings
+	service   *service   // nil while a cluster's node does not lead
 
 	// bind sets ports. It comes before the config's rules take effect, since it is the last step that may well fail.
 	bind  func() error
@@ -53,7 +51,7 @@ type node struct {
 type service struct {
 	broker  *broker.Broker
 	control *control.Service
-	egress  *egress.Egress // nil for an isolated broker
+	egress  *egress.Egress
 }
 
 func (n *node) useSettings(s *settings) {
@@ -99,7 +97,7 @@ func (n *node) open() (err error) {
 	ready := make(chan struct{})
 	close(ready)
 	n.ready, n.failed = ready, n.store.Stopped()
-	_, err = n.openService(n.store, n.store.Backup, broker.Single)
+	_, err = n.openService(n.store)
 	return err
 }
 
@@ -109,12 +107,12 @@ func (n *node) join(s *settings, options storage.Options) error {
 	}
 	member, err := cluster.Start(cluster.Options{
 		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Version: Version(), Log: n.log,
-		Open: func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (cluster.Service, error) {
-			opened, err := n.openService(store, backup, role)
+		Open: func(store *storage.Store) (cluster.Service, error) {
+			opened, err := n.openService(store)
 			if err != nil {
 				return cluster.Service{}, err
 			}
-			return cluster.Service{Broker: opened.broker, Controller: opened.control, Close: func() { n.closeService(opened) }}, nil
+			return cluster.Service{Broker: opened.broker, Controller: opened.control, Close: n.closeService}, nil
 		},
 	})
 	if err == nil {
@@ -124,54 +122,49 @@ func (n *node) join(s *settings, options storage.Options) error {
 	return err
 }
 
-func (n *node) openService(store storage.Backend, backup func(io.Writer) error, role broker.Role) (*service, error) {
-	n.servicesMu.Lock()
-	defer n.servicesMu.Unlock()
+func (n *node) openService(store *storage.Store) (*service, error) {
+	n.serviceMu.Lock()
+	defer n.serviceMu.Unlock()
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
-		Role: role, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
+		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
 		Direct: config.DirectSettings(s.Direct), MaxPayload: s.Limits.MaxPacketSize,
 	})
 	if err != nil {
 		return nil, err
 	}
-	opened := &service{broker: b, control: control.NewService(b, backup, n)}
-	var outbound admin.Egress
-	if role != broker.Isolated {
-		opened.egress = egress.New(egress.Options{
-			Identity: b.Identity(), Version: Version(), Commits: store, OpenInbound: b.OpenInbound, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
-		})
-		opened.egress.SetRemotes(s.remotes)
-		outbound = opened.egress
-	}
-	if role == broker.Single {
+	opened := &service{broker: b, control: control.NewService(b, store.Backup, n), egress: egress.New(egress.Options{
+		Identity: b.Identity(), Version: Version(), Commits: store, OpenInbound: b.OpenInbound, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+	})}
+	opened.egress.SetRemotes(s.remotes)
+	if s.Cluster == nil {
 		if err = n.bind(); err == nil {
 			err = s.Locate(b.Admin.SetConfigRules(s.Rules))
 		}
 	}
 	if err == nil {
 		b.Admin.SetMeaning(s.Semantic, s.Descriptions)
-		err = b.Start(opened.control, outbound)
+		err = b.Start(opened.control, opened.egress)
 	}
 	if err != nil {
 		opened.close()
 		return nil, err
 	}
-	n.services = append(n.services, opened)
+	n.service = opened
 	return opened, nil
 }
 
-func (n *node) closeService(s *service) {
-	n.servicesMu.Lock()
-	n.services = slices.DeleteFunc(n.services, func(other *service) bool { return other == s })
-	n.servicesMu.Unlock()
-	s.close()
+func (n *node) closeService() {
+	n.serviceMu.Lock()
+	s := n.service
+	n.service = nil
+	if n.serviceMu.Unlock(); s != nil {
+		s.close()
+	}
 }
 
 func (s *service) close() {
-	if s.egress != nil {
-		s.egress.Close()
-	}
+	s.egress.Close()
 	s.broker.Close()
 	s.control.Close()
 }
@@ -190,7 +183,7 @@ func (n *node) prepareEdge() (err error) {
 	if member := n.cluster.Load(); member != nil {
 		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge, member.Edge
 	} else {
-		only := n.services[0]
+		only := n.service
 		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
@@ -231,7 +224,7 @@ func (n *node) listen() {
 // health lets a load balancer pass over a node that is cut off from its cluster.
 func (n *node) health() error {
 	if view := n.Cluster(); view != nil && !view.Available {
-		return errors.New("this node does not reach a leader of its cluster")
+		return errors.New("this node is cut off from its cluster, or that has no leader")
 	}
 	return nil
 }
@@ -251,9 +244,7 @@ func (n *node) close() (err error) {
 		err = member.Close()
 	}
 	n.ports.close() // those that were never served
-	for _, s := range n.services {
-		s.close()
-	}
+	n.closeService()
 	if n.edge != nil {
 		n.edge.Close()
 	}

@@ -43,7 +43,7 @@ func (n *node) reload(wanted *Options) error {
 	if member != nil {
 		err = member.SetRules(s.Rules)
 	} else {
-		err = n.services[0].broker.Admin.SetConfigRules(s.Rules)
+		err = n.service.broker.Admin.SetConfigRules(s.Rules)
 	}
 	if err != nil {
 		return s.Locate(err)
@@ -56,20 +56,18 @@ func (n *node) reload(wanted *Options) error {
 	}
 	n.edge.CheckCertificates()
 	n.edge.SetPolicy(s.policy)
-	n.servicesMu.Lock()
+	n.serviceMu.Lock()
 	n.useSettings(s)
-	services := slices.Clone(n.services)
-	n.servicesMu.Unlock()
-	for _, service := range services {
-		if service.egress != nil {
-			service.egress.SetRemotes(s.remotes)
-		}
+	service := n.service
+	n.serviceMu.Unlock()
+	if service != nil {
+		service.egress.SetRemotes(s.remotes)
 		service.broker.Direct.Configure(config.DirectSettings(s.Direct))
 		service.broker.Admin.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
 	}
 	n.edge.RenewLogins()
-	for _, service := range services {
+	if service != nil {
 		service.broker.WithdrawGrants() // last, when the clients whose login is gone can no longer get new ones
 	}
 	if len(later) > 0 {

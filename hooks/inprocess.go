@@ -145,8 +145,11 @@ func (s *Server) resubscribe(ctx context.Context, filter string) (*localConn, er
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-time.After(resubscribeDelay):
-		s.Log.Warn("an in-process subscription has lost its session, and is being made again", "topic", filter)
-		return s.subscribeLocal(filter)
+		l, err := s.subscribeLocal(filter)
+		if err == nil {
+			s.Log.Warn("an in-process subscription had lost its session, and has been made again", "topic", filter)
+		}
+		return l, err
 	}
 }
 

@@ -61,7 +61,11 @@ func TestClusterGoesOnWithoutAFrozenLeader(t *testing.T) {
 	c.await()
 	o.end(leader)
 
-	// It was promised nothing, so its connection goes on in a new session.
+	// It was promised nothing, so its connection goes on in a new session, unless its node was long in finding the others.
+	if len(leader.LogLines("cut off from its cluster")) > 0 {
+		listener.WaitClosed()
+		return
+	}
 	listener.Pub("ping", "")
 	follower.Connect(h.Login{}).Pub("news", "thawed")
 	listener.Want("news thawed")

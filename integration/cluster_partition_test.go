@@ -3,6 +3,7 @@ package integration
 import (
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -84,7 +85,7 @@ func startRelayed(t *testing.T, options h.Options) (c *testCluster, toggle func(
 
 func TestClusterPartitionAndHealing(t *testing.T) {
 	t.Parallel()
-	const rcServerUnavailable, rcTakenOver = 0x88, 0x8E
+	const rcServerUnavailable = 0x88
 	c, toggle := startRelayed(t, h.Options{Config: "rules:\n  - forward: {from: 'was/#', to: 'is/#'}\n"})
 	storeSamples(c.nodes[0])
 	for _, side := range []string{"follower", "leader"} {
@@ -93,44 +94,37 @@ func TestClusterPartitionAndHealing(t *testing.T) {
 			cutOff = follower
 		}
 		local := cutOff.Connect(h.Login{}).Subscribe(0, "is/#")
-		promised := cutOff.Connect(h.Login{}).Subscribe(1, "unused")
-		byRule := cutOff.Connect(h.Login{ID: side + "-by-rule"}).Subscribe(0, "is/unused")
-		major.MustCLI("subscribe", "--client", side+"-by-rule", "--topic", "unused", "--as", "is/unused")
 		kept := cutOff.Connect(h.Login{ID: side + "-kept", Resume: true}).Subscribe(1, side+"/kept")
 
 		o := c.beginFailoverLoad(side, cutOff)
 		o.survive("a partition with the "+side+" alone", func() { toggle(cutOff) })
-		cutOff.WaitLog("no majority")
+		cutOff.WaitLog("cut off from its cluster")
 		awaitHealth(t, cutOff, http.StatusServiceUnavailable)
 		awaitHealth(t, major, http.StatusOK)
 
-		newcomer := cutOff.Connect(h.Login{})
-		newcomer.MustPublish(h.Message{Topic: "was/x", Payload: "alone", Retain: true})
-		h.Equal(t, "QoS 0 under the last rules", local.Receive().Line(), "is/x alone")
-		wantPuback(t, newcomer, "is/x", rcQuotaExceeded)
-		wantCommandRefused(t, newcomer, "forward", `{"from":"a","to":"b"}`, "majority")
-		wantConnack(t, cutOff, h.Login{ID: "stored", Resume: true}, rcServerUnavailable)
-		wantExit(t, cutOff.CLI("cluster"), 0, "isolated", "down", "unavailable")
+		wantReason(t, "a clean session", local.WaitClosed(), rcServerUnavailable)
+		wantReason(t, "a persistent session", kept.WaitClosed(), rcServerUnavailable)
+		wantConnack(t, cutOff, h.Login{}, rcServerUnavailable)
+		wantExit(t, cutOff.CLI("cluster"), 1, "cut off from its cluster")
+		answer := apiCall{command: "status", body: "{}"}.send(t, cutOff)
+		h.Equal(t, "the console's status", answer.status, http.StatusServiceUnavailable)
+		h.Equal(t, "it says why", strings.Contains(answer.body, "cut off from its cluster"), true)
 		mustReload(cutOff)
 
-		// A client that gives the isolated node up must not lose its new session to the connection that it left there.
-		stale := cutOff.Connect(h.Login{ID: side + "-roamer"})
-		roamer := major.Connect(h.Login{ID: side + "-roamer", Resume: true}).Subscribe(1, side+"/kept")
 		writer := major.Connect(h.Login{})
 		writer.Pub(side+"/kept", "meanwhile")
 		writer.MustControl("forward", `{"from":"`+side+`/later","to":"is/later"}`)
+		kept = major.Connect(h.Login{ID: side + "-kept", Resume: true})
+		kept.Want(side + "/kept meanwhile")
 
+		// The client that has moved must not lose its session to the connection that it had on the node that is back.
 		toggle(cutOff)
 		c.await()
-		wantReason(t, "a client whose QoS 1 session has ended", promised.WaitClosed(), rcServerUnavailable)
-		wantReason(t, "a client that a rule subscribes", byRule.WaitClosed(), rcServerUnavailable)
-		wantReason(t, "the connection that was left", stale.WaitClosed(), rcTakenOver)
-		roamer.Want(side + "/kept meanwhile")
-		kept.Want(side + "/kept meanwhile")
-		local.Pub("ping", "")
-		newcomer.Pub(side+"/later", "healed")
+		local = cutOff.Connect(h.Login{}).Subscribe(1, "is/#")
+		writer.Pub(side+"/later", "healed")
 		local.Want("is/later healed")
-		writer.Subscribe(1, "is/x").Want()
+		local.Pub(side+"/kept", "healed")
+		kept.Want(side + "/kept healed")
 		o.end(cutOff)
 	}
 	wantSamples(t, c.nodes[1])

@@ -54,12 +54,13 @@ type Limits struct {
 
 // Options are what a Broker is made from.
 type Options struct {
-	Role    Role
-	Store   storage.Backend
-	Policy  *access.Policy
-	Hooks   Hooks
-	Limits  Limits
-	Meaning catalogue.Settings
+	// InCluster is set for a cluster's leader. It stores clean sessions too, since their connections go on under the next one.
+	InCluster bool
+	Store     storage.Backend
+	Policy    *access.Policy
+	Hooks     Hooks
+	Limits    Limits
+	Meaning   catalogue.Settings
 	// Embedder is nil if messages are routed by their words alone.
 	Embedder semantic.Embedder
 	Direct   directsvc.Settings
@@ -77,7 +78,7 @@ type Broker struct {
 	Direct  *directsvc.Directory
 	Traffic stats.Traffic
 
-	role       Role
+	inCluster  bool
 	limits     Limits
 	hooks      Hooks
 	identity   string
@@ -117,7 +118,7 @@ func New(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		role: o.Role, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
+		inCluster: o.InCluster, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
 		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: bridge.LoadSessions(o.Store, snapshot),
 		workers: worker.NewGroup(), groupSignal: worker.NewSignal(),
 	}
@@ -140,13 +141,13 @@ func New(o Options) (*Broker, error) {
 // assemble makes the parts, each after those that it uses.
 func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	b.shared.Shared = session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue, OnRoom: b.groupSignal.Wake}
-	changes, oldNames, isolated := history.Open(o.Store, snapshot.History), oldnames.Load(o.Store, snapshot), o.Role == Isolated
+	changes, oldNames := history.Open(o.Store, snapshot.History), oldnames.Load(o.Store, snapshot)
 	b.monitor = flows.New(&b.shared)
 	b.router = routing.New(routing.Options{
 		Rules: b.rules, Shared: &b.shared, Catalogue: b.catalogue, OldNames: oldNames, BrokerID: b.identity,
-		Limits:   routing.Limits{MaxTopicLength: o.Limits.MaxTopicLength, MaxTopicDepth: o.Limits.MaxTopicDepth, MaxSubscriptions: o.Limits.MaxSubscriptions},
-		Isolated: isolated, NoClientBinds: o.Hooks.EdgeACL,
-		OnChange: b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
+		Limits:        routing.Limits{MaxTopicLength: o.Limits.MaxTopicLength, MaxTopicDepth: o.Limits.MaxTopicDepth, MaxSubscriptions: o.Limits.MaxSubscriptions},
+		NoClientBinds: o.Hooks.EdgeACL,
+		OnChange:      b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
 	})
 	b.links.router, b.links.last = b.router, bridge.NewAnnouncement(b.identity)
 	b.retained = retained.New(retained.Options{
@@ -155,20 +156,16 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	b.held = held.Load(held.Options{Store: o.Store, Shared: &b.shared, Router: b.router, Catalogue: b.catalogue, InOrder: b.inOrder}, snapshot.Held)
 	b.registry = registry.New(registry.Options{
 		Store: o.Store, Shared: &b.shared.Shared, Router: b.router, OldNames: oldNames,
-		MaxExpiry: o.Limits.SessionExpiry, StoreClean: o.Role == Leader, Isolated: isolated,
+		MaxExpiry: o.Limits.SessionExpiry, StoreClean: o.InCluster,
 		PublishWill: b.publishWill, OnDetach: b.presenceChanged,
 	})
 	b.Direct, err = directsvc.New(directsvc.Options{
 		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, MaxPayload: o.MaxPayload, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
 	})
-	var readOnly error
-	if isolated {
-		readOnly = ErrIsolated
-	}
 	b.Admin = admin.New(admin.Options{
 		Broker: ruleChanges{b}, Store: o.Store, Shared: &b.shared.Shared, Router: b.router, Rules: b.rules, Registry: b.registry, Retained: b.retained,
 		Held: b.held, Direct: b.Direct, OldNames: oldNames, Catalogue: b.catalogue, History: changes, Workers: b.workers,
-		MaxOwnRules: o.Limits.MaxOwnRules, MaxOwnRulesTotal: o.Limits.MaxOwnRulesTotal, MaxPayload: o.MaxPayload, ReadOnly: readOnly,
+		MaxOwnRules: o.Limits.MaxOwnRules, MaxOwnRulesTotal: o.Limits.MaxOwnRulesTotal, MaxPayload: o.MaxPayload,
 	})
 	b.Inspect = inspect.New(inspect.Options{
 		Store: o.Store, Shared: &b.shared, Router: b.router, Registry: b.registry, Retained: b.retained, Held: b.held, Matches: b.matches,
@@ -204,7 +201,7 @@ func (b *Broker) inOrder(step func()) {
 func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.controller = controller
 	// In a cluster, a client with an assigned ID may still be connected, and is about to rejoin.
-	if b.role == Single {
+	if !b.inCluster {
 		if err := b.Admin.ExpireOwnRules(time.Now()); err != nil {
 			return err
 		}
@@ -228,9 +225,7 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
 	b.workers.Every(time.Minute, b.retained.Expire)
 	b.workers.Every(time.Second, b.monitor.StopIfIdle)
-	if b.role != Isolated {
-		b.startUpkeep()
-	}
+	b.startUpkeep()
 	return nil
 }
 

@@ -55,9 +55,6 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 // Connect opens or resumes the session of a client that the edge has logged in, taking that over from any older
 // connection. It returns once that is stored. Nothing is sent over the link before Start.
 func (b *Broker) Connect(request ConnectRequest, link session.Link) (*Client, error) {
-	if b.role == Isolated && (request.Expiry > 0 || !request.CleanStart) {
-		return nil, ErrIsolated
-	}
 	if will := request.Will; will != nil {
 		if err := cmp.Or(topic.CheckName(will.Topic), b.router.CheckName(will.Topic)); err != nil {
 			return nil, message.Refuse(message.TopicInvalid, "will topic: %v", err)

@@ -12,29 +12,9 @@ import (
 // This file is for the clients of a cluster, whose connections end at some node and can
 // outlast the broker that has their sessions.
 
-// A Role is what a broker is to a cluster.
-type Role uint8
-
-// The roles.
-const (
-	// Single is a broker in no cluster.
-	Single Role = iota
-	// Leader has the sessions of all nodes. It stores clean sessions too, since their
-	// connections go on under the next leader.
-	Leader
-	// Isolated serves a node that has lost its cluster: QoS 0 among its own clients, and no change.
-	Isolated
-)
-
-// ErrIsolated is why an Isolated broker refuses something.
-var ErrIsolated = message.Refuse(message.ServerUnavailable,
-	"this node cannot reach a majority of its cluster, so it stores and changes nothing; use another node, or try again later")
-
 // A ConnectionState is what a node knows of a connection that has outlasted a broker.
 type ConnectionState struct {
 	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
-	// Unknown is set if it began on an isolated node, so that no leader has seen it.
-	Unknown bool `json:"unknown,omitempty"`
 	// MidExchange is set if a QoS 2 exchange is open, which only its own session can finish without a repeat.
 	MidExchange bool `json:"mid_exchange,omitempty"`
 }
@@ -44,11 +24,8 @@ type ConnectionState struct {
 // A session that has ended is made again only if the client can have missed nothing that was
 // promised, and has no will that told others of its death. Otherwise it has to reconnect, and so knows.
 func (b *Broker) Rejoin(request ConnectRequest, state ConnectionState, link session.Link) (*Client, error) {
-	if b.role == Isolated {
-		request.Expiry = 0
-	}
 	c := b.newClient(request, link)
-	mayRecreate := func() bool { return state.Unknown || !c.wasPromised(state) }
+	mayRecreate := func() bool { return !c.wasPromised(state) }
 	if err := b.registry.Rejoin(&c.Conn, state.Subscriptions, b.Policy().Open(), mayRecreate); err != nil {
 		return nil, err
 	}

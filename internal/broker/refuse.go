@@ -16,7 +16,7 @@ import (
 // would join a long queue while the store keeps the rest of its room for short ones.
 func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) error {
 	b := p.broker
-	if err := b.store.Full(); err != nil && (b.role == Isolated || pl.WouldStore(m, &p.Message)) {
+	if err := b.store.Full(); err != nil && pl.WouldStore(m, &p.Message) {
 		return err
 	}
 	longFrom := b.store.LongQueue()

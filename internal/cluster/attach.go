@@ -2,22 +2,21 @@ package cluster
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
-// A node that has lost the majority starts to serve its own clients alone after minorityTimeout, or after
-// startTimeout if it has only just started. With a majority but no leader, it does so after leaderlessTimeout.
+// A node that has lost the majority is isolated after minorityTimeout, or after
+// startTimeout if it has only just started. With a majority but no leader, it is so after leaderlessTimeout.
 const (
 	minorityTimeout   = time.Second
 	startTimeout      = 8 * time.Second
 	leaderlessTimeout = 20 * time.Second
 )
 
-// keepAttached keeps the edge connected to the leader, or to an isolated local broker if there is no leader.
-func (n *Node) keepAttached(ctx context.Context) error {
+// keepAttached keeps the edge connected to the leader, or isolates it if there is none for long.
+func (n *Node) keepAttached(ctx context.Context) {
 	lost, timeout := time.Now(), startTimeout
 	if wait.IsClosed(n.serving) {
 		timeout = minorityTimeout
@@ -29,30 +28,27 @@ func (n *Node) keepAttached(ctx context.Context) error {
 			leader = nil // this is the node's own announcement from a term that has just ended
 		}
 		n.updateState(func(a *announcement) {
-			if a.Follows, a.Ready = 0, up != nil && !up.isolated; leader != nil {
+			if a.Follows, a.Ready = 0, up != nil; leader != nil {
 				a.Follows = leader.Term
 			}
 		})
 		switch {
-		case up != nil && !up.isolated && (leader == nil || up.term >= leader.Term):
+		case up != nil && (leader == nil || up.term >= leader.Term):
 			lost, timeout = time.Now(), minorityTimeout
 		case leader != nil && leader.Ready && n.seed.Load() == nil: // a seed must be installed or set aside before clients use the cluster
 			if p, err := dialPipe(n.network.conn, leader.Run, forClients); err == nil {
 				n.Edge.attach(p, leader.Term)
-				n.leaveIsolation()
 				n.log.Info("following", "leader", leader.Name, "term", leader.Term)
-				n.onAttached(false)
+				n.onAttached()
 			}
 		case up != nil:
-		case n.replica.currentStatus().position.Seq == 0 && n.seed.Load() == nil && slices.ContainsFunc(nodes.alive(), member.needsCopy):
-			// The cluster has rules that this node lacks, and without them messages would go astray.
 		case time.Since(lost) > leaderlessTimeout || time.Since(lost) > timeout && !n.hasMajority(nodes):
-			if err := n.isolate(); err != nil {
-				return err
+			if n.Edge.isolate() {
+				n.log.Warn("this node is cut off from its cluster, so it has closed its clients and refuses new ones", "majority", n.hasMajority(nodes))
+				n.markServing()
 			}
 		}
 	}
-	return nil
 }
 
 // awaitChange returns at once if the edge loses its broker, and soon while it has none.
@@ -62,27 +58,4 @@ func (n *Node) awaitChange(ctx context.Context) {
 		pause, lost = tick, up.done
 	}
 	wait.Sleep(ctx, pause, lost)
-}
-
-func (n *Node) isolate() (err error) {
-	if n.isolated == nil {
-		n.storeMu.Lock()
-		n.isolated, err = n.openIsolated()
-		if n.storeMu.Unlock(); err != nil {
-			return err
-		}
-		n.log.Warn("this node has no majority of its cluster, and serves only QoS 0 among its own clients")
-		n.updateState(func(a *announcement) { a.Isolated = true })
-	}
-	n.Edge.attach(n.isolated.localStream(), 0)
-	n.onAttached(true)
-	return nil
-}
-
-func (n *Node) leaveIsolation() {
-	if n.isolated != nil {
-		n.isolated.close()
-		n.isolated = nil
-		n.updateState(func(a *announcement) { a.Isolated = false })
-	}
 }

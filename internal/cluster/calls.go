@@ -72,13 +72,14 @@ func (up *uplink) deliverResult(id uint64, body []byte) error {
 // the error says that the call may or may not have taken effect.
 func (e *Edge) call(c call, timeout time.Duration) (result, error) {
 	e.mu.RLock()
-	up, attached := e.up, e.attached
-	e.mu.RUnlock()
-	if up == nil {
+	if attached := e.attached; e.up == nil && e.refusal == nil {
+		e.mu.RUnlock()
 		wait.For(attached, timeout)
-		if up = e.uplink(); up == nil {
-			return result{}, errNoLeader
-		}
+		e.mu.RLock()
+	}
+	up, refusal := e.up, e.refusal
+	if e.mu.RUnlock(); up == nil {
+		return result{}, cmp.Or(refusal, errNoLeader)
 	}
 	id, waiting := e.lastID.Add(1), make(chan result, 1)
 	up.callMu.Lock()

@@ -29,8 +29,6 @@ func (n *Node) copyStore(leader *member) error {
 	}
 	n.log.Info("copying the store", "from", leader.Name)
 	defer context.AfterFunc(n.ctx, func() { p.Close() })()
-	n.storeMu.Lock()
-	defer n.storeMu.Unlock()
 	r := n.replica
 	if err := r.discardStore(); err != nil {
 		return fatalError{err}

@@ -30,15 +30,15 @@ type Edge struct {
 	mu       sync.RWMutex
 	conns    map[uint64]*edgeConn
 	up       *uplink       // nil while there is no broker to talk to
-	attached chan struct{} // closed when up is next set
-	closed   bool
+	attached chan struct{} // closed when up or refusal is next set
+	// refusal is why no connection or call is taken: the node is isolated or stopping. It is nil otherwise.
+	refusal *message.Refusal
 }
 
 // An uplink is an edge's end of the mux to a broker. The other end is a nodeServer.
 type uplink struct {
 	*mux
-	edge     *Edge
-	isolated bool
+	edge *Edge
 	// term is that of the leader at the other end.
 	term uint64
 	done chan struct{} // closed when the reader has finished
@@ -54,7 +54,10 @@ type uplink struct {
 	out     session.Flusher
 }
 
-var errNoLeader = message.Refuse(message.ServerUnavailable, "the cluster has no leader at the moment; try again")
+var (
+	errNoLeader = message.Refuse(message.ServerUnavailable, "the cluster has no leader at the moment; try again")
+	errIsolated = message.Refuse(message.ServerUnavailable, "this node is cut off from its cluster; use another node, or try again later")
+)
 
 // Accept implements broker.Backend.
 func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
@@ -63,9 +66,9 @@ func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link bro
 	ec.hello = hello
 	ec.hello.Login.Node, ec.hello.Login.Connection = e.name, rand.Text()[:16]
 	e.mu.Lock()
-	if e.closed {
-		e.mu.Unlock()
-		return nil, broker.ErrStopping
+	if e.refusal != nil {
+		defer e.mu.Unlock()
+		return nil, e.refusal
 	}
 	e.conns[ec.id], ec.up = ec, e.up
 	e.mu.Unlock()
@@ -110,10 +113,10 @@ func (e *Edge) uplink() *uplink {
 // attach moves all connections to a new stream. Only the node's goroutine calls attach and detach.
 func (e *Edge) attach(stream io.ReadWriteCloser, term uint64) {
 	e.detach()
-	up := &uplink{mux: newMux(stream), edge: e, isolated: term == 0, term: term, done: make(chan struct{}), calls: map[uint64]chan result{}}
+	up := &uplink{mux: newMux(stream), edge: e, term: term, done: make(chan struct{}), calls: map[uint64]chan result{}}
 	e.mu.Lock()
 	conns := slices.Collect(maps.Values(e.conns))
-	e.up, e.lastUplink = up, up
+	e.up, e.lastUplink, e.refusal = up, up, nil
 	close(e.attached)
 	e.attached = make(chan struct{})
 	e.mu.Unlock()
@@ -153,17 +156,25 @@ func (e *Edge) report() {
 	}
 }
 
-// close ends every connection. Their sessions and wills wait, as after any stop, for the clients to come back.
-func (e *Edge) close() {
+// isolate ends every connection, so that its client tries another node, and takes none until the next attach.
+// It reports whether the edge was not isolated yet.
+func (e *Edge) isolate() bool { return e.refuse(errIsolated) }
+
+func (e *Edge) close() { e.refuse(broker.ErrStopping) }
+
+// refuse ends every connection and tells no leader. The sessions and wills wait, as for a node that has died,
+// for the clients to come back.
+func (e *Edge) refuse(why *message.Refusal) (changed bool) {
 	e.mu.Lock()
-	e.closed = true
+	changed, e.refusal = e.refusal != why, why
 	close(e.attached)
 	e.attached = make(chan struct{})
 	e.mu.Unlock()
 	e.detach()
 	for _, ec := range e.listConns() {
-		ec.Disconnect(broker.ErrStopping)
+		ec.abandon(why)
 	}
+	return changed
 }
 
 func (up *uplink) handle(o op, id uint64, body []byte) error {

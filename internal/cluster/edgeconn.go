@@ -43,16 +43,14 @@ type edgeConn struct {
 	welcome       *broker.ConnAck // nil until the broker has accepted the CONNECT
 	subscriptions map[string]message.Subscription
 	requests      []*pendingRequest
-	requestBytes  int // the size of requests, with their overhead
-	blocking      int // how many of the requests may block at the broker
-	openQoS2      int // QoS 2 publishes whose exchange is open
-	// unknownToLeader is set while only an isolated broker has seen this connection.
-	unknownToLeader bool
-	registered      bool // for direct delivery, which a broker keeps only in memory
-	closeReason     *message.Refusal
-	closing         bool
-	refused         bool
-	gone            bool // closed, and no broker needs to be told
+	requestBytes  int  // the size of requests, with their overhead
+	blocking      int  // how many of the requests may block at the broker
+	openQoS2      int  // QoS 2 publishes whose exchange is open
+	registered    bool // for direct delivery, which a broker keeps only in memory
+	closeReason   *message.Refusal
+	closing       bool
+	refused       bool
+	gone          bool // closed, and no broker needs to be told
 	deliveryState
 }
 
@@ -168,7 +166,7 @@ func (ec *edgeConn) connect(ctx context.Context) error {
 	err := ec.sendAndWait(&pendingRequest{op: opConnect, body: toJSON(connectFrame{Hello: ec.hello}), onAnswer: func(answer []byte) error {
 		err := json.Unmarshal(answer, &a)
 		if ec.refused = a.Refusal != nil; err == nil && !ec.refused {
-			ec.welcome, ec.unknownToLeader = &a.Welcome, ec.up.isolated
+			ec.welcome = &a.Welcome
 			for _, sub := range a.Subscriptions {
 				ec.subscriptions[sub.String()] = sub
 			}
@@ -204,6 +202,14 @@ func (ec *edgeConn) Disconnect(why *message.Refusal) {
 	ec.disconnectLocked(why)
 }
 
+// abandon closes the connection for good. A disconnect that the client has sent still goes to the next leader.
+func (ec *edgeConn) abandon(why *message.Refusal) {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	ec.gone = ec.gone || !ec.closing
+	ec.disconnectLocked(why)
+}
+
 func (ec *edgeConn) disconnectLocked(why *message.Refusal) {
 	if ec.closeReason == nil {
 		if ec.closeReason = why; ec.welcome != nil {
@@ -213,7 +219,7 @@ func (ec *edgeConn) disconnectLocked(why *message.Refusal) {
 	}
 }
 
-// Welcome implements broker.ClientHandle.
+// ConnAck implements broker.ClientHandle.
 func (ec *edgeConn) ConnAck() broker.ConnAck { return *ec.welcome }
 
 // Out implements broker.ClientHandle.
@@ -236,9 +242,6 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	}
 	ec.mu.Lock()
 	up := ec.up
-	if p.QoS == message.ExactlyOnce && ec.hello.Expiry > 0 {
-		ec.checkNotIsolated() // it may repeat one of an earlier connection
-	}
 	switch {
 	case ec.closeReason != nil:
 		defer ec.mu.Unlock()
@@ -273,20 +276,11 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 func (ec *edgeConn) Released(packetID uint16) (broker.Receipt, error) {
 	ec.mu.Lock()
 	defer ec.mu.Unlock()
-	if ec.checkNotIsolated(); ec.closeReason != nil {
+	if ec.closeReason != nil {
 		return broker.Receipt{}, ec.closeReason
 	}
 	ec.send(&pendingRequest{op: opPubrelIn, body: appendNumbers(nil, uint64(packetID)), kind: wire.Pubcomp, packetID: packetID})
 	return broker.Receipt{Mode: broker.AckLater}, ec.await(func() bool { return ec.requestBytes < maxRequestBytes })
-}
-
-// checkNotIsolated closes the connection if its broker is an isolated one, which must take no part in a stored
-// QoS 2 exchange. Only the leader can free the packet ID, and it would otherwise mistake a later message with
-// that ID for a duplicate.
-func (ec *edgeConn) checkNotIsolated() {
-	if ec.up != nil && ec.up.isolated {
-		ec.disconnectLocked(errExchangeOpen)
-	}
 }
 
 // midExchange reports whether a QoS 2 exchange is open, in either direction.
@@ -330,7 +324,7 @@ func (ec *edgeConn) Close(goodbye broker.Disconnect) {
 	ec.mu.Lock()
 	ec.closing, ec.waiting = true, nil
 	// A connection that was never accepted has nothing to undo, unless a broker has a remoteClient for it now.
-	forget := ec.welcome == nil && (ec.up == nil || len(ec.requests) == 0 && !ec.refused)
+	forget := ec.gone || ec.welcome == nil && (ec.up == nil || len(ec.requests) == 0 && !ec.refused)
 	if ec.gone = forget; !forget {
 		ec.send(&pendingRequest{op: opClose, body: toJSON(goodbye)})
 	}
@@ -356,7 +350,6 @@ func (ec *edgeConn) uplinkLost(up *uplink) {
 
 var (
 	errCommandInDoubt = message.Refuse(message.ServerUnavailable, "the cluster's leader changed during a command, which may or may not have taken effect")
-	errExchangeOpen   = message.Refuse(message.ServerUnavailable, "this node has lost its cluster in the middle of a QoS 2 exchange")
 	errRegisterAgain  = message.Refuse(message.ServerUnavailable, "the cluster's leader has changed, so register again")
 )
 
@@ -375,16 +368,13 @@ func (ec *edgeConn) rejoin(up *uplink) {
 	switch {
 	case slices.ContainsFunc(ec.requests, func(req *pendingRequest) bool { return req.command && req.sent }):
 		ec.disconnectLocked(errCommandInDoubt)
-	case up.isolated && ec.midExchange():
-		ec.disconnectLocked(errExchangeOpen)
 	case ec.registered && ec.welcome != nil:
 		ec.disconnectLocked(errRegisterAgain)
 	}
 	ec.up = up
 	if ec.welcome != nil {
-		past := broker.ConnectionState{Subscriptions: slices.Collect(maps.Values(ec.subscriptions)), Unknown: ec.unknownToLeader, MidExchange: ec.midExchange()}
+		past := broker.ConnectionState{Subscriptions: slices.Collect(maps.Values(ec.subscriptions)), MidExchange: ec.midExchange()}
 		up.put(opRejoin, ec.id, toJSON(connectFrame{ec.hello, past}))
-		ec.unknownToLeader = ec.unknownToLeader && up.isolated
 	}
 	ec.requests = slices.DeleteFunc(ec.requests, func(req *pendingRequest) bool {
 		// QoS 0 that was sent may have arrived, so it is not sent again. A closed connection needs no more answers.

@@ -127,16 +127,20 @@ func TestAPUBRELThatIsRepeatedDoesNotFail(t *testing.T) {
 	st.Equal(t, "sent", next(t, link), "answer 7 failed false")
 }
 
-func TestAnIsolatedBrokerEndsNoQoS2Exchange(t *testing.T) {
+func TestAnIsolatedEdgeClosesItsClientsAndRefusesAllUntilItHasALeader(t *testing.T) {
 	t.Parallel()
-	for _, releasedBefore := range []bool{true, false} {
-		e, ec, link, _ := connectOne(t)
-		if releasedBefore {
-			_, _ = ec.Released(7) // the link tells
-		}
-		if attachScripted(t, e, 0); !releasedBefore {
-			_, _ = ec.Released(7)
-		}
-		st.Equal(t, "the cause", next(t, link), errExchangeOpen.Cause)
-	}
+	e, ec, link, _ := connectOne(t)
+	e.isolate()
+	st.Equal(t, "the cause", next(t, link), errIsolated.Cause)
+	_, err := e.Accept(t.Context(), broker.ConnectRequest{ClientID: "new"}, link)
+	st.Equal(t, "a new client", err, error(errIsolated))
+	_, err = e.Control(broker.Caller{}, "cluster", nil, nil)
+	st.Equal(t, "a command", err, error(errIsolated))
+
+	// The next leader hears nothing of the old connection, whose client may be elsewhere by now.
+	second := attachScripted(t, e, 2)
+	ec.Close(broker.Disconnect{})
+	st.Equal(t, "connections", e.connections(), 0)
+	go e.Accept(t.Context(), broker.ConnectRequest{ClientID: "new"}, link) //nolint:errcheck // it gets no answer
+	second.expect(opConnect)
 }

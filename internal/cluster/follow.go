@@ -29,17 +29,10 @@ const (
 func (n *Node) follow() (term uint64, err error) {
 	ctx, cancel := context.WithCancel(n.ctx)
 	// The log can keep a follower waiting for seconds, and its clients must not wait with it.
-	var edgeErr error
 	var attaching sync.WaitGroup
-	attaching.Go(func() {
-		defer cancel()
-		edgeErr = n.keepAttached(ctx)
-	})
-	defer func() {
-		cancel()
-		attaching.Wait()
-		err = errors.Join(err, edgeErr)
-	}()
+	attaching.Go(func() { n.keepAttached(ctx) })
+	defer attaching.Wait()
+	defer cancel()
 
 	warning, began := rate.Sometimes{Interval: 30 * time.Second}, time.Now()
 	for ctx.Err() == nil {
@@ -120,8 +113,6 @@ var errNotNew = errors.New("this node and the log are empty, but another node ha
 
 // catchUp follows the log, and notes when the store has all that the leader, if any, has announced.
 func (n *Node) catchUp(ctx context.Context, leader *member) (moved bool, err error) {
-	n.storeMu.Lock()
-	defer n.storeMu.Unlock()
 	moved, err = n.replica.follow(ctx, n.clusterLog)
 	switch {
 	case err != nil:
@@ -172,8 +163,6 @@ func (n *Node) findLog(ctx context.Context) error {
 	if at.Log == cl.id || n.seed.Load() != nil || n.replica.store == nil {
 		return nil
 	}
-	n.storeMu.Lock()
-	defer n.storeMu.Unlock()
 	if at.Log != "" {
 		// The log has been lost and made again, so this store may be the only copy.
 		if found, err := n.findSeed(); found || err != nil {

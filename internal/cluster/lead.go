@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -117,7 +116,7 @@ func (lt *leaderTerm) watch() {
 
 func (lt *leaderTerm) serve(store *storage.Store) error {
 	n := lt.node
-	service, err := n.options.Open(store, store.Backup, broker.Leader)
+	service, err := n.options.Open(store)
 	if errors.Is(err, storage.ErrNotReplicated) {
 		return nil
 	} else if err != nil {
@@ -144,10 +143,9 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 		if up := n.Edge.uplink(); (up == nil || up.term != lt.term) && lt.baseCopied() {
 			n.replica.updateStatus(func(st *replicaStatus) { st.Base = 0 })
 			n.Edge.attach(c.localStream(), lt.term)
-			n.leaveIsolation()
 			n.updateState(func(a *announcement) { a.Ready = true })
 			n.log.Info("leading", "term", lt.term)
-			n.onAttached(false)
+			n.onAttached()
 		}
 		if ticks%probeTicks == 0 {
 			store.Barrier()

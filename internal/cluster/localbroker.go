@@ -5,8 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/vtmq/vtmq/internal/broker"
@@ -20,11 +18,7 @@ type Service struct {
 	Close      func()
 }
 
-// An Opener starts a Service on a store. backup writes a backup of that store.
-type Opener func(store storage.Backend, backup func(io.Writer) error, role broker.Role) (Service, error)
-
-// A localBroker is a broker that runs on this node, as the leader or in isolation, with the goroutines that
-// serve nodes' connections to it.
+// A localBroker is the broker of a node that leads, with the goroutines that serve nodes' connections to it.
 type localBroker struct {
 	Service
 	store *storage.Store
@@ -75,51 +69,4 @@ func (c *localBroker) close() {
 	c.mu.Unlock()
 	c.workers.Wait()
 	c.Close()
-}
-
-// An isolatedStore starts with the rules, retained values and history of the replica. It always reports that
-// it is full, so the broker refuses whatever would have to be stored.
-type isolatedStore struct {
-	storage.Backend
-	snapshot storage.Snapshot
-}
-
-func (s isolatedStore) Load() (storage.Snapshot, error) {
-	_, err := s.Backend.Load()
-	return storage.Snapshot{Rules: s.snapshot.Rules, Retained: s.snapshot.Retained, Topics: s.snapshot.Topics, History: s.snapshot.History, Identity: s.snapshot.Identity}, err
-}
-
-func (isolatedStore) Full() error { return broker.ErrIsolated }
-
-// openIsolated starts a broker on a scratch store, with the rules as this node last knew them.
-func (n *Node) openIsolated() (*localBroker, error) {
-	options := n.options.Store
-	options.Dir, options.Sync, options.OnCommit, options.MinFree = filepath.Join(options.Dir, "isolated"), false, nil, 0
-	snapshot := noRules()
-	err := os.RemoveAll(options.Dir)
-	if err == nil && n.replica.store != nil {
-		snapshot, err = n.replica.store.Peek()
-	}
-	if err != nil {
-		return nil, err
-	}
-	store, err := storage.Open(options)
-	if err != nil {
-		return nil, err
-	}
-	discard := func() {
-		store.Close()
-		os.RemoveAll(options.Dir)
-	}
-	service, err := n.options.Open(isolatedStore{store, snapshot}, func(io.Writer) error { return broker.ErrIsolated }, broker.Isolated)
-	if err != nil {
-		discard()
-		return nil, err
-	}
-	closeBroker := service.Close
-	service.Close = func() {
-		closeBroker()
-		discard()
-	}
-	return newLocalBroker(service, store, n.log), nil
 }

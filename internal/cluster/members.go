@@ -44,9 +44,8 @@ type announcement struct {
 	// UntouchedAt is a record up to which users have stored nothing, or 0 if they have.
 	UntouchedAt uint64 `json:"untouched_at,omitempty"`
 	// Seed is set by a node whose own store is to become the cluster's.
-	Seed     bool `json:"seed,omitempty"`
-	Isolated bool `json:"isolated,omitempty"`
-	Leaving  bool `json:"leaving,omitempty"`
+	Seed    bool `json:"seed,omitempty"`
+	Leaving bool `json:"leaving,omitempty"`
 
 	Store storeState `json:"store,omitempty"`
 	// Seq is its store's position in the log with the ID Log, and Saved is the one that survives a power loss.

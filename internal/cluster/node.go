@@ -24,8 +24,9 @@ type Options struct {
 	// Rules are the config file's.
 	Rules []virtualtopic.Spec
 	// Bind, if set, opens the node's ports. If it fails, so will the node's start, and the cluster is not given Rules.
-	Bind    func() error
-	Open    Opener
+	Bind func() error
+	// Open starts the broker of a leader.
+	Open    func(*storage.Store) (Service, error)
 	Version string
 	Log     *slog.Logger
 }
@@ -44,13 +45,10 @@ type Node struct {
 	// The node's goroutine owns these.
 	clusterLog *clusterLog
 	started    time.Time
-	checked    time.Time // when it last made sure that the log is still there
-	isolated   *localBroker
+	checked    time.Time            // when it last made sure that the log is still there
 	seed       atomic.Pointer[seed] // nil unless the node has a seed that is yet to be installed or set aside
 
 	head atomic.Uint64 // the last record that it has appended
-
-	storeMu sync.Mutex // held by a follower to use or replace its store
 
 	mu    sync.Mutex
 	state announcement
@@ -60,7 +58,7 @@ type Node struct {
 
 	ctx     context.Context
 	stop    context.CancelFunc
-	serving chan struct{} // closed once the edge has had a broker
+	serving chan struct{} // closed once the edge has had a leader, or been isolated
 	served  sync.Once
 	stopped chan struct{}
 	err     error // set before stopped is closed
@@ -195,14 +193,12 @@ func (n *Node) submitRules(rules []virtualtopic.Spec) error {
 	return n.replica.save()
 }
 
-// onAttached is called when the edge has a new broker. It opens the ports and submits the config file's rules.
-func (n *Node) onAttached(isolated bool) {
-	if isolated {
-		n.served.Do(func() { close(n.serving) })
-		return
-	}
+func (n *Node) markServing() { n.served.Do(func() { close(n.serving) }) }
+
+// onAttached is called when the edge has a new leader. It opens the ports and submits the config file's rules.
+func (n *Node) onAttached() {
 	n.workers.Go(func() {
-		defer n.served.Do(func() { close(n.serving) })
+		defer n.markServing()
 		if bind := n.options.Bind; bind != nil && bind() != nil {
 			return
 		}
@@ -233,8 +229,6 @@ func (n *Node) View() *control.ClusterView {
 			node.State, node.Connections = "down", 0
 		case m.Store == damaged:
 			node.State = "damaged"
-		case m.Isolated:
-			node.State = "isolated"
 		case m.Name == view.Leader:
 			node.State = "leader"
 		case m.Follows > 0 && m.Ready && m.Store == current:
@@ -251,7 +245,6 @@ func (n *Node) Close() error {
 	n.stop()
 	<-n.stopped
 	n.Edge.close()
-	n.leaveIsolation()
 	n.workers.Wait()
 	err := errors.Join(n.err, n.replica.closeStore(), n.replica.save())
 	n.updateState(func(a *announcement) { a.Leaving = true })

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/storage"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // A storeState says how a node's store compares with the log.
@@ -312,6 +311,3 @@ func (r *replica) follow(ctx context.Context, cl *clusterLog) (moved bool, err e
 	}
 	return true, err
 }
-
-// noRules is an empty snapshot.
-func noRules() storage.Snapshot { return storage.Snapshot{Rules: virtualtopic.NewTable(nil, 0)} }

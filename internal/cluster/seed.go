@@ -107,8 +107,6 @@ func (n *Node) dropSeed() {
 
 // setSeedAside keeps another copy of the cluster's store, where an operator can find it.
 func (n *Node) setSeedAside() error {
-	n.storeMu.Lock()
-	defer n.storeMu.Unlock()
 	if err := n.replica.setAside(n.replica.datedFolder(), "the cluster has this store from another node already, so this node's copy is set aside"); err != nil {
 		return fatalError{err}
 	}

@@ -21,7 +21,7 @@ type ClusterView struct {
 // A NodeView is one member, as it was last heard of.
 type NodeView struct {
 	Name string `json:"name"`
-	// State is leader, follower, joining, damaged, isolated or down.
+	// State is leader, follower, joining, damaged or down.
 	State       string `json:"state"`
 	Version     string `json:"version"`
 	Connections int    `json:"connections"`

@@ -65,8 +65,6 @@ type Options struct {
 	// MaxOwnRules is for one client, and MaxOwnRulesTotal for all of them together.
 	MaxOwnRules, MaxOwnRulesTotal int
 	MaxPayload                    int
-	// ReadOnly, if not nil, is why every change is refused.
-	ReadOnly error
 }
 
 // An Admin is safe for concurrent use.
@@ -211,7 +209,7 @@ func (a *Admin) record(r *Request, entry *storage.Change) (ticket storage.Ticket
 func (a *Admin) perform(r Request, check func() (*storage.Change, *preview.Preview, error), act func(*storage.Change) error) (Result, error) {
 	a.editMu.Lock()
 	defer a.editMu.Unlock()
-	if err := cmp.Or(a.awaitMove(), a.o.ReadOnly, a.checkRevision(&r)); err != nil {
+	if err := cmp.Or(a.awaitMove(), a.checkRevision(&r)); err != nil {
 		return Result{}, err
 	}
 	entry, touched, err := check()

@@ -80,7 +80,7 @@ func (a *Admin) edit(r Request, choose chooser) (Result, error) {
 
 // prepare checks a change, and leaves the table as it was.
 func (a *Admin) prepare(r Request, choose chooser) (change virtualtopic.Change, _ error) {
-	if err := cmp.Or(a.o.ReadOnly, a.checkRevision(&r)); err != nil {
+	if err := a.checkRevision(&r); err != nil {
 		return change, err
 	}
 	edit, err := choose(a.o.Rules)

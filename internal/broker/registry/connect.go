@@ -122,7 +122,7 @@ func (r *Registry) Rejoin(c *Conn, subs []message.Subscription, anyUser bool, ma
 			r.evict(e, ErrEvicted)
 		}
 		r.attach(e, c)
-	case r.options.Isolated || e == nil && mayRecreate():
+	case e == nil && mayRecreate():
 		c.CleanStart = true
 		if _, err := r.connect(c, anyUser); err != nil {
 			return err

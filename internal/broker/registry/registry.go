@@ -33,8 +33,6 @@ type Options struct {
 	MaxExpiry time.Duration
 	// StoreClean stores clean sessions too, for a cluster whose connections outlast their broker.
 	StoreClean bool
-	// Isolated is set on a node that has lost its cluster.
-	Isolated bool
 	// PublishWill must call the will's Forget once.
 	PublishWill func(Will)
 	// OnDetach is called when a session has lost its connection. It must not block.

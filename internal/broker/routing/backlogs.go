@@ -126,7 +126,7 @@ type drainBarrier struct {
 // setBarrier gives a draining proxy its barrier, and ends that of the rule before it. mu is held for writing.
 func (r *Router) setBarrier(proxy *virtualtopic.Rule) {
 	r.endBarrier(proxy.Lineage)
-	if proxy.Draining && !r.isolated {
+	if proxy.Draining {
 		ctx, end := context.WithTimeout(context.Background(), barrierTimeout)
 		r.barriers[proxy.Lineage] = drainBarrier{proxy.Filter(), ctx.Done(), end}
 	}

@@ -38,8 +38,6 @@ type Options struct {
 	Catalogue *catalogue.Catalogue
 	OldNames  *oldnames.Tracker
 	Limits    Limits
-	// Isolated is set on a node that has lost its cluster. It grants only QoS 0, and carries no proxy.
-	Isolated bool
 	// NoClientBinds refuses the messages that would go by a bind which a client has made.
 	NoClientBinds bool
 	// BrokerID tells this broker from those that it has proxies to.
@@ -54,14 +52,14 @@ type Options struct {
 
 // A Router is safe for concurrent use.
 type Router struct {
-	shared                  *delivery.Shared
-	catalogue               *catalogue.Catalogue
-	oldNames                *oldnames.Tracker
-	limits                  Limits
-	isolated, noClientBinds bool
-	onChange                func()
-	hasHeld                 func(names []string) bool
-	onTraffic               func(publisher string, pl *Plan)
+	shared        *delivery.Shared
+	catalogue     *catalogue.Catalogue
+	oldNames      *oldnames.Tracker
+	limits        Limits
+	noClientBinds bool
+	onChange      func()
+	hasHeld       func(names []string) bool
+	onTraffic     func(publisher string, pl *Plan)
 
 	started time.Time
 	// clock is the time since started, to a tenth of a second. It is cheap enough to read for each message.
@@ -90,7 +88,7 @@ type Router struct {
 // New returns a Router with rules and no session.
 func New(o Options) *Router {
 	r := &Router{
-		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, isolated: o.Isolated, noClientBinds: o.NoClientBinds,
+		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
 		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules, started: time.Now(), topology: bridge.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
 		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{},

@@ -183,9 +183,6 @@ func (r *Router) ChangeUser(from, to virtualtopic.Client) {
 // The functions below need mu held for writing.
 
 func (r *Router) addSubscription(who virtualtopic.Client, sub message.Subscription) {
-	if r.isolated {
-		sub.QoS = message.AtMostOnce // its packet IDs could be those of the leader's unfinished deliveries
-	}
 	if _, exists := r.subscriptions.Find(who.ID, sub); !exists {
 		r.usePhrase(virtualtopic.PhraseOf(sub.Filter))
 	}

@@ -4,7 +4,7 @@ import { capital, count } from '../lib/format.js';
 import { table } from '../lib/list.js';
 import { empty, loading, moment, name, notice, pageHead } from '../lib/widgets.js';
 
-const TONES = { leader: 'good', follower: 'good', joining: 'warn', damaged: 'bad', isolated: 'bad', down: 'bad' };
+const TONES = { leader: 'good', follower: 'good', joining: 'warn', damaged: 'bad', down: 'bad' };
 
 const columns = [
   { title: 'Node', class: 'lead', cell: (n) => name(n.name) },
@@ -15,12 +15,9 @@ const columns = [
   { title: 'Commits behind', class: 'number', cell: (n) => count(n.behind) },
 ];
 
-// clusterNotice is for every page, since an isolated node shows only its own part of each.
+// clusterNotice is for every page. A node that is cut off has no status, and its refusal is shown as an outage.
 export function clusterNotice(cluster) {
   if (!cluster || cluster.healthy) return null;
-  if (!cluster.available) {
-    return notice('bad', h('strong', 'This node is cut off from its cluster.'), ' It carries QoS 0 among its own clients, and stores and changes nothing.');
-  }
   const serving = cluster.nodes.filter((n) => TONES[n.state] === 'good').length;
   return notice('warn', h('strong', 'The cluster is degraded.'), ` ${serving} of its ${cluster.size} nodes serve.`);
 }
