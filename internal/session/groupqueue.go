@@ -15,7 +15,7 @@ import (
 // subqueue becomes one of the group's sources without being copied, so leaving costs the same whatever the
 // backlog. A member that returns before anyone has taken from its subqueue goes on as any session does.
 //
-// Append, Park, Unpark, Take, Close and Discard must not run at the same time as each other.
+// Next, Take and Unpark belong to one goroutine. Close and Discard must not run at the same time as Append, Park, Unpark or Take.
 type GroupQueue struct {
 	Counters message.Counters
 
@@ -63,7 +63,7 @@ func (g *GroupQueue) offer(q *subqueue) bool {
 	return !g.ended
 }
 
-// withdraw undoes offer. The group stays backlogged until Take finds nothing, so that no new
+// withdraw undoes offer. The group stays backlogged until Next finds nothing, so that no new
 // message overtakes one that has been taken and is still on its way to a member.
 func (g *GroupQueue) withdraw(q *subqueue) {
 	g.mu.Lock()
@@ -148,7 +148,7 @@ func (g *GroupQueue) count(in func(*Session) bool) (count int) {
 	return count
 }
 
-// Load reads from the disk what Take needs next. It blocks.
+// Load reads from the disk what Next needs. It blocks.
 func (g *GroupQueue) Load() error {
 	for _, q := range g.listSources() {
 		s := q.session
@@ -173,53 +173,67 @@ func (g *GroupQueue) Load() error {
 	return nil
 }
 
-// Take removes the oldest message from the backlog. The caller has called the store's BeginAtomic, and
-// places the message before EndAtomic. It fails if there is none, or if Load is needed.
-func (g *GroupQueue) Take() (_ storage.Entry, ok bool) {
-	for {
-		var oldest *subqueue
-		var stamp uint64
-		for _, q := range g.listSources() {
-			switch head, isSource := q.peek(); {
-			case !isSource:
-			case head == 0:
-				return storage.Entry{}, false
-			case oldest == nil || head < stamp:
-				oldest, stamp = q, head
-			}
-		}
-		if oldest == nil {
-			g.mu.Lock()
-			g.backlogged.Store(len(g.sources) > 0)
-			g.mu.Unlock()
-			return storage.Entry{}, false
-		}
-		if entry, ok := oldest.takeFirst(); ok {
-			return entry, true
-		}
+// Next returns the origin of the oldest message in the backlog. It fails if there is none, or if Load is needed.
+func (g *GroupQueue) Next() (_ storage.Origin, ok bool) {
+	if q, origin := g.oldest(); q != nil {
+		return *origin, true
 	}
+	return storage.Origin{}, false
 }
 
-// peek returns a source's headStamp. It withdraws a source that is empty or whose client is back.
-func (q *subqueue) peek() (stamp uint64, isSource bool) {
+// Take removes the oldest message, if that is still of the origin which Next gave. The caller has called
+// the store's BeginAtomic, and places the message before EndAtomic.
+func (g *GroupQueue) Take(origin storage.Origin) (_ storage.Entry, ok bool) {
+	if q, _ := g.oldest(); q != nil {
+		return q.takeFirst(origin)
+	}
+	return storage.Entry{}, false
+}
+
+// oldest returns the source that has the oldest message, or nil, and that message's origin.
+func (g *GroupQueue) oldest() (oldest *subqueue, origin *storage.Origin) {
+	var stamp uint64
+	for _, q := range g.listSources() {
+		switch head, from, isSource := q.peek(); {
+		case !isSource:
+		case head == 0:
+			return nil, nil
+		case oldest == nil || head < stamp:
+			oldest, stamp, origin = q, head, from
+		}
+	}
+	if oldest == nil {
+		g.mu.Lock()
+		g.backlogged.Store(len(g.sources) > 0)
+		g.mu.Unlock()
+	}
+	return oldest, origin
+}
+
+// peek returns a source's headStamp, and its head's origin if that is in memory. It withdraws a source
+// that is empty or whose client is back.
+func (q *subqueue) peek() (stamp uint64, origin *storage.Origin, isSource bool) {
 	s := q.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.link == nil && !q.empty() {
-		return q.headStamp(), true
+		if len(q.ready) > 0 {
+			origin = q.ready[0].Origin
+		}
+		return q.headStamp(), origin, true
 	}
 	if q.group.withdraw(q); s.ended && !q.deleted {
 		s.discardSubqueue(q, message.DropSessionEnded)
 	}
-	return 0, false
+	return 0, nil, false
 }
 
-// takeFirst removes the first entry of a source, and returns it if another member may be given it.
-func (q *subqueue) takeFirst() (_ storage.Entry, ok bool) {
+// takeFirst removes the first entry of a source if it is of an origin, and returns it if another member may be given it.
+func (q *subqueue) takeFirst(origin storage.Origin) (_ storage.Entry, ok bool) {
 	s := q.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != nil || len(q.ready) == 0 {
+	if s.link != nil || len(q.ready) == 0 || *q.ready[0].Origin != origin {
 		return storage.Entry{}, false
 	}
 	sent := q.resends()

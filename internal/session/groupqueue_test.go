@@ -26,10 +26,12 @@ func (f *fixture) takeBacklog(place func(*storage.Origin, *session.Publication))
 	for f.group.Backlogged() {
 		st.Must(f.t, f.group.Load())
 		f.store.BeginAtomic()
-		for entry, ok := f.group.Take(); ok; entry, ok = f.group.Take() {
-			var p session.Publication
-			p.BeginQueued([]string{entry.Origin.Topic}, &entry)
-			place(entry.Origin, &p)
+		for origin, ok := f.group.Next(); ok; origin, ok = f.group.Next() {
+			if entry, taken := f.group.Take(origin); taken {
+				var p session.Publication
+				p.BeginQueued([]string{origin.Topic}, &entry)
+				place(entry.Origin, &p)
+			}
 		}
 		f.store.EndAtomic()
 	}

@@ -1,21 +1,19 @@
 package sharegroup
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 const (
 	// dispatchBatch is how many messages move before the members are asked again whether they have room.
 	dispatchBatch = 64
-	// maxPerCommit is how many move in one commit.
-	maxPerCommit = 16 * dispatchBatch
+	// maxPerStep is how many move before the next queue has its turn.
+	maxPerStep = 16 * dispatchBatch
 	// maxParked is how many topics of a queue can wait aside. Past it the whole backlog waits.
 	maxParked = 10_000
 )
@@ -25,7 +23,7 @@ type Router interface {
 	// Queues returns those whose $share group has ended since the last call, and the connected
 	// members of each queue that has both a backlog and such members.
 	Queues() (ended []*Queue, served map[*Queue][]*session.Session)
-	// GroupFor finds the members for a stored message, and all the names of its topic.
+	// GroupFor finds the members for a stored message, and all the names of its topic. It may take long.
 	GroupFor(*Queue, storage.Origin) (_ *Group, names []string)
 }
 
@@ -65,15 +63,10 @@ func (d *Dispatcher) Step() (more bool) {
 
 // reviewParked puts what is parked back in the backlog, once some of it has a member.
 func (d *Dispatcher) reviewParked(q *Queue) {
-	q.mu.Lock()
-	parked := maps.Clone(q.parked)
-	q.mu.Unlock()
-	for name, publisher := range parked {
+	for name, publisher := range q.parkedTopics() {
 		// The publisher matters: a member with No Local would leave the message parked again.
 		if g, _ := d.router.GroupFor(q, storage.Origin{Topic: name, Client: publisher}); g.AnyOnline() || g.isAbandoned() {
-			q.mu.Lock()
 			q.unpark()
-			q.mu.Unlock()
 			return
 		}
 	}
@@ -81,21 +74,27 @@ func (d *Dispatcher) reviewParked(q *Queue) {
 
 func (g *Group) isAbandoned() bool { return len(g.Members) == 0 && !g.awaitsMembers }
 
-// dispatch moves messages to members, in the commit that takes them off the backlog.
+// dispatch moves messages to members. Each is planned for before it is taken, so that no commit waits for a plan.
 func (d *Dispatcher) dispatch(q *Queue, members []*session.Session) (more bool) {
-	q.shared.Store.BeginAtomic()
-	defer q.shared.Store.EndAtomic()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for count := 1; count <= maxPerCommit; count++ {
-		if len(q.parked) >= maxParked {
+	for count := 1; count <= maxPerStep; count++ {
+		if q.hasParked.Load() && !q.canPark() {
 			return false
 		}
-		entry, ok := q.Take()
+		origin, ok := q.Next()
 		if !ok {
+			q.drained.Store(true)
 			return q.Backlogged()
 		}
-		d.dispatchOne(q, &entry)
+		g, names := d.router.GroupFor(q, origin)
+		if !q.beginWrite() {
+			return false
+		}
+		q.shared.Store.BeginAtomic()
+		if entry, taken := q.Take(origin); taken {
+			d.place(q, &entry, g, names)
+		}
+		q.shared.Store.EndAtomic()
+		q.endWrite()
 		// Any member counts, since its topics may wait behind those of one that has stalled.
 		if count%dispatchBatch == 0 && !slices.ContainsFunc(members, func(s *session.Session) bool { return s.HasRoomFor(q.GroupQueue) }) {
 			return false // a member wakes the Dispatcher when it has room
@@ -104,31 +103,24 @@ func (d *Dispatcher) dispatch(q *Queue, members []*session.Session) (more bool) 
 	return true
 }
 
-func (d *Dispatcher) dispatchOne(q *Queue, entry *storage.Entry) {
+// place gives a message to a member, or parks or drops it, in the commit that takes it off the backlog.
+func (d *Dispatcher) place(q *Queue, entry *storage.Entry, g *Group, names []string) {
 	m, name := &d.message, entry.Origin.Topic
 	if entry.Body.Expired() {
 		q.drop(entry.Body.ExpiryReason(), name)
 		return
 	}
-	g, names := d.router.GroupFor(q, *entry.Origin)
 	m.BeginStored(names, entry, entry.Origin.Client)
-	_, parked := q.parked[g.key]
+	_, parked := q.waiting(g.key)
 	switch {
 	case g.isAbandoned():
 		q.drop(message.DropNoSubscriber, name)
 	case !g.evaluate(m):
 		q.drop(message.DropFiltered, name)
-	case parked:
-		q.Park(entry.Origin, &m.Publication)
-	case g.give(q, m):
-	case g.Conditional && g.AnyOnline():
+	case !parked && g.give(q, m):
+	case !parked && g.Conditional && g.AnyOnline():
 		g.giveForGood(q, m) // waiting for the member that wants it would hold up its topic for the others
 	default:
-		if q.parked == nil {
-			q.parked = map[string]virtualtopic.Client{}
-		}
-		q.parked[g.key] = entry.Origin.Client
-		q.hasParked.Store(true)
-		q.Park(entry.Origin, &m.Publication)
+		q.park(g.key, entry.Origin, &m.Publication)
 	}
 }

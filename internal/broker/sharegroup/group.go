@@ -245,14 +245,16 @@ func (g *Group) giveForGood(q *Queue, m *delivery.Message) {
 
 // enqueue stores or drops a message that could not be given at once, unless it can be given by now.
 func (g *Group) enqueue(q *Queue, m *delivery.Message) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	_, parked := q.parked[g.key]
-	backlogged, maxQueue := q.Backlogged(), int64(m.Shared.MaxQueue)
-	switch {
-	case (!parked || q.closed) && !backlogged && g.give(q, m):
-	case q.closed:
-		g.giveForGood(q, m)
+	if !q.beginWrite() {
+		if !g.give(q, m) {
+			g.giveForGood(q, m)
+		}
+		return
+	}
+	defer q.endWrite()
+	backlogged, parked := q.waiting(g.key)
+	switch maxQueue := int64(m.Shared.MaxQueue); {
+	case !parked && !backlogged && g.give(q, m):
 	case m.IsDroppable() && g.Split == nil && !g.anyReady():
 		q.drop(message.DropOffline, g.origin.Topic)
 	case m.IsDroppable() && !m.Shared.HasRoomFor(q.StoredBytes):
@@ -260,10 +262,12 @@ func (g *Group) enqueue(q *Queue, m *delivery.Message) {
 	case maxQueue > 0 && q.Counters.Counts().Waiting > maxQueue:
 		q.drop(message.DropQueueFull, g.origin.Topic)
 	case parked && !backlogged && !g.AnyOnline():
-		q.Park(&g.origin, &m.Publication)
-	default:
-		if q.Append(&g.origin, &m.Publication); !backlogged {
+		if q.park(g.key, &g.origin, &m.Publication) {
 			m.Shared.OnRoom() // it wakes the Dispatcher
+		}
+	default:
+		if q.Append(&g.origin, &m.Publication); q.drained.Swap(false) || !backlogged {
+			m.Shared.OnRoom()
 		}
 	}
 }

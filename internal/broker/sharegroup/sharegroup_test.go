@@ -2,12 +2,15 @@ package sharegroup_test
 
 import (
 	"fmt"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
@@ -60,4 +63,62 @@ func TestAMemberThatLeavesWhileItsSplitIsRemovedKeepsItsShare(t *testing.T) {
 	member.Detach()
 	q.Delete(message.DropDiscarded)
 	st.Equal(t, "queued", member.Queued(), count)
+}
+
+// A slowRouter calls during each time that it is asked for a plan.
+type slowRouter struct {
+	sharegroup.Router
+	during func()
+}
+
+func (r slowRouter) GroupFor(q *sharegroup.Queue, origin storage.Origin) (*sharegroup.Group, []string) {
+	r.during()
+	return r.Router.GroupFor(q, origin)
+}
+
+func TestPlanningForABacklogHoldsUpNoPublisherAndNoCommit(t *testing.T) {
+	t.Parallel()
+	r := brokertest.NewRouter(t)
+	r.Make(brokertest.Split("t", map[string]float64{"a": 1}))
+	p := r.Planner("device")
+	r.Send(p, "t", "older", 1)
+	_, a := r.Listen("a", message.Subscription{Filter: "t", QoS: 1})
+	publish := sync.OnceFunc(func() {
+		r.Send(p, "t", "newer", 1)
+		st.Must(t, r.Store.Wait(r.Store.Latest()))
+	})
+	for d := sharegroup.NewDispatcher(r.Shared, slowRouter{r.NewGroupPlanner(), publish}); d.Step(); {
+	}
+	a.Await(t, "t older", "t newer")
+}
+
+func TestTopicsKeepTheirOrderWhileTheyAreParkedAndGivenOut(t *testing.T) {
+	t.Parallel()
+	const count = 2000
+	b := brokertest.Start(t)
+	b.Make(brokertest.Split("t/+", map[string]float64{"a": 1, "away": 1}))
+	b.Connect("away").Listen("t/+", 0).Close(broker.Disconnect{})
+	member, names := b.Connect("a").Listen("t/steady", 0), []string{"t/steady", "t/x", "t/y"}
+	var publishers sync.WaitGroup
+	for _, name := range names {
+		c := b.Connect("publisher of " + name)
+		publishers.Go(func() {
+			for n := range count {
+				if n == count/2 && name == "t/steady" { // until now the other topics have been parked
+					member.Listen("t/+", 0)
+				}
+				c.Send(name, fmt.Sprint(n), 0)
+			}
+		})
+	}
+	publishers.Wait()
+	st.Eventually(t, "all have arrived", func() bool { return len(member.Link.Messages()) == count*len(names) })
+	next := map[string]int{}
+	for _, m := range member.Link.Messages() {
+		name, n, _ := strings.Cut(m, " ")
+		if want := fmt.Sprint(next[name]); n != want {
+			t.Fatalf("on %s, got %s in place of %s", name, n, want)
+		}
+		next[name]++
+	}
 }
