@@ -1,0 +1,187 @@
+// Package embedding turns a text into a vector, with a sentence-transformers model of the BERT family.
+// Texts that mean much the same get vectors that point the same way. Only Get uses the network.
+package embedding
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/vtmq/vtmq/semantic/embedding/hub"
+	"github.com/vtmq/vtmq/semantic/embedding/tokenizer"
+)
+
+const (
+	// DefaultModel is the model that is fetched and used when none is named.
+	DefaultModel = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+	// Off stands in place of a model's name, for no model.
+	Off = "off"
+	// MaxTokens is how much of a text counts, which is about 90 English words. It is a multiple of matrix.TileColumns.
+	MaxTokens = 128
+)
+
+// A Model is safe for concurrent use. Its memory and its open file are released when it is no longer referred to.
+type Model struct {
+	// Logger is told once if the model's file fails. It may be set before the first Embed.
+	Logger *slog.Logger
+
+	name, id  string
+	prefix    string
+	tokenizer *tokenizer.Tokenizer
+	encoder   *encoder
+	file      *os.File
+	asOpened  fs.FileInfo
+	failed    sync.Once
+}
+
+// Open loads a model from a folder, or by the name under which it was fetched. The empty name is DefaultModel if that
+// has been fetched. If it has not, or the name is Off, Open returns nil and no error.
+func Open(nameOrFolder string) (*Model, error) {
+	if nameOrFolder == Off {
+		return nil, nil
+	}
+	if IsFolder(nameOrFolder) {
+		folder, err := filepath.Abs(nameOrFolder)
+		if err == nil {
+			_, err = os.Stat(folder)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the model's folder: %w; `vtmq model get --to %s` fetches a model into it", err, nameOrFolder)
+		}
+		return load(folder, filepath.Base(folder), "`vtmq model get NAME --to "+nameOrFolder+"`")
+	}
+	name := fullName(nameOrFolder)
+	cached, err := hub.Cache(name)
+	folder := ""
+	if err == nil {
+		folder, err = cached.Current()
+	}
+	if nameOrFolder == "" && (err != nil || !isComplete(folder)) {
+		return nil, nil
+	}
+	command := "`" + strings.TrimSpace("vtmq model get "+nameOrFolder) + "`"
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%q is neither a folder nor a model that was fetched to %s; %s fetches it", nameOrFolder, filepath.Dir(string(cached)), command)
+	} else if err != nil {
+		return nil, err
+	}
+	return load(folder, name, command)
+}
+
+// IsFolder reports whether Open takes this for a folder: it is one, or it cannot be a model's name.
+func IsFolder(nameOrFolder string) bool {
+	info, err := os.Stat(nameOrFolder)
+	return err == nil && info.IsDir() || hub.CheckName(fullName(nameOrFolder)) != nil
+}
+
+// fullName adds the owner that sentence-transformers assumes for a name without one.
+func fullName(name string) string {
+	if name = cmp.Or(name, DefaultModel); !strings.Contains(name, "/") {
+		return "sentence-transformers/" + name
+	}
+	return name
+}
+
+// isComplete tells a model that was fetched from one of which another program cached only some files.
+func isComplete(folder string) bool {
+	exists := func(file string) bool {
+		_, err := os.Lstat(filepath.Join(folder, file))
+		return err == nil
+	}
+	return exists(manifestFile) || !slices.ContainsFunc(allFiles, func(file string) bool { return !exists(file) })
+}
+
+// load reads a folder. Its error names the command that would fetch the model again.
+func load(folder, name, command string) (*Model, error) {
+	m := &Model{Logger: slog.Default(), name: name}
+	if err := m.read(folder); err != nil {
+		_ = m.file.Close()
+		return nil, fmt.Errorf("the model in %s cannot be used: %w; %s fetches what is missing or damaged", folder, err, command)
+	}
+	return m, nil
+}
+
+func (m *Model) read(folder string) error {
+	files := os.DirFS(folder)
+	found, err := verify(files, m.name)
+	if err != nil {
+		return err
+	}
+	m.name, m.id, m.prefix = found.Name, found.id(), prefixFor(found.Name)
+	c, err := readConfig(files)
+	if err != nil {
+		return err
+	}
+	data, err := readFile(files, tokenizerFile)
+	if err != nil {
+		return err
+	}
+	if m.tokenizer, err = tokenizer.Parse(data); err != nil {
+		return fmt.Errorf("%s: %w", tokenizerFile, err)
+	}
+	if m.tokenizer.Size() > int(c.Vocabulary) {
+		return fmt.Errorf("%s has %d tokens, but %s has %d", tokenizerFile, m.tokenizer.Size(), configFile, c.Vocabulary)
+	}
+	if m.file, err = os.Open(filepath.Join(folder, weightsFile)); err != nil {
+		return err
+	}
+	if m.asOpened, err = m.file.Stat(); err != nil {
+		return err
+	}
+	w, err := readWeights(m.file, m.asOpened.Size())
+	if err == nil {
+		m.encoder, err = newEncoder(c, w)
+	}
+	if err == nil {
+		_, err = m.embed("")
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", weightsFile, err)
+	}
+	return nil
+}
+
+// Name is the name under which the model was fetched, or else that of its folder.
+func (m *Model) Name() string { return m.name }
+
+// ID is the name and a hash of the model's files. Vectors can be compared only if they come from the same ID.
+func (m *Model) ID() string { return m.id }
+
+// Dimensions is the length of each vector.
+func (m *Model) Dimensions() int { return m.encoder.Width }
+
+// Embed returns the unit vector of a text, of which the first MaxTokens tokens count. It uses one core.
+// It returns nil if the model's file has been overwritten since Open, or can no longer be read.
+func (m *Model) Embed(text string) []float32 {
+	vector, err := m.embed(text)
+	if err != nil {
+		m.failed.Do(func() {
+			m.Logger.Error("the model has failed; restart to load it again", "file", m.file.Name(), "error", err)
+		})
+		return nil
+	}
+	return vector
+}
+
+func (m *Model) embed(text string) ([]float32, error) {
+	vector, err := m.encoder.encode(m.tokens(text))
+	if err != nil {
+		return nil, err
+	}
+	now, err := m.file.Stat()
+	if err == nil && (now.Size() != m.asOpened.Size() || !now.ModTime().Equal(m.asOpened.ModTime())) {
+		err = errors.New("the file has changed")
+	}
+	return vector, err
+}
+
+func (m *Model) tokens(text string) []int32 {
+	return m.tokenizer.Encode(m.prefix+text[:min(len(text), tokenizer.MaxBytes)], min(MaxTokens, m.encoder.Positions))
+}
