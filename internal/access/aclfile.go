@@ -21,20 +21,17 @@ func parseACL(text string) (*ACL, error) {
 				return errors.New("the user name is missing")
 			}
 			user = rest
-		case "topic":
+		case "topic", "pattern":
 			e, err := parseEntry(rest)
 			if err != nil {
 				return err
 			}
 			e.source = fmt.Sprintf("ACL line %d (%s)", number, line)
-			acl.byUser[user] = append(acl.byUser[user], e)
-		case "pattern":
-			e, err := parseEntry(rest)
-			if err != nil {
-				return err
+			if keyword == "topic" {
+				acl.byUser[user] = append(acl.byUser[user], e)
+			} else {
+				acl.patterns = append(acl.patterns, newPattern(e))
 			}
-			e.source = fmt.Sprintf("ACL line %d (%s)", number, line)
-			acl.patterns = append(acl.patterns, newPattern(e))
 		default:
 			return errors.New("a line must start with user, topic, pattern or #")
 		}

@@ -144,7 +144,7 @@ func (p *Policy) check(ctx context.Context, given presented, kind loginKind) (Lo
 	c := given.credentials
 	switch {
 	case c.User == InProcessUser:
-		return Login{}, badLogin()
+		return Login{}, errBadLogin
 	case c.AskHooks && (p.open || p.hookLogins && !c.Certified && !p.HasPassword(c.User)):
 		return Login{User: c.User, ByHook: true, presented: &given}, nil
 	case p.open:

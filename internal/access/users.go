@@ -8,10 +8,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"strings"
-	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/vtmq/vtmq/internal/message"
+)
+
+var (
+	errBadLogin = message.Refuse(message.BadLogin, "wrong user name or password")
+	errBusy     = message.Refuse(message.ServerUnavailable, "too many logins are waiting; try again later")
 )
 
 // users checks passwords against one reading of a password file.
@@ -20,9 +26,8 @@ type users struct {
 	all    []*account
 	macKey [sha256.Size]byte
 	queue  *queue
-
-	mu      sync.Mutex
-	running map[fingerprint]*hashRun
+	// running has the hashes that are being computed, by fingerprint. All who log in with the same name and password meanwhile share one.
+	running singleflight.Group
 }
 
 type account struct {
@@ -33,23 +38,8 @@ type account struct {
 // A fingerprint is a keyed MAC of a user name and a password.
 type fingerprint [sha256.Size]byte
 
-// A hashRun is one computation of a hash. All who log in with the same name and password meanwhile share it.
-type hashRun struct {
-	mac    fingerprint
-	done   chan struct{} // closed once the result is final
-	result result
-}
-
-type result uint8
-
-const (
-	notRun result = iota
-	matched
-	wrong
-)
-
 func parseUsers(text string) (*users, error) {
-	u := &users{byName: make(map[string]*account), queue: slowHashes, running: make(map[fingerprint]*hashRun)}
+	u := &users{byName: make(map[string]*account), queue: slowHashes}
 	rand.Read(u.macKey[:])
 	if err := eachLine(text, func(_ int, line string) error { return u.add(line) }); err != nil {
 		return nil, err
@@ -89,7 +79,7 @@ func splitEntry(line string) (name, encoded string, ok bool) {
 func (u *users) verify(ctx context.Context, given presented, kind loginKind) (string, error) {
 	c := given.credentials
 	if len(c.Password) == 0 || len(u.all) == 0 {
-		return "", badLogin()
+		return "", errBadLogin
 	}
 	mac := u.fingerprint(c.User, c.Password)
 	a := u.byName[c.User]
@@ -98,55 +88,38 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 	} else if a.hash.encoded == given.matched {
 		a.verified.Store(&mac) // so that a reload does not make the next login pay again
 	}
-	// Whoever began a run may give up before it runs; one of the others then begins anew.
+	if known := a.verified.Load(); known != nil && hmac.Equal(known[:], mac[:]) {
+		return a.hash.encoded, nil
+	}
+	// Whoever began a run may give up before it has a turn; one of the others then begins anew.
 	for {
-		shared, first := u.join(mac)
-		if first {
-			u.run(ctx, shared, a, c, kind)
-		} else {
-			select {
-			case <-shared.done:
-			case <-ctx.Done():
-				return "", busy()
+		var began atomic.Bool
+		var result singleflight.Result
+		done := u.running.DoChan(string(mac[:]), func() (any, error) {
+			began.Store(true)
+			return nil, u.check(ctx, a, c, mac, kind)
+		})
+		select {
+		case result = <-done:
+		case <-ctx.Done():
+			if !began.Load() {
+				return "", errBusy
 			}
+			result = <-done // the deadline is for the turn, and not for the hash
 		}
-		switch {
-		case shared.result == matched:
+		if result.Err == nil {
 			return a.hash.encoded, nil
-		case shared.result == wrong:
-			return "", badLogin()
-		case first:
-			return "", busy()
+		} else if began.Load() || !errors.Is(result.Err, errBusy) {
+			return "", result.Err
 		}
 	}
 }
 
-// join returns the run that is under way for a fingerprint. The first to join must run it.
-func (u *users) join(mac fingerprint) (shared *hashRun, first bool) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if shared = u.running[mac]; shared != nil {
-		return shared, false
-	}
-	shared = &hashRun{mac: mac, done: make(chan struct{})}
-	u.running[mac] = shared
-	return shared, true
-}
-
-func (u *users) run(ctx context.Context, shared *hashRun, a *account, c Credentials, kind loginKind) {
-	defer func() {
-		u.mu.Lock()
-		delete(u.running, shared.mac)
-		u.mu.Unlock()
-		close(shared.done)
-	}()
-	if known := a.verified.Load(); known != nil && hmac.Equal(known[:], shared.mac[:]) {
-		shared.result = matched
-		return
-	}
+// check waits for a turn, and computes the hash.
+func (u *users) check(ctx context.Context, a *account, c Credentials, mac fingerprint, kind loginKind) error {
 	if a.hash.slow {
 		if !u.queue.acquire(ctx, c.Source, c.User, kind) {
-			return
+			return errBusy
 		}
 		defer u.queue.release()
 	} else {
@@ -154,15 +127,14 @@ func (u *users) run(ctx context.Context, shared *hashRun, a *account, c Credenti
 		case quickHashes <- struct{}{}:
 			defer func() { <-quickHashes }()
 		case <-ctx.Done():
-			return
+			return errBusy
 		}
 	}
-	shared.result = wrong
-	if a.hash.matches(c.Password) && a == u.byName[c.User] { // an unknown user is refused even with the decoy's password
-		mac := shared.mac
-		a.verified.Store(&mac)
-		shared.result = matched
+	if !a.hash.matches(c.Password) || a != u.byName[c.User] { // an unknown user is refused even with the decoy's password
+		return errBadLogin
 	}
+	a.verified.Store(&mac)
+	return nil
 }
 
 // decoy picks the account whose hash an unknown user is tried against, to take as long as
@@ -178,12 +150,4 @@ func (u *users) fingerprint(name string, password []byte) fingerprint {
 	mac.Write([]byte(name))
 	mac.Write(password)
 	return fingerprint(mac.Sum(nil))
-}
-
-func badLogin() error {
-	return message.Refuse(message.BadLogin, "wrong user name or password")
-}
-
-func busy() error {
-	return message.Refuse(message.ServerUnavailable, "too many logins are waiting; try again later")
 }
