@@ -139,7 +139,7 @@ func printHistory(table io.Writer, changes []control.ChangeView) {
 	}
 }
 
-func printTree(table io.Writer, branches []control.BranchView) {
+func printTree(table io.Writer, branches []*inspect.Branch) {
 	fmt.Fprintln(table, "TOPIC\tCHILDREN\tRETAINED\tOLD NAMES\tDESCRIPTION")
 	for _, b := range branches {
 		var value string

@@ -35,20 +35,15 @@ func (m *Metrics) handler(b Broker) http.Handler {
 	// A registry recovers from a panic in a collector, so the broker is asked outside of one.
 	measured := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		scrape := prometheus.NewRegistry()
-		scrape.MustRegister(figures(b.Stats()))
+		snapshot := b.Stats()
+		scrape.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { collect(snapshot, metrics) }))
 		return scrape.Gather()
 	})
 	return promhttp.HandlerFor(prometheus.Gatherers{registry, measured}, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
-// figures collects the broker's own figures, measured once for each scrape.
-type figures stats.Snapshot
-
-func (f figures) Describe(descriptions chan<- *prometheus.Desc) {
-	prometheus.DescribeByCollect(f, descriptions)
-}
-
-func (f figures) Collect(metrics chan<- prometheus.Metric) {
+// collect sends the broker's own figures.
+func collect(f stats.Snapshot, metrics chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
 		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("vtmq_"+name, help, nil, labels), kind, float64(value))
 	}

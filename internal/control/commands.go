@@ -65,7 +65,7 @@ func init() {
 func Commands() []*Command { return commands }
 
 // Lookup finds a command by name.
-func Lookup(name string) (*Command, error) { return lookup("command", name, commands) }
+func Lookup(name string) (*Command, error) { return lookup("command", name, commands, commandName) }
 
 // LookupRule finds a command that can stand under rules: in the config file.
 func LookupRule(name string) (*Command, error) {
@@ -74,7 +74,7 @@ func LookupRule(name string) (*Command, error) {
 
 // lookupPart finds a command as an item of a list.
 func lookupPart(name string, allowed func(*Command) bool) (*Command, error) {
-	found, err := lookup("kind of rule", name, slices.DeleteFunc(slices.Clone(commands), func(c *Command) bool { return !allowed(c) }))
+	found, err := lookup("kind of rule", name, slices.DeleteFunc(slices.Clone(commands), func(c *Command) bool { return !allowed(c) }), commandName)
 	if err != nil {
 		return nil, err
 	}
@@ -83,25 +83,21 @@ func lookupPart(name string, allowed func(*Command) bool) (*Command, error) {
 	return &part, nil
 }
 
-func lookup(kind, name string, among []*Command) (*Command, error) {
-	var names []string
-	for _, c := range among {
-		if c.Name == name {
-			return c, nil
-		}
-		names = append(names, c.Name)
-	}
-	return nil, suggest.Unknown(kind, name, names)
-}
+func commandName(c *Command) string { return c.Name }
 
 // Field finds one of the command's fields by name.
 func (c *Command) Field(name string) (Field, error) {
+	return lookup("field", name, c.Fields, func(f Field) string { return f.Name })
+}
+
+// lookup finds a thing of some kind by its name, or else offers the nearest name.
+func lookup[T any](kind, name string, among []T, nameOf func(T) string) (none T, _ error) {
 	var names []string
-	for _, f := range c.Fields {
-		if f.Name == name {
-			return f, nil
+	for _, item := range among {
+		if nameOf(item) == name {
+			return item, nil
 		}
-		names = append(names, f.Name)
+		names = append(names, nameOf(item))
 	}
-	return Field{}, suggest.Unknown("field", name, names)
+	return none, suggest.Unknown(kind, name, names)
 }

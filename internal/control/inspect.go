@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -37,35 +35,6 @@ func (s *Service) explain(c call) (Reply, error) {
 	return reply, err
 }
 
-// A BranchView is one level of the tree of topics.
-type BranchView struct {
-	Topic       string        `json:"topic"`
-	Children    bool          `json:"children"`
-	Description string        `json:"description,omitempty"`
-	Open        bool          `json:"open,omitempty"`
-	Former      []string      `json:"former,omitempty"`
-	Held        int           `json:"held,omitempty"`
-	Retained    *RetainedView `json:"retained,omitempty"`
-}
-
-// A RetainedView is a retained value, and when it was published.
-type RetainedView struct {
-	PayloadView
-	QoS  message.QoS `json:"qos"`
-	Time time.Time   `json:"time"`
-}
-
-func branchView(b *inspect.Branch) BranchView {
-	view := BranchView{Topic: b.Topic, Children: b.Children, Former: b.Former}
-	if k := b.Known; k != nil {
-		view.Description, view.Open, view.Held = k.Description, k.Open, k.Held
-	}
-	if r := b.Retained; r != nil {
-		view.Retained = &RetainedView{payloadView(r.Body.Payload), r.Body.QoS, time.Unix(0, r.Stamp)}
-	}
-	return view
-}
-
 func (s *Service) tree(l listing) (Reply, error) {
 	const mark = ">" // so that even the cursor after an empty level is not empty
 	var after *string
@@ -83,7 +52,7 @@ func (s *Service) tree(l listing) (Reply, error) {
 	}
 	found := s.broker.Inspect.Tree(l.caller.Client, prefix, after, l.limit)
 	reply := replyWith(found, func(last *inspect.Branch) string { return mark + last.Topic })
-	reply.Tree = page.Map(found, branchView).Items
+	reply.Tree = found.Items
 	return reply, nil
 }
 

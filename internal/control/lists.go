@@ -12,7 +12,6 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/page"
-	"github.com/vtmq/vtmq/internal/suggest"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -68,15 +67,11 @@ func checkFilter(field, filter string) error {
 	return nil
 }
 
-func checkAmong[T ~string](field, given string, known ...T) error {
-	if given == "" || slices.Contains(known, T(given)) {
-		return nil
+func checkAmong[T ~string](field, given string, known ...T) (err error) {
+	if given != "" {
+		_, err = lookup(field, given, known, func(name T) string { return string(name) })
 	}
-	names := make([]string, len(known))
-	for i, name := range known {
-		names[i] = string(name)
-	}
-	return suggest.Unknown(field, given, names)
+	return err
 }
 
 // A search is a text to look for, in lower case.

@@ -43,7 +43,7 @@ type Reply struct {
 	Clients  []inspect.ClientView `json:"clients,omitzero"`
 	Drops    []message.Dropped    `json:"drops,omitzero"`
 	History  []ChangeView         `json:"history,omitzero"`
-	Tree     []BranchView         `json:"tree,omitzero"`
+	Tree     []*inspect.Branch    `json:"tree,omitzero"`
 	Topics   Topics               `json:"topics,omitzero"`
 	Unrouted []catalogue.Group    `json:"unrouted,omitzero"`
 	// Total is the length of the list that the reply has a page of.

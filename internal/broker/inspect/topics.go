@@ -6,9 +6,12 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -47,12 +50,47 @@ func (in *Inspector) Find(who virtualtopic.Client, text string) (chosen string, 
 
 // A Branch is one level of the tree of topics: those in the catalogue, and those with a retained value.
 type Branch struct {
-	Topic    string
-	Children bool
-	Former   []string
-	// These are nil where there is none, or the client may not read the topic.
-	Known    *catalogue.View
-	Retained *retained.Value
+	Topic       string        `json:"topic"`
+	Children    bool          `json:"children"`
+	Description string        `json:"description,omitempty"`
+	Open        bool          `json:"open,omitempty"`
+	Former      []string      `json:"former,omitempty"`
+	Held        int           `json:"held,omitempty"`
+	Retained    *RetainedView `json:"retained,omitempty"`
+
+	// These are shown only if the client may read the topic.
+	known *catalogue.View
+	value *retained.Value
+}
+
+// A RetainedView is a retained value, and when it was published.
+type RetainedView struct {
+	PayloadView
+	QoS  message.QoS `json:"qos"`
+	Time time.Time   `json:"time"`
+}
+
+// maxShown is how much of a payload a reply shows.
+const maxShown = 1024
+
+// A PayloadView shows a payload, or the start of a long one.
+type PayloadView struct {
+	Size int `json:"size"`
+	// Payload is set for text, and Base64 for anything else.
+	Payload string `json:"payload,omitempty"`
+	Base64  []byte `json:"payload_base64,omitempty"`
+}
+
+// ViewPayload does not cut text inside a character.
+func ViewPayload(payload []byte) PayloadView {
+	shown := payload[:min(len(payload), maxShown)]
+	for cut := 0; cut < utf8.UTFMax-1 && len(shown) < len(payload) && !utf8.RuneStart(payload[len(shown)]); cut++ {
+		shown = shown[:len(shown)-1]
+	}
+	if utf8.Valid(shown) {
+		return PayloadView{Size: len(payload), Payload: string(shown)}
+	}
+	return PayloadView{Size: len(payload), Base64: shown}
 }
 
 // Tree lists a page of the levels directly under a prefix, which is empty or ends in a slash.
@@ -70,13 +108,13 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 		if rest, under := strings.CutPrefix(view.Topic, prefix); under {
 			level, _, deeper := strings.Cut(rest, "/")
 			if at := branch(level, deeper); !deeper {
-				at.Known = &view
+				at.known = &view
 			}
 		}
 	}
 	for _, level := range in.o.Retained.Levels(prefix) {
 		if at := branch(level.Name, level.HasChildren); level.Value != nil && !level.Value.Body.Expired() {
-			at.Retained = level.Value
+			at.value = level.Value
 		}
 	}
 
@@ -89,9 +127,13 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 			at.Former = reader.Names(at.Topic)[1:]
 		}
 		if at.Topic == "" || !reader.May(at.Topic) {
-			at.Known, at.Retained = nil, nil
-		} else if at.Known != nil {
-			at.Known.Held = heldCounts[at.Topic]
+			continue
+		}
+		if k := at.known; k != nil {
+			at.Description, at.Open, at.Held = k.Description, k.Open, heldCounts[at.Topic]
+		}
+		if v := at.value; v != nil {
+			at.Retained = &RetainedView{ViewPayload(v.Body.Payload), v.Body.QoS, time.Unix(0, v.Stamp)}
 		}
 	}
 	return found
