@@ -133,9 +133,9 @@ type Backend interface {
 	NearlyFull() error
 	// Room is about how many bytes of messages the store can hold in all.
 	Room() int64
-	// LongQueue is 0 until the store is down to the last tenth of its room, which is kept for short
-	// queues. It is then the size from which a queue should take no more.
-	LongQueue() int64
+	// FullFor is Full for a queue of some size. The last tenth of the room is kept for short queues,
+	// so a long one gets ErrLongQueue earlier.
+	FullFor(queueBytes int64) error
 	// DiskSize is the space that the store's files take.
 	DiskSize() int64
 	// Damage returns the first damage that the store has gone on after since it was opened, or nil.

@@ -22,48 +22,51 @@ var (
 	ErrDiskFull = errors.New("the store is full: the disk is down to storage.min_free, or to the room that compacting needs")
 )
 
+// ErrLongQueue is what FullFor adds to the errors of Full.
+var ErrLongQueue = errors.New("the store is full for long queues")
+
+// AnyQueue is a size for FullFor that no queue exceeds.
+const AnyQueue = math.MaxInt64
+
 // Size implements Backend.
 func (s *Store) Size() int64 { return s.size.Load() }
 
 // Full implements Backend.
-func (s *Store) Full() error {
-	// Read in the order that bytes move, so that none is missed on its way.
-	waiting := s.waiting.Load() + s.writing.Load()
-	switch {
-	case s.options.MinFree > 0 && s.free.Load()-waiting < s.reserve(waiting):
-		return ErrDiskFull
-	case s.options.MaxSize > 0 && s.size.Load()+waiting >= s.options.MaxSize:
-		return ErrMaxSize
+func (s *Store) Full() error { return s.FullFor(0) }
+
+// FullFor implements Backend. A queue is long if it holds a hundredth of the room.
+func (s *Store) FullFor(queueBytes int64) error {
+	total, left, full := s.room()
+	if full == nil && left < total/10 && queueBytes >= max(total/100, 1) {
+		return ErrLongQueue
 	}
-	return nil
+	return full
 }
 
-// room returns the size of the store at the nearer of its limits, and how far it is from that.
-func (s *Store) room() (total, left int64) {
+// room returns the size of the store at the nearer of its limits, how far it is from that, and which limit it has reached.
+func (s *Store) room() (total, left int64, full error) {
+	// Read in the order that bytes move, so that none is missed on its way.
 	waiting := s.waiting.Load() + s.writing.Load()
 	used := s.size.Load() + waiting
 	left = math.MaxInt64 - used
-	if s.options.MinFree > 0 {
-		left = s.free.Load() - waiting - s.reserve(waiting)
-	}
 	if s.options.MaxSize > 0 {
-		left = min(left, s.options.MaxSize-used)
+		if left = s.options.MaxSize - used; left <= 0 {
+			full = ErrMaxSize
+		}
 	}
-	return used + max(left, 0), left
+	if s.options.MinFree > 0 {
+		onDisk := s.free.Load() - waiting - s.reserve(waiting)
+		if left = min(left, onDisk); onDisk < 0 {
+			full = ErrDiskFull
+		}
+	}
+	return used + max(left, 0), left, full
 }
 
 // Room implements Backend.
 func (s *Store) Room() int64 {
-	total, _ := s.room()
+	total, _, _ := s.room()
 	return total
-}
-
-// LongQueue implements Backend. A queue is long if it holds a hundredth of the room.
-func (s *Store) LongQueue() int64 {
-	if total, left := s.room(); left < total/10 {
-		return max(total/100, 1)
-	}
-	return 0
 }
 
 // DiskSize implements Backend. It is 0 if the folder cannot be read, which fails the store anyway.

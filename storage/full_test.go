@@ -75,3 +75,18 @@ func TestNearlyFull(t *testing.T) {
 	r.Reopen()
 	expectError(t, r.NearlyFull(), "storage.min_free")
 }
+
+func TestTheLastTenthOfTheRoomIsForShortQueues(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	f.MaxSize = 100_000
+	r := st.NewFixture(t, f)
+	c := r.NewSession()
+	for _, step := range []struct {
+		added       int
+		short, long error
+	}{{89_000, nil, nil}, {2000, nil, storage.ErrLongQueue}, {9000, storage.ErrMaxSize, storage.ErrMaxSize}} {
+		st.Must(t, r.Wait(c.Append(st.Entry(st.Body(1, step.added)))))
+		st.Equal(t, "the answers for 999 and 1,000 bytes", []error{r.FullFor(999), r.FullFor(1000)}, []error{step.short, step.long})
+	}
+}

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -14,21 +16,22 @@ import (
 
 // checkSpace refuses a QoS 1 or 2 message that the store has no room for. That includes one which
 // would join a long queue while the store keeps the rest of its room for short ones.
-func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) error {
-	b := p.broker
-	if err := b.store.Full(); err != nil && pl.WouldStore(m, &p.Message) {
-		return err
-	}
-	longFrom := b.store.LongQueue()
-	if longFrom == 0 {
+func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) (err error) {
+	store := p.broker.store
+	if store.FullFor(storage.AnyQueue) == nil {
 		return nil
 	}
-	var err error
+	if pl.Keeps(m) {
+		err = store.Full()
+	}
 	for _, a := range pl.Audiences() {
 		a.EachQueue(&p.Message, func(name string, bytes int64) {
-			if bytes >= longFrom && err == nil {
-				err = fmt.Errorf("the store is full for long queues: that of %s holds %s, and the last tenth of the room is kept for short ones",
-					message.Clip(name), humanize.Bytes(uint64(bytes)))
+			if err != nil {
+				return
+			}
+			if err = store.FullFor(bytes); errors.Is(err, storage.ErrLongQueue) {
+				err = fmt.Errorf("%w: that of %s holds %s, and the last tenth of the room is kept for short ones",
+					err, message.Clip(name), humanize.Bytes(uint64(bytes)))
 			}
 		})
 	}

@@ -31,7 +31,7 @@ type Store interface {
 	storage.Sessions
 	storage.RuleState
 	Full() error
-	LongQueue() int64
+	FullFor(queueBytes int64) error
 }
 
 // Shared is what all sessions of a broker have in common.
@@ -180,10 +180,7 @@ func (s *Session) storedBytes() (bytes int64) {
 }
 
 // storeIsFull reports whether the store takes no more of this session's messages.
-func (s *Session) storeIsFull() bool {
-	longFrom := s.shared.Store.LongQueue()
-	return s.shared.Store.Full() != nil || longFrom > 0 && s.storedBytes() >= longFrom
-}
+func (s *Session) storeIsFull() bool { return s.shared.Store.FullFor(s.storedBytes()) != nil }
 
 // Unacknowledged is the part of Queued that has been sent.
 func (s *Session) Unacknowledged() int {

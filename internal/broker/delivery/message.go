@@ -28,12 +28,6 @@ func (s *Shared) CountFailures(test *virtualtopic.Test, messages int64) {
 	}
 }
 
-// HasRoomFor reports whether a QoS 0 message may be added to a queue of some size.
-func (s *Shared) HasRoomFor(storedBytes func() int64) bool {
-	longFrom := s.Store.LongQueue()
-	return s.Store.Full() == nil && (longFrom == 0 || storedBytes() < longFrom)
-}
-
 // A Message is the message that one goroutine is delivering. It is used again for the next one.
 type Message struct {
 	session.Publication

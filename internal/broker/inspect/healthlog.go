@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/storage"
 )
 
 const (
@@ -68,7 +69,7 @@ func (h *HealthLog) CheckSpace() {
 	cause := store.Full()
 	if cause != nil {
 		state = fullState
-	} else if store.LongQueue() > 0 {
+	} else if store.FullFor(storage.AnyQueue) != nil {
 		state, cause = reserveState, cmp.Or(store.NearlyFull(), errors.New("a tenth of its room is left"))
 	} else if cause = store.NearlyFull(); cause != nil {
 		state = "the store is nearly full"

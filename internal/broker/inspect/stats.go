@@ -6,6 +6,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -30,7 +31,7 @@ func (in *Inspector) Stats() stats.Snapshot {
 	in.eachQueue(func(q queueState) {
 		s.Queued, s.LongestQueue = s.Queued+int64(q.length), max(s.LongestQueue, int64(q.length))
 	})
-	if o.Store.Full() != nil || o.Store.LongQueue() > 0 {
+	if o.Store.FullFor(storage.AnyQueue) != nil {
 		s.StoreFull = 1
 	}
 	return s

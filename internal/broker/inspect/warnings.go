@@ -88,9 +88,9 @@ func (in *Inspector) largestQueues() (queues []queueState) {
 
 // Warnings lists what threatens the store's room or slows publishers. Its cost grows with the number of sessions.
 func (in *Inspector) Warnings() []Warning {
-	warnings, longFrom := []Warning{}, in.o.Store.LongQueue()
+	warnings := []Warning{}
 	for _, q := range in.largestQueues() {
-		if isRefused := longFrom > 0 && q.bytes >= longFrom; isRefused || q.bytes >= min(warnQueueBytes, in.o.Store.Room()/10) || q.length >= warnQueueLength {
+		if isRefused := in.o.Store.FullFor(q.bytes) != nil; isRefused || q.bytes >= min(warnQueueBytes, in.o.Store.Room()/10) || q.length >= warnQueueLength {
 			w := q.warning()
 			if isRefused {
 				w.Text += "; the store is nearly full, so messages for it are refused"

@@ -1,8 +1,6 @@
 package routing
 
 import (
-	"slices"
-
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/message"
@@ -98,7 +96,7 @@ func (o *Outbound) deliver(m *delivery.Message) delivery.Outcome {
 	switch droppable := m.IsDroppable(); {
 	case droppable && waitsAtLeast(o.Rule.MaxLoad):
 		o.outlet.Refuse(message.DropMaxLoad, o.Name)
-	case droppable && !m.Shared.HasRoomFor(o.outlet.StoredBytes):
+	case droppable && m.Shared.Store.FullFor(o.outlet.StoredBytes()) != nil:
 		o.outlet.Refuse(message.DropStoreFull, o.Name)
 	case waitsAtLeast(m.Shared.MaxQueue):
 		o.outlet.Refuse(message.DropQueueFull, o.Name)
@@ -126,19 +124,11 @@ func (a *Audience) size() int {
 	return size
 }
 
-func (a *Audience) wouldStore(m *delivery.Message) bool {
-	d := a.Dynamic()
-	return slices.ContainsFunc(a.Targets, func(t Target) bool { return t.wouldStore() }) ||
-		slices.ContainsFunc(d.Groups, (*sharegroup.Group).WouldStore) ||
-		slices.ContainsFunc(d.Outbound, func(o Outbound) bool { return virtualtopic.AllHold(m.Lookahead(), o.Tests) }) ||
-		slices.ContainsFunc(d.Receivers, func(r delivery.Receiver) bool { return r.WouldStore(m) })
-}
-
 // EachQueue visits the queues that a QoS 1 or 2 message could be stored in, with their sizes.
 func (a *Audience) EachQueue(m *delivery.Message, visit func(name string, bytes int64)) {
 	visitSession := func(s *session.Session) { visit(s.ClientID(), s.StoredBytes()) }
 	for i := range a.Targets {
-		if t := &a.Targets[i]; t.wouldStore() {
+		if t := &a.Targets[i]; t.QoS > message.AtMostOnce && t.Session.WouldStore() {
 			visitSession(t.Session)
 		}
 	}
@@ -149,6 +139,9 @@ func (a *Audience) EachQueue(m *delivery.Message, visit func(name string, bytes 
 		}
 	}
 	for _, g := range d.Groups {
+		if !g.WouldStore() {
+			continue
+		}
 		for _, q := range g.Queues {
 			visit(q.Label, q.StoredBytes())
 		}
@@ -179,8 +172,6 @@ func (a *Audience) NoteReachable(qos message.QoS, clientIDs map[string]bool) {
 		note(r.Session, r.First().QoS)
 	}
 }
-
-func (t *Target) wouldStore() bool { return t.QoS > message.AtMostOnce && t.Session.WouldStore() }
 
 func (a *Audience) addDynamic() *Dynamic {
 	if a.dynamic == nil {

@@ -113,9 +113,9 @@ func (pl *Plan) CountAs(other *Plan) {
 	pl.rules, pl.oldNames, pl.answers = other.rules, other.oldNames, other.answers
 }
 
-// WouldStore reports whether the promise to keep a QoS 1 or 2 message needs the store.
-func (pl *Plan) WouldStore(m *message.Message, d *delivery.Message) bool {
-	return pl.MayHold || m.Retain && !pl.NeverRetains && len(m.Payload) > 0 || pl.Own.wouldStore(d) || pl.Others.wouldStore(d)
+// Keeps reports whether a message may be stored other than in a receiver's queue: as a held message or a retained value.
+func (pl *Plan) Keeps(m *message.Message) bool {
+	return pl.MayHold || m.Retain && !pl.NeverRetains && len(m.Payload) > 0
 }
 
 // EachMeter visits the plan's own, and those of its Dynamic receivers.

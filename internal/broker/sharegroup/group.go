@@ -257,7 +257,7 @@ func (g *Group) enqueue(q *Queue, m *delivery.Message) {
 	case !parked && !backlogged && g.give(q, m):
 	case m.IsDroppable() && g.Split == nil && !g.anyReady():
 		q.drop(message.DropOffline, g.origin.Topic)
-	case m.IsDroppable() && !m.Shared.HasRoomFor(q.StoredBytes):
+	case m.IsDroppable() && m.Shared.Store.FullFor(q.StoredBytes()) != nil:
 		q.drop(message.DropStoreFull, g.origin.Topic)
 	case maxQueue > 0 && q.Counters.Counts().Waiting > maxQueue:
 		q.drop(message.DropQueueFull, g.origin.Topic)
