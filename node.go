@@ -128,7 +128,7 @@ func (n *node) openService(store *storage.Store) (*service, error) {
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
 		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
-		Direct: config.DirectSettings(s.Direct), MaxPayload: s.Limits.MaxPacketSize,
+		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize,
 	})
 	if err != nil {
 		return nil, err
@@ -181,10 +181,10 @@ func (n *node) prepareEdge() (err error) {
 	}}
 	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
 	if member := n.cluster.Load(); member != nil {
-		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge, member.Edge
+		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge.Stats, member.Edge
 	} else {
 		only := n.service
-		edge.Backend, edge.Traffic, edge.Commits, port.Broker, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker, only.control
+		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker.Stats, only.control
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
 		return err
@@ -207,7 +207,7 @@ func (n *node) listen() {
 	s, port := n.settings.Load(), n.consoleOptions
 	if n.ports.http != nil {
 		n.console = console.Serve(n.ports.http, port)
-		n.log.Info("listening", "url", "http://"+n.console.Bound.String())
+		n.log.Info("listening", "url", "http://"+n.ports.http.Addr().String())
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
@@ -217,7 +217,7 @@ func (n *node) listen() {
 	for i, socket := range n.ports.mqtt {
 		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
-	f := port.Broker.Stats()
+	f := port.Stats()
 	n.log.Info("ready", "version", Version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
 }
 

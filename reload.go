@@ -62,7 +62,7 @@ func (n *node) reload(wanted *Options) error {
 	n.serviceMu.Unlock()
 	if service != nil {
 		service.egress.SetRemotes(s.remotes)
-		service.broker.Direct.Configure(config.DirectSettings(s.Direct))
+		service.broker.Direct.Configure(s.Direct)
 		service.broker.Admin.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
 	}

@@ -68,7 +68,7 @@ func reachFault(t *testing.T, way string) {
 		request = append(h.Login{ID: "welcome"}.Encode(), h.Message{Topic: "t"}.Encode(h.V5, 0)...)
 	}
 	if strings.Contains(way, "/") {
-		console.Serve(socket, console.Options{Broker: b, Policy: func() *access.Policy { panic(brokerFault) }, Metrics: console.NewMetrics(), Log: log})
+		console.Serve(socket, console.Options{Stats: b.Stats, Policy: func() *access.Policy { panic(brokerFault) }, Metrics: console.NewMetrics(), Log: log})
 		request = []byte(way + " HTTP/1.0\r\nHost: localhost\r\n\r\n")
 	} else {
 		edge.Serve([]hooks.Listener{{Socket: socket, WebSocket: overWebSocket}})

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -13,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/remote"
@@ -48,7 +46,7 @@ func (f *serverFlags) endpoint() (endpoint.Endpoint, error) {
 		if !server.Secure() {
 			return server, errors.New("--ca, --cert and --key need a server with the scheme mqtts or wss")
 		}
-		if server.TLS, err = f.tls(); err != nil {
+		if server.TLS, err = endpoint.ReadTLS(f.cert, cmp.Or(f.key, f.cert), f.ca); err != nil {
 			return server, err
 		}
 	}
@@ -71,23 +69,6 @@ func loginPassword(user string) (string, error) {
 	}
 	password, err := askPassword(context.Background(), int(os.Stdin.Fd()), os.Stderr, "Password for "+printable(user)+": ")
 	return string(password), err
-}
-
-func (f *serverFlags) tls() (config *tls.Config, err error) {
-	config = &tls.Config{MinVersion: tls.VersionTLS12}
-	if f.ca != "" {
-		if config.RootCAs, err = hooks.ReadAuthorities(f.ca); err != nil {
-			return nil, fmt.Errorf("--ca: %w", err)
-		}
-	}
-	if f.cert+f.key != "" {
-		pair, err := tls.LoadX509KeyPair(f.cert, cmp.Or(f.key, f.cert))
-		if err != nil {
-			return nil, fmt.Errorf("--cert and --key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 func (f *serverFlags) connect(ctx context.Context) (*remote.Broker, error) {

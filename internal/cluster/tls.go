@@ -4,7 +4,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
+
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 // TLS reads the section's files. It is nil if there are none.
@@ -12,24 +13,11 @@ func (s *Settings) TLS() (*tls.Config, error) {
 	if s.Cert+s.CA == "" {
 		return nil, nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.RequireAndVerifyClientCert}
-	if s.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(s.Cert, s.Key)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: cert and key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	config, err := endpoint.ReadTLS(s.Cert, s.Key, s.CA)
+	if err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
 	}
-	if s.CA != "" {
-		pem, err := os.ReadFile(s.CA)
-		if err != nil {
-			return nil, fmt.Errorf("cluster: ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("cluster: ca: %s holds no certificate", s.CA)
-		}
-		config.ClientCAs = config.RootCAs
-	}
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, config.RootCAs
 	if s.NATSURL == "" {
 		if err := checkNodeCertificate(config.Certificates[0], config.RootCAs); err != nil {
 			return nil, fmt.Errorf("cluster: the other nodes would refuse %s: %w", s.Cert, err)

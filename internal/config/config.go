@@ -66,6 +66,7 @@ type (
 	Auth     = access.Settings
 	Semantic = catalogue.Settings
 	Remote   = egress.Remote
+	Direct   = directsvc.Settings
 	Cluster  = cluster.Settings
 )
 
@@ -117,26 +118,6 @@ func BrokerLimits(l Limits) broker.Limits {
 		MaxTopicLength: l.MaxTopicLength, MaxTopicDepth: l.MaxTopicDepth, MaxSubscriptions: l.MaxSubscriptions, MaxOwnRules: l.MaxOwnRules,
 		MaxOwnRulesTotal: l.MaxOwnRulesTotal, MaxControlSize: l.MaxControlSize, MaxControlRate: l.MaxControlRate, MaxQueue: l.MaxQueue, SessionExpiry: l.SessionExpiry,
 	}
-}
-
-// Direct is the direct section.
-type Direct struct {
-	Lease time.Duration `yaml:"lease" min:"1s" max:"24h"`
-	// AllowHosts holds IP addresses, networks and host names.
-	AllowHosts []string `yaml:"allow_hosts" is:"host"`
-}
-
-// DirectSettings returns the section with its networks parsed.
-func DirectSettings(d Direct) directsvc.Settings {
-	s := directsvc.Settings{Lease: d.Lease}
-	for _, host := range d.AllowHosts {
-		if network, ok := parseNetwork(host); ok {
-			s.Networks = append(s.Networks, network)
-		} else {
-			s.Hosts = append(s.Hosts, host)
-		}
-	}
-	return s
 }
 
 // Default is the config of a broker with no file.

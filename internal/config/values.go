@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"net/netip"
 	"net/url"
 	"reflect"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -78,7 +78,7 @@ func checkText(text string, tag reflect.StructTag) (err error) {
 			err = fmt.Errorf("%q: %w", text, err)
 		}
 	case "host":
-		if _, ok := parseNetwork(text); !ok && (text == "" || strings.ContainsAny(text, "/:* ")) {
+		if _, ok := directsvc.ParseNetwork(text); !ok && (text == "" || strings.ContainsAny(text, "/:* ")) {
 			err = fmt.Errorf("%q is not an IP address, a network such as 10.0.0.0/8, or a host name", text)
 		}
 	case "mqtt string": // The error does not quote it, as it may be a password.
@@ -107,15 +107,6 @@ func checkListenerURL(text string) error {
 		err = errors.New("a listener's address cannot hold a login")
 	}
 	return err
-}
-
-// parseNetwork takes an IP address as a network of one.
-func parseNetwork(text string) (_ netip.Prefix, ok bool) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(address, address.BitLen()), true
-	}
-	network, err := netip.ParsePrefix(text)
-	return network, err == nil
 }
 
 // number takes a size if the tag says so, and otherwise a count.

@@ -29,13 +29,13 @@ func NewMetrics() *Metrics {
 // ObserveCommit records how long a commit took.
 func (m *Metrics) ObserveCommit(took time.Duration) { m.commits.Observe(took.Seconds()) }
 
-func (m *Metrics) handler(b Broker) http.Handler {
+func (m *Metrics) handler(measure func() stats.Snapshot) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.commits, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A registry recovers from a panic in a collector, so the broker is asked outside of one.
 	measured := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		scrape := prometheus.NewRegistry()
-		snapshot := b.Stats()
+		snapshot := measure()
 		scrape.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { collect(snapshot, metrics) }))
 		return scrape.Gather()
 	})

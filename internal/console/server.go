@@ -22,17 +22,12 @@ import (
 // maxConnections keeps this port from using up the descriptors that MQTT clients need.
 const maxConnections = 512
 
-// A Broker is a single node's broker, or a cluster's edge.
-type Broker interface {
-	Stats() stats.Snapshot
-}
-
 // Options are what a Server is made from.
 type Options struct {
 	Address string
 	// Hosts are the names, besides IP addresses and localhost, that the API answers under.
 	Hosts      []string
-	Broker     Broker
+	Stats      func() stats.Snapshot
 	Controller broker.Controller
 	// Policy returns the logins in force.
 	Policy  func() *access.Policy
@@ -47,13 +42,12 @@ type Options struct {
 // A Server is an open HTTP port.
 type Server struct {
 	Options
-	Bound net.Addr
-	http  *http.Server
+	http *http.Server
 }
 
 // Serve answers on a listener that is bound to o.Address, until Close.
 func Serve(listener net.Listener, o Options) *Server {
-	s := &Server{Options: o, Bound: listener.Addr()}
+	s := &Server{Options: o}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", s.page)
 	mux.HandleFunc("GET /ui/{file...}", s.page)
@@ -65,7 +59,7 @@ func Serve(listener net.Listener, o Options) *Server {
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	mux.Handle("GET /metrics", o.Metrics.handler(o.Broker))
+	mux.Handle("GET /metrics", o.Metrics.handler(o.Stats))
 	s.http = &http.Server{
 		Handler: exitOnPanic(mux), ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,

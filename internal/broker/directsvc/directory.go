@@ -33,10 +33,18 @@ import (
 // Settings are the config's direct section.
 type Settings struct {
 	// Lease is how long cached routes serve without the broker.
-	Lease time.Duration
-	// Networks and Hosts are where a subscriber may say that it listens, besides its own address.
-	Networks []netip.Prefix
-	Hosts    []string
+	Lease time.Duration `yaml:"lease" min:"1s" max:"24h"`
+	// AllowHosts has the IP addresses, networks and host names where a subscriber may say that it listens, besides its own address.
+	AllowHosts []string `yaml:"allow_hosts" is:"host"`
+}
+
+// ParseNetwork takes an IP address as a network of one.
+func ParseNetwork(text string) (_ netip.Prefix, ok bool) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return netip.PrefixFrom(address, address.BitLen()), true
+	}
+	network, err := netip.ParsePrefix(text)
+	return network, err == nil
 }
 
 // Options are what a Directory is made from.
@@ -203,8 +211,13 @@ func (s *Settings) checkAddress(address string, source netip.Addr) error {
 		return fmt.Errorf("address %q is not host:port", message.Clip(address))
 	}
 	ip, err := netip.ParseAddr(host)
-	allowed := err == nil && (ip.Unmap() == source.Unmap() || slices.ContainsFunc(s.Networks, func(p netip.Prefix) bool { return p.Contains(ip.Unmap()) }))
-	if !allowed && !slices.ContainsFunc(s.Hosts, func(name string) bool { return strings.EqualFold(name, host) }) {
+	allows := func(entry string) bool {
+		if network, ok := ParseNetwork(entry); ok {
+			return network.Contains(ip.Unmap())
+		}
+		return strings.EqualFold(entry, host)
+	}
+	if isOwn := err == nil && ip.Unmap() == source.Unmap(); !isOwn && !slices.ContainsFunc(s.AllowHosts, allows) {
 		return message.Refuse(message.NotAuthorized, "the client connects from %s, so it cannot listen at %s unless direct.allow_hosts has that", source, message.Clip(host))
 	}
 	return nil
