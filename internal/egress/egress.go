@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/proxy"
 	"github.com/vtmq/vtmq/internal/egress/webhook"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/suggest"
 	"github.com/vtmq/vtmq/internal/wire"

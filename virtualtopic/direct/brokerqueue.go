@@ -3,8 +3,7 @@ package direct
 import (
 	"sync"
 
-	"github.com/eclipse/paho.golang/packets"
-
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
@@ -31,12 +30,12 @@ type brokerQueue struct {
 // A queuedItem is a message, or a function to run once all messages before it have been handled.
 type queuedItem struct {
 	from    *session
-	publish *packets.Publish
+	publish *mqttconn.Packet
 	then    func()
 }
 
 // add queues a message, or drops QoS 0 if the queue is full. It returns true for the first drop of a run.
-func (q *brokerQueue) add(from *session, p *packets.Publish) (began bool) {
+func (q *brokerQueue) add(from *session, p *mqttconn.Packet) (began bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.bytes > maxQueuedBytes && p.QoS == 0 {
@@ -90,14 +89,11 @@ func (q *brokerQueue) dispatch(c *Client) {
 }
 
 func (q *brokerQueue) handle(c *Client, item queuedItem) {
-	p, as := item.publish, route.Copy{As: item.publish.Topic}
-	if p.Properties != nil && p.Properties.SubscriptionIdentifier != nil {
-		as.Subscription = uint32(*p.Properties.SubscriptionIdentifier)
-	}
-	handled := c.handlers.call(Message{Payload: p.Payload, QoS: p.QoS, Retain: p.Retain}, as)
+	p := item.publish
+	handled := c.handlers.call(Message{Payload: p.Payload, QoS: byte(p.QoS), Retain: p.Retain}, route.Copy{As: p.Topic, Subscription: uint32(p.SubscriptionID)})
 	// What a closing client leaves unacknowledged goes to another member of its group.
 	if p.QoS > 0 && (handled || !c.closed.Load()) {
-		_ = item.from.write(wire.AppendAck(nil, wire.Ack{Kind: wire.Puback, PacketID: p.PacketID}, wire.V5, wire.MaxPacketSize)) // the reader notices a lost connection
+		_ = item.from.send(func() error { item.from.conn.Ack(wire.Puback, p.ID); return nil }) // the reader notices a lost connection
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()

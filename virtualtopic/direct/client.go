@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bufconn"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/wait"
 )
@@ -68,7 +69,9 @@ var (
 
 const (
 	// stallTimeout is how long a peer or the broker may take before a message goes another way.
-	stallTimeout = time.Second
+	stallTimeout = bufconn.StallTimeout
+	// maxUnwritten is how much may be unwritten on a connection before senders wait.
+	maxUnwritten = 1 << 20
 	// connectTimeout covers a login that waits behind others.
 	connectTimeout = 12 * time.Second
 	minBackoff     = 50 * time.Millisecond

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eclipse/paho.golang/packets"
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/route"
 )
 
@@ -73,7 +73,7 @@ func (s *session) command(ctx context.Context, name string, r request) (reply, e
 }
 
 // receive takes a PUBLISH from the broker.
-func (c *Client) receive(s *session, p *packets.Publish) {
+func (c *Client) receive(s *session, p *mqttconn.Packet) {
 	switch p.Topic {
 	case replyTopic:
 		var r reply
@@ -140,7 +140,7 @@ func (c *Client) register(ctx context.Context, s *session, address string, repor
 func (c *Client) keepLease(s *session) {
 	early := rate.NewLimiter(confirmRate, confirmRate/2)
 	for renewed, reported := time.Now(), time.Now(); ; {
-		renewEvery := min(s.lease.Load().duration/renewals, s.maxSilence/renewals)
+		renewEvery := min(s.lease.Load().duration/renewals, s.conn.Keepalive/renewals)
 		wait := min(reportEvery, renewEvery) - time.Since(reported)
 		select {
 		case <-time.After(wait):

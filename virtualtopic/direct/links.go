@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bufconn"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
@@ -52,7 +53,7 @@ type link struct {
 
 	// These are set before up.
 	conn   *tls.Conn
-	out    *bufferedConn
+	out    *bufconn.Conn
 	sealer *sealer
 
 	mu         sync.Mutex // held while writing
@@ -132,7 +133,7 @@ func (c *Client) dial(l *link, t *target) (*bufio.Reader, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	l.out, l.sentLease = newBufferedConn(conn), t.session.lease.Load()
+	l.out, l.sentLease = bufconn.New(conn), t.session.lease.Load()
 	l.conn = tls.Client(l.out, c.identity.dialing(t.Key))
 	in := bufio.NewReader(l.conn)
 	var f frame
@@ -178,7 +179,7 @@ func (l *link) ready(ctx context.Context) bool {
 	if !l.up.Load() && !l.retry {
 		wait.Sleep(ctx, stallTimeout-time.Since(l.begun), l.dialed)
 	}
-	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.await(ctx, maxUnwritten) == nil
+	return l.up.Load() && time.Since(l.begun)-time.Duration(l.heard.Load()) < maxQuiet && l.out.Await(ctx, maxUnwritten) == nil
 }
 
 // send reports whether the message is on its way.
@@ -208,7 +209,7 @@ func (l *link) send(ctx context.Context, current *lease, t *target, payload []by
 		frames = appendFrame(frames, frame{kind: grantFrame, slot: slot, body: t.Grant})
 	}
 	frames = appendFrame(frames, frame{messageFrame, slot, l.sealer.seal(slot, payload), payload})
-	if cap(frames) <= writeStep {
+	if cap(frames) <= 64<<10 {
 		l.frames = frames
 	}
 	if _, err := l.conn.Write(frames); err != nil {

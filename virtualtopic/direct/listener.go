@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/route"
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -67,7 +68,7 @@ func (l *listener) listen(s *session) (opened bool, err error) {
 		return false, nil
 	}
 	options := l.client.options
-	ownHost, _, _ := net.SplitHostPort(s.out.LocalAddr().String())
+	ownHost, _, _ := net.SplitHostPort(s.conn.Socket.LocalAddr().String())
 	socket, err := net.Listen("tcp", cmp.Or(options.Listen, net.JoinHostPort(ownHost, "0")))
 	if err != nil {
 		return false, fmt.Errorf("listen for peers: %w", err)
@@ -115,12 +116,7 @@ func (l *listener) accept(socket net.Listener) {
 
 // sendHeartbeats sends each publisher a heartbeat, whatever the handlers are doing, until the client ends.
 func (l *listener) sendHeartbeats() {
-	for ticks := time.Tick(heartbeatEvery); ; {
-		select {
-		case <-ticks:
-		case <-l.client.ctx.Done():
-			return
-		}
+	for wait.Sleep(l.client.ctx, heartbeatEvery, nil) {
 		l.mu.RLock()
 		conns := slices.Collect(maps.Keys(l.conns))
 		l.mu.RUnlock()

@@ -12,13 +12,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bufconn"
 	"github.com/vtmq/vtmq/internal/route"
 )
 
 // A peerConn is one publisher's connection to a subscriber. Its goroutine owns it.
 type peerConn struct {
 	listener *listener
-	out      *bufferedConn
+	out      *bufconn.Conn
 	conn     *tls.Conn
 	key      []byte // the publisher's
 
@@ -49,7 +50,7 @@ type verifiedGrant struct {
 }
 
 func (l *listener) newPeerConn(conn net.Conn) *peerConn {
-	out := newBufferedConn(conn)
+	out := bufconn.New(conn)
 	return &peerConn{listener: l, out: out, conn: tls.Server(out, l.client.identity.config()), passes: map[*issuer]*verifiedPass{}}
 }
 
@@ -80,7 +81,7 @@ func (pc *peerConn) serve() {
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		_ = pc.out.await(context.Background(), 0) // for the messages that were given back
+		_ = pc.out.Await(context.Background(), 0) // for the messages that were given back
 	} else {
 		c.log.Debug("a peer's connection has ended", "address", pc.out.RemoteAddr(), "error", err)
 	}
@@ -165,7 +166,7 @@ func (pc *peerConn) handleFrame(f frame) error {
 		if g := &pc.grants[f.slot]; pc.grantValid(g) && pc.handle(g, f.body) {
 			break
 		}
-		if f.kind = returnFrame; pc.out.await(context.Background(), maxUnwritten) == nil {
+		if f.kind = returnFrame; pc.out.Await(context.Background(), maxUnwritten) == nil {
 			pc.write(f)
 		}
 	default:

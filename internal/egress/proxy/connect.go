@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 

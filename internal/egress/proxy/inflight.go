@@ -3,8 +3,8 @@ package proxy
 import (
 	"math"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 

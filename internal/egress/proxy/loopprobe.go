@@ -1,6 +1,6 @@
 package proxy
 
-import "github.com/vtmq/vtmq/internal/egress/mqttconn"
+import "github.com/vtmq/vtmq/internal/mqttconn"
 
 // probeRoot, with our identity after it, is where a vtmq tells which brokers it leads to.
 const probeRoot = "$vt/brokers/"

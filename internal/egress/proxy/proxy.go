@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/storage"
 )

@@ -1,8 +1,8 @@
 package proxy
 
 import (
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"

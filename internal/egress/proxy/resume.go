@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/storage"
 )
 

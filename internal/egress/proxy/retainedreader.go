@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -124,7 +124,7 @@ func (rr *retainedReader) read(ctx context.Context, r *pendingLookup) (err error
 
 // readUntil handles packets until count of one kind have come.
 func (rr *retainedReader) readUntil(ctx context.Context, count int, kind wire.Kind, r *pendingLookup) error {
-	rr.conn.Flush()
+	_ = rr.conn.Flush() // the reader reports a broken connection
 	for count > 0 {
 		select {
 		case batch, open := <-rr.conn.Incoming():

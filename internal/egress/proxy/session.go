@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -86,7 +86,7 @@ func (s *session) run(ctx context.Context) error {
 		s.send()
 		s.reportPendingEchoes()
 		s.inbound.Flush()
-		s.conn.Flush()
+		_ = s.conn.Flush() // the reader reports a broken connection
 		if s.closing && len(s.inflight) == 0 && len(s.pendingAcks) == 0 && s.echoed() {
 			return nil
 		}

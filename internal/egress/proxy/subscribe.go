@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/mqttconn"
+	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 

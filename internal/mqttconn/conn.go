@@ -1,4 +1,4 @@
-// Package mqttconn is one connection to a remote broker, in MQTT 5 or 3.1.1.
+// Package mqttconn is one connection to a broker, in MQTT 5 or 3.1.1, for proxies and the package direct.
 //
 // It uses paho's codecs and not paho's clients. Those keep a store from which they send
 // again by themselves, and do not tell in which order messages and acknowledgements came.
@@ -6,22 +6,24 @@
 package mqttconn
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/bufconn"
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
 const (
-	keepalive = 20 * time.Second
+	defaultKeepalive = 20 * time.Second
 	// SessionExpiry is how long a remote is asked to keep a Persistent session.
 	SessionExpiry = 7 * 24 * time.Hour
 	// Timeout is how long a remote may take to answer CONNECT or SUBSCRIBE.
@@ -39,6 +41,8 @@ type Target struct {
 	MaxPacketSize int
 	// MaxRate is how many messages the remote may be sent a second, or 0 for any number.
 	MaxRate int
+	// Keepalive and ConnectTimeout have defaults if they are zero.
+	Keepalive, ConnectTimeout time.Duration
 }
 
 // A Session says what becomes of the client's session at the remote.
@@ -51,29 +55,31 @@ const (
 	Clean
 )
 
-// A Conn is used by one goroutine, and never makes that goroutine wait for the network.
+// A Conn is written by one goroutine at a time, and never makes that wait long for the network.
 type Conn struct {
 	Capabilities
-	version wire.Version
-	codec   codec
-	socket  net.Conn
-	workers sync.WaitGroup
-	closing chan struct{}
+	// Socket can be closed by any goroutine, which ends the reading.
+	Socket *bufconn.Conn
 
-	incoming chan []Packet
-	err      error        // written before incoming is closed
+	target   Target
+	loggedIn bool // the Capabilities change no more
+	in       *bufio.Reader
+	out      bytes.Buffer // the packets since the last Flush
 	active   atomic.Int64 // when the remote last gave a sign of life, since epoch
 
-	out bytes.Buffer // the owner's packets since its last Flush
-
-	mu      sync.Mutex
-	unsent  []byte
-	flushed chan struct{}
+	incoming chan []Packet // nil until Incoming is called
+	err      error         // written before incoming is closed
 }
+
+// A RefusedError is a CONNACK that reports a failure.
+type RefusedError struct{ *Packet }
+
+func (e RefusedError) Error() string { return "the connection was refused: " + e.Reason }
 
 // Dial connects and logs in. Its errors hold neither the login nor the URL's query.
 func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	timeout := cmp.Or(target.ConnectTimeout, Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("none came within %s", timeout))
 	defer cancel()
 	socket, err := target.Endpoint.Dial(ctx)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
@@ -82,51 +88,49 @@ func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{
-		version: target.Version, codec: mqtt5{}, socket: socket,
-		closing: make(chan struct{}), incoming: make(chan []Packet, 1), flushed: make(chan struct{}, 1),
-	}
-	if target.Version != wire.V5 {
-		c.codec = mqtt311{}
-	}
-	reader := newReader(c, target.MaxPacketSize)
+	c := &Conn{Socket: bufconn.New(socket), target: target, Capabilities: Capabilities{
+		ReceiveMaximum: 65535, MaxPacketSize: wire.MaxPacketSize, MaxQoS: message.ExactlyOnce,
+		Keepalive: cmp.Or(target.Keepalive, defaultKeepalive), SessionExpiry: SessionExpiry, Retains: true,
+	}}
+	// On a slow network, a PINGREQ can be long behind a large message, so progress with that is a sign of life.
+	c.in, c.Socket.OnProgress = bufio.NewReaderSize(socketReader{c}, readBuffer), c.markActive
 
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	err = c.logIn(reader, &target, session)
-	if !stop() {
-		err = fmt.Errorf("no answer to CONNECT within %s", Timeout)
+	if err = c.logIn(session); !stop() {
+		err = fmt.Errorf("no answer to CONNECT: %w", context.Cause(ctx))
 	}
 	if err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	c.workers.Go(reader.run)
-	c.workers.Go(c.write)
 	return c, nil
 }
 
-func (c *Conn) logIn(r *reader, target *Target, session Session) error {
-	if err := c.codec.connect(&c.out, target, session); err != nil {
+func (c *Conn) logIn(session Session) error {
+	if err := cmp.Or(c.connect(session), c.Flush()); err != nil {
 		return err
 	}
-	if _, err := c.out.WriteTo(c.socket); err != nil {
-		return err
-	}
-	p, err := r.next()
-	switch {
+	switch p, err := c.Next(); {
 	case err != nil:
 		return fmt.Errorf("no answer to CONNECT, so check the remote's url and protocol: %w", err)
 	case p.Kind != wire.Connack:
 		return errors.New("the answer to CONNECT is not a CONNACK, so check the remote's url")
 	case p.Code.Failed():
-		return errors.New("the connection was refused: " + p.Reason)
+		return RefusedError{&p}
 	}
-	c.Capabilities = p.capabilities
+	c.loggedIn = true
 	return nil
 }
 
-// Incoming has the remote's packets, in batches. It is closed when the connection ends, and Err says why.
-func (c *Conn) Incoming() <-chan []Packet { return c.incoming }
+// Incoming reads in the background, in place of Next. It has the remote's packets, in batches, and is closed
+// when the connection ends. Err then says why.
+func (c *Conn) Incoming() <-chan []Packet {
+	if c.incoming == nil {
+		c.incoming = make(chan []Packet, 1)
+		go c.readBatches() // Close waits for it
+	}
+	return c.incoming
+}
 
 // Err is valid once Incoming is closed.
 func (c *Conn) Err() error { return c.err }
@@ -139,20 +143,13 @@ var epoch = time.Now()
 
 func (c *Conn) markActive() { c.active.Store(int64(time.Since(epoch))) }
 
-// Close sends DISCONNECT, if the remote is still reading, and waits for the connection's goroutines.
+// Close sends DISCONNECT, if the remote is still reading, and ends a connection that is read with Incoming.
 func (c *Conn) Close() {
-	c.out.Write([]byte{byte(wire.Disconnect) << 4, 0})
-	c.Flush()
+	c.Disconnect()
+	_ = c.Flush() // the reader notices a lost connection
 	// The remote closes first. If we did, with its packets unread, a reset could cost it our last ones.
-	timeout := time.After(closeTimeout)
-	for open := true; open; {
-		select {
-		case _, open = <-c.incoming:
-		case <-timeout:
-			open = false
-		}
+	defer c.Socket.Close()
+	defer time.AfterFunc(closeTimeout, func() { _ = c.Socket.Close() }).Stop()
+	for range c.Incoming() {
 	}
-	close(c.closing)
-	_ = c.socket.Close()
-	c.workers.Wait()
 }

@@ -1,4 +1,5 @@
-package direct
+// Package bufconn wraps a connection so that a peer which has frozen holds up no writer.
+package bufconn
 
 import (
 	"context"
@@ -10,8 +11,8 @@ import (
 )
 
 const (
-	// maxUnwritten is how much may be unwritten before senders wait.
-	maxUnwritten = 1 << 20
+	// StallTimeout is how long Await waits for the other side to take anything.
+	StallTimeout = time.Second
 	// writeStep is how much is written between notes of progress.
 	writeStep = 64 << 10
 	// tryWrite is how long a sender may wait for the socket itself.
@@ -20,10 +21,12 @@ const (
 
 var errStalled = errors.New("the other side takes nothing")
 
-// A bufferedConn is a connection whose Write never blocks for long, so one frozen peer holds up no other.
+// A Conn is a connection whose Write never blocks for long.
 // While the socket keeps up, Write goes straight to it, which saves waking a goroutine.
-type bufferedConn struct {
+type Conn struct {
 	net.Conn
+	// OnProgress, if set, is called each time that the socket takes a whole step of a long backlog.
+	OnProgress func()
 	// resumable is set if a write that has timed out can be continued, which is not so above TCP.
 	resumable bool
 
@@ -35,12 +38,13 @@ type bufferedConn struct {
 	err      error
 }
 
-func newBufferedConn(conn net.Conn) *bufferedConn {
+// New wraps a connection.
+func New(conn net.Conn) *Conn {
 	_, resumable := conn.(*net.TCPConn)
-	return &bufferedConn{Conn: conn, resumable: resumable}
+	return &Conn{Conn: conn, resumable: resumable}
 }
 
-func (bc *bufferedConn) Write(data []byte) (int, error) {
+func (bc *Conn) Write(data []byte) (int, error) {
 	bc.mu.Lock()
 	defer bc.mu.Unlock()
 	if bc.err != nil {
@@ -64,15 +68,18 @@ func (bc *bufferedConn) Write(data []byte) (int, error) {
 }
 
 // SetWriteDeadline ignores TLS, which sets one when it closes its side.
-func (bc *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
+func (bc *Conn) SetWriteDeadline(time.Time) error { return nil }
 
-func (bc *bufferedConn) drain() {
+func (bc *Conn) drain() {
 	bc.mu.Lock()
 	defer bc.mu.Unlock()
 	for bc.writing {
 		step := bc.pending[:min(len(bc.pending), writeStep)]
 		bc.mu.Unlock()
 		_, err := bc.Conn.Write(step)
+		if err == nil && len(step) == writeStep && bc.OnProgress != nil {
+			bc.OnProgress()
+		}
 		bc.mu.Lock()
 		if bc.pending, bc.moved, bc.err = bc.pending[len(step):], time.Now(), err; len(bc.pending) == 0 || err != nil {
 			bc.pending, bc.writing = nil, false
@@ -84,8 +91,8 @@ func (bc *bufferedConn) drain() {
 	}
 }
 
-// await waits until at most so many bytes are unwritten. It gives up once nothing has moved for stallTimeout.
-func (bc *bufferedConn) await(ctx context.Context, unwritten int) error {
+// Await waits until at most so many bytes are unwritten. It gives up once nothing has moved for StallTimeout.
+func (bc *Conn) Await(ctx context.Context, unwritten int) error {
 	for {
 		bc.mu.Lock()
 		if err := bc.err; err != nil || len(bc.pending) <= unwritten {
@@ -95,7 +102,7 @@ func (bc *bufferedConn) await(ctx context.Context, unwritten int) error {
 		if bc.progress == nil {
 			bc.progress = make(chan struct{})
 		}
-		progress, left := bc.progress, stallTimeout-time.Since(bc.moved)
+		progress, left := bc.progress, StallTimeout-time.Since(bc.moved)
 		bc.mu.Unlock()
 		if left <= 0 {
 			return errStalled

@@ -26,11 +26,17 @@ var connackCodes = map[byte]message.Code{
 
 // setCode takes a code and the remote's own words, if any.
 func (p *Packet) setCode(code message.Code, words string) {
-	if p.Code = code; !code.Failed() {
+	if p.Code, p.Words = code, words; !code.Failed() {
 		return
 	}
 	p.Reason = cmp.Or(reasons[code], fmt.Sprintf("reason code 0x%02X", byte(code)))
 	if words != "" {
 		p.Reason += fmt.Sprintf(": %.200q", words)
+	}
+}
+
+func (p *Packet) setCodes(codes []byte, words string) {
+	if p.Codes = codes; len(codes) > 0 {
+		p.setCode(message.Code(codes[0]), words)
 	}
 }

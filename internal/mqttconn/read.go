@@ -1,7 +1,6 @@
 package mqttconn
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -19,58 +18,45 @@ const readBuffer = 128 << 10
 // ErrClosedByRemote means that the remote closed the connection without giving a reason.
 var ErrClosedByRemote = errors.New("the remote closed the connection")
 
-// A reader frames packets itself, since paho would allocate whatever length is claimed.
-type reader struct {
-	conn     *Conn
-	buffered *bufio.Reader
-	limit    int
-}
+// A socketReader notes each sign of life.
+type socketReader struct{ *Conn }
 
-func newReader(c *Conn, limit int) *reader {
-	r := &reader{conn: c, limit: limit}
-	r.buffered = bufio.NewReaderSize(r, readBuffer)
-	return r
-}
-
-func (r *reader) Read(data []byte) (int, error) {
-	n, err := r.conn.socket.Read(data)
-	r.conn.markActive()
+func (r socketReader) Read(data []byte) (int, error) {
+	n, err := r.Socket.Read(data)
+	r.markActive()
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = ErrClosedByRemote
 	}
 	return n, err
 }
 
-func (r *reader) run() {
-	defer close(r.conn.incoming)
-	for r.conn.err == nil {
+func (c *Conn) readBatches() {
+	defer close(c.incoming)
+	for c.err == nil {
 		var batch []Packet
-		for r.conn.err == nil && (len(batch) == 0 || r.holdsPacket()) {
+		for c.err == nil && (len(batch) == 0 || c.holdsPacket()) {
 			var p Packet
-			if p, r.conn.err = r.next(); r.conn.err == nil {
+			if p, c.err = c.Next(); c.err == nil {
 				batch = append(batch, p)
 			}
 		}
-		select {
-		case r.conn.incoming <- batch:
-		case <-r.conn.closing:
-			return
-		}
+		c.incoming <- batch
 	}
 }
 
-func (r *reader) holdsPacket() bool {
-	data, _ := r.buffered.Peek(r.buffered.Buffered())
+func (c *Conn) holdsPacket() bool {
+	data, _ := c.in.Peek(c.in.Buffered())
 	_, total, _ := wire.Measure(data)
 	return total > 0 && total <= len(data)
 }
 
-func (r *reader) next() (Packet, error) {
+// Next waits for a packet. It does the framing itself, since paho would allocate whatever length is claimed.
+func (c *Conn) Next() (Packet, error) {
 	var start []byte
 	var header, total int
 	for total == 0 {
 		var err error
-		if start, err = r.buffered.Peek(max(len(start)+1, 2)); err != nil {
+		if start, err = c.in.Peek(max(len(start)+1, 2)); err != nil {
 			return Packet{}, err
 		}
 		if header, total, err = wire.Measure(start); err != nil {
@@ -81,16 +67,22 @@ func (r *reader) next() (Packet, error) {
 	switch {
 	case kind == wire.Disconnect && total == header:
 		return Packet{}, ErrClosedByRemote
-	case total > r.limit && kind == wire.Publish:
-		return r.skip(header, total)
-	case total > r.limit:
+	case kind == wire.Connack && c.loggedIn:
+		return Packet{}, errors.New("the remote sent a second CONNACK")
+	case total > c.target.MaxPacketSize && kind == wire.Publish:
+		return c.skip(header, total)
+	case total > c.target.MaxPacketSize:
 		return Packet{}, fmt.Errorf("the remote sent a %s of %d bytes", kind, total)
 	}
 	data := make([]byte, total)
-	if _, err := io.ReadFull(r.buffered, data); err != nil {
+	if _, err := io.ReadFull(c.in, data); err != nil {
 		return Packet{}, err
 	}
-	p, err := r.conn.codec.read(bytes.NewReader(data))
+	decode := c.decode5
+	if c.target.Version != wire.V5 {
+		decode = c.decode311
+	}
+	p, err := decode(bytes.NewReader(data))
 	if p.Kind = kind; err != nil || p.QoS > message.ExactlyOnce {
 		return Packet{}, fmt.Errorf("the remote sent a malformed %s", kind)
 	}
@@ -101,8 +93,8 @@ func (r *reader) next() (Packet, error) {
 }
 
 // skip reads past a PUBLISH that is too large. Disconnecting would only make the remote send it again.
-func (r *reader) skip(header, total int) (Packet, error) {
-	start, err := r.buffered.Peek(min(total, readBuffer))
+func (c *Conn) skip(header, total int) (Packet, error) {
+	start, err := c.in.Peek(min(total, readBuffer))
 	if err != nil {
 		return Packet{}, err
 	}
@@ -112,6 +104,6 @@ func (r *reader) skip(header, total int) (Packet, error) {
 	if end := 2 + int(binary.BigEndian.Uint16(body)); end+2 <= len(body) {
 		p.Topic, p.ID = string(body[2:end]), binary.BigEndian.Uint16(body[end:])
 	}
-	_, err = r.buffered.Discard(total)
+	_, err = c.in.Discard(total)
 	return p, err
 }

@@ -1,7 +1,6 @@
 package mqttconn
 
 import (
-	"io"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -12,9 +11,10 @@ import (
 type Packet struct {
 	Kind wire.Kind
 	ID   uint16
-	// Code is that of an acknowledgement, or of a SUBACK's first filter. Reason puts a failure in words.
-	Code   message.Code
-	Reason string
+	// Code is that of an acknowledgement, or of a SUBACK's first filter. Reason puts a failure in words, which
+	// include the remote's own Words.
+	Code          message.Code
+	Reason, Words string
 	// Codes are those of a SUBACK.
 	Codes []byte
 
@@ -23,8 +23,6 @@ type Packet struct {
 	SubscriptionID int
 	// Unusable says why a PUBLISH can only be acknowledged.
 	Unusable error
-
-	capabilities Capabilities
 }
 
 // Capabilities are what a remote has said of itself in its CONNACK, or may be assumed to do.
@@ -48,21 +46,4 @@ type Subscription struct {
 	QoS                             message.QoS
 	ID                              int
 	RetainAsPublished, SkipRetained bool
-}
-
-// A codec encodes and decodes one version of MQTT. Its write methods fail only if a packet cannot be encoded.
-type codec interface {
-	connect(w io.Writer, target *Target, session Session) error
-	publish(w io.Writer, id uint16, topic string, m *message.Message) error
-	subscribe(w io.Writer, id uint16, subscriptions []Subscription) error
-	unsubscribe(w io.Writer, id uint16, filters []string) error
-	read(r io.Reader) (Packet, error)
-}
-
-// defaultCapabilities hold where a CONNACK says nothing else.
-func defaultCapabilities(resumed bool) Capabilities {
-	return Capabilities{
-		Resumed: resumed, ReceiveMaximum: 65535, MaxPacketSize: wire.MaxPacketSize,
-		MaxQoS: message.ExactlyOnce, Keepalive: keepalive, SessionExpiry: SessionExpiry, Retains: true,
-	}
 }
