@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"net"
 	"slices"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
@@ -19,8 +18,8 @@ import (
 // newHookClient makes the client that added hooks see, from the CONNECT as it was sent. Its Net.Conn is the
 // real connection, so a hook can read a TLS certificate from it, or end it with Stop.
 func (c *conn) newHookClient(pk packets.Packet) {
-	cl := c.server.Hooks.clients.NewClient(c.transport.ReadWriter.(net.Conn), c.transport.listener, "", false)
-	cl.ParseConnect(c.transport.listener, pk)
+	cl := c.server.Hooks.clients.NewClient(c.transport.stream, c.transport.listener.Name, "", false)
+	cl.ParseConnect(c.transport.listener.Name, pk)
 	cl.ID, cl.Net.Remote = c.request.ClientID, c.RemoteAddr().String()
 	if c.request.Login.Assigned {
 		cl.Properties.Props.AssignedClientID = cl.ID

@@ -16,13 +16,14 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
+	"github.com/vtmq/vtmq/internal/eventloop"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
 // A conn is one client's connection. To mochi it is a net.Conn that yields one packet, the CONNECT.
 //
-// Its fields belong to the goroutine that reads, apart from out, login and the atomic ones.
+// Its fields belong to its reader, which is a goroutine or an event loop, apart from out, login and the atomic ones.
 type conn struct {
 	server    *Server
 	transport transport
@@ -42,8 +43,10 @@ type conn struct {
 	publish    message.Publish
 	aliases    map[uint16][]byte
 	received   stats.Counts
-	published  bool // the client has sent a PUBLISH
-	bridge     bool // its protocol level says that it is a bridge
+	published  bool  // the client has sent a PUBLISH
+	grewStack  bool  // its first PUBLISH, or a SUBSCRIBE, has been handled on this goroutine
+	failure    error // what a loop has found that ends the connection
+	bridge     bool  // its protocol level says that it is a bridge
 
 	credentials access.Credentials
 	login       connLogin
@@ -74,16 +77,8 @@ func (c *conn) run() {
 	c.timer.Reset(c.server.Limits.ConnectTimeout) // only now can checkTimeout see the timer
 	if err := c.handshake(); err != nil {
 		c.end(err)
-		return
-	}
-	go c.read()
-}
-
-// read handles packets until the connection ends. After work that has grown its stack to several times what
-// reading needs, it moves to a new goroutine, so that an idle connection does not keep that memory.
-func (c *conn) read() {
-	if err := c.readPackets(); err != nil {
-		c.end(err)
+	} else if socket, ok := c.transport.socket.(eventloop.Socket); ok {
+		socket.Serve(polled{c})
 	} else {
 		go c.read()
 	}
@@ -124,7 +119,7 @@ func (c *conn) end(err error) {
 
 	// Closing a socket with unread bytes resets it, and the peer may then lose the
 	// DISCONNECT. So read on until the peer closes, or the outbox gives up on it.
-	_, _ = io.Copy(io.Discard, c.transport)
+	_, _ = io.Copy(io.Discard, c.transport.stream)
 	c.out.finish()
 	if c.hookClient != nil && c.client != nil {
 		c.disconnectedWithHooks(err)

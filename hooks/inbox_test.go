@@ -12,7 +12,8 @@ import (
 func take(t *testing.T, in *inbox, from io.Reader, size int) []byte {
 	t.Helper()
 	for len(in.data()) < size {
-		if _, err := in.fill(from, size); err != nil {
+		in.need = size
+		if _, err := in.fill(from); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -36,8 +37,8 @@ func TestInboxKeepsEveryByteAsItGrowsAndShrinks(t *testing.T) {
 }
 
 func TestInboxFollowsTheBytesThatArrive(t *testing.T) {
-	var in inbox
-	if _, err := in.fill(bytes.NewReader(make([]byte, 5)), 100<<20); err != nil || len(in.buffer) != minReadBuffer {
+	in := inbox{need: 100 << 20}
+	if _, err := in.fill(bytes.NewReader(make([]byte, 5))); err != nil || len(in.buffer) != minReadBuffer {
 		t.Fatalf("five bytes of a huge packet: buffer of %d, %v", len(in.buffer), err)
 	}
 	take(t, &in, bytes.NewReader(make([]byte, 1<<20-5)), 1<<20)

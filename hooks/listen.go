@@ -3,9 +3,10 @@ package hooks
 import (
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/eventloop"
 )
 
 // A Listener is one socket to accept connections on.
@@ -22,23 +23,31 @@ type Listener struct {
 
 // A transport is a stream of MQTT bytes over a socket.
 type transport struct {
-	io.ReadWriter
-	listener string
-	socket   net.Conn // closing it ends everything at once
-	// closeWrite tells the peer that nothing more will come.
-	closeWrite func() error
-	// release, if not nil, frees what the stream holds.
-	release func() error
+	listener *Listener
+	// socket is an eventloop.Socket if a loop reads it. Closing it ends everything at once.
+	socket net.Conn
+	// stream is the socket itself, or TLS or WebSocket over it.
+	stream net.Conn
+	// secure is nil on a plain listener.
+	secure *tls.Conn
 	// tryWrite, if not nil, writes as much as it can without blocking.
 	tryWrite func([]byte) int
-	// secure and tls are nil on a plain listener.
-	secure *tls.Conn
-	tls    *TLS
 }
 
+// closeWrite tells the peer that nothing more will come.
+func (t *transport) closeWrite() error {
+	if stream, ok := t.stream.(interface{ CloseWrite() error }); ok {
+		return stream.CloseWrite()
+	}
+	return t.stream.Close()
+}
+
+// close frees all that the transport holds.
 func (t *transport) close() {
-	if t.socket.Close(); t.release != nil {
-		_ = t.release()
+	if socket, ok := t.socket.(eventloop.Socket); ok {
+		socket.Release()
+	} else if t.socket.Close(); t.listener.WebSocket {
+		t.stream.Close()
 	}
 }
 
@@ -48,31 +57,46 @@ func (s *Server) Serve(listeners []Listener) {
 	defer s.mu.Unlock()
 	for _, l := range listeners {
 		if l.WebSocket {
-			s.listeners = append(s.listeners, s.serveWebSocket(l.Socket, l))
+			s.listeners = append(s.listeners, s.serveWebSocket(&l))
 		} else {
 			s.listeners = append(s.listeners, l.Socket)
-			s.running.Go(func() { s.accept(l.Socket, l) })
+			s.running.Go(func() { s.accept(&l) })
 		}
 	}
 }
 
 // accept outlasts errors such as running out of descriptors.
-func (s *Server) accept(listener net.Listener, l Listener) {
+func (s *Server) accept(l *Listener) {
 	config := l.TLS.config() // one for all connections, since it holds the keys for resuming
 	for {
-		socket, err := listener.Accept()
+		socket, err := l.Socket.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			s.acceptLog.Do(func() { s.Log.Error("cannot accept connections", "error", err) })
 			time.Sleep(50 * time.Millisecond)
-		case l.TLS != nil:
-			secure := tls.Server(socket, config)
-			go s.serve(transport{listener: l.Name, ReadWriter: secure, socket: socket, closeWrite: secure.CloseWrite, secure: secure, tls: l.TLS})
 		default:
-			plain := socket.(*net.TCPConn)
-			go s.serve(transport{listener: l.Name, ReadWriter: plain, socket: plain, closeWrite: plain.CloseWrite, tryWrite: nonblockingWriter(plain)})
+			s.serve(s.newTransport(l, socket.(*net.TCPConn), config))
 		}
 	}
+}
+
+// newTransport gives a socket to an event loop. It keeps a goroutine of its own if no loop can take it, or if the
+// program has added hooks: those may be slow on every message, and expect the connection to be a *net.TCPConn.
+func (s *Server) newTransport(l *Listener, tcp *net.TCPConn, config *tls.Config) transport {
+	t := transport{listener: l, socket: tcp}
+	if len(s.Hooks.all) == 0 {
+		if adopted, err := s.loops.Adopt(tcp); err == nil {
+			t.socket, t.tryWrite = adopted, adopted.TryWrite
+		}
+	}
+	if t.tryWrite == nil {
+		t.tryWrite = nonblockingWriter(tcp)
+	}
+	if t.stream = t.socket; l.TLS != nil {
+		t.secure, t.tryWrite = tls.Server(t.socket, config), nil
+		t.stream = t.secure
+	}
+	return t
 }

@@ -39,13 +39,14 @@ type outbox struct {
 	maxAliases   int
 	wantsReasons bool
 
-	mu           sync.Mutex
-	pending      *buffer // nil while there is nothing to write
-	sent         stats.Counts
-	flushPending bool // a Flusher has this outbox
-	writing      bool // one goroutine is writing, and will also write what is added meanwhile
-	aliases      map[string]uint16
-	// lastPublisher sent the latest message. manyPublishers is set if the publisher has changed since the last flush.
+	mu      sync.Mutex
+	pending *buffer // nil while there is nothing to write
+	sent    stats.Counts
+	flusher *session.Flusher // the last to have been given this outbox since it was flushed
+	writing bool             // one goroutine is writing, and will also write what is added meanwhile
+	aliases map[string]uint16
+	// lastPublisher sent the latest message. manyPublishers is set if the publisher has changed since the last
+	// flush, unless a loop gathers their messages anyway.
 	lastPublisher  *session.Flusher
 	manyPublishers bool
 
@@ -89,10 +90,11 @@ func (o *outbox) buffer() *buffer {
 	return o.pending
 }
 
-// scheduleFlush adds this outbox to out, unless another Flusher already has it.
+// scheduleFlush adds this outbox to out. It does so even if another Flusher has it, since that one's
+// goroutine may be waiting.
 func (o *outbox) scheduleFlush(out *session.Flusher) {
-	if !o.flushPending {
-		o.flushPending = true
+	if o.flusher != out {
+		o.flusher = out
 		out.Add(o)
 	}
 }
@@ -155,7 +157,7 @@ func (o *outbox) publish(h wire.Header, e *message.Envelope, m *message.Message,
 	o.sent.Publishes++
 	o.sent.PayloadBytes += int64(len(m.Payload))
 	if o.lastPublisher != out {
-		o.lastPublisher, o.manyPublishers = out, true
+		o.lastPublisher, o.manyPublishers = out, !out.Batched
 	}
 	o.scheduleFlush(out)
 	return session.Sent

@@ -22,86 +22,118 @@ const (
 
 // awaitConnect reads the first packet, for mochi.
 func (c *conn) awaitConnect() error {
-	for len(c.in.data()) == 0 {
-		if err := c.readMore(0); err != nil {
+	for {
+		if data := c.in.data(); len(data) > 0 && wire.KindOf(data[0]) != wire.Connect {
+			return wire.ErrNotConnect
+		}
+		packet, body, err := c.peek(min(c.server.Limits.MaxPacketSize, maxConnectSize))
+		if packet != nil {
+			c.consume(packet)
+			if c.bridge, err = wire.NormalizeConnect(packet, body); err == nil {
+				c.connect, c.unread = body, packet
+			}
 			return err
 		}
-	}
-	if wire.KindOf(c.in.data()[0]) != wire.Connect {
-		return wire.ErrNotConnect
-	}
-	packet, body, err := c.nextPacket(min(c.server.Limits.MaxPacketSize, maxConnectSize))
-	if err == nil {
-		c.bridge, err = wire.NormalizeConnect(packet, body)
-	}
-	if err == nil {
-		c.connect, c.unread = body, packet
-	}
-	return err
-}
-
-// readPackets handles PUBLISH and its acknowledgements straight from
-// the read buffer, and leaves the rarer packets to mochi's decoder. It returns nil once it has
-// run out of packets after one that grows the stack: a SUBSCRIBE, or the first PUBLISH.
-func (c *conn) readPackets() error {
-	for grewStack := false; !grewStack || c.in.start < c.in.end; {
-		packet, body, err := c.nextPacket(c.server.Limits.MaxPacketSize)
+		if err == nil {
+			err = c.readMore()
+		}
 		if err != nil {
 			return err
 		}
-		switch first := packet[0]; wire.KindOf(first) {
+	}
+}
+
+// read is the goroutine of a connection that no loop reads. After work that has grown its stack to several
+// times what reading needs, it moves to a new goroutine, so that an idle connection does not keep that memory.
+func (c *conn) read() {
+	for {
+		err := c.handlePackets(false)
+		if err == nil && c.grewStack {
+			c.grewStack = false
+			go c.read()
+			return
+		}
+		if err == nil {
+			err = c.readMore()
+		}
+		if err != nil {
+			c.end(err)
+			return
+		}
+	}
+}
+
+// handlePackets handles the whole packets in the read buffer: PUBLISH and its acknowledgements where
+// they lie, and the rarer ones through mochi's decoder. On a loop it may stop early, with errMayWait.
+func (c *conn) handlePackets(onLoop bool) error {
+	for {
+		packet, body, err := c.peek(c.server.Limits.MaxPacketSize)
+		if packet == nil {
+			return err
+		}
+		first := packet[0]
+		if onLoop && mayWait(first, body) {
+			return errMayWait
+		}
+		switch c.consume(packet); wire.KindOf(first) {
 		case wire.Publish:
-			grewStack, c.published = grewStack || !c.published, true
+			c.grewStack, c.published = c.grewStack || !c.published, true
 			err = c.onPublish(first, body)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
-			grewStack = grewStack || wire.KindOf(first) == wire.Subscribe
+			c.grewStack = c.grewStack || wire.KindOf(first) == wire.Subscribe
 			err = c.onControlPacket(first, body)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
-// nextPacket waits for a whole packet. It stays valid in the read buffer until the next call.
-func (c *conn) nextPacket(limit int) (packet, body []byte, _ error) {
-	for !c.out.closing.Load() {
-		data := c.in.data()
-		header, total, err := wire.Measure(data)
-		switch {
-		case err != nil:
-			return nil, nil, err
-		case total > limit:
-			return nil, nil, tooLarge(total, limit)
-		case total != 0 && total <= len(data):
-			c.in.start += total
-			c.received.Packets++
-			return data[:total], data[header:total:total], nil
-		}
-		if err := c.readMore(total); err != nil {
-			return nil, nil, err
-		}
+// peek returns the next packet, or nil unless all of it has been read. It stays valid until the next read.
+func (c *conn) peek(limit int) (packet, body []byte, _ error) {
+	data := c.in.data()
+	header, total, err := wire.Measure(data)
+	switch {
+	case c.out.closing.Load():
+		return nil, nil, net.ErrClosed
+	case err != nil:
+		return nil, nil, err
+	case total > limit:
+		return nil, nil, tooLarge(total, limit)
+	case total == 0 || total > len(data):
+		c.in.need = total
+		return nil, nil, nil
 	}
-	return nil, nil, net.ErrClosed
+	return data[:total], data[header:total:total], nil
+}
+
+func (c *conn) consume(packet []byte) {
+	c.in.start += len(packet)
+	c.received.Packets++
 }
 
 func tooLarge(size, limit int) error {
 	return message.Refuse(message.PacketTooLarge, "a packet of %d bytes exceeds the limit of %d (limits.max_packet_size)", size, limit)
 }
 
-// readMore flushes all that the packets so far have caused to be sent, and then waits for more bytes.
-func (c *conn) readMore(need int) error {
+// flush writes all that the packets so far have caused to be sent. It comes before each wait for more bytes.
+func (c *conn) flush() {
 	if c.client != nil {
 		c.client.Flush()
 	}
 	c.server.Traffic.Received.Add(c.received)
+	c.received = stats.Counts{}
 	c.waitingSince.Store(int64(time.Since(c.server.epoch)))
-	n, err := c.in.fill(c.transport, need)
+}
+
+// readMore waits for more bytes.
+func (c *conn) readMore() error {
+	c.flush()
+	n, err := c.in.fill(c.transport.stream)
 	c.waitingSince.Store(0)
-	c.received = stats.Counts{Bytes: int64(n)}
+	c.received.Bytes = int64(n)
 	return err
 }
 

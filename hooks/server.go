@@ -5,6 +5,7 @@
 // A mochi server runs the CONNECT handshake, with the hooks in handshake.go and logins.go, and mochi
 // decodes SUBSCRIBE, UNSUBSCRIBE and DISCONNECT. Its sessions, topic index and wills stay empty, because
 // the broker has those. PUBLISH and its acknowledgements are parsed inside the read buffer, in read.go.
+// That is the same whether an event loop reads the connection, in polled.go, or a goroutine of its own.
 // The files chain*.go call the added hooks at the points where mochi would.
 package hooks
 
@@ -25,6 +26,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
+	"github.com/vtmq/vtmq/internal/eventloop"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -59,6 +61,7 @@ type Options struct {
 type Server struct {
 	Options
 	mochi     *mqtt.Server
+	loops     *eventloop.Group
 	policy    atomic.Pointer[access.Policy]
 	epoch     time.Time    // what connections measure time from
 	excess    atomic.Int64 // bytes that slow connections hold beyond baseAllowance
@@ -91,19 +94,25 @@ func newMochi() *mqtt.Server {
 }
 
 // NewServer makes a server with no listeners.
-func NewServer(o Options) (*Server, error) {
+func NewServer(o Options) (_ *Server, err error) {
 	s := &Server{
 		Options: o, mochi: newMochi(), epoch: time.Now(), conns: map[*conn]struct{}{},
 		acceptLog:    rate.Sometimes{Interval: 10 * time.Second},
 		publishHooks: o.Hooks.seesMessages(),
 		inline:       o.Hooks.clients.NewClient(nil, mqtt.LocalListener, mqtt.InlineClientId, true),
 	}
+	if err := errors.Join(s.mochi.AddHook(new(handshake), nil), s.mochi.AddHook(new(logins), nil)); err != nil {
+		return nil, err
+	}
+	if s.loops, err = eventloop.Start(); err != nil {
+		return nil, err
+	}
 	s.SetPolicy(o.Policy)
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	return s, errors.Join(s.mochi.AddHook(new(handshake), nil), s.mochi.AddHook(new(logins), nil))
+	return s, nil
 }
 
-// serve starts a connection, and returns after its handshake.
+// serve starts a connection on a new goroutine, unless there is no room for it.
 func (s *Server) serve(t transport) {
 	c := newConn(s, t)
 	if err := s.register(c); err != nil {
@@ -111,7 +120,7 @@ func (s *Server) serve(t transport) {
 		t.close()
 		return
 	}
-	c.run()
+	go c.run()
 }
 
 func (s *Server) register(c *conn) error {
@@ -167,4 +176,5 @@ func (s *Server) Close() {
 	s.closePublisher()
 	s.publisherMu.Unlock()
 	s.running.Wait()
+	s.loops.Close()
 }

@@ -62,7 +62,7 @@ func (c *conn) readCredentials(connect *packets.ConnectParams) access.Credential
 	source := c.transport.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
 	if t := c.transport; t.secure != nil {
 		chain := t.secure.ConnectionState().PeerCertificates
-		if c.certificates.Store(&chain); len(chain) > 0 && t.tls.UseCommonName {
+		if c.certificates.Store(&chain); len(chain) > 0 && t.listener.TLS.UseCommonName {
 			return access.Credentials{User: chain[0].Subject.CommonName, Certified: true, Source: source}
 		}
 	}
@@ -72,7 +72,7 @@ func (c *conn) readCredentials(connect *packets.ConnectParams) access.Credential
 // CheckCertificates closes the connections that their listener's client_ca no longer trusts.
 func (s *Server) CheckCertificates() {
 	for _, c := range s.listConns() {
-		if chain := c.certificates.Load(); chain != nil && !isTrusted(*chain, c.transport.tls.current.Load().ClientCAs) {
+		if chain := c.certificates.Load(); chain != nil && !isTrusted(*chain, c.transport.listener.TLS.current.Load().ClientCAs) {
 			c.out.Close(message.Refuse(message.NotAuthorized, "the client certificate is no longer trusted"))
 		}
 	}

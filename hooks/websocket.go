@@ -18,7 +18,8 @@ import (
 
 type socketKey struct{}
 
-func (s *Server) serveWebSocket(listener net.Listener, l Listener) io.Closer {
+func (s *Server) serveWebSocket(l *Listener) io.Closer {
+	listener := l.Socket
 	if l.TLS != nil {
 		listener = tls.NewListener(listener, l.TLS.config())
 	}
@@ -38,7 +39,7 @@ func (s *Server) serveWebSocket(listener net.Listener, l Listener) io.Closer {
 	return server
 }
 
-func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l Listener) {
+func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l *Listener) {
 	if origin := r.Header.Get("Origin"); origin != "" && !l.allowsOrigin(origin, r.Host) {
 		s.Log.Warn("connection refused", "address", r.RemoteAddr, "origin", origin, "cause", "the listener's origins do not list it")
 		http.Error(w, "this Origin is not listed in the listener's origins", http.StatusForbidden)
@@ -52,11 +53,11 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, l Listener) {
 		return // Accept has answered with the cause
 	}
 	stream := websocket.NetConn(context.Background(), ws, websocket.MessageBinary)
-	t := transport{listener: l.Name, ReadWriter: stream, socket: r.Context().Value(socketKey{}).(net.Conn), closeWrite: stream.Close, release: stream.Close, tls: l.TLS}
+	t := transport{listener: l, stream: stream, socket: r.Context().Value(socketKey{}).(net.Conn)}
 	if t.secure, _ = t.socket.(*tls.Conn); t.secure != nil {
 		t.socket = t.secure.NetConn()
 	}
-	go s.serve(t) // not on this goroutine, where net/http would recover from a panic in the broker
+	s.serve(t)
 }
 
 // allowsOrigin keeps web pages out unless they are listed. Some client libraries send the

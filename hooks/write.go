@@ -39,7 +39,7 @@ func (o *outbox) recycle(b *buffer) {
 // goroutine is started only for the rest, and ends when nothing is left.
 func (o *outbox) Flush() {
 	o.mu.Lock()
-	o.flushPending = false
+	o.flusher = nil
 	if !o.claimWriting() {
 		o.mu.Unlock()
 		return
@@ -120,7 +120,7 @@ func (o *outbox) takePending() *buffer {
 func (o *outbox) write(batch *buffer, written int) {
 	for {
 		if batch != nil {
-			if _, err := o.transport.Write(batch.data[written:]); err != nil {
+			if _, err := o.transport.stream.Write(batch.data[written:]); err != nil {
 				o.writeFailed()
 			}
 			o.recycle(batch)

@@ -40,30 +40,42 @@ type Link interface {
 	Close(why *message.Refusal)
 }
 
+// maxKeptLinks bounds the room that a Flusher keeps, since publishers that take turns can add a link many times.
+const maxKeptLinks = 16 << 10
+
 // A Flusher gathers the links that one goroutine has given packets to, so that many
 // packets go out in one write. That goroutine must flush before it blocks.
 type Flusher struct {
 	links []Link
 	// fromGroup is set if a group's messages are among the packets.
 	fromGroup bool
+	// Batched is set while an event loop uses the Flusher. That has read all publishers that are ready
+	// before it flushes, so nothing is gained by waiting for them.
+	Batched bool
 }
 
-// Add is called by a link when it gets its first packet since it was last flushed.
-func (f *Flusher) Add(link Link) { f.links = append(f.links, link) }
+// Add is called by a link that gets a packet, unless its last one since it was flushed came through f too.
+func (f *Flusher) Add(link Link) {
+	if n := len(f.links); n == 0 || f.links[n-1] != link {
+		f.links = append(f.links, link)
+	}
+}
 
 // Flush has every gathered link write.
 func (f *Flusher) Flush() {
 	// A group turns one read into a small write for each member. So publishers that are ready to run get a
 	// turn first, and their messages join those writes. A single message does not wait for that: it has at
 	// most two links, its member's and its publisher's.
-	if f.fromGroup && len(f.links) > 2 {
+	if f.fromGroup && !f.Batched && len(f.links) > 2 {
 		runtime.Gosched()
 	}
 	f.fromGroup = false
 	for _, link := range f.links {
 		link.Flush()
 	}
-	clear(f.links)
+	if clear(f.links); cap(f.links) > maxKeptLinks {
+		f.links = nil
+	}
 	f.links = f.links[:0]
 }
 

@@ -1,0 +1,20 @@
+//go:build !linux || noeventloop
+
+package eventloop
+
+import (
+	"errors"
+	"net"
+)
+
+// A Group has no loops in this build.
+type Group struct{}
+
+// Start returns an empty Group.
+func Start() (*Group, error) { return new(Group), nil }
+
+// Adopt always fails, and leaves conn as it is.
+func (*Group) Adopt(*net.TCPConn) (Socket, error) { return nil, errors.ErrUnsupported }
+
+// Close has nothing to do.
+func (*Group) Close() {}
