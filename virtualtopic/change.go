@@ -62,7 +62,7 @@ type Change struct {
 	// Made has the rule that stands for each Spec of the Edit, new or not.
 	Made       []*Rule
 	LastNumber uint64
-	// After is the table with the change in force, if PrepareOnCopy made the change. It has no Access set.
+	// After is the table with the change in force, if PrepareOnCopy made the change. It has no Access set, and knows no Facts.
 	After *Table
 
 	number uint64         // the number that the change will have in the history
@@ -132,7 +132,6 @@ func (t *Table) Prepare(edit Edit) (Change, error) {
 // table, and Apply then only has to swap the copy in.
 func (t *Table) PrepareOnCopy(edit Edit) (Change, error) {
 	after := NewTable(t.Unsorted(), t.lastNumber)
-	after.phrases, after.oldNameUse = t.phrases, t.oldNameUse
 	change, err := after.applyEdit(edit)
 	if err != nil {
 		return Change{}, err
@@ -193,7 +192,7 @@ func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
 // Apply puts a prepared change in force.
 func (t *Table) Apply(change Change) {
 	if access := t.access; change.After != nil {
-		*t = *change.After
+		*t.tableState = *change.After.tableState
 		t.access = access
 	} else {
 		t.swap(change.Removed, change.Added)

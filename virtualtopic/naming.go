@@ -43,31 +43,31 @@ type OldNameUse interface {
 	HeldFilter(forward *Rule, clientID, filter string) bool
 }
 
-// SetOldNameUse makes the choice of names ask u. With nil, nothing is remembered of anyone.
-func (t *Table) SetOldNameUse(u OldNameUse) { t.oldNameUse = u }
-
 // NameReason says which of a forward's names c gets through filters that match both.
 func (t *Table) NameReason(forward *Rule, c Client, filters ...string) NameReason {
-	reason, _ := t.reasonAndRank(forward, c, filters)
-	return reason
+	return t.reasonAndRank(forward, c, filters).reason
 }
 
 // reasonRanks is one more than the highest rank of a reason.
 const reasonRanks = pinRanks + 3
 
-// reasonAndRank also returns a rank, which is lower for the reason that wins where the forwards of one topic disagree.
-func (t *Table) reasonAndRank(forward *Rule, c Client, filters []string) (NameReason, int) {
+type rankedReason struct {
+	reason NameReason
+	rank   int // lower for the reason that wins where the forwards of one topic disagree
+}
+
+func (t *Table) reasonAndRank(forward *Rule, c Client, filters []string) rankedReason {
 	if p, pinned := forward.pinFor(c); pinned {
-		return p.reason, p.rank()
+		return rankedReason{p.reason, p.rank()}
 	}
-	switch u := t.oldNameUse; {
+	switch u := t.facts; {
 	case u == nil:
 	case u.PublishesOldName(forward, c.ID):
-		return PublishedOld, pinRanks
+		return rankedReason{PublishedOld, pinRanks}
 	case slices.ContainsFunc(filters, func(filter string) bool { return u.HeldFilter(forward, c.ID, filter) }):
-		return HeldFilter, pinRanks + 1
+		return rankedReason{HeldFilter, pinRanks + 1}
 	}
-	return PublishersName, pinRanks + 2
+	return rankedReason{PublishersName, pinRanks + 2}
 }
 
 // A nameScore has an entry for each rank of reason. Compared in order, a lower score is the better name.
@@ -81,15 +81,10 @@ type preference struct {
 	reasons map[*Rule]rankedReason
 }
 
-type rankedReason struct {
-	reason NameReason
-	rank   int
-}
-
 func (p *preference) reasonFor(forward *Rule) rankedReason {
 	r, known := p.reasons[forward]
 	if !known {
-		r.reason, r.rank = p.topic.table.reasonAndRank(forward, p.client, p.filters)
+		r = p.topic.table.reasonAndRank(forward, p.client, p.filters)
 		p.reasons[forward] = r
 	}
 	return r
@@ -123,16 +118,24 @@ func (t Topic) putPreferredFirst(matches []match) {
 		p.filters = append(p.filters, m.sub.Filter)
 	}
 	p.filters = slices.Compact(slices.Sorted(slices.Values(p.filters)))
-	for rest := matches; len(rest) > 0; {
+	type scoredMatch struct {
+		match
+		score nameScore
+	}
+	scored := make([]scoredMatch, len(matches))
+	for i, m := range matches {
+		scored[i] = scoredMatch{m, p.score(m)}
+	}
+	for rest := scored; len(rest) > 0; {
 		end := 1
 		for end < len(rest) && rest[end].rule == rest[0].rule && rest[end].nameRank >= bareRank == (rest[0].nameRank >= bareRank) {
 			end++
 		}
-		slices.SortStableFunc(rest[:end], func(a, b match) int {
-			scoreA, scoreB := p.score(a), p.score(b)
-			return slices.Compare(scoreA[:], scoreB[:])
-		})
+		slices.SortStableFunc(rest[:end], func(a, b scoredMatch) int { return slices.Compare(a.score[:], b.score[:]) })
 		rest = rest[end:]
+	}
+	for i := range scored {
+		matches[i] = scored[i].match
 	}
 	if t.trace != nil {
 		p.explain(matches)

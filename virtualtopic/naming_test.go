@@ -24,6 +24,11 @@ func (r remembered) HeldFilter(forward *vt.Rule, _, _ string) bool {
 	return slices.Contains(strings.Fields(r.held), forward.ID())
 }
 
+type facts struct {
+	fitting
+	remembered
+}
+
 func TestWhichNameAWideFilterGets(t *testing.T) {
 	ab, bc, ac := forward("a/#", "b/#"), forward("b/#", "c/#"), forward("a/#", "c/#")
 	for _, tt := range []struct {
@@ -59,8 +64,7 @@ func TestWhichNameAWideFilterGets(t *testing.T) {
 		{"a newcomer to a rule with no as", rules{ab, subscribe("app", "a/#", "")}, remembered{}, "$me/#", "$me/b/x $me/b/x"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			table, subs := tableOf(t, tt.rules...), subEntry(t, reader, strings.Fields(tt.filters)...)
-			table.SetOldNameUse(tt.remembered)
+			table, subs := tableOf(t, tt.rules...).Knowing(facts{remembered: tt.remembered}), subEntry(t, reader, strings.Fields(tt.filters)...)
 			var got []string
 			for _, name := range []string{"a/x", "b/x", "c/x"} {
 				got = append(got, namesOf(deliveries(t, table, subs, name))...)

@@ -26,9 +26,6 @@ type PhraseMatcher interface {
 	Fit(phrase string, names []string) float64
 }
 
-// SetPhraseMatcher lets $find filters and rules with about deliver.
-func (t *Table) SetPhraseMatcher(m PhraseMatcher) { t.phrases = m }
-
 // PhraseOf is the phrase of a filter $find/<phrase> or $find/<phrase>/#, and empty for any other.
 func PhraseOf(filter string) string {
 	if phrase, ok := strings.CutPrefix(filter, Find+"/"); ok {
@@ -73,10 +70,10 @@ func (t Topic) matchPhrase(entry *subEntry, phrase string, add func(match)) {
 func (t Topic) fits(phrase string) bool { return slices.Contains(t.phrases, phrase) }
 
 func (t *Table) topicsFor(phrase string) []string {
-	if t.phrases == nil || phrase == "" {
+	if t.facts == nil || phrase == "" {
 		return nil
 	}
-	return t.phrases.TopicsFor(phrase)
+	return t.facts.TopicsFor(phrase)
 }
 
 // ResolveChosen is Resolve for a topic that was chosen by meaning. No bind acts on it.

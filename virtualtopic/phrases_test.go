@@ -69,7 +69,7 @@ func TestNamesThatAPhraseGives(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			table := tableOf(t, test.rules...)
-			table.SetPhraseMatcher(fitting{"heat": {"a/x"}, "heat/room": {"a/x"}, "c++ #1": {"a/x"}, "cold": {"b"}})
+			table = table.Knowing(facts{fitting: fitting{"heat": {"a/x"}, "heat/room": {"a/x"}, "c++ #1": {"a/x"}, "cold": {"b"}}})
 			table.SetAccess(test.access)
 			subs := subEntry(t, reader, strings.Fields(test.filters)...)
 			live := namesOf(deliveries(t, table, subs, "a/x"))

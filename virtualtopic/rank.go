@@ -32,7 +32,7 @@ func (t Topic) rankOf(m match) message.Rank {
 			rank.MaxLoad, rank.LimitKey = rule.MaxLoad, ruleID(rule.Lineage)
 		}
 		if rule.About != "" {
-			rank.PhraseDistance = int(math.Round((1 - t.table.phrases.Fit(rule.About, t.Names)) * fitSteps))
+			rank.PhraseDistance = int(math.Round((1 - t.table.facts.Fit(rule.About, t.Names)) * fitSteps))
 		}
 	}
 	return rank

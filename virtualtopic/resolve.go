@@ -61,8 +61,8 @@ func Unrouted(name string) Topic { return Topic{Names: []string{name}} }
 func (t *Table) Topic(actual, used string) Topic {
 	to := Topic{Used: used, table: t}
 	to.Names, to.paths = t.namesAndPaths(actual, used)
-	if t.phrases != nil {
-		to.phrases = t.phrases.PhrasesFor(to.Names)
+	if t.facts != nil {
+		to.phrases = t.facts.PhrasesFor(to.Names)
 	}
 	return to
 }

@@ -9,9 +9,22 @@ import (
 
 // A Table holds the rules in force.
 type Table struct {
+	*tableState
+	facts Facts // nil if nothing is known
+}
+
+// Facts are what a table must be told, since they do not follow from its rules.
+type Facts interface {
+	PhraseMatcher
+	OldNameUse
+}
+
+// Knowing returns a view of the same rules, which follows all their changes and goes by facts.
+func (t *Table) Knowing(facts Facts) *Table { return &Table{t.tableState, facts} }
+
+// tableState is what all views of a table share.
+type tableState struct {
 	access        Access
-	phrases       PhraseMatcher
-	oldNameUse    OldNameUse
 	lastNumber    uint64
 	byID          map[string]*Rule
 	bySlot        map[slot]*Rule
@@ -39,12 +52,12 @@ type Table struct {
 
 // NewTable holds rules that were checked together before. New rules are numbered after lastNumber.
 func NewTable(rules []*Rule, lastNumber uint64) *Table {
-	t := &Table{
+	t := &Table{tableState: &tableState{
 		lastNumber: lastNumber,
 		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byOwnerClient: map[Client][]*Rule{},
 		byName: map[nameKey][]*Rule{}, byParent: map[nameKey]ruleSet{}, splitsOf: map[string]ruleSet{},
 		byScope: map[string]ruleSet{},
-	}
+	}}
 	for _, r := range rules {
 		t.insert(r)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
@@ -38,6 +39,23 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 		}
 	}
 	return wide
+}
+
+// WideScope returns filters, one of which each of a forward's WideFilters overlaps.
+func (t *Table) WideScope(forward *Rule) (filters []string) {
+	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
+		filters = append(filters, old)
+		for _, rule := range t.subscribes.rulesFor(anyone, old) {
+			filters = append(filters, rule.offeredFilter())
+		}
+	}
+	slices.Sort(filters)
+	return slices.Compact(filters)
+}
+
+// EachOverlapping visits the subscriptions that overlap a filter.
+func (s *Subscriptions) EachOverlapping(filter string, visit func(Client, message.Subscription)) {
+	s.byFilter.Overlapping(filter, func(entry *subEntry) { visit(entry.owner.Client, entry.Subscription()) })
 }
 
 // spans reports whether a filter that overlaps old, some old names of a forward, also matches where the forward takes them.

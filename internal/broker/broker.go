@@ -149,6 +149,10 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		NoClientBinds: o.Hooks.EdgeACL,
 		OnChange:      b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
 	})
+	b.rules = b.rules.Knowing(struct {
+		*catalogue.Catalogue
+		*oldnames.Tracker
+	}{b.catalogue, oldNames})
 	b.links.router, b.links.last = b.router, bridge.NewAnnouncement(b.identity)
 	b.retained = retained.New(retained.Options{
 		Store: o.Store, Rules: b.rules, Drops: &b.shared.Drops, OnMoved: func(value *retained.Value) { b.router.QueueRetained(value, nil) },

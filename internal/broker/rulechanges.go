@@ -21,7 +21,11 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 	b := r.broker
 	var prioritized []*session.Session
 	var subscribeRules []*virtualtopic.Rule
+	var phrases []string
 	for _, rule := range change.Added {
+		if rule.About != "" {
+			phrases = append(phrases, rule.About)
+		}
 		if rule.Ranks() {
 			for _, s := range b.router.SubscribersOf(rule) {
 				prioritized = append(prioritized, s.Session)
@@ -32,6 +36,7 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 		}
 	}
 	enablePriorities(prioritized...)
+	defer b.router.HoldPhrases(phrases)()
 	var affected []string
 	if change.After != nil {
 		affected = change.After.AffectedFilters(change)
@@ -44,8 +49,8 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 	defer pub.Out.Flush()
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	b.router.PausePlanning(func() {
-		if applied = b.router.Apply(change, wide, affected); len(subscribeRules) > 0 {
+	b.router.Apply(change, wide, affected, func(done routing.Applied) {
+		if applied = done; len(subscribeRules) > 0 {
 			beginMove()
 		}
 		for _, rule := range subscribeRules {

@@ -8,6 +8,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/bridge"
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -26,6 +27,11 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 	for i, want := range wanted {
 		if want.Settings, refusals[i] = settings, badSettings; badSettings == nil {
 			subs[i], refusals[i] = c.checkFilter(want)
+		}
+		if phrase := virtualtopic.PhraseOf(subs[i].Filter); refusals[i] == nil && phrase != "" {
+			if refusals[i] = c.holdPhrase(phrase); refusals[i] == nil {
+				defer b.catalogue.ReleasePhrase(phrase)
+			}
 		}
 	}
 	if b.router.HasPriorities(c.Client, subs) {
@@ -61,8 +67,8 @@ func (c *Client) subscribeInOrder(subs []message.Subscription, refusals []error,
 	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
-	b.router.PausePlanning(func() {
-		done := b.router.Subscribe(c.Client, subs, refusals, answer)
+	b.router.Subscribe(c.Client, subs, refusals, func(done routing.Subscribed) {
+		answer(done.Ticket)
 		if endedNames = done.EndedNames; done.IsLink {
 			b.links.greet(c.ID, &c.Message.Publication)
 		}
@@ -108,19 +114,24 @@ func readSettings(properties []message.UserProperty) (message.Settings, error) {
 	return settings, nil
 }
 
-// checkFilter makes the checks that need no lock. It also gives a phrase a topic if none fits, for which the catalogue may have to be indexed.
+// checkFilter makes the checks that need no lock.
 func (c *Client) checkFilter(want message.Subscription) (message.Subscription, error) {
 	b := c.broker
 	sub, err := want.Parse()
 	if err == nil {
 		err = cmp.Or(b.router.CheckName(want.Filter), virtualtopic.CheckFind(sub.Filter), c.checkFilterRights(sub))
 	}
-	if phrase := virtualtopic.PhraseOf(sub.Filter); err == nil && phrase != "" {
-		if err = b.catalogue.CheckPhrase(phrase); err == nil && storage.CheckDiskSpace(b.store) == nil {
-			b.catalogue.CreateForPhrase(phrase, b.router.Reader(c.Client))
-		}
-	}
 	return sub, err
+}
+
+// holdPhrase counts a use of a phrase, unless it refuses it, and gives it a topic if none fits. It may take long.
+func (c *Client) holdPhrase(phrase string) error {
+	b := c.broker
+	err := b.catalogue.UseCheckedPhrase(phrase)
+	if err == nil && storage.CheckDiskSpace(b.store) == nil {
+		b.catalogue.CreateForPhrase(phrase, b.router.Reader(c.Client))
+	}
+	return err
 }
 
 // checkFilterRights refuses a filter that could never deliver anything.

@@ -1,6 +1,8 @@
 package catalogue
 
 import (
+	"math"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/semantic"
 )
@@ -20,33 +22,46 @@ func (p *phrases) reread(analyzer *semantic.Analyzer) {
 	}
 }
 
-// CheckPhrase refuses a phrase that no topic could ever fit, or that CheckPhraseLimit refuses.
+// CheckPhrase refuses a phrase that no topic could ever fit, or that would be one too many.
 func (c *Catalogue) CheckPhrase(phrase string) error {
 	if !c.Analyze(phrase, nil).Usable() {
 		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
 	}
-	return c.CheckPhraseLimit(phrase)
-}
-
-// CheckPhraseLimit refuses a phrase that would be one too many.
-func (c *Catalogue) CheckPhraseLimit(phrase string) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if c.phrases.uses[phrase] == 0 && len(c.phrases.uses) >= c.settings.MaxPhrases {
-		return message.Refuse(message.QuotaExceeded, "%d different phrases are in use (semantic.max_phrases)", c.settings.MaxPhrases)
+	return c.phrases.checkRoom(phrase, c.settings.MaxPhrases)
+}
+
+func (p *phrases) checkRoom(phrase string, limit int) error {
+	if p.uses[phrase] == 0 && len(p.uses) >= limit {
+		return message.Refuse(message.QuotaExceeded, "%d different phrases are in use (semantic.max_phrases)", limit)
 	}
 	return nil
 }
 
-// UsePhrase counts one more use of a phrase, and reports whether it is the first.
-func (c *Catalogue) UsePhrase(phrase string) (first bool) {
+// UseCheckedPhrase is UsePhrase, unless CheckPhrase refuses the phrase.
+func (c *Catalogue) UseCheckedPhrase(phrase string) error {
+	if err := c.CheckPhrase(phrase); err != nil {
+		return err
+	}
+	return c.usePhrase(phrase, c.Settings().MaxPhrases)
+}
+
+// UsePhrase counts one more use of a phrase. Only the first can take long.
+func (c *Catalogue) UsePhrase(phrase string) {
+	_ = c.usePhrase(phrase, math.MaxInt) // no count reaches that limit
+}
+
+func (c *Catalogue) usePhrase(phrase string, limit int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.phrases.uses[phrase]++; c.phrases.uses[phrase] > 1 {
-		return false
+	if err := c.phrases.checkRoom(phrase, limit); err != nil {
+		return err
 	}
-	c.phrases.words.Add(phrase, c.analyzer.Text(phrase, nil))
-	return true
+	if c.phrases.uses[phrase]++; c.phrases.uses[phrase] == 1 {
+		c.phrases.words.Add(phrase, c.analyzer.Text(phrase, nil))
+	}
+	return nil
 }
 
 // ReleasePhrase undoes one Use.

@@ -54,8 +54,7 @@ func (a *Admin) awaitMove() error {
 // moveTopics runs the catalogue's share of a move.
 func (a *Admin) moveTopics(batches []func()) error {
 	for _, batch := range batches {
-		a.o.Router.Read(func(*virtualtopic.Table, *virtualtopic.Subscriptions) { batch() })
-		if err := a.awaitBatch(); err != nil {
+		if err := a.step(batch); err != nil {
 			return err
 		}
 	}

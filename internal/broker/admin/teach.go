@@ -102,7 +102,7 @@ func (a *Admin) teach(r Request, check func() (teaching, error)) (Result, error)
 		if err = a.teachCatalogue(r, t); err == nil {
 			a.o.Store.SaveRules(change)
 			a.record(&r, t.entry)
-			a.o.Router.Apply(change, new(routing.WideFilters), nil)
+			a.o.Router.Apply(change, new(routing.WideFilters), nil, func(routing.Applied) {})
 			held = a.o.Held.Move(t.from, t.to, t.heldBy, t.entry.Number)
 		}
 	})

@@ -18,11 +18,12 @@ import (
 // A Router is one under test, with no broker around it.
 type Router struct {
 	*routing.Router
-	Store    *storage.Store
-	Shared   *delivery.Shared
-	Rules    *virtualtopic.Table
-	OldNames *oldnames.Tracker
-	Monitor  *flows.Monitor
+	Store     *storage.Store
+	Shared    *delivery.Shared
+	Rules     *virtualtopic.Table
+	OldNames  *oldnames.Tracker
+	Catalogue *catalogue.Catalogue
+	Monitor   *flows.Monitor
 
 	t        testing.TB
 	revision uint64
@@ -35,13 +36,13 @@ func NewRouter(t testing.TB) *Router {
 	snapshot, err := store.Load()
 	st.Must(t, err)
 	r := &Router{
-		Store: store, Rules: snapshot.Rules, OldNames: oldnames.Load(store, snapshot), t: t,
+		Store: store, Rules: snapshot.Rules, OldNames: oldnames.Load(store, snapshot), Catalogue: catalogue.New(store, Meaning, nil), t: t,
 		Shared: &delivery.Shared{Shared: session.Shared{Store: store, Log: discard, OnRoom: func() {}}},
 	}
 	t.Cleanup(r.Shared.Loaders.Wait)
 	r.Monitor = flows.New(r.Shared)
 	r.Router = routing.New(routing.Options{
-		Rules: r.Rules, Shared: r.Shared, Catalogue: catalogue.New(store, Meaning, nil), OldNames: r.OldNames,
+		Rules: r.Rules, Shared: r.Shared, Catalogue: r.Catalogue, OldNames: r.OldNames,
 		Limits:   routing.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10},
 		OnChange: func() {}, HasHeld: func([]string) bool { return false }, OnTraffic: r.Monitor.Add,
 	})
@@ -49,14 +50,15 @@ func NewRouter(t testing.TB) *Router {
 }
 
 // Edit puts an edit in force, without storing it.
-func (r *Router) Edit(edit virtualtopic.Edit) (virtualtopic.Change, routing.Applied) {
+func (r *Router) Edit(edit virtualtopic.Edit) (_ virtualtopic.Change, applied routing.Applied) {
 	r.t.Helper()
 	edit.Revision, r.revision = r.revision, r.revision+1
 	change, err := r.Prepare(edit)
 	st.Must(r.t, err)
 	wide := r.WideFiltersOf(change, r.ReadAfter)
 	r.SaveWideFilters(wide)
-	return change, r.Apply(change, wide, nil)
+	r.Apply(change, wide, nil, func(done routing.Applied) { applied = done })
+	return change, applied
 }
 
 // Make puts rules in force, and returns the first.

@@ -62,6 +62,8 @@ type explainer struct {
 	rules   *virtualtopic.Table // it may be read only while a plan is made
 	seen    map[Step]bool
 	groups  sharegroup.DryRun
+	// stepsBeforePlan is how many steps there were when the latest plan was begun.
+	stepsBeforePlan int
 	// topic and client are those that conditions are being tested for.
 	topic, client string
 	links         map[string]int64 // the publisher's direct links for this message

@@ -9,7 +9,16 @@ import (
 )
 
 // Planning implements routing.Tracer.
-func (e *explainer) Planning(rules *virtualtopic.Table) { e.rules = rules }
+func (e *explainer) Planning(rules *virtualtopic.Table, again bool) {
+	if e.rules = rules; !again {
+		e.stepsBeforePlan = len(e.Steps)
+	}
+	for _, step := range e.Steps[e.stepsBeforePlan:] {
+		delete(e.seen, step)
+	}
+	e.Steps = e.Steps[:e.stepsBeforePlan]
+	e.Cut = len(e.Steps) == maxSteps
+}
 
 // condition words the result of a condition that the message is tested on.
 func (e *explainer) condition(test *virtualtopic.Test, holds bool, err error) {

@@ -4,9 +4,12 @@
 package oldnames
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -51,31 +54,40 @@ func Load(store storage.History, snapshot storage.Snapshot) *Tracker {
 	return t
 }
 
-// Users has, by client ID, when each client was last seen to use a forward's old name, and when that
-// was last published to. Clients with an assigned ID publish as Unnamed. The table must stand still.
-func (t *Tracker) Users(table *virtualtopic.Table, forward *virtualtopic.Rule) (seen map[string]time.Time, published time.Time) {
-	seen = map[string]time.Time{}
-	add := func(clientID string, at time.Time) {
-		if !seen[clientID].After(at) {
-			seen[clientID] = at
-		}
-	}
+// Publishers has, by client ID, when each client last published to a forward's old name. Those with an assigned ID are Unnamed.
+func (t *Tracker) Publishers(forward *virtualtopic.Rule) map[string]time.Time {
+	seen := map[string]time.Time{}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, wide := range table.WideFilters(&t.filterIndex, forward) {
-		if f := t.filters[wide.ID][wide.Filter]; f.heldFor(forward) && forward.Pin(f.Client) != virtualtopic.PinnedNew {
-			add(f.ID, f.At)
-		}
-	}
 	for id, p := range t.byLineage[forward.Lineage] {
-		if session.IsAssignedID(id) {
-			continue
-		}
-		if add(id, p.At); p.At.After(published) {
-			published = p.At
+		if !session.IsAssignedID(id) {
+			seen[id] = p.At
 		}
 	}
-	return seen, published
+	return seen
+}
+
+// HeldFilters has the filters that overlap scope and were held when a forward was made, and when each was last seen.
+// It leaves out those of the clients that are pinned to the new name.
+func (t *Tracker) HeldFilters(forward *virtualtopic.Rule, scope []string) map[virtualtopic.WideFilter]time.Time {
+	seen := map[virtualtopic.WideFilter]time.Time{}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, filter := range scope {
+		t.filterIndex.EachOverlapping(filter, func(who virtualtopic.Client, sub message.Subscription) {
+			if f := t.filters[who.ID][sub.Filter]; f.heldFor(forward) && forward.Pin(f.Client) != virtualtopic.PinnedNew {
+				seen[virtualtopic.WideFilter{Client: who, Filter: sub.Filter}] = f.At
+			}
+		})
+	}
+	return seen
+}
+
+// Clients lists the IDs of those of which anything is remembered, each at most twice.
+func (t *Tracker) Clients() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.AppendSeq(slices.Collect(maps.Keys(t.byClient)), maps.Keys(t.filters))
 }
 
 // Has reports whether anything is remembered of a client.
@@ -110,31 +122,22 @@ func (t *Tracker) EndForward(lineage uint64) {
 	}
 }
 
-// Expire forgets the uses that have not been seen for Memory, and those of assigned IDs that have no
-// session, which a crash leaves behind. It returns the IDs of the publishers that it has forgotten.
-func (t *Tracker) Expire(subs *virtualtopic.Subscriptions, sessions map[string]*session.Session, now time.Time) (publishers []string) {
-	isOver := func(clientID string, at time.Time) bool {
-		return now.Sub(at) > Memory || session.IsAssignedID(clientID) && sessions[clientID] == nil
-	}
+// Expire forgets a client's uses that have not been seen for Memory, and all those of an assigned ID that has
+// no session, which a crash leaves behind. It reports whether it has forgotten the client as a publisher.
+func (t *Tracker) Expire(clientID string, hasSession bool, now time.Time) (wasPublisher bool) {
+	isOver := func(at time.Time) bool { return now.Sub(at) > Memory || !hasSession && session.IsAssignedID(clientID) }
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for clientID, filters := range t.filters {
-		for _, sub := range subs.Of(clientID) {
-			t.refreshFilter(filters[sub.Filter], now)
-		}
-		for _, f := range filters {
-			if isOver(clientID, f.At) {
-				t.removeFilter(f)
-			}
+	for _, f := range t.filters[clientID] {
+		if isOver(f.At) {
+			t.removeFilter(f)
 		}
 	}
-	for clientID, uses := range t.byClient {
-		for _, p := range uses {
-			if isOver(clientID, p.At) {
-				t.removePublisher(p)
-				publishers = append(publishers, clientID)
-			}
+	for _, p := range t.byClient[clientID] {
+		if isOver(p.At) {
+			t.removePublisher(p)
+			wasPublisher = true
 		}
 	}
-	return publishers
+	return wasPublisher
 }

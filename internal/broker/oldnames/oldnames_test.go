@@ -32,7 +32,10 @@ func TestAClientCountsAsUsingAnOldNameFor35DaysAfterItWasSeen(t *testing.T) {
 		snapshot, err := r.Store.Load()
 		st.Must(t, err)
 		for _, tracker := range []*oldnames.Tracker{r.OldNames, oldnames.Load(r.Store, snapshot)} {
-			seen, _ := tracker.Users(r.Rules, forward)
+			seen := tracker.Publishers(forward)
+			for wide, at := range tracker.HeldFilters(forward, []string{"old"}) {
+				seen[wide.ID] = at
+			}
 			st.Equal(t, "the clients after "+step.after.String(), slices.Sorted(maps.Keys(seen)), step.want)
 		}
 	}

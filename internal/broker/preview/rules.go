@@ -46,7 +46,7 @@ func Rules(change RuleChange) *Preview {
 		e.goesOn[rule.Lineage] = !rule.Draining
 	}
 	e.backlogs()
-	e.router.Read(e.formerMembers)
+	e.router.Read(e.repeatable(e.formerMembers))
 	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
 		e.withTableAfter(e.movedValues)
 	}
@@ -69,13 +69,22 @@ func (e *examiner) examine(rules []*virtualtopic.Rule, which string, look func(*
 	}
 }
 
+// repeatable has each call of look take back what the one before it has added, since the router may call it again.
+func (e *examiner) repeatable(look func(*virtualtopic.Table, *virtualtopic.Subscriptions)) func(*virtualtopic.Table, *virtualtopic.Subscriptions) {
+	before, effort := *e.Preview, e.effort
+	return func(table *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
+		*e.Preview, e.effort = before, effort
+		look(table, subs)
+	}
+}
+
 // removedRule says what is lost with a rule that is still in force.
 func (e *examiner) removedRule(rule *virtualtopic.Rule) {
 	var touched []virtualtopic.Client
 	known := e.clientsOf(rule)
-	e.router.Read(func(table *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
+	e.router.Read(e.repeatable(func(table *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
 		touched, _ = e.touchedBy(table, subs, rule, known)
-	})
+	}))
 	e.addClients(touched)
 	if right := lentRight(rule); right != "" && e.router.ACL() != nil {
 		addOnce(&e.Access, "the users "+rule.User+" would no longer "+right+" through "+rule.ID())
@@ -97,14 +106,14 @@ func (e *examiner) addedRule(rule *virtualtopic.Rule) {
 	var touched []virtualtopic.Client
 	var received bool
 	known := e.clientsOf(rule)
-	e.change.ReadAfter(e.change.Change, func(after *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
+	e.change.ReadAfter(e.change.Change, e.repeatable(func(after *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
 		if touched, received = e.touchedBy(after, subs, rule, known); !received {
 			e.warnNoReceiver(rule)
 		}
 		if rule.Kind == virtualtopic.Forward {
 			e.chooseNames(after, subs, rule)
 		}
-	})
+	}))
 	e.addClients(touched)
 	e.access(rule, known, touched)
 	if rule.Kind == virtualtopic.Proxy || rule.Kind == virtualtopic.Subscribe && rule.About == "" && received {

@@ -80,15 +80,15 @@ type answeredTest struct {
 // A planEvaluator notes the tests that shape a plan.
 type planEvaluator struct {
 	planner *Planner
-	plan    *Plan
+	plan    draft
 }
 
 func (e planEvaluator) Holds(test *virtualtopic.Test) bool {
 	var got delivery.Answer
-	if test.Condition == nil {
-		got = e.planner.testLearned(test)
-	} else {
+	if test.Condition != nil {
 		got = e.planner.Message.Test(test)
+	} else if got = answerFor(e.plan.facts.isLikeLearned(e.planner, *test)); e.planner.Tracer != nil {
+		e.planner.Tracer.Learned(test, got == delivery.Yes)
 	}
 	e.plan.answers = append(e.plan.answers, answeredTest{*test, got})
 	return got == delivery.Yes

@@ -18,10 +18,9 @@ type changeLog struct {
 
 // A change has one of these set.
 type change struct {
-	everything bool               // rights or settings have changed
+	everything bool               // rights or settings have changed, or a phrase has come into use
 	rule       *virtualtopic.Rule // has come or gone
 	topic      string             // has other words, is open or closed, or has no more held messages
-	phrase     string             // has come into use
 	filter     string             // has come or gone for client
 	client     virtualtopic.Client
 }
@@ -69,13 +68,14 @@ func (r *Router) outlivesChanges(pl *Plan, publisher virtualtopic.Client) bool {
 	return true
 }
 
-// WouldReach reports whether a plan could have a client in it, if that subscribed to filters.
+// WouldReach reports whether a plan could have a client in it, if that subscribed to filters. Their phrases are held.
 func (r *Router) WouldReach(pl *Plan, who virtualtopic.Client, filters []string) bool {
 	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return slices.ContainsFunc(filters, func(filter string) bool {
+	reaches := slices.ContainsFunc(filters, func(filter string) bool { return r.bearsOn(&change{client: who, filter: filter}, pl, who) })
+	r.mu.RUnlock()
+	return reaches || slices.ContainsFunc(filters, func(filter string) bool {
 		phrase := virtualtopic.PhraseOf(filter)
-		return r.bearsOn(&change{client: who, filter: filter}, pl, who) || phrase != "" && r.bearsOn(&change{phrase: phrase}, pl, who)
+		return phrase != "" && slices.ContainsFunc(pl.Topics, func(t virtualtopic.Topic) bool { return slices.Contains(r.catalogue.PhrasesFor(t.Names), phrase) })
 	})
 }
 
@@ -87,11 +87,8 @@ func (r *Router) bearsOn(c *change, pl *Plan, publisher virtualtopic.Client) boo
 		return pl.Refusal != nil || c.rule.Affects(publisher, pl.Topics)
 	}
 	return slices.ContainsFunc(pl.Topics, func(t virtualtopic.Topic) bool {
-		switch {
-		case c.topic != "":
+		if c.topic != "" {
 			return slices.Contains(t.Names, c.topic)
-		case c.phrase != "":
-			return slices.Contains(r.catalogue.PhrasesFor(t.Names), c.phrase)
 		}
 		return t.ReceivedBy(c.client, c.filter)
 	})

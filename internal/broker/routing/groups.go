@@ -208,21 +208,19 @@ func (p *GroupPlanner) GroupFor(q *sharegroup.Queue, origin storage.Origin) (_ *
 }
 
 func (r *Router) planBacklog(q *sharegroup.Queue, origin storage.Origin) *Plan {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	to := r.rules.Topic(r.rules.Actual(origin.Topic), origin.Topic)
-	var found virtualtopic.Group
-	switch s := r.splits[q.Owner.Lineage]; {
-	case q.Owner.Group != "":
-		found = r.rules.ShareGroup(&r.subscriptions, to, q.Owner.Group, q.Owner.Filter)
-	case s != nil && s.queue == q:
-		found = r.rules.SplitGroup(&r.subscriptions, origin.ID, to, s.rule)
-	default:
-		found.AwaitsMembers = true // the split has gone, and its queue is about to be deleted
-	}
-	g := r.group(found, to.Actual(), origin.Client)
-	g.ServeBacklog(q, origin)
-	pl := &Plan{Name: origin.Topic, revision: r.changes.revision.Load(), Names: to.Names, Topics: []virtualtopic.Topic{to}}
-	pl.Own.dynamic = &Dynamic{Groups: []*sharegroup.Group{g}}
-	return pl
+	return r.plan(origin.Topic, afterFollowUps{r}, func(pl draft) {
+		to := pl.table.Topic(r.rules.Actual(origin.Topic), origin.Topic)
+		var found virtualtopic.Group
+		switch s := r.splits[q.Owner.Lineage]; {
+		case q.Owner.Group != "":
+			found = r.rules.ShareGroup(&r.subscriptions, to, q.Owner.Group, q.Owner.Filter)
+		case s != nil && s.queue == q:
+			found = r.rules.SplitGroup(&r.subscriptions, origin.ID, to, s.rule)
+		default:
+			found.AwaitsMembers = true // the split has gone, and its queue is about to be deleted
+		}
+		g := r.group(found, to.Actual(), origin.Client)
+		g.ServeBacklog(q, origin)
+		pl.Names, pl.Topics, pl.Own.dynamic = to.Names, []virtualtopic.Topic{to}, &Dynamic{Groups: []*sharegroup.Group{g}}
+	})
 }

@@ -143,14 +143,14 @@ func (p *Planner) currentOutline() []byte {
 	return p.outline
 }
 
-// testLearned says whether a learned bind holds. One that has no words of its own goes by those of its topic.
-func (p *Planner) testLearned(test *virtualtopic.Test) delivery.Answer {
+// isLikeLearned says whether a learned bind holds. One that has no words of its own goes by those of its topic.
+func (p *Planner) isLikeLearned(test *virtualtopic.Test) bool {
 	known := p.router.catalogue
 	text, learned := known.Analyze("", p.currentOutline()), known.Analyze("", []byte(test.Rule.Like))
-	holds := !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)
-	if p.Tracer != nil {
-		p.Tracer.Learned(test, holds)
-	}
+	return !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)
+}
+
+func answerFor(holds bool) delivery.Answer {
 	if holds {
 		return delivery.Yes
 	}
@@ -165,7 +165,7 @@ func (p *Planner) testLearnedCached(test *virtualtopic.Test, cache *outlineCache
 	at := slices.Index(cache.hashes[:min(cache.added, keptOutlines)], hash)
 	if at < 0 {
 		at = int(cache.added % keptOutlines)
-		cache.hashes[at], cache.answers[at] = hash, p.testLearned(test)
+		cache.hashes[at], cache.answers[at] = hash, answerFor(p.isLikeLearned(test))
 		cache.added++
 	}
 	return cache.answers[at]

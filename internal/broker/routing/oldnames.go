@@ -67,20 +67,40 @@ func (r *Router) nameChanged(clientID string) {
 
 // ExpireOldNames forgets the clients that have not used an old name for oldnames.Memory.
 func (r *Router) ExpireOldNames(now time.Time) {
-	r.mu.RLock()
-	expired := r.oldNames.Expire(&r.subscriptions, r.sessions, now)
-	r.mu.RUnlock()
-	for _, clientID := range expired {
-		r.nameChanged(clientID)
+	for _, clientID := range r.oldNames.Clients() {
+		r.mu.RLock()
+		subs, hasSession := r.subscriptions.Of(clientID), r.sessions[clientID] != nil
+		r.mu.RUnlock()
+		if r.oldNames.NoteSubscribed(clientID, subs, now); r.oldNames.Expire(clientID, hasSession, now) {
+			r.nameChanged(clientID)
+		}
 	}
 }
 
 // OldNameUsers has, by client ID, when each was last seen to use a forward's old name. That is
 // zero for a session that subscribes to it. published is when it was last published to.
 func (r *Router) OldNameUsers(forward *virtualtopic.Rule) (seen map[string]time.Time, published time.Time) {
+	seen = r.oldNames.Publishers(forward)
+	for _, at := range seen {
+		if at.After(published) {
+			published = at
+		}
+	}
+	r.mu.RLock()
+	scope := r.rules.WideScope(forward)
+	r.mu.RUnlock()
+	held, heldIndex := r.oldNames.HeldFilters(forward, scope), new(virtualtopic.Subscriptions)
+	for wide := range held {
+		heldIndex.Add(wide.Client, message.Subscription{Filter: wide.Filter})
+	}
+
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	seen, published = r.oldNames.Users(r.rules, forward)
+	for _, wide := range r.rules.WideFilters(heldIndex, forward) {
+		if held[wide].After(seen[wide.ID]) {
+			seen[wide.ID] = held[wide]
+		}
+	}
 	subscribers := r.rules.OldNameSubscribers(&r.subscriptions, forward)
 	if len(forward.Keep) > 0 {
 		for _, wide := range r.rules.WideFilters(&r.subscriptions, forward) {

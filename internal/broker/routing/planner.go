@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 
 	"golang.org/x/time/rate"
 
@@ -43,8 +44,9 @@ type Planner struct {
 
 // A Tracer is told of each decision that goes into a plan, while the table stands still.
 type Tracer interface {
-	// Planning comes first, with the table that the plan is made from.
-	Planning(*virtualtopic.Table)
+	// Planning comes first, with the table that the plan is made from. If again is set, the plan is
+	// being made anew, and what was told since the last call does not count.
+	Planning(rules *virtualtopic.Table, again bool)
 	Step(virtualtopic.Step)
 	// Learned is told whether a learned bind holds for the message.
 	Learned(test *virtualtopic.Test, holds bool)
@@ -104,19 +106,54 @@ func (p *Planner) NewPlan(name string) *Plan {
 	return p.newPlan(name, p.resolvePublished)
 }
 
-// newPlan has resolve find the topics, and adds their receivers, all while routing stands still.
-func (p *Planner) newPlan(name string, resolve func(*Plan)) *Plan {
-	r := p.router
-	r.planning.RLock()
-	defer r.planning.RUnlock()
-	r.mu.RLock()
-	pl := &Plan{Name: name, revision: r.changes.revision.Load()}
-	resolve(pl)
-	delivers := pl.Refusal == nil && !pl.Filtered && len(pl.Topics) > 0 && !pl.NeedsMessage()
-	if delivers {
-		p.addReceivers(pl)
-	}
-	r.mu.RUnlock()
+// A draft is one attempt at a plan, made while routing stands still.
+type draft struct {
+	*Plan
+	table *virtualtopic.Table
+	facts *inquiry
+	again bool // there has been one before
+}
+
+// plan has fill make drafts until one rests only on true answers. The plan has the revision of the first draft,
+// which came before every answer, so any change to those ends it. hold is locked for each draft.
+func (r *Router) plan(name string, hold sync.Locker, fill func(draft)) (pl *Plan) {
+	var revision uint64
+	r.inquire(func(in *inquiry) {
+		hold.Lock()
+		defer hold.Unlock()
+		again := pl != nil
+		if !again {
+			revision = r.changes.revision.Load()
+		}
+		pl = &Plan{Name: name, revision: revision}
+		fill(draft{pl, r.rules.Knowing(in), in, again})
+	})
+	return pl
+}
+
+// afterFollowUps read-locks the Router at a moment when no Subscribe or Apply is unfinished.
+type afterFollowUps struct{ router *Router }
+
+func (l afterFollowUps) Lock() {
+	l.router.planning.RLock()
+	defer l.router.planning.RUnlock()
+	l.router.mu.RLock()
+}
+
+func (l afterFollowUps) Unlock() { l.router.mu.RUnlock() }
+
+// newPlan has resolve find the topics, and adds their receivers.
+func (p *Planner) newPlan(name string, resolve func(draft)) *Plan {
+	r, delivers := p.router, false
+	pl := r.plan(name, afterFollowUps{r}, func(pl draft) {
+		if p.Tracer != nil {
+			p.Tracer.Planning(pl.table, pl.again)
+		}
+		resolve(pl)
+		if delivers = pl.Refusal == nil && !pl.Filtered && len(pl.Topics) > 0 && !pl.NeedsMessage(); delivers {
+			p.addReceivers(pl.Plan)
+		}
+	})
 	// If the held messages are handed over meanwhile, that is a later change, which ends this plan.
 	pl.MayHold = delivers && r.mayHold(pl)
 	return pl
@@ -125,7 +162,7 @@ func (p *Planner) newPlan(name string, resolve func(*Plan)) *Plan {
 var errClientBind = message.Refuse(message.NotAuthorized, "an ACL hook decides on rights here, so only an operator's bind can carry messages")
 
 // resolvePublished applies the binds, forwards and copies to a name that a client or the broker publishes to.
-func (p *Planner) resolvePublished(pl *Plan) {
+func (p *Planner) resolvePublished(pl draft) {
 	r, name := p.router, pl.Name
 	err := r.CheckName(name)
 	switch root := topic.Root(name); {
@@ -138,7 +175,7 @@ func (p *Planner) resolvePublished(pl *Plan) {
 	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.IsBroker() && !virtualtopic.IsBridgeState(name):
 		pl.Refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", message.Clip(name))
 	default:
-		pl.Topics, err = r.rules.Resolve(p.Who, name, p.resolveOptions(pl))
+		pl.Topics, err = pl.table.Resolve(p.Who, name, p.resolveOptions(pl))
 		pl.byMeaning = len(pl.Topics) > 0 && pl.Topics[0].Bind != nil && pl.Topics[0].Bind.Owner == virtualtopic.Learned
 		switch {
 		case errors.Is(err, virtualtopic.ErrLearnedDenied):
@@ -154,32 +191,32 @@ func (p *Planner) resolvePublished(pl *Plan) {
 			pl.Topics, pl.Refusal = nil, errClientBind
 		case name == virtualtopic.Match:
 			pl.Kind = ByMatch
-		case len(pl.Topics) == 0, pl.byMeaning && !r.catalogue.IsOpen(pl.Topics[0].Names):
+		case len(pl.Topics) == 0, pl.byMeaning && !pl.facts.isOpen(pl.Topics[0].Names):
 			pl.Kind = ByMeaning // also when a learned bind's topic has since been closed
 		}
 	}
 }
 
 // resolveFromRemote is for a name that the publisher's remote uses.
-func (p *Planner) resolveFromRemote(pl *Plan) {
+func (p *Planner) resolveFromRemote(pl draft) {
 	r := p.router
 	names := slices.DeleteFunc(r.rules.LocalNames(p.Remote, pl.Name), func(name string) bool { return r.CheckName(name) != nil })
 	var err error
-	if pl.Topics, err = r.rules.ResolveFromRemote(names, p.resolveOptions(pl)); err != nil {
+	if pl.Topics, err = pl.table.ResolveFromRemote(names, p.resolveOptions(pl)); err != nil {
 		pl.Refusal = message.AsRefusal(err, message.Rejected)
 	}
 }
 
 // resolveChosen is for a topic that was chosen by meaning.
-func (p *Planner) resolveChosen(pl *Plan) {
+func (p *Planner) resolveChosen(pl draft) {
 	pl.Kind, pl.byMeaning = Chosen, true
 	var err error
-	if pl.Topics, err = p.router.rules.ResolveChosen(p.Who, pl.Name, p.resolveOptions(pl)); err != nil {
+	if pl.Topics, err = pl.table.ResolveChosen(p.Who, pl.Name, p.resolveOptions(pl)); err != nil {
 		pl.Refusal = message.AsRefusal(err, message.Rejected)
 	}
 }
 
-func (p *Planner) resolveOptions(pl *Plan) virtualtopic.ResolveOptions {
+func (p *Planner) resolveOptions(pl draft) virtualtopic.ResolveOptions {
 	o := virtualtopic.ResolveOptions{
 		Evaluator: planEvaluator{p, pl},
 		LoopsBack: func(proxy *virtualtopic.Rule, name string) bool {
@@ -187,7 +224,6 @@ func (p *Planner) resolveOptions(pl *Plan) virtualtopic.ResolveOptions {
 		},
 	}
 	if p.Tracer != nil {
-		p.Tracer.Planning(p.router.rules)
 		o.Trace = p.Tracer.Step
 	}
 	return o
@@ -276,30 +312,30 @@ func (r *Router) mayHold(pl *Plan) bool {
 }
 
 // PlanTopic plans for a message that has waited: for the receivers of one topic, with no binds or copies.
+// It may be called inside a commit, and so cannot wait for a follow-up.
 func (r *Router) PlanTopic(origin storage.Origin) *Plan {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	to := r.rules.Topic(r.rules.Actual(origin.Topic), "")
-	to.Proxy, to.ProxiedAs = r.rules.ProxyOf(to.Names)
-	pl := &Plan{Name: origin.Topic, revision: r.changes.revision.Load(), Topics: []virtualtopic.Topic{to}}
-	r.addTopic(pl, &pl.Own, to, origin.Client, "")
-	return pl
+	return r.plan(origin.Topic, r.mu.RLocker(), func(pl draft) {
+		to := pl.table.Topic(r.rules.Actual(origin.Topic), "")
+		to.Proxy, to.ProxiedAs = r.rules.ProxyOf(to.Names)
+		pl.Topics = []virtualtopic.Topic{to}
+		r.addTopic(pl.Plan, &pl.Own, to, origin.Client, "")
+	})
 }
 
 // PlanMatched plans a $match message for some clients.
 func (r *Router) PlanMatched(clients []virtualtopic.Client) *Plan {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	pl, to := &Plan{Name: virtualtopic.Match, Kind: Matched}, r.rules.Topic(virtualtopic.Match, virtualtopic.Match)
-	for _, who := range clients {
-		if r.subscriptions.ClientByID(who.ID) != who {
-			continue
+	return r.plan(virtualtopic.Match, afterFollowUps{r}, func(pl draft) {
+		pl.Kind = Matched
+		to := r.rules.Topic(virtualtopic.Match, virtualtopic.Match) // it has no other name, and fits no phrase
+		for _, who := range clients {
+			if r.subscriptions.ClientByID(who.ID) != who {
+				continue
+			}
+			for _, d := range to.Deliveries(r.subscriptions.Subscriber(who, r.subscriptions.Of(who.ID))) {
+				r.addDelivery(&pl.Own, virtualtopic.Match, d)
+			}
 		}
-		for _, d := range to.Deliveries(r.subscriptions.Subscriber(who, r.subscriptions.Of(who.ID))) {
-			r.addDelivery(&pl.Own, virtualtopic.Match, d)
-		}
-	}
-	return pl
+	})
 }
 
 // Count notes messages that go by a plan. The shared counters are touched only at the next Flush.

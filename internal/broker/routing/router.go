@@ -3,6 +3,7 @@
 // a Plan, which is used again until a change bears on it.
 //
 // A plan shows the Router as it was at one moment. A publisher whose plan is still valid takes no lock here.
+// The catalogue is asked nothing under a lock of this package, so a slow answer holds up only the caller that needs it.
 package routing
 
 import (
@@ -68,8 +69,10 @@ type Router struct {
 	hasGroups atomic.Bool
 	budget    budget
 
-	// planning is read-held while a publisher's plan is made. It guards no data: see PausePlanning.
+	// planning guards no data. It is read-held while a plan is worked out, and held by Subscribe and Apply
+	// until their follow-up is done, so that no plan has a new subscription or rule before that.
 	planning sync.RWMutex
+	renames  atomic.Uint64 // counts the changes that have given some name another topic
 
 	mu            sync.RWMutex // guards all below
 	rules         *virtualtopic.Table
@@ -82,28 +85,31 @@ type Router struct {
 	barriers      map[uint64]drainBarrier   // by lineage
 	topology      *bridge.Topology
 	changes       changeLog
-	notify        bool // unlock has yet to call OnChange
+	phrases       map[string]int // the uses of each
+	// unlock has yet to tell the catalogue of phraseEvents, and to call OnChange if notify is set.
+	phraseEvents []phraseEvent
+	notify       bool
 }
 
 // New returns a Router with rules and no session.
 func New(o Options) *Router {
-	r := &Router{
+	return &Router{
 		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
-		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules, started: time.Now(), topology: bridge.NewTopology(o.BrokerID),
+		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: bridge.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
-		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{},
+		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[string]int{},
 	}
-	r.rules.SetPhraseMatcher(o.Catalogue)
-	r.rules.SetOldNameUse(o.OldNames)
-	return r
 }
 
 // unlock releases mu, which is held for writing, and then announces what has changed under it.
 func (r *Router) unlock() {
-	notify := r.notify
-	r.notify = false
+	notify, events := r.notify, r.phraseEvents
+	r.notify, r.phraseEvents = false, nil
 	r.hasGroups.Store(len(r.splits)+len(r.shares)+len(r.endedShares) > 0)
 	r.mu.Unlock()
+	for _, e := range events {
+		r.tellCatalogue(e)
+	}
 	if notify {
 		r.onChange()
 	}
@@ -115,19 +121,14 @@ const TickEvery = 100 * time.Millisecond
 // Tick advances the clock by which plans do their occasional work.
 func (r *Router) Tick() { r.clock.Store(int64(time.Since(r.started))) }
 
-// PausePlanning runs work while no publisher can make a plan. So if work adds a subscription or a
-// rule and queues its retained values, no newer message gets ahead of those.
-func (r *Router) PausePlanning(work func()) {
-	r.planning.Lock()
-	defer r.planning.Unlock()
-	work()
-}
-
 // Read shows look the rules and subscriptions as they are at one moment. look must not call the Router.
+// If it asks the table about phrases or old names, it may be called again, and only its last call counts.
 func (r *Router) Read(look func(*virtualtopic.Table, *virtualtopic.Subscriptions)) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	look(r.rules, &r.subscriptions)
+	r.inquire(func(in *inquiry) {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		look(r.rules.Knowing(in), &r.subscriptions)
+	})
 }
 
 // Rule returns the rule with an ID, or nil.

@@ -42,13 +42,17 @@ func (r *Router) PrepareOnCopy(edit virtualtopic.Edit) (virtualtopic.Change, err
 
 // ReadAfter is Read with the table as a prepared change would leave it.
 func (r *Router) ReadAfter(c virtualtopic.Change, look func(*virtualtopic.Table, *virtualtopic.Subscriptions)) {
-	if c.After != nil {
-		r.Read(func(_ *virtualtopic.Table, subs *virtualtopic.Subscriptions) { look(c.After, subs) })
-		return
-	}
-	r.mu.Lock()
-	defer r.unlock()
-	r.rules.WithChange(c, func() { look(r.rules, &r.subscriptions) })
+	r.inquire(func(in *inquiry) {
+		if c.After != nil {
+			r.mu.RLock()
+			defer r.mu.RUnlock()
+			look(c.After.Knowing(in), &r.subscriptions)
+			return
+		}
+		r.mu.Lock()
+		defer r.unlock()
+		r.rules.WithChange(c, func() { look(r.rules.Knowing(in), &r.subscriptions) })
+	})
 }
 
 // LoadRule readies a rule that was in the table from the start. A push or proxy has its outlet already.
@@ -72,23 +76,34 @@ func (r *Router) addRule(rule *virtualtopic.Rule, saved storage.RuleCounts) {
 type Applied struct {
 	// Affected are filters for the names that may now stand for another topic.
 	Affected []string
-	// CatalogueBatches move the catalogue's topics under those. Each is to be run inside Read.
+	// CatalogueBatches move the catalogue's topics under those. Each is to be run while the rules stand still.
 	CatalogueBatches []func()
 	// Ticket is that of what was stored along with it.
 	Ticket storage.Ticket
 }
 
-// Apply puts a stored change in force. Its pushes and proxies have their outlets already.
-// affected is that of Applied if the change was prepared on a copy, where it is found without stopping anything.
-func (r *Router) Apply(c virtualtopic.Change, wide *WideFilters, affected []string) Applied {
+// Apply puts a stored change in force, and calls then before any plan follows it. Its pushes and proxies have their
+// outlets already, and its phrases are held. affected is that of Applied if the change was prepared on a copy,
+// where it is found without stopping anything.
+func (r *Router) Apply(c virtualtopic.Change, wide *WideFilters, affected []string, then func(Applied)) {
+	r.planning.Lock()
+	defer r.planning.Unlock()
+	done, foundAgain := r.apply(c, wide, affected)
+	if foundAgain {
+		done.Ticket = r.SaveWideFilters(wide)
+	}
+	done.CatalogueBatches = r.catalogue.ApplyForwards(done.Affected, r.rules.Names)
+	then(done)
+}
+
+// apply also finds the wide filters again, if some client has subscribed while the change was being stored.
+func (r *Router) apply(c virtualtopic.Change, wide *WideFilters, affected []string) (done Applied, foundAgain bool) {
 	r.mu.Lock()
 	defer r.unlock()
 	r.rules.Apply(c)
-	done := Applied{Affected: affected}
-	if len(wide.forwards) > 0 && wide.revision != r.changes.revision.Load() {
-		// Some client has subscribed while the change was being stored.
+	done.Affected = affected
+	if foundAgain = len(wide.forwards) > 0 && wide.revision != r.changes.revision.Load(); foundAgain {
 		wide.filters = FindWideFilters(r.rules, &r.subscriptions, wide.forwards...)
-		done.Ticket = r.SaveWideFilters(wide)
 	}
 	if c.After != nil {
 		r.changed(change{everything: true})
@@ -105,8 +120,10 @@ func (r *Router) Apply(c virtualtopic.Change, wide *WideFilters, affected []stri
 	for _, rule := range c.Removed {
 		r.releasePhrase(rule.About)
 	}
-	done.CatalogueBatches = r.catalogue.ApplyForwards(done.Affected, r.rules.Names)
-	return done
+	if len(done.Affected) > 0 {
+		r.renames.Add(1)
+	}
+	return done, foundAgain
 }
 
 // removeOrphansOf removes the MQTT subscriptions whose parent was one of rules.

@@ -58,13 +58,20 @@ type Subscribed struct {
 	EndedNames []string
 	// IsLink is set if one of them announces another broker.
 	IsLink bool
+	// Ticket is that of storing them.
+	Ticket storage.Ticket
 }
 
-// Subscribe adds and stores each of subs that has no refusal at its index, and fills in the refusals that
-// it finds itself. It calls answer, which must not block, before anything can be delivered through them.
-func (r *Router) Subscribe(who virtualtopic.Client, subs []message.Subscription, refusals []error, answer func(storage.Ticket)) (done Subscribed) {
+// Subscribe adds and stores each of subs that has no refusal at its index, and fills in the refusals that it
+// finds itself. It calls then, which must not block, before any plan has them. The caller holds their phrases.
+func (r *Router) Subscribe(who virtualtopic.Client, subs []message.Subscription, refusals []error, then func(Subscribed)) {
+	r.planning.Lock()
+	defer r.planning.Unlock()
+	then(r.subscribe(who, subs, refusals))
+}
+
+func (r *Router) subscribe(who virtualtopic.Client, subs []message.Subscription, refusals []error) (done Subscribed) {
 	diskFull := storage.CheckDiskSpace(r.shared.Store)
-	var ticket storage.Ticket
 	var retained []message.Subscription
 	r.mu.Lock()
 	defer r.unlock()
@@ -79,7 +86,7 @@ func (r *Router) Subscribe(who virtualtopic.Client, subs []message.Subscription,
 		}
 		// A client that only repeats its subscriptions must be able to drain a full disk.
 		if diskFull == nil || old != sub {
-			ticket = r.saveSubscription(who.ID, sub)
+			done.Ticket = r.saveSubscription(who.ID, sub)
 		}
 		r.addSubscription(who, sub)
 		if old.Name != "" && old.Name != sub.Name {
@@ -92,9 +99,8 @@ func (r *Router) Subscribe(who virtualtopic.Client, subs []message.Subscription,
 	}
 	if len(done.EndedNames) > 0 {
 		deleted, names := r.deleteSubscriptions(who.ID, r.removeOrphans(who.ID))
-		ticket, done.EndedNames = max(ticket, deleted), append(done.EndedNames, names...)
+		done.Ticket, done.EndedNames = max(done.Ticket, deleted), append(done.EndedNames, names...)
 	}
-	answer(ticket)
 	done.Retained = r.subscriptions.Subscriber(who, retained)
 	for _, sub := range retained {
 		done.Filters = append(done.Filters, sub.Filter)
@@ -109,9 +115,6 @@ func (r *Router) checkRoom(who virtualtopic.Client, sub message.Subscription, di
 	}
 	if diskFull != nil && r.sessions[who.ID].Persistent() && !virtualtopic.IsControl(sub.Filter) {
 		return diskFull
-	}
-	if phrase := virtualtopic.PhraseOf(sub.Filter); phrase != "" {
-		return r.catalogue.CheckPhraseLimit(phrase)
 	}
 	return nil
 }
@@ -146,6 +149,7 @@ func (r *Router) RemoveSubscriptions(who virtualtopic.Client) []message.Subscrip
 
 // SetSubscriptions makes a client's subscriptions be those that its node of the cluster knows of.
 func (r *Router) SetSubscriptions(who virtualtopic.Client, subs []message.Subscription) {
+	defer r.HoldPhrases(phrasesOf(subs))()
 	wanted := make(map[string]bool, len(subs))
 	r.mu.Lock()
 	defer r.unlock()
@@ -246,17 +250,4 @@ func (r *Router) deleteSubscriptions(clientID string, subs []message.Subscriptio
 		}
 	}
 	return ticket, names
-}
-
-// usePhrase and releasePhrase take the empty phrase for none.
-func (r *Router) usePhrase(phrase string) {
-	if phrase != "" && r.catalogue.UsePhrase(phrase) {
-		r.changed(change{phrase: phrase})
-	}
-}
-
-func (r *Router) releasePhrase(phrase string) {
-	if phrase != "" {
-		r.catalogue.ReleasePhrase(phrase)
-	}
 }
