@@ -103,34 +103,9 @@ func (s *Session) WouldStore() bool {
 	return s.persistent || slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
 }
 
-// DeliverRetained queues retained values. None is dropped for a slow client, whatever its QoS, unless the
-// queue was already at its limit.
+// DeliverRetained queues retained values that have all been read.
 func (s *Session) DeliverRetained(values []storage.Entry, p *Publication) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	full, atMax := s.storeIsFull(), s.atMaxQueue()
-	// The bodies are in memory anyway, so all the values of one call may wait there.
-	crowded := slices.DeleteFunc(slices.Clone(s.subqueues), (*subqueue).hasRoom)
-	for _, value := range values {
-		if full && s.persistent {
-			value.QoS = message.AtMostOnce
-		}
-		if s.ended {
-			s.drop(message.DropSessionEnded, value.Name)
-			continue
-		}
-		switch q := s.pickSubqueue(&value.Envelope, &noGroup, 0); {
-		case s.link == nil && value.QoS == message.AtMostOnce:
-			s.drop(message.DropOffline, value.Name)
-		case atMax:
-			s.drop(message.DropQueueFull, value.Name)
-		case full && slices.Contains(crowded, q):
-			s.drop(message.DropStoreFull, value.Name)
-		default:
-			s.enqueue(q, value, !slices.Contains(crowded, q), p)
-		}
-	}
-	s.sendBacklog(&p.Out)
+	s.Reserve(nil, nil).Fill(values, true, p)
 }
 
 func (s *Session) atMaxQueue() bool {
@@ -163,6 +138,7 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 	case s.atMaxLoad(e.Rank()):
 		s.refuse(via, message.DropMaxLoad, e.Name)
 		return
+	case s.mustWait(e.Name):
 	case s.ranked:
 		// With priorities it waits in a subqueue and not in the link's buffer, where nothing could overtake it.
 		if s.mayOvertake(e) && s.sendQoS0(via, p) {
@@ -238,7 +214,7 @@ func (s *Session) sendAtOnce(q *subqueue, via *GroupDelivery, p *Publication) bo
 // stamped prepares an entry for a subqueue. It gives the entry a stamp, which orders it among those of the
 // other subqueues.
 func (s *Session) stamped(q *subqueue, entry storage.Entry) storage.Entry {
-	if entry.Stamp == 0 && len(s.subqueues) > 1 {
+	if entry.Stamp == 0 && len(s.subqueues)+len(s.reservations) > 1 {
 		entry.Stamp = s.shared.Stamp()
 	}
 	if q.latest = entry.Stamp; q.topics != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
-	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
@@ -182,15 +181,6 @@ func TestEndDeletesAndCountsWhatTheClientNeverConfirmed(t *testing.T) {
 		f.wantDrops(drops{message.DropSessionEnded: 52})
 		f.wantEmptyStore()
 	})
-}
-
-func (c *client) giveRetained(k kind, labels ...string) {
-	var values []storage.Entry
-	for _, label := range labels {
-		e, p := k.begin(label)
-		values = append(values, storage.Entry{Envelope: message.Envelope{Name: e.Name, QoS: k.qos}, Body: p.Body()})
-	}
-	c.DeliverRetained(values, new(session.Publication))
 }
 
 func TestOneReplayOfRetainedValuesMayPassMaxQueueAndTheNextMayNot(t *testing.T) {

@@ -25,7 +25,8 @@ func (s *Session) sendBacklog(out *Flusher) {
 	for s.assignPacketIDs(); len(s.outgoing) > 0 && s.send(&s.outgoing[0], out); s.assignPacketIDs() {
 		s.pop()
 	}
-	s.backlogged = len(s.outgoing) > 0
+	s.backlogged = len(s.outgoing)+len(s.reservations) > 0
+	s.askForValues()
 	for _, q := range s.subqueues {
 		s.backlogged = s.backlogged || !q.empty()
 		switch {
@@ -67,8 +68,9 @@ func (s *Session) pop() {
 // first in rank, or else the one with the oldest message. It returns nil if that one's next message has yet to
 // be read from disk.
 func (s *Session) nextSubqueue() (best *subqueue) {
+	s.endFilledReservations()
 	for _, q := range s.subqueues {
-		if !q.empty() && !q.stalled() && (best == nil || q.before(best)) {
+		if !q.empty() && !q.stalled() && !q.awaitsReservation() && (best == nil || q.before(best)) {
 			best = q
 		}
 	}

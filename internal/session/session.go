@@ -79,7 +79,9 @@ type Session struct {
 	main      subqueue
 	subqueues []*subqueue // the main one first; replaced when one goes, so it can be ranged over meanwhile
 	outgoing  []pending   // taken from the subqueues, and not yet sent
-	// backlogged is set if anything may be waiting in a subqueue or outgoing.
+	// reservations are the places of retained values that have yet to be read, in order.
+	reservations []*Reservation
+	// backlogged is set if anything may be waiting in a subqueue or outgoing, or a place is reserved.
 	backlogged bool
 	inflight   inflightList
 	received   map[uint16]struct{} // the client's QoS 2 publishes that await PUBREL
