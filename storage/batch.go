@@ -25,8 +25,11 @@ type batch struct {
 	dirty    bool
 	records  map[string][]byte         // by key; nil deletes
 	retained map[string]*RetainedValue // by Key; nil deletes
-	queues   []*queue
-	lastBody *Body // so that a body going to many queues is counted once
+	queues   []*queueWrite
+	entries  []batchEntry
+	offline  map[*Body]int32 // the index of the last entry that AppendOffline has added for each body
+	mayShare bool            // some entry has enough queues for a shared one
+	lastBody *Body           // so that a body going to many queues is counted once
 	waiters  []func()
 }
 

@@ -17,7 +17,8 @@ const (
 	// A chunk or block is closed once it is this large.
 	valueSize = 32 << 10
 	// A retained body this large gets a block even alone, since subscribers' queues will refer to it.
-	sharedRetainedSize = 1 << 10
+	// So does the body of a shared entry.
+	sharedBodySize = 1 << 10
 )
 
 type block struct {
@@ -49,11 +50,11 @@ func (c *commit) countHolder(b *Body, holder uint64) {
 	b.holderSet += (mixed ^ mixed>>32) * 0xD6E8FEB86659FD93
 }
 
-// countRetained counts a retained value as a holder. It gets a random ID, so that it shares a block with no
-// other body, since each retained value can last for any time.
-func (c *commit) countRetained(b *Body) {
+// countAlone counts a retained value or a shared entry as a holder. It gets a random ID, so that it shares a
+// block with no other body, since each of those can last for any time.
+func (c *commit) countAlone(b *Body) {
 	c.countHolder(b, rand.Uint64())
-	if b.Size() >= sharedRetainedSize {
+	if b.Size() >= sharedBodySize {
 		b.holders++
 	}
 }

@@ -202,6 +202,11 @@ func (d *decoder) chunk(visit func(name []byte, entry Entry, ref bodyRef)) (coun
 	if count == 0 {
 		d.fail()
 	}
+	d.entries(count, visit)
+	return count
+}
+
+func (d *decoder) entries(count uint64, visit func(name []byte, entry Entry, ref bodyRef)) {
 	var origin *Origin
 	for range count {
 		flags, retain := d.flagged()
@@ -226,7 +231,6 @@ func (d *decoder) chunk(visit func(name []byte, entry Entry, ref bodyRef)) (coun
 			visit(name, entry, ref)
 		}
 	}
-	return count
 }
 
 // origin returns last if it is the same again.

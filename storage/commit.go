@@ -8,22 +8,29 @@ import (
 
 // A commit turns a sealed batch into puts and deletes.
 type commit struct {
-	ticket Ticket
-	txn    *badger.Txn // the store as it was before
-	skip   func(key []byte, cause error) error
-	ops    []op
-	grown  int64 // the change in Size, apart from blocks
-	freed  int64
+	*batch
+	txn   *badger.Txn // the store as it was before
+	skip  func(key []byte, cause error) error
+	ops   []op
+	grown int64 // the change in Size, apart from blocks
+	freed int64
 	// trimBudget is how many more chunks may be deleted, so that dropping a long queue
 	// does not hold up the acknowledgements of this commit. Each chunk written adds to it,
 	// so that deleting keeps up with any rate of writing.
 	trimBudget int
+
+	shared       *sharedQueues
+	sharedWrites []sharedWrite
+	leavers      []*queue // of shared queues
 
 	totals  blockTotals
 	filling map[uint64]*block // by holderSet
 	fresh   []*block
 	uses    map[uint64]*blockUse // the blocks whose use changes, by ID
 }
+
+// maxSpareEntries bounds the memory that one batch leaves to a later one.
+const maxSpareEntries = 4096
 
 // An op puts a value under a key, or deletes the key if the value is nil.
 type op struct {
@@ -34,7 +41,9 @@ type op struct {
 func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key, value}) }
 
 func (s *Store) write(b *batch) error {
-	c := commit{ticket: b.ticket, skip: s.skip, totals: s.blocks, trimBudget: 4096}
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	c := commit{batch: b, shared: &s.shared, skip: s.skip, totals: s.blocks, trimBudget: 4096}
 	err := s.db.View(func(txn *badger.Txn) error {
 		c.txn = txn
 		return c.build(b)
@@ -53,11 +62,18 @@ func (s *Store) write(b *batch) error {
 	s.size.Add(grown)
 	s.writing.Store(0)
 	s.blocks = c.totals
-	for _, q := range b.queues {
-		q.readable.Store(q.end)
-		if q.unfinished {
-			q.Advanced()
+	for _, w := range b.queues {
+		w.readable.Store(w.end)
+		if w.unfinished {
+			w.Advanced()
 		}
+	}
+	if len(s.shared.changed) > 0 {
+		s.Barrier() // they have more to delete
+	}
+	if cap(b.entries) <= maxSpareEntries {
+		clear(b.entries)
+		s.spare = b.entries[:0]
 	}
 	return nil
 }
@@ -87,20 +103,31 @@ func (c *commit) build(b *batch) error {
 	for key, value := range b.records {
 		c.put(key, value)
 	}
-	for _, q := range b.queues {
-		for _, entry := range q.sealed {
-			c.countHolder(entry.Body, q.id)
+	if b.mayShare {
+		c.share(b)
+	}
+	for _, w := range b.queues {
+		for _, ref := range w.entries {
+			if isOwn(ref) {
+				c.countHolder(c.entries[ref.index].Body, w.id)
+			}
 		}
+	}
+	for _, w := range c.sharedWrites {
+		c.countAlone(w.entry.Body)
 	}
 	for _, value := range b.retained {
 		if value != nil {
-			c.countRetained(value.Body)
+			c.countAlone(value.Body)
 		}
 	}
-	for _, q := range b.queues {
-		if err := c.writeQueue(q); err != nil {
+	for _, w := range b.queues {
+		if err := c.writeQueue(w); err != nil {
 			return err
 		}
+	}
+	if err := c.writeShared(); err != nil {
+		return err
 	}
 	for topic, value := range b.retained {
 		if err := c.writeRetained(topic, value); err != nil {

@@ -142,9 +142,9 @@ func (s *Store) seal() *batch {
 	if b == nil {
 		return nil
 	}
-	for _, q := range b.queues {
-		if q.sealedBy != nil {
-			q.progress = q.sealedBy.Progress()
+	for _, w := range b.queues {
+		if w.sealedBy != nil {
+			w.progress = w.sealedBy.Progress()
 		}
 	}
 	return b
@@ -157,10 +157,10 @@ func (s *Store) takeOpen() *batch {
 	if !b.dirty {
 		return nil
 	}
-	for _, q := range b.queues {
-		q.seal()
+	for _, w := range b.queues {
+		w.seal()
 	}
-	s.sealed, s.open = b, &batch{ticket: b.ticket + 1}
+	s.sealed, s.open, s.spare = b, &batch{ticket: b.ticket + 1, entries: s.spare}, nil
 	s.writing.Store(s.waiting.Load())
 	s.waiting.Store(0)
 	select {

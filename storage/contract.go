@@ -55,6 +55,10 @@ type Queue interface {
 	// Tail is the number that the next entry gets.
 	Tail() uint64
 	Append(Entry) Ticket
+	// AppendOffline is Append for a reader that is away, and a message that has just been published. An entry that
+	// many queues are given in this way is stored once. Unless they have a Stamp, the entries of messages that are
+	// published at the same time may change places until they are committed.
+	AppendOffline(Entry) Ticket
 	// Bytes is about how large the messages in it are. A shared body counts in full.
 	Bytes() int64
 	// Read returns some entries, at least one, starting at seq. That must be below Tail,
@@ -63,7 +67,7 @@ type Queue interface {
 	Read(seq uint64) ([]Entry, error)
 	// Advanced has the reader's progress saved, and the entries that it has passed deleted.
 	Advanced() Ticket
-	// Drop deletes the queue, in the background.
+	// Drop deletes the queue, in the background. A Subqueue's record must be deleted first.
 	Drop()
 }
 

@@ -47,7 +47,7 @@ func (s *Store) skip(key []byte, cause error) error {
 
 func describeKey(key []byte) string {
 	switch string(key[:1]) {
-	case keyChunk, keyBlock:
+	case keyChunk, keyBlock, keyShared, keySharedEntry, keyJoinList:
 		return "a record of messages"
 	case keyRetained:
 		return "a retained value"
@@ -67,10 +67,15 @@ func describeKey(key []byte) string {
 }
 
 // isEssential reports whether going on without a key would do more harm than losing it. Messages would be
-// misrouted without a rule, and a commit would stay half done without its redo record.
-func isEssential(key []byte) bool { return key[0] == keyRule[0] || key[0] == keyRedo[0] }
+// misrouted without a rule, a commit would stay half done without its redo record, and no follower could read
+// a shared queue without its record.
+func isEssential(key []byte) bool {
+	return key[0] == keyRule[0] || key[0] == keyRedo[0] || key[0] == keyShared[0]
+}
 
-func holdsMessages(key []byte) bool { return key[0] == keyChunk[0] || key[0] == keyBlock[0] }
+func holdsMessages(key []byte) bool {
+	return key[0] == keyChunk[0] || key[0] == keyBlock[0] || key[0] == keySharedEntry[0]
+}
 
 // undecodable stands in a backup for a damaged chunk or block, so that the restored store skips and counts the same messages.
 func undecodable(size int64) []byte { return bytes.Repeat([]byte{0xff}, int(size)) }

@@ -20,7 +20,10 @@ const (
 	keyLastSeen      = "o" // + hash of user and client: LastSeen, as JSON
 	keySession       = "s" // + ID: Session, as JSON; its parts follow it
 	keyQueue         = "q" // + ID: a queueRecord
-	keyChunk         = "c" // + queue ID + first entry's number: a run of entries
+	keyChunk         = "c" // + queue ID + first entry's number: some entries, or a gap
+	keyShared        = "A" // + ID: a sharedRecord
+	keySharedEntry   = "B" // + shared queue's ID + position: an entry
+	keyJoinList      = "C" // + shared queue's ID + position + part: a joinList
 	keyBlock         = "b" // + ID: bodies that have the same holders
 	keyBlockUse      = "k" // + ID: how often the block is referred to, and its size
 	keyBlocks        = "t" // the last block ID given out, and the size of all blocks
@@ -52,6 +55,14 @@ func textKey(prefix, text string) string {
 
 func chunkKey(queue, first uint64) string {
 	return numberKey(numberKey(keyChunk, queue), first)
+}
+
+func sharedEntryKey(shared, position uint64) string {
+	return numberKey(numberKey(keySharedEntry, shared), position)
+}
+
+func joinKey(shared, position, part uint64) string {
+	return numberKey(numberKey(numberKey(keyJoinList, shared), position), part)
 }
 
 // lastNumber reads the number that ends a key.

@@ -178,52 +178,78 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		// An ID that a subqueue refers to must not go to another session.
 		s.lastID.Store(max(s.lastID.Load(), subqueue.ID, subqueue.Session))
 	}
-	chunks := reverseChunks(txn, keyChunk)
-	defer chunks.Close()
-
-	var orphans, untrimmed []*queue
-	err := scan(txn, keyQueue, func(key, record []byte) error {
-		q, d := s.newQueue(lastNumber(key)), decoder{data: record}
-		stored := d.queueRecord()
-		if d.err != nil {
-			return d.err
-		}
-		if stored.end == 0 {
-			if err := s.findEnd(txn, chunks, q.id, &stored); err != nil {
-				return err
-			}
-		}
-		progress := stored.progress
-		q.first, q.end, q.size = stored.first, stored.end, stored.size
-		q.tail, q.bytes = q.end, max(stored.bytes, stored.size)
-		q.held.Store(q.bytes)
-		q.readable.Store(q.end)
-		s.size.Add(q.size)
-		s.lastID.Store(max(s.lastID.Load(), q.id))
-		if owner := owners[q.id]; owner != nil {
-			owner(progress)
-			s.stored[q.id] = q
-			saved := savedProgress(progress)
-			saved.Inflight = slices.Clone(progress.Inflight)
-			q.reader = saved
-			if progress.head() > q.first {
-				untrimmed = append(untrimmed, q)
-			}
-		} else {
-			orphans = append(orphans, q)
-		}
-		return nil
-	})
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	joined, err := s.loadShared(txn)
 	if err != nil {
 		return err
 	}
-	for _, q := range orphans {
-		q.Drop()
+	for id := range joined {
+		s.lastID.Store(max(s.lastID.Load(), id))
+	}
+	chunks := reverseChunks(txn, keyChunk)
+	defer chunks.Close()
+
+	var untrimmed []*queue
+	load := func(id uint64, stored queueRecord) error {
+		q, err := s.loadQueue(id, stored, joined.of(id, &stored))
+		if err != nil {
+			return err
+		}
+		delete(joined, id)
+		owner := owners[id]
+		if owner != nil {
+			owner(stored.progress)
+			saved := savedProgress(stored.progress)
+			saved.Inflight = slices.Clone(saved.Inflight)
+			s.stored[id], q.reader = q, saved
+		}
+		if owner == nil || stored.progress.head() > q.first {
+			untrimmed = append(untrimmed, q) // with no reader, it counts as dropped
+		}
+		return nil
+	}
+	err = scan(txn, keyQueue, func(key, record []byte) error {
+		id, d := lastNumber(key), decoder{data: record}
+		stored := d.queueRecord()
+		if d.err == nil && stored.end == 0 {
+			d.err = s.findEnd(txn, chunks, id, &stored)
+		}
+		if d.err != nil {
+			return d.err
+		}
+		return load(id, stored)
+	})
+	for id := range joined {
+		if err == nil && owners[id] != nil {
+			err = load(id, emptyQueue())
+		}
+	}
+	if err != nil {
+		return err
 	}
 	for _, q := range untrimmed {
 		q.Advanced()
 	}
+	if len(s.shared.changed) > 0 {
+		s.Barrier()
+	}
 	return nil
+}
+
+func (s *Store) loadQueue(id uint64, stored queueRecord, runs []storedRun) (*queue, error) {
+	f, err := s.shared.catchUp(&stored, runs)
+	q := &queue{store: s, id: id, tail: stored.end, first: stored.first, end: stored.end, size: stored.size, bytes: max(stored.bytes, stored.size)}
+	if q.follower.Store(f); f != nil {
+		for _, r := range f.runs {
+			r.hold(q)
+		}
+	}
+	q.held.Store(q.bytes)
+	q.readable.Store(q.end)
+	s.size.Add(q.size)
+	s.lastID.Store(max(s.lastID.Load(), id))
+	return q, err
 }
 
 // savedProgress is the reader of a loaded queue until it is opened.

@@ -14,6 +14,7 @@ import (
 type salvage struct {
 	*source
 	report Report
+	shared sharedCopy
 	out    func(key, value []byte) error
 	blocks map[uint64]*blockUse // those that anything refers to; a size of 0 is a lost one
 }
@@ -68,12 +69,13 @@ func (r *salvage) copy(out func(key, value []byte) error) error {
 			queues[lastNumber([]byte(key[:len(kind)+8]))] = true
 		case keyRetained:
 			r.copyRetained(key)
-		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyLive: // these are copied or made below
+		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyLive, keyShared, keySharedEntry, keyJoinList: // these are copied or made below
 		case keyRedo, keyFlush, keyPosition: // these mean nothing in another store
 		default:
 			r.copyRecord(key)
 		}
 	}
+	r.copyShared(queues)
 	for _, id := range slices.Sorted(maps.Keys(queues)) {
 		r.copyQueue(id)
 	}

@@ -14,20 +14,29 @@ type queueCopy struct {
 	queueRecord
 	id             uint64
 	head           uint64 // the first entry that is still needed
+	gapsEnd        uint64 // its record accounts for the gaps before this entry
 	readable, lost int    // of those that are needed
 }
 
-func (r *salvage) copyQueue(id uint64) {
-	chunks := r.withPrefix(numberKey(keyChunk, id))
+// queueRecord makes up for a lost record from the queue's first chunk. It fails if there is neither.
+func (r *salvage) queueRecord(id uint64) (_ queueRecord, ok bool) {
 	record, _ := r.value(numberKey(keyQueue, id))
 	d := decoder{data: record}
-	stored := d.queueRecord()
-	if d.err != nil {
-		if len(chunks) == 0 {
-			return
-		}
+	if stored := d.queueRecord(); d.err == nil {
+		return stored, true
+	}
+	if chunks := r.withPrefix(numberKey(keyChunk, id)); len(chunks) > 0 {
 		first := lastNumber([]byte(chunks[0]))
-		stored = queueRecord{first: first, progress: Progress{Next: first}}
+		return queueRecord{first: first, end: first, progress: Progress{Next: first}}, true
+	}
+	return emptyQueue(), false
+}
+
+func (r *salvage) copyQueue(id uint64) {
+	stored, ok := r.queueRecord(id)
+	f, _ := r.shared.catchUp(&stored, r.shared.joins.of(id, &stored)) // copyShared has made every shared queue
+	if !ok && f == nil {
+		return
 	}
 	var held HeldQueue
 	r.readJSON(numberKey(keyHeld, id), &held)
@@ -36,7 +45,11 @@ func (r *salvage) copyQueue(id uint64) {
 		queueRecord: queueRecord{first: stored.first, end: stored.first, progress: stored.progress},
 	}
 	end := max(stored.end, stored.progress.Next, held.Next)
-	for _, key := range chunks {
+	var lastGap gap
+	if f != nil {
+		end, q.gapsEnd, lastGap = f.chunksEnd, f.chunksEnd, f.lastGap(stored.end)
+	}
+	for _, key := range r.withPrefix(numberKey(keyChunk, id)) {
 		if first := lastNumber([]byte(key)); first >= q.end {
 			q.fillTo(first)
 			q.copyChunk(key)
@@ -44,6 +57,13 @@ func (r *salvage) copyQueue(id uint64) {
 		}
 	}
 	q.fillTo(end)
+	if f != nil {
+		readable, lost := r.shared.count(f)
+		f.chunksEnd, q.readable, q.lost = q.end, q.readable+readable, q.lost+lost
+		q.asOf, q.following, q.bytes = r.shared.lastOrder, f.record(), max(q.bytes, stored.bytes)
+		q.end += lastGap.count
+		q.progress = q.progress.upTo(q.end)
+	}
 	r.put(numberKey(keyQueue, id), q.encode())
 
 	// The next start deletes a queue that nothing owns, such as the overflow of a clean session.
@@ -59,10 +79,13 @@ func (q *queueCopy) copyChunk(key string) {
 	var entries []Entry
 	record, _ := q.value(key)
 	d := decoder{data: record}
-	d.chunk(func(name []byte, entry Entry, ref bodyRef) {
-		entry.Name, entry.Body = string(name), &Body{Message: ref.inline, block: ref.block}
-		entries = append(entries, entry)
-	})
+	if shared := d.gap(); shared.count > 0 {
+		if q.end+shared.count <= max(q.gapsEnd, q.head) {
+			q.addChunk(record, shared.count)
+		}
+		return
+	}
+	d.chunk(func(name []byte, entry Entry, ref bodyRef) { entries = append(entries, storedEntry(name, entry, ref)) })
 	if d.err != nil {
 		return
 	}
@@ -94,12 +117,22 @@ func (q *queueCopy) fillTo(end uint64) {
 }
 
 func (q *queueCopy) add(entries []Entry) {
-	chunk := appendChunk(nil, entries)
-	q.put(chunkKey(q.id, q.end), chunk)
-	q.end, q.size = q.end+uint64(len(entries)), q.size+int64(len(chunk))
-	for i := range entries {
-		q.bytes += entries[i].size()
+	chunk := appendNumbers(nil, uint64(len(entries)))
+	for _, entry := range entries {
+		chunk, q.bytes = appendEntry(chunk, entry), q.bytes+entry.size()
 	}
+	q.addChunk(chunk, uint64(len(entries)))
+}
+
+func (q *queueCopy) addChunk(chunk []byte, count uint64) {
+	q.put(chunkKey(q.id, q.end), chunk)
+	q.end, q.size = q.end+count, q.size+int64(len(chunk))
+}
+
+// storedEntry is an entry that is encoded again as it was, without reading its block.
+func storedEntry(name []byte, entry Entry, ref bodyRef) Entry {
+	entry.Name, entry.Body = string(name), &Body{Message: ref.inline, block: ref.block}
+	return entry
 }
 
 func (r *salvage) readJSON(key string, into any) bool {

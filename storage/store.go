@@ -59,6 +59,10 @@ type Store struct {
 	// collectMu keeps commits and collecting apart, since badger races when they overlap.
 	collectMu sync.Mutex
 
+	// commitMu is held while a commit is made and applied, so that a reader finds shared queues as the disk has them.
+	commitMu sync.RWMutex
+	shared   sharedQueues
+
 	mu     sync.Mutex // guards the fields below and each queue's open part
 	open   *batch
 	sealed *batch            // the batch being committed, if any
@@ -66,6 +70,7 @@ type Store struct {
 
 	// Only the committer touches these, once Load has returned.
 	blocks      blockTotals
+	spare       []batchEntry // for the next batch to use
 	space       reclaimer
 	olderFormat bool // until the first commit
 
