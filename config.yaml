@@ -49,6 +49,7 @@ limits:
 
 # Routing by meaning: $me with no bind, $auto, $find and $match.
 semantic:
+  model: ""               # a fetched model's name, a folder, or off; "" is the default one, once 'vtmq model get' has fetched it
   open: []                # filters for the topics that a guess may land on, such as ["sensors/#"]
   synonyms: []            # groups of words that mean the same, such as [[boiler, heater]]
   hold: 24h               # how long such a message waits for its topic's first subscriber; 0 is not at all

@@ -1,6 +1,7 @@
 package vtmq
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -25,6 +27,7 @@ type node struct {
 	level    slog.LevelVar
 	log      *slog.Logger
 	metrics  *console.Metrics
+	model    semantic.Embedder // nil if there is none
 
 	// A single node has a store and one service. A cluster's node opens a service whenever it leads.
 	store   *storage.Store
@@ -106,7 +109,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 		return err
 	}
 	member, err := cluster.Start(cluster.Options{
-		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Version: Version(), Log: n.log,
+		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Model: n.Matcher().Model, Version: Version(), Log: n.log,
 		Open: func(store *storage.Store) (cluster.Service, error) {
 			opened, err := n.openService(store)
 			if err != nil {
@@ -128,7 +131,7 @@ func (n *node) openService(store *storage.Store) (*service, error) {
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
 		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
-		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize,
+		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize, Embedder: n.model,
 	})
 	if err != nil {
 		return nil, err
@@ -218,7 +221,7 @@ func (n *node) listen() {
 		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
 	f := port.Stats()
-	n.log.Info("ready", "version", Version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions)
+	n.log.Info("ready", "version", Version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions, "model", cmp.Or(n.Matcher().Model, "none"))
 }
 
 // health lets a load balancer pass over a node that is cut off from its cluster.

@@ -4,6 +4,7 @@ import (
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -32,6 +33,8 @@ type (
 const (
 	// Off is the value of Options.HTTP that opens no port.
 	Off = config.Off
+	// NoModel is the value of Options.Semantic.Model that routes by words alone, even if a model has been fetched.
+	NoModel = embedding.Off
 	// MQTT311 is the Protocol of a Remote that does not speak MQTT 5.
 	MQTT311 = config.MQTT311
 )

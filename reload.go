@@ -10,7 +10,7 @@ import (
 )
 
 // Reload puts new options in force: their rules, remotes, auth, certificates, semantic, direct and log level.
-// It reads the files that they name again. Other changes wait for a restart, and are logged.
+// It reads the files that they name again. Other changes, and one of the model, wait for a restart, and are logged.
 // After an error, nothing has changed.
 func (s *Server) Reload(options *Options) error {
 	s.reloadMu.Lock()
@@ -81,7 +81,7 @@ func (n *node) reload(wanted *Options) error {
 func reloadable(running, wanted *config.Config) (next *config.Config, later []string) {
 	next = new(*wanted)
 	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits
-	next.Cluster = running.Cluster
+	next.Cluster, next.Semantic.Model = running.Cluster, running.Semantic.Model
 	next.Listeners = slices.Clone(running.Listeners)
 	sameListeners := len(running.Listeners) == len(wanted.Listeners)
 	for i := range next.Listeners {
@@ -98,6 +98,7 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 	for key, same := range map[string]bool{
 		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
 		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": reflect.DeepEqual(running.Cluster, wanted.Cluster),
+		"semantic.model": running.Semantic.Model == wanted.Semantic.Model,
 	} {
 		if !same {
 			later = append(later, key)

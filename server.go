@@ -39,7 +39,7 @@ type Server struct {
 	reloadMu sync.Mutex // Close does not take it, since checking changed passwords can take long
 }
 
-// New checks the options and reads the files that they name. It opens neither the store nor a port.
+// New checks the options and reads the files that they name, the model among them. It opens neither the store nor a port.
 // Start from DefaultOptions or ReadOptions; nil stands for the defaults.
 func New(options *Options) (*Server, error) {
 	if options == nil {
@@ -57,6 +57,9 @@ func New(options *Options) (*Server, error) {
 	s.node.log, s.node.hooks = s.Log, hooks.NewChain(s.Log)
 	s.node.settings.Store(settings)
 	s.node.level.Set(settings.LogLevel)
+	if err := s.node.loadModel(settings); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

@@ -246,7 +246,7 @@ func TestTheExampleRunsInAnotherModule(t *testing.T) {
 	}
 	var log strings.Builder
 	example := exec.CommandContext(t.Context(), "go", "run", ".")
-	example.Dir, example.Env, example.Stderr = dir, append(os.Environ(), "GOPROXY=off", "GOWORK=off"), &log
+	example.Dir, example.Env, example.Stderr = dir, append(os.Environ(), "GOPROXY=off", "GOWORK=off", "HF_HUB_CACHE="+dir), &log
 	if output, err := example.Output(); err != nil || string(output) != "new/door OPEN\n" {
 		t.Errorf("the example printed %q, with error %v\n%s", output, err, &log)
 	}

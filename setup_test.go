@@ -28,7 +28,7 @@ const (
 func testOptions(t testing.TB) *vtmq.Options {
 	o := vtmq.DefaultOptions()
 	o.Listeners[0].URL, o.HTTP, o.Logger = "mqtt://127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
-	o.Storage.Dir, o.Storage.Sync = t.TempDir(), false
+	o.Storage.Dir, o.Storage.Sync, o.Semantic.Model = t.TempDir(), false, vtmq.NoModel
 	return o
 }
 

@@ -33,7 +33,7 @@ func startDemo(t *testing.T) demoRun {
 	}
 	defer log.Close()
 	d := demoRun{cmd: exec.Command(h.Binary(), "demo", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"), temp: t.TempDir()}
-	d.cmd.Dir, d.cmd.Env, d.cmd.Stdout, d.cmd.Stderr = dir, append(os.Environ(), "TMPDIR="+d.temp), log, log
+	d.cmd.Dir, d.cmd.Env, d.cmd.Stdout, d.cmd.Stderr = dir, append(os.Environ(), "TMPDIR="+d.temp, h.NoModel), log, log
 	d.output = func() string {
 		text, _ := os.ReadFile(log.Name())
 		return string(text)

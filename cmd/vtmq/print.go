@@ -52,6 +52,9 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 	if reply.Note != "" {
 		fmt.Fprintln(table, printable(reply.Note))
 	}
+	if reply.Matcher.Text != "" {
+		fmt.Fprintln(table, "matcher:", printable(reply.Matcher.Text))
+	}
 	if reply.Change != 0 {
 		fmt.Fprintf(table, "this is change %d\n", reply.Change)
 	}

@@ -157,6 +157,7 @@ func printStatus(table io.Writer, s *control.Status, revision uint64) {
 	printRow(table, "rules", fmt.Sprintf("%d, at revision %d", s.Rules, revision))
 	printRow(table, "messages", fmt.Sprintf("%d queued, %d retained", s.Queued, s.Retained))
 	printRow(table, "store", humanize.Bytes(uint64(s.StoreBytes))+" of messages, "+humanize.Bytes(uint64(s.DiskBytes))+" on disk"+map[bool]string{true: ", FULL"}[s.StoreFull])
+	printRow(table, "matcher", s.Matcher.Text)
 	for _, w := range s.Warnings {
 		printRow(table, "WARNING", w.Text)
 		printRow(table, "cure", w.Cure)

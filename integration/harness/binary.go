@@ -98,10 +98,13 @@ var noteSources = sync.OnceFunc(func() {
 	})
 })
 
-// environment keeps the developer's own server and login out of the tests.
+// NoModel is the variable that hides the models which were fetched on this machine. A test that wants one names its folder.
+const NoModel = "HF_HUB_CACHE=no-models"
+
+// environment keeps the developer's own server, login and models out of the tests.
 func environment(extra []string) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VTMQ_") })
-	return slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, extra)
+	return slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0", NoModel}, extra)
 }
 
 // A Command is one run of a program.

@@ -43,7 +43,7 @@ func (s *brokerUnderTest) crash(t *testing.T, random *rand.Rand) {
 
 func (s *brokerUnderTest) killWhileStarting(t *testing.T, after time.Duration) {
 	cmd := exec.Command(h.Binary(), "serve", "--http", "off", "--listen", "127.0.0.1:0")
-	cmd.Dir = s.broker.Dir
+	cmd.Dir, cmd.Env = s.broker.Dir, append(cmd.Environ(), h.NoModel)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -35,6 +35,8 @@ const (
 
 // Settings are the semantic section of the config.
 type Settings struct {
+	// Model is a name that was fetched, a folder, or "off". If it is empty, the default model is used once it has been fetched.
+	Model string `yaml:"model" is:"model"`
 	// Open holds filters for the topics that may receive messages routed by meaning.
 	Open     []string   `yaml:"open" is:"filter"`
 	Synonyms [][]string `yaml:"synonyms"`

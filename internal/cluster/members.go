@@ -33,6 +33,7 @@ type announcement struct {
 	Name    string `json:"name"`
 	Run     string `json:"run"` // new with each start
 	Version string `json:"version"`
+	Model   string `json:"model,omitempty"`
 	// Term is set by a leader, and Ready once it serves. Follows is the term of the leader that a node hears.
 	Term    uint64 `json:"term,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
@@ -87,13 +88,17 @@ func (ms *members) listen(conn *nats.Conn, own announcement, log *slog.Logger) e
 		case a.Name == own.Name:
 			warning.Do(func() { log.Error("another node has the same cluster.name; give each its own", "name", a.Name) })
 		default:
-			ms.record(a)
+			if isNew := ms.record(a); isNew && a.Model != own.Model {
+				log.Warn("a node has another model, so routing by meaning would change with the leader; give all nodes one model",
+					"node", a.Name, "its_model", cmp.Or(a.Model, "none"), "own_model", cmp.Or(own.Model, "none"))
+			}
 		}
 	})
 	return err
 }
 
-func (ms *members) record(a announcement) {
+// record reports whether this is the first that was heard of a node since it started.
+func (ms *members) record(a announcement) (isNew bool) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	if ms.byName == nil {
@@ -102,7 +107,9 @@ func (ms *members) record(a announcement) {
 	if len(ms.byName) >= maxMembers {
 		maps.DeleteFunc(ms.byName, func(_ string, m *member) bool { return !m.alive() })
 	}
+	before := ms.byName[a.Name]
 	ms.byName[a.Name] = &member{announcement: a, heard: time.Now()}
+	return before == nil || before.Run != a.Run
 }
 
 func (ms *members) age() {

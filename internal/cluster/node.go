@@ -28,7 +28,9 @@ type Options struct {
 	// Open starts the broker of a leader.
 	Open    func(*storage.Store) (Service, error)
 	Version string
-	Log     *slog.Logger
+	// Model is the ID of the model for routing by meaning, or empty.
+	Model string
+	Log   *slog.Logger
 }
 
 // A Node is one member of a cluster.
@@ -68,7 +70,7 @@ type Node struct {
 // Start opens the store and joins the cluster in the background.
 func Start(o Options) (_ *Node, err error) {
 	n := &Node{options: o, log: o.Log, runID: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
-	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version}
+	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version, Model: o.Model}
 	n.Edge = &Edge{name: o.Settings.Name, conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
 	if n.replica, err = openReplica(o.Store, o.Log); err != nil {
 		return nil, err
@@ -220,7 +222,7 @@ func (n *Node) View() *control.ClusterView {
 	}
 	view.Healthy = view.Available && len(nodes.alive()) >= view.Size
 	for _, m := range nodes {
-		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Connections: m.Connections, Position: m.Seq, Heard: m.heard}
+		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Model: m.Model, Connections: m.Connections, Position: m.Seq, Heard: m.heard}
 		if leader != nil && leader.Seq > m.Seq {
 			node.Behind = leader.Seq - m.Seq
 		}

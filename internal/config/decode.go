@@ -9,6 +9,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -71,8 +72,11 @@ func (r *reader) decode(node ast.Node, v reflect.Value, tag reflect.StructTag) (
 	default:
 		text, err := r.scalar(node)
 		err = cmp.Or(err, set(v, tag, text))
-		if tag.Get("is") == "path" {
+		switch tag.Get("is") {
+		case "path":
 			v.SetString(r.resolve(text))
+		case "model":
+			v.SetString(embedding.Resolve(text, r.resolve(".")))
 		}
 		return err
 	}

@@ -2,6 +2,7 @@ package control
 
 import (
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -24,6 +25,7 @@ type NodeView struct {
 	// State is leader, follower, joining, damaged or down.
 	State       string `json:"state"`
 	Version     string `json:"version"`
+	Model       string `json:"model,omitempty"`
 	Connections int    `json:"connections"`
 	// Position is the last record of the log that its store has, and Behind is how many it lacks.
 	Position uint64    `json:"position"`
@@ -42,5 +44,9 @@ func (s *Service) cluster(call) (Reply, error) {
 	if view == nil {
 		return Reply{}, errors.New("this broker is a single node: its config has no cluster section")
 	}
-	return Reply{Cluster: view}, nil
+	var notes []string
+	for _, warning := range view.modelWarnings() {
+		notes = append(notes, warning.Text)
+	}
+	return Reply{Cluster: view, Note: strings.Join(notes, "; ")}, nil
 }

@@ -72,17 +72,18 @@ type Status struct {
 	StoreFull     bool              `json:"store_full"`
 	StoreDamage   string            `json:"store_damage,omitempty"`
 	Remotes       []string          `json:"remotes"`
+	Matcher       Matcher           `json:"matcher"`
 	Cluster       *ClusterView      `json:"cluster,omitempty"`
 	Samples       []stats.Sample    `json:"samples"`
 }
 
 func (s *Service) status(call) (Reply, error) {
-	f := s.broker.Stats()
+	f, cluster := s.broker.Stats(), s.node.Cluster()
 	return Reply{Revision: new(s.broker.Admin.Revision()), Status: &Status{
 		Version: s.broker.Inspect.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.Inspect.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Inspect.Samples(),
-		Cluster: s.node.Cluster(), DiskBytes: f.DiskBytes, Warnings: s.broker.Inspect.Warnings(),
+		Cluster: cluster, Matcher: s.node.Matcher(), DiskBytes: f.DiskBytes, Warnings: append(s.broker.Inspect.Warnings(), cluster.modelWarnings()...),
 	}}, nil
 }
 

@@ -19,7 +19,7 @@ func (s *Service) describe(c call) (Reply, error) {
 	if request.Forget && !reply.DryRun {
 		reply.Note = view.Topic + " is out of the catalogue, until it is seen again"
 	} else if !reply.DryRun {
-		reply.Topics.Views = []catalogue.View{view}
+		reply.Topics.Views, reply.Matcher = []catalogue.View{view}, s.node.Matcher()
 	}
 	return reply, err
 }
@@ -67,5 +67,5 @@ func (s *Service) find(c call) (Reply, error) {
 	if chosen != "" {
 		found.Topic = &chosen
 	}
-	return Reply{Found: found}, nil
+	return Reply{Found: found, Matcher: s.node.Matcher()}, nil
 }

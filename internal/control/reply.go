@@ -59,6 +59,8 @@ type Reply struct {
 	Route        *route.Route        `json:"route,omitempty"`
 	Registration *route.Registration `json:"registration,omitempty"`
 
+	// Matcher is in the replies to find and describe.
+	Matcher Matcher `json:"matcher,omitzero"`
 	// Found is the reply to find, and nil in any other.
 	*Found
 

@@ -21,6 +21,7 @@ type Node interface {
 	Remotes() []string
 	// Cluster is nil for a single node.
 	Cluster() *ClusterView
+	Matcher() Matcher
 }
 
 // NewService makes a Service. backup writes a backup of the broker's store.

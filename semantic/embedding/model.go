@@ -32,7 +32,8 @@ type Model struct {
 	// Logger is told once if the model's file fails. It may be set before the first Embed.
 	Logger *slog.Logger
 
-	name, id  string
+	manifest  manifest
+	id        string
 	prefix    string
 	tokenizer *tokenizer.Tokenizer
 	encoder   *encoder
@@ -47,38 +48,40 @@ func Open(nameOrFolder string) (*Model, error) {
 	if nameOrFolder == Off {
 		return nil, nil
 	}
-	if IsFolder(nameOrFolder) {
-		folder, err := filepath.Abs(nameOrFolder)
-		if err == nil {
-			_, err = os.Stat(folder)
+	if folder := Resolve(nameOrFolder, "."); filepath.IsAbs(folder) {
+		if _, err := os.Stat(folder); err != nil {
+			return nil, fmt.Errorf("%w; 'vtmq model get --to %s' fetches a model into it", err, folder)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("the model's folder: %w; `vtmq model get --to %s` fetches a model into it", err, nameOrFolder)
-		}
-		return load(folder, filepath.Base(folder), "`vtmq model get NAME --to "+nameOrFolder+"`")
+		return open(folder, filepath.Base(folder), "vtmq model get NAME --to "+folder)
 	}
-	name := fullName(nameOrFolder)
+	name, folder := fullName(nameOrFolder), ""
 	cached, err := hub.Cache(name)
-	folder := ""
 	if err == nil {
 		folder, err = cached.Current()
 	}
-	if nameOrFolder == "" && (err != nil || !isComplete(folder)) {
+	command := strings.TrimSpace("vtmq model get " + nameOrFolder)
+	switch {
+	case nameOrFolder == "" && (err != nil || !isComplete(folder)):
 		return nil, nil
-	}
-	command := "`" + strings.TrimSpace("vtmq model get "+nameOrFolder) + "`"
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%q is neither a folder nor a model that was fetched to %s; %s fetches it", nameOrFolder, filepath.Dir(string(cached)), command)
-	} else if err != nil {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s is neither a folder nor a model in %s; '%s' fetches it", nameOrFolder, filepath.Dir(string(cached)), command)
+	case err != nil:
 		return nil, err
 	}
-	return load(folder, name, command)
+	return open(folder, name, command)
 }
 
-// IsFolder reports whether Open takes this for a folder: it is one, or it cannot be a model's name.
-func IsFolder(nameOrFolder string) bool {
-	info, err := os.Stat(nameOrFolder)
-	return err == nil && info.IsDir() || hub.CheckName(fullName(nameOrFolder)) != nil
+// Resolve returns a name as it is, and a folder as an absolute path, taking a relative one from base.
+// A folder is whatever is one, or cannot be a name.
+func Resolve(nameOrFolder, base string) string {
+	if nameOrFolder == "" || nameOrFolder == Off || filepath.IsAbs(nameOrFolder) {
+		return nameOrFolder
+	}
+	folder, err := filepath.Abs(filepath.Join(base, nameOrFolder))
+	if info, missing := os.Stat(folder); err == nil && (missing == nil && info.IsDir() || hub.CheckName(fullName(nameOrFolder)) != nil) {
+		return folder
+	}
+	return nameOrFolder
 }
 
 // fullName adds the owner that sentence-transformers assumes for a name without one.
@@ -91,30 +94,40 @@ func fullName(name string) string {
 
 // isComplete tells a model that was fetched from one of which another program cached only some files.
 func isComplete(folder string) bool {
-	exists := func(file string) bool {
-		_, err := os.Lstat(filepath.Join(folder, file))
-		return err == nil
-	}
-	return exists(manifestFile) || !slices.ContainsFunc(allFiles, func(file string) bool { return !exists(file) })
+	return exists(folder, manifestFile) || !slices.ContainsFunc(allFiles, func(file string) bool { return !exists(folder, file) })
 }
 
-// load reads a folder. Its error names the command that would fetch the model again.
-func load(folder, name, command string) (*Model, error) {
-	m := &Model{Logger: slog.Default(), name: name}
-	if err := m.read(folder); err != nil {
-		_ = m.file.Close()
-		return nil, fmt.Errorf("the model in %s cannot be used: %w; %s fetches what is missing or damaged", folder, err, command)
+func exists(folder, file string) bool {
+	_, err := os.Lstat(filepath.Join(folder, file))
+	return err == nil
+}
+
+// open is read, with an error that names the command which would fetch the model again.
+func open(folder, name, command string) (*Model, error) {
+	m, err := read(folder, name)
+	if err != nil {
+		return nil, fmt.Errorf("the model in %s cannot be used: %w; '%s' fetches what is missing or damaged", folder, err, command)
 	}
 	return m, nil
 }
 
-func (m *Model) read(folder string) error {
-	files := os.DirFS(folder)
-	found, err := verify(files, m.name)
+// read loads the model in a folder. The name counts if the folder has no manifest.
+func read(folder, name string) (*Model, error) {
+	found, err := verify(os.DirFS(folder), name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	m.name, m.id, m.prefix = found.Name, found.id(), prefixFor(found.Name)
+	m := &Model{Logger: slog.Default(), manifest: found, id: found.id(), prefix: prefixFor(found.Name)}
+	if m.file, err = os.Open(filepath.Join(folder, weightsFile)); err != nil {
+		return nil, err
+	}
+	if err := m.load(os.DirFS(folder)); err != nil {
+		return nil, errors.Join(err, m.file.Close())
+	}
+	return m, nil
+}
+
+func (m *Model) load(files fs.FS) error {
 	c, err := readConfig(files)
 	if err != nil {
 		return err
@@ -128,9 +141,6 @@ func (m *Model) read(folder string) error {
 	}
 	if m.tokenizer.Size() > int(c.Vocabulary) {
 		return fmt.Errorf("%s has %d tokens, but %s has %d", tokenizerFile, m.tokenizer.Size(), configFile, c.Vocabulary)
-	}
-	if m.file, err = os.Open(filepath.Join(folder, weightsFile)); err != nil {
-		return err
 	}
 	if m.asOpened, err = m.file.Stat(); err != nil {
 		return err
@@ -149,7 +159,10 @@ func (m *Model) read(folder string) error {
 }
 
 // Name is the name under which the model was fetched, or else that of its folder.
-func (m *Model) Name() string { return m.name }
+func (m *Model) Name() string { return m.manifest.Name }
+
+// Folder is where the model's files are.
+func (m *Model) Folder() string { return filepath.Dir(m.file.Name()) }
 
 // ID is the name and a hash of the model's files. Vectors can be compared only if they come from the same ID.
 func (m *Model) ID() string { return m.id }

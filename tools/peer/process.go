@@ -85,6 +85,7 @@ func (p *Process) launch(ctx context.Context) error {
 
 	cmd := exec.CommandContext(ctx, p.broker.binary, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
+	cmd.Env = append(os.Environ(), "HF_HUB_CACHE="+p.dir) // a model that was fetched here would count as vtmq's memory
 	if err := cmd.Start(); err != nil {
 		return err
 	}

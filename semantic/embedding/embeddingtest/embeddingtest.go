@@ -1,4 +1,4 @@
-// Package embeddingtest gives tests a real model.
+// Package embeddingtest gives tests a real model, a tiny one, and a stand-in for Hugging Face.
 package embeddingtest
 
 import (

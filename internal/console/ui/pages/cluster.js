@@ -11,6 +11,7 @@ const columns = [
   { title: 'State', class: 'tight', cell: (n) => h('span.state', { class: TONES[n.state] }, capital(n.state)) },
   { title: 'Last heard', cell: (n) => moment(n.heard) },
   { title: 'Version', cell: (n) => n.version },
+  { title: 'Model', cell: (n) => n.model?.split('/').at(-1) ?? 'None' },
   { title: 'Connections', class: 'number', cell: (n) => count(n.connections) },
   { title: 'Commits behind', class: 'number', cell: (n) => count(n.behind) },
 ];

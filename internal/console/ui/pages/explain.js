@@ -67,6 +67,7 @@ export function explainPage(params) {
       form({ class: 'card padded', 'aria-label': 'Find a topic' }, () => finding.ask('find', { text: values.text }),
         h('h2', 'Which topic is this about?'),
         textField(values, 'text', { label: 'A message or a phrase', required: true, placeholder: 'the press needs a repair' }),
+        app.status && h('p.hint', `Matcher: ${app.status.matcher.text}.`),
         submit('Find')),
       finding.view(candidatesView, empty('topics', 'Find a topic by meaning', 'See which topics fit a text, and which it would join.'))),
   ];

@@ -1,4 +1,5 @@
 // The dialog about one topic.
+import { app } from '../lib/app.js';
 import { openDialog } from '../lib/dialog.js';
 import { h } from '../lib/dom.js';
 import { checkField, linesField } from '../lib/fields.js';
@@ -16,6 +17,7 @@ function describe({ topic, description, open }) {
       h('p', 'Say what ', name(topic), ' is about. Routing by meaning reads this too.'),
       linesField(values, 'description', { label: 'Description', rows: 3, autofocus: true, hint: 'Left empty, it stays as it was.' }),
       checkField(values, 'open', { label: 'Open: messages that are routed by meaning may land here' }),
+      app.status && h('p.hint', `Matcher: ${app.status.matcher.text}.`),
     ],
     // Sending an unchanged flag would pin what the config's semantic.open decides.
     request: () => ['describe', { topic, description: values.description, open: values.open === Boolean(open) ? undefined : values.open }],
