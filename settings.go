@@ -12,6 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -83,9 +84,14 @@ func loadSettings(options *Options) (s *settings, err error) {
 	}
 	for i, l := range c.Listeners {
 		if l.Endpoint().Secure() {
-			if s.certificates[i], err = hooks.ReadCertificates(l.Cert, l.Key, l.ClientCA); err != nil {
+			secure, err := endpoint.ReadTLS(l.Cert, l.Key, l.ClientCA)
+			if err != nil {
 				return nil, fmt.Errorf("listener %s: %w", l.Endpoint(), err)
 			}
+			if l.ClientCA != "" {
+				secure.ClientAuth, secure.ClientCAs = tls.RequireAndVerifyClientCert, secure.RootCAs
+			}
+			s.certificates[i] = secure
 		}
 	}
 	return s, nil

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"net"
-	"os"
 	"sync/atomic"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -20,35 +18,6 @@ type TLS struct {
 	// UseCommonName logs a client in as the common name of its certificate.
 	UseCommonName bool
 	current       atomic.Pointer[tls.Config]
-}
-
-// ReadCertificates reads PEM files. With a clientCA, every client needs a certificate from it.
-func ReadCertificates(cert, key, clientCA string) (*tls.Config, error) {
-	pair, err := tls.LoadX509KeyPair(cert, key)
-	if err != nil {
-		return nil, fmt.Errorf("cert %s with key %s: %w", cert, key, err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if clientCA != "" {
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-		if config.ClientCAs, err = ReadAuthorities(clientCA); err != nil {
-			return nil, fmt.Errorf("client_ca: %w", err)
-		}
-	}
-	return config, nil
-}
-
-// ReadAuthorities reads a PEM file of trusted certificates.
-func ReadAuthorities(path string) (*x509.CertPool, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(data) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return pool, nil
 }
 
 // Use serves new connections with these certificates.
