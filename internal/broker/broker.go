@@ -243,13 +243,9 @@ func (b *Broker) startUpkeep() {
 			b.retained.ExpireDisplaced(func(change uint64) bool { return b.Admin.History().Change(change) != nil })
 		})
 	})
-	health := b.Inspect.NewHealthLog()
-	b.workers.Every(100*time.Millisecond, health.CheckSpace)
-	b.workers.Every(time.Second, func() {
-		if health.CheckWarnings() {
-			b.expireQueued()
-		}
-	})
+	b.workers.Every(100*time.Millisecond, b.Inspect.SpaceLog())
+	b.workers.Sparingly(b.Inspect.WarningLog())
+	b.workers.Sparingly(b.expireQueued)
 }
 
 // expireQueued deletes expired messages from the queues that nobody reads.

@@ -26,45 +26,30 @@ const (
 	reserveState = "the store is full for long queues, and refuses their messages until they drain"
 )
 
-// A HealthLog tells the operator of the Warnings, and when the store is nearly full, full, and well again.
-type HealthLog struct {
-	in *Inspector
-
-	// CheckSpace uses these.
-	state              string // what was last logged; empty while there is room
-	logged, loggedFull time.Time
-
-	// CheckWarnings uses these.
-	next   time.Time
-	warned map[string]time.Time // by About
-}
-
-// NewHealthLog returns one whose methods each belong to one goroutine.
-func (in *Inspector) NewHealthLog() *HealthLog {
-	return &HealthLog{in: in, warned: map[string]time.Time{}}
-}
-
-// CheckWarnings logs those that are new, and reports whether it has looked. Going through very
-// many sessions is slow, so it leaves out enough turns to take at most a hundredth of a core.
-func (h *HealthLog) CheckWarnings() (looked bool) {
-	began := time.Now()
-	if began.Before(h.next) {
-		return false
-	}
-	warnings := h.in.Warnings()
-	h.next = began.Add(100 * time.Since(began))
-	maps.DeleteFunc(h.warned, func(_ string, at time.Time) bool { return began.Sub(at) > warningReminder })
-	for _, warning := range warnings {
-		if _, said := h.warned[warning.About]; !said {
-			h.warned[warning.About] = began
-			h.in.o.Shared.Log.Warn(warning.Text, "cure", warning.Cure)
+// WarningLog returns a function, for one goroutine, that logs the Warnings which are new.
+func (in *Inspector) WarningLog() func() {
+	warned := map[string]time.Time{} // by About
+	return func() {
+		maps.DeleteFunc(warned, func(_ string, at time.Time) bool { return time.Since(at) > warningReminder })
+		for _, warning := range in.Warnings() {
+			if _, said := warned[warning.About]; !said {
+				warned[warning.About] = time.Now()
+				in.o.Shared.Log.Warn(warning.Text, "cure", warning.Cure)
+			}
 		}
 	}
-	return true
 }
 
-// CheckSpace logs a change in how full the store is.
-func (h *HealthLog) CheckSpace() {
+// SpaceLog returns a function, for one goroutine, that logs when the store is nearly full, full, and well again.
+func (in *Inspector) SpaceLog() func() { return (&spaceLog{in: in}).check }
+
+type spaceLog struct {
+	in                 *Inspector
+	state              string // what was last logged; empty while there is room
+	logged, loggedFull time.Time
+}
+
+func (h *spaceLog) check() {
 	store, log, state := h.in.o.Store, h.in.o.Shared.Log, ""
 	cause := store.Full()
 	if cause != nil {
