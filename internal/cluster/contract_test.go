@@ -91,7 +91,8 @@ func (s *failoverStore) Open() (storage.Backend, error) {
 		}
 		return lt.term != 0
 	})
-	lt.last, s.leader = lt.term, n
+	s.leader = n
+	n.head.Store(lt.term)
 	err := n.replica.reopen(lt.replicate)
 	return n.replica.store, err
 }

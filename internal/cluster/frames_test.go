@@ -47,7 +47,7 @@ func FuzzBodies(f *testing.F) {
 	f.Add(appendDelivery(nil, &message.Envelope{Name: "a", QoS: 3}, 1, false))
 	f.Add(encodeReceipt(broker.Receipt{Code: message.QuotaExceeded, Mode: broker.AckStoreFull, Cause: "full"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = rawRecord{data: data}.parse() // it must only not panic
+		_, _ = parseRecord(0, data) // it must only not panic
 		for _, rewrite := range []func(*reader) []byte{
 			func(r *reader) []byte { return encodeReceipt(r.receipt()) },
 			func(r *reader) []byte {

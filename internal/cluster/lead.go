@@ -32,9 +32,8 @@ type leaderTerm struct {
 	cancel context.CancelCauseFunc
 
 	mu sync.Mutex
-	// last is the sequence of the log's newest record. checkpoints has its earlier values, about one for each
-	// megabyte appended, and pending counts the bytes since the last of those.
-	last        uint64
+	// checkpoints has earlier values of the node's head, about one for each megabyte appended, and pending counts
+	// the bytes since the last of those.
 	checkpoints []uint64
 	pending     int
 }
@@ -43,9 +42,9 @@ type leaderTerm struct {
 func (lt *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
 	const checkpointBytes = 1 << 20
 	// The commit before this one is in the store by now.
-	lt.node.replica.updateStatus(func(st *replicaStatus) { st.position.Seq = lt.last })
-	writer := lt.node.writerID(lt.term)
-	last, err := lt.node.clusterLog.appendDelta(lt.ctx, lt.last, writer, delta)
+	before, writer := lt.node.head.Load(), lt.node.writerID(lt.term)
+	lt.node.replica.updateStatus(func(st *replicaStatus) { st.position.Seq = before })
+	last, err := lt.node.clusterLog.appendDelta(lt.ctx, before, writer, delta)
 	if err != nil {
 		lt.cancel(err)
 		return storage.Position{}, err
@@ -53,7 +52,7 @@ func (lt *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
 	lt.node.head.Store(last)
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
-	for lt.last, lt.pending = last, lt.pending+len(delta)+128; lt.pending >= checkpointBytes; lt.pending -= checkpointBytes {
+	for lt.pending += len(delta) + 128; lt.pending >= checkpointBytes; lt.pending -= checkpointBytes {
 		lt.checkpoints = append(lt.checkpoints[max(0, len(lt.checkpoints)-absentBytes/checkpointBytes):], last)
 	}
 	return storage.Position{Log: lt.node.clusterLog.id, Seq: last, Writer: writer}, nil
@@ -61,7 +60,7 @@ func (lt *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
 
 // lead runs the cluster's broker until this node stops or loses the lead.
 func (n *Node) lead(term uint64) (err error) {
-	lt := &leaderTerm{node: n, term: term, last: term}
+	lt := &leaderTerm{node: n, term: term}
 	lt.ctx, lt.cancel = context.WithCancelCause(context.Background())
 	defer lt.cancel(nil)
 	n.head.Store(term)
@@ -122,7 +121,8 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 	} else if err != nil {
 		return err
 	}
-	c := newLocalBroker(service, store, n.log)
+	c := &localBroker{Service: service, store: store, log: n.log}
+	c.closing, c.stop = context.WithCancel(context.Background())
 	defer c.close()
 	pipeRequests, err := n.network.conn.Subscribe(dialSubject(n.runID, "*"), func(request *nats.Msg) { lt.acceptPipe(c, request) })
 	if err != nil {
@@ -134,7 +134,7 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 	defer trimming.Wait()
 	for ticks := 0; ; ticks++ {
 		// The sequence is read before the broker is asked, so all records up to it are known to hold no user data.
-		untouchedAt := lt.newest()
+		untouchedAt := n.head.Load()
 		if !service.Broker.Inspect.Untouched() {
 			untouchedAt = 0
 		}
@@ -165,12 +165,6 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 	}
 }
 
-func (lt *leaderTerm) newest() uint64 {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	return lt.last
-}
-
 // baseCopied reports whether a majority has copied this node's seed, or there was none.
 func (lt *leaderTerm) baseCopied() bool {
 	n, base := lt.node, lt.node.replica.currentStatus().Base
@@ -185,20 +179,16 @@ func (lt *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
 	if err != nil {
 		return
 	}
-	work := func() { c.serve(p) }
-	if request.Subject == dialSubject(n.runID, forCopy) {
-		work = func() {
-			defer p.Close()
-			defer c.whenClosing(func() { p.Close() })()
-			// The backup is at least this far.
-			if _, err := p.Write(binary.BigEndian.AppendUint64(nil, n.replica.currentStatus().position.Seq)); err == nil {
-				_ = c.store.Backup(p) // the other node notices, and asks again
-			}
+	c.start(p, func() {
+		if request.Subject != dialSubject(n.runID, forCopy) {
+			c.serve(p)
+			return
 		}
-	}
-	if !c.start(work) {
-		p.Close()
-	}
+		// The backup is at least this far.
+		if _, err := p.Write(binary.BigEndian.AppendUint64(nil, n.replica.currentStatus().position.Seq)); err == nil {
+			_ = c.store.Backup(p) // the other node notices, and asks again
+		}
+	})
 }
 
 // trim deletes what no live node needs from the log. It does so only while a majority has the
@@ -210,7 +200,7 @@ func (lt *leaderTerm) trim() {
 	if !n.hasMajority(nodes) {
 		return
 	}
-	needed := lt.newest()
+	needed := n.head.Load()
 	for _, m := range live {
 		needed = min(needed, m.savedOf(n.clusterLog.id))
 	}

@@ -30,33 +30,24 @@ type localBroker struct {
 	workers sync.WaitGroup
 }
 
-func newLocalBroker(service Service, store *storage.Store, log *slog.Logger) *localBroker {
-	c := &localBroker{Service: service, store: store, log: log}
-	c.closing, c.stop = context.WithCancel(context.Background())
-	return c
-}
-
-func (c *localBroker) whenClosing(then func()) (forget func() bool) {
-	return context.AfterFunc(c.closing, then)
-}
-
-// start runs work on a goroutine and returns true, unless the broker is closing.
-func (c *localBroker) start(work func()) bool {
+// start runs work on a goroutine, unless the broker is closing. The stream is closed when either ends.
+func (c *localBroker) start(stream io.Closer, work func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closing.Err() != nil {
-		return false
+	forget := context.AfterFunc(c.closing, func() { stream.Close() })
+	if c.closing.Err() == nil {
+		c.workers.Go(func() {
+			defer stream.Close()
+			defer forget()
+			work()
+		})
 	}
-	c.workers.Go(work)
-	return true
 }
 
 // localStream returns an in-process stream to the broker, for this node's own edge.
 func (c *localBroker) localStream() io.ReadWriteCloser {
 	near, far := net.Pipe()
-	if !c.start(func() { c.serve(far) }) {
-		far.Close()
-	}
+	c.start(far, func() { c.serve(far) })
 	return near
 }
 

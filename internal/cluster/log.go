@@ -125,8 +125,8 @@ func (cl *clusterLog) append(ctx context.Context, seq, writer uint64, kind recor
 		}
 		// An earlier try may have got through after all.
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-			switch there, _ := cl.fetch(ctx, seq, 1); {
-			case len(there) > 0 && there[0].seq == seq && bytes.Equal(there[0].data, data):
+			switch there, _ := cl.read(ctx, seq, 1); {
+			case len(there) > 0 && there[0].seq == seq && there[0].writer == writer && there[0].kind == kind && bytes.Equal(there[0].body, body):
 				return nil
 			case len(there) > 0:
 				return errDeposed
@@ -158,22 +158,9 @@ func (cl *clusterLog) appendDelta(ctx context.Context, after, writer uint64, del
 	return after, nil
 }
 
-type rawRecord struct {
-	seq  uint64
-	data []byte
-}
-
-func (s rawRecord) parse() (record, error) {
-	writer, size := binary.Uvarint(s.data[min(1, len(s.data)):])
-	if size <= 0 {
-		return record{}, fatalError{fmt.Errorf("record %d of the stream %s is not one of vtmq's", s.seq, streamName)}
-	}
-	return record{s.seq, writer, recordKind(s.data[0]), s.data[1+size:]}, nil
-}
-
-// fetch asks any copy of the log, so it needs no consumer and no leader. The copy may be
-// behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
-func (cl *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []rawRecord, err error) {
+// read returns up to most records from seq on, or none. It asks any copy of the log, so it needs no consumer and no
+// leader. The copy may be behind, but it holds only what a majority has. If seq has been trimmed, it starts later.
+func (cl *clusterLog) read(ctx context.Context, seq uint64, most int) (found []record, err error) {
 	inbox := cl.conn.NewInbox()
 	sub, err := cl.conn.SubscribeSync(inbox)
 	if err != nil {
@@ -192,38 +179,36 @@ func (cl *clusterLog) fetch(ctx context.Context, seq uint64, most int) (found []
 	for {
 		next, cancel := context.WithTimeout(ctx, requestTimeout/2)
 		msg, err := sub.NextMsgWithContext(next)
-		if cancel(); err != nil {
-			return found, err
+		if cancel(); err != nil && len(found) == 0 {
+			return nil, err
 		}
-		if msg.Header.Get("Status") != "" { // the end of the batch, or of the log
-			return found, nil
+		if err != nil || msg.Header.Get("Status") != "" { // the end of the batch, or of the log
+			return found, nil //nolint:nilerr // the next read goes on from there
 		}
 		at, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
-		if err != nil || len(found) > 0 && at != found[len(found)-1].seq+1 {
-			return found, err
+		if err != nil {
+			return nil, err
+		} else if len(found) > 0 && at != found[len(found)-1].seq+1 {
+			return found, nil
 		}
 		// A gap before the first must be the log's own, and not a message lost on the way.
 		if len(found) == 0 && at != seq && msg.Header.Get("Nats-Last-Sequence") != "0" {
 			return nil, nil
 		}
-		found = append(found, rawRecord{at, msg.Data})
-	}
-}
-
-// read returns some records from seq on, or none.
-func (cl *clusterLog) read(ctx context.Context, seq uint64) (records []record, err error) {
-	found, err := cl.fetch(ctx, seq, readRecords)
-	for _, s := range found {
-		rec, err := s.parse()
+		rec, err := parseRecord(at, msg.Data)
 		if err != nil {
 			return nil, err
 		}
-		records = append(records, rec)
+		found = append(found, rec)
 	}
-	if len(records) > 0 {
-		return records, nil
+}
+
+func parseRecord(seq uint64, data []byte) (record, error) {
+	writer, size := binary.Uvarint(data[min(1, len(data)):])
+	if size <= 0 {
+		return record{}, fatalError{fmt.Errorf("record %d of the stream %s is not one of vtmq's", seq, streamName)}
 	}
-	return nil, err
+	return record{seq, writer, recordKind(data[0]), data[1+size:]}, nil
 }
 
 // trim deletes the records before seq.
@@ -233,7 +218,7 @@ func (cl *clusterLog) trim(ctx context.Context, seq uint64) error {
 	return cl.stream.Purge(ctx, jetstream.WithPurgeSequence(seq))
 }
 
-// A fatalError error stops the node, since trying again cannot help.
+// A fatalError stops the node, since trying again cannot help.
 type fatalError struct{ error }
 
 func (f fatalError) Unwrap() error { return f.error }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +20,6 @@ const maxCachedMessage = 256 << 10
 type nodeServer struct {
 	*mux
 	local *localBroker
-	log   *slog.Logger
 
 	// The reader owns these.
 	clients   map[uint64]*remoteClient
@@ -53,11 +51,10 @@ type delayedFrame struct {
 
 // serve runs a nodeServer until its stream ends. The sessions of the node's clients then wait for them to rejoin.
 func (c *localBroker) serve(stream io.ReadWriteCloser) {
-	ns := &nodeServer{mux: newMux(faultGuard{stream, c.store}), local: c, log: c.log, clients: map[uint64]*remoteClient{}}
+	ns := &nodeServer{mux: newMux(faultGuard{stream, c.store}), local: c, clients: map[uint64]*remoteClient{}}
 	ns.onRoom = ns.resumeBlocked
-	defer c.whenClosing(ns.close)()
 	err := ns.run(ns.handle, ns.flushClients)
-	ns.log.Debug("a node's line has ended", "clients", len(ns.clients), "cause", err)
+	c.log.Debug("a node's line has ended", "clients", len(ns.clients), "cause", err)
 	ns.heard = time.Now()
 	if p, ok := stream.(*pipe); ok {
 		ns.heard = p.lastHeard()

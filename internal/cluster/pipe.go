@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 const (
@@ -94,14 +96,7 @@ func acceptPipe(conn *nats.Conn, request *nats.Msg) (*pipe, error) {
 }
 
 func (p *pipe) heartbeat() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-p.broken:
-			return
-		case <-ticker.C:
-		}
+	for !wait.For(p.broken, tick) {
 		p.mu.Lock()
 		p.silent++
 		silent := p.silent >= silentTicks

@@ -107,7 +107,7 @@ func (rc *remoteClient) work() {
 				(&reader{data: f.body}).publish(&p)
 			}
 			if err := rc.handle(f.op, f.body, &p); err != nil {
-				rc.server.log.Error("cannot read another node's frame", "error", err)
+				rc.server.local.log.Error("cannot read another node's frame", "error", err)
 				rc.server.close()
 			}
 		}

@@ -255,9 +255,9 @@ var (
 // read last, because a log that loses its end in a power loss gives those numbers to other records.
 func (r *replica) next(ctx context.Context, cl *clusterLog) ([]record, error) {
 	if r.matched || r.read.Seq == 0 {
-		return cl.read(ctx, r.read.Seq+1)
+		return cl.read(ctx, r.read.Seq+1, readRecords)
 	}
-	switch records, err := cl.read(ctx, r.read.Seq); {
+	switch records, err := cl.read(ctx, r.read.Seq, readRecords); {
 	case len(records) == 0:
 		return nil, cmp.Or(err, errAhead)
 	case records[0].seq != r.read.Seq:

@@ -90,7 +90,7 @@ func (n *Node) claimBase(ctx context.Context, last uint64) (term uint64, err err
 // endsInAbandonedBase reports whether the last record is a base claim whose node has never led.
 // No other node can then, since each would first have to copy that one's store.
 func (n *Node) endsInAbandonedBase(ctx context.Context, s *seed, last uint64) bool {
-	records, _ := n.clusterLog.read(ctx, last) // the caller asks again
+	records, _ := n.clusterLog.read(ctx, last, 2) // the caller asks again
 	if len(records) != 1 || records[0].seq != last || records[0].kind != baseRecord {
 		return false
 	}

@@ -11,7 +11,6 @@ type Code uint8
 // The reason codes that the broker uses.
 const (
 	Success                 Code = 0x00
-	DisconnectWithWill      Code = 0x04
 	NoMatchingSubscribers   Code = 0x10
 	NoSubscriptionExisted   Code = 0x11
 	Unspecified             Code = 0x80

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -79,7 +80,7 @@ type Outlet struct {
 	main, aside  cursorQueue
 	counts       message.Counts // Waiting and SetAside are not kept here
 	closed       bool
-	appended     chan struct{} // closed by the next append; nil while nobody waits
+	appended     sync.Cond
 	id, trouble  string
 	limitation   string
 	returnsUntil time.Time
@@ -120,6 +121,7 @@ func (r *cursorQueue) advance(count int) {
 // Open makes a rule's outlet, or opens it again.
 func Open(options Options) *Outlet {
 	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, losesEcho: options.LosesEcho}
+	o.appended.L = &o.mu
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.counts = message.Counts{Delivered: options.Counts.Delivered, Dropped: options.Counts.Dropped}
@@ -166,10 +168,7 @@ func (o *Outlet) Append(entry storage.Entry) (_ storage.Ticket, ok bool) {
 }
 
 func (o *Outlet) append(entry storage.Entry) storage.Ticket {
-	if o.appended != nil {
-		close(o.appended)
-		o.appended = nil
-	}
+	o.appended.Broadcast()
 	return o.main.append(entry)
 }
 
@@ -199,12 +198,10 @@ func (o *Outlet) Head() uint64 {
 // Read returns at least one item, from seq on, and waits for one if need be. seq is at least
 // Head. Only what is on disk is returned, so no crash undoes a message that has gone out.
 func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
-	for more := o.await(seq); more != nil; more = o.await(seq) {
-		select {
-		case <-more:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	o.mu.Lock()
+	err := wait.Until(ctx, &o.appended, func() bool { return seq < o.main.tail })
+	if o.mu.Unlock(); err != nil {
+		return nil, err
 	}
 	entries, err := o.main.queue.Read(seq)
 	items := make([]Item, len(entries))
@@ -216,19 +213,6 @@ func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
 
 func itemOf(entry storage.Entry, seq uint64) Item {
 	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, ExistingRetained: entry.Retain, body: entry.Body}
-}
-
-// await returns nil if the queue has reached seq.
-func (o *Outlet) await(seq uint64) <-chan struct{} {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if seq < o.main.tail {
-		return nil
-	}
-	if o.appended == nil {
-		o.appended = make(chan struct{})
-	}
-	return o.appended
 }
 
 // Delivered finishes an item. Like Expired and SetAside, it does nothing unless the item is at Head.

@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -42,4 +43,19 @@ func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// Until waits on changed until done returns true, and returns the error of ctx if that has ended. The caller
+// holds the lock of changed.
+func Until(ctx context.Context, changed *sync.Cond, done func() bool) error {
+	for ctx.Err() == nil && !done() {
+		stop := context.AfterFunc(ctx, func() {
+			changed.L.Lock() // so that the broadcast cannot come before the wait
+			defer changed.L.Unlock()
+			changed.Broadcast()
+		})
+		changed.Wait()
+		stop()
+	}
+	return ctx.Err()
 }

@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,6 +26,18 @@ func TestWaitsEndAtTheFirstCause(t *testing.T) {
 		want("a full sleep", Sleep(ctx, time.Second, signal), true, 2)
 		Wake(signal)
 		want("a sleep that is woken", Sleep(ctx, time.Second, signal), true, 2)
+		changed, count := sync.NewCond(new(sync.Mutex)), 0
+		change := func() {
+			changed.L.Lock()
+			defer changed.L.Unlock()
+			count++
+			changed.Broadcast()
+		}
+		time.AfterFunc(time.Second, change)
+		time.AfterFunc(2*time.Second, change)
+		changed.L.Lock()
+		want("the change that is awaited", Until(ctx, changed, func() bool { return count == 2 }) == nil, true, 4)
+		want("one that never comes", Until(ctx, changed, func() bool { return count == 3 }) == nil, false, 5)
 		want("a sleep past its context", Sleep(ctx, time.Hour, nil), false, 5)
 		want("an open channel", IsClosed(signal), false, 5)
 		want("a closed one", IsClosed(ctx.Done()), true, 5)

@@ -121,7 +121,9 @@ func Dial(ctx context.Context, brokerURL string, options Options) (*Client, erro
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.routes.client, c.links.client, c.listener.client = c, c, c
+	c.routes = routes{client: c, byName: map[string]*cachedRoute{}, credits: map[string]map[string]int64{}}
+	c.links = links{client: c, byPeer: map[peerKey]*link{}}
+	c.listener = listener{client: c, issuers: map[string]*issuer{}, conns: map[*peerConn]struct{}{}, byKey: map[string]int{}}
 	c.brokerQueue.arrived, c.subscribing = make(chan struct{}, 1), make(chan struct{}, 1)
 	c.handlers.running, c.handlers.stopped = make(chan struct{}, 1), make(chan struct{})
 

@@ -75,9 +75,6 @@ func (ls *links) to(t *target) *link {
 	l := ls.byPeer[key]
 	if l == nil || l.ended.Load() && (l.endedCleanly.Load() || time.Since(l.begun) > redialEvery) {
 		l = &link{begun: time.Now(), idle: time.Now(), retry: l != nil && !l.endedCleanly.Load(), dialed: make(chan struct{}), slots: map[*target]int{}}
-		if ls.byPeer == nil {
-			ls.byPeer = map[peerKey]*link{}
-		}
 		if ls.byPeer[key] = l; ls.closed {
 			l.ended.Store(true)
 			close(l.dialed)

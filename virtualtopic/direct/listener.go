@@ -131,9 +131,6 @@ func (l *listener) sendHeartbeats() {
 func (l *listener) trust(r *route.Registration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.issuers == nil {
-		l.issuers, l.conns, l.byKey = map[string]*issuer{}, map[*peerConn]struct{}{}, map[string]int{}
-	}
 	now, key := time.Now(), string(r.Issuer)
 	started := now.Add(-time.Duration(r.Now) * time.Millisecond)
 	if l.issuers[key] == nil {
@@ -144,16 +141,9 @@ func (l *listener) trust(r *route.Registration) {
 	if current.lease = max(current.lease, time.Duration(r.Lease)*time.Millisecond); r.MinGrant > current.minGrant {
 		l.withdraw(key, route.Notice{MinGrant: r.MinGrant})
 	}
-	for publisher, w := range current.withdrawals {
-		if now.Sub(w.at) > 2*current.lease { // by now the publisher's own pass has this MinGrant
-			delete(current.withdrawals, publisher)
-		}
-	}
-	for key, other := range l.issuers {
-		if now.Sub(other.heard) > 2*other.lease {
-			delete(l.issuers, key)
-		}
-	}
+	// After two leases, the publisher's own pass has the MinGrant of a withdrawal.
+	maps.DeleteFunc(current.withdrawals, func(_ string, w withdrawal) bool { return now.Sub(w.at) > 2*current.lease })
+	maps.DeleteFunc(l.issuers, func(_ string, other *issuer) bool { return now.Sub(other.heard) > 2*other.lease })
 }
 
 func (l *listener) withdraw(issuerKey string, notice route.Notice) {

@@ -3,6 +3,7 @@ package direct
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -116,9 +117,6 @@ func (rs *routes) request(name string) *cachedRoute {
 	if s == nil || len(rs.byName) >= route.MaxRoutes || len(name) > route.MaxName {
 		return nil
 	}
-	if rs.byName == nil {
-		rs.byName = map[string]*cachedRoute{}
-	}
 	r := &cachedRoute{name: name, session: s, asked: time.Now(), idle: time.Now(), answered: make(chan struct{})}
 	rs.byName[name] = r
 	go rs.fetch(r) // it ends with the session
@@ -225,20 +223,13 @@ func (rs *routes) sweep() {
 			groups[r.groups[i].id] = true
 		}
 	}
-	for id := range rs.credits {
-		if !groups[id] {
-			delete(rs.credits, id)
-		}
-	}
+	maps.DeleteFunc(rs.credits, func(id string, _ map[string]int64) bool { return !groups[id] })
 }
 
 // next picks a group's member by smooth weighted round robin, as the broker does.
 func (rs *routes) next(g group) (next *target) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.credits == nil {
-		rs.credits = map[string]map[string]int64{}
-	}
 	credits := rs.credits[g.id]
 	if credits == nil || len(credits) > 2*route.MaxPeers {
 		credits = map[string]int64{}

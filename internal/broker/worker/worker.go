@@ -36,11 +36,9 @@ func (g *Group) Go(work func()) { g.running.Go(work) }
 // Every runs work at an interval.
 func (g *Group) Every(interval time.Duration, work func()) {
 	g.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
+		for ticks := time.Tick(interval); ; {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 				work()
 			case <-g.stop:
 				return
@@ -52,9 +50,7 @@ func (g *Group) Every(interval time.Duration, work func()) {
 // OnSignal runs work when it is woken, at least each second, and again at once while it reports more to do.
 func (g *Group) OnSignal(signal Signal, work func() (more bool)) {
 	g.Go(func() {
-		ticker := time.NewTicker(time.Second)
-		defer ticker.Stop()
-		for {
+		for ticks := time.Tick(time.Second); ; {
 			began := time.Now()
 			var pause time.Duration
 			if work() {
@@ -67,7 +63,7 @@ func (g *Group) OnSignal(signal Signal, work func() (more bool)) {
 			}
 			select {
 			case <-signal:
-			case <-ticker.C:
+			case <-ticks:
 			case <-g.stop:
 				return
 			}

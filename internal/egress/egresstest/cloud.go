@@ -42,19 +42,8 @@ type CloudOptions struct {
 // NewCloud starts one.
 func NewCloud(t testing.TB, options CloudOptions) *Cloud {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	c := &Cloud{Address: listener.Addr().String(), options: options, filters: map[net.Conn]map[string]bool{}, retained: map[string]string{}}
-	var running sync.WaitGroup
-	running.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			running.Go(func() { c.serve(conn) })
-		}
-	})
-	t.Cleanup(func() {
-		_ = listener.Close()
-		running.Wait()
-	})
+	c := &Cloud{options: options, filters: map[net.Conn]map[string]bool{}, retained: map[string]string{}}
+	c.Address = serve(t, c.serve, func() {})
 	return c
 }
 

@@ -8,13 +8,12 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
-	"time"
-)
 
-// timeout bounds every wait. Only a failing test spends it.
-const timeout = 45 * time.Second
+	st "github.com/vtmq/vtmq/storage/storagetest"
+)
 
 // A Mosquitto is a real one, with its default limits, that keeps its port over restarts.
 type Mosquitto struct {
@@ -34,12 +33,12 @@ func NewMosquitto(t testing.TB, lines string, files map[string]string) *Mosquitt
 	}
 	m := &Mosquitto{Address: FreeAddress(t), Dir: t.TempDir(), t: t}
 	me, err := user.Current()
-	must(t, err)
+	st.Must(t, err)
 	_, port, _ := net.SplitHostPort(m.Address)
 	config := fmt.Sprintf("user %s\nlistener %s 127.0.0.1\nallow_anonymous true\n%s\n", me.Username, port, lines)
-	must(t, os.WriteFile(filepath.Join(m.Dir, "mosquitto.conf"), []byte(config), 0o600))
+	st.Must(t, os.WriteFile(filepath.Join(m.Dir, "mosquitto.conf"), []byte(config), 0o600))
 	for name, text := range files {
-		must(t, os.WriteFile(filepath.Join(m.Dir, name), []byte(text), 0o600))
+		st.Must(t, os.WriteFile(filepath.Join(m.Dir, name), []byte(text), 0o600))
 	}
 	t.Cleanup(func() {
 		if m.Stop(); t.Failed() {
@@ -54,22 +53,17 @@ func NewMosquitto(t testing.TB, lines string, files map[string]string) *Mosquitt
 func (m *Mosquitto) Start() *Mosquitto {
 	m.t.Helper()
 	log, err := os.Create(filepath.Join(m.Dir, "log"))
-	must(m.t, err)
+	st.Must(m.t, err)
 	defer log.Close()
 	cmd := exec.Command("mosquitto", "-c", "mosquitto.conf")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = m.Dir, log, log
-	must(m.t, cmd.Start())
+	st.Must(m.t, cmd.Start())
 	m.cmd = cmd
-	for deadline := time.Now().Add(timeout); ; time.Sleep(5 * time.Millisecond) {
+	st.Eventually(m.t, "Mosquitto listens", func() bool {
 		conn, err := net.Dial("tcp", m.Address)
-		if err == nil {
-			must(m.t, conn.Close())
-			return m
-		}
-		if time.Now().After(deadline) {
-			m.t.Fatalf("Mosquitto does not listen: %v", err)
-		}
-	}
+		return err == nil && conn.Close() == nil
+	})
+	return m
 }
 
 // Stop lets it save its state, if its config says to.
@@ -91,14 +85,26 @@ func (m *Mosquitto) Log() string {
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	st.Must(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
 }
 
-func must(t testing.TB, err error) {
+// serve runs handle for each connection to a new port. At the end of the test it calls hangUp, and waits for them.
+func serve(t testing.TB, handle func(net.Conn), hangUp func()) (address string) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	st.Must(t, err)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			running.Go(func() { handle(conn) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		hangUp()
+		running.Wait()
+	})
+	return listener.Addr().String()
 }

@@ -7,13 +7,8 @@ import (
 	"net"
 	"sync"
 	"testing"
-)
 
-// The packet types that a Relay counts.
-const (
-	publish = 3
-	puback  = 4
-	pubcomp = 7
+	"github.com/vtmq/vtmq/internal/wire"
 )
 
 const qosBits = 0b110
@@ -33,30 +28,8 @@ type Relay struct {
 // NewRelay returns a line that is cut.
 func NewRelay(t testing.TB) *Relay {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	l := &Relay{Address: listener.Addr().String()}
-	var running sync.WaitGroup
-	running.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			if broker := l.dial(client); broker != nil {
-				inFlight := new(int)
-				running.Go(func() {
-					l.forward(client, broker, func(first byte) { l.countSent(first, inFlight) }, func(acks int) { l.owe(-acks) })
-				})
-				running.Go(func() { l.forward(broker, client, func(first byte) { l.countAnswered(first, inFlight) }, func(int) {}) })
-			}
-		}
-	})
-	t.Cleanup(func() {
-		_ = listener.Close()
-		l.Cut()
-		running.Wait()
-	})
+	l := new(Relay)
+	l.Address = serve(t, l.carry, l.Cut)
 	return l
 }
 
@@ -92,12 +65,6 @@ func (l *Relay) Settled() bool {
 	return l.owed == 0
 }
 
-func (l *Relay) owe(count int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.owed += count
-}
-
 func (l *Relay) dial(client net.Conn) net.Conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -111,27 +78,35 @@ func (l *Relay) dial(client net.Conn) net.Conn {
 	return nil
 }
 
-func (l *Relay) countSent(first byte, inFlight *int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if first>>4 == publish {
-		*inFlight++
-		l.published, l.mostInFlight = l.published+1, max(l.mostInFlight, *inFlight)
+func (l *Relay) carry(client net.Conn) {
+	broker, inFlight := l.dial(client), 0
+	if broker == nil {
+		return
 	}
+	var back sync.WaitGroup
+	defer back.Wait()
+	back.Go(func() {
+		l.forward(broker, client, func(first byte) {
+			if endsExchange(first) {
+				inFlight--
+			} else if wire.KindOf(first) == wire.Publish && first&qosBits != 0 {
+				l.owed++
+			}
+		}, func(int) {})
+	})
+	l.forward(client, broker, func(first byte) {
+		if wire.KindOf(first) == wire.Publish {
+			inFlight++
+			l.published, l.mostInFlight = l.published+1, max(l.mostInFlight, inFlight)
+		}
+	}, func(acks int) { l.owed -= acks })
 }
 
-func (l *Relay) countAnswered(first byte, inFlight *int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if first>>4 == puback || first>>4 == pubcomp {
-		*inFlight--
-	}
-	if first>>4 == publish && first&qosBits != 0 {
-		l.owed++
-	}
+func endsExchange(first byte) bool {
+	return wire.KindOf(first) == wire.Puback || wire.KindOf(first) == wire.Pubcomp
 }
 
-// forward calls see before it passes a packet on, and passed once acknowledgements are written.
+// forward calls see before it passes a packet on, and passed once acknowledgements are written. Both run under l.mu.
 func (l *Relay) forward(from, to net.Conn, see func(first byte), passed func(acks int)) {
 	defer to.Close()
 	in, out := bufio.NewReader(from), bufio.NewWriter(to)
@@ -147,15 +122,19 @@ func (l *Relay) forward(from, to net.Conn, see func(first byte), passed func(ack
 		if _, bodyErr := io.ReadFull(in, body); err != nil || bodyErr != nil {
 			return
 		}
+		l.mu.Lock()
 		see(first)
+		l.mu.Unlock()
 		if _, err := out.Write(append(packet, body...)); err != nil || in.Buffered() == 0 && out.Flush() != nil {
 			return
 		}
-		if first>>4 == puback || first>>4 == pubcomp {
+		if endsExchange(first) {
 			acks++
 		}
 		if out.Buffered() == 0 {
+			l.mu.Lock()
 			passed(acks)
+			l.mu.Unlock()
 			acks = 0
 		}
 	}

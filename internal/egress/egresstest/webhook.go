@@ -1,12 +1,15 @@
 package egresstest
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
+
+	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
 // A Request is one that a Webhook got.
@@ -66,19 +69,15 @@ func (h *Webhook) Answer(answer Answer) {
 }
 
 // Wait returns all requests so far, once there are at least n.
-func (h *Webhook) Wait(n int) []Request {
+func (h *Webhook) Wait(n int) (requests []Request) {
 	h.t.Helper()
-	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * time.Millisecond) {
+	st.Eventually(h.t, fmt.Sprintf("the webhook has %d requests", n), func() bool {
 		h.mu.Lock()
-		requests := h.requests
-		h.mu.Unlock()
-		if len(requests) >= n {
-			return requests
-		}
-		if time.Now().After(deadline) {
-			h.t.Fatalf("the webhook got %d requests, want %d", len(requests), n)
-		}
-	}
+		defer h.mu.Unlock()
+		requests = h.requests
+		return len(requests) >= n
+	})
+	return requests
 }
 
 // Bodies is Wait for the bodies alone.

@@ -27,7 +27,7 @@ type link struct {
 	// applied is the latest version of config whose subscriptions the remote has confirmed.
 	applied uint64
 	down    string
-	changed chan struct{} // closed when applied or down changes
+	changed sync.Cond // signalled when applied or down changes
 
 	// These belong to the goroutine.
 	outage    retry.Outage
@@ -51,11 +51,13 @@ type linkConfig struct {
 
 func newLink(options *Options, name string) *link {
 	log := options.Log.With("remote", name)
-	return &link{
+	l := &link{
 		name: name, options: options, log: log, wake: make(chan struct{}, 1),
-		disconnect: func() {}, changed: make(chan struct{}), stale: map[string]staleValue{}, restored: map[string]restoredValue{},
+		disconnect: func() {}, stale: map[string]staleValue{}, restored: map[string]restoredValue{},
 		outage: retry.Outage{Log: log, Began: "a remote is out of reach; its messages wait", Ended: "a remote is in reach again"},
 	}
+	l.changed.L = &l.mu
+	return l
 }
 
 func (l *link) setTarget(target *mqttconn.Target) {
@@ -121,23 +123,12 @@ func (l *link) setDown(cause string) {
 		}
 	}
 	l.down = cause
-	close(l.changed)
-	l.changed = make(chan struct{})
+	l.changed.Broadcast()
 }
 
 // await returns once a version of the config is applied, or the remote is known to be down.
 func (l *link) await(ctx context.Context, version uint64) {
-	for {
-		l.mu.Lock()
-		done, changed := l.applied >= version || l.down != "", l.changed
-		l.mu.Unlock()
-		if done {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = wait.Until(ctx, &l.changed, func() bool { return l.applied >= version || l.down != "" }) // the link goes on trying
 }

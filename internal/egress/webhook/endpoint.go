@@ -18,9 +18,8 @@ const (
 
 // An endpoint is a URL with the pushes that post to it. Priority orders the pushes of one endpoint.
 type endpoint struct {
-	mu      sync.Mutex
 	pushes  map[*push]pushState
-	changed chan struct{} // closed by the next change; nil while nobody waits
+	changed *sync.Cond // its lock guards pushes
 }
 
 func (r *endpoint) set(p *push, s pushState) {
@@ -49,41 +48,22 @@ func (r *endpoint) recover(p *push) {
 func (r *endpoint) notify() { r.change(func() {}) }
 
 func (r *endpoint) change(apply func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.changed.L.Lock()
+	defer r.changed.L.Unlock()
 	apply()
-	if r.changed != nil {
-		close(r.changed)
-		r.changed = nil
-	}
+	r.changed.Broadcast()
 }
 
-// awaitTurn waits until it is p's turn, and returns false if ctx ends first.
+// awaitTurn waits until no working push of a higher priority has messages waiting. It returns false if ctx ends first.
 func (r *endpoint) awaitTurn(ctx context.Context, p *push) bool {
-	for ctx.Err() == nil {
-		changed := r.outranked(p)
-		if changed == nil {
-			return true
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	return false
-}
-
-// outranked returns nil unless a working push of a higher priority has messages waiting.
-func (r *endpoint) outranked(p *push) <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for other, s := range r.pushes {
-		if other.priority > p.priority && s == working && other.outlet.Counts().Waiting > 0 {
-			if r.changed == nil {
-				r.changed = make(chan struct{})
+	r.changed.L.Lock()
+	defer r.changed.L.Unlock()
+	return wait.Until(ctx, r.changed, func() bool {
+		for other, s := range r.pushes {
+			if other.priority > p.priority && s == working && other.outlet.Counts().Waiting > 0 {
+				return false
 			}
-			return r.changed
 		}
-	}
-	return nil
+		return true
+	}) == nil
 }

@@ -4,6 +4,7 @@ package webhook
 
 import (
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/outlet"
@@ -59,7 +60,7 @@ func (ps *Pushes) startNew(rules []outlet.OutboundRule) {
 		}
 		t := configOf(outbound)
 		if endpoints[t.url] == nil {
-			endpoints[t.url] = &endpoint{pushes: map[*push]pushState{}}
+			endpoints[t.url] = &endpoint{pushes: map[*push]pushState{}, changed: sync.NewCond(new(sync.Mutex))}
 		}
 		p := newPush(&ps.options, t, outbound.Outlet, endpoints[t.url])
 		ps.running[outbound.Outlet], fresh = p, append(fresh, p)
