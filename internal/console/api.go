@@ -32,18 +32,12 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 	if reply == nil {
 		reply = control.Encode(control.Reply{Error: err.Error()})
 	}
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="vtmq", charset="UTF-8"`)
-	}
 	w.WriteHeader(status)
 	_, _ = w.Write(append(reply, '\n'))
 }
 
 func (s *Server) run(w http.ResponseWriter, r *http.Request, name string) (reply []byte, status int, err error) {
-	if err := s.checkSite(r); err != nil {
-		return nil, http.StatusForbidden, err
-	}
-	caller, status, err := s.operator(r)
+	caller, status, err := s.operator(w, r)
 	if err != nil {
 		return nil, status, err
 	}
@@ -88,7 +82,11 @@ func (s *Server) checkSite(r *http.Request) error {
 	return nil
 }
 
-func (s *Server) operator(r *http.Request) (broker.Caller, int, error) {
+// operator admits a request, to a page or the API alike, if it comes from an operator and from no other site.
+func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller, int, error) {
+	if err := s.checkSite(r); err != nil {
+		return broker.Caller{}, http.StatusForbidden, err
+	}
 	user, password, given := r.BasicAuth()
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
 	login, err := s.Policy().Login(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
@@ -96,11 +94,12 @@ func (s *Server) operator(r *http.Request) (broker.Caller, int, error) {
 	case err == nil && login.Operator:
 		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil
 	case !given:
-		return broker.Caller{}, http.StatusUnauthorized, errors.New("log in as an operator, with HTTP Basic")
+		err = errors.New("log in as an operator, with HTTP Basic")
 	case err == nil:
 		return broker.Caller{}, http.StatusForbidden, fmt.Errorf("the user %q is not an operator", user)
 	case message.AsRefusal(err, message.BadLogin).Code == message.ServerUnavailable:
 		return broker.Caller{}, http.StatusServiceUnavailable, err
 	}
+	w.Header().Set("WWW-Authenticate", `Basic realm="vtmq", charset="UTF-8"`)
 	return broker.Caller{}, http.StatusUnauthorized, err
 }

@@ -35,17 +35,10 @@ func (s *Server) page(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 
-	if err := s.checkSite(r); err != nil {
-		http.Error(w, err.Error(), http.StatusForbidden)
-		return
-	}
-	if _, status, err := s.operator(r); err != nil {
+	if _, status, err := s.operator(w, r); err != nil {
 		// A browser always asks once without a login, which is not worth a line.
 		if _, _, given := r.BasicAuth(); given {
 			s.Log.Warn("console login refused", "address", r.RemoteAddr, "cause", fmt.Sprintf("%.256s", err))
-		}
-		if status == http.StatusUnauthorized {
-			header.Set("WWW-Authenticate", `Basic realm="vtmq", charset="UTF-8"`)
 		}
 		http.Error(w, err.Error(), status)
 		return
