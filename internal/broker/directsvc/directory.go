@@ -8,7 +8,6 @@ package directsvc
 import (
 	"bytes"
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -25,9 +24,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/worker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
-	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
-	"github.com/vtmq/vtmq/storage"
 )
 
 // Settings are the config's direct section.
@@ -77,16 +74,16 @@ type Directory struct {
 	reviewDue atomic.Bool
 	stopped   atomic.Bool
 
-	// mu guards these and each service. It is held while routes are planned and notices are queued,
-	// so that no notice can come between a route and its record.
-	mu       sync.Mutex
+	mu       sync.Mutex // guards all below, and each service
 	settings Settings
 	services map[string]*service
 	version  uint64 // grows when a service comes or goes
 	// reviewed is the version and minGrant of the last review.
-	reviewed       struct{ version, minGrant uint64 }
-	reviews        uint64
-	newSubscribers map[*Client]*newSubscriber
+	reviewed         struct{ version, minGrant uint64 }
+	reviews          uint64
+	newSubscribers   map[*Client]*newSubscriber
+	subscribersAdded uint64 // to newSubscribers, ever
+	outbox           outbox
 }
 
 // A Client is a connection as the Directory sees it. It belongs to the connection's goroutine.
@@ -109,13 +106,14 @@ type service struct {
 	notices, confirmed uint64
 	lastHeard          time.Time // when it last registered or asked for a route
 
-	planner routing.Planner
-	routes  map[string]*cachedRoute
-	groups  map[string]int64 // those that it has been given to serve, with the messages that it has reported
+	routes map[string]*cachedRoute
+	groups map[string]int64 // those that it has been given to serve, with the messages that it has reported
 	// to and from are its links, by the other side's client ID.
 	to, from map[string]*link
 
-	remainders remainders // the connection's goroutine owns these
+	// The connection's goroutine owns these. The planner counts the messages that the service reports.
+	planner    routing.Planner
+	remainders remainders
 }
 
 // New returns a Directory with no service, and a new key to sign grants with.
@@ -164,6 +162,8 @@ func (d *Directory) Register(c *Client, key []byte, address string, reports []ro
 		return nil, fmt.Errorf("a client cannot register with an ID that %w", topic.CheckText(c.ID))
 	}
 
+	var unrelayed []reportedMessages
+	defer func() { c.service.count(unrelayed) }() // once mu is released
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := d.settings.checkAddress(address, c.Source); err != nil && address != "" {
@@ -195,7 +195,9 @@ func (d *Directory) Register(c *Client, key []byte, address string, reports []ro
 	s.lastHeard = time.Now()
 	for _, report := range reports {
 		d.confirm(s, report.Notice)
-		d.countReport(s, report)
+		if m := d.countReport(s, report); m.count > 0 {
+			unrelayed = append(unrelayed, m)
+		}
 	}
 	lease := route.Time(d.settings.Lease.Milliseconds())
 	return &route.Registration{
@@ -263,29 +265,12 @@ func (d *Directory) WithdrawGrants() {
 
 // WithdrawFrom has subscribers refuse the grants that one publisher has now.
 func (d *Directory) WithdrawFrom(clientID string) {
-	var pub session.Publication
-	defer pub.Out.Flush()
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlockAndSend()
 	notice := route.Notice{MinGrant: d.grants.Add(1), Publisher: clientID}
 	for _, s := range d.services {
 		if s.address != "" {
-			s.notify(notice, &pub)
+			d.notify(s, notice)
 		}
-	}
-}
-
-func (s *service) notify(notice route.Notice, pub *session.Publication) {
-	payload, _ := json.Marshal(notice) // it holds nothing that can fail
-	SendAhead(s.Conn, route.NoticeTopic, message.Message{Payload: payload}, pub)
-}
-
-// SendAhead sends a service a notice or a reply ahead of its backlog, since its routes and its lease
-// must not wait for its handlers. If the connection is full, the message waits and is not dropped.
-func SendAhead(c *registry.Conn, name string, m message.Message, pub *session.Publication) {
-	e := &message.Envelope{Name: name, Via: message.Via{Lent: true}}
-	if !c.IsEvicted() && c.Link.Push(e, &m, &pub.Out) == session.Busy {
-		pub.BeginQueued(nil, &storage.Entry{Body: storage.NewBody(&m)})
-		c.Session.Deliver(e, pub)
 	}
 }

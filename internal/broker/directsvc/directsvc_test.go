@@ -1,8 +1,15 @@
 package directsvc_test
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"encoding/json"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
@@ -11,19 +18,19 @@ import (
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
 
+var key = make([]byte, ed25519.PublicKeySize)
+
 // register connects a service, which listens at address unless that is empty.
-func register(t *testing.T, b *brokertest.Broker, id, address string) (*brokertest.Client, *directsvc.Client, error) {
-	key, _, err := ed25519.GenerateKey(nil)
-	st.Must(t, err)
+func register(b *brokertest.Broker, id, address string) (*brokertest.Client, *directsvc.Client, error) {
 	c := b.Connect(id)
 	service := &directsvc.Client{Conn: &c.Conn}
-	_, err = b.Direct.Register(service, key, address, nil)
+	_, err := b.Direct.Register(service, key, address, nil)
 	return c, service, err
 }
 
 func TestAServiceListensOnlyAtItsOwnAddress(t *testing.T) {
 	t.Parallel()
-	if _, _, err := register(t, brokertest.Start(t), "app", "127.0.0.2:9"); err == nil {
+	if _, _, err := register(brokertest.Start(t), "app", "127.0.0.2:9"); err == nil {
 		t.Error("it has registered another host")
 	}
 }
@@ -31,11 +38,11 @@ func TestAServiceListensOnlyAtItsOwnAddress(t *testing.T) {
 func TestARouteHasTheServicesAndGoesStaleWithANewRule(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
-	app, _, err := register(t, b, "app", "127.0.0.1:9")
+	app, _, err := register(b, "app", "127.0.0.1:9")
 	st.Must(t, err)
 	app.Listen("t", 0)
 	b.Connect("stock").Listen("other", 0)
-	device, service, err := register(t, b, "device", "")
+	device, service, err := register(b, "device", "")
 	st.Must(t, err)
 
 	r, err := b.Direct.Route(service, service.Client, false, "t")
@@ -50,4 +57,69 @@ func TestARouteHasTheServicesAndGoesStaleWithANewRule(t *testing.T) {
 	r, err = b.Direct.Route(service, service.Client, false, "t")
 	st.Must(t, err)
 	st.Equal(t, "it relays for the stock client", r.Relay, true)
+}
+
+// notices are those that a service has been sent.
+func notices(t *testing.T, c *brokertest.Client) (all []route.Notice) {
+	for _, m := range c.Link.Messages() {
+		var n route.Notice
+		st.Must(t, json.Unmarshal([]byte(strings.TrimPrefix(m, route.NoticeTopic+" ")), &n))
+		all = append(all, n)
+	}
+	return all
+}
+
+func TestARouteThatCrossesWithAChangeHasItOrGoesStale(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	device, service, err := register(b, "device", "")
+	st.Must(t, err)
+	stock, told := b.Connect("stock"), 0
+	for i := range 200 {
+		name := fmt.Sprint("t/", i)
+		var subscribing sync.WaitGroup
+		var granted atomic.Bool
+		subscribing.Go(func() {
+			stock.Listen(name, 0)
+			granted.Store(true)
+		})
+		for range i % 8 {
+			runtime.Gosched()
+		}
+		r, err := b.Direct.Route(service, service.Client, false, name)
+		st.Must(t, err)
+		if !r.Relay { // it leaves the subscriber out, who must wait until the service has dropped it
+			st.Eventually(t, "the notice about "+name, func() bool {
+				all := notices(t, device)
+				told = len(all)
+				return slices.ContainsFunc(all, func(n route.Notice) bool { return slices.Contains(n.Stale, name) })
+			})
+			st.Equal(t, "the subscription has been granted", granted.Load(), false)
+			_, err = b.Direct.Register(service, key, "", []route.Report{{Notice: uint64(told)}})
+			st.Must(t, err)
+		}
+		subscribing.Wait()
+		_, err = stock.Unsubscribe([]string{name})
+		st.Must(t, err)
+	}
+}
+
+func TestNoticesAreSentInTheOrderInWhichTheyWereMade(t *testing.T) {
+	t.Parallel()
+	const senders, each = 4, 200
+	b := brokertest.Start(t)
+	app, _, err := register(b, "app", "127.0.0.1:9")
+	st.Must(t, err)
+	var withdrawing sync.WaitGroup
+	for range senders {
+		withdrawing.Go(func() {
+			for range each {
+				b.Direct.WithdrawFrom("device")
+			}
+		})
+	}
+	withdrawing.Wait()
+	all := notices(t, app)
+	st.Equal(t, "notices", len(all), senders*each)
+	st.Equal(t, "they are in order", slices.IsSortedFunc(all, func(a, b route.Notice) int { return cmp.Compare(a.MinGrant, b.MinGrant) }), true)
 }

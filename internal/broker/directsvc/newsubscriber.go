@@ -7,7 +7,6 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
-	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -22,7 +21,7 @@ const maxAwaitedFilters = 256
 // cannot, because its own confirmations would wait behind its SUBSCRIBE. It subscribes first,
 // and is sent a notice when the routes have followed.
 type newSubscriber struct {
-	who     virtualtopic.Client
+	client  *Client
 	filters []string
 	// review is the first one that saw it. Routes that go stale later have it in them.
 	review uint64
@@ -34,7 +33,7 @@ type newSubscriber struct {
 
 // AwaitRoutes is called with no lock before subscriptions are made, and its result after that.
 func (d *Directory) AwaitRoutes(c *Client, subs []message.Subscription) (subscribed func()) {
-	n := &newSubscriber{who: c.Client}
+	n := &newSubscriber{client: c}
 	for _, sub := range subs {
 		if sub.Filter != "" && !virtualtopic.IsControl(sub.Filter) {
 			n.filters, n.identifier = append(n.filters, sub.Filter), sub.ID
@@ -64,6 +63,7 @@ func (d *Directory) AwaitRoutes(c *Client, subs []message.Subscription) (subscri
 func (d *Directory) addNewSubscriber(c *Client, n *newSubscriber) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.subscribersAdded++
 	if d.newSubscribers[c] = n; len(d.services) == 0 && n.ready != nil {
 		n.released = true
 		return false
@@ -72,22 +72,29 @@ func (d *Directory) addNewSubscriber(c *Client, n *newSubscriber) bool {
 	return true
 }
 
-// The functions below need mu.
-
-// wouldReach reports whether a plan would have the subscriber in it.
-func (d *Directory) wouldReach(pl *routing.Plan, n *newSubscriber) bool {
-	return len(n.filters)*len(d.newSubscribers) > maxAwaitedFilters || d.options.Router.WouldReach(pl, n.who, n.filters)
+// A reach says which of some new subscribers a plan would have in it.
+type reach struct {
+	missed []bool // by their index, or nil if all count as reached
+	// mustRelay is set if one of those reached is a stock client, which is about to subscribe.
+	mustRelay bool
 }
 
-// mustRelay reports whether a stock client is about to subscribe to what a plan carries.
-func (d *Directory) mustRelay(pl *routing.Plan) bool {
-	for _, n := range d.newSubscribers {
-		if n.ready != nil && d.wouldReach(pl, n) {
-			return true
-		}
+func (r reach) has(subscriber int) bool { return r.missed == nil || !r.missed[subscriber] }
+
+// reachOf is called with no lock.
+func (d *Directory) reachOf(pl *routing.Plan, subscribers []*newSubscriber) (r reach) {
+	if len(subscribers) > maxAwaitedFilters {
+		return reach{mustRelay: slices.ContainsFunc(subscribers, func(n *newSubscriber) bool { return n.ready != nil })}
 	}
-	return false
+	r.missed = make([]bool, len(subscribers))
+	for i, n := range subscribers {
+		r.missed[i] = len(n.filters)*len(subscribers) <= maxAwaitedFilters && !d.options.Router.WouldReach(pl, n.client.Client, n.filters)
+		r.mustRelay = r.mustRelay || !r.missed[i] && n.ready != nil
+	}
+	return r
 }
+
+// The functions below need mu.
 
 // confirm notes that a service has acted on its notices up to a number.
 func (d *Directory) confirm(s *service, notice uint64) {
@@ -99,45 +106,31 @@ func (d *Directory) confirm(s *service, notice uint64) {
 }
 
 // releaseNewSubscribers ends a review of the routes.
-func (d *Directory) releaseNewSubscribers(pub *session.Publication) {
-	if len(d.newSubscribers) == 0 {
-		return
-	}
-	unconfirmed := d.unconfirmedRoutes()
-	for c, n := range d.newSubscribers {
+func (d *Directory) releaseNewSubscribers(v review) {
+	now := time.Now()
+	unconfirmed := slices.DeleteFunc(v.routes, func(r reviewedRoute) bool { return !r.service.mayStillTrust(r.cachedRoute, now) })
+	for i, n := range v.subscribers {
 		if n.review == 0 {
-			n.review = d.reviews
+			n.review = v.number
 		}
-		waitsFor := func(r *cachedRoute) bool {
-			return r.stale.review <= n.review && (n.ready == nil || !r.relay) && d.wouldReach(r.plan, n)
+		waitsFor := func(r reviewedRoute) bool {
+			return r.stale.review <= n.review && (n.ready == nil || !r.relay) && r.reach.has(i)
 		}
 		switch {
-		case n.released:
+		case n.released || d.newSubscribers[n.client] != n:
 		case slices.ContainsFunc(unconfirmed, waitsFor):
 			d.reviewSoon()
 		case n.ready != nil:
 			n.released = true
 			close(n.ready)
 		default:
-			delete(d.newSubscribers, c)
-			c.service.notify(route.Notice{Subscribed: n.identifier}, pub)
+			delete(d.newSubscribers, n.client)
+			d.notify(n.client.service, route.Notice{Subscribed: n.identifier})
 		}
 	}
 }
 
-// unconfirmedRoutes lists those that are stale, and that their service may still be trusting.
-func (d *Directory) unconfirmedRoutes() (routes []*cachedRoute) {
-	now := time.Now()
-	for _, s := range d.services {
-		if s.confirmed >= s.notices {
-			continue
-		}
-		for _, r := range s.routes {
-			if r.stale != nil && r.stale.number > s.confirmed && !now.After(r.stale.trustedUntil) {
-				s.renew(r)
-				routes = append(routes, r)
-			}
-		}
-	}
-	return routes
+// mayStillTrust reports whether a route is stale, and the service may not have acted on the notice yet.
+func (s *service) mayStillTrust(r *cachedRoute, now time.Time) bool {
+	return r.stale != nil && r.stale.number > s.confirmed && !now.After(r.stale.trustedUntil)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/worker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
-	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -62,37 +61,69 @@ func (d *Directory) Route(c *Client, caller virtualtopic.Client, isOperator bool
 		planner.Observe(pl, nil) // the catalogue may never see a message
 	}
 
+	for attempt := 1; ; attempt++ {
+		planned, err := d.plan(&planner, name)
+		if err != nil {
+			return nil, err
+		}
+		r := &route.Route{Topics: []string{}, Peers: []route.Peer{}, Groups: []route.Group{}}
+		for _, t := range planned.Topics {
+			if !planned.IsConditional() && (t.Actual() == name || isOperator || d.options.Router.Reader(caller).May(t.Actual())) {
+				r.Topics = append(r.Topics, t.Actual())
+			}
+		}
+		if recorded := d.record(r, s, source, planned, attempt == maxAttempts); d.stopped.Load() {
+			return nil, worker.ErrStopping
+		} else if recorded {
+			return r, nil
+		}
+	}
+}
+
+// maxAttempts is how often a route is planned while new subscribers keep coming. After that it relays until the next review.
+const maxAttempts = 3
+
+// A plannedRoute is what the router has said of a route, with the Directory's counters from before it was asked.
+type plannedRoute struct {
+	*routing.Plan
+	mustRelay                                  bool
+	grant, minGrant, reviews, subscribersAdded uint64
+}
+
+func (d *Directory) plan(planner *routing.Planner, name string) (plannedRoute, error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	// The grant is numbered before the plan is made, so it falls under any minimum that a later change sets.
-	minGrant := d.minGrant.Load()
-	number := d.grants.Add(1)
-	pl := planRoute(&planner, name)
-	if refusesAll(pl) {
-		return nil, pl.Refusal
+	p := plannedRoute{minGrant: d.minGrant.Load(), grant: d.grants.Add(1), reviews: d.reviews, subscribersAdded: d.subscribersAdded}
+	subscribers := slices.Collect(maps.Values(d.newSubscribers))
+	d.mu.Unlock()
+	if p.Plan = planRoute(planner, name); refusesAll(p.Plan) {
+		return p, p.Refusal
 	}
-	cached := &cachedRoute{plan: pl, directPlan: d.directPlanOf(pl, source), minGrant: minGrant, used: time.Now()}
-	if d.stopped.Load() {
-		return nil, worker.ErrStopping
+	p.mustRelay = d.reachOf(p.Plan, subscribers).mustRelay
+	return p, nil
+}
+
+// record fills in r's receivers, and keeps the route for review unless s is nil. If a subscriber has come since it
+// was planned, the plan may leave that out. record then fails, or on the last attempt has the route relay.
+func (d *Directory) record(r *route.Route, s *service, source netip.Addr, p plannedRoute, isLast bool) bool {
+	d.mu.Lock()
+	defer d.unlockAndSend()
+	overtaken := s != nil && d.subscribersAdded != p.subscribersAdded
+	if overtaken && !isLast {
+		return false
 	}
-	if s != nil {
-		if s.lastHeard = cached.used; !cached.relay && d.mustRelay(pl) {
-			cached.relay, cached.relaysEarly = true, true
-		}
+	cached := &cachedRoute{plan: p.Plan, directPlan: d.directPlanOf(p.Plan, source), minGrant: p.minGrant, used: time.Now()}
+	if s != nil && !cached.relay && (p.mustRelay || overtaken) {
+		cached.relay, cached.relaysEarly = true, true
 	}
-	r := &route.Route{Topics: []string{}, Peers: []route.Peer{}, Groups: []route.Group{}, Relay: cached.relay}
-	for _, t := range pl.Topics {
-		if !pl.IsConditional() && (t.Actual() == name || isOperator || d.options.Router.Reader(caller).May(t.Actual())) {
-			r.Topics = append(r.Topics, t.Actual())
-		}
-	}
+	r.Relay = cached.relay
 	for _, to := range cached.peers {
-		r.Peers = append(r.Peers, d.grant(s, to, number))
+		r.Peers = append(r.Peers, d.grant(s, to, p.grant))
 	}
 	for _, g := range cached.groups {
 		group := route.Group{ID: g.id}
 		for _, to := range g.members {
-			group.Members = append(group.Members, d.grant(s, to, number))
+			group.Members = append(group.Members, d.grant(s, to, p.grant))
 		}
 		if s != nil && len(s.groups) < route.MaxRoutes {
 			s.groups[g.id] += 0
@@ -100,9 +131,13 @@ func (d *Directory) Route(c *Client, caller virtualtopic.Client, isOperator bool
 		r.Groups = append(r.Groups, group)
 	}
 	if s != nil {
-		s.addRoute(name, cached)
+		s.lastHeard = cached.used
+		// A review that has begun meanwhile may be the one for a change that this plan lacks.
+		if d.addRoute(s, cached); overtaken || d.reviews != p.reviews {
+			d.Wake()
+		}
 	}
-	return r, nil
+	return true
 }
 
 // grant describes a peer. Unless from is nil, it adds a signed grant, and a link to count messages on.
@@ -124,102 +159,33 @@ func (d *Directory) grant(from *service, to peer, number uint64) route.Peer {
 }
 
 // addRoute keeps a route for review. A service that asks for more than it can cache is told to forget those that it has used least.
-func (s *service) addRoute(name string, r *cachedRoute) {
-	if s.routes[name] = r; len(s.routes) <= 2*route.MaxRoutes {
+func (d *Directory) addRoute(s *service, r *cachedRoute) {
+	if s.routes[r.plan.Name] = r; len(s.routes) <= 2*route.MaxRoutes {
 		return
 	}
 	names := slices.SortedFunc(maps.Keys(s.routes), func(a, b string) int { return s.routes[a].used.Compare(s.routes[b].used) })[:route.MaxRoutes]
 	for _, name := range names {
 		delete(s.routes, name)
 	}
-	var pub session.Publication
-	s.notifyStale(names, &pub)
-	pub.Out.Flush()
+	d.notifyStale(s, names)
 }
 
-func (s *service) notifyStale(names []string, pub *session.Publication) {
+func (d *Directory) notifyStale(s *service, names []string) {
 	const perNotice = 256
 	for some := range slices.Chunk(names, perNotice) {
 		s.notices++
-		s.notify(route.Notice{Stale: some, Number: s.notices}, pub)
+		d.notify(s, route.Notice{Stale: some, Number: s.notices})
 	}
 }
 
-// reviewSoon has the routes reviewed again in a while.
-func (d *Directory) reviewSoon() {
-	const after = 250 * time.Millisecond
-	if !d.reviewDue.Swap(true) {
-		time.AfterFunc(after, func() {
-			d.reviewDue.Store(false)
-			d.Wake()
-		})
-	}
+// reportedMessages are some that went by a plan, and that the broker has not seen.
+type reportedMessages struct {
+	plan  *routing.Plan
+	count int64
 }
 
-// Review tells the services which of their routes have changed. It never has more to do.
-func (d *Directory) Review() (more bool) {
-	var pub session.Publication
-	defer pub.Out.Flush()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	minGrant := d.minGrant.Load()
-	d.reviews++
-	for _, s := range d.services {
-		var stale []string
-		var notice *staleNotice
-		for name, r := range s.routes {
-			if r.stale == nil && (r.minGrant != minGrant || d.hasChanged(s, r)) {
-				if notice == nil {
-					notice = &staleNotice{review: d.reviews, trustedUntil: s.lastHeard.Add(route.TrustPeriod)}
-				}
-				r.stale, stale = notice, append(stale, name)
-			}
-		}
-		if d.stopped.Load() {
-			return false
-		}
-		if s.notifyStale(stale, &pub); notice != nil {
-			notice.number = s.notices
-		}
-		if minGrant != d.reviewed.minGrant && s.address != "" {
-			s.notify(route.Notice{MinGrant: minGrant}, &pub)
-		}
-	}
-	d.reviewed.version, d.reviewed.minGrant = d.version, minGrant
-	d.releaseNewSubscribers(&pub)
-	return false
-}
-
-// renew gives a route a plan that is valid now, and reports whether that is a new one.
-func (s *service) renew(r *cachedRoute) bool {
-	if s.planner.IsValid(r.plan) {
-		return false
-	}
-	r.plan, r.counted = planRoute(&s.planner, r.plan.Name), nil
-	return true
-}
-
-// hasChanged reports whether a route is no longer the one that the service has.
-func (d *Directory) hasChanged(s *service, r *cachedRoute) bool {
-	switch renewed := s.renew(r); {
-	case renewed && refusesAll(r.plan):
-		return true
-	case !renewed && d.version == d.reviewed.version && !r.relaysEarly && r.plan.Own.IsStatic() && r.plan.Others.IsStatic():
-		// Only a group depends on who is connected, and on its backlog.
-		return !r.relay && d.mustRelay(r.plan)
-	}
-	now := d.directPlanOf(r.plan, s.Source)
-	r.relaysEarly = !now.relay && d.mustRelay(r.plan)
-	now.relay = now.relay || r.relaysEarly
-	if !now.equal(r.directPlan) {
-		return true
-	}
-	r.directPlan = now
-	return false
-}
-
-// countReport adds the messages that a service has sent directly to the links, the rules and the record of old names.
-func (d *Directory) countReport(s *service, report route.Report) {
+// countReport adds the messages that a service has sent directly to the links and groups. It returns those that the rules have yet to count.
+func (d *Directory) countReport(s *service, report route.Report) (unrelayed reportedMessages) {
 	const most = 1 << 40 // so that no report can make a count wrap round
 	r := s.routes[report.Topic]
 	for _, sent := range report.Sent {
@@ -246,10 +212,10 @@ func (d *Directory) countReport(s *service, report route.Report) {
 		}
 	}
 	if r == nil {
-		return
+		return unrelayed
 	}
 	if r.used = time.Now(); report.Unrelayed <= 0 || report.Unrelayed > most {
-		return
+		return unrelayed
 	}
 	if r.counted == nil {
 		r.counted = r.plan.ForCounting()
@@ -257,7 +223,14 @@ func (d *Directory) countReport(s *service, report route.Report) {
 	if report.NoReceiver {
 		d.options.Drops.Add(message.DropNoSubscriber, s.ID, report.Topic, int(report.Unrelayed))
 	}
-	s.planner.NoteOldNames(r.counted)
-	s.planner.Count(r.counted, report.Unrelayed)
-	s.planner.Flush()
+	return reportedMessages{r.counted, report.Unrelayed}
+}
+
+// count adds messages to the rules and the record of old names.
+func (s *service) count(reported []reportedMessages) {
+	for _, m := range reported {
+		s.planner.NoteOldNames(m.plan)
+		s.planner.Count(m.plan, m.count)
+		s.planner.Flush()
+	}
 }
