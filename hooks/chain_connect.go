@@ -17,27 +17,27 @@ import (
 
 // newHookClient makes the client that added hooks see, from the CONNECT as it was sent. Its Net.Conn is the
 // real connection, so a hook can read a TLS certificate from it, or end it with Stop.
-func (c *conn) newHookClient(pk packets.Packet) {
-	cl := c.server.Hooks.clients.NewClient(c.transport.stream, c.transport.listener.Name, "", false)
-	cl.ParseConnect(c.transport.listener.Name, pk)
-	cl.ID, cl.Net.Remote = c.request.ClientID, c.RemoteAddr().String()
-	if c.request.Login.Assigned {
+func (h *handshake) newHookClient(pk packets.Packet) {
+	cl := h.server.Hooks.clients.NewClient(h.transport.stream, h.transport.listener.Name, "", false)
+	cl.ParseConnect(h.transport.listener.Name, pk)
+	cl.ID, cl.Net.Remote = h.request.ClientID, h.RemoteAddr().String()
+	if h.request.Login.Assigned {
 		cl.Properties.Props.AssignedClientID = cl.ID
 	}
-	if c.request.Will != nil {
-		cl.Properties.Will = toMochiWill(c.request.Will)
+	if h.request.Will != nil {
+		cl.Properties.Will = toMochiWill(h.request.Will)
 	}
-	if c.credentials.Certified {
-		cl.Properties.Username = []byte(c.credentials.User)
+	if h.credentials.Certified {
+		cl.Properties.Username = []byte(h.credentials.User)
 	}
-	c.hookClient, c.connectPacket = cl, &pk
+	h.hookClient, h.connectPacket = cl, &pk
 }
 
 // establishWithHooks raises OnSessionEstablish, and puts into the request the client ID and will that the
 // hooks have left. It returns the link that the broker is to deliver through.
-func (c *conn) establishWithHooks() (_ broker.Link, err error) {
-	ch, cl, request := c.server.Hooks, c.hookClient, &c.request
-	ch.notify(mqtt.OnSessionEstablish, func(hook mqtt.Hook) { hook.OnSessionEstablish(cl, *c.connectPacket) })
+func (h *handshake) establishWithHooks() (_ broker.Link, err error) {
+	ch, cl, request := h.server.Hooks, h.hookClient, &h.request
+	ch.notify(mqtt.OnSessionEstablish, func(hook mqtt.Hook) { hook.OnSessionEstablish(cl, *h.connectPacket) })
 	if cl.ID != request.ClientID {
 		if cl.ID == "" || len(cl.ID) > topic.MaxLength || topic.CheckText(cl.ID) != nil {
 			return nil, message.Refuse(message.ClientIDInvalid, "a hook made the client ID invalid")
@@ -49,20 +49,19 @@ func (c *conn) establishWithHooks() (_ broker.Link, err error) {
 	}
 	// mochi does not check a will, so a client could write anywhere by dropping its connection.
 	if will := request.Will; will != nil && !ch.permits(cl, will.Topic, true) {
-		c.logRefusal("will", will.Topic, "an ACL hook does not allow writing to its topic")
+		h.logRefusal("will", will.Topic, "an ACL hook does not allow writing to its topic")
 		request.Will = nil
 	}
 	if ch.Provides(mqtt.OnACLCheck) {
-		return &aclLink{&c.out, cl}, nil
+		return &aclLink{&h.out, cl}, nil
 	}
-	return &c.out, nil
+	return &h.out, nil
 }
 
 // connectedWithHooks follows the CONNACK.
-func (c *conn) connectedWithHooks() {
-	ch, cl, pk := c.server.Hooks, c.hookClient, *c.connectPacket
-	c.connectPacket = nil
-	ch.connected.Store(c.client.ConnAck().Client, cl)
+func (h *handshake) connectedWithHooks() {
+	ch, cl, pk := h.server.Hooks, h.hookClient, *h.connectPacket
+	ch.connected.Store(h.client.ConnAck().Client, cl)
 	ch.notify(mqtt.OnSessionEstablished, func(hook mqtt.Hook) { hook.OnSessionEstablished(cl, pk) })
 }
 
@@ -101,6 +100,6 @@ func (c *conn) logRefusal(what, name, cause string) {
 		c.refusalLog = rate.NewLimiter(1, 50)
 	}
 	if c.refusalLog.Allow() {
-		c.server.Log.Warn(what+" refused", "client", c.request.ClientID, "user", c.request.Login.User, "topic", name[:min(len(name), 256)], "cause", cause)
+		c.server.Log.Warn(what+" refused", "client", c.hookClient.ID, "user", string(c.hookClient.Properties.Username), "topic", name[:min(len(name), 256)], "cause", cause)
 	}
 }

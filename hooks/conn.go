@@ -1,11 +1,9 @@
 package hooks
 
 import (
-	"cmp"
 	"crypto/x509"
 	"errors"
 	"io"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 	"golang.org/x/time/rate"
 
-	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/eventloop"
@@ -21,7 +18,7 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-// A conn is one client's connection. To mochi it is a net.Conn that yields one packet, the CONNECT.
+// A conn is one client's connection. A broker holds very many, so what only the CONNECT needs is in a handshake.
 //
 // Its fields belong to its reader, which is a goroutine or an event loop, apart from out, login and the atomic ones.
 type conn struct {
@@ -30,40 +27,33 @@ type conn struct {
 	out       outbox
 	in        inbox
 
-	// connect is the body of the CONNECT; unread is what mochi has yet to read of that packet.
-	connect, unread []byte
-	// inDecoder is set by decoding, and cleared when the handshake goes on to the login and the broker.
-	inDecoder bool
-
-	request    broker.ConnectRequest
-	refusal    *message.Refusal    // why the CONNECT is refused
 	client     broker.ClientHandle // nil until the CONNECT is accepted
-	disconnect broker.Disconnect
-	version    wire.Version
-	publish    message.Publish
+	disconnect *broker.Disconnect  // nil unless the client has sent one
 	aliases    map[uint16][]byte
 	received   stats.Counts
-	published  bool  // the client has sent a PUBLISH
-	grewStack  bool  // its first PUBLISH, or a SUBSCRIBE, has been handled on this goroutine
 	failure    error // what a loop has found that ends the connection
-	bridge     bool  // its protocol level says that it is a bridge
 
-	credentials access.Credentials
-	login       connLogin
-	accepted    atomic.Bool // client is set, so a reload may use it
-
-	// These are nil unless the program has added hooks. connectPacket is kept only during the handshake.
-	hookClient    *mqtt.Client
-	connectPacket *packets.Packet
-	refusalLog    *rate.Limiter
-
+	login        connLogin
 	certificates atomic.Pointer[[]*x509.Certificate] // the client's; set by the CONNECT of a TLS connection
+
+	// These are nil unless the program has added hooks.
+	hookClient *mqtt.Client
+	refusalLog *rate.Limiter
 
 	timer *time.Timer
 	// timeout is how long the client may be silent; it is 0 until CONNECT and negative for ever.
 	timeout atomic.Int64
 	// waitingSince is when the reader began to wait for bytes, or 0 while it is busy.
 	waitingSince atomic.Int64
+
+	accepted  atomic.Bool // client is set, so a reload may use it
+	version   wire.Version
+	bridge    bool // its protocol level says that it is a bridge
+	expires   bool // its CONNECT has a Session Expiry Interval other than 0
+	published bool // the client has sent a PUBLISH
+	grewStack bool // its first PUBLISH, or a SUBSCRIBE, has been handled on this goroutine
+	// inDecoder is set by decoding, and cleared when the handshake goes on to the login and the broker.
+	inDecoder bool
 }
 
 func newConn(s *Server, t transport) *conn {
@@ -75,8 +65,9 @@ func newConn(s *Server, t transport) *conn {
 func (c *conn) run() {
 	c.timer = time.AfterFunc(time.Hour, c.checkTimeout)
 	c.timer.Reset(c.server.Limits.ConnectTimeout) // only now can checkTimeout see the timer
-	if err := c.handshake(); err != nil {
-		c.end(err)
+	h := &handshake{conn: c}
+	if err := h.run(); err != nil {
+		c.end(err, "client", h.claimedID(), "user", h.credentials.User)
 	} else if socket, ok := c.transport.socket.(eventloop.Socket); ok {
 		socket.Serve(polled{c})
 	} else {
@@ -84,38 +75,23 @@ func (c *conn) run() {
 	}
 }
 
-// handshake has mochi answer the CONNECT, and returns nil if the client is let in.
-func (c *conn) handshake() error {
-	err := c.decoding(func() error { return c.server.mochi.EstablishConnection("", c) })
-	switch {
-	case c.refusal != nil:
-		return c.refusal
-	case c.client == nil:
-		return cmp.Or(err, net.ErrClosed)
-	case err != nil:
-		return err
-	}
-	c.connect = nil
-	c.client.Start()
-	if c.hookClient != nil {
-		c.connectedWithHooks()
-	}
-	return nil
-}
-
-func (c *conn) end(err error) {
+// end closes the connection because of err. If it is refused, claimed is logged for who it said that it was.
+func (c *conn) end(err error, claimed ...any) {
 	defer c.server.unregister(c)
 	defer c.transport.close()
 	c.timeout.Store(-1)
 	c.timer.Stop()
 
 	why := c.refusalFor(err)
+	if c.disconnect == nil {
+		c.disconnect = new(broker.Disconnect)
+	}
 	if c.client != nil {
-		c.client.Close(c.disconnect)
+		c.client.Close(*c.disconnect)
 	}
 	c.server.Traffic.Received.Add(c.received)
 	c.out.Close(why)
-	c.logEnd(err)
+	c.logEnd(err, claimed)
 
 	// Closing a socket with unread bytes resets it, and the peer may then lose the
 	// DISCONNECT. So read on until the peer closes, or the outbox gives up on it.
@@ -135,7 +111,7 @@ func (c *conn) refusalFor(err error) *message.Refusal {
 	return refusal
 }
 
-func (c *conn) logEnd(err error) {
+func (c *conn) logEnd(err error, claimed []any) {
 	log, address := c.server.Log, c.transport.socket.RemoteAddr().String()
 	why := c.out.reason()
 	switch {
@@ -143,7 +119,7 @@ func (c *conn) logEnd(err error) {
 	case c.client == nil && why == nil:
 		log.Warn("connection refused", "address", address, "cause", err.Error())
 	case c.client == nil:
-		log.Warn("connection refused", "client", c.claimedID(), "user", c.credentials.User, "address", address, "cause", why.Cause)
+		log.Warn("connection refused", append(claimed, "address", address, "cause", why.Cause)...)
 	case why == nil && errors.Is(err, errDisconnect):
 		log.Debug("client disconnected", "client", c.client.ConnAck().ID)
 	case why == nil:
@@ -151,14 +127,6 @@ func (c *conn) logEnd(err error) {
 	default:
 		log.Warn("connection closed", "client", c.client.ConnAck().ID, "address", address, "cause", why.Cause)
 	}
-}
-
-// claimedID is the client ID in the CONNECT, which may be empty.
-func (c *conn) claimedID() string {
-	if c.request.Login.Assigned {
-		return ""
-	}
-	return c.request.ClientID
 }
 
 // checkTimeout ends a connection that is silent for too long [MQTT-3.1.2-22]. One timer that
@@ -189,35 +157,3 @@ func (c *conn) startKeepalive(seconds uint16) {
 	c.timeout.Store(int64(timeout))
 	c.timer.Reset(timeout)
 }
-
-// Read gives mochi the CONNECT.
-func (c *conn) Read(p []byte) (int, error) {
-	if c.connect == nil {
-		if err := c.awaitConnect(); err != nil {
-			return 0, err
-		}
-	}
-	if len(c.unread) == 0 {
-		return 0, io.EOF
-	}
-	n := copy(p, c.unread)
-	if c.unread = c.unread[n:]; len(c.unread) == 0 {
-		c.unread = nil
-	}
-	return n, nil
-}
-
-// Write takes the one packet that mochi writes, the CONNACK.
-func (c *conn) Write(p []byte) (int, error) {
-	c.out.sendConnack(p, c.client != nil)
-	return len(p), nil
-}
-
-// The connection closes and times itself, so mochi's calls for that do nothing.
-
-func (c *conn) Close() error                     { return nil }
-func (c *conn) SetDeadline(time.Time) error      { return nil }
-func (c *conn) SetReadDeadline(time.Time) error  { return nil }
-func (c *conn) SetWriteDeadline(time.Time) error { return nil }
-func (c *conn) LocalAddr() net.Addr              { return c.transport.socket.LocalAddr() }
-func (c *conn) RemoteAddr() net.Addr             { return c.transport.socket.RemoteAddr() }

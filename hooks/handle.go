@@ -119,13 +119,13 @@ func (c *conn) sendSubAck(kind byte, packetID uint16, ack broker.SubAck) error {
 }
 
 func (c *conn) onDisconnect(pk *packets.Packet) error {
+	d := &broker.Disconnect{DiscardWill: pk.ReasonCode == 0} // any other keeps it [MQTT-3.1.2-10]
 	if props := &pk.Properties; props.SessionExpiryIntervalFlag {
-		if c.request.Expiry == 0 && props.SessionExpiryInterval != 0 {
+		if !c.expires && props.SessionExpiryInterval != 0 {
 			return message.Refuse(message.ProtocolError, "protocol error: a session without expiry cannot be given one by DISCONNECT")
 		}
-		expiry := props.SessionExpiryInterval
-		c.disconnect.Expiry = &expiry
+		d.Expiry = new(props.SessionExpiryInterval)
 	}
-	c.disconnect.DiscardWill = pk.ReasonCode == 0 // any other keeps it [MQTT-3.1.2-10]
+	c.disconnect = d
 	return errDisconnect
 }

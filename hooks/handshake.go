@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"net"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -19,18 +21,54 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// handshake is the mochi hook that takes a connection from CONNECT to CONNACK.
-// A refusal is noted on the connection, and replaces mochi's answer in the CONNACK.
+// A handshake takes a connection from CONNECT to CONNACK.
 type handshake struct {
+	*conn
+	// connect is the body of the CONNECT; unread is what mochi has yet to read of that packet.
+	connect, unread []byte
+	connectPacket   *packets.Packet // nil unless the program has added hooks
+	credentials     access.Credentials
+	request         broker.ConnectRequest
+	refusal         *message.Refusal // why the CONNECT is refused; it replaces mochi's answer in the CONNACK
+}
+
+// run has mochi answer the CONNECT, and returns nil if the client is let in.
+func (h *handshake) run() error {
+	err := h.decoding(func() error { return h.server.mochi.EstablishConnection("", h) })
+	switch {
+	case h.refusal != nil:
+		return h.refusal
+	case h.client == nil:
+		return cmp.Or(err, net.ErrClosed)
+	case err != nil:
+		return err
+	}
+	h.client.Start()
+	if h.hookClient != nil {
+		h.connectedWithHooks()
+	}
+	return nil
+}
+
+// claimedID is the client ID in the CONNECT, which may be empty.
+func (h *handshake) claimedID() string {
+	if h.request.Login.Assigned {
+		return ""
+	}
+	return h.request.ClientID
+}
+
+// handshakeHook is the mochi hook that passes the steps of each CONNECT to its handshake.
+type handshakeHook struct {
 	mqtt.HookBase
 	lastID atomic.Uint64
 }
 
-func connOf(cl *mqtt.Client) *conn { return cl.Net.Conn.(*conn) }
+func handshakeOf(cl *mqtt.Client) *handshake { return cl.Net.Conn.(*handshake) }
 
-func (*handshake) ID() string { return "vtmq" }
+func (*handshakeHook) ID() string { return "vtmq" }
 
-func (*handshake) Provides(event byte) bool {
+func (*handshakeHook) Provides(event byte) bool {
 	switch event {
 	case mqtt.OnPacketRead, mqtt.OnSessionEstablish, mqtt.OnPacketEncode, mqtt.OnSessionEstablished:
 		return true
@@ -40,71 +78,72 @@ func (*handshake) Provides(event byte) bool {
 
 // OnPacketRead takes from a CONNECT all that the broker needs, and leaves mochi a clean
 // session with an ID of its own and no will. So mochi resumes, keeps and sends nothing.
-func (h *handshake) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
+func (hook *handshakeHook) OnPacketRead(cl *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
 	if pk.FixedHeader.Type == packets.Connect {
-		connOf(cl).readConnect(&pk)
+		handshakeOf(cl).readConnect(&pk)
 		pk.Connect = packets.ConnectParams{
 			ProtocolName: pk.Connect.ProtocolName, Keepalive: pk.Connect.Keepalive,
-			Clean: true, ClientIdentifier: strconv.FormatUint(h.lastID.Add(1), 10),
+			Clean: true, ClientIdentifier: strconv.FormatUint(hook.lastID.Add(1), 10),
 		}
 		pk.Properties.SessionExpiryInterval = 0
 	}
 	return pk, nil
 }
 
-func (c *conn) readConnect(pk *packets.Packet) {
+func (h *handshake) readConnect(pk *packets.Packet) {
 	connect, props := &pk.Connect, &pk.Properties
-	c.version = wire.Version(pk.ProtocolVersion)
-	c.credentials = c.readCredentials(connect)
-	c.request = broker.ConnectRequest{
-		ClientID: strings.Clone(connect.ClientIdentifier), Source: c.credentials.Source,
+	h.version = wire.Version(pk.ProtocolVersion)
+	h.credentials = h.readCredentials(connect)
+	h.request = broker.ConnectRequest{
+		ClientID: strings.Clone(connect.ClientIdentifier), Source: h.credentials.Source,
 		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
 		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
 	}
-	if c.version != wire.V5 {
-		if c.request.MaxUnreleased = math.MaxUint16; !connect.Clean {
-			c.request.Expiry = broker.NeverExpires
+	if h.version != wire.V5 {
+		if h.request.MaxUnreleased = math.MaxUint16; !connect.Clean {
+			h.request.Expiry = broker.NeverExpires
 		}
 	}
-	c.out.configure(c.version, props)
-	c.request.Version, c.request.MaxPacket = c.version, c.out.maxPacket
-	if err := c.checkConnect(pk); err != nil {
-		c.refusal = message.AsRefusal(err, message.ProtocolError)
+	h.expires = h.request.Expiry != 0
+	h.out.configure(h.version, props)
+	h.request.Version, h.request.MaxPacket = h.version, int(h.out.maxPacket)
+	if err := h.checkConnect(pk); err != nil {
+		h.refusal = message.AsRefusal(err, message.ProtocolError)
 	}
-	if c.request.ClientID == "" {
-		c.request.ClientID, c.request.Login.Assigned = session.AssignID(), true
+	if h.request.ClientID == "" {
+		h.request.ClientID, h.request.Login.Assigned = session.AssignID(), true
 	}
-	if c.refusal == nil && len(c.server.Hooks.all) > 0 {
-		c.newHookClient(*pk)
+	if h.refusal == nil && len(h.server.Hooks.all) > 0 {
+		h.newHookClient(*pk)
 	}
-	if c.version > wire.V5 {
+	if h.version > wire.V5 {
 		pk.ProtocolVersion = byte(wire.V311) // the form of the refusal that every client understands
 	}
 }
 
-func (c *conn) checkConnect(pk *packets.Packet) error {
+func (h *handshake) checkConnect(pk *packets.Packet) error {
 	connect := &pk.Connect
 	switch name := string(connect.ProtocolName); {
-	case name == "MQIsdp" && c.version == wire.V31, name == "MQTT" && (c.version == wire.V311 || c.version == wire.V5):
+	case name == "MQIsdp" && h.version == wire.V31, name == "MQTT" && (h.version == wire.V311 || h.version == wire.V5):
 	default:
-		return message.Refuse(message.UnsupportedVersion, "protocol %.16q level %d is not MQTT 3.1, 3.1.1 or 5", name, c.version)
+		return message.Refuse(message.UnsupportedVersion, "protocol %.16q level %d is not MQTT 3.1, 3.1.1 or 5", name, h.version)
 	}
-	will, err := wire.CheckConnect(c.connect)
+	will, err := wire.CheckConnect(h.connect)
 	switch {
 	case err != nil:
 		return err
-	case c.credentials.Certified && c.credentials.User == "":
+	case h.credentials.Certified && h.credentials.User == "":
 		return message.Refuse(message.BadLogin, "the certificate has no common name")
-	case c.request.ClientID == "" && !connect.Clean && c.version != wire.V5:
+	case h.request.ClientID == "" && !connect.Clean && h.version != wire.V5:
 		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
-	case c.version != wire.V5 && c.effectiveKeepalive(connect.Keepalive) != connect.Keepalive:
+	case h.version != wire.V5 && h.effectiveKeepalive(connect.Keepalive) != connect.Keepalive:
 		// Only MQTT 5 can be told to use another. The code is the one that Mosquitto gives.
 		return message.Refuse(message.ClientIDInvalid, "a keepalive of %d s is not within limits.max_keepalive", connect.Keepalive)
 	case connect.WillFlag:
 		if refusal := broker.CheckResponseTopic(will.ResponseTopic); refusal != nil {
 			return refusal
 		}
-		c.request.Will = &message.Will{
+		h.request.Will = &message.Will{
 			Topic: strings.Clone(connect.WillTopic), Payload: bytes.Clone(connect.WillPayload),
 			Properties: will.PassThrough, QoS: message.QoS(connect.WillQos), Retain: connect.WillRetain,
 			Delay: connect.WillProperties.WillDelayInterval, Expiry: will.Expiry,
@@ -114,56 +153,56 @@ func (c *conn) checkConnect(pk *packets.Packet) error {
 }
 
 // effectiveKeepalive applies limits.max_keepalive to the keepalive that a client asked for.
-func (c *conn) effectiveKeepalive(asked uint16) uint16 {
-	if limit := uint16(c.server.Limits.MaxKeepalive.Seconds()); limit > 0 && (asked == 0 || asked > limit) {
+func (h *handshake) effectiveKeepalive(asked uint16) uint16 {
+	if limit := uint16(h.server.Limits.MaxKeepalive.Seconds()); limit > 0 && (asked == 0 || asked > limit) {
 		return limit
 	}
 	return asked
 }
 
 // OnSessionEstablish opens the session of a client that has logged in.
-func (*handshake) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
-	c := connOf(cl)
-	if err := c.establish(); err != nil {
-		c.refusal = message.AsRefusal(err, message.Unspecified)
+func (*handshakeHook) OnSessionEstablish(cl *mqtt.Client, _ packets.Packet) {
+	h := handshakeOf(cl)
+	if err := h.establish(); err != nil {
+		h.refusal = message.AsRefusal(err, message.Unspecified)
 	}
 }
 
-func (c *conn) establish() (err error) {
-	link := broker.Link(&c.out)
-	if c.hookClient != nil {
-		if link, err = c.establishWithHooks(); err != nil {
+func (h *handshake) establish() (err error) {
+	link := broker.Link(&h.out)
+	if h.hookClient != nil {
+		if link, err = h.establishWithHooks(); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(c.server.stopping, c.server.Limits.ConnectTimeout)
+	ctx, cancel := context.WithTimeout(h.server.stopping, h.server.Limits.ConnectTimeout)
 	defer cancel()
-	if c.client, err = c.server.Backend.Accept(ctx, c.request, link); err != nil {
+	if h.client, err = h.server.Backend.Accept(ctx, h.request, link); err != nil {
 		return err
 	}
-	c.out.onRoom(c.client.Resume)
-	c.accepted.Store(true)
-	c.renewLogin() // a reload during Accept has passed this connection over
+	h.out.onRoom(h.client.Resume)
+	h.accepted.Store(true)
+	h.renewLogin() // a reload during Accept has passed this connection over
 	return nil
 }
 
 // OnPacketEncode completes the CONNACK.
-func (*handshake) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet {
-	c, props := connOf(cl), &pk.Properties
-	if c.client == nil {
-		if c.refusal == nil {
-			c.refusal = message.Refuse(message.Code(pk.ReasonCode), "%s", props.ReasonString)
+func (*handshakeHook) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets.Packet {
+	h, props := handshakeOf(cl), &pk.Properties
+	if h.client == nil {
+		if h.refusal == nil {
+			h.refusal = message.Refuse(message.Code(pk.ReasonCode), "%s", props.ReasonString)
 		}
-		pk.ReasonCode, pk.Properties = connackCode(c.refusal.Code, c.version), packets.Properties{ReasonString: clipReason(c.refusal.Cause)}
+		pk.ReasonCode, pk.Properties = connackCode(h.refusal.Code, h.version), packets.Properties{ReasonString: clipReason(h.refusal.Cause)}
 		return pk
 	}
-	pk.SessionPresent = c.client.ConnAck().SessionPresent && c.version != wire.V31
-	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(c.server.Limits.MaxPacketSize)
-	if c.client.ConnAck().Assigned {
-		props.AssignedClientID = c.client.ConnAck().ID
+	pk.SessionPresent = h.client.ConnAck().SessionPresent && h.version != wire.V31
+	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(h.server.Limits.MaxPacketSize)
+	if h.client.ConnAck().Assigned {
+		props.AssignedClientID = h.client.ConnAck().ID
 	}
-	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = c.client.ConnAck().Expiry, c.client.ConnAck().Expiry != c.request.Expiry
-	props.ServerKeepAlive = c.effectiveKeepalive(cl.State.Keepalive)
+	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = h.client.ConnAck().Expiry, h.client.ConnAck().Expiry != h.request.Expiry
+	props.ServerKeepAlive = h.effectiveKeepalive(cl.State.Keepalive)
 	props.ServerKeepAliveFlag = props.ServerKeepAlive != cl.State.Keepalive
 	return pk
 }
@@ -189,11 +228,11 @@ func connackCode(code message.Code, v wire.Version) byte {
 }
 
 // OnSessionEstablished ends mochi's part. Its read loop then returns at once, and its writer ends.
-func (*handshake) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
-	c := connOf(cl)
-	if cl.Stop(nil); c.client == nil {
+func (*handshakeHook) OnSessionEstablished(cl *mqtt.Client, _ packets.Packet) {
+	h := handshakeOf(cl)
+	if cl.Stop(nil); h.client == nil {
 		return
 	}
-	c.server.Log.Debug("client connected", "client", c.client.ConnAck().ID, "user", c.client.ConnAck().User, "address", cl.Net.Remote,
-		"mqtt", c.version.String(), "dummy_topic", virtualtopic.DummyTopic(c.client.ConnAck().ID), "resumed", c.client.ConnAck().SessionPresent)
+	h.server.Log.Debug("client connected", "client", h.client.ConnAck().ID, "user", h.client.ConnAck().User, "address", cl.Net.Remote,
+		"mqtt", h.version.String(), "dummy_topic", virtualtopic.DummyTopic(h.client.ConnAck().ID), "resumed", h.client.ConnAck().SessionPresent)
 }

@@ -21,15 +21,15 @@ func (*logins) ID() string               { return "vtmq-logins" }
 func (*logins) Provides(event byte) bool { return event == mqtt.OnConnectAuthenticate }
 
 func (*logins) OnConnectAuthenticate(cl *mqtt.Client, pk packets.Packet) bool {
-	c := connOf(cl)
-	if c.refusal == nil {
-		c.inDecoder = false
-		c.startKeepalive(c.effectiveKeepalive(pk.Connect.Keepalive))
-		if err := c.logIn(); err != nil {
-			c.refusal = message.AsRefusal(err, message.Unspecified)
+	h := handshakeOf(cl)
+	if h.refusal == nil {
+		h.inDecoder = false
+		h.startKeepalive(h.effectiveKeepalive(pk.Connect.Keepalive))
+		if err := h.logIn(); err != nil {
+			h.refusal = message.AsRefusal(err, message.Unspecified)
 		}
 	}
-	return c.refusal == nil
+	return h.refusal == nil
 }
 
 // A connLogin is a connection's login, with the policy that it was last checked against.
@@ -40,24 +40,24 @@ type connLogin struct {
 }
 
 // logIn checks the client's credentials, and puts who it is into the request.
-func (c *conn) logIn() (err error) {
-	s, ch, cl, login := c.server, c.server.Hooks, c.hookClient, &c.login
-	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *c.connectPacket) }); err != nil {
+func (h *handshake) logIn() (err error) {
+	s, ch, cl, login := h.server, h.server.Hooks, h.hookClient, &h.login
+	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *h.connectPacket) }); err != nil {
 		return hookRefusal(err, message.NotAuthorized)
 	}
 	ctx, cancel := context.WithTimeout(s.stopping, s.Limits.ConnectTimeout)
 	defer cancel()
-	c.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
+	h.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
 	for login.policy != s.CurrentPolicy() { // a reload may come while a slow hash waits for its turn
 		login.policy = s.CurrentPolicy()
-		if login.Login, err = login.policy.Login(ctx, c.credentials); err != nil {
+		if login.Login, err = login.policy.Login(ctx, h.credentials); err != nil {
 			return err
 		}
 	}
 	user := login.User
 	switch {
-	case login.ByHook, c.credentials.AskHooks && !login.policy.HookLogins():
-		accepted := ch.anyAllows(mqtt.OnConnectAuthenticate, func(hook mqtt.Hook) bool { return hook.OnConnectAuthenticate(cl, *c.connectPacket) })
+	case login.ByHook, h.credentials.AskHooks && !login.policy.HookLogins():
+		accepted := ch.anyAllows(mqtt.OnConnectAuthenticate, func(hook mqtt.Hook) bool { return hook.OnConnectAuthenticate(cl, *h.connectPacket) })
 		if login.ByHook {
 			user = string(cl.Properties.Username) // a hook that reads a token may have set it
 		}
@@ -67,7 +67,7 @@ func (c *conn) logIn() (err error) {
 	case cl != nil:
 		cl.Properties.Username = []byte(user) // so that no ACL hook goes by a name that nothing has verified
 	}
-	c.request.Login.User, c.request.Login.Operator, c.credentials.Password = user, login.Operator, nil
+	h.request.Login.User, h.request.Login.Operator, h.credentials.Password = user, login.Operator, nil
 	return nil
 }
 

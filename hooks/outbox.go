@@ -31,34 +31,39 @@ type outbox struct {
 	server    *Server
 	transport *transport
 	closing   atomic.Bool
-	broken    bool // a write has failed; whoever is writing owns it
 
 	// The CONNECT sets these, under mu.
+	maxPacket    int32
+	maxAliases   uint8
 	version      wire.Version
-	maxPacket    int
-	maxAliases   int
 	wantsReasons bool
 
-	mu      sync.Mutex
+	broken bool // a write has failed; whoever is writing owns it
+
+	// mu guards these flags, and all that follows it.
+	writing     bool // one goroutine is writing, and will also write what is added meanwhile
+	busy        bool // resume is to be called when there is room
+	connackSent bool // a successful CONNACK has been sent
+	// manyPublishers is set if the publisher has changed since the last flush, unless a loop gathers their messages anyway.
+	manyPublishers bool
+	mu             sync.Mutex
+	lastPublisher  *session.Flusher // it sent the latest message
+	flusher        *session.Flusher // the last to have been given this outbox since it was flushed
+
 	pending *buffer // nil while there is nothing to write
 	sent    stats.Counts
-	flusher *session.Flusher // the last to have been given this outbox since it was flushed
-	writing bool             // one goroutine is writing, and will also write what is added meanwhile
 	aliases map[string]uint16
-	// lastPublisher sent the latest message. manyPublishers is set if the publisher has changed since the last
-	// flush, unless a loop gathers their messages anyway.
-	lastPublisher  *session.Flusher
-	manyPublishers bool
-
 	replies replies
 	pause   storage.Ticket // queued messages wait for the SUBACK that this commit holds back
 	resume  func()
-	busy    bool // resume is to be called when there is room
+	ending  *ending // nil until closing is set
+}
 
-	connackSent bool // a successful CONNACK has been sent
-	why         *message.Refusal
-	deadline    *time.Timer
-	drained     chan struct{} // closed when a closing outbox has written its last packet
+// An ending is the end of a connection, while its last packets are written.
+type ending struct {
+	why      *message.Refusal
+	deadline *time.Timer
+	drained  chan struct{} // closed when the last packet has been written
 }
 
 var _ session.Link = (*outbox)(nil)
@@ -71,8 +76,8 @@ func (o *outbox) configure(v wire.Version, connect *packets.Properties) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.version = v
-	o.maxPacket = int(min(cmp.Or(connect.MaximumPacketSize, wire.MaxPacketSize), wire.MaxPacketSize))
-	o.maxAliases = min(int(connect.TopicAliasMaximum), topicAliasMaximum)
+	o.maxPacket = int32(min(cmp.Or(connect.MaximumPacketSize, wire.MaxPacketSize), wire.MaxPacketSize))
+	o.maxAliases = uint8(min(connect.TopicAliasMaximum, topicAliasMaximum))
 	o.wantsReasons = !connect.RequestProblemInfoFlag || connect.RequestProblemInfo == 1
 }
 
@@ -134,14 +139,14 @@ func (o *outbox) publish(h wire.Header, e *message.Envelope, m *message.Message,
 	}
 	h.Version = o.version
 	if o.maxAliases > 0 {
-		if h.Alias, h.AliasKnown = o.aliases[e.Name]; !h.AliasKnown && len(o.aliases) < o.maxAliases {
+		if h.Alias, h.AliasKnown = o.aliases[e.Name]; !h.AliasKnown && len(o.aliases) < int(o.maxAliases) {
 			h.Alias = uint16(len(o.aliases) + 1)
 		}
 	}
-	data, fits := wire.AppendPublish(o.pending.data, h, e, m, o.maxPacket)
+	data, fits := wire.AppendPublish(o.pending.data, h, e, m, int(o.maxPacket))
 	if !fits && h.Alias != 0 {
 		h.Alias, h.AliasKnown = 0, false
-		data, fits = wire.AppendPublish(data, h, e, m, o.maxPacket)
+		data, fits = wire.AppendPublish(data, h, e, m, int(o.maxPacket))
 	}
 	if !fits {
 		return session.TooLarge

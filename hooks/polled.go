@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/vtmq/vtmq/internal/eventloop"
-	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -36,7 +35,7 @@ func (c polled) HandleQuickly() bool {
 	c.client.Out().Batched = true
 	readErr := c.readReady()
 	err := cmp.Or(c.handlePackets(true), readErr)
-	switch c.releaseBuffer(); {
+	switch c.in.release(); {
 	case errors.Is(err, eventloop.ErrNoInput):
 		return true
 	case !errors.Is(err, errMayWait):
@@ -51,7 +50,7 @@ func (c polled) Flush() { c.flush() }
 // Handle implements eventloop.Handler.
 func (c polled) Handle() error {
 	c.client.Out().Batched = false
-	defer c.releaseBuffer()
+	defer c.in.release()
 	for c.failure == nil {
 		readErr := c.readReady()
 		if len(c.in.data()) < smallInput {
@@ -80,9 +79,4 @@ func (c polled) readReady() (err error) {
 		c.received.Bytes += int64(n)
 	}
 	return err
-}
-
-func (c polled) releaseBuffer() {
-	c.publish = message.Publish{} // it points into the buffer
-	c.in.release()
 }

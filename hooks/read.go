@@ -3,6 +3,7 @@ package hooks
 import (
 	"bytes"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
@@ -19,29 +20,6 @@ const (
 	receiveMaximum    = 1024
 	topicAliasMaximum = 128
 )
-
-// awaitConnect reads the first packet, for mochi.
-func (c *conn) awaitConnect() error {
-	for {
-		if data := c.in.data(); len(data) > 0 && wire.KindOf(data[0]) != wire.Connect {
-			return wire.ErrNotConnect
-		}
-		packet, body, err := c.peek(min(c.server.Limits.MaxPacketSize, maxConnectSize))
-		if packet != nil {
-			c.consume(packet)
-			if c.bridge, err = wire.NormalizeConnect(packet, body); err == nil {
-				c.connect, c.unread = body, packet
-			}
-			return err
-		}
-		if err == nil {
-			err = c.readMore()
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
 
 // read is the goroutine of a connection that no loop reads. After work that has grown its stack to several
 // times what reading needs, it moves to a new goroutine, so that an idle connection does not keep that memory.
@@ -63,9 +41,17 @@ func (c *conn) read() {
 	}
 }
 
+// publishes is a pool, so that an idle connection does not keep its last one.
+var publishes = sync.Pool{New: func() any { return new(message.Publish) }}
+
 // handlePackets handles the whole packets in the read buffer: PUBLISH and its acknowledgements where
 // they lie, and the rarer ones through mochi's decoder. On a loop it may stop early, with errMayWait.
 func (c *conn) handlePackets(onLoop bool) error {
+	p := publishes.Get().(*message.Publish)
+	defer func() {
+		*p = message.Publish{} // it points into the read buffer
+		publishes.Put(p)
+	}()
 	for {
 		packet, body, err := c.peek(c.server.Limits.MaxPacketSize)
 		if packet == nil {
@@ -78,7 +64,7 @@ func (c *conn) handlePackets(onLoop bool) error {
 		switch c.consume(packet); wire.KindOf(first) {
 		case wire.Publish:
 			c.grewStack, c.published = c.grewStack || !c.published, true
-			err = c.onPublish(first, body)
+			err = c.onPublish(first, body, p)
 		case wire.Puback, wire.Pubrec, wire.Pubrel, wire.Pubcomp:
 			err = c.onAck(first, body)
 		default:
@@ -137,8 +123,7 @@ func (c *conn) readMore() error {
 	return err
 }
 
-func (c *conn) onPublish(first byte, body []byte) error {
-	p := &c.publish
+func (c *conn) onPublish(first byte, body []byte, p *message.Publish) error {
 	alias, err := wire.ParsePublish(first, body, c.version, p)
 	if err == nil && alias != 0 {
 		err = c.resolveAlias(alias, p)

@@ -71,7 +71,7 @@ func (o *outbox) ack(ack wire.Ack, after storage.Ticket, out *session.Flusher) e
 		}
 	}
 	var packet [8]byte
-	return o.reply(wire.AppendAck(packet[:0], ack, o.version, o.maxPacket), after, out)
+	return o.reply(wire.AppendAck(packet[:0], ack, o.version, int(o.maxPacket)), after, out)
 }
 
 func (o *outbox) answer(kind wire.Kind, packetID uint16, r broker.Receipt, out *session.Flusher) error {

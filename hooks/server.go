@@ -101,7 +101,7 @@ func NewServer(o Options) (_ *Server, err error) {
 		publishHooks: o.Hooks.seesMessages(),
 		inline:       o.Hooks.clients.NewClient(nil, mqtt.LocalListener, mqtt.InlineClientId, true),
 	}
-	if err := errors.Join(s.mochi.AddHook(new(handshake), nil), s.mochi.AddHook(new(logins), nil)); err != nil {
+	if err := errors.Join(s.mochi.AddHook(new(handshakeHook), nil), s.mochi.AddHook(new(logins), nil)); err != nil {
 		return nil, err
 	}
 	if s.loops, err = eventloop.Start(); err != nil {

@@ -135,7 +135,7 @@ func (o *outbox) write(batch *buffer, written int) {
 			o.mu.Unlock()
 			if last {
 				_ = o.transport.closeWrite()
-				close(o.drained)
+				close(o.ending.drained)
 			}
 			return
 		}
@@ -191,8 +191,7 @@ func (o *outbox) Close(why *message.Refusal) {
 		to := o.replyTo(0)
 		*to = append(*to, packet.Bytes()...)
 	}
-	o.why, o.drained = why, make(chan struct{})
-	o.deadline = time.AfterFunc(closeGrace, o.forceClose)
+	o.ending = &ending{why, time.AfterFunc(closeGrace, o.forceClose), make(chan struct{})}
 	o.closing.Store(true)
 	if o.claimWriting() {
 		go o.write(nil, 0)
@@ -208,15 +207,11 @@ func (o *outbox) forceClose() {
 	o.flushCommitted()
 }
 
-// reason is what Close was first called with.
-func (o *outbox) reason() *message.Refusal {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.why
-}
+// reason is what Close was first called with. It is only for a goroutine that has called Close.
+func (o *outbox) reason() *message.Refusal { return o.ending.why }
 
 // finish waits for a closing outbox to write its last packet.
 func (o *outbox) finish() {
-	<-o.drained
-	o.deadline.Stop()
+	<-o.ending.drained
+	o.ending.deadline.Stop()
 }
