@@ -38,6 +38,7 @@ func serve(flags *configFlags) error {
 	if err != nil {
 		return err
 	}
+	go returnMemory(server.Done())
 	// Waiting for a cluster, or checking changed passwords, can take long and must not hold up a stop.
 	failed := make(chan error, 1)
 	go func() {
