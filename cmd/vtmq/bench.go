@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -54,13 +55,13 @@ the messages delivered to subscribers a second. The command fails if a message i
 lost, reordered or left unacknowledged; duplicates are only reported.
 Under an ACL it needs to read and write bench/#.
 
-Shapes (all of them, if none is named):`)
+Shapes (all that the server can take, if none is named):`)
 	for _, shape := range bench.Shapes() {
-		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
+		fmt.Fprintf(&help, "\n  %-9s %s", shape.Name, shape.Description)
 	}
 	help.WriteString("\n\nShapes for a vtmq broker, only when named (direct reads $SYS/#, and rules need an operator):")
 	for _, shape := range bench.VtmqShapes() {
-		fmt.Fprintf(&help, "\n  %-8s %s", shape.Name, shape.Description)
+		fmt.Fprintf(&help, "\n  %-9s %s", shape.Name, shape.Description)
 	}
 	return help.String()
 }
@@ -79,6 +80,9 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	server, err := f.server.endpoint()
 	if err != nil {
 		return err
+	}
+	if len(args) == 0 && !server.Secure() {
+		shapes = slices.DeleteFunc(shapes, func(s bench.Shape) bool { return s.TLS })
 	}
 	if f.answer != "" {
 		return answerRun(cmd, server, f.answer)

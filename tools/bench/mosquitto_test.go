@@ -9,15 +9,12 @@ import (
 	"github.com/vtmq/vtmq/tools/peer"
 )
 
-func TestEveryShapeAgainstMosquitto(t *testing.T) {
-	t.Parallel()
-	harness.SkipIfShort(t, "mosquitto")
-	broker, err := peer.Mosquitto(t.Context())
-	if errors.Is(err, peer.ErrNotInstalled) {
-		t.Skip(err)
+// start runs a broker for a shape until the test ends.
+func start(t *testing.T, broker peer.Broker, shape Shape) Options {
+	if shape.TLS {
+		broker = broker.WithTLS()
 	}
-	// Mosquitto reads acknowledgements slower than many publishers fill its default queue.
-	process, err := broker.With("max_queued_messages 0\n").Start(t.Context())
+	process, err := broker.Start(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,9 +27,19 @@ func TestEveryShapeAgainstMosquitto(t *testing.T) {
 	if runtime.GOOS == "linux" {
 		options.PID = process.PID
 	}
+	return options
+}
 
+func TestEveryShapeAgainstMosquitto(t *testing.T) {
+	t.Parallel()
+	harness.SkipIfShort(t, "mosquitto")
+	broker, err := peer.Mosquitto(t.Context())
+	if errors.Is(err, peer.ErrNotInstalled) {
+		t.Skip(err)
+	}
 	for _, shape := range Shapes() {
 		t.Run(shape.Name, func(t *testing.T) {
+			options := start(t, broker, shape)
 			shape.Publishers = min(shape.Publishers, 40)
 			shape.Subscribers = min(shape.Subscribers, 10)
 			shape.Window = min(shape.Window, 2*shape.Batch)

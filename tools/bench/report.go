@@ -87,7 +87,7 @@ func details(r Result) (parts []string) {
 		parts = append(parts, humanize.IBytes(uint64(r.BytesPerConnection))+" a connection")
 	}
 	if r.BrokerCores > 0 {
-		parts = append(parts, fmt.Sprintf("broker %.2f cores", r.BrokerCores))
+		parts = append(parts, fmt.Sprintf("broker %.2f cores", r.BrokerCores), FormatCPU(r.BrokerCPU)+" a message")
 	}
 	if r.GeneratorCores > 0 {
 		parts = append(parts, fmt.Sprintf("generator %.2f cores", r.GeneratorCores))
@@ -104,3 +104,6 @@ func FormatRate(rate float64) string {
 func FormatLatency(d time.Duration) string {
 	return humanize.Comma(d.Round(time.Microsecond).Microseconds()) + " µs"
 }
+
+// FormatCPU writes the CPU time for one message.
+func FormatCPU(d time.Duration) string { return fmt.Sprintf("%.2f µs", d.Seconds()*1e6) }

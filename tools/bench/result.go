@@ -21,7 +21,7 @@ type Result struct {
 	P99 time.Duration `json:"latency_p99_ns,omitzero"`
 
 	// Churn is how many other clients a second connected and subscribed.
-	Churn float64 `json:"visitors_per_second,omitzero"`
+	Churn float64 `json:"churned_per_second,omitzero"`
 	// Shares are the percentages that the members of a split got.
 	Shares []float64 `json:"shares,omitempty"`
 	// BrokerReceived is by the broker's own count, so it includes commands and other clients' messages.
@@ -30,6 +30,8 @@ type Result struct {
 	BytesPerConnection int64   `json:"bytes_per_connection,omitzero"`
 	BrokerCores        float64 `json:"broker_cores,omitzero"`
 	GeneratorCores     float64 `json:"generator_cores,omitzero"`
+	// BrokerCPU is the broker's time, with the kernel's on its behalf, for each delivery.
+	BrokerCPU time.Duration `json:"broker_cpu_ns_per_message,omitzero"`
 }
 
 func (r Result) share(member int) float64 {
@@ -101,6 +103,7 @@ func (s *Series) Add(result Result, err error) {
 	}
 	sum.BytesPerConnection = medianMeasured(s.Runs, func(r Result) int64 { return r.BytesPerConnection })
 	sum.BrokerCores = medianMeasured(s.Runs, func(r Result) float64 { return r.BrokerCores })
+	sum.BrokerCPU = medianMeasured(s.Runs, func(r Result) time.Duration { return r.BrokerCPU })
 	sum.GeneratorCores = medianMeasured(s.Runs, func(r Result) float64 { return r.GeneratorCores })
 }
 

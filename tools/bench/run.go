@@ -46,6 +46,9 @@ func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
 	if shape.Services != 0 {
 		return runServices(ctx, shape, options)
 	}
+	if shape.TLS && !options.Server.Secure() {
+		return Result{}, fmt.Errorf("%s does not speak TLS", options.Server)
+	}
 	r := run{Options: options, load: newLoad(shape, options)}
 	err := r.drive(ctx)
 	r.load.close()
@@ -139,6 +142,9 @@ func (r *run) measure(ctx context.Context, idle usage) error {
 	r.result.Churn = float64(last.churned-first.churned) / seconds
 	r.result.GeneratorCores = (last.generator.cpuSeconds - first.generator.cpuSeconds) / seconds
 	r.result.BrokerCores = (last.broker.cpuSeconds - first.broker.cpuSeconds) / seconds
+	if r.result.Rate > 0 {
+		r.result.BrokerCPU = time.Duration(r.result.BrokerCores / r.result.Rate * float64(time.Second))
+	}
 	if r.load.shape.MeasuresMemory {
 		r.result.BytesPerConnection = max(last.broker.resident-idle.resident, 0) / int64(r.load.shape.Publishers)
 	}

@@ -17,6 +17,7 @@ type Shape struct {
 	Pooled      bool // each message goes to one of the subscribers; if there are several, by a split
 	QoS         byte // 0 or 1, for publishing and subscribing alike
 	Persistent  bool // the subscribers' sessions outlive their connections
+	TLS         bool // the server must speak it
 
 	Batch  int // messages in one write
 	Window int // messages that one publisher may have outstanding
@@ -57,6 +58,14 @@ func Shapes() []Shape {
 		{
 			Name: "fleet", Description: "5,000 publishers to 1 subscriber, QoS 0, with memory a connection",
 			Publishers: 5000, Subscribers: 1, Batch: 1, Window: 1, MeasuresMemory: true,
+		},
+		{
+			Name: "fleet1", Description: "fleet at QoS 1, into a persistent session",
+			Publishers: 5000, Subscribers: 1, QoS: 1, Persistent: true, Batch: 1, Window: 1, MeasuresMemory: true,
+		},
+		{
+			Name: "fleet-tls", Description: "fleet over TLS; it needs an mqtts or wss server",
+			Publishers: 5000, Subscribers: 1, TLS: true, Batch: 1, Window: 1, MeasuresMemory: true,
 		},
 		{
 			Name: "ping", Description: "1 publisher to 1 subscriber, one message at a time, with latency",

@@ -14,12 +14,14 @@ func RunSuite(ctx context.Context, shapes []Shape, runs int, options Options) (R
 		return Report{}, err
 	}
 	report := Report{Server: options.Server.String(), Seconds: options.Duration.Seconds(), Series: make([]Series, len(shapes))}
-	for _, i := range memoryFirst(shapes) {
+	for turn, i := range memoryFirst(shapes) {
 		shape, series := shapes[i], &report.Series[i]
 		if series.Shape = shape.Name; shape.Baseline != nil {
 			series.Baseline = &Series{Shape: shape.Baseline.Name}
 		}
 		for n := range runs {
+			// A broker may keep the memory that earlier load made it take, which would hide the growth.
+			shape.MeasuresMemory = shape.MeasuresMemory && turn == 0 && n == 0
 			once := func(shape Shape, into *Series) {
 				options.Progress.Begin(fmt.Sprintf("%s %d/%d", shape.Name, n+1, runs))
 				result, err := Run(ctx, shape, options)
@@ -32,7 +34,6 @@ func RunSuite(ctx context.Context, shapes []Shape, runs int, options Options) (R
 			if ctx.Err() != nil {
 				return Report{}, context.Cause(ctx)
 			}
-			shape.MeasuresMemory = false // later runs would reuse what the first one grew
 		}
 	}
 	return report, nil
@@ -46,14 +47,12 @@ func probe(ctx context.Context, options Options) error {
 	return connectAndLeave(ctx, options.Server, newLoad(Shape{}, options).cleanSession("probe", 0))
 }
 
-// memoryFirst returns the order in which to run the shapes. A broker keeps the
-// memory that earlier load made it take, which would hide the growth.
+// memoryFirst returns the order in which to run the shapes, which begins with the first that measures memory.
 func memoryFirst(shapes []Shape) []int {
-	var order []int
-	for i, shape := range shapes {
-		if shape.MeasuresMemory {
-			order = slices.Insert(order, 0, i)
-		} else {
+	first := max(slices.IndexFunc(shapes, func(s Shape) bool { return s.MeasuresMemory }), 0)
+	order := []int{first}
+	for i := range shapes {
+		if i != first {
 			order = append(order, i)
 		}
 	}

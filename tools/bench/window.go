@@ -9,18 +9,18 @@ import (
 
 // window limits the messages that one publisher has outstanding. Its receivers
 // are the publisher's subscribers and, at QoS 1, the reader of its PUBACKs. Each
-// has a mark, the number of messages it has got past; the lowest mark gives credit.
+// has a position, the number of messages it has got past; the lowest position gives credit.
 type window struct {
 	size, batch uint64
 
-	mu       sync.Mutex
-	credit   sync.Cond // the publisher waits here
-	closed   bool
-	sent     uint64
-	marks    []uint64
-	lowest   uint64 // the least of marks
-	atLowest int    // how many marks equal lowest, so that they are scanned only when it rises
-	floor    uint64 // messages below this are not outstanding: passed by all, or written off
+	mu        sync.Mutex
+	credit    sync.Cond // the publisher waits here
+	closed    bool
+	sent      uint64
+	positions []uint64
+	lowest    uint64 // the least of positions
+	atLowest  int    // how many positions equal lowest, so that they are scanned only when it rises
+	floor     uint64 // messages below this are not outstanding: passed by all, or written off
 
 	// Only writeOffIfStalled uses these.
 	seenFloor uint64
@@ -33,10 +33,10 @@ func newWindow(shape Shape) *window {
 		receivers++
 	}
 	w := &window{
-		size:     uint64(shape.Window),
-		batch:    uint64(shape.Batch),
-		marks:    make([]uint64, receivers),
-		atLowest: receivers,
+		size:      uint64(shape.Window),
+		batch:     uint64(shape.Batch),
+		positions: make([]uint64, receivers),
+		atLowest:  receivers,
 	}
 	w.credit.L = &w.mu
 	return w
@@ -61,38 +61,38 @@ func (w *window) hasRoom() bool {
 	return w.sent+w.batch <= w.floor+w.size
 }
 
-// advance moves a receiver's mark forward.
-func (w *window) advance(receiver int, mark uint64) error {
+// advance moves a receiver's position forward.
+func (w *window) advance(receiver int, position uint64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if mark > w.sent {
-		return fmt.Errorf("broker reached message %d of a publisher that has sent %d", mark, w.sent)
+	if position > w.sent {
+		return fmt.Errorf("broker reached message %d of a publisher that has sent %d", position, w.sent)
 	}
-	w.move(receiver, mark)
+	w.move(receiver, position)
 	return nil
 }
 
-// advancePool moves the first mark, which all members of a pool share, by so many messages.
+// advancePool moves the first position, which all members of a pool share, by so many messages.
 func (w *window) advancePool(messages uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.move(0, min(w.marks[0]+messages, w.sent))
+	w.move(0, min(w.positions[0]+messages, w.sent))
 }
 
-func (w *window) move(receiver int, mark uint64) {
-	previous := w.marks[receiver]
-	if mark <= previous {
+func (w *window) move(receiver int, position uint64) {
+	previous := w.positions[receiver]
+	if position <= previous {
 		return
 	}
-	w.marks[receiver] = mark
+	w.positions[receiver] = position
 	if previous != w.lowest {
 		return
 	}
 	if w.atLowest--; w.atLowest > 0 {
 		return
 	}
-	w.lowest = slices.Min(w.marks)
-	for _, m := range w.marks {
+	w.lowest = slices.Min(w.positions)
+	for _, m := range w.positions {
 		if m == w.lowest {
 			w.atLowest++
 		}

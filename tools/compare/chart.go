@@ -33,8 +33,10 @@ func (c *comparison) svg() string {
 			fastest = max(fastest, e.series[i].Summary.Rate)
 		}
 		for _, e := range c.participants {
-			y += rowHeight
-			e.drawBar(&out, e.series[i], x, y, fastest)
+			if e.runs(shape) {
+				y += rowHeight
+				e.drawBar(&out, e.series[i], x, y, fastest)
+			}
 		}
 	}
 	return out.String() + "</svg>\n"

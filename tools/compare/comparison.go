@@ -19,15 +19,15 @@ const (
 	keyNATS      = "nats"
 	keyFlashMQ   = "flashmq"
 	keyMosquitto = "mosquitto"
+	keyFloor     = "floor"
 
 	// These differ from the defaults.
-	keyVtmqUnsynced   = "vtmq-unsynced"
-	keyNATSSynced     = "nats-synced"
-	keyFlashMQNoDelay = "flashmq-nodelay"
+	keyVtmqUnsynced = "vtmq-unsynced"
+	keyNATSSynced   = "nats-synced"
 
-	defaultBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto
+	defaultBrokers = keyVtmq + "," + keyNATS + "," + keyFlashMQ + "," + keyMosquitto + "," + keyFloor
 	clusterBrokers = keyVtmq + "," + keyNATSSynced + "," + keyVtmqUnsynced + "," + keyNATS
-	allBrokers     = defaultBrokers + "," + keyVtmqUnsynced + "," + keyNATSSynced + "," + keyFlashMQNoDelay
+	allBrokers     = defaultBrokers + "," + keyVtmqUnsynced + "," + keyNATSSynced
 )
 
 // comparison is every shape run against every broker.
@@ -45,6 +45,11 @@ type participant struct {
 	key    string
 	broker peer.Broker
 	series []bench.Series // in the order of comparison.shapes
+}
+
+// runs reports whether the participant can take a shape. The floor only passes lone plain messages to one subscriber.
+func (e *participant) runs(shape bench.Shape) bool {
+	return e.key != keyFloor || shape.Batch == 1 && shape.Subscribers == 1 && !shape.TLS
 }
 
 // participant returns nil for a broker that is not taking part.
@@ -90,8 +95,10 @@ func prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
 		return broker.Variant("vtmq, unsynced", "storage: {sync: false}\n"), err
 	case keyNATS, keyNATSSynced:
 		return peer.NATS(ctx, key == keyNATSSynced)
-	case keyFlashMQ, keyFlashMQNoDelay:
-		return peer.FlashMQ(ctx, key == keyFlashMQNoDelay)
+	case keyFlashMQ:
+		return peer.FlashMQ(ctx)
+	case keyFloor:
+		return peer.Floor(ctx, buildDir)
 	case keyMosquitto:
 		return peer.Mosquitto(ctx)
 	default:
@@ -106,6 +113,9 @@ func (c *comparison) run(ctx context.Context) error {
 			for turn := range c.participants {
 				// A different broker opens each round, so that none always goes first.
 				e := c.participants[(round+turn)%len(c.participants)]
+				if !e.runs(shape) {
+					continue
+				}
 				progress.Begin(fmt.Sprintf("%s %d/%d %s", shape.Name, round+1, c.runs, e.broker.Name))
 				result, err := c.runOnce(ctx, e.broker, shape, progress)
 				progress.End(result, err)
@@ -121,6 +131,9 @@ func (c *comparison) run(ctx context.Context) error {
 
 func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape bench.Shape, progress *bench.Progress) (result bench.Result, err error) {
 	options := bench.Options{Warmup: bench.DefaultWarmup, Duration: c.duration, Progress: progress}
+	if shape.TLS {
+		broker = broker.WithTLS()
+	}
 	if c.cluster {
 		return runAcross(ctx, broker, shape, options)
 	}

@@ -1,10 +1,10 @@
 // Command compare runs the same load against vtmq and other brokers on this
 // machine, and prints the medians as a Markdown table:
 //
-//	go run ./tools/compare [shape...] [-runs 3] [-duration 3s] [-brokers vtmq,nats,flashmq,mosquitto]
+//	go run ./tools/compare [shape...] [-runs 3] [-duration 3s] [-brokers vtmq,nats,flashmq,mosquitto,floor]
 //		[-cluster] [-chart FILE.svg]
 //
-// Every run gets a freshly started broker with default settings, and the brokers
+// Every run gets a freshly started broker, set up by tools/peer, and the brokers
 // take turns, so that a change in the machine's speed touches them alike. Their
 // data goes under TMPDIR, which should be on the disk that is to be measured.
 // Any broker's faults are flagged in the table; only vtmq's fail the command.
@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -73,7 +74,7 @@ func parseArguments(args []string) (c *comparison, brokerKeys []string, err erro
 	flags.DurationVar(&c.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
 	flags.BoolVar(&c.cluster, "cluster", false, "run three nodes of vtmq and of NATS, and send from one node to another")
 	flags.StringVar(&c.chart, "chart", "", "also draw the rates in this SVG `file`")
-	brokers := flags.String("brokers", "", "the brokers to compare, among "+allBrokers+" (default: each with its defaults)")
+	brokers := flags.String("brokers", "", "the brokers to compare, among "+allBrokers+" (default: "+defaultBrokers+")")
 
 	// Parse stops at the first shape, but flags may follow it.
 	var names []string
@@ -98,6 +99,8 @@ func parseArguments(args []string) (c *comparison, brokerKeys []string, err erro
 	usual := defaultBrokers
 	if c.cluster {
 		usual = clusterBrokers
+		// The CLI that finds the leader would not trust the certificates.
+		c.shapes = slices.DeleteFunc(c.shapes, func(s bench.Shape) bool { return s.TLS })
 	}
 	return c, strings.Split(cmp.Or(*brokers, usual), ","), nil
 }

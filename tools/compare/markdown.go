@@ -28,6 +28,9 @@ func (c *comparison) writeRows(out *strings.Builder, index int) {
 		}
 		return text
 	})
+	if shape.Batch == 1 && !c.cluster { // a lone message costs far more than one of a batch
+		row("CPU a message", func(s bench.Series) string { return ifMeasured(s.Summary.BrokerCPU, bench.FormatCPU) })
+	}
 	if shape.MeasuresMemory {
 		row("memory a connection", func(s bench.Series) string { return ifMeasured(uint64(s.Summary.BytesPerConnection), humanize.IBytes) })
 	}
@@ -57,8 +60,11 @@ func (c *comparison) markdown() string {
 	fmt.Fprintf(&out, "\nMedians of %d × %s on %s/%s, with %d cores shared by the broker and the load generator. Faults are totals.\n",
 		c.runs, c.duration, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, e := range c.participants {
-		if fmt.Fprintf(&out, "%s is version %s.\n", e.broker.Name, e.broker.Version); e.broker.Caveat != "" {
-			fmt.Fprintf(&out, "With its default settings, it %s.\n", e.broker.Caveat)
+		if e.broker.Version != "" {
+			fmt.Fprintf(&out, "%s is version %s.\n", e.broker.Name, e.broker.Version)
+		}
+		if e.broker.Caveat != "" {
+			fmt.Fprintf(&out, "%s %s.\n", e.broker.Name, e.broker.Caveat)
 		}
 	}
 	return out.String()

@@ -20,7 +20,7 @@ func TestTableAndChartShowMediansAndProblems(t *testing.T) {
 	nats := &participant{key: keyNATS, broker: peer.Broker{Name: "NATS", Version: "2.0.0"}, series: make([]bench.Series, 2)}
 	c.participants = []*participant{vtmq, nats}
 	for _, rate := range []float64{9000, 1000, 3000} {
-		vtmq.series[0].Add(bench.Result{Rate: rate, BytesPerConnection: 2048}, nil)
+		vtmq.series[0].Add(bench.Result{Rate: rate, BytesPerConnection: 2048, BrokerCPU: 6250}, nil)
 		nats.series[0].Add(bench.Result{Rate: rate / 2, BytesPerConnection: 8192, Faults: bench.Faults{Lost: 4}}, nil)
 		vtmq.series[1].Add(bench.Result{Rate: rate, P50: 40 * time.Microsecond, P99: 2 * time.Millisecond}, nil)
 		nats.series[1].Add(bench.Result{}, errors.New("connection reset"))
@@ -29,8 +29,10 @@ func TestTableAndChartShowMediansAndProblems(t *testing.T) {
 	const want = `| shape | vtmq | NATS |
 |---|---:|---:|
 | fleet, messages/s | 3,000 | 1,500 (**12 lost**) |
+| fleet, CPU a message | 6.25 µs | - |
 | fleet, memory a connection | 2.0 KiB | 8.0 KiB |
 | ping, messages/s | 3,000 | - (**3 of 3 runs failed**) |
+| ping, CPU a message | - | - |
 | ping, p50 latency | 40 µs | - |
 | ping, p99 latency | 2,000 µs | - |
 `

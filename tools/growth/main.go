@@ -33,6 +33,7 @@ var scenarios = []scenario{
 	{"backlog-fast", "messages", 5_000_000, backlog(fast)},
 	{"backlog-slow", "messages", 5_000_000, backlog(slow)},
 	{"connections", "connections", 15_000, manyConnections},
+	{"idle-connections", "connections", mostConnections(), idleConnections},
 	{"steady-fast", "messages", 20_000_000, steadyTraffic(fast)},
 	{"steady-slow", "messages", 5_000_000, steadyTraffic(slow)},
 	{"idle", "seconds", 20, idle},

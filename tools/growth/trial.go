@@ -64,17 +64,23 @@ func (t *trial) timed(name string, step func() error) {
 	t.note(name, duration(time.Since(began)))
 }
 
-// noteMemory has the resident size now, and the highest since the broker last started.
-func (t *trial) noteMemory(name string) {
-	t.do(name, func() error {
+// memory is the broker's resident size now, and the highest since it last started.
+func (t *trial) memory() (now, peak uint64) {
+	t.do("read the broker's memory", func() error {
 		process, err := procfs.NewProc(t.broker.PID)
 		if err != nil {
 			return err
 		}
 		status, err := process.NewStatus()
-		t.note(name+" (peak)", fmt.Sprintf("%s (%s)", megabytes(int64(status.VmRSS)), megabytes(int64(status.VmHWM))))
+		now, peak = status.VmRSS, status.VmHWM
 		return err
 	})
+	return now, peak
+}
+
+func (t *trial) noteMemory(name string) {
+	now, peak := t.memory()
+	t.note(name+" (peak)", fmt.Sprintf("%s (%s)", megabytes(int64(now)), megabytes(int64(peak))))
 }
 
 // disk counts blocks, since the store's files are sparse.

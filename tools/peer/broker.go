@@ -1,8 +1,8 @@
 // Package peer runs brokers as child processes, for comparisons and tests.
 //
-// Each starts empty, in a temporary folder, on a free loopback port, and keeps
-// its default settings except for what anonymous MQTT needs. Stopping it leaves
-// no process and no files behind.
+// Each starts empty, in a temporary folder, on a free loopback port, and takes anonymous
+// clients. Mosquitto and FlashMQ are tuned: Nagle's algorithm is off, and their queues take
+// all that a shape has outstanding. Stopping a broker leaves no process and no files behind.
 package peer
 
 import (
@@ -14,9 +14,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
 )
 
-const natsVersion = "v2.15.3"
+const (
+	natsVersion = "v2.15.3"
+	inMemory    = "acknowledges from memory"
+)
 
 // ErrNotInstalled means that a broker which is not built on demand is missing.
 var ErrNotInstalled = errors.New("not installed")
@@ -25,24 +31,41 @@ var ErrNotInstalled = errors.New("not installed")
 type Broker struct {
 	Name    string
 	Version string
-	Caveat  string // what a reader of its figures should know of its defaults; may be empty
+	Caveat  string // what a reader of its figures should know; may be empty
 
 	binary string
+	secure bool
 	// ready, if not empty, is what the broker logs once it serves. Any other is ready when its port accepts.
 	ready string
 	// configure returns the arguments, and the text to write to configFile.
-	configure func(port int, dataDir string) (args []string, config string)
+	configure func(setup) (args []string, config string)
 	// join returns the config lines of one node of a cluster. It is nil for a broker that has none.
 	join func(name, listen string, all []string) string
 	// leads, if not nil, reports whether a node is the one that all messages go through.
 	leads func(ctx context.Context, address, name string) bool
 }
 
+// A setup is what differs between the starts of a broker.
+type setup struct {
+	port    int
+	dataDir string
+	// pemFile has the listener's certificate and key. It is empty for a plain listener.
+	pemFile string
+}
+
+// forTLS fills the PEM file into config lines, or returns nothing for a plain listener.
+func (s setup) forTLS(lines string) string {
+	if s.pemFile == "" {
+		return ""
+	}
+	return strings.ReplaceAll(lines, "PEM", s.pemFile)
+}
+
 // With is the broker with more lines in its config file.
 func (b Broker) With(lines string) Broker {
 	defaults := b.configure
-	b.configure = func(port int, dataDir string) ([]string, string) {
-		args, config := defaults(port, dataDir)
+	b.configure = func(s setup) ([]string, string) {
+		args, config := defaults(s)
 		return args, config + lines
 	}
 	return b
@@ -57,19 +80,38 @@ func (b Broker) Variant(name, lines string) Broker {
 // configFile is relative to the broker's working directory.
 const configFile = "broker.conf"
 
-// Vtmq builds vtmq into dir from the module that holds the working directory.
+// build builds a command of the module that holds the working directory into dir.
+func build(ctx context.Context, dir, command string) (binary string, _ error) {
+	binary = filepath.Join(dir, filepath.Base(command))
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/vtmq/vtmq/"+command).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", command, err, output)
+	}
+	return binary, nil
+}
+
+// Floor builds tools/floor into dir.
+func Floor(ctx context.Context, dir string) (Broker, error) {
+	if runtime.GOOS != "linux" {
+		return Broker{}, fmt.Errorf("the floor is %w: it needs Linux", ErrNotInstalled)
+	}
+	binary, err := build(ctx, dir, "tools/floor")
+	configure := func(s setup) ([]string, string) { return []string{strconv.Itoa(s.port)}, "" }
+	return Broker{Name: "floor", Caveat: "is no broker, and only reads and writes the sockets", binary: binary, configure: configure}, err
+}
+
+// Vtmq builds vtmq into dir.
 func Vtmq(ctx context.Context, dir string) (Broker, error) {
-	binary := filepath.Join(dir, "vtmq")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/vtmq/vtmq/cmd/vtmq")
-	if output, err := build.CombinedOutput(); err != nil {
-		return Broker{}, fmt.Errorf("build vtmq: %w\n%s", err, output)
+	binary, err := build(ctx, dir, "cmd/vtmq")
+	if err != nil {
+		return Broker{}, err
 	}
 	info, err := buildinfo.ReadFile(binary)
 	if err != nil {
 		return Broker{}, fmt.Errorf("read vtmq's version: %w", err)
 	}
-	configure := func(port int, dataDir string) ([]string, string) {
-		return []string{"serve", "--listen", loopback(port), "--data", dataDir, "--http", "off", "--config", configFile}, "rules: []\n"
+	configure := func(s setup) ([]string, string) {
+		listener := fmt.Sprintf("listeners: [{url: 'mqtt%s://%s'%s}]\n", s.forTLS("s"), loopback(s.port), s.forTLS(", cert: 'PEM', key: 'PEM'"))
+		return []string{"serve", "--data", s.dataDir, "--http", "off", "--config", configFile}, listener
 	}
 	join := func(name, listen string, all []string) string {
 		return fmt.Sprintf("cluster: {name: %s, listen: %q, peers: [%s], secret: only-on-loopback-for-a-benchmark}\n", name, listen, quoted("", all))
@@ -86,7 +128,7 @@ func Vtmq(ctx context.Context, dir string) (Broker, error) {
 const natsConfig = `server_name: bench%d
 listen: "127.0.0.1:-1"
 jetstream { store_dir: %q%s }
-mqtt { listen: %q }
+mqtt { listen: %q%s }
 `
 
 // NATS installs nats-server into the user's cache folder, unless it is already there.
@@ -112,8 +154,9 @@ func NATS(ctx context.Context, synced bool) (Broker, error) {
 	} else {
 		b.Caveat = "writes QoS 1 messages to files, but acknowledges without syncing them"
 	}
-	b.configure = func(port int, dataDir string) ([]string, string) {
-		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, port, dataDir, sync, loopback(port))
+	b.configure = func(s setup) ([]string, string) {
+		return []string{"--config", configFile}, fmt.Sprintf(natsConfig, s.port, s.dataDir, sync, loopback(s.port),
+			s.forTLS(", tls { cert_file: 'PEM', key_file: 'PEM' }"))
 	}
 	b.join = func(_, listen string, all []string) string {
 		return fmt.Sprintf("cluster { name: bench, listen: %q, routes: [%s] }\n", listen, quoted("nats://", all))
@@ -121,9 +164,14 @@ func NATS(ctx context.Context, synced bool) (Broker, error) {
 	return b, nil
 }
 
-const mosquittoConfig = `listener %d 127.0.0.1
+// Started by root, Mosquitto would change to a user who cannot read the key.
+const mosquittoConfig = `user root
 allow_anonymous true
-`
+set_tcp_nodelay true
+max_queued_messages 0
+max_inflight_messages 1024
+listener %d 127.0.0.1
+%s`
 
 // Mosquitto finds an installed Mosquitto.
 func Mosquitto(ctx context.Context) (Broker, error) {
@@ -131,43 +179,39 @@ func Mosquitto(ctx context.Context) (Broker, error) {
 	if err != nil {
 		return Broker{}, err
 	}
-	configure := func(port int, _ string) ([]string, string) {
-		return []string{"-c", configFile}, fmt.Sprintf(mosquittoConfig, port)
+	configure := func(s setup) ([]string, string) {
+		return []string{"-c", configFile}, fmt.Sprintf(mosquittoConfig, s.port, s.forTLS("certfile PEM\nkeyfile PEM\n"))
 	}
 	return Broker{
 		Name: "Mosquitto", Version: askVersion(ctx, binary, "-h"), binary: binary, configure: configure,
-		Caveat: "acknowledges from memory, drops what overflows `max_queued_messages`, and is much faster at QoS 1 with `set_tcp_nodelay`",
+		Caveat: inMemory,
 	}, nil
 }
 
 const flashMQConfig = `allow_anonymous true
 storage_dir %s
+max_qos_msg_pending_per_client 65535
+max_qos_bytes_pending_per_client 100000000
 listen {
   protocol mqtt
   inet_protocol ip4
   inet4_bind_address 127.0.0.1
   port %d
+  tcp_nodelay true
   %s
 }
 `
 
-// FlashMQ finds an installed FlashMQ. With noDelay, it turns Nagle's algorithm off.
-func FlashMQ(ctx context.Context, noDelay bool) (Broker, error) {
+// FlashMQ finds an installed FlashMQ.
+func FlashMQ(ctx context.Context) (Broker, error) {
 	binary, err := findInstalled("flashmq")
 	if err != nil {
 		return Broker{}, err
 	}
-	b := Broker{Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary}
-	var option string
-	if noDelay {
-		b.Name, option = "FlashMQ, no Nagle", "tcp_nodelay true"
-	} else {
-		b.Caveat = "acknowledges from memory, and drops what overflows `max_qos_msg_pending_per_client`"
+	configure := func(s setup) ([]string, string) {
+		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, s.dataDir, s.port, s.forTLS("fullchain PEM\n  privkey PEM"))
 	}
-	b.configure = func(port int, dataDir string) ([]string, string) {
-		return []string{"--config-file", configFile}, fmt.Sprintf(flashMQConfig, dataDir, port, option)
-	}
-	return b, nil
+	return Broker{Name: "FlashMQ", Version: askVersion(ctx, binary, "--version"), binary: binary, configure: configure, Caveat: inMemory}, nil
 }
 
 // findInstalled also looks in /usr/sbin, where Debian puts daemons but which it

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"os"
@@ -68,8 +69,17 @@ func (p *Process) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	args, config := p.broker.configure(port, p.DataDir)
-	p.Server, err = endpoint.Parse(loopback(port))
+	s := setup{port: port, dataDir: p.DataDir}
+	var trust *tls.Config
+	if p.broker.secure {
+		s.pemFile = filepath.Join(p.dir, "listener.pem")
+		if trust, err = writeCertificate(s.pemFile); err != nil {
+			return err
+		}
+	}
+	args, config := p.broker.configure(s)
+	p.Server, err = endpoint.Parse("mqtt" + s.forTLS("s") + "://" + loopback(port))
+	p.Server.TLS = trust
 	if err := cmp.Or(err, os.MkdirAll(p.DataDir, 0o700), os.WriteFile(filepath.Join(p.dir, configFile), []byte(config), 0o600)); err != nil {
 		return err
 	}
