@@ -5,7 +5,7 @@ import "github.com/vtmq/vtmq/storage"
 // HandleAck takes the PUBACK, PUBCOMP or failing PUBREC that ends a delivery. It ignores one from a link that
 // is no longer attached.
 func (s *Session) HandleAck(from Link, packetID uint16, out *Flusher) {
-	s.mu.Lock()
+	s.lock()
 	if s.link != nil && s.link.Link == from {
 		if at := s.inflight.find(packetID); at >= 0 {
 			s.inflight.list[at].confirm()
@@ -13,13 +13,13 @@ func (s *Session) HandleAck(from Link, packetID uint16, out *Flusher) {
 			s.sendBacklog(out)
 		}
 	}
-	s.mu.Unlock()
+	s.unlock()
 }
 
 // HandlePubrec takes a PUBREC. PUBREL is sent once the store has recorded that the PUBLISH must not be sent again.
 func (s *Session) HandlePubrec(from Link, packetID uint16, out *Flusher) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	if s.link == nil || s.link.Link != from {
 		return
 	}
@@ -50,16 +50,16 @@ func (s *Session) sendPubrel(at int, out *Flusher) {
 // AwaitingPubrel reports whether the client's QoS 2 publish with this packet ID has been accepted already, and
 // how many of its publishes await their PUBREL.
 func (s *Session) AwaitingPubrel(packetID uint16) (taken bool, count int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	_, taken = s.received[packetID]
 	return taken, len(s.received)
 }
 
 // SavePacketID records the packet ID of a QoS 2 publish. It must be in the same commit as the message.
 func (s *Session) SavePacketID(packetID uint16) storage.Ticket {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	if s.ended {
 		return 0
 	}
@@ -80,8 +80,8 @@ func (s *Session) addReceived(packetID uint16) {
 // HandlePubrel takes a PUBREL, and frees its packet ID. PUBCOMP must wait for the ticket. Otherwise a crash
 // could leave the ID in the store, and the next message with that ID would be taken for a duplicate.
 func (s *Session) HandlePubrel(packetID uint16) (ticket storage.Ticket, known bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	_, known = s.received[packetID]
 	delete(s.received, packetID)
 	switch {

@@ -28,8 +28,15 @@ func (s *Session) Deliver(limit *message.Envelope, p *Publication) {
 		return
 	}
 	s.mu.Lock()
+	if s.activeState == nil {
+		if s.deliverDormant(p) {
+			s.mu.Unlock()
+			return
+		}
+		s.wake()
+	}
 	s.deliver(&noGroup, p)
-	s.mu.Unlock()
+	s.unlock()
 }
 
 // DeliverFromGroup is Deliver for a message that a group has accepted. If the client is not connected, it does
@@ -41,7 +48,7 @@ func (s *Session) DeliverFromGroup(limit *message.Envelope, via *GroupDelivery, 
 		return true
 	}
 	s.mu.Lock()
-	if taken = s.link != nil; taken {
+	if taken = s.activeState != nil && s.link != nil; taken {
 		s.deliver(via, p)
 	}
 	s.mu.Unlock()
@@ -69,7 +76,7 @@ func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 		s.refuse(via, message.DropSessionEnded, e.Name)
 	case p.wasQueued:
 		// A message from a queue is kept even at QoS 0, and even for a client that is slow or offline.
-		q := s.pickSubqueue(e, via, p.stamp)
+		q := s.pickSubqueue(e, via, p.stamp, p.message.Expires)
 		s.enqueue(q, p.entry(via), q.hasRoom(), p)
 		s.sendBacklog(&p.Out)
 	case e.QoS == message.AtMostOnce:
@@ -77,7 +84,7 @@ func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 	case s.atMaxQueue():
 		s.refuse(via, message.DropQueueFull, e.Name)
 	default:
-		if q := s.pickSubqueue(e, via, 0); !s.sendAtOnce(q, via, p) {
+		if q := s.pickSubqueue(e, via, 0, p.message.Expires); !s.sendAtOnce(q, via, p) {
 			s.enqueue(q, p.entry(via), q.hasRoom(), p)
 			s.sendBacklog(&p.Out)
 		}
@@ -85,11 +92,14 @@ func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 }
 
 // pickSubqueue returns the subqueue for a delivery. stamp is 0 unless the message has waited in a group's queue.
-func (s *Session) pickSubqueue(e *message.Envelope, via *GroupDelivery, stamp uint64) *subqueue {
-	if via.Group == nil && !e.IsRanked() && !s.ranked && stamp == 0 {
+func (s *Session) pickSubqueue(e *message.Envelope, via *GroupDelivery, stamp uint64, expires int64) *subqueue {
+	if !s.backlogged {
+		expires = 0 // it is not likely to wait
+	}
+	if via.Group == nil && !e.IsRanked() && !s.ranked && s.main.accepts(stamp, expires) && stamp == 0 {
 		return &s.main
 	}
-	q := s.subqueueFor(subqueueKey{s.rankFor(e), via.Group, s.persistent || via.Durable}, stamp)
+	q := s.subqueueFor(subqueueKey{s.rankFor(e), via.Group, s.persistent || via.Durable}, stamp, expires)
 	if q.group != via.Group {
 		via.count(true) // the group cannot track it in the main subqueue, so it counts as delivered now
 	}
@@ -98,9 +108,12 @@ func (s *Session) pickSubqueue(e *message.Envelope, via *GroupDelivery, stamp ui
 
 // WouldStore reports whether a QoS 1 or 2 message could now have to be stored.
 func (s *Session) WouldStore() bool {
+	if s.persistent {
+		return true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.persistent || slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
+	return slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
 }
 
 // DeliverRetained queues retained values that have all been read.
@@ -148,7 +161,7 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 		via.count(s.push(s.link, p))
 		return
 	}
-	switch q := s.pickSubqueue(e, via, 0); {
+	switch q := s.pickSubqueue(e, via, 0, 0); {
 	case s.qos0Bytes >= maxQoS0Bytes && (!e.IsRanked() || !q.hasRoom()):
 		q.drop(message.DropSlowConsumer, e.Name)
 	case !q.hasRoom() && s.storeIsFull():
@@ -202,7 +215,7 @@ func (s *Session) sendAtOnce(q *subqueue, via *GroupDelivery, p *Publication) bo
 	}
 	f := s.inflight.add(q, q.tail, packetID, e.QoS)
 	if q.durable {
-		p.AckAfter(q.append(s.stamped(q, p.entry(via)), true, false))
+		p.AckAfter(q.append(s.stamped(q, p.entry(via)), onDisk))
 		q.cursor, q.next = q.tail, q.tail
 	} else if q.isVolatileGroup() {
 		f.redelivery = p.copyForRedelivery(via)
@@ -234,7 +247,20 @@ func (s *Session) enqueue(q *subqueue, entry storage.Entry, inMemory bool, p *Pu
 	promised := q.durable && entry.QoS > message.AtMostOnce
 	// QoS 0 that waited only in memory would be lost with the connection.
 	stored := promised || !inMemory || q.durable && (p.wasQueued || q.group != nil)
-	ticket := q.append(s.stamped(q, entry), stored, inMemory)
+	var to place
+	if stored {
+		to = onDisk
+	}
+	if inMemory {
+		to |= inReady
+	}
+	// Only a message that has just been published has no stamp.
+	if promised && s.link == nil && entry.Stamp == 0 && !p.wasQueued && !s.ranked && len(s.reservations) == 0 {
+		if to |= offline; len(s.subqueues) > 1 {
+			entry.Stamp = p.commonStamp(s.shared, q.latest)
+		}
+	}
+	ticket := q.append(s.stamped(q, entry), to)
 	if p.Wrote = p.Wrote || stored; promised {
 		p.AckAfter(ticket)
 	}

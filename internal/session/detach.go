@@ -11,8 +11,8 @@ import (
 // Detach stops delivery, and lets go of everything that can be read from the store again.
 // What the client leaves of a group's messages goes back to the group.
 func (s *Session) Detach() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	for _, q := range s.subqueues {
 		if q.isVolatileGroup() {
 			s.persistGroupMessages(q)
@@ -97,7 +97,7 @@ func (s *Session) persistGroupMessages(q *subqueue) {
 	if len(loose) > 0 {
 		into := s.addSubqueue(q.subqueueKey, s.shared.Store.NewID())
 		for _, entry := range loose {
-			into.append(entry, true, false)
+			into.append(entry, onDisk)
 		}
 	}
 }
@@ -105,8 +105,8 @@ func (s *Session) persistGroupMessages(q *subqueue) {
 // End deletes the messages and packet IDs of a detached session. It takes no more.
 // A group's subqueues remain until the group has taken what is in them.
 func (s *Session) End() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	for _, q := range s.subqueues {
 		s.returnToGroup(q)
 	}

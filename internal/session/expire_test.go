@@ -180,3 +180,36 @@ func TestExpiryLeavesAMemberItsQoS2ExchangeAndTheGroupTheRest(t *testing.T) {
 		f.wantEmptyStore()
 	})
 }
+
+func TestExpiredMessagesAreDeletedBehindOneThatLasts(t *testing.T) {
+	bothInterruptions(t, func(t *testing.T, f *fixture, c *client, interrupt func()) {
+		hour := kind{qos: 1, expiry: time.Hour}
+		c.give(qos1, "lasting")
+		c.give(bulky.brief(), numbers(0, 50)...)
+		c.give(hour, "hour")
+		c.give(bulky.brief(), numbers(50, 100)...)
+		c.give(qos2, "last")
+		interrupt()
+		f.sweep()
+		st.Equal(t, "queued", c.Queued(), 3)
+		f.wantDrops(drops{message.DropExpired: 100})
+		f.settle()
+		st.Equal(t, "whether no more than a chunk of them is left", f.store.Size() < 50_000, true)
+		c.connect(5).wantAll("lasting", "hour", "last")
+		c.Detach()
+		f.wantEmptyStore()
+	})
+}
+
+func TestAGroupsExpiredMessagesAreDeletedBehindOneThatLasts(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		away := f.persistentClient("away")
+		f.giveGroup(away, qos1, "first")
+		f.giveGroup(away, qos1.brief(), numbers(0, 10)...)
+		f.giveGroup(away, qos1, "last")
+		f.sweep()
+		st.Equal(t, "the backlog", f.group.Backlog(), 2)
+		away.connect(5).takeOver()
+		away.wantAll("first", "last")
+	})
+}

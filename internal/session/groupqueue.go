@@ -21,9 +21,8 @@ type GroupQueue struct {
 
 	owner  storage.Owner
 	holder *Session // a session with no client, which holds the group's own subqueues
-	// queue takes new messages, and parked takes those that no connected member wants. The holder's lock guards both.
-	queue  *subqueue
-	parked []*subqueue
+	// queues take new messages, and parked take those that no connected member wants. The holder's lock guards both.
+	queues, parked []*subqueue
 
 	backlogged atomic.Bool
 	mu         sync.Mutex // taken after any session's
@@ -81,36 +80,36 @@ func (g *GroupQueue) listSources() []*subqueue {
 func (g *GroupQueue) Append(origin *storage.Origin, pub *Publication) {
 	g.holder.mu.Lock()
 	defer g.holder.mu.Unlock()
-	if g.queue == nil || g.queue.deleted {
-		g.queue = g.newSubqueue()
-	}
-	g.store(g.queue, origin, pub)
-	g.offer(g.queue)
+	g.queues = slices.DeleteFunc(g.queues, func(q *subqueue) bool { return q.deleted })
+	g.offer(g.store(&g.queues, origin, pub))
 }
 
 // Park stores the current message where it holds up no other, until Unpark.
 func (g *GroupQueue) Park(origin *storage.Origin, pub *Publication) {
 	g.holder.mu.Lock()
 	defer g.holder.mu.Unlock()
-	at := slices.IndexFunc(g.parked, func(q *subqueue) bool { return q.accepts(pub.stamp) })
-	if at < 0 && len(g.parked) < maxSubqueues {
-		at, g.parked = len(g.parked), append(g.parked, g.newSubqueue())
+	g.store(&g.parked, origin, pub)
+}
+
+// store adds the current message to the first of some subqueues that accepts it, or to a new one among them.
+func (g *GroupQueue) store(among *[]*subqueue, origin *storage.Origin, pub *Publication) *subqueue {
+	at := slices.IndexFunc(*among, func(q *subqueue) bool { return q.accepts(pub.stamp, pub.message.Expires) })
+	if at < 0 && len(*among) < maxSubqueues {
+		at, *among = len(*among), append(*among, g.holder.addSubqueue(subqueueKey{group: g, durable: true}, g.holder.shared.Store.NewID()))
 	}
-	g.store(g.parked[max(at, 0)], origin, pub)
-}
-
-func (g *GroupQueue) newSubqueue() *subqueue {
-	return g.holder.addSubqueue(subqueueKey{group: g, durable: true}, g.holder.shared.Store.NewID())
-}
-
-func (g *GroupQueue) store(into *subqueue, origin *storage.Origin, pub *Publication) {
+	into := (*among)[max(at, 0)]
 	if into.latest = pub.stamp; pub.stamp == 0 {
 		into.latest = g.holder.shared.Stamp()
 	}
-	ticket := into.append(storage.Entry{Body: pub.Body(), Origin: origin, Stamp: into.latest}, true, into.hasRoom())
+	to := onDisk
+	if into.hasRoom() {
+		to |= inReady
+	}
+	ticket := into.append(storage.Entry{Body: pub.Body(), Origin: origin, Stamp: into.latest}, to)
 	if pub.Wrote = true; pub.message.QoS > message.AtMostOnce {
 		pub.AckAfter(ticket)
 	}
+	return into
 }
 
 // Unpark puts what is parked back in the backlog, each message at its old place.

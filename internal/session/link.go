@@ -87,18 +87,19 @@ type Publication struct {
 	Wrote bool
 	Out   Flusher
 
-	envelope  message.Envelope // of the current delivery; kept here so that it is not allocated
-	names     []string
-	message   *message.Message
-	body      *storage.Body
-	wasQueued bool   // the message has been in a held queue or a group
-	stamp     uint64 // the stamp that it had in that queue
+	envelope     message.Envelope // of the current delivery; kept here so that it is not allocated
+	names        []string
+	message      *message.Message
+	body         *storage.Body
+	wasQueued    bool   // the message has been in a held queue or a group
+	stamp        uint64 // the stamp that it had in that queue
+	offlineStamp uint64 // see commonStamp
 }
 
 // Begin starts on a message, whose bytes need only last until the next Begin. names has the
 // name that it was published under first, and then every name of the topics that it reaches.
 func (p *Publication) Begin(names []string, m *message.Message) {
-	p.Ticket, p.Wrote, p.names, p.message, p.body, p.wasQueued, p.stamp = 0, false, names, m, nil, false, 0
+	p.Ticket, p.Wrote, p.names, p.message, p.body, p.wasQueued, p.stamp, p.offlineStamp = 0, false, names, m, nil, false, 0, 0
 }
 
 // BeginQueued is Begin for a message that has waited on disk for its receivers.
@@ -125,6 +126,14 @@ func (p *Publication) setEnvelope(limit *message.Envelope) (plain bool) {
 // entry is the current delivery, to be queued.
 func (p *Publication) entry(via *GroupDelivery) storage.Entry {
 	return storage.Entry{Envelope: p.envelope, Body: p.Body(), Origin: via.Origin, Stamp: p.stamp}
+}
+
+// commonStamp returns a stamp of at least least. If it can, it gives offline sessions the same one, so that the store can share their entry.
+func (p *Publication) commonStamp(shared *Shared, least uint64) uint64 {
+	if p.offlineStamp == 0 || p.offlineStamp < least {
+		p.offlineStamp = shared.Stamp()
+	}
+	return p.offlineStamp
 }
 
 // Body is a lasting copy of the message. It is made at most once, and only if it is needed.

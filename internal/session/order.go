@@ -138,8 +138,8 @@ func (s *Session) rankFor(e *message.Envelope) (rank message.Rank) {
 // EnablePriorities makes the session index the topics of its backlog. Until the channel is closed, nothing
 // overtakes the existing backlog, since the session does not yet know which topics are in it.
 func (s *Session) EnablePriorities() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	s.enablePriorities()
 	return s.indexed
 }

@@ -26,15 +26,15 @@ type Reservation struct {
 // Reserve keeps the place at the end of the backlog. The caller gives Fill the first values. Whenever the client has
 // taken most of those that it was given, more is called on a goroutine of its own, and must lead to another Fill.
 func (s *Session) Reserve(filters []string, more func()) *Reservation {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	return s.reserve(&Reservation{stamp: s.shared.Stamp(), filters: filters, more: more, overLimit: s.atMaxQueue(), awaited: true})
 }
 
 // ReserveAgain brings back a Reservation of the last run, before the client connects. They come back in the order of their stamps.
 func (s *Session) ReserveAgain(stamp uint64, filters []string, more func()) *Reservation {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	return s.reserve(&Reservation{stamp: stamp, filters: filters, more: more, begun: true})
 }
 
@@ -51,15 +51,15 @@ func (r *Reservation) Stamp() uint64 { return r.stamp }
 func (r *Reservation) Ended() bool {
 	r.session.mu.Lock()
 	defer r.session.mu.Unlock()
-	return r.session.ended
+	return r.session.activeState != nil && r.session.ended
 }
 
 // Fill queues some retained values, and with the last ones gives the place up. None is dropped for a slow
 // client, whatever its QoS, unless the queue was already at its limit.
 func (r *Reservation) Fill(values []storage.Entry, last bool, p *Publication) {
 	s := r.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	if len(values) > 0 {
 		r.enqueue(values, p)
 	}
@@ -84,7 +84,7 @@ func (r *Reservation) enqueue(values []storage.Entry, p *Publication) {
 			s.drop(message.DropSessionEnded, value.Name)
 			continue
 		}
-		switch q := s.pickSubqueue(&value.Envelope, &noGroup, r.stamp); {
+		switch q := s.pickSubqueue(&value.Envelope, &noGroup, r.stamp, 0); {
 		case s.link == nil && value.QoS == message.AtMostOnce:
 			s.drop(message.DropOffline, value.Name)
 		case r.overLimit:

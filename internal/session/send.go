@@ -10,9 +10,9 @@ import (
 // Resume sends what can be sent, after the link was Busy.
 func (s *Session) Resume() {
 	var out Flusher
-	s.mu.Lock()
+	s.lock()
 	s.sendBacklog(&out)
-	s.mu.Unlock()
+	s.unlock()
 	out.Flush()
 }
 
@@ -200,9 +200,9 @@ func (s *Session) send(p *pending, out *Flusher) bool {
 }
 
 func (s *Session) committed(link *connection) {
-	s.mu.Lock()
+	s.lock()
 	link.awaiting = false
-	s.mu.Unlock()
+	s.unlock()
 	s.Resume()
 }
 

@@ -6,7 +6,8 @@
 // long the queue grows.
 //
 // A session's backlog is made of subqueues. Most sessions have only their main one. Each priority, each
-// max_load and each [GroupQueue] that the client is a member of adds another.
+// max_load and each [GroupQueue] that the client is a member of adds another, and so do waiting messages
+// that expire sooner than those before them.
 package session
 
 import (
@@ -16,14 +17,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
 
 // MaxWindow is the most unacknowledged deliveries to one client, whatever its Receive Maximum.
 const MaxWindow = 1024
+
+// dropLogSeconds is the least time between two lines of the log about one session's drops.
+const dropLogSeconds = 10
 
 // A Store is the part of the broker's store that sessions use.
 type Store interface {
@@ -66,14 +68,20 @@ type Session struct {
 	id         uint64
 	clientID   string
 	persistent bool
-	dropLog    rate.Sometimes
 
-	online atomic.Bool
+	dropLogged atomic.Int64 // when a drop was last logged, in Unix seconds
+	online     atomic.Bool
 	// idleLink is link while the client is connected and nothing is queued, and otherwise nil. It lets QoS 0
 	// be sent without taking mu.
 	idleLink atomic.Pointer[connection]
 
-	mu        sync.Mutex // never held across I/O; guards all below
+	mu           sync.Mutex // never held across I/O; guards all below
+	*activeState            // nil while the session is dormant
+	dormant      dormantState
+}
+
+// An activeState is the state of a session that is not dormant.
+type activeState struct {
 	link      *connection
 	ended     bool
 	main      subqueue
@@ -94,6 +102,10 @@ type Session struct {
 	// ranked is set once the session has had priorities. Its subqueues then have an exact index in place of names.
 	ranked  bool
 	indexed chan struct{}
+
+	// The session does not sleep while others may refer to its subqueues.
+	inGroup  bool  // it has had one for a group
+	expiring int32 // calls of Expire under way
 }
 
 // A connection is a session's state for one connection.
@@ -106,8 +118,8 @@ type connection struct {
 
 // New makes an empty session. Its ID is one from the store.
 func New(shared *Shared, id uint64, clientID string, persistent bool) *Session {
-	s := &Session{shared: shared, id: id, clientID: clientID, persistent: persistent, dropLog: rate.Sometimes{Interval: 10 * time.Second}}
-	s.main, s.subqueues = s.newSubqueue(subqueueKey{durable: persistent}, id), []*subqueue{&s.main}
+	s := &Session{shared: shared, id: id, clientID: clientID, persistent: persistent, dormant: dormantState{next: 1, tail: 1}}
+	s.wake()
 	return s
 }
 
@@ -119,9 +131,16 @@ type StoredSubqueue struct {
 
 // Restore makes a persistent session from the store.
 func Restore(shared *Shared, stored *storage.StoredSession, subqueues []StoredSubqueue) *Session {
-	s := New(shared, stored.ID, stored.Client.ID, true)
+	s := &Session{shared: shared, id: stored.ID, clientID: stored.Client.ID, persistent: true}
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	queue := s.openMain()
+	s.dormant = dormantState{queue: queue, next: stored.Progress.Next, tail: queue.Tail()}
+	if len(subqueues)+len(stored.Progress.Inflight)+len(stored.Received) == 0 {
+		s.mu.Unlock()
+		return s
+	}
+	s.wake()
+	defer s.unlock()
 	s.main.restore(stored.Progress)
 	for _, other := range subqueues {
 		q := s.addSubqueue(subqueueKey{other.Rank, other.GroupQueue, true}, other.ID)
@@ -155,7 +174,9 @@ func (s *Session) Queued() int {
 }
 
 func (s *Session) queued() int {
-	if s.ended {
+	if s.activeState == nil {
+		return s.dormant.waiting()
+	} else if s.ended {
 		return 0
 	}
 	count := len(s.inflight.list)
@@ -169,7 +190,13 @@ func (s *Session) queued() int {
 func (s *Session) StoredBytes() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.storedBytes()
+	switch {
+	case s.activeState != nil:
+		return s.storedBytes()
+	case s.dormant.queue != nil:
+		return s.dormant.queue.Bytes()
+	}
+	return 0
 }
 
 func (s *Session) storedBytes() (bytes int64) {
@@ -188,6 +215,9 @@ func (s *Session) storeIsFull() bool { return s.shared.Store.FullFor(s.storedByt
 func (s *Session) Unacknowledged() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.activeState == nil {
+		return 0
+	}
 	return min(len(s.inflight.list), s.queued())
 }
 
@@ -195,7 +225,7 @@ func (s *Session) Unacknowledged() int {
 func (s *Session) HasRoomFor(group *GroupQueue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hasRoomFor(group)
+	return s.activeState != nil && s.hasRoomFor(group)
 }
 
 func (s *Session) hasRoomFor(group *GroupQueue) bool {
@@ -207,8 +237,8 @@ func (s *Session) hasRoomFor(group *GroupQueue) bool {
 // Attach starts delivery over a link, with what was unacknowledged first [MQTT-4.4.0-1].
 // A message that has waited is sent only if permits still allows it.
 func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.Envelope) bool, out *Flusher) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	s.link = &connection{Link: link, window: min(receiveMaximum, MaxWindow), permits: permits}
 	for _, q := range s.subqueues {
 		if q.group != nil && q.durable {
@@ -231,8 +261,8 @@ func (s *Session) drop(reason message.Drop, name string) {
 	s.shared.Drops.Add(reason, s.clientID, name, 1)
 	switch reason {
 	case message.DropSlowConsumer, message.DropTooLarge, message.DropQueueFull, message.DropStoreFull, message.DropNotAuthorized:
-		s.dropLog.Do(func() {
+		if now, last := time.Now().Unix(), s.dropLogged.Load(); now-last >= dropLogSeconds && s.dropLogged.CompareAndSwap(last, now) {
 			s.shared.Log.Warn("dropping messages", "client", s.clientID, "topic", name, "reason", reason.String())
-		})
+		}
 	}
 }

@@ -36,9 +36,10 @@ type subqueue struct {
 	tail   uint64
 	next   uint64 // the first entry that has never been moved to the session's outgoing
 
-	expiry nextExpiry
-	latest uint64 // no entry has a higher stamp
-	load   *int   // messages in the window, shared by the subqueues with one LimitKey; nil with no MaxLoad
+	expiry     nextExpiry
+	lastExpiry int64  // the latest that is known of its entries
+	latest     uint64 // no entry has a higher stamp
+	load       *int   // messages in the window, shared by the subqueues with one LimitKey; nil with no MaxLoad
 
 	epoch   int  // grows with each rewind, so that the result of an earlier read is ignored
 	loading bool // a goroutine is reading the queue
@@ -76,12 +77,15 @@ func (s *Session) newSubqueue(key subqueueKey, id uint64) subqueue {
 }
 
 // accepts reports whether an entry may go at the end of the subqueue. One that has no stamp yet is the newest.
-func (q *subqueue) accepts(stamp uint64) bool { return stamp == 0 || stamp >= q.latest || q.idle() }
+// expires is the Expires of its message.
+func (q *subqueue) accepts(stamp uint64, expires int64) bool {
+	return (stamp == 0 || stamp >= q.latest) && (!q.durable || mayWaitBehind(expires, q.lastExpiry)) || q.idle()
+}
 
-// subqueueFor returns a subqueue that has a key and accepts a stamp. It makes one if there is room.
-func (s *Session) subqueueFor(key subqueueKey, stamp uint64) *subqueue {
+// subqueueFor returns a subqueue that has a key and accepts an entry. It makes one if there is room.
+func (s *Session) subqueueFor(key subqueueKey, stamp uint64, expires int64) *subqueue {
 	for _, q := range s.subqueues {
-		if q.subqueueKey == key && q.accepts(stamp) {
+		if q.subqueueKey == key && q.accepts(stamp, expires) {
 			return q
 		}
 	}
@@ -100,6 +104,7 @@ func (s *Session) subqueueFor(key subqueueKey, stamp uint64) *subqueue {
 
 func (s *Session) addSubqueue(key subqueueKey, id uint64) *subqueue {
 	q := new(s.newSubqueue(key, id))
+	s.inGroup = s.inGroup || key.group != nil
 	if key.MaxLoad > 0 {
 		q.load = new(int)
 		if at := slices.IndexFunc(s.subqueues, func(other *subqueue) bool { return other.LimitKey == key.LimitKey }); at >= 0 {
@@ -121,9 +126,12 @@ func (q *subqueue) restore(progress storage.Progress) {
 
 // open returns the subqueue's queue, to write to.
 func (q *subqueue) open() storage.Queue {
-	if q.queue == nil {
-		q.queue = q.session.shared.Store.OpenQueue(q.id, q)
-		if q.durable {
+	switch s := q.session; {
+	case q.queue != nil:
+	case q == &s.main:
+		q.queue = s.openMain()
+	default:
+		if q.queue = s.shared.Store.OpenQueue(q.id, q); q.durable {
 			q.record()
 		}
 	}
@@ -147,11 +155,11 @@ func (q *subqueue) record() {
 
 func (q *subqueue) delete() {
 	s := q.session
-	if q.queue != nil {
-		q.queue.Drop()
-	}
 	if q.recorded {
 		s.shared.Store.DeleteSubqueue(q.id)
+	}
+	if q.queue != nil {
+		q.queue.Drop()
 	}
 	q.deleted, q.ready, q.epoch = true, nil, q.epoch+1
 	q.cursor, q.next = q.tail, q.tail // a group may still list it
@@ -160,14 +168,19 @@ func (q *subqueue) delete() {
 
 // Progress implements storage.Reader.
 func (q *subqueue) Progress() storage.Progress {
-	s := q.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	q.unsaved = false
-	if !q.durable {
+	q.session.mu.Lock()
+	defer q.session.mu.Unlock()
+	return q.progress()
+}
+
+func (q *subqueue) progress() storage.Progress {
+	switch q.unsaved = false; {
+	case !q.durable:
 		return storage.Progress{Next: q.cursor}
+	case q.session.activeState == nil: // the subqueue has just been deleted
+		return storage.Progress{Next: q.next}
 	}
-	return storage.Progress{Next: q.next, Inflight: s.inflight.stored(q)}
+	return storage.Progress{Next: q.next, Inflight: q.session.inflight.stored(q)}
 }
 
 // advanced has the progress saved soon.
@@ -212,16 +225,28 @@ func (q *subqueue) shift() pending {
 	return p
 }
 
+// A place is where an entry is kept, as a set of flags.
+type place uint8
+
+const (
+	inReady place = 1 << iota
+	onDisk
+	offline // with onDisk, if storage.Queue.AppendOffline may be used
+)
+
 // append adds an entry to the queue, to memory, or to both.
-func (q *subqueue) append(entry storage.Entry, stored, inMemory bool) (ticket storage.Ticket) {
+func (q *subqueue) append(entry storage.Entry, to place) (ticket storage.Ticket) {
 	var seq uint64
-	if stored {
-		ticket, seq = q.open().Append(entry), q.tail
-		if q.tail++; seq == q.next && seq > q.expiry.seq {
-			q.expiry = expiryOf(seq, entry.Body)
+	if to&onDisk != 0 {
+		q.noteExpiry(entry.Body)
+		if to&offline != 0 {
+			ticket = q.open().AppendOffline(entry)
+		} else {
+			ticket = q.open().Append(entry)
 		}
+		seq, q.tail = q.tail, q.tail+1
 	}
-	if inMemory {
+	if to&inReady != 0 {
 		q.push(entry, seq)
 		q.cursor = q.tail
 	}
