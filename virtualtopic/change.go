@@ -144,11 +144,11 @@ func (t *Table) PrepareOnCopy(edit Edit) (Change, error) {
 func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
 	change = Change{LastNumber: t.lastNumber, number: edit.Revision + 1, fresh: map[*Rule]bool{}, replaced: map[slot]*Rule{}}
 	defer func() {
-		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.byID[r.ID()] != r })
+		change.Added = slices.DeleteFunc(change.Added, func(r *Rule) bool { return t.byNumber[r.Number] != r })
 	}()
 
 	for _, rule := range slices.Concat(edit.Remove, edit.Drain) {
-		if t.byID[rule.ID()] != rule {
+		if t.byNumber[rule.Number] != rule {
 			return change, fmt.Errorf("%s is no longer in force", rule)
 		}
 		t.remove(rule)

@@ -152,7 +152,7 @@ func (t *Table) CouldDeliver(c Client, name string, filters []string) (brings bo
 func (t *Table) RulesFor(c Client) []*Rule {
 	rules := slices.Collect(t.SplitsOf(c.ID))
 	for _, scope := range c.scopes() {
-		for rule := range t.byScope[scope] {
+		for rule := range t.byScope[scope].All() {
 			if rule.IsFor(c) {
 				rules = append(rules, rule)
 			}
@@ -164,7 +164,7 @@ func (t *Table) RulesFor(c Client) []*Rule {
 
 // Unsorted lists every rule, at less cost than Rules.
 func (t *Table) Unsorted() []*Rule {
-	return slices.AppendSeq(make([]*Rule, 0, len(t.byID)), maps.Values(t.byID))
+	return slices.AppendSeq(make([]*Rule, 0, len(t.byNumber)), maps.Values(t.byNumber))
 }
 
 // Mentions reports whether a rule's patterns overlap a filter.

@@ -159,7 +159,7 @@ func (t *Table) Children(r *Rule) []*Rule {
 	family, listed := []*Rule{r}, map[*Rule]bool{r: true}
 	for i := 0; i < len(family); i++ {
 		parent := family[i]
-		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}] {
+		for child := range t.byParent[nameKey{parent.Kind, "", parent.Name}].All() {
 			owner := newClientSubs(child.OwnerClient())
 			if child.Kind == Push {
 				owner = nil
@@ -193,7 +193,7 @@ func (t *Table) OrphanedRules(s *Subscriptions, c Client, parent string) (orphan
 	if owner.named[parent] != nil || t.namedRule(owner, parent) != nil {
 		return nil
 	}
-	for rule := range t.byParent[nameKey{Subscribe, "", parent}] {
+	for rule := range t.byParent[nameKey{Subscribe, "", parent}].All() {
 		if _, exact := rule.OnlyFor(); exact && rule.IsFor(c) && rule.Owner != ByConfig {
 			orphans = append(orphans, rule)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-// maxPatternDepth bounds the levels of a rule's pattern.
+// maxPatternDepth bounds the levels of a rule's pattern, so that a slot fits in a byte.
 const maxPatternDepth = 200
 
 type levelKind uint8
@@ -24,9 +24,9 @@ const (
 )
 
 type level struct {
-	kind levelKind
 	text string // a literal's text, or a single's name
-	slot int    // which capture a single fills or repeats
+	kind levelKind
+	slot uint8 // which capture a single fills or repeats
 }
 
 // A pattern is one side of a rule: a filter whose wildcards capture levels, or a
@@ -75,7 +75,9 @@ func parseLevels(text string) (pattern, error) {
 		}
 		parts[i] = topic.Single
 	}
-	p.filter = strings.Join(parts, "/")
+	if p.filter = text; strings.Contains(text, "{") {
+		p.filter = strings.Join(parts, "/")
+	}
 	return p, nil
 }
 
@@ -89,7 +91,7 @@ func parseFilter(text string) (pattern, error) {
 		if l.text != "" && p.indexOf(l.text) < i {
 			return pattern{}, fmt.Errorf("{%s} appears twice", l.text)
 		}
-		p.levels[i].slot = p.slots
+		p.levels[i].slot = uint8(p.slots)
 		p.slots++
 	}
 	return p, err

@@ -3,6 +3,7 @@ package virtualtopic
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strconv"
@@ -193,16 +194,19 @@ func (r *Rule) checkApplies() error {
 }
 
 // A slot is a rule's identity. A Table holds one rule for each, so a new rule replaces the one in its slot.
-type slot struct {
-	kind                  Kind
-	rank                  int
-	client, user, name    string
-	from, to, about, when string
-}
+// It is a hash of 128 bits with secret seeds, which takes an eighth of the room of what it stands for.
+type slot [2]uint64
+
+var slotSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 // slot is a rule's name, if it has one. It leaves out the target of a bind, forward, proxy or split.
 func (r *Rule) slot() slot {
-	s := slot{
+	s := struct {
+		kind                  Kind
+		rank                  int
+		client, user, name    string
+		from, to, about, when string
+	}{
 		kind: r.Kind, rank: r.Owner.rank(), name: r.Name,
 		client: strings.Join(r.clients.client, "*"), user: strings.Join(r.clients.user, "*"),
 	}
@@ -212,7 +216,7 @@ func (r *Rule) slot() slot {
 			s.to = r.targets() + r.URL
 		}
 	}
-	return s
+	return slot{maphash.Comparable(slotSeeds[0], s), maphash.Comparable(slotSeeds[1], s)}
 }
 
 // sameAs reports whether two rules of one slot do the same.

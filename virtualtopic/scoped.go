@@ -1,39 +1,39 @@
 package virtualtopic
 
-import "github.com/vtmq/vtmq/internal/topic"
+import (
+	"github.com/vtmq/vtmq/internal/compact"
+	"github.com/vtmq/vtmq/internal/topic"
+)
 
 // A scopedIndex holds rules by the filter that they match and then by scope, so one
 // client's rules for a name are found without looking at those of a whole fleet.
 type scopedIndex struct {
-	tree topic.Tree[map[string]ruleSet]
+	tree topic.Tree[compact.Map[string, ruleSet]]
 }
 
-type ruleSet map[*Rule]struct{}
+type ruleSet = compact.Set[*Rule]
 
 func (x *scopedIndex) empty() bool { return x.tree.Len() == 0 }
 
 // Add puts r under filter.
 func (x *scopedIndex) Add(filter string, r *Rule) {
-	byScope, ok := x.tree.Get(filter)
-	if !ok {
-		byScope = map[string]ruleSet{}
-		x.tree.Put(filter, byScope)
-	}
+	byScope, _ := x.tree.Get(filter)
 	scope := r.clients.scope()
-	if byScope[scope] == nil {
-		byScope[scope] = ruleSet{}
+	if byScope.Get(scope) == nil {
+		byScope.Put(scope, new(ruleSet))
 	}
-	byScope[scope][r] = struct{}{}
+	byScope.Get(scope).Add(r)
+	x.tree.Put(filter, byScope)
 }
 
-// Remove takes r from under filter.
+// Remove takes r, which is there, from under filter.
 func (x *scopedIndex) Remove(filter string, r *Rule) {
 	byScope, _ := x.tree.Get(filter)
 	scope := r.clients.scope()
-	if delete(byScope[scope], r); len(byScope[scope]) == 0 {
-		delete(byScope, scope)
+	if byScope.Get(scope).Remove(r); byScope.Get(scope).Empty() {
+		byScope.Delete(scope)
 	}
-	if len(byScope) == 0 {
+	if x.tree.Put(filter, byScope); byScope.Len() == 0 {
 		x.tree.Delete(filter)
 	}
 }
@@ -41,22 +41,24 @@ func (x *scopedIndex) Remove(filter string, r *Rule) {
 // rulesFor lists, in no particular order, the rules for c whose filter matches name.
 // For anyone it lists those of every client.
 func (x *scopedIndex) rulesFor(c Client, name string) (rules []*Rule) {
-	collect := func(set ruleSet) {
-		for r := range set {
+	collect := func(set *ruleSet) {
+		for r := range set.All() {
 			if c == anyone || r.IsFor(c) {
 				rules = append(rules, r)
 			}
 		}
 	}
-	x.tree.Overlapping(name, func(byScope map[string]ruleSet) {
+	x.tree.Overlapping(name, func(byScope compact.Map[string, ruleSet]) {
 		if c == anyone {
-			for _, set := range byScope {
+			for _, set := range byScope.All() {
 				collect(set)
 			}
 			return
 		}
 		for _, scope := range c.scopes() {
-			collect(byScope[scope])
+			if set := byScope.Get(scope); set != nil {
+				collect(set)
+			}
 		}
 	})
 	return rules

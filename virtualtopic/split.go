@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"math"
 	"slices"
 
@@ -51,7 +50,7 @@ func (r *Rule) lists(clientID string) bool {
 }
 
 // SplitsOf lists the splits that have a client as a member, in no particular order.
-func (t *Table) SplitsOf(clientID string) iter.Seq[*Rule] { return maps.Keys(t.splitsOf[clientID]) }
+func (t *Table) SplitsOf(clientID string) iter.Seq[*Rule] { return t.splitsOf[clientID].All() }
 
 // applySplits removes the matches that the topic's splits decide on, and makes a group for each split. Of two
 // splits with a member in common, only the one with precedence acts.

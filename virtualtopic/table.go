@@ -3,6 +3,8 @@ package virtualtopic
 import (
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
 )
@@ -26,7 +28,7 @@ func (t *Table) Knowing(facts Facts) *Table { return &Table{t.tableState, facts}
 type tableState struct {
 	access        Access
 	lastNumber    uint64
-	byID          map[string]*Rule
+	byNumber      map[uint64]*Rule
 	bySlot        map[slot]*Rule
 	byOwnerClient map[Client][]*Rule
 	ownRules      int                // in byOwnerClient
@@ -54,7 +56,7 @@ type tableState struct {
 func NewTable(rules []*Rule, lastNumber uint64) *Table {
 	t := &Table{tableState: &tableState{
 		lastNumber: lastNumber,
-		byID:       map[string]*Rule{}, bySlot: map[slot]*Rule{}, byOwnerClient: map[Client][]*Rule{},
+		byNumber:   map[uint64]*Rule{}, bySlot: map[slot]*Rule{}, byOwnerClient: map[Client][]*Rule{},
 		byName: map[nameKey][]*Rule{}, byParent: map[nameKey]ruleSet{}, splitsOf: map[string]ruleSet{},
 		byScope: map[string]ruleSet{},
 	}}
@@ -65,14 +67,20 @@ func NewTable(rules []*Rule, lastNumber uint64) *Table {
 }
 
 // Len is the number of rules.
-func (t *Table) Len() int { return len(t.byID) }
+func (t *Table) Len() int { return len(t.byNumber) }
 
 // Rule returns the rule with this ID, or nil.
-func (t *Table) Rule(id string) *Rule { return t.byID[id] }
+func (t *Table) Rule(id string) *Rule {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "r"), 10, 64) // the comparison below refuses all else
+	if ruleID(number) != id {
+		return nil
+	}
+	return t.byNumber[number]
+}
 
 // Rules lists every rule, oldest first.
 func (t *Table) Rules() []*Rule {
-	return slices.SortedFunc(maps.Values(t.byID), oldestFirst)
+	return slices.SortedFunc(maps.Values(t.byNumber), oldestFirst)
 }
 
 // MadeBy lists the rules that c made for itself or learned, oldest first.
@@ -81,26 +89,26 @@ func (t *Table) MadeBy(c Client) []*Rule {
 }
 
 // RuleByNumber returns the rule with a number, or nil.
-func (t *Table) RuleByNumber(number uint64) *Rule { return t.byID[ruleID(number)] }
+func (t *Table) RuleByNumber(number uint64) *Rule { return t.byNumber[number] }
 
 // InPlaceOf returns the rule that r would replace or repeat, or nil.
 func (t *Table) InPlaceOf(r *Rule) *Rule { return t.bySlot[r.slot()] }
 
 func (t *Table) insert(r *Rule) {
-	t.byID[r.ID()], t.bySlot[r.slot()] = r, r
+	t.byNumber[r.Number], t.bySlot[r.slot()] = r, r
 	t.eachList(r, func(rules []*Rule) []*Rule { return append(rules, r) })
 	t.eachIndex(r, ruleIndex.Add)
-	t.eachSet(r, func(set ruleSet) { set[r] = struct{}{} })
+	t.eachSet(r, (*ruleSet).Add)
 }
 
 func (t *Table) remove(r *Rule) {
-	delete(t.byID, r.ID())
+	delete(t.byNumber, r.Number)
 	delete(t.bySlot, r.slot())
 	t.eachList(r, func(rules []*Rule) []*Rule {
 		return slices.DeleteFunc(rules, func(other *Rule) bool { return other == r })
 	})
 	t.eachIndex(r, ruleIndex.Remove)
-	t.eachSet(r, func(set ruleSet) { delete(set, r) })
+	t.eachSet(r, (*ruleSet).Remove)
 }
 
 func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
@@ -118,24 +126,24 @@ func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 }
 
 // eachSet is eachList for the groups of rules that can be large.
-func (t *Table) eachSet(r *Rule, edit func(ruleSet)) {
+func (t *Table) eachSet(r *Rule, edit func(*ruleSet, *Rule)) {
 	if r.Kind == Bind || r.Kind == Subscribe {
-		editSet(t.byScope, r.clients.scope(), edit)
+		editSet(t.byScope, r.clients.scope(), r, edit)
 	}
 	if r.Parent != "" && !r.Draining {
-		editSet(t.byParent, nameKey{r.Kind, "", r.Parent}, edit)
+		editSet(t.byParent, nameKey{r.Kind, "", r.Parent}, r, edit)
 	}
 	for id := range r.Weights {
-		editSet(t.splitsOf, id, edit)
+		editSet(t.splitsOf, id, r, edit)
 	}
 }
 
-func editSet[K comparable](sets map[K]ruleSet, key K, edit func(ruleSet)) {
-	if sets[key] == nil {
-		sets[key] = ruleSet{}
-	}
-	if edit(sets[key]); len(sets[key]) == 0 {
+func editSet[K comparable](sets map[K]ruleSet, key K, r *Rule, edit func(*ruleSet, *Rule)) {
+	set := sets[key]
+	if edit(&set, r); set.Empty() {
 		delete(sets, key)
+	} else {
+		sets[key] = set
 	}
 }
 

@@ -98,7 +98,7 @@ func (s *Set[V]) Remove(value V) {
 }
 
 // All yields the values in no particular order.
-func (s *Set[V]) All() iter.Seq[V] {
+func (s Set[V]) All() iter.Seq[V] {
 	return func(yield func(V) bool) {
 		var zero V
 		if s.one != zero && !yield(s.one) {

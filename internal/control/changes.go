@@ -149,7 +149,7 @@ func cutOffNote(clientIDs []string) string {
 
 func (s *Service) apply(c call) (Reply, error) {
 	var remove []string
-	var specs []virtualtopic.Spec
+	specs := make([]virtualtopic.Spec, 0, len(c.Rules))
 	var places []int
 	for i, item := range c.Rules {
 		if item.Command.Makes == "" {

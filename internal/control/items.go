@@ -35,22 +35,28 @@ func readItems(value json.RawMessage) (items []Item, err error) {
 		return nil, errors.New(`rules must be a list, such as [{"forward":{"from":"old/#","to":"new/#"}}]`)
 	}
 	items = make([]Item, len(objects))
+	commands := map[string]*Command{}
 	for i, object := range objects {
-		if items[i], err = readItem(object); err != nil {
+		if items[i], err = readItem(object, commands); err != nil {
 			return nil, fmt.Errorf("item %d: %w", i+1, err)
 		}
 	}
 	return items, nil
 }
 
-func readItem(object json.RawMessage) (item Item, err error) {
+// readItem keeps the commands that it has looked up, so that many items can share one.
+func readItem(object json.RawMessage, commands map[string]*Command) (item Item, err error) {
 	members, _, err := readObject("", object)
 	if err != nil || len(members) != 1 {
 		return item, errors.New(`an item is one command with its fields, such as {"forward":{"from":"old/#","to":"new/#"}}`)
 	}
-	if item.Command, err = LookupItem(members[0].name); err != nil {
-		return item, err
+	name := members[0].name
+	if commands[name] == nil {
+		if commands[name], err = LookupItem(name); err != nil {
+			return item, err
+		}
 	}
+	item.Command = commands[name]
 	if members, _, err = readObject("", members[0].value); err == nil {
 		item.Request, err = item.Command.parse(members)
 	}
