@@ -7,8 +7,8 @@ import (
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
-// A node that has lost the majority is isolated after minorityTimeout, or after
-// startTimeout if it has only just started. With a majority but no leader, it is so after leaderlessTimeout.
+// A node that has lost the majority is isolated after minorityTimeout, or after startTimeout if it has only just
+// started. With a majority but no leader, it is isolated after leaderlessTimeout.
 const (
 	minorityTimeout   = time.Second
 	startTimeout      = 8 * time.Second
@@ -42,6 +42,8 @@ func (n *Node) keepAttached(ctx context.Context) {
 				n.onAttached()
 			}
 		case up != nil:
+		case leader != nil && !leader.Ready && n.hasMajority(nodes) && n.Edge.connections() > 0:
+			// The leader is loading its store, which can take long, and the clients would find no better node.
 		case time.Since(lost) > leaderlessTimeout || time.Since(lost) > timeout && !n.hasMajority(nodes):
 			if n.Edge.isolate() {
 				n.log.Warn("this node is cut off from its cluster, so it has closed its clients and refuses new ones", "majority", n.hasMajority(nodes))
