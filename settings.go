@@ -20,7 +20,7 @@ import (
 type settings struct {
 	*config.Config
 	policy       *access.Policy
-	remotes      map[string]egress.Remote
+	remotes      map[string]egress.LoadedRemote
 	certificates []*tls.Config // for each listener; nil for a plain one
 }
 

@@ -23,10 +23,8 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-const (
-	// requestTimeout is the longer end of what Standard Webhooks advises.
-	requestTimeout = 30 * time.Second
-)
+// requestTimeout is the longer end of what Standard Webhooks advises.
+const requestTimeout = 30 * time.Second
 
 // Options are what an Egress is made from.
 type Options struct {
@@ -45,7 +43,7 @@ type Egress struct {
 	options Options
 
 	mu      sync.Mutex
-	remotes map[string]Remote
+	remotes map[string]LoadedRemote
 	pushes  *webhook.Pushes
 	links   *proxy.Links
 	closed  bool
@@ -62,7 +60,7 @@ func New(o Options) *Egress {
 }
 
 // SetRemotes takes the result of LoadRemotes. A remote that has changed is connected to afresh.
-func (e *Egress) SetRemotes(remotes map[string]Remote) {
+func (e *Egress) SetRemotes(remotes map[string]LoadedRemote) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
@@ -74,33 +72,24 @@ func (e *Egress) SetRemotes(remotes map[string]Remote) {
 		}
 	}
 	for name, remote := range remotes {
-		if e.remotes[name] == remote {
-			continue
+		if !remote.equal(e.remotes[name]) {
+			e.links.SetTarget(name, e.target(name, remote))
 		}
-		target, err := e.target(name, &remote)
-		if err != nil {
-			e.options.Log.Error("a remote cannot be used", "remote", name, "cause", err)
-		}
-		e.links.SetTarget(name, target)
 	}
 	e.remotes = maps.Clone(remotes)
 }
 
-func (e *Egress) target(name string, r *Remote) (*mqttconn.Target, error) {
-	at, err := r.endpoint()
-	if err != nil {
-		return nil, err
-	}
-	password, _ := at.Login.Password()
+func (e *Egress) target(name string, r LoadedRemote) *mqttconn.Target {
+	password, _ := r.at.Login.Password()
 	// With the letter that the second connection adds, the ID has the 23 characters that every broker takes.
 	hash := sha256.Sum256([]byte(name))
 	return &mqttconn.Target{
-		Endpoint: at, Version: cmp.Or(r.Protocol, wire.V5),
+		Endpoint: r.at, Version: r.Protocol,
 		ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
-		Username: cmp.Or(r.Username, at.Login.Username()), Password: cmp.Or(r.Password, password),
+		Username: cmp.Or(r.Username, r.at.Login.Username()), Password: cmp.Or(r.Password, password),
 		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+outlet.EchoSlack, wire.MaxPacketSize),
 		MaxRate:       r.MaxRate,
-	}, nil
+	}
 }
 
 // Check says why a rule could not be carried.

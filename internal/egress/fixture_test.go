@@ -63,7 +63,9 @@ func (r *fixture) open() {
 }
 
 func (r *fixture) remote(address string, v wire.Version) {
-	r.SetRemotes(map[string]Remote{"far": {URL: address, Protocol: v}})
+	remotes, err := LoadRemotes(map[string]Remote{"far": {URL: address, Protocol: v}})
+	st.Must(r.t, err)
+	r.SetRemotes(remotes)
 }
 
 func (r *fixture) rule(spec virtualtopic.Spec) *virtualtopic.Rule {
