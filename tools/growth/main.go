@@ -30,6 +30,7 @@ var scenarios = []scenario{
 	{"topics", "topics", 1_000_000, manyTopics},
 	{"retained", "values", 1_000_000, manyRetained},
 	{"sessions", "sessions", 100_000, offlineSessions},
+	{"broadcast", "sessions", 20_000, broadcast},
 	{"backlog-fast", "messages", 5_000_000, backlog(fast)},
 	{"backlog-slow", "messages", 5_000_000, backlog(slow)},
 	{"connections", "connections", 15_000, manyConnections},

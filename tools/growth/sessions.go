@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/tools/client"
 )
@@ -18,11 +20,13 @@ func commands(devices int) stream {
 	return stream{count: devices, topic: fleetTopics("commands"), window: fast}
 }
 
-func offlineSessions(t *trial) {
-	const atOnce = 200
-	s := commands(t.size)
+// devicesAtOnce is how many connect at the same time.
+const devicesAtOnce = 200
+
+// leaveOffline gives each device a session that subscribes to the topic with its number.
+func (t *trial) leaveOffline(s stream) {
 	t.timed("connect, subscribe and leave", func() error {
-		return t.inParallel(t.size, atOnce, func(n int) error {
+		return t.inParallel(t.size, devicesAtOnce, func(n int) error {
 			c, err := t.subscriber(device(n), s.topic(n), message.AtLeastOnce)
 			if err != nil {
 				return err
@@ -30,11 +34,17 @@ func offlineSessions(t *trial) {
 			return leave(c)
 		})
 	})
+}
+
+func offlineSessions(t *trial) {
+	s := commands(t.size)
+	t.leaveOffline(s)
+	t.noteMemory("memory before any message")
 	t.timed("queue a message for each", func() error { return s.send(t) })
 	t.weighAndRestart()
 	t.beside("lie idle", func() error { t.pause(5 * time.Second); return nil })
 	t.timed("resume each, and receive it", func() error {
-		return t.inParallel(t.size, atOnce, func(n int) error {
+		return t.inParallel(t.size, devicesAtOnce, func(n int) error {
 			c, err := t.resume(device(n))
 			if err != nil {
 				return err
@@ -43,4 +53,26 @@ func offlineSessions(t *trial) {
 		})
 	})
 	t.noteMemory("memory after that")
+}
+
+// broadcast sends messages one at a time to offline sessions that all subscribe to them.
+func broadcast(t *trial) {
+	s := stream{count: 100, topic: func(int) string { return "commands/all" }, window: 1}
+	t.leaveOffline(s)
+	t.restart("restart before any message") // so that no log of the sessions is deleted while the disk is measured
+	var before, after int64
+	t.do("measure the disk", func() (err error) { before, err = t.disk(); return err })
+	t.beside(fmt.Sprintf("send %d messages to them all", s.count), func() error { return s.send(t) })
+	t.do("measure the disk", func() (err error) { after, err = t.disk(); return err })
+	t.note("disk for each message", humanize.Bytes(uint64(max(after-before, 0))/uint64(s.count)))
+	t.weighAndRestart()
+	t.timed("resume each, and receive them", func() error {
+		return t.inParallel(t.size, devicesAtOnce, func(n int) error {
+			c, err := t.resume(device(n))
+			if err != nil {
+				return err
+			}
+			return s.collect(c)
+		})
+	})
 }
