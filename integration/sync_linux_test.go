@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -185,4 +187,22 @@ func TestAFailedSyncStopsTheBrokerWithNothingAcknowledged(t *testing.T) {
 		tracer.end()
 		b.Start()
 	})
+}
+
+func TestTheValueLogIsSyncedOnlyWhenItWasWritten(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{})
+	park(b, h.V5, "away", 1, "queued")
+	c, tracer := b.Connect(h.Login{}), tamper(t, b, "delay_enter=1")
+	syncedFiles := func() int {
+		output, err := os.ReadFile(tracer.output)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`msync\(0x\w+`).FindAllString(string(output), -1)))))
+	}
+	for i, size := range []int{100, 20_000} {
+		c.Pub("queued", strings.Repeat(".", size))
+		h.Equal(t, fmt.Sprintf("files synced after a message of %d bytes", size), syncedFiles(), i+1)
+	}
 }

@@ -21,7 +21,7 @@ func (db database) apply(ops []op) (redone int64, err error) {
 	if ops, err = db.withLiveKeys(ops); err != nil {
 		return 0, err
 	}
-	if err := db.transact(ops); !errors.Is(err, badger.ErrTxnTooBig) {
+	if err := db.transactQuickly(ops); !errors.Is(err, badger.ErrTxnTooBig) {
 		return 0, err
 	}
 	parts := redoParts(ops)

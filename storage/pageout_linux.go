@@ -36,3 +36,7 @@ func residentInFiles() int64 {
 	_, _ = fmt.Sscan(string(statm), &size, &resident, &shared)
 	return shared * int64(os.Getpagesize())
 }
+
+// mapSmallPages is for a mapped file that is synced after each small write. Reading ahead would
+// make large pages, of which each sync writes the whole. A kernel that refuses only writes more.
+func mapSmallPages(mapping []byte) { _ = unix.Madvise(mapping, unix.MADV_RANDOM) }

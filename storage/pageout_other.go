@@ -6,3 +6,5 @@ package storage
 func pageOut(string, map[string]bool) {}
 
 func residentInFiles() int64 { return 0 }
+
+func mapSmallPages([]byte) {}
