@@ -23,8 +23,9 @@ const (
 	rest   // #
 )
 
+// A level is the kind of one part of a pattern. A literal's text is that part of the pattern's filter.
 type level struct {
-	text string // a literal's text, or a single's name
+	name string // of a single, if it has one
 	kind levelKind
 	slot uint8 // which capture a single fills or repeats
 }
@@ -35,6 +36,20 @@ type pattern struct {
 	levels []level
 	filter string // as an MQTT filter, with + for every level in braces
 	slots  int    // how many singles the rule's filter has
+}
+
+// plainLevels are literals and then a #. The many patterns with no other wildcard share a part of it.
+var plainLevels = [maxPatternDepth + 1]level{maxPatternDepth: {kind: rest}}
+
+// all yields each level with its part of the filter.
+func (p pattern) all(yield func(level, string) bool) {
+	filter := p.filter
+	for _, l := range p.levels {
+		var text string
+		if text, filter, _ = strings.Cut(filter, "/"); !yield(l, text) {
+			return
+		}
+	}
 }
 
 // captures are the levels that a pattern's wildcards matched. An empty tail is # matching
@@ -51,6 +66,12 @@ func parseLevels(text string) (pattern, error) {
 	if topic.Depth(text) > maxPatternDepth {
 		return pattern{}, fmt.Errorf("a pattern cannot have more than %d levels", maxPatternDepth)
 	}
+	if depth := topic.Depth(text); !strings.ContainsAny(text, topic.Single+"{") {
+		if strings.HasSuffix(text, topic.Rest) {
+			return pattern{levels: plainLevels[len(plainLevels)-depth:], filter: text}, nil
+		}
+		return pattern{levels: plainLevels[:depth:depth], filter: text}, nil
+	}
 	parts := strings.Split(text, "/")
 	p := pattern{levels: make([]level, len(parts))}
 	for i, part := range parts {
@@ -66,18 +87,15 @@ func parseLevels(text string) (pattern, error) {
 		case part == "{user}":
 			p.levels[i] = level{kind: userLevel}
 		case name != "" && len(name) == len(part)-2 && !strings.ContainsAny(name, "{}"):
-			p.levels[i] = level{kind: single, text: name}
+			p.levels[i] = level{kind: single, name: name}
 		case strings.Contains(part, "{client}") || strings.Contains(part, "{user}"):
 			return pattern{}, errors.New("{client} and {user} must fill a whole level")
 		default:
-			p.levels[i] = level{text: part}
 			continue
 		}
 		parts[i] = topic.Single
 	}
-	if p.filter = text; strings.Contains(text, "{") {
-		p.filter = strings.Join(parts, "/")
-	}
+	p.filter = strings.Join(parts, "/")
 	return p, nil
 }
 
@@ -88,8 +106,8 @@ func parseFilter(text string) (pattern, error) {
 		if l.kind != single {
 			continue
 		}
-		if l.text != "" && p.indexOf(l.text) < i {
-			return pattern{}, fmt.Errorf("{%s} appears twice", l.text)
+		if l.name != "" && p.indexOf(l.name) < i {
+			return pattern{}, fmt.Errorf("{%s} appears twice", l.name)
 		}
 		p.levels[i].slot = uint8(p.slots)
 		p.slots++
@@ -106,19 +124,20 @@ func parseTarget(text string, from pattern) (pattern, error) {
 	}
 	p.slots = from.slots
 	spare := slices.DeleteFunc(slices.Clone(from.levels), func(l level) bool {
-		return l.kind != single || l.text != "" && p.indexOf(l.text) >= 0
+		return l.kind != single || l.name != "" && p.indexOf(l.name) >= 0
 	})
+	parts := strings.Split(p.filter, "/")
 	for i, l := range p.levels {
 		switch {
 		case l.kind == rest && !from.has(rest):
 			return pattern{}, errors.New("it has a #, but the filter has none to repeat")
-		case l.kind == literal && from.namedIn(l.text):
-			return pattern{}, fmt.Errorf("a name in braces must fill a whole level, unlike in %q", l.text)
+		case l.kind == literal && from.namedIn(parts[i]):
+			return pattern{}, fmt.Errorf("a name in braces must fill a whole level, unlike in %q", parts[i])
 		case l.kind != single:
-		case l.text != "" && from.indexOf(l.text) < 0:
-			return pattern{}, fmt.Errorf("the filter has no level {%s} to repeat", l.text)
-		case l.text != "":
-			p.levels[i].slot = from.levels[from.indexOf(l.text)].slot
+		case l.name != "" && from.indexOf(l.name) < 0:
+			return pattern{}, fmt.Errorf("the filter has no level {%s} to repeat", l.name)
+		case l.name != "":
+			p.levels[i].slot = from.levels[from.indexOf(l.name)].slot
 		case len(spare) == 0:
 			return pattern{}, errors.New("it has more + levels than the filter")
 		default:
@@ -129,13 +148,13 @@ func parseTarget(text string, from pattern) (pattern, error) {
 }
 
 func (p pattern) indexOf(name string) int {
-	return slices.IndexFunc(p.levels, func(l level) bool { return l.kind == single && l.text == name })
+	return slices.IndexFunc(p.levels, func(l level) bool { return l.kind == single && l.name == name })
 }
 
 // namedIn reports whether text holds one of the pattern's {name} levels.
 func (p pattern) namedIn(text string) bool {
 	return slices.ContainsFunc(p.levels, func(l level) bool {
-		return l.kind == single && l.text != "" && strings.Contains(text, "{"+l.text+"}")
+		return l.kind == single && l.name != "" && strings.Contains(text, "{"+l.name+"}")
 	})
 }
 
@@ -147,10 +166,10 @@ func (p pattern) has(kind levelKind) bool {
 var anyone = Client{ID: "\x00anyone"}
 
 // fixed is the text of a level that captures nothing. It fails for {user} with no user name.
-func (l level) fixed(c Client) (string, bool) {
+func (l level) fixed(text string, c Client) (string, bool) {
 	switch {
 	case l.kind == literal:
-		return l.text, true
+		return text, true
 	case c == anyone:
 		return topic.Single, true
 	case l.kind == clientLevel:
@@ -168,7 +187,7 @@ func (p pattern) match(name string, c Client) (captures, bool) {
 	}
 	parts := strings.Split(name, "/")
 	got := captures{singles: slices.Repeat([]string{topic.Single}, p.slots), tail: []string{topic.Rest}}
-	for _, l := range p.levels {
+	for l, written := range p.all {
 		if l.kind == rest {
 			got.tail = parts
 			break
@@ -179,7 +198,7 @@ func (p pattern) match(name string, c Client) (captures, bool) {
 		}
 		if l.kind == single {
 			got.singles[l.slot] = part
-		} else if text, ok := l.fixed(c); !ok || text != part && text != topic.Single && part != topic.Single {
+		} else if text, ok := l.fixed(written, c); !ok || text != part && text != topic.Single && part != topic.Single {
 			return captures{}, false
 		}
 	}
@@ -190,14 +209,14 @@ func (p pattern) match(name string, c Client) (captures, bool) {
 // or too long, or if a captured level would make it a $ topic.
 func (p pattern) fill(got captures, c Client) (string, bool) {
 	parts := make([]string, 0, len(p.levels)+len(got.tail))
-	for _, l := range p.levels {
+	for l, written := range p.all {
 		switch l.kind {
 		case rest:
 			parts = append(parts, got.tail...)
 		case single:
 			parts = append(parts, got.singles[l.slot])
 		default:
-			text, ok := l.fixed(c)
+			text, ok := l.fixed(written, c)
 			if !ok {
 				return "", false
 			}

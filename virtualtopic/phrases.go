@@ -113,9 +113,5 @@ func (t *Table) usableName(c Client, name string, may func(Access, Client, strin
 
 // parseLiteral makes a pattern that stands for one name, even if that holds braces.
 func parseLiteral(name string) (pattern, error) {
-	p := pattern{filter: name}
-	for part := range strings.SplitSeq(name, "/") {
-		p.levels = append(p.levels, level{text: part})
-	}
-	return p, topic.CheckNameSyntax(name)
+	return pattern{levels: make([]level, topic.Depth(name)), filter: name}, topic.CheckNameSyntax(name)
 }

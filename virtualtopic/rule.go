@@ -173,7 +173,7 @@ func (r *Rule) checkReversible() error {
 	for _, l := range to.levels {
 		if l.kind == single {
 			if used[l.slot] {
-				return fmt.Errorf("to %q repeats {%s}; use bind", r.To[0], l.text)
+				return fmt.Errorf("to %q repeats {%s}; use bind", r.To[0], l.name)
 			}
 			used[l.slot] = true
 		}
