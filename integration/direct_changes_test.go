@@ -2,6 +2,7 @@ package integration
 
 import (
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -102,6 +103,21 @@ func TestDirectSlowMemberGivesItsBacklogBack(t *testing.T) {
 			wantEachOnce(t, 0, 1000, slow, quick)
 		})
 	}
+}
+
+func TestDirectMemberThatClosesWaitsForABrokerThatHasPaused(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{})
+	splitOrders(operatorOf(b), `{"slow":1,"quick":1}`)
+	slow := spawnService(t, b, serviceSettings{ID: "slow", Delay: 50 * time.Millisecond}, "other", orders)
+	quick := spawnService(t, b, serviceNamed("quick"), orders)
+	shop := spawnService(t, b, serviceNamed("shop"))
+	shop.reach("orders/new", directly, slow, quick)
+	shop.do("count", "orders/new", "1000")
+	b.Signal(syscall.SIGSTOP)
+	defer time.AfterFunc(2500*time.Millisecond, func() { b.Signal(syscall.SIGCONT) }).Stop()
+	slow.do("close")
+	wantEachOnce(t, 0, 1000, slow, quick)
 }
 
 func TestDirectResumesWhenABacklogIsGone(t *testing.T) {

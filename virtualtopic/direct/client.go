@@ -70,6 +70,9 @@ var (
 const (
 	// stallTimeout is how long a peer or the broker may take before a message goes another way.
 	stallTimeout = bufconn.StallTimeout
+	// handBackTimeout is how long Close waits for the broker to end its subscriptions, and again for publishers to take
+	// their messages back. Cutting either short loses messages, so it outlasts the pauses of a loaded machine.
+	handBackTimeout = 4 * time.Second
 	// maxUnwritten is how much may be unwritten on a connection before senders wait.
 	maxUnwritten = 1 << 20
 	// connectTimeout covers a login that waits behind others.
@@ -197,7 +200,7 @@ func (c *Client) stayConnected(s *session) {
 }
 
 // Close sends what is buffered, lets publishers take back what they had sent here, and disconnects.
-// It waits a few seconds at most. A handler that is running may finish after it.
+// It waits some seconds for a broker or peer that does not answer. A handler that is running may finish after it.
 func (c *Client) Close() error {
 	if c.closed.Swap(true) {
 		return nil
@@ -205,7 +208,7 @@ func (c *Client) Close() error {
 	s := c.session.Load()
 	// The broker is told first, so that what peers take back goes to another member of the group.
 	if s != nil {
-		soon, cancel := context.WithTimeout(c.ctx, stallTimeout)
+		soon, cancel := context.WithTimeout(c.ctx, handBackTimeout)
 		for _, h := range c.handlers.list() {
 			if s.unsubscribe(soon, h.rawFilter) != nil {
 				break
@@ -218,7 +221,7 @@ func (c *Client) Close() error {
 	waitAtMost(&c.listener.open, stallTimeout)
 	c.brokerQueue.awaitEmpty()
 	close(c.handlers.stopped)
-	waitAtMost(&c.listener.open, stallTimeout)
+	waitAtMost(&c.listener.open, handBackTimeout)
 	c.links.close()
 	if s != nil {
 		c.reportAll(s)
