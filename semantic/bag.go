@@ -3,6 +3,7 @@ package semantic
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // places is a set of the parts of a topic in which a term occurs. The terms of a Text all have inBody.
@@ -94,12 +95,18 @@ func (b *bag) shares(other *bag, counts func(role) bool) bool {
 	return false
 }
 
+// has tells whether b has a term of another bag, but for a typo, and not as a stop word.
+func (b *bag) has(other *bag, t term) bool {
+	i, alike := b.match(other, t)
+	return alike >= typoLikeness && b.terms[i].role != filler
+}
+
 // foundIn weighs the terms in the given places of b, and those of them that other has too.
 func (b *bag) foundIn(other *bag, in places) (sum coverage) {
 	for _, t := range b.terms {
 		if weight := t.role.weight(); weight > 0 && t.places&in != 0 {
 			sum.total += weight
-			if i, alike := other.match(b, t); alike >= typoLikeness && other.terms[i].role != filler {
+			if other.has(b, t) {
 				sum.found += weight
 			}
 		}
@@ -123,4 +130,9 @@ func (b *bag) weight(in places) (sum float32) {
 		}
 	}
 	return sum
+}
+
+// hasHan tells whether any word is Chinese.
+func (b *bag) hasHan() bool {
+	return strings.ContainsFunc(b.spellings, isHan)
 }

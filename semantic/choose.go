@@ -25,7 +25,8 @@ type Choice struct {
 //
 // A nil allowed allows every topic. It is asked about the closest topics first: 24 times if it
 // allows them, but about every topic that shares a word with the text if it allows hardly any.
-// With an auto/ topic among those 24, it is asked a second time. Topics that it refuses are neither
+// With an auto/ topic among those 24, it is asked a second time, and for a text with a vector also about the nearest.
+// Topics that it refuses are neither
 // candidates nor rivals. Their only trace is in which 24 are taken, when more than that share words with the text.
 func (x *Index) Choose(t Text, allowed func(name string) bool, most int) Choice {
 	closest := x.shortlist(t, allowed)
@@ -57,8 +58,12 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 	if len(c.topics) == 0 {
 		return Choice{}
 	}
-	evidence := c.evidence()
-	chances := x.model.Chances(evidence)
+	model := x.rankers.Words
+	if c.similarities != nil {
+		model = x.rankers.Vectors
+	}
+	evidence := c.evidence(x.rankers.Words)
+	chances := model.Chances(evidence)
 	order := make([]int, len(chances))
 	for n := range order {
 		order[n] = n
@@ -67,12 +72,12 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 
 	var choice Choice
 	best := order[0]
-	if mayWin(c.topics[best]) && (chances[best] >= x.model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
-		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], x.model.Accept)
+	if mayWin(c.topics[best]) && (chances[best] >= model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
+		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], model.Accept)
 	} else if i := slices.IndexFunc(order, func(n int) bool { return c.topics[n].madeFrom(t) }); i >= 0 {
 		// If no topic were chosen, the auto/ topic that was made for the text would be this very one.
 		own := order[i]
-		choice.Topic, chances[own] = c.topics[own].name, max(chances[best], x.model.Accept)
+		choice.Topic, chances[own] = c.topics[own].name, max(chances[best], model.Accept)
 		order = slices.Insert(slices.Delete(order, i, i+1), 0, own)
 	}
 	for _, n := range order[:max(0, min(most, len(order)))] {

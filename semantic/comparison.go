@@ -17,6 +17,8 @@ type comparison struct {
 	terms   []termStats // by term of the text
 	pairs   []termStats // by pair of the text
 	pairsIn [][]places  // by topic, then by pair of the text
+
+	similarities []similarities // by topic; nil if the words alone are compared
 }
 
 // A termMatch is the term of a topic that matches a term of the text.
@@ -57,6 +59,11 @@ func newComparison(t Text, topics []*Profile) *comparison {
 	for _, stats := range [][]termStats{c.terms, c.pairs} {
 		for i := range stats {
 			stats[i].rarity = rarity(stats[i].holders)
+		}
+	}
+	if comparesVectors(t, topics) {
+		for _, p := range topics {
+			c.similarities = append(c.similarities, p.vectors.compare(t.vector))
 		}
 	}
 	return c

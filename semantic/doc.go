@@ -1,4 +1,4 @@
-// Package semantic matches messages, phrases and topics by their words.
+// Package semantic matches messages, phrases and topics by their words and, given a model, by their vectors.
 //
 // It does no I/O, reads no clock and takes no locks. Every answer depends only on what an
 // Index, Phrases or Peers holds, never on the order in which it was put there. Their reading
@@ -15,5 +15,8 @@
 //   - Which messages mean the same? Peers.Like is symmetric, and also compares each pair alone.
 //     Text.Resembles is stricter, and is asked of two messages' outlines: see AppendOutline.
 //
-// Texts and topics that are compared must come from the same Analyzer.
+// An Encoder makes vectors with a model. The caller decides when that runs, and what is cached: Text.Embedded,
+// Text.EmbeddedPhrase and Analyzer.EmbedTopic only ask a VectorSource. Where either side has none, the words serve.
+//
+// Texts and topics that are compared must come from the same Analyzer, and their vectors from the same Encoder.
 package semantic

@@ -8,7 +8,8 @@ import (
 	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-func (c *comparison) evidence() []ranker.Evidence {
+// evidence asks the ranker of words for its opinion, if vectors are compared too.
+func (c *comparison) evidence(words *ranker.Model) []ranker.Evidence {
 	all := make([]ranker.Evidence, len(c.topics))
 	shared := c.measureText()
 	for n := range c.topics {
@@ -18,14 +19,29 @@ func (c *comparison) evidence() []ranker.Evidence {
 		c.measureTopic(&all[n], n)
 	}
 	c.measureClues(all)
+	c.measureFields(all)
+	c.measureNames(all)
 	measureLead(all, ranker.Cosine, ranker.CosineLead)
 	measureLead(all, ranker.FoundStrength, ranker.StrengthLead)
 	measureLead(all, ranker.Likelihood, ranker.LikelihoodLead)
 	measureLead(all, ranker.TextInName, ranker.NameLead)
+	if c.similarities != nil {
+		for n, chance := range words.Chances(all) {
+			all[n][ranker.WordsScore], all[n][ranker.WordsChance] = max(words.Score(&all[n]), -6)/3, 2*float32(chance)
+		}
+		c.measureVectors(all)
+	}
 	return all
 }
 
 func log1p(x float32) float32 { return float32(math.Log1p(float64(x))) }
+
+func flag(set bool) float32 {
+	if set {
+		return 1
+	}
+	return 0
+}
 
 func (c *comparison) measureText() (e ranker.Evidence) {
 	var total, known float32
@@ -35,6 +51,7 @@ func (c *comparison) measureText() (e ranker.Evidence) {
 			known += t.role.rankWeight()
 		}
 	}
+	e[ranker.Structured] = flag(c.text.structured)
 	e[ranker.TextKnown] = ratio(known, total)
 	e[ranker.TextSize] = log1p(total) / 2
 	e[ranker.Rivals] = log1p(float32(len(c.topics)-1)) / 3
@@ -180,6 +197,8 @@ func (c *comparison) measureTopic(e *ranker.Evidence, n int) {
 	}
 	// Beyond the numbers that it was fitted on, the model would only be extrapolating.
 	e[ranker.Examples] = log1p(float32(min(p.examples, 10))) / 2
+	e[ranker.OtherScript] = flag(c.text.hasHan() != p.hasHan())
+	e[ranker.Opposed] = 3 * p.usage(p.opposite(&c.text.bag))
 	e[ranker.Described] = min(1, p.weight(inBody))
 }
 

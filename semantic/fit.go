@@ -16,7 +16,9 @@ func (a *Analyzer) Fit(phrase Text, topic Topic) float64 {
 //   - its name, description, examples and samples hold every word of the phrase; or
 //   - they hold 60% of the words, and the phrase holds every word of the name (bar the first of
 //     three or more levels), so that it only adds detail to the name; or
-//   - it is the topic auto/<keywords> of that phrase.
+//   - it is the topic auto/<keywords> of that phrase; or
+//   - both have vectors, and for each word that it lacks it has a passage that says the same; or
+//   - both have vectors and they share no word, but it has a passage that says the same as the whole phrase.
 //
 // So "kitchen temperature" fits home/kitchen/temperature, but neither home/kitchen/light nor
 // home/bedroom/temperature. Nor does "zone b" fit zone/a, or "room 2" room/1.
@@ -26,7 +28,11 @@ func (p *Profile) Fit(phrase Text) float64 { return bestFit(p.views(), phrase) }
 
 func bestFit(views []*Profile, phrase Text) (best float64) {
 	for _, view := range views {
-		best = max(best, view.fit(phrase))
+		fit := view.fit(phrase)
+		if fit == 0 {
+			fit = view.fitByVectors(phrase)
+		}
+		best = max(best, fit)
 	}
 	return best
 }
@@ -72,7 +78,11 @@ func (x *Index) Fitting(phrase Text, most int) []Candidate {
 	var candidates []Candidate
 	weight, own := phrase.weight(inBody), x.madeFor(phrase)
 	promising := func(o overlap) bool { return o.reaches(mostOfPhrase, weight) || slices.Contains(own, o.name) }
-	for _, found := range x.topics.matching(&phrase.bag, most, promising, func(p *Profile) float64 { return p.Fit(phrase) }) {
+	var near func(*Profile) bool
+	if phrase.vector != nil {
+		near = func(p *Profile) bool { return p.vectors.mayFit(&phrase) }
+	}
+	for _, found := range x.topics.matching(&phrase.bag, most, promising, near, func(p *Profile) float64 { return p.Fit(phrase) }) {
 		p := x.topics.entries[x.topics.slots[found.name]]
 		candidates = append(candidates, Candidate{Topic: p.name, Score: found.score, Keywords: phrase.matched(p)})
 	}

@@ -16,7 +16,7 @@ func (p posting) slot() uint32 { return uint32(p >> 8) }
 func (p posting) impact() uint32 { return uint32(p & 0xFF) }
 
 type entry interface {
-	*Profile | *Text | *bag
+	*Profile | *Text | *peer
 	contents() *bag
 }
 

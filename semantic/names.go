@@ -26,7 +26,7 @@ func (p *Profile) views() []*Profile {
 }
 
 func (p *Profile) under(n *nameBag) *Profile {
-	view := &Profile{name: p.name, viewName: n.name, examples: p.examples}
+	view := &Profile{name: p.name, viewName: n.name, examples: p.examples, vectors: p.vectors}
 	view.bag = bag{make([]term, 0, len(p.terms)), make([]pair, 0, len(p.pairs)), p.spellings}
 	for _, t := range p.terms {
 		t.places &^= inName
@@ -54,6 +54,7 @@ func (x *Index) bestView(p *Profile, t Text) *Profile {
 	if len(p.nameBags) == 0 {
 		return p
 	}
+	t.vector = nil // the views differ only in their words
 	views := p.views()
 	best, top := views[0], float32(math.Inf(-1))
 	for _, view := range views {
@@ -64,7 +65,7 @@ func (x *Index) bestView(p *Profile, t Text) *Profile {
 		if alone.vetoes(0) {
 			continue
 		}
-		if score := x.model.Score(&alone.evidence()[0]); score > top {
+		if score := x.rankers.Words.Score(&alone.evidence(x.rankers.Words)[0]); score > top {
 			best, top = view, score
 		}
 	}

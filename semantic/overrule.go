@@ -5,7 +5,7 @@ import "github.com/vtmq/vtmq/semantic/ranker"
 // vetoes tells whether a topic must not be chosen, however sure the model is.
 func (c *comparison) vetoes(n int) bool {
 	for rival := range c.topics {
-		if rival != n && c.undecided(n, rival) {
+		if rival != n && c.undecided(n, rival) && !c.closer(n, rival) {
 			return true
 		}
 	}
@@ -14,7 +14,17 @@ func (c *comparison) vetoes(n int) bool {
 	if isAuto(p.viewName) {
 		words = c.text.subject()
 	}
-	return !p.shares(words, role.significant) || p.contradicts(c.text) || c.onlyModified(n)
+	// Vectors find any two lists of JSON keys alike, so such a message must still share a word with an auto/ topic.
+	needsWord := c.similarities == nil || isAuto(p.viewName) && c.text.structured
+	return p.contradicts(c.text) || c.similarities != nil && p.opposite(&c.text.bag)&inName != 0 ||
+		needsWord && (!p.shares(words, role.significant) || c.onlyModified(n))
+}
+
+// minCloser is how much closer than another a topic must be, for vectors to settle what the words leave open.
+const minCloser = 0.03
+
+func (c *comparison) closer(n, rival int) bool {
+	return c.similarities != nil && c.similarities[n].closeness() >= c.similarities[rival].closeness()+minCloser
 }
 
 // onlyModified tells whether the text has a subject, but shares just a modifier with a topic, as
@@ -32,7 +42,6 @@ func (c *comparison) onlyModified(n int) bool {
 // obvious tells whether a topic may be chosen although the model doubts it. That is so if it alone has every
 // word of the text, all in its name, and the words are several or else make up its whole last level.
 func (c *comparison) obvious(n int, evidence []ranker.Evidence) bool {
-	const nearlyAll = typoLikeness - 0.01
 	for rival := range evidence {
 		if rival != n && evidence[rival][ranker.TextFound] >= nearlyAll {
 			return false

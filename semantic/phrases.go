@@ -22,6 +22,14 @@ func (s *Phrases) Add(key string, phrase Text) { s.phrases.put(key, &phrase) }
 // Remove removes a phrase, if it is there.
 func (s *Phrases) Remove(key string) { s.phrases.remove(key) }
 
+// Get returns a phrase as it was added.
+func (s *Phrases) Get(key string) (phrase Text, ok bool) {
+	if slot, known := s.phrases.slots[key]; known {
+		return *s.phrases.entries[slot], true
+	}
+	return Text{}, false
+}
+
 // Len returns the number of phrases.
 func (s *Phrases) Len() int { return len(s.phrases.slots) }
 
@@ -33,5 +41,9 @@ func (s *Phrases) Fitting(topic Topic) []string {
 	p := s.analyzer.Profile(topic)
 	views, auto := p.views(), isAuto(topic.Name) || slices.ContainsFunc(topic.Former, isAuto)
 	promising := func(o overlap) bool { return auto || o.reaches(mostOfPhrase, o.weight) }
-	return names(s.phrases.matching(&p.bag, math.MaxInt, promising, func(phrase *Text) float64 { return bestFit(views, *phrase) }))
+	var near func(*Text) bool
+	if p.vectors != nil {
+		near = p.vectors.mayFit
+	}
+	return names(s.phrases.matching(&p.bag, math.MaxInt, promising, near, func(phrase *Text) float64 { return bestFit(views, *phrase) }))
 }

@@ -18,7 +18,11 @@ type Topic struct {
 	Description string
 	Examples    []string // messages
 	Samples     []string // learned from traffic, with Text.Sample
+	// Vectors come from Analyzer.EmbedTopic. With nil, the topic is matched by its words alone.
+	Vectors *TopicVectors
 }
+
+func (t Topic) names() []string { return append([]string{t.Name}, t.Former...) }
 
 // A Profile is a Topic that has been read, to be tested against any number of phrases.
 type Profile struct {
@@ -27,13 +31,14 @@ type Profile struct {
 	viewName string    // the name that it is read under, which in a view may be a former one
 	nameBags []nameBag // nil unless it was renamed; the bag then has the words of them all
 	examples int       // samples included
+	vectors  *TopicVectors
 }
 
 // Profile reads a topic.
 func (a *Analyzer) Profile(topic Topic) *Profile {
-	p := &Profile{name: topic.Name, viewName: topic.Name}
+	p := &Profile{name: topic.Name, viewName: topic.Name, vectors: topic.Vectors}
 	builder := newBagBuilder()
-	for _, name := range append([]string{topic.Name}, topic.Former...) {
+	for _, name := range topic.names() {
 		a.readName(builder, name)
 		if len(topic.Former) > 0 {
 			alone := newBagBuilder()
@@ -41,41 +46,55 @@ func (a *Analyzer) Profile(topic Topic) *Profile {
 			p.nameBags = append(p.nameBags, nameBag{alone.bag(), name})
 		}
 	}
-
-	description := reader{analyzer: a, room: maxDescriptionBytes}
-	// A colon parts a heading from a list, so the words on either side are no compound.
-	for part := range strings.SplitSeq(head(topic.Description, maxPayloadBytes), ": ") {
-		description.readAll(appendClauses(nil, part))
-	}
-	builder.add(description.words, inBody)
-
-	examples := topic.Examples[:min(len(topic.Examples), maxExamples-maxSamples)]
-	for _, example := range slices.Concat(examples, topic.Samples[:min(len(topic.Samples), maxSamples)]) {
-		r := reader{analyzer: a, room: MaxSampleBytes}
-		r.readAll(payloadFields([]byte(head(example, maxPayloadBytes))))
-		if len(r.words) > 0 {
-			builder.add(r.words, inExample<<p.examples)
-			p.examples++
-		}
+	builder.add(a.readDescription(topic), inBody)
+	for _, example := range a.readExamples(topic) {
+		builder.add(example, inExample<<p.examples)
+		p.examples++
 	}
 	p.bag = builder.bag()
 	return p
 }
 
-func (a *Analyzer) readName(builder *bagBuilder, name string) {
-	var levels [][]word
-	leaf := 0
+func (a *Analyzer) readDescription(topic Topic) []word {
+	r := reader{analyzer: a, room: maxDescriptionBytes}
+	// A colon parts a heading from a list, so the words on either side are no compound.
+	for part := range strings.SplitSeq(head(topic.Description, maxPayloadBytes), ": ") {
+		r.readAll(appendClauses(nil, part))
+	}
+	return r.words
+}
+
+// readExamples returns the words of each example and sample that has any.
+func (a *Analyzer) readExamples(topic Topic) (all [][]word) {
+	examples := topic.Examples[:min(len(topic.Examples), maxExamples-maxSamples)]
+	for _, example := range slices.Concat(examples, topic.Samples[:min(len(topic.Samples), maxSamples)]) {
+		r := reader{analyzer: a, room: MaxSampleBytes}
+		r.readAll(payloadFields([]byte(head(example, maxPayloadBytes))))
+		if len(r.words) > 0 {
+			all = append(all, r.words)
+		}
+	}
+	return all
+}
+
+// readLevels returns the words of each level of a name that has any, and which is the last with a significant one.
+func (a *Analyzer) readLevels(name string) (levels [][]word, leaf int) {
 	for level := range strings.SplitSeq(head(strings.TrimPrefix(name, AutoPrefix), maxWordsBytes), "/") {
 		r := reader{analyzer: a, room: maxWordsBytes}
 		r.read(field{text: level, naming: true})
 		if len(r.words) == 0 {
 			continue
 		}
-		if slices.ContainsFunc(r.words, func(w word) bool { return w.role.significant() }) {
+		if slices.ContainsFunc(r.words, word.significant) {
 			leaf = len(levels)
 		}
 		levels = append(levels, r.words)
 	}
+	return levels, leaf
+}
+
+func (a *Analyzer) readName(builder *bagBuilder, name string) {
+	levels, leaf := a.readLevels(name)
 	var previous key
 	for i, words := range levels {
 		place := inBranch

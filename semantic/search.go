@@ -106,9 +106,9 @@ type scored struct {
 	score float64
 }
 
-// matching compares each entry whose overlap with b is promising, and returns up to most of
+// matching compares each entry whose overlap with b is promising, or that is near unless that is nil. It returns up to most of
 // those that score above 0, best first and then by name.
-func (v *inverted[E]) matching(b *bag, most int, promising func(overlap) bool, compare func(E) float64) []scored {
+func (v *inverted[E]) matching(b *bag, most int, promising func(overlap) bool, near func(E) bool, compare func(E) float64) []scored {
 	h := newHits(len(v.entries))
 	defer h.release()
 	v.lookUp(b, func(_ term, _ key, _ float32, list []posting) {
@@ -118,7 +118,8 @@ func (v *inverted[E]) matching(b *bag, most int, promising func(overlap) bool, c
 	})
 	var found []scored
 	for slot, matches := range h.scores {
-		if matches > 0 && promising(overlap{v.names[slot], v.weights[slot], float32(matches)}) {
+		if matches > 0 && promising(overlap{v.names[slot], v.weights[slot], float32(matches)}) ||
+			near != nil && v.entries[slot] != nil && near(v.entries[slot]) {
 			if score := compare(v.entries[slot]); score > 0 {
 				found = append(found, scored{v.names[slot], score})
 			}

@@ -11,8 +11,8 @@ const shortlistSize = 24
 // spare is how many of the closest topics can be refused without a second pass over the hits.
 const spare = 8
 
-// shortlist returns the allowed topics that share the most with t, sorted by name, each
-// in its best view.
+// shortlist returns the allowed topics that share the most with t, and those nearest to it if all
+// have vectors. They are sorted by name, each in its best view.
 func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 	h, background := x.topics.search(&t.bag)
 	defer h.release()
@@ -48,7 +48,11 @@ func (x *Index) shortlist(t Text, allowed func(name string) bool) []*Profile {
 			list = append(list, x.topics.entries[hit.slot])
 		}
 	}
+	if comparesVectors(t, list) {
+		list = append(list, x.nearest(t, allowed)...)
+	}
 	slices.SortFunc(list, func(a, b *Profile) int { return cmp.Compare(a.name, b.name) })
+	list = slices.Compact(list)
 	for i, p := range list {
 		list[i] = x.bestView(p, t)
 	}

@@ -14,6 +14,8 @@ const (
 
 	typoLikeness         = 0.9
 	abbreviationLikeness = 0.5
+	// nearlyAll is the share that is found of words which are all there, but for typos.
+	nearlyAll = typoLikeness - 0.01
 )
 
 // likeness rates two different spellings from 0 to 1. It is symmetric.

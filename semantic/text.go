@@ -22,7 +22,10 @@ const (
 // The zero Text has no words.
 type Text struct {
 	bag
-	words []word
+	words      []word
+	structured bool    // it was read from JSON
+	vector     *Vector // nil unless it has been embedded
+	parts      []part  // of an embedded phrase
 }
 
 // Text reads words (the levels after $me/, or a phrase) and then a payload: the keys and text
@@ -38,7 +41,7 @@ func (a *Analyzer) Text(words string, payload []byte) Text {
 
 	builder := newBagBuilder()
 	builder.add(r.words, inBody)
-	t := Text{bag: builder.bag(), words: r.words}
+	t := Text{bag: builder.bag(), words: r.words, structured: looksLikeJSON(readable(payload))}
 	for i, w := range t.words {
 		t.words[i].spelling = strings.Clone(w.spelling)
 	}
@@ -57,25 +60,7 @@ func (t Text) Sample() string {
 	if !t.Usable() {
 		return ""
 	}
-	var sample strings.Builder
-	var previous word
-	newField := false
-	for _, w := range t.words {
-		newField = newField || w.first
-		if w.role == detail {
-			continue
-		}
-		switch {
-		case sample.Len() == 0:
-		case newField:
-			sample.WriteString(", ")
-		case !w.han || !previous.han:
-			sample.WriteByte(' ')
-		}
-		sample.WriteString(w.spelling)
-		previous, newField = w, false
-	}
-	return sample.String()
+	return join(t.words, func(w word) bool { return w.role != detail })
 }
 
 // Keywords returns up to four words of letters and digits, in the order of the text, except that

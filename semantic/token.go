@@ -28,12 +28,16 @@ func classOf(r rune) class {
 	switch {
 	case '0' <= r && r <= '9':
 		return digits
-	case r >= 0x2E80 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana):
+	case isHan(r):
 		return han
 	case unicode.IsLetter(r) || r >= utf8.RuneSelf && unicode.IsMark(r) && !unicode.Is(unicode.Variation_Selector, r):
 		return letters
 	}
 	return separator
+}
+
+func isHan(r rune) bool {
+	return r >= 0x2E80 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana)
 }
 
 // tokens returns the field's words and numbers, without identifiers and timestamps.

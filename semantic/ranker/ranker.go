@@ -1,5 +1,5 @@
 // Package ranker turns the evidence for each of a few topics into the chance that it is the right one. Its
-// model is a small neural network over shares and counts, and knows no words.
+// model is a small neural network over shares, counts and similarities, and knows no words.
 package ranker
 
 import "math"
@@ -40,16 +40,19 @@ const (
 	MeanExample
 	BestPhrasing // word pairs shared with one example
 	NamePairsFound
+	Opposed // how much it uses the opposite of a word of the text, and never that word
 
 	// Measures of the topic alone.
 	Examples
 	Described
 	DescriptionOnly // falls as examples join the description
+	OtherScript     // just one of the text and the topic has Chinese
 
 	// Measures of the text and the shortlist, which are the same for every topic.
 	TextKnown // share of its words that any topic has
 	TextSize
 	Rivals
+	Structured // the text is JSON
 
 	// Measures of the lead over the best other topic.
 	CosineLead
@@ -65,14 +68,60 @@ const (
 	UndisputedClue // DescriptionOnly, if it states a clue of its own and no rival has one
 	NarrowedClue   // the same, if all such clues only end a compound
 
+	// Measures of the text's fields: its JSON keys and values, or its clauses.
+	FieldsFound // share of which the topic has every word
+	FieldsWithLeaf
+	FieldIsLeaf
+	FirstFieldInLeaf
+
+	// Measures of the names that the text has in full.
+	NameComplete
+	NameOutdone       // another such name has all that this one has of the text
+	RivalNameComplete // another such name has other words of the text
+
+	// Measures of vectors, which are 0 where the words alone are compared.
+	NameSimilarity
+	LeafSimilarity
+	ParentSimilarity // of the level before the leaf
+	LeafUnworded     // LeafSimilarity, as far as the text lacks the leaf's words
+	ParentUnworded
+	NameOverLeaf
+	LeafToName
+	DescriptionSimilarity
+	ExampleSimilarity
+	SecondSimilarity // of the second best example
+	CentroidSimilarity
+	Cohesion // of the topic's own vectors
+	Closeness
+	ClosenessShare
+	ClosenessOverMean
+	Blend    // of Closeness and Cosine
+	Siblings // another topic has the same leaf
+	SiblingLead
+	ClosenessLead
+	NameSimilarityLead
+	LeafSimilarityLead
+	CentroidLead
+	BlendLead
+
+	// Measures of the text's vector, when it is written as a weighted sum of the closest others.
+	CentroidWeight
+	CentroidWeightLead
+	CentroidsExplain // how much of it the sum makes up
+	PassageWeight    // of the topic's name, description and examples together
+	PassageWeightLead
+	PassagesExplain
+	Crowding // how similar its centroid is to the other close ones
+
+	// What the model that is fitted to words makes of the topic.
+	WordsScore
+	WordsChance
+
 	Features // their number
 )
 
 // Evidence holds every Feature for one topic.
 type Evidence [Features]float32
-
-// Units is the size of the hidden layer.
-const Units = 16
 
 // A Unit is one rectified linear unit.
 type Unit struct {
@@ -82,7 +131,7 @@ type Unit struct {
 
 // A Model scores evidence. "None fits" competes with the topics, and always scores 0.
 type Model struct {
-	Hidden [Units]Unit
+	Hidden []Unit
 	Linear Evidence
 	Bias   float32
 	// Accept is the least chance at which a topic is chosen.
@@ -91,11 +140,16 @@ type Model struct {
 
 // Dot returns the sum of the products of e and weights.
 func (e *Evidence) Dot(weights *Evidence) float32 {
-	var sum float32
-	for i := range e {
-		sum += e[i] * weights[i]
+	// Separate sums let the processor work on several products at once.
+	var a, b, c, d float32
+	i := 0
+	for ; i+4 <= len(e); i += 4 {
+		a, b, c, d = a+e[i]*weights[i], b+e[i+1]*weights[i+1], c+e[i+2]*weights[i+2], d+e[i+3]*weights[i+3]
 	}
-	return sum
+	for ; i < len(e); i++ {
+		a += e[i] * weights[i]
+	}
+	return a + b + c + d
 }
 
 // Score returns the log odds of a topic against none.

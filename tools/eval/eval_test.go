@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/vtmq/vtmq/semantic"
 )
 
 const (
@@ -51,18 +49,18 @@ func TestScore(t *testing.T) {
 		t.Fatal(err)
 	}
 	var table strings.Builder
-	if err := Score(semantic.NewAnalyzer(nil), load(t, dir)).Print(&table); err != nil {
+	if err := Score(NewMatcher(nil, nil), load(t, dir)).Print(&table); err != nil {
 		t.Fatal(err)
 	}
-	const want = `SUITE  TOPICS  CASES  TOP-1   RIGHT   MISROUTED
-mixed  2       4      33.3%   50.0%   25.0%
-sure   2       1      100.0%  100.0%  0.0%
-mean                  66.7%   75.0%   12.5%
+	const want = `SUITE  TOPICS  CASES  TOP-1   RIGHT   MISROUTED  UNROUTED
+mixed  2       4      33.3%   50.0%   25.0%      25.0%
+sure   2       1      100.0%  100.0%  0.0%       0.0%
+mean                  66.7%   75.0%   12.5%      12.5%
 `
 	if table.String() != want {
 		t.Errorf("got\n%swant\n%s", &table, want)
 	}
-	synonyms := semantic.NewAnalyzer([][]string{{"rain", "drizzle"}})
+	synonyms := NewMatcher([][]string{{"rain", "drizzle"}}, nil)
 	if got := Score(synonyms, load(t, filepath.Join(dir, "mixed"))).Mean.Right; got != 75 {
 		t.Errorf("with a synonym, %v%% are right, want 75%%", got)
 	}

@@ -26,6 +26,9 @@ func everyday(random *rand.Rand) []eval.Suite {
 	for range everydayCatalogues / 3 {
 		suites = append(suites, byQuantity(random), bySite(random), madeFromMessages(random))
 	}
+	for range everydayCatalogues / 12 {
+		suites = append(suites, byNumber(random))
+	}
 	return suites
 }
 
@@ -56,6 +59,9 @@ func byQuantity(random *rand.Rand) eval.Suite {
 		{Message: object(q[0]), Topic: first},
 		{Message: object(q[0], e[0]), Topic: first},
 		{Message: object(q[0], e[0], e[1], e[2]), Topic: first},
+		{Message: object(q[0]+"_min", q[0]+"_max", q[0]+"_mean"), Topic: first},
+		{Message: object(q[0], q[0]+"_"+e[0], e[1]), Topic: first},
+		{Message: object(q[9]+"_min", q[9]+"_max", q[9]+"_mean")},
 		{Message: fmt.Sprintf("the %s is 20", q[0]), Topic: first},
 		{Message: fmt.Sprintf("the %s %s is rising fast", e[0], q[0]), Topic: first},
 		{Message: object(root, other[0])},
@@ -92,6 +98,26 @@ func bySite(random *rand.Rand) eval.Suite {
 		{Message: object(s[0], q[9])},
 		{Message: fmt.Sprintf("the %s %s is 20", s[0], q[9])},
 		{Message: fmt.Sprintf("the %s %s is 20", s[6], q[0])},
+	}
+	return suite
+}
+
+// byNumber has topics such as barn/2/humidity.
+func byNumber(random *rand.Rand) eval.Suite {
+	q, site := shuffled(random, quantities), shuffled(random, sites)[0]
+	var suite eval.Suite
+	for number := range 2 + random.IntN(3) {
+		for _, quantity := range q[:1+random.IntN(2)] {
+			suite.Topics = append(suite.Topics, semantic.Topic{Name: fmt.Sprintf("%s/%d/%s", site, number+1, quantity)})
+		}
+	}
+	first := suite.Topics[0].Name
+	suite.Cases = []eval.Case{
+		{Message: object(site+"1", q[0]), Topic: first},
+		{Message: fmt.Sprintf("%s in %s 1", q[0], site), Topic: first},
+		{Message: fmt.Sprintf("the %s in %s 1 is rising", q[0], site), Topic: first},
+		{Message: fmt.Sprintf("%s in %s 9", q[0], site)},
+		{Message: fmt.Sprintf("%s in %s 1", q[9], site)},
 	}
 	return suite
 }

@@ -5,18 +5,17 @@ import (
 	"testing"
 
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/semantic/ranker"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
 func TestFittingIsRepeatableAndLearns(t *testing.T) {
-	f := fitter{analyzer: semantic.NewAnalyzer(nil), accept: 0.7}
+	f := fitter{matcher: eval.NewMatcher(nil, nil)}
 	model := f.fit(nil)
-	first, err := source(model)
+	first, err := source("Words", model.Words)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if second, _ := source(f.fit(nil)); !bytes.Equal(first, second) {
+	if second, _ := source("Words", f.fit(nil).Words); !bytes.Equal(first, second) {
 		t.Error("two runs gave different models")
 	}
 	suite := eval.Suite{
@@ -31,7 +30,7 @@ func TestFittingIsRepeatableAndLearns(t *testing.T) {
 }
 
 func TestShippedModelOnHeldOutSmallCatalogues(t *testing.T) {
-	got := fitter{analyzer: semantic.NewAnalyzer(nil)}.testSmall(ranker.Fitted()).Suites[0]
+	got := fitter{matcher: eval.NewMatcher(nil, nil)}.testSmall(semantic.FittedRankers()).Suites[0]
 	if got.Right < 85 || got.Misrouted > 5 {
 		t.Errorf("got %+v", got)
 	}

@@ -1,6 +1,6 @@
-// Command fit fits the model in package ranker to a folder of suites, and prints it as Go source:
+// Command fit fits the two models in package ranker to a folder of suites, and writes them as Go source:
 //
-//	go run ./tools/fit -o semantic/ranker/fitted.go DIR
+//	go run ./tools/fit -o semantic/ranker DIR
 //
 // With -validate it reports instead how such models do on topics and on suites that they were
 // not fitted on. Every random choice is seeded, so a run can be repeated.
@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
@@ -24,24 +24,26 @@ func main() {
 }
 
 func run() error {
-	output := flag.String("o", "", "write the model to this `file`")
+	output := flag.String("o", "", "write the rankers to this `folder`")
 	validating := flag.Bool("validate", false, "report on held-out topics and suites")
-	accept := flag.Float64("accept", 0.7, "the least `chance` at which a topic is chosen")
+	model := flag.String("model", embedding.DefaultModel, "a fetched model's `name`, a folder, or off to validate the words alone")
 	flag.Parse()
 	if flag.NArg() != 1 || (*output == "") != *validating {
-		return errors.New("usage: fit [-accept CHANCE] (-o FILE | -validate) DIR")
+		return errors.New("usage: fit [-model NAME] (-o FOLDER | -validate) DIR")
 	}
 	suites, err := eval.Load(flag.Arg(0))
 	if err != nil {
 		return err
 	}
-	f := fitter{analyzer: semantic.NewAnalyzer(nil), accept: *accept}
-	if *validating {
-		return f.validate(os.Stdout, suites)
-	}
-	code, err := source(f.fit(suites))
-	if err != nil {
+	matcher, err := eval.OpenMatcher(nil, *model)
+	switch f := (fitter{matcher}); {
+	case err != nil:
 		return err
+	case *validating:
+		return f.validate(os.Stdout, suites)
+	case !matcher.HasModel():
+		return errors.New("-o needs a model, since one ranker builds on the other")
+	default:
+		return write(*output, f.fit(suites))
 	}
-	return os.WriteFile(*output, code, 0o644)
 }

@@ -15,9 +15,14 @@ type sample struct {
 	answer   int // -1 if none of them is right
 }
 
+// The least chances at which a topic is chosen.
+const (
+	acceptByWords   = 0.7
+	acceptByVectors = 0.74
+)
+
 type fitter struct {
-	analyzer *semantic.Analyzer
-	accept   float64
+	matcher eval.Matcher
 }
 
 // A shape is a kind of catalogue to draw from a suite, since users' catalogues are often smaller
@@ -25,6 +30,7 @@ type fitter struct {
 type shape struct {
 	topics   func(all int) int
 	examples int     // at most, for each topic
+	bare     bool    // the descriptions are left out
 	learned  bool    // cases join the examples, as samples of traffic would
 	strays   float64 // cases that belong to no topic, for each that belongs to one
 	samples  int     // from each suite
@@ -39,7 +45,7 @@ var (
 		{topics: every, examples: 20, strays: 0.22, samples: 1000},
 		{topics: most, examples: 20, strays: 0.22, samples: 1500},
 		{topics: some, examples: 20, strays: 0.3, samples: 600},
-		{topics: most, examples: 0, strays: 0.25, samples: 300},
+		{topics: most, examples: 0, bare: true, strays: 0.25, samples: 600},
 		{topics: most, examples: 2, strays: 0.25, samples: 300},
 		{topics: most, examples: 3, learned: true, strays: 0.25, samples: 400},
 		{topics: exactly(5), examples: 20, strays: 1, samples: 300},
@@ -51,7 +57,7 @@ var (
 
 func exactly(n int) func(int) int { return func(all int) int { return min(n, all) } }
 
-func shuffled[T eval.Case | semantic.Topic | string](random *rand.Rand, list []T) []T {
+func shuffled[T eval.Case | semantic.Topic | eval.Suite | string](random *rand.Rand, list []T) []T {
 	list = slices.Clone(list)
 	random.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
 	return list
@@ -64,6 +70,9 @@ func (s shape) draw(random *rand.Rand, from eval.Suite) eval.Suite {
 	for i := range drawn.Topics {
 		topic := &drawn.Topics[i]
 		kept[topic.Name] = topic
+		if s.bare {
+			topic.Description = ""
+		}
 		topic.Examples = shuffled(random, topic.Examples)[:min(s.examples, len(topic.Examples))]
 	}
 	var strays []eval.Case
@@ -95,28 +104,44 @@ func (s shape) drawMany(random *rand.Rand, from eval.Suite) []eval.Suite {
 	return drawn
 }
 
-func (f fitter) fit(suites []eval.Suite) *ranker.Model {
+// fit returns the ranker of words, and with a model also that of vectors, which builds on the first.
+func (f fitter) fit(suites []eval.Suite) (r semantic.Rankers) {
+	r.Words = fitOne(f.matcher.WithoutModel(), r, suites, acceptByWords)
+	if f.matcher.HasModel() {
+		r.Vectors = fitOne(f.matcher, r, suites, acceptByVectors)
+	}
+	return r
+}
+
+func fitOne(matcher eval.Matcher, before semantic.Rankers, suites []eval.Suite, accept float64) *ranker.Model {
 	random := rand.New(rand.NewPCG(1, 1))
+	model := train(random, drawSamples(random, matcher, before, suites))
+	model.Accept = accept
+	return model
+}
+
+func drawSamples(random *rand.Rand, matcher eval.Matcher, before semantic.Rankers, suites []eval.Suite) (samples []sample) {
 	catalogues := append(everyday(random), small(random)...)
+	if matcher.HasModel() {
+		catalogues = append(catalogues, bilingual(random)...)
+	}
 	for _, suite := range suites {
 		for _, s := range shapes {
 			catalogues = append(catalogues, s.drawMany(random, suite)...)
 		}
 	}
-	var samples []sample
 	texts := make(map[string]semantic.Text)
 	for _, catalogue := range catalogues {
-		index := catalogue.Index(f.analyzer)
+		index := matcher.Index(catalogue.Topics)
+		index.SetRankers(before)
 		for _, c := range catalogue.Cases {
 			if _, read := texts[c.Message]; !read {
-				texts[c.Message] = f.analyzer.Text("", []byte(c.Message))
+				texts[c.Message] = matcher.Text(c.Message)
 			}
 			if topics, evidence := index.Evidence(texts[c.Message]); len(topics) > 0 {
 				samples = append(samples, sample{evidence, slices.Index(topics, c.Topic)})
 			}
 		}
 	}
-	model := train(random, samples)
-	model.Accept = f.accept
-	return model
+	return samples
 }

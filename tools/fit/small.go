@@ -68,12 +68,18 @@ func small(random *rand.Rand) []eval.Suite {
 
 // numbered moves the last level of each name to the description, and leaves a number in its place.
 func numbered(s eval.Suite) eval.Suite {
-	var result eval.Suite
+	return renamed(s, func(i int, topic semantic.Topic) semantic.Topic {
+		leaf := topic.Name[strings.LastIndex(topic.Name, "/")+1:]
+		return semantic.Topic{Name: fmt.Sprintf("t/%d", i), Description: leaf + ", " + topic.Description}
+	})
+}
+
+// renamed replaces each topic, and has its cases follow.
+func renamed(s eval.Suite, replace func(i int, topic semantic.Topic) semantic.Topic) (result eval.Suite) {
 	names := make(map[string]string)
 	for i, topic := range s.Topics {
-		names[topic.Name] = fmt.Sprintf("t/%d", i)
-		leaf := topic.Name[strings.LastIndex(topic.Name, "/")+1:]
-		result.Topics = append(result.Topics, semantic.Topic{Name: names[topic.Name], Description: leaf + ", " + topic.Description})
+		result.Topics = append(result.Topics, replace(i, topic))
+		names[topic.Name] = result.Topics[i].Name
 	}
 	for _, c := range s.Cases {
 		result.Cases = append(result.Cases, eval.Case{Message: c.Message, Topic: names[c.Topic]})

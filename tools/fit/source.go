@@ -4,16 +4,39 @@ import (
 	"bytes"
 	"fmt"
 	"go/format"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-// source returns the Go file that holds a model.
-func source(m *ranker.Model) ([]byte, error) {
+// write puts the source of each ranker into a folder.
+func write(folder string, r semantic.Rankers) error {
+	for to, model := range map[string]*ranker.Model{"Words": r.Words, "Vectors": r.Vectors} {
+		code, err := source(to, model)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(folder, "fitted_"+strings.ToLower(to)+".go"), code, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// source returns the Go file that holds a model. It is fitted to Words or to Vectors.
+func source(to string, m *ranker.Model) ([]byte, error) {
 	var code bytes.Buffer
 	evidence := func(e ranker.Evidence) {
 		code.WriteString("Evidence{")
-		for i, weight := range e {
+		used := len(e)
+		for used > 0 && math.Abs(float64(e[used-1])) < 0.0005 {
+			used--
+		}
+		for i, weight := range e[:used] {
 			if i%14 == 0 {
 				code.WriteByte('\n')
 			}
@@ -25,14 +48,14 @@ func source(m *ranker.Model) ([]byte, error) {
 
 package ranker
 
-// Fitted returns a copy of the model that routes.
-func Fitted() *Model {
+// FittedTo%s returns a copy of the model that routes by %s.
+func FittedTo%[1]s() *Model {
 return &Model{
-Accept: %v,
-Bias: %.3f,
-Linear: `, m.Accept, m.Bias)
+Accept: %[3]v,
+Bias: %.3[4]f,
+Linear: `, to, strings.ToLower(to), m.Accept, m.Bias)
 	evidence(m.Linear)
-	code.WriteString(",\nHidden: [Units]Unit{\n")
+	code.WriteString(",\nHidden: []Unit{\n")
 	for _, unit := range m.Hidden {
 		fmt.Fprintf(&code, "{Bias: %.3f, Out: %.3f, In: ", unit.Bias, unit.Out)
 		evidence(unit.In)

@@ -3,16 +3,19 @@ package main
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-const (
-	epochs    = 16
-	batchSize = 32
+var (
+	units     = 12 // of the hidden layer
+	epochs    = 8
 	firstRate = 0.01
 	decay     = 0.002 // pulls weights to 0, against fitting the suites' own topics
 )
+
+const batchSize = 32
 
 // parameters lists a model's weights in a fixed order.
 func parameters(m *ranker.Model) []*float32 {
@@ -32,21 +35,25 @@ func parameters(m *ranker.Model) []*float32 {
 
 // train minimises the cross-entropy of the answers, with Adam and a rate that falls to 0.
 func train(random *rand.Rand, samples []sample) *ranker.Model {
-	var model, gradient ranker.Model
+	model, gradient := ranker.Model{Hidden: make([]ranker.Unit, units)}, ranker.Model{Hidden: make([]ranker.Unit, units)}
 	weights, slopes := parameters(&model), parameters(&gradient)
 	for _, weight := range weights {
 		*weight = float32(0.2 * random.NormFloat64())
 	}
 	mean, variance := make([]float64, len(weights)), make([]float64, len(weights))
 	steps := epochs * len(samples) / batchSize
+	pruned := samples
 	for step := range steps {
-		gradient = ranker.Model{}
+		if epoch := steps / epochs; step == epoch || step == 4*epoch {
+			pruned = prune(&model, samples)
+		}
 		for range batchSize {
-			addGradient(&gradient, &model, samples[random.IntN(len(samples))])
+			addGradient(&gradient, &model, pruned[random.IntN(len(pruned))])
 		}
 		rate := firstRate * (1 - float64(step)/float64(steps))
 		for i, weight := range weights {
 			slope := float64(*slopes[i])/batchSize + decay*float64(*weight)
+			*slopes[i] = 0
 			mean[i] += 0.1 * (slope - mean[i])
 			variance[i] += 0.01 * (slope*slope - variance[i])
 			*weight -= float32(rate * mean[i] / (math.Sqrt(variance[i]) + 1e-6))
@@ -56,7 +63,25 @@ func train(random *rand.Rand, samples []sample) *ranker.Model {
 			}
 		}
 	}
+	model.Hidden = slices.DeleteFunc(model.Hidden, func(u ranker.Unit) bool { return math.Abs(float64(u.Out)) < 0.01 })
 	return &model
+}
+
+// prune leaves out the wrong candidates that a model gives no chance. They are most of the work, and teach it nothing.
+func prune(m *ranker.Model, samples []sample) []sample {
+	pruned := make([]sample, len(samples))
+	for i, s := range samples {
+		pruned[i].answer = -1
+		for n, chance := range m.Chances(s.evidence) {
+			if n == s.answer {
+				pruned[i].answer = len(pruned[i].evidence)
+			}
+			if n == s.answer || chance > 0.001 {
+				pruned[i].evidence = append(pruned[i].evidence, s.evidence[n])
+			}
+		}
+	}
+	return pruned
 }
 
 func addGradient(gradient, m *ranker.Model, s sample) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/semantic/ranker"
 	"github.com/vtmq/vtmq/tools/eval"
 )
 
@@ -36,33 +35,40 @@ func split(s eval.Suite, fold int) (rest, held eval.Suite) {
 	return rest, held
 }
 
+func splitAll(suites []eval.Suite, fold int) (rest, held []eval.Suite) {
+	rest, held = make([]eval.Suite, len(suites)), make([]eval.Suite, len(suites))
+	for i, s := range suites {
+		rest[i], held[i] = split(s, fold)
+	}
+	return rest, held
+}
+
 // A trial is one way of testing, with counts for each suite.
 type trial struct {
 	title  string
 	counts []eval.CaseCounts
 }
 
-func (f fitter) test(counts *eval.CaseCounts, m *ranker.Model, topics []semantic.Topic, cases []eval.Case) {
-	index := eval.Suite{Topics: topics}.Index(f.analyzer)
-	index.SetModel(m)
-	counts.Run(f.analyzer, index, cases)
+func (f fitter) test(counts *eval.CaseCounts, rankers semantic.Rankers, topics []semantic.Topic, cases []eval.Case) {
+	index := f.matcher.Index(topics)
+	index.SetRankers(rankers)
+	counts.Run(f.matcher, index, cases)
 }
 
 func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 	newTrial := func(title string) trial { return trial{title, make([]eval.CaseCounts, len(suites))} }
 	byTopic := newTrial("Held-out topics, among all the topics of their suite")
-	tiny := newTrial("Held-out topics, two at a time by name only; half of the messages fit neither")
+	byName := newTrial("The same, by name only")
+	tiny := newTrial("Held-out topics, two at a time with no examples; half of the messages fit neither")
 	bySuite := newTrial("Held-out suites")
 
 	random := rand.New(rand.NewPCG(2, 2))
 	for fold := range folds {
-		rest, held := make([]eval.Suite, len(suites)), make([]eval.Suite, len(suites))
-		for i, s := range suites {
-			rest[i], held[i] = split(s, fold)
-		}
+		rest, held := splitAll(suites, fold)
 		model := f.fit(rest)
 		for i, s := range suites {
 			f.test(&byTopic.counts[i], model, s.Topics, held[i].Cases)
+			f.test(&byName.counts[i], model, s.NamesOnly().Topics, held[i].Cases)
 			for _, drawn := range (shape{topics: exactly(2), strays: 1, samples: 250}).drawMany(random, held[i]) {
 				f.test(&tiny.counts[i], model, drawn.Topics, drawn.Cases)
 			}
@@ -72,7 +78,7 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 		f.test(&bySuite.counts[i], f.fit(slices.Delete(slices.Clone(suites), i, i+1)), s.Topics, s.Cases)
 	}
 
-	for _, t := range []trial{byTopic, tiny, bySuite} {
+	for _, t := range []trial{byTopic, byName, tiny, bySuite} {
 		var results []eval.Result
 		for i, s := range suites {
 			results = append(results, t.counts[i].Result(s))
@@ -87,12 +93,18 @@ func (f fitter) validate(out io.Writer, suites []eval.Suite) error {
 }
 
 // testSmall scores the small catalogues that no model is fitted on.
-func (f fitter) testSmall(m *ranker.Model) eval.Report {
-	var counts eval.CaseCounts
-	all := eval.Suite{Name: "small"}
-	for _, s := range readCatalogues(heldOutCatalogues) {
-		f.test(&counts, m, s.Topics, s.Cases)
-		all.Topics = append(all.Topics, s.Topics...)
+func (f fitter) testSmall(m semantic.Rankers) eval.Report {
+	score := func(name string, catalogues []eval.Suite) eval.Result {
+		var counts eval.CaseCounts
+		all := eval.Suite{Name: name}
+		for _, s := range catalogues {
+			f.test(&counts, m, s.Topics, s.Cases)
+			all.Topics = append(all.Topics, s.Topics...)
+		}
+		return counts.Result(all)
 	}
-	return eval.NewReport([]eval.Result{counts.Result(all)})
+	return eval.NewReport([]eval.Result{
+		score("described", readCatalogues(heldOutCatalogues)),
+		score("bilingual", inBothLanguages(readCatalogues(heldOutBilingual))),
+	})
 }
