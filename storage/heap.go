@@ -23,8 +23,9 @@ func readHeap() heap {
 
 // collectEarly keeps the buffers of badger's compactions from counting twice. Go lets the heap
 // grow by as much as is live, although such buffers add nothing to the work of a collection.
+// What does add to it, such as a fleet's sessions, may leave garbage of half its size.
 func collectEarly() {
-	if h := readHeap(); h.used > h.live+max(leastGarbage, 2*h.withPointers) {
+	if h := readHeap(); h.used > h.live+max(leastGarbage, h.withPointers/2) {
 		runtime.GC()
 	}
 }

@@ -16,6 +16,8 @@ const (
 	// mostUnpaged covers what stays: the program, and the files that commits write to.
 	// Any more was mapped in while the rest went, and goes next.
 	mostUnpaged = 80 << 20
+	// Once nothing has been committed for this long, what the work before had mapped in goes too.
+	restAfter = time.Second
 	// A compaction can map in several megabytes in this time.
 	watchEvery = 20 * time.Millisecond
 )
@@ -37,13 +39,24 @@ func (s *Store) whileLarge(work func()) {
 // page keeps a backlog's files from staying resident.
 func (s *Store) page() {
 	var least int64
+	var latest, pagedAfter Ticket
+	var committedAt time.Time
 	s.whileLarge(func() {
 		now := residentInFiles()
-		// Retained values and sessions are looked up at random, and should not have to come
-		// from the disk. They are on the heap too, so its size is room enough for them.
-		if least = min(least, now); now-least >= residentGrowth+readHeap().withPointers {
+		if ticket := Ticket(s.committed.Load()); ticket != latest {
+			latest, committedAt = ticket, time.Now()
+		}
+		// The queues of a fleet that comes back are looked up at random, and should not have to come from
+		// the disk again and again. Its sessions are on the heap, so the size of that is room enough for them.
+		room := readHeap().withPointers
+		if pagedAfter != latest && time.Since(committedAt) >= restAfter {
+			room = 0
+		}
+		if least = min(least, now); now-least >= residentGrowth+room {
 			pageOut(s.options.Dir, s.finishedFiles())
-			least = min(residentInFiles(), mostUnpaged)
+			if least = min(residentInFiles(), mostUnpaged); room == 0 {
+				pagedAfter = latest
+			}
 		}
 	})
 }

@@ -36,12 +36,20 @@ func (t *trial) leaveOffline(s stream) {
 	})
 }
 
+// noteMemoryAtRest gives the broker time to return what a burst of work has left.
+func (t *trial) noteMemoryAtRest(name string) {
+	t.pause(5 * time.Second)
+	t.noteMemory(name)
+}
+
 func offlineSessions(t *trial) {
 	s := commands(t.size)
 	t.leaveOffline(s)
-	t.noteMemory("memory before any message")
+	t.noteMemoryAtRest("memory at rest, before any message")
 	t.timed("queue a message for each", func() error { return s.send(t) })
-	t.weighAndRestart()
+	t.noteMemoryAtRest("memory at rest")
+	t.noteDisk("disk")
+	t.restart("restart after kill -9")
 	t.beside("lie idle", func() error { t.pause(5 * time.Second); return nil })
 	t.timed("resume each, and receive it", func() error {
 		return t.inParallel(t.size, devicesAtOnce, func(n int) error {
@@ -57,14 +65,17 @@ func offlineSessions(t *trial) {
 
 // broadcast sends messages one at a time to offline sessions that all subscribe to them.
 func broadcast(t *trial) {
-	s := stream{count: 100, topic: func(int) string { return "commands/all" }, window: 1}
+	s := stream{count: 50, topic: func(int) string { return "commands/all" }, window: 1}
 	t.leaveOffline(s)
-	t.restart("restart before any message") // so that no log of the sessions is deleted while the disk is measured
+	// A restart has the log of the sessions written as a table, which would otherwise change the disk meanwhile.
+	t.restart("restart before any message")
+	t.pause(2 * time.Second)
 	var before, after int64
 	t.do("measure the disk", func() (err error) { before, err = t.disk(); return err })
-	t.beside(fmt.Sprintf("send %d messages to them all", s.count), func() error { return s.send(t) })
+	t.timed(fmt.Sprintf("send %d messages to them all", s.count), func() error { return s.send(t) })
 	t.do("measure the disk", func() (err error) { after, err = t.disk(); return err })
 	t.note("disk for each message", humanize.Bytes(uint64(max(after-before, 0))/uint64(s.count)))
+	t.beside("send as many again", func() error { return s.send(t) })
 	t.weighAndRestart()
 	t.timed("resume each, and receive them", func() error {
 		return t.inParallel(t.size, devicesAtOnce, func(n int) error {
@@ -72,7 +83,13 @@ func broadcast(t *trial) {
 			if err != nil {
 				return err
 			}
-			return s.collect(c)
+			defer c.Conn.Close()
+			for n := range 2 * s.count {
+				if err := s.expect(c, n%s.count); err != nil {
+					return err
+				}
+			}
+			return leave(c)
 		})
 	})
 }
