@@ -41,7 +41,7 @@ func newModelCommand() *cobra.Command {
 	}
 	get.Flags().StringVar(&to, "to", "", "`DIR` for the model's files, which can be copied to a machine with no network (default: Hugging Face's cache)")
 	cmd := &cobra.Command{
-		Use: "model get", Short: "Download the model that lets the broker route by what a message means",
+		Use: "model", Short: "Download the model that lets the broker route by what a message means",
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(get)

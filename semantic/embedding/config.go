@@ -49,9 +49,11 @@ func readConfig(folder fs.FS) (config, error) {
 	if err := readJSON(folder, configFile, &c); err != nil {
 		return c, err
 	}
-	if c.Type != "bert" || c.Activation != "gelu" || c.PositionType != "absolute" {
-		return c, fmt.Errorf("it is a model of type %q with %q and %q positions, and only bert with gelu and absolute positions is supported",
-			c.Type, c.Activation, c.PositionType)
+	if c.Type != "bert" {
+		return c, fmt.Errorf(`it is a model of type %q, and only "bert" is supported`, c.Type)
+	}
+	if c.Activation != "gelu" || c.PositionType != "absolute" {
+		return c, fmt.Errorf(`it has %q and %q positions, and only "gelu" and "absolute" are supported`, c.Activation, c.PositionType)
 	}
 	sizes := []int{c.Width, c.InnerWidth, c.Heads, c.Layers, c.Positions - 1, c.TokenTypes}
 	if slices.Min(sizes) < 1 || slices.Max(sizes) > maxSize || c.Vocabulary < 1 || c.Epsilon <= 0 ||

@@ -13,8 +13,8 @@
 	VFMLA V3.S4, V4.S4, s3.S4
 #define STORE(s0, s1, s2, s3) VST1 [s0.S4, s1.S4, s2.S4, s3.S4], (R1); ADD R2<<2, R1
 
-// func vectorKernel(t *tile)
-TEXT ·vectorKernel(SB), NOSPLIT, $0-8
+// func neonKernel(t *tile)
+TEXT ·neonKernel(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0
 	MOVD tile_bias(R0), R1
 	START(V8, V9, V10, V11)

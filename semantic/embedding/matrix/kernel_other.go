@@ -2,6 +2,4 @@
 
 package matrix
 
-var vectorised = false
-
-func vectorKernel(t *tile) { plainKernel(t) }
+func vectorKernels() []kernel { return nil }

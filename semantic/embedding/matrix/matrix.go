@@ -1,6 +1,8 @@
-// Package matrix multiplies matrices of float32, with AVX2 or NEON where the processor has them, and in plain Go elsewhere.
-// Building with the tag purego leaves the assembly out.
+// Package matrix multiplies matrices of float32, with AVX-512, AVX2 or NEON where the processor has them, and in plain Go
+// elsewhere. Building with the tag purego leaves the assembly out.
 package matrix
+
+import "sync"
 
 // A product is computed in tiles of this size, whose sums fit the vector registers.
 const (
@@ -50,17 +52,29 @@ func Pack(room []float32, m Matrix) Panels {
 // RoundUp returns the least multiple of step that is n or more.
 func RoundUp(n, step int) int { return (n + step - 1) / step * step }
 
+// A kernel computes the tiles of one panel or of two at a time.
+type kernel struct {
+	run    func(*tile)
+	panels int
+}
+
+// kernels are those that this processor can run, the fastest first.
+var kernels = append(vectorKernels(), kernel{plainKernel, 1})
+
 // A tile is one call of a kernel: c = bias + a·b, over depth columns of a. The assembly reads its fields.
 type tile struct {
-	c, a, b, bias             []float32
-	cStride, aStride, bStride int
-	depth                     int
-	// Weights do not fit the processor's caches, so a kernel prefetches its share of the next panel. That share starts
-	// ahead bytes after b, and has aheadStep bytes for each step of depth.
+	c, a, b, bias                          []float32
+	cStride, aStride, bStride, panelStride int
+	depth                                  int
+	// Weights do not fit the processor's caches, so a kernel prefetches its share of the panels that come next.
+	// That share starts ahead bytes after b, and has aheadStep bytes for each step of depth.
 	ahead, aheadStep int
 }
 
-var noBias [TileColumns]float32
+var (
+	noBias [2 * TileColumns]float32
+	tiles  = sync.Pool{New: func() any { return new(tile) }}
+)
 
 // Multiply sets the first rows of c to a·b, and adds bias to each unless that is nil. It works on whole tiles,
 // so a and c must have room for the rows rounded up to TileRows.
@@ -68,28 +82,30 @@ var noBias [TileColumns]float32
 //go:norace
 func Multiply(c, a Matrix, b Panels, bias []float32, rows int) {
 	const floatSize = 4
-	t := tile{
-		bias: noBias[:], cStride: c.Stride, aStride: a.Stride, bStride: b.rowStride, depth: b.rows,
+	t := tiles.Get().(*tile)
+	*t = tile{
+		bias: noBias[:], cStride: c.Stride, aStride: a.Stride, bStride: b.rowStride, panelStride: b.panelStride, depth: b.rows,
 		aheadStep: TileColumns * floatSize * TileRows / RoundUp(rows, TileRows),
 	}
-	for column := 0; column < b.columns; column += TileColumns {
-		// Each slice is cut to what the kernel touches, which checks the bounds that assembly does not.
-		t.b = b.data[column/TileColumns*b.panelStride:][:(b.rows-1)*b.rowStride+TileColumns]
-		if bias != nil {
-			t.bias = bias[column:][:TileColumns]
-		}
-		t.ahead = b.panelStride * floatSize
-		for row := 0; row < rows; row += TileRows {
-			t.a = a.Data[row*a.Stride:][:(TileRows-1)*a.Stride+b.rows]
-			t.c = c.Data[row*c.Stride+column:][:(TileRows-1)*c.Stride+TileColumns]
-			if vectorised {
-				vectorKernel(&t)
-			} else {
-				plainKernel(&t)
+	column := 0
+	for _, k := range kernels {
+		for width := k.panels * TileColumns; column+width <= b.columns; column += width {
+			// Each slice is cut to what the kernel touches, which checks the bounds that assembly does not.
+			t.b = b.data[column/TileColumns*b.panelStride:][:(k.panels-1)*b.panelStride+(b.rows-1)*b.rowStride+TileColumns]
+			if bias != nil {
+				t.bias = bias[column:][:width]
 			}
-			t.ahead += t.aheadStep * t.depth
+			t.ahead = k.panels * b.panelStride * floatSize
+			for row := 0; row < rows; row += TileRows {
+				t.a = a.Data[row*a.Stride:][:(TileRows-1)*a.Stride+b.rows]
+				t.c = c.Data[row*c.Stride+column:][:(TileRows-1)*c.Stride+width]
+				k.run(t)
+				t.ahead += t.aheadStep * t.depth
+			}
 		}
 	}
+	*t = tile{} // the pool must not point into weights that may be unmapped
+	tiles.Put(t)
 }
 
 // plainKernel takes two rows and four columns at a time, which is as many sums as stay in scalar registers.

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestBothKernelsAgreeWithTheDefinitionOfAProduct(t *testing.T) {
+func TestEveryKernelAgreesWithTheDefinitionOfAProduct(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	filled := func(rows, stride int) Matrix {
 		m := Matrix{make([]float32, rows*stride), stride}
@@ -15,11 +15,11 @@ func TestBothKernelsAgreeWithTheDefinitionOfAProduct(t *testing.T) {
 		}
 		return m
 	}
-	available := vectorised
-	defer func() { vectorised = available }()
+	available := kernels
+	defer func() { kernels = available }()
 	for round := range 200 {
-		vectorised = available && round%2 == 0
-		rows, depth, columns := 1+random.IntN(20), 1+random.IntN(70), TileColumns*(1+random.IntN(3))
+		kernels = available[random.IntN(len(available)):]
+		rows, depth, columns := 1+random.IntN(20), 1+random.IntN(70), TileColumns*(1+random.IntN(5))
 		a, c := filled(RoundUp(rows, TileRows), depth+3), filled(RoundUp(rows, TileRows), columns+1)
 		b, bias, untouched := filled(depth, columns+5), filled(1, columns).Data, c.Row(0)[columns]
 		panels, at := b.Panels(depth, columns), func(row, column int) float32 { return b.Row(row)[column] }
@@ -41,7 +41,7 @@ func TestBothKernelsAgreeWithTheDefinitionOfAProduct(t *testing.T) {
 					want += float64(a.Row(row)[i]) * float64(at(i, column))
 				}
 				if got := c.Row(row)[column]; !(math.Abs(float64(got)-want) < 1e-4) {
-					t.Fatalf("round %d, vectorised %v: [%d, %d] is %v, want %v", round, vectorised, row, column, got, want)
+					t.Fatalf("round %d, %d kernels: [%d, %d] is %v, want %v", round, len(kernels), row, column, got, want)
 				}
 			}
 		}
