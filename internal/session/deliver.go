@@ -48,7 +48,10 @@ func (s *Session) DeliverFromGroup(limit *message.Envelope, via *GroupDelivery, 
 		return true
 	}
 	s.mu.Lock()
-	if taken = s.activeState != nil && s.link != nil; taken {
+	if taken = s.Online(); taken {
+		if s.activeState == nil {
+			s.wake()
+		}
 		s.deliver(via, p)
 	}
 	s.mu.Unlock()
@@ -113,7 +116,7 @@ func (s *Session) WouldStore() bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
+	return s.activeState != nil && slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
 }
 
 // DeliverRetained queues retained values that have all been read.

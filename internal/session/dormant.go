@@ -7,8 +7,9 @@ import (
 	"github.com/vtmq/vtmq/storage"
 )
 
-// A dormant session is an offline one that needs nothing but its main queue. It has no activeState, and
-// takes the usual message without one. Anything else wakes it until its lock is released.
+// A dormant session has no activeState, and takes the usual message without one. Anything else wakes it until its
+// lock is released. It is either offline and needs nothing but its main queue, or it has an idleLink and has
+// had no exchange at QoS 1 or 2, as with a device that only publishes.
 
 // A dormantState is what a dormant session keeps of its main subqueue.
 type dormantState struct {
@@ -27,15 +28,15 @@ func (s *Session) lock() {
 
 // unlock undoes lock.
 func (s *Session) unlock() {
-	if s.link == nil && s.maySleep() {
+	if (s.link == nil && s.persistent || s.isUnused()) && s.maySleep() {
 		s.sleep()
 	}
 	s.mu.Unlock()
 }
 
 func (s *Session) wake() {
-	d := s.dormant
-	s.activeState, s.dormant = &activeState{backlogged: true}, dormantState{}
+	d, link := s.dormant, s.idleLink.Load()
+	s.activeState, s.dormant = &activeState{link: link, backlogged: link == nil}, dormantState{}
 	s.main, s.subqueues = s.newSubqueue(subqueueKey{durable: s.persistent}, s.id), []*subqueue{&s.main}
 	q := &s.main
 	q.queue, q.next, q.cursor, q.tail, q.lastExpiry = d.queue, d.next, d.next, d.tail, d.lastExpiry
@@ -47,8 +48,14 @@ func (s *Session) wake() {
 	}
 }
 
+// isUnused reports whether a connected session has nothing queued, and has never needed room for packet IDs. One that
+// has needed it stays awake, since it would only wake again for each message.
+func (s *Session) isUnused() bool {
+	return s.inflight.list == nil && s.received == nil && s.idleLink.Load() != nil && s.main.next == s.main.tail && (s.persistent || s.main.queue == nil)
+}
+
 func (s *Session) maySleep() bool {
-	return s.persistent && !s.ended && !s.ranked && !s.inGroup && s.expiring == 0 &&
+	return !s.ended && !s.ranked && !s.inGroup && s.expiring == 0 &&
 		len(s.inflight.list)+len(s.received)+len(s.reservations) == 0 &&
 		!slices.ContainsFunc(s.subqueues[1:], func(q *subqueue) bool { return !q.idle() })
 }
@@ -70,7 +77,7 @@ func (d *dormantState) waiting() int { return int(d.tail - d.next) }
 func (s *Session) deliverDormant(p *Publication) (done bool) {
 	d, e := &s.dormant, &p.envelope
 	switch {
-	case p.wasQueued || e.IsRanked():
+	case p.wasQueued || e.IsRanked() || s.Online():
 		return false
 	case e.QoS == message.AtMostOnce:
 		s.drop(message.DropOffline, e.Name)

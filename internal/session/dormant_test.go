@@ -62,3 +62,16 @@ func TestADormantSessionKeepsToItsLimitAndDropsQoS0(t *testing.T) {
 		c.wantAll("a", "b", "behind")
 	})
 }
+
+func TestAConnectedSessionThatIsDormantStillTakesEveryMessage(t *testing.T) {
+	bothKinds(t, func(t *testing.T, _ *fixture, c *client) {
+		c.connect(10).give(qos0, "a")
+		c.want("a")
+		st.Equal(t, "queued", c.Queued(), 0)
+		st.Equal(t, "would store", c.WouldStore(), c.Persistent())
+		st.Equal(t, "has room for a group's messages", c.HasRoomFor(nil), true)
+		c.give(qos1, "b")
+		c.give(qos0, "c")
+		c.wantAll("b", "c")
+	})
+}

@@ -225,7 +225,7 @@ func (s *Session) Unacknowledged() int {
 func (s *Session) HasRoomFor(group *GroupQueue) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.activeState != nil && s.hasRoomFor(group)
+	return s.Online() && (s.activeState == nil || s.hasRoomFor(group))
 }
 
 func (s *Session) hasRoomFor(group *GroupQueue) bool {
