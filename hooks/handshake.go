@@ -30,11 +30,18 @@ type handshake struct {
 	credentials     access.Credentials
 	request         broker.ConnectRequest
 	refusal         *message.Refusal // why the CONNECT is refused; it replaces mochi's answer in the CONNACK
+
+	// ctx bounds the waits for the login and the broker. It is nil until the login begins.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 // run has mochi answer the CONNECT, and returns nil if the client is let in.
 func (h *handshake) run() error {
 	err := h.decoding(func() error { return h.server.mochi.EstablishConnection("", h) })
+	if h.cancel != nil {
+		h.cancel()
+	}
 	switch {
 	case h.refusal != nil:
 		return h.refusal
@@ -175,9 +182,7 @@ func (h *handshake) establish() (err error) {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(h.server.stopping, h.server.Limits.ConnectTimeout)
-	defer cancel()
-	if h.client, err = h.server.Backend.Accept(ctx, h.request, link); err != nil {
+	if h.client, err = h.server.Backend.Accept(h.ctx, h.request, link); err != nil {
 		return err
 	}
 	h.out.onRoom(h.client.Resume)

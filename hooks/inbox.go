@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	minReadBuffer = 512
+	minReadBuffer = 256
 	maxReadBuffer = 64 << 10
 	// After this many reads in a row that used under a quarter of the buffer, it is halved.
 	lightReadsToShrink = 16

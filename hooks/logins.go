@@ -25,6 +25,7 @@ func (*logins) OnConnectAuthenticate(cl *mqtt.Client, pk packets.Packet) bool {
 	if h.refusal == nil {
 		h.inDecoder = false
 		h.startKeepalive(h.effectiveKeepalive(pk.Connect.Keepalive))
+		h.ctx, h.cancel = context.WithTimeout(h.server.stopping, h.server.Limits.ConnectTimeout)
 		if err := h.logIn(); err != nil {
 			h.refusal = message.AsRefusal(err, message.Unspecified)
 		}
@@ -45,12 +46,10 @@ func (h *handshake) logIn() (err error) {
 	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *h.connectPacket) }); err != nil {
 		return hookRefusal(err, message.NotAuthorized)
 	}
-	ctx, cancel := context.WithTimeout(s.stopping, s.Limits.ConnectTimeout)
-	defer cancel()
 	h.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
 	for login.policy != s.CurrentPolicy() { // a reload may come while a slow hash waits for its turn
 		login.policy = s.CurrentPolicy()
-		if login.Login, err = login.policy.Login(ctx, h.credentials); err != nil {
+		if login.Login, err = login.policy.Login(h.ctx, h.credentials); err != nil {
 			return err
 		}
 	}

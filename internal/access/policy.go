@@ -120,8 +120,6 @@ func (p *Policy) ACL() *ACL { return p.acl }
 // the password got no turn to be checked.
 func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 	c.Password = bytes.Clone(c.Password) // the Login outlives the caller's buffer
-	ctx, cancel := context.WithTimeout(ctx, maxWait)
-	defer cancel()
 	return p.check(ctx, presented{credentials: c}, newLogin)
 }
 

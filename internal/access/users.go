@@ -91,6 +91,11 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 	if known := a.verified.Load(); known != nil && hmac.Equal(known[:], mac[:]) {
 		return a.hash.encoded, nil
 	}
+	if kind == newLogin {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, maxWait)
+		defer cancel()
+	}
 	// Whoever began a run may give up before it has a turn; one of the others then begins anew.
 	for {
 		var began atomic.Bool

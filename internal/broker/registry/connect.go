@@ -47,14 +47,19 @@ type Conn struct {
 	entry   *Entry
 	since   time.Time
 	evicted atomic.Bool
-	done    chan struct{}
+	done    atomic.Pointer[chan struct{}] // see whenDone; an open connection seldom needs it
 }
 
 // IsEvicted reports whether the session is no longer this connection's.
 func (c *Conn) IsEvicted() bool { return c.evicted.Load() }
 
 // Done says that the connection has ended, so that another with its client ID need not wait for it.
-func (c *Conn) Done() { close(c.done) }
+func (c *Conn) Done() { close(c.whenDone()) }
+
+func (c *Conn) whenDone() chan struct{} {
+	c.done.CompareAndSwap(nil, new(make(chan struct{})))
+	return *c.done.Load()
+}
 
 // RunCommand runs one QoS 2 command of a session at a time. A command can outlast its
 // connection, and a client that has reconnected sends it again, perhaps while it still runs.
@@ -74,7 +79,7 @@ func (r *Registry) Connect(c *Conn, anyUser bool) (storage.Ticket, error) {
 	}
 	r.mu.Unlock()
 	if old != nil {
-		wait.For(old.done, takeoverTimeout)
+		wait.For(old.whenDone(), takeoverTimeout)
 	}
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
@@ -200,7 +205,7 @@ func (r *Registry) Kick(clientIDs []string, picked func(*Info) bool) (kicked int
 // attach joins a session to its connection. Like the functions below, it is part of a step.
 func (r *Registry) attach(e *Entry, c *Conn) storage.Ticket {
 	r.setTimer(e, time.Time{})
-	c.Expiry, c.Session, c.entry, c.since, c.done = r.capExpiry(c.Expiry), e.Session, e, time.Now(), make(chan struct{})
+	c.Expiry, c.Session, c.entry, c.since = r.capExpiry(c.Expiry), e.Session, e, time.Now()
 	r.update(func() {
 		e.record = storage.Session{ID: e.ID(), Client: c.Client, Expiry: c.Expiry, Will: c.Will, Connection: c.ConnectionID}
 		e.conn, e.lateSince = c, 0
