@@ -144,7 +144,7 @@ func storeControlCharacters(t *testing.T, dir string) {
 		properties := m.Props.Encode(h.V5)[1:]
 		body := storage.NewBody(&message.Message{Payload: []byte("v"), Properties: properties, QoS: 1})
 		queue.Append(storage.Entry{Envelope: message.Envelope{Name: m.Topic, QoS: 1}, Body: body})
-		store.SaveRetained(storage.RetainedValue{Topic: m.Topic, PublishedAs: m.Topic, Stamp: int64(i + 1), Body: body})
+		store.SaveRetained(&storage.RetainedValue{Name: m.Topic, PublishedAs: m.Topic, Stamp: int64(i + 1), Body: body})
 		store.SaveSession(storage.Session{
 			ID: store.NewID(), Client: virtualtopic.Client{ID: fmt.Sprint("device", i)}, Expiry: 3600, DisconnectedAt: time.Now(),
 			Will: &message.Will{Topic: m.Topic, Payload: []byte("will"), Properties: properties, QoS: 1, Delay: 3600},

@@ -100,34 +100,6 @@ func TestRetainedValuesMoveWithAForward(t *testing.T) {
 	newOnly.Want("new/x new alone")
 }
 
-// It runs alone, since the move takes many commits in a row and would outlast the timeout beside the cluster's tests.
-func TestRetainedValuesAreServedOnceWhileTheyMove(t *testing.T) {
-	b := h.Start(t, h.Options{})
-	op, reader := b.Connect(h.Login{}), b.Connect(h.Login{})
-	op.Retain("new/clash", "older")
-	values := h.Numbered(h.Message{QoS: 1, Retain: true}, 0, 12_000)
-	for i := range values {
-		values[i].Topic = fmt.Sprint("old/many/", i)
-	}
-	op.PublishAll(values)
-	op.Retain("old/clash", "newer") // the newest values move last
-	op.Retain("old/last", "only")
-	op.Retain("old/cleared", "stale")
-	op.Retain("old/replaced", "stale")
-
-	h.Contains(t, "the preview", b.MustCLI("forward", "old/#", "new/#", "--dry-run", "--json"), `"retained_count":12004`)
-	op.MustPublish(h.Message{Topic: "$ctrl/forward", Payload: `{"from":"old/#","to":"new/#"}`})
-	reader.Subscribe(1, "new/probe/+")
-	for len(reader.Drain()) == 0 {
-		reader.Pub("old/probe/x", "is it in force?")
-	}
-	reader.Retain("new/cleared", "")
-	reader.Retain("new/replaced", "fresh")
-	reader.Subscribe(1, "new/+").WantUnordered("new/clash newer", "new/last only", "new/replaced fresh")
-	op.Ping()
-	b.Connect(h.Login{}).Subscribe(1, "old/+").WantUnordered("old/clash newer", "old/last only", "old/replaced fresh")
-}
-
 func TestWillIsRoutedByTheRulesInForceWhenItFires(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{})

@@ -66,6 +66,7 @@ func TestDamagedValuesAreSkippedAndCounted(t *testing.T) {
 	wantTrimmed(t, b.Connect(worker), "group-0", "group-2")
 	watch.counts(push, outboundCounts{Delivered: 2, Dropped: 1})
 	h.EqualSlices(t, "what was pushed", []string{<-pushed, <-pushed}, []string{"hook-0", "hook-2"})
+	b.Connect(h.Login{}).Subscribe(1, "picture").Want()
 	b.Connect(h.Login{}).WaitStat("drops/damaged", func(n int) bool { return n == 4 })
 	h.Contains(t, "the status", b.MustCLI("status"), "damaged", "vtmq verify")
 	h.Equal(t, "errors in the log", len(b.LogLines("level=ERROR")), 1)

@@ -23,8 +23,8 @@ const (
 type batch struct {
 	ticket   Ticket
 	dirty    bool
-	records  map[string][]byte         // by key; nil deletes
-	retained map[string]*RetainedValue // by Key; nil deletes
+	records  map[string][]byte // by key; nil deletes
+	retained *retainedWrites   // nil if there are none
 	queues   []*queueWrite
 	entries  []batchEntry
 	offline  map[*Body]int32 // the index of the last entry that AppendOffline has added for each body
@@ -63,7 +63,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
+func toJSON[T Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }
@@ -105,24 +105,6 @@ func (s *Store) SaveReceived(id uint64, packetID uint16) Ticket {
 // DeleteReceived implements Sessions.
 func (s *Store) DeleteReceived(id uint64, packetID uint16) Ticket {
 	return s.put(receivedKey(id, packetID), nil)
-}
-
-// SaveRetained implements Retained.
-func (s *Store) SaveRetained(value RetainedValue) Ticket {
-	return s.retain(value.Key(), &value, value.Body)
-}
-
-// DeleteRetained implements Retained.
-func (s *Store) DeleteRetained(key string) Ticket { return s.retain(key, nil, nil) }
-
-func (s *Store) retain(key string, value *RetainedValue, body *Body) Ticket {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.open.retained == nil {
-		s.open.retained = map[string]*RetainedValue{}
-	}
-	s.open.retained[key] = value
-	return s.wrote(len(key), body)
 }
 
 // SaveRules implements Rules.

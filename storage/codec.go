@@ -14,8 +14,8 @@ import (
 //	block     bodies
 //	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs,
 //	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), bodyRef
-//	retained  topic, name published under (empty if the same), stamp, bodyRef, then any publisher's client and user,
-//	          then for a displaced value the number of the change
+//	retained  name (empty if the key has it whole), name published under (empty if the same), stamp, expiry,
+//	          the lineage that displaced it, the publisher's client and user, bodyRef
 //	queue     see queueRecord
 
 // A blockRef is where a shared body is stored. An id of 0 means that the body is in no block.
@@ -98,22 +98,6 @@ func appendEntry(out []byte, e Entry) []byte {
 		out = appendBytes(appendNumbers(out, uint64(e.Aside.At)), e.Aside.Cause)
 	}
 	return appendBodyRef(out, e.Body)
-}
-
-func appendRetained(out []byte, v *RetainedValue) []byte {
-	publishedAs := v.PublishedAs
-	if publishedAs == v.Topic {
-		publishedAs = ""
-	}
-	out = appendBytes(appendBytes(out, v.Topic), publishedAs)
-	out = appendBodyRef(appendNumbers(out, uint64(v.Stamp)), v.Body)
-	if v.Publisher.ID != "" || v.DisplacedIn != 0 {
-		out = appendClient(out, v.Publisher)
-	}
-	if v.DisplacedIn != 0 {
-		out = appendNumbers(out, v.DisplacedIn)
-	}
-	return out
 }
 
 // inflightExactlyOnce is the bit above a Inflight's packet ID.
@@ -240,21 +224,6 @@ func (d *decoder) origin(last *Origin) *Origin {
 		return last
 	}
 	return &Origin{Topic: string(topic), Client: virtualtopic.Client{ID: string(id), User: string(user)}}
-}
-
-func (d *decoder) retained() (RetainedValue, bodyRef) {
-	v := RetainedValue{Topic: string(d.bytes()), PublishedAs: string(d.bytes()), Stamp: int64(d.number())}
-	if v.PublishedAs == "" {
-		v.PublishedAs = v.Topic
-	}
-	ref := d.bodyRef()
-	if len(d.data) > 0 {
-		v.Publisher = virtualtopic.Client{ID: string(d.bytes()), User: string(d.bytes())}
-	}
-	if len(d.data) > 0 {
-		v.DisplacedIn = d.number()
-	}
-	return v, ref
 }
 
 func (d *decoder) progress() Progress {

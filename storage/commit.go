@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"errors"
-
 	"github.com/dgraph-io/badger/v4"
 )
 
@@ -22,6 +20,8 @@ type commit struct {
 	shared       *sharedQueues
 	sharedWrites []sharedWrite
 	leavers      []*queue // of shared queues
+
+	retainedTotals RetainedTotals
 
 	totals  blockTotals
 	filling map[uint64]*block // by holderSet
@@ -43,7 +43,7 @@ func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key, v
 func (s *Store) write(b *batch) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	c := commit{batch: b, shared: &s.shared, skip: s.skip, totals: s.blocks, trimBudget: 4096}
+	c := commit{batch: b, shared: &s.shared, skip: s.skip, totals: s.blocks, retainedTotals: s.RetainedTotals(), trimBudget: 4096}
 	err := s.db.View(func(txn *badger.Txn) error {
 		c.txn = txn
 		return c.build(b)
@@ -61,7 +61,9 @@ func (s *Store) write(b *batch) error {
 	}
 	s.size.Add(grown)
 	s.writing.Store(0)
-	s.blocks = c.totals
+	if s.blocks = c.totals; b.retained != nil {
+		s.retained.totals.Store(new(c.retainedTotals))
+	}
 	for _, w := range b.queues {
 		w.readable.Store(w.end)
 		if w.unfinished {
@@ -116,10 +118,9 @@ func (c *commit) build(b *batch) error {
 	for _, w := range c.sharedWrites {
 		c.countAlone(w.entry.Body)
 	}
-	for _, value := range b.retained {
-		if value != nil {
-			c.countAlone(value.Body)
-		}
+	retained, err := c.resolveRetained(b.retained)
+	if err != nil {
+		return err
 	}
 	for _, w := range b.queues {
 		if err := c.writeQueue(w); err != nil {
@@ -129,37 +130,9 @@ func (c *commit) build(b *batch) error {
 	if err := c.writeShared(); err != nil {
 		return err
 	}
-	for topic, value := range b.retained {
-		if err := c.writeRetained(topic, value); err != nil {
-			return err
-		}
+	if err := c.writeRetained(retained); err != nil {
+		return err
 	}
 	c.writeBlocks()
-	return nil
-}
-
-func (c *commit) writeRetained(topic string, value *RetainedValue) error {
-	key := textKey(keyRetained, topic)
-	var old bodyRef
-	_, err := decodeIfPresent(c.txn, key, func(d *decoder) {
-		c.grown -= int64(len(d.data))
-		c.freed += int64(len(d.data))
-		_, old = d.retained()
-	})
-	if errors.Is(err, ErrDamaged) {
-		err = c.skip([]byte(key), ErrDamaged)
-	} else if err == nil {
-		err = c.dropReference(old.block)
-	}
-	if err != nil || value == nil {
-		c.put(key, nil)
-		return err
-	}
-	if err := c.addReference(value.Body); err != nil {
-		return err
-	}
-	record := appendRetained(nil, value)
-	c.grown += int64(len(record))
-	c.put(key, record)
 	return nil
 }

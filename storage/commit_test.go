@@ -33,8 +33,8 @@ func TestNothingCommitsAfterAFailure(t *testing.T) {
 
 	st.Equal(t, "committed", []bool{s.Committed(good), s.Committed(failed), s.Committed(later)}, []bool{true, false, false})
 	st.Equal(t, "notified", notified.Load(), false)
-	snapshot := st.NewFixture(t, f).Snapshot
-	st.Equal(t, "sessions and retained values", []int{len(snapshot.Sessions), len(snapshot.Retained)}, []int{1, 0})
+	after := st.NewFixture(t, f)
+	st.Equal(t, "sessions and retained values", []int{len(after.Snapshot.Sessions), len(after.Values())}, []int{1, 0})
 }
 
 func TestOnCommit(t *testing.T) {

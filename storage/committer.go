@@ -93,6 +93,7 @@ func (s *Store) run() {
 		case <-lazy.C:
 			s.commit()
 		case <-upkeep.C:
+			s.renewViews() // or the last transaction would keep what has been deleted since
 			if s.maintain(); errors.Is(s.Full(), ErrDiskFull) {
 				upkeep.Reset(fullMaintainEvery)
 			} else {
@@ -130,6 +131,9 @@ func (s *Store) commit() {
 	s.mu.Unlock()
 	for _, done := range b.waiters {
 		done()
+	}
+	if b.retained != nil {
+		s.renewViews()
 	}
 }
 

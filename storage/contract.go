@@ -77,10 +77,18 @@ type Reader interface {
 	Progress() Progress
 }
 
-// Retained stores retained values, each under its Key.
+// Retained stores retained values, each under its name, and how far sessions have been given them.
 type Retained interface {
-	SaveRetained(RetainedValue) Ticket
-	DeleteRetained(key string) Ticket
+	// SaveRetained also deletes the newest value under the names in replaces. A view may have that one until the commit.
+	SaveRetained(value *RetainedValue, replaces ...string) Ticket
+	DeleteRetained(name string) Ticket
+	// DeleteDisplaced deletes the value of a name whose DisplacedBy is set.
+	DeleteDisplaced(name string) Ticket
+	// ViewRetained does not wait for the disk.
+	ViewRetained() *RetainedView
+	RetainedTotals() RetainedTotals
+	SaveRetainedStream(RetainedStream) Ticket
+	DeleteRetainedStream(stamp uint64) Ticket
 }
 
 // Rules stores rules, and when the clients that own some were last seen.
@@ -129,7 +137,8 @@ type Backend interface {
 	Catalogue
 	RuleState
 	History
-	// Load reads everything but the queues' entries. It is called once, before any write.
+	// Load migrates an older store, and reads everything but the queues' entries and the retained values.
+	// It is called once, before any write.
 	Load() (Snapshot, error)
 	// Full returns why nothing more should be added, or nil.
 	Full() error

@@ -49,7 +49,7 @@ func describeKey(key []byte) string {
 	switch string(key[:1]) {
 	case keyChunk, keyBlock, keyShared, keySharedEntry, keyJoinList:
 		return "a record of messages"
-	case keyRetained:
+	case keyRetained, keyOldRetained:
 		return "a retained value"
 	case keyRule:
 		return fmt.Sprintf("rule r%d", lastNumber(key))
@@ -121,7 +121,7 @@ func (s *Snapshot) countDamaged(topic string, count int) {
 	}
 }
 
-// dropDamagedRecords deletes the damaged values that Load would read, apart from blocks.
+// dropDamagedRecords deletes the damaged values that Load would read, apart from blocks. Retained values are checked when they are read.
 // It returns how many messages and records that loses.
 func (s *Store) dropDamagedRecords() (lost int, err error) {
 	var deletes []op
@@ -130,7 +130,7 @@ func (s *Store) dropDamagedRecords() (lost int, err error) {
 		defer it.Close()
 		for it.Rewind(); it.Valid(); {
 			item := it.Item()
-			if holdsMessages(item.Key()) {
+			if holdsMessages(item.Key()) || item.Key()[0] == keyRetained[0] {
 				it.Seek([]byte{item.Key()[0] + 1})
 				continue
 			}

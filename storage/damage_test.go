@@ -81,8 +81,8 @@ func TestDamagedBlockLosesOnlyItsBodies(t *testing.T) {
 	r.Close()
 	f.flipValue(t, 1)
 	r.Reopen()
-	st.ExpectRetained(t, r.Snapshot.Retained)
-	st.Equal(t, "the losses", r.Snapshot.Damaged, map[string]int{"picture": 1})
+	st.Equal(t, "the retained value is damaged", r.Values()[0].Body.Damaged(), true)
+	r.DeleteRetained("picture")
 
 	// By the third start badger has cut off the file, which had no other value, and deleted it.
 	for range 3 {

@@ -83,8 +83,13 @@ func (db database) Close() error {
 	return errors.Join(err, db.commits.close(err == nil))
 }
 
-// View is badger's, which can panic on a damaged block before it comes to the checksum.
-func (db database) View(read func(*badger.Txn) error) (err error) {
+// View is badger's, under guard.
+func (db database) View(read func(*badger.Txn) error) error {
+	return db.guard(func() error { return db.DB.View(read) })
+}
+
+// guard runs reads of badger, which can panic on a damaged block before it comes to the checksum.
+func (db database) guard(read func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			if err = db.tables.now(); err == nil {
@@ -92,7 +97,7 @@ func (db database) View(read func(*badger.Txn) error) (err error) {
 			}
 		}
 	}()
-	return db.DB.View(read)
+	return read()
 }
 
 // formatOp is the op that marks a database with this format.

@@ -127,9 +127,9 @@ func expectFormatOne(t *testing.T, r *st.Fixture, f *folder) {
 		Received:      []uint16{1, 4, 258},
 		Progress:      storage.Progress{Next: 5, Inflight: []storage.Inflight{{Seq: 3, PacketID: 6, Released: true}}},
 	}})
-	st.ExpectRetained(t, r.Snapshot.Retained,
-		storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: 11, Body: shared},
-		storage.RetainedValue{Topic: "own", PublishedAs: "own", Stamp: 12, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true})},
+	st.ExpectRetained(t, r.Values(),
+		&storage.RetainedValue{Name: "new", PublishedAs: "old", Stamp: 11, Body: shared},
+		&storage.RetainedValue{Name: "own", PublishedAs: "own", Stamp: 12, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true})},
 	)
 	c := r.Consumer(7)
 	c.Expect(3,
@@ -263,8 +263,8 @@ func expectFormatTwo(t *testing.T, r *st.Fixture, f *folder) {
 		},
 		{Subqueue: storage.Subqueue{ID: 9, Owner: storage.Owner{Lineage: 5}, Aside: true}, Progress: storage.Progress{Next: 1}},
 	})
-	st.ExpectRetained(t, r.Snapshot.Retained, storage.RetainedValue{
-		Topic: "own", PublishedAs: "own", Stamp: 12, Publisher: client, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true}),
+	st.ExpectRetained(t, r.Values(), &storage.RetainedValue{
+		Name: "own", PublishedAs: "own", Stamp: 12, Publisher: client, Body: storage.NewBody(&message.Message{Payload: []byte("!"), Retain: true}),
 	})
 	c := r.Consumer(8)
 	c.Expect(1,

@@ -83,12 +83,12 @@ func text(payload string) *storage.Body {
 }
 
 // killedStore has five retained values: one in each of two tables, one in the value log, and two in the memtable.
-func killedStore(t *testing.T, sync bool) (*folder, []storage.RetainedValue) {
+func killedStore(t *testing.T, sync bool) (*folder, []*storage.RetainedValue) {
 	t.Helper()
 	f := newFolder(t)
 	f.Sync = sync
 	r := st.NewFixture(t, f)
-	values := []storage.RetainedValue{
+	values := []*storage.RetainedValue{
 		st.Retained("a", text("first table")), st.Retained("b", text("second table")), st.Retained("c", st.Body(1, 5000)),
 		st.Retained("d", text("earlier commit")), st.Retained("e", text("last commit")),
 	}
@@ -168,7 +168,7 @@ func TestOpenTakesWhatACrashLeaves(t *testing.T) {
 		st.Must(t, err)
 		st.Equal(t, name+": the report", report, storage.Report{Retained: len(values)})
 		r := st.NewFixture(t, f)
-		st.ExpectRetained(t, r.Snapshot.Retained, values...)
+		st.ExpectRetained(t, r.Values(), values...)
 		st.Must(t, f.store.Damage())
 		r.Close()
 	}
@@ -184,7 +184,7 @@ func TestOpenTakesATornLastWrite(t *testing.T) {
 	f := original.killed(t)
 	f.write(t, "COMMITS", count)
 	f.flip(t, "*.mem", []byte("never acknowledged"))
-	st.ExpectRetained(t, st.NewFixture(t, f).Snapshot.Retained, values...)
+	st.ExpectRetained(t, st.NewFixture(t, f).Values(), values...)
 	st.Must(t, f.store.Damage())
 }
 
@@ -200,7 +200,7 @@ func TestOpenMendsFilesThatHoldNoData(t *testing.T) {
 			f.write(t, name, append([]byte("key"), f.read(t, name)[3:]...))
 		}
 		r := st.NewFixture(t, f)
-		st.ExpectRetained(t, r.Snapshot.Retained, values...)
+		st.ExpectRetained(t, r.Values(), values...)
 		r.Close()
 		report, err := storage.Verify(f.Dir)
 		st.Must(t, err)
@@ -214,7 +214,7 @@ func TestUnsyncedStoreGoesOnAfterAPowerLoss(t *testing.T) {
 	f.flip(t, "*.mem", []byte("earlier commit"))
 	f.Sync = true // what counts is how the store was left
 	r := st.NewFixture(t, f)
-	st.ExpectRetained(t, r.Snapshot.Retained, values[:3]...)
+	st.ExpectRetained(t, r.Values(), values[:3]...)
 	expectDamage(t, f.store.Damage(), "storage.sync")
 	r.Reopen()
 	st.Must(t, f.store.Damage())

@@ -7,38 +7,44 @@ import (
 
 // format is the version of the layout below and of the encodings in codec.go.
 // Raise it with any change that an older vtmq would misread, and add a migration.
-// Formats 2 and 3 only add to those before them, so an older store needs just its new mark.
+// Format 2 only adds to format 1, and so does format 3 but for the keys of retained values; see migrate.go.
 const format = 3
 
 // Each key starts with one of these. Numbers are 8 bytes, big-endian, so they sort.
-// Text is hashed, since a topic can be longer than a badger key.
+// Text is hashed or cut, since a topic can be longer than a badger key.
 const (
-	keyFormat        = "f" // the format version, in decimal
-	keyRedo          = "x" // + part: a commit too large for one transaction
-	keyLastRule      = "n" // the last rule number given out
-	keyRule          = "r" // + number: a rule, as JSON
-	keyLastSeen      = "o" // + hash of user and client: LastSeen, as JSON
-	keySession       = "s" // + ID: Session, as JSON; its parts follow it
-	keyQueue         = "q" // + ID: a queueRecord
-	keyChunk         = "c" // + queue ID + first entry's number: some entries, or a gap
-	keyShared        = "A" // + ID: a sharedRecord
-	keySharedEntry   = "B" // + shared queue's ID + position: an entry
-	keyJoinList      = "C" // + shared queue's ID + position + part: a joinList
-	keyBlock         = "b" // + ID: bodies that have the same holders
-	keyBlockUse      = "k" // + ID: how often the block is referred to, and its size
-	keyBlocks        = "t" // the last block ID given out, and the size of all blocks
-	keyRetained      = "v" // + hash of its Key: a retained value
-	keyTopic         = "g" // + hash of topic: KnownTopic, as JSON
-	keyHeld          = "h" // + queue ID: Held, as JSON
-	keySubqueue      = "l" // + queue ID: Subqueue, as JSON
-	keyRuleCounts    = "m" // + a rule's lineage: RuleCounts, as JSON
-	keyIdentity      = "i" // the broker's ID
-	keyChange        = "y" // + number + part: a Change, as JSON
-	keyOldName       = "u" // + lineage + hash of client: OldName, as JSON
-	keyWideFilter    = "j" // + hash of client and filter: WideFilter, as JSON
-	keyRemoteSession = "e" // + hash of the remote's name: RemoteSession, as JSON
-	keyLive          = "w" // + the key of a large value: empty; see livekeys.go
-	keyFlush         = "z" // written only to be dropped; see reclaim.go
+	keyFormat            = "f"  // the format version, in decimal
+	keyRedo              = "x"  // + part: a commit too large for one transaction
+	keyLastRule          = "n"  // the last rule number given out
+	keyRule              = "r"  // + number: a rule, as JSON
+	keyLastSeen          = "o"  // + hash of user and client: LastSeen, as JSON
+	keySession           = "s"  // + ID: Session, as JSON; its parts follow it
+	keyQueue             = "q"  // + ID: a queueRecord
+	keyChunk             = "c"  // + queue ID + first entry's number: some entries, or a gap
+	keyShared            = "A"  // + ID: a sharedRecord
+	keySharedEntry       = "B"  // + shared queue's ID + position: an entry
+	keyJoinList          = "C"  // + shared queue's ID + position + part: a joinList
+	keyBlock             = "b"  // + ID: bodies that have the same holders
+	keyBlockUse          = "k"  // + ID: how often the block is referred to, and its size
+	keyBlocks            = "t"  // the last block ID given out, and the size of all blocks
+	keyRetained          = "R"  // starts the four below; see retained.go
+	keyRetainedValue     = "Rv" // + name: a retained value
+	keyRetainedDisplaced = "Rd" // + name: a retained value that is kept apart
+	keyRetainedExpiry    = "Re" // + time of expiry + the key of a retained value: empty
+	keyRetainedTotals    = "Rt" // RetainedTotals
+	keyRetainedStream    = "S"  // + stamp: RetainedStream, as JSON
+	keyOldRetained       = "v"  // + hash of topic: a retained value of format 1 or 2
+	keyTopic             = "g"  // + hash of topic: KnownTopic, as JSON
+	keyHeld              = "h"  // + queue ID: Held, as JSON
+	keySubqueue          = "l"  // + queue ID: Subqueue, as JSON
+	keyRuleCounts        = "m"  // + a rule's lineage: RuleCounts, as JSON
+	keyIdentity          = "i"  // the broker's ID
+	keyChange            = "y"  // + number + part: a Change, as JSON
+	keyOldName           = "u"  // + lineage + hash of client: OldName, as JSON
+	keyWideFilter        = "j"  // + hash of client and filter: WideFilter, as JSON
+	keyRemoteSession     = "e"  // + hash of the remote's name: RemoteSession, as JSON
+	keyLive              = "w"  // + the key of a large value: empty; see livekeys.go
+	keyFlush             = "z"  // written only to be dropped; see reclaim.go
 
 	partSubscription = "f" // after a session's key, + hash of filter: a subscription, as JSON
 	partReceived     = "i" // after a session's key, + packet ID: empty

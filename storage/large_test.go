@@ -29,7 +29,7 @@ func TestLargestBodies(t *testing.T) {
 	f.MaxMessage = 1 << 10 // what is stored stays readable under a lower limit
 	r.Reopen()
 	r.Consumer(c.ID).Expect(1, entries...)
-	st.ExpectRetained(t, r.Snapshot.Retained, value)
+	st.ExpectRetained(t, r.Values(), value)
 }
 
 // As on a node whose limit is lower than its leader's.
@@ -57,7 +57,7 @@ func TestLongestTopics(t *testing.T) {
 	c.Append(entry)
 
 	r.Reopen()
-	st.ExpectRetained(t, r.Snapshot.Retained, one, two)
+	st.ExpectRetained(t, r.Values(), one, two)
 	st.Equal(t, "subscriptions", r.Snapshot.Sessions[0].Subscriptions, []message.Subscription{sub})
 	r.Consumer(c.ID).Expect(1, entry)
 }

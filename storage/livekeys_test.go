@@ -35,7 +35,7 @@ func TestDeletedValuesStayDeleted(t *testing.T) {
 	r.AwaitEmpty()
 	st.Must(t, f.store.Plant(resurrected))
 	r.Reopen()
-	st.Equal(t, "sessions and retained values", len(r.Snapshot.Sessions)+len(r.Snapshot.Retained), 0)
+	st.Equal(t, "sessions and retained values", len(r.Snapshot.Sessions)+len(r.Values()), 0)
 
 	// The new queue has the old one's ID, and its one chunk spans some of the resurrected values.
 	r.SaveSession(storage.Session{ID: c.ID})

@@ -20,18 +20,23 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
 	}
 	snapshot.countDamaged("", lost)
-	err = s.db.View(func(txn *badger.Txn) error {
-		for _, load := range []func(*badger.Txn, *Snapshot) error{
-			loadRules, loadLists, loadHistory,
-			// The totals of blocks come before any step that writes, since a commit reads them.
-			s.loadBlocks, s.loadIdentity, s.loadRetained, s.loadSessions, s.loadQueues,
-		} {
-			if err := load(txn, &snapshot); err != nil {
-				return err
+	run := func(loads ...func(*badger.Txn, *Snapshot) error) error {
+		return s.db.View(func(txn *badger.Txn) error {
+			for _, load := range loads {
+				if err := load(txn, &snapshot); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	// The totals come before any step that writes, since a commit reads them.
+	if err = run(loadRules, loadLists, loadHistory, s.loadBlocks, s.loadRetainedTotals); err == nil {
+		err = s.migrate(&snapshot)
+	}
+	if err == nil {
+		err = run(s.loadIdentity, s.loadSessions, s.loadQueues)
+	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
 	}
@@ -70,6 +75,7 @@ func loadLists(txn *badger.Txn, into *Snapshot) error {
 		scanJSON(txn, keySubqueue, &into.Subqueues, func(q *StoredSubqueue, id uint64) { q.ID, q.Progress = id, Progress{Next: 1} }),
 		scanJSON(txn, keyRuleCounts, &into.RuleCounts, func(c *RuleCounts, lineage uint64) { c.Lineage = lineage }),
 		scanJSON(txn, keyRemoteSession, &into.RemoteSessions, nil),
+		scanJSON(txn, keyRetainedStream, &into.RetainedStreams, func(r *RetainedStream, stamp uint64) { r.Stamp = stamp }),
 		scanJSON(txn, keyOldName, &into.OldNames, nil),
 		scanJSON(txn, keyWideFilter, &into.WideFilters, nil),
 	)
@@ -94,35 +100,6 @@ func (s *Store) loadBlocks(txn *badger.Txn, _ *Snapshot) error {
 	})
 	s.size.Add(s.blocks.size)
 	return err
-}
-
-func (s *Store) loadRetained(txn *badger.Txn, into *Snapshot) error {
-	size, err := readRetained(bodyReader{txn: txn, skip: s.skip}, into)
-	s.size.Add(size)
-	into.Retained = slices.DeleteFunc(into.Retained, func(value RetainedValue) bool {
-		damaged := err == nil && value.Body.Damaged()
-		if damaged {
-			s.DeleteRetained(value.Key())
-			into.countDamaged(value.Topic, 1)
-		}
-		return damaged
-	})
-	return err
-}
-
-func readRetained(bodies bodyReader, into *Snapshot) (size int64, _ error) {
-	err := scan(bodies.txn, keyRetained, func(_, record []byte) (err error) {
-		d := decoder{data: record}
-		value, ref := d.retained()
-		if d.err != nil {
-			return d.err
-		}
-		value.Body, err = bodies.read(ref)
-		into.Retained = append(into.Retained, value)
-		size += int64(len(record))
-		return err
-	})
-	return size, err
 }
 
 // loadSessions also deletes the parts that a deleted session left behind.

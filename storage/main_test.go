@@ -62,7 +62,7 @@ func (f *folder) Open() (_ storage.Backend, err error) {
 func (f *folder) Close() error { return f.store.Close() }
 
 func (f *folder) Leftovers() (int, error) {
-	raw, err := f.store.Dump("A", "B", "C", "c", "b", "k", "v", "w", "x")
+	raw, err := f.store.Dump("A", "B", "C", "c", "b", "k", "Rv", "Rd", "Re", "v", "w", "x")
 	return len(raw), err
 }
 

@@ -43,7 +43,7 @@ func TestOpenMendsEmptyFiles(t *testing.T) {
 		st.Must(t, os.WriteFile(filepath.Join(f.Dir, name), nil, 0o600))
 	}
 	r.Reopen()
-	st.ExpectRetained(t, r.Snapshot.Retained, value)
+	st.ExpectRetained(t, r.Values(), value)
 }
 
 func TestOpenMakesFolderPrivate(t *testing.T) {

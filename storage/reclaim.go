@@ -153,6 +153,7 @@ func (s *Store) flushMemtable() error {
 	if err := s.db.transact([]op{{keyFlush, make([]byte, s.padding())}}); err != nil {
 		return err
 	}
+	s.renewViews()
 	return s.db.DropPrefix([]byte(keyFlush))
 }
 

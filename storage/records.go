@@ -111,29 +111,6 @@ type StoredSession struct {
 	Progress      Progress
 }
 
-// A RetainedValue is the retained message of an actual topic.
-type RetainedValue struct {
-	Topic string
-	// PublishedAs is the name that it arrived under, which a forward does not change.
-	PublishedAs string
-	// Stamp is higher for a value that was published later.
-	Stamp int64
-	// Publisher is zero in a value from format 1.
-	Publisher virtualtopic.Client
-	Body      *Body
-	// DisplacedIn is the number of the change in which the value lost to a newer one, or 0. Such a
-	// value is kept only for an undo, and its Topic is the name that it was published under.
-	DisplacedIn uint64
-}
-
-// Key is what the value is stored under: its topic, unless it is displaced. No topic holds a NUL.
-func (v *RetainedValue) Key() string {
-	if v.DisplacedIn != 0 {
-		return "\x00" + v.Topic
-	}
-	return v.Topic
-}
-
 // LastSeen is when a client with rules of its own was last connected.
 type LastSeen struct {
 	virtualtopic.Client
@@ -145,7 +122,6 @@ type Snapshot struct {
 	Rules       *virtualtopic.Table
 	LastSeen    []LastSeen
 	Sessions    []*StoredSession
-	Retained    []RetainedValue
 	Topics      []KnownTopic
 	Held        []HeldQueue
 	Subqueues   []StoredSubqueue
@@ -154,7 +130,10 @@ type Snapshot struct {
 	OldNames    []OldName
 	WideFilters []WideFilter
 
-	RemoteSessions []RemoteSession
+	RemoteSessions  []RemoteSession
+	RetainedStreams []RetainedStream
+	// HasRetained is set only by Peek.
+	HasRetained bool
 	// Damaged counts, by topic, what could not be read and was deleted. The topic is empty where it is not known.
 	Damaged map[string]int
 	// Identity tells this broker from others. It is made when a store is first loaded.

@@ -96,15 +96,15 @@ func (s *Store) follow(deltas []Delta, to Position) error {
 	return nil
 }
 
-// Peek reads all but the queues, and changes nothing. It is for a store that follows.
+// Peek reads all but the queues and retained values, and changes nothing. It is for a store that follows.
 func (s *Store) Peek() (snapshot Snapshot, err error) {
 	err = s.db.View(func(txn *badger.Txn) error {
 		_, err := get(txn, keyIdentity, func(value []byte) error {
 			snapshot.Identity = string(value)
 			return nil
 		})
-		_, retainedErr := readRetained(bodyReader{txn: txn}, &snapshot)
-		return errors.Join(err, retainedErr, loadRules(txn, &snapshot), scanJSON(txn, keyTopic, &snapshot.Topics, nil), loadHistory(txn, &snapshot),
+		snapshot.HasRetained = hasRetained(txn)
+		return errors.Join(err, loadRules(txn, &snapshot), scanJSON(txn, keyTopic, &snapshot.Topics, nil), loadHistory(txn, &snapshot),
 			readSessions(txn, &snapshot, func(string) {}))
 	})
 	return snapshot, err

@@ -43,6 +43,8 @@ type RuleCounts struct {
 	Dropped   int64  `json:"dropped,omitempty"`
 	// RetainedQueued is set once a proxy has queued the retained values that it found.
 	RetainedQueued bool `json:"carried,omitempty"`
+	// Forwarding is set while a proxy has yet to queue those that the forwards of the latest change have brought it.
+	Forwarding bool `json:"forwarding,omitempty"`
 }
 
 // SaveSubqueue implements Steering.

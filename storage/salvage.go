@@ -7,16 +7,18 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A salvage copies what can be read of a closed store, and makes the copy agree with itself:
 // queues have no gaps, nothing refers to a lost block, and sizes and references are counted afresh.
 type salvage struct {
 	*source
-	report Report
-	shared sharedCopy
-	out    func(key, value []byte) error
-	blocks map[uint64]*blockUse // those that anything refers to; a size of 0 is a lost one
+	report   Report
+	shared   sharedCopy
+	retained RetainedTotals
+	out      func(key, value []byte) error
+	blocks   map[uint64]*blockUse // those that anything refers to; a size of 0 is a lost one
 }
 
 func newSalvage(in *inspection) (*salvage, error) {
@@ -69,6 +71,8 @@ func (r *salvage) copy(out func(key, value []byte) error) error {
 			queues[lastNumber([]byte(key[:len(kind)+8]))] = true
 		case keyRetained:
 			r.copyRetained(key)
+		case keyOldRetained:
+			r.copyOldRetained(key)
 		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyLive, keyShared, keySharedEntry, keyJoinList: // these are copied or made below
 		case keyRedo, keyFlush, keyPosition: // these mean nothing in another store
 		default:
@@ -79,6 +83,7 @@ func (r *salvage) copy(out func(key, value []byte) error) error {
 	for _, id := range slices.Sorted(maps.Keys(queues)) {
 		r.copyQueue(id)
 	}
+	r.put(keyRetainedTotals, r.retained.encode())
 	r.copyHistory()
 	r.copyLastRule()
 	r.copyBlocks()
@@ -98,18 +103,42 @@ func (r *salvage) copyRecord(key string) {
 	}
 }
 
+// copyRetained makes the totals and the index of expiries afresh.
 func (r *salvage) copyRetained(key string) {
+	if !strings.HasPrefix(key, keyRetainedValue) && !strings.HasPrefix(key, keyRetainedDisplaced) {
+		return
+	}
 	record, _ := r.value(key)
 	d := decoder{data: record}
-	switch value, ref := d.retained(); {
-	case d.err != nil:
+	if value := d.retained(key); r.copyValue(key, record, value, d.err) {
+		r.retained.count(value, len(record), 1)
+		if expiry := value.expiryKey(key); expiry != "" {
+			r.put(expiry, nil)
+		}
+	}
+}
+
+// copyOldRetained leaves the value for the first start to migrate.
+func (r *salvage) copyOldRetained(key string) {
+	record, _ := r.value(key)
+	d := decoder{data: record}
+	value, ref := d.oldRetained()
+	value.block = ref.block
+	r.copyValue(key, record, value, d.err)
+}
+
+func (r *salvage) copyValue(key string, record []byte, value *RetainedValue, damage error) (copied bool) {
+	switch {
+	case damage != nil:
 		r.lose("%s", describeKey([]byte(key)))
-	case !r.refer(ref.block):
-		r.lose("the retained value of %q", value.Topic)
+	case !r.refer(value.block):
+		r.lose("the retained value of %q", value.Name)
 	default:
 		r.put(key, record)
 		r.report.Retained++
+		return true
 	}
+	return false
 }
 
 // copyHistory leaves out each change of which a part is lost.

@@ -69,13 +69,14 @@ func busyBody(n int) *storage.Body { return st.Body(n, []int{700, 900, 1100, 800
 // expectTrue requires that all which a busyStore serves is what was stored, and counts it.
 func expectTrue(t *testing.T, r *st.Fixture) (served int) {
 	t.Helper()
-	for _, value := range r.Snapshot.Retained {
+	for _, value := range r.Values() {
 		var n int
-		_, err := fmt.Sscan(value.Topic, &n)
+		_, err := fmt.Sscan(value.Name, &n)
 		st.Must(t, err)
-		st.Equal(t, "a retained value", value.Body.Message, busyBody(n).Message)
-		r.DeleteRetained(value.Topic)
-		served++
+		if r.DeleteRetained(value.Name); !value.Body.Damaged() {
+			st.Equal(t, "a retained value", value.Body.Message, busyBody(n).Message)
+			served++
+		}
 	}
 	for _, session := range r.Snapshot.Sessions {
 		c := r.Consumer(session.ID)

@@ -52,7 +52,8 @@ type Store struct {
 	backups   sync.WaitGroup // added to under mu, and only until stop is closed
 	snapshots atomic.Int32   // how many backups are reading
 
-	pager sync.WaitGroup
+	pager    sync.WaitGroup
+	retained retainedState
 
 	atomicMu sync.RWMutex // read-locked by BeginAtomic, so that no batch is sealed before EndAtomic
 
@@ -100,6 +101,8 @@ func Open(o Options) (*Store, error) {
 	if err := s.openDB(); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", o.Dir, err)
 	}
+	s.retained.totals.Store(new(RetainedTotals))
+	s.renewViews()
 	go s.run()
 	s.pager.Go(s.page)
 	s.pager.Go(func() { s.whileLarge(collectEarly) })
@@ -145,6 +148,7 @@ func (s *Store) Close() error {
 		<-s.stopped
 		s.backups.Wait()
 		s.pager.Wait()
+		s.retained.reads.Lock()
 		s.closeErr = s.closeDB()
 	})
 	if fault := s.fault.Load(); fault != nil {

@@ -100,9 +100,12 @@ type Broker struct {
 	workers        *worker.Group
 	groupSignal    worker.Signal // wakes the dispatcher of splits and $share groups
 
-	// retainMu makes one step of storing a retained or held message and delivering it, of subscribing
-	// and sending the retained values, and of changing the rules. It guards no data, but
-	// since the rules stand still while it is held, their table may then be read.
+	// rulesMu is read-held while retained values are read from the disk by the rules, and held to change those.
+	// Publishers never take it.
+	rulesMu sync.RWMutex
+	// retainMu makes one step of storing a retained or held message and delivering it, of subscribing and
+	// reserving the place of the retained values, and of changing the rules. Neither lock guards data, but
+	// since the rules stand still while either is held, their table may then be read.
 	retainMu sync.Mutex
 	rules    *virtualtopic.Table
 
@@ -111,7 +114,7 @@ type Broker struct {
 	links   announcer
 }
 
-// New loads a broker from its store. Until Start, all that it does by itself is finish moving retained values.
+// New loads a broker from its store. Until Start, it does nothing by itself.
 func New(o Options) (*Broker, error) {
 	snapshot, err := o.Store.Load()
 	if err != nil {
@@ -131,7 +134,13 @@ func New(o Options) (*Broker, error) {
 	}
 	b.Admin.LoadRules(snapshot)
 	b.registry.Load(snapshot)
-	if err := b.Admin.Recover(snapshot.Retained); err != nil {
+	b.retained.LoadStreams(snapshot.RetainedStreams, func(clientID string) *session.Session {
+		if info := b.registry.Find(clientID); info != nil {
+			return info.Session
+		}
+		return nil
+	})
+	if err := b.Admin.Recover(); err != nil {
 		b.Close()
 		return nil, err
 	}
@@ -155,7 +164,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	}{b.catalogue, oldNames})
 	b.links.router, b.links.last = b.router, bridge.NewAnnouncement(b.identity)
 	b.retained = retained.New(retained.Options{
-		Store: o.Store, Rules: b.rules, Drops: &b.shared.Drops, OnMoved: func(value *retained.Value) { b.router.QueueRetained(value, nil) },
+		Store: o.Store, Shared: &b.shared, Router: b.router, Rules: b.rules, RulesLock: b.rulesMu.RLocker(), InOrder: b.inOrder,
 	})
 	b.held = held.Load(held.Options{Store: o.Store, Shared: &b.shared, Router: b.router, Catalogue: b.catalogue, InOrder: b.inOrder}, snapshot.Held)
 	b.registry = registry.New(registry.Options{
@@ -227,7 +236,7 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.workers.OnSignal(b.held.Signal, b.held.Step)
 	b.workers.OnSignal(b.groupSignal, sharegroup.NewDispatcher(&b.shared, b.router.NewGroupPlanner()).Step)
 	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
-	b.workers.Every(time.Minute, b.retained.Expire)
+	b.workers.Every(time.Second, b.retained.ReviewStreams)
 	b.workers.Every(time.Second, b.monitor.StopIfIdle)
 	b.startUpkeep()
 	return nil
@@ -238,11 +247,13 @@ func (b *Broker) startUpkeep() {
 	b.Admin.StartUpkeep()
 	b.router.ExpireOldNames(time.Now())
 	b.workers.Every(oldnames.SaveEvery, func() { b.router.ExpireOldNames(time.Now()) })
-	b.workers.Every(time.Hour, func() {
-		b.inOrder(func() {
-			b.retained.ExpireDisplaced(func(change uint64) bool { return b.Admin.History().Change(change) != nil })
-		})
-	})
+	expireValues := func() {
+		if err := b.retained.Expire(b.workers.Err); err != nil && b.workers.Err() == nil {
+			b.log.Error("cannot delete expired retained values", "error", err)
+		}
+	}
+	b.workers.Go(expireValues)
+	b.workers.Every(time.Minute, expireValues)
 	b.workers.Every(100*time.Millisecond, b.Inspect.SpaceLog())
 	b.workers.Sparingly(b.Inspect.WarningLog())
 	b.workers.Sparingly(b.expireQueued)
@@ -283,7 +294,7 @@ func (b *Broker) Policy() *access.Policy { return b.policy.Load() }
 
 // SetPolicy puts new rights in force. Call WithdrawGrants once the edge has ended the logins that are gone.
 func (b *Broker) SetPolicy(policy *access.Policy) {
-	b.inOrder(func() {
+	b.changingRules(func() {
 		b.policy.Store(policy)
 		b.router.SetACL(policy.ACL())
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -25,7 +26,7 @@ func (b *Broker) OpenInbound(remote string) outlet.Inbound {
 }
 
 func (in *inbound) Publish(remoteTopic string, m *message.Message) (storage.Ticket, error) {
-	return in.route(remoteTopic, m, func(string, []byte) bool { return false })
+	return in.route(remoteTopic, m, func([]string, []byte) bool { return false })
 }
 
 func (in *inbound) PublishRetained(remoteTopic string, m *message.Message) (storage.Ticket, error) {
@@ -34,7 +35,7 @@ func (in *inbound) PublishRetained(remoteTopic string, m *message.Message) (stor
 }
 
 // route sends a message on, unless isRepeat says that local subscribers have had it.
-func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(actual string, payload []byte) bool) (storage.Ticket, error) {
+func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(names []string, payload []byte) bool) (storage.Ticket, error) {
 	b := in.broker
 	in.Begin(m)
 	pl, err := in.Plan([]byte(remoteTopic))
@@ -44,13 +45,16 @@ func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(a
 	if in.MustObserve(pl) {
 		in.Observe(pl, m.Payload)
 	}
+	if len(pl.Topics) > 0 && isRepeat(pl.Topics[0].Names, m.Payload) {
+		return 0, nil
+	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	switch pl = in.Renew(pl); {
 	case pl.Refusal != nil || len(m.Properties) > 0 && CheckResponseTopic(wire.ReadPassThrough(m.Properties).ResponseTopic) != nil:
 		b.shared.Drops.Add(message.DropRefused, in.Remote, remoteTopic, 1)
 		return 0, nil
-	case len(pl.Topics) == 0 || isRepeat(pl.Actual(), m.Payload):
+	case len(pl.Topics) == 0:
 		return 0, nil
 	}
 	if m.QoS > message.AtMostOnce {
@@ -67,48 +71,55 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) {
 	if topic.CheckName(remoteTopic) != nil {
 		return
 	}
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
+	b.rulesMu.RLock()
+	defer b.rulesMu.RUnlock()
 	var topics []virtualtopic.Topic
 	for _, name := range b.rules.LocalNames(in.Remote, remoteTopic) {
-		if actual := b.rules.Actual(name); !b.retained.HasPayload(actual, m.Payload) {
-			topics = append(topics, b.rules.Topic(actual, name))
+		if t := b.rules.Topic(b.rules.Actual(name), name); !b.retained.HasPayload(t.Names, m.Payload) {
+			topics = append(topics, t)
 		}
 	}
 	m.Retain = true
 	in.Message.Begin(nil, m)
-	b.retained.Set(topics, in.Who, &in.Message.Publication)
+	b.inOrder(func() {
+		b.store.BeginAtomic()
+		defer b.store.EndAtomic()
+		b.retained.Set(topics, in.Who, &in.Message.Publication)
+	})
 }
 
 func (in *inbound) Retained(remoteFilter string) (remoteTopics []string) {
 	b := in.broker
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
-	for _, rule := range b.rules.ProxiesTo(in.Remote, remoteFilter) {
+	b.rulesMu.RLock()
+	proxies := b.rules.ProxiesTo(in.Remote, remoteFilter)
+	b.rulesMu.RUnlock()
+	for _, rule := range proxies {
 		filter := rule.Filter()
 		if !topic.HasWildcard(remoteFilter) { // this is asked for each topic of a 3.1.1 remote, so it must not scan
 			if name, ok := rule.LocalName(remoteFilter); ok {
 				filter = name
 			}
 		}
-		for _, value := range b.retained.Current(b.rules.Downstream(filter)...) {
-			if inCharge, name := b.rules.ProxyOf(b.rules.Names(value.Topic)); inCharge == rule {
+		// After an error the store has stopped, and so does the broker.
+		_ = b.retained.Each([]string{filter}, func(_ *retained.Value, names []string) bool {
+			if inCharge, name := b.rules.ProxyOf(names); inCharge == rule {
 				if there, ok := rule.RemoteName(name); ok && topic.Overlap(remoteFilter, there) {
 					remoteTopics = append(remoteTopics, there)
 				}
 			}
-		}
+			return false
+		}, nil)
 	}
 	return remoteTopics
 }
 
 func (in *inbound) QueueRetained(remoteTopic string) {
 	b := in.broker
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
+	b.rulesMu.RLock()
+	defer b.rulesMu.RUnlock()
 	for _, name := range b.rules.LocalNames(in.Remote, remoteTopic) {
-		for _, value := range b.retained.Current(b.rules.Actual(name)) {
-			b.router.QueueRetained(value, nil)
+		if value := b.retained.Get(b.rules.Names(name)); value != nil {
+			b.inOrder(func() { b.retained.QueueForProxies([]*retained.Value{value}) })
 		}
 	}
 }

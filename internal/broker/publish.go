@@ -158,12 +158,6 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 	p.NoteOldNames(pl)
 	m.Retain = m.Retain && !pl.NeverRetains
 	retains := m.Retain && len(pl.Topics) > 0
-	if retains {
-		for _, t := range pl.Topics {
-			b.retained.FinishReturn(t.Actual())
-		}
-	}
-
 	stores := m.QoS > message.AtMostOnce || retains || pl.MayHold || alongside != nil
 	if stores {
 		b.store.BeginAtomic()

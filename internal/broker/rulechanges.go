@@ -3,7 +3,6 @@ package broker
 import (
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
-	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -11,13 +10,13 @@ import (
 // ruleChanges implements admin.Broker.
 type ruleChanges struct{ broker *Broker }
 
-func (r ruleChanges) InOrder(step func()) { r.broker.inOrder(step) }
+func (r ruleChanges) InOrder(step func()) { r.broker.changingRules(step) }
 
 func (r ruleChanges) Announce() { r.broker.links.announce() }
 
-// Apply makes one step of changing the rules, beginning to move the retained values, and sending
-// those that new subscribe rules bring. So no subscriber sees the new rules with the old values.
-func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters, isUndo bool) (applied routing.Applied, move *retained.Move) {
+// Apply makes one step of changing the rules and reserving places for the retained values that
+// new subscribe rules bring. Then it queues the first page of those.
+func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters) (applied routing.Applied) {
 	b := r.broker
 	var prioritized []*session.Session
 	var subscribeRules []*virtualtopic.Rule
@@ -41,41 +40,42 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 	if change.After != nil {
 		affected = change.After.AffectedFilters(change)
 	}
-	beginMove := func() {
-		move = b.retained.BeginMove(applied.Affected, change.Reversal(isUndo), b.Admin.History().Revision())
-	}
+	gone, _ := change.Forwards()
+	owed := map[*virtualtopic.Rule][]*retained.Stream{}
+	b.changingRules(func() {
+		if len(gone) > 0 {
+			b.retained.EndMove()
+		}
+		b.router.Apply(change, wide, affected, func(done routing.Applied) {
+			applied = done
+			for _, rule := range subscribeRules {
+				for _, s := range b.router.SubscribersOf(rule) {
+					owed[rule] = append(owed[rule], b.retained.Owe(s.Session, s.Filters, rule, change.Replaced(rule)))
+				}
+			}
+		})
+	})
 
 	var pub session.Publication
-	defer pub.Out.Flush()
-	b.retainMu.Lock()
-	defer b.retainMu.Unlock()
-	b.router.Apply(change, wide, affected, func(done routing.Applied) {
-		if applied = done; len(subscribeRules) > 0 {
-			beginMove()
+	b.rulesMu.RLock()
+	defer b.rulesMu.RUnlock()
+	for rule, streams := range owed {
+		start := (*retained.Stream).Start
+		if rule.About == "" && !b.retained.MayHaveAny(rule.Filter()) {
+			start = (*retained.Stream).Cancel
 		}
-		for _, rule := range subscribeRules {
-			b.sendRetainedOf(rule, change.Replaced(rule), &pub)
+		for _, s := range streams {
+			start(s, &pub)
+			pub.Out.Flush()
 		}
-	})
-	if len(subscribeRules) == 0 {
-		beginMove() // it may take a while, and nothing needs planning to wait for it
 	}
 	applied.Ticket = max(applied.Ticket, pub.Ticket)
-	return applied, move
+	return applied
 }
 
-// sendRetainedOf sends the retained values that a new subscribe rule brings to the clients which
-// already hold a filter for them. replaced is the rule that it takes the place of, or nil. retainMu is held.
-func (b *Broker) sendRetainedOf(rule, replaced *virtualtopic.Rule, pub *session.Publication) {
-	if rule.About == "" && !b.retained.MayHaveAny(b.rules.Downstream(rule.Filter())) {
-		return
-	}
-	for _, s := range b.router.SubscribersOf(rule) {
-		b.sendRetained(s.Session, b.rules.RuleSources(s.Who, rule), pub, func(t virtualtopic.Topic) []virtualtopic.Delivery {
-			before := t.Without(rule)
-			return t.Deliveries(s.Only(func(sub message.Subscription) bool {
-				return routing.WantsRetained(sub) && !before.ReceivedBy(s.Who, sub.Filter) && (replaced == nil || !t.GivenBy(replaced, s.Who, sub.Filter))
-			}))
-		})
-	}
+// changingRules runs a step that may change the rule table, if only for a moment.
+func (b *Broker) changingRules(step func()) {
+	b.rulesMu.Lock()
+	defer b.rulesMu.Unlock()
+	b.inOrder(step)
 }

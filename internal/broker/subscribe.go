@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker/bridge"
-	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/condition"
 	"github.com/vtmq/vtmq/internal/message"
@@ -56,46 +56,41 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 	return cmp.Or(err, c.removeChildRules(endedNames))
 }
 
-// subscribeInOrder makes one step of adding subscriptions and queueing their retained values. So each
-// retained value comes either as such or as a new message, and no newer message gets ahead of it.
+// subscribeInOrder adds subscriptions, and queues the first page of their retained values. That is read
+// from the disk under no lock that publishers need.
 func (c *Client) subscribeInOrder(subs []message.Subscription, refusals []error, answer func(storage.Ticket)) (endedNames []string, _ error) {
+	c.broker.rulesMu.RLock()
+	defer c.broker.rulesMu.RUnlock()
+	endedNames, owed, err := c.addSubscriptions(subs, refusals, answer)
+	if owed != nil {
+		owed.Start(&c.Message.Publication)
+	}
+	return endedNames, err
+}
+
+// addSubscriptions makes one step of adding subscriptions and reserving the place of their retained values. So each
+// retained value comes either as such or as a new message, and no newer message gets ahead of it.
+func (c *Client) addSubscriptions(subs []message.Subscription, refusals []error, answer func(storage.Ticket)) (endedNames []string, owed *retained.Stream, _ error) {
 	b := c.broker
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.IsEvicted() {
-		return nil, registry.ErrEvicted
+		return nil, nil, registry.ErrEvicted
 	}
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	b.router.Subscribe(c.Client, subs, refusals, func(done routing.Subscribed) {
+		if len(done.Filters) > 0 {
+			if owed = b.retained.Owe(c.Session, done.Filters, nil, nil); done.Ticket != 0 {
+				done.Ticket = max(done.Ticket, owed.Save())
+			}
+		}
 		answer(done.Ticket)
 		if endedNames = done.EndedNames; done.IsLink {
 			b.links.greet(c.ID, &c.Message.Publication)
 		}
-		var sources []string
-		for _, filter := range done.Filters {
-			sources = append(sources, b.rules.Sources(c.Client, filter)...)
-		}
-		b.sendRetained(c.Session, sources, &c.Message.Publication, func(t virtualtopic.Topic) []virtualtopic.Delivery { return t.Deliveries(done.Retained) })
 	})
-	return endedNames, nil
-}
-
-// sendRetained queues a session's deliveries of the retained values under sources. retainMu is held.
-func (b *Broker) sendRetained(to *session.Session, sources []string, pub *session.Publication, deliveries func(virtualtopic.Topic) []virtualtopic.Delivery) {
-	m, values := &delivery.Message{Shared: &b.shared}, b.retained.Current(sources...)
-	entries := make([]storage.Entry, 0, len(values))
-	for _, value := range values {
-		if value.Body.Expired() {
-			continue
-		}
-		m.Subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
-		for _, d := range virtualtopic.ApplyConditions(deliveries(b.rules.Topic(b.rules.Actual(value.Topic), value.PublishedAs)), m) {
-			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
-			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
-		}
-	}
-	to.DeliverRetained(entries, pub)
+	return endedNames, owed, nil
 }
 
 func readSettings(properties []message.UserProperty) (message.Settings, error) {

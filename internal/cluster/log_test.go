@@ -35,7 +35,7 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	later := st.Retained("later", st.Body(3, 10))
 	next.SaveRetained(later)
 	next.Reopen()
-	st.ExpectRetained(t, next.Snapshot.Retained, kept, later)
+	st.ExpectRetained(t, next.Values(), kept, later)
 }
 
 func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {

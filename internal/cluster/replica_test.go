@@ -41,7 +41,7 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	st.Must(t, err)
 	_, err = leader.Load()
 	st.Must(t, err)
-	values := []storage.RetainedValue{st.Retained("early", st.Body(1, 10)), st.Retained("late", st.Body(2, 10))}
+	values := []*storage.RetainedValue{st.Retained("early", st.Body(1, 10)), st.Retained("late", st.Body(2, 10))}
 	for _, value := range values {
 		st.Must(t, leader.Wait(leader.SaveRetained(value)))
 	}
@@ -65,9 +65,8 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	n := upgraded(deltas[:len(deltas)-1])
 	s.restart(n)
 	st.Must(t, s.catchUp(n))
-	snapshot, err := n.replica.store.Peek()
-	st.Must(t, err)
-	st.ExpectRetained(t, snapshot.Retained, values...)
+	s.restart(n)
+	st.ExpectRetained(t, st.AllRetained(t, n.replica.store), values...)
 	st.Equal(t, "the condition of an emptied store", upgraded(nil).replica.currentStatus().state, damaged)
 }
 

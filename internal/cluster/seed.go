@@ -25,7 +25,7 @@ func (n *Node) findSeed() (bool, error) {
 	if err != nil {
 		return false, fatalError{err}
 	}
-	found := snapshot.Rules.Len()+len(snapshot.Retained)+len(snapshot.Sessions)+len(snapshot.History) > 0 ||
+	found := snapshot.Rules.Len()+len(snapshot.Sessions)+len(snapshot.History) > 0 || snapshot.HasRetained ||
 		slices.ContainsFunc(snapshot.Topics, func(t storage.KnownTopic) bool { return t.Description != nil })
 	if found {
 		n.seed.Store(&seed{identity: snapshot.Identity})

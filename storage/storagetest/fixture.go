@@ -3,6 +3,7 @@ package storagetest
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -162,24 +163,44 @@ func ExpectEntry(t T, got, want storage.Entry) {
 	Equal(t, "body", got.Body.Message, want.Body.Message)
 }
 
+// Values is AllRetained of the fixture.
+func (r *Fixture) Values() []*storage.RetainedValue { return AllRetained(r.t, r) }
+
+// AllRetained reads the retained values of a store, but for the displaced ones.
+func AllRetained(t T, store storage.Retained) []*storage.RetainedValue {
+	t.Helper()
+	view := store.ViewRetained()
+	defer view.Close()
+	return valuesOf(t, view)
+}
+
+func valuesOf(t T, view *storage.RetainedView) (values []*storage.RetainedValue) {
+	t.Helper()
+	_, err := view.Scan(storage.EveryName, nil, new(math.MaxInt), func(value *storage.RetainedValue) string {
+		Must(t, view.ReadBody(value))
+		values = append(values, value)
+		return ""
+	})
+	Must(t, err)
+	return values
+}
+
 // ExpectRetained compares two sets of retained values by content.
-func ExpectRetained(t T, got []storage.RetainedValue, want ...storage.RetainedValue) {
+func ExpectRetained(t T, got []*storage.RetainedValue, want ...*storage.RetainedValue) {
 	t.Helper()
 	type content struct {
 		storage.RetainedValue
 		message.Message
 	}
-	byTopic := func(values []storage.RetainedValue) map[string]content {
+	byName := func(values []*storage.RetainedValue) map[string]content {
 		contents := map[string]content{}
-		for _, value := range values {
-			m := value.Body.Message
-			value.Body = nil
-			contents[value.Topic] = content{value, m}
+		for _, v := range values {
+			contents[v.Name] = content{storage.RetainedValue{PublishedAs: v.PublishedAs, Stamp: v.Stamp, Publisher: v.Publisher, DisplacedBy: v.DisplacedBy}, v.Body.Message}
 		}
 		return contents
 	}
 	Equal(t, "number of retained values", len(got), len(want))
-	Equal(t, "retained values", byTopic(got), byTopic(want))
+	Equal(t, "retained values", byName(got), byName(want))
 }
 
 // Body makes a body whose payload is noise that depends on seed.
@@ -196,8 +217,8 @@ func Entry(body *storage.Body) storage.Entry {
 }
 
 // Retained makes a body the retained value of a topic.
-func Retained(topic string, body *storage.Body) storage.RetainedValue {
-	return storage.RetainedValue{Topic: topic, PublishedAs: topic, Stamp: 1, Body: body}
+func Retained(topic string, body *storage.Body) *storage.RetainedValue {
+	return &storage.RetainedValue{Name: topic, PublishedAs: topic, Stamp: 1, Body: body}
 }
 
 // Must fails the test on an error.

@@ -13,7 +13,7 @@ import (
 type model struct {
 	rig      *Fixture
 	queues   []*modelQueue
-	retained map[string]storage.RetainedValue
+	retained map[string]*storage.RetainedValue
 	bodies   []*storage.Body // any of them may be stored again, even after its last holder has gone
 	made     int
 }
@@ -31,7 +31,7 @@ var (
 )
 
 func agreesWithModel(t *rapid.T, r *Fixture) {
-	m := &model{rig: r, retained: map[string]storage.RetainedValue{}}
+	m := &model{rig: r, retained: map[string]*storage.RetainedValue{}}
 	for range 3 {
 		m.queues = append(m.queues, &modelQueue{Consumer: r.NewSession(), head: 1})
 	}
@@ -96,9 +96,8 @@ func (m *model) move(t *rapid.T) {
 	if value, ok := m.retained[from]; ok {
 		delete(m.retained, from)
 		m.rig.DeleteRetained(from)
-		value.Topic = to
-		m.retained[to] = value
-		m.rig.SaveRetained(value)
+		m.retained[to] = Retained(to, value.Body)
+		m.rig.SaveRetained(m.retained[to])
 	}
 }
 
@@ -134,10 +133,10 @@ func (m *model) reopen(t *rapid.T) {
 		Equal(t, "progress", q.Progress(), want)
 		q.Expect(q.head, q.entries[q.head-1:]...)
 	}
-	ExpectRetained(t, m.rig.Snapshot.Retained, slices.Collect(maps.Values(m.retained))...)
+	ExpectRetained(t, m.rig.Values(), slices.Collect(maps.Values(m.retained))...)
 
 	m.bodies = nil
-	for _, value := range m.rig.Snapshot.Retained {
-		m.retained[value.Topic], m.bodies = value, append(m.bodies, value.Body)
+	for _, value := range m.rig.Values() {
+		m.retained[value.Name], m.bodies = value, append(m.bodies, value.Body)
 	}
 }

@@ -143,7 +143,7 @@ func sharedBodyIsStoredOnce(t *testing.T, r *Fixture) {
 	const size = 100_000
 	body := Body(1, size)
 	var consumers []*Consumer
-	var values []storage.RetainedValue
+	var values []*storage.RetainedValue
 	r.BeginAtomic()
 	for i := range 10 {
 		consumers, values = append(consumers, r.NewSession()), append(values, Retained(fmt.Sprint(i), body))
@@ -153,9 +153,9 @@ func sharedBodyIsStoredOnce(t *testing.T, r *Fixture) {
 	r.EndAtomic()
 
 	r.Reopen()
-	ExpectRetained(t, r.Snapshot.Retained, values...)
+	ExpectRetained(t, r.Values(), values...)
 	late := r.NewSession()
-	late.Append(Entry(r.Snapshot.Retained[0].Body))
+	late.Append(Entry(r.Values()[0].Body))
 	r.Commit()
 	if got := r.Size(); got < size || got > size*11/10 {
 		t.Fatalf("Size is %d for 21 holders of %d bytes", got, size)
@@ -164,7 +164,7 @@ func sharedBodyIsStoredOnce(t *testing.T, r *Fixture) {
 		c = r.Consumer(c.ID)
 		c.Expect(1, Entry(body))
 		c.Advance(2)
-		r.DeleteRetained(values[i].Topic)
+		r.DeleteRetained(values[i].Name)
 	}
 	r.Commit()
 	late.Expect(1, Entry(body))

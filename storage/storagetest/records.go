@@ -1,7 +1,6 @@
 package storagetest
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -67,10 +66,10 @@ func rulesSurvive(t *testing.T, r *Fixture) {
 }
 
 func retainedSurvive(t *testing.T, r *Fixture) {
-	forwarded := storage.RetainedValue{Topic: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
+	forwarded := &storage.RetainedValue{Name: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
 	forwarded.Publisher = virtualtopic.Client{ID: "pump", User: "ann"}
 	replacement := Retained("replaced", Body(1, 10))
-	displaced := storage.RetainedValue{Topic: "new", PublishedAs: "new", Body: Body(4, 10), DisplacedIn: 9}
+	displaced := &storage.RetainedValue{Name: "new", PublishedAs: "new", Body: Body(4, 10), DisplacedBy: 9}
 	r.SaveRetained(forwarded)
 	r.SaveRetained(displaced)
 	r.SaveRetained(Retained("replaced", Body(2, 5000)))
@@ -83,11 +82,14 @@ func retainedSurvive(t *testing.T, r *Fixture) {
 	size := r.Size()
 
 	r.Reopen()
-	at := slices.IndexFunc(r.Snapshot.Retained, func(v storage.RetainedValue) bool { return v.DisplacedIn == 9 })
-	ExpectRetained(t, r.Snapshot.Retained[at:at+1], displaced)
-	ExpectRetained(t, slices.Delete(r.Snapshot.Retained, at, at+1), forwarded, replacement)
-	r.DeleteRetained(displaced.Key())
 	Equal(t, "Size", r.Size(), size)
+	view := r.ViewRetained()
+	ExpectRetained(t, valuesOf(t, view.Displaced()), displaced)
+	ExpectRetained(t, valuesOf(t, view), forwarded, replacement)
+	view.Close()
+	totals := r.RetainedTotals()
+	Equal(t, "the totals", []int64{totals.Values, totals.Displaced, totals.Moved}, []int64{2, 1, 1})
+	r.DeleteDisplaced("new")
 	r.DeleteRetained("new")
 	r.DeleteRetained("replaced")
 	r.AwaitEmpty()

@@ -37,10 +37,10 @@ type Egress interface {
 
 // A Broker is the path of messages, which must never see half of a change.
 type Broker interface {
-	// InOrder runs a step while nobody subscribes, or reads the rules for a retained or held message.
+	// InOrder runs a step while nobody subscribes, reads retained values, or reads the rules for a retained or held message.
 	InOrder(step func())
-	// Apply puts a stored change in force. The move is nil unless retained values have to follow it.
-	Apply(change virtualtopic.Change, wide *routing.WideFilters, isUndo bool) (routing.Applied, *retained.Move)
+	// Apply puts a stored change in force.
+	Apply(change virtualtopic.Change, wide *routing.WideFilters) routing.Applied
 	// Announce tells other brokers if this one's proxies now lead elsewhere.
 	Announce()
 }
@@ -78,7 +78,7 @@ type Admin struct {
 	savedCounts map[uint64]storage.RuleCounts // by lineage
 	// loadedProxies are those that the store held, by lineage, until Start.
 	loadedProxies map[uint64]*outlet.Outlet
-	moveDone      chan struct{} // not nil while retained values move
+	moveDone      chan struct{} // not nil while retained values or topics move
 }
 
 // New returns an Admin that has yet to Load.

@@ -1,13 +1,11 @@
 package admin_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
-	"github.com/vtmq/vtmq/internal/broker/admin"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
 	"github.com/vtmq/vtmq/internal/message"
 	st "github.com/vtmq/vtmq/storage/storagetest"
@@ -113,31 +111,4 @@ func TestAMoveHoldsUpAnOperatorsChangeButNoLearnedBind(t *testing.T) {
 	finish()
 	st.Must(t, <-made)
 	wantRules(t, b, " operator", "device learned")
-}
-
-func TestAStartServesValuesThatAreStillMoving(t *testing.T) {
-	t.Parallel()
-	const values = admin.MaxValuesAtStart + 1
-	dir := t.TempDir()
-	b := brokertest.StartIn(t, dir)
-	c := b.Connect("device")
-	for n := range values {
-		c.Retain(fmt.Sprint("old/", n), "value")
-	}
-	b.Stop()
-	// This is what a crash leaves if it comes just after the forward is stored.
-	store, closeStore := brokertest.OpenStore(t, dir)
-	snapshot, err := store.Load()
-	st.Must(t, err)
-	change, err := snapshot.Rules.Prepare(virtualtopic.Edit{Make: []virtualtopic.Spec{brokertest.Forward("old/#", "new/#")}, Subscriptions: new(virtualtopic.Subscriptions)})
-	st.Must(t, err)
-	store.SaveRules(change)
-	closeStore()
-
-	b = brokertest.StartIn(t, dir).Restart() // this cuts the move short again
-	b.Connect("device").Retain(fmt.Sprint("new/", values-1), "")
-	st.Equal(t, "values served", served(t, b, "new/#"), values-1)
-	_, err = b.Admin.ChangeRules(brokertest.Operator, []string{"r1"}, nil)
-	st.Must(t, err)
-	st.Equal(t, "values under each name", [2]int{served(t, b, "old/#"), served(t, b, "new/#")}, [2]int{0, values - 1})
 }

@@ -13,13 +13,9 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// An edit of more rules than this is tried on a copy of the table, while routing goes on. A
-// dry run stops routing for each rule and retained value that it looks into, so it turns to a copy sooner.
-const (
-	maxInPlace       = 500
-	maxDryRunInPlace = 16
-	maxValuesInPlace = 10_000
-)
+// An edit of more rules than this is tried on a copy of the table, while routing goes on. So is an
+// operator's dry run, which looks into retained values on the disk.
+const maxInPlace = 500
 
 // A chooser says what to change in a table. It is called under editMu, perhaps more than once.
 type chooser func(*virtualtopic.Table) (virtualtopic.Edit, error)
@@ -33,6 +29,12 @@ func (a *Admin) edit(r Request, choose chooser) (Result, error) {
 	change, err := a.prepare(r, choose)
 	if err == nil && r.waitsForMove(change) && (a.moveDone != nil || a.o.Workers.Err() != nil) {
 		if err = a.awaitMove(); err == nil {
+			change, err = a.prepare(r, choose)
+		}
+	}
+	if move := a.o.Retained.NewMove(change, r.undo != nil); err == nil && move != nil && !r.DryRun {
+		defer a.o.Broker.InOrder(a.o.Retained.EndMove)
+		if err = a.runMove(func() error { return move.Run(a.step) }); err == nil {
 			change, err = a.prepare(r, choose)
 		}
 	}
@@ -66,11 +68,13 @@ func (a *Admin) edit(r Request, choose chooser) (Result, error) {
 	}
 	a.logChange(change, result.CutOff)
 
-	err = a.apply(change, wide, r.undo != nil)
+	err = a.apply(change, wide)
 	if a.revision.Store(result.Revision); err != nil {
 		return result, err
 	}
-	ready, err = a.followUp(change)
+	err = a.queueForwarded(redirected(change, r.undo != nil))
+	ready, followErr := a.followUp(change)
+	err = cmp.Or(err, followErr)
 	if r.undo != nil || entry != nil && len(entry.Moved) > 0 {
 		a.finishMovingDescriptions(entry)
 		err = cmp.Or(err, a.o.Store.Wait(a.o.Store.Latest()))
@@ -93,7 +97,7 @@ func (a *Admin) prepare(r Request, choose chooser) (change virtualtopic.Change, 
 		}
 	}
 	edit.MaxOwn, edit.MaxOwnTotal, edit.Revision = a.o.MaxOwnRules, a.o.MaxOwnRulesTotal, a.o.History.Revision()
-	if edit.Len() > maxInPlace || r.DryRun && (edit.Len() > maxDryRunInPlace || a.o.Retained.Len() > maxValuesInPlace) {
+	if edit.Len() > maxInPlace || r.DryRun && r.Operator {
 		change, err = a.o.Router.PrepareOnCopy(edit)
 	} else {
 		a.o.Broker.InOrder(func() { change, err = a.o.Router.Prepare(edit) })
@@ -141,24 +145,24 @@ func (a *Admin) commit(r *Request, change virtualtopic.Change, entry *storage.Ch
 	ticket := a.o.Store.SaveRules(change)
 	a.o.Router.SaveWideFilters(wide)
 	a.o.Router.MarkFormerMembers(change)
+	if len(redirected(change, r.undo != nil)) > 0 {
+		a.setForwarding(true)
+	}
 	a.record(r, entry)
 	a.o.Store.EndAtomic()
 	return wide, a.o.Store.Wait(ticket)
 }
 
-// apply puts a stored change in force, and returns once the retained values have followed. It lets go of editMu while they move.
-func (a *Admin) apply(change virtualtopic.Change, wide *routing.WideFilters, isUndo bool) error {
+// apply puts a stored change in force, and returns once the catalogue's topics have followed. It lets go of editMu while they move.
+func (a *Admin) apply(change virtualtopic.Change, wide *routing.WideFilters) error {
 	for _, rule := range change.Added {
 		a.openOutlet(rule, storage.RuleCounts{}, nil)
 	}
-	applied, move := a.o.Broker.Apply(change, wide, isUndo)
-	if move == nil {
+	applied := a.o.Broker.Apply(change, wide)
+	if len(applied.Affected) == 0 {
 		return a.o.Store.Wait(applied.Ticket)
 	}
-	a.moveDone = make(chan struct{})
-	return a.runMove(func() error {
-		return cmp.Or(a.moveTopics(applied.CatalogueBatches), move.Finish(a.step), a.o.Store.Wait(applied.Ticket))
-	})
+	return a.runMove(func() error { return cmp.Or(a.moveTopics(applied.CatalogueBatches), a.o.Store.Wait(applied.Ticket)) })
 }
 
 // followUp brings backlogs, counts and the egress into line with a change that is in force.

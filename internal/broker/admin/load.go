@@ -1,17 +1,13 @@
 package admin
 
 import (
-	"slices"
+	"cmp"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
-
-// With more retained values than this, a start does not wait for those that have yet to move.
-const maxValuesAtStart = 10_000
 
 // LoadRules gives the stored rules their counts and backlogs. It comes before the sessions are loaded.
 func (a *Admin) LoadRules(snapshot storage.Snapshot) {
@@ -43,59 +39,36 @@ func (a *Admin) LoadRules(snapshot storage.Snapshot) {
 	}
 }
 
-// Recover loads the retained values, and finishes the last change. A crash may have come between
-// storing that and moving its topics, descriptions and retained values.
-func (a *Admin) Recover(values []retained.Value) error {
+// Recover finishes the last change. A crash may have come between storing that and moving its topics
+// and descriptions, or queueing retained values for proxies.
+func (a *Admin) Recover() error {
 	for _, batch := range a.o.Catalogue.ApplyForwards([]string{topic.Rest}, a.o.Rules.Names) {
 		batch()
 	}
 	latest := a.o.History.Latest()
 	a.finishMovingDescriptions(latest)
-	reversal, err := reversalOf(latest)
-	if err != nil {
-		return err
-	}
-	unqueued := slices.DeleteFunc(a.o.Rules.OutboundRules(), func(rule *virtualtopic.Rule) bool {
-		return rule.Kind != virtualtopic.Proxy || a.savedCounts[rule.Lineage].RetainedQueued
-	})
-	switch move := a.o.Retained.Load(values, reversal, a.o.History.Revision()); {
-	case move == nil:
-	case len(values) > maxValuesAtStart && len(unqueued) == 0:
-		a.moveInBackground(move)
-	default:
-		err = move.Finish(a.step)
-	}
-	for _, proxy := range unqueued {
-		if err == nil {
-			err = a.queueRetained(proxy)
-		}
-	}
-	return err
+	return a.finishQueueing(latest)
 }
 
-// reversalOf is nil unless the change undid a forward or gave it another to.
-func reversalOf(entry *storage.Change) (_ *virtualtopic.Reversal, err error) {
-	if entry == nil {
-		return nil, nil
+// ExpireDisplaced deletes the displaced retained values that no change can bring back any more.
+func (a *Admin) ExpireDisplaced() error {
+	a.editMu.Lock()
+	defer a.editMu.Unlock()
+	if a.moveDone != nil {
+		return nil
 	}
-	forwards := func(specs []storage.NumberedSpec) (rules []*virtualtopic.Rule) {
-		for _, spec := range specs {
-			if spec.Kind == virtualtopic.Forward && err == nil {
-				var rule *virtualtopic.Rule
-				rule, err = virtualtopic.Compile(spec.Spec, spec.Number)
-				rules = append(rules, rule)
+	return a.o.Retained.ExpireDisplaced(func() map[uint64]bool {
+		lineages := map[uint64]bool{}
+		for _, rule := range a.o.Rules.Unsorted() {
+			lineages[rule.Lineage] = true
+		}
+		for _, entry := range a.o.History.Entries() {
+			for _, spec := range entry.Removed {
+				lineages[cmp.Or(spec.Lineage, spec.Number)] = true
 			}
 		}
-		return rules
-	}
-	change := virtualtopic.Change{Removed: forwards(entry.Removed)}
-	if len(change.Removed) > 0 {
-		change.Added = forwards(entry.Added)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return change.Reversal(entry.Undoes != 0), nil
+		return lineages
+	})
 }
 
 // Start hands the pushes and proxies to the egress.
@@ -134,6 +107,9 @@ func (a *Admin) StartUpkeep() {
 	workers.Every(time.Hour, func() {
 		if err := a.ExpireOwnRules(time.Now()); err != nil {
 			log.Error("cannot end expired rules", "error", err)
+		}
+		if err := a.ExpireDisplaced(); err != nil {
+			log.Error("cannot delete displaced retained values", "error", err)
 		}
 	})
 }

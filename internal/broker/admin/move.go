@@ -2,42 +2,28 @@ package admin
 
 import (
 	"cmp"
-	"errors"
 
-	"github.com/vtmq/vtmq/internal/broker/retained"
-	"github.com/vtmq/vtmq/internal/broker/worker"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Moving very many retained values takes a while, and a device's first message to $me needs a
-// rule. So a move goes on without editMu, and holds up only the changes that could bear on it.
+// Moving very many retained values or topics of the catalogue takes a while, and a device's first message to $me
+// needs a rule. So a move goes on without editMu, and holds up only the changes that could bear on it.
 
 // waitsForMove is false for a change of clients' own rules that stays out of the history. Nothing may
-// enter that during a move, because its last entry tells the next start which undo to finish.
+// enter that during a move, because its last entry tells the next start which change to finish.
 func (r *Request) waitsForMove(change virtualtopic.Change) bool {
 	return len(change.Removed)+len(change.Added) > 0 && (touches(change, isOperators) || r.entryFor(change) != nil)
 }
 
-// runMove lets go of editMu for as long as move takes. moveDone is set.
+// runMove lets go of editMu for as long as move takes.
 func (a *Admin) runMove(move func() error) error {
+	a.moveDone = make(chan struct{})
 	a.editMu.Unlock()
 	err := move()
 	a.editMu.Lock()
 	close(a.moveDone)
 	a.moveDone = nil
 	return err
-}
-
-// moveInBackground is for a move that the last run did not finish.
-func (a *Admin) moveInBackground(move *retained.Move) {
-	a.moveDone = make(chan struct{})
-	a.o.Workers.Go(func() {
-		a.editMu.Lock()
-		defer a.editMu.Unlock()
-		if err := a.runMove(func() error { return move.Finish(a.step) }); err != nil && !errors.Is(err, worker.ErrStopping) {
-			a.o.Shared.Log.Error("cannot finish moving retained values", "error", err)
-		}
-	})
 }
 
 // awaitMove lets go of editMu until no values move. It fails if a stop may have cut a move short.
@@ -70,15 +56,4 @@ func (a *Admin) step(work func()) error {
 // awaitBatch is called after each batch of writes. Publishers wait for the same commits, so no commit should hold more than one batch.
 func (a *Admin) awaitBatch() error {
 	return cmp.Or(a.o.Store.Wait(a.o.Store.Latest()), a.o.Workers.Err())
-}
-
-// queueRetained queues the retained values of a new proxy's topics for its remote, and stores that this is done.
-func (a *Admin) queueRetained(proxy *virtualtopic.Rule) error {
-	err := a.o.Retained.Each(a.o.Rules.Downstream(proxy.Filter()), a.step, func(value *retained.Value) { a.o.Router.QueueRetained(value, proxy) })
-	if err != nil {
-		return err
-	}
-	counts := a.savedCounts[proxy.Lineage]
-	counts.Lineage, counts.RetainedQueued = proxy.Lineage, true
-	return a.o.Store.Wait(a.putCounts(counts))
 }

@@ -166,7 +166,7 @@ func (in *Inspector) Untouched() bool {
 		slices.ContainsFunc(in.Rules(), func(r *virtualtopic.Rule) bool { return r.Owner != virtualtopic.ByConfig }) ||
 		slices.ContainsFunc(in.o.History.Entries(), func(e history.Entry) bool { return e.Command == "describe" }) ||
 		slices.ContainsFunc(in.o.Registry.List(nil), func(e *registry.Entry) bool { return in.o.Registry.Info(e).Persistent }) ||
-		slices.ContainsFunc(in.o.Retained.Levels(""), func(l retained.Level) bool { return l.Name != virtualtopic.System })
+		in.o.Retained.HasStored()
 	in.touched.Store(touched)
 	return !touched
 }

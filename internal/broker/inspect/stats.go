@@ -17,7 +17,7 @@ func (in *Inspector) Stats() stats.Snapshot {
 		Uptime: time.Since(in.started), StoreBytes: o.Store.Size(), DiskBytes: o.Store.DiskSize(),
 		Received: o.Traffic.Received.Load(), Sent: o.Traffic.Sent.Load(), Connections: o.Traffic.Connections.Load(),
 		Connected: sessions.Connected, MostConnected: sessions.MostConnected, Sessions: sessions.Sessions, ExpiredSessions: sessions.Expired,
-		Retained: int64(o.Retained.Len()), Topics: int64(o.Catalogue.Len()), ConditionFailures: o.Shared.ConditionFailures.Load(),
+		Retained: o.Retained.Len(), Topics: int64(o.Catalogue.Len()), ConditionFailures: o.Shared.ConditionFailures.Load(),
 	}
 	for reason := range s.Drops {
 		s.Drops[reason] = o.Shared.Drops.Total(message.Drop(reason))

@@ -9,7 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
@@ -58,9 +57,7 @@ type Branch struct {
 	Held        int           `json:"held,omitempty"`
 	Retained    *RetainedView `json:"retained,omitempty"`
 
-	// These are shown only if the client may read the topic.
-	known *catalogue.View
-	value *retained.Value
+	known *catalogue.View // shown only if the client may read the topic
 }
 
 // A RetainedView is a retained value, and when it was published.
@@ -112,10 +109,8 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 			}
 		}
 	}
-	for _, level := range in.o.Retained.Levels(prefix) {
-		if at := branch(level.Name, level.HasChildren); level.Value != nil && !level.Value.Body.Expired() {
-			at.value = level.Value
-		}
+	for level, children := range in.o.Retained.Levels(prefix) {
+		branch(level, children)
 	}
 
 	found := page.Of(slices.Collect(maps.Values(branches)), limit,
@@ -123,16 +118,17 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 		func(a, b *Branch) int { return cmp.Compare(a.Topic, b.Topic) })
 	reader, heldCounts := in.o.Router.Reader(who), in.o.Held.Counts()
 	for _, at := range found.Items {
-		if at.Topic != "" {
-			at.Former = reader.Names(at.Topic)[1:]
+		if at.Topic == "" {
+			continue
 		}
-		if at.Topic == "" || !reader.May(at.Topic) {
+		names := in.o.Router.Names(at.Topic)
+		if at.Former = reader.Names(at.Topic)[1:]; !reader.May(at.Topic) {
 			continue
 		}
 		if k := at.known; k != nil {
 			at.Description, at.Open, at.Held = k.Description, k.Open, heldCounts[at.Topic]
 		}
-		if v := at.value; v != nil {
+		if v := in.o.Retained.Get(names); v != nil && names[0] == at.Topic {
 			at.Retained = &RetainedView{ViewPayload(v.Body.Payload), v.Body.QoS, time.Unix(0, v.Stamp)}
 		}
 	}

@@ -1,111 +1,71 @@
 package preview
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/retained"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// withTableAfter shows look the table as the change leaves it. If that is a copy, routing goes on meanwhile.
-func (e *examiner) withTableAfter(look func(after *virtualtopic.Table)) {
-	if e.change.After != nil {
-		look(e.change.After)
-		return
-	}
-	e.change.ReadAfter(e.change.Change, func(after *virtualtopic.Table, _ *virtualtopic.Subscriptions) { look(after) })
-}
-
-func (e *examiner) valuesUnder(filters []string) []*retained.Value {
-	values := e.change.Values.Scan(filters)
-	e.effort += len(values)
-	return values
-}
+// Retained values are read from the disk, so they are tried on the copy of the table, while routing goes on.
 
 // sentValues lists the values that a new proxy or subscribe rule sends somewhere.
-func (e *examiner) sentValues(after *virtualtopic.Table, rule *virtualtopic.Rule) {
-	for _, value := range e.valuesUnder(after.Downstream(rule.Filter())) {
-		if rule.Kind != virtualtopic.Proxy {
-			e.addValue(TouchedValue{Topic: value.Topic, Effect: "is sent to the rule's clients that it is new to"})
-		} else if inCharge, name := after.ProxyOf(after.Names(value.Topic)); inCharge == rule {
+func (e *examiner) sentValues(rule *virtualtopic.Rule) {
+	after := e.change.After
+	e.warnIfUnread(e.change.Values.Each(after.AllNames(rule.Filter()), func(value *retained.Value, _ []string) bool {
+		names := after.Names(value.Name)
+		if e.effort++; rule.Kind != virtualtopic.Proxy {
+			if slices.ContainsFunc(names, func(name string) bool { return topic.Overlap(rule.Filter(), name) }) {
+				e.addValue(TouchedValue{Topic: names[0], Effect: "is sent to the rule's clients that it is new to"})
+			}
+		} else if inCharge, name := after.ProxyOf(names); inCharge == rule {
 			there, _ := rule.RemoteName(name)
-			e.addValue(TouchedValue{Topic: value.Topic, To: there, Effect: "is carried to " + rule.Remote})
+			e.addValue(TouchedValue{Topic: names[0], To: there, Effect: "is carried to " + rule.Remote})
 		}
-	}
+		return false
+	}, nil))
 }
 
-// An arrival is a value that the change gives to another topic, or brings back.
-type arrival struct {
-	value  *retained.Value
-	to     string
-	effect string
-}
-
-// arrivals lists them for all forwards of the change, however many there are.
-func (e *examiner) arrivals(after *virtualtopic.Table) (arrivals []arrival) {
-	reversal, verb := e.change.Reversal(e.change.IsUndo), "moves"
-	if e.change.IsUndo {
-		verb = "returns"
-	}
-	for _, value := range e.valuesUnder(after.AffectedFilters(e.change.Change)) {
-		if to, ok := reversal.Destination(after, value.PublishedAs, value.Topic); ok {
-			arrivals = append(arrivals, arrival{value, to, verb})
-		} else if to := after.Actual(value.Topic); to != value.Topic {
-			arrivals = append(arrivals, arrival{value, to, "moves"})
+// movedValues lists the values that the change gives to another topic or brings back, with those in a clash first, and counts the clashes.
+func (e *examiner) movedValues() {
+	var others []TouchedValue
+	e.warnIfUnread(e.change.Values.Outcomes(e.change.Change, e.change.IsUndo, func(o retained.Outcome) {
+		if o.Loses {
+			e.RetainedClashes++
 		}
-	}
-	_, names := reversal.Scope(after)
-	for _, value := range e.change.Values.Displaced(names) {
-		arrivals = append(arrivals, arrival{value, after.Actual(value.Topic), "comes back"})
-	}
-	return arrivals
-}
-
-// movedValues lists the values that the change moves, with those in a clash first, and counts the clashes.
-func (e *examiner) movedValues(after *virtualtopic.Table) {
-	arrivals := e.arrivals(after)
-	leaving := make(map[*retained.Value]bool, len(arrivals))
-	for _, a := range arrivals {
-		leaving[a.value] = true
-	}
-	// candidates are the values that one topic would have to choose from.
-	type candidates struct {
-		newest int64
-		count  int
-	}
-	byTopic := make(map[string]candidates, len(arrivals))
-	for _, a := range arrivals {
-		c, begun := byTopic[a.to]
-		if !begun {
-			if there := e.change.Values.Get(a.to); there != nil && !leaving[there] {
-				c = candidates{there.Stamp, 1}
-			}
+		touched := TouchedValue{Topic: cmp.Or(o.From, o.To), To: o.To, Effect: "moves", Clash: o.Clash}
+		switch {
+		case o.From == o.To:
+			return
+		case o.From == "":
+			touched.To, touched.Effect = "", "comes back"
+		case o.TakenBack && e.change.IsUndo:
+			touched.Effect = "returns"
 		}
-		if a.value.DisplacedIn == 0 || a.value.Stamp > c.newest { // otherwise it stays as it is
-			e.RetainedClashes += min(c.count, 1)
-			c = candidates{max(c.newest, a.value.Stamp), c.count + 1}
+		switch {
+		case o.Loses:
+			touched.Effect = "is displaced, since the value there is newer"
+		case o.Clash:
+			touched.Effect += ", over an older value"
+		default:
+			e.RetainedCount++
+			addOnce(&others, touched)
+			return
 		}
-		byTopic[a.to] = c
-	}
-	arrivals = slices.DeleteFunc(arrivals, func(a arrival) bool { return a.value.DisplacedIn != 0 && a.value.Stamp < byTopic[a.to].newest })
-	for _, clashes := range []bool{true, false} {
-		for _, a := range arrivals {
-			c, touched := byTopic[a.to], TouchedValue{Topic: a.value.Topic, To: a.to, Effect: a.effect, Clash: clashes}
-			switch {
-			case c.count > 1 != clashes:
-				continue
-			case a.value.Stamp < c.newest:
-				touched.Effect = "is displaced, since the value there is newer"
-			case clashes:
-				touched.Effect += ", over an older value"
-			}
-			if touched.To == touched.Topic {
-				touched.To = ""
-			}
-			e.addValue(touched)
-		}
+		e.addValue(touched)
+	}))
+	for _, touched := range others {
+		addOnce(&e.Retained, touched)
 	}
 	if e.RetainedClashes > 0 {
 		e.Warn("retained values would be displaced by newer ones, until an undo: %d", e.RetainedClashes)
+	}
+}
+
+func (e *examiner) warnIfUnread(err error) {
+	if err != nil {
+		e.Warn("not all retained values could be read: %v", err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A RuleChange is a prepared change, with the state that it would act on.
+// A RuleChange is a change that was prepared on a copy of the table, with the state that it would act on.
 type RuleChange struct {
 	virtualtopic.Change
 	IsUndo bool
@@ -48,7 +48,7 @@ func Rules(change RuleChange) *Preview {
 	e.backlogs()
 	e.router.Read(e.repeatable(e.formerMembers))
 	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
-		e.withTableAfter(e.movedValues)
+		e.movedValues()
 	}
 	e.examine(change.Removed, "removed", e.removedRule)
 	e.examine(change.Added, "new", e.addedRule)
@@ -117,7 +117,7 @@ func (e *examiner) addedRule(rule *virtualtopic.Rule) {
 	e.addClients(touched)
 	e.access(rule, known, touched)
 	if rule.Kind == virtualtopic.Proxy || rule.Kind == virtualtopic.Subscribe && rule.About == "" && received {
-		e.withTableAfter(func(after *virtualtopic.Table) { e.sentValues(after, rule) })
+		e.sentValues(rule)
 	}
 }
 

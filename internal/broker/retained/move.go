@@ -1,209 +1,239 @@
 package retained
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A new forward moves values to their new topic. When a forward is undone or gets another to, the
-// values that were published under its old name return to where that name now leads, and those that it
-// displaced come back. No rule joins the old name to the first target any more, so whoever touches
-// a topic meanwhile first returns what belongs to it, and what lies on it.
+// When a forward is removed, its topics keep their values. So those that are stored under an old name have to move
+// to the new one, and the displaced ones are set apart. If that forward comes back and is then undone, or gets another
+// to, they all return to the names that they were published under.
+//
+// Values move before the change is made, from one name of a topic to another. So nobody can tell, and a crash
+// leaves nothing to finish: the forward is then still in force.
 
-// A Step runs one batch of work while the rules stand still, and returns once that is stored.
+// A Step runs one batch of work while nobody else holds RulesLock or is InOrder, and returns once that is stored.
 type Step func(work func()) error
 
-// A Move is the work that a change of forwards leaves to do.
-type Move struct {
-	values    *Values
-	misplaced []string // filters for where the values that return lie
-	affected  []string // filters for the values that may have another actual topic
-	unsettled []*Value // the loaded values that do have one
+// A departure is the forwards that a change takes away.
+type departure struct {
+	rules *virtualtopic.Table // with them in force
+	// reverted says of each, by number, whether it is undone or gets another to. The others are removed.
+	reverted            map[uint64]bool
+	anyRemoved, anyBack bool
+	filters             []string // their old names
 }
 
-// Load takes over the stored values. A crash may have cut their move short, so it returns what is
-// left of that, or nil. reversal and revision are those of the last change in the history.
-func (v *Values) Load(stored []Value, reversal *virtualtopic.Reversal, revision uint64) *Move {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	m := &Move{values: v}
-	for _, value := range stored {
-		if value.DisplacedIn != 0 {
-			v.displaced.Put(value.Topic, &value)
+func newDeparture(rules *virtualtopic.Table, change virtualtopic.Change, isUndo bool) departure {
+	d := departure{rules: rules, reverted: map[uint64]bool{}}
+	gone, _ := change.Forwards()
+	for _, rule := range gone {
+		d.reverted[rule.Number], d.filters = false, append(d.filters, rule.Filter())
+	}
+	reverted := change.Reverted(isUndo)
+	for _, rule := range reverted {
+		d.reverted[rule.Number] = true
+	}
+	d.anyRemoved, d.anyBack = len(reverted) < len(gone), len(reverted) > 0
+	return d
+}
+
+// firstOnTheWay returns the first of the forwards that takes a name further, or nil.
+func (d departure) firstOnTheWay(name string) (first *virtualtopic.Rule) {
+	d.rules.Follow(name, func(rule *virtualtopic.Rule, _, _ string) {
+		if _, departs := d.reverted[rule.Number]; departs && first == nil {
+			first = rule
+		}
+	})
+	return first
+}
+
+// removedOnTheWay returns that forward only if it is removed.
+func (d departure) removedOnTheWay(name string) *virtualtopic.Rule {
+	if rule := d.firstOnTheWay(name); rule != nil && !d.reverted[rule.Number] {
+		return rule
+	}
+	return nil
+}
+
+// A placement is where a value has to be for the change. to is nil if it is deleted.
+type placement struct{ from, to *Value }
+
+// place says where the values of one topic have to be. The first is the topic's own.
+func (d departure) place(r *reader, names []string, values []*Value) (placements []placement) {
+	if len(values) == 0 {
+		return nil
+	}
+	if d.anyBack {
+		for _, name := range names {
+			if apart := r.get(r.view.Displaced(), name); apart != nil && apart.Stamp < values[0].Stamp && d.isInForce(apart.DisplacedBy, names) {
+				values = append(values, apart)
+			}
+		}
+		slices.Reverse(oldestFirst(values))
+	}
+	var homes []string
+	var overActual *virtualtopic.Rule // the removal that takes the topic's value to its actual name
+	for i, value := range values {
+		home := usedName(d.rules, value, names[0])
+		if slices.Contains(homes, home) { // a newer one was published under the same name
+			placements = append(placements, placement{from: value})
 			continue
 		}
-		v.put(&value)
-		if v.rules.Actual(value.Topic) != value.Topic {
-			m.unsettled = append(m.unsettled, &value)
+		homes = append(homes, home)
+		to := *value
+		to.Name, to.PublishedAs, to.DisplacedBy = home, home, 0
+		switch removed := d.removedOnTheWay(home); {
+		case removed != nil && i == 0:
+			to.Name, overActual = names[0], removed
+		case removed != nil:
+			to.DisplacedBy = removed.Lineage
+		case home == names[0] && overActual != nil:
+			to.DisplacedBy = overActual.Lineage
 		}
+		placements = append(placements, placement{value, &to})
 	}
-	m.misplaced, v.revision = v.beginReturn(reversal), revision
-	if v.moving = len(m.unsettled)+len(m.misplaced) > 0; !v.moving {
-		return nil
-	}
-	return m
+	return placements
 }
 
-// BeginMove follows a change of rules, which is numbered revision in the history. It returns nil
-// if no value can be affected. The rules must have stood still since the change.
-func (v *Values) BeginMove(affected []string, reversal *virtualtopic.Reversal, revision uint64) *Move {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	misplaced := v.beginReturn(reversal)
-	if len(affected) == 0 {
-		return nil
-	}
-	v.moving, v.revision = true, revision
-	return &Move{values: v, misplaced: misplaced, affected: affected}
+// isInForce reports whether a forward of some lineage joins the names of a topic.
+func (d departure) isInForce(lineage uint64, names []string) bool {
+	return slices.ContainsFunc(names[1:], func(name string) bool { return d.rules.ForwardFor(name).Lineage == lineage })
 }
 
-func (v *Values) beginReturn(reversal *virtualtopic.Reversal) (misplaced []string) {
-	if reversal == nil {
-		return nil // a change that is made during a move must not end that
-	}
-	v.reversal = reversal
-	misplaced, displaced := reversal.Scope(v.rules)
-	for _, value := range matching(&v.displaced, displaced) {
-		v.restoring.Put(value.Topic, value)
-	}
-	return misplaced
+func (p placement) stays() bool {
+	return p.to != nil && p.to.Name == p.from.Name && p.to.DisplacedBy == p.from.DisplacedBy
 }
 
-// Finish returns once every value is stored under its actual topic. No forward may change meanwhile.
-func (m *Move) Finish(step Step) error {
+// A Move readies the values for a change that takes forwards away.
+type Move struct {
+	departure
+	values *Values
+}
+
+// NewMove returns nil unless a change, which is not yet in force, takes forwards away.
+func (v *Values) NewMove(change virtualtopic.Change, isUndo bool) *Move {
+	if d := newDeparture(v.o.Rules, change, isUndo); len(d.filters) > 0 {
+		return &Move{d, v}
+	}
+	return nil
+}
+
+// Run returns once every value is where the change needs it. Values that are set from then on go there too, until
+// EndMove, which is due even if Run fails. No forward may change meanwhile.
+func (m *Move) Run(step Step) error {
 	v := m.values
-	if err := v.returnAll(m.misplaced, step); err != nil {
+	var names []string
+	if err := step(func() { v.move, names = m, v.allNames(m.filters) }); err != nil {
 		return err
 	}
-	err := v.inSteps(append(m.unsettled, v.Scan(m.affected)...), step, func(value *Value) {
-		v.move(value, v.rules.Actual(value.Topic), v.publishedAs(value))
-	})
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.moving = err != nil
-	return err
-}
-
-func (v *Values) returnAll(misplaced []string, step Step) error {
-	if len(misplaced) == 0 {
-		return nil
-	}
-	if err := v.inSteps(v.Scan(misplaced), step, v.returnValue); err != nil {
-		return err
-	}
-	var restoring []*Value
-	v.mu.Lock()
-	v.restoring.All(func(value *Value) { restoring = append(restoring, value) })
-	v.mu.Unlock()
-	if err := v.inSteps(restoring, step, v.restore); err != nil {
-		return err
-	}
-	// As a step, this also waits for the values that others have returned to be stored.
-	return step(func() {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.reversal, v.restoring = nil, topic.Tree[*Value]{}
-	})
-}
-
-// FinishReturn brings the topics under filters up to date with a forward that has been taken back.
-// The rules must stand still, and the caller is not between the store's BeginAtomic and EndAtomic.
-func (v *Values) FinishReturn(filters ...string) {
-	v.mu.Lock()
-	if v.reversal == nil {
-		v.mu.Unlock()
-		return
-	}
-	var places []string
-	var restoring []*Value
-	for _, filter := range filters {
-		for _, names := range v.rules.AllNames(filter) {
-			places = append(append(places, names), v.reversal.Misplaced(v.rules, names)...)
-			v.restoring.Overlapping(names, func(value *Value) { restoring = append(restoring, value) })
-		}
-	}
-	returning := matching(&v.byTopic, places)
-	v.mu.Unlock()
-	for batch := range slices.Chunk(returning, batchSize) {
-		v.inOneCommit(batch, v.returnValue)
-	}
-	for batch := range slices.Chunk(restoring, batchSize) {
-		v.inOneCommit(batch, v.restore)
-	}
-}
-
-// Each visits the values under filters, in batches that are each stored in one commit.
-func (v *Values) Each(filters []string, step Step, visit func(*Value)) error {
-	for batch := range slices.Chunk(v.Scan(filters), batchSize) {
-		err := step(func() {
-			v.store.BeginAtomic()
-			defer v.store.EndAtomic()
+	totals := v.o.Store.RetainedTotals()
+	r := v.newReader()
+	defer r.close()
+	moveBatch := func(batch []*Value) error {
+		var err error
+		stepErr := step(func() {
+			now := v.newReader()
+			defer now.close()
+			v.o.Store.BeginAtomic()
+			defer v.o.Store.EndAtomic()
+			seen, moved := map[string]bool{}, false
 			for _, value := range batch {
-				if v.Get(value.Topic) == value {
-					visit(value)
+				if topic := m.rules.Names(value.Name); !seen[topic[0]] {
+					seen[topic[0]], moved = true, m.store(now, m.place(now, topic, now.values(topic))) || moved
 				}
 			}
+			if err = now.err; moved {
+				v.noteMove(names)
+			}
 		})
-		if err != nil {
-			return err
+		return cmp.Or(err, stepErr)
+	}
+	if m.anyRemoved || totals.Moved > 0 {
+		r.err = v.eachPage(r, r.view, newCursor(names), func(value *Value) bool {
+			if value.PublishedAs != value.Name {
+				return usedName(m.rules, value, m.rules.Actual(value.Name)) != value.Name || m.removedOnTheWay(value.Name) != nil
+			}
+			return m.anyRemoved && m.removedOnTheWay(value.Name) != nil
+		}, moveBatch)
+	}
+	if m.anyBack && totals.Displaced > 0 {
+		r.err = v.eachPage(r, r.view.Displaced(), newCursor(names), func(*Value) bool { return true }, moveBatch)
+	}
+	return r.err
+}
+
+// EndMove ends the Move, if there is one. It is called as the work of a Step is, and in the same step that puts the change in force.
+func (v *Values) EndMove() {
+	v.move = nil
+	for _, s := range v.listStreams() {
+		s.mu.Lock()
+		if s.moved {
+			s.letGo()
+		}
+		s.mu.Unlock()
+	}
+}
+
+// store carries out the placements of one topic, and reports whether any value has moved.
+func (m *Move) store(r *reader, placements []placement) (moved bool) {
+	placements = slices.DeleteFunc(placements, placement.stays)
+	for _, p := range placements {
+		if p.to != nil {
+			r.readBody(p.to)
 		}
 	}
-	return nil
-}
-
-func (v *Values) inSteps(values []*Value, step Step, work func(*Value)) error {
-	for batch := range slices.Chunk(values, batchSize) {
-		if err := step(func() { v.inOneCommit(batch, work) }); err != nil {
-			return err
+	if r.err != nil {
+		return false
+	}
+	store := m.values.o.Store
+	for _, p := range placements {
+		if p.from.DisplacedBy != 0 {
+			store.DeleteDisplaced(p.from.Name)
+		} else {
+			store.DeleteRetained(p.from.Name)
 		}
 	}
-	return nil
-}
-
-// inOneCommit calls work with mu held, which all the functions below need.
-func (v *Values) inOneCommit(batch []*Value, work func(*Value)) {
-	v.store.BeginAtomic()
-	defer v.store.EndAtomic()
-	v.mu.Lock()
-	defer v.unlock()
-	for _, value := range batch {
-		work(value)
-	}
-}
-
-// finishMoveTo moves the values of one topic before a new one replaces them. One that arrived
-// afterwards would count as displaced, and an undo would bring it back.
-func (v *Values) finishMoveTo(t virtualtopic.Topic) {
-	for _, name := range t.Names[1:] {
-		if value, ok := v.byTopic.Get(name); ok {
-			v.move(value, t.Actual(), v.publishedAs(value))
+	for _, p := range placements {
+		if p.to != nil {
+			store.SaveRetained(p.to)
 		}
 	}
+	return len(placements) > 0
 }
 
-// returnValue leaves alone a value that none of the reversed forwards has moved.
-func (v *Values) returnValue(value *Value) {
-	if to, ok := v.reversal.Destination(v.rules, value.PublishedAs, value.Topic); ok {
-		v.move(value, to, value.PublishedAs)
+// save is that of Values, for a topic with several names that Run may have passed.
+func (m *Move) save(value *Value, names []string) storage.Ticket {
+	store := m.values.o.Store
+	r := m.values.newReader()
+	defer r.close()
+	values := r.values(names)
+	if len(values) > 0 {
+		store.DeleteRetained(values[0].Name)
+		values = values[1:]
 	}
+	placements := m.place(r, names, slices.Insert(values, 0, value))
+	m.store(r, placements[1:])
+	return store.SaveRetained(placements[0].to)
 }
 
-// move takes one value to another topic, where the newer wins. An undo will return it to the name publishedAs.
-func (v *Values) move(value *Value, to, publishedAs string) {
-	if current, _ := v.byTopic.Get(value.Topic); current == value && to != value.Topic {
-		moved := *value
-		moved.PublishedAs = publishedAs
-		v.delete(value.Topic)
-		v.place(moved, to)
+// ExpireDisplaced deletes the values that have been set apart and have expired, or whose forward can no longer come back.
+// lineages returns those of the rules that are in force or can. No Move runs meanwhile.
+func (v *Values) ExpireDisplaced(lineages func() map[uint64]bool) error {
+	if v.o.Store.RetainedTotals().Displaced == 0 {
+		return nil
 	}
-}
-
-// publishedAs is the name that a value was published under, or its topic if that name no longer leads there.
-func (v *Values) publishedAs(value *Value) string {
-	if value.PublishedAs == value.Topic || v.rules.Actual(value.PublishedAs) == v.rules.Actual(value.Topic) {
-		return value.PublishedAs
-	}
-	return value.Topic
+	r := v.newReader()
+	defer r.close()
+	mayComeBack := lineages()
+	isOver := func(value *Value) bool { return value.Expired() || !mayComeBack[value.DisplacedBy] }
+	return v.eachPage(r, r.view.Displaced(), everyName(), isOver, func(batch []*Value) error {
+		for _, value := range batch {
+			v.o.Store.DeleteDisplaced(value.Name)
+		}
+		return v.o.Store.Wait(v.o.Store.Latest())
+	})
 }

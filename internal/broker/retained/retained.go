@@ -1,30 +1,28 @@
-// Package retained keeps the retained value of each topic, in memory and in the store.
+// Package retained keeps the retained value of each topic, on disk, and gives subscribers those that they are owed.
 //
-// A value lies under its actual topic. When a forward changes which topic that is, the values move
-// in batches, and nobody can tell that they are still on their way: whoever reads or sets a topic
-// first finishes the move for that topic.
+// A value is stored under the name that it was published on, and a topic's value is the newest under any of its
+// names. So a forward, its undo and another to are in force for all values at once, and none of them moves. An older
+// value under another name has lost a clash. It is displaced: nobody gets it while the forward lasts.
 //
-// Values reads the rule table without a lock. So the methods that say "The rules must stand still"
-// are called only under the broker's retainMu, which keeps changes of rules out.
+// Values reads the rule table without a lock of its own. A method that says "The rules must stand still" is called
+// under one of the broker's locks that keep changes of rules out.
 package retained
 
 import (
 	"bytes"
 	"cmp"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/delivery"
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
-
-// batchSize is how many values are handled before others get a turn.
-const batchSize = 512
 
 // A Value never changes once it is stored.
 type Value = storage.RetainedValue
@@ -38,179 +36,179 @@ type Store interface {
 
 // Options are what Values is made from.
 type Options struct {
-	Store Store
-	Rules *virtualtopic.Table
-	Drops *message.Drops
-	// OnMoved is told of each value that has come to another topic, within the commit that stores that.
-	OnMoved func(*Value)
+	Store  Store
+	Shared *delivery.Shared
+	Router *routing.Router
+	Rules  *virtualtopic.Table
+	// RulesLock makes the rules stand still, and holds up no publisher.
+	RulesLock sync.Locker
+	// InOrder runs a step during which the rules stand still and no value is set.
+	InOrder func(step func())
 }
 
 // Values is the retained values of one broker.
 type Values struct {
-	store   Store
-	rules   *virtualtopic.Table
-	drops   *message.Drops
-	onMoved func(*Value)
+	o Options
+	// move changes only while neither RulesLock nor InOrder is held by anybody else, so either is enough to read it.
+	move *Move
 
 	mu        sync.Mutex
-	byTopic   topic.Tree[*Value]
-	expiring  map[*Value]struct{}
+	system    topic.Tree[*Value] // the broker makes its $SYS values afresh at each start, so they are not stored
 	lastStamp int64
 	// willStamps has, by topic, the stamp of the last value that a late will has set.
 	willStamps map[string]int64
-
-	moving   bool   // a forward has left some values under a former name of their topic
-	revision uint64 // the change in the history that began the latest move
-	// reversal is set while the values of forwards that were taken back are on their way.
-	reversal *virtualtopic.Reversal
-	// displaced has the values that lost to a newer one, and restoring those of them that the reversal brings back.
-	displaced, restoring topic.Tree[*Value]
-	moved                []*Value // unlock passes these to onMoved
+	streams    map[*session.Session][]*Stream // those that one page did not finish
 }
 
-// New returns Values that holds none.
+// New returns the values of a store that has been loaded.
 func New(o Options) *Values {
-	return &Values{store: o.Store, rules: o.Rules, drops: o.Drops, onMoved: o.OnMoved, expiring: map[*Value]struct{}{}, willStamps: map[string]int64{}}
+	return &Values{o: o, lastStamp: o.Store.RetainedTotals().LastStamp, willStamps: map[string]int64{}, streams: map[*session.Session][]*Stream{}}
 }
 
-// unlock releases mu, and then reports the values that have moved under it.
-func (v *Values) unlock() {
-	moved := v.moved
-	v.moved = nil
-	v.mu.Unlock()
-	for _, value := range moved {
-		v.onMoved(value)
-	}
-}
-
-// Set makes the publication's message the retained value of each topic, or clears them if it has no
-// payload. The rules must stand still, and the caller has called FinishReturn for the topics.
+// Set makes the publication's message the retained value of each topic, or clears them if it has no payload.
+// It reads nothing from the disk, except during a Move. The caller is InOrder.
 func (v *Values) Set(topics []virtualtopic.Topic, publisher virtualtopic.Client, pub *session.Publication) {
-	m := pub.Message()
-	full := m.QoS == message.AtMostOnce && v.store.Full() != nil
-	v.mu.Lock()
-	defer v.unlock()
+	store, m := v.o.Store, pub.Message()
+	full := m.QoS == message.AtMostOnce && store.Full() != nil
+	hasDisplaced := v.move != nil || store.RetainedTotals().Displaced > 0
 	for _, t := range topics {
-		// The broker makes its $SYS values afresh at each start, so they are not stored.
-		inMemoryOnly := topic.Root(t.Actual()) == virtualtopic.System && publisher.ID == ""
-		switch {
+		name := t.Actual()
+		if slices.Contains(t.Names, t.Used) {
+			name = t.Used
+		}
+		switch isSystem := topic.Root(t.Actual()) == virtualtopic.System; {
 		case len(m.Payload) == 0:
-			// While a forward is moving values, this topic's may still be under a former name.
+			if isSystem {
+				v.setSystem(t.Actual(), nil)
+			}
 			for _, name := range t.Names {
-				v.delete(name)
-				v.deleteDisplaced(name)
+				if pub.AckAfter(store.DeleteRetained(name)); hasDisplaced {
+					store.DeleteDisplaced(name)
+				}
 			}
-			pub.AckAfter(v.store.Latest())
-		case full && !inMemoryOnly:
-			v.drops.Add(message.DropStoreFull, publisher.ID, t.Actual(), 1)
+		case isSystem && publisher.ID == "":
+			v.setSystem(t.Actual(), v.newValue(t.Actual(), publisher, pub))
+		case full:
+			v.o.Shared.Drops.Add(message.DropStoreFull, publisher.ID, t.Actual(), 1)
 		default:
-			value := &Value{
-				Topic: t.Actual(), PublishedAs: t.Used, Publisher: publisher, Body: pub.Body(),
-				Stamp: max(time.Now().UnixNano(), v.lastStamp+1),
+			if hasDisplaced {
+				store.DeleteDisplaced(name) // it is out of date, so no undo may bring it back
 			}
-			v.finishMoveTo(t)
-			if slices.Contains(t.Names, t.Used) {
-				v.deleteDisplaced(t.Used) // it is out of date, so no undo may bring it back
-			}
-			if v.put(value); !inMemoryOnly {
-				pub.AckAfter(v.store.SaveRetained(*value))
-			}
+			pub.AckAfter(v.save(v.newValue(name, publisher, pub), t.Names))
 		}
 	}
 }
 
-// Current lists the values of the topics under filters, oldest first. One that has yet to move is
-// found where it lies, unless its topic has a newer one. The rules must stand still.
-func (v *Values) Current(filters ...string) []*Value {
-	v.FinishReturn(filters...)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if !v.moving {
-		return matching(&v.byTopic, filters)
+// save stores a value in place of the one that its topic has under any of its names.
+func (v *Values) save(value *Value, names []string) storage.Ticket {
+	switch {
+	case len(names) == 1:
+		return v.o.Store.SaveRetained(value)
+	case v.move != nil:
+		return v.move.save(value, names)
 	}
-	names := slices.Clone(filters)
-	for _, filter := range filters {
-		names = append(names, v.rules.AllNames(filter)...)
-	}
-	return slices.DeleteFunc(matching(&v.byTopic, names), func(value *Value) bool {
-		return slices.ContainsFunc(v.rules.Names(value.Topic), func(name string) bool {
-			other, ok := v.byTopic.Get(name)
-			return ok && other.Stamp > value.Stamp
-		})
-	})
+	return v.o.Store.SaveRetained(value, names...)
 }
 
-// HasPayload reports whether an actual topic's value has this payload. The rules must stand still.
-func (v *Values) HasPayload(actual string, payload []byte) bool {
-	v.FinishReturn(actual)
-	value := v.Get(actual)
+func (v *Values) newValue(name string, publisher virtualtopic.Client, pub *session.Publication) *Value {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.lastStamp = max(time.Now().UnixNano(), v.lastStamp+1)
+	return &Value{Name: name, PublishedAs: name, Publisher: publisher, Body: pub.Body(), Stamp: v.lastStamp}
+}
+
+func (v *Values) setSystem(name string, value *Value) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if value == nil {
+		v.system.Delete(name)
+	} else {
+		v.system.Put(name, value)
+	}
+}
+
+// systemValues lists the values under filters that are not stored.
+func (v *Values) systemValues(filters ...string) (values []*Value) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, filter := range filters {
+		v.system.Overlapping(filter, func(value *Value) { values = append(values, value) })
+	}
+	return slices.Compact(oldestFirst(values))
+}
+
+// Get returns the value of the topic that has these names, or nil if it has none that is still good.
+func (v *Values) Get(names []string) *Value {
+	if values := v.systemValues(names[0]); len(values) > 0 {
+		return values[0]
+	}
+	r := v.newReader()
+	defer r.close()
+	return r.withBody(r.newest(names))
+}
+
+// HasPayload reports whether the topic that has these names has a value with this payload.
+func (v *Values) HasPayload(names []string, payload []byte) bool {
+	value := v.Get(names)
 	return value != nil && bytes.Equal(value.Body.Payload, payload)
 }
 
-// MayHaveAny is false if Current would find nothing under filters.
-func (v *Values) MayHaveAny(filters []string) (found bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	each(&v.byTopic, filters, func(*Value) { found = true })
-	return found || v.moving
-}
-
-// Get returns the value that lies under a name, or nil. It finishes no move.
-func (v *Values) Get(name string) *Value {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	value, _ := v.byTopic.Get(name)
-	return value
-}
-
-// Scan lists the values that lie under filters, oldest first. It lets others in between batches,
-// so it may miss a value that comes meanwhile, and list one that has gone.
-func (v *Values) Scan(filters []string) (values []*Value) {
-	var batches [][]*Value // so that no long list is copied under the lock
-	v.mu.Lock()
-	each(&v.byTopic, filters, func(value *Value) {
-		if values = append(values, value); len(values) == batchSize {
-			v.mu.Unlock()
-			batches, values = append(batches, values), make([]*Value, 0, batchSize)
-			runtime.Gosched()
-			v.mu.Lock()
-		}
+// QueueForProxies queues each of some values for the proxy of its topic, unless a newer one has been set and so is
+// queued already. It looks again at what has just been read, so it does not wait for the disk. The caller is InOrder.
+func (v *Values) QueueForProxies(values []*Value) {
+	r := v.newReader()
+	defer r.close()
+	values = slices.DeleteFunc(values, func(value *Value) bool {
+		now := r.newest(v.o.Rules.Names(value.Name))
+		return now == nil || now.Stamp != value.Stamp
 	})
-	v.mu.Unlock()
-	return oldestFirst(slices.Concat(append(batches, values)...))
+	v.o.Store.BeginAtomic()
+	defer v.o.Store.EndAtomic()
+	for _, value := range values {
+		v.o.Router.QueueRetained(value)
+	}
 }
 
-// A Level is one level of the tree of topics. Value is nil if it only leads to others.
-type Level struct {
-	Name        string
-	Value       *Value
-	HasChildren bool
-}
-
-// Levels lists those directly under a prefix, which is empty or ends in a slash.
-func (v *Values) Levels(prefix string) (levels []Level) {
+// Len is the number of values, among them the displaced ones of the forwards in force.
+func (v *Values) Len() int64 {
+	stored := v.o.Store.RetainedTotals().Values
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.byTopic.Levels(prefix, func(name string, value *Value, children bool) { levels = append(levels, Level{name, value, children}) })
-	return levels
+	return stored + int64(v.system.Len())
 }
 
-// Len is the number of values, without the displaced ones.
-func (v *Values) Len() int {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.byTopic.Len()
+// HasStored reports whether there may be any value besides the broker's own.
+func (v *Values) HasStored() bool {
+	r := v.newReader()
+	defer r.close()
+	return !r.view.IsEmpty()
 }
 
-// Expire deletes the values whose Message Expiry Interval has passed.
-func (v *Values) Expire() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for value := range v.expiring {
-		if value.Body.Expired() {
-			v.delete(value.Topic)
+// Expire deletes the values whose Message Expiry Interval has passed, until stopped reports an error.
+// One that has displaced another stays, or that one would take its place.
+func (v *Values) Expire(stopped func() error) error {
+	r := v.newReader()
+	defer r.close()
+	for from, more := []byte(nil), true; more; more = from != nil {
+		var expired []*Value
+		if expired, from, r.err = r.view.Expired(from, pageSteps); r.err != nil || len(expired) == 0 {
+			break
+		}
+		v.o.InOrder(func() {
+			now := v.newReader()
+			defer now.close()
+			for _, value := range expired {
+				values := now.values(v.o.Rules.Names(value.Name))
+				if n := len(values); n > 0 && values[n-1].Stamp == value.Stamp && values[n-1].Name == value.Name {
+					v.o.Store.DeleteRetained(value.Name)
+				}
+			}
+		})
+		if err := cmp.Or(v.o.Store.Wait(v.o.Store.Latest()), stopped()); err != nil {
+			return err
 		}
 	}
+	return r.err
 }
 
 // LastStamp is the stamp of the newest value.
@@ -221,15 +219,16 @@ func (v *Values) LastStamp() int64 {
 }
 
 // Outdates reports whether another client has set one of the topics after a stamp, so that a client's
-// late will must not overwrite it. Copies and other late wills do not count. The rules must stand still.
+// late will must not overwrite it. Copies and other late wills do not count.
 func (v *Values) Outdates(topics []virtualtopic.Topic, clientID string, stamp int64) bool {
+	r := v.newReader()
+	defer r.close()
 	return slices.ContainsFunc(topics, func(t virtualtopic.Topic) bool {
 		v.mu.Lock()
 		since := max(stamp, v.willStamps[t.Actual()])
 		v.mu.Unlock()
-		return len(t.Copies) == 0 && slices.ContainsFunc(v.Current(t.Actual()), func(value *Value) bool {
-			return value.Stamp > since && value.Publisher.ID != clientID
-		})
+		value := r.newest(t.Names)
+		return len(t.Copies) == 0 && value != nil && value.Stamp > since && value.Publisher.ID != clientID
 	})
 }
 
@@ -242,50 +241,7 @@ func (v *Values) NoteLateWill(topics []virtualtopic.Topic) {
 	}
 }
 
-func (v *Values) put(value *Value) {
-	if old, ok := v.byTopic.Get(value.Topic); ok {
-		delete(v.expiring, old)
-	}
-	v.byTopic.Put(value.Topic, value)
-	v.lastStamp = max(v.lastStamp, value.Stamp)
-	if value.Body.Expires != 0 {
-		v.expiring[value] = struct{}{}
-	}
-}
-
-func (v *Values) delete(name string) {
-	if old, ok := v.byTopic.Get(name); ok {
-		v.byTopic.Delete(name)
-		delete(v.expiring, old)
-		v.store.DeleteRetained(name)
-	}
-}
-
-func each(tree *topic.Tree[*Value], filters []string, visit func(*Value)) {
-	for _, filter := range slices.Compact(slices.Sorted(slices.Values(filters))) {
-		tree.Overlapping(filter, visit)
-	}
-}
-
-// matching lists the values under any of filters, each once, oldest first.
-func matching(tree *topic.Tree[*Value], filters []string) (values []*Value) {
-	each(tree, filters, func(value *Value) { values = append(values, value) })
-	return oldestFirst(values)
-}
-
 func oldestFirst(values []*Value) []*Value {
-	// The stamps are copied out, since following two pointers for each comparison misses the cache.
-	type stamped struct {
-		stamp int64
-		value *Value
-	}
-	sorted := make([]stamped, len(values))
-	for i, value := range values {
-		sorted[i] = stamped{value.Stamp, value}
-	}
-	slices.SortFunc(sorted, func(a, b stamped) int { return cmp.Compare(a.stamp, b.stamp) })
-	for i, s := range sorted {
-		values[i] = s.value
-	}
-	return slices.Compact(values)
+	slices.SortFunc(values, func(a, b *Value) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	return values
 }

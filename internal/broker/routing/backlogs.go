@@ -95,14 +95,14 @@ func (r *Router) RemoveBacklog(rule *virtualtopic.Rule) {
 	r.endBarrier(rule.Lineage)
 }
 
-// QueueRetained queues a retained value for the proxy of its topic, if it has one. Unless only is nil, that must be the proxy.
-func (r *Router) QueueRetained(value *storage.RetainedValue, only *virtualtopic.Rule) {
+// QueueRetained queues a retained value for the proxy of its topic, if it has one.
+func (r *Router) QueueRetained(value *storage.RetainedValue) {
 	var to *outlet.Outlet
 	var name string
 	r.mu.RLock()
 	if len(r.outlets) > 0 && !value.Body.Expired() {
 		var proxy *virtualtopic.Rule
-		if proxy, name = r.rules.ProxyOf(r.rules.Names(value.Topic)); proxy != nil && (only == nil || proxy == only) {
+		if proxy, name = r.rules.ProxyOf(r.rules.Names(value.Name)); proxy != nil {
 			to = r.outlets[proxy.Lineage]
 		}
 	}

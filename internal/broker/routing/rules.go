@@ -162,9 +162,9 @@ func (r *Router) MarkFormerMembers(c virtualtopic.Change) {
 
 // A Subscriber is a client that holds a filter for what a subscribe rule offers.
 type Subscriber struct {
-	virtualtopic.Subscriber
-	Who     virtualtopic.Client
 	Session *session.Session
+	// Filters are those of its subscriptions to that which are sent retained values.
+	Filters []string
 }
 
 // SubscribersOf lists those of a subscribe rule.
@@ -172,7 +172,13 @@ func (r *Router) SubscribersOf(rule *virtualtopic.Rule) (subscribers []Subscribe
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for who, subs := range r.subscriptions.SubscribersOf(rule) {
-		subscribers = append(subscribers, Subscriber{r.subscriptions.Subscriber(who, subs), who, r.sessions[who.ID]})
+		s := Subscriber{Session: r.sessions[who.ID]}
+		for _, sub := range subs {
+			if wantsRetained(sub) {
+				s.Filters = append(s.Filters, sub.Filter)
+			}
+		}
+		subscribers = append(subscribers, s)
 	}
 	return subscribers
 }

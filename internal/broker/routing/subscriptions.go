@@ -35,6 +35,18 @@ func (r *Router) Subscriptions(clientID string) []message.Subscription {
 	return r.subscriptions.Of(clientID)
 }
 
+// Subscriber picks a client's subscriptions to filters that are not shared. who is zero if the client has no subscription.
+func (r *Router) Subscriber(clientID string, filters []string) (who virtualtopic.Client, _ virtualtopic.Subscriber) {
+	subs := make([]message.Subscription, len(filters))
+	for i, filter := range filters {
+		subs[i].Filter = filter
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	who = r.subscriptions.ClientByID(clientID)
+	return who, r.subscriptions.Subscriber(who, subs)
+}
+
 // HasPriorities reports whether deliveries through subs can have priorities.
 func (r *Router) HasPriorities(who virtualtopic.Client, subs []message.Subscription) bool {
 	r.mu.RLock()
@@ -44,16 +56,15 @@ func (r *Router) HasPriorities(who virtualtopic.Client, subs []message.Subscript
 	})
 }
 
-// WantsRetained reports whether a subscription is sent retained values. A shared one is not [MQTT 5, 4.8.2].
-func WantsRetained(sub message.Subscription) bool {
+// wantsRetained reports whether a subscription is sent retained values. A shared one is not [MQTT 5, 4.8.2].
+func wantsRetained(sub message.Subscription) bool {
 	return sub.Group == "" && sub.RetainHandling != message.RetainedNever
 }
 
 // Subscribed is what is left to do for new subscriptions.
 type Subscribed struct {
-	// Retained stands for those that are owed retained values, and Filters are theirs.
-	Retained virtualtopic.Subscriber
-	Filters  []string
+	// Filters are those of the ones that are owed retained values.
+	Filters []string
 	// EndedNames are the names that the client's subscriptions no longer have.
 	EndedNames []string
 	// IsLink is set if one of them announces another broker.
@@ -72,7 +83,6 @@ func (r *Router) Subscribe(who virtualtopic.Client, subs []message.Subscription,
 
 func (r *Router) subscribe(who virtualtopic.Client, subs []message.Subscription, refusals []error) (done Subscribed) {
 	diskFull := storage.CheckDiskSpace(r.shared.Store)
-	var retained []message.Subscription
 	r.mu.Lock()
 	defer r.unlock()
 	badSettings := r.rules.CheckSettings(&r.subscriptions, who, subs)
@@ -93,17 +103,13 @@ func (r *Router) subscribe(who virtualtopic.Client, subs []message.Subscription,
 			done.EndedNames = append(done.EndedNames, old.Name)
 		}
 		done.IsLink = done.IsLink || bridge.LinkID(sub) != ""
-		if WantsRetained(sub) && (!exists || sub.RetainHandling == message.RetainedAlways) {
-			retained = append(retained, sub)
+		if wantsRetained(sub) && (!exists || sub.RetainHandling == message.RetainedAlways) {
+			done.Filters = append(done.Filters, sub.Filter)
 		}
 	}
 	if len(done.EndedNames) > 0 {
 		deleted, names := r.deleteSubscriptions(who.ID, r.removeOrphans(who.ID))
 		done.Ticket, done.EndedNames = max(done.Ticket, deleted), append(done.EndedNames, names...)
-	}
-	done.Retained = r.subscriptions.Subscriber(who, retained)
-	for _, sub := range retained {
-		done.Filters = append(done.Filters, sub.Filter)
 	}
 	return done
 }
