@@ -102,7 +102,7 @@ func (in *Inspector) Warnings() []Warning {
 	if offline >= warnOfflineSessions || abandoned >= warnOfflineSessions/10 {
 		warnings = append(warnings, Warning{
 			About: "sessions", Cure: in.kickOfflineCommand(abandoned),
-			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; a message is stored for each that subscribes to it, which slows every publisher; limits.session_expiry would end them by itself", offline, abandoned),
+			Text: fmt.Sprintf("%d sessions are offline, %d of them for 7 days or more; each takes memory, and keeps the messages that it subscribes to on disk; limits.session_expiry would end them by itself", offline, abandoned),
 		})
 	}
 	return warnings
