@@ -96,14 +96,14 @@ func (d *decoder) ops() (ops []op) {
 		if deleted {
 			value = nil
 		}
-		ops = append(ops, op{key, value})
+		ops = append(ops, op{key: key, value: value})
 	}
 	return ops
 }
 
 func redoParts(ops []op) (parts []op) {
 	for part := range slices.Chunk(appendOps(nil, ops), redoPartSize) {
-		parts = append(parts, op{numberKey(keyRedo, uint64(len(parts))), part})
+		parts = append(parts, op{key: numberKey(keyRedo, uint64(len(parts))), value: part})
 	}
 	return parts
 }

@@ -51,7 +51,7 @@ func (b *backupReader) next() (op, error) {
 		return op{}, b.finish()
 	}
 	value, err := b.bytes(largestMessage + valueMargin)
-	return op{string(key), value}, err
+	return op{key: string(key), value: value}, err
 }
 
 func (b *backupReader) finish() error {

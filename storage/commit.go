@@ -36,9 +36,11 @@ const maxSpareEntries = 4096
 type op struct {
 	key   string
 	value []byte
+	// wasSmall is set on a delete if the value is known to have no live key.
+	wasSmall bool
 }
 
-func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key, value}) }
+func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key: key, value: value}) }
 
 func (s *Store) write(b *batch) error {
 	s.commitMu.Lock()
@@ -102,6 +104,7 @@ func (s *Store) applyOps(ops []op, freed int64) error {
 }
 
 func (c *commit) build(b *batch) error {
+	c.ops = make([]op, 0, len(b.records)+min(3*len(b.queues), 256))
 	for key, value := range b.records {
 		c.put(key, value)
 	}

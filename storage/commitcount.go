@@ -64,7 +64,7 @@ func (c *commitCounter) save() error {
 func (c *commitCounter) number(transact func(op) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := transact(op{keyCommits, appendNumbers(nil, c.Count+1)}); err != nil {
+	if err := transact(op{key: keyCommits, value: appendNumbers(nil, c.Count+1)}); err != nil {
 		return err
 	}
 	c.Count++

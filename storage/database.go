@@ -101,7 +101,7 @@ func (db database) guard(read func() error) (err error) {
 }
 
 // formatOp is the op that marks a database with this format.
-func formatOp() op { return op{keyFormat, []byte(strconv.Itoa(format))} }
+func formatOp() op { return op{key: keyFormat, value: []byte(strconv.Itoa(format))} }
 
 // prepare brings a database to its last commit, and marks a new one with this format.
 // It reports whether the database has an older format, which it leaves to the next commit to raise.

@@ -13,7 +13,7 @@ type Raw map[string][]byte
 
 func (r Raw) ops() (ops []op) {
 	for _, key := range slices.Sorted(maps.Keys(r)) {
-		ops = append(ops, op{key, r[key]})
+		ops = append(ops, op{key: key, value: r[key]})
 	}
 	return ops
 }

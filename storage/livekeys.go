@@ -42,18 +42,25 @@ func isResurrected(txn *badger.Txn, item *badger.Item) (bool, error) {
 
 // withLiveKeys adds the puts and deletes of live keys that ops need.
 func (db database) withLiveKeys(ops []op) ([]op, error) {
+	var deleted []string
+	for _, o := range ops {
+		if len(o.value) >= liveKeySize {
+			ops = append(ops, op{key: liveKey(o.key), value: []byte{}})
+		} else if o.value == nil && !o.wasSmall {
+			deleted = append(deleted, o.key)
+		}
+	}
+	if len(deleted) == 0 {
+		return ops, nil
+	}
 	err := db.View(func(txn *badger.Txn) error {
-		for _, o := range ops {
-			if len(o.value) >= liveKeySize {
-				ops = append(ops, op{liveKey(o.key), []byte{}})
-			} else if o.value == nil {
-				live, err := hasLiveKey(txn, o.key)
-				if err != nil {
-					return err
-				}
-				if live {
-					ops = append(ops, op{liveKey(o.key), nil})
-				}
+		for _, key := range deleted {
+			live, err := hasLiveKey(txn, key)
+			if err != nil {
+				return err
+			}
+			if live {
+				ops = append(ops, op{key: liveKey(key)})
 			}
 		}
 		return nil

@@ -56,7 +56,7 @@ func (s *Store) applyAt(to Position, ops []op, freed int64) error {
 		ops = append(ops, op{key: numberKey(keyPosition, from.Seq)})
 	}
 	if to.Log != "" {
-		ops = append(ops, op{numberKey(keyPosition, to.Seq), appendBytes(appendNumbers(nil, to.Writer), to.Log)})
+		ops = append(ops, op{key: numberKey(keyPosition, to.Seq), value: appendBytes(appendNumbers(nil, to.Writer), to.Log)})
 	}
 	if err := s.applyOps(ops, freed); err != nil {
 		return err

@@ -24,6 +24,7 @@ type queue struct {
 	size       int64
 	bytes      int64                    // see queueRecord
 	follower   atomic.Pointer[follower] // nil unless it needs a shared queue
+	recent     *recentChunks            // nil if it is empty, or its reader is offline
 }
 
 // A queueWrite is one queue's part of a batch.

@@ -38,7 +38,9 @@ func (c *commit) writeQueue(w *queueWrite) error {
 		return err
 	}
 	w.unfinished = progress.head() > stored || q.first < progress.head() && c.trimBudget <= 0
-	c.grown += q.size - sizeBefore
+	if c.grown += q.size - sizeBefore; q.first == q.end {
+		q.recent = nil
+	}
 
 	if w.sealedBy == nil && q.first == q.end {
 		return c.deleteRecord(q)
@@ -99,6 +101,7 @@ func (c *commit) appendEntries(q *queue, entries []entryRef) error {
 			if c.writeChunk(q, q.end, chunk); f != nil {
 				f.chunksEnd = q.end + uint64(taken)
 			}
+			c.noteChunk(q, entries[:taken], len(chunk))
 			count = taken
 		}
 		for _, ref := range entries[:count] {
@@ -132,6 +135,29 @@ func (c *commit) encodeChunk(entries []entryRef) (chunk []byte, count int, _ err
 		chunk = appendEntry(chunk, c.entries[ref.index].Entry)
 	}
 	return chunk, count, nil
+}
+
+// A chunkInfo is what deleting a chunk needs to know of it.
+type chunkInfo struct {
+	first, count uint64
+	size         int64
+}
+
+// recentChunks are a queue's latest chunks that refer to no block. A reader that keeps up passes them within a
+// few commits, and they are then deleted without being read.
+type recentChunks [4]chunkInfo
+
+// noteChunk is called for the chunk that is written at the queue's end.
+func (c *commit) noteChunk(q *queue, entries []entryRef, size int) {
+	if c.entries[entries[0].index].offline > 0 {
+		q.recent = nil
+	} else if !slices.ContainsFunc(entries, func(ref entryRef) bool { return c.entries[ref.index].Body.block.id != 0 }) {
+		if q.recent == nil {
+			q.recent = new(recentChunks)
+		}
+		copy(q.recent[1:], q.recent[:])
+		q.recent[0] = chunkInfo{q.end, uint64(len(entries)), int64(size)}
+	}
 }
 
 func trimCost(size int64) int { return 1 + int(size>>12) }
@@ -168,18 +194,20 @@ func (c *commit) trim(q *queue, head uint64) error {
 	return nil
 }
 
-// trimChunk deletes the first chunk, unless it reaches past head.
-func (c *commit) trimChunk(q *queue, head, chunksEnd uint64) (deleted bool, _ error) {
-	var blocks []blockRef
-	var shared gap
-	key, count, size := chunkKey(q.id, q.first), uint64(0), int64(0)
-	err := decode(c.txn, key, func(d *decoder) {
-		size = int64(len(d.data))
+// readFirstChunk returns its entries' blocks, or the gap that it is.
+func (c *commit) readFirstChunk(q *queue, chunksEnd uint64) (chunk chunkInfo, blocks []blockRef, shared gap, err error) {
+	if q.recent != nil {
+		if at := slices.IndexFunc(q.recent[:], func(recent chunkInfo) bool { return recent.first == q.first }); at >= 0 {
+			return q.recent[at], nil, gap{}, nil
+		}
+	}
+	err = decode(c.txn, chunkKey(q.id, q.first), func(d *decoder) {
+		chunk.size = int64(len(d.data))
 		if shared = d.gap(); shared.count > 0 {
-			count = shared.count
+			chunk.count = shared.count
 			return
 		}
-		count = d.chunk(func(_ []byte, _ Entry, ref bodyRef) {
+		chunk.count = d.chunk(func(_ []byte, _ Entry, ref bodyRef) {
 			if ref.block.id != 0 {
 				blocks = append(blocks, ref.block)
 			}
@@ -188,8 +216,15 @@ func (c *commit) trimChunk(q *queue, head, chunksEnd uint64) (deleted bool, _ er
 	if errors.Is(err, ErrDamaged) {
 		// What blocks it refers to is not known, so they stay.
 		blocks = nil
-		count, size, err = q.skipChunk(c.txn, q.first, chunksEnd)
+		chunk.count, chunk.size, err = q.skipChunk(c.txn, q.first, chunksEnd)
 	}
+	return chunk, blocks, shared, err
+}
+
+// trimChunk deletes the first chunk, unless it reaches past head.
+func (c *commit) trimChunk(q *queue, head, chunksEnd uint64) (deleted bool, _ error) {
+	chunk, blocks, shared, err := c.readFirstChunk(q, chunksEnd)
+	count, size := chunk.count, chunk.size
 	if err == nil && shared.count > 0 && q.follower.Load() != nil {
 		err = c.pass(q, shared.base+min(count, head-q.first))
 	}
@@ -201,7 +236,7 @@ func (c *commit) trimChunk(q *queue, head, chunksEnd uint64) (deleted bool, _ er
 			return false, err
 		}
 	}
-	c.put(key, nil)
+	c.ops = append(c.ops, op{key: chunkKey(q.id, q.first), wasSmall: size < liveKeySize})
 	c.trimBudget -= trimCost(size)
 	c.freed += size
 	q.first, q.size = q.first+count, q.size-size

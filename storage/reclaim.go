@@ -150,7 +150,7 @@ func (s *Store) shouldSweep(recent activity) bool {
 // flushMemtable gets recent deletes out of memory and into a compaction. Dropping a prefix
 // is badger's one call that does so. It refuses writes meanwhile, so the committer makes it.
 func (s *Store) flushMemtable() error {
-	if err := s.db.transact([]op{{keyFlush, make([]byte, s.padding())}}); err != nil {
+	if err := s.db.transact([]op{{key: keyFlush, value: make([]byte, s.padding())}}); err != nil {
 		return err
 	}
 	s.renewViews()

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
@@ -228,4 +230,27 @@ func (m *fleetModel) reopen(round int) {
 		m.fleet[i] = c
 		m.expect(c, c.Progress().Next)
 	}
+}
+
+// The records of shared queues are pinned like those in golden_test.go.
+func TestTheLayoutOfSharedQueues(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t)
+	fleet := offlineFleet(r, 65)
+	entry := func(payload string) storage.Entry {
+		return st.Entry(storage.NewBody(&message.Message{Payload: []byte(payload), QoS: 1}))
+	}
+	giveOffline(r, fleet, entry("all"))
+	st.Must(t, r.Wait(fleet[0].Append(entry("own"))))
+	raw, err := f.store.Dump("A", "B", "C", "c", "q")
+	st.Must(t, err)
+	const beforePayload = "\x02\x03a/b\x00\x00\x00" + "\x00" + "\x02\x00\x00\x03"
+	st.Equal(t, "records", raw, asRaw(map[string]string{
+		"A" + number(1):                         "\x01\x01\x0e\x54" + "\x00\x01",
+		"B" + number(1) + number(0):             "\x01" + beforePayload + "all",
+		"C" + number(1) + number(0) + number(0): "\x01\x00" + strings.Repeat("\x01", 65),
+		"c" + number(1) + number(1):             "\x00\x01\x00",
+		"c" + number(1) + number(2):             "\x01" + beforePayload + "own",
+		"q" + number(1):                         "\x00\x00\x01" + "\x01\x00\x01\x03" + "\x01\x00\x00\x0e" + "\x03\x1c\x01\x14" + "\x01",
+	}))
 }
