@@ -40,7 +40,7 @@ func TestConsoleKeepsHostileTextAsTextAndFitsAPhone(t *testing.T) {
 	}
 	expected := map[string][]string{
 		"": {"__proto__", "constructor", "alert(1)>"}, "rules": {markup}, "history": {markup}, "topics": {markup, shown},
-		"clients": {markup, "__proto__"}, "drops": {markup, shown}, "explain": {"Ask about a message"}, "charts": {"Throughput"},
+		"clients": {markup, "__proto__"}, "drops": {markup, shown}, "explain": {"Ask about a message", "Matcher: words alone"}, "charts": {"Throughput"},
 	}
 	for _, width := range []int64{1366, 375} {
 		page.do(chromedp.EmulateViewport(width, 800))
