@@ -12,7 +12,6 @@ import (
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/cluster"
-	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
@@ -130,8 +129,8 @@ func (n *node) openService(store *storage.Store) (*service, error) {
 	defer n.serviceMu.Unlock()
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
-		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: config.BrokerLimits(s.Limits), Meaning: s.Semantic, Version: Version(), Log: n.log,
-		Direct: s.Direct, MaxPayload: s.Limits.MaxPacketSize, Embedder: n.model,
+		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: s.Limits, Meaning: s.Semantic, Version: Version(), Log: n.log,
+		Direct: s.Direct, Embedder: n.model,
 	})
 	if err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 )
@@ -77,7 +78,7 @@ func serve(t *testing.T, store storage.Backend, chain *hooks.Chain, commands bro
 	st.Must(t, err)
 	b, err := broker.New(broker.Options{
 		Store: store, Policy: policy, Log: log, Meaning: brokertest.Meaning,
-		Limits: broker.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10},
+		Limits: message.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10},
 	})
 	st.Must(t, err)
 	st.Must(t, b.Start(commands, nil))

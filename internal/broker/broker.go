@@ -36,22 +36,6 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Limits bound what one client can ask of the broker.
-type Limits struct {
-	MaxTopicLength   int
-	MaxTopicDepth    int
-	MaxSubscriptions int
-	MaxOwnRules      int
-	// MaxOwnRulesTotal bounds those of all clients together. It is off when zero.
-	MaxOwnRulesTotal int
-	// MaxControlSize, in bytes, and MaxControlRate, a second, do not bind operators.
-	MaxControlSize int
-	MaxControlRate int
-	// MaxQueue and SessionExpiry are off when zero.
-	MaxQueue      int
-	SessionExpiry time.Duration
-}
-
 // Options are what a Broker is made from.
 type Options struct {
 	// InCluster is set for a cluster's leader. It stores clean sessions too, since their connections go on under the next one.
@@ -59,15 +43,13 @@ type Options struct {
 	Store     storage.Backend
 	Policy    *access.Policy
 	Hooks     Hooks
-	Limits    Limits
+	Limits    message.Limits
 	Meaning   catalogue.Settings
 	// Embedder is nil if messages are routed by their words alone.
 	Embedder semantic.Embedder
 	Direct   directsvc.Settings
-	// MaxPayload bounds the messages that go directly.
-	MaxPayload int
-	Version    string
-	Log        *slog.Logger
+	Version  string
+	Log      *slog.Logger
 }
 
 // A Broker routes messages between clients.
@@ -79,7 +61,7 @@ type Broker struct {
 	Traffic stats.Traffic
 
 	inCluster  bool
-	limits     Limits
+	limits     message.Limits
 	hooks      Hooks
 	identity   string
 	store      storage.Backend
@@ -154,7 +136,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	b.monitor = flows.New(&b.shared)
 	b.router = routing.New(routing.Options{
 		Rules: b.rules, Shared: &b.shared, Catalogue: b.catalogue, OldNames: oldNames, BrokerID: b.identity,
-		Limits:        routing.Limits{MaxTopicLength: o.Limits.MaxTopicLength, MaxTopicDepth: o.Limits.MaxTopicDepth, MaxSubscriptions: o.Limits.MaxSubscriptions},
+		Limits:        o.Limits,
 		NoClientBinds: o.Hooks.EdgeACL,
 		OnChange:      b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
 	})
@@ -173,12 +155,12 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		PublishWill: b.publishWill, OnDetach: b.presenceChanged,
 	})
 	b.Direct, err = directsvc.New(directsvc.Options{
-		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, MaxPayload: o.MaxPayload, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
+		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, MaxPayload: o.Limits.MaxPacketSize, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
 	})
 	b.Admin = admin.New(admin.Options{
 		Broker: ruleChanges{b}, Store: o.Store, Shared: &b.shared.Shared, Router: b.router, Rules: b.rules, Registry: b.registry, Retained: b.retained,
 		Held: b.held, Direct: b.Direct, OldNames: oldNames, Catalogue: b.catalogue, History: changes, Workers: b.workers,
-		MaxOwnRules: o.Limits.MaxOwnRules, MaxOwnRulesTotal: o.Limits.MaxOwnRulesTotal, MaxPayload: o.MaxPayload,
+		Limits: o.Limits,
 	})
 	b.Inspect = inspect.New(inspect.Options{
 		Store: o.Store, Shared: &b.shared, Router: b.router, Registry: b.registry, Retained: b.retained, Held: b.held, Matches: b.matches,

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
-	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/egress"
 	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
@@ -64,6 +64,7 @@ type Config struct {
 // These sections are declared by the packages that use them.
 type (
 	Auth     = access.Settings
+	Limits   = message.Limits
 	Semantic = catalogue.Settings
 	Remote   = egress.Remote
 	Direct   = directsvc.Settings
@@ -93,31 +94,6 @@ type Storage struct {
 	Sync    bool   `yaml:"sync"`
 	MaxSize int64  `yaml:"max_size" is:"size"`
 	MinFree int64  `yaml:"min_free" is:"size or auto"`
-}
-
-// Limits is the limits section. The upper bounds are what MQTT can express.
-type Limits struct {
-	MaxPacketSize    int           `yaml:"max_packet_size" is:"size" min:"64" max:"268435460"`
-	MaxTopicLength   int           `yaml:"max_topic_length" is:"size" min:"1" max:"65535"`
-	MaxTopicDepth    int           `yaml:"max_topic_depth" min:"1"`
-	MaxSubscriptions int           `yaml:"max_subscriptions" min:"1"`
-	MaxOwnRules      int           `yaml:"max_own_rules"`
-	MaxOwnRulesTotal int           `yaml:"max_own_rules_total" min:"1"`
-	MaxConnections   int           `yaml:"max_connections" min:"1"`
-	ConnectTimeout   time.Duration `yaml:"connect_timeout" min:"1ms" max:"1h"`
-	MaxControlSize   int           `yaml:"max_control_size" is:"size" min:"1" max:"268435460"`
-	MaxControlRate   int           `yaml:"max_control_rate" min:"1"`
-	MaxKeepalive     time.Duration `yaml:"max_keepalive" max:"65535s"`
-	MaxQueue         int           `yaml:"max_queue"`
-	SessionExpiry    time.Duration `yaml:"session_expiry" max:"4294967295s"`
-}
-
-// BrokerLimits returns those that the broker enforces. The others are for the connections.
-func BrokerLimits(l Limits) broker.Limits {
-	return broker.Limits{
-		MaxTopicLength: l.MaxTopicLength, MaxTopicDepth: l.MaxTopicDepth, MaxSubscriptions: l.MaxSubscriptions, MaxOwnRules: l.MaxOwnRules,
-		MaxOwnRulesTotal: l.MaxOwnRulesTotal, MaxControlSize: l.MaxControlSize, MaxControlRate: l.MaxControlRate, MaxQueue: l.MaxQueue, SessionExpiry: l.SessionExpiry,
-	}
 }
 
 // Default is the config of a broker with no file.

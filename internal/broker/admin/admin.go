@@ -60,11 +60,8 @@ type Options struct {
 	History   *history.Log
 	Workers   *worker.Group
 	// Rules is the Router's table. Only the Admin changes it, so it reads it with no other lock than its own.
-	Rules *virtualtopic.Table
-
-	// MaxOwnRules is for one client, and MaxOwnRulesTotal for all of them together.
-	MaxOwnRules, MaxOwnRulesTotal int
-	MaxPayload                    int
+	Rules  *virtualtopic.Table
+	Limits message.Limits
 }
 
 // An Admin is safe for concurrent use.

@@ -50,7 +50,7 @@ func (a *Admin) openOutlet(rule *virtualtopic.Rule, saved storage.RuleCounts, su
 // losesEcho finds the messages that were queued for a proxy under higher limits. They reach the remote,
 // but this broker's subscribers get a proxied topic from there, and so only within today's limits.
 func (a *Admin) losesEcho(item outlet.Item) (reason message.Drop, lost bool) {
-	if limit := a.o.MaxPayload; limit > 0 && len(item.Name)+len(item.Properties)+len(item.Payload) > limit+outlet.EchoSlack {
+	if limit := a.o.Limits.MaxPacketSize; limit > 0 && len(item.Name)+len(item.Properties)+len(item.Payload) > limit+outlet.EchoSlack {
 		return message.DropTooLarge, true
 	}
 	return message.DropRefused, a.o.Router.CheckName(item.Name) != nil

@@ -96,7 +96,7 @@ func (a *Admin) prepare(r Request, choose chooser) (change virtualtopic.Change, 
 			return change, r.undo.Explain(err)
 		}
 	}
-	edit.MaxOwn, edit.MaxOwnTotal, edit.Revision = a.o.MaxOwnRules, a.o.MaxOwnRulesTotal, a.o.History.Revision()
+	edit.MaxOwn, edit.MaxOwnTotal, edit.Revision = a.o.Limits.MaxOwnRules, a.o.Limits.MaxOwnRulesTotal, a.o.History.Revision()
 	if edit.Len() > maxInPlace || r.DryRun && r.Operator {
 		change, err = a.o.Router.PrepareOnCopy(edit)
 	} else {

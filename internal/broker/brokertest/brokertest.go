@@ -64,7 +64,7 @@ func StartIn(t testing.TB, dir string) *Broker {
 	b := &Broker{t: t, dir: dir}
 	b.Broker, err = broker.New(broker.Options{
 		Store: store, Policy: policy, Log: discard, Meaning: Meaning, Direct: directsvc.Settings{Lease: time.Minute},
-		Limits: broker.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10, MaxOwnRules: 10, MaxControlRate: 100},
+		Limits: message.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10, MaxOwnRules: 10, MaxControlRate: 100},
 	})
 	st.Must(t, err)
 	st.Must(t, b.Start(b, nil))

@@ -43,7 +43,7 @@ func NewRouter(t testing.TB) *Router {
 	r.Monitor = flows.New(r.Shared)
 	r.Router = routing.New(routing.Options{
 		Rules: r.Rules, Shared: r.Shared, Catalogue: r.Catalogue, OldNames: r.OldNames,
-		Limits:   routing.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10},
+		Limits:   message.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10},
 		OnChange: func() {}, HasHeld: func([]string) bool { return false }, OnTraffic: r.Monitor.Add,
 	})
 	return r

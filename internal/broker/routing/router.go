@@ -26,11 +26,6 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Limits bound what a client can ask of the Router.
-type Limits struct {
-	MaxTopicLength, MaxTopicDepth, MaxSubscriptions int
-}
-
 // Options are what a Router is made from. Its functions are called without the lock that guards the Router's state.
 type Options struct {
 	// Rules changes only inside Prepare, ReadAfter, Apply and SetACL. Whoever keeps those from running may read it with no lock.
@@ -38,7 +33,7 @@ type Options struct {
 	Shared    *delivery.Shared
 	Catalogue *catalogue.Catalogue
 	OldNames  *oldnames.Tracker
-	Limits    Limits
+	Limits    message.Limits
 	// NoClientBinds refuses the messages that would go by a bind which a client has made.
 	NoClientBinds bool
 	// BrokerID tells this broker from those that it has proxies to.
@@ -56,7 +51,7 @@ type Router struct {
 	shared        *delivery.Shared
 	catalogue     *catalogue.Catalogue
 	oldNames      *oldnames.Tracker
-	limits        Limits
+	limits        message.Limits
 	noClientBinds bool
 	onChange      func()
 	hasHeld       func(names []string) bool
