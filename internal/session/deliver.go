@@ -119,11 +119,6 @@ func (s *Session) WouldStore() bool {
 	return s.activeState != nil && slices.ContainsFunc(s.subqueues, func(q *subqueue) bool { return !q.hasRoom() })
 }
 
-// DeliverRetained queues retained values that have all been read.
-func (s *Session) DeliverRetained(values []storage.Entry, p *Publication) {
-	s.Reserve(nil, nil).Fill(values, true, p)
-}
-
 func (s *Session) atMaxQueue() bool {
 	return s.shared.MaxQueue > 0 && s.queued() >= s.shared.MaxQueue
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"path"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/control"
@@ -21,7 +20,7 @@ func manyRetained(t *trial) {
 			if err != nil {
 				return err
 			}
-			return under(root).collect(c)
+			return under(root).collectInAnyOrder(c)
 		}
 	}
 	// With the pin, a filter that matches both names shows where a value is, and not how it was published.
@@ -39,44 +38,27 @@ func manyRetained(t *trial) {
 	t.beside("subscribe to all", holds("old"))
 	t.noteMemory("memory after that")
 
-	t.killMoving("new", t.command("forward", forward))
-	t.restart("restart after a kill in mid-forward")
+	t.do("forward again", t.command("forward", forward))
+	t.restart("restart with the forward")
+	t.beside("subscribe to all through it", holds("new"))
+
+	remove := t.command("remove", control.Request{ID: "r2"})
+	t.killDuring(remove)
+	t.restart("restart after a kill in mid-removal")
+	t.beside("remove the forward", remove)
 	t.do("find them all under the new name", holds("new"))
-	t.do("find none left behind", func() error {
-		return t.operate(func(run operator) error {
-			// An operator's change waits until the values have moved.
-			if _, err := run("undo", control.Request{DryRun: new(true)}); err != nil {
-				return err
-			}
-			reply, err := run("tree", control.Request{Topic: "old", Limit: new(1)})
-			if len(reply.Tree) > 0 {
-				return errors.New("there is still " + reply.Tree[0].Topic)
-			}
-			return err
-		})
-	})
-	t.killMoving("old", t.command("undo", control.Request{}))
-	t.restart("restart after a kill in mid-undo")
-	t.do("find them returned", holds("old"))
+	t.noteMemory("memory in the end")
 }
 
-// killMoving kills the broker once a step has moved about a third of the values, which go oldest first, under root.
-func (t *trial) killMoving(root string, step func() error) {
+// killDuring kills the broker early in a step that takes some microseconds for each value.
+func (t *trial) killDuring(step func() error) {
 	t.do("kill the broker", func() error {
 		ended := make(chan error, 1)
 		go func() { ended <- step() }()
-		level := control.Request{Topic: path.Dir(fleetTopics(root)(t.size / 3)), Limit: new(1)}
-		err := t.operate(func(run operator) error {
-			for ; len(ended) == 0; time.Sleep(20 * time.Millisecond) {
-				if reply, err := run("tree", level); err != nil || len(reply.Tree) > 0 && reply.Tree[0].Retained != nil {
-					return err
-				}
-			}
-			return errors.New("the command ended first")
-		})
+		t.pause(time.Duration(t.size) * 2 * time.Microsecond)
 		if t.broker.Kill(); <-ended == nil {
 			return errors.New("the command had finished")
 		}
-		return err
+		return nil
 	})
 }

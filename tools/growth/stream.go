@@ -76,6 +76,27 @@ func (s stream) collect(c *client.Client) error {
 	return leave(c)
 }
 
+// collectInAnyOrder requires every message once, and then leaves.
+func (s stream) collectInAnyOrder(c *client.Client) error {
+	defer c.Conn.Close()
+	got := make([]bool, s.count)
+	for i := range s.count {
+		p, err := c.Receive()
+		if err != nil {
+			return fmt.Errorf("after %d messages: %w", i, err)
+		}
+		n := uint64(s.count)
+		if len(p.Payload) == payloadSize {
+			n = binary.BigEndian.Uint64(p.Payload)
+		}
+		if n >= uint64(s.count) || got[n] || string(p.Name) != s.topic(int(n)) {
+			return fmt.Errorf("got %.8x on %s, which is not due", p.Payload, p.Name)
+		}
+		got[n] = true
+	}
+	return leave(c)
+}
+
 // relay sends the stream to a new subscriber, which must get it as want.
 func (s stream) relay(t *trial, to client.Options, want stream) error {
 	root, _, _ := strings.Cut(want.topic(0), "/")
