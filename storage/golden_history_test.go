@@ -29,7 +29,7 @@ func TestFormatTwoHistory(t *testing.T) {
 
 	at, said := time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC), &storage.Description{Text: "t"}
 	forward := func(number uint64, to string) []storage.NumberedSpec {
-		return []storage.NumberedSpec{{Number: number, Spec: virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "a", To: []string{to}, Lineage: 4, Moved: []string{"*"}}}}
+		return []storage.NumberedSpec{{Number: number, Spec: &virtualtopic.Spec{Kind: virtualtopic.Forward, Owner: virtualtopic.ByOperator, From: "a", To: []string{to}, Lineage: 4, Moved: []string{"*"}}}}
 	}
 	var got []storage.Change
 	for _, c := range r.Snapshot.History {

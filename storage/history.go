@@ -1,7 +1,10 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -36,10 +39,10 @@ type Change struct {
 	parts uint64 // as stored
 }
 
-// A NumberedSpec is a rule in the history.
+// A NumberedSpec is a rule in the history. It shares the Spec of the rule itself, which never changes.
 type NumberedSpec struct {
 	Number uint64 `json:"number"`
-	virtualtopic.Spec
+	*virtualtopic.Spec
 }
 
 // Described is a change of what was said of a topic. Nil is no description.
@@ -88,6 +91,7 @@ func (s *Store) DeleteChange(change *Change) (ticket Ticket) {
 	return ticket
 }
 
+// loadHistory comes after loadRules.
 func loadHistory(txn *badger.Txn, into *Snapshot) error {
 	var records [][]byte
 	err := scan(txn, keyChange, func(key, part []byte) error {
@@ -103,11 +107,21 @@ func loadHistory(txn *badger.Txn, into *Snapshot) error {
 		if err == nil {
 			err = json.Unmarshal(record, into.History[i])
 		}
-		for _, specs := range [][]NumberedSpec{into.History[i].Removed, into.History[i].Added} {
-			for j := range specs {
-				migrateForward(&specs[j].Spec)
-			}
-		}
+		err = cmp.Or(err, shareSpecs(into.History[i].Removed, into.Rules), shareSpecs(into.History[i].Added, into.Rules))
 	}
 	return err
+}
+
+// shareSpecs puts those of the rules in force in place of their copies.
+func shareSpecs(specs []NumberedSpec, table *virtualtopic.Table) error {
+	for i, s := range specs {
+		if s.Spec == nil {
+			return fmt.Errorf("the history has rule %d without its fields", s.Number)
+		}
+		migrateForward(s.Spec)
+		if rule := table.RuleByNumber(s.Number); rule != nil && reflect.DeepEqual(&rule.Spec, s.Spec) {
+			specs[i].Spec = &rule.Spec
+		}
+	}
+	return nil
 }

@@ -76,6 +76,25 @@ func (t *Table) topicsFor(phrase string) []string {
 	return t.facts.TopicsFor(phrase)
 }
 
+// For returns a view that is enough for one subscriber's Deliveries. It asks which phrases a topic fits, which can
+// take long, only if that could matter to the subscriber.
+func (t *Table) For(sr Subscriber) *Table {
+	hasPhrase := func(entry *subEntry) bool { return PhraseOf(entry.Filter) != "" }
+	matters := slices.ContainsFunc(sr.subs, hasPhrase) ||
+		!t.abouts.empty() && slices.ContainsFunc(t.RulesFor(sr.owner.Client), func(r *Rule) bool { return r.About != "" })
+	for _, parents := range sr.owner.named {
+		matters = matters || slices.ContainsFunc(parents, hasPhrase)
+	}
+	if matters || t.facts == nil {
+		return t
+	}
+	return t.Knowing(withoutPhrases{t.facts})
+}
+
+type withoutPhrases struct{ Facts }
+
+func (withoutPhrases) PhrasesFor([]string) []string { return nil }
+
 // ResolveChosen is Resolve for a topic that was chosen by meaning. No bind acts on it.
 func (t *Table) ResolveChosen(publisher Client, name string, options ResolveOptions) ([]Topic, error) {
 	rs := resolver{table: t, ResolveOptions: options}

@@ -73,7 +73,8 @@ func TestNamesThatAPhraseGives(t *testing.T) {
 			table.SetAccess(test.access)
 			subs := subEntry(t, reader, strings.Fields(test.filters)...)
 			live := namesOf(deliveries(t, table, subs, "a/x"))
-			retained := namesOf(table.Topic("a/x", "a/x").Deliveries(subs.Subscriber(reader, subs.Of(reader.ID))))
+			subscriber := subs.Subscriber(reader, subs.Of(reader.ID))
+			retained := namesOf(table.For(subscriber).Topic("a/x", "a/x").Deliveries(subscriber))
 			wantList(t, "live", slices.Sorted(slices.Values(live)), strings.Fields(test.want)...)
 			wantList(t, "retained", slices.Sorted(slices.Values(retained)), strings.Fields(test.want)...)
 		})
@@ -120,4 +121,11 @@ func TestChosenTopicTakesForwardsAndCopiesButNoBind(t *testing.T) {
 	table.SetAccess(acl{write: []string{"bound"}})
 	_, err = table.ResolveChosen(device, "t", vt.ResolveOptions{})
 	wantError(t, err, "does not allow writing to t")
+}
+
+func TestASubscriberWithNoPhraseAsksForNone(t *testing.T) {
+	// Any question to the nil Facts inside would panic.
+	table, subs := tableOf(t, about("another", "heat", "")).Knowing(struct{ vt.Facts }{}), subEntry(t, reader, "#")
+	subscriber := subs.Subscriber(reader, subs.Of(reader.ID))
+	wantList(t, "received", namesOf(table.For(subscriber).Topic("a/x", "a/x").Deliveries(subscriber)), "a/x")
 }

@@ -75,7 +75,7 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) {
 	defer b.rulesMu.RUnlock()
 	var topics []virtualtopic.Topic
 	for _, name := range b.rules.LocalNames(in.Remote, remoteTopic) {
-		if t := b.rules.Topic(b.rules.Actual(name), name); !b.retained.HasPayload(t.Names, m.Payload) {
+		if t := b.rules.Knowing(nil).Topic(b.rules.Actual(name), name); !b.retained.HasPayload(t.Names, m.Payload) {
 			topics = append(topics, t)
 		}
 	}

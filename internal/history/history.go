@@ -132,7 +132,7 @@ func Specs(rules []*virtualtopic.Rule) []storage.NumberedSpec {
 	specs := make([]storage.NumberedSpec, 0, len(rules))
 	for _, rule := range rules {
 		if !rule.Draining {
-			specs = append(specs, storage.NumberedSpec{Number: rule.Number, Spec: rule.Spec})
+			specs = append(specs, storage.NumberedSpec{Number: rule.Number, Spec: &rule.Spec})
 		}
 	}
 	return specs
@@ -166,5 +166,5 @@ func clientSuffix(s storage.NumberedSpec) string {
 
 // Text describes one rule, with its ID.
 func Text(s storage.NumberedSpec) string {
-	return (&virtualtopic.Rule{Spec: s.Spec, Number: s.Number}).String()
+	return (&virtualtopic.Rule{Spec: *s.Spec, Number: s.Number}).String()
 }

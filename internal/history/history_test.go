@@ -62,7 +62,7 @@ func TestAStaleRevisionNamesTheLatestChanges(t *testing.T) {
 
 func TestASummaryNamesTheClientsOfARule(t *testing.T) {
 	bind := func(client, user string) []storage.NumberedSpec {
-		return []storage.NumberedSpec{{Number: 3, Spec: virtualtopic.Spec{Kind: virtualtopic.Bind, Client: client, User: user, From: "a", To: []string{"b"}}}}
+		return []storage.NumberedSpec{{Number: 3, Spec: &virtualtopic.Spec{Kind: virtualtopic.Bind, Client: client, User: user, From: "a", To: []string{"b"}}}}
 	}
 	st.Equal(t, "made", Summary(nil, bind("d7", "ann")), "bind a to b for client d7 of user ann")
 	st.Equal(t, "removed", Summary(bind("", "ann"), nil), "remove r3 (bind a to b) for user ann")

@@ -54,7 +54,7 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 	cameLater := u.cameLater()
 	for _, spec := range u.Added {
 		rule := table.RuleByNumber(spec.Number)
-		if rule == nil || rule.Draining || rule.Owner != spec.Owner || !rule.SamePins(spec.Spec) {
+		if rule == nil || rule.Draining || rule.Owner != spec.Owner || !rule.SamePins(*spec.Spec) {
 			obstacles[spec.Number] = true
 			continue
 		}
@@ -78,7 +78,7 @@ func (u Undo) Edit(table *virtualtopic.Table) (edit virtualtopic.Edit, err error
 		}
 	}
 	for _, spec := range u.Removed {
-		rule, err := virtualtopic.Compile(spec.Spec, spec.Number)
+		rule, err := virtualtopic.Compile(*spec.Spec, spec.Number)
 		if err != nil {
 			return edit, err
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 func historySurvives(t *testing.T, r *Fixture) {
-	push := storage.NumberedSpec{Number: 4, Spec: virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "车间/#", URL: "https://hooks.example/", Secret: "s", Lineage: 2}}
+	push := storage.NumberedSpec{Number: 4, Spec: &virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "车间/#", URL: "https://hooks.example/", Secret: "s", Lineage: 2}}
 	said := &storage.Description{Text: "text", Open: new(true)}
 	small := &storage.Change{
 		Number: 255, Time: someTime, Who: "ann", Via: "http", Command: "undo", Summary: "s", Undoes: 3, Irreversible: "f",

@@ -25,7 +25,7 @@ func nthRule(n int) (command string, request control.Request) {
 }
 
 func manyRules(t *trial) {
-	const more = 1000
+	const more, settle = 1000, 5 * time.Second
 	items := make([]control.Item, t.size)
 	t.do("list the rules", func() (err error) {
 		for n := 0; n < t.size && err == nil; n++ {
@@ -51,7 +51,10 @@ func manyRules(t *trial) {
 			return nil
 		})
 	})
+	t.pause(settle)
 	t.weighAndRestart()
+	t.pause(settle)
+	t.noteMemory("memory after the restart")
 	t.do("count the rules", func() error {
 		return t.operate(func(run operator) error {
 			reply, err := run("rules", control.Request{Limit: new(1)})

@@ -95,7 +95,7 @@ func (a *Admin) finishQueueing(latest *storage.Change) (err error) {
 		for _, spec := range specs {
 			if spec.Kind == virtualtopic.Forward && err == nil {
 				var rule *virtualtopic.Rule
-				rule, err = virtualtopic.Compile(spec.Spec, spec.Number)
+				rule, err = virtualtopic.Compile(*spec.Spec, spec.Number)
 				rules = append(rules, rule)
 			}
 		}

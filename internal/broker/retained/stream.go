@@ -186,6 +186,9 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 		return value.Stamp <= s.record.Newest && !value.Expired() && r.isNewest(value, rivals)
 	})...)
 
+	if s.replaced == nil { // a replaced rule may have a phrase that the subscriber no longer has
+		rules = rules.For(subscriber)
+	}
 	m := &delivery.Message{Shared: v.o.Shared}
 	entries = make([]storage.Entry, 0, len(values))
 	for _, value := range oldestFirst(values) {
