@@ -216,22 +216,27 @@ func (s *Session) sendAtOnce(q *subqueue, via *GroupDelivery, p *Publication) bo
 		p.AckAfter(q.append(s.stamped(q, p.entry(via)), onDisk))
 		q.cursor, q.next = q.tail, q.tail
 	} else if q.isVolatileGroup() {
-		f.redelivery = p.copyForRedelivery(via)
-		f.redelivery.entry = s.stamped(q, f.redelivery.entry)
+		f.redelivery = p.copyForRedelivery(&s.inflight, via, s.stampFor(q, e.Name, p.stamp))
 	}
 	return true
 }
 
-// stamped prepares an entry for a subqueue. It gives the entry a stamp, which orders it among those of the
-// other subqueues.
+// stamped prepares an entry for a subqueue.
 func (s *Session) stamped(q *subqueue, entry storage.Entry) storage.Entry {
-	if entry.Stamp == 0 && len(s.subqueues)+len(s.reservations) > 1 {
-		entry.Stamp = s.shared.Stamp()
-	}
-	if q.latest = entry.Stamp; q.topics != nil {
-		q.indexTopic(entry.Name, q.tail)
-	}
+	entry.Stamp = s.stampFor(q, entry.Name, entry.Stamp)
 	return entry
+}
+
+// stampFor notes a subqueue's next delivery. Unless that has a stamp, it gives it one, which orders it among those of
+// the other subqueues.
+func (s *Session) stampFor(q *subqueue, name string, stamp uint64) uint64 {
+	if stamp == 0 && len(s.subqueues)+len(s.reservations) > 1 {
+		stamp = s.shared.Stamp()
+	}
+	if q.latest = stamp; q.topics != nil {
+		q.indexTopic(name, q.tail)
+	}
+	return stamp
 }
 
 func (s *Session) enqueue(q *subqueue, entry storage.Entry, inMemory bool, p *Publication) {

@@ -79,9 +79,9 @@ func (s *Session) persistGroupMessages(q *subqueue) {
 		switch {
 		case f.Released:
 		case exclusive(f.Inflight) && !unsent[f.PacketID]:
-			q.drop(message.DropSessionEnded, f.redelivery.entry.Name)
+			q.drop(message.DropSessionEnded, f.redelivery.limit.Name)
 		default:
-			loose = append(loose, f.redelivery.detach())
+			loose = append(loose, f.redelivery.entry())
 		}
 	}
 	for i := range q.ready {

@@ -12,9 +12,11 @@ import (
 // acknowledge in order, so a search almost always ends at the first.
 type inflightList struct {
 	list     []inflight
-	backing  []inflight // the array that list is a window into
-	inWindow int        // how many count against this connection's window
-	issued   uint64     // how many packet IDs have been tried
+	backing  []inflight      // the array that list is a window into
+	longest  int             // that list has been since makeRoom
+	inWindow int             // how many count against this connection's window
+	issued   uint64          // how many packet IDs have been tried
+	ring     *redeliveryRing // nil until a group's message needs it
 }
 
 type inflight struct {
@@ -70,19 +72,21 @@ func (il *inflightList) add(q *subqueue, seq uint64, packetID uint16, qos messag
 		il.makeRoom()
 	}
 	il.list = append(il.list, inflight{Inflight: stored, subqueue: q, issue: il.issued})
+	il.longest = max(il.longest, len(il.list))
 	f := &il.list[len(il.list)-1]
 	il.enterWindow(f)
 	return f
 }
 
-// makeRoom moves the list back to the start of its memory, which it keeps at two to eight times the need.
+// makeRoom moves the list back to the start of its memory, which it keeps at two to eight times the recent need.
+// Going by the length of the moment would allocate anew for each burst.
 func (il *inflightList) makeRoom() {
-	if need := len(il.list) + 1; len(il.backing) < 2*need || len(il.backing) > 8*need {
+	if need := max(il.longest, len(il.list)+1); len(il.backing) < 2*need || len(il.backing) > 8*need {
 		il.backing = make([]inflight, 3*need)
 	}
 	count := copy(il.backing, il.list)
 	clear(il.backing[count:])
-	il.list = il.backing[:count]
+	il.list, il.longest = il.backing[:count], 0
 }
 
 func (il *inflightList) enterWindow(f *inflight) {

@@ -87,7 +87,8 @@ type Publication struct {
 	Wrote bool
 	Out   Flusher
 
-	envelope     message.Envelope // of the current delivery; kept here so that it is not allocated
+	envelope     message.Envelope  // of the current delivery; kept here so that it is not allocated
+	limit        *message.Envelope // what envelope was made from
 	names        []string
 	message      *message.Message
 	body         *storage.Body
@@ -117,7 +118,7 @@ func (p *Publication) WasQueued() bool { return p.wasQueued }
 // setEnvelope starts on a delivery. It reports whether that is ordinary QoS 0, which needs no subqueue.
 func (p *Publication) setEnvelope(limit *message.Envelope) (plain bool) {
 	e := &p.envelope
-	*e = *limit
+	*e, p.limit = *limit, limit
 	qos := min(limit.QoS, p.message.QoS)
 	e.QoS, e.Retain = qos, limit.Retain && p.message.Retain
 	return qos == message.AtMostOnce && !limit.IsRanked() && !p.wasQueued

@@ -125,7 +125,7 @@ func (s *Session) assignPacketIDs() {
 		if p.QoS > message.AtMostOnce {
 			p.packetID = s.inflight.freeID()
 			if f := s.inflight.add(q, p.seq, p.packetID, p.QoS); q.isVolatileGroup() {
-				f.redelivery = &redeliveryCopy{entry: p.Entry}
+				f.redelivery = &redeliveryCopy{limit: new(p.Envelope), origin: p.Origin, stamp: p.Stamp, body: p.Body}
 			}
 		}
 		if q.durable && p.seq != 0 {
