@@ -142,3 +142,34 @@ func Benchmark100kRenamedTopics(b *testing.B) {
 	each(b, func(i int) { index.Choose(message(payloads[i%len(payloads)]), nil, 0) })
 	b.ReportMetric(size, "index-MB")
 }
+
+// Benchmark100kEmbeddedTopics gives each passage a random vector, so it leaves out the time that a model takes.
+func Benchmark100kEmbeddedTopics(b *testing.B) {
+	f := newFleet()
+	var texts []Text
+	before, index, known := heapMB(), NewIndex(plain), map[string]*Vector{}
+	source := func(passage string) *Vector {
+		if known[passage] == nil {
+			known[passage], _ = randomVector(f.random, make([]float32, 384), 1)
+		}
+		return known[passage]
+	}
+	for i := range 100_000 {
+		topic, payload := f.topic(i)
+		topic.Vectors = plain.EmbedTopic(topic, source)
+		if index.Put(topic); i%100 == 0 {
+			texts = append(texts, message(payload).Embedded(source))
+		}
+	}
+	size := heapMB() - before
+	b.Run("Choose", func(b *testing.B) {
+		each(b, func(i int) { index.Choose(texts[i%len(texts)], nil, 0) })
+		b.ReportMetric(size, "index-MB")
+		b.ReportMetric(float64(len(known)), "vectors")
+	})
+	b.Run("Fitting", func(b *testing.B) {
+		each(b, func(i int) {
+			index.Fitting(phrase(f.word()+" "+fleetQuantities[i%len(fleetQuantities)]).EmbeddedPhrase(source), 1000)
+		})
+	})
+}

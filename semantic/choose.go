@@ -62,7 +62,7 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 	if c.similarities != nil {
 		model = x.rankers.Vectors
 	}
-	evidence := c.evidence(x.rankers.Words)
+	evidence := c.evidence()
 	chances := model.Chances(evidence)
 	order := make([]int, len(chances))
 	for n := range order {

@@ -8,8 +8,7 @@ import (
 	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-// evidence asks the ranker of words for its opinion, if vectors are compared too.
-func (c *comparison) evidence(words *ranker.Model) []ranker.Evidence {
+func (c *comparison) evidence() []ranker.Evidence {
 	all := make([]ranker.Evidence, len(c.topics))
 	shared := c.measureText()
 	for n := range c.topics {
@@ -26,9 +25,6 @@ func (c *comparison) evidence(words *ranker.Model) []ranker.Evidence {
 	measureLead(all, ranker.Likelihood, ranker.LikelihoodLead)
 	measureLead(all, ranker.TextInName, ranker.NameLead)
 	if c.similarities != nil {
-		for n, chance := range words.Chances(all) {
-			all[n][ranker.WordsScore], all[n][ranker.WordsChance] = max(words.Score(&all[n]), -6)/3, 2*float32(chance)
-		}
 		c.measureVectors(all)
 	}
 	return all
@@ -51,7 +47,7 @@ func (c *comparison) measureText() (e ranker.Evidence) {
 			known += t.role.rankWeight()
 		}
 	}
-	e[ranker.Structured] = flag(c.text.structured)
+	e[ranker.Structured], e[ranker.Chinese] = flag(c.text.structured), flag(c.text.hasHan())
 	e[ranker.TextKnown] = ratio(known, total)
 	e[ranker.TextSize] = log1p(total) / 2
 	e[ranker.Rivals] = log1p(float32(len(c.topics)-1)) / 3

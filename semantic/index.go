@@ -47,6 +47,12 @@ func (x *Index) Remove(name string) {
 	}
 }
 
+// Has reports whether a topic is there.
+func (x *Index) Has(name string) bool {
+	_, known := x.topics.slots[name]
+	return known
+}
+
 // Len returns the number of topics.
 func (x *Index) Len() int { return len(x.topics.slots) }
 
@@ -60,5 +66,5 @@ func (x *Index) Evidence(t Text) (topics []string, evidence []ranker.Evidence) {
 	for _, p := range c.topics {
 		topics = append(topics, p.name)
 	}
-	return topics, c.evidence(x.rankers.Words)
+	return topics, c.evidence()
 }

@@ -65,7 +65,7 @@ func (x *Index) bestView(p *Profile, t Text) *Profile {
 		if alone.vetoes(0) {
 			continue
 		}
-		if score := x.rankers.Words.Score(&alone.evidence(x.rankers.Words)[0]); score > top {
+		if score := x.rankers.Words.Score(&alone.evidence()[0]); score > top {
 			best, top = view, score
 		}
 	}

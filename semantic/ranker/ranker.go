@@ -52,6 +52,7 @@ const (
 	TextKnown // share of its words that any topic has
 	TextSize
 	Rivals
+	Chinese
 	Structured // the text is JSON
 
 	// Measures of the lead over the best other topic.
@@ -104,18 +105,11 @@ const (
 	CentroidLead
 	BlendLead
 
-	// Measures of the text's vector, when it is written as a weighted sum of the closest others.
+	// Measures of the text's vector, when it is written as a weighted sum of the closest centroids.
 	CentroidWeight
 	CentroidWeightLead
 	CentroidsExplain // how much of it the sum makes up
-	PassageWeight    // of the topic's name, description and examples together
-	PassageWeightLead
-	PassagesExplain
-	Crowding // how similar its centroid is to the other close ones
-
-	// What the model that is fitted to words makes of the topic.
-	WordsScore
-	WordsChance
+	Crowding         // how similar its centroid is to the other close ones
 
 	Features // their number
 )

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/tools/eval"
 )
@@ -42,8 +43,8 @@ func run() error {
 	case *validating:
 		return f.validate(os.Stdout, suites)
 	case !matcher.HasModel():
-		return errors.New("-o needs a model, since one ranker builds on the other")
+		return errors.New("-o needs a model, since it writes both rankers")
 	default:
-		return write(*output, f.fit(suites))
+		return write(*output, semantic.Rankers{Words: fitter{matcher.WithoutModel()}.fit(suites).Words, Vectors: f.fit(suites).Vectors})
 	}
 }

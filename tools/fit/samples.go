@@ -104,25 +104,20 @@ func (s shape) drawMany(random *rand.Rand, from eval.Suite) []eval.Suite {
 	return drawn
 }
 
-// fit returns the ranker of words, and with a model also that of vectors, which builds on the first.
-func (f fitter) fit(suites []eval.Suite) (r semantic.Rankers) {
-	r.Words = fitOne(f.matcher.WithoutModel(), r, suites, acceptByWords)
+// fit fits the ranker that the matcher uses. The other is left as it is shipped.
+func (f fitter) fit(suites []eval.Suite) semantic.Rankers {
+	model, r := train(rand.New(rand.NewPCG(3, 3)), f.samples(rand.New(rand.NewPCG(1, 1)), suites)), semantic.FittedRankers()
 	if f.matcher.HasModel() {
-		r.Vectors = fitOne(f.matcher, r, suites, acceptByVectors)
+		r.Vectors, model.Accept = model, acceptByVectors
+	} else {
+		r.Words, model.Accept = model, acceptByWords
 	}
 	return r
 }
 
-func fitOne(matcher eval.Matcher, before semantic.Rankers, suites []eval.Suite, accept float64) *ranker.Model {
-	random := rand.New(rand.NewPCG(1, 1))
-	model := train(random, drawSamples(random, matcher, before, suites))
-	model.Accept = accept
-	return model
-}
-
-func drawSamples(random *rand.Rand, matcher eval.Matcher, before semantic.Rankers, suites []eval.Suite) (samples []sample) {
+func (f fitter) samples(random *rand.Rand, suites []eval.Suite) (samples []sample) {
 	catalogues := append(everyday(random), small(random)...)
-	if matcher.HasModel() {
+	if f.matcher.HasModel() {
 		catalogues = append(catalogues, bilingual(random)...)
 	}
 	for _, suite := range suites {
@@ -132,11 +127,10 @@ func drawSamples(random *rand.Rand, matcher eval.Matcher, before semantic.Ranker
 	}
 	texts := make(map[string]semantic.Text)
 	for _, catalogue := range catalogues {
-		index := matcher.Index(catalogue.Topics)
-		index.SetRankers(before)
+		index := f.matcher.Index(catalogue.Topics)
 		for _, c := range catalogue.Cases {
 			if _, read := texts[c.Message]; !read {
-				texts[c.Message] = matcher.Text(c.Message)
+				texts[c.Message] = f.matcher.Text(c.Message)
 			}
 			if topics, evidence := index.Evidence(texts[c.Message]); len(topics) > 0 {
 				samples = append(samples, sample{evidence, slices.Index(topics, c.Topic)})

@@ -8,14 +8,13 @@ import (
 	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
-var (
+const (
 	units     = 12 // of the hidden layer
 	epochs    = 8
+	batchSize = 32
 	firstRate = 0.01
 	decay     = 0.002 // pulls weights to 0, against fitting the suites' own topics
 )
-
-const batchSize = 32
 
 // parameters lists a model's weights in a fixed order.
 func parameters(m *ranker.Model) []*float32 {
