@@ -106,6 +106,14 @@ type Catalogue interface {
 	DeleteHeld(id uint64) Ticket
 }
 
+// Vectors stores what a model has made of the texts of topics and phrases. Any that is lost can be made again.
+type Vectors interface {
+	SaveVector(id VectorID, vector []byte) Ticket
+	DeleteVector(VectorID) Ticket
+	// ReadVectors visits those that are committed. Each vector is the visitor's to keep.
+	ReadVectors(visit func(id VectorID, vector []byte)) error
+}
+
 // RuleState stores what splits, groups, pushes and proxies keep: their queues, their counts and their sessions
 // at remotes. A Subqueue's queue is opened like a session's.
 type RuleState interface {
@@ -135,6 +143,7 @@ type Backend interface {
 	Retained
 	Rules
 	Catalogue
+	Vectors
 	RuleState
 	History
 	// Load migrates an older store, and reads everything but the queues' entries and the retained values.

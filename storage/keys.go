@@ -35,6 +35,7 @@ const (
 	keyRetainedStream    = "S"  // + stamp: RetainedStream, as JSON
 	keyOldRetained       = "v"  // + hash of topic: a retained value of format 1 or 2
 	keyTopic             = "g"  // + hash of topic: KnownTopic, as JSON
+	keyVector            = "d"  // + VectorID: a vector, as package semantic encodes it
 	keyHeld              = "h"  // + queue ID: Held, as JSON
 	keySubqueue          = "l"  // + queue ID: Subqueue, as JSON
 	keyRuleCounts        = "m"  // + a rule's lineage: RuleCounts, as JSON

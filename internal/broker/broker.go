@@ -110,6 +110,12 @@ func New(o Options) (*Broker, error) {
 	if err := b.assemble(o, snapshot); err != nil {
 		return nil, err
 	}
+	err = b.catalogue.UseModel(catalogue.Model{
+		Embedder: o.Embedder, Store: o.Store, Stop: b.workers.Done(), OnTopic: b.router.TopicChanged, OnPhrases: b.router.SettingsChanged,
+	})
+	if err != nil {
+		return nil, err
+	}
 	b.SetPolicy(o.Policy)
 	for name, count := range snapshot.Damaged {
 		b.shared.Drops.Add(message.DropDamaged, "", name, count)
@@ -201,6 +207,8 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 			return err
 		}
 	}
+	b.catalogue.AttachVectors()
+	b.workers.Go(b.catalogue.Embedding)
 	b.registry.Start(b.retained.LastStamp())
 	var prioritized []*session.Session
 	for _, e := range b.registry.List(nil) {

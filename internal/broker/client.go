@@ -62,6 +62,7 @@ func (b *Broker) Connect(request ConnectRequest, link session.Link) (*Client, er
 		if virtualtopic.IsControl(will.Topic) {
 			return nil, message.Refuse(message.TopicInvalid, "a will cannot be a control message")
 		}
+		b.embedWill(will.Topic, will.Payload)
 	}
 	c := b.newClient(request, link)
 	ticket, err := b.registry.Connect(&c.Conn, b.Policy().Open())

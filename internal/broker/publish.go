@@ -58,7 +58,7 @@ func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt
 		case pl.Kind == routing.ByMeaning:
 			pl = c.planAndLearn(pl, in.Payload)
 		default:
-			pl = c.planMatch(&in.Message)
+			pl = c.planMatch(&in.Message, c.embed)
 		}
 		if pl.Barriers != nil {
 			c.awaitBarriers(pl)

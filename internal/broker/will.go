@@ -28,11 +28,11 @@ func (b *Broker) publishWill(due registry.Will) {
 	p.Begin(&m)
 	pl := p.NewPlan(will.Topic)
 	if pl.Kind == routing.ByMatch {
-		pl = p.planMatch(&m)
+		pl = p.planMatch(&m, b.catalogue.Recall)
 	}
 	for {
 		if pl.Kind == routing.ByMeaning { // nothing is learned from a will
-			name, err := p.ChooseTopic(pl, m.Payload)
+			name, err := p.ChooseTopic(pl, m.Payload, b.catalogue.Recall)
 			pl = p.planChoice(pl, name, err)
 		}
 		p.Observe(pl, m.Payload)

@@ -57,7 +57,8 @@ type Store interface {
 
 // A Catalogue is safe for concurrent use.
 type Catalogue struct {
-	store Store
+	store     Store
+	embedding *embedding // nil without a model
 
 	makeMu    sync.Mutex // held from looking for a topic until one is made under auto/
 	all, open index
@@ -81,6 +82,7 @@ type entry struct {
 	at       int       // in list
 	used     time.Time // when it last had a message; Seen is the same, but saved only once a day
 	sampling sampling
+	vectors  *semantic.TopicVectors
 	// config is the config file's description. It is not stored, and takes precedence over Description.
 	config *storage.Description
 }
@@ -97,7 +99,7 @@ func (e *entry) current() *storage.KnownTopic {
 
 // New holds the topics that were stored.
 func New(store Store, settings Settings, stored []storage.KnownTopic) *Catalogue {
-	c := &Catalogue{store: store, byTopic: map[string]*entry{}, open: index{openOnly: true}}
+	c := &Catalogue{store: store, byTopic: map[string]*entry{}, open: index{openOnly: true}, phrases: phrases{uses: map[string]int{}}}
 	c.Configure(settings)
 	for _, known := range stored {
 		c.insert(known)
@@ -111,11 +113,12 @@ func (c *Catalogue) Configure(settings Settings) {
 	defer c.mu.Unlock()
 	if c.analyzer == nil || !slices.EqualFunc(settings.Synonyms, c.settings.Synonyms, slices.Equal) {
 		c.analyzer = semantic.NewAnalyzer(settings.Synonyms)
-		c.phrases.reread(c.analyzer)
+		c.rereadPhrases()
 		c.all.stale, c.open.stale = nil, nil
 	}
 	if !slices.Equal(settings.Open, c.settings.Open) {
 		c.open.stale = nil
+		c.embedding.rescanOpen()
 	}
 	c.settings = settings
 }

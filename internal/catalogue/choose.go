@@ -145,7 +145,7 @@ func (c *Catalogue) makeAuto(name, seed string, requester Requester, now time.Ti
 	return known.Topic, nil
 }
 
-// A Candidate is a topic that has words in common with a text.
+// A Candidate is a topic that has words in common with a text, or is close to it in meaning.
 type Candidate struct {
 	Topic string  `json:"topic"`
 	Score float64 `json:"score"`
@@ -154,8 +154,9 @@ type Candidate struct {
 	Open     bool     `json:"open"`
 }
 
-// Candidates ranks topics for a text, open or not.
+// Candidates ranks topics for a text, open or not. It may have to wait for the model.
 func (c *Catalogue) Candidates(text semantic.Text, requester Requester, most int) []Candidate {
+	c.awaitAll()
 	var found []semantic.Candidate
 	c.query(&c.all, func(x *semantic.Index) { found = x.Choose(text, requester.May, most).Candidates })
 	candidates := make([]Candidate, len(found))

@@ -80,6 +80,7 @@ func (c *Catalogue) rename(e *entry, names []string, namesOf func(string) []stri
 func (c *Catalogue) merge(from *entry, names []string) *entry {
 	into := c.entry(names)
 	into.Former, into.Seed = formerOf(names), cmp.Or(into.Seed, from.Seed)
+	into.vectors = cmp.Or(into.vectors, from.vectors) // until it has those of its new name
 	into.Description = Combine(into.Description, from.Description)
 	c.count(from, -1) // its samples make room for themselves
 	for _, sample := range from.Samples {

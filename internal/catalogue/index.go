@@ -3,6 +3,7 @@ package catalogue
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
@@ -15,6 +16,8 @@ type index struct {
 
 	mu    sync.RWMutex
 	words *semantic.Index
+	// version rises with each change of words.
+	version atomic.Uint64
 
 	// stale holds the topics that have changed since. It is nil if words must be made
 	// afresh. Catalogue.mu guards it.
@@ -23,6 +26,12 @@ type index struct {
 
 // markChanged marks a topic as changed. c.mu is held.
 func (c *Catalogue) markChanged(name string) {
+	c.markStale(name)
+	c.markUnembedded(name)
+}
+
+// markStale has a topic indexed again. c.mu is held.
+func (c *Catalogue) markStale(name string) {
 	for _, x := range []*index{&c.all, &c.open} {
 		if len(x.stale) > 2*len(c.list)+1024 {
 			x.stale = nil
@@ -35,28 +44,36 @@ func (c *Catalogue) markChanged(name string) {
 
 // query runs a function on an index that holds every change made before the call.
 func (c *Catalogue) query(x *index, query func(*semantic.Index)) {
+	c.refresh(x)
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	query(x.words)
+}
+
+func (c *Catalogue) refresh(x *index) {
 	c.mu.RLock()
 	current := x.stale != nil && len(x.stale) == 0
 	c.mu.RUnlock()
 	if !current {
 		c.update(x)
 	}
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	query(x.words)
 }
 
 func (c *Catalogue) update(x *index) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 
-	var changed []storage.KnownTopic
+	type change struct {
+		known   storage.KnownTopic
+		vectors *semantic.TopicVectors
+	}
+	var changed []change
 	var gone []string
 	c.mu.Lock()
 	take := func(name string, e *entry) {
 		if e != nil && (!x.openOnly || c.isOpen(e.current()) && !isOwn(name) && !slices.ContainsFunc(e.Former, isOwn)) {
-			changed = append(changed, *e.current())
-		} else {
+			changed = append(changed, change{*e.current(), e.vectors})
+		} else if x.words.Has(name) {
 			gone = append(gone, name)
 		}
 	}
@@ -69,6 +86,9 @@ func (c *Catalogue) update(x *index) {
 	for name := range x.stale {
 		take(name, c.byTopic[name])
 	}
+	if x.stale == nil || len(changed)+len(gone) > 0 {
+		x.version.Add(1) // before anybody can find that nothing is stale
+	}
 	x.stale = map[string]struct{}{}
 	c.mu.Unlock()
 
@@ -76,7 +96,9 @@ func (c *Catalogue) update(x *index) {
 		x.words.Remove(name)
 	}
 	for i := range changed {
-		x.words.Put(wordsOf(&changed[i]))
+		t := wordsOf(&changed[i].known)
+		t.Vectors = changed[i].vectors
+		x.words.Put(t)
 	}
 }
 

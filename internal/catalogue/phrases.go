@@ -13,23 +13,27 @@ type phrases struct {
 	words *semantic.Phrases
 }
 
-func (p *phrases) reread(analyzer *semantic.Analyzer) {
-	if p.words = semantic.NewPhrases(analyzer); p.uses == nil {
-		p.uses = map[string]int{}
-	}
-	for phrase := range p.uses {
-		p.words.Add(phrase, analyzer.Text(phrase, nil))
+// rereadPhrases is for a new analyzer. c.mu is held.
+func (c *Catalogue) rereadPhrases() {
+	c.phrases.words = semantic.NewPhrases(c.analyzer)
+	for phrase := range c.phrases.uses {
+		c.addPhrase(phrase)
 	}
 }
 
-// CheckPhrase refuses a phrase that no topic could ever fit, or that would be one too many.
+// CheckPhrase refuses a phrase that no topic could ever fit, or that would be one too many. It readies
+// any other for use, for which it may have to wait for the model.
 func (c *Catalogue) CheckPhrase(phrase string) error {
 	if !c.Analyze(phrase, nil).Usable() {
 		return message.Refuse(message.FilterInvalid, "the phrase %q has no word to find topics by", phrase)
 	}
 	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.phrases.checkRoom(phrase, c.settings.MaxPhrases)
+	err := c.phrases.checkRoom(phrase, c.settings.MaxPhrases)
+	c.mu.RUnlock()
+	if err == nil {
+		c.preparePhrase(phrase)
+	}
+	return err
 }
 
 func (p *phrases) checkRoom(phrase string, limit int) error {
@@ -59,7 +63,7 @@ func (c *Catalogue) usePhrase(phrase string, limit int) error {
 		return err
 	}
 	if c.phrases.uses[phrase]++; c.phrases.uses[phrase] == 1 {
-		c.phrases.words.Add(phrase, c.analyzer.Text(phrase, nil))
+		c.addPhrase(phrase)
 	}
 	return nil
 }
@@ -70,7 +74,7 @@ func (c *Catalogue) ReleasePhrase(phrase string) {
 	defer c.mu.Unlock()
 	if c.phrases.uses[phrase]--; c.phrases.uses[phrase] == 0 {
 		delete(c.phrases.uses, phrase)
-		c.phrases.words.Remove(phrase)
+		c.removePhrase(phrase)
 	}
 }
 
@@ -89,28 +93,30 @@ func (c *Catalogue) Prepare() {
 }
 
 // PhrasesFor implements virtualtopic.PhraseMatcher. A topic need not be in the catalogue, so its
-// very first message is found. It also fits what it did under a former name.
+// very first message is found by its words. It also fits what it did under a former name.
 func (c *Catalogue) PhrasesFor(names []string) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if len(c.phrases.uses) == 0 || !catalogued(names[0]) {
 		return nil
 	}
-	known := c.known(names)
-	return c.phrases.words.Fitting(wordsOf(&known))
+	return c.phrases.words.Fitting(c.topicOf(names))
 }
 
 // Fit implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) Fit(phrase string, names []string) float64 {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	known := c.known(names)
-	return c.analyzer.Fit(c.analyzer.Text(phrase, nil), wordsOf(&known))
+	text, _ := c.readPhrase(phrase)
+	return c.analyzer.Fit(text, c.topicOf(names))
 }
 
 // TopicsFor implements virtualtopic.PhraseMatcher.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
-	text, most := c.Analyze(phrase, nil), c.Len()
+	c.mu.RLock()
+	text, _ := c.readPhrase(phrase)
+	most := len(c.list)
+	c.mu.RUnlock()
 	c.query(&c.all, func(x *semantic.Index) {
 		for _, candidate := range x.Fitting(text, most) {
 			names = append(names, candidate.Topic)

@@ -77,13 +77,13 @@ func (c *Catalogue) Unrouted() (groups []Group) {
 	return groups
 }
 
-// Nearest ranks the open topics outside auto/ for a group.
+// Nearest ranks the open topics outside auto/ for a group. It may have to wait for the model.
 func (c *Catalogue) Nearest(group Group, requester Requester) []Candidate {
 	nearest := []Candidate{}
 	if len(group.Samples) == 0 {
 		return nearest
 	}
-	text := c.Analyze("", []byte(group.Samples[0]))
+	text := c.Embed(c.Analyze("", []byte(group.Samples[0])))
 	c.query(&c.open, func(x *semantic.Index) {
 		for _, f := range x.Choose(text, func(name string) bool { return !IsAuto(name) && requester.May(name) }, maxNearest).Candidates {
 			nearest = append(nearest, Candidate{f.Topic, math.Round(f.Score*1000) / 1000, append([]string{}, f.Keywords...), true})

@@ -17,9 +17,16 @@ func topicsSurvive(t *testing.T, r *Fixture) {
 	r.SaveTopic(known)
 	r.DeleteTopic("deleted")
 	r.DeleteTopic("never there")
+	r.SaveVector(storage.VectorID{1}, []byte("kept"))
+	r.SaveVector(storage.VectorID{2}, []byte("deleted"))
+	r.Commit()
+	r.DeleteVector(storage.VectorID{2})
 
 	r.Reopen()
 	Equal(t, "topics", r.Snapshot.Topics, []storage.KnownTopic{known})
+	vectors := map[storage.VectorID]string{}
+	Must(t, r.ReadVectors(func(id storage.VectorID, vector []byte) { vectors[id] = string(vector) }))
+	Equal(t, "vectors", vectors, map[storage.VectorID]string{{1}: "kept"})
 }
 
 func heldSurvive(t *testing.T, r *Fixture) {

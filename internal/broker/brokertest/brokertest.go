@@ -56,16 +56,21 @@ type Broker struct {
 func Start(t testing.TB) *Broker { return StartIn(t, t.TempDir()) }
 
 // StartIn runs a broker on the store in dir.
-func StartIn(t testing.TB, dir string) *Broker {
+func StartIn(t testing.TB, dir string) *Broker { return StartWith(t, dir, func(*broker.Options) {}) }
+
+// StartWith is StartIn with other options.
+func StartWith(t testing.TB, dir string, change func(*broker.Options)) *Broker {
 	t.Helper()
 	policy, err := access.Load(nil)
 	st.Must(t, err)
 	store, closeStore := OpenStore(t, dir)
 	b := &Broker{t: t, dir: dir}
-	b.Broker, err = broker.New(broker.Options{
+	options := broker.Options{
 		Store: store, Policy: policy, Log: discard, Meaning: Meaning, Direct: directsvc.Settings{Lease: time.Minute},
 		Limits: message.Limits{MaxTopicLength: 100, MaxTopicDepth: 10, MaxSubscriptions: 10, MaxOwnRules: 10, MaxControlRate: 100},
-	})
+	}
+	change(&options)
+	b.Broker, err = broker.New(options)
 	st.Must(t, err)
 	st.Must(t, b.Start(b, nil))
 	b.Stop = sync.OnceFunc(func() {

@@ -92,7 +92,7 @@ func (in *Inspector) Explain(who virtualtopic.Client, name string, m *message.Me
 	case pl.Kind == routing.Control:
 		e.add(Step{Kind: "dropped", Text: "a control message is run, and never routed"})
 	case pl.Kind == routing.ByMatch:
-		others := in.o.Matches.Like(who.ID, in.o.Catalogue.Analyze("", m.Payload), time.Now())
+		others := in.o.Matches.Like(who.ID, in.o.Catalogue.Embed(in.o.Catalogue.Analyze("", m.Payload)), time.Now())
 		e.add(Step{Kind: "meaning", Text: fmt.Sprintf("clients whose last %s message means the same: %d", virtualtopic.Match, len(others))})
 		e.audience(&in.o.Router.PlanMatched(match.Clients(others...)).Own)
 	case pl.Filtered:

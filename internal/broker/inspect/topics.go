@@ -35,7 +35,7 @@ func (in *Inspector) Topics(who virtualtopic.Client, filter string) []catalogue.
 // Find returns the topic that a client would join by publishing text to $auto, or empty,
 // and the closest topics. It shows only what the client may read.
 func (in *Inspector) Find(who virtualtopic.Client, text string) (chosen string, candidates []catalogue.Candidate) {
-	words, reader := in.o.Catalogue.Analyze("", []byte(text)), in.o.Router.Reader(who)
+	words, reader := in.o.Catalogue.Embed(in.o.Catalogue.Analyze("", []byte(text))), in.o.Router.Reader(who)
 	if chosen = in.o.Catalogue.Choose(words, in.o.Router.Writer(who)); chosen != "" {
 		chosen = reader.NameOf(chosen)
 	}

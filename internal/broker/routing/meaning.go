@@ -47,11 +47,24 @@ func (q Requester) May(name string) bool { return q.router.ACL() == nil || q.Nam
 func (q Requester) Names(name string) []string { return q.router.Names(name) }
 
 // ChooseTopic picks the topic for a message by a plan that is ByMeaning. It makes one if none fits.
-func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error) {
+// Unless it has just done so for a message of the same shape, it calls embed: the catalogue's Embed or Recall.
+func (p *Planner) ChooseTopic(pl *Plan, payload []byte, embed func(semantic.Text) semantic.Text) (string, error) {
+	if p.choices == nil {
+		p.choices = new(catalogue.Choices)
+	}
+	_, words, _ := strings.Cut(pl.Name, "/")
+	if name, ok := p.router.catalogue.Remembered(p.choices, p.router.changes.revision.Load(), words, payload); ok {
+		return name, nil
+	}
+	return p.chooseAfresh(pl, payload, embed)
+}
+
+func (p *Planner) chooseAfresh(pl *Plan, payload []byte, embed func(semantic.Text) semantic.Text) (name string, err error) {
 	known, writer := p.router.catalogue, p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
-	if text := known.Analyze(words, payload); text.Usable() {
-		name, err = known.ChooseOrCreate(text, writer, time.Now())
+	text := known.Analyze(words, payload)
+	if text.Usable() {
+		name, err = known.ChooseOrCreate(embed(text), writer, time.Now())
 		known.NoteUnrouted(name, words, payload, text)
 	} else {
 		name, err = known.ClientTopic(p.Who.ID, pl.Name[len(root):], writer, time.Now())
@@ -59,14 +72,17 @@ func (p *Planner) ChooseTopic(pl *Plan, payload []byte) (name string, err error)
 	if err != nil {
 		return "", err
 	}
-	return cmp.Or(writer.NameOf(name), name), nil
+	if name = cmp.Or(writer.NameOf(name), name); text.Usable() {
+		p.choices.Remember(name)
+	}
+	return name, nil
 }
 
 // PreviewTopic is ChooseTopic, but changes nothing.
 func (p *Planner) PreviewTopic(pl *Plan, payload []byte) (name string, isNew bool, err error) {
 	known, writer := p.router.catalogue, p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
-	if name, isNew, err = known.PreviewTopic(known.Analyze(words, payload), p.Who.ID, pl.Name[len(root):], writer); err != nil {
+	if name, isNew, err = known.PreviewTopic(known.Embed(known.Analyze(words, payload)), p.Who.ID, pl.Name[len(root):], writer); err != nil {
 		return "", false, err
 	}
 	return cmp.Or(writer.NameOf(name), name), isNew, nil
@@ -103,8 +119,9 @@ func (p *Planner) Observe(pl *Plan, payload []byte) {
 
 // ShouldLearn reports whether the choice for a message by a plan that is ByMeaning is to be stored as a bind.
 // A message that is unlike a learned bind leaves that alone, unless its topic has been closed or denied.
+// Nothing is learned while open topics wait for their vectors, since the choice may soon be a better one.
 func (p *Planner) ShouldLearn(pl *Plan) bool {
-	if !virtualtopic.IsMine(pl.Name) || pl.Unlearnable {
+	if !virtualtopic.IsMine(pl.Name) || pl.Unlearnable || p.router.catalogue.IsCatchingUp() {
 		return false
 	}
 	writer := p.router.Writer(p.Who)

@@ -40,6 +40,7 @@ type Planner struct {
 	switches           int     // how often it has switched between the names of a forward
 	switchRate         *rate.Limiter
 	outline            []byte
+	choices            *catalogue.Choices // nil until it is routed by meaning
 }
 
 // A Tracer is told of each decision that goes into a plan, while the table stands still.
