@@ -61,7 +61,7 @@ func Open(nameOrFolder string) (*Model, error) {
 	}
 	command := strings.TrimSpace("vtmq model get " + nameOrFolder)
 	switch {
-	case nameOrFolder == "" && (err != nil || !isComplete(folder)):
+	case nameOrFolder == "" && (folder == "" || !isComplete(folder)):
 		return nil, nil
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s is neither a folder nor a model in %s; '%s' fetches it", nameOrFolder, filepath.Dir(string(cached)), command)
