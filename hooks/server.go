@@ -65,6 +65,7 @@ type Server struct {
 	policy    atomic.Pointer[access.Policy]
 	epoch     time.Time    // what connections measure time from
 	excess    atomic.Int64 // bytes that slow connections hold beyond baseAllowance
+	committed flushQueue
 	acceptLog rate.Sometimes
 	stopping  context.Context // ends with StopListening, which cancels all that waits
 	stop      context.CancelFunc

@@ -79,14 +79,41 @@ func (o *outbox) yieldAndWrite() {
 	o.write(nil, 0)
 }
 
-// flushCommitted sends the answers whose commit is done. The store's goroutine calls it and must not be
-// held up, so another goroutine does the writing.
+// A flushQueue has the outboxes whose answers a commit has released. One goroutine flushes them all, since
+// a commit can release thousands.
+type flushQueue struct {
+	mu       sync.Mutex
+	outboxes []*outbox
+	running  bool
+}
+
+// flushCommitted has the answers sent whose commit is done. The store's goroutine calls it, and must not be held up.
 func (o *outbox) flushCommitted() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.claimWriting() {
-		go o.write(nil, 0)
+	q := &o.server.committed
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.outboxes = append(q.outboxes, o); !q.running {
+		q.running = true
+		go q.run()
 	}
+}
+
+func (q *flushQueue) run() {
+	for batch := q.swap(nil); len(batch) > 0; batch = q.swap(batch) {
+		for _, o := range batch {
+			o.Flush()
+		}
+	}
+}
+
+// swap takes the waiting outboxes, and leaves the room of those that are done.
+func (q *flushQueue) swap(done []*outbox) (batch []*outbox) {
+	clear(done)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	batch, q.outboxes = q.outboxes, done[:0]
+	q.running = len(batch) > 0
+	return batch
 }
 
 func (o *outbox) hasPending() bool { return o.pending != nil && len(o.pending.data) > 0 }
@@ -204,7 +231,7 @@ func (o *outbox) forceClose() {
 	o.mu.Lock()
 	o.replies.barriers = nil
 	o.mu.Unlock()
-	o.flushCommitted()
+	o.Flush()
 }
 
 // reason is what Close was first called with. It is only for a goroutine that has called Close.
