@@ -33,6 +33,7 @@ type loop struct {
 	sockets map[int32]*socket // by descriptor
 
 	// The goroutine that runs the loop owns these, except during a call of a handler.
+	spinner        spinner
 	events         [maxRound]unix.EpollEvent
 	ready, handled []*socket
 	read, flushed  int  // how many of those have had their call
@@ -151,7 +152,7 @@ func (l *loop) nextRound() bool {
 		l.spawned = false
 		runtime.Gosched() // or those goroutines might have to wait until the runtime takes this processor away
 	}
-	n, err := unix.EpollWait(l.epoll, l.events[:], -1)
+	n, err := l.spinner.wait(l.epoll, l.events[:])
 	if errors.Is(err, unix.EINTR) {
 		return true
 	} else if err != nil {
