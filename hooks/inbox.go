@@ -10,7 +10,7 @@ const (
 	maxReadBuffer = 64 << 10
 	// After this many reads in a row that used under a quarter of the buffer, it is halved.
 	lightReadsToShrink = 16
-	// Input below smallInput is cheap to copy to and from a shared buffer.
+	// Input below smallInput is quick to handle, and cheap to copy to and from a shared buffer.
 	smallInput = 4 << 10
 )
 

@@ -29,11 +29,14 @@ func mayWait(first byte, body []byte) bool {
 	return false
 }
 
-// HandleQuickly implements eventloop.Handler. A connection that fills the buffer goes on in a goroutine, so
-// that it takes no other connection's turn.
+// HandleQuickly implements eventloop.Handler. Much input is left to a goroutine, which takes no other
+// connection's turn and can run on another processor.
 func (c polled) HandleQuickly() bool {
-	c.client.Out().Batched = true
 	readErr := c.readReady()
+	if len(c.in.data()) >= smallInput {
+		return false
+	}
+	c.client.Out().Batched = true
 	err := cmp.Or(c.handlePackets(true), readErr)
 	switch c.in.release(); {
 	case errors.Is(err, eventloop.ErrNoInput):
