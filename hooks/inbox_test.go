@@ -49,3 +49,31 @@ func TestInboxFollowsTheBytesThatArrive(t *testing.T) {
 		t.Errorf("after a large packet and many small ones the buffer is %d bytes", len(in.buffer))
 	}
 }
+
+func TestInboxKeepsEveryByteBetweenSharedBuffersAndNothingElse(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	stream := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(stream)
+	var in, other inbox
+	from := bytes.NewReader(stream)
+	for rest := stream; len(rest) > 0; {
+		in.need = min(len(rest), 1+random.IntN(1<<random.IntN(19)))
+		for len(in.data()) < in.need {
+			in.release()
+			other.borrow()
+			clear(other.buffer)
+			other.release()
+			in.borrow()
+			if _, err := in.read(io.LimitReader(from, 1+random.Int64N(1<<random.IntN(18)))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !bytes.Equal(in.data()[:in.need], rest[:in.need]) {
+			t.Fatalf("a packet of %d bytes changed", in.need)
+		}
+		in.start, rest = in.start+in.need, rest[in.need:]
+	}
+	if in.release(); in.buffer != nil {
+		t.Errorf("an empty inbox keeps %d bytes", len(in.buffer))
+	}
+}
