@@ -12,14 +12,26 @@ import (
 // one instant within its window, so the check keeps every state that some order of them gives, and
 // a read has to agree with one of those.
 
-// A value is a retained message with the root that an undo would return it to. That is the one it
-// was published under, unless it was moved after that had ceased to lead to it.
+// A value is a retained message with the root that an undo would return it to. That is home, which it was published
+// under, or else, while that does not lead to it, the root that the removal of a forward has left it on.
 type value struct {
 	*message
-	home string
+	home, leftOn string
+	// removed is set once a forward that bore on the value has been removed. If it loses a clash, it need not come back.
+	removed bool
 }
 
-func (v value) String() string { return fmt.Sprintf("%d of %s", v.number, v.home) }
+func (v value) String() string {
+	return fmt.Sprintf("%d of %s %s %t", v.number, v.home, v.leftOn, v.removed)
+}
+
+// homeOn is for a value on an actual root.
+func (v value) homeOn(rules ruleSet, at string) string {
+	if rules.actual(v.home) == at {
+		return v.home
+	}
+	return v.leftOn
+}
 
 type retainedState struct {
 	changes   int // how many have acted
@@ -53,7 +65,7 @@ func (s retainedState) afterWrite(a *access) retainedState {
 		delete(s.served, at)
 		s.note("cleared")
 	} else {
-		s.served[at] = value{a.write, root}
+		s.served[at] = value{message: a.write, home: root, leftOn: root}
 		s.note("set")
 	}
 	return s
@@ -72,9 +84,7 @@ func (s *retainedState) place(v value, at string) {
 		return
 	}
 	s.note("lost a clash")
-	if s.rules.actual(loser.home) != at {
-		loser.home = at
-	}
+	loser.home = loser.homeOn(s.rules, at)
 	if earlier, ok := s.displaced[loser.home]; loser.home != v.home && (!ok || earlier.number < loser.number) {
 		s.displaced[loser.home] = loser
 	}
@@ -91,6 +101,16 @@ func (c *change) takesBack(root string) bool {
 	return r.to != old.to || c.takesBack(r.to)
 }
 
+// removes is true if the change removes a forward that a root passed, and takes none back that came before it.
+func (c *change) removes(root string) bool {
+	old, was := c.before[forwardOf(root)]
+	r, stays := c.result[forwardOf(root)]
+	if !was || !stays {
+		return was && c.command != "undo"
+	}
+	return r.to == old.to && c.removes(r.to)
+}
+
 // afterChange lists the states that would be right.
 func (s retainedState) afterChange(c *change) []retainedState {
 	before, left := s, map[string]bool{} // the actual roots whose values were taken back
@@ -102,21 +122,30 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		if !ok {
 			continue
 		}
-		at := s.rules.actual(was)
-		if left[was] = c.before.actual(v.home) == was && c.takesBack(v.home); left[was] {
-			at = s.rules.actual(v.home)
+		at, home := s.rules.actual(was), v.homeOn(c.before, was)
+		if left[was] = c.takesBack(home); left[was] {
+			at, v.home, v.leftOn = s.rules.actual(home), home, home
 			s.note("taken back")
 		} else if at != was {
 			s.note("moved by a forward")
-			if s.rules.actual(v.home) != at {
-				v.home = was
+		}
+		for _, loser := range before.displaced {
+			if c.before.actual(loser.home) == was && (c.removes(loser.home) || c.removes(home)) {
+				loser.removed = true
+				s.displaced[loser.home] = loser
 			}
 		}
+		if c.removes(home) {
+			v.home, v.leftOn, v.removed = home, was, true
+			s.note("left by a removal")
+		}
+		s.served[was] = v
 		if at != was {
 			moving[v] = at
 			delete(s.served, was)
 		}
 	}
+	losers := maps.Clone(s.displaced)
 	for v, at := range moving {
 		s.place(v, at)
 	}
@@ -124,11 +153,10 @@ func (s retainedState) afterChange(c *change) []retainedState {
 	if !slices.ContainsFunc(retainedRoots, c.takesBack) {
 		return all
 	}
-	for _, v := range slices.SortedFunc(maps.Values(before.displaced), func(a, b value) int { return a.number - b.number }) {
-		// Nothing is promised of a value that the removal of a forward has parted from the one that beat it.
+	for _, v := range slices.SortedFunc(maps.Values(losers), func(a, b value) int { return a.number - b.number }) {
 		was, at := c.before.actual(v.home), s.rules.actual(v.home)
 		winner, beaten := before.served[was]
-		owed := beaten && winner.number > v.number && (c.takesBack(v.home) || left[was] && s.rules.actual(was) == at)
+		owed := !v.removed && beaten && winner.number > v.number && (c.takesBack(v.home) || left[was] && s.rules.actual(was) == at)
 		var next []retainedState
 		for _, s := range all {
 			there, clash := s.served[at]
@@ -169,8 +197,8 @@ func (s *retainedState) agrees(mem *memory, a *access, got map[string]*message) 
 // wideName is a right root for the value on an actual one to come under: the one that it did, if that is right.
 func (s *retainedState) wideName(mem *memory, a *access, at string, got map[string]*message) (name string) {
 	v := s.served[at]
-	used := []string{v.root, v.home}
-	if v.home != v.root || s.rules.actual(v.home) != at {
+	used := []string{v.root, v.home, v.leftOn}
+	if v.removed {
 		used = append(used, at) // a forward that brought it here has been removed
 	}
 	names := mem.names(s.rules, at, used, reception{a.reader, []string{wideRetained}, a.window})

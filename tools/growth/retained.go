@@ -29,7 +29,10 @@ func manyRetained(t *trial) {
 	dryRun.DryRun = new(true)
 
 	t.timed("publish them", func() error { return under("old").send(t) })
+	t.noteMemory("memory at once")
+	t.pause(3 * time.Second) // badger keeps the buffers of its compactions for a while
 	t.weighAndRestart()
+	t.noteMemory("memory after the restart")
 	t.beside("nothing, for comparison", func() error { t.pause(2 * time.Second); return nil })
 	t.beside("dry run of a forward", t.command("forward", dryRun))
 	t.beside("forward", t.command("forward", forward))

@@ -37,14 +37,16 @@ func (a *Admin) awaitMove() error {
 	return a.o.Workers.Err()
 }
 
-// moveTopics runs the catalogue's share of a move.
+// moveTopics runs the catalogue's share of a move. It works on each batch while the one before is being stored.
 func (a *Admin) moveTopics(batches []func()) error {
 	for _, batch := range batches {
-		if err := a.step(batch); err != nil {
+		before := a.o.Store.Latest()
+		a.o.Broker.InOrder(batch)
+		if err := cmp.Or(a.o.Store.Wait(before), a.o.Workers.Err()); err != nil {
 			return err
 		}
 	}
-	return nil
+	return a.awaitBatch()
 }
 
 // step implements retained.Step.

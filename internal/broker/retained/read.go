@@ -49,10 +49,10 @@ func (r *reader) values(names []string) (values []*Value) {
 // newest returns the value of the topic that has these names, or nil. It may have expired.
 func (r *reader) newest(names []string) *Value { return cmp.Or(r.values(names)...) }
 
-// isNewest reports whether a value is newer than all under some other names.
-func (r *reader) isNewest(value *Value, names []string) bool {
+// isNewest reports whether a value is newer than all under the other names of its topic. Unless counts is nil, it picks among those.
+func (r *reader) isNewest(value *Value, names []string, counts func(name string) bool) bool {
 	return !slices.ContainsFunc(names, func(name string) bool {
-		if name == value.Name {
+		if name == value.Name || counts != nil && !counts(name) {
 			return false
 		}
 		other := r.get(r.view, name)
@@ -186,7 +186,7 @@ func (v *Values) Each(filters []string, keep func(value *Value, names []string) 
 	}
 	return v.eachPage(r, r.view, c, func(value *Value) bool {
 		names := v.o.Rules.Names(value.Name)
-		return !value.Expired() && r.isNewest(value, names) && keep(value, names)
+		return !value.Expired() && r.isNewest(value, names, nil) && keep(value, names)
 	}, use)
 }
 

@@ -1,6 +1,7 @@
 package retained
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -175,25 +176,37 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 		s.cursor = newCursor(nil)
 		return nil
 	}
-	var values []*Value
+	type owedValue struct {
+		*Value
+		topic virtualtopic.Topic
+	}
+	var values []owedValue
 	if s.cursor == nil {
 		s.cursor = newCursor(v.allNames(s.sources(who, rule)))
-		values = slices.DeleteFunc(v.systemValues(s.cursor.Sources...), func(value *Value) bool { return value.Stamp > s.record.Newest })
+		for _, value := range v.systemValues(s.cursor.Sources...) {
+			if value.Stamp <= s.record.Newest {
+				values = append(values, owedValue{value, topicOf(rules, value)})
+			}
+		}
 	}
-	values = append(values, s.cursor.page(r, r.view, func(value *Value) bool {
+	s.cursor.page(r, r.view, func(value *Value) bool {
+		if value.Stamp > s.record.Newest || value.Expired() {
+			return false
+		}
 		// A name that the cursor does not come to is that of a forward which was made after the stream began.
-		rivals := slices.DeleteFunc(rules.Names(value.Name), func(name string) bool { return name == value.Name || !s.cursor.overlaps(name) })
-		return value.Stamp <= s.record.Newest && !value.Expired() && r.isNewest(value, rivals)
-	})...)
+		t := topicOf(rules, value)
+		if !r.isNewest(value, t.Names, s.cursor.overlaps) || !r.readBody(value) {
+			return false
+		}
+		values = append(values, owedValue{value, t})
+		return true
+	})
+	slices.SortFunc(values, func(a, b owedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
 
-	if s.replaced == nil { // a replaced rule may have a phrase that the subscriber no longer has
-		rules = rules.For(subscriber)
-	}
 	m := &delivery.Message{Shared: v.o.Shared}
 	entries = make([]storage.Entry, 0, len(values))
-	for _, value := range oldestFirst(values) {
-		actual := rules.Actual(value.Name)
-		t, through := rules.Topic(actual, usedName(rules, value, actual)), subscriber
+	for _, value := range values {
+		t, through := value.topic, subscriber
 		if rule != nil {
 			before := t.Without(rule)
 			through = subscriber.Only(func(sub message.Subscription) bool {
@@ -219,6 +232,11 @@ func (s *Stream) sources(who virtualtopic.Client, rule *virtualtopic.Rule) (sour
 		sources = append(sources, rules.Sources(who, filter)...)
 	}
 	return sources
+}
+
+func topicOf(rules *virtualtopic.Table, value *Value) virtualtopic.Topic {
+	actual := rules.Actual(value.Name)
+	return rules.Topic(actual, usedName(rules, value, actual))
 }
 
 // usedName is the name that a value was published under, or else, if that no longer leads to its actual topic, the one that it is under.
