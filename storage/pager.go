@@ -10,7 +10,7 @@ import (
 
 const (
 	// residentSize is how large a store can be before its use of memory is watched.
-	residentSize = 16 << 20
+	residentSize = 32 << 20
 	// Its files are paged out whenever this much more is mapped in, by writing, draining or compacting.
 	residentGrowth = 8 << 20
 	// mostUnpaged covers what stays: the program, and the files that commits write to.
