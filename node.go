@@ -177,7 +177,7 @@ func (n *node) prepareEdge() (err error) {
 		return err
 	}
 	s := n.settings.Load()
-	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: n.hooks, Limits: hooks.Limits{
+	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: n.hooks, HasModel: n.model != nil, Limits: hooks.Limits{
 		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
 		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
 	}}

@@ -19,10 +19,10 @@ var errMayWait = errors.New("the next packet may have to wait")
 // mayWait reports whether a packet is of a kind that often waits or takes long: a command, a message
 // that is routed by meaning, a change of subscriptions, or a DISCONNECT. Any other waits only now and
 // then, as for a store that is behind, and the loop then moves on by itself.
-func mayWait(first byte, body []byte) bool {
+func (c *conn) mayWait(first byte, body []byte) bool {
 	switch wire.KindOf(first) {
 	case wire.Publish:
-		return len(body) > 2 && body[2] == '$' && !bytes.HasPrefix(body[2:], []byte(virtualtopic.Me))
+		return len(body) > 2 && body[2] == '$' && (c.server.HasModel || !bytes.HasPrefix(body[2:], []byte(virtualtopic.Me)))
 	case wire.Subscribe, wire.Unsubscribe, wire.Disconnect:
 		return true
 	}

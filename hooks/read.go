@@ -58,7 +58,7 @@ func (c *conn) handlePackets(onLoop bool) error {
 			return err
 		}
 		first := packet[0]
-		if onLoop && mayWait(first, body) {
+		if onLoop && c.mayWait(first, body) {
 			return errMayWait
 		}
 		switch c.consume(packet); wire.KindOf(first) {

@@ -55,6 +55,8 @@ type Options struct {
 	Policy *access.Policy
 	Hooks  *Chain
 	Log    *slog.Logger
+	// HasModel is set if a publish to $me may need an inference, which must not begin on an event loop.
+	HasModel bool
 }
 
 // A Server accepts MQTT connections for a broker.
