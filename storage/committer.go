@@ -122,6 +122,9 @@ func (s *Store) commit() {
 	if s.fault.Load() != nil {
 		return
 	}
+	if b.retained != nil {
+		s.renewViews() // before anyone is told, since only the commit has deleted the values that were replaced
+	}
 	if s.options.OnCommit != nil {
 		s.options.OnCommit(time.Since(start))
 	}
@@ -131,9 +134,6 @@ func (s *Store) commit() {
 	s.mu.Unlock()
 	for _, done := range b.waiters {
 		done()
-	}
-	if b.retained != nil {
-		s.renewViews()
 	}
 }
 
