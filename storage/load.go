@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -30,12 +31,22 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 			return nil
 		})
 	}
-	// The totals come before any step that writes, since a commit reads them.
-	if err = run(loadRules, loadLists, loadHistory, s.loadBlocks, s.loadRetainedTotals); err == nil {
+	// These fill different parts of the snapshot. They come before any step that writes, since a commit reads the totals.
+	var reads errgroup.Group
+	var strays []string
+	reads.Go(func() error { return run(loadRules, loadHistory) })
+	reads.Go(func() error { return run(loadLists, s.loadBlocks, s.loadRetainedTotals) })
+	reads.Go(func() error {
+		return s.db.View(func(txn *badger.Txn) error {
+			return readSessions(txn, &snapshot, func(key string) { strays = append(strays, key) })
+		})
+	})
+	if err = reads.Wait(); err == nil {
 		err = s.migrate(&snapshot)
 	}
 	if err == nil {
-		err = run(s.loadIdentity, s.loadSessions, s.loadQueues)
+		s.takeSessions(snapshot.Sessions, strays)
+		err = run(s.loadIdentity, s.loadQueues)
 	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
@@ -102,16 +113,15 @@ func (s *Store) loadBlocks(txn *badger.Txn, _ *Snapshot) error {
 	return err
 }
 
-// loadSessions also deletes the parts that a deleted session left behind.
-func (s *Store) loadSessions(txn *badger.Txn, into *Snapshot) error {
-	err := readSessions(txn, into, func(stray string) {
+// takeSessions keeps their IDs from being given out again, and deletes the parts that a deleted session left behind.
+func (s *Store) takeSessions(sessions []*StoredSession, strays []string) {
+	for _, stray := range strays {
 		s.lastID.Store(max(s.lastID.Load(), lastNumber([]byte(stray[:idEnd]))))
 		s.put(stray, nil)
-	})
-	if n := len(into.Sessions); n > 0 {
-		s.lastID.Store(max(s.lastID.Load(), into.Sessions[n-1].ID))
 	}
-	return err
+	if n := len(sessions); n > 0 {
+		s.lastID.Store(max(s.lastID.Load(), sessions[n-1].ID))
+	}
 }
 
 // idEnd is where the ID ends in the key of a session or one of its parts.
