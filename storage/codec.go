@@ -15,7 +15,7 @@ import (
 //	chunk     number of entries, then for each: flags, name, time held until and lent, source, subscription IDs,
 //	          what the flags announce (stamp; origin's topic, client and user; when and why set aside), bodyRef
 //	retained  name (empty if the key has it whole), name published under (empty if the same), stamp, expiry,
-//	          the lineage that displaced it, the publisher's client and user, bodyRef
+//	          the lineages that moved and displaced it, the publisher's client and user, bodyRef
 //	queue     see queueRecord
 
 // A blockRef is where a shared body is stored. An id of 0 means that the body is in no block.

@@ -16,6 +16,8 @@ import (
 type RetainedValue struct {
 	// Name is the one that it is stored under. That is PublishedAs, until a forward between the two is removed.
 	Name, PublishedAs string
+	// MovedBy is the lineage of that forward. It is 0 in a value that format 1 or 2 has moved.
+	MovedBy uint64
 	// Stamp is higher for a value that was published later.
 	Stamp int64
 	// Publisher is zero in a value from format 1.
@@ -130,13 +132,14 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 	if v.PublishedAs != v.Name {
 		publishedAs = v.PublishedAs
 	}
-	out = appendNumbers(appendBytes(appendBytes(out, name), publishedAs), uint64(v.Stamp), uint64(v.Body.Expires), v.DisplacedBy)
+	out = appendNumbers(appendBytes(appendBytes(out, name), publishedAs), uint64(v.Stamp), uint64(v.Body.Expires), v.MovedBy, v.DisplacedBy)
 	return appendBodyRef(appendClient(out, v.Publisher), v.Body)
 }
 
 // retained reads the value under a key, with its body if that is in the record.
 func (d *decoder) retained(key string) *RetainedValue {
-	v := &RetainedValue{Name: string(d.bytes()), PublishedAs: string(d.bytes()), Stamp: int64(d.number()), expires: int64(d.number()), DisplacedBy: d.number()}
+	v := &RetainedValue{Name: string(d.bytes()), PublishedAs: string(d.bytes()), Stamp: int64(d.number()), expires: int64(d.number())}
+	v.MovedBy, v.DisplacedBy = d.number(), d.number()
 	if v.Name == "" {
 		v.Name = strings.ReplaceAll(key[len(keyRetainedValue):], levelEnd, "/")
 	}

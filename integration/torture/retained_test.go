@@ -1,6 +1,7 @@
 package torture
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -12,25 +13,27 @@ import (
 // one instant within its window, so the check keeps every state that some order of them gives, and
 // a read has to agree with one of those.
 
-// A value is a retained message with the root that an undo would return it to. That is home, which it was published
-// under, or else, while that does not lead to it, the root that the removal of a forward has left it on.
+// A value is a retained message with the root that an undo would return it to. That is the one it
+// was published under, unless the removal of a forward has left it on another.
 type value struct {
 	*message
-	home, leftOn string
+	home string
+	// former is the home that it gets back if the removed forward with the ID leftBy comes back.
+	former, leftBy string
 	// removed is set once a forward that bore on the value has been removed. If it loses a clash, it need not come back.
 	removed bool
 }
 
 func (v value) String() string {
-	return fmt.Sprintf("%d of %s %s %t", v.number, v.home, v.leftOn, v.removed)
+	return fmt.Sprintf("%d of %s %s %t", v.number, v.home, v.leftBy, v.removed)
 }
 
-// homeOn is for a value on an actual root.
-func (v value) homeOn(rules ruleSet, at string) string {
-	if rules.actual(v.home) == at {
-		return v.home
+// homeBefore is the home of a value when a change begins.
+func (v value) homeBefore(c *change) string {
+	if v.leftBy != "" && slices.Contains(slices.Collect(maps.Values(c.idsBefore)), v.leftBy) && c.before.actual(v.former) == c.before.actual(v.home) {
+		return v.former
 	}
-	return v.leftOn
+	return v.home
 }
 
 type retainedState struct {
@@ -65,7 +68,7 @@ func (s retainedState) afterWrite(a *access) retainedState {
 		delete(s.served, at)
 		s.note("cleared")
 	} else {
-		s.served[at] = value{message: a.write, home: root, leftOn: root}
+		s.served[at] = value{message: a.write, home: root}
 		s.note("set")
 	}
 	return s
@@ -84,7 +87,6 @@ func (s *retainedState) place(v value, at string) {
 		return
 	}
 	s.note("lost a clash")
-	loser.home = loser.homeOn(s.rules, at)
 	if earlier, ok := s.displaced[loser.home]; loser.home != v.home && (!ok || earlier.number < loser.number) {
 		s.displaced[loser.home] = loser
 	}
@@ -101,14 +103,17 @@ func (c *change) takesBack(root string) bool {
 	return r.to != old.to || c.takesBack(r.to)
 }
 
-// removes is true if the change removes a forward that a root passed, and takes none back that came before it.
-func (c *change) removes(root string) bool {
+// removes has the ID of a forward that a root passed and the change removes, unless that takes one back which came before it.
+func (c *change) removes(root string) (id string) {
 	old, was := c.before[forwardOf(root)]
 	r, stays := c.result[forwardOf(root)]
-	if !was || !stays {
-		return was && c.command != "undo"
+	switch {
+	case was && !stays && c.command != "undo":
+		return c.idsBefore[forwardOf(root)]
+	case was && stays && r.to == old.to:
+		return c.removes(r.to)
 	}
-	return r.to == old.to && c.removes(r.to)
+	return ""
 }
 
 // afterChange lists the states that would be right.
@@ -122,21 +127,21 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		if !ok {
 			continue
 		}
-		at, home := s.rules.actual(was), v.homeOn(c.before, was)
+		at, home := s.rules.actual(was), v.homeBefore(c)
 		if left[was] = c.takesBack(home); left[was] {
-			at, v.home, v.leftOn = s.rules.actual(home), home, home
+			at, v.home, v.leftBy = s.rules.actual(home), home, ""
 			s.note("taken back")
 		} else if at != was {
 			s.note("moved by a forward")
 		}
 		for _, loser := range before.displaced {
-			if c.before.actual(loser.home) == was && (c.removes(loser.home) || c.removes(home)) {
+			if c.before.actual(loser.home) == was && c.removes(loser.home)+c.removes(home) != "" {
 				loser.removed = true
 				s.displaced[loser.home] = loser
 			}
 		}
-		if c.removes(home) {
-			v.home, v.leftOn, v.removed = home, was, true
+		if id := c.removes(home); id != "" {
+			v.home, v.former, v.leftBy, v.removed = was, home, id, true
 			s.note("left by a removal")
 		}
 		s.served[was] = v
@@ -154,7 +159,7 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		return all
 	}
 	for _, v := range slices.SortedFunc(maps.Values(losers), func(a, b value) int { return a.number - b.number }) {
-		was, at := c.before.actual(v.home), s.rules.actual(v.home)
+		was, at := c.before.actual(v.home), s.rules.actual(v.homeBefore(c))
 		winner, beaten := before.served[was]
 		owed := !v.removed && beaten && winner.number > v.number && (c.takesBack(v.home) || left[was] && s.rules.actual(was) == at)
 		var next []retainedState
@@ -167,7 +172,9 @@ func (s retainedState) afterChange(c *change) []retainedState {
 			if mayReturn {
 				s = s.clone()
 				delete(s.displaced, v.home)
-				s.place(v, at)
+				back := v
+				back.home = v.homeBefore(c)
+				s.place(back, at)
 				s.note("back after a clash")
 				next = append(next, s)
 			}
@@ -197,9 +204,9 @@ func (s *retainedState) agrees(mem *memory, a *access, got map[string]*message) 
 // wideName is a right root for the value on an actual one to come under: the one that it did, if that is right.
 func (s *retainedState) wideName(mem *memory, a *access, at string, got map[string]*message) (name string) {
 	v := s.served[at]
-	used := []string{v.root, v.home, v.leftOn}
+	used := []string{v.root, v.home}
 	if v.removed {
-		used = append(used, at) // a forward that brought it here has been removed
+		used = append(used, cmp.Or(v.former, at), at) // a forward that brought it here has been removed
 	}
 	names := mem.names(s.rules, at, used, reception{a.reader, []string{wideRetained}, a.window})
 	for name = range names {

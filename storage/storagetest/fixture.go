@@ -195,7 +195,7 @@ func ExpectRetained(t T, got []*storage.RetainedValue, want ...*storage.Retained
 	byName := func(values []*storage.RetainedValue) map[string]content {
 		contents := map[string]content{}
 		for _, v := range values {
-			contents[v.Name] = content{storage.RetainedValue{PublishedAs: v.PublishedAs, Stamp: v.Stamp, Publisher: v.Publisher, DisplacedBy: v.DisplacedBy}, v.Body.Message}
+			contents[v.Name] = content{storage.RetainedValue{PublishedAs: v.PublishedAs, Stamp: v.Stamp, Publisher: v.Publisher, MovedBy: v.MovedBy, DisplacedBy: v.DisplacedBy}, v.Body.Message}
 		}
 		return contents
 	}

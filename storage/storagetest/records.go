@@ -66,7 +66,7 @@ func rulesSurvive(t *testing.T, r *Fixture) {
 }
 
 func retainedSurvive(t *testing.T, r *Fixture) {
-	forwarded := &storage.RetainedValue{Name: "new", PublishedAs: "old", Stamp: someTime.UnixNano(), Body: fullBody()}
+	forwarded := &storage.RetainedValue{Name: "new", PublishedAs: "old", MovedBy: 7, Stamp: someTime.UnixNano(), Body: fullBody()}
 	forwarded.Publisher = virtualtopic.Client{ID: "pump", User: "ann"}
 	replacement := Retained("replaced", Body(1, 10))
 	displaced := &storage.RetainedValue{Name: "new", PublishedAs: "new", Body: Body(4, 10), DisplacedBy: 9}

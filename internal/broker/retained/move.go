@@ -78,17 +78,17 @@ func (d departure) place(r *reader, names []string, values []*Value) (placements
 	var homes []string
 	var overActual *virtualtopic.Rule // the removal that takes the topic's value to its actual name
 	for i, value := range values {
-		home := usedName(d.rules, value, names[0])
+		home := d.homeOf(value, names)
 		if slices.Contains(homes, home) { // a newer one was published under the same name
 			placements = append(placements, placement{from: value})
 			continue
 		}
 		homes = append(homes, home)
 		to := *value
-		to.Name, to.PublishedAs, to.DisplacedBy = home, home, 0
+		to.Name, to.PublishedAs, to.MovedBy, to.DisplacedBy = home, home, 0, 0
 		switch removed := d.removedOnTheWay(home); {
 		case removed != nil && i == 0:
-			to.Name, overActual = names[0], removed
+			to.Name, to.MovedBy, overActual = names[0], removed.Lineage, removed
 		case removed != nil:
 			to.DisplacedBy = removed.Lineage
 		case home == names[0] && overActual != nil:
@@ -97,6 +97,14 @@ func (d departure) place(r *reader, names []string, values []*Value) (placements
 		placements = append(placements, placement{value, &to})
 	}
 	return placements
+}
+
+// homeOf is the name that an undo gives a value back to. One that a removal has moved belongs where it is, until that forward comes back.
+func (d departure) homeOf(value *Value, names []string) string {
+	if slices.Contains(names, value.PublishedAs) && (value.MovedBy == 0 || d.isInForce(value.MovedBy, names)) {
+		return value.PublishedAs
+	}
+	return value.Name
 }
 
 // isInForce reports whether a forward of some lineage joins the names of a topic.
@@ -155,7 +163,7 @@ func (m *Move) Run(step Step) error {
 	if m.anyRemoved || totals.Moved > 0 {
 		r.err = v.eachPage(r, r.view, newCursor(names), func(value *Value) bool {
 			if value.PublishedAs != value.Name {
-				return usedName(m.rules, value, m.rules.Actual(value.Name)) != value.Name || m.removedOnTheWay(value.Name) != nil
+				return m.homeOf(value, m.rules.Names(value.Name)) != value.Name || m.removedOnTheWay(value.Name) != nil
 			}
 			return m.anyRemoved && m.removedOnTheWay(value.Name) != nil
 		}, moveBatch)

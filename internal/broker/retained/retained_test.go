@@ -191,6 +191,16 @@ func TestADisplacedValueComesBackOnlyWithItsOwnForward(t *testing.T) {
 	f.want("after its undo", "#", "a/1 lost", "a/2 won", "b/1 won", "b/2 lost", "c/1 own")
 }
 
+func TestTheUndoOfALaterForwardLeavesAValueWhereARemovalHasPutIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.set("a", "moved")
+	f.remove(f.forward("a", "b"))
+	f.forward("b", "a")
+	f.undo()
+	f.want("after the undo", "#", "b moved")
+}
+
 // many sets enough values for several pages, and returns the lines for them under another root, sorted.
 func (f *fixture) many(root, seenAs string) (lines []string) {
 	for n := range 3000 {
