@@ -79,7 +79,8 @@ type Reader interface {
 
 // Retained stores retained values, each under its name, and how far sessions have been given them.
 type Retained interface {
-	// SaveRetained also deletes the newest value under the names in replaces. A view may have that one until the commit.
+	// SaveRetained also deletes the newest value under the names in replaces, with any older one that
+	// was published under the same name as that. A view may have those until the commit.
 	SaveRetained(value *RetainedValue, replaces ...string) Ticket
 	DeleteRetained(name string) Ticket
 	// DeleteDisplaced deletes the value of a name whose DisplacedBy is set.

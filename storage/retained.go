@@ -264,7 +264,12 @@ func (c *commit) resolveRetained(writes *retainedWrites) (changes map[string]*re
 			}
 		}
 		if newest != nil {
-			newest.now = nil
+			replaced := newest.now.PublishedAs
+			for _, name := range w.replaces {
+				if other := changeOf(retainedKey(keyRetainedValue, name)); other.now != nil && other.now.PublishedAs == replaced {
+					other.now = nil
+				}
+			}
 		}
 		changeOf(w.key).now = w.value
 	}

@@ -118,6 +118,16 @@ func (c *change) removes(root string) (id string) {
 
 // afterChange lists the states that would be right.
 func (s retainedState) afterChange(c *change) []retainedState {
+	s = s.clone()
+	for _, v := range slices.Collect(maps.Values(s.displaced)) {
+		if home := v.homeBefore(c); home != v.home {
+			delete(s.displaced, v.home)
+			if there, taken := s.displaced[home]; !taken || there.number < v.number {
+				v.home, v.leftBy = home, ""
+				s.displaced[home] = v
+			}
+		}
+	}
 	before, left := s, map[string]bool{} // the actual roots whose values were taken back
 	s = s.clone()
 	s.changes, s.rules = s.changes+1, c.result
@@ -159,7 +169,7 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		return all
 	}
 	for _, v := range slices.SortedFunc(maps.Values(losers), func(a, b value) int { return a.number - b.number }) {
-		was, at := c.before.actual(v.home), s.rules.actual(v.homeBefore(c))
+		was, at := c.before.actual(v.home), s.rules.actual(v.home)
 		winner, beaten := before.served[was]
 		owed := !v.removed && beaten && winner.number > v.number && (c.takesBack(v.home) || left[was] && s.rules.actual(was) == at)
 		var next []retainedState
@@ -172,9 +182,7 @@ func (s retainedState) afterChange(c *change) []retainedState {
 			if mayReturn {
 				s = s.clone()
 				delete(s.displaced, v.home)
-				back := v
-				back.home = v.homeBefore(c)
-				s.place(back, at)
+				s.place(v, at)
 				s.note("back after a clash")
 				next = append(next, s)
 			}
