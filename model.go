@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/semantic/embedding"
 )
 
@@ -19,8 +20,18 @@ func (n *node) loadModel(s *settings) error {
 	return nil
 }
 
+func (n *node) embedder() semantic.Embedder {
+	if n.model == nil {
+		return nil
+	}
+	return n.model
+}
+
 // Matcher implements control.Node.
 func (n *node) Matcher() control.Matcher {
+	if n.model != nil && n.model.HasFailed() {
+		return control.Matcher{Text: "words alone, because the file of the model " + n.model.Name() + " has changed or cannot be read; restart the broker"}
+	}
 	if n.model != nil {
 		return control.Matcher{Model: n.model.ID(), Text: "words and the model " + n.model.ID()}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
-	"github.com/vtmq/vtmq/semantic"
+	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -26,7 +26,7 @@ type node struct {
 	level    slog.LevelVar
 	log      *slog.Logger
 	metrics  *console.Metrics
-	model    semantic.Embedder // nil if there is none
+	model    *embedding.Model // nil if there is none
 
 	// A single node has a store and one service. A cluster's node opens a service whenever it leads.
 	store   *storage.Store
@@ -130,7 +130,7 @@ func (n *node) openService(store *storage.Store) (*service, error) {
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
 		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: s.Limits, Meaning: s.Semantic, Version: Version(), Log: n.log,
-		Direct: s.Direct, Embedder: n.model,
+		Direct: s.Direct, Embedder: n.embedder(),
 	})
 	if err != nil {
 		return nil, err

@@ -41,6 +41,19 @@ func TestLearnedBindHoldsOnlyForLikeMessages(t *testing.T) {
 	op.wantLearned("d7 $me hall/climate")
 }
 
+func TestLearnedBindDoesNotCarryTheOppositeOfItsTopic(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, h.Options{})
+	for _, state := range []string{"on", "off"} {
+		b.MustCLI("describe", "lights/"+state, "--open", "--examples", "turn the lights "+state)
+	}
+	device, sub := b.Connect(h.Login{ID: "d7"}), b.Connect(h.Login{}).Subscribe(1, "#")
+	for _, state := range []string{"on", "off", "on"} {
+		device.Pub("$me", "turn the lights "+state)
+		sub.Want("lights/" + state + " turn the lights " + state)
+	}
+}
+
 func TestLearnedBindLeavesTheWordsOfItsNameOutOfTheLikeness(t *testing.T) {
 	t.Parallel()
 	b := startSensors(t, "  - describe: {topic: north/tower/smoke, open: true}\n  - describe: {topic: north/tower/temperature, open: true}\n")

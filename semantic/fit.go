@@ -21,7 +21,7 @@ func (a *Analyzer) Fit(phrase Text, topic Topic) float64 {
 //   - both have vectors and they share no word, but it has a passage that says the same as the whole phrase.
 //
 // So "kitchen temperature" fits home/kitchen/temperature, but neither home/kitchen/light nor
-// home/bedroom/temperature. Nor does "zone b" fit zone/a, or "room 2" room/1.
+// home/bedroom/temperature. Nor does "zone b" fit zone/a, "room 2" room/1, or "lights on" lights/off.
 //
 // A renamed topic fits as well as it does under the best of its names.
 func (p *Profile) Fit(phrase Text) float64 { return bestFit(p.views(), phrase) }
@@ -54,7 +54,7 @@ func (p *Profile) fit(phrase Text) float64 {
 			}
 		}
 	}
-	if !significant || p.contradicts(phrase) {
+	if !significant || p.contradicts(phrase) || p.opposite(&phrase.bag)&inName != 0 {
 		return 0
 	}
 	whole := found == total

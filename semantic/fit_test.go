@@ -38,6 +38,21 @@ func TestFit(t *testing.T) {
 	}
 }
 
+func TestOppositesNeitherFitNorMatch(t *testing.T) {
+	index := indexOf(plain, named("lights/on", "lights/off"))
+	for words, want := range map[string]string{"lights on": "lights/on", "lights off": "lights/off"} {
+		if got := index.Fitting(phrase(words), 10); len(got) != 1 || got[0].Topic != want {
+			t.Errorf("%q fits %v, want %s", words, got, want)
+		}
+	}
+	peers := NewPeers()
+	peers.Put("buyer", message("I want to buy a red bicycle"))
+	peers.Put("seller", message("I want to sell a red bicycle"))
+	if got := peers.Like(message("want to sell red bicycle"), 10); !slices.Equal(got, []string{"seller"}) {
+		t.Errorf("a seller is like %q", got)
+	}
+}
+
 func TestPeers(t *testing.T) {
 	peers := NewPeers()
 	for key, payload := range map[string]string{

@@ -53,6 +53,9 @@ func (b *bag) opposite(text *bag) (in places) {
 	return in
 }
 
+// Opposes reports whether a text has the opposite of a word of another, as "turn it off" has of "lights/on".
+func (t Text) Opposes(other Text) bool { return t.opposite(&other.bag) != 0 }
+
 func (b *bag) placesOf(words []key) (in places) {
 	for _, word := range words {
 		if i := b.find(word); i >= 0 {

@@ -38,7 +38,7 @@ func (s *Peers) Len() int { return len(s.texts.slots) }
 // includes the peer that sent t, if it was put. Two texts mean the same if 60% of the words of
 // both together are found in the other, stop words aside. Words such as battery and rssi count
 // only in a text that has no others. Two embedded texts that are not JSON also mean the same if their
-// vectors are close, unless they have opposite words or differ in just one.
+// vectors are close, unless they differ in just one word. Texts with opposite words never mean the same.
 func (s *Peers) Like(t Text, most int) []string {
 	own := peerOf(t)
 	weight := own.weight(inBody)
@@ -48,6 +48,9 @@ func (s *Peers) Like(t Text, most int) []string {
 		near = func(other *peer) bool { return own.vector.atLeast(likeMessage, other.vector) > 0 }
 	}
 	return names(s.texts.matching(&own.bag, most, promising, near, func(other *peer) float64 {
+		if own.opposite(&other.bag) != 0 {
+			return 0
+		}
 		ours, theirs := own.foundIn(&other.bag, inBody), other.foundIn(&own.bag, inBody)
 		shared := ratio(ours.found+theirs.found, ours.total+theirs.total)
 		if shared >= sameMeaning && own.shares(&other.bag, role.significant) && other.shares(&own.bag, role.significant) {

@@ -44,9 +44,9 @@ func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return fmt.Errorf("an argument is missing\nUsage: vtmq %s", cmd.Use)
+			return fmt.Errorf("an argument is missing\nUsage: %s %s", cmd.Parent().CommandPath(), cmd.Use)
 		case len(args) > most:
-			return fmt.Errorf("%q is one argument too many\nUsage: vtmq %s", args[most], cmd.Use)
+			return fmt.Errorf("%q is one argument too many\nUsage: %s %s", args[most], cmd.Parent().CommandPath(), cmd.Use)
 		}
 		return nil
 	}

@@ -96,7 +96,7 @@ func (c *Catalogue) SetDescription(names []string, d *storage.Description, now t
 		return View{}, 0, errFull
 	}
 	e := c.entry(names)
-	if e.Description, e.sampling = d, (sampling{}); d == nil && e.Seen.IsZero() && e.Seed == "" {
+	if e.Description, e.sampling = d, (sampling{}); d == nil && e.config == nil && e.Seen.IsZero() && e.Seed == "" {
 		return c.view(e), c.remove(e), nil
 	}
 	return c.view(e), c.save(e), nil

@@ -23,7 +23,7 @@ func (c *ClusterView) modelWarnings() (warnings []inspect.Warning) {
 	for _, leader := range c.Nodes {
 		for _, n := range c.Nodes {
 			if leader.Name == c.Leader && n.State != "down" && n.Model != leader.Model {
-				warnings = append(warnings, inspect.Warning{About: "model", Cure: "vtmq model get", Text: fmt.Sprintf(
+				warnings = append(warnings, inspect.Warning{About: "model", Cure: "vtmq cluster", Text: fmt.Sprintf(
 					"the node %s has %s, but the leader %s has %s, so routing by meaning would change with the leader; give all nodes one model, and restart those that change",
 					n.Name, cmp.Or(n.Model, "no model"), leader.Name, cmp.Or(leader.Model, "no model"))})
 			}

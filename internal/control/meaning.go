@@ -18,7 +18,10 @@ func (s *Service) describe(c call) (Reply, error) {
 	reply := s.replyTo(outcome)
 	if request.Forget && !reply.DryRun {
 		reply.Note = view.Topic + " is out of the catalogue, until it is seen again"
-	} else if !reply.DryRun {
+	} else if !reply.DryRun && err == nil {
+		if !s.broker.Inspect.MayRead(c.caller.Client, view.Topic) {
+			view.Examples = request.Examples // the others may be messages that it was taught
+		}
 		reply.Topics.Views, reply.Matcher = []catalogue.View{view}, s.node.Matcher()
 	}
 	return reply, err

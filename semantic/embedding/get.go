@@ -56,7 +56,8 @@ func Get(ctx context.Context, name, folder string, progress hub.Progress) (m *Mo
 // checkFolderIsFor keeps Get from replacing another model, or a config.json that is no model's.
 func checkFolderIsFor(folder, name string) error {
 	var stored manifest
-	if readJSON(os.DirFS(folder), manifestFile, &stored) == nil && stored.Name == name {
+	// A manifest that cannot be read still shows that the files were fetched, and they cannot be used as they are.
+	if err := readJSON(os.DirFS(folder), manifestFile, &stored); err == nil && stored.Name == name || err != nil && exists(folder, manifestFile) {
 		return nil
 	}
 	for _, file := range allFiles {

@@ -153,6 +153,9 @@ func TestAFolderCanBeCopiedAndRepairedButNotOverwritten(t *testing.T) {
 	st.Must(t, get(t, "", copied))
 	st.Equal(t, "the ID after the repair", mustOpen(t, copied).ID(), id)
 	h.wantRanges(t, "all all")
+	st.Must(t, os.WriteFile(filepath.Join(copied, "vtmq-model.json"), []byte("{"), 0o600))
+	st.Must(t, get(t, "", copied))
+	st.Equal(t, "the ID after a repair of the manifest", mustOpen(t, copied).ID(), id)
 
 	wantError(t, get(t, "other/model", folder), "name an empty folder")
 	wantError(t, get(t, "", embeddingtest.Write(t, fstest.MapFS{"config.json": {}})), "name an empty folder")

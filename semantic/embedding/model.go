@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/vtmq/vtmq/semantic/embedding/hub"
 	"github.com/vtmq/vtmq/semantic/embedding/tokenizer"
@@ -39,7 +39,7 @@ type Model struct {
 	encoder   *encoder
 	file      *os.File
 	asOpened  fs.FileInfo
-	failed    sync.Once
+	failed    atomic.Bool
 }
 
 // Open loads a model from a folder, or by the name under which it was fetched. The empty name is DefaultModel if that
@@ -52,7 +52,9 @@ func Open(nameOrFolder string) (*Model, error) {
 		if _, err := os.Stat(folder); err != nil {
 			return nil, fmt.Errorf("%w; 'vtmq model get --to %s' fetches a model into it", err, folder)
 		}
-		return open(folder, filepath.Base(folder), "vtmq model get NAME --to "+folder)
+		stored := manifest{Name: "NAME"}
+		_ = readJSON(os.DirFS(folder), manifestFile, &stored) // if it cannot be read, the user has to supply the name
+		return open(folder, filepath.Base(folder), "vtmq model get "+stored.Name+" --to "+folder)
 	}
 	name, folder := fullName(nameOrFolder), ""
 	cached, err := hub.Cache(name)
@@ -175,13 +177,16 @@ func (m *Model) Dimensions() int { return m.encoder.Width }
 func (m *Model) Embed(text string) []float32 {
 	vector, err := m.embed(text)
 	if err != nil {
-		m.failed.Do(func() {
+		if !m.failed.Swap(true) {
 			m.Logger.Error("the model has failed; restart to load it again", "file", m.file.Name(), "error", err)
-		})
+		}
 		return nil
 	}
 	return vector
 }
+
+// HasFailed reports whether Embed has returned nil.
+func (m *Model) HasFailed() bool { return m.failed.Load() }
 
 func (m *Model) embed(text string) ([]float32, error) {
 	vector, err := m.encoder.encode(m.tokens(text))

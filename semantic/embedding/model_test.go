@@ -111,7 +111,7 @@ func TestAModelWhoseFileIsOverwrittenGivesNoVectorAndSaysSoOnce(t *testing.T) {
 	var log strings.Builder
 	model.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	st.Must(t, os.WriteFile(filepath.Join(folder, weights), append(embeddingtest.Tiny(2)[weights].Data, 0), 0o600))
-	if model.Embed("door") != nil || model.Embed("water") != nil || strings.Count(log.String(), "the file has changed") != 1 {
+	if model.Embed("door") != nil || model.Embed("water") != nil || !model.HasFailed() || strings.Count(log.String(), "the file has changed") != 1 {
 		t.Errorf("it gave a vector, or logged %q", &log)
 	}
 }

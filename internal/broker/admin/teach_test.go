@@ -91,6 +91,9 @@ func TestATopicOfTheConfigFileKeepsWhatItWasTaught(t *testing.T) {
 	st.Must(t, err)
 	b.Admin.SetMeaning(brokertest.Meaning, file)
 	st.Equal(t, "examples after a reload", examples(b, "alerts/flood"), `[high tide {"wtr_ingr":1}]`)
+	_, err = b.Admin.Undo(brokertest.Operator, 0)
+	st.Must(t, err)
+	st.Equal(t, "examples after the undo", examples(b, "alerts/flood"), "[high tide]")
 }
 
 func TestTeachRefusesWhatWouldMisleadAGuess(t *testing.T) {

@@ -15,6 +15,11 @@ func mostHeldFirst(a, b catalogue.Group) int {
 	return cmp.Or(cmp.Compare(b.Held, a.Held), cmp.Compare(a.Topic, b.Topic))
 }
 
+// MayRead reports whether a client may read a topic under any of its names.
+func (in *Inspector) MayRead(who virtualtopic.Client, name string) bool {
+	return in.o.Router.Reader(who).May(name)
+}
+
 // Unrouted lists a page of the groups under filter that a client may read. The name of a group is made of its
 // messages' words, so it is as private as they are. after has the Held and Topic of the last page's last group.
 func (in *Inspector) Unrouted(who virtualtopic.Client, filter string, after catalogue.Group, limit int) page.Page[catalogue.Group] {

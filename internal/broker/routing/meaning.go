@@ -164,6 +164,9 @@ func (p *Planner) currentOutline() []byte {
 func (p *Planner) isLikeLearned(test *virtualtopic.Test) bool {
 	known := p.router.catalogue
 	text, learned := known.Analyze("", p.currentOutline()), known.Analyze("", []byte(test.Rule.Like))
+	if text.Usable() && text.Opposes(known.Analyze(test.Topic, nil)) {
+		return false
+	}
 	return !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)
 }
 
