@@ -53,6 +53,8 @@ type RetainedStream struct {
 	Rule    uint64   `json:"rule,omitempty"`
 	// Newest is the stamp of the last value that is owed. Later ones have come as new messages.
 	Newest int64 `json:"newest"`
+	// After is set for a stream that follows up another, and is the Newest of that. It owes only later values, and only at QoS 0.
+	After int64 `json:"after,omitempty"`
 	RetainedCursor
 }
 

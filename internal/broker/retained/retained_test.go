@@ -277,6 +277,34 @@ func TestAStreamMissesNothingWhenItsValuesMove(t *testing.T) {
 	st.Equal(t, "the values", slices.Compact(slices.Sorted(slices.Values(r.drain()))), want)
 }
 
+func TestAStreamFindsValuesThatMoveToANameOfALaterForward(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	want := f.many("old", "new")
+	id := f.forward("old/#", "new/#")
+	r := f.reader("slow", 0)
+	r.subscribe("new/#")
+	f.forward("new/#", "third/#")
+	f.remove(id)
+	st.Equal(t, "the values", slices.Compact(slices.Sorted(slices.Values(r.drain()))), want)
+}
+
+func TestAValueThatIsReplacedAtQoS0WhileTheClientIsAwayComesLast(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	want := f.many("t", "t")
+	r := f.reader("slow", 60)
+	r.subscribe("t/#")
+	got := []string{r.next()}
+	r.Close(broker.Disconnect{})
+	f.set("t/2999", "second")
+	f.publish("t/2999", message.Message{Payload: []byte("third"), Retain: true})
+	f.restart()
+	r = f.reader("slow", 60)
+	st.Equal(t, "what was queued", append(got, r.drain()...), append(want[:2999], "t/2999 second"))
+	st.Equal(t, "what follows", r.next(), "t/2999 third")
+}
+
 func TestSubscribingAgainEndsTheEarlierStream(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

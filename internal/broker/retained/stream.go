@@ -22,7 +22,8 @@ const maxViewAge = time.Minute
 //
 // It gives the values as they were when it began. If it has to let go of those, because the client is slow or away or
 // the broker restarts, it goes on with the present ones. It then leaves out those that have been set since,
-// since they have come to the session as new messages. For a persistent session, its place is stored with each page.
+// since they have come to the session as new messages. At QoS 0 those may have been dropped, so a second stream
+// follows up with them, behind all that is queued. For a persistent session, its place is stored with each page.
 type Stream struct {
 	values  *Values
 	session *session.Session
@@ -36,7 +37,9 @@ type Stream struct {
 	reader *reader // nil if it has been let go of
 	opened time.Time
 	// moved is set once a Move may have taken values to where the cursor has been.
-	moved                bool
+	moved bool
+	// missed is set if a value may have been left out whose new message was dropped.
+	missed               bool
 	saved, paused, ended bool
 }
 
@@ -69,7 +72,7 @@ func (s *Stream) save() storage.Ticket {
 		s.record.RetainedCursor = s.cursor.RetainedCursor
 	}
 	if s.saved = true; s.moved {
-		s.record.Done, s.record.From = 0, nil
+		s.record.RetainedCursor = storage.RetainedCursor{}
 	}
 	return s.values.o.Store.SaveRetainedStream(s.record)
 }
@@ -82,7 +85,7 @@ func (v *Values) LoadStreams(records []storage.RetainedStream, find func(clientI
 			v.o.Store.DeleteRetainedStream(record.Stamp)
 			continue
 		}
-		s := &Stream{values: v, session: to, record: record, saved: true}
+		s := &Stream{values: v, session: to, record: record, saved: true, missed: true}
 		if record.Sources != nil {
 			s.cursor = resumeCursor(record.RetainedCursor)
 		}
@@ -105,6 +108,11 @@ func (s *Stream) Start(pub *session.Publication) {
 			})
 		}
 	}
+	s.sendFirstPage(pub)
+}
+
+func (s *Stream) sendFirstPage(pub *session.Publication) {
+	v := s.values
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sendPage(pub); !s.ended {
@@ -146,24 +154,46 @@ func (s *Stream) sendPage(pub *session.Publication) {
 		return
 	}
 	if s.moved && v.move == nil {
-		s.moved, s.cursor.Done, s.cursor.From = false, 0, nil
+		s.moved, s.cursor = false, nil // the values may now be under names that it did not have to look at
 	}
 	if s.reader == nil {
-		s.reader, s.opened = v.newReader(), time.Now()
+		// A client that is only slow gets one follow-up, or it might never be rid of them.
+		s.reader, s.opened, s.missed = v.newReader(), time.Now(), s.missed || s.record.After == 0
 	}
 	entries := s.readPage()
 	if s.reader.err != nil {
 		v.o.Shared.Log.Error("cannot read retained values", "client", s.record.ClientID, "error", s.reader.err)
 		s.cursor.Done = len(s.cursor.Sources)
 	}
-	v.o.Store.BeginAtomic()
-	defer v.o.Store.EndAtomic()
 	if s.cursor.isDone() {
-		s.end(entries, pub)
+		s.finish(entries, pub)
 		return
 	}
+	v.o.Store.BeginAtomic()
+	defer v.o.Store.EndAtomic()
 	s.save()
 	s.place.Fill(entries, false, pub)
+}
+
+// finish queues the last page, and starts the follow-up if one is needed.
+func (s *Stream) finish(entries []storage.Entry, pub *session.Publication) {
+	v := s.values
+	var next *Stream
+	if s.missed && len(s.cursor.Sources) > 0 && v.LastStamp() > s.record.Newest {
+		v.o.InOrder(func() { next = v.Owe(s.session, s.record.Filters, nil, s.replaced) })
+		next.record.Rule, next.record.After = s.record.Rule, s.record.Newest
+		defer next.sendFirstPage(pub)
+	}
+	v.o.Store.BeginAtomic()
+	defer v.o.Store.EndAtomic()
+	if s.end(entries, pub); next != nil {
+		next.save()
+	}
+}
+
+// owes reports whether a value was set in the time that the stream is for.
+func (s *Stream) owes(value *Value) bool {
+	return s.record.After < value.Stamp && value.Stamp <= s.record.Newest
 }
 
 // readPage returns the next deliveries, the oldest value first.
@@ -184,13 +214,13 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 	if s.cursor == nil {
 		s.cursor = newCursor(v.allNames(s.sources(who, rule)))
 		for _, value := range v.systemValues(s.cursor.Sources...) {
-			if value.Stamp <= s.record.Newest {
+			if s.owes(value) {
 				values = append(values, owedValue{value, topicOf(rules, value)})
 			}
 		}
 	}
 	s.cursor.page(r, r.view, func(value *Value) bool {
-		if value.Stamp > s.record.Newest || value.Expired() {
+		if !s.owes(value) || value.Expired() {
 			return false
 		}
 		// A name that the cursor does not come to is that of a forward which was made after the stream began.
@@ -215,8 +245,9 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 		}
 		m.Subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
 		for _, d := range virtualtopic.ApplyConditions(t.Deliveries(through), m) {
-			d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true
-			entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
+			if d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true; s.record.After == 0 || d.QoS == message.AtMostOnce {
+				entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
+			}
 		}
 	}
 	return entries
@@ -294,7 +325,10 @@ func (v *Values) ReviewStreams() {
 				s.end(nil, &pub)
 			case s.paused:
 				s.sendPage(&pub)
-			case !s.session.Online() || time.Since(s.opened) > maxViewAge:
+			case !s.session.Online():
+				s.missed = true
+				s.letGo()
+			case time.Since(s.opened) > maxViewAge:
 				s.letGo()
 			}
 		})
