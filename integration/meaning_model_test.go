@@ -27,9 +27,9 @@ var everydayTopics = [][4]string{
 	{"health/illness", "健康/生病", "I have a fever and a cough", "我发烧咳嗽了"},
 }
 
-// The default model leaves each of these unrouted under the names of at least one language.
-// None may go to a wrong topic. The number is that of the right row.
-var missedSentences = map[string]int{
+// These are less direct, and the default model leaves some of them unrouted. At least half
+// must arrive, and none may go to a wrong topic. The number is that of the right row.
+var indirectSentences = map[string]int{
 	"there is water all over the floor": 0, "水管破了，地上都是水": 0, "the curtains are burning": 1, "厨房着火了": 1, "屋里太冷了，弄暖和点": 4,
 	"狗还没吃饭": 7, "will it rain tomorrow": 9, "明天会下雨吗": 9, "明天天气怎么样": 9, "we used 12 kilowatt hours today": 10,
 }
@@ -53,11 +53,17 @@ func TestEverydaySentencesReachTopicsThatWereOpenedByName(t *testing.T) {
 					h.Equal(t, "the topic of "+sentence, reader.Receive().Topic, row[column])
 				}
 			}
-			for sentence, row := range missedSentences {
+			arrived := 0
+			for sentence, row := range indirectSentences {
 				device.Pub("$auto", sentence)
-				if got := reader.Receive().Topic; got != everydayTopics[row][column] && !strings.HasPrefix(got, "auto/") {
+				if got := reader.Receive().Topic; got == everydayTopics[row][column] {
+					arrived++
+				} else if !strings.HasPrefix(got, "auto/") {
 					t.Errorf("%q went to %s", sentence, got)
 				}
+			}
+			if 2*arrived < len(indirectSentences) {
+				t.Errorf("only %d of %d indirect sentences arrived", arrived, len(indirectSentences))
 			}
 			for _, stray := range []string{"the invoice is overdue", "who won the election", "会议改到下午三点", "股票涨了"} {
 				device.Pub("$auto", stray)

@@ -3,6 +3,8 @@ package semantic
 import (
 	"cmp"
 	"slices"
+
+	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
 // A Candidate is a topic that has something in common with a text. From Choose, its score is the
@@ -58,12 +60,12 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 	if len(c.topics) == 0 {
 		return Choice{}
 	}
-	model := x.rankers.Words
+	score, accept := x.rankers.Words.Score, x.rankers.Words.Accept
 	if c.similarities != nil {
-		model = x.rankers.Vectors
+		score, accept = x.rankers.scoreByBoth, x.rankers.Vectors.Accept
 	}
 	evidence := c.evidence()
-	chances := model.Chances(evidence)
+	chances := ranker.Chances(evidence, score)
 	order := make([]int, len(chances))
 	for n := range order {
 		order[n] = n
@@ -72,12 +74,13 @@ func (x *Index) choose(t Text, topics []*Profile, most int, mayWin func(*Profile
 
 	var choice Choice
 	best := order[0]
-	if mayWin(c.topics[best]) && (chances[best] >= model.Accept || c.obvious(best, evidence)) && !c.vetoes(best) {
-		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], model.Accept)
+	sure := chances[best] >= accept || c.obvious(best, evidence) || chances[best] >= likely && c.standsOut(best, evidence)
+	if mayWin(c.topics[best]) && sure && !c.vetoes(best) {
+		choice.Topic, chances[best] = c.topics[best].name, max(chances[best], accept)
 	} else if i := slices.IndexFunc(order, func(n int) bool { return c.topics[n].madeFrom(t) }); i >= 0 {
 		// If no topic were chosen, the auto/ topic that was made for the text would be this very one.
 		own := order[i]
-		choice.Topic, chances[own] = c.topics[own].name, max(chances[best], model.Accept)
+		choice.Topic, chances[own] = c.topics[own].name, max(chances[best], accept)
 		order = slices.Insert(slices.Delete(order, i, i+1), 0, own)
 	}
 	for _, n := range order[:max(0, min(most, len(order)))] {

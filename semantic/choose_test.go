@@ -62,6 +62,9 @@ func TestChoose(t *testing.T) {
 		{name: "one name", topics: named("factory/temperature"), want: map[string]string{
 			`{"temp":1}`: "factory/temperature", `{"rh":1}`: none, "factory alarm": none, "what is the time": none,
 		}},
+		{name: "another thing in the same place", topics: named("home/kitchen/temperature", "mail/deliveries"), want: map[string]string{
+			"kitchen temperature": "home/kitchen/temperature", "kitchen window": none, "kitchen smoke": none,
+		}},
 		{name: "described", topics: []Topic{
 			{Name: "a/t1", Description: "Room temperature readings in degrees Celsius", Examples: []string{`{"temperature":21}`}},
 			{Name: "a/d1", Description: "Doors being opened or closed"},

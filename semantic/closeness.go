@@ -30,10 +30,11 @@ func (v *TopicVectors) compare(asked *Vector) (s similarities) {
 	return s
 }
 
+// best is the similarity of the closest part. The leaf counts by itself, since a vague level before it dilutes the name.
+func (s similarities) best() float32 { return max(s.name, s.leaf, s.description, s.example) }
+
 // closeness sums the similarities up in one number.
-func (s similarities) closeness() float32 {
-	return (s.centroid + max(s.name, s.description, s.example)) / 2
-}
+func (s similarities) closeness() float32 { return (s.centroid + s.best()) / 2 }
 
 // comparesVectors tells whether a text and all of some topics have vectors.
 func comparesVectors(t Text, topics []*Profile) bool {

@@ -15,8 +15,15 @@ type Index struct {
 	renamedAutos renamedAutos
 }
 
-// Rankers weigh the evidence: Vectors where the text and all its candidates have been embedded, and otherwise Words.
+// Rankers weigh the evidence: both where the text and all its candidates have been embedded, and otherwise Words alone.
 type Rankers struct{ Words, Vectors *ranker.Model }
+
+// scoreByBoth lets the words raise a topic's score, to halfway between the two. They cannot lower it, since a
+// paraphrase or a translation has no word in common with its topic.
+func (r Rankers) scoreByBoth(e *ranker.Evidence) float32 {
+	score := r.Vectors.Score(e)
+	return max(score, (score+r.Words.Score(e))/2)
+}
 
 // FittedRankers returns those that route.
 func FittedRankers() Rankers { return Rankers{ranker.FittedToWords(), ranker.FittedToVectors()} }

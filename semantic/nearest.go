@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// nearestSize is how many topics join a shortlist for their vectors.
-	nearestSize = 12
+	// nearestSize is how many topics join a shortlist for their vectors. All of a smaller catalogue do.
+	nearestSize = 16
 	// nearestCompared is how many are picked by their signatures, to find those.
 	nearestCompared = 48
 )

@@ -51,6 +51,29 @@ func (c *comparison) obvious(n int, evidence []ranker.Evidence) bool {
 	return e[ranker.TextInName] >= nearlyAll && (c.text.weight(inBody) >= 2 || e[ranker.LeafFound] >= nearlyAll)
 }
 
+const (
+	// likely is the least chance at which a topic that stands out is chosen.
+	likely = 0.5
+	// minLead is how much more similar than every other a topic must be, to stand out.
+	minLead = 0.15
+	// minCompared is how many topics it takes to show how similar an unrelated one is.
+	minCompared = 3
+)
+
+// standsOut tells whether a topic is by far the closest of a catalogue so small that all of it is compared. In a larger one,
+// such a lead is wrong too often. A shared word does not count, since it makes a sibling of the right topic stand out as well.
+func (c *comparison) standsOut(n int, evidence []ranker.Evidence) bool {
+	if len(c.similarities) < minCompared || len(c.similarities) >= nearestSize || evidence[n][ranker.AnyClue] > 0 || c.topics[n].isAuto() {
+		return false
+	}
+	for rival, s := range c.similarities {
+		if rival != n && c.similarities[n].best() < s.best()+minLead {
+			return false
+		}
+	}
+	return true
+}
+
 // undecided tells whether the text gives no reason to prefer one of two topics: it finds the
 // same words in the same parts of both, and leaves some of each name unmentioned.
 func (c *comparison) undecided(a, b int) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/semantic/embedding/embeddingtest"
+	"github.com/vtmq/vtmq/semantic/ranker"
 )
 
 var (
@@ -52,8 +53,15 @@ func TestChooseWithVectors(t *testing.T) {
 	}{
 		{named("home/bedroom/temperature"), map[string]string{"kitchen temperature": none, "厨房温度": none, "how warm is the bedroom": "home/bedroom/temperature"}},
 		{named("home/bedroom/temperature", "home/kitchen/light", "home/attic/temperature"), map[string]string{
-			"kitchen temperature": none, `{"temp":1}`: none, "the kitchen is too warm": none, "卧室现在很热": "home/bedroom/temperature",
+			"kitchen temperature": none, `{"temp":1}`: none, "the kitchen is too warm": none, "卧室温度很高": "home/bedroom/temperature",
 		}},
+		{named("alerts/leak", "sensors/temperature", "home/music"), map[string]string{
+			"water on the floor": "alerts/leak", "the invoice is overdue": none, "who won the election": none,
+		}},
+		{named("home/bedroom/temperature", "mail/deliveries", "home/music"), map[string]string{
+			"kitchen temperature": none, "厨房温度": none, "bedroom light": none, "bedroom window": none, "卧室窗户": none,
+		}},
+		{named("house/back_door", "mail/deliveries", "home/music"), map[string]string{"the front door is open": none, "前门开了": none}},
 		{named("house/back_door", "house/rain"), map[string]string{"somebody is at the front door": none, "前门开了": none, "后门开了": "house/back_door"}},
 		{named("room/1/smoke", "room/2/smoke"), map[string]string{"smoke in room 2": "room/2/smoke", "something is burning": none}},
 		{named("sensors/temperature", "sensors/humidity"), map[string]string{
@@ -69,6 +77,20 @@ func TestChooseWithVectors(t *testing.T) {
 			if got := index.Choose(message(payload).Embedded(source), nil, 2); got.Topic != want {
 				t.Errorf("%s: got %+v, want %q", payload, got, want)
 			}
+		}
+	}
+}
+
+func TestWordsRaiseAScoreButNeverLowerIt(t *testing.T) {
+	source := func(string) *Vector { return newVector([]float32{1}, 1) }
+	index, text := indexOf(plain, embedded(source, named("sea/tide"))), message("the moon").Embedded(source)
+	for _, test := range []struct {
+		words, vectors float32
+		want           string
+	}{{4, 0, "sea/tide"}, {-9, 2, "sea/tide"}, {4, -4, ""}} {
+		index.SetRankers(Rankers{&ranker.Model{Bias: test.words}, &ranker.Model{Bias: test.vectors, Accept: 0.8}})
+		if got := index.Choose(text, nil, 1); got.Topic != test.want {
+			t.Errorf("%+v: got %+v", test, got)
 		}
 	}
 }

@@ -156,12 +156,12 @@ func (m *Model) Score(e *Evidence) float32 {
 	return score
 }
 
-// Chances returns the chance of each topic. What they leave of 1 is the chance that none fits.
-func (m *Model) Chances(topics []Evidence) []float64 {
+// Chances returns the chance of each topic, given its log odds against none. What they leave of 1 is the chance that none fits.
+func Chances(topics []Evidence, score func(*Evidence) float32) []float64 {
 	chances := make([]float64, len(topics))
 	top := 0.0
 	for i := range topics {
-		chances[i] = float64(m.Score(&topics[i]))
+		chances[i] = float64(score(&topics[i]))
 		top = max(top, chances[i])
 	}
 	sum := math.Exp(-top)

@@ -2,10 +2,8 @@ package main
 
 import (
 	_ "embed"
-	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strings"
+	"path"
 
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/tools/eval"
@@ -18,6 +16,8 @@ var (
 	fittedBilingual string
 	//go:embed small/bilingual_heldout.txt
 	heldOutBilingual string
+	//go:embed small/unrelated_heldout.txt
+	heldOutUnrelated string
 )
 
 // inBothLanguages returns each catalogue under its English names, and again under its Chinese ones.
@@ -33,37 +33,36 @@ func inBothLanguages(catalogues []eval.Suite) (all []eval.Suite) {
 func bilingual(random *rand.Rand) (drawn []eval.Suite) {
 	subjects := readCatalogues(fittedBilingual)
 	for range 40 {
-		var joined eval.Suite
-		for _, s := range shuffled(random, subjects)[:1+random.IntN(3)] {
-			joined.Topics, joined.Cases = slices.Concat(joined.Topics, s.Topics), slices.Concat(joined.Cases, s.Cases)
-		}
-		size := len(joined.Topics) - 2 - random.IntN(3)
-		for _, s := range inBothLanguages([]eval.Suite{joined}) {
+		related := joined(shuffled(random, subjects)[:1+random.IntN(3)])
+		size := len(related.Topics) - 2 - random.IntN(3)
+		for _, s := range inBothLanguages([]eval.Suite{related}) {
 			drawn = append(drawn, shape{topics: exactly(size), strays: 0.35}.draw(random, s))
 		}
-		drawn = append(drawn, siblings(random))
 	}
 	return drawn
 }
 
-// These are the everyday quantities and sites in Chinese.
-var (
-	chineseQuantities = strings.Fields("温度 湿度 压力 降雨量 扭矩 盐度 海拔 浊度 重量 臭氧")
-	chineseSites      = strings.Fields("阁楼 地窖 谷仓 门廊 车间 温室 储藏室")
-)
+// These first levels say nothing about a topic's subject.
+var vagueRoots = [][2]string{{"notices", "通知"}, {"reports", "报告"}, {"inbox", "消息"}, {"data", "数据"}, {"house", "房子"}, {"log", "记录"}, {"problems", "问题"}, {"my", "我的"}}
 
-// siblings has topics such as barn/humidity, and messages in the other language, where no word tells them apart.
-func siblings(random *rand.Rand) (suite eval.Suite) {
-	places, kinds := [2][]string{sites, chineseSites}, [2][]string{quantities, chineseQuantities}
-	s, q, named := random.Perm(len(sites)), random.Perm(len(quantities)), random.IntN(2)
-	for _, site := range s[:1+random.IntN(3)] {
-		for _, quantity := range q[:1+random.IntN(3)] {
-			suite.Topics = append(suite.Topics, semantic.Topic{Name: places[named][site] + "/" + kinds[named][quantity]})
-		}
+// unrelated draws catalogues like a new user's first: 2 to 14 topics from any subjects, half of them under a vague first level.
+func unrelated(random *rand.Rand) (drawn []eval.Suite) {
+	all := joined(readCatalogues(fittedBilingual))
+	for range 200 {
+		vague := renamed(all, func(_ int, topic semantic.Topic) semantic.Topic {
+			if i := random.IntN(2 * len(vagueRoots)); i < len(vagueRoots) {
+				topic.Name, topic.Description = path.Join(vagueRoots[i][0], path.Base(topic.Name)), path.Join(vagueRoots[i][1], path.Base(topic.Description))
+			}
+			return topic
+		})
+		drawn = append(drawn, shape{topics: exactly(2 + random.IntN(13)), strays: 0.35}.draw(random, inBothLanguages([]eval.Suite{vague})[random.IntN(2)]))
 	}
-	say := func(site, quantity int) string {
-		return fmt.Sprintf([]string{"%s %s is high", "%s的%s很高"}[1-named], places[1-named][s[site]], kinds[1-named][q[quantity]])
+	return drawn
+}
+
+func joined(suites []eval.Suite) (all eval.Suite) {
+	for _, s := range suites {
+		all.Topics, all.Cases = append(all.Topics, s.Topics...), append(all.Cases, s.Cases...)
 	}
-	suite.Cases = []eval.Case{{Message: say(0, 0), Topic: suite.Topics[0].Name}, {Message: say(6, 0)}, {Message: say(0, 9)}}
-	return suite
+	return all
 }

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/tools/eval"
 )
@@ -45,6 +44,6 @@ func run() error {
 	case !matcher.HasModel():
 		return errors.New("-o needs a model, since it writes both rankers")
 	default:
-		return write(*output, semantic.Rankers{Words: fitter{matcher.WithoutModel()}.fit(suites).Words, Vectors: f.fit(suites).Vectors})
+		return write(*output, f.fit(suites))
 	}
 }

@@ -15,12 +15,6 @@ type sample struct {
 	answer   int // -1 if none of them is right
 }
 
-// The least chances at which a topic is chosen.
-const (
-	acceptByWords   = 0.7
-	acceptByVectors = 0.74
-)
-
 type fitter struct {
 	matcher eval.Matcher
 }
@@ -104,24 +98,26 @@ func (s shape) drawMany(random *rand.Rand, from eval.Suite) []eval.Suite {
 	return drawn
 }
 
-// fit fits the ranker that the matcher uses. The other is left as it is shipped.
-func (f fitter) fit(suites []eval.Suite) semantic.Rankers {
-	model, r := train(rand.New(rand.NewPCG(3, 3)), f.samples(rand.New(rand.NewPCG(1, 1)), suites)), semantic.FittedRankers()
+// fit fits the rankers that the matcher uses. Without a model, that is only the one for words.
+func (f fitter) fit(suites []eval.Suite) (r semantic.Rankers) {
+	r.Words = forWords.train(fitter{f.matcher.WithoutModel()}.samples(suites))
 	if f.matcher.HasModel() {
-		r.Vectors, model.Accept = model, acceptByVectors
-	} else {
-		r.Words, model.Accept = model, acceptByWords
+		r.Vectors = forVectors.train(f.samples(suites))
 	}
 	return r
 }
 
-func (f fitter) samples(random *rand.Rand, suites []eval.Suite) (samples []sample) {
-	catalogues := append(everyday(random), small(random)...)
+func (f fitter) samples(suites []eval.Suite) (samples []sample) {
+	random, drawn := rand.New(rand.NewPCG(1, 1)), shapes
+	catalogues := slices.Concat(everyday(random), small(random), siblings(random, f.matcher.HasModel()))
 	if f.matcher.HasModel() {
-		catalogues = append(catalogues, bilingual(random)...)
+		catalogues = slices.Concat(catalogues, bilingual(random), unrelated(random))
+		// The cases of a topic that was left out count as fitting none, even if a broader topic that stayed would do.
+		// Vectors find the two alike, so with too many such cases they would learn to doubt every close topic.
+		drawn = append([]shape{{topics: every, examples: 20, strays: 0.22, samples: 2000}}, shapes...)
 	}
 	for _, suite := range suites {
-		for _, s := range shapes {
+		for _, s := range drawn {
 			catalogues = append(catalogues, s.drawMany(random, suite)...)
 		}
 	}

@@ -9,11 +9,21 @@ import (
 )
 
 const (
-	units     = 12 // of the hidden layer
 	epochs    = 8
 	batchSize = 32
 	firstRate = 0.01
-	decay     = 0.002 // pulls weights to 0, against fitting the suites' own topics
+)
+
+// A design is what is chosen for a model, and not fitted.
+type design struct {
+	units  int     // of the hidden layer
+	decay  float64 // pulls weights to 0, against fitting the suites' own topics
+	accept float64 // the least chance at which a topic is chosen
+}
+
+var (
+	forWords   = design{units: 12, decay: 0.002, accept: 0.7}
+	forVectors = design{units: 16, decay: 0.001, accept: 0.78}
 )
 
 // parameters lists a model's weights in a fixed order.
@@ -33,8 +43,9 @@ func parameters(m *ranker.Model) []*float32 {
 }
 
 // train minimises the cross-entropy of the answers, with Adam and a rate that falls to 0.
-func train(random *rand.Rand, samples []sample) *ranker.Model {
-	model, gradient := ranker.Model{Hidden: make([]ranker.Unit, units)}, ranker.Model{Hidden: make([]ranker.Unit, units)}
+func (d design) train(samples []sample) *ranker.Model {
+	random := rand.New(rand.NewPCG(3, 3))
+	model, gradient := ranker.Model{Hidden: make([]ranker.Unit, d.units), Accept: d.accept}, ranker.Model{Hidden: make([]ranker.Unit, d.units)}
 	weights, slopes := parameters(&model), parameters(&gradient)
 	for _, weight := range weights {
 		*weight = float32(0.2 * random.NormFloat64())
@@ -51,7 +62,7 @@ func train(random *rand.Rand, samples []sample) *ranker.Model {
 		}
 		rate := firstRate * (1 - float64(step)/float64(steps))
 		for i, weight := range weights {
-			slope := float64(*slopes[i])/batchSize + decay*float64(*weight)
+			slope := float64(*slopes[i])/batchSize + d.decay*float64(*weight)
 			*slopes[i] = 0
 			mean[i] += 0.1 * (slope - mean[i])
 			variance[i] += 0.01 * (slope*slope - variance[i])
@@ -71,7 +82,7 @@ func prune(m *ranker.Model, samples []sample) []sample {
 	pruned := make([]sample, len(samples))
 	for i, s := range samples {
 		pruned[i].answer = -1
-		for n, chance := range m.Chances(s.evidence) {
+		for n, chance := range ranker.Chances(s.evidence, m.Score) {
 			if n == s.answer {
 				pruned[i].answer = len(pruned[i].evidence)
 			}
@@ -84,7 +95,7 @@ func prune(m *ranker.Model, samples []sample) []sample {
 }
 
 func addGradient(gradient, m *ranker.Model, s sample) {
-	for n, chance := range m.Chances(s.evidence) {
+	for n, chance := range ranker.Chances(s.evidence, m.Score) {
 		miss := float32(chance)
 		if n == s.answer {
 			miss--

@@ -106,5 +106,6 @@ func (f fitter) testSmall(m semantic.Rankers) eval.Report {
 	return eval.NewReport([]eval.Result{
 		score("described", readCatalogues(heldOutCatalogues)),
 		score("bilingual", inBothLanguages(readCatalogues(heldOutBilingual))),
+		score("unrelated", inBothLanguages(readCatalogues(heldOutUnrelated))),
 	})
 }
