@@ -98,12 +98,13 @@ func (a *Admin) teach(r Request, check func() (teaching, error)) (Result, error)
 	var held int
 	a.o.Broker.InOrder(func() {
 		a.o.Store.BeginAtomic()
-		defer a.o.Store.EndAtomic()
 		if err = a.teachCatalogue(r, t); err == nil {
 			a.o.Store.SaveRules(change)
 			a.record(&r, t.entry)
-			a.o.Router.Apply(change, new(routing.WideFilters), nil, func(routing.Applied) {})
 			held = a.o.Held.Move(t.from, t.to, t.heldBy, t.entry.Number)
+		}
+		if a.o.Store.EndAtomic(); err == nil {
+			a.o.Router.Apply(change, new(routing.WideFilters), nil, func(routing.Applied) {})
 		}
 	})
 	if err != nil {
