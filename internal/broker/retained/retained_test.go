@@ -266,6 +266,25 @@ func TestAPersistentSessionGetsTheRestAfterARestart(t *testing.T) {
 	st.Equal(t, "the messages after another restart", f.reader("slow", 60).drain(), nil)
 }
 
+func TestAStreamOfVeryManySourcesBeginsAgainAfterARestart(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	want := f.many("t", "t")
+	r := f.reader("slow", 60)
+	var specs []virtualtopic.Spec
+	for _, line := range want {
+		name, _, _ := strings.Cut(line, " ")
+		specs = append(specs, virtualtopic.Spec{Kind: virtualtopic.Subscribe, Owner: virtualtopic.ByOperator, Client: "slow", Topic: name, As: "mine/" + name})
+	}
+	f.Make(specs...)
+	r.subscribe("mine/#")
+	r.next()
+	r.Close(broker.Disconnect{})
+	f.restart()
+	got := f.reader("slow", 60).drain()
+	st.Equal(t, "the different values after the restart", len(slices.Compact(slices.Sorted(slices.Values(got)))), len(want))
+}
+
 func TestAStreamMissesNothingWhenItsValuesMove(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

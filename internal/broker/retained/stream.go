@@ -17,6 +17,10 @@ import (
 // maxViewAge is how long a stream may keep the store from reclaiming space.
 const maxViewAge = time.Minute
 
+// maxStoredSources is how many filters a stored cursor may have, since it is written with every page. A stream with
+// more, as for a phrase that very many topics fit, begins again after a restart.
+const maxStoredSources = 1000
+
 // A Stream gives a session the values that some of its subscriptions are owed, a page whenever the client has room.
 // Its reservation holds newer messages back meanwhile.
 //
@@ -68,11 +72,9 @@ func (s *Stream) save() storage.Ticket {
 	if !s.session.Persistent() {
 		return 0
 	}
-	if s.cursor != nil {
+	s.saved, s.record.RetainedCursor = true, storage.RetainedCursor{}
+	if s.cursor != nil && !s.moved && len(s.cursor.Sources) <= maxStoredSources {
 		s.record.RetainedCursor = s.cursor.RetainedCursor
-	}
-	if s.saved = true; s.moved {
-		s.record.RetainedCursor = storage.RetainedCursor{}
 	}
 	return s.values.o.Store.SaveRetainedStream(s.record)
 }
