@@ -117,6 +117,9 @@ func TestClusterNodesThatLackTheStoreCopyIt(t *testing.T) {
 	c.start(stale)
 	storeSamples(leader)
 	h.Eventually(t, "the log to be trimmed", func() bool { return trimmedTo(leader) > stoppedAt+2 })
+	// Until a later write, the other copies of the log may still hold its start, from which an empty node could catch up.
+	trimmed := trimmedTo(leader)
+	h.Eventually(t, "the log to be trimmed again", func() bool { return trimmedTo(leader) > trimmed })
 
 	wiped.Kill()
 	wipe(t, wiped)
