@@ -1,0 +1,101 @@
+package mapping
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"time"
+)
+
+const (
+	maxProgram = 16 << 10
+	// MaxInput is the longest payload that is read, and MaxOutput about the most that all its results may take.
+	MaxInput, MaxOutput = 4 << 20, 4 << 20
+	// MaxResults is how many messages one rule may make of one.
+	MaxResults = 1000
+	maxDepth   = 200
+	maxTime    = 250 * time.Millisecond
+	// maxSteps bounds the memory that an endless recursion can take within maxTime.
+	maxSteps = 5_000_000
+	// stepsBetweenChecks is few enough that a program which doubles a text cannot get far past maxTime.
+	stepsBetweenChecks = 32
+)
+
+var (
+	errTooSlow      = fmt.Errorf("the program ran for more than %s", maxTime)
+	errTooManySteps = fmt.Errorf("the program took more than %d steps", maxSteps)
+	errTooDeep      = fmt.Errorf("is nested more than %d deep", maxDepth)
+	errTooLarge     = fmt.Errorf("is larger than %d MiB", MaxOutput>>20)
+
+	closed = func() chan struct{} {
+		c := make(chan struct{})
+		close(c)
+		return c
+	}()
+)
+
+// A limiter is the context of one run. gojq calls Done before each step, so this needs no timer, which would
+// cost more than most programs do.
+type limiter struct {
+	steps   int
+	started time.Time
+	err     error
+}
+
+func (l *limiter) Done() <-chan struct{} {
+	switch l.steps++; {
+	case l.err != nil:
+		return closed
+	case l.steps%stepsBetweenChecks != 0:
+	case l.started.IsZero():
+		l.started = time.Now()
+	case l.steps > maxSteps:
+		l.err = errTooManySteps
+	case time.Since(l.started) > maxTime:
+		l.err = errTooSlow
+	}
+	return nil
+}
+
+func (l *limiter) Err() error                { return l.err }
+func (*limiter) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*limiter) Value(any) any               { return nil }
+
+// measure takes the size of a value from room. It stops once there is none, since a value that shares its
+// parts can be far larger as text than it is in memory.
+func measure(value any, depth int, room *int) error {
+	switch *room--; v := value.(type) {
+	case string:
+		*room -= len(v)
+	case json.Number:
+		*room -= len(v)
+	case *big.Int:
+		*room -= v.BitLen() / 3
+	case []any:
+		for _, item := range v {
+			if err := measureMember(item, depth, room); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		for key, member := range v {
+			*room -= len(key) + len(`"":`)
+			if err := measureMember(member, depth, room); err != nil {
+				return err
+			}
+		}
+	default:
+		*room -= len("null")
+	}
+	if *room < 0 {
+		return errTooLarge
+	}
+	return nil
+}
+
+func measureMember(member any, depth int, room *int) error {
+	if depth == maxDepth {
+		return errTooDeep
+	}
+	return measure(member, depth+1, room)
+}
