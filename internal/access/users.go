@@ -35,6 +35,11 @@ type account struct {
 	verified atomic.Pointer[fingerprint] // of the password that last matched
 }
 
+func (a *account) isVerified(mac fingerprint) bool {
+	known := a.verified.Load()
+	return known != nil && hmac.Equal(known[:], mac[:])
+}
+
 // A fingerprint is a keyed MAC of a user name and a password.
 type fingerprint [sha256.Size]byte
 
@@ -88,7 +93,7 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 	} else if a.hash.encoded == given.matched {
 		a.verified.Store(&mac) // so that a reload does not make the next login pay again
 	}
-	if known := a.verified.Load(); known != nil && hmac.Equal(known[:], mac[:]) {
+	if a.isVerified(mac) {
 		return a.hash.encoded, nil
 	}
 	if kind == newLogin {
@@ -102,6 +107,9 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 		var result singleflight.Result
 		done := u.running.DoChan(string(mac[:]), func() (any, error) {
 			began.Store(true)
+			if a.isVerified(mac) { // by a run that has ended since this login looked
+				return nil, nil
+			}
 			return nil, u.check(ctx, a, c, mac, kind)
 		})
 		select {
