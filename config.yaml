@@ -58,10 +58,10 @@ semantic:
   max_auto_topics: 10000  # of those, under auto/
   max_phrases: 10000      # different ones, in $find filters and rules with about
 
-# Other brokers, to which a proxy rule can move topics.
+# Other brokers, with which a bridge rule can share topics, or to which a proxy rule can move them.
 # remotes:
 #   cloud:
-#     url: mqtts://broker.example:8883  # or mqtt://, ws://, wss://
+#     url: mqtts://broker.example:8883  # or mqtt://, ws://, wss://; or a list, which is tried in turn
 #     protocol: 5                       # or 3.1.1
 #     username: site1
 #     password: "a secret"
@@ -69,6 +69,11 @@ semantic:
 #     cert: site1.crt                   # if the remote asks for a certificate
 #     key: site1.key
 #     alpn: x-amzn-mqtt-ca              # if the remote asks for one, as AWS IoT does on port 443
+#     verify_hostname: true             # with false, any certificate that the authorities have signed is taken
+#     keepalive: 20s
+#     clean_session: false              # with true, the remote keeps no messages for this broker during an outage
+#     max_qos: 2                        # for a remote that takes less and cannot say so
+#     retain: true                      # false for one that takes no retained messages and cannot say so
 #     max_rate: 100                     # messages a second; with none, there is no limit
 #     client_id: site1                  # with none, one is made that lasts as long as the store
 

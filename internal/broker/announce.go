@@ -3,19 +3,19 @@ package broker
 import (
 	"sync"
 
-	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// An announcer tells the links of other brokers where this broker's proxies lead. Package bridge says why.
+// An announcer tells the links of other brokers where this broker's proxies lead. Package remotes says why.
 type announcer struct {
 	router *routing.Router
 
 	mu   sync.Mutex // held until an announcement is queued, so that the newest is sent last
-	last bridge.Announcement
+	last remotes.Announcement
 }
 
 // announce tells every link, if the proxies now lead elsewhere.

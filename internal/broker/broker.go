@@ -13,7 +13,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker/admin"
-	"github.com/vtmq/vtmq/internal/broker/bridge"
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/broker/flows"
@@ -22,6 +21,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/match"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
@@ -76,7 +76,7 @@ type Broker struct {
 	held           *held.Queues
 	matches        *match.Peers
 	catalogue      *catalogue.Catalogue
-	remoteSessions *bridge.Sessions
+	remoteSessions *remotes.Sessions
 	monitor        *flows.Monitor
 	samples        stats.Samples
 	workers        *worker.Group
@@ -104,7 +104,7 @@ func New(o Options) (*Broker, error) {
 	}
 	b := &Broker{
 		inCluster: o.InCluster, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
-		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: bridge.LoadSessions(o.Store, snapshot),
+		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: remotes.LoadSessions(o.Store, snapshot),
 		workers: worker.NewGroup(), groupSignal: worker.NewSignal(),
 	}
 	if err := b.assemble(o, snapshot); err != nil {
@@ -150,7 +150,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		*catalogue.Catalogue
 		*oldnames.Tracker
 	}{b.catalogue, oldNames})
-	b.links.router, b.links.last = b.router, bridge.NewAnnouncement(b.identity)
+	b.links.router, b.links.last = b.router, remotes.NewAnnouncement(b.identity)
 	b.retained = retained.New(retained.Options{
 		Store: o.Store, Shared: &b.shared, Router: b.router, Rules: b.rules, RulesLock: b.rulesMu.RLocker(), InOrder: b.inOrder,
 	})

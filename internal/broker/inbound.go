@@ -3,7 +3,7 @@ package broker
 import (
 	"cmp"
 
-	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
@@ -143,7 +143,7 @@ func (in *inbound) LocalName(remoteTopic string) (localTopic string) {
 }
 
 func (in *inbound) SetDownstream(text string) {
-	if in.broker.router.SetRemote(in.Remote, bridge.ParseAnnouncement(text)) {
+	if in.broker.router.SetRemote(in.Remote, remotes.ParseAnnouncement(text)) {
 		in.broker.links.announce()
 	}
 }

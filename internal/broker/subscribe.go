@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/broker/bridge"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/condition"
@@ -132,7 +132,7 @@ func (c *Client) holdPhrase(phrase string) error {
 // checkFilterRights refuses a filter that could never deliver anything.
 func (c *Client) checkFilterRights(sub message.Subscription) error {
 	acl, filter := c.broker.router.ACL(), sub.Filter
-	if acl == nil || bridge.LinkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
+	if acl == nil || remotes.LinkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
 		return nil
 	}
 	return message.Refuse(message.NotAuthorized, "the ACL allows reading nothing that this filter matches")

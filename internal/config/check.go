@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/catalogue"
-	"github.com/vtmq/vtmq/internal/endpoint"
-	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -66,7 +64,7 @@ func checkTogether(part any) error {
 	case Listener:
 		return checkListener(part)
 	case Remote:
-		return checkRemote(part)
+		return part.Check()
 	case Cluster:
 		return part.Check()
 	case [][]string:
@@ -89,22 +87,6 @@ func checkListener(l Listener) error {
 		return errors.New("use_common_name needs client_ca")
 	case !at.WebSocket() && len(l.Origins) > 0:
 		return errors.New("origins is only for ws and wss listeners")
-	}
-	return nil
-}
-
-func checkRemote(r Remote) error {
-	switch at, _ := endpoint.Parse(r.URL); {
-	case r.URL == "":
-		return errors.New("a remote needs a url, such as mqtt://broker.example:1883")
-	case !at.Secure() && r.CA+r.Cert+r.Key+r.ALPN != "":
-		return fmt.Errorf("%s:// is not encrypted, so it cannot have ca, cert, key or alpn; use the scheme mqtts or wss", at.Scheme())
-	case (r.Cert == "") != (r.Key == ""):
-		return errors.New("cert and key go together")
-	case r.Protocol > wire.V5:
-		return errors.New("protocol is neither 5 nor 3.1.1")
-	case r.Protocol == MQTT311 && r.Password != "" && r.Username+at.Login.Username() == "":
-		return errors.New("in MQTT 3.1.1, a password needs a username")
 	}
 	return nil
 }

@@ -13,8 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/egress/proxy"
+	"github.com/vtmq/vtmq/internal/egress/link"
 	"github.com/vtmq/vtmq/internal/egress/webhook"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/suggest"
@@ -45,7 +46,7 @@ type Egress struct {
 	mu      sync.Mutex
 	remotes map[string]LoadedRemote
 	pushes  *webhook.Pushes
-	links   *proxy.Links
+	links   *link.Links
 	closed  bool
 }
 
@@ -55,7 +56,7 @@ func New(o Options) *Egress {
 	return &Egress{
 		options: o,
 		pushes:  webhook.New(webhook.Options{Identity: o.Identity, Version: o.Version, Timeout: requestTimeout, Log: o.Log}),
-		links:   proxy.New(proxy.Options{Identity: o.Identity, Commits: o.Commits, OpenInbound: o.OpenInbound, Log: o.Log}),
+		links:   link.New(link.Options{Identity: o.Identity, Commits: o.Commits, OpenInbound: o.OpenInbound, Log: o.Log}),
 	}
 }
 
@@ -79,17 +80,23 @@ func (e *Egress) SetRemotes(remotes map[string]LoadedRemote) {
 	e.remotes = maps.Clone(remotes)
 }
 
-func (e *Egress) target(name string, r LoadedRemote) *mqttconn.Target {
-	password, _ := r.at.Login.Password()
+func (e *Egress) target(name string, r LoadedRemote) *link.Target {
+	target := &link.Target{MaxRate: r.MaxRate, MaxQoS: message.QoS(*r.MaxQoS), Retains: *r.Retain}
+	if r.CleanSession {
+		target.Session = mqttconn.Clean
+	}
 	// With the letter that the second connection adds, the ID has the 23 characters that every broker takes.
 	hash := sha256.Sum256([]byte(name))
-	return &mqttconn.Target{
-		Endpoint: r.at, Version: r.Protocol,
-		ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
-		Username: cmp.Or(r.Username, r.at.Login.Username()), Password: cmp.Or(r.Password, password),
-		MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+outlet.EchoSlack, wire.MaxPacketSize),
-		MaxRate:       r.MaxRate,
+	for _, at := range r.endpoints {
+		password, _ := at.Login.Password()
+		target.Addresses = append(target.Addresses, mqttconn.Target{
+			Endpoint: at, Version: r.Protocol, Keepalive: r.Keepalive,
+			ClientID: cmp.Or(r.ClientID, "vtmq"+e.options.Identity+hex.EncodeToString(hash[:4])),
+			Username: cmp.Or(r.Username, at.Login.Username()), Password: cmp.Or(r.Password, password),
+			MaxPacketSize: min(cmp.Or(e.options.MaxPacketSize, wire.MaxPacketSize)+outlet.EchoSlack, wire.MaxPacketSize),
+		})
 	}
+	return target
 }
 
 // Check says why a rule could not be carried.

@@ -63,7 +63,7 @@ func (r *fixture) open() {
 }
 
 func (r *fixture) remote(address string, v wire.Version) {
-	remotes, err := LoadRemotes(map[string]Remote{"far": {URL: address, Protocol: v}})
+	remotes, err := LoadRemotes(map[string]Remote{"far": {URLs: []string{address}, Protocol: v}})
 	st.Must(r.t, err)
 	r.SetRemotes(remotes)
 }

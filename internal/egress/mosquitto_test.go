@@ -181,7 +181,7 @@ func TestRoutesShareOneSessionThatEndsWithTheLast(t *testing.T) {
 		r.wantEvents("z while closed")
 
 		r.carry()
-		target := r.target("far", r.remotes["far"])
+		target := r.target("far", r.remotes["far"]).Addresses[0]
 		harness.Eventually(r.t, "a clean connection", func() bool {
 			return strings.Contains(f.Log(), target.ClientID+" (p5, c1") || strings.Contains(f.Log(), target.ClientID+" (p2, c1")
 		})

@@ -28,3 +28,16 @@ func ReadTLS(cert, key, ca string) (*tls.Config, error) {
 	}
 	return config, nil
 }
+
+// AcceptAnyHostname has a client check only that its authorities have signed the server's certificate.
+func AcceptAnyHostname(config *tls.Config) {
+	config.InsecureSkipVerify = true // VerifyConnection does the rest of that check
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
+		for _, certificate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(certificate)
+		}
+		_, err := state.PeerCertificates[0].Verify(options)
+		return err
+	}
+}

@@ -1,4 +1,4 @@
-// Package mqttconn is one connection to a broker, in MQTT 5 or 3.1.1, for proxies and the package direct.
+// Package mqttconn is one connection to a broker, in MQTT 5 or 3.1.1, for links to remotes and the package direct.
 //
 // It uses paho's codecs and not paho's clients. Those keep a store from which they send
 // again by themselves, and do not tell in which order messages and acknowledgements came.
@@ -39,8 +39,6 @@ type Target struct {
 	ClientID, Username, Password string
 	// MaxPacketSize bounds the packets that are taken from the remote.
 	MaxPacketSize int
-	// MaxRate is how many messages the remote may be sent a second, or 0 for any number.
-	MaxRate int
 	// Keepalive and ConnectTimeout have defaults if they are zero.
 	Keepalive, ConnectTimeout time.Duration
 }

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
-	"github.com/vtmq/vtmq/internal/broker/bridge"
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
@@ -78,7 +78,7 @@ type Router struct {
 	endedShares   []*sharegroup.Queue       // for the dispatcher to delete
 	outlets       map[uint64]*outlet.Outlet // by lineage
 	barriers      map[uint64]drainBarrier   // by lineage
-	topology      *bridge.Topology
+	topology      *remotes.Topology
 	changes       changeLog
 	phrases       map[string]int // the uses of each
 	// unlock has yet to tell the catalogue of phraseEvents, and to call OnChange if notify is set.
@@ -90,7 +90,7 @@ type Router struct {
 func New(o Options) *Router {
 	return &Router{
 		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
-		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: bridge.NewTopology(o.BrokerID),
+		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: remotes.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
 		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[string]int{},
 	}
@@ -191,7 +191,7 @@ func (r *Router) MayReceive(who virtualtopic.Client, e *message.Envelope) bool {
 }
 
 // SetRemote takes what a remote has announced, and reports whether that is news.
-func (r *Router) SetRemote(remote string, a bridge.Announcement) (changed bool) {
+func (r *Router) SetRemote(remote string, a remotes.Announcement) (changed bool) {
 	r.mu.Lock()
 	defer r.unlock()
 	if changed = r.topology.SetRemote(remote, a); changed {
@@ -201,7 +201,7 @@ func (r *Router) SetRemote(remote string, a bridge.Announcement) (changed bool) 
 }
 
 // Announcement says where this broker's proxies lead.
-func (r *Router) Announcement() bridge.Announcement {
+func (r *Router) Announcement() remotes.Announcement {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.topology.Announcement(r.rules)

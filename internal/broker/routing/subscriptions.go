@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/vtmq/vtmq/internal/broker/bridge"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -102,7 +102,7 @@ func (r *Router) subscribe(who virtualtopic.Client, subs []message.Subscription,
 		if old.Name != "" && old.Name != sub.Name {
 			done.EndedNames = append(done.EndedNames, old.Name)
 		}
-		done.IsLink = done.IsLink || bridge.LinkID(sub) != ""
+		done.IsLink = done.IsLink || remotes.LinkID(sub) != ""
 		if wantsRetained(sub) && (!exists || sub.RetainHandling == message.RetainedAlways) {
 			done.Filters = append(done.Filters, sub.Filter)
 		}

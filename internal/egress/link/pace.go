@@ -1,4 +1,4 @@
-package proxy
+package link
 
 import (
 	"hash/maphash"

@@ -1,9 +1,11 @@
-package proxy
+package link
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/egress/retry"
@@ -18,11 +20,11 @@ const stableAfter = 5 * time.Second
 // run keeps a connection while the link has routes, and ends the session once it has none.
 func (l *link) run(ctx context.Context) {
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
-	var used *mqttconn.Target // where this run may have left a session
+	var used *Target // where this run may have left a session
 	for ctx.Err() == nil {
 		attempt, config := l.beginAttempt(ctx)
 		if len(config.routes) > 0 && config.target != nil && config.target != used {
-			used, l.loopProbe, l.poison = config.target, loopProbe{}, poisonCheck{}
+			used, l.address, l.loopProbe, l.poison = config.target, 0, loopProbe{}, poisonCheck{}
 			l.limiter, l.sessionEnds = newLimiter(used.MaxRate), time.Time{}
 			backoff.Reset()
 		}
@@ -39,7 +41,7 @@ func (l *link) run(ctx context.Context) {
 			l.fail("the remote is not in the config")
 			l.idle(attempt)
 		default:
-			if err := l.connect(attempt, config.target, &backoff); err != nil && attempt.Err() == nil {
+			if err := l.connectInTurn(attempt, config.target, &backoff); err != nil && attempt.Err() == nil {
 				l.fail(err.Error())
 				wait.Sleep(attempt, backoff.Next(), l.wake)
 			}
@@ -57,35 +59,59 @@ func (l *link) idle(ctx context.Context) {
 // errReconnect ends a connection that is to be made again at once, although the remote did nothing wrong.
 var errReconnect = errors.New("connect again")
 
-// connect lasts as long as one connection. It returns nil if there is no reason to wait before the next.
-func (l *link) connect(ctx context.Context, target *mqttconn.Target, backoff *retry.Backoff) error {
-	conn, err := mqttconn.Dial(ctx, *target, mqttconn.Persistent)
-	if err != nil {
-		return err
+// connectInTurn tries the target's addresses until one gives a connection, and lasts as long as that. It returns nil
+// if there is no reason to wait before the next.
+func (l *link) connectInTurn(ctx context.Context, target *Target, backoff *retry.Backoff) error {
+	causes := make([]string, len(target.Addresses))
+	for range target.Addresses {
+		address := target.Addresses[l.address]
+		conn, err := target.dial(ctx, address)
+		if err == nil {
+			return l.serve(ctx, conn, target, backoff)
+		} else if len(causes) == 1 {
+			return err
+		}
+		causes[l.address] = fmt.Sprintf("%s: %v", address.Endpoint.HostPort(), err)
+		l.address = (l.address + 1) % len(causes)
 	}
+	return errors.New(strings.Join(causes, "; "))
+}
+
+// serve lasts as long as one connection. After one that has worked, the first address is tried first again.
+func (l *link) serve(ctx context.Context, conn *mqttconn.Conn, target *Target, backoff *retry.Backoff) error {
 	began := time.Now()
 	s := newSession(l, conn, target)
-	err = s.run(ctx)
+	err := s.run(ctx)
 	s.close()
 	if err == nil || errors.Is(err, errReconnect) || !s.probed && l.loopProbe.noteDisconnect() {
 		return nil
 	}
-	if suspected := l.poison.noteDisconnect(s.onlyInflight(), err); suspected || s.answered || time.Since(began) > stableAfter {
+	switch suspected := l.poison.noteDisconnect(s.onlyInflight(), err); {
+	case suspected:
 		backoff.Reset()
+	case s.answered || time.Since(began) > stableAfter:
+		l.address = 0
+		backoff.Reset()
+	default:
+		l.address = (l.address + 1) % len(target.Addresses)
 	}
 	return err
 }
 
 // endSession ends the session at the remote, which would otherwise queue messages that nobody will fetch.
-func (l *link) endSession(ctx context.Context, target *mqttconn.Target) (ended bool) {
-	if !l.sessionIsOver() {
-		conn, err := mqttconn.Dial(ctx, *target, mqttconn.Clean)
-		if err != nil {
-			return false
+// It is enough that one of the addresses answers.
+func (l *link) endSession(ctx context.Context, target *Target) (ended bool) {
+	if ended = l.sessionIsOver(); !ended {
+		for _, address := range target.Addresses {
+			if conn, err := mqttconn.Dial(ctx, address, mqttconn.Clean); err == nil {
+				conn.Close()
+				ended = true
+			}
 		}
-		conn.Close()
 	}
-	l.forgetSession()
-	l.markApplied(0)
-	return true
+	if ended {
+		l.forgetSession()
+		l.markApplied(0)
+	}
+	return ended
 }

@@ -1,4 +1,4 @@
-package proxy
+package link
 
 import (
 	"github.com/vtmq/vtmq/internal/message"

@@ -1,4 +1,4 @@
-package proxy
+package link
 
 import (
 	"slices"
@@ -22,7 +22,7 @@ func (s *session) resume() {
 	l := s.link
 	s.record = s.inbound.Session()
 	shortened := s.conn.SessionExpiry < mqttconn.SessionExpiry
-	if shortened && l.sessionEnds.IsZero() {
+	if shortened && l.sessionEnds.IsZero() && s.target.Session == mqttconn.Persistent {
 		l.log.Info("a remote limits how long it keeps messages during an outage", "session_expiry", s.conn.SessionExpiry)
 	}
 	if s.conn.Resumed {

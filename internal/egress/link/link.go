@@ -1,4 +1,4 @@
-package proxy
+package link
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/egress/retry"
-	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
@@ -31,6 +30,7 @@ type link struct {
 
 	// These belong to the goroutine.
 	outage    retry.Outage
+	address   int // which of the target's is tried next
 	loopProbe loopProbe
 	poison    poisonCheck
 	stale     map[string]staleValue
@@ -44,7 +44,7 @@ type link struct {
 
 // A linkConfig is where a link connects to, and which routes it serves.
 type linkConfig struct {
-	target  *mqttconn.Target
+	target  *Target
 	routes  []route // never changed in place
 	version uint64  // 0 until the routes are known
 }
@@ -60,7 +60,7 @@ func newLink(options *Options, name string) *link {
 	return l
 }
 
-func (l *link) setTarget(target *mqttconn.Target) {
+func (l *link) setTarget(target *Target) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.config.target, l.down = target, ""

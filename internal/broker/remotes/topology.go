@@ -1,4 +1,4 @@
-// Package bridge knows the other brokers that this one is joined to by proxies, and keeps
+// Package remotes knows the other brokers that this one is joined to by proxies, and keeps
 // them from sending a message round for ever.
 //
 // A link is a client that another vtmq has made for its proxies. It says whose it is by subscribing to
@@ -7,7 +7,7 @@
 // Between two brokers, a message is never sent towards the one that it came from. In a ring of
 // three or more, the broker with the lowest ID is the root. A message follows the proxies until
 // it comes to the root from a link, and is then fed back round the ring until the root would be next.
-package bridge
+package remotes
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-// Package proxy connects this broker to the remotes of its proxy rules.
+// Package link connects this broker to the remotes of its proxies and bridges.
 //
 // Each remote has a link, with one connection and one goroutine that owns all its state. A session is one
 // connection of a link, and has a stream for each rule. Only the outlets record what has been sent. Each
@@ -7,7 +7,7 @@
 //
 // The link subscribes to the topics that it publishes, so the remote sends each message back. That copy is the
 // message's echo, and it is what local subscribers receive.
-package proxy
+package link
 
 import (
 	"context"
@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -59,7 +58,7 @@ func (ls *Links) link(remote string) *link {
 }
 
 // SetTarget says how a remote is reached from now on. With nil, it cannot be.
-func (ls *Links) SetTarget(remote string, target *mqttconn.Target) {
+func (ls *Links) SetTarget(remote string, target *Target) {
 	ls.link(remote).setTarget(target)
 }
 

@@ -1,4 +1,4 @@
-package proxy
+package link
 
 import (
 	"cmp"
@@ -27,6 +27,7 @@ type connectionError struct{ error }
 // A session is one connection of a link. It belongs to the link's goroutine.
 type session struct {
 	link    *link
+	target  *Target
 	conn    *mqttconn.Conn
 	inbound outlet.Inbound
 	ctx     context.Context // of the helpers
@@ -46,14 +47,15 @@ type session struct {
 	catchUp
 }
 
-func newSession(l *link, conn *mqttconn.Conn, target *mqttconn.Target) *session {
+func newSession(l *link, conn *mqttconn.Conn, target *Target) *session {
+	address := target.Addresses[l.address]
 	s := &session{
-		link: l, conn: conn, inbound: l.options.OpenInbound(l.name), lastPing: time.Now(),
+		link: l, target: target, conn: conn, inbound: l.options.OpenInbound(l.name), lastPing: time.Now(),
 		subscriber: newSubscriber(), sender: newSender(), retainedSync: newRetainedSync(), catchUp: catchUp{behind: conn.Resumed},
 		receiver: receiver{committed: make(chan struct{}, 1), awaitingPubrel: map[uint16]bool{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.workers.Go(func() { newRetainedReader(*target).serve(s.ctx, s.lookupRequests, s.lookupResults) })
+	s.workers.Go(func() { newRetainedReader(address).serve(s.ctx, s.lookupRequests, s.lookupResults) })
 	return s
 }
 
@@ -209,7 +211,7 @@ func (s *session) reportTrouble() {
 // limitation says what cannot be done with this remote, though messages flow.
 func (s *session) limitation() string {
 	var all []string
-	if s.conn.SessionExpiry == 0 {
+	if s.conn.SessionExpiry == 0 && s.target.Session == mqttconn.Persistent {
 		all = append(all, "the remote keeps no session, so messages published there during an outage are missed")
 	}
 	if s.lookupErr != nil {
