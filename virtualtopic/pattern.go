@@ -19,13 +19,15 @@ const (
 	literal levelKind = iota
 	clientLevel
 	userLevel
-	single // + or {name}
-	rest   // #
+	keyLevel     // {key} in a target
+	payloadLevel // {payload.a.b} in a target
+	single       // + or {name}
+	rest         // #
 )
 
 // A level is the kind of one part of a pattern. A literal's text is that part of the pattern's filter.
 type level struct {
-	name string // of a single, if it has one
+	name string // what is in its braces, or a literal's text after a {key}
 	kind levelKind
 	slot uint8 // which capture a single fills or repeats
 }
@@ -46,7 +48,7 @@ func (p pattern) all(yield func(level, string) bool) {
 	filter := p.filter
 	for _, l := range p.levels {
 		var text string
-		if text, filter, _ = strings.Cut(filter, "/"); !yield(l, text) {
+		if text, filter, _ = strings.Cut(filter, "/"); !yield(l, cmp.Or(l.name, text)) {
 			return
 		}
 	}
@@ -135,7 +137,9 @@ func parseTarget(text string, from pattern) (pattern, error) {
 			return pattern{}, fmt.Errorf("a name in braces must fill a whole level, unlike in %q", parts[i])
 		case l.kind != single:
 		case l.name != "" && from.indexOf(l.name) < 0:
-			return pattern{}, fmt.Errorf("the filter has no level {%s} to repeat", l.name)
+			if p.levels[i].kind, err = dataKind(l.name); err != nil {
+				return pattern{}, err
+			}
 		case l.name != "":
 			p.levels[i].slot = from.levels[from.indexOf(l.name)].slot
 		case len(spare) == 0:
@@ -144,11 +148,30 @@ func parseTarget(text string, from pattern) (pattern, error) {
 			p.levels[i].slot, spare = spare[0].slot, spare[1:]
 		}
 	}
+	if at := slices.IndexFunc(p.levels, func(l level) bool { return l.kind == keyLevel }); at >= 0 {
+		for i := at; i < len(parts); i++ {
+			if p.levels[i].kind == literal {
+				p.levels[i].name = parts[i]
+			}
+		}
+		p.filter = strings.Join(append(parts[:at], topic.Rest), "/")
+	}
 	return p, nil
 }
 
 func (p pattern) indexOf(name string) int {
 	return slices.IndexFunc(p.levels, func(l level) bool { return l.kind == single && l.name == name })
+}
+
+// levelNames lists the name of each of a filter's captures by slot, which is empty for a +.
+func (p pattern) levelNames() []string {
+	names := make([]string, p.slots)
+	for _, l := range p.levels {
+		if l.kind == single {
+			names[l.slot] = l.name
+		}
+	}
+	return names
 }
 
 // namedIn reports whether text holds one of the pattern's {name} levels.
@@ -165,12 +188,15 @@ func (p pattern) has(kind levelKind) bool {
 // anyone stands in for a client that is not known yet: {client} and {user} act as +.
 var anyone = Client{ID: "\x00anyone"}
 
+// standIn fills each placeholder with a text of its own that no name can hold.
+var standIn = Client{ID: "\x00client", User: "\x00user"}
+
 // fixed is the text of a level that captures nothing. It fails for {user} with no user name.
 func (l level) fixed(text string, c Client) (string, bool) {
 	switch {
 	case l.kind == literal:
 		return text, true
-	case c == anyone:
+	case c == anyone, l.kind == payloadLevel:
 		return topic.Single, true
 	case l.kind == clientLevel:
 		return Escape(c.ID), c.ID != ""
@@ -192,6 +218,9 @@ func (p pattern) match(name string, c Client) (captures, bool) {
 			got.tail = parts
 			break
 		}
+		if l.kind == keyLevel {
+			break
+		}
 		part := topic.Single
 		if parts[0] != topic.Rest {
 			part, parts = parts[0], parts[1:]
@@ -206,14 +235,21 @@ func (p pattern) match(name string, c Client) (captures, bool) {
 }
 
 // fill writes the pattern out with its wildcards replaced. It fails if the result is empty
-// or too long, or if a captured level would make it a $ topic.
+// or too long, or if a captured level would make it a $ topic. A pattern that uses data
+// gives a filter for the names that fillFrom can make.
 func (p pattern) fill(got captures, c Client) (string, bool) {
 	parts := make([]string, 0, len(p.levels)+len(got.tail))
 	for l, written := range p.all {
-		switch l.kind {
-		case rest:
+		if l.kind == keyLevel && c != standIn {
+			parts = append(parts, topic.Rest)
+			break
+		}
+		switch {
+		case c == standIn && (l.kind == keyLevel || l.kind == payloadLevel):
+			parts = append(parts, "\x00"+l.name)
+		case l.kind == rest:
 			parts = append(parts, got.tail...)
-		case single:
+		case l.kind == single:
 			parts = append(parts, got.singles[l.slot])
 		default:
 			text, ok := l.fixed(written, c)
@@ -239,7 +275,7 @@ func translate(name string, from, to pattern, c Client) (string, bool) {
 // shape is the pattern without the names of its wildcards. Patterns of one shape match alike.
 func (p pattern) shape() string {
 	parts := strings.Split(p.filter, "/")
-	for i, l := range p.levels {
+	for i, l := range p.levels[:len(parts)] {
 		switch l.kind {
 		case clientLevel:
 			parts[i] = "{client}"

@@ -1,0 +1,95 @@
+package virtualtopic
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
+)
+
+// The names in braces that a target fills from the message.
+const (
+	keyName       = "key"
+	payloadPrefix = "payload."
+)
+
+// dataKind is what a name in a target's braces stands for, given that the filter does not capture it.
+func dataKind(name string) (levelKind, error) {
+	switch {
+	case name == keyName:
+		return keyLevel, nil
+	case !strings.HasPrefix(name, payloadPrefix):
+		return 0, fmt.Errorf("the filter has no level {%s} to repeat", name)
+	case slices.Contains(payloadKeys(name), ""):
+		return 0, fmt.Errorf("{%s} has an empty field name; write it like {payload.a.b}", name)
+	}
+	return payloadLevel, nil
+}
+
+// payloadKeys is the path into the payload that a name such as payload.a.b gives.
+func payloadKeys(name string) []string { return strings.Split(name[len(payloadPrefix):], ".") }
+
+// hasKey reports whether a target makes one name for each member of an object.
+func (p pattern) hasKey() bool { return p.has(keyLevel) }
+
+// usesData reports whether a target's names depend on the payload.
+func (p pattern) usesData() bool { return p.has(keyLevel) || p.has(payloadLevel) }
+
+// dataLevels is what a message gives to a target that uses data.
+type dataLevels struct {
+	key  string                              // for {key}
+	text func(keys []string) (string, error) // for {payload.a.b}, called with a and b
+}
+
+// fillFrom writes a target out as a name, with its placeholders filled from a match, a client and a message.
+func (p pattern) fillFrom(got captures, c Client, data dataLevels) (string, error) {
+	parts := make([]string, 0, len(p.levels)+len(got.tail))
+	for l, written := range p.all {
+		switch l.kind {
+		case rest:
+			parts = append(parts, got.tail...)
+		case single:
+			parts = append(parts, got.singles[l.slot])
+		case keyLevel, payloadLevel:
+			text, err := data.fill(l)
+			if err != nil {
+				return "", fmt.Errorf("{%s}: %w", l.name, err)
+			}
+			parts = append(parts, text)
+		default:
+			text, ok := l.fixed(written, c)
+			if !ok {
+				return "", errors.New("the publisher has no client ID or user name to fill in")
+			}
+			parts = append(parts, text)
+		}
+	}
+	name := strings.Join(parts, "/")
+	if strings.HasPrefix(name, "$") && p.levels[0].kind != literal {
+		return "", errors.New("a placeholder cannot make a topic that starts with $")
+	}
+	if err := topic.CheckName(name); err != nil {
+		return "", err
+	}
+	return name, nil
+}
+
+// fill is the escaped text of {key} or {payload.a.b}.
+func (d dataLevels) fill(l level) (text string, err error) {
+	if text = d.key; l.kind == payloadLevel {
+		if text, err = d.text(payloadKeys(l.name)); err != nil {
+			return "", err
+		}
+	}
+	if text == "" {
+		return "", errors.New("it is empty")
+	}
+	// Escape leaves NUL alone, which no client ID holds but a payload can.
+	text = strings.ReplaceAll(Escape(text), "\x00", "%00")
+	if l.kind == keyLevel {
+		text = strings.ReplaceAll(text, Escape("/"), "/")
+	}
+	return text, nil
+}
