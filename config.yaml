@@ -1,23 +1,29 @@
 # vtmq's settings. Every value here is the default, so any line can be left out.
 # Paths are relative to this file. Sizes are like 64MB or 1GiB, times like 90s, 12h or 30d.
 # In a value, ${NAME} or ${NAME:-default} is an environment variable, and $${ is the text ${.
-# Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, certificates, semantic, direct and log_level.
+# Check the file with 'vtmq check'. SIGHUP reloads rules, remotes, auth, realms, certificates, semantic, direct and log_level.
 
 listeners:
   - url: mqtt://127.0.0.1:1883
   # Any address that is not loopback needs the auth section below.
   # - url: ws://127.0.0.1:8080
   #   origins: ["https://dashboard.example"]  # the web pages that may connect
+  #   realm: local                            # its logins and rights; with none, those of auth
+  #   max_connections: 500                    # on this listener
+  #   use_username_as_client_id: true         # whatever ID a client sends
   # - url: mqtts://0.0.0.0:8883               # or wss://
+  #   ip_version: 4                           # or 6; with none, 0.0.0.0 and [::] each mean both
+  #   min_tls: 1.3                            # with none, 1.2
   #   cert: server.crt
   #   key: server.key
-  #   client_ca: clients.crt                  # every client then needs a certificate
+  #   client_ca: clients.crt                  # or a folder; every client then needs a certificate
   #   use_common_name: true                   # and logs in as its common name
 
 http: 127.0.0.1:8183  # the console, /api, /metrics and /healthz, or off
 http_hosts: []        # host names under which the console and /api answer, besides IP addresses and localhost
 
 log_level: info       # debug also logs each connection
+# log_file: vtmq.log  # gets the log as well as standard error does; SIGHUP opens it again
 
 storage:
   dir: data
@@ -32,8 +38,14 @@ storage:
 #   operators: [admin]
 #   allow_anonymous: false
 
+# Other logins and rights, for the listeners that name them. Each has the keys of auth, and inherits none.
+# realms:
+#   local:
+#     allow_anonymous: true
+
 limits:
   max_packet_size: 16MB
+  max_payload_size: 0       # past which a client's message is dropped; 0 is no limit
   max_topic_length: 65535
   max_topic_depth: 200
   max_subscriptions: 10000  # for each client
@@ -44,6 +56,8 @@ limits:
   max_control_size: 64KB    # of a message to $ctrl/; operators are exempt
   max_control_rate: 100     # such messages a second on one connection; operators are exempt
   max_keepalive: 0          # 0 lets clients choose
+  max_inflight: 1024        # unacknowledged messages to one client; this is also the most
+  queue_qos0: false         # true keeps QoS 0 too for a persistent session that is offline
   max_queue: 0              # messages for one session, past which new ones are dropped; 0 is no limit
   session_expiry: 0         # the longest that a session outlasts its connection; 0 lets clients choose
 

@@ -178,7 +178,7 @@ func (n *node) prepareEdge() (err error) {
 	}
 	s := n.settings.Load()
 	edge := hooks.Options{Log: n.log, Policy: s.policy, Hooks: n.hooks, HasModel: n.model != nil, Limits: hooks.Limits{
-		MaxPacketSize: s.Limits.MaxPacketSize, MaxConnections: s.Limits.MaxConnections,
+		MaxPacketSize: s.Limits.MaxPacketSize, MaxPayloadSize: s.Limits.MaxPayloadSize, MaxConnections: s.Limits.MaxConnections,
 		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
 	}}
 	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
@@ -213,7 +213,10 @@ func (n *node) listen() {
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
-		listeners[i] = hooks.Listener{Name: l.URL, Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins, TLS: n.tls[i]}
+		listeners[i] = hooks.Listener{
+			Name: l.URL, Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins, TLS: n.tls[i],
+			MaxConnections: l.MaxConnections, UseUsernameAsClientID: l.UseUsernameAsClientID,
+		}
 	}
 	n.edge.Serve(listeners)
 	for i, socket := range n.ports.mqtt {

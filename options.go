@@ -9,7 +9,7 @@ import (
 )
 
 // Options has a field for each key of config.yaml, which says what they mean. Two fields have no key:
-// Logger replaces the log on standard error, and Auth.HookLogins lets authentication hooks admit users.
+// Logger replaces the log on standard error and in LogFile, and Auth.HookLogins lets authentication hooks admit users.
 type Options = config.Config
 
 // These are the sections of Options.

@@ -21,7 +21,7 @@ func bindPorts(c *config.Config) (p ports, err error) {
 		}
 	}
 	for _, l := range c.Listeners {
-		socket, err := net.Listen("tcp", l.Endpoint().HostPort())
+		socket, err := net.Listen(l.Network(), l.Endpoint().HostPort())
 		if err != nil {
 			p.close()
 			return ports{}, fmt.Errorf("cannot listen: %w", err)

@@ -9,7 +9,7 @@ import (
 	"github.com/vtmq/vtmq/internal/config"
 )
 
-// Reload puts new options in force: their rules, remotes, auth, certificates, semantic, direct and log level.
+// Reload puts new options in force: their rules, remotes, auth, realms, certificates, semantic, direct and log level.
 // It reads the files that they name again. Other changes, and one of the model, wait for a restart, and are logged.
 // After an error, nothing has changed.
 func (s *Server) Reload(options *Options) error {
@@ -81,24 +81,28 @@ func (n *node) reload(wanted *Options) error {
 func reloadable(running, wanted *config.Config) (next *config.Config, later []string) {
 	next = new(*wanted)
 	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits
-	next.Cluster, next.Semantic.Model = running.Cluster, running.Semantic.Model
+	next.Cluster, next.Semantic.Model, next.LogFile = running.Cluster, running.Semantic.Model, running.LogFile
 	next.Listeners = slices.Clone(running.Listeners)
 	sameListeners := len(running.Listeners) == len(wanted.Listeners)
+	unmatched := slices.Clone(wanted.Listeners) // several can have one URL, with port 0 or another ip_version
 	for i := range next.Listeners {
 		l := &next.Listeners[i]
-		at := slices.IndexFunc(wanted.Listeners, func(w config.Listener) bool { return w.Endpoint().String() == l.Endpoint().String() })
+		at := slices.IndexFunc(unmatched, func(w config.Listener) bool {
+			return w.Endpoint().String() == l.Endpoint().String() && w.IPVersion == l.IPVersion
+		})
 		if at < 0 {
 			sameListeners = false
 			continue
 		}
-		w := wanted.Listeners[at]
-		l.Cert, l.Key, l.ClientCA = w.Cert, w.Key, w.ClientCA
-		sameListeners = sameListeners && l.UseCommonName == w.UseCommonName && slices.Equal(l.Origins, w.Origins)
+		w := unmatched[at]
+		unmatched = slices.Delete(unmatched, at, at+1)
+		l.Realm, l.Cert, l.Key, l.ClientCA, l.MinTLS, w.URL = w.Realm, w.Cert, w.Key, w.ClientCA, w.MinTLS, l.URL
+		sameListeners = sameListeners && reflect.DeepEqual(*l, w)
 	}
 	for key, same := range map[string]bool{
 		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
 		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": reflect.DeepEqual(running.Cluster, wanted.Cluster),
-		"semantic.model": running.Semantic.Model == wanted.Semantic.Model,
+		"semantic.model": running.Semantic.Model == wanted.Semantic.Model, "log_file": running.LogFile == wanted.LogFile,
 	} {
 		if !same {
 			later = append(later, key)

@@ -5,10 +5,10 @@
 package vtmq
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -23,13 +23,14 @@ var ErrNotServing = errors.New("the server is not serving")
 
 // A Server is one broker, or one node of a cluster. Its methods are safe for concurrent use.
 type Server struct {
-	// Log is Options.Logger, or else a log on standard error.
+	// Log is Options.Logger, or else a log on standard error and in Options.LogFile.
 	Log *slog.Logger
 
-	node    node
-	serving atomic.Bool // the node's parts are in place
-	done    chan struct{}
-	stop    func() // closes done
+	logOutput logOutput
+	node      node
+	serving   atomic.Bool // the node's parts are in place
+	done      chan struct{}
+	stop      func() // closes done
 
 	mu       sync.Mutex // held throughout AddHook, Serve and Close
 	started  bool
@@ -52,7 +53,8 @@ func New(options *Options) (*Server, error) {
 	s := &Server{Log: options.Logger, done: make(chan struct{})}
 	s.stop = sync.OnceFunc(func() { close(s.done) })
 	if s.Log == nil {
-		s.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &s.node.level}))
+		s.logOutput.path = settings.LogFile
+		s.Log = slog.New(slog.NewTextHandler(&s.logOutput, &slog.HandlerOptions{Level: &s.node.level}))
 	}
 	s.node.log, s.node.hooks = s.Log, hooks.NewChain(s.Log)
 	s.node.settings.Store(settings)
@@ -83,12 +85,12 @@ func (s *Server) Check() (warnings []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return settings.warnings(), settings.CheckRules()
+	return settings.warnings(), cmp.Or(settings.CheckRules(), settings.Redact(s.logOutput.check()))
 }
 
 // Serve opens the store and the ports, and returns once clients can connect. A node of a cluster first waits
 // for the others, until Close. Call Close also if Serve fails.
-func (s *Server) Serve() error {
+func (s *Server) Serve() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.started || s.closed {
@@ -100,6 +102,10 @@ func (s *Server) Serve() error {
 	if err != nil {
 		return err
 	}
+	if err := s.logOutput.open(); err != nil {
+		return settings.Redact(err)
+	}
+	defer func() { s.logOutput.record("cannot start", err) }()
 	n.useSettings(settings)
 	if err := n.open(); err != nil {
 		return err
@@ -139,6 +145,8 @@ func (s *Server) Close() error {
 		s.closed = true
 		s.serving.Store(false)
 		s.closeErr = errors.Join(s.node.close(), s.node.hooks.Stop())
+		s.logOutput.record("stopped by a fault", s.closeErr)
+		s.logOutput.close()
 	}
 	return s.closeErr
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/egress"
-	"github.com/vtmq/vtmq/internal/endpoint"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -26,11 +26,15 @@ type settings struct {
 
 // operatorsWithoutLogin lists the operators who cannot log in. That is no error, because removing an operator
 // from the password file must take effect on a reload, whatever the config still lists.
-func (s *settings) operatorsWithoutLogin() []string {
-	if s.Auth == nil || s.UsesCommonNames() {
-		return nil
+func (s *settings) operatorsWithoutLogin() (users []string) {
+	for realm, auth := range s.Logins() {
+		for _, name := range auth.Operators {
+			if !s.UsesCommonNames(realm) && !s.policy.Realm(realm).HasPassword(name) {
+				users = append(users, message.RealmUser(realm, name))
+			}
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(s.Auth.Operators), s.policy.HasPassword)
+	return users
 }
 
 const noLoginWarning = "these operators are not in the password file, so they cannot log in"
@@ -47,11 +51,14 @@ func (s settings) withHooks(chain *hooks.Chain) (*settings, error) {
 	if chain.Provides(mqtt.OnConnectAuthenticate, mqtt.OnACLCheck) {
 		s.policy = s.policy.WithHooks()
 	}
-	switch hookLogins := s.policy.HookLogins(); {
-	case chain.Provides(mqtt.OnConnectAuthenticate) && (s.Auth == nil || hookLogins):
+	hooksLogIn := chain.Provides(mqtt.OnConnectAuthenticate)
+	if hooksLogIn && s.Auth == nil {
 		return &s, nil // the hooks decide who connects, and they make no operators
-	case hookLogins:
-		return nil, errors.New("the option Auth.HookLogins is set, but no hook provides OnConnectAuthenticate")
+	}
+	for _, auth := range s.Logins() {
+		if auth.HookLogins && !hooksLogIn {
+			return nil, errors.New("the option Auth.HookLogins is set, but no hook provides OnConnectAuthenticate")
+		}
 	}
 	return &s, s.Redact(s.CheckExposure())
 }
@@ -68,7 +75,7 @@ func loadSettings(options *Options) (s *settings, err error) {
 		c.Rules[i].Owner = virtualtopic.ByConfig
 	}
 	s = &settings{Config: c, certificates: make([]*tls.Config, len(c.Listeners))}
-	if s.policy, err = access.Load(c.Auth); err != nil {
+	if s.policy, err = access.LoadRealms(c.Auth, c.Realms, c.ListenerRealms()); err != nil {
 		return nil, err
 	}
 	if s.remotes, err = egress.LoadRemotes(c.Remotes); err != nil {
@@ -83,15 +90,8 @@ func loadSettings(options *Options) (s *settings, err error) {
 		return nil, err
 	}
 	for i, l := range c.Listeners {
-		if l.Endpoint().Secure() {
-			secure, err := endpoint.ReadTLS(l.Cert, l.Key, l.ClientCA)
-			if err != nil {
-				return nil, fmt.Errorf("listener %s: %w", l.Endpoint(), err)
-			}
-			if l.ClientCA != "" {
-				secure.ClientAuth, secure.ClientCAs = tls.RequireAndVerifyClientCert, secure.RootCAs
-			}
-			s.certificates[i] = secure
+		if s.certificates[i], err = l.ReadTLS(); err != nil {
+			return nil, err
 		}
 	}
 	return s, nil

@@ -45,7 +45,8 @@ func (ch *Chain) willClient(who virtualtopic.Client) *mqtt.Client {
 		return cl.(*mqtt.Client)
 	}
 	cl := ch.clients.NewClient(nil, "", who.ID, false)
-	cl.Properties.Username = []byte(who.User)
+	_, name := message.SplitUser(who.User)
+	cl.Properties.Username = []byte(name)
 	return cl
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -29,6 +30,7 @@ type handshake struct {
 	connectPacket   *packets.Packet // nil unless the program has added hooks
 	credentials     access.Credentials
 	request         broker.ConnectRequest
+	lackedID        bool             // the CONNECT has no client ID, so the CONNACK says which it got
 	refusal         *message.Refusal // why the CONNECT is refused; it replaces mochi's answer in the CONNACK
 
 	// ctx bounds the waits for the login and the broker. It is nil until the login begins.
@@ -111,6 +113,9 @@ func (h *handshake) readConnect(pk *packets.Packet) {
 			h.request.Expiry = broker.NeverExpires
 		}
 	}
+	if h.lackedID = h.request.ClientID == ""; h.transport.listener.UseUsernameAsClientID {
+		h.request.ClientID = h.credentials.User
+	}
 	h.expires = h.request.Expiry != 0
 	h.out.configure(h.version, props)
 	h.request.Version, h.request.MaxPacket = h.version, int(h.out.maxPacket)
@@ -141,6 +146,10 @@ func (h *handshake) checkConnect(pk *packets.Packet) error {
 		return err
 	case h.credentials.Certified && h.credentials.User == "":
 		return message.Refuse(message.BadLogin, "the certificate has no common name")
+	case h.transport.listener.UseUsernameAsClientID && (h.request.ClientID == "" || topic.CheckText(h.request.ClientID) != nil):
+		return message.Refuse(message.NotAuthorized, "this listener needs a user name that can serve as the client ID")
+	case len(connect.WillPayload) > h.server.Limits.MaxPayloadSize:
+		return message.Refuse(message.Rejected, "the will is larger than %d bytes (limits.max_payload_size)", h.server.Limits.MaxPayloadSize)
 	case h.request.ClientID == "" && !connect.Clean && h.version != wire.V5:
 		return message.Refuse(message.ClientIDInvalid, "a persistent session needs a client ID")
 	case h.version != wire.V5 && h.effectiveKeepalive(connect.Keepalive) != connect.Keepalive:
@@ -203,7 +212,7 @@ func (*handshakeHook) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets
 	}
 	pk.SessionPresent = h.client.ConnAck().SessionPresent && h.version != wire.V31
 	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(h.server.Limits.MaxPacketSize)
-	if h.client.ConnAck().Assigned {
+	if h.lackedID {
 		props.AssignedClientID = h.client.ConnAck().ID
 	}
 	props.SessionExpiryInterval, props.SessionExpiryIntervalFlag = h.client.ConnAck().Expiry, h.client.ConnAck().Expiry != h.request.Expiry

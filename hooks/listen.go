@@ -19,6 +19,11 @@ type Listener struct {
 	Origins []string
 	// TLS is nil for a plain listener.
 	TLS *TLS
+	// MaxConnections is off when zero.
+	MaxConnections        int
+	UseUsernameAsClientID bool
+
+	index int // its place among those that are served, by which the policy knows it
 }
 
 // A transport is a stream of MQTT bytes over a socket.
@@ -51,12 +56,13 @@ func (t *transport) close() {
 	}
 }
 
-// Serve accepts connections on the listeners, until StopListening closes them.
+// Serve accepts connections on the listeners, until StopListening closes them. It is called once.
 func (s *Server) Serve(listeners []Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, l := range listeners {
-		if l.WebSocket {
+	s.connsOf = make([]int, len(listeners))
+	for i, l := range listeners {
+		if l.index = i; l.WebSocket {
 			s.listeners = append(s.listeners, s.serveWebSocket(&l))
 		} else {
 			s.listeners = append(s.listeners, l.Socket)

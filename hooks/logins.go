@@ -42,13 +42,13 @@ type connLogin struct {
 
 // logIn checks the client's credentials, and puts who it is into the request.
 func (h *handshake) logIn() (err error) {
-	s, ch, cl, login := h.server, h.server.Hooks, h.hookClient, &h.login
+	ch, cl, login := h.server.Hooks, h.hookClient, &h.login
 	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *h.connectPacket) }); err != nil {
 		return hookRefusal(err, message.NotAuthorized)
 	}
 	h.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
-	for login.policy != s.CurrentPolicy() { // a reload may come while a slow hash waits for its turn
-		login.policy = s.CurrentPolicy()
+	for login.policy != h.currentPolicy() { // a reload may come while a slow hash waits for its turn
+		login.policy = h.currentPolicy()
 		if login.Login, err = login.policy.Login(h.ctx, h.credentials); err != nil {
 			return err
 		}
@@ -57,14 +57,17 @@ func (h *handshake) logIn() (err error) {
 	switch {
 	case login.ByHook, h.credentials.AskHooks && !login.policy.HookLogins():
 		accepted := ch.anyAllows(mqtt.OnConnectAuthenticate, func(hook mqtt.Hook) bool { return hook.OnConnectAuthenticate(cl, *h.connectPacket) })
-		if login.ByHook {
-			user = string(cl.Properties.Username) // a hook that reads a token may have set it
-		}
-		if !accepted || user == access.InProcessUser {
+		if !accepted {
 			return message.Refuse(message.BadLogin, "wrong user name or password")
 		}
+		if login.ByHook { // a hook that reads a token may have set the name
+			if user, err = login.policy.UserFor(string(cl.Properties.Username)); err != nil {
+				return err
+			}
+		}
 	case cl != nil:
-		cl.Properties.Username = []byte(user) // so that no ACL hook goes by a name that nothing has verified
+		_, name := message.SplitUser(user)
+		cl.Properties.Username = []byte(name) // so that no ACL hook goes by a name that nothing has verified
 	}
 	h.request.Login.User, h.request.Login.Operator, h.credentials.Password = user, login.Operator, nil
 	return nil
@@ -72,6 +75,11 @@ func (h *handshake) logIn() (err error) {
 
 // CurrentPolicy returns the policy that decides on logins now.
 func (s *Server) CurrentPolicy() *access.Policy { return s.policy.Load() }
+
+// currentPolicy is that of the connection's listener.
+func (c *conn) currentPolicy() *access.Policy {
+	return c.server.CurrentPolicy().OfListener(c.transport.listener.index)
+}
 
 // SetPolicy puts a policy in force for new connections. RenewLogins applies it to the others.
 func (s *Server) SetPolicy(policy *access.Policy) { s.policy.Store(policy) }
@@ -90,7 +98,7 @@ func (c *conn) renewLogin() {
 	login := &c.login
 	login.mu.Lock()
 	defer login.mu.Unlock()
-	policy := c.server.CurrentPolicy()
+	policy := c.currentPolicy()
 	if policy == login.policy {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 const (
@@ -135,7 +136,10 @@ func (c *conn) onPublish(first byte, body []byte, p *message.Publish) error {
 	c.received.PayloadBytes += int64(len(p.Payload))
 
 	var receipt broker.Receipt
-	if !c.server.publishHooks {
+	if limit := c.server.Limits.MaxPayloadSize; len(p.Payload) > limit && !virtualtopic.IsControl(string(p.Name)) {
+		p.Payload, p.Refusal = nil, message.Refuse(message.Rejected, "the payload is larger than %d bytes (limits.max_payload_size)", limit)
+	}
+	if !c.server.publishHooks || p.Refusal != nil {
 		receipt, err = c.client.Publish(p)
 	} else {
 		receipt, err = c.publishWithHooks(p)

@@ -10,11 +10,13 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,8 +37,9 @@ type Limits struct {
 	MaxPacketSize  int
 	MaxConnections int
 	ConnectTimeout time.Duration
-	// MaxKeepalive is off when zero.
-	MaxKeepalive time.Duration
+	// These are off when zero.
+	MaxKeepalive   time.Duration
+	MaxPayloadSize int
 }
 
 // Commits reports which writes the store has committed, since an acknowledgement must wait for them.
@@ -76,6 +79,7 @@ type Server struct {
 	closed    bool
 	listeners []io.Closer
 	conns     map[*conn]struct{}
+	connsOf   []int          // how many of them each listener has
 	running   sync.WaitGroup // accept loops and connections
 
 	publishHooks bool         // some hook must see each PUBLISH
@@ -110,6 +114,7 @@ func NewServer(o Options) (_ *Server, err error) {
 	if s.loops, err = eventloop.Start(); err != nil {
 		return nil, err
 	}
+	s.Limits.MaxPayloadSize = cmp.Or(o.Limits.MaxPayloadSize, math.MaxInt)
 	s.SetPolicy(o.Policy)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s, nil
@@ -129,12 +134,16 @@ func (s *Server) serve(t transport) {
 func (s *Server) register(c *conn) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	l := c.transport.listener
 	switch {
 	case s.closed:
 		return broker.ErrStopping
 	case len(s.conns) >= s.Limits.MaxConnections:
 		return errors.New("there are as many as limits.max_connections allows")
+	case l.MaxConnections > 0 && s.connsOf[l.index] >= l.MaxConnections:
+		return errors.New("there are as many on " + l.Name + " as its max_connections allows")
 	}
+	s.connsOf[l.index]++
 	s.conns[c] = struct{}{}
 	s.running.Add(1)
 	s.Traffic.Connections.Add(1)
@@ -145,6 +154,7 @@ func (s *Server) unregister(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
+	s.connsOf[c.transport.listener.index]--
 	s.running.Done()
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
@@ -201,7 +202,7 @@ func (l level) fixed(text string, c Client) (string, bool) {
 	case l.kind == clientLevel:
 		return Escape(c.ID), c.ID != ""
 	default:
-		return Escape(c.User), c.User != ""
+		return Escape(c.User), message.NamedUser(c.User) != ""
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/vtmq/vtmq/internal/message"
 )
 
 const (
@@ -61,7 +63,7 @@ func (r *Rule) parsePins() error {
 // pinFor returns the pin of a forward that wins for c. A pin for users is never for a client without a user name.
 func (r *Rule) pinFor(c Client) (pin, bool) {
 	for _, p := range r.pins {
-		if p.clients.picks(c) && (p.clients.user == nil || c.User != "") {
+		if p.clients.picks(c) && (p.clients.user == nil || message.NamedUser(c.User) != "") {
 			return p, true
 		}
 	}

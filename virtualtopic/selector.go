@@ -1,6 +1,10 @@
 package virtualtopic
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/message"
+)
 
 // A selector picks the clients that a rule is for.
 type selector struct {
@@ -8,7 +12,14 @@ type selector struct {
 }
 
 func (s selector) picks(c Client) bool {
-	return s.client.matches(c.ID) && s.user.matches(c.User)
+	return s.client.matches(c.ID) && s.user.matches(c.User) && (len(s.user) < 2 || inOneRealm(s.user[0], c.User))
+}
+
+// inOneRealm keeps a pattern of users to the realm that it begins with, so that it lends no right to a like name in another.
+func inOneRealm(patternStart, user string) bool {
+	wanted, _ := message.SplitUser(patternStart)
+	realm, _ := message.SplitUser(user)
+	return realm == wanted
 }
 
 // scope is the part of the key that a rule is indexed under which keeps it apart from

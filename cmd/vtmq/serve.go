@@ -17,7 +17,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve [--config FILE]",
 		Short: "Run the broker",
 		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
-			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic, direct and log_level.",
+			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic, direct and log_level,\nand opens log_file again.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
 		Args:    arguments(0, 0),
 		RunE:    func(*cobra.Command, []string) error { return serve(&flags) },
@@ -63,6 +63,10 @@ func serve(flags *configFlags) error {
 }
 
 func reload(server *vtmq.Server, flags *configFlags) {
+	// This comes first, so that a mistake in the config does not leave the log in a file that has been rotated away.
+	if err := server.ReopenLog(); err != nil {
+		server.Log.Error("cannot open the log file again", "error", err.Error())
+	}
 	options, err := flags.read()
 	if err == nil {
 		err = server.Reload(options)

@@ -12,6 +12,10 @@ import (
 type ACL struct {
 	byUser   map[string][]entry // anonymous clients are under ""
 	patterns []pattern          // for every client
+
+	// The ACL of the auth section also answers for the realms. A realm with no file has nil.
+	realms    map[string]*ACL
+	unlimited bool // the auth section itself has no file
 }
 
 var _ virtualtopic.Access = (*ACL)(nil)
@@ -48,7 +52,7 @@ func (a *ACL) Denied(c virtualtopic.Client, name string) bool {
 
 // find returns those of the sought rights that some line gives c on name.
 func (a *ACL) find(c virtualtopic.Client, name string, sought rights) rights {
-	if c.User == InProcessUser {
+	if a, c.User = a.of(c.User); a == nil {
 		return sought &^ deny
 	}
 	var found rights

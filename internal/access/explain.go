@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -13,6 +14,9 @@ import (
 func (a *ACL) overlapping(c virtualtopic.Client, filter string) (entries []entry) {
 	if c.User == InProcessUser {
 		return []entry{{filter, read | write, "being part of the broker's own program"}}
+	}
+	if a, c.User = a.of(c.User); a == nil {
+		return []entry{{filter, read | write, "having no ACL file"}}
 	}
 	for _, e := range a.byUser[c.User] {
 		if topic.Overlap(e.filter, filter) {
@@ -37,18 +41,24 @@ func (a *ACL) WhyWrite(c virtualtopic.Client, name string) string {
 }
 
 func (a *ACL) why(c virtualtopic.Client, name string, sought rights, verb string) string {
-	entries := a.overlapping(c, name)
+	realm, _ := message.SplitUser(c.User)
+	entries, where := a.overlapping(c, name), ""
+	if _, exists := a.realms[realm]; exists {
+		where = "in the realm " + realm + ", "
+	} else if realm != "" {
+		return fmt.Sprintf("%s has no rights, since the config has no realm %s", c.ID, realm)
+	}
 	if at := slices.IndexFunc(entries, func(e entry) bool { return e.rights == deny }); at >= 0 {
-		return fmt.Sprintf("%s denies %s to %s", entries[at].source, name, c.ID)
+		return fmt.Sprintf("%s%s denies %s to %s", where, entries[at].source, name, c.ID)
 	}
 	if at := slices.IndexFunc(entries, func(e entry) bool { return e.rights&sought != 0 }); at >= 0 {
-		return fmt.Sprintf("%s lets %s %s %s", entries[at].source, c.ID, verb, name)
+		return fmt.Sprintf("%s%s lets %s %s %s", where, entries[at].source, c.ID, verb, name)
 	}
 	user := "no user"
-	if c.User != "" {
+	if message.NamedUser(c.User) != "" {
 		user = "user " + c.User
 	}
-	return fmt.Sprintf("no ACL line lets %s (%s) %s %s", c.ID, user, verb, name)
+	return fmt.Sprintf("%sno ACL line lets %s (%s) %s %s", where, c.ID, user, verb, name)
 }
 
 // Denies reports whether a deny line for c matches some name under filter.
@@ -60,6 +70,13 @@ func (a *ACL) Denies(c virtualtopic.Client, filter string) bool {
 func (a *ACL) Users() (users []virtualtopic.Client) {
 	for _, user := range slices.Sorted(maps.Keys(a.byUser)) {
 		users = append(users, virtualtopic.Client{User: user})
+	}
+	for _, realm := range slices.Sorted(maps.Keys(a.realms)) {
+		if file := a.realms[realm]; file != nil {
+			for _, who := range file.Users() {
+				users = append(users, virtualtopic.Client{User: message.RealmUser(realm, who.User)})
+			}
+		}
 	}
 	return users
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 )
 
-// Settings is the auth section of the configuration. Either file may be left out.
+// Settings is the auth section of the configuration, or one of its realms. Either file may be left out.
 type Settings struct {
 	PasswordFile   string   `yaml:"password_file" is:"path"`
 	ACLFile        string   `yaml:"acl_file" is:"path"`
@@ -41,7 +41,7 @@ type Credentials struct {
 	AskHooks bool
 }
 
-// A Login is who a client turned out to be. An empty User is anonymous.
+// A Login is who a client turned out to be. Its User includes the realm, and is otherwise empty for an anonymous client.
 type Login struct {
 	User     string
 	Operator bool
@@ -64,8 +64,14 @@ type Policy struct {
 	hookLogins     bool
 	allowAnonymous bool
 	operators      map[string]bool
+	passwordFile   string
 	users          *users // nil with no password file
 	acl            *ACL
+
+	realm string // empty for the auth section
+	// Only the auth section has these, and only if there are realms.
+	realms     map[string]*Policy
+	ofListener []string
 }
 
 // HasPassword reports whether the password file has this user.
@@ -77,7 +83,7 @@ func Load(s *Settings) (*Policy, error) {
 	if s == nil {
 		return &Policy{open: true}, nil
 	}
-	p := &Policy{allowAnonymous: s.AllowAnonymous, hookLogins: s.HookLogins, operators: make(map[string]bool)}
+	p := &Policy{allowAnonymous: s.AllowAnonymous, hookLogins: s.HookLogins, passwordFile: s.PasswordFile, operators: make(map[string]bool)}
 	for _, name := range s.Operators {
 		if name == "" {
 			return nil, errors.New("an operator's user name cannot be empty")
@@ -112,7 +118,7 @@ func (p *Policy) Open() bool { return p.open && !p.hooked }
 // HookLogins reports whether a login that the policy has verified needs no hook to accept it too.
 func (p *Policy) HookLogins() bool { return p.hookLogins }
 
-// ACL is nil when everything is allowed. Check for that before putting it in an interface.
+// ACL covers the realms too. It is nil when everything is allowed. Check for that before putting it in an interface.
 func (p *Policy) ACL() *ACL { return p.acl }
 
 // Login checks a client's credentials. Its error is a *message.Refusal: BadLogin,
@@ -127,7 +133,8 @@ func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 // hash has changed, and then waits for its turn until ctx ends. The user of a connection
 // cannot change, so a login that p would give another User is refused.
 func (p *Policy) Renew(ctx context.Context, old Login) (Login, error) {
-	given := presented{credentials: Credentials{User: old.User}}
+	_, name := message.SplitUser(old.User)
+	given := presented{credentials: Credentials{User: name}}
 	if old.presented != nil {
 		given = *old.presented
 	}
@@ -144,19 +151,23 @@ func (p *Policy) check(ctx context.Context, given presented, kind loginKind) (Lo
 	case c.User == InProcessUser:
 		return Login{}, errBadLogin
 	case c.AskHooks && (p.open || p.hookLogins && !c.Certified && !p.HasPassword(c.User)):
-		return Login{User: c.User, ByHook: true, presented: &given}, nil
+		return Login{User: message.RealmUser(p.realm, c.User), ByHook: true, presented: &given}, nil
 	case p.open:
 		return Login{User: c.User, Operator: p.Open(), presented: &given}, nil
 	case c.User == "" || !c.Certified && p.users == nil:
 		if !p.allowAnonymous {
 			return Login{}, message.Refuse(message.NotAuthorized, "anonymous clients are not allowed")
 		}
-		return Login{presented: &given}, nil
+		return Login{User: message.RealmUser(p.realm, ""), presented: &given}, nil
 	case !c.Certified:
 		var err error
 		if given.matched, err = p.users.verify(ctx, given, kind); err != nil {
 			return Login{}, err
 		}
 	}
-	return Login{User: c.User, Operator: p.operators[c.User], presented: &given}, nil
+	user, err := p.UserFor(c.User)
+	if err != nil {
+		return Login{}, err
+	}
+	return Login{User: user, Operator: p.operators[c.User], presented: &given}, nil
 }

@@ -6,6 +6,7 @@
 package broker
 
 import (
+	"cmp"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -137,7 +138,7 @@ func New(o Options) (*Broker, error) {
 
 // assemble makes the parts, each after those that it uses.
 func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
-	b.shared.Shared = session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue, OnRoom: b.groupSignal.Wake}
+	b.shared.Shared = session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue, QueueQoS0: o.Limits.QueueQoS0, OnRoom: b.groupSignal.Wake}
 	changes, oldNames := history.Open(o.Store, snapshot.History), oldnames.Load(o.Store, snapshot)
 	b.monitor = flows.New(&b.shared)
 	b.router = routing.New(routing.Options{
@@ -161,7 +162,8 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		PublishWill: b.publishWill, OnDetach: b.presenceChanged,
 	})
 	b.Direct, err = directsvc.New(directsvc.Options{
-		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, MaxPayload: o.Limits.MaxPacketSize, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
+		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
+		MaxPayload: min(o.Limits.MaxPacketSize, cmp.Or(o.Limits.MaxPayloadSize, o.Limits.MaxPacketSize)),
 	})
 	b.Admin = admin.New(admin.Options{
 		Broker: ruleChanges{b}, Store: o.Store, Shared: &b.shared.Shared, Router: b.router, Rules: b.rules, Registry: b.registry, Retained: b.retained,

@@ -41,7 +41,8 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 			Client: who, Assigned: login.Assigned, CleanStart: request.CleanStart, Expiry: request.Expiry, Will: request.Will,
 			Source: request.Source, Node: login.Node, ConnectionID: login.Connection, Link: link,
 		},
-		publisher: b.newPublisher(who), receiveMaximum: request.ReceiveMaximum, maxUnreleased: request.MaxUnreleased,
+		publisher: b.newPublisher(who), maxUnreleased: request.MaxUnreleased,
+		receiveMaximum: min(request.ReceiveMaximum, cmp.Or(b.limits.MaxInflight, session.MaxWindow)),
 	}
 	c.direct.Conn, c.Unnamed = &c.Conn, login.Assigned
 	c.AwaitIdle = func() {
@@ -64,8 +65,11 @@ func (b *Broker) Connect(request ConnectRequest, link session.Link) (*Client, er
 		}
 		b.embedWill(will.Topic, will.Payload)
 	}
+	if err := b.Policy().CheckRealm(request.Login.User); err != nil {
+		return nil, err
+	}
 	c := b.newClient(request, link)
-	ticket, err := b.registry.Connect(&c.Conn, b.Policy().Open())
+	ticket, err := b.registry.Connect(&c.Conn, b.Policy().MayTakeOver)
 	if err != nil {
 		return nil, err
 	}

@@ -137,7 +137,7 @@ var variables = map[string]term{
 	"text":         {kinds: stringKind, eval: (*evaluation).text},
 	"topic":        {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(e.topic), nil }},
 	"client":       {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(e.client), nil }},
-	"user":         {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(e.user), nil }},
+	"user":         {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(message.NamedUser(e.user)), nil }},
 	"qos":          {kinds: intKind, eval: func(e *evaluation) (value, error) { return intValue(e.message.QoS), nil }},
 	"retain":       {kinds: boolKind, eval: func(e *evaluation) (value, error) { return boolValue(e.message.Retain), nil }},
 	"content_type": {kinds: stringKind, eval: (*evaluation).contentType},

@@ -17,7 +17,7 @@ func (c *Config) Check() error {
 	if c.HTTP == "" || c.Storage.Dir == "" {
 		return fmt.Errorf("http and storage.dir cannot be empty; start from the defaults, and for no HTTP port use %q", Off)
 	}
-	return c.Redact(cmp.Or(check(reflect.ValueOf(c), "", ""), check(reflect.ValueOf(c.Descriptions), "", "rules")))
+	return c.Redact(cmp.Or(check(reflect.ValueOf(c), "", ""), check(reflect.ValueOf(c.Descriptions), "", "rules"), c.checkRealms()))
 }
 
 // check takes the part of a Config that is under the key. A single value is written out as text and read again.
@@ -63,6 +63,8 @@ func checkTogether(part any) error {
 		}
 	case Listener:
 		return checkListener(part)
+	case map[string]Auth:
+		return checkRealmNames(part)
 	case Remote:
 		return part.Check()
 	case Cluster:
@@ -71,22 +73,6 @@ func checkTogether(part any) error {
 		return semantic.CheckSynonyms(part)
 	case catalogue.DescribeRequest:
 		return part.Check()
-	}
-	return nil
-}
-
-func checkListener(l Listener) error {
-	switch at := l.Endpoint(); {
-	case l.URL == "":
-		return errors.New("a listener needs a url")
-	case at.Secure() && (l.Cert == "" || l.Key == ""):
-		return fmt.Errorf("%s needs a cert and a key", at)
-	case !at.Secure() && l.Cert+l.Key+l.ClientCA != "":
-		return fmt.Errorf("%s is not encrypted, so it cannot have cert, key or client_ca; use the scheme mqtts or wss", at)
-	case l.UseCommonName && l.ClientCA == "":
-		return errors.New("use_common_name needs client_ca")
-	case !at.WebSocket() && len(l.Origins) > 0:
-		return errors.New("origins is only for ws and wss listeners")
 	}
 	return nil
 }

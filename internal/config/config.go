@@ -3,11 +3,9 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
@@ -15,8 +13,8 @@ import (
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/egress"
-	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
@@ -40,9 +38,13 @@ type Config struct {
 	// HTTPHosts are the host names, besides addresses, under which the API may be asked for.
 	HTTPHosts []string   `yaml:"http_hosts"`
 	LogLevel  slog.Level `yaml:"log_level"`
-	Storage   Storage    `yaml:"storage"`
+	// LogFile, unless it is empty, gets the log as well as standard error does.
+	LogFile string  `yaml:"log_file" is:"path"`
+	Storage Storage `yaml:"storage"`
 	// Auth is nil if there is no auth section.
-	Auth     *Auth             `yaml:"auth"`
+	Auth *Auth `yaml:"auth"`
+	// Realms are logins and rights that listeners can use in place of Auth.
+	Realms   map[string]Auth   `yaml:"realms"`
 	Limits   Limits            `yaml:"limits"`
 	Semantic Semantic          `yaml:"semantic"`
 	Remotes  map[string]Remote `yaml:"remotes"`
@@ -52,7 +54,7 @@ type Config struct {
 	Rules   []virtualtopic.Spec `yaml:"rules"`
 	// Descriptions are the describe items among the file's rules.
 	Descriptions []catalogue.DescribeRequest
-	// Logger, which no file can set, replaces the log on standard error.
+	// Logger, which no file can set, replaces the log on standard error and in LogFile.
 	Logger *slog.Logger
 	// File is empty if there is none.
 	File string
@@ -70,23 +72,6 @@ type (
 	Direct   = directsvc.Settings
 	Cluster  = cluster.Settings
 )
-
-// A Listener is one MQTT address.
-type Listener struct {
-	URL      string `yaml:"url" is:"listener"`
-	Cert     string `yaml:"cert" is:"path"`
-	Key      string `yaml:"key" is:"path"`
-	ClientCA string `yaml:"client_ca" is:"path"`
-	// UseCommonName takes the user name from the client's certificate.
-	UseCommonName bool     `yaml:"use_common_name"`
-	Origins       []string `yaml:"origins" is:"origin"`
-}
-
-// Endpoint is the parsed URL of a listener that has been checked.
-func (l Listener) Endpoint() endpoint.Endpoint {
-	at, _ := endpoint.Parse(l.URL)
-	return at
-}
 
 // Storage is the storage section.
 type Storage struct {
@@ -107,6 +92,7 @@ func Default() *Config {
 		Limits: Limits{
 			MaxPacketSize: 16_000_000, MaxTopicLength: topic.MaxLength, MaxTopicDepth: 200, MaxSubscriptions: 10_000, MaxOwnRules: 100,
 			MaxOwnRulesTotal: 250_000, MaxConnections: 100_000, ConnectTimeout: 10 * time.Second, MaxControlSize: 64_000, MaxControlRate: 100,
+			MaxInflight: session.MaxWindow,
 		},
 	}
 }
@@ -115,62 +101,6 @@ func Default() *Config {
 func (c *Config) SetHTTP(address string) error {
 	c.HTTP = address
 	return checkHTTP(address)
-}
-
-// Listen replaces the listeners. Each takes the TLS settings and origins of the file's
-// listener with the same address, or else of its first with the same scheme.
-func (c *Config) Listen(addresses []string) error {
-	var listeners []Listener
-	for _, address := range addresses {
-		if err := checkListenerURL(address); err != nil {
-			return err
-		}
-		at := Listener{URL: address}.Endpoint()
-		like := slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.Endpoint().String() == at.String() })
-		if like < 0 {
-			like = slices.IndexFunc(c.Listeners, func(l Listener) bool { return l.Endpoint().Scheme() == at.Scheme() })
-		}
-		var l Listener
-		if like >= 0 {
-			l = c.Listeners[like]
-		}
-		if l.URL = address; at.Secure() && l.Cert == "" {
-			return fmt.Errorf("%s needs a cert and a key: give the config file a listener with the scheme %s that has them", at, at.Scheme())
-		}
-		listeners = append(listeners, l)
-	}
-	c.Listeners = listeners
-	return nil
-}
-
-// UsesCommonNames reports whether some listener logs clients in by their certificates.
-func (c *Config) UsesCommonNames() bool {
-	return slices.ContainsFunc(c.Listeners, func(l Listener) bool { return l.UseCommonName })
-}
-
-// CheckExposure refuses to let a network reach a broker on which everyone is an operator,
-// and to run one that nobody can log in to.
-func (c *Config) CheckExposure() error {
-	if c.Auth != nil {
-		if c.Auth.PasswordFile == "" && !c.Auth.AllowAnonymous && !c.UsesCommonNames() {
-			return fmt.Errorf("%s: auth: nobody could connect; set password_file or allow_anonymous, or use_common_name on a listener", c.File)
-		}
-		return nil
-	}
-	var addresses []string
-	for _, l := range c.Listeners {
-		addresses = append(addresses, l.Endpoint().HostPort())
-	}
-	if c.HTTP != Off {
-		addresses = append(addresses, c.HTTP)
-	}
-	for _, address := range addresses {
-		if !endpoint.IsLoopback(address) {
-			return fmt.Errorf("%s is not a loopback address, and with no auth section anyone who reached it would be an operator. "+
-				"Run 'vtmq passwd passwd admin' and add this to %s: auth: {password_file: passwd, operators: [admin]}", address, cmp.Or(c.File, "config.yaml"))
-		}
-	}
-	return nil
 }
 
 // Locate adds its place to an error about one of Rules: the file and line, or else its index.

@@ -78,7 +78,7 @@ func TestShippedFileIsTheDefaults(t *testing.T) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}
 
-	examples := regexp.MustCompile(`(?m)^( *)# (- \w+: |  +\w+:|(?:auth|remotes|cluster):$)`).ReplaceAllString(string(text), "$1$2")
+	examples := regexp.MustCompile(`(?m)^( *)# (- \w+: |  +\w+:|(?:auth|realms|remotes|cluster):$)`).ReplaceAllString(string(text), "$1$2")
 	c, err := parse("config.yaml", examples)
 	if err != nil {
 		t.Fatalf("with the examples switched on: %v", err)

@@ -66,6 +66,10 @@ func checkText(text string, tag reflect.StructTag) (err error) {
 		err = checkHTTP(text)
 	case "listener":
 		err = checkListenerURL(text)
+	case "tls version":
+		if tlsVersions[text] == 0 {
+			err = fmt.Errorf("%q is neither 1.2 nor 1.3", text)
+		}
 	case "remote":
 		_, err = endpoint.Parse(text)
 	case "origin": // It must be something that a browser could send.
@@ -119,6 +123,9 @@ func number(text string, tag reflect.StructTag) (int64, error) {
 		count, err := strconv.ParseInt(text, 10, strconv.IntSize)
 		if err != nil || count < least {
 			return 0, fmt.Errorf("%q is not a whole number of at least %d", text, least)
+		}
+		if count > int64(most) {
+			return 0, fmt.Errorf("%s is more than %d", text, most)
 		}
 		return count, nil
 	case form == "size or auto" && text == "auto":

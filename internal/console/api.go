@@ -89,7 +89,7 @@ func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller
 	}
 	user, password, given := r.BasicAuth()
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
-	login, err := s.Policy().Login(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
+	login, err := s.Policy().LoginOperator(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
 	switch {
 	case err == nil && login.Operator:
 		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil

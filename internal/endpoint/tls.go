@@ -5,9 +5,12 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 )
 
 // ReadTLS reads a certificate with its key, and the authorities to trust, from PEM files. Either may be left out.
+// The authorities may also be in a folder.
 func ReadTLS(cert, key, ca string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if cert+key != "" {
@@ -18,7 +21,7 @@ func ReadTLS(cert, key, ca string) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	if ca != "" {
-		pem, err := os.ReadFile(ca)
+		pem, err := readAuthorities(ca)
 		if err != nil {
 			return nil, fmt.Errorf("the CA file: %w", err)
 		}
@@ -27,6 +30,33 @@ func ReadTLS(cert, key, ca string) (*tls.Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// hashedName matches the links that openssl rehash makes.
+var hashedName = regexp.MustCompile(`^[0-9a-f]{8}\.\d+$`)
+
+// readAuthorities reads a file, or those of a folder that OpenSSL would trust. Other certificates may be lying there too.
+func readAuthorities(path string) (pem []byte, _ error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return os.ReadFile(path)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if hashedName.MatchString(entry.Name()) {
+			text, err := os.ReadFile(filepath.Join(path, entry.Name()))
+			if err != nil && !os.IsNotExist(err) { // a link outlasts a certificate that was deleted
+				return nil, err
+			}
+			pem = append(append(pem, text...), '\n')
+		}
+	}
+	if pem == nil {
+		return nil, fmt.Errorf("%s is a folder with no links to certificates; run 'openssl rehash' on it", path)
+	}
+	return pem, nil
 }
 
 // AcceptAnyHostname has a client check only that its authorities have signed the server's certificate.

@@ -144,7 +144,7 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 	}
 	switch {
 	case s.link == nil:
-		s.refuse(via, message.DropOffline, e.Name)
+		s.deliverQoS0Offline(via, p)
 		return
 	case s.atMaxLoad(e.Rank()):
 		s.refuse(via, message.DropMaxLoad, e.Name)
@@ -168,6 +168,20 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 		s.qos0Bytes += pendingCost + p.message.Size()
 		s.enqueue(q, p.entry(via), q.hasRoom(), p)
 		s.sendBacklog(&p.Out)
+	}
+}
+
+// deliverQoS0Offline has to check the store's room itself, since nothing refuses a publish at QoS 0.
+func (s *Session) deliverQoS0Offline(via *GroupDelivery, p *Publication) {
+	switch e := &p.envelope; {
+	case !s.QueuesOffline(e.QoS):
+		s.refuse(via, message.DropOffline, e.Name)
+	case s.atMaxQueue():
+		s.refuse(via, message.DropQueueFull, e.Name)
+	case s.storeIsFull():
+		s.refuse(via, message.DropStoreFull, e.Name)
+	default:
+		s.enqueue(s.pickSubqueue(e, via, 0, p.message.Expires), p.entry(via), false, p)
 	}
 }
 
@@ -258,7 +272,7 @@ func (s *Session) enqueue(q *subqueue, entry storage.Entry, inMemory bool, p *Pu
 		to |= inReady
 	}
 	// Only a message that has just been published has no stamp.
-	if promised && s.link == nil && entry.Stamp == 0 && !p.wasQueued && !s.ranked && len(s.reservations) == 0 {
+	if q.durable && s.link == nil && entry.Stamp == 0 && !p.wasQueued && !s.ranked && len(s.reservations) == 0 {
 		if to |= offline; len(s.subqueues) > 1 {
 			entry.Stamp = p.commonStamp(s.shared, q.latest)
 		}

@@ -73,17 +73,27 @@ func (s *Session) sleep() {
 
 func (d *dormantState) waiting() int { return int(d.tail - d.next) }
 
+func (d *dormantState) storedBytes() int64 {
+	if d.queue == nil {
+		return 0
+	}
+	return d.queue.Bytes()
+}
+
 // deliverDormant is deliver for a dormant session. It does nothing, and returns false, if the session must wake.
 func (s *Session) deliverDormant(p *Publication) (done bool) {
 	d, e := &s.dormant, &p.envelope
 	switch {
 	case p.wasQueued || e.IsRanked() || s.Online():
 		return false
-	case e.QoS == message.AtMostOnce:
+	case !s.QueuesOffline(e.QoS):
 		s.drop(message.DropOffline, e.Name)
 		return true
 	case s.atMaxQueue():
 		s.drop(message.DropQueueFull, e.Name)
+		return true
+	case e.QoS == message.AtMostOnce && s.shared.Store.FullFor(d.storedBytes()) != nil:
+		s.drop(message.DropStoreFull, e.Name)
 		return true
 	case d.waiting() == 0:
 		d.firstExpiry, d.lastExpiry = expiryTime(p.message.Expires), 0

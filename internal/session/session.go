@@ -43,6 +43,8 @@ type Shared struct {
 	Drops message.Drops
 	// MaxQueue is the most messages that wait for one session. Zero is no limit.
 	MaxQueue int
+	// QueueQoS0 has a persistent session keep QoS 0 while it is offline.
+	QueueQoS0 bool
 	// Loaders are the goroutines that read queues. The store must outlive them.
 	Loaders sync.WaitGroup
 	// Stopping makes them give up long work.
@@ -163,6 +165,11 @@ func (s *Session) ClientID() string { return s.clientID }
 // Persistent reports whether the session is kept in the store.
 func (s *Session) Persistent() bool { return s.persistent }
 
+// QueuesOffline reports whether the session keeps a delivery of some QoS while its client is away.
+func (s *Session) QueuesOffline(qos message.QoS) bool {
+	return qos > message.AtMostOnce || s.shared.QueueQoS0 && s.persistent
+}
+
 // Online reports whether a link is attached.
 func (s *Session) Online() bool { return s.online.Load() }
 
@@ -190,13 +197,10 @@ func (s *Session) queued() int {
 func (s *Session) StoredBytes() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.activeState != nil:
-		return s.storedBytes()
-	case s.dormant.queue != nil:
-		return s.dormant.queue.Bytes()
+	if s.activeState == nil {
+		return s.dormant.storedBytes()
 	}
-	return 0
+	return s.storedBytes()
 }
 
 func (s *Session) storedBytes() (bytes int64) {

@@ -156,8 +156,8 @@ func (a *Admin) checkRevision(r *Request) error {
 
 // entry starts the history's record of a request.
 func (r *Request) entry(summary string) *storage.Change {
-	who := cmp.Or(r.User, r.ID)
-	if r.User == "" && (r.Assigned || r.ID == "") {
+	who := cmp.Or(message.NamedUser(r.User), r.ID)
+	if message.NamedUser(r.User) == "" && (r.Assigned || r.ID == "") {
 		who = "anonymous"
 	}
 	c := &storage.Change{Who: who, Via: r.Via, Command: r.Command, Summary: message.Clip(summary)}

@@ -11,6 +11,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -160,7 +161,7 @@ func (e *explainer) audience(a *routing.Audience) (topics map[string]bool) {
 	turnTo := func(actual, clientID string) { e.topic, e.client, topics[actual] = actual, clientID, true }
 	for _, t := range a.Targets {
 		turnTo(t.Topic, "")
-		e.deliver(t.Session.Online(), virtualtopic.Delivery{Client: t.Session.ClientID(), Envelope: t.Envelope, Rules: t.Rules})
+		e.deliver(t.Session, virtualtopic.Delivery{Client: t.Session.ClientID(), Envelope: t.Envelope, Rules: t.Rules})
 	}
 	dynamic := a.Dynamic()
 	for i := range dynamic.Receivers {
@@ -171,7 +172,7 @@ func (e *explainer) audience(a *routing.Audience) (topics map[string]bool) {
 			e.passOver(e.client, "the message does not pass its condition")
 		}
 		for _, d := range deliveries {
-			e.deliver(r.Session.Online(), d)
+			e.deliver(r.Session, d)
 		}
 	}
 	for _, g := range dynamic.Groups {
@@ -195,9 +196,9 @@ func (e *explainer) passOver(clientID, why string) {
 	e.add(Step{Kind: "passed_over", Topic: e.topic, Client: clientID, Text: clientID + " is passed over: " + why})
 }
 
-func (e *explainer) deliver(online bool, d virtualtopic.Delivery) {
-	qos := min(d.QoS, e.message.QoS)
-	if qos == message.AtMostOnce && !online {
+func (e *explainer) deliver(to *session.Session, d virtualtopic.Delivery) {
+	qos, online := min(d.QoS, e.message.QoS), to.Online()
+	if !online && !to.QueuesOffline(qos) {
 		e.passOver(d.Client, "it is not connected, and QoS 0 does not wait")
 		return
 	}
@@ -241,7 +242,7 @@ func (e *explainer) group(g *sharegroup.Group) {
 	switch {
 	case !wanted:
 		step.Text += " drops it as filtered: it passes no member's condition"
-	case next == nil && g.Split == nil && e.message.QoS == message.AtMostOnce:
+	case next == nil && g.Split == nil && e.message.QoS == message.AtMostOnce && !e.o.Shared.QueueQoS0:
 		step.Text += " drops it: no member is connected, and QoS 0 does not wait"
 	case next == nil:
 		step.Text += " keeps it for the first member that returns"
@@ -270,7 +271,7 @@ func (e *explainer) group(g *sharegroup.Group) {
 	}
 	if next != nil {
 		delete(why, next.Session.ClientID())
-		e.deliver(true, *next.Delivery)
+		e.deliver(next.Session, *next.Delivery)
 	}
 	for _, id := range slices.Sorted(maps.Keys(why)) {
 		e.passOver(id, why[id])

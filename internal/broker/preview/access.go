@@ -5,15 +5,18 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 func describeClient(who virtualtopic.Client) string {
-	switch {
+	switch realm, name := message.SplitUser(who.User); {
 	case who.ID != "":
 		return "the client " + who.ID
-	case who.User != "":
+	case name != "":
 		return "the user " + who.User
+	case realm != "":
+		return "an anonymous client of the realm " + realm
 	}
 	return "an anonymous client"
 }

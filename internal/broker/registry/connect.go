@@ -70,8 +70,8 @@ func (c *Conn) RunCommand(run func()) {
 }
 
 // Connect opens or resumes a connection's session, and takes that over from any older connection.
-// Another user's session is taken only if anyUser is set. The CONNACK must wait for the ticket.
-func (r *Registry) Connect(c *Conn, anyUser bool) (storage.Ticket, error) {
+// Another user's session is taken only if mayTakeOver allows it. The CONNACK must wait for the ticket.
+func (r *Registry) Connect(c *Conn, mayTakeOver func(owner, user string) bool) (storage.Ticket, error) {
 	var old *Conn
 	r.mu.Lock()
 	if e := r.entries[c.ID]; e != nil {
@@ -83,16 +83,16 @@ func (r *Registry) Connect(c *Conn, anyUser bool) (storage.Ticket, error) {
 	}
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
-	return r.connect(c, anyUser)
+	return r.connect(c, mayTakeOver)
 }
 
-func (r *Registry) connect(c *Conn, anyUser bool) (ticket storage.Ticket, _ error) {
+func (r *Registry) connect(c *Conn, mayTakeOver func(owner, user string) bool) (ticket storage.Ticket, _ error) {
 	o, e := r.options, r.entries[c.ID]
 	diskFull := storage.CheckDiskSpace(o.Store)
 	switch {
 	case r.closed:
 		return 0, worker.ErrStopping
-	case e != nil && e.record.User != c.User && !anyUser:
+	case e != nil && e.record.User != c.User && !mayTakeOver(e.record.User, c.User):
 		return 0, message.Refuse(message.NotAuthorized, "the client ID belongs to another user's session")
 	case diskFull != nil && c.Expiry > 0 && (e == nil || !e.Persistent()):
 		return 0, diskFull
@@ -116,7 +116,7 @@ func (r *Registry) connect(c *Conn, anyUser bool) (ticket storage.Ticket, _ erro
 // Rejoin gives a cluster's connection its session back, with the subscriptions that its node knows
 // of, and waits for no commit. It never takes another connection's session. One that has ended
 // is made again only if mayRecreate allows it.
-func (r *Registry) Rejoin(c *Conn, subs []message.Subscription, anyUser bool, mayRecreate func() bool) error {
+func (r *Registry) Rejoin(c *Conn, subs []message.Subscription, mayRecreate func() bool) error {
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
 	switch e := r.entries[c.ID]; {
@@ -129,7 +129,7 @@ func (r *Registry) Rejoin(c *Conn, subs []message.Subscription, anyUser bool, ma
 		r.attach(e, c)
 	case e == nil && mayRecreate():
 		c.CleanStart = true
-		if _, err := r.connect(c, anyUser); err != nil {
+		if _, err := r.connect(c, nil); err != nil { // there is no session to take over
 			return err
 		}
 	case e != nil && e.conn != nil:

@@ -32,7 +32,7 @@ func newConn(user string, expiry uint32, will *message.Will) *registry.Conn {
 
 func connect(t *testing.T, reg *registry.Registry, c *registry.Conn) *registry.Conn {
 	t.Helper()
-	_, err := reg.Connect(c, false)
+	_, err := reg.Connect(c, noOtherUser)
 	st.Must(t, err)
 	return c
 }
@@ -41,7 +41,7 @@ func TestOnlyTheSameUserTakesASessionOver(t *testing.T) {
 	t.Parallel()
 	reg, _, wills := start(t)
 	old := connect(t, reg, newConn("ann", 60, &message.Will{Topic: "gone"}))
-	if _, err := reg.Connect(newConn("ben", 60, nil), false); err == nil || old.IsEvicted() {
+	if _, err := reg.Connect(newConn("ben", 60, nil), noOtherUser); err == nil || old.IsEvicted() {
 		t.Fatal("another user has taken the session")
 	}
 	c := connect(t, reg, newConn("ann", 60, nil))
@@ -76,11 +76,13 @@ func TestASuspendedConnectionRejoinsWithoutItsWill(t *testing.T) {
 	}
 	first, never := connect(t, reg, viaNode("1")), func() bool { return false }
 	reg.Suspend(first, time.Now())
-	if reg.Rejoin(viaNode("2"), nil, false, never) == nil {
+	if reg.Rejoin(viaNode("2"), nil, never) == nil {
 		t.Error("another connection has rejoined")
 	}
 	again := viaNode("1")
-	st.Must(t, reg.Rejoin(again, nil, false, never))
+	st.Must(t, reg.Rejoin(again, nil, never))
 	st.Equal(t, "it has the same session", again.Session == first.Session, true)
 	st.Equal(t, "wills", len(wills), 0)
 }
+
+func noOtherUser(_, _ string) bool { return false }

@@ -161,7 +161,7 @@ func (a *Audience) EachQueue(m *delivery.Message, visit func(name string, bytes 
 // NoteReachable adds the IDs of the sessions that would take a message of some QoS: those that are online, or would queue it.
 func (a *Audience) NoteReachable(qos message.QoS, clientIDs map[string]bool) {
 	note := func(s *session.Session, most message.QoS) {
-		if s.Online() || min(qos, most) > message.AtMostOnce {
+		if s.Online() || s.QueuesOffline(min(qos, most)) {
 			clientIDs[s.ClientID()] = true
 		}
 	}

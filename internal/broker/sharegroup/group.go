@@ -255,7 +255,7 @@ func (g *Group) enqueue(q *Queue, m *delivery.Message) {
 	backlogged, parked := q.waiting(g.key)
 	switch maxQueue := int64(m.Shared.MaxQueue); {
 	case !parked && !backlogged && g.give(q, m):
-	case m.IsDroppable() && g.Split == nil && !g.anyReady():
+	case m.IsDroppable() && g.Split == nil && !m.Shared.QueueQoS0 && !g.anyReady():
 		q.drop(message.DropOffline, g.origin.Topic)
 	case m.IsDroppable() && m.Shared.Store.FullFor(q.StoredBytes()) != nil:
 		q.drop(message.DropStoreFull, g.origin.Topic)
