@@ -137,6 +137,12 @@ type History interface {
 	DeleteWideFilter(WideFilter) Ticket
 }
 
+// Births stores the aliases and types of Sparkplug's metrics.
+type Births interface {
+	SaveBirth(Birth) Ticket
+	DeleteBirth(topic string) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
@@ -147,6 +153,7 @@ type Backend interface {
 	Vectors
 	RuleState
 	History
+	Births
 	// Load migrates an older store, and reads everything but the queues' entries and the retained values.
 	// It is called once, before any write.
 	Load() (Snapshot, error)

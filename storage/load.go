@@ -34,7 +34,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	// These fill different parts of the snapshot. They come before any step that writes, since a commit reads the totals.
 	var reads errgroup.Group
 	var strays []string
-	reads.Go(func() error { return run(loadRules, loadHistory) })
+	reads.Go(func() error { return run(loadRules, loadHistory, loadBirths) })
 	reads.Go(func() error { return run(loadLists, s.loadBlocks, s.loadRetainedTotals) })
 	reads.Go(func() error {
 		return s.db.View(func(txn *badger.Txn) error {

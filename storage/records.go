@@ -129,6 +129,7 @@ type Snapshot struct {
 	History     []*Change
 	OldNames    []OldName
 	WideFilters []WideFilter
+	Births      []Birth
 
 	RemoteSessions  []RemoteSession
 	RetainedStreams []RetainedStream
