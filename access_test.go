@@ -187,3 +187,18 @@ func TestHooksSeeTheRealConnection(t *testing.T) {
 	h.NewClient(t, h.DialWebSocket(t, fmt.Sprint("ws://", s.Addrs()[1]))).MustConnect(h.Login{ID: "ws"})
 	h.EqualSlices(t, "seen", []string{<-seen, <-seen}, []string{"mqtt://127.0.0.1:0 true true 4", "ws://127.0.0.1:0 false true 5"})
 }
+
+func TestHooksLogInTheClientsOfARealm(t *testing.T) {
+	t.Parallel()
+	o := testOptions(t)
+	o.Auth, o.Listeners[0].Realm = &vtmq.Auth{PasswordFile: passwordFile(t, "ann"), Operators: []string{"ann"}}, "devices"
+	o.Realms = map[string]vtmq.Auth{"devices": {HookLogins: true, ACLFile: aclFile(t, "user ann\ntopic own\n")}}
+	s := serve(t, o, ledger())
+	st.Equal(t, "a wrong password", dial(t, s).Connect(h.Login{User: "ann"}).Code, badLogin)
+	ann := connect(t, s, as("ann", "")).Subscribe(1, "own")
+	st.Equal(t, "another topic", ann.Publish(h.Message{Topic: "other", QoS: 1}).Code, notAuthorized)
+	st.Equal(t, "a command", ann.Control("status", "{}").Ack.Code, notAuthorized)
+	st.Must(t, s.Reload(o))
+	publish(t, s, "own", "1")
+	st.Equal(t, "after a reload", ann.Receive().Line(), "own 1")
+}
