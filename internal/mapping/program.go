@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/vtmq/vtmq/internal/message"
 )
 
 // builtIn are the variables that every program has, in the order in which Run gives their values.
@@ -86,7 +88,7 @@ func (p *Program) Run(in *Input, topic string, levels []string) ([]Value, error)
 	if err != nil {
 		return nil, err
 	}
-	variables := append(in.variables[:0], topic, in.client, in.user, nil, in.Sparkplug.json)
+	variables := append(in.variables[:0], topic, in.client, message.NamedUser(in.user), nil, in.Sparkplug.json)
 	if p.readsProps {
 		variables[3] = in.props()
 	}
