@@ -2,7 +2,6 @@ package integration
 
 import (
 	"crypto/tls"
-	"net"
 	"strings"
 	"testing"
 
@@ -46,11 +45,13 @@ func TestTheUserNameAsClientID(t *testing.T) {
 func TestAListenerKeepsToItsIPVersion(t *testing.T) {
 	t.Parallel()
 	b := h.Prepare(t, h.Options{Config: "listeners: [{url: '127.0.0.1:0', ip_version: 6}]"})
-	wantStartRefused(t, b, "tcp6", "127.0.0.1")
-	b.WriteFile("config.yaml", "listeners: [{url: 'localhost:0', ip_version: 4}]")
-	b.Start()
-	host, _, _ := net.SplitHostPort(b.Address("mqtt"))
-	h.Equal(t, "the address", host, "127.0.0.1")
+	wantExit(t, b.CLI("check"), 1, "127.0.0.1 is not an address of IPv6")
+	b.WriteFile("config.yaml", "listeners: [{url: 'localhost:0', ip_version: 6}]")
+	if b.TryStart() {
+		wantParts(t, b.Address("mqtt"), "[::1]")
+	} else {
+		wantParts(t, b.Log(), "listen tcp6") // this machine has no IPv6, and IPv4 must not take its place
+	}
 }
 
 func TestMinTLSAndAFolderOfAuthorities(t *testing.T) {

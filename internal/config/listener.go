@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/endpoint"
@@ -60,11 +61,14 @@ func (l Listener) ReadTLS() (*tls.Config, error) {
 }
 
 func checkListener(l Listener) error {
-	switch at := l.Endpoint(); {
+	at := l.Endpoint()
+	switch literal, _ := netip.ParseAddrPort(at.HostPort()); {
 	case l.URL == "":
 		return errors.New("a listener needs a url")
 	case l.Network() == "":
 		return errors.New("ip_version is neither 4 nor 6")
+	case l.IPVersion == 4 && literal.Addr().Is6(), l.IPVersion == 6 && literal.Addr().Is4():
+		return fmt.Errorf("%s is not an address of IPv%d", literal.Addr(), l.IPVersion)
 	case at.Secure() && (l.Cert == "" || l.Key == ""):
 		return fmt.Errorf("%s needs a cert and a key", at)
 	case !at.Secure() && l.Cert+l.Key+l.ClientCA+l.MinTLS != "":
