@@ -87,7 +87,7 @@ func (c *commit) addReference(b *Body) error {
 		c.track(into.id, &blockUse{})
 	}
 	b.block = blockRef{into.id, uint64(len(into.data))}
-	into.data = appendBody(into.data, b)
+	into.data = appendBody(into.data, &b.Message)
 	use := c.uses[into.id]
 	use.references, use.size = use.references+1, int64(len(into.data))
 	return nil

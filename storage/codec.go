@@ -42,14 +42,14 @@ func withFlag(number uint64, flag bool) uint64 {
 	return number << 1
 }
 
-func appendBody(out []byte, b *Body) []byte {
+func appendBody(out []byte, b *message.Message) []byte {
 	out = appendNumbers(out, withFlag(uint64(b.QoS), b.Retain), uint64(b.Expires))
 	return appendBytes(appendBytes(out, b.Properties), b.Payload)
 }
 
 func appendBodyRef(out []byte, b *Body) []byte {
 	if b.block.id == 0 {
-		return appendBody(append(out, 0), b)
+		return appendBody(append(out, 0), &b.Message)
 	}
 	return appendNumbers(out, b.block.id, b.block.offset)
 }
@@ -58,9 +58,10 @@ func appendBodyRef(out []byte, b *Body) []byte {
 const (
 	qosBits = 1<<2 - 1
 
-	hasStamp  = 1 << 2
-	hasOrigin = 1 << 3
-	hasAside  = 1 << 4
+	hasStamp    = 1 << 2
+	hasOrigin   = 1 << 3
+	hasAside    = 1 << 4
+	hasUnmapped = 1 << 5
 )
 
 func (e *Entry) flags() uint64 {
@@ -70,6 +71,9 @@ func (e *Entry) flags() uint64 {
 	}
 	if e.Origin != nil {
 		flags |= hasOrigin
+	}
+	if e.Origin != nil && e.Origin.Unmapped != nil {
+		flags |= hasUnmapped
 	}
 	if e.Aside != nil {
 		flags |= hasAside
@@ -93,6 +97,9 @@ func appendEntry(out []byte, e Entry) []byte {
 	}
 	if e.Origin != nil {
 		out = appendClient(appendBytes(out, e.Origin.Topic), e.Origin.Client)
+		if e.Origin.Unmapped != nil {
+			out = appendBody(out, e.Origin.Unmapped)
+		}
 	}
 	if e.Aside != nil {
 		out = appendBytes(appendNumbers(out, uint64(e.Aside.At)), e.Aside.Cause)
@@ -207,6 +214,10 @@ func (d *decoder) entries(count uint64, visit func(name []byte, entry Entry, ref
 		if flags&hasOrigin != 0 {
 			origin = d.origin(origin)
 			entry.Origin = origin
+			if flags&hasUnmapped != 0 {
+				unmapped := d.body()
+				entry.Origin = &Origin{Topic: origin.Topic, Client: origin.Client, Unmapped: new(unmapped.Clone())}
+			}
 		}
 		if flags&hasAside != 0 {
 			entry.Aside = &Aside{At: int64(d.number()), Cause: string(d.bytes())}

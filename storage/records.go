@@ -32,7 +32,7 @@ type Entry struct {
 	Stamp uint64
 	// Origin is set if the entry may have to be routed again.
 	Origin *Origin
-	// Aside is set for a message that a webhook or remote has refused for good.
+	// Aside is set for a message that a webhook or remote has refused for good, or on which a program has failed.
 	Aside *Aside
 }
 
@@ -40,6 +40,8 @@ type Entry struct {
 type Origin struct {
 	Topic string
 	virtualtopic.Client
+	// Unmapped is the message in the shape of Topic, if the entry has it in another.
+	Unmapped *message.Message
 }
 
 // Aside says when, in Unix milliseconds, and why a message was set aside.
@@ -53,6 +55,9 @@ func (e *Entry) textSize() int {
 	size := len(e.Name) + len(e.Via.Source) + 4*len(e.SubscriptionIDs)
 	if o := e.Origin; o != nil {
 		size += len(o.Topic) + len(o.ID) + len(o.User) + 12
+		if o.Unmapped != nil {
+			size += o.Unmapped.Size() + 16
+		}
 	}
 	if e.Aside != nil {
 		size += len(e.Aside.Cause) + 8

@@ -27,9 +27,21 @@ type RetainedValue struct {
 	// DisplacedBy is the lineage of a forward, or 0. The value had lost a clash when that forward was removed,
 	// and is kept apart from the others in case the forward comes back.
 	DisplacedBy uint64
+	// MadeFrom is 0 for a value that a client has published. It lets a rule find those that it has made.
+	MadeFrom uint64
+	// Original is what was published, if the value was given another shape when it moved.
+	Original *message.Message
 
 	block   blockRef // where the body is, if the value was read without it
 	expires int64    // that of the body, in a value that was read
+}
+
+// PublishedBody is the body that goes with PublishedAs.
+func (v *RetainedValue) PublishedBody() *Body {
+	if v.Original != nil {
+		return NewBody(v.Original)
+	}
+	return v.Body
 }
 
 // Expired reports whether the value's Message Expiry Interval has passed. It needs no Body.
@@ -135,7 +147,13 @@ func appendRetained(out []byte, v *RetainedValue) []byte {
 		publishedAs = v.PublishedAs
 	}
 	out = appendNumbers(appendBytes(appendBytes(out, name), publishedAs), uint64(v.Stamp), uint64(v.Body.Expires), v.MovedBy, v.DisplacedBy)
-	return appendBodyRef(appendClient(out, v.Publisher), v.Body)
+	if out = appendBodyRef(appendClient(out, v.Publisher), v.Body); v.MadeFrom != 0 || v.Original != nil {
+		out = appendNumbers(out, v.MadeFrom)
+	}
+	if v.Original != nil {
+		out = appendBody(out, v.Original)
+	}
+	return out
 }
 
 // retained reads the value under a key, with its body if that is in the record.
@@ -150,6 +168,13 @@ func (d *decoder) retained(key string) *RetainedValue {
 	ref := d.bodyRef()
 	if v.block = ref.block; v.block.id == 0 {
 		v.Body = NewBody(&ref.inline)
+	}
+	if len(d.data) > 0 {
+		v.MadeFrom = d.number()
+	}
+	if len(d.data) > 0 {
+		original := d.body()
+		v.Original = new(original.Clone())
 	}
 	return v
 }

@@ -79,7 +79,7 @@ func (c Change) Replaced(r *Rule) *Rule {
 	return c.replaced[r.slot()]
 }
 
-// Forwards lists the forwards that the change ends and begins. It leaves out one that only gets other pins or another owner.
+// Forwards lists the forwards that the change ends and begins. It leaves out one that only gets other pins, programs or owner.
 func (c Change) Forwards() (removed, added []*Rule) {
 	without := func(rules, others []*Rule) (forwards []*Rule) {
 		numbers := map[uint64]bool{}
@@ -230,11 +230,11 @@ func (t *Table) swap(out, in []*Rule) {
 // maxMadeIn is how many changes of a forward's to are remembered.
 const maxMadeIn = 16
 
-// inheritFrom makes a forward the successor of before, which may be nil. If only the pins differ it keeps the
+// inheritFrom makes a forward the successor of before, which may be nil. If only the pins or programs differ it keeps the
 // number, since its precedence depends on that.
 func (r *Rule) inheritFrom(before *Rule, change uint64) {
 	if before != nil {
-		if r.MadeIn = before.MadeIn; before.targets() == r.targets() && !before.SamePins(r.Spec) {
+		if r.MadeIn = before.MadeIn; before.targets() == r.targets() && (!before.SamePins(r.Spec) || !before.samePrograms(r)) {
 			r.Number = before.Number
 		}
 	}

@@ -14,9 +14,14 @@ type Delivery struct {
 	message.Envelope
 	// Rules are the subscribe rules that bring it.
 	Rules []*Rule
-	// Conditional is set if conditions decide what the client gets. It then stands for all of the client's deliveries.
+	// Conditional is set if conditions decide what the client gets. It then stands for all of the client's deliveries with its Mapping.
 	Conditional *Conditional
+	// Mapping makes the payloads that are delivered. The conditions are tested on those.
+	Mapping *Mapping
 }
+
+// Source is the topic's own name that the delivery comes by.
+func (d *Delivery) Source() string { return cmp.Or(d.Via.Source, d.Name) }
 
 // A Conditional is one client's matches with a topic, some of which have conditions.
 type Conditional struct {
@@ -150,6 +155,6 @@ func (d *Delivery) merge(m match) {
 
 // members gives each client of a group the first of its deliveries.
 func (t Topic) members(matches []match) (members []Delivery) {
-	t.eachClient(matches, func(own []match) { members = append(members, appendDeliveries(nil, own)[0]) })
+	t.eachClient(matches, func(own []match) { members = append(members, t.appendShaped(nil, own)[0]) })
 	return members
 }

@@ -34,7 +34,8 @@ func (t Topic) offers(c Client) (offers []offer) {
 			if slices.Contains(t.without, rule) {
 				continue
 			}
-			if i > 0 && rule.As == "" {
+			// The rule was written for the shape of its own name, and $me/<actual topic> has that of the actual one.
+			if i > 0 && rule.As == "" && t.ShapeOf(name) == t.ShapeOf(t.Names[0]) {
 				offers = append(offers, offer{rule, name, t.Names[0], 0})
 			}
 			offers = append(offers, offer{rule, name, name, i})

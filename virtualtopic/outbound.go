@@ -113,11 +113,13 @@ func (t *Table) ResolveFromRemote(names []string, options ResolveOptions) ([]Top
 	return rs.copy(Client{})
 }
 
-// A PushTarget is a push that takes a topic, with the name that it matched and the conditions to pass.
+// A PushTarget is a push that takes a topic, with the name that it matched and the conditions that the
+// results of its Mapping must pass.
 type PushTarget struct {
-	Rule  *Rule
-	Name  string
-	Tests []Test
+	Rule    *Rule
+	Name    string
+	Tests   []Test
+	Mapping *Mapping
 }
 
 // Pushes lists the pushes of a topic.
@@ -136,10 +138,12 @@ func (t Topic) Pushes() (targets []PushTarget) {
 	slices.SortFunc(rules, oldestFirst)
 	for _, rule := range slices.Compact(rules) {
 		name, _ := t.matchedBy(rule, Client{})
-		if tests, fits := t.narrow(nil, rule.Parent, rule.tests(name)); fits {
-			targets = append(targets, PushTarget{rule, name, tests})
-		} else {
+		if tests, fits := t.narrow(nil, rule.Parent, rule.tests(name)); !fits {
 			t.traceStep(Step{Event: OutsideParent, Rule: rule})
+		} else if rule.Maps() {
+			targets = append(targets, PushTarget{rule, name, nil, t.through(rule, name, tests)})
+		} else {
+			targets = append(targets, PushTarget{rule, name, tests, t.ShapeOf(name)})
 		}
 	}
 	return targets

@@ -1,7 +1,6 @@
 package virtualtopic
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -24,6 +23,10 @@ type Group struct {
 	Members []Delivery
 	// AwaitsMembers is set for a split that has no Members yet, and keeps the topic's messages for them.
 	AwaitsMembers bool
+	// Mapping gives a message the shape of Used. The Mappings of the Members go on from there.
+	Mapping *Mapping
+
+	matches []match
 }
 
 // name sets Topic and Used, given which of the topic's names the group knows.
@@ -50,6 +53,7 @@ type match struct {
 
 	// Topic.admit sets these.
 	tests        []Test
+	mapperTests  []Test // those of a rule that Maps, which come before its map
 	deliveryRank message.Rank
 	names        []string // the topic's
 }
@@ -64,8 +68,12 @@ func (t *Table) Recipients(s *Subscriptions, publisherID string, to Topic) (deli
 		}
 		return m.sub.Group != ""
 	})
-	to.eachClient(matches, func(own []match) { deliveries = appendDeliveries(deliveries, own) })
-	return deliveries, append(groups, t.shares(to, shared)...)
+	to.eachClient(matches, func(own []match) { deliveries = to.appendShaped(deliveries, own) })
+	groups = append(groups, t.shares(to, shared)...)
+	for i := 0; i < len(groups) && to.HasShapes(); i++ {
+		to.shapeFor(&groups[i])
+	}
+	return deliveries, groups
 }
 
 // findMatches lists the matches of all subscriptions with the topic.
@@ -106,7 +114,9 @@ func (t Topic) admit(m *match) (ok bool) {
 		return true // a control reply comes whatever the settings
 	}
 	owner := m.sub.owner
-	if m.tests, ok = t.narrow(owner, m.sub.Parent, m.sub.tests(m.name)); ok && m.rule != nil {
+	if m.tests, ok = t.narrow(owner, m.sub.Parent, m.sub.tests(m.name)); ok && m.mapper() != nil {
+		m.mapperTests, ok = t.narrow(owner, m.rule.Parent, m.rule.tests(m.via.Source))
+	} else if ok && m.rule != nil {
 		m.tests, ok = t.narrow(owner, m.rule.Parent, append(m.tests, m.rule.tests(m.via.Source)...))
 	}
 	if !ok {
@@ -137,7 +147,7 @@ func (t Topic) Deliveries(sr Subscriber) []Delivery {
 		}
 	}
 	var deliveries []Delivery
-	t.eachClient(matches, func(own []match) { deliveries = appendDeliveries(deliveries, own) })
+	t.eachClient(matches, func(own []match) { deliveries = t.appendShaped(deliveries, own) })
 	return deliveries
 }
 
@@ -200,9 +210,9 @@ func (t *Table) shares(to Topic, matches []match) (groups []Group) {
 			}
 		}
 		slices.Sort(group.Filters)
-		group.Members = to.members(byKey[key])
+		group.Members, group.matches = to.members(byKey[key]), byKey[key]
 		group.name(to, func(name string) bool {
-			return slices.ContainsFunc(byKey[key], func(m match) bool { return cmp.Or(m.via.Source, m.name) == name })
+			return slices.ContainsFunc(byKey[key], func(m match) bool { return m.source() == name })
 		})
 		groups = append(groups, group)
 	}

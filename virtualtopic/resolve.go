@@ -29,8 +29,9 @@ type Topic struct {
 	Proxy     *Rule
 	ProxiedAs string
 
-	paths   [][]*Rule // the forwards that lead from each of Names, if there are several
-	remote  bool      // its copies are made when the message comes back from a remote
+	paths   [][]*Rule           // the forwards that lead from each of Names, if there are several
+	shapes  map[string]*Mapping // by name; nil if all have the same shape
+	remote  bool                // its copies are made when the message comes back from a remote
 	trace   func(Step)
 	phrases []string // those in use that it fits
 	table   *Table   // nil if the topic is unrouted
@@ -64,25 +65,31 @@ func (t *Table) Topic(actual, used string) Topic {
 	if t.facts != nil {
 		to.phrases = t.facts.PhrasesFor(to.Names)
 	}
-	return to
+	return to.InShapeOf(used)
 }
 
 // ErrFiltered means that a message to $me passed the condition of none of its binds.
 var ErrFiltered = errors.New("the message passed the condition of no bind")
 
-// A BoundError means that a bind leads to a name which the publisher may not use.
+// A BoundError means that a bind, or a copy with a name from the payload, leads to one which the publisher may not use.
 type BoundError struct {
 	Bind *Rule
 	To   string
 	Err  error
 }
 
-func (e *BoundError) Error() string { return fmt.Sprintf("bound by %s: %v", e.Bind.ID(), e.Err) }
+func (e *BoundError) Error() string {
+	if e.Bind.Kind == Copy {
+		return fmt.Sprintf("copied by %s: %v", e.Bind.ID(), e.Err)
+	}
+	return fmt.Sprintf("bound by %s: %v", e.Bind.ID(), e.Err)
+}
+
 func (e *BoundError) Unwrap() error { return e.Err }
 
 // Resolve lists the actual topics that a message reaches, each once, when publisher sends
 // it to name: binds act first, then forwards, then copies. $me with no bind reaches none.
-// The zero Client is the broker itself, which needs no rights.
+// The zero Client is the broker itself, which needs no rights. It leaves out what lies behind a Republish.
 func (t *Table) Resolve(publisher Client, name string, options ResolveOptions) ([]Topic, error) {
 	rs := resolver{table: t, ResolveOptions: options}
 	if err := rs.checkWrite(publisher, name, nil); err != nil {
@@ -114,7 +121,8 @@ type resolver struct {
 	table *Table
 	ResolveOptions
 	topics     []Topic
-	fromRemote bool // the message has come from a remote
+	fromRemote bool     // the message has come from a remote
+	passed     []string // the actual topics that the message which this was made from has come through
 }
 
 // copy follows the copies from the topics reached so far.
@@ -125,7 +133,12 @@ func (rs *resolver) copy(publisher Client) ([]Topic, error) {
 		from := rs.topics[i]
 		for _, rm := range matching(from.Names, func(name string) []*Rule { return ranked(&t.copies, name) }, publisher) {
 			rule, name := rm.rule, from.Names[rm.name]
-			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) || !rs.holds(rule, name) {
+			if slices.Contains(from.Copies, rule) || rule.targetsAny(from.Names, publisher) {
+				continue
+			} else if rule.Maps() || from.ShapeOf(name) != nil {
+				rs.republishCopy(from, rm, publisher)
+				continue
+			} else if !rs.holds(rule, name) {
 				continue
 			}
 			for _, copied := range rm.fill(publisher) {
@@ -146,7 +159,7 @@ func (rs *resolver) copy(publisher Client) ([]Topic, error) {
 // reach adds the topic that name stands for, and returns it unless it was reached before.
 func (rs *resolver) reach(name string, copies []*Rule) *Topic {
 	t, actual := rs.table, rs.table.Actual(name)
-	if len(rs.topics) > maxTopics || slices.ContainsFunc(rs.topics, func(t Topic) bool { return t.Actual() == actual }) {
+	if len(rs.topics) > maxTopics || slices.Contains(rs.passed, actual) || slices.ContainsFunc(rs.topics, func(t Topic) bool { return t.Actual() == actual }) {
 		return nil
 	}
 	to := t.Topic(actual, name)
@@ -158,7 +171,7 @@ func (rs *resolver) reach(name string, copies []*Rule) *Topic {
 		})
 	}
 	switch rule, matched := t.ProxyOf(to.Names); {
-	case rule == nil:
+	case rule == nil, to.ShapeOf(matched).IsBlocked():
 	case rs.fromRemote:
 		return nil
 	case rs.LoopsBack != nil && rs.LoopsBack(rule, matched):
@@ -170,12 +183,15 @@ func (rs *resolver) reach(name string, copies []*Rule) *Topic {
 	return &rs.topics[len(rs.topics)-1]
 }
 
-// bind returns the names that the winning bind gives a message, or else its own.
+// bind returns the names that the winning bind gives a message, or else its own. A Republish gives none.
 // A bind on any name of a forwarded topic holds for all of them.
 func (rs *resolver) bind(publisher Client, name string) ([]string, *Rule, error) {
 	t, filtered := rs.table, false
 	if !t.binds.empty() && publisher != (Client{}) {
-		names := t.names(t.Actual(name), name)
+		var own Topic
+		own.Names, own.paths = t.namesAndPaths(t.Actual(name), name)
+		own = own.InShapeOf(name)
+		names := own.Names
 		if len(names) > 1 && names[1] == name {
 			names[0], names[1] = names[1], names[0]
 		}
@@ -185,15 +201,23 @@ func (rs *resolver) bind(publisher Client, name string) ([]string, *Rule, error)
 			return cmp.Or(comparePrecedence(a.rule, b.rule), cmp.Compare(min(a.name, 1), min(b.name, 1)), newestFirst(a.rule, b.rule))
 		})
 		for i, rm := range ruleMatches {
+			matched, input := names[rm.name], own.ShapeOf(names[rm.name])
+			if input != nil {
+				input = rm.rule.admitAfter(input, matched, nil, rm.rule.tests(matched))
+			}
 			switch bound := rm.fill(publisher); {
-			case len(bound) == 0:
+			case len(bound) == 0, input.IsBlocked():
 			case rm.rule.Owner == Learned && !rs.holds(rm.rule, t.Actual(bound[0])):
 				return nil, nil, nil // it is the last in precedence, and leaves the topic to be chosen afresh
-			case rm.rule.Owner != Learned && !rs.holds(rm.rule, names[rm.name]):
+			case rm.rule.Owner != Learned && !rs.holdsAfter(input, rm.rule, matched):
 				filtered = true
 			default:
 				for _, loser := range ruleMatches[i+1:] {
 					rs.traceStep(Step{Event: Outranked, Rule: loser.rule})
+				}
+				if input != nil || rm.rule.Maps() {
+					rs.republish(newRepublish(rm, matched, input, publisher))
+					return nil, nil, nil
 				}
 				return bound, rm.rule, nil
 			}
@@ -237,9 +261,13 @@ func (m ruleMatch) fill(c Client) (names []string) {
 	return names
 }
 
-// targetsAny reports whether one of names lies under the rule's own to.
+// targetsAny reports whether one of names lies under the rule's own to. One with names from the payload
+// does not count if all of from lies under it.
 func (r *Rule) targetsAny(names []string, c Client) bool {
 	for _, to := range r.to {
+		if to.usesData() && topic.Covers(to.filter, r.from.filter) {
+			continue
+		}
 		for _, name := range names {
 			if _, ok := to.match(name, c); ok {
 				return true

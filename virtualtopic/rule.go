@@ -25,15 +25,16 @@ type Rule struct {
 	// Counts is shared by the rules of one lineage.
 	Counts *RuleCounters
 
-	clients selector
-	from    pattern   // From or Topic, which is # if it has About
-	to      []pattern // To, or a subscribe rule's As if it has one
-	when    *condition.Condition
-	pins    []pin // Keep and Moved, the strongest first
+	clients  selector
+	from     pattern   // From or Topic, which is # if it has About
+	to       []pattern // To, or a subscribe rule's As if it has one
+	when     *condition.Condition
+	pins     []pin     // Keep and Moved, the strongest first
+	programs *compiled // nil unless it Maps
 }
 
 // RuleCounters are updated by the broker. They count the messages that a rule acted on, and those for which
-// its condition could not be evaluated.
+// its condition could not be evaluated or its program failed.
 type RuleCounters struct {
 	Messages, Failures atomic.Int64
 }
@@ -96,6 +97,9 @@ func (r *Rule) check() (err error) {
 		if r.when, err = condition.Compile(r.When); err != nil {
 			return fmt.Errorf("when: %w", err)
 		}
+	}
+	if err := r.compilePrograms(); err != nil {
+		return err
 	}
 	if (r.Kind == Split || r.Kind == Push) && (r.from.has(clientLevel) || r.from.has(userLevel)) {
 		return fmt.Errorf("a %s is the same for every client, so it cannot use {client} or {user}", r.Kind)
@@ -186,7 +190,7 @@ func (r *Rule) checkReversible() error {
 
 func (r *Rule) checkApplies() error {
 	for i, to := range r.to {
-		if topic.Covers(to.shape(), r.from.shape()) {
+		if !to.usesData() && topic.Covers(to.shape(), r.from.shape()) {
 			return fmt.Errorf("it can never apply: every topic of %q already lies under %q", r.From, r.To[i])
 		}
 	}
@@ -224,7 +228,7 @@ func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
 		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
-		r.SamePins(other.Spec)
+		r.SamePins(other.Spec) && r.samePrograms(other)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

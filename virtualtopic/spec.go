@@ -81,6 +81,7 @@ type Spec struct {
 	About  string   `json:"about,omitempty"`
 	As     string   `json:"as,omitempty"`
 	message.Settings
+	Programs
 	Weights map[string]float64 `json:"weights,omitempty"`
 	Sticky  Sticky             `json:"sticky,omitempty"`
 	URL     string             `json:"url,omitempty"`
@@ -127,6 +128,11 @@ func (s Spec) String() string {
 	if s.When != "" {
 		text += " when " + s.When
 	}
+	for _, field := range [...][2]string{{"decode", string(s.Decode)}, {"map", s.Map}, {"unmap", s.Unmap}} {
+		if field[1] != "" {
+			text += "; " + field[0] + " " + shorten(field[1])
+		}
+	}
 	if len(s.Keep) > 0 {
 		text += "; keep " + strings.Join(s.Keep, ", ")
 	}
@@ -134,6 +140,16 @@ func (s Spec) String() string {
 		text += "; moved " + strings.Join(s.Moved, ", ")
 	}
 	return text
+}
+
+// shorten puts a program on one short line.
+func shorten(program string) string {
+	const most = 60
+	line := []rune(strings.Join(strings.Fields(program), " "))
+	if len(line) > most {
+		return string(line[:most]) + "..."
+	}
+	return string(line)
 }
 
 // Shares spells out the weights of a split.
@@ -181,13 +197,13 @@ var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
 
 // fieldsOfKind lists the fields of each kind.
 var fieldsOfKind = map[Kind][]string{
-	Bind:      {"client", "user", "from", "to", "when"},
-	Subscribe: append([]string{"client", "user", "topic", "about", "as"}, settingFields...),
-	Forward:   {"from", "to", "keep", "moved"},
-	Copy:      {"from", "to", "when"},
+	Bind:      {"client", "user", "from", "to", "when", "map"},
+	Subscribe: append([]string{"client", "user", "topic", "about", "as", "decode", "map"}, settingFields...),
+	Forward:   {"from", "to", "keep", "moved", "map", "unmap"},
+	Copy:      {"from", "to", "when", "decode", "map"},
 	Split:     {"topic", "weights", "sticky"},
-	Push:      append([]string{"topic", "about", "url", "secret", "secret_path"}, settingFields...),
-	Proxy:     {"from", "remote", "to"},
+	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "decode", "map"}, settingFields...),
+	Proxy:     {"from", "remote", "to", "map"},
 }
 
 // checkFields refuses a field that the kind would ignore, so that no rule does more than it says.
@@ -206,8 +222,8 @@ func (s Spec) checkFields() error {
 		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
 		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
 		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",
-		"secret_path": s.SecretPath,
-		"keep":        len(s.Keep) > 0, "moved": len(s.Moved) > 0,
+		"secret_path": s.SecretPath, "decode": s.Decode != "", "map": s.Map != "", "unmap": s.Unmap != "",
+		"keep": len(s.Keep) > 0, "moved": len(s.Moved) > 0,
 	}
 	for field, isGiven := range given {
 		if isGiven && !slices.Contains(fields, field) {

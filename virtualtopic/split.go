@@ -107,7 +107,7 @@ func (t *Table) applySplits(s *Subscriptions, to Topic, matches []match) (rest [
 
 func (t Topic) splitGroup(rule *Rule, matches []match) Group {
 	own := slices.DeleteFunc(slices.Clone(matches), func(m match) bool { return !rule.lists(m.sub.owner.ID) })
-	group := Group{Split: rule, Members: t.members(own)}
+	group := Group{Split: rule, Members: t.members(own), matches: own}
 	group.name(t, func(name string) bool { return topic.Overlap(rule.from.filter, name) })
 	return group
 }

@@ -10,6 +10,8 @@ type Test struct {
 	Topic string
 	// Rule is nil if the condition came with a SUBSCRIBE.
 	Rule *Rule
+	// Mapping is set for a bind on a name of another shape, and ends with the condition. The test holds unless that filters everything out.
+	Mapping *Mapping
 }
 
 // An Evaluator evaluates tests on the message that is being routed.
@@ -31,7 +33,7 @@ func (r *Rule) tests(name string) []Test {
 	if r.when == nil && r.Owner != Learned {
 		return nil
 	}
-	return []Test{{r.when, name, r}}
+	return []Test{{Condition: r.when, Topic: name, Rule: r}}
 }
 
 // ResolveOptions are what resolving a message needs besides its publisher and name. Any field may be nil.
@@ -40,12 +42,22 @@ type ResolveOptions struct {
 	Evaluator Evaluator
 	// LoopsBack reports whether a proxy, which matched this name, would return the message to the broker that it came from.
 	LoopsBack func(proxy *Rule, name string) bool
+	// Republish is given each bind and copy that makes new messages.
+	Republish func(*Republish)
 	// Trace is called for each step, including those of finding the topics' recipients.
 	Trace func(Step)
 }
 
 func (o *ResolveOptions) holds(rule *Rule, name string) bool {
 	return o.Evaluator == nil || AllHold(o.Evaluator, rule.tests(name))
+}
+
+// holdsAfter is holds for the messages that input makes, if that is not nil.
+func (o *ResolveOptions) holdsAfter(input *Mapping, rule *Rule, name string) bool {
+	if input == nil || rule.when == nil || o.Evaluator == nil {
+		return o.holds(rule, name)
+	}
+	return o.Evaluator.Holds(&Test{rule.when, name, rule, input})
 }
 
 // A Step is one decision on a message's way.

@@ -49,6 +49,9 @@ func ruleDetails(rule control.RuleView) string {
 	add(rule.Name != "", "name "+rule.Name)
 	add(rule.Parent != "", "parent "+rule.Parent)
 	add(rule.When != "", "when "+rule.When)
+	add(rule.Decode != "", "decode "+string(rule.Decode))
+	add(rule.Map != "", "map "+rule.Map)
+	add(rule.Unmap != "", "unmap "+rule.Unmap)
 	add(rule.Failures != 0, fmt.Sprint(rule.Failures, " could not be evaluated"))
 	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
 	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
@@ -61,7 +64,9 @@ func ruleDetails(rule control.RuleView) string {
 		add(old.Count == 0, "nobody uses the old name")
 		add(old.Count > 0, "old name used by "+joinFirst(old.Clients, old.Count, 3)+"; last seen: "+formatLastSeen(old, 3))
 	}
-	if b := rule.Backlog; b != nil {
+	if b := rule.Backlog; b != nil && !rule.Kind.HasBacklog() {
+		add(b.SetAside > 0, fmt.Sprint(b.SetAside, " set aside"))
+	} else if b != nil {
 		add(true, fmt.Sprintf("%d accepted = %d delivered + %d waiting + %d set aside + %d dropped", b.Accepted, b.Delivered, b.Waiting, b.SetAside, b.Dropped))
 		add(b.Trouble != "", b.Trouble)
 	}
@@ -137,7 +142,10 @@ func yamlFields(rule control.RuleView) string {
 	add("secret", strconv.Quote(virtualtopic.Hidden), rule.Signed)
 	add("secret_path", "true", rule.SecretPath)
 	text("name", rule.Name)
+	text("decode", string(rule.Decode))
 	text("when", rule.When)
+	text("map", rule.Map)
+	text("unmap", rule.Unmap)
 	add("priority", strconv.Itoa(rule.Priority), rule.Priority != 0)
 	add("max_load", strconv.Itoa(rule.MaxLoad), rule.MaxLoad != 0)
 	text("parent", rule.Parent)

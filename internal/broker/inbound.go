@@ -45,6 +45,9 @@ func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(n
 	if in.MustObserve(pl) {
 		in.Observe(pl, m.Payload)
 	}
+	if pl.IsMapped() {
+		in.prepare(pl)
+	}
 	if len(pl.Topics) > 0 && isRepeat(pl.Topics[0].Names, m.Payload) {
 		return 0, nil
 	}

@@ -69,7 +69,7 @@ func (p *publisher) planMatch(m *message.Message, embed func(semantic.Text) sema
 	if b.store.Full() == nil {
 		for _, other := range unseen {
 			p.Message.Begin(nil, &other.Body.Message)
-			p.Message.Subject.Begin(&other.Body.Message, other.ID, other.User)
+			p.Message.SetSubject(&other.Body.Message, other.Client)
 			toSelf.Own.Deliver(&p.Message)
 		}
 		p.Begin(m)

@@ -35,7 +35,7 @@ func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 		return c.refusedByHook(pl, in)
 	case pl.Kind == routing.Control:
 		receipt, err = c.control(pl.Name, in)
-	case pl.Kind == routing.Fixed && in.QoS == message.AtMostOnce && !in.Retain && !pl.MayHold && pl.Barriers == nil && !c.MustObserve(pl):
+	case pl.Kind == routing.Fixed && in.QoS == message.AtMostOnce && !in.Retain && !pl.MayHold && pl.Barriers == nil && !pl.IsMapped() && !c.MustObserve(pl):
 		receipt = c.route(pl, in) // the usual message needs nothing but its plan
 	default:
 		receipt, err = c.prepareAndRoute(pl, in)
@@ -48,7 +48,7 @@ func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 }
 
 // prepareAndRoute first does what may take long, with no lock held: it chooses receivers by meaning,
-// waits for a removed proxy to drain, and shows the message to the catalogue.
+// waits for a removed proxy to drain, runs programs, and shows the message to the catalogue.
 func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt Receipt, err error) {
 	for pl != nil {
 		switch {
@@ -65,6 +65,9 @@ func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt
 		}
 		if c.MustObserve(pl) {
 			c.Observe(pl, in.Payload)
+		}
+		if pl.IsMapped() {
+			c.prepare(pl)
 		}
 		pl, receipt, err = c.routeInOrder(pl, in)
 	}
@@ -123,7 +126,7 @@ func (c *Client) isRepeat(in *message.Publish) (bool, error) {
 
 // route admits a message or refuses it. The edge holds the PUBACK or PUBREC until the receipt's ticket is committed.
 func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
-	refusal := pl.Refusal
+	refusal := c.refusal(pl)
 	if refusal == nil {
 		refusal = checkResponse(in)
 	}
@@ -153,12 +156,16 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 // nil. If the message is retained or may be held, the caller has retainMu and has renewed the plan since.
 func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() storage.Ticket) (kept bool) {
 	b, pub := p.broker, &p.Message.Publication
+	var prepared *routing.Prepared
+	if pl.IsMapped() {
+		prepared = p.Prepare(pl, nil)
+	}
 	pub.Begin(pl.Names, m)
 	p.Count(pl, 1)
 	p.NoteOldNames(pl)
 	m.Retain = m.Retain && !pl.NeverRetains
 	retains := m.Retain && len(pl.Topics) > 0
-	stores := m.QoS > message.AtMostOnce || retains || pl.MayHold || alongside != nil
+	stores := m.QoS > message.AtMostOnce || m.Retain || pl.MayHold || alongside != nil
 	if stores {
 		b.store.BeginAtomic()
 	}
@@ -168,10 +175,13 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 	// A retained value joins the held messages too, or their subscriber would end on an older one.
 	got := delivery.Accepted
 	if !pl.MayHold && !retains || !b.held.Add(pl, p.Who, pub) {
-		got = pl.Own.Deliver(&p.Message)
+		got = pl.DeliverOwn(&p.Message)
 	}
 	if len(pl.Topics) > 1 {
-		got = max(got, pl.Others.Deliver(&p.Message))
+		got = max(got, pl.DeliverOthers(&p.Message))
+	}
+	if prepared != nil {
+		got = max(got, p.republish(prepared, m.Retain))
 	}
 	if alongside != nil {
 		pub.AckAfter(alongside())

@@ -21,10 +21,10 @@ func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) (err error)
 	if store.FullFor(storage.AnyQueue) == nil {
 		return nil
 	}
-	if pl.Keeps(m) {
+	if pl.Keeps(m) || p.Message.HasFailed() {
 		err = store.Full()
 	}
-	for _, a := range pl.Audiences() {
+	p.EachAudience(pl, func(a *routing.Audience) {
 		a.EachQueue(&p.Message, func(name string, bytes int64) {
 			if err != nil {
 				return
@@ -34,7 +34,7 @@ func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) (err error)
 					err, message.Clip(name), humanize.Bytes(uint64(bytes)))
 			}
 		})
-	}
+	})
 	return err
 }
 

@@ -35,7 +35,9 @@ func (b *Broker) publishWill(due registry.Will) {
 			name, err := p.ChooseTopic(pl, m.Payload, b.catalogue.Recall)
 			pl = p.planChoice(pl, name, err)
 		}
-		p.Observe(pl, m.Payload)
+		if p.Observe(pl, m.Payload); pl.IsMapped() {
+			p.prepare(pl)
+		}
 		b.retainMu.Lock()
 		if pl = p.Renew(pl); pl.Kind != routing.ByMeaning {
 			break
@@ -43,7 +45,7 @@ func (b *Broker) publishWill(due registry.Will) {
 		b.retainMu.Unlock()
 	}
 	defer b.retainMu.Unlock()
-	refusal, isLate := pl.Refusal, due.LateSince != 0
+	refusal, isLate := p.refusal(pl), due.LateSince != 0
 	if err := wire.CheckStored(will.Topic, will.Properties); err != nil {
 		refusal = message.AsRefusal(err, message.Rejected)
 	}

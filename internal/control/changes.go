@@ -59,6 +59,9 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	reply.ID, reply.Rule = rule.ID(), new(s.viewOf(rule))
 	if len(outcome.Removed) > 0 && outcome.Removed[0].Number == rule.Number && rule.Kind == virtualtopic.Forward {
 		reply.Note = "only the pins have changed"
+		if outcome.Removed[0].Programs != rule.Programs {
+			reply.Note = "the names are as they were, and the programs have changed"
+		}
 	} else if len(outcome.Removed) > 0 {
 		reply.Replaced = outcome.Removed[0].ID()
 	}

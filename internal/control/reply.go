@@ -122,6 +122,7 @@ type RuleView struct {
 	Keep   Texts             `json:"keep,omitempty"`
 	Moved  Texts             `json:"moved,omitempty"`
 	message.Settings
+	virtualtopic.Programs
 	Weights map[string]float64  `json:"weights,omitempty"`
 	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
 	URL     string              `json:"url,omitempty"`
@@ -133,7 +134,8 @@ type RuleView struct {
 	DummyTopic string             `json:"dummy_topic,omitempty"`
 	Draining   bool               `json:"draining,omitempty"`
 
-	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated.
+	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated,
+	// or its program failed.
 	Messages int64 `json:"messages"`
 	Failures int64 `json:"failures,omitempty"`
 	*inspect.Backlog
@@ -162,7 +164,7 @@ func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
 func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
-		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings,
+		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings, Programs: rule.Programs,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
 		Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Inspect.Backlog(rule),
@@ -176,7 +178,7 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	if rule.Kind == virtualtopic.Split {
 		view.FormerMembers = s.broker.Inspect.FormerMembers(rule)
 	}
-	if view.Backlog != nil {
+	if view.Backlog != nil && rule.Kind.HasBacklog() {
 		view.Messages = view.Accepted
 	}
 	return view

@@ -35,6 +35,9 @@ type Request struct {
 	ID          string             `json:"id,omitempty"`
 	Cursor      string             `json:"cursor,omitempty"`
 	When        string             `json:"when,omitempty"`
+	Decode      string             `json:"decode,omitempty"`
+	Map         string             `json:"map,omitempty"`
+	Unmap       string             `json:"unmap,omitempty"`
 	Name        string             `json:"name,omitempty"`
 	Priority    *int               `json:"priority,omitempty"`
 	MaxLoad     *int               `json:"max_load,omitempty"`
@@ -196,7 +199,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},
 		Weights:  r.Weights, Sticky: virtualtopic.Sticky(r.Sticky), URL: r.URL, Secret: r.Secret, SecretPath: valueOf(r.SecretPath), Remote: r.Remote,
-		Keep: r.Keep, Moved: r.Moved,
+		Keep: r.Keep, Moved: r.Moved, Programs: virtualtopic.Programs{Decode: virtualtopic.Decoder(r.Decode), Map: r.Map, Unmap: r.Unmap},
 	}
 }
 

@@ -10,6 +10,8 @@ var (
 	clientField = Field{Name: "client", Help: "client ID that the rule is for; * matches any text"}
 	userField   = Field{Name: "user", Help: "user name that the rule is for; * matches any text"}
 	whenField   = Field{Name: "when", Help: "a condition, such as 'payload.temp > 30'; the rule acts only on messages that pass"}
+	mapField    = Field{Name: "map", Help: "a jq program that reshapes the payload, such as '{celsius: (.t / 10)}'"}
+	decodeField = Field{Name: "decode", Help: "sparkplug: read the payload as Sparkplug B, before when and map"}
 	topicField  = Field{Name: "topic", Help: "filter for the actual topics", Positional: true, Unless: "about"}
 	aboutField  = Field{Name: "about", Help: "in place of topic, a phrase: every topic that fits it, now and later"}
 	idField     = Field{Name: "id", Help: "the rule's ID", Required: true, Positional: true}
@@ -19,7 +21,7 @@ var (
 
 	dryRunField   = Field{Name: "dry_run", Help: "change nothing, and show what would be touched", Flag: true, OfChange: true}
 	revisionField = Field{Name: "revision", Help: "refuse the change if there have been others since this revision", Number: true, OfChange: true}
-	discardField  = Field{Name: "discard", Help: "delete the backlog of a split, push or proxy; with =N, only if it has at most N messages", Flag: true, Number: true, OfChange: true}
+	discardField  = Field{Name: "discard", Help: "delete the rule's backlog, and what it has set aside; with =N, only if it has at most N messages", Flag: true, Number: true, OfChange: true}
 
 	settingFields = []Field{
 		whenField,
@@ -38,26 +40,30 @@ var ruleCommands = asChanges([]*Command{
 		Help: "Publishing on either name reaches the subscribers of both, and retained values move.\n" +
 			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.\n" +
 			"A client whose filter matches both names keeps the old one if it holds that filter now.\n" +
-			"Making the forward again with other --keep and --moved changes only those.",
+			"Making the forward again with other --keep, --moved, --map and --unmap changes only those.",
 		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
 			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'\n" +
+			"vtmq forward 'old/{id}/temp' 'plant/{id}/climate' --map '{celsius: (.t / 10)}' --unmap '{t: (.celsius * 10 | round)}'\n" +
 			"vtmq forward 'zb/0x02/#' 'zb/hall/#' --keep gateway --moved 'app-*' --moved user:grafana",
 		Fields: []Field{
 			{Name: "from", Help: "filter for the old names", Required: true, Positional: true},
 			{Name: "to", Help: "pattern for the new names", Required: true, Positional: true},
 			{Name: "keep", Help: "client IDs, or user:NAME, that get the old name where a filter matches both; * matches any text", List: true},
 			{Name: "moved", Help: "likewise, those that get the new name", List: true},
+			{Name: "map", Help: "a jq program that turns the old name's payload into the new name's"},
+			{Name: "unmap", Help: "the way back; with map alone, nothing on the new name reaches the old one"},
 		},
 	},
 	{
 		Name: "copy", Makes: virtualtopic.Copy, run: (*Service).makeRule,
 		Summary: "Send a topic's messages to other topics too",
-		Help:    "The copies keep the QoS, the retain flag and the properties.",
-		Example: "vtmq copy '#' 'archive/#'",
+		Help: "The copies keep the QoS, the retain flag and the properties.\n" +
+			"In TO, {key} gives each member of the payload its own topic, and {payload.a.b} takes a level from it.",
+		Example: "vtmq copy '#' 'archive/#'\nvtmq copy 'tele/{dev}/SENSOR' 'home/{dev}/{key}' --map '.ENERGY'",
 		Fields: []Field{
 			{Name: "from", Help: "filter for the topics to copy", Required: true, Positional: true},
 			{Name: "to", Help: "pattern for the copies; one or several", Required: true, Positional: true, List: true},
-			whenField,
+			decodeField, whenField, mapField,
 		},
 	},
 	{
@@ -70,7 +76,7 @@ var ruleCommands = asChanges([]*Command{
 			clientField, userField,
 			{Name: "from", Help: "filter for the names that they publish on (default $me/#)", Positional: true},
 			{Name: "to", Help: "pattern for the actual topics; one or several", Required: true, Positional: true, List: true},
-			whenField,
+			whenField, mapField,
 		},
 	},
 	{
@@ -82,6 +88,7 @@ var ruleCommands = asChanges([]*Command{
 		Fields: append([]Field{
 			clientField, userField, topicField, aboutField,
 			{Name: "as", Help: "pattern for the name that they see (default $me/<actual topic>)", Positional: true},
+			decodeField, mapField,
 		}, settingFields...),
 	},
 	{
@@ -106,6 +113,7 @@ var ruleCommands = asChanges([]*Command{
 			{Name: "url", Help: "where to POST", Required: true, Positional: true},
 			{Name: "secret", Help: "key to sign with, as Standard Webhooks specifies"},
 			{Name: "secret_path", Help: "the URL's path holds a token, so never show it", Flag: true},
+			decodeField, mapField,
 		}, settingFields...),
 	},
 	{
@@ -117,6 +125,7 @@ var ruleCommands = asChanges([]*Command{
 			{Name: "from", Help: "filter for the local names", Required: true, Positional: true},
 			{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true},
 			{Name: "to", Help: "pattern for the names on the remote (default: the same)", Positional: true},
+			mapField,
 		},
 	},
 })
@@ -154,7 +163,7 @@ var changeCommands = asChanges([]*Command{
 	},
 	{
 		Name: "resend", run: (*Service).resend,
-		Summary: "Queue again all that a push or proxy has set aside",
+		Summary: "Try again all that a rule has set aside",
 		Example: "vtmq resend r1",
 		Fields:  []Field{idField},
 	},

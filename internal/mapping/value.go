@@ -118,7 +118,14 @@ type Input struct {
 
 // Begin turns to a message, which must not change while it is in use.
 func (in *Input) Begin(m *message.Message, client, user string) {
-	in.message, in.client, in.user, in.isParsed, in.Sparkplug = m, client, user, false, Value{}
+	in.message, in.client, in.user, in.isParsed, in.Sparkplug = m, client, message.NamedUser(user), false, Value{}
+}
+
+// SetValue saves parsing a payload that was made from v. A string is still parsed, since it may hold JSON.
+func (in *Input) SetValue(v Value) {
+	if _, isString := v.json.(string); !isString {
+		in.value, in.err, in.isParsed = v, nil, true
+	}
 }
 
 // Value is the payload as JSON, or as a string if it is not JSON. It is parsed only once.

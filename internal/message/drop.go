@@ -26,12 +26,15 @@ const (
 	DropMaxLoad                   // QoS 0, and the subscription is at its max_load
 	DropDiscarded                 // an operator discarded the backlog that it was in
 	DropDamaged                   // it could not be read from the store
+	DropMapFailed                 // a rule's program or decoder failed on it
+	DropNoUnmap                   // it would have to go back through a rule that has no unmap
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
 	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded", "damaged",
+	"map_failed", "no_unmap",
 }
 
 func (d Drop) String() string { return dropNames[d] }
@@ -55,7 +58,9 @@ type Dropped struct {
 	// Actual is the topic that Topic stood for, where that is known and differs.
 	Actual string `json:"actual,omitempty"`
 	Reason string `json:"reason"`
-	Count  int64  `json:"count"`
+	// Cause says more about the latest, where a rule is the reason.
+	Cause string `json:"cause,omitempty"`
+	Count int64  `json:"count"`
 }
 
 // Drops counts dropped messages, and remembers the latest in bounded memory.
@@ -82,6 +87,15 @@ func (d *Drops) Add(reason Drop, client, topic string, count int) {
 
 // AddAs is Add for a topic that the client knows by another name than the actual one.
 func (d *Drops) AddAs(reason Drop, client, topic, actual string, count int) {
+	d.add(reason, client, topic, actual, "", count)
+}
+
+// AddBecause is AddAs for one message, with its cause in words.
+func (d *Drops) AddBecause(reason Drop, client, topic, actual, cause string) {
+	d.add(reason, client, topic, actual, strings.Clone(ClipDropText(cause)), 1)
+}
+
+func (d *Drops) add(reason Drop, client, topic, actual, cause string, count int) {
 	if count <= 0 {
 		return
 	} else if actual == topic {
@@ -96,7 +110,7 @@ func (d *Drops) AddAs(reason Drop, client, topic, actual string, count int) {
 	}
 	l.oldest.MoveToBack(element)
 	dropped := element.Value.(*Dropped)
-	dropped.Time, dropped.Count, l.total = now, dropped.Count+int64(count), l.total+int64(count)
+	dropped.Time, dropped.Cause, dropped.Count, l.total = now, cause, dropped.Count+int64(count), l.total+int64(count)
 }
 
 // start makes an entry for key, out of the oldest if there is no room.

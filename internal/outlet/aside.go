@@ -1,6 +1,8 @@
 package outlet
 
 import (
+	"cmp"
+
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -37,7 +39,8 @@ func (o *Outlet) ListAside(seq uint64, limit int) (refused []Refused, next uint6
 }
 
 // Resend puts all that is set aside at the end of the queue, and returns once that is stored.
-func (o *Outlet) Resend() (count int, err error) {
+// It gives retry the messages on which a program has failed.
+func (o *Outlet) Resend(retry Retry) (count int, err error) {
 	o.movingMu.Lock()
 	defer o.movingMu.Unlock()
 	// What is refused again meanwhile stays where it is.
@@ -47,23 +50,29 @@ func (o *Outlet) Resend() (count int, err error) {
 			return count, readErr
 		}
 		entries = entries[:min(uint64(len(entries)), end-seq)]
-		err = o.store.Wait(o.moveBack(entries))
-		seq, count = seq+uint64(len(entries)), count+len(entries)
+		for i := 0; i < len(entries) && err == nil; i++ {
+			if entry := &entries[i]; entry.Origin == nil {
+				o.moveBack(*entry)
+			} else {
+				err = o.retryFailed(entry, retry)
+			}
+			if err == nil {
+				seq, count = seq+1, count+1
+			}
+		}
+		err = cmp.Or(err, o.store.Wait(o.store.Latest()))
 	}
 	return count, err
 }
 
-func (o *Outlet) moveBack(entries []storage.Entry) (ticket storage.Ticket) {
+func (o *Outlet) moveBack(entry storage.Entry) {
 	o.store.BeginAtomic()
 	defer o.store.EndAtomic()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, entry := range entries {
-		entry.Aside = nil
-		ticket = o.append(entry)
-	}
-	o.aside.advance(len(entries))
-	return ticket
+	entry.Aside = nil
+	o.append(entry)
+	o.aside.advance(1)
 }
 
 // DiscardAside deletes up to most of the items that are set aside, oldest first, and returns once that is stored.

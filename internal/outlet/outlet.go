@@ -237,11 +237,7 @@ func (o *Outlet) SetAside(item Item, cause string) {
 	o.store.BeginAtomic()
 	defer o.store.EndAtomic()
 	o.finish(item, func() {
-		aside := &storage.Aside{At: time.Now().UnixMilli(), Cause: cause[:min(len(cause), maxCause)]}
-		if o.aside.len() == 0 {
-			o.log.Warn("setting messages aside; 'vtmq aside' lists them", "id", o.id, "cause", aside.Cause)
-		}
-		o.aside.append(storage.Entry{Envelope: message.Envelope{Name: item.Name}, Body: item.body, Stamp: item.Stamp, Aside: aside})
+		o.setAside(storage.Entry{Envelope: message.Envelope{Name: item.Name}, Body: item.body, Stamp: item.Stamp}, cause)
 	})
 }
 

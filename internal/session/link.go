@@ -109,6 +109,19 @@ func (p *Publication) BeginQueued(names []string, entry *storage.Entry) {
 	p.body, p.wasQueued, p.stamp = entry.Body, true, entry.Stamp
 }
 
+// With has the publication be of another message while do runs, and returns that one's body if it has one by then.
+// body and names may be nil. The acknowledgement waits for both messages.
+func (p *Publication) With(m *message.Message, body *storage.Body, names []string, do func()) *storage.Body {
+	ownMessage, ownBody, ownNames, ownStamp := p.message, p.body, p.names, p.offlineStamp
+	if p.message, p.body, p.offlineStamp = m, body, 0; names != nil {
+		p.names = names
+	}
+	do()
+	body = p.body
+	p.message, p.body, p.names, p.offlineStamp = ownMessage, ownBody, ownNames, ownStamp
+	return body
+}
+
 // Message is the current message.
 func (p *Publication) Message() *message.Message { return p.message }
 

@@ -41,6 +41,8 @@ type Broker interface {
 	InOrder(step func())
 	// Apply puts a stored change in force.
 	Apply(change virtualtopic.Change, wide *routing.WideFilters) routing.Applied
+	// Retry is an outlet.Retry for a rule.
+	Retry(rule *virtualtopic.Rule, entry *storage.Entry, done func() storage.Ticket) error
 	// Announce tells other brokers if this one's proxies now lead elsewhere.
 	Announce()
 }

@@ -29,12 +29,12 @@ func isOutbound(kind virtualtopic.Kind) bool {
 	return kind == virtualtopic.Push || kind == virtualtopic.Proxy
 }
 
-// openOutlet gives a push or proxy its outlet, unless it takes over that of the rule which it replaces.
+// openOutlet gives a push, a proxy or a rule that maps its outlet, unless it takes over that of the rule which it replaces.
 func (a *Admin) openOutlet(rule *virtualtopic.Rule, saved storage.RuleCounts, subqueues []storage.StoredSubqueue) {
-	if !isOutbound(rule.Kind) {
+	o := a.o.Router.Backlog(rule).Outlet
+	if o == nil && !isOutbound(rule.Kind) && !rule.Maps() && (rule.Kind == virtualtopic.Split || len(subqueues) == 0) {
 		return
 	}
-	o := a.o.Router.Backlog(rule).Outlet
 	if o == nil {
 		saved.Lineage = rule.Lineage
 		options := outlet.Options{Store: a.o.Store, Drops: &a.o.Shared.Drops, Log: a.o.Shared.Log, Counts: saved, Subqueues: subqueues}
@@ -74,6 +74,8 @@ func (a *Admin) deleteBacklog(rule *virtualtopic.Rule) {
 		b.Split.Delete(message.DropDiscarded)
 	} else if b.Outlet != nil {
 		b.Outlet.Delete()
+	} else {
+		return
 	}
 	a.o.Router.RemoveBacklog(rule)
 }
@@ -106,7 +108,9 @@ func (a *Admin) checkNoBacklog(rule *virtualtopic.Rule) error {
 		}
 		time.Sleep(drainTimeout / polls)
 		now := a.o.Router.Backlog(rule).State()
-		if poll == polls || now == nil || now.Delivered == last.Delivered {
+		if !rule.Kind.HasBacklog() {
+			return fmt.Errorf("%s has set aside %d messages on which it failed; mend it and resend them, or give discard (--discard=%[2]d) to delete them", rule, count)
+		} else if poll == polls || now == nil || now.Delivered == last.Delivered {
 			return fmt.Errorf("%s still has a backlog of %d; let it drain, or give discard (--discard=%[2]d) to delete those messages", rule, count)
 		}
 		last = now
@@ -186,7 +190,7 @@ func (a *Admin) discardDraining(change virtualtopic.Change, most int64) (note st
 	return note, err
 }
 
-// Outlet returns the queue of a push or proxy.
+// Outlet returns the queue of a push or proxy, or of what another rule has set aside.
 func (a *Admin) Outlet(id string) (*outlet.Outlet, error) {
 	rule := a.o.Router.Rule(id)
 	if rule == nil {
@@ -195,13 +199,22 @@ func (a *Admin) Outlet(id string) (*outlet.Outlet, error) {
 	if o := a.o.Router.Backlog(rule).Outlet; o != nil {
 		return o, nil
 	}
-	return nil, fmt.Errorf("%s sets nothing aside; only a push or proxy does", rule)
+	return nil, fmt.Errorf("%s sets nothing aside; only a push, a proxy or a rule that maps does", rule)
 }
 
-// Resend queues again all that a push or proxy has set aside. With Discard, the request deletes up to so many instead.
+// Resend tries again all that a rule has set aside. With Discard, the request deletes up to so many instead.
 func (a *Admin) Resend(r Request, id string) (Result, error) {
 	var from *outlet.Outlet
-	verb, effect, irreversible, act := "queue again", "goes to the end of the queue", "the messages may have gone out", (*outlet.Outlet).Resend
+	verb, effect, irreversible := "queue again", "goes to the end of the queue", "the messages may have gone out"
+	rule := a.o.Router.Rule(id)
+	act := func(from *outlet.Outlet) (int, error) {
+		return from.Resend(func(entry *storage.Entry, done func() storage.Ticket) error {
+			return a.o.Broker.Retry(rule, entry, done)
+		})
+	}
+	if rule != nil && !isOutbound(rule.Kind) {
+		verb, effect = "try again", "is tried again"
+	}
 	if r.Discard > 0 {
 		verb, effect, irreversible = "discard", "is deleted", messagesAreGone
 		act = func(from *outlet.Outlet) (int, error) { return from.DiscardAside(r.Discard) }

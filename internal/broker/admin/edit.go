@@ -186,9 +186,8 @@ func (a *Admin) followUp(change virtualtopic.Change) (ready func(), err error) {
 	}
 	for _, rule := range ended(change) {
 		a.o.OldNames.EndForward(rule.Lineage)
-		if a.deleteCounts(rule.Lineage); rule.Kind.HasBacklog() {
-			a.deleteBacklog(rule)
-		}
+		a.deleteCounts(rule.Lineage)
+		a.deleteBacklog(rule)
 	}
 	return ready, err
 }

@@ -91,7 +91,7 @@ func (r *Router) Send(p *routing.Planner, name, payload string, qos message.QoS)
 	p.Message.Begin(pl.Names, m)
 	p.Count(pl, 1)
 	p.NoteOldNames(pl)
-	for _, a := range pl.Audiences() {
+	for a := range pl.Audiences() {
 		a.Deliver(&p.Message)
 	}
 	p.Flush()

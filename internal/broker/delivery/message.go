@@ -1,11 +1,13 @@
-// Package delivery holds one message while it is given to its receivers, and tests the conditions
-// that decide who gets it. It takes no lock, and allocates nothing for a result that it has seen before.
+// Package delivery holds one message while it is given to its receivers. It tests the conditions that decide who
+// gets it, and runs the programs that reshape it. It takes no lock, and allocates nothing for a condition's result that it has seen before.
 package delivery
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/vtmq/vtmq/internal/condition"
+	"github.com/vtmq/vtmq/internal/mapping"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/storage"
@@ -19,6 +21,10 @@ type Shared struct {
 	ConditionFailures atomic.Int64
 	// MeterWindow is the number of the traffic measurement under way, or 0 if there is none.
 	MeterWindow atomic.Int64
+	// Decode reads a Sparkplug B payload on the topic that has these names. details is the value of $sparkplug.
+	Decode func(names []string, payload []byte) (value, details mapping.Value, err error)
+	// SetAside keeps a message on which a rule has failed.
+	SetAside func(*Message, *Miss, storage.Entry)
 }
 
 // CountFailures records that a test could not be evaluated for some messages.
@@ -38,14 +44,25 @@ type Message struct {
 	Group session.GroupDelivery
 	// Trace is set if the message is only being explained. It is told the result of each condition.
 	Trace func(test *virtualtopic.Test, holds bool, err error)
+	// IsResent is set if the message had been set aside.
+	IsResent bool
 
-	results []byte
+	subject   *message.Message
+	publisher virtualtopic.Client
+	shapes    *shapes // nil until some program is run
+	results   []byte
+}
+
+// SetSubject makes a message the one that conditions are tested on, and programs are run on.
+func (m *Message) SetSubject(subject *message.Message, publisher virtualtopic.Client) {
+	m.subject, m.publisher, m.shapes = subject, publisher, nil
+	m.Subject.Begin(subject, publisher.ID, publisher.User)
 }
 
 // BeginStored starts on a message that has waited in a queue. names are as for Publication.Begin.
 func (m *Message) BeginStored(names []string, entry *storage.Entry, publisher virtualtopic.Client) {
 	m.BeginQueued(names, entry)
-	m.Subject.Begin(&entry.Body.Message, publisher.ID, publisher.User)
+	m.SetSubject(&entry.Body.Message, publisher)
 }
 
 // IsDroppable reports whether the message may be dropped under load: it has QoS 0, and has not been stored yet.
@@ -73,6 +90,14 @@ const (
 
 // Test evaluates a condition, and counts nothing.
 func (m *Message) Test(test *virtualtopic.Test) Answer {
+	if test.Mapping != nil {
+		// A message on which the mapping fails takes the bind too, and is set aside there.
+		got := m.Mapped(test.Mapping)
+		if len(got.Shapes) > 0 || slices.ContainsFunc(got.Misses, func(miss *Miss) bool { return miss.Reason == message.DropMapFailed }) {
+			return Yes
+		}
+		return No
+	}
 	holds, err := m.Subject.Test(test.Condition, test.Topic)
 	if m.Trace != nil {
 		m.Trace(test, holds, err)

@@ -15,6 +15,8 @@ type Receiver struct {
 	Name  string
 	Rules []*virtualtopic.Rule
 	Meter *Meter
+	// Mapping is for a member of a group. Other receivers are given each result in turn.
+	Mapping *virtualtopic.Mapping
 
 	conditional *virtualtopic.Conditional
 	// deliveries are those for results, which the last message gave. With no condition they never change.
@@ -25,7 +27,7 @@ type Receiver struct {
 // NewReceiver makes the receiver of a delivery on an actual topic.
 func NewReceiver(to *session.Session, actual string, d virtualtopic.Delivery) Receiver {
 	return Receiver{
-		Session: to, Topic: actual, Name: d.Name, Rules: d.Rules, Meter: new(Meter),
+		Session: to, Topic: actual, Name: d.Name, Rules: d.Rules, Meter: new(Meter), Mapping: d.Mapping,
 		conditional: d.Conditional, deliveries: []virtualtopic.Delivery{d},
 	}
 }

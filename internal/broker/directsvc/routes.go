@@ -202,7 +202,7 @@ func (d *Directory) countReport(s *service, report route.Report) (unrelayed repo
 		}
 		count := max(sent.Count, -before)
 		s.groups[sent.Group] += count
-		for _, a := range r.plan.Audiences() {
+		for a := range r.plan.Audiences() {
 			for _, g := range a.Dynamic().Groups {
 				if g.ID() == sent.Group {
 					g.Queues[0].Counters.Accepted.Add(count)

@@ -46,7 +46,10 @@ func (f *flow) hops() traffic.Flow {
 		old := traffic.Place{Kind: traffic.Name, Label: to.Used}
 		hops = append(hops, ruleHop(from, old, rule, "publish", rate), ruleHop(old, arrival, to.Forwards[0], "", rate))
 	}
-	return appendDeliveries(appendDeliveries(hops, &pl.Own, rate), &pl.Others, rate)
+	for a := range pl.Audiences() {
+		hops = appendDeliveries(hops, a, rate)
+	}
+	return hops
 }
 
 func appendDeliveries(hops traffic.Flow, a *routing.Audience, rate float64) traffic.Flow {

@@ -115,10 +115,12 @@ func (h *Queues) deliver(q *queue, entry storage.Entry, holdsUpOthers bool) bool
 	}
 	origin := storage.Origin{Topic: q.planned}
 	if origin.ID = entry.Name; entry.Origin != nil {
-		origin.User = entry.Origin.User
+		if origin.User = entry.Origin.User; slices.Contains(pl.Names, entry.Origin.Topic) {
+			origin.Topic = entry.Origin.Topic
+		}
 	}
-	// The publisher may have subscribed with No Local, and a group notes who published.
-	if !pl.Own.IsStatic() || slices.ContainsFunc(pl.Own.Targets, func(t routing.Target) bool { return t.Session.ClientID() == entry.Name }) {
+	// The publisher may have subscribed with No Local, and a group notes who published. Shapes depend on the name.
+	if !pl.Own.IsStatic() || pl.IsMapped() || pl.Topics[0].HasShapes() || slices.ContainsFunc(pl.Own.Targets, func(t routing.Target) bool { return t.Session.ClientID() == entry.Name }) {
 		pl = h.options.Router.PlanTopic(origin)
 	}
 	if !pl.HasSubscriber() {
@@ -128,6 +130,6 @@ func (h *Queues) deliver(q *queue, entry storage.Entry, holdsUpOthers bool) bool
 		drops.Add(message.DropNoSubscriber, entry.Name, q.planned, 1)
 	}
 	h.message.BeginStored(pl.Names, &entry, origin.Client)
-	pl.Own.Deliver(&h.message)
+	pl.DeliverOwn(&h.message)
 	return true
 }

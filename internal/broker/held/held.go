@@ -191,8 +191,8 @@ func (h *Queues) Add(pl *routing.Plan, publisher virtualtopic.Client, pub *sessi
 	until := time.Now().Add(settings.Hold).UnixMilli()
 	c.Until = max(c.Until, until)
 	entry := storage.Entry{Envelope: message.Envelope{Name: publisher.ID}, Body: pub.Body(), HeldUntil: until}
-	if publisher.User != "" {
-		entry.Origin = &storage.Origin{Client: publisher}
+	if t := pl.Topics[0]; publisher.User != "" || t.HasShapes() {
+		entry.Origin = &storage.Origin{Topic: t.Used, Client: publisher}
 	}
 	q.entries.Append(entry)
 	if excess := c.len() - settings.MaxHeld; excess > 0 && c.joined <= c.Next && !c.handing {

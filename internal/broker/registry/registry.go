@@ -85,7 +85,7 @@ func New(o Options) *Registry {
 }
 
 // Load takes over the stored sessions. Each subqueue goes to its session, or failing that to its
-// split or $share group. Those of pushes and proxies have their outlets already, and the rest are deleted.
+// split or $share group. Those of outlets are open already, and the rest are deleted.
 func (r *Registry) Load(snapshot storage.Snapshot) {
 	o := r.options
 	for _, seen := range snapshot.LastSeen {
@@ -95,10 +95,6 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 	for _, stored := range snapshot.Sessions {
 		bySession[stored.ID] = nil
 	}
-	isOutbound := map[uint64]bool{}
-	for _, rule := range o.Router.OutboundRules() {
-		isOutbound[rule.Lineage] = true
-	}
 	groupOf := o.Router.StoredGroups(snapshot.Sessions)
 	for _, q := range snapshot.Subqueues {
 		group := groupOf(q.Owner)
@@ -107,7 +103,7 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 			bySession[q.Session] = append(bySession[q.Session], session.StoredSubqueue{StoredSubqueue: q, GroupQueue: group})
 		case group != nil:
 			group.Restore(q)
-		case !isOutbound[q.Lineage]:
+		case !o.Router.HasOutlet(q.Lineage):
 			o.Store.DeleteSubqueue(q.ID)
 			o.Store.OpenQueue(q.ID, nil).Drop()
 		}

@@ -190,8 +190,8 @@ func (v *Values) EndMove() {
 func (m *Move) store(r *reader, placements []placement) (moved bool) {
 	placements = slices.DeleteFunc(placements, placement.stays)
 	for _, p := range placements {
-		if p.to != nil {
-			r.readBody(p.to)
+		if p.to != nil && r.readBody(p.to) {
+			m.values.reshape(p.to, p.from)
 		}
 	}
 	if r.err != nil {
@@ -225,6 +225,7 @@ func (m *Move) save(value *Value, names []string) storage.Ticket {
 	}
 	placements := m.place(r, names, slices.Insert(values, 0, value))
 	m.store(r, placements[1:])
+	m.values.reshape(placements[0].to, value)
 	return store.SaveRetained(placements[0].to)
 }
 

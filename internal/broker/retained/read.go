@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
@@ -12,9 +13,10 @@ import (
 
 const (
 	// A page is as much as is read in one go, while the rules stand still. It ends after pageSteps keys,
-	// and each stepBytes of the bodies that it holds count as one more.
+	// and each stepBytes of the bodies that it holds count as one more. So does each stepTime that programs take on them.
 	pageSteps = 512
 	stepBytes = 256
+	stepTime  = 100 * time.Microsecond
 )
 
 // A reader has the stored values as they were at one moment. After its first error it finds nothing.

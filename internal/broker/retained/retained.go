@@ -68,10 +68,21 @@ func New(o Options) *Values {
 // Set makes the publication's message the retained value of each topic, or clears them if it has no payload.
 // It reads nothing from the disk, except during a Move. The caller is InOrder.
 func (v *Values) Set(topics []virtualtopic.Topic, publisher virtualtopic.Client, pub *session.Publication) {
+	var madeFrom uint64
+	if publisher.ID == "" && len(topics) > 0 {
+		if proxy, _ := v.o.Rules.ProxyOf(topics[0].Names); proxy != nil && proxy.Maps() {
+			madeFrom = proxy.FromRemote()
+		}
+	}
+	v.SetMade(topics, publisher, pub, madeFrom)
+}
+
+// SetMade is Set, and marks the value of the first topic with what it was made from.
+func (v *Values) SetMade(topics []virtualtopic.Topic, publisher virtualtopic.Client, pub *session.Publication, madeFrom uint64) {
 	store, m := v.o.Store, pub.Message()
 	full := m.QoS == message.AtMostOnce && store.Full() != nil
 	hasDisplaced := v.move != nil || store.RetainedTotals().Displaced > 0
-	for _, t := range topics {
+	for i, t := range topics {
 		name := t.Actual()
 		if slices.Contains(t.Names, t.Used) {
 			name = t.Used
@@ -94,7 +105,11 @@ func (v *Values) Set(topics []virtualtopic.Topic, publisher virtualtopic.Client,
 			if hasDisplaced {
 				store.DeleteDisplaced(name) // it is out of date, so no undo may bring it back
 			}
-			pub.AckAfter(v.save(v.newValue(name, publisher, pub), t.Names))
+			value := v.newValue(name, publisher, pub)
+			if i == 0 {
+				value.MadeFrom = madeFrom
+			}
+			pub.AckAfter(v.save(value, t.Names))
 		}
 	}
 }
@@ -162,10 +177,15 @@ func (v *Values) QueueForProxies(values []*Value) {
 		now := r.newest(v.o.Rules.Names(value.Name))
 		return now == nil || now.Stamp != value.Stamp
 	})
+	for i, value := range values {
+		values[i] = v.forProxy(value)
+	}
 	v.o.Store.BeginAtomic()
 	defer v.o.Store.EndAtomic()
 	for _, value := range values {
-		v.o.Router.QueueRetained(value)
+		if value != nil {
+			v.o.Router.QueueRetained(value)
+		}
 	}
 }
 

@@ -208,16 +208,38 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 		s.cursor = newCursor(nil)
 		return nil
 	}
-	type owedValue struct {
-		*Value
-		topic virtualtopic.Topic
+	type span struct {
+		stamp      int64
+		start, end int
 	}
-	var values []owedValue
+	var spans []span
+	var unsorted []storage.Entry
+	m := &delivery.Message{Shared: v.o.Shared}
+	add := func(value *Value, t virtualtopic.Topic) {
+		through, start := subscriber, len(unsorted)
+		if rule != nil {
+			before := t.Without(rule)
+			through = subscriber.Only(func(sub message.Subscription) bool {
+				return !before.ReceivedBy(who, sub.Filter) && (s.replaced == nil || !t.GivenBy(s.replaced, who, sub.Filter))
+			})
+		}
+		begin(m, value, t)
+		for _, d := range t.Deliveries(through) {
+			if d.Mapping == nil {
+				unsorted = appendPassing(unsorted, m, d)
+				continue
+			}
+			began := time.Now()
+			unsorted = appendEntries(unsorted, m, d, t.Actual())
+			s.cursor.steps -= int(time.Since(began) / stepTime)
+		}
+		spans = append(spans, span{value.Stamp, start, len(unsorted)})
+	}
 	if s.cursor == nil {
 		s.cursor = newCursor(v.allNames(s.sources(who, rule)))
 		for _, value := range v.systemValues(s.cursor.Sources...) {
 			if s.owes(value) {
-				values = append(values, owedValue{value, topicOf(rules, value)})
+				add(value, topicOf(rules, value))
 			}
 		}
 	}
@@ -230,29 +252,15 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 		if !r.isNewest(value, t.Names, s.cursor.overlaps) || !r.readBody(value) {
 			return false
 		}
-		values = append(values, owedValue{value, t})
+		add(value, t)
 		return true
 	})
-	slices.SortFunc(values, func(a, b owedValue) int { return cmp.Compare(a.Stamp, b.Stamp) })
-
-	m := &delivery.Message{Shared: v.o.Shared}
-	entries = make([]storage.Entry, 0, len(values))
-	for _, value := range values {
-		t, through := value.topic, subscriber
-		if rule != nil {
-			before := t.Without(rule)
-			through = subscriber.Only(func(sub message.Subscription) bool {
-				return !before.ReceivedBy(who, sub.Filter) && (s.replaced == nil || !t.GivenBy(s.replaced, who, sub.Filter))
-			})
-		}
-		m.Subject.Begin(&value.Body.Message, value.Publisher.ID, value.Publisher.User)
-		for _, d := range virtualtopic.ApplyConditions(t.Deliveries(through), m) {
-			if d.QoS, d.Retain = min(d.QoS, value.Body.QoS), true; s.record.After == 0 || d.QoS == message.AtMostOnce {
-				entries = append(entries, storage.Entry{Envelope: d.Envelope, Body: value.Body})
-			}
-		}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.stamp, b.stamp) })
+	entries = make([]storage.Entry, 0, len(unsorted))
+	for _, span := range spans {
+		entries = append(entries, unsorted[span.start:span.end]...)
 	}
-	return entries
+	return slices.DeleteFunc(entries, func(e storage.Entry) bool { return s.record.After != 0 && e.QoS != message.AtMostOnce })
 }
 
 // sources returns filters for the actual topics that are owed.

@@ -104,7 +104,7 @@ func (o *Outbound) deliver(m *delivery.Message) delivery.Outcome {
 		ticket, ok := o.outlet.Append(storage.Entry{Envelope: message.Envelope{Name: o.Name}, Body: m.Body(), Stamp: m.Shared.Stamp()})
 		if !ok && o.Rule.Kind == virtualtopic.Proxy {
 			// The proxy has gone since the plan was checked, so the topic is local again.
-			return o.router.PlanTopic(storage.Origin{Topic: o.Name, Client: o.publisher}).Own.Deliver(m)
+			return o.router.PlanTopic(storage.Origin{Topic: o.Name, Client: o.publisher}).DeliverOwn(m)
 		}
 		if m.Wrote = true; !droppable {
 			m.AckAfter(ticket)

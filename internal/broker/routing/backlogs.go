@@ -12,7 +12,8 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A Backlog is the queue of a split, or the outlet of a push or proxy. It has neither for any other rule.
+// A Backlog is the queue of a split, or the outlet of a push or proxy. A rule that maps, or once did, has an
+// outlet too, for what it sets aside. Other rules have neither.
 type Backlog struct {
 	Split  *sharegroup.Queue
 	Outlet *outlet.Outlet
@@ -50,15 +51,19 @@ func (b Backlog) Len() int64 {
 
 // Backlog returns that of a rule, and of all that have replaced it or will.
 func (r *Router) Backlog(rule *virtualtopic.Rule) Backlog {
-	if !rule.Kind.HasBacklog() {
-		return Backlog{}
-	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if s := r.splits[rule.Lineage]; s != nil {
 		return Backlog{Split: s.queue}
 	}
 	return Backlog{Outlet: r.outlets[rule.Lineage]}
+}
+
+// HasOutlet reports whether the rules of a lineage have one.
+func (r *Router) HasOutlet(lineage uint64) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.outlets[lineage] != nil
 }
 
 // BacklogRules lists the splits, pushes and proxies.
@@ -72,14 +77,14 @@ func (r *Router) BacklogRules() []*virtualtopic.Rule {
 	return rules
 }
 
-// HasBacklogs reports whether there is any split, push or proxy.
+// HasBacklogs reports whether any rule has one.
 func (r *Router) HasBacklogs() bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return len(r.splits)+len(r.outlets) > 0
 }
 
-// AddOutlet gives a push or proxy its outlet, before the rule is in force.
+// AddOutlet gives a rule its outlet, before the rule is in force.
 func (r *Router) AddOutlet(rule *virtualtopic.Rule, o *outlet.Outlet) {
 	r.mu.Lock()
 	defer r.unlock()

@@ -35,7 +35,7 @@ func (b *budget) put(c *cache, pl *Plan) {
 		c.plans.Store(set)
 	}
 	if set.byName == nil && set.last != nil {
-		set.byName = map[string]*Plan{set.last.Name: set.last}
+		set.byName = map[string]*Plan{set.last.key: set.last}
 	}
 	if len(set.byName) >= maxPlans {
 		b.evictPlan(set)
@@ -47,7 +47,7 @@ func (b *budget) put(c *cache, pl *Plan) {
 	}
 	b.charge(set, pl.cost)
 	if set.last = pl; set.byName != nil {
-		set.byName[pl.Name] = pl
+		set.byName[pl.key] = pl
 	}
 }
 
@@ -96,7 +96,7 @@ func (b *budget) remove(c *cache, pl *Plan) {
 
 func (b *budget) removeFrom(set *planSet, pl *Plan) {
 	b.charge(set, -pl.cost)
-	if delete(set.byName, pl.Name); set.last == pl {
+	if delete(set.byName, pl.key); set.last == pl {
 		set.last = nil
 	}
 }

@@ -27,7 +27,7 @@ func (c *cache) get(name []byte) *Plan {
 	if set == nil {
 		return nil
 	}
-	if set.last != nil && set.last.Name == string(name) {
+	if set.last != nil && set.last.key == string(name) {
 		return set.last
 	}
 	pl := set.byName[string(name)]
@@ -53,7 +53,7 @@ func (p *Planner) cached(c *cache, name []byte) *Plan {
 
 // keep puts a new plan in a cache, and returns it.
 func (p *Planner) keep(c *cache, pl *Plan) *Plan {
-	budget, entry := &p.router.budget, c.get([]byte(pl.Name))
+	budget, entry := &p.router.budget, c.get([]byte(pl.key))
 	pl.cost = pl.Bytes()
 	if entry != nil {
 		budget.remove(c, entry)
@@ -64,7 +64,7 @@ func (p *Planner) keep(c *cache, pl *Plan) *Plan {
 	case entry != nil && entry.branchCount < maxBranches && addBranch(&entry.branches, pl):
 		entry.branchCount, entry.cost = entry.branchCount+1, entry.cost+pl.cost
 	default:
-		entry = &Plan{Name: pl.Name, cost: pl.cost}
+		entry = &Plan{key: pl.key, cost: pl.cost}
 		addBranch(&entry.branches, pl)
 	}
 	budget.put(c, entry)

@@ -195,6 +195,7 @@ func (r *Router) onlineMembers() map[string][]*session.Session {
 
 // GroupFor implements sharegroup.Router.
 func (p *GroupPlanner) GroupFor(q *sharegroup.Queue, origin storage.Origin) (_ *sharegroup.Group, names []string) {
+	origin.Unmapped = nil
 	key := backlogKey{q, origin}
 	pl := p.plans[key]
 	if pl == nil || !p.router.IsValid(pl, virtualtopic.Client{}) {

@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"slices"
+
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
 	"github.com/vtmq/vtmq/internal/message"
@@ -12,9 +14,11 @@ import (
 type Plan struct {
 	// Name is the one that is published to.
 	Name     string
+	key      string // under which it is cached; Name, but for a republished message
 	revision uint64 // of the change log, when the plan was last found valid
 	// Own is the audience of the first topic, and Others that of the rest.
 	Own, Others Audience
+	mapped      *mappedPlan // nil if all receivers get the payload as it is
 	// Topics are the actual ones that the messages reach, through binds, forwards and copies.
 	Topics []virtualtopic.Topic
 	// Names has Name, and then every name of Topics.
@@ -85,18 +89,23 @@ func (pl *Plan) Actual() string {
 	return pl.refusedAt
 }
 
-// Audiences are Own and Others.
-func (pl *Plan) Audiences() [2]*Audience { return [2]*Audience{&pl.Own, &pl.Others} }
-
 // HasSubscriber reports whether the first topic has a receiver.
-func (pl *Plan) HasSubscriber() bool { return pl.Own.size() > 0 }
+func (pl *Plan) HasSubscriber() bool {
+	return pl.Own.size() > 0 || slices.ContainsFunc(pl.MappedAudiences(), func(a *MappedAudience) bool { return a.IsOwn })
+}
 
 // Receivers is about how many there are, with those that cost more counted several times.
-func (pl *Plan) Receivers() int { return pl.Own.size() + pl.Others.size() }
+func (pl *Plan) Receivers() int {
+	count := 4 * (len(pl.MappedAudiences()) + len(pl.Republishes()))
+	for a := range pl.Audiences() {
+		count += a.size()
+	}
+	return count
+}
 
 // Bytes is about how much memory the plan takes.
 func (pl *Plan) Bytes() int64 {
-	size := 400 + len(pl.Name) + 128*pl.Receivers() + 128*len(pl.answers)
+	size := 400 + len(pl.key) + 128*pl.Receivers() + 128*len(pl.answers)
 	for _, t := range pl.Topics {
 		size += (64 + len(t.Actual())) * len(t.Names)
 	}
@@ -105,7 +114,7 @@ func (pl *Plan) Bytes() int64 {
 
 // WithAudiences returns a Partial plan for the same topics. Its messages count for no rule.
 func (pl *Plan) WithAudiences(own, others Audience) *Plan {
-	return &Plan{Name: pl.Name, Names: pl.Names, Topics: pl.Topics, Own: own, Others: others, Partial: true, NeverRetains: pl.NeverRetains}
+	return &Plan{Name: pl.Name, Names: pl.Names, Topics: pl.Topics, Own: own, Others: others, mapped: pl.mapped, Partial: true, NeverRetains: pl.NeverRetains}
 }
 
 // CountAs has the plan's messages count for the rules and old names of another.
@@ -121,7 +130,7 @@ func (pl *Plan) Keeps(m *message.Message) bool {
 // EachMeter visits the plan's own, and those of its Dynamic receivers.
 func (pl *Plan) EachMeter(visit func(*delivery.Meter)) {
 	visit(&pl.Meter)
-	for _, a := range pl.Audiences() {
+	for a := range pl.Audiences() {
 		d := a.Dynamic()
 		for i := range d.Receivers {
 			visit(d.Receivers[i].Meter)

@@ -34,13 +34,15 @@ type Planner struct {
 	// Message must have its Subject begun before a plan is asked for, since conditions shape plans.
 	Message delivery.Message
 
-	router             *Router
-	plans, chosenPlans cache
-	used               []*Plan // those with messages to count
-	switches           int     // how often it has switched between the names of a forward
-	switchRate         *rate.Limiter
-	outline            []byte
-	choices            *catalogue.Choices // nil until it is routed by meaning
+	router                               *Router
+	plans, chosenPlans, republishedPlans cache
+	prepared                             *Prepared // that of the current message, if it has been republished
+	key                                  []byte
+	used                                 []*Plan // those with messages to count
+	switches                             int     // how often it has switched between the names of a forward
+	switchRate                           *rate.Limiter
+	outline                              []byte
+	choices                              *catalogue.Choices // nil until it is routed by meaning
 }
 
 // A Tracer is told of each decision that goes into a plan, while the table stands still.
@@ -62,7 +64,10 @@ func (r *Router) NewPlanner(who virtualtopic.Client) Planner {
 func (p *Planner) IsBroker() bool { return p.Who.ID == "" }
 
 // Begin makes m the message that conditions are tested on.
-func (p *Planner) Begin(m *message.Message) { p.Message.Subject.Begin(m, p.Who.ID, p.Who.User) }
+func (p *Planner) Begin(m *message.Message) {
+	p.Message.SetSubject(m, p.Who)
+	p.prepared = nil
+}
 
 // Plan returns a plan for the current message that is valid now. It fails if name is not a topic name.
 func (p *Planner) Plan(name []byte) (*Plan, error) {
@@ -126,7 +131,7 @@ func (r *Router) plan(name string, hold sync.Locker, fill func(draft)) (pl *Plan
 		if !again {
 			revision = r.changes.revision.Load()
 		}
-		pl = &Plan{Name: name, revision: revision}
+		pl = &Plan{Name: name, key: name, revision: revision}
 		fill(draft{pl, r.rules.Knowing(in), in, again})
 	})
 	return pl
@@ -192,7 +197,7 @@ func (p *Planner) resolvePublished(pl draft) {
 			pl.Topics, pl.Refusal = nil, errClientBind
 		case name == virtualtopic.Match:
 			pl.Kind = ByMatch
-		case len(pl.Topics) == 0, pl.byMeaning && !pl.facts.isOpen(pl.Topics[0].Names):
+		case len(pl.Topics) == 0 && !pl.IsMapped(), pl.byMeaning && !pl.facts.isOpen(pl.Topics[0].Names):
 			pl.Kind = ByMeaning // also when a learned bind's topic has since been closed
 		}
 	}
@@ -220,6 +225,7 @@ func (p *Planner) resolveChosen(pl draft) {
 func (p *Planner) resolveOptions(pl draft) virtualtopic.ResolveOptions {
 	o := virtualtopic.ResolveOptions{
 		Evaluator: planEvaluator{p, pl},
+		Republish: func(r *virtualtopic.Republish) { pl.setMapped().republishes = append(pl.Republishes(), r) },
 		LoopsBack: func(proxy *virtualtopic.Rule, name string) bool {
 			return p.router.topology.LoopsBack(proxy, name, p.Who.ID)
 		},
@@ -237,10 +243,14 @@ func (p *Planner) addReceivers(pl *Plan) {
 	for _, to := range pl.Topics[1:] {
 		p.router.addTopic(pl, &pl.Others, to, p.Who, p.Remote)
 	}
+	if pl.mapped != nil {
+		pl.mapped.byMapping = nil
+	}
 	// Each rule counts a message once.
 	slices.SortFunc(pl.rules, func(a, b *virtualtopic.Rule) int { return cmp.Compare(a.Number, b.Number) })
 	pl.rules = slices.Clone(slices.Compact(pl.rules))
-	pl.NeverRetains = pl.byMeaning && slices.ContainsFunc(pl.Topics, func(t virtualtopic.Topic) bool { return !catalogue.IsAuto(t.Actual()) })
+	pl.NeverRetains = pl.byMeaning && (len(pl.Republishes()) > 0 ||
+		slices.ContainsFunc(pl.Topics, func(t virtualtopic.Topic) bool { return !catalogue.IsAuto(t.Actual()) }))
 }
 
 // addTopic adds a topic's receivers to a, and the rules that always act for them to pl. mu is held.
@@ -253,11 +263,11 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 		pl.oldNames = append(pl.oldNames, use)
 	}
 	addOutbound := func(target virtualtopic.PushTarget) {
-		d := a.addDynamic()
+		d := pl.audienceFor(a, target.Mapping).addDynamic()
 		d.Outbound = append(d.Outbound, Outbound{target, to.Actual(), new(delivery.Meter), r.outlets[target.Rule.Lineage], r, publisher})
 	}
 	if to.Proxy != nil { // local receivers get the message when the remote sends it back
-		addOutbound(virtualtopic.PushTarget{Rule: to.Proxy, Name: to.ProxiedAs})
+		addOutbound(virtualtopic.PushTarget{Rule: to.Proxy, Name: to.ProxiedAs, Mapping: to.ProxyMapping()})
 		return
 	}
 	for _, b := range r.barriers {
@@ -270,13 +280,15 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 		if remote != "" && r.topology.HasHad(r.rules, remote, pl.Name, d.Client) {
 			continue
 		}
-		if r.addDelivery(a, to.Actual(), d); d.Conditional == nil {
+		if r.addDelivery(pl.audienceFor(a, d.Mapping), to.Actual(), d); d.Conditional == nil {
 			r.addRulesOf(pl, to, d)
 		}
 	}
 	for _, found := range groups {
-		d := a.addDynamic()
-		d.Groups = append(d.Groups, r.group(found, to.Actual(), publisher))
+		d, g := pl.audienceFor(a, found.Mapping).addDynamic(), r.group(found, to.Actual(), publisher)
+		if d.Groups = append(d.Groups, g); g.IsMapped {
+			pl.setMapped()
+		}
 	}
 	for _, push := range to.Pushes() {
 		addOutbound(push)
@@ -294,8 +306,10 @@ func (r *Router) addDelivery(a *Audience, actual string, d virtualtopic.Delivery
 
 // addRulesOf lists the rules that take a plan's messages from a topic to a client, with the forwards that keep its name alive.
 func (r *Router) addRulesOf(pl *Plan, to virtualtopic.Topic, d virtualtopic.Delivery) {
-	pl.rules = append(pl.rules, d.Rules...)
-	if name := cmp.Or(d.Via.Source, d.Name); name != to.Actual() && name != pl.lastFollowed {
+	if d.Mapping == nil || d.Mapping.Rule.Kind != virtualtopic.Subscribe {
+		pl.rules = append(pl.rules, d.Rules...)
+	}
+	if name := d.Source(); name != to.Actual() && name != pl.lastFollowed {
 		pl.lastFollowed = name
 		r.rules.Follow(name, func(rule *virtualtopic.Rule, _, _ string) { pl.rules = append(pl.rules, rule) })
 	}
@@ -313,10 +327,11 @@ func (r *Router) mayHold(pl *Plan) bool {
 }
 
 // PlanTopic plans for a message that has waited: for the receivers of one topic, with no binds or copies.
+// The message has the shape of the origin's name.
 // It may be called inside a commit, and so cannot wait for a follow-up.
 func (r *Router) PlanTopic(origin storage.Origin) *Plan {
 	return r.plan(origin.Topic, r.mu.RLocker(), func(pl draft) {
-		to := pl.table.Topic(r.rules.Actual(origin.Topic), "")
+		to := pl.table.Topic(r.rules.Actual(origin.Topic), "").InShapeOf(origin.Topic)
 		to.Proxy, to.ProxiedAs = r.rules.ProxyOf(to.Names)
 		pl.Topics = []virtualtopic.Topic{to}
 		r.addTopic(pl.Plan, &pl.Own, to, origin.Client, "")
@@ -365,7 +380,8 @@ func (p *Planner) Flush() {
 		}
 		pl.uncounted, p.used[i] = 0, nil
 	}
-	p.used = p.used[:0]
+	p.used, p.prepared = p.used[:0], nil
+	p.Message.ForgetShapes()
 	p.Message.Out.Flush()
 }
 
@@ -382,4 +398,5 @@ func (p *Planner) Close() {
 	p.Flush()
 	p.router.budget.clear(&p.plans)
 	p.router.budget.clear(&p.chosenPlans)
+	p.router.budget.clear(&p.republishedPlans)
 }

@@ -88,12 +88,14 @@ type Router struct {
 
 // New returns a Router with rules and no session.
 func New(o Options) *Router {
-	return &Router{
+	r := &Router{
 		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
 		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: remotes.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
 		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[string]int{},
 	}
+	o.Shared.SetAside = r.setAside
+	return r
 }
 
 // unlock releases mu, which is held for writing, and then announces what has changed under it.

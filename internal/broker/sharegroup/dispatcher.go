@@ -110,13 +110,15 @@ func (d *Dispatcher) place(q *Queue, entry *storage.Entry, g *Group, names []str
 		q.drop(entry.Body.ExpiryReason(), name)
 		return
 	}
+	unmapped(entry)
 	m.BeginStored(names, entry, entry.Origin.Client)
 	_, parked := q.waiting(g.key)
 	switch {
 	case g.isAbandoned():
 		q.drop(message.DropNoSubscriber, name)
 	case !g.evaluate(m):
-		q.drop(message.DropFiltered, name)
+		q.Counters.Dropped.Add(1)
+		g.miss(m, q.Label)
 	case !parked && g.give(q, m):
 	case !parked && g.Conditional && g.AnyOnline():
 		g.giveForGood(q, m) // waiting for the member that wants it would hold up its topic for the others

@@ -26,8 +26,8 @@ type Group struct {
 	Members []Member
 	// Topic is the actual topic.
 	Topic string
-	// Conditional is set if some member has a condition.
-	Conditional bool
+	// Conditional is set if some member has a condition or a mapping, and IsMapped only for the latter.
+	Conditional, IsMapped bool
 	// Durable is set if some member has a persistent session, so that the group outlasts a restart.
 	Durable bool
 
@@ -49,6 +49,7 @@ type Member struct {
 	Delivery *virtualtopic.Delivery
 
 	credit *int64
+	shapes []*delivery.Shape // what it would get, if it has a Mapping
 }
 
 // Credits say, by client ID, how far each member of a split is behind its share of the messages.
@@ -80,7 +81,8 @@ func NewGroup(found virtualtopic.Group, actual string, publisher virtualtopic.Cl
 			continue
 		}
 		g.Members = append(g.Members, m)
-		g.Conditional = g.Conditional || d.Conditional != nil
+		g.IsMapped = g.IsMapped || d.Mapping != nil
+		g.Conditional = g.Conditional || g.IsMapped || d.Conditional != nil
 	}
 	if g.IsSticky() {
 		key := g.key
@@ -150,8 +152,7 @@ func (g *Group) WouldStore() bool {
 // Deliver gives a message to one member, or keeps it for one.
 func (g *Group) Deliver(m *delivery.Message) delivery.Outcome {
 	if !g.evaluate(m) {
-		m.Shared.Drops.Add(message.DropFiltered, g.Queues[0].Label, g.origin.Topic, 1)
-		return delivery.Filtered
+		return g.miss(m, g.Queues[0].Label)
 	}
 	q := g.Queues[max(0, slices.IndexFunc(g.Queues, (*Queue).HasWaiting))]
 	q.Counters.Accepted.Add(1)
@@ -168,10 +169,12 @@ func (g *Group) evaluate(m *delivery.Message) (wanted bool) {
 	}
 	for i := range g.Members {
 		member := &g.Members[i]
-		member.Delivery = nil
-		if deliveries := member.Deliveries(m); len(deliveries) > 0 {
-			member.Delivery, wanted = &deliveries[0], true
+		if member.Delivery = nil; member.Mapping != nil {
+			member.evaluateMapped(m)
+		} else if deliveries := member.Deliveries(m); len(deliveries) > 0 {
+			member.Delivery = &deliveries[0]
 		}
+		wanted = wanted || member.Delivery != nil
 	}
 	return wanted
 }
@@ -223,7 +226,8 @@ func (g *Group) give(q *Queue, m *delivery.Message) bool {
 		if member == nil || q.Backlogged() && !g.fromBacklog {
 			return false
 		}
-		if member.Session.DeliverFromGroup(&member.Delivery.Envelope, &m.Group, &m.Publication) {
+		if member.Mapping == nil && member.Session.DeliverFromGroup(&member.Delivery.Envelope, &m.Group, &m.Publication) ||
+			member.Mapping != nil && g.giveMapped(member, q, m) {
 			m.Count(member.Delivery.Rules, member.Meter)
 			return true
 		}
@@ -239,7 +243,7 @@ func (g *Group) giveForGood(q *Queue, m *delivery.Message) {
 		q.drop(message.DropNoSubscriber, g.origin.Topic)
 		return
 	}
-	g.Members[at].Session.Deliver(&g.Members[at].Delivery.Envelope, &m.Publication)
+	g.Members[at].deliverForGood(m)
 	q.Counters.Delivered.Add(1)
 }
 
