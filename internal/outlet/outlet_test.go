@@ -188,7 +188,7 @@ func TestResendPutsAllThatIsSetAsideBehindTheQueue(t *testing.T) {
 		refused := append(f.setAside("a", "b", "c"), f.setAside("d", "e")...)
 		f.add("waiting")
 		f.wantAside("a", "b", "c", "d", "e")
-		count, err := f.Resend()
+		count, err := f.Resend(nil)
 		st.Must(t, err)
 		st.Equal(t, "count", count, 5)
 
@@ -215,7 +215,7 @@ func TestResendEndsThoughItsMessagesAreRefusedAgain(t *testing.T) {
 				}
 			}
 		}()
-		count, err := f.Resend()
+		count, err := f.Resend(nil)
 		st.Must(t, err)
 		st.Equal(t, "count", count, len(payloads))
 		synctest.Wait()
@@ -247,7 +247,7 @@ func TestAnOutletClosesOnlyWhenNothingIsOwed(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.setAside("a")
 		st.Equal(t, "closed with a message set aside", f.CloseIfIdle(), false)
-		_, err := f.Resend()
+		_, err := f.Resend(nil)
 		st.Must(t, err)
 		st.Equal(t, "closed with a message waiting", f.CloseIfIdle(), false)
 		f.Delivered(f.wantWaiting("a")[0])
