@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// restoreMarker is a file that lies in the folder for as long as a restore is incomplete.
+// restoreMarker is a file that lies in the folder for as long as a restore or an import is incomplete.
 const restoreMarker = "RESTORING"
 
 // makePrivate makes the folder if need be. Messages and wills are for its owner alone.
@@ -32,7 +32,7 @@ func makePrivate(dir string) error {
 
 func checkNotRestoring(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, restoreMarker)); err == nil {
-		return errors.New("a restore into this folder has not finished; if it was cut off, empty the folder and restore again")
+		return errors.New("a restore or import into this folder has not finished; if it was cut off, empty the folder and run it again")
 	}
 	return nil
 }

@@ -25,21 +25,65 @@ func Restore(dir string, r io.Reader, log *slog.Logger) error {
 }
 
 func restore(dir string, r io.Reader, log *slog.Logger) error {
-	if err := checkNotRestoring(dir); err != nil {
+	if err := checkNoStore(dir); err != nil {
 		return err
-	}
-	files, err := storeFiles(dir)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	if err != nil && !isNew {
-		return err
-	}
-	if len(files) > 0 {
-		return errors.New("the folder already holds a store")
 	}
 	backup, err := openBackup(r)
 	if err != nil {
 		return err
 	}
+	return makeWhole(dir, func() error { return fill(dir, backup, log) })
+}
+
+// Create makes a store in dir, with what write adds to it. It makes the promises of [Restore].
+func Create(dir string, write func(*Store) error) error {
+	err := checkNoStore(dir)
+	if err == nil {
+		err = makeWhole(dir, func() error { return create(dir, write) })
+	}
+	if err != nil {
+		return fmt.Errorf("make a store in %s: %w", dir, err)
+	}
+	return nil
+}
+
+func create(dir string, write func(*Store) error) error {
+	s, err := Open(Options{Dir: dir, Sync: true, MaxMessage: largestMessage, MinFree: AutoMinFree, creating: true})
+	if err != nil {
+		return err
+	}
+	s.PrepareToClose() // nobody would free any disk space
+	if _, err = s.Load(); err == nil {
+		err = write(s)
+	}
+	return cmp.Or(err, s.Close())
+}
+
+// CatchUp is for the function that fills a store in [Create]. It waits while the store is Behind, and fails if it is Full.
+func (s *Store) CatchUp() error {
+	if s.Behind() {
+		return cmp.Or(s.Wait(s.Latest()), s.Full())
+	}
+	return s.Full()
+}
+
+func checkNoStore(dir string) error {
+	if err := checkNotRestoring(dir); err != nil {
+		return err
+	}
+	switch files, err := storeFiles(dir); {
+	case len(files) > 0:
+		return errors.New("the folder already holds a store")
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	return nil
+}
+
+// makeWhole has write make a store, which cannot be opened meanwhile. If that fails, it removes what was made.
+func makeWhole(dir string, write func() error) error {
+	_, err := os.Stat(dir)
+	isNew := errors.Is(err, fs.ErrNotExist)
 	if err := makePrivate(dir); err != nil {
 		return err
 	}
@@ -50,7 +94,7 @@ func restore(dir string, r io.Reader, log *slog.Logger) error {
 	}
 
 	if err = cmp.Or(file.Close(), SyncFolder(dir)); err == nil {
-		err = fill(dir, backup, log)
+		err = write()
 	}
 	// Files that are in use are those of a broker that started just before the marker was made.
 	if err != nil && !errors.Is(err, ErrInUse) {

@@ -30,6 +30,8 @@ type Options struct {
 	// Replicate, if set, is given each commit first, and returns its position. If it fails, so does
 	// the store, with that commit not applied.
 	Replicate func(Delta) (Position, error)
+
+	creating bool // set by Create, whose marker is in the folder
 }
 
 // A Store is the Backend of a single node.
@@ -111,7 +113,10 @@ func Open(o Options) (*Store, error) {
 
 func (s *Store) openDB() (err error) {
 	o := &s.options
-	if err := cmp.Or(makePrivate(o.Dir), checkNotRestoring(o.Dir), o.resolveMinFree(), s.measureFree()); err != nil {
+	if !o.creating {
+		err = checkNotRestoring(o.Dir)
+	}
+	if err := cmp.Or(makePrivate(o.Dir), err, o.resolveMinFree(), s.measureFree()); err != nil {
 		return err
 	}
 	if free := s.free.Load(); o.MinFree > 0 && free < minFreeToOpen {
