@@ -14,6 +14,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker/admin"
+	"github.com/vtmq/vtmq/internal/broker/births"
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/broker/flows"
@@ -75,6 +76,7 @@ type Broker struct {
 	registry       *registry.Registry
 	retained       *retained.Values
 	held           *held.Queues
+	births         *births.Table
 	matches        *match.Peers
 	catalogue      *catalogue.Catalogue
 	remoteSessions *remotes.Sessions
@@ -139,6 +141,8 @@ func New(o Options) (*Broker, error) {
 // assemble makes the parts, each after those that it uses.
 func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	b.shared.Shared = session.Shared{Store: o.Store, Log: o.Log, MaxQueue: o.Limits.MaxQueue, QueueQoS0: o.Limits.QueueQoS0, OnRoom: b.groupSignal.Wake}
+	b.births = births.Load(o.Store, snapshot.Births, births.MaxBytes, o.Log)
+	b.shared.Decode = b.births.Decode
 	changes, oldNames := history.Open(o.Store, snapshot.History), oldnames.Load(o.Store, snapshot)
 	b.monitor = flows.New(&b.shared)
 	b.router = routing.New(routing.Options{

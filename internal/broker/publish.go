@@ -5,6 +5,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/sparkplug"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -160,14 +161,21 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 	if pl.IsMapped() {
 		prepared = p.Prepare(pl, nil)
 	}
+	var birth *sparkplug.Birth
+	if pl.Births != nil && len(m.Payload) > 0 { // an empty message only clears a retained value
+		birth = sparkplug.ReadBirth(m.Payload)
+	}
 	pub.Begin(pl.Names, m)
 	p.Count(pl, 1)
 	p.NoteOldNames(pl)
 	m.Retain = m.Retain && !pl.NeverRetains
 	retains := m.Retain && len(pl.Topics) > 0
-	stores := m.QoS > message.AtMostOnce || m.Retain || pl.MayHold || alongside != nil
+	stores := m.QoS > message.AtMostOnce || m.Retain || pl.MayHold || alongside != nil || birth != nil
 	if stores {
 		b.store.BeginAtomic()
+	}
+	if birth != nil {
+		pub.AckAfter(b.births.Note(pl.Births, birth))
 	}
 	if retains {
 		b.retained.Set(pl.Topics, p.Who, pub)

@@ -35,8 +35,9 @@ type directGroup struct {
 
 // directPlanOf picks the receivers that a publisher at some address can reach directly. mu is held.
 func (d *Directory) directPlanOf(pl *routing.Plan, source netip.Addr) (direct directPlan) {
-	// The publisher cannot test a condition, run a program, hold a message or choose by meaning.
-	if d.options.RelayOnly || pl.Kind != routing.Fixed || pl.IsConditional() || pl.IsMapped() || pl.MayHold || pl.Receivers() > 8*route.MaxPeers {
+	// The publisher cannot test a condition, run a program, hold a message, store a birth or choose by meaning.
+	if d.options.RelayOnly || pl.Kind != routing.Fixed || pl.IsConditional() || pl.IsMapped() || pl.MayHold || pl.Births != nil ||
+		pl.Receivers() > 8*route.MaxPeers {
 		return directPlan{relay: true}
 	}
 	// If a client got the message in two ways, a relayed copy could not say which of them it has had.

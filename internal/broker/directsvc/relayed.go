@@ -113,8 +113,9 @@ func (d *Directory) planRemainder(s *service, pl *routing.Plan, properties []mes
 		})
 	}
 	rest := pl.WithAudiences(without(&pl.Own), without(&pl.Others))
-	if !givenBack { // a message that was given back has been counted
+	if !givenBack { // a message that was given back has been counted and noted
 		rest.CountAs(pl)
+		rest.Births = pl.Births
 	}
 	return rest
 }

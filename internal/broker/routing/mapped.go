@@ -212,6 +212,6 @@ func (p *Planner) PlanAgain(rule *virtualtopic.Rule, entry *storage.Entry) *Plan
 	mapped.republishes = slices.DeleteFunc(mapped.republishes, func(r *virtualtopic.Republish) bool { return !r.BeginsWith(rule) })
 	groups := slices.DeleteFunc(pl.Own.Dynamic().Groups, func(g *sharegroup.Group) bool { return !g.DependsOn(rule) })
 	pl.Own, pl.rules, pl.oldNames = NewAudience(nil, Dynamic{Groups: groups}), nil, nil
-	pl.MayHold, pl.NeverRetains = false, true // a newer value may have been retained since
+	pl.MayHold, pl.NeverRetains, pl.Births = false, true, nil // a newer retained value or birth may have come since
 	return pl
 }

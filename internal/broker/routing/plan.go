@@ -23,6 +23,8 @@ type Plan struct {
 	Topics []virtualtopic.Topic
 	// Names has Name, and then every name of Topics.
 	Names []string
+	// Births are those of Names under which the messages are to be noted as Sparkplug births.
+	Births []string
 	// Refusal is set if the messages are not taken.
 	Refusal   *message.Refusal
 	refusedAt string // the topic that a bind led to, if that was refused
