@@ -97,6 +97,8 @@ func (p Progress) head() uint64 {
 type Session struct {
 	ID uint64 `json:"-"`
 	virtualtopic.Client
+	// AnyUser is set in an imported session whose user is in doubt. The first client that connects with its ID takes it.
+	AnyUser bool `json:"any_user,omitempty"`
 	// Expiry is the Session Expiry Interval in seconds.
 	Expiry uint32 `json:"expiry,omitempty"`
 	// DisconnectedAt is when the connection ended. It is zero while the client is connected.

@@ -92,7 +92,7 @@ func (r *Registry) connect(c *Conn, mayTakeOver func(owner, user string) bool) (
 	switch {
 	case r.closed:
 		return 0, worker.ErrStopping
-	case e != nil && e.record.User != c.User && !mayTakeOver(e.record.User, c.User):
+	case e != nil && e.record.User != c.User && !e.record.AnyUser && !mayTakeOver(e.record.User, c.User):
 		return 0, message.Refuse(message.NotAuthorized, "the client ID belongs to another user's session")
 	case diskFull != nil && c.Expiry > 0 && (e == nil || !e.Persistent()):
 		return 0, diskFull

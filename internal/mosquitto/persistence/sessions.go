@@ -51,7 +51,7 @@ func (im *importer) saveSession(c *client, l login) receiver {
 	}
 	id := im.store.NewID()
 	im.store.SaveSession(storage.Session{
-		ID: id, Client: virtualtopic.Client{ID: c.id, User: l.user}, Expiry: c.expiry, DisconnectedAt: im.disconnectedAt(c),
+		ID: id, Client: virtualtopic.Client{ID: c.id, User: l.user}, AnyUser: l.inDoubt, Expiry: c.expiry, DisconnectedAt: im.disconnectedAt(c),
 	})
 	im.report.Sessions++
 	if l.inDoubt {
