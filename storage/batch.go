@@ -63,7 +63,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | Change | OldName | WideFilter | message.Subscription | virtualtopic.Spec](record T) []byte {
+func toJSON[T Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | changeRecord | OldName | WideFilter | message.Subscription | ruleRecord](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }
@@ -115,7 +115,7 @@ func (s *Store) SaveRules(change virtualtopic.Change) Ticket {
 		s.putLocked(numberKey(keyRule, rule.Number), nil)
 	}
 	for _, rule := range change.Added {
-		s.putLocked(numberKey(keyRule, rule.Number), toJSON(rule.Spec))
+		s.putLocked(numberKey(keyRule, rule.Number), toJSON(ruleRecord{rule.Spec, currentSyntax}))
 	}
 	return s.putLocked(keyLastRule, appendNumbers(nil, change.LastNumber))
 }

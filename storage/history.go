@@ -71,7 +71,7 @@ func changeKey(number, part uint64) string { return numberKey(numberKey(keyChang
 
 // SaveChange implements History.
 func (s *Store) SaveChange(change *Change) (ticket Ticket) {
-	data := toJSON(*change)
+	data := toJSON(changeRecord{change, currentSyntax})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for part := range slices.Chunk(data, changePartSize) {
@@ -104,21 +104,22 @@ func loadHistory(txn *badger.Txn, into *Snapshot) error {
 		return nil
 	})
 	for i, record := range records {
+		change := changeRecord{Change: into.History[i]}
 		if err == nil {
-			err = json.Unmarshal(record, into.History[i])
+			err = json.Unmarshal(record, &change)
 		}
-		err = cmp.Or(err, shareSpecs(into.History[i].Removed, into.Rules), shareSpecs(into.History[i].Added, into.Rules))
+		err = cmp.Or(err, change.shareSpecs(change.Removed, into.Rules), change.shareSpecs(change.Added, into.Rules))
 	}
 	return err
 }
 
-// shareSpecs puts those of the rules in force in place of their copies.
-func shareSpecs(specs []NumberedSpec, table *virtualtopic.Table) error {
+// shareSpecs upgrades specs, and puts those of the rules in force in place of their copies.
+func (m syntaxMark) shareSpecs(specs []NumberedSpec, table *virtualtopic.Table) error {
 	for i, s := range specs {
 		if s.Spec == nil {
 			return fmt.Errorf("the history has rule %d without its fields", s.Number)
 		}
-		migrateForward(s.Spec)
+		m.upgrade(s.Spec)
 		if rule := table.RuleByNumber(s.Number); rule != nil && reflect.DeepEqual(&rule.Spec, s.Spec) {
 			specs[i].Spec = &rule.Spec
 		}

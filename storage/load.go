@@ -62,12 +62,12 @@ func loadRules(txn *badger.Txn, into *Snapshot) error {
 	}
 	var rules []*virtualtopic.Rule
 	err := scan(txn, keyRule, func(key, value []byte) error {
-		var spec virtualtopic.Spec
-		if err := json.Unmarshal(value, &spec); err != nil {
+		var record ruleRecord
+		if err := json.Unmarshal(value, &record); err != nil {
 			return err
 		}
-		migrateForward(&spec)
-		rule, err := virtualtopic.Compile(spec, lastNumber(key))
+		record.upgrade(&record.Spec)
+		rule, err := virtualtopic.Compile(record.Spec, lastNumber(key))
 		if err == nil {
 			rules = append(rules, rule)
 		}

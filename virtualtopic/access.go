@@ -27,17 +27,20 @@ func (r *Rule) LendsAccess() bool {
 }
 
 // ActualFilters returns filters for the actual topics that a bind or subscribe rule names for c.
-func (r *Rule) ActualFilters(c Client) (filters []string) {
+func (r *Rule) ActualFilters(c Client) []string { return filtersOf(r.ActualMasks(c)) }
+
+// ActualMasks is ActualFilters as masks.
+func (r *Rule) ActualMasks(c Client) (masks []string) {
 	ends := r.to
 	if r.Kind == Subscribe {
 		ends = []pattern{r.from}
 	}
 	for _, end := range ends {
-		if filter, ok := translate(r.from.filter, r.from, end, c); ok {
-			filters = append(filters, filter)
+		if mask, ok := translate(r.from.mask, r.from, end, c); ok {
+			masks = append(masks, mask)
 		}
 	}
-	return filters
+	return masks
 }
 
 // deniedName is the first of names that is denied to c, or empty.

@@ -292,7 +292,7 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 		err = t.checkOutbound(rule)
 	case rule.Kind == Copy:
 		rs := resolver{table: t}
-		rs.reach(sample(rule.from.filter, 1), nil)
+		rs.reach(sample(rule.from.mask, 1), nil)
 		_, err = rs.copy(Client{ID: freshLevel, User: freshLevel})
 	}
 	return rule, err

@@ -33,8 +33,6 @@ func TestRefusedByItself(t *testing.T) {
 		{copyTo("a/+", "b/+/+"), "more + levels"},
 		{copyTo("a/+", "b/{x}"), "no level {x}"},
 		{copyTo("{x}/{x}", "b"), "appears twice"},
-		{copyTo("a", "dev-{client}"), "whole level"},
-		{copyTo("a/{room}", "b/room-{room}"), "whole level"},
 		{bind("", "a", "b"), "give client or user"},
 		{subscribe("", "a", ""), "give client or user"},
 		{bind("*", "a", "$SYS/x"), "$SYS is reserved"},

@@ -22,7 +22,7 @@ type Departure struct {
 
 // ReceivesFromSplit reports whether the subscription of a Departure now gets some of its split's topics.
 func (t *Table) ReceivesFromSplit(d Departure) bool {
-	return t.receivesFrom(d.sub, t.Downstream(d.Split.from.filter))
+	return t.receivesFrom(d.sub, t.downstream(d.Split.from.mask))
 }
 
 // Departures lists those of a change that is not yet in force.
@@ -60,8 +60,8 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]b
 	if len(shares) == 0 {
 		return departing
 	}
-	for _, names := range t.AllNames(before.from.filter) {
-		s.byFilter.Overlapping(names, func(entry *subEntry) {
+	for _, names := range t.allNames(before.from.mask) {
+		s.overlapping(names, func(entry *subEntry) {
 			if entry.Group != "" && !after.lists(entry.owner.ID) && shares[t.ShareKey(entry.Group, entry.Filter)] {
 				departing[entry] = true
 			}
@@ -72,7 +72,7 @@ func (t *Table) departing(s *Subscriptions, before, after *Rule) map[*subEntry]b
 
 // FormerMembers lists in order the IDs of the clients that a split keeps from its topics as former members.
 func (t *Table) FormerMembers(s *Subscriptions, split *Rule) (clientIDs []string) {
-	topics := t.Downstream(split.from.filter)
+	topics := t.downstream(split.from.mask)
 	for entry := range s.leftSplits {
 		if entry.LeftSplits.Has(split.Lineage) && !split.lists(entry.owner.ID) && t.receivesFrom(entry, topics) {
 			clientIDs = append(clientIDs, entry.owner.ID)

@@ -52,7 +52,7 @@ func (t *Table) step(name string) (string, *Rule) {
 
 // rename applies one forward, unless name already lies under its to.
 func (r *Rule) rename(name string) (string, bool) {
-	if topic.Covers(r.to[0].filter, name) {
+	if covers(r.to[0].mask, name) {
 		return "", false
 	}
 	return translate(name, r.from, r.to[0], Client{})
@@ -61,7 +61,7 @@ func (r *Rule) rename(name string) (string, bool) {
 // formerName undoes rename.
 func (r *Rule) formerName(name string) (string, bool) {
 	former, ok := translate(name, r.to[0], r.from, Client{})
-	return former, ok && !topic.Covers(r.to[0].filter, former)
+	return former, ok && !covers(r.to[0].mask, former)
 }
 
 // cameFromTarget reports whether name is where newer forwards have taken rule's own to.
@@ -73,7 +73,7 @@ func (t *Table) cameFromTarget(rule *Rule, name string, among, path []*Rule) (fo
 			return
 		}
 		if former, ok := newer.formerName(name); ok {
-			found = topic.Overlap(rule.to[0].filter, former) || t.cameFromTarget(rule, former, among, append(path, newer))
+			found = overlap(rule.to[0].mask, former) || t.cameFromTarget(rule, former, among, append(path, newer))
 		}
 	})
 	return found
@@ -127,24 +127,27 @@ func (t *Table) namesAndPaths(actual, used string) (names []string, paths [][]*R
 
 // Downstream returns filter and filters for everywhere that forwards take its topics.
 // Together they may match more than those topics, but never less.
-func (t *Table) Downstream(filter string) []string {
-	filters := []string{filter}
-	t.explore(filter, nil, func(image string, _ []*Rule) bool {
-		if topic.Covers(filter, image) {
+func (t *Table) Downstream(filter string) []string { return filtersOf(t.downstream(filter)) }
+
+// downstream is Downstream for masks.
+func (t *Table) downstream(mask string) []string {
+	masks := []string{mask}
+	t.explore(mask, nil, func(image string, _ []*Rule) bool {
+		if covers(mask, image) {
 			return false
 		}
-		filters = append(filters, image)
+		masks = append(masks, image)
 		return true
 	})
-	slices.Sort(filters)
-	return slices.Compact(filters)
+	slices.Sort(masks)
+	return slices.Compact(masks)
 }
 
-// explore visits each chain of forwards that could act on the topics of filter, whatever
-// their precedence, with the filter that it leads to. It goes deeper while visit says so.
-func (t *Table) explore(filter string, path []*Rule, visit func(image string, path []*Rule) bool) {
-	for _, rule := range ranked(&t.forwardsFrom, filter) {
-		if image, ok := rule.rename(filter); ok && !slices.Contains(path, rule) {
+// explore visits each chain of forwards that could act on the topics of mask, whatever
+// their precedence, with the mask that it leads to. It goes deeper while visit says so.
+func (t *Table) explore(mask string, path []*Rule, visit func(image string, path []*Rule) bool) {
+	for _, rule := range ranked(&t.forwardsFrom, mask) {
+		if image, ok := rule.rename(mask); ok && !slices.Contains(path, rule) {
 			if longer := append(slices.Clip(path), rule); visit(image, longer) {
 				t.explore(image, longer, visit)
 			}
@@ -160,12 +163,12 @@ func (t *Table) AffectedFilters(change Change) (filters []string) {
 		filters = append(filters, rule.from.filter)
 	}
 	for _, rule := range removed {
-		filters = append(filters, t.Downstream(rule.to[0].filter)...)
+		filters = append(filters, t.Downstream(rule.to[0].mask)...)
 	}
 	return filters
 }
 
-var wildcardsAsLevels = strings.NewReplacer(topic.Single, "\x00single", topic.Rest, "\x00rest")
+var wildcardsAsLevels = strings.NewReplacer(topic.Single, marked("single"), topic.Rest, marked("rest"))
 
 // filterIdentity is the same for two filters if forwards have made them one.
 func (t *Table) filterIdentity(filter string) string {

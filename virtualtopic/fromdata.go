@@ -9,19 +9,13 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-// The names in braces that a target fills from the message.
-const (
-	keyName       = "key"
-	payloadPrefix = "payload."
-)
-
 // dataKind is what a name in a target's braces stands for, given that the filter does not capture it.
 func dataKind(name string) (levelKind, error) {
 	switch {
 	case name == keyName:
 		return keyLevel, nil
 	case !strings.HasPrefix(name, payloadPrefix):
-		return 0, fmt.Errorf("the filter has no level {%s} to repeat", name)
+		return 0, fmt.Errorf("the filter has no level {%s} to repeat; write {{ and }} for the braces themselves", name)
 	case slices.Contains(payloadKeys(name), ""):
 		return 0, fmt.Errorf("{%s} has an empty field name; write it like {payload.a.b}", name)
 	}
@@ -45,32 +39,11 @@ type dataLevels struct {
 
 // fillFrom writes a target out as a name, with its placeholders filled from a match, a client and a message.
 func (p pattern) fillFrom(got captures, c Client, data dataLevels) (string, error) {
-	parts := make([]string, 0, len(p.levels)+len(got.tail))
-	for l, written := range p.all {
-		switch l.kind {
-		case rest:
-			parts = append(parts, got.tail...)
-		case single:
-			parts = append(parts, got.singles[l.slot])
-		case keyLevel, payloadLevel:
-			text, err := data.fill(l)
-			if err != nil {
-				return "", fmt.Errorf("{%s}: %w", l.name, err)
-			}
-			parts = append(parts, text)
-		default:
-			text, ok := l.fixed(written, c)
-			if !ok {
-				return "", errors.New("the publisher has no client ID or user name to fill in")
-			}
-			parts = append(parts, text)
-		}
+	name, err := p.write(got, c, data.fill)
+	if err == nil {
+		err = topic.CheckName(name)
 	}
-	name := strings.Join(parts, "/")
-	if strings.HasPrefix(name, "$") && p.levels[0].kind != literal {
-		return "", errors.New("a placeholder cannot make a topic that starts with $")
-	}
-	if err := topic.CheckName(name); err != nil {
+	if err != nil {
 		return "", err
 	}
 	return name, nil

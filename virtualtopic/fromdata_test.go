@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/vtmq/vtmq/internal/topic"
 )
 
 func parsePair(t *testing.T, fromText, toText string) (from, to pattern) {
@@ -28,6 +26,9 @@ func TestTargetsFilledFromData(t *testing.T) {
 		{to: "home/{key}", key: "+#%2F\x00\n", filter: "home/#", want: "home/%2B%23%252F%00%0A"},
 		{to: "{client}/{payload.a.b}/x", value: "a/b+", filter: "+/+/x", want: "c%2F1/a%2Fb%2B/x"},
 		{to: "$own/{payload.a.b}", value: "$x", filter: "$own/+", want: "$own/$x"},
+		{to: "home/m_{key}_n/p{dev}", key: "a/b", filter: "home/#", want: "home/m_a/b_n/pd1"},
+		{to: "v{payload.a.b}.json/{dev}", value: "$1/2", filter: "+/+", want: "v$1%2F2.json/d1"},
+		{to: "{payload.a.b}_x", value: "$", filter: "+", refusal: "starts with $"},
 		{to: "{key}", key: "$SYS/x", filter: "#", refusal: "starts with $"},
 		{to: "{payload.a.b}/x", value: "$ctrl", filter: "+/x", refusal: "starts with $"},
 		{to: "a/{key}", filter: "a/#", refusal: "{key}: it is empty"},
@@ -58,7 +59,7 @@ func TestTargetsFilledFromData(t *testing.T) {
 			t.Errorf("%s gave %q, %v, want %q", test.to, name, err, test.want)
 		}
 		filter, _ := to.fill(got, c)
-		if _, ok := to.match(name, c); !ok || !topic.Covers(filter, name) {
+		if _, ok := to.match(name, c); !ok || !covers(filter, name) {
 			t.Errorf("%s matches its own %q: %v, and fills as %q", test.to, name, ok, filter)
 		}
 	}
@@ -73,7 +74,7 @@ func TestALevelNamedKeyIsNotData(t *testing.T) {
 
 func TestDataPlaceholdersArePartOfARulesIdentity(t *testing.T) {
 	seen := map[string]string{}
-	for _, text := range []string{"b/{key}", "b/{key}/x", "b/{key}/y", "b/{payload.a}", "b/{payload.b}", "b/{client}", "b/+", "b/#"} {
+	for _, text := range []string{"b/{key}", "b/{key}/x", "b/{key}/y", "b/x{key}", "b/{payload.a}", "b/{payload.b}", "b/{client}", "b/+", "b/#"} {
 		from, to := parsePair(t, "a/+/#", text)
 		targets := (&Rule{from: from, to: []pattern{to}}).targets()
 		if other, taken := seen[targets]; taken {

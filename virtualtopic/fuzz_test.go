@@ -16,6 +16,8 @@ func FuzzCompile(f *testing.F) {
 	f.Add("a/+", "+", "a/", "$vt")
 	f.Add("家/{房间}", "$me/{房间}", "家/客厅", "%2F")
 	f.Add("{}/{{x}}/{", "}/{x", "{}/{{x}}/{", "*")
+	f.Add("tele/tasmota_{id}/#", "{id}}}/#", "tele/tasmota_$SYS", "x")
+	f.Add("a/{client}_{{", "<{user}>", "a/%2B_{", "+")
 	f.Fuzz(func(t *testing.T, from, to, name, id string) {
 		c := vt.Client{ID: id, User: id}
 		routable := topic.CheckName(name) == nil && (vt.IsMine(name) || !vt.Reserved(name)) &&

@@ -13,9 +13,11 @@ import (
 // someClients are in order of ID. Their IDs and users are also levels, so {client} and {user} match.
 var someClients = []vt.Client{{ID: "a", User: "b"}, {ID: "a/*", User: "b"}, {ID: "b"}}
 
-// someNames are all names of up to three levels. No rule spells out the level z.
-var someNames = func() []string {
-	levels := []string{"a", "b", "z", "", "$x"}
+// someNames are all names of up to three levels, from two sets of levels. No rule spells out the letter z.
+var someNames = slices.Compact(slices.Sorted(slices.Values(slices.Concat(
+	namesFrom("a", "b", "z", "", "$x"), namesFrom("a", "b", "ab", "az", "za")))))
+
+func namesFrom(levels ...string) []string {
 	names := slices.Clone(levels)
 	for i := 0; strings.Count(names[i], "/") < 2; i++ {
 		for _, level := range levels {
@@ -23,7 +25,7 @@ var someNames = func() []string {
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
-}()
+}
 
 var (
 	literals = []string{"a", "b", "a", "b", "a", "b", "", "$x"}
@@ -40,6 +42,11 @@ func oneIn(t *rapid.T, n int, label string) bool { return rapid.IntRange(1, n).D
 func drawPattern(t *rapid.T, wildcards []string, open bool, others []string) string {
 	levels := rapid.SliceOfN(rapid.SampledFrom(others), 0, 2).Draw(t, "levels")
 	levels = rapid.Permutation(append(levels, wildcards...)).Draw(t, "order")
+	for i, level := range levels {
+		if strings.HasPrefix(level, "{") {
+			levels[i] = drawAround(t, level)
+		}
+	}
 	if open {
 		levels = append(levels, "#")
 	}
@@ -49,8 +56,13 @@ func drawPattern(t *rapid.T, wildcards []string, open bool, others []string) str
 	return "a"
 }
 
+// drawAround often makes a placeholder a part of its level. The prefixes and suffixes can run into each other.
+func drawAround(t *rapid.T, placeholder string) string {
+	return pick(t, "prefix", "", "", "a", "a", "b", "ab") + placeholder + pick(t, "suffix", "", "", "", "a", "b", "ba")
+}
+
 func drawWildcards(t *rapid.T) []string {
-	return pick(t, "wildcards", nil, nil, []string{"+"}, []string{"+"}, []string{"+", "{p}"})
+	return pick(t, "wildcards", nil, nil, []string{"+"}, []string{"{p}"}, []string{"{p}"}, []string{"+", "{p}"})
 }
 
 func drawFilter(t *rapid.T) string {
@@ -67,6 +79,12 @@ func drawTangledForward(t *rapid.T) vt.Spec {
 	tail := pick(t, "tail", "/#", "/#", "/+", "")
 	prefixes := rapid.SampledFrom([]string{"a", "b", "a/a", "a/b", "b/a", "b/b", "a/b/a"})
 	return forward(prefixes.Draw(t, "from")+tail, prefixes.Draw(t, "to")+tail)
+}
+
+// drawPartialForward is drawTangledForward for placeholders that are part of a level.
+func drawPartialForward(t *rapid.T) vt.Spec {
+	side := func() string { return pick(t, "root", "", "a/", "a/", "b/") + drawAround(t, "{p}") }
+	return forward(side(), side())
 }
 
 func drawRule(t *rapid.T) vt.Spec {

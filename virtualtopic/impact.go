@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // This file answers questions about whole filters, for previews and progress. Like
@@ -18,24 +16,42 @@ func (t *Table) WithChange(change Change, look func()) {
 	look()
 }
 
-// upstream returns filter and filters for the names that forwards take to it.
-func (t *Table) upstream(filter string, path []*Rule) []string {
-	filters := []string{filter}
-	t.forwardsTo.Overlapping(filter, func(rule *Rule) {
-		if former, ok := rule.formerName(filter); ok && !slices.Contains(path, rule) {
-			filters = append(filters, t.upstream(former, append(slices.Clip(path), rule))...)
+// upstream returns mask and masks for the names that forwards take to it.
+func (t *Table) upstream(mask string, path []*Rule) []string {
+	masks := []string{mask}
+	t.forwardsTo.Overlapping(mask, func(rule *Rule) {
+		if former, ok := rule.formerName(mask); ok && !slices.Contains(path, rule) {
+			masks = append(masks, t.upstream(former, append(slices.Clip(path), rule))...)
 		}
 	})
-	return filters
+	return masks
 }
 
 // AllNames returns filters for every name of the topics under filter.
-func (t *Table) AllNames(filter string) (filters []string) {
-	for _, actual := range t.Downstream(filter) {
-		filters = append(filters, t.upstream(actual, nil)...)
+func (t *Table) AllNames(filter string) []string { return filtersOf(t.allNames(filter)) }
+
+// allNames is AllNames for masks.
+func (t *Table) allNames(mask string) (masks []string) {
+	for _, actual := range t.downstream(mask) {
+		masks = append(masks, t.upstream(actual, nil)...)
 	}
-	slices.Sort(filters)
-	return slices.Compact(filters)
+	slices.Sort(masks)
+	return slices.Compact(masks)
+}
+
+// Mask is Filter with the fixed text of levels such as plug_{id} kept, as plug_+. It is no MQTT filter,
+// and only for those methods of a Table that take a mask.
+func (r *Rule) Mask() string { return r.from.mask }
+
+// Matches reports whether a rule's from or topic matches a name, for some client.
+func (r *Rule) Matches(name string) bool { return overlap(r.from.mask, name) }
+
+// TargetMasks is Targets as masks.
+func (r *Rule) TargetMasks() (masks []string) {
+	for _, to := range r.to {
+		masks = append(masks, to.names())
+	}
+	return masks
 }
 
 // Targets returns filters for where a rule's to or as leads.
@@ -46,59 +62,57 @@ func (r *Rule) Targets() (filters []string) {
 	return filters
 }
 
-// Receivers lists the clients that get some topic under filter, maybe more than once. It reports whether a rule
+// Receivers lists the clients that get some topic under a mask, maybe more than once. It reports whether a rule
 // takes such a topic further: to another topic, a webhook or a remote.
-func (t *Table) Receivers(s *Subscriptions, filter string) (clients []Client, further bool) {
-	for _, names := range t.AllNames(filter) {
-		s.byFilter.Overlapping(names, func(entry *subEntry) { clients = append(clients, entry.owner.Client) })
+func (t *Table) Receivers(s *Subscriptions, mask string) (clients []Client, further bool) {
+	for _, names := range t.allNames(mask) {
+		s.overlapping(names, func(entry *subEntry) { clients = append(clients, entry.owner.Client) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
 			clients = slices.AppendSeq(clients, maps.Keys(s.SubscribersOf(rule)))
 		}
 		t.pushes.Overlapping(names, func(*Rule) { further = true })
 		t.proxies.Overlapping(names, func(*Rule) { further = true })
 		t.copies.Overlapping(names, func(rule *Rule) {
-			further = further || !slices.ContainsFunc(rule.to, func(to pattern) bool { return topic.Covers(to.filter, names) })
+			further = further || !slices.ContainsFunc(rule.to, func(to pattern) bool { return !to.usesData() && covers(to.mask, names) })
 		})
 	}
 	return clients, further
 }
 
-// IsSubscribed reports whether a client gets some topic under filter.
-func (t *Table) IsSubscribed(s *Subscriptions, clientID, filter string) (listens bool) {
-	theirs := t.Downstream(filter)
+// IsSubscribed reports whether a client gets some topic under a mask.
+func (t *Table) IsSubscribed(s *Subscriptions, clientID, mask string) (listens bool) {
+	theirs := t.downstream(mask)
 	s.byClient[clientID].each(func(entry *subEntry) { listens = listens || t.receivesFrom(entry, theirs) })
 	return listens
 }
 
-// receivesFrom reports whether a subscription gets some actual topic under one of filters.
-func (t *Table) receivesFrom(entry *subEntry, filters []string) bool {
-	return slices.ContainsFunc(t.Sources(entry.owner.Client, entry.Filter), func(source string) bool {
-		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
-	})
+// receivesFrom reports whether a subscription gets some actual topic under one of masks.
+func (t *Table) receivesFrom(entry *subEntry, masks []string) bool {
+	return slices.ContainsFunc(t.sources(entry.owner.Client, entry.Filter), func(source string) bool { return overlapsAny(source, masks) })
 }
 
 // needsOldName reports whether a filter would get less of a forward's topics without it.
 func (r *Rule) needsOldName(filter string) bool {
 	renamed, ok := r.rename(filter)
-	return ok && !topic.Covers(filter, renamed)
+	return ok && !covers(filter, renamed)
 }
 
 // OldNameSubscribers lists the IDs of the clients that receive a forward's topics only because of
 // it, maybe more than once: their filter, or the subscribe rule that they listen through, has the old name.
 func (t *Table) OldNameSubscribers(s *Subscriptions, forward *Rule) (clientIDs []string) {
-	old := t.upstream(forward.from.filter, []*Rule{forward})
+	old := t.upstream(forward.from.mask, []*Rule{forward})
 	for i, names := range old {
 		needs := func(filter string) bool {
 			if i == 0 {
 				return forward.needsOldName(filter)
 			}
-			return !topic.Overlap(filter, forward.to[0].filter)
+			return !overlap(filter, forward.to[0].mask)
 		}
-		s.byFilter.OverlappingWhere(names,
+		s.overlappingWhere(names,
 			func(entry *subEntry) bool { return needs(entry.Filter) },
 			func(entry *subEntry) { clientIDs = append(clientIDs, entry.owner.ID) })
 		for _, rule := range t.subscribes.rulesFor(anyone, names) {
-			if needs(rule.from.filter) {
+			if needs(rule.from.mask) {
 				for c := range s.SubscribersOf(rule) {
 					clientIDs = append(clientIDs, c.ID)
 				}
@@ -113,27 +127,24 @@ func (t *Table) Dependents(forward *Rule) (rules []*Rule) {
 	if forward.Kind != Forward {
 		return nil
 	}
-	from, to := forward.from.filter, forward.to[0].filter
-	for _, index := range []*topic.Index[*Rule]{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies} {
+	from, to := forward.from.mask, forward.to[0].mask
+	for _, index := range []*maskIndex{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies} {
 		rules = append(rules, ranked(index, to)...)
 	}
 	rules = slices.Concat(rules, t.subscribes.rulesFor(anyone, to), t.binds.rulesFor(anyone, to))
 	rules = slices.DeleteFunc(rules, func(r *Rule) bool {
-		former, ok := translate(r.from.filter, forward.to[0], forward.from, Client{})
-		return ok && topic.Covers(r.from.filter, former)
+		former, ok := translate(r.from.mask, forward.to[0], forward.from, Client{})
+		return ok && covers(r.from.mask, former)
 	})
 	return slices.DeleteFunc(append(rules, ranked(&t.forwardsTo, from)...), func(r *Rule) bool { return r == forward || r.Owner.IsClient() })
 }
 
 // CouldDeliver reports whether a delivery to c under a name of c's own could be of a topic under one of filters.
 func (t *Table) CouldDeliver(c Client, name string, filters []string) (brings bool) {
-	overlaps := func(source string) bool {
-		return slices.ContainsFunc(filters, func(filter string) bool { return topic.Overlap(filter, source) })
-	}
 	if found, ok := strings.CutPrefix(name, Find+"/"); ok {
 		// A phrase can hold a slash, so the topic can begin after any of them.
 		for _, rest, more := strings.Cut(found, "/"); more && !brings; _, rest, more = strings.Cut(rest, "/") {
-			brings = rest != "" && overlaps(rest)
+			brings = rest != "" && overlapsAny(rest, filters)
 		}
 		return brings
 	}
@@ -141,7 +152,7 @@ func (t *Table) CouldDeliver(c Client, name string, filters []string) (brings bo
 		t.subscribesOf.Overlapping(scope+"/"+widen(name), func(rule *Rule) {
 			brings = brings || slices.ContainsFunc(filters, func(filter string) bool {
 				offered, ok := offer{rule: rule, source: filter, shown: filter}.nameFor(c)
-				return ok && topic.Overlap(offered, widen(name))
+				return ok && overlap(offered, widen(name))
 			})
 		})
 	}
@@ -169,8 +180,8 @@ func (t *Table) Unsorted() []*Rule {
 
 // Mentions reports whether a rule's patterns overlap a filter.
 func (r *Rule) Mentions(filter string) bool {
-	return r.About == "" && topic.Overlap(r.from.filter, filter) ||
-		slices.ContainsFunc(r.to, func(to pattern) bool { return topic.Overlap(to.filter, filter) })
+	return r.About == "" && overlap(r.from.mask, filter) ||
+		slices.ContainsFunc(r.to, func(to pattern) bool { return overlap(to.names(), filter) })
 }
 
 // MatchesClients reports whether a rule is for some clients, or has members, that a pattern of IDs matches.

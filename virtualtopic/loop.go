@@ -1,6 +1,7 @@
 package virtualtopic
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ type chainCheck struct {
 // too long a chain.
 func (t *Table) checkChains(rule *Rule) error {
 	c := chainCheck{table: t, rule: rule, budget: maxChains, before: map[*Rule]bool{}}
-	into := c.longestInto(rule.from.filter, []*Rule{rule})
+	into := c.longestInto(rule.from.mask, []*Rule{rule})
 
 	// A name can pass an older forward on both sides of the new one, yet pass that only once.
 	var around []*Rule
@@ -61,26 +62,26 @@ func (t *Table) checkChains(rule *Rule) error {
 
 // search visits the chains that start with first, until one of them is a loop.
 func (c *chainCheck) search(first *Rule, visit func(path []*Rule)) {
-	c.table.explore(first.to[0].filter, []*Rule{first}, func(image string, path []*Rule) bool {
+	c.table.explore(first.to[0].mask, []*Rule{first}, func(image string, path []*Rule) bool {
 		if c.budget--; c.loop != nil || c.budget <= 0 {
 			return false
 		}
 		visit(path)
-		if slices.Contains(path, c.rule) && c.loops(image, path) {
+		if slices.Contains(path, c.rule) && overlap(image, first.from.mask) && c.loopsFrom(first.to[0].mask, path, 1) {
 			c.loop = path
 		}
 		return c.loop == nil && len(path) <= maxChain
 	})
 }
 
-// longestInto is the length of path once the longest chain that ends in filter is added.
-func (c *chainCheck) longestInto(filter string, path []*Rule) int {
+// longestInto is the length of path once the longest chain that ends in mask is added.
+func (c *chainCheck) longestInto(mask string, path []*Rule) int {
 	longest := len(path)
-	c.table.forwardsTo.Overlapping(filter, func(rule *Rule) {
+	c.table.forwardsTo.Overlapping(mask, func(rule *Rule) {
 		if c.budget <= 0 || longest > maxChain || slices.Contains(path, rule) {
 			return
 		}
-		if former, ok := rule.formerName(filter); ok {
+		if former, ok := rule.formerName(mask); ok {
 			c.budget--
 			c.before[rule] = true
 			longest = max(longest, c.longestInto(former, append(slices.Clip(path), rule)))
@@ -89,13 +90,39 @@ func (c *chainCheck) longestInto(filter string, path []*Rule) int {
 	return longest
 }
 
+// loopsFrom takes the names of mask through the forwards of path from the one at next, and reports whether some of
+// them loop. Unlike explore it keeps every mask exact, since loops tries only the most general name of each.
+func (c *chainCheck) loopsFrom(mask string, path []*Rule, next int) bool {
+	rule := path[next%len(path)]
+	if !overlap(mask, rule.from.mask) {
+		return false
+	}
+	tried := false
+	for part := range exactParts(mask, rule.from.mask) {
+		if tried { // the first is paid for as a part of the chain
+			if c.budget--; c.budget <= 0 {
+				return false
+			}
+		}
+		tried = true
+		if next == len(path) {
+			if c.loops(part, path) {
+				return true
+			}
+		} else if image, ok := rule.rename(part); ok && c.loopsFrom(image, path, next+1) {
+			return true
+		}
+	}
+	return false
+}
+
 // loops reports whether path, which ends at image, leads back into its first rule in a
 // way that has no sound meaning.
 //
 // Coming back is sound only when topics move into a deeper part of the space they left,
 // as in site/# to site/v2/#, then site/v2/# to site/v3/#: the older forward then leaves
-// that part alone. A name that comes back to the new forward no deeper, or that would
-// really pass any forward twice, is a loop.
+// that part alone. More fixed text around a placeholder counts as deeper too. A name that
+// comes back to the new forward no deeper, or that would really pass any forward twice, is a loop.
 func (c *chainCheck) loops(image string, path []*Rule) bool {
 	first := path[0]
 	reentry, ok := translate(image, first.from, first.from, Client{})
@@ -112,11 +139,24 @@ func (c *chainCheck) loops(image string, path []*Rule) bool {
 		if _, applies := first.rename(end); !applies {
 			continue
 		}
-		if first == c.rule && topic.Depth(end) <= topic.Depth(start) || c.goesRound(trail, path) {
+		if first == c.rule && !isDeeper(end, start) || c.goesRound(trail, path) {
 			return true
 		}
 	}
 	return false
+}
+
+// isDeeper reports whether a sample has more levels than another, or as many and more text around its wildcards.
+func isDeeper(name, other string) bool {
+	wildBytes := func(name string) (size int) {
+		for level := range strings.SplitSeq(name, "/") {
+			if strings.Contains(level, freshLevel) {
+				size += len(level)
+			}
+		}
+		return size
+	}
+	return cmp.Or(cmp.Compare(topic.Depth(name), topic.Depth(other)), cmp.Compare(wildBytes(name), wildBytes(other))) > 0
 }
 
 // goesRound reports whether each name of trail is taken by its forward of path, and the
@@ -140,9 +180,9 @@ func retrace(end string, path []*Rule) (trail []string, ok bool) {
 	return trail, ok
 }
 
-// sample is the most general name that filter matches, with tail levels in place of #.
-func sample(filter string, tail int) string {
-	levels := strings.Split(strings.ReplaceAll(filter, topic.Single, freshLevel), "/")
+// sample is the most general name that mask matches, with tail levels in place of #.
+func sample(mask string, tail int) string {
+	levels := strings.Split(strings.ReplaceAll(mask, topic.Single, freshLevel), "/")
 	if last := len(levels) - 1; levels[last] == topic.Rest {
 		levels = append(levels[:last], slices.Repeat([]string{freshLevel}, tail)...)
 	}

@@ -1,6 +1,7 @@
 package virtualtopic_test
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -12,37 +13,59 @@ import (
 // A template is the model's pattern: its levels, with every + given a name in braces.
 type template []string
 
+// placeholderOf is the part of a level that is in braces, with them.
+func placeholderOf(level string) string {
+	return level[max(0, strings.Index(level, "{")) : strings.Index(level, "}")+1]
+}
+
 func isNamed(level string) bool {
-	return strings.HasPrefix(level, "{") && level != "{client}" && level != "{user}"
+	return !slices.Contains([]string{"", "{client}", "{user}"}, placeholderOf(level))
+}
+
+// place is the index of the level that has the same placeholder as level, or -1.
+func (p template) place(level string) int {
+	return slices.IndexFunc(p, func(own string) bool { return placeholderOf(own) == placeholderOf(level) })
 }
 
 // templates names the wildcards of from by their position, and those of each to after them.
 func templates(from string, to []string) (filter template, targets []template) {
-	written := strings.Split(from, "/")
+	numbered := func(level string, i int) string {
+		return strings.Replace(level, cmp.Or(placeholderOf(level), "+"), fmt.Sprintf("{%d}", i), 1)
+	}
+	written := template(strings.Split(from, "/"))
 	filter = slices.Clone(written)
 	for i, level := range written {
 		if level == "+" || isNamed(level) {
-			filter[i] = fmt.Sprintf("{%d}", i)
+			filter[i] = numbered(level, i)
 		}
 	}
 	for _, text := range to {
-		levels := strings.Split(text, "/")
-		var spare []string
+		levels := template(strings.Split(text, "/"))
+		var spare []int
 		for i, level := range written {
-			if level == "+" || isNamed(level) && !slices.Contains(levels, level) {
-				spare = append(spare, filter[i])
+			if level == "+" || isNamed(level) && levels.place(level) < 0 {
+				spare = append(spare, i)
 			}
 		}
 		for i, level := range levels {
 			if level == "+" {
-				levels[i], spare = spare[0], spare[1:]
+				levels[i], spare = numbered(level, spare[0]), spare[1:]
 			} else if isNamed(level) {
-				levels[i] = filter[slices.Index(written, level)]
+				levels[i] = numbered(level, written.place(level))
 			}
 		}
 		targets = append(targets, levels)
 	}
 	return filter, targets
+}
+
+// valueIn is the text for which the placeholder of level spells text.
+func valueIn(level, text string) (string, bool) {
+	start, end := strings.Index(level, "{"), len(text)-(len(level)-strings.Index(level, "}")-1)
+	if start > end {
+		return "", false
+	}
+	return text[start:end], strings.Replace(level, placeholderOf(level), text[start:end], 1) == text
 }
 
 func escape(text string) string {
@@ -54,11 +77,11 @@ func escape(text string) string {
 
 // spell is the text of a level that is no wildcard.
 func spell(level string, c vt.Client) (string, bool) {
-	switch level {
+	switch placeholderOf(level) {
 	case "{client}":
-		return escape(c.ID), c.ID != ""
+		return strings.Replace(level, "{client}", escape(c.ID), 1), c.ID != ""
 	case "{user}":
-		return escape(c.User), c.User != ""
+		return strings.Replace(level, "{user}", escape(c.User), 1), c.User != ""
 	}
 	return level, true
 }
@@ -75,6 +98,11 @@ func (p template) matches(name string, c vt.Client) bool {
 		text, ok := spell(level, c)
 		if i == len(levels) || !ok || level != "+" && !isNamed(level) && text != levels[i] {
 			return false
+		}
+		if isNamed(level) {
+			if _, fits := valueIn(level, levels[i]); !fits {
+				return false
+			}
 		}
 	}
 	return len(p) == len(levels)
@@ -99,7 +127,8 @@ func (p template) rewrite(name string, to template, c vt.Client) (string, bool) 
 		case level == "#":
 			out = append(out, levels[len(p)-1:]...)
 		case isNamed(level):
-			out = append(out, levels[slices.Index(p, level)])
+			value, _ := valueIn(p[p.place(level)], levels[p.place(level)])
+			out = append(out, strings.Replace(level, placeholderOf(level), value, 1))
 		default:
 			out = append(out, text)
 		}
@@ -108,14 +137,14 @@ func (p template) rewrite(name string, to template, c vt.Client) (string, bool) 
 	return result, result != "" && strings.HasPrefix(result, "$") == strings.HasPrefix(to[0], "$")
 }
 
-// breadth sorts as precedence does: a digit for each level, lowest for a literal.
+// breadth sorts as precedence does: a digit for each level, lowest for a literal, and then for the most fixed text.
 func (p template) breadth() string {
 	digits := []byte("00000000")
 	for i, level := range p {
 		if level == "#" {
-			digits[i] = '2'
+			digits[i] = '9'
 		} else if isNamed(level) {
-			digits[i] = '1'
+			digits[i] = "87654"[len(level)-len(placeholderOf(level))]
 		}
 	}
 	return string(digits)

@@ -45,7 +45,7 @@ func (t Topic) offers(c Client) (offers []offer) {
 	return offers
 }
 
-// nameFor is the name that the offer gives c. For anyone it is a filter of all such names.
+// nameFor is the name that the offer gives c. For anyone it is a mask of all such names.
 func (o offer) nameFor(c Client) (string, bool) {
 	captured, ok := o.rule.from.match(o.source, c)
 	switch {
@@ -70,16 +70,17 @@ func (o offer) only(kind levelKind) (string, bool) {
 	if at < 0 {
 		return "", false
 	}
-	id, _ := url.PathUnescape(strings.Split(o.source, "/")[at]) // empty, which is nobody, if Escape cannot have made it
+	escaped, _ := cutAround(strings.Split(o.rule.from.mask, "/")[at], strings.Split(o.source, "/")[at])
+	id, _ := url.PathUnescape(escaped) // empty, which is nobody, if Escape cannot have made it
 	return id, true
 }
 
-// offeredFilter matches every name that a subscribe rule can offer.
-func (r *Rule) offeredFilter() string {
+// offeredMask matches every name that a subscribe rule can offer.
+func (r *Rule) offeredMask() string {
 	if r.As == "" {
 		return Me + "/#"
 	}
-	return r.to[0].filter
+	return r.to[0].mask
 }
 
 // widen gives the bare filter $me the reach of $me/#.
@@ -108,30 +109,36 @@ func (t Topic) GivenBy(rule *Rule, c Client, filter string) bool {
 
 // Sources returns filters for the actual topics that c can receive through filter.
 // Together they may match more than those topics, but never less.
-func (t *Table) Sources(c Client, filter string) []string {
-	sources := append(t.Downstream(filter), t.topicsFor(PhraseOf(filter))...)
+func (t *Table) Sources(c Client, filter string) []string { return filtersOf(t.sources(c, filter)) }
+
+// sources is Sources as masks, in no particular order.
+func (t *Table) sources(c Client, filter string) []string {
+	sources := append(t.downstream(filter), t.topicsFor(PhraseOf(filter))...)
 	for _, scope := range c.scopes() {
 		t.subscribesOf.Overlapping(scope+"/"+widen(filter), func(rule *Rule) {
 			// Behind the scope, the index cannot tell that a leading wildcard skips $ names.
-			if rule.IsFor(c) && topic.Overlap(widen(filter), rule.offeredFilter()) {
-				sources = append(sources, t.RuleSources(c, rule)...)
+			if rule.IsFor(c) && overlap(widen(filter), rule.offeredMask()) {
+				sources = append(sources, t.ruleSources(c, rule)...)
 			}
 		})
 	}
-	slices.Sort(sources)
-	return slices.Compact(sources)
+	return sources
 }
 
 // RuleSources is like Sources, for the topics that one subscribe rule gives c.
 func (t *Table) RuleSources(c Client, rule *Rule) []string {
+	return filtersOf(slices.Clone(t.ruleSources(c, rule)))
+}
+
+func (t *Table) ruleSources(c Client, rule *Rule) []string {
 	if rule.About != "" {
 		return t.topicsFor(rule.About)
 	}
-	own, ok := translate(rule.from.filter, rule.from, rule.from, c)
+	own, ok := translate(rule.from.mask, rule.from, rule.from, c)
 	if !ok {
 		return nil
 	}
-	return t.Downstream(own)
+	return t.downstream(own)
 }
 
 // Without is the topic as it would be without one subscribe rule.

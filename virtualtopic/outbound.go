@@ -30,7 +30,7 @@ func (r *Rule) checkPush() error {
 	return nil
 }
 
-// RemoteFilter matches a proxy's topics on its remote.
+// RemoteFilter matches a proxy's topics on its remote. It matches others too if a placeholder is part of a level.
 func (r *Rule) RemoteFilter() string { return r.to[0].filter }
 
 // RemoteName is what a proxy's remote calls a topic, given the name that the rule matched.
@@ -40,10 +40,11 @@ func (r *Rule) RemoteName(name string) (string, bool) {
 
 // LocalName undoes RemoteName. Given a filter, it returns one.
 func (r *Rule) LocalName(remoteName string) (string, bool) {
-	return translate(remoteName, r.to[0], r.from, Client{})
+	name, ok := translate(remoteName, r.to[0], r.from, Client{})
+	return filterOf(name), ok
 }
 
-// Filter matches the names of a rule's from or topic.
+// Filter is the narrowest MQTT filter that covers a rule's from or topic. Matches tells exactly which names those are.
 func (r *Rule) Filter() string { return r.from.filter }
 
 // checkOutbound checks a push or proxy that is already in the table.

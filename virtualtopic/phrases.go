@@ -132,5 +132,5 @@ func (t *Table) usableName(c Client, name string, may func(Access, Client, strin
 
 // parseLiteral makes a pattern that stands for one name, even if that holds braces.
 func parseLiteral(name string) (pattern, error) {
-	return pattern{levels: make([]level, topic.Depth(name)), filter: name}, topic.CheckNameSyntax(name)
+	return pattern{levels: make([]level, topic.Depth(name)), mask: name, filter: name}, topic.CheckNameSyntax(name)
 }

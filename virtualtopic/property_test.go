@@ -225,7 +225,7 @@ func TestRoutingAgreesWithTheModel(t *testing.T) {
 func TestAcceptedForwardsKeepTheirInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{table: vt.NewTable(nil, 0)}
-		settled, draw := someNames, pick(t, "forwards", drawTangledForward, drawForward)
+		settled, draw := someNames, pick(t, "forwards", drawTangledForward, drawForward, drawPartialForward)
 		for range 6 {
 			change := w.edit(t, draw)
 			if len(change.Added)+len(change.Removed) == 0 {
@@ -238,6 +238,7 @@ func TestAcceptedForwardsKeepTheirInvariants(t *testing.T) {
 				}
 			}
 			settled = w.checkNames(t)
+			w.checkFilters(t, drawFilter(t))
 		}
 	})
 }
@@ -264,4 +265,23 @@ func (w *world) checkNames(t *rapid.T) (actuals []string) {
 		}
 	}
 	return actuals
+}
+
+// checkFilters makes sure that the answers about a whole filter are MQTT filters, and leave out none of its topics.
+func (w *world) checkFilters(t *rapid.T, filter string) {
+	actuals, allNames := w.table.Actuals(filter), w.table.AllNames(filter)
+	for _, answer := range slices.Concat(actuals, allNames, w.table.Downstream(filter)) {
+		if err := topic.CheckFilter(answer); err != nil {
+			t.Fatalf("%q leads to %q: %v", filter, answer, err)
+		}
+	}
+	for _, name := range someNames {
+		if !filterMatches(filter, name) {
+			continue
+		}
+		names := w.model.names(name)
+		if !anyMatches(actuals, names[0]) || slices.ContainsFunc(names, func(name string) bool { return !anyMatches(allNames, name) }) {
+			t.Fatalf("%q has a topic with the names %q, but its actuals are %q and all its names %q", filter, names, actuals, allNames)
+		}
+	}
 }

@@ -18,7 +18,7 @@ func (r *Rule) Ranks() bool {
 
 // RanksFor reports whether some rule could rank what c receives through a filter.
 func (t *Table) RanksFor(c Client, filter string) bool {
-	return !t.ranking.empty() && len(t.ranking.rulesFor(c, widen(filter))) > 0
+	return !t.ranking.empty() && len(t.ranking.candidates(c, widen(filter))) > 0
 }
 
 // rankOf is what a match's subscription asks for, with its rule's settings over its own.

@@ -66,7 +66,7 @@ func newRepublish(rm ruleMatch, name string, input *Mapping, publisher Client) *
 	}
 	for _, to := range rule.to {
 		if filled, ok := to.fill(rm.captured, publisher); ok {
-			r.Targets = append(r.Targets, Target{filled, to, rm.captured, publisher})
+			r.Targets = append(r.Targets, Target{filterOf(filled), to, rm.captured, publisher})
 		}
 	}
 	source := strconv.FormatUint(rule.Lineage, 10) + "\x00" + name

@@ -265,7 +265,7 @@ func (m ruleMatch) fill(c Client) (names []string) {
 // does not count if all of from lies under it.
 func (r *Rule) targetsAny(names []string, c Client) bool {
 	for _, to := range r.to {
-		if to.usesData() && topic.Covers(to.filter, r.from.filter) {
+		if to.usesData() && covers(to.names(), r.from.mask) {
 			continue
 		}
 		for _, name := range names {

@@ -63,7 +63,7 @@ func (r *Rule) Affects(publisher Client, topics []Topic) bool {
 	if r.Kind == Bind || r.Kind == Forward || r.Kind == Copy || r.Kind == Proxy {
 		return r.IsFor(publisher)
 	}
-	return slices.ContainsFunc(topics, func(t Topic) bool { return t.overlaps(r.from.filter) })
+	return slices.ContainsFunc(topics, func(t Topic) bool { return slices.ContainsFunc(t.Names, r.Matches) })
 }
 
 // Compile checks a rule by itself. Table.Prepare checks it against the others.
@@ -190,7 +190,7 @@ func (r *Rule) checkReversible() error {
 
 func (r *Rule) checkApplies() error {
 	for i, to := range r.to {
-		if !to.usesData() && topic.Covers(to.shape(), r.from.shape()) {
+		if !to.usesData() && covers(to.shape(), r.from.shape()) {
 			return fmt.Errorf("it can never apply: every topic of %q already lies under %q", r.From, r.To[i])
 		}
 	}
@@ -233,13 +233,9 @@ func (r *Rule) sameAs(other *Rule) bool {
 
 // targets is the same for two rules exactly when they send a name to the same places.
 func (r *Rule) targets() string {
-	numbered := captures{tail: []string{topic.Rest}}
-	for i := range r.from.slots {
-		numbered.singles = append(numbered.singles, topic.Single+strconv.Itoa(i))
-	}
 	texts := make([]string, len(r.to))
 	for i, to := range r.to {
-		texts[i], _ = to.fill(numbered, Client{ID: "\x00client", User: "\x00user"})
+		texts[i] = to.identity()
 	}
 	slices.Sort(texts)
 	return strings.Join(slices.Compact(texts), "\x00\x00")

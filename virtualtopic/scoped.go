@@ -1,6 +1,8 @@
 package virtualtopic
 
 import (
+	"slices"
+
 	"github.com/vtmq/vtmq/internal/compact"
 	"github.com/vtmq/vtmq/internal/topic"
 )
@@ -15,8 +17,9 @@ type ruleSet = compact.Set[*Rule]
 
 func (x *scopedIndex) empty() bool { return x.tree.Len() == 0 }
 
-// Add puts r under filter.
-func (x *scopedIndex) Add(filter string, r *Rule) {
+// Add puts r under the filter of a mask.
+func (x *scopedIndex) Add(mask string, r *Rule) {
+	filter := filterOf(mask)
 	byScope, _ := x.tree.Get(filter)
 	scope := r.clients.scope()
 	if byScope.Get(scope) == nil {
@@ -26,8 +29,9 @@ func (x *scopedIndex) Add(filter string, r *Rule) {
 	x.tree.Put(filter, byScope)
 }
 
-// Remove takes r, which is there, from under filter.
-func (x *scopedIndex) Remove(filter string, r *Rule) {
+// Remove takes r, which is there, from under the filter of a mask.
+func (x *scopedIndex) Remove(mask string, r *Rule) {
+	filter := filterOf(mask)
 	byScope, _ := x.tree.Get(filter)
 	scope := r.clients.scope()
 	if byScope.Get(scope).Remove(r); byScope.Get(scope).Empty() {
@@ -38,9 +42,14 @@ func (x *scopedIndex) Remove(filter string, r *Rule) {
 	}
 }
 
-// rulesFor lists, in no particular order, the rules for c whose filter matches name.
+// rulesFor is candidates without those whose own from or topic does not overlap mask.
+func (x *scopedIndex) rulesFor(c Client, mask string) []*Rule {
+	return slices.DeleteFunc(x.candidates(c, filterOf(mask)), func(r *Rule) bool { return !everyLevel(r.from.mask, mask, levelsOverlap) })
+}
+
+// candidates lists, in no particular order, the rules for c whose key overlaps filter.
 // For anyone it lists those of every client.
-func (x *scopedIndex) rulesFor(c Client, name string) (rules []*Rule) {
+func (x *scopedIndex) candidates(c Client, filter string) (rules []*Rule) {
 	collect := func(set *ruleSet) {
 		for r := range set.All() {
 			if c == anyone || r.IsFor(c) {
@@ -48,7 +57,7 @@ func (x *scopedIndex) rulesFor(c Client, name string) (rules []*Rule) {
 			}
 		}
 	}
-	x.tree.Overlapping(name, func(byScope compact.Map[string, ruleSet]) {
+	x.tree.Overlapping(filter, func(byScope compact.Map[string, ruleSet]) {
 		if c == anyone {
 			for _, set := range byScope.All() {
 				collect(set)

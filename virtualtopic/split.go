@@ -6,8 +6,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-
-	"github.com/vtmq/vtmq/internal/topic"
 )
 
 const (
@@ -108,7 +106,7 @@ func (t *Table) applySplits(s *Subscriptions, to Topic, matches []match) (rest [
 func (t Topic) splitGroup(rule *Rule, matches []match) Group {
 	own := slices.DeleteFunc(slices.Clone(matches), func(m match) bool { return !rule.lists(m.sub.owner.ID) })
 	group := Group{Split: rule, Members: t.members(own), matches: own}
-	group.name(t, func(name string) bool { return topic.Overlap(rule.from.filter, name) })
+	group.name(t, rule.Matches)
 	return group
 }
 
@@ -123,7 +121,7 @@ func (t *Table) SplitGroup(s *Subscriptions, publisherID string, to Topic, rule 
 // Once they all have, a topic that none of them wants is not worth keeping.
 func (s *Subscriptions) awaitsMembers(t *Table, rule *Rule) bool {
 	for id := range rule.Weights {
-		if rule.Weight(id) > 0 && !t.IsSubscribed(s, id, rule.from.filter) {
+		if rule.Weight(id) > 0 && !t.IsSubscribed(s, id, rule.from.mask) {
 			return true
 		}
 	}

@@ -249,7 +249,7 @@ func (s *Subscriptions) Of(clientID string) (subs []message.Subscription) {
 func (s *Subscriptions) SubscribersOf(rule *Rule) map[Client][]message.Subscription {
 	subscribers := map[Client][]message.Subscription{}
 	take := func(entry *subEntry) {
-		if c := entry.owner.Client; rule.IsFor(c) && topic.Overlap(widen(entry.Filter), rule.offeredFilter()) {
+		if c := entry.owner.Client; rule.IsFor(c) && overlap(widen(entry.Filter), rule.offeredMask()) {
 			subscribers[c] = append(subscribers[c], entry.Subscription())
 		}
 	}
@@ -258,7 +258,7 @@ func (s *Subscriptions) SubscribersOf(rule *Rule) map[Client][]message.Subscript
 	} else if rule.clients.user.exact() {
 		s.eachOfUser(rule.User, take)
 	} else {
-		s.byFilter.Overlapping(rule.offeredFilter(), take)
+		s.overlapping(rule.offeredMask(), take)
 	}
 	return subscribers
 }
@@ -270,9 +270,21 @@ func (s *Subscriptions) candidates(o offer, visit func(*subEntry)) {
 		s.byClient[id].each(visit)
 	} else if user, ok := o.only(userLevel); ok {
 		s.eachOfUser(user, visit)
-	} else if filter, ok := o.nameFor(anyone); ok {
-		s.byFilter.Overlapping(filter, visit)
+	} else if mask, ok := o.nameFor(anyone); ok {
+		s.overlapping(mask, visit)
 	}
+}
+
+// overlapping visits the subscriptions that overlap a mask.
+func (s *Subscriptions) overlapping(mask string, visit func(*subEntry)) {
+	s.overlappingWhere(mask, func(*subEntry) bool { return true }, visit)
+}
+
+// overlappingWhere is overlapping for the filters that pass. pass is shown any one subscription with each.
+func (s *Subscriptions) overlappingWhere(mask string, pass func(*subEntry) bool, visit func(*subEntry)) {
+	s.byFilter.OverlappingWhere(filterOf(mask), func(entry *subEntry) bool {
+		return everyLevel(entry.Filter, mask, levelsOverlap) && pass(entry)
+	}, visit)
 }
 
 func (s *Subscriptions) eachOfUser(user string, visit func(*subEntry)) {

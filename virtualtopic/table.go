@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // A Table holds the rules in force.
@@ -35,20 +33,20 @@ type tableState struct {
 	byScope       map[string]ruleSet // the binds and subscribe rules
 
 	binds        scopedIndex
-	forwardsFrom topic.Index[*Rule]
-	forwardsTo   topic.Index[*Rule]
-	copies       topic.Index[*Rule] // by from
+	forwardsFrom maskIndex
+	forwardsTo   maskIndex
+	copies       maskIndex // by from
 	subscribes   scopedIndex
-	abouts       scopedIndex        // by phrase, escaped to one level
-	subscribesOf topic.Index[*Rule] // by scope, then the names that they offer
-	ranking      scopedIndex        // the subscribe rules that rank, by the names that they offer
+	abouts       scopedIndex // by phrase, escaped to one level
+	subscribesOf maskIndex   // by scope, then the names that they offer
+	ranking      scopedIndex // the subscribe rules that rank, by the names that they offer
 	byName       map[nameKey][]*Rule
 	byParent     map[nameKey]ruleSet // with no scope
 
-	splits             topic.Index[*Rule]
+	splits             maskIndex
 	splitsOf           map[string]ruleSet // by member
-	pushes, pushAbouts topic.Index[*Rule]
-	proxies, proxiesTo topic.Index[*Rule]
+	pushes, pushAbouts maskIndex
+	proxies, proxiesTo maskIndex
 	outbound           []*Rule
 }
 
@@ -166,39 +164,32 @@ func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
 		return
 	}
 	if r.Ranks() {
-		edit(&t.ranking, r.offeredFilter(), r)
+		edit(&t.ranking, r.offeredMask(), r)
 	}
 	switch r.Kind {
 	case Split:
-		edit(&t.splits, r.from.filter, r)
+		edit(&t.splits, r.from.mask, r)
 	case Proxy:
-		edit(&t.proxies, r.from.filter, r)
+		edit(&t.proxies, r.from.mask, r)
 	case Push:
 		if r.About == "" {
-			edit(&t.pushes, r.from.filter, r)
+			edit(&t.pushes, r.from.mask, r)
 		} else {
 			edit(&t.pushAbouts, Escape(r.About), r)
 		}
 	case Bind:
-		edit(&t.binds, r.from.filter, r)
+		edit(&t.binds, r.from.mask, r)
 	case Forward:
-		edit(&t.forwardsFrom, r.from.filter, r)
-		edit(&t.forwardsTo, r.to[0].filter, r)
+		edit(&t.forwardsFrom, r.from.mask, r)
+		edit(&t.forwardsTo, r.to[0].mask, r)
 	case Copy:
-		edit(&t.copies, r.from.filter, r)
+		edit(&t.copies, r.from.mask, r)
 	case Subscribe:
 		if r.About == "" {
-			edit(&t.subscribes, r.from.filter, r)
+			edit(&t.subscribes, r.from.mask, r)
 		} else {
 			edit(&t.abouts, Escape(r.About), r)
 		}
-		edit(&t.subscribesOf, r.clients.scope()+"/"+r.offeredFilter(), r)
+		edit(&t.subscribesOf, r.clients.scope()+"/"+r.offeredMask(), r)
 	}
-}
-
-// ranked lists the rules whose key overlaps filter, by precedence.
-func ranked(index *topic.Index[*Rule], filter string) (rules []*Rule) {
-	index.Overlapping(filter, func(r *Rule) { rules = append(rules, r) })
-	slices.SortFunc(rules, winnerFirst)
-	return rules
 }

@@ -20,18 +20,18 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 	if s.Len() == 0 {
 		return nil
 	}
-	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
-		s.byFilter.OverlappingWhere(old,
+	for _, old := range t.upstream(forward.from.mask, []*Rule{forward}) {
+		s.overlappingWhere(old,
 			func(entry *subEntry) bool { return t.spans(entry.Filter, old, forward) },
 			func(entry *subEntry) { wide = append(wide, WideFilter{entry.owner.Client, entry.Filter}) })
 		for _, rule := range t.subscribes.rulesFor(anyone, old) {
-			if rule.As != "" && (!topic.HasWildcard(rule.offeredFilter()) || !t.spans(rule.from.filter, old, forward)) {
+			if rule.As != "" && (!topic.HasWildcard(rule.offeredMask()) || !t.spans(rule.from.mask, old, forward)) {
 				continue
 			}
 			for who, subs := range s.SubscribersOf(rule) {
 				for _, sub := range subs {
 					shown := strings.TrimPrefix(sub.Filter, Me+"/")
-					if topic.HasWildcard(shown) && (rule.As != "" || topic.Overlap(shown, old) && t.spans(shown, old, forward)) {
+					if topic.HasWildcard(shown) && (rule.As != "" || overlap(shown, old) && t.spans(shown, old, forward)) {
 						wide = append(wide, WideFilter{who, sub.Filter})
 					}
 				}
@@ -43,14 +43,13 @@ func (t *Table) WideFilters(s *Subscriptions, forward *Rule) (wide []WideFilter)
 
 // WideScope returns filters, one of which each of a forward's WideFilters overlaps.
 func (t *Table) WideScope(forward *Rule) (filters []string) {
-	for _, old := range t.upstream(forward.from.filter, []*Rule{forward}) {
+	for _, old := range t.upstream(forward.from.mask, []*Rule{forward}) {
 		filters = append(filters, old)
 		for _, rule := range t.subscribes.rulesFor(anyone, old) {
-			filters = append(filters, rule.offeredFilter())
+			filters = append(filters, rule.offeredMask())
 		}
 	}
-	slices.Sort(filters)
-	return slices.Compact(filters)
+	return filtersOf(filters)
 }
 
 // EachOverlapping visits the subscriptions that overlap a filter.
@@ -58,11 +57,11 @@ func (s *Subscriptions) EachOverlapping(filter string, visit func(Client, messag
 	s.byFilter.Overlapping(filter, func(entry *subEntry) { visit(entry.owner.Client, entry.Subscription()) })
 }
 
-// spans reports whether a filter that overlaps old, some old names of a forward, also matches where the forward takes them.
+// spans reports whether a filter or mask that overlaps old, some old names of a forward, also matches where the forward takes them.
 func (t *Table) spans(filter, old string, forward *Rule) (found bool) {
 	if topic.HasWildcard(filter) {
 		t.explore(topic.Intersect(filter, old), nil, func(image string, path []*Rule) bool {
-			found = found || slices.Contains(path, forward) && topic.Overlap(filter, image)
+			found = found || slices.Contains(path, forward) && overlap(filter, image)
 			return !found
 		})
 	}

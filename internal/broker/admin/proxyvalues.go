@@ -60,17 +60,19 @@ func (a *Admin) queueForwarded(forwards []*virtualtopic.Rule) error {
 		return nil
 	}
 	var filters []string
-	var oldNames topic.Tree[bool]
+	var oldNames topic.Index[*virtualtopic.Rule]
 	for _, forward := range forwards {
 		if slices.ContainsFunc(a.o.Rules.AllNames(forward.Filter()), func(names string) bool {
 			return slices.ContainsFunc(proxies, func(proxy *virtualtopic.Rule) bool { return topic.Overlap(proxy.Filter(), names) })
 		}) {
 			filters = append(filters, forward.Filter())
-			oldNames.Put(forward.Filter(), true)
+			oldNames.Add(forward.Filter(), forward)
 		}
 	}
 	err := a.queueValues(filters, func(value *retained.Value, proxy *virtualtopic.Rule) (passes bool) {
-		note := func(name string) { oldNames.Overlapping(name, func(bool) { passes = true }) }
+		note := func(name string) {
+			oldNames.Overlapping(name, func(forward *virtualtopic.Rule) { passes = passes || forward.Matches(name) })
+		}
 		note(value.Name)
 		a.o.Rules.Follow(value.Name, func(_ *virtualtopic.Rule, _, to string) { note(to) })
 		return passes && slices.Contains(proxies, proxy)

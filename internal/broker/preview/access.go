@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,7 +63,7 @@ func (e *examiner) access(rule *virtualtopic.Rule, known, touched []virtualtopic
 	case rule.LendsAccess():
 		addOnce(&e.Access, "the users "+rule.User+" would "+lentRight(rule)+" with no ACL line")
 	case rule.Kind == virtualtopic.Push || rule.Kind == virtualtopic.Proxy:
-		addOnce(&e.Access, "messages on "+from+" would leave this broker, whatever the ACL says")
+		addOnce(&e.Access, "messages on "+cmp.Or(rule.From, rule.Topic)+" would leave this broker, whatever the ACL says")
 	case rule.Kind == virtualtopic.Bind || rule.Kind == virtualtopic.Subscribe:
 		for _, who := range known {
 			for _, filter := range rule.ActualFilters(who) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/retained"
-	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -17,7 +16,7 @@ func (e *examiner) sentValues(rule *virtualtopic.Rule) {
 	e.warnIfUnread(e.change.Values.Each(after.AllNames(rule.Filter()), func(value *retained.Value, _ []string) bool {
 		names := after.Names(value.Name)
 		if e.effort++; rule.Kind != virtualtopic.Proxy {
-			if slices.ContainsFunc(names, func(name string) bool { return topic.Overlap(rule.Filter(), name) }) {
+			if slices.ContainsFunc(names, rule.Matches) {
 				e.addValue(TouchedValue{Topic: names[0], Effect: "is sent to the rule's clients that it is new to"})
 			}
 		} else if inCharge, name := after.ProxyOf(names); inCharge == rule {

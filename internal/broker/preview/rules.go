@@ -142,7 +142,7 @@ func (e *examiner) clientsOf(rule *virtualtopic.Rule) (clients []virtualtopic.Cl
 
 // touchedBy lists the clients that a rule of table bears on, and reports whether its messages get to anyone.
 func (e *examiner) touchedBy(table *virtualtopic.Table, subs *virtualtopic.Subscriptions, rule *virtualtopic.Rule, known []virtualtopic.Client) (touched []virtualtopic.Client, received bool) {
-	var filters []string
+	var masks []string
 	switch rule.Kind {
 	case virtualtopic.Push:
 		received = true
@@ -153,27 +153,27 @@ func (e *examiner) touchedBy(table *virtualtopic.Table, subs *virtualtopic.Subsc
 	case virtualtopic.Split:
 		for _, id := range slices.Sorted(maps.Keys(rule.Weights)) {
 			touched = append(touched, cmp.Or(subs.ClientByID(id), virtualtopic.Client{ID: id}))
-			subscribed, weight := table.IsSubscribed(subs, id, rule.Filter()), rule.Weights[id]
+			subscribed, weight := table.IsSubscribed(subs, id, rule.Mask()), rule.Weights[id]
 			if received = received || subscribed && weight > 0; !subscribed && weight > 0 && e.change.IsNew(rule) {
 				e.Warn("%s is not subscribed to %s, and is skipped until it is", id, rule.Topic)
 			}
 		}
 	case virtualtopic.Proxy:
-		received, filters = true, []string{rule.Filter()}
+		received, masks = true, []string{rule.Mask()}
 	case virtualtopic.Bind:
-		touched, filters = slices.Clone(known), rule.Targets()
+		touched, masks = slices.Clone(known), rule.TargetMasks()
 		if _, exact := rule.OnlyFor(); exact && len(known) == 1 {
-			filters = rule.ActualFilters(known[0])
+			masks = rule.ActualMasks(known[0])
 		}
 		if !virtualtopic.IsMine(rule.From) { // the subscribers of that name would no longer get its clients' messages
-			bypassed, _ := table.Receivers(subs, rule.Filter())
+			bypassed, _ := table.Receivers(subs, rule.Mask())
 			touched = append(touched, bypassed...)
 		}
 	default:
-		filters = rule.Targets()
+		masks = rule.TargetMasks()
 	}
-	for _, filter := range filters {
-		clients, further := table.Receivers(subs, filter)
+	for _, mask := range masks {
+		clients, further := table.Receivers(subs, mask)
 		touched, received = append(touched, clients...), received || further || len(clients) > 0
 	}
 	return touched, received

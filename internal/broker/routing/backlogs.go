@@ -123,9 +123,9 @@ const barrierTimeout = 5 * time.Second
 // A drainBarrier pauses the publishers on the topics of a removed proxy, while its last messages
 // are on their way back from the remote. So nothing local overtakes those.
 type drainBarrier struct {
-	filter string
-	done   <-chan struct{}
-	end    context.CancelFunc
+	proxy *virtualtopic.Rule
+	done  <-chan struct{}
+	end   context.CancelFunc
 }
 
 // setBarrier gives a draining proxy its barrier, and ends that of the rule before it. mu is held for writing.
@@ -133,7 +133,7 @@ func (r *Router) setBarrier(proxy *virtualtopic.Rule) {
 	r.endBarrier(proxy.Lineage)
 	if proxy.Draining {
 		ctx, end := context.WithTimeout(context.Background(), barrierTimeout)
-		r.barriers[proxy.Lineage] = drainBarrier{proxy.Filter(), ctx.Done(), end}
+		r.barriers[proxy.Lineage] = drainBarrier{proxy, ctx.Done(), end}
 	}
 }
 

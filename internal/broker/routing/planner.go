@@ -271,7 +271,7 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 		return
 	}
 	for _, b := range r.barriers {
-		if slices.ContainsFunc(to.Names, func(name string) bool { return topic.Overlap(b.filter, name) }) {
+		if slices.ContainsFunc(to.Names, b.proxy.Matches) {
 			pl.Barriers = append(pl.Barriers, b.done)
 		}
 	}
