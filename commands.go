@@ -18,6 +18,7 @@ const (
 	CmdSubscribe Command = "subscribe"
 	CmdSplit     Command = "split"
 	CmdPush      Command = "push"
+	CmdBridge    Command = "bridge"
 	CmdProxy     Command = "proxy"
 	CmdDescribe  Command = "describe"
 	CmdTeach     Command = "teach"

@@ -74,8 +74,11 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Kind == Bind && spec.From == "" {
 		spec.From = Me + "/#"
 	}
-	if spec.Kind == Proxy && len(spec.To) == 0 {
+	if (spec.Kind == Proxy || spec.Kind == Bridge) && len(spec.To) == 0 {
 		spec.To = []string{spec.From}
+	}
+	if spec.Kind == Bridge {
+		spec.Direction = cmp.Or(spec.Direction, Both)
 	}
 	spec.Lineage = cmp.Or(spec.Lineage, number)
 	r := &Rule{Spec: spec, Number: number, Counts: new(RuleCounters), clients: selector{parseGlob(spec.Client), parseGlob(spec.User)}}
@@ -139,7 +142,7 @@ func (r *Rule) parse() (err error) {
 	}
 	if r.from, err = parseFrom(fromText); err == nil {
 		err = checkRoot(fromText, r.Kind == Bind && IsMine(fromText) ||
-			(r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push) && topic.Root(fromText) == System)
+			(r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge) && topic.Root(fromText) == System)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %q: %w", fromField, fromText, err)
@@ -147,7 +150,7 @@ func (r *Rule) parse() (err error) {
 	for _, text := range toTexts {
 		to, err := parseTo(text, r.from)
 		if err == nil {
-			err = checkRoot(text, r.Kind == Subscribe && IsMine(text))
+			err = checkRoot(text, r.Kind == Subscribe && IsMine(text) || r.Kind == Bridge && topic.Root(text) == System)
 		}
 		if err != nil {
 			return fmt.Errorf("%s %q: %w", toField, text, err)
@@ -216,8 +219,8 @@ func (r *Rule) slot() slot {
 	}
 	if r.Name == "" {
 		s.about, s.from, s.when = r.About, r.from.shape(), r.When
-		if r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push {
-			s.to = r.targets() + r.URL
+		if r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge {
+			s.to = r.targets() + r.URL + "\x00" + r.Remote
 		}
 	}
 	return slot{maphash.Comparable(slotSeeds[0], s), maphash.Comparable(slotSeeds[1], s)}
@@ -228,7 +231,7 @@ func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
 		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
-		r.SamePins(other.Spec) && r.samePrograms(other)
+		r.Direction == other.Direction && r.SamePins(other.Spec) && r.samePrograms(other)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

@@ -25,6 +25,7 @@ const (
 	Split     Kind = "split"
 	Push      Kind = "push"
 	Proxy     Kind = "proxy"
+	Bridge    Kind = "bridge"
 )
 
 // Kinds lists them by name.
@@ -69,6 +70,16 @@ const (
 	ByTopic     Sticky = "topic"
 )
 
+// A Direction says which way a bridge carries messages.
+type Direction string
+
+// The directions. Out is from this broker to the remote.
+const (
+	Both Direction = "both"
+	Out  Direction = "out"
+	In   Direction = "in"
+)
+
 // A Spec is a rule as it was written.
 type Spec struct {
 	Kind   Kind     `json:"kind"`
@@ -82,11 +93,12 @@ type Spec struct {
 	As     string   `json:"as,omitempty"`
 	message.Settings
 	Programs
-	Weights map[string]float64 `json:"weights,omitempty"`
-	Sticky  Sticky             `json:"sticky,omitempty"`
-	URL     string             `json:"url,omitempty"`
-	Secret  string             `json:"secret,omitempty"`
-	Remote  string             `json:"remote,omitempty"`
+	Weights   map[string]float64 `json:"weights,omitempty"`
+	Sticky    Sticky             `json:"sticky,omitempty"`
+	URL       string             `json:"url,omitempty"`
+	Secret    string             `json:"secret,omitempty"`
+	Remote    string             `json:"remote,omitempty"`
+	Direction Direction          `json:"direction,omitempty"`
 	// SecretPath is set if the path of URL holds a token.
 	SecretPath bool `json:"secret_path,omitempty"`
 	// Keep and Moved pin clients to the old and to the new name of a forward.
@@ -122,6 +134,8 @@ func (s Spec) String() string {
 		text += " to " + s.URLOrigin()
 	case s.Kind == Proxy:
 		text += " to " + strings.Join(s.To, "") + " on " + s.Remote
+	case s.Kind == Bridge:
+		text += map[Direction]string{Both: " with ", Out: " to ", In: " from "}[cmp.Or(s.Direction, Both)] + strings.Join(s.To, "") + " on " + s.Remote
 	case s.Kind != Subscribe:
 		text += " to " + strings.Join(s.To, ", ")
 	}
@@ -203,6 +217,7 @@ var fieldsOfKind = map[Kind][]string{
 	Copy:      {"from", "to", "when", "decode", "map"},
 	Split:     {"topic", "weights", "sticky"},
 	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "decode", "map"}, settingFields...),
+	Bridge:    {"from", "remote", "to", "direction", "when", "map", "unmap"},
 	Proxy:     {"from", "remote", "to", "map"},
 }
 
@@ -222,7 +237,7 @@ func (s Spec) checkFields() error {
 		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
 		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
 		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",
-		"secret_path": s.SecretPath, "decode": s.Decode != "", "map": s.Map != "", "unmap": s.Unmap != "",
+		"secret_path": s.SecretPath, "direction": s.Direction != "", "decode": s.Decode != "", "map": s.Map != "", "unmap": s.Unmap != "",
 		"keep": len(s.Keep) > 0, "moved": len(s.Moved) > 0,
 	}
 	for field, isGiven := range given {

@@ -20,7 +20,6 @@ var commandSynonyms = map[string][]string{
 	"rules":   {"list", "ls"},
 	"remove":  {"delete", "rm"},
 	"push":    {"webhook"},
-	"proxy":   {"bridge"},
 	"serve":   {"start", "run"},
 }
 

@@ -27,7 +27,7 @@ func printRules(table io.Writer, rules []control.RuleView) {
 			to = virtualtopic.Spec{Weights: rule.Weights}.Shares()
 		case virtualtopic.Push:
 			to = rule.URL
-		case virtualtopic.Proxy:
+		case virtualtopic.Proxy, virtualtopic.Bridge:
 			to += " on " + rule.Remote
 		}
 		if rule.About != "" {
@@ -46,6 +46,7 @@ func ruleDetails(rule control.RuleView) string {
 		}
 	}
 	add(rule.Draining, "removed, and draining")
+	add(rule.Direction != "", "direction "+string(rule.Direction))
 	add(rule.Name != "", "name "+rule.Name)
 	add(rule.Parent != "", "parent "+rule.Parent)
 	add(rule.When != "", "when "+rule.When)
@@ -133,6 +134,7 @@ func yamlFields(rule control.RuleView) string {
 	text("about", rule.About)
 	text("remote", rule.Remote)
 	texts("to", rule.To)
+	text("direction", string(rule.Direction))
 	texts("keep", rule.Keep)
 	texts("moved", rule.Moved)
 	text("as", rule.As)

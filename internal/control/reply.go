@@ -127,12 +127,13 @@ type RuleView struct {
 	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
 	URL     string              `json:"url,omitempty"`
 	// Signed is set for a push that has a secret.
-	Signed     bool               `json:"signed,omitempty"`
-	SecretPath bool               `json:"secret_path,omitempty"`
-	Remote     string             `json:"remote,omitempty"`
-	Owner      virtualtopic.Owner `json:"owner"`
-	DummyTopic string             `json:"dummy_topic,omitempty"`
-	Draining   bool               `json:"draining,omitempty"`
+	Signed     bool                   `json:"signed,omitempty"`
+	SecretPath bool                   `json:"secret_path,omitempty"`
+	Remote     string                 `json:"remote,omitempty"`
+	Direction  virtualtopic.Direction `json:"direction,omitempty"`
+	Owner      virtualtopic.Owner     `json:"owner"`
+	DummyTopic string                 `json:"dummy_topic,omitempty"`
+	Draining   bool                   `json:"draining,omitempty"`
 
 	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated,
 	// or its program failed.
@@ -166,7 +167,7 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings, Programs: rule.Programs,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
-		Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
+		Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Inspect.Backlog(rule),
 	}
 	if clientID, ok := rule.OnlyFor(); ok {

@@ -48,6 +48,7 @@ type Request struct {
 	Secret      string             `json:"secret,omitempty"`
 	SecretPath  *bool              `json:"secret_path,omitempty"`
 	Remote      string             `json:"remote,omitempty"`
+	Direction   string             `json:"direction,omitempty"`
 	Keep        Texts              `json:"keep,omitempty"`
 	Moved       Texts              `json:"moved,omitempty"`
 	Exact       *bool              `json:"exact,omitempty"`
@@ -199,7 +200,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},
 		Weights:  r.Weights, Sticky: virtualtopic.Sticky(r.Sticky), URL: r.URL, Secret: r.Secret, SecretPath: valueOf(r.SecretPath), Remote: r.Remote,
-		Keep: r.Keep, Moved: r.Moved, Programs: virtualtopic.Programs{Decode: virtualtopic.Decoder(r.Decode), Map: r.Map, Unmap: r.Unmap},
+		Direction: virtualtopic.Direction(r.Direction), Keep: r.Keep, Moved: r.Moved, Programs: virtualtopic.Programs{Decode: virtualtopic.Decoder(r.Decode), Map: r.Map, Unmap: r.Unmap},
 	}
 }
 

@@ -19,6 +19,10 @@ var (
 	limitField  = Field{Name: "limit", Help: "the most items in the reply", Number: true}
 	searchField = Field{Name: "search", Help: "only those that hold this text"}
 
+	localField    = Field{Name: "from", Help: "filter for the local names", Required: true, Positional: true}
+	remoteField   = Field{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true}
+	remoteToField = Field{Name: "to", Help: "pattern for the names on the remote (default: the same)", Positional: true}
+
 	dryRunField   = Field{Name: "dry_run", Help: "change nothing, and show what would be touched", Flag: true, OfChange: true}
 	revisionField = Field{Name: "revision", Help: "refuse the change if there have been others since this revision", Number: true, OfChange: true}
 	discardField  = Field{Name: "discard", Help: "delete the rule's backlog, and what it has set aside; with =N, only if it has at most N messages", Flag: true, Number: true, OfChange: true}
@@ -117,16 +121,25 @@ var ruleCommands = asChanges([]*Command{
 		}, settingFields...),
 	},
 	{
+		Name: "bridge", Makes: virtualtopic.Bridge, run: (*Service).makeRule,
+		Summary: "Share a topic with another broker",
+		Help: "Local delivery goes on whatever the remote does. Publishes go there from a queue on disk,\n" +
+			"and the remote's arrive as local messages. Retained values cross too.",
+		Example: "vtmq bridge 'home/#' cloud 'site1/#'\nvtmq bridge 'alarms/#' cloud --direction out --when 'payload.level >= 3'",
+		Fields: []Field{
+			localField, remoteField, remoteToField,
+			{Name: "direction", Help: "out, in or both (default both)"},
+			whenField,
+			{Name: "map", Help: "a jq program that turns the local payload into the remote's"},
+			{Name: "unmap", Help: "the way back; with map alone, nothing comes in"},
+		},
+	},
+	{
 		Name: "proxy", Makes: virtualtopic.Proxy, run: (*Service).makeRule,
 		Summary: "Move a topic to another broker; local clients keep their names",
 		Help:    "Publishes go there from a queue on disk, and local subscribers are fed from there.",
 		Example: "vtmq proxy 'plant/b/#' cloud 'sites/b/#'",
-		Fields: []Field{
-			{Name: "from", Help: "filter for the local names", Required: true, Positional: true},
-			{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true},
-			{Name: "to", Help: "pattern for the names on the remote (default: the same)", Positional: true},
-			mapField,
-		},
+		Fields:  []Field{localField, remoteField, remoteToField, mapField},
 	},
 })
 
