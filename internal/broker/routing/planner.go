@@ -12,6 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/sparkplug"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -269,6 +270,11 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 	if to.Proxy != nil { // local receivers get the message when the remote sends it back
 		addOutbound(virtualtopic.PushTarget{Rule: to.Proxy, Name: to.ProxiedAs, Mapping: to.ProxyMapping()})
 		return
+	}
+	for _, name := range to.Names {
+		if sparkplug.IsBirth(name) && to.ShapeOf(name) == nil {
+			pl.Births = append(pl.Births, name)
+		}
 	}
 	for _, b := range r.barriers {
 		if slices.ContainsFunc(to.Names, b.proxy.Matches) {
