@@ -59,9 +59,10 @@ func create(dir string, write func(*Store) error) error {
 	return cmp.Or(err, s.Close())
 }
 
-// CatchUp is for the function that fills a store in [Create]. It waits while the store is Behind, and fails if it is Full.
+// CatchUp is for the function that fills a store in [Create]. It keeps commits as small as those of a restore,
+// and fails if the store is Full.
 func (s *Store) CatchUp() error {
-	if s.Behind() {
+	if s.waiting.Load() > restoreStep {
 		return cmp.Or(s.Wait(s.Latest()), s.Full())
 	}
 	return s.Full()

@@ -20,6 +20,7 @@ type database struct {
 	atShutdown bool
 	// messages are sorted by ID, which is the order in which they were published.
 	messages []messageEntry
+	retained int // how many of them are retained values
 	clients  []*client
 	// strays are the subscriptions of clients that have no record, by client ID.
 	strays map[string]int
@@ -128,8 +129,9 @@ func (s *scanner) addRetained(c chunk) error {
 		return err
 	}
 	entry, err := s.find(id)
-	if err == nil {
+	if err == nil && !entry.retained {
 		entry.retained, entry.explained = true, true
+		s.retained++
 	}
 	return err
 }

@@ -2,7 +2,7 @@
 //
 // The file is checked from end to end before anything is written, and is never changed. Whatever is in it is
 // either carried over or counted in a note. Messages and queues are read from the file as they are needed, so
-// memory holds only the sessions, and 24 bytes for each message.
+// memory holds only the sessions, 24 bytes for each message, and 40 for each retained value while they are sorted.
 package persistence
 
 import (
@@ -91,10 +91,9 @@ func importFile(ctx context.Context, o Options, file io.ReaderAt, size int64) (_
 
 func (im *importer) fill(store destination) error {
 	im.store = store
+	im.progress.expect(im.db.retained * (readingWork + savingWork))
 	for _, entry := range im.db.messages {
-		if entry.retained {
-			im.progress.records++
-		} else if !entry.explained {
+		if !entry.explained {
 			im.notes.add(notPersistent, "", 1)
 		}
 	}

@@ -213,7 +213,7 @@ func TestWhatCannotBeTakenIsCountedAndNamed(t *testing.T) {
 	st.Equal(t, "the values", im.values(), []string{"$foo/kept on", "x/x/x/x/x/x/x/x/x/x/ on"})
 	st.Equal(t, "the queue", len(im.entries(im.session("lamp").ID)), 1)
 	st.Equal(t, "the subscriptions", im.session("lamp").Subscriptions, []message.Subscription{{Filter: "$SYS/#"}})
-	st.Equal(t, "the notes", im.Notes, []string{
+	want := []string{
 		`Subscriptions that are left out because the topic is reserved here: 1 ("$find/lamps").`,
 		`Subscriptions that are left out because the filter is not valid here: 1 ("a#").`,
 		string(noSession) + `: 1 ("nobody").`,
@@ -227,7 +227,8 @@ func TestWhatCannotBeTakenIsCountedAndNamed(t *testing.T) {
 		`Queued messages that are left out because the topic is reserved here: 1 ("$ctrl/a").`,
 		`Queued messages that are left out because they are Mosquitto's own $SYS values: 1 ("$SYS/broker/uptime").`,
 		`Queued messages that are left out because they have expired: 1 ("stale").`,
-	})
+	}
+	st.Equal(t, "the notes", slices.Sorted(slices.Values(im.Notes)), slices.Sorted(slices.Values(want)))
 }
 
 func TestASessionLastsAsLongAsItWouldHave(t *testing.T) {

@@ -69,5 +69,5 @@ func (im *importer) route(id uint64, m *checkedMessage, from *queue, subscribers
 	for q, d := range deliveries {
 		q.last = append(q.last, d)
 	}
-	im.progress.records += len(deliveries)
+	im.progress.expect(len(deliveries) * deliveryWork)
 }

@@ -6,19 +6,25 @@ type progress struct {
 	tell    func(done, total int64) // may be nil
 	stopped func() error
 
-	// records is how many retained values and deliveries there are to write.
-	records, written int
-	told             int64
+	// work is all that comes after checking the file, in the units below.
+	work, done int64
+	told       int64
 }
 
-// checkingShare is about the part of the time that checking the file takes.
-const checkingShare = 0.1
+const (
+	// checkingShare is about the part of the time that checking the file takes.
+	checkingShare = 0.1
+	// These say about how long it takes to queue a delivery, to read a retained value, and to save it.
+	deliveryWork, readingWork, savingWork = 1, 2, 16
+)
 
 func (p *progress) checked(at int64) error { return p.reach(checkingShare * float64(at)) }
 
-func (p *progress) wrote(records int) error {
-	p.written += records
-	return p.reach(float64(p.size) * (checkingShare + (1-checkingShare)*float64(p.written)/float64(p.records+1)))
+func (p *progress) expect(work int) { p.work += int64(work) }
+
+func (p *progress) advance(work int) error {
+	p.done += int64(work)
+	return p.reach(float64(p.size) * (checkingShare + (1-checkingShare)*float64(p.done)/float64(p.work+1)))
 }
 
 // reach tells of each thousandth of the way.

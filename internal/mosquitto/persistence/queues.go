@@ -107,7 +107,7 @@ func (im *importer) deliver(id uint64, queues []*queue) error {
 	if err := im.store.CatchUp(); err != nil {
 		return err
 	}
-	return im.progress.wrote(len(queues))
+	return im.progress.advance(len(queues) * deliveryWork)
 }
 
 // An idHeap has the lowest ID first.

@@ -29,7 +29,7 @@ func (im *importer) saveSessions() (queues []*queue, _ error) {
 			continue
 		}
 		queues = append(queues, newQueue(c, to))
-		im.progress.records += len(c.inflight) + c.queued
+		im.progress.expect((len(c.inflight) + c.queued) * deliveryWork)
 		if err := im.store.CatchUp(); err != nil {
 			return nil, err
 		}
