@@ -22,8 +22,9 @@ type Bridge struct {
 
 // The reasons to leave out a message that waited for a remote.
 var (
-	errNoRule    = errors.New("no bridge rule sends their topic there")
-	errOtherHost = errors.New("they waited under an earlier host name, and Mosquitto no longer sent them either")
+	errNoRule       = errors.New("no bridge rule sends their topic there")
+	errNoConnection = errors.New("mosquitto.conf no longer has it")
+	errOtherHost    = errors.New("they waited under an earlier host name, and Mosquitto no longer sent them either")
 )
 
 // bridgeOf returns the bridge whose session may have a client ID, or nil. The default ID holds the name of the host, which
@@ -41,6 +42,13 @@ func (im *importer) bridgeOf(clientID string) (found *Bridge) {
 	return found
 }
 
+// looksLikeBridge reports whether a session has all the marks of one that Mosquitto made for a connection. If that has
+// been removed from mosquitto.conf, nobody will ever empty its queue.
+func (c *client) looksLikeBridge() bool {
+	isOrdinary := func(sub message.Subscription) bool { return !sub.NoLocal || !sub.RetainAsPublished }
+	return strings.HasPrefix(c.id, "local.") && c.port == 0 && len(c.subscriptions) > 0 && !slices.ContainsFunc(c.subscriptions, isOrdinary)
+}
+
 // matchBridges returns the receivers for the sessions that belong to bridges. Of several sessions, a bridge's own is
 // the one with its very ID, or else the newest.
 func (im *importer) matchBridges() (map[*client]receiver, error) {
@@ -48,6 +56,10 @@ func (im *importer) matchBridges() (map[*client]receiver, error) {
 	for _, c := range im.db.clients {
 		b := im.bridgeOf(c.id)
 		if b == nil {
+			if c.looksLikeBridge() {
+				receivers[c] = &bridgeQueue{importer: im, name: c.id, refusal: errNoConnection}
+				im.notes.add(formerBridge, c.id, 1)
+			}
 			continue
 		}
 		if own[b] == nil || own[b].id != b.LocalClientID {
@@ -100,7 +112,7 @@ func (all *outlets) add(specs []virtualtopic.Spec) (added []*outlet, _ error) {
 	all.rules.Apply(change)
 	all.lastNumber = change.LastNumber
 	for _, rule := range change.Made {
-		if rule.Remote != "" {
+		if rule.Direction != virtualtopic.In {
 			added = append(added, &outlet{outlets: all, rule: rule})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/procfs"
@@ -20,6 +21,7 @@ const (
 	noSession     remark = "Subscriptions that Mosquitto had saved without their session, and that are left out"
 	sessionEnded  remark = "Sessions that have expired, and are left out"
 	queuedInEnded remark = "Messages that waited in those sessions"
+	formerBridge  remark = "Sessions of connections that mosquitto.conf no longer has, which are left out"
 	anyUser       remark = "Sessions whose user the database leaves in doubt, and that go to the first client that logs in with their ID, with the rights of that client"
 	noListener    remark = "Sessions whose listener is not known, and that are queued no new messages until their client is back"
 	noFilters     remark = "Mosquitto does not save $share subscriptions, so clients must make those again. Sessions that have no subscription"
@@ -85,9 +87,9 @@ func (ns *notes) sentences() (sentences []string) {
 // signsOfRunning returns a note if the database may lack what Mosquitto has done since it was saved.
 func (im *importer) signsOfRunning() []string {
 	const advice = "What it has taken or delivered since it saved its database is not in this import. If it is running, stop it and import again."
-	inUse := listeningPorts()
+	inUse := sync.OnceValue(listeningPorts)
 	for _, l := range im.Listeners {
-		if inUse[uint64(l.Port)] {
+		if inUse()[uint64(l.Port)] {
 			return []string{fmt.Sprintf("Port %d is in use, so Mosquitto seems to be still running. %s", l.Port, advice)}
 		}
 	}
