@@ -17,6 +17,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/tenant"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -191,7 +192,7 @@ func (h *handshake) establish() (err error) {
 			return err
 		}
 	}
-	if h.client, err = h.server.Backend.Accept(h.ctx, h.request, link); err != nil {
+	if h.client, err = tenant.Accept(h.ctx, h.server.Backend, h.login.Tenant, h.request, link); err != nil {
 		return err
 	}
 	h.out.onRoom(h.client.Resume)

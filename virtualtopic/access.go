@@ -95,10 +95,10 @@ func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
 	return unreadable(t.access, c, e.Name, e.Via, t.names(t.Actual(source), source)) == ""
 }
 
-// permits reports whether a match on the topic is within its client's rights, and has a name that
+// permits reports whether a match on the topic is within its client's tenant and rights, and has a name that
 // a client can be sent. A rule or message from an old store can lead to one that it cannot.
 func (t Topic) permits(m match) bool {
-	if topic.CheckText(m.name) != nil {
+	if topic.CheckText(m.name) != nil || t.table != nil && m.crossesTenants() {
 		return false
 	}
 	if t.table == nil || t.table.access == nil {

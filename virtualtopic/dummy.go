@@ -36,7 +36,8 @@ type Client struct {
 
 // DummyTopic is how the dummy topic of a client ID is shown.
 func DummyTopic(clientID string) string {
-	return Dummy + "/" + Escape(clientID)
+	tenant, local := topic.SplitTenant(clientID)
+	return topic.InTenant(tenant, Dummy+"/"+Escape(local))
 }
 
 // Escape makes a client ID or user name one level of a valid topic, by percent-encoding.

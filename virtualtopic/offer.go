@@ -35,7 +35,7 @@ func (t Topic) offers(c Client) (offers []offer) {
 				continue
 			}
 			// The rule was written for the shape of its own name, and $me/<actual topic> has that of the actual one.
-			if i > 0 && rule.As == "" && t.ShapeOf(name) == t.ShapeOf(t.Names[0]) {
+			if i > 0 && rule.As == "" && t.ShapeOf(name) == t.ShapeOf(t.Names[0]) && topic.TenantOf(name) == topic.TenantOf(t.Names[0]) {
 				offers = append(offers, offer{rule, name, t.Names[0], 0})
 			}
 			offers = append(offers, offer{rule, name, name, i})
@@ -52,7 +52,7 @@ func (o offer) nameFor(c Client) (string, bool) {
 	case !ok || c != anyone && !o.rule.IsFor(c):
 		return "", false
 	case o.rule.As == "":
-		return Me + "/" + o.shown, len(Me)+1+len(o.shown) <= topic.MaxLength
+		return Me + "/" + nameIn(o.rule.tenant(), o.shown), len(Me)+1+len(o.shown) <= topic.MaxLength
 	}
 	return o.rule.to[0].fill(captured, c)
 }
@@ -72,6 +72,9 @@ func (o offer) only(kind levelKind) (string, bool) {
 	}
 	escaped, _ := cutAround(strings.Split(o.rule.from.mask, "/")[at], strings.Split(o.source, "/")[at])
 	id, _ := url.PathUnescape(escaped) // empty, which is nobody, if Escape cannot have made it
+	if kind == clientLevel {
+		id = topic.InTenant(o.rule.tenant(), id)
+	}
 	return id, true
 }
 

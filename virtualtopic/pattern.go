@@ -100,7 +100,7 @@ func around(written, text string) string {
 func (l level) fixed(written string, c Client) (string, bool) {
 	switch {
 	case l.kind == clientLevel && c != anyone:
-		return around(written, Escape(c.ID)), c.ID != ""
+		return around(written, Escape(topic.Local(c.ID))), c.ID != ""
 	case l.kind == userLevel && c != anyone:
 		return around(written, Escape(c.User)), c.User != ""
 	}

@@ -58,7 +58,7 @@ func (t Topic) matchPhrase(entry *subEntry, phrase string, add func(match)) {
 	for rank, source := range t.Names {
 		name := Find + "/" + phrase
 		if name != entry.Filter {
-			name += "/" + source
+			name += "/" + topic.Local(source)
 		}
 		if len(name) <= topic.MaxLength {
 			add(match{sub: entry, name: name, nameRank: rank, via: message.Via{Source: source}})

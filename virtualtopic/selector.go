@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // A selector picks the clients that a rule is for.
@@ -53,10 +54,10 @@ func (g glob) exact() bool { return len(g) == 1 }
 
 // rank orders an exact value before a pattern before *.
 func (g glob) rank() int {
-	switch len(g) {
-	case 1:
+	switch {
+	case len(g) == 1:
 		return 0
-	case 0:
+	case len(g) == 0, len(g) == 2 && g[1] == "" && topic.TenantOf(g[0]) != "" && topic.Local(g[0]) == "":
 		return 2
 	}
 	return 1

@@ -74,7 +74,7 @@ func (h *subEntry) tests(name string) []Test {
 	if h.when == nil {
 		return nil
 	}
-	return []Test{{Condition: h.when, Topic: name}}
+	return []Test{{Condition: h.when, Topic: nameIn(h.owner.Tenant(), name)}}
 }
 
 // A Subscriber is a snapshot of some of one client's subscriptions.

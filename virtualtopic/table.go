@@ -27,6 +27,7 @@ type tableState struct {
 	access        Access
 	lastNumber    uint64
 	byNumber      map[uint64]*Rule
+	byTenantID    map[string]*Rule // the rules of tenants' clients
 	bySlot        map[slot]*Rule
 	byOwnerClient map[Client][]*Rule
 	ownRules      int                // in byOwnerClient
@@ -56,7 +57,7 @@ func NewTable(rules []*Rule, lastNumber uint64) *Table {
 		lastNumber: lastNumber,
 		byNumber:   map[uint64]*Rule{}, bySlot: map[slot]*Rule{}, byOwnerClient: map[Client][]*Rule{},
 		byName: map[nameKey][]*Rule{}, byParent: map[nameKey]ruleSet{}, splitsOf: map[string]ruleSet{},
-		byScope: map[string]ruleSet{},
+		byScope: map[string]ruleSet{}, byTenantID: map[string]*Rule{},
 	}}
 	for _, r := range rules {
 		t.insert(r)
@@ -71,7 +72,7 @@ func (t *Table) Len() int { return len(t.byNumber) }
 func (t *Table) Rule(id string) *Rule {
 	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "r"), 10, 64) // the comparison below refuses all else
 	if ruleID(number) != id {
-		return nil
+		return t.byTenantID[id]
 	}
 	return t.byNumber[number]
 }
@@ -94,6 +95,9 @@ func (t *Table) InPlaceOf(r *Rule) *Rule { return t.bySlot[r.slot()] }
 
 func (t *Table) insert(r *Rule) {
 	t.byNumber[r.Number], t.bySlot[r.slot()] = r, r
+	if r.ownTenant() != "" {
+		t.byTenantID[r.ID()] = r
+	}
 	t.eachList(r, func(rules []*Rule) []*Rule { return append(rules, r) })
 	t.eachIndex(r, ruleIndex.Add)
 	t.eachSet(r, (*ruleSet).Add)
@@ -102,6 +106,9 @@ func (t *Table) insert(r *Rule) {
 func (t *Table) remove(r *Rule) {
 	delete(t.byNumber, r.Number)
 	delete(t.bySlot, r.slot())
+	if r.ownTenant() != "" {
+		delete(t.byTenantID, r.ID())
+	}
 	t.eachList(r, func(rules []*Rule) []*Rule {
 		return slices.DeleteFunc(rules, func(other *Rule) bool { return other == r })
 	})

@@ -33,6 +33,9 @@ func (r *Rule) tests(name string) []Test {
 	if r.when == nil && r.Owner != Learned {
 		return nil
 	}
+	if r.when != nil {
+		name = nameIn(r.ownTenant(), name)
+	}
 	return []Test{{Condition: r.when, Topic: name, Rule: r}}
 }
 

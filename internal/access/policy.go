@@ -45,6 +45,8 @@ type Credentials struct {
 type Login struct {
 	User     string
 	Operator bool
+	// Tenant is empty for a client that has none, as an operator always is.
+	Tenant string
 	// ByHook is set if nothing has verified User, so that the login holds only if a hook accepts it.
 	ByHook bool
 

@@ -179,7 +179,7 @@ func (p *Planner) resolvePublished(pl draft) {
 		pl.Kind = Control
 	case root == virtualtopic.Auto:
 		pl.Kind = ByMeaning
-	case virtualtopic.Reserved(name) && root != virtualtopic.Me && name != virtualtopic.Match && !p.IsBroker() && !virtualtopic.IsBridgeState(name):
+	case virtualtopic.Reserved(topic.Local(name)) && root != virtualtopic.Me && name != virtualtopic.Match && !p.IsBroker() && !virtualtopic.IsBridgeState(topic.Local(name)):
 		pl.Refusal = message.Refuse(message.NotAuthorized, "clients cannot publish to %s", message.Clip(name))
 	default:
 		pl.Topics, err = pl.table.Resolve(p.Who, name, p.resolveOptions(pl))
