@@ -15,15 +15,16 @@ func TestConsoleRenamesAndUndoes(t *testing.T) {
 	t.Parallel()
 	b := h.Start(t, h.Options{HTTP: true})
 	page := openConsole(t, b.URL("http"))
-	onOld := b.Connect(h.Login{ID: "on-old"}).Subscribe(1, "hall/temp")
+	// The braces are part of the name, so the form must not pass them on as a placeholder.
+	onOld := b.Connect(h.Login{ID: "on-old"}).Subscribe(1, "hall/{temp}")
 	onNew := b.Connect(h.Login{ID: "on-new"}).Subscribe(1, "site/hall/temperature")
 	sensor := b.Connect(h.Login{ID: "sensor"})
 	page.waitText("All is quiet")
 
-	const node = `document.querySelector('.node[data-node=topic][title="hall/temp"]')`
+	const node = `document.querySelector('.node[data-node=topic][title="hall/{temp}"]')`
 	h.Eventually(t, "the topic to be on the map", func() bool {
-		sensor.Pub("hall/temp", "seen")
-		onOld.Want("hall/temp seen")
+		sensor.Pub("hall/{temp}", "seen")
+		onOld.Want("hall/{temp} seen")
 		return evaluate[bool](page, "Boolean("+node+")")
 	})
 	page.clickOn(node)
@@ -31,14 +32,14 @@ func TestConsoleRenamesAndUndoes(t *testing.T) {
 	page.fill("[name=to]", "site/hall/temperature")
 	page.click("Preview")
 	page.waitText("Nothing has changed yet", "on-new")
-	sensor.Pub("hall/temp", "previewed")
-	onOld.Want("hall/temp previewed")
+	sensor.Pub("hall/{temp}", "previewed")
+	onOld.Want("hall/{temp} previewed")
 	onNew.Want()
 
 	page.click("Rename")
 	page.waitClosed()
-	sensor.Pub("hall/temp", "renamed")
-	onOld.Want("hall/temp renamed")
+	sensor.Pub("hall/{temp}", "renamed")
+	onOld.Want("hall/{temp} renamed")
 	onNew.Want("site/hall/temperature renamed")
 
 	page.click("Rules")
@@ -51,8 +52,8 @@ func TestConsoleRenamesAndUndoes(t *testing.T) {
 	page.waitText("Nothing has changed yet")
 	page.click("Undo")
 	page.waitText("undone by 2")
-	sensor.Pub("hall/temp", "undone")
-	onOld.Want("hall/temp undone")
+	sensor.Pub("hall/{temp}", "undone")
+	onOld.Want("hall/{temp} undone")
 	onNew.Want()
 }
 

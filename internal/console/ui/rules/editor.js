@@ -70,8 +70,12 @@ export function addRule(kind = 'forward') {
   });
 }
 
+// patternFor is the pattern that matches just what a name or an MQTT filter does, even if that holds braces.
+const patternFor = (filter) => filter.replace(/[{}]/g, '$&$&');
+
+// rename takes names or MQTT filters, not patterns.
 export function rename(from = '', to = '') {
-  const draft = new Draft({ kind: 'forward', from, to });
+  const draft = new Draft({ kind: 'forward', from: patternFor(from), to: patternFor(to) });
   proposeChange({
     title: () => 'Rename a topic', verb: () => 'Rename', done: 'Renamed. Both names work now.', undoable: true,
     form: () => draft.view(from ? 'to' : 'from'), request: () => ['forward', draft.request()],
