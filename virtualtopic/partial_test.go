@@ -156,3 +156,11 @@ func TestSharedSubscriptionsAcrossPartsOfLevels(t *testing.T) {
 		t.Errorf("a/+ is taken for a name that ends in le: %q", key)
 	}
 }
+
+func TestActualsKeepTheNamesThatAForwardCannotRename(t *testing.T) {
+	table := tableOf(t, forward("a/p{x}", "{x}"), forward("b/p{x}", "c/{x}"))
+	wantList(t, "one that would be empty", table.Actuals("a/p"), "a/p")
+	wantList(t, "one that would start with $", table.Actuals("a/p$x"), "a/p$x")
+	wantList(t, "one that moves", table.Actuals("b/p1"), "c/1")
+	wantList(t, "some that move", table.Actuals("b/+"), "b/+", "c/+")
+}

@@ -42,11 +42,12 @@ var ruleCommands = asChanges([]*Command{
 		Name: "forward", Makes: virtualtopic.Forward, run: (*Service).makeRule,
 		Summary: "Rename a topic live: the old and the new name become one topic",
 		Help: "Publishing on either name reaches the subscribers of both, and retained values move.\n" +
-			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered.\n" +
+			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered,\n" +
+			"and can be part of a level. {{ and }} are literal braces.\n" +
 			"A client whose filter matches both names keeps the old one if it holds that filter now.\n" +
 			"Making the forward again with other --keep, --moved, --map and --unmap changes only those.",
 		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
-			"vtmq forward 'tele/{device}/{kind}' 'home/{kind}/{device}'\n" +
+			"vtmq forward 'tele/tasmota_{id}/{kind}' 'home/{kind}/{id}'\n" +
 			"vtmq forward 'old/{id}/temp' 'plant/{id}/climate' --map '{celsius: (.t / 10)}' --unmap '{t: (.celsius * 10 | round)}'\n" +
 			"vtmq forward 'zb/0x02/#' 'zb/hall/#' --keep gateway --moved 'app-*' --moved user:grafana",
 		Fields: []Field{
