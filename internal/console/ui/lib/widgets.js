@@ -56,9 +56,17 @@ export function chips(items, show, total = items.length, most = 12) {
     total > shown.length && h('li.more', `and ${count(total - shown.length)} more`));
 }
 
-export function payload(view) {
+function payloadRemarks(view) {
   const text = view.payload ?? view.payload_base64 ?? '';
   const shown = view.payload_base64 ? atob(text).length : new TextEncoder().encode(text).length;
   const remarks = [view.payload_base64 && 'binary, shown as Base64', shown < view.size && `the start of ${bytes(view.size)}`];
-  return [h('pre.payload', { tabindex: 0 }, text), h('p.hint', capital(remarks.filter(Boolean).join('; ')))];
+  return remarks.filter(Boolean).join('; ');
+}
+
+export const payload = (view) => [h('pre.payload', { tabindex: 0 }, view.payload ?? view.payload_base64), h('p.hint', capital(payloadRemarks(view)))];
+
+// shortPayload shows one within a line of text.
+export function shortPayload(view) {
+  const text = view.payload ?? view.payload_base64 ?? '';
+  return h('span', text && h('code.bytes', text), ' ', h('span.hint', view.size === 0 ? 'empty' : payloadRemarks(view)));
 }

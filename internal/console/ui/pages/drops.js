@@ -4,7 +4,7 @@ import { capital, count } from '../lib/format.js';
 import { list, table } from '../lib/list.js';
 import { PAGE_SIZE, Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
-import { clientLink, empty, linkButton, moment, name, pageHead } from '../lib/widgets.js';
+import { clientLink, empty, linkButton, moment, name, pageHead, prose } from '../lib/widgets.js';
 
 const REASONS = new Map([
   ['no_subscriber', 'Nobody was to receive it.'],
@@ -17,10 +17,12 @@ const REASONS = new Map([
   ['not_authorized', 'The client may not use the topic.'],
   ['refused', 'The topic or a property was refused.'],
   ['store_full', 'It had to be stored, and the store was full.'],
-  ['filtered', 'A condition did not hold.'],
+  ['filtered', 'A condition did not hold, or a program gave no result.'],
   ['max_load', 'QoS 0, and the subscription was at its max_load.'],
   ['discarded', 'An operator discarded the backlog that it was in.'],
   ['damaged', 'It could not be read from the store.'],
+  ['map_failed', 'A rule’s program failed on it.'],
+  ['no_unmap', 'With no unmap, what is published on the new name is not delivered under the old one.'],
 ]);
 
 // For these reasons, the client that is named is the publisher.
@@ -31,8 +33,10 @@ const reasonLabel = (reason) => capital(reason.replaceAll('_', ' '));
 const explainLink = ({ client, topic, reason }) =>
   topic && linkButton('Explain', href('explain', { topic, client: AT_THE_SOURCE.has(reason) && client }), { class: 'small' });
 
+const cause = (drop) => drop.cause && h('div', { class: drop.reason === 'map_failed' ? 'trouble' : 'hint' }, prose(drop.cause));
+
 const columns = [
-  { title: 'Reason', class: 'lead reason', cell: (drop) => h('div', h('strong', reasonLabel(drop.reason)), h('div.hint', REASONS.get(drop.reason))) },
+  { title: 'Reason', class: 'lead reason', cell: (drop) => h('div', h('strong', reasonLabel(drop.reason)), h('div.hint', REASONS.get(drop.reason)), cause(drop)) },
   { title: 'Topic', cell: (drop) => (drop.topic ? name(drop.topic) : h('span.hint', 'a whole queue')) },
   { title: 'Client', cell: (drop) => drop.client && clientLink(drop.client) },
   { title: 'Count', class: 'number', cell: (drop) => count(drop.count) },

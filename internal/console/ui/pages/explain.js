@@ -39,12 +39,12 @@ function candidatesView({ topic, candidates }) {
 const submit = (label) => h('div', h('button.button.primary', { type: 'submit' }, label));
 
 export function explainPage(params) {
-  const values = { qos: '1', ...params, retain: params.retain === 'true' };
+  const values = { qos: '1', ...params, retain: params.retain === 'true', base64: params.base64 === 'true' };
   const [explanation, finding] = [new Question(), new Question()];
   function explain() {
-    const { client, user, topic, payload, qos, retain } = values;
-    saveParams({ client, user, topic, payload, qos: qos !== '1' && qos, retain });
-    explanation.ask('explain', { client, user, topic, payload, qos: Number(qos), retain });
+    const { client, user, topic, payload, qos, retain, base64 } = values;
+    saveParams({ client, user, topic, payload, qos: qos !== '1' && qos, retain, base64 });
+    explanation.ask('explain', { client, user, topic, [base64 ? 'payload_base64' : 'payload']: payload, qos: Number(qos), retain });
   }
   if (values.topic) explain();
 
@@ -58,6 +58,7 @@ export function explainPage(params) {
           h('div.half', textField(values, 'client', { label: 'Client ID', placeholder: 'optional' })),
           h('div.half', textField(values, 'user', { label: 'User', placeholder: 'optional' }))),
         linesField(values, 'payload', { label: 'Payload', placeholder: '{"temp":190}' }),
+        checkField(values, 'base64', { label: 'The payload is binary, written in Base64' }),
         h('div.fields',
           h('div.half', choiceField(values, 'qos', { label: 'QoS', options: ['0', '1', '2'].map((qos) => [qos, qos]) })),
           h('div.half.low', checkField(values, 'retain', { label: 'Retain' }))),

@@ -1,12 +1,15 @@
 // Draws the reply to explain as a tree of the paths that a message takes.
 import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
-import { badge, kindBadge, name, notice, prose, ruleLink } from '../lib/widgets.js';
+import { badge, kindBadge, name, notice, prose, ruleLink, shortPayload } from '../lib/widgets.js';
 import { kinds } from '../rules/kinds.js';
 
 const STEPS_SHOWN = 200;
 
-const TONES = new Map([['delivery', 'good'], ['direct', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad']]);
+const TONES = new Map([
+  ['delivery', 'good'], ['direct', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad'],
+  ['filtered', 'warn'], ['no_unmap', 'warn'], ['map_failed', 'bad'], ['set_aside', 'bad'],
+]);
 
 const stepBadge = (kind) => (kinds.has(kind) ? kindBadge(kind) : badge(kind.replaceAll('_', ' '), TONES.get(kind)));
 
@@ -30,7 +33,7 @@ export function explanationView(reply, request) {
   const drawn = new Set(); // copies can lead back to a topic
 
   const stepItem = (step) => h('li',
-    h('div.step', stepBadge(step.kind), h('span', sentence(step))),
+    h('div.step', stepBadge(step.kind), h('span', sentence(step), step.size !== undefined && [': ', shortPayload(step)])),
     step.kind === 'copy' && step.to && !drawn.has(step.to) && h('ul', topicItem(step.to)));
 
   function stepItems(topic) {

@@ -5,7 +5,7 @@ import { h } from '../lib/dom.js';
 import { checkField, linesField } from '../lib/fields.js';
 import { bytes, plural } from '../lib/format.js';
 import { href } from '../lib/route.js';
-import { button, chips, facts, linkButton, moment, name, payload, prose } from '../lib/widgets.js';
+import { button, chips, facts, linkButton, moment, name, payload, problem, prose } from '../lib/widgets.js';
 import { proposeChange } from '../rules/change.js';
 import { rename } from '../rules/editor.js';
 
@@ -37,11 +37,11 @@ export function showTopic(known, latest) {
           ['By meaning', entry.open ? 'Open: messages may land here' : 'Closed to publishes'],
           ['Former names', entry.former?.length > 0 && chips(entry.former, name)],
           ['Held', entry.held > 0 && `${plural(entry.held, 'message')}, for the first subscriber`],
-          ['Retained', retained ? [`${bytes(retained.size)}, QoS ${retained.qos ?? 0}, `, moment(retained.time)] : h('span.hint', 'Nothing')]),
-        retained && h('div', payload(retained))),
+          ['Retained', retained ? [retained.cause ? '' : `${bytes(retained.size)}, `, `QoS ${retained.qos ?? 0}, `, moment(retained.time)] : h('span.hint', 'Nothing')]),
+        retained && h('div', retained.cause ? problem(`It has no value under this name: ${retained.cause}`) : payload(retained))),
       h('footer',
         button('Describe', () => describe(entry), { class: 'apart' }),
-        linkButton('Explain', href('explain', { topic, payload: retained?.payload })),
+        linkButton('Explain', href('explain', { topic, payload: retained?.payload ?? retained?.payload_base64, base64: Boolean(retained?.payload_base64) })),
         linkButton('Show on the map', href('', { topic: filter })),
         button('Rename', () => rename(filter, filter), { class: 'primary' })),
     ];

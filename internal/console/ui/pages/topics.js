@@ -50,7 +50,7 @@ class Branch {
         entry.open && badge('open', 'good'),
         entry.former?.length > 0 && h('span.badge.kind', { 'data-kind': 'forward' }, 'renamed'),
         entry.held > 0 && badge(`${count(entry.held)} held`, 'warn'),
-        retained && h('code.value', { title: 'The retained value' }, retained.payload_base64 ? `${count(retained.size)} bytes` : retained.payload?.slice(0, 200)),
+        retained && h('code.value', { title: 'The retained value' }, retained.payload_base64 ? `${count(retained.size)} bytes` : retained.payload?.slice(0, 200) ?? '(not mapped)'),
         h('span.about', entry.description && prose(entry.description))),
       branch && branch.view());
   }

@@ -1,4 +1,4 @@
-// The messages that a push or proxy has set aside.
+// The messages that a rule has set aside.
 import { closeDialog, openDialog } from '../lib/dialog.js';
 import { h } from '../lib/dom.js';
 import { Query } from '../lib/query.js';
@@ -8,7 +8,7 @@ import { proposeChange } from './change.js';
 export function showAside({ id }) {
   const query = new Query('aside', {}, () => ({ id }));
   const resend = () => proposeChange({
-    title: () => `Resend what ${id} set aside`, verb: () => 'Resend', done: 'The messages are queued again.',
+    title: () => `Resend what ${id} set aside`, verb: () => 'Resend', done: 'The messages were sent again.',
     request: () => ['resend', { id }],
   });
   const discard = () => proposeChange({
@@ -21,9 +21,9 @@ export function showAside({ id }) {
   function content() {
     if (query.refusal) return problem(query.refusal);
     if (!query.reply) return loading();
-    if (!query.reply.aside?.length) return empty('check', 'Nothing is set aside', 'The other side has taken every message.');
+    if (!query.reply.aside?.length) return empty('check', 'Nothing is set aside', 'No message waits to be sent again.');
     return [
-      h('p', 'The other side refused these for good.'),
+      h('p', 'The rule’s program failed on these, or the other side refused them for good. Mend the cause, and then resend them.'),
       h('ul.stack', query.reply.aside.map(message)),
       h('div.actions',
         query.cursors.length > 0 && button('Previous', () => query.turnTo(query.cursors.slice(0, -1))),

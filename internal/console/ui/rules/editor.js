@@ -35,7 +35,7 @@ class Draft {
   control({ name, type, half, more, options, ...props }, autofocus) {
     const control = () => {
       if (type === 'weights') return weightsField(this.members);
-      if (type === 'lines') return linesField(this.values, name, props);
+      if (type === 'lines' || type === 'program') return linesField(this.values, name, props);
       if (type === 'choice') return choiceField(this.values, name, { ...props, options: options(app.status) });
       return textField(this.values, name, { ...props, type: type ?? 'text', autofocus });
     };

@@ -1,6 +1,9 @@
 // The kinds of rule, and the fields of each. A field under "more" is folded away until it is used.
 
 const when = { name: 'when', label: 'Only when', placeholder: 'payload.temp > 30', hint: 'Optional. A condition on payload, topic, client, user and more.' };
+const map = { name: 'map', label: 'Map', type: 'program', placeholder: '{celsius: (.t / 10)}', hint: 'Optional. A jq program that reshapes the payload.' };
+const unmap = { name: 'unmap', label: 'Unmap', type: 'program', placeholder: '{t: (.celsius * 10 | round)}' };
+const decode = { name: 'decode', label: 'Decode', type: 'choice', options: () => [['', 'Nothing: the payload is JSON or text'], ['sparkplug', 'Sparkplug B']] };
 const client = { name: 'client', label: 'Client ID', placeholder: 'sensor-*', hint: 'Exact, or with * for any text.', half: true };
 const user = { name: 'user', label: 'User', hint: 'Give a client ID, a user or both.', half: true };
 const topic = { name: 'topic', label: 'Topic', placeholder: 'alarms/#', hint: 'A filter for the actual topics.', half: true };
@@ -21,6 +24,8 @@ export const kinds = new Map(Object.entries({
     fields: [
       { name: 'from', label: 'Old name', required: true, placeholder: 'factory/+/temp', hint: 'A topic, or a filter with + and #.' },
       { name: 'to', label: 'New name', required: true, placeholder: 'plant/+/temperature', hint: 'Each + and the # repeat what the old name matched.' },
+      { ...map, half: true, hint: 'Optional. A jq program from the old payload to the new.' },
+      { ...unmap, half: true, hint: 'The way back. With map alone, nothing on the new name reaches the old one.' },
       { ...pins, name: 'keep', label: 'Keep the old name for', hint: 'For filters that match both names: a client ID or user:NAME on each line, with * for any text.' },
       { ...pins, name: 'moved', label: 'Give the new name to', hint: 'Likewise. Other clients keep the old name if they hold such a filter now.' },
     ],
@@ -29,8 +34,8 @@ export const kinds = new Map(Object.entries({
     about: 'Sends a topic’s messages to other topics too.',
     fields: [
       { name: 'from', label: 'From', required: true, placeholder: 'orders/#', hint: 'A filter for the topics to copy.' },
-      { ...targets, placeholder: 'archive/orders/#', hint: 'One pattern on each line.' },
-      when,
+      { ...targets, placeholder: 'archive/orders/#', hint: 'One pattern on each line. {key} and {payload.a.b} take levels from the message.' },
+      decode, when, map,
     ],
   },
   bind: {
@@ -39,7 +44,7 @@ export const kinds = new Map(Object.entries({
       client, user,
       { name: 'from', label: 'From', placeholder: '$me/#', hint: 'The names that they publish on. The default is $me/#.' },
       { ...targets, placeholder: 'sensors/{client}/#', hint: 'One pattern on each line. {client} and {user} stand for the publisher’s.' },
-      when,
+      when, map,
     ],
   },
   subscribe: {
@@ -47,7 +52,7 @@ export const kinds = new Map(Object.entries({
     fields: [
       client, user, topic, about,
       { name: 'as', label: 'As', placeholder: '$me/#', hint: 'The name that they see. The default is $me/<actual topic>.' },
-      when, ...settings,
+      when, map, { ...decode, more: true }, ...settings,
     ],
   },
   split: {
@@ -71,7 +76,7 @@ export const kinds = new Map(Object.entries({
         name: 'secret_path', label: 'Path of the URL', type: 'choice', more: true,
         options: () => [['', 'May be shown'], ['true', 'Holds a token: never show it']],
       },
-      when, ...settings,
+      when, map, { ...decode, more: true }, ...settings,
     ],
   },
   proxy: {
@@ -83,6 +88,7 @@ export const kinds = new Map(Object.entries({
         options: (status) => [['', status?.remotes?.length ? 'Choose a remote' : 'The config has no remotes'], ...(status?.remotes ?? []).map((r) => [r, r])],
       },
       { name: 'to', label: 'To', hint: 'The names on the remote. The default is the same.' },
+      map,
     ],
   },
 }));

@@ -3,6 +3,7 @@ import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
 import { arrow, chips, kindBadge, name, notice, prose } from '../lib/widgets.js';
 import { ruleSummary } from './summary.js';
+import { trialView } from './trial.js';
 
 const ROWS_SHOWN = 6;
 
@@ -29,6 +30,7 @@ export function previewView({ preview }) {
     warnings?.map((text) => notice('warn', prose(text))),
     changesRules && part('Rules', h('ul.diff', removed?.map(ruleRow('−', 'Removed')), added?.map(ruleRow('+', 'Added')),
       unlisted > 0 && h('li.hint', `and ${count(unlisted)} more`))),
+    preview.trials?.map(trialView),
     clients?.length > 0 && part(`Touches ${plural(preview.client_count, 'client')}`, chips(clients, name, preview.client_count)),
     names?.length > 0 && part('Filters that match both names', [
       rows(names.slice(0, ROWS_SHOWN), (choice) => [

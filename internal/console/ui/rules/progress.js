@@ -28,17 +28,20 @@ function showOldNameClients({ id, from }) {
 
 export function ruleProgress(rule) {
   const forward = rule.kind === 'forward';
+  const hasQueue = Boolean(rule.weights || rule.url || rule.remote);
+  // Any other rule has figures only for what its programs set aside.
+  const hasPrograms = Boolean(rule.map || rule.unmap || rule.decode) || (!hasQueue && rule.accepted !== undefined);
   return h('div.progress',
     forward && (rule.old_name_count
       ? button(usersOf(rule), () => showOldNameClients(rule), { class: 'link' })
       : h('span.state.good', 'Nobody uses the old name')),
     forward && lastUse(rule),
-    rule.accepted !== undefined && h('span.hint', [
+    hasQueue && h('span.hint', [
       `${count(rule.delivered)} delivered`, `${count(rule.waiting)} waiting`, rule.dropped && `${count(rule.dropped)} dropped`,
     ].filter(Boolean).join(' · ')),
     rule.former_members && h('span.hint', 'Former members that get nothing: ', chips(rule.former_members, clientLink)),
     rule.draining && badge('removed, and draining', 'warn'),
     rule.trouble && h('span.trouble', prose(rule.trouble)),
     rule.set_aside > 0 && button(`${count(rule.set_aside)} set aside`, () => showAside(rule), { class: 'link' }),
-    rule.failures > 0 && h('span.trouble', `The condition could not be evaluated for ${plural(rule.failures, 'message')}`));
+    rule.failures > 0 && h('span.trouble', `${hasPrograms ? 'It has failed on' : 'The condition could not be evaluated for'} ${plural(rule.failures, 'message')}`));
 }

@@ -28,7 +28,8 @@ function destination(rule) {
 }
 
 const QUALIFIERS = [
-  ['client', 'client'], ['user', 'user'], ['when', 'when'], ['sticky', 'sticky by'], ['name', 'named'],
+  ['client', 'client'], ['user', 'user'], ['decode', 'decode'], ['when', 'when'], ['map', 'map'], ['unmap', 'unmap'],
+  ['sticky', 'sticky by'], ['name', 'named'],
   ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
 ];
 
