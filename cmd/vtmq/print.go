@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/control"
+	"github.com/vtmq/vtmq/internal/message"
 )
 
 func printReply(out io.Writer, command *control.Command, request control.Request, reply control.Reply) error {
@@ -73,8 +75,25 @@ func printList[T any](table io.Writer, items []T, printAll func(io.Writer, []T),
 func printAside(table io.Writer, messages []control.AsideView) {
 	fmt.Fprintln(table, "TIME\tTOPIC\tCAUSE\tBYTES\tPAYLOAD")
 	for _, m := range messages {
-		printRow(table, formatTime(m.Time), m.Topic, m.Cause, strconv.Itoa(m.Size), fmt.Sprintf("%.80s", m.Payload))
+		printRow(table, formatTime(m.Time), m.Topic, m.Cause, strconv.Itoa(m.Size), formatPayload(m.PayloadView, 80))
 	}
+}
+
+// formatPayload shows up to most characters of a payload, and binary bytes as Base64.
+func formatPayload(view message.PayloadView, most int) string {
+	text, label := view.Payload, ""
+	if view.Base64 != nil {
+		text, label = base64.StdEncoding.EncodeToString(view.Base64), "base64:"
+	}
+	switch shown := fmt.Sprintf("%.*s", most, text); {
+	case view.Size == 0:
+		return "(empty)"
+	case shown == "":
+		return fmt.Sprintf("(%d bytes)", view.Size)
+	case shown != text || view.Shown() < view.Size:
+		return fmt.Sprintf("%s%s... (%d bytes)", label, shown, view.Size)
+	}
+	return label + text
 }
 
 func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -53,7 +53,9 @@ func ruleDetails(rule control.RuleView) string {
 	add(rule.Decode != "", "decode "+string(rule.Decode))
 	add(rule.Map != "", "map "+rule.Map)
 	add(rule.Unmap != "", "unmap "+rule.Unmap)
-	add(rule.Failures != 0, fmt.Sprint(rule.Failures, " could not be evaluated"))
+	hasPrograms := rule.Programs != virtualtopic.Programs{} || rule.Backlog != nil && !rule.Kind.HasBacklog()
+	add(rule.Failures != 0 && hasPrograms, fmt.Sprint(rule.Failures, " failed"))
+	add(rule.Failures != 0 && !hasPrograms, fmt.Sprint(rule.Failures, " could not be evaluated"))
 	add(rule.Priority != 0, fmt.Sprint("priority ", rule.Priority))
 	add(rule.MaxLoad != 0, fmt.Sprint("max_load ", rule.MaxLoad))
 	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
@@ -187,6 +189,9 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	}
 	if p.RetainedCount > shown {
 		line("retained", fmt.Sprintf("and %d more", p.RetainedCount-shown))
+	}
+	for _, trial := range p.Trials {
+		printTrial(line, trial)
 	}
 	for _, text := range p.Access {
 		line("access", text)

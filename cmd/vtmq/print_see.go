@@ -57,17 +57,24 @@ func printExplanation(out io.Writer, request control.Request, reply control.Repl
 	// The steps before any topic come first.
 	for _, step := range reply.Steps {
 		if step.Topic == "" {
-			root.add(step.Text)
+			root.add(stepText(step))
 		}
 	}
 	for _, step := range reply.Steps {
 		if step.Topic != "" {
-			if node := nodeOf(step.Topic).add(step.Text); step.To != "" && copiedBy[step.To] == nil {
+			if node := nodeOf(step.Topic).add(stepText(step)); step.To != "" && copiedBy[step.To] == nil {
 				copiedBy[step.To] = node
 			}
 		}
 	}
 	root.print(out, "", "")
+}
+
+func stepText(step inspect.Step) string {
+	if step.PayloadView == nil {
+		return step.Text
+	}
+	return step.Text + ": " + formatPayload(*step.PayloadView, payloadWidth)
 }
 
 func printClients(table io.Writer, clients []inspect.ClientView) {
@@ -120,12 +127,12 @@ func printRoute(table io.Writer, r *route.Route) {
 }
 
 func printDrops(table io.Writer, drops []message.Dropped) {
-	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT")
+	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT\tCAUSE")
 	for _, d := range drops {
 		if d.Actual != "" {
 			d.Topic += " -> " + d.Actual
 		}
-		printRow(table, formatTime(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count))
+		printRow(table, formatTime(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count), d.Cause)
 	}
 }
 
@@ -144,7 +151,9 @@ func printTree(table io.Writer, branches []*inspect.Branch) {
 	for _, b := range branches {
 		var value string
 		if r := b.Retained; r != nil {
-			value = cmp.Or(fmt.Sprintf("%.60s", r.Payload), fmt.Sprintf("(%d bytes)", r.Size))
+			if value = formatPayload(r.PayloadView, 60); r.Cause != "" {
+				value = "(" + r.Cause + ")"
+			}
 		}
 		printRow(table, b.Topic, yesOrNo[b.Children], value, strings.Join(b.Former, ", "), b.Description)
 	}

@@ -68,6 +68,7 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	if rule.Owner == virtualtopic.ByClient && c.caller.Assigned {
 		reply.Note = admin.AssignedIDNote
 	}
+	reply.Note = strings.TrimPrefix(reply.Note+oneWayNote(outcome.Made), "; ")
 	return reply, nil
 }
 
@@ -188,9 +189,24 @@ func (s *Service) replyWithNote(outcome admin.Result, err error) (Reply, error) 
 
 func noteOf(outcome admin.Result) string {
 	if outcome.BacklogNote == "" {
-		return outcome.Summary
+		return outcome.Summary + oneWayNote(outcome.Made)
 	}
-	return outcome.Summary + "; " + outcome.BacklogNote
+	return outcome.Summary + "; " + outcome.BacklogNote + oneWayNote(outcome.Made)
+}
+
+// oneWayNote tells of the first few rules that have map and lack unmap.
+func oneWayNote(rules []*virtualtopic.Rule) string {
+	const named = 5
+	notes := []string{""}
+	for _, rule := range rules {
+		if note := rule.OneWayNote(); note != "" {
+			notes = append(notes, note)
+		}
+	}
+	if more := len(notes) - 1 - named; more > 0 {
+		notes = append(notes[:1+named], fmt.Sprintf("%d more rules have no unmap", more))
+	}
+	return strings.Join(notes, "; ")
 }
 
 func (s *Service) undo(c call) (Reply, error) {

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math"
 
+	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -50,6 +51,12 @@ func (s *Service) drops(l listing) (Reply, error) {
 	}
 	found := page.Of(drops, l.limit, func(d listedDrop) bool { return newestDropFirst(after, d) < 0 }, newestDropFirst)
 	reply := replyWith(found, func(last listedDrop) string { return fmt.Sprintf(cursor, last.nanos, last.tie) })
-	reply.Drops = page.Map(found, func(d listedDrop) message.Dropped { return *d.Dropped }).Items
+	reply.Drops = page.Map(found, func(d listedDrop) message.Dropped {
+		// jq's errors can quote the payload.
+		if d.Reason == message.DropMapFailed.String() && !s.broker.Inspect.MayReadPayloads(l.caller.Client, cmp.Or(d.Actual, d.Topic), d.Client) {
+			d.Cause = inspect.Withheld
+		}
+		return *d.Dropped
+	}).Items
 	return reply, nil
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -27,10 +28,16 @@ func (s *Service) explain(c call) (Reply, error) {
 	if c.Client == "" {
 		who = virtualtopic.Client{ID: routing.SomeClient, User: cmp.Or(c.User, c.caller.User)}
 	}
-	e, err := s.broker.Inspect.Explain(who, c.Topic, &message.Message{Payload: []byte(c.Payload), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
+	payload, err := base64.StdEncoding.DecodeString(c.Base64)
+	if err != nil {
+		return Reply{}, fmt.Errorf("payload_base64: %w", err)
+	} else if len(payload) > 0 && c.Payload != "" {
+		return Reply{}, errors.New("give payload or payload_base64, and not both")
+	}
+	e, err := s.broker.Inspect.Explain(who, c.Topic, &message.Message{Payload: append(payload, c.Payload...), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
 	reply := Reply{Topics: Topics{Names: e.Topics}, Deliveries: e.Deliveries, Steps: e.Steps}
 	if e.Cut {
-		reply.Note = "there are more steps or deliveries than are listed"
+		reply.Note = "there are more steps, deliveries or payloads than are listed"
 	}
 	return reply, err
 }

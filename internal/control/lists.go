@@ -85,8 +85,18 @@ func (s search) finds(texts ...string) bool {
 }
 
 func (s search) findsRule(r *virtualtopic.Rule) bool {
-	return s.finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.finds(r.To...) ||
+	return s.finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.finds(r.To...) || s.findsPrograms(&r.Spec) ||
 		r.Kind.HasBacklog() && s.finds(r.Shares(), r.ShownURL()) || s[0] == 'r' && r.ID() == string(s)
+}
+
+func (s search) findsPrograms(spec *virtualtopic.Spec) bool {
+	return s.finds(string(spec.Decode), spec.Map, spec.Unmap)
+}
+
+// findsChange also looks into programs, of which a summary has only the start.
+func (s search) findsChange(e history.Entry) bool {
+	inPrograms := func(spec storage.NumberedSpec) bool { return s.findsPrograms(spec.Spec) }
+	return s.finds(e.Summary, e.Who, e.Command) || slices.ContainsFunc(e.Added, inPrograms) || slices.ContainsFunc(e.Removed, inPrograms)
 }
 
 func (s *Service) listRules(l listing) (Reply, error) {
@@ -160,7 +170,7 @@ func changeView(e history.Entry) ChangeView {
 func (s *Service) history(l listing) (Reply, error) {
 	before, err := l.numericCursor()
 	revision, search := s.broker.Admin.Revision(), l.search()
-	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !search.finds(e.Summary, e.Who, e.Command) })
+	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !search.findsChange(e) })
 	found := page.Of(entries, l.limit,
 		func(e history.Entry) bool { return before == 0 || e.Number < before },
 		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })

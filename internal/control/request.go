@@ -59,6 +59,7 @@ type Request struct {
 	Change      *int               `json:"change,omitempty"`
 	Rules       []Item             `json:"rules,omitzero"`
 	Payload     string             `json:"payload,omitempty"`
+	Base64      string             `json:"payload_base64,omitempty"`
 	QoS         *int               `json:"qos,omitempty"`
 	Retain      *bool              `json:"retain,omitempty"`
 	Kind        string             `json:"kind,omitempty"`

@@ -27,6 +27,7 @@ var inspectCommands = []*Command{
 			{Name: "user", Help: "its user name (default: that of its session)"},
 			{Name: "topic", Help: "the name that it publishes to", Required: true, Positional: true},
 			{Name: "payload", Help: "the message", Positional: true, Payload: true, MayBeEmpty: true},
+			{Name: "payload_base64", Help: "in place of payload, a binary message in Base64"},
 			{Name: "qos", Help: "its QoS (default 1)", Number: true},
 			{Name: "retain", Help: "its retain flag", Flag: true},
 		},
@@ -63,8 +64,8 @@ var inspectCommands = []*Command{
 	},
 	{
 		Name: "aside", run: paged(shortPage, (*Service).aside),
-		Summary: "List the messages that a push or proxy has set aside",
-		Help:    "A message is set aside when the other side refuses it for good.",
+		Summary: "List the messages that a rule has set aside",
+		Help:    "A message is set aside when the rule's program fails on it, or the other side refuses it for good.",
 		Example: "vtmq aside r1",
 		Fields: []Field{
 			idField, limitField, cursorField, {Name: "discard", Help: "delete them all; with =N, the oldest N", Flag: true, Number: true},

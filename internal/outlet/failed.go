@@ -32,7 +32,11 @@ func (o *Outlet) KeepFailed(entry storage.Entry, cause string, isResent bool) st
 func (o *Outlet) setAside(entry storage.Entry, cause string) storage.Ticket {
 	entry.Aside = &storage.Aside{At: time.Now().UnixMilli(), Cause: cause[:min(len(cause), maxCause)]}
 	if o.aside.len() == 0 {
-		o.log.Warn("setting messages aside; 'vtmq aside' lists them", "id", o.id, "cause", entry.Aside.Cause)
+		logged := entry.Aside.Cause
+		if entry.Origin != nil {
+			logged = "its program has failed" // jq's error can quote the payload
+		}
+		o.log.Warn("setting messages aside; 'vtmq aside' lists them", "id", o.id, "cause", logged)
 	}
 	return o.aside.append(entry)
 }
@@ -50,4 +54,11 @@ func (o *Outlet) retryFailed(entry *storage.Entry, retry Retry) error {
 		o.aside.head++
 		return o.aside.queue.Advanced()
 	})
+}
+
+// ID is that of the outlet's rule.
+func (o *Outlet) ID() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.id
 }

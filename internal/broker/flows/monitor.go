@@ -69,10 +69,38 @@ func (m *Monitor) Measure(revision uint64) (flows []traffic.Flow, seconds float6
 		m.nextWindow(m.asked, revision)
 	}
 	busiest, leftOut := m.busiest()
-	for _, f := range busiest {
-		flows = append(flows, f.hops())
+	return joined(busiest), m.seconds, leftOut
+}
+
+// joined draws flows. The messages that a copy has made go on from the flow that it made them of, so a filter finds both.
+func joined(all []*flow) (drawn []traffic.Flow) {
+	type source struct {
+		from   traffic.Place
+		actual string
 	}
-	return flows, m.seconds, leftOut
+	copies := func(f *flow) int {
+		if len(f.plan.Topics) == 0 {
+			return 0
+		}
+		return len(f.plan.Topics[0].Copies)
+	}
+	slices.SortFunc(all, func(a, b *flow) int { return copies(a) - copies(b) })
+	places := map[source]int{}
+	for _, f := range all {
+		at, goesOn := 0, false
+		if copies(f) > 0 {
+			at, goesOn = places[source{f.from, f.plan.Topics[0].CopyOf}]
+		}
+		if goesOn {
+			drawn[at] = append(drawn[at], f.hops()...)
+		} else {
+			at, drawn = len(drawn), append(drawn, f.hops())
+		}
+		for _, by := range f.plan.Republishes() {
+			places[source{f.from, by.CopyOf}] = at
+		}
+	}
+	return drawn
 }
 
 // StopIfIdle ends the measuring if nobody has asked for a while.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/match"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
@@ -40,6 +41,7 @@ type Explained struct {
 	Queued bool        `json:"queued,omitempty"`
 	// Direct is set if a QoS 0 message would go straight from the publisher.
 	Direct bool `json:"direct,omitempty"`
+	message.PayloadView
 }
 
 // A Step is one decision, in words.
@@ -51,6 +53,12 @@ type Step struct {
 	Rule   string `json:"rule,omitempty"`
 	Client string `json:"client,omitempty"`
 	Text   string `json:"text"`
+	// PayloadView is what the step gives or passes on, if some rule maps the message.
+	*message.PayloadView
+
+	// These tell apart steps that read the same. PayloadView is made from shape.
+	shape *delivery.Shape
+	miss  *delivery.Miss
 }
 
 // An explainer makes a publisher's plan with the code that routes, and then reads the plan in
@@ -68,6 +76,10 @@ type explainer struct {
 	// topic and client are those that conditions are being tested for.
 	topic, client string
 	links         map[string]int64 // the publisher's direct links for this message
+	// reached says of each of Topics whether it has a receiver.
+	reached      map[string]bool
+	isMapped     bool
+	payloadBytes int
 }
 
 // Explain says what would become of a message. If who has no user, it gets that of its session.
@@ -78,18 +90,23 @@ func (in *Inspector) Explain(who virtualtopic.Client, name string, m *message.Me
 	if info := in.o.Registry.Find(who.ID); info != nil && who.User == "" {
 		who.User = info.User
 	}
-	e := &explainer{o: in.o, planner: in.o.Router.NewPlanner(who), message: m, seen: map[Step]bool{}}
+	e := &explainer{o: in.o, planner: in.o.Router.NewPlanner(who), message: m, seen: map[Step]bool{}, reached: map[string]bool{}}
 	defer e.planner.Close()
 	e.Explanation = Explanation{Topics: []string{}, Deliveries: []Explained{}, Steps: []Step{}}
-	e.planner.Tracer, e.planner.Message.Trace = e, e.condition
+	e.startTracing()
 	e.planner.Begin(m)
 	pl := e.planner.NewPlan(name)
 	if pl.Kind == routing.ByMeaning {
 		pl = e.byMeaning(pl)
 	}
+	prepared, refusal := new(routing.Prepared), pl.Refusal
+	if e.isMapped = pl.IsMapped(); e.isMapped && refusal == nil {
+		prepared = e.planner.Prepare(pl, in.o.Retained.MadeFrom)
+		refusal = prepared.Refusal
+	}
 	switch {
-	case pl.Refusal != nil:
-		e.add(Step{Kind: "refused", Text: "refused: " + pl.Refusal.Cause})
+	case refusal != nil:
+		e.add(Step{Kind: "refused", Text: "refused: " + refusal.Cause})
 	case pl.Kind == routing.Control:
 		e.add(Step{Kind: "dropped", Text: "a control message is run, and never routed"})
 	case pl.Kind == routing.ByMatch:
@@ -99,9 +116,26 @@ func (in *Inspector) Explain(who virtualtopic.Client, name string, m *message.Me
 	case pl.Filtered:
 		e.add(Step{Kind: "dropped", Text: "dropped as filtered: it passes the condition of no bind"})
 	default:
-		e.plan(pl)
+		e.plan(pl, prepared)
 	}
+	e.finishSteps()
 	return e.Explanation, nil
+}
+
+// finishSteps adds the payloads, and puts the steps of programs, which know a topic by any name, under the actual one.
+func (e *explainer) finishSteps() {
+	e.o.Router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
+		for i := range e.Steps {
+			if step := &e.Steps[i]; step.Topic != "" {
+				step.Topic = table.Actual(step.Topic)
+			}
+		}
+	})
+	for i := range e.Steps {
+		if step := &e.Steps[i]; step.shape != nil {
+			step.PayloadView, step.shape, step.miss = new(e.view(step.shape.Payload)), nil, nil
+		}
+	}
 }
 
 func (e *explainer) add(step Step) {
@@ -133,40 +167,54 @@ func (e *explainer) byMeaning(pl *routing.Plan) *routing.Plan {
 	return e.planner.PlanChosen(name)
 }
 
-func (e *explainer) plan(pl *routing.Plan) {
+func (e *explainer) plan(pl *routing.Plan, prepared *routing.Prepared) {
 	e.links = e.o.Direct.Links(e.planner.Who.ID, pl)
-	for _, to := range pl.Topics {
-		e.Topics = append(e.Topics, to.Actual())
-		if e.message.Retain && !pl.NeverRetains {
-			verb := map[bool]string{true: "clears", false: "becomes"}[len(e.message.Payload) == 0]
-			e.add(Step{Kind: "retained", Topic: to.Actual(), Text: "it " + verb + " the retained value"})
-		}
-	}
 	if pl.MayHold && (pl.HasSubscriber() || !e.message.Retain) {
 		text := map[bool]string{true: "it waits behind the held messages", false: "held on disk for the first subscriber"}[pl.HasSubscriber()]
-		e.add(Step{Kind: "held", Topic: e.Topics[0], Text: text})
+		e.add(Step{Kind: "held", Topic: pl.Actual(), Text: text})
 	}
-	received := e.audience(&pl.Own)
-	maps.Copy(received, e.audience(&pl.Others))
+	retains := e.message.Retain && !pl.NeverRetains
+	e.receivers(pl, retains)
+	e.republished(prepared, retains)
 	for i, name := range e.Topics {
-		if !received[name] && (i > 0 || !pl.MayHold) {
+		if !e.reached[name] && (i > 0 || !pl.MayHold) {
 			e.add(Step{Kind: "dropped", Topic: name, Text: "no subscriber"})
 		}
 	}
 }
 
-// audience words what each receiver would get, and returns the actual topics that have some receiver.
-func (e *explainer) audience(a *routing.Audience) (topics map[string]bool) {
-	topics = map[string]bool{}
-	turnTo := func(actual, clientID string) { e.topic, e.client, topics[actual] = actual, clientID, true }
+// receivers words what a plan does with the current shape.
+func (e *explainer) receivers(pl *routing.Plan, retains bool) {
+	for _, to := range pl.Topics {
+		if _, known := e.reached[to.Actual()]; !known {
+			e.Topics, e.reached[to.Actual()] = append(e.Topics, to.Actual()), false
+		}
+		if retains {
+			verb := map[bool]string{true: "clears", false: "becomes"}[len(e.current().Payload) == 0]
+			e.add(Step{Kind: "retained", Topic: to.Actual(), Text: "it " + verb + " the retained value"})
+		}
+	}
+	e.audience(&pl.Own)
+	e.audience(&pl.Others)
+	for _, a := range pl.MappedAudiences() {
+		e.mappedAudience(a)
+	}
+}
+
+func (e *explainer) turnTo(actual, clientID string) {
+	e.topic, e.client, e.reached[actual] = actual, clientID, true
+}
+
+// audience words what each receiver would get.
+func (e *explainer) audience(a *routing.Audience) {
 	for _, t := range a.Targets {
-		turnTo(t.Topic, "")
+		e.turnTo(t.Topic, "")
 		e.deliver(t.Session, virtualtopic.Delivery{Client: t.Session.ClientID(), Envelope: t.Envelope, Rules: t.Rules})
 	}
 	dynamic := a.Dynamic()
 	for i := range dynamic.Receivers {
 		r := &dynamic.Receivers[i]
-		turnTo(r.Topic, r.Session.ClientID())
+		e.turnTo(r.Topic, r.Session.ClientID())
 		deliveries := r.Deliveries(&e.planner.Message)
 		if len(deliveries) == 0 {
 			e.passOver(e.client, "the message does not pass its condition")
@@ -176,20 +224,19 @@ func (e *explainer) audience(a *routing.Audience) (topics map[string]bool) {
 		}
 	}
 	for _, g := range dynamic.Groups {
-		turnTo(g.Topic, "")
+		e.turnTo(g.Topic, "")
 		e.group(g)
 	}
 	for _, o := range dynamic.Outbound {
-		turnTo(o.Topic, "")
-		step := Step{Kind: string(o.Rule.Kind), Topic: e.topic, Rule: o.Rule.ID(), Text: o.Rule.String() + " queues it"}
+		e.turnTo(o.Topic, "")
+		step := e.carrying(Step{Kind: string(o.Rule.Kind), Topic: e.topic, Rule: o.Rule.ID(), Text: o.Rule.String() + " queues it"})
 		if !virtualtopic.AllHold(&e.planner.Message, o.Tests) {
-			step.Kind, step.Text = "passed_over", o.Rule.String()+" is passed over: the message does not pass its condition"
+			step.Kind, step.shape, step.Text = "passed_over", nil, o.Rule.String()+" is passed over: the message does not pass its condition"
 		} else if o.Rule.Kind == virtualtopic.Proxy {
 			step.Text += "; local subscribers and copies get it when the remote sends it back"
 		}
 		e.add(step)
 	}
-	return topics
 }
 
 func (e *explainer) passOver(clientID, why string) {
@@ -204,7 +251,7 @@ func (e *explainer) deliver(to *session.Session, d virtualtopic.Delivery) {
 	}
 	sent, isDirect := e.links[d.Client]
 	if e.Cut = e.Cut || len(e.Deliveries) == maxExplained; len(e.Deliveries) < maxExplained {
-		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.topic, qos, !online, isDirect})
+		e.Deliveries = append(e.Deliveries, Explained{d.Client, d.Name, e.topic, qos, !online, isDirect, e.view(e.current().Payload)})
 	}
 	if e.isFull() {
 		return
@@ -226,7 +273,7 @@ func (e *explainer) deliver(to *session.Session, d virtualtopic.Delivery) {
 	if !online {
 		text += ", when it returns"
 	}
-	e.add(Step{Kind: "delivery", Topic: e.topic, Client: d.Client, Text: text})
+	e.add(e.carrying(Step{Kind: "delivery", Topic: e.topic, Client: d.Client, Text: text}))
 	if isDirect {
 		text := fmt.Sprintf("at QoS 0, %s sends it to %s directly; messages on that link so far: %d", e.planner.Who.ID, d.Client, sent)
 		e.add(Step{Kind: "direct", Topic: e.topic, Client: d.Client, Text: text})
@@ -239,7 +286,11 @@ func (e *explainer) group(g *sharegroup.Group) {
 		step = Step{Kind: string(virtualtopic.Split), Topic: e.topic, Rule: g.Split.ID(), Text: g.Split.String()}
 	}
 	next, wanted := e.groups.Pick(g, &e.planner.Message)
+	miss := g.WorstMiss(&e.planner.Message)
 	switch {
+	case !wanted && miss != nil:
+		step.Text += " has no member that could take it"
+		defer e.settle(miss)
 	case !wanted:
 		step.Text += " drops it as filtered: it passes no member's condition"
 	case next == nil && g.Split == nil && e.message.QoS == message.AtMostOnce && !e.o.Shared.QueueQoS0:
@@ -260,7 +311,10 @@ func (e *explainer) group(g *sharegroup.Group) {
 		}
 	}
 	for i := range g.Members {
-		switch m := &g.Members[i]; {
+		m := &g.Members[i]
+		switch misses := e.planner.Message.Mapped(m.Mapping).Misses; {
+		case m.Delivery == nil && len(misses) > 0:
+			why[m.Session.ClientID()] = whyMissed(misses[0])
 		case m.Delivery == nil:
 			why[m.Session.ClientID()] = "the message does not pass its condition"
 		case !m.Session.Online():
@@ -271,7 +325,7 @@ func (e *explainer) group(g *sharegroup.Group) {
 	}
 	if next != nil {
 		delete(why, next.Session.ClientID())
-		e.deliver(next.Session, *next.Delivery)
+		next.EachShape(&e.planner.Message, func() { e.deliver(next.Session, *next.Delivery) })
 	}
 	for _, id := range slices.Sorted(maps.Keys(why)) {
 		e.passOver(id, why[id])

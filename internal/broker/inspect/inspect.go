@@ -132,6 +132,18 @@ func (in *Inspector) Flows(q traffic.Query, revision uint64) traffic.Graph {
 // Drops lists the latest losses, in no particular order.
 func (in *Inspector) Drops() []message.Dropped { return in.o.Shared.Drops.Recent() }
 
+// Withheld stands for a cause that could quote a payload which the caller may not read.
+const Withheld = "not shown, since the ACL does not let you read this topic"
+
+// MayReadPayloads reports whether a client may see the payloads on a name. One under $me stands for the targets of a bind.
+func (in *Inspector) MayReadPayloads(who virtualtopic.Client, name, bindID string) bool {
+	acl, bind := in.o.Router.ACL(), in.o.Router.Rule(bindID)
+	if acl == nil || bind == nil || !virtualtopic.IsMine(name) {
+		return in.o.Router.Reader(who).May(name)
+	}
+	return !slices.ContainsFunc(bind.Targets(), func(filter string) bool { return !acl.MayRead(who, filter) || acl.Denies(who, filter) })
+}
+
 // DropsUnder returns a test for the losses on the topics under filter, whatever name their clients used.
 func (in *Inspector) DropsUnder(filter string) func(message.Dropped) bool {
 	var filters []string

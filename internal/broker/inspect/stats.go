@@ -3,6 +3,7 @@ package inspect
 import (
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -53,7 +54,7 @@ type queueState struct {
 	name   string
 	length int
 	bytes  int64
-	// rule is set for a split, push or proxy, and session for a client. A $share group has neither.
+	// rule is set for that of a rule, and session for a client. A $share group has neither.
 	rule    *virtualtopic.Rule
 	session *session.Session
 }
@@ -63,13 +64,12 @@ func (in *Inspector) eachQueue(visit func(queueState)) {
 	for _, e := range in.o.Registry.List(nil) {
 		visit(queueState{name: e.ClientID(), length: e.Queued(), bytes: e.StoredBytes(), session: e.Session})
 	}
+	for rule, o := range in.o.Router.Outlets() {
+		visit(queueState{name: rule.ID(), length: int(routing.Backlog{Outlet: o}.Len()), bytes: o.StoredBytes(), rule: rule})
+	}
 	splits := map[uint64]*virtualtopic.Rule{}
 	for _, rule := range in.o.Router.BacklogRules() {
-		if b := in.o.Router.Backlog(rule); b.Outlet != nil {
-			visit(queueState{name: rule.ID(), length: int(b.Len()), bytes: b.Outlet.StoredBytes(), rule: rule})
-		} else {
-			splits[rule.Lineage] = rule
-		}
+		splits[rule.Lineage] = rule
 	}
 	for _, q := range in.o.Router.GroupQueues() {
 		visit(queueState{name: q.Label, length: q.Orphaned(), bytes: q.StoredBytes(), rule: splits[q.Owner.Lineage]})

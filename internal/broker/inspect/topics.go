@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
+	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
@@ -60,34 +60,28 @@ type Branch struct {
 	known *catalogue.View // shown only if the client may read the topic
 }
 
-// A RetainedView is a retained value, and when it was published.
+// A RetainedView is a retained value in the shape of its actual name, and when it was published.
 type RetainedView struct {
-	PayloadView
+	message.PayloadView
 	QoS  message.QoS `json:"qos"`
 	Time time.Time   `json:"time"`
+	// Cause is set in place of the payload if the value cannot be shown in that shape.
+	Cause string `json:"cause,omitempty"`
 }
 
-// maxShown is how much of a payload a reply shows.
-const maxShown = 1024
+// maxMapTime is how long programs may run for one page of the tree.
+const maxMapTime = 2 * time.Second
 
-// A PayloadView shows a payload, or the start of a long one.
-type PayloadView struct {
-	Size int `json:"size"`
-	// Payload is set for text, and Base64 for anything else.
-	Payload string `json:"payload,omitempty"`
-	Base64  []byte `json:"payload_base64,omitempty"`
-}
-
-// ViewPayload does not cut text inside a character.
-func ViewPayload(payload []byte) PayloadView {
-	shown := payload[:min(len(payload), maxShown)]
-	for cut := 0; cut < utf8.UTFMax-1 && len(shown) < len(payload) && !utf8.RuneStart(payload[len(shown)]); cut++ {
-		shown = shown[:len(shown)-1]
+func (in *Inspector) viewRetained(value *retained.Value, actual string, deadline time.Time) *RetainedView {
+	view := &RetainedView{QoS: value.Body.QoS, Time: time.Unix(0, value.Stamp)}
+	if value.Name != actual && time.Now().After(deadline) {
+		view.Cause = "there was no time left to map it; ask for a shorter page"
+	} else if body, miss := in.o.Retained.InShapeOf(value, actual); body == nil {
+		view.Cause = message.ClipDropText(miss.Cause)
+	} else {
+		view.PayloadView = message.ViewPayload(body.Payload)
 	}
-	if utf8.Valid(shown) {
-		return PayloadView{Size: len(payload), Payload: string(shown)}
-	}
-	return PayloadView{Size: len(payload), Base64: shown}
+	return view
 }
 
 // Tree lists a page of the levels directly under a prefix, which is empty or ends in a slash.
@@ -116,7 +110,7 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 	found := page.Of(slices.Collect(maps.Values(branches)), limit,
 		func(at *Branch) bool { return after == nil || at.Topic > *after },
 		func(a, b *Branch) int { return cmp.Compare(a.Topic, b.Topic) })
-	reader, heldCounts := in.o.Router.Reader(who), in.o.Held.Counts()
+	reader, heldCounts, deadline := in.o.Router.Reader(who), in.o.Held.Counts(), time.Now().Add(maxMapTime)
 	for _, at := range found.Items {
 		if at.Topic == "" {
 			continue
@@ -129,7 +123,7 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 			at.Description, at.Open, at.Held = k.Description, k.Open, heldCounts[at.Topic]
 		}
 		if v := in.o.Retained.Get(names); v != nil && names[0] == at.Topic {
-			at.Retained = &RetainedView{ViewPayload(v.Body.Payload), v.Body.QoS, time.Unix(0, v.Stamp)}
+			at.Retained = in.viewRetained(v, at.Topic, deadline)
 		}
 	}
 	return found

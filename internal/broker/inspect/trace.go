@@ -28,8 +28,8 @@ func (e *explainer) condition(test *virtualtopic.Test, holds bool, err error) {
 	}
 	if rule := test.Rule; rule != nil {
 		step.Rule, step.Text = rule.ID(), rule.ID()+" "+step.Text
-		if rule.Kind == virtualtopic.Copy {
-			step.Topic = e.rules.Actual(test.Topic) // a copy is tested while the plan is made
+		if rule.Kind == virtualtopic.Copy || rule.Kind == virtualtopic.Bind || rule.Maps() {
+			step.Topic, step.Client = placeOf(rule, test.Topic), "" // it is tested before any receiver is turned to
 		}
 	}
 	e.add(step)
@@ -50,6 +50,9 @@ func (e *explainer) Step(s virtualtopic.Step) {
 		step.Kind, step.Text = string(s.Rule.Kind), fmt.Sprintf("%s takes %s to %s", s.Rule, s.From, s.To)
 		if s.Rule.Kind == virtualtopic.Copy {
 			step.To = e.rules.Actual(s.To)
+		}
+		if s.Rule.Kind != virtualtopic.Forward && (s.Rule.Maps() || e.current().Message != e.message) {
+			step.shape = e.current()
 		}
 	case virtualtopic.Outranked:
 		step.Text = s.Rule.String() + " is passed over: another rule wins"

@@ -35,6 +35,8 @@ func (q queueState) warning() Warning {
 	w := Warning{About: message.Clip(q.name)}
 	owner, advice := w.About, ""
 	switch {
+	case q.rule != nil && !q.rule.Kind.HasBacklog():
+		w.Cure, advice = fmt.Sprintf("vtmq aside %s --discard=%d", q.rule.ID(), q.length), "; it has set them aside"
 	case q.rule != nil:
 		w.Cure, advice = fmt.Sprintf("vtmq remove %s --discard=%d", q.rule.ID(), q.length), "; 'vtmq rules' says why it waits"
 	case q.session == nil:
@@ -86,7 +88,24 @@ func (in *Inspector) largestQueues() (queues []queueState) {
 	}).Items
 }
 
-// Warnings lists what threatens the store's room or slows publishers. Its cost grows with the number of sessions.
+// asideWarnings are for the rules that have set most aside. Those messages wait until an operator acts.
+func (in *Inspector) asideWarnings() (warnings []Warning) {
+	var queues []queueState
+	for rule, o := range in.o.Router.Outlets() {
+		queues = append(queues, queueState{name: rule.ID(), length: int(o.Counts().SetAside)})
+	}
+	for _, q := range page.Of(queues, maxQueuesWarned, func(q queueState) bool { return q.length > 0 }, func(a, b queueState) int {
+		return cmp.Or(cmp.Compare(b.length, a.length), cmp.Compare(a.name, b.name))
+	}).Items {
+		warnings = append(warnings, Warning{
+			About: "set aside by " + q.name, Cure: "vtmq resend " + q.name,
+			Text: fmt.Sprintf("%s has set messages aside: %d; 'vtmq aside %[1]s' says why, so that the cause can be mended first", q.name, q.length),
+		})
+	}
+	return warnings
+}
+
+// Warnings lists what threatens the store's room, slows publishers or waits for an operator. Its cost grows with the number of sessions.
 func (in *Inspector) Warnings() []Warning {
 	warnings := []Warning{}
 	for _, q := range in.largestQueues() {
@@ -98,6 +117,7 @@ func (in *Inspector) Warnings() []Warning {
 			warnings = append(warnings, w)
 		}
 	}
+	warnings = append(warnings, in.asideWarnings()...)
 	offline, abandoned := in.o.Registry.Offline(time.Now().Add(-longOffline))
 	if offline >= warnOfflineSessions || abandoned >= warnOfflineSessions/10 {
 		warnings = append(warnings, Warning{

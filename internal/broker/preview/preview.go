@@ -1,4 +1,4 @@
-// Package preview says what a change would touch: clients, queues, retained values and rights.
+// Package preview says what a change would touch: clients, queues, retained values, payloads and rights.
 // It tries a change of rules out with the table's own code, changes nothing, and bounds its work.
 package preview
 
@@ -30,6 +30,8 @@ type Preview struct {
 	NameCount       int          `json:"name_count"`
 	Access          []string     `json:"access"`
 	Warnings        []string     `json:"warnings"`
+	// Trials has one for each new rule that maps.
+	Trials []Trial `json:"trials,omitempty"`
 	// Examples are those that a topic would be taught.
 	Examples []string `json:"examples,omitempty"`
 	// Discard is how many messages would be deleted.

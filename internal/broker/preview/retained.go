@@ -43,7 +43,7 @@ func (e *examiner) movedValues() {
 		case o.TakenBack && e.change.IsUndo:
 			touched.Effect = "returns"
 		}
-		switch {
+		switch touched.Effect += e.shapeNote(o); {
 		case o.Loses:
 			touched.Effect = "is displaced, since the value there is newer"
 		case o.Clash:

@@ -21,7 +21,11 @@ type RuleChange struct {
 	Number uint64
 	// MayDiscard is the most messages that it may delete.
 	MayDiscard int64
+	// Caller is shown only the payloads that it may read.
+	Caller virtualtopic.Client
 
+	// Before is the table in force. It knows no Facts.
+	Before    *virtualtopic.Table
 	Router    *routing.Router
 	ReadAfter routing.ReadAfter
 	Registry  *registry.Registry
@@ -49,7 +53,9 @@ func Rules(change RuleChange) *Preview {
 	e.router.Read(e.repeatable(e.formerMembers))
 	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
 		e.movedValues()
+		e.reshapedValues()
 	}
+	e.tryPrograms()
 	e.examine(change.Removed, "removed", e.removedRule)
 	e.examine(change.Added, "new", e.addedRule)
 	e.listClients()
@@ -116,6 +122,7 @@ func (e *examiner) addedRule(rule *virtualtopic.Rule) {
 	}))
 	e.addClients(touched)
 	e.access(rule, known, touched)
+	e.lostPrograms(rule)
 	if rule.Kind == virtualtopic.Proxy || rule.Kind == virtualtopic.Subscribe && rule.About == "" && received {
 		e.sentValues(rule)
 	}
@@ -238,6 +245,9 @@ func (e *examiner) backlogs() {
 		effect := "goes on under the new rule"
 		switch {
 		case counts[i] == 0:
+			continue
+		case !rule.Kind.HasBacklog():
+			e.setAside(rule, counts[i])
 			continue
 		case e.goesOn[rule.Lineage]:
 		case e.Discard > 0:

@@ -134,15 +134,15 @@ func (mp *mappedPlan) deliver(m *delivery.Message, own bool) (got delivery.Outco
 			delivery.CountRules(a.rules, 1)
 		}
 		for _, miss := range results.Misses {
-			a.eachReceiver(func(receiver, name, actual string) { m.Drop(miss, receiver, name, actual) })
+			a.EachReceiver(func(receiver, name, actual string) { m.Drop(miss, receiver, name, actual) })
 			got = max(got, m.Settle(miss, false))
 		}
 	}
 	return got
 }
 
-// eachReceiver names them as the record of drops does.
-func (a *Audience) eachReceiver(visit func(receiver, name, actual string)) {
+// EachReceiver names them as the record of drops does.
+func (a *Audience) EachReceiver(visit func(receiver, name, actual string)) {
 	for i := range a.Targets {
 		t := &a.Targets[i]
 		visit(t.Session.ClientID(), t.Name, t.Topic)

@@ -99,9 +99,12 @@ func (p *Planner) PlanChosen(name string) *Plan {
 // MustObserve reports whether the catalogue wants to see the plan's next message.
 func (p *Planner) MustObserve(pl *Plan) bool { return pl.observeAt <= p.router.clock.Load() }
 
-// Observe shows a message to the catalogue. That can change who receives it.
+// Observe shows a message to the catalogue, which can change who receives it, and keeps it for dry runs.
 func (p *Planner) Observe(pl *Plan, payload []byte) {
 	r, now, soonest := p.router, time.Now(), catalogue.ObserveInterval
+	if len(payload) > 0 {
+		p.keepRecent(pl, now)
+	}
 	if pl.byMeaning {
 		payload = nil // a topic must not learn its words from what was only guessed to belong there
 	}

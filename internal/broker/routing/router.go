@@ -63,6 +63,7 @@ type Router struct {
 	acl       atomic.Pointer[access.ACL]
 	hasGroups atomic.Bool
 	budget    budget
+	recent    recentMessages
 
 	// planning guards no data. It is read-held while a plan is worked out, and held by Subscribe and Apply
 	// until their follow-up is done, so that no plan has a new subscription or rule before that.

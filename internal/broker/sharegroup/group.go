@@ -284,7 +284,7 @@ type DryRun struct {
 }
 
 // Pick returns the member that would get a message, or nil, and whether the message passes
-// any member's conditions. The group is of no use for delivery afterwards.
+// any member's conditions. The group can pick again afterwards, but is of no use for delivery.
 func (d *DryRun) Pick(g *Group, m *delivery.Message) (next *Member, wanted bool) {
 	if d.queues == nil {
 		d.queues, d.credits = map[*Queue]*Queue{}, map[*int64]*int64{}
@@ -292,12 +292,14 @@ func (d *DryRun) Pick(g *Group, m *delivery.Message) (next *Member, wanted bool)
 	live := g.Queues[0]
 	live.turnMu.Lock()
 	if d.queues[live] == nil {
-		d.queues[live] = &Queue{turn: live.turn}
+		copied := &Queue{turn: live.turn, Label: live.Label}
+		d.queues[live], d.queues[copied] = copied, copied
 	}
 	for i := range g.Members {
 		if member := &g.Members[i]; member.credit != nil {
 			if d.credits[member.credit] == nil {
-				d.credits[member.credit] = new(*member.credit)
+				copied := new(*member.credit)
+				d.credits[member.credit], d.credits[copied] = copied, copied
 			}
 			member.credit = d.credits[member.credit]
 		}

@@ -24,9 +24,18 @@ func (member *Member) evaluateMapped(m *delivery.Message) {
 	}
 }
 
-// miss records why no member wants a message, and sets it aside if a program has failed on it.
-func (g *Group) miss(m *delivery.Message, label string) (got delivery.Outcome) {
-	var worst *delivery.Miss
+// EachShape has the message be, in turn, each that the member would get of it.
+func (member *Member) EachShape(m *delivery.Message, do func()) {
+	if member.Mapping == nil {
+		do()
+	}
+	for _, shape := range member.shapes {
+		m.With(shape, nil, do)
+	}
+}
+
+// WorstMiss is why some member's mapping makes nothing of a message, with a failure before any other reason. It may be nil.
+func (g *Group) WorstMiss(m *delivery.Message) (worst *delivery.Miss) {
 	for i := 0; g.IsMapped && i < len(g.Members); i++ {
 		for _, miss := range m.Mapped(g.Members[i].Mapping).Misses {
 			if worst == nil || miss.Reason == message.DropMapFailed {
@@ -34,6 +43,12 @@ func (g *Group) miss(m *delivery.Message, label string) (got delivery.Outcome) {
 			}
 		}
 	}
+	return worst
+}
+
+// miss records why no member wants a message, and sets it aside if a program has failed on it.
+func (g *Group) miss(m *delivery.Message, label string) (got delivery.Outcome) {
+	worst := g.WorstMiss(m)
 	if worst == nil {
 		m.Shared.Drops.Add(message.DropFiltered, label, g.origin.Topic, 1)
 		return delivery.Filtered
@@ -81,13 +96,7 @@ func (g *Group) giveMapped(member *Member, q *Queue, m *delivery.Message) (taken
 }
 
 func (member *Member) deliverForGood(m *delivery.Message) {
-	deliver := func() { member.Session.Deliver(&member.Delivery.Envelope, &m.Publication) }
-	if member.Mapping == nil {
-		deliver()
-	}
-	for _, shape := range member.shapes {
-		m.With(shape, nil, deliver)
-	}
+	member.EachShape(m, func() { member.Session.Deliver(&member.Delivery.Envelope, &m.Publication) })
 }
 
 // unmapped turns an entry that a member has left back into the one that the group had.
