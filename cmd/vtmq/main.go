@@ -39,7 +39,7 @@ func newRootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run a broker:", newServeCommand(), newDemoCommand(), newCheckCommand(), newModelCommand(), newPasswdCommand(), newRestoreCommand(), newVerifyCommand())
+	group("Run a broker:", newServeCommand(), newDemoCommand(), newCheckCommand(), newImportCommand(), newModelCommand(), newPasswdCommand(), newRestoreCommand(), newVerifyCommand())
 
 	var remote []*cobra.Command
 	for _, command := range control.Commands() {

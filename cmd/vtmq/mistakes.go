@@ -21,6 +21,7 @@ var commandSynonyms = map[string][]string{
 	"remove":  {"delete", "rm"},
 	"push":    {"webhook"},
 	"serve":   {"start", "run"},
+	"import":  {"migrate", "convert"},
 }
 
 // suggestFlag offers the nearest flag for one that the command does not have.

@@ -4,14 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/semantic/embedding/hub"
@@ -50,15 +47,12 @@ func newModelCommand() *cobra.Command {
 
 // showProgress names each file, and draws a bar for it on a terminal.
 func showProgress(out io.Writer) hub.Progress {
-	visible := term.IsTerminal(int(os.Stderr.Fd())) && !hub.IsSet("HF_HUB_DISABLE_PROGRESS_BARS")
 	var current string
 	var bar *progressbar.ProgressBar
 	return func(file string, done, size int64) {
 		if file != current {
 			fmt.Fprintf(out, "fetching %s (%s)\n", file, humanize.Bytes(uint64(size)))
-			current, bar = file, progressbar.NewOptions64(size, progressbar.OptionSetWriter(out), progressbar.OptionSetVisibility(visible),
-				progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionFullWidth(),
-				progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+			current, bar = file, newProgressBar(out, size, !hub.IsSet("HF_HUB_DISABLE_PROGRESS_BARS"))
 		}
 		_ = bar.Set64(done) // a bar that cannot be drawn does not spoil the download
 	}
