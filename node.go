@@ -49,7 +49,7 @@ type node struct {
 	tls            []*hooks.TLS // for each listener; nil for a plain one
 }
 
-// A service is a broker, with its commands, webhooks and proxies.
+// A service is a broker, with its commands, webhooks and links.
 type service struct {
 	broker  *broker.Broker
 	control *control.Service
@@ -136,7 +136,7 @@ func (n *node) openService(store *storage.Store) (*service, error) {
 		return nil, err
 	}
 	opened := &service{broker: b, control: control.NewService(b, store.Backup, n), egress: egress.New(egress.Options{
-		Identity: b.Identity(), Version: Version(), Commits: store, OpenInbound: b.OpenInbound, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
+		Identity: b.Identity(), Version: Version(), Store: store, OpenInbound: b.OpenInbound, MaxPacketSize: s.Limits.MaxPacketSize, Log: n.log,
 	})}
 	opened.egress.SetRemotes(s.remotes)
 	if s.Cluster == nil {

@@ -97,13 +97,13 @@ func loadSettings(options *Options) (s *settings, err error) {
 	return s, nil
 }
 
-// checkOutboundRules checks the file's pushes and proxies against its own remotes.
+// checkOutboundRules checks the file's pushes, proxies and bridges against its own remotes.
 func (s *settings) checkOutboundRules() error {
 	trial := egress.New(egress.Options{})
 	defer trial.Close()
 	trial.SetRemotes(s.remotes)
 	for i, spec := range s.Rules {
-		if spec.Kind == virtualtopic.Push || spec.Kind == virtualtopic.Proxy {
+		if spec.Kind.IsOutbound() {
 			if err := trial.Check(spec); err != nil {
 				return s.Locate(&virtualtopic.SpecError{Index: i, Err: err})
 			}

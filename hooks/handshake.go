@@ -106,7 +106,7 @@ func (h *handshake) readConnect(pk *packets.Packet) {
 	h.credentials = h.readCredentials(connect)
 	h.request = broker.ConnectRequest{
 		ClientID: strings.Clone(connect.ClientIdentifier), Source: h.credentials.Source,
-		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval,
+		CleanStart: connect.Clean, Expiry: props.SessionExpiryInterval, Bridge: h.bridge,
 		ReceiveMaximum: int(cmp.Or(props.ReceiveMaximum, math.MaxUint16)), MaxUnreleased: receiveMaximum,
 	}
 	if h.version != wire.V5 {

@@ -115,8 +115,8 @@ type Vectors interface {
 	ReadVectors(visit func(id VectorID, vector []byte)) error
 }
 
-// RuleState stores what splits, groups, pushes and proxies keep: their queues, their counts and their sessions
-// at remotes. A Subqueue's queue is opened like a session's.
+// RuleState stores what splits, groups, pushes, proxies and bridges keep: their queues, their counts and their
+// sessions at remotes. A Subqueue's queue is opened like a session's.
 type RuleState interface {
 	SaveSubqueue(Subqueue) Ticket
 	DeleteSubqueue(id uint64) Ticket
@@ -124,6 +124,14 @@ type RuleState interface {
 	DeleteRuleCounts(line uint64) Ticket
 	// SaveRemoteSession deletes a record that says nothing.
 	SaveRemoteSession(RemoteSession) Ticket
+}
+
+// SyncedValues stores what bridges know of their remotes' retained values.
+type SyncedValues interface {
+	SaveSyncedValue(remote string, v SyncedValue) Ticket
+	DeleteSyncedValue(remote, topic string) Ticket
+	// ReadSyncedValues visits those that are committed.
+	ReadSyncedValues(remote string, visit func(SyncedValue)) error
 }
 
 // History stores operators' changes, and who still uses the old name of which forward.

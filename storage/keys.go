@@ -44,6 +44,7 @@ const (
 	keyOldName           = "u"  // + lineage + hash of client: OldName, as JSON
 	keyWideFilter        = "j"  // + hash of client and filter: WideFilter, as JSON
 	keyRemoteSession     = "e"  // + hash of the remote's name: RemoteSession, as JSON
+	keySyncedValue       = "E"  // + hash of the remote's name + hash of topic: a SyncedValue
 	keyBirth             = "a"  // + hash of topic: a Birth
 	keyLive              = "w"  // + the key of a large value: empty; see livekeys.go
 	keyFlush             = "z"  // written only to be dropped; see reclaim.go

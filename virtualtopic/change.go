@@ -10,7 +10,7 @@ import (
 // An Edit asks for rules to be removed and made, all or none.
 type Edit struct {
 	Remove []*Rule
-	// Drain lists the splits, pushes and proxies that take no more messages, but keep their backlog.
+	// Drain lists the splits, pushes, proxies and bridges that take no more messages, but keep their backlog.
 	Drain []*Rule
 	Make  []Spec
 	// Restore lists rules that were removed, to come back with their numbers.
@@ -288,7 +288,7 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 	case same:
 	case rule.Kind == Forward:
 		err = t.checkChains(rule)
-	case rule.Kind == Push || rule.Kind == Proxy:
+	case rule.Kind.IsOutbound():
 		err = t.checkOutbound(rule)
 	case rule.Kind == Copy:
 		rs := resolver{table: t}

@@ -72,6 +72,7 @@ func (t *Table) Receivers(s *Subscriptions, mask string) (clients []Client, furt
 		}
 		t.pushes.Overlapping(names, func(*Rule) { further = true })
 		t.proxies.Overlapping(names, func(*Rule) { further = true })
+		t.bridges.Overlapping(names, func(rule *Rule) { further = further || rule.Sends() })
 		t.copies.Overlapping(names, func(rule *Rule) {
 			further = further || !slices.ContainsFunc(rule.to, func(to pattern) bool { return !to.usesData() && covers(to.mask, names) })
 		})
@@ -128,7 +129,7 @@ func (t *Table) Dependents(forward *Rule) (rules []*Rule) {
 		return nil
 	}
 	from, to := forward.from.mask, forward.to[0].mask
-	for _, index := range []*maskIndex{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies} {
+	for _, index := range []*maskIndex{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies, &t.bridges} {
 		rules = append(rules, ranked(index, to)...)
 	}
 	rules = slices.Concat(rules, t.subscribes.rulesFor(anyone, to), t.binds.rulesFor(anyone, to))

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxOutboundRules bounds the pushes and proxies together, since each has a worker and two queues.
+	// maxOutboundRules bounds the pushes, proxies and bridges together, since each has a worker and two queues.
 	maxOutboundRules = 1000
 	maxURL           = 8 << 10
 )
@@ -30,10 +30,10 @@ func (r *Rule) checkPush() error {
 	return nil
 }
 
-// RemoteFilter matches a proxy's topics on its remote. It matches others too if a placeholder is part of a level.
+// RemoteFilter matches a proxy's or bridge's topics on its remote. It matches others too if a placeholder is part of a level.
 func (r *Rule) RemoteFilter() string { return r.to[0].filter }
 
-// RemoteName is what a proxy's remote calls a topic, given the name that the rule matched.
+// RemoteName is what a rule's remote calls a topic, given the name that the rule matched.
 func (r *Rule) RemoteName(name string) (string, bool) {
 	return translate(name, r.from, r.to[0], Client{})
 }
@@ -47,10 +47,10 @@ func (r *Rule) LocalName(remoteName string) (string, bool) {
 // Filter is the narrowest MQTT filter that covers a rule's from or topic. Matches tells exactly which names those are.
 func (r *Rule) Filter() string { return r.from.filter }
 
-// checkOutbound checks a push or proxy that is already in the table.
+// checkOutbound checks a push, proxy or bridge that is already in the table.
 func (t *Table) checkOutbound(rule *Rule) (err error) {
 	if len(t.outbound) > maxOutboundRules {
-		return fmt.Errorf("a broker can have at most %d pushes and proxies", maxOutboundRules)
+		return fmt.Errorf("a broker can have at most %d pushes, proxies and bridges", maxOutboundRules)
 	}
 	if rule.Kind != Proxy {
 		return nil
@@ -64,7 +64,7 @@ func (t *Table) checkOutbound(rule *Rule) (err error) {
 	return nil
 }
 
-// OutboundRules lists the pushes and proxies, oldest first.
+// OutboundRules lists the pushes, proxies and bridges, oldest first.
 func (t *Table) OutboundRules() []*Rule {
 	return slices.SortedFunc(slices.Values(t.outbound), oldestFirst)
 }
@@ -100,9 +100,9 @@ func (t *Table) LocalNames(remote, remoteName string) (names []string) {
 	return names
 }
 
-// ResolveFromRemote is Resolve for a message from a remote. The message is never sent to a remote again, so
-// copies cannot make it loop between brokers.
-func (t *Table) ResolveFromRemote(names []string, options ResolveOptions) ([]Topic, error) {
+// ResolveFromRemote is Resolve for a message from a remote, which comes to some names by proxies, and through some
+// bridges. It never goes to a proxy again, so copies cannot make it loop between brokers.
+func (t *Table) ResolveFromRemote(names []string, bridged []Crossing, options ResolveOptions) ([]Topic, error) {
 	rs := resolver{table: t, ResolveOptions: options}
 	for _, name := range names {
 		rs.reach(name, nil)
@@ -111,10 +111,11 @@ func (t *Table) ResolveFromRemote(names []string, options ResolveOptions) ([]Top
 		rs.topics[i].Proxy, rs.topics[i].remote = nil, false
 	}
 	rs.fromRemote = true
+	rs.arrive(bridged)
 	return rs.copy(Client{})
 }
 
-// A PushTarget is a push that takes a topic, with the name that it matched and the conditions that the
+// A PushTarget is a push, proxy or bridge that takes a topic, with the name that it matched and the conditions that the
 // results of its Mapping must pass.
 type PushTarget struct {
 	Rule    *Rule

@@ -50,7 +50,7 @@ func TestAMessageFromARemoteReachesNoRemote(t *testing.T) {
 	table := tableOf(t, proxy("a/#", "far", "site/#"), proxy("a/own", "near"), copyTo("a/#", "b/#", "c/#"), proxy("c/#", "near"))
 	wantList(t, "a topic that another proxy has won", table.LocalNames("far", "site/own"))
 	wantList(t, "another remote's topic", table.LocalNames("near", "site/x"))
-	topics, err := table.ResolveFromRemote(table.LocalNames("far", "site/x"), vt.ResolveOptions{})
+	topics, err := table.ResolveFromRemote(table.LocalNames("far", "site/x"), nil, vt.ResolveOptions{})
 	wantList(t, "fed", destinations(topics), "a/x", "b/x")
 
 	topics, err2 := table.Resolve(device, "a/x", vt.ResolveOptions{LoopsBack: func(proxy *vt.Rule, _ string) bool { return proxy.Remote == "far" }})

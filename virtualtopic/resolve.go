@@ -28,6 +28,9 @@ type Topic struct {
 	// Proxy, if not nil, takes the message in place of the topic's subscribers. It matched ProxiedAs.
 	Proxy     *Rule
 	ProxiedAs string
+	// Bridges take the message to their remotes too. Arrival is the bridge that has brought it here as it is, if one has.
+	Bridges []PushTarget
+	Arrival *Rule
 
 	paths   [][]*Rule           // the forwards that lead from each of Names, if there are several
 	shapes  map[string]*Mapping // by name; nil if all have the same shape
@@ -179,6 +182,7 @@ func (rs *resolver) reach(name string, copies []*Rule) *Topic {
 	default:
 		to.Proxy, to.ProxiedAs, to.remote = rule, matched, true
 	}
+	to.Bridges = to.BridgesOut(rs.ResolveOptions)
 	rs.topics = append(rs.topics, to)
 	return &rs.topics[len(rs.topics)-1]
 }

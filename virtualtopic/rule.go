@@ -60,7 +60,7 @@ func (r *Rule) OnlyFor() (clientID string, ok bool) {
 // Affects reports whether making or removing the rule could change what becomes of a
 // message from publisher that now reaches topics.
 func (r *Rule) Affects(publisher Client, topics []Topic) bool {
-	if r.Kind == Bind || r.Kind == Forward || r.Kind == Copy || r.Kind == Proxy {
+	if r.Kind == Bind || r.Kind == Forward || r.Kind == Copy || r.Kind.HasRemote() {
 		return r.IsFor(publisher)
 	}
 	return slices.ContainsFunc(topics, func(t Topic) bool { return slices.ContainsFunc(t.Names, r.Matches) })
@@ -74,7 +74,7 @@ func Compile(spec Spec, number uint64) (*Rule, error) {
 	if spec.Kind == Bind && spec.From == "" {
 		spec.From = Me + "/#"
 	}
-	if (spec.Kind == Proxy || spec.Kind == Bridge) && len(spec.To) == 0 {
+	if spec.Kind.HasRemote() && len(spec.To) == 0 {
 		spec.To = []string{spec.From}
 	}
 	if spec.Kind == Bridge {
@@ -114,6 +114,8 @@ func (r *Rule) check() (err error) {
 		return r.checkApplies()
 	case Proxy:
 		return r.checkReversible()
+	case Bridge:
+		return r.checkBridge()
 	case Split:
 		return r.checkSplit()
 	case Push:
@@ -167,7 +169,7 @@ func checkRoot(text string, allowed bool) error {
 	return nil
 }
 
-// checkReversible makes sure that each new name of a forward or proxy stands for one old name.
+// checkReversible makes sure that each new name of a forward, proxy or bridge stands for one old name.
 func (r *Rule) checkReversible() error {
 	if len(r.to) != 1 {
 		return fmt.Errorf("a %s has one to; use copy for several", r.Kind)

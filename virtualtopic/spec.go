@@ -32,7 +32,7 @@ const (
 func Kinds() []Kind { return slices.Sorted(maps.Keys(fieldsOfKind)) }
 
 // HasBacklog reports whether rules of the kind can have a backlog.
-func (k Kind) HasBacklog() bool { return k == Split || k == Push || k == Proxy }
+func (k Kind) HasBacklog() bool { return k == Split || k.IsOutbound() }
 
 // An Owner is who made a rule.
 type Owner string

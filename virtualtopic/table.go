@@ -48,6 +48,7 @@ type tableState struct {
 	splitsOf           map[string]ruleSet // by member
 	pushes, pushAbouts maskIndex
 	proxies, proxiesTo maskIndex
+	bridges, bridgesTo maskIndex
 	outbound           []*Rule
 }
 
@@ -122,7 +123,7 @@ func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 		editList(t.byOwnerClient, r.OwnerClient(), edit)
 		t.ownRules += len(t.byOwnerClient[r.OwnerClient()])
 	}
-	if r.Kind == Push || r.Kind == Proxy {
+	if r.Kind.IsOutbound() {
 		t.outbound = edit(t.outbound)
 	}
 	if r.Name != "" && !r.Draining {
@@ -178,6 +179,9 @@ func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
 		edit(&t.splits, r.from.mask, r)
 	case Proxy:
 		edit(&t.proxies, r.from.mask, r)
+	case Bridge:
+		edit(&t.bridges, r.from.mask, r)
+		edit(&t.bridgesTo, r.to[0].mask, r)
 	case Push:
 		if r.About == "" {
 			edit(&t.pushes, r.from.mask, r)

@@ -80,6 +80,7 @@ type Broker struct {
 	matches        *match.Peers
 	catalogue      *catalogue.Catalogue
 	remoteSessions *remotes.Sessions
+	questions      bridgeQuestions
 	monitor        *flows.Monitor
 	samples        stats.Samples
 	workers        *worker.Group
@@ -122,6 +123,9 @@ func New(o Options) (*Broker, error) {
 	b.SetPolicy(o.Policy)
 	for name, count := range snapshot.Damaged {
 		b.shared.Drops.Add(message.DropDamaged, "", name, count)
+	}
+	for _, record := range snapshot.RemoteSessions {
+		b.router.SetRemoteSession(record, b.remoteSessions.Traffic(record.Remote))
 	}
 	b.Admin.LoadRules(snapshot)
 	b.registry.Load(snapshot)

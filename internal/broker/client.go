@@ -28,6 +28,10 @@ type Client struct {
 	controlRate, routeRate        *rate.Limiter
 	refusalLog                    *rate.Limiter
 
+	// isBridge is set once the client has said that it is another broker's bridge. question is nil until it is asked whose.
+	isBridge bool
+	question *bridgeQuestion
+
 	// mu is held from finding that the client is not evicted until it has changed its session.
 	// A connection that takes the session over waits for it.
 	mu sync.Mutex
@@ -41,7 +45,7 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 			Client: who, Assigned: login.Assigned, CleanStart: request.CleanStart, Expiry: request.Expiry, Will: request.Will,
 			Source: request.Source, Node: login.Node, ConnectionID: login.Connection, Link: link,
 		},
-		publisher: b.newPublisher(who), maxUnreleased: request.MaxUnreleased,
+		publisher: b.newPublisher(who), maxUnreleased: request.MaxUnreleased, isBridge: saysBridge(request),
 		receiveMaximum: min(request.ReceiveMaximum, cmp.Or(b.limits.MaxInflight, session.MaxWindow)),
 	}
 	c.direct.Conn, c.Unnamed = &c.Conn, login.Assigned
@@ -94,6 +98,7 @@ func (c *Client) ConnAck() ConnAck { return ConnAck{c.Client, c.Assigned, c.Sess
 
 // Start begins delivery, once the CONNACK is on its way.
 func (c *Client) Start() {
+	defer c.askIfBridge(nil)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.IsEvicted() {
@@ -152,6 +157,7 @@ func (c *Client) Close(disconnect Disconnect) {
 
 func (c *Client) release() {
 	c.Planner.Close()
+	c.broker.questions.remove(c)
 	c.broker.Direct.Unregister(&c.direct)
 	c.Done()
 }

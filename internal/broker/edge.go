@@ -68,6 +68,8 @@ type ConnectRequest struct {
 	Version   wire.Version
 	MaxPacket int
 	Login     EdgeLogin `json:"Guest"`
+	// Bridge is set if it has the bridge bit.
+	Bridge bool
 }
 
 // An EdgeLogin says who the edge has logged a connection in as.

@@ -2,12 +2,13 @@ package broker
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
+	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
-	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -16,31 +17,36 @@ import (
 // An inbound publishes what one remote sends. It implements outlet.Inbound, which says what each method does.
 type inbound struct {
 	publisher
+	traffic *remotes.ReverseTraffic
+	listens bool // for the answers to bridgeQuestions
 }
 
 // OpenInbound returns the way in for a remote's messages. It belongs to one goroutine.
 func (b *Broker) OpenInbound(remote string) outlet.Inbound {
-	in := &inbound{b.newPublisher(virtualtopic.Client{})}
+	in := &inbound{publisher: b.newPublisher(virtualtopic.Client{}), traffic: b.remoteSessions.Traffic(remote)}
 	in.Remote = remote
 	return in
 }
 
 func (in *inbound) Publish(remoteTopic string, m *message.Message) (storage.Ticket, error) {
-	return in.route(remoteTopic, m, func([]string, []byte) bool { return false })
+	return in.route(in.begin(remoteTopic, m), m)
 }
 
 func (in *inbound) PublishRetained(remoteTopic string, m *message.Message) (storage.Ticket, error) {
 	m.Retain = true
-	return in.route(remoteTopic, m, in.broker.retained.HasPayload)
+	pl := in.begin(remoteTopic, m)
+	if in.isRepeat(pl, m) {
+		return 0, nil
+	}
+	return in.route(pl, m)
 }
 
-// route sends a message on, unless isRepeat says that local subscribers have had it.
-func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(names []string, payload []byte) bool) (storage.Ticket, error) {
-	b := in.broker
+// begin plans for a message, and does what may take long with no lock held.
+func (in *inbound) begin(remoteTopic string, m *message.Message) *routing.Plan {
 	in.Begin(m)
 	pl, err := in.Plan([]byte(remoteTopic))
 	if err != nil {
-		return 0, nil //nolint:nilerr // no proxy covers what is not a topic
+		return routing.Refused(remoteTopic, message.AsRefusal(err, message.TopicInvalid))
 	}
 	if in.MustObserve(pl) {
 		in.Observe(pl, m.Payload)
@@ -48,16 +54,36 @@ func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(n
 	if pl.IsMapped() {
 		in.prepare(pl)
 	}
-	if len(pl.Topics) > 0 && isRepeat(pl.Topics[0].Names, m.Payload) {
-		return 0, nil
+	return pl
+}
+
+// isRepeat reports whether a retained message arrives on some topic, and each that it arrives on has that value already.
+func (in *inbound) isRepeat(pl *routing.Plan, m *message.Message) bool {
+	arrives, changes := false, false
+	compare := func(topics []virtualtopic.Topic, payload []byte) {
+		for _, t := range topics {
+			if len(t.Copies) == 0 {
+				arrives, changes = true, changes || !in.broker.retained.HasPayload(t.Names, payload)
+			}
+		}
 	}
+	if compare(pl.Topics, m.Payload); pl.IsMapped() {
+		for _, r := range in.Prepare(pl, nil).Messages {
+			compare(r.Plan.Topics, r.Shape.Payload)
+		}
+	}
+	return arrives && !changes
+}
+
+func (in *inbound) route(pl *routing.Plan, m *message.Message) (storage.Ticket, error) {
+	b := in.broker
 	b.retainMu.Lock()
 	defer b.retainMu.Unlock()
 	switch pl = in.Renew(pl); {
 	case pl.Refusal != nil || len(m.Properties) > 0 && CheckResponseTopic(wire.ReadPassThrough(m.Properties).ResponseTopic) != nil:
-		b.shared.Drops.Add(message.DropRefused, in.Remote, remoteTopic, 1)
+		b.shared.Drops.Add(message.DropRefused, in.Remote, pl.Name, 1)
 		return 0, nil
-	case len(pl.Topics) == 0:
+	case !pl.ReachesTopics():
 		return 0, nil
 	}
 	if m.QoS > message.AtMostOnce {
@@ -69,50 +95,48 @@ func (in *inbound) route(remoteTopic string, m *message.Message, isRepeat func(n
 	return in.Message.Ticket, nil
 }
 
-func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) {
-	b := in.broker
-	if topic.CheckName(remoteTopic) != nil {
-		return
-	}
+// StoreRetained does tell the bridges to other remotes, so that those end on the same value.
+func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (changed bool) {
+	b, pub := in.broker, &in.Message.Publication
+	m.Retain = true
 	b.rulesMu.RLock()
 	defer b.rulesMu.RUnlock()
-	var topics []virtualtopic.Topic
-	for _, name := range b.rules.LocalNames(in.Remote, remoteTopic) {
-		if t := b.rules.Knowing(nil).Topic(b.rules.Actual(name), name); !b.retained.HasPayload(t.Names, m.Payload) {
-			topics = append(topics, t)
-		}
+	pl := in.begin(remoteTopic, m)
+	if pl.Refusal == nil && !pl.ReachesTopics() && in.IsLinkedBack() {
+		pl = in.PlanAgreement(remoteTopic)
 	}
-	m.Retain = true
-	in.Message.Begin(nil, m)
+	var made []routing.Republished
+	if pl.IsMapped() {
+		made = in.prepare(pl).Messages
+	}
+	if len(pl.Topics)+len(made) == 0 || in.isRepeat(pl, m) {
+		return false
+	}
+	pub.Begin(pl.Names, m)
 	b.inOrder(func() {
 		b.store.BeginAtomic()
 		defer b.store.EndAtomic()
-		b.retained.Set(topics, in.Who, &in.Message.Publication)
+		b.retained.Set(pl.Topics, in.Who, pub)
+		pl.DeliverToBridges(&in.Message)
+		for _, r := range made {
+			in.Message.With(r.Shape, r.Plan.Names, func() {
+				b.retained.SetMade(r.Plan.Topics, in.Who, pub, r.By.Source)
+				r.Plan.DeliverToBridges(&in.Message)
+			})
+		}
 	})
+	return true
 }
 
-func (in *inbound) Retained(remoteFilter string) (remoteTopics []string) {
+func (in *inbound) Retained(rule *virtualtopic.Rule) (remoteTopics []string) {
 	b := in.broker
-	b.rulesMu.RLock()
-	proxies := b.rules.ProxiesTo(in.Remote, remoteFilter)
-	b.rulesMu.RUnlock()
-	for _, rule := range proxies {
-		filter := rule.Filter()
-		if !topic.HasWildcard(remoteFilter) { // this is asked for each topic of a 3.1.1 remote, so it must not scan
-			if name, ok := rule.LocalName(remoteFilter); ok {
-				filter = name
-			}
+	// After an error the store has stopped, and so does the broker.
+	_ = b.retained.Each([]string{rule.Filter()}, func(_ *retained.Value, names []string) bool {
+		if there, ok := b.rules.NameAt(rule, names); ok {
+			remoteTopics = append(remoteTopics, there)
 		}
-		// After an error the store has stopped, and so does the broker.
-		_ = b.retained.Each([]string{filter}, func(_ *retained.Value, names []string) bool {
-			if inCharge, name := b.rules.ProxyOf(names); inCharge == rule {
-				if there, ok := rule.RemoteName(name); ok && topic.Overlap(remoteFilter, there) {
-					remoteTopics = append(remoteTopics, there)
-				}
-			}
-			return false
-		}, nil)
-	}
+		return false
+	}, nil)
 	return remoteTopics
 }
 
@@ -120,18 +144,37 @@ func (in *inbound) QueueRetained(remoteTopic string) {
 	b := in.broker
 	b.rulesMu.RLock()
 	defer b.rulesMu.RUnlock()
-	for _, name := range b.rules.LocalNames(in.Remote, remoteTopic) {
+	leadsThere := func(_ *retained.Value, to virtualtopic.PushTarget) bool {
+		there, _ := to.Rule.RemoteName(to.Name)
+		return to.Rule.Remote == in.Remote && there == remoteTopic
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(in.localNames(b.rules, remoteTopic)))) {
 		if value := b.retained.Get(b.rules.Names(name)); value != nil {
-			b.inOrder(func() { b.retained.QueueForProxies([]*retained.Value{value}) })
+			b.inOrder(func() { b.retained.QueueForRemotes([]*retained.Value{value}, leadsThere) })
 		}
 	}
 }
 
+// localNames lists what the proxies and then the bridges call a topic of the remote.
+func (in *inbound) localNames(table *virtualtopic.Table, remoteTopic string) []string {
+	names := table.LocalNames(in.Remote, remoteTopic)
+	for _, c := range table.CrossingsAt(in.Remote, remoteTopic) {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 func (in *inbound) RemoteName(localTopic string) (remoteTopic string) {
 	in.broker.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
-		if rule, name := table.ProxyOf(table.Names(localTopic)); rule != nil && rule.Remote == in.Remote {
-			if there, ok := rule.RemoteName(name); ok && CheckResponseTopic(there) == nil {
-				remoteTopic = there
+		names := table.Names(localTopic)
+		crossings := table.Crossings(names)
+		if proxy, name := table.ProxyOf(names); proxy != nil {
+			there, _ := proxy.RemoteName(name)
+			crossings = []virtualtopic.Crossing{{Rule: proxy, Name: name, RemoteName: there}}
+		}
+		for _, c := range slices.Backward(crossings) {
+			if c.Rule.Remote == in.Remote && CheckResponseTopic(c.RemoteName) == nil {
+				remoteTopic = c.RemoteName
 			}
 		}
 	})
@@ -140,19 +183,29 @@ func (in *inbound) RemoteName(localTopic string) (remoteTopic string) {
 
 func (in *inbound) LocalName(remoteTopic string) (localTopic string) {
 	in.broker.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
-		localTopic = cmp.Or(table.LocalNames(in.Remote, remoteTopic)...)
+		localTopic = cmp.Or(in.localNames(table, remoteTopic)...)
 	})
 	return localTopic
 }
 
-func (in *inbound) SetDownstream(text string) {
-	if in.broker.router.SetRemote(in.Remote, remotes.ParseAnnouncement(text)) {
+func (in *inbound) SetDownstream(text string) (brokerID string) {
+	announcement := remotes.ParseAnnouncement(text)
+	if in.broker.router.SetRemote(in.Remote, announcement) {
 		in.broker.links.announce()
 	}
+	return announcement.BrokerID()
+}
+
+func (in *inbound) SetState(state outlet.LinkState) {
+	p := in.broker.newPublisher(virtualtopic.Client{})
+	defer p.Close()
+	p.publishSystem(virtualtopic.System+"/broker/connection/"+virtualtopic.Escape(in.Remote)+"/state", string(state))
 }
 
 func (in *inbound) Session() storage.RemoteSession { return in.broker.remoteSessions.Get(in.Remote) }
 
 func (in *inbound) SaveSession(record storage.RemoteSession) storage.Ticket {
-	return in.broker.remoteSessions.Save(in.Remote, record)
+	record.Remote = in.Remote
+	in.broker.router.SetRemoteSession(record, in.traffic)
+	return in.broker.remoteSessions.Save(record)
 }

@@ -134,6 +134,9 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 	if refusal != nil {
 		return c.refuse(pl, refusal, dropFor(refusal))
 	}
+	if pl.Gate != nil && !pl.Gate.Admits(&in.Message) {
+		return c.acceptUnrouted(in)
+	}
 	if c.direct.IsService() && len(in.Properties) > 0 {
 		pl = c.broker.Direct.Remainder(&c.direct, pl, &in.Message)
 	}

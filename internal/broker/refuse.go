@@ -80,10 +80,15 @@ func (c *Client) refusedByHook(pl *routing.Plan, in *message.Publish) (receipt R
 		return c.refuse(pl, in.Refusal, dropFor(in.Refusal)), nil
 	}
 	c.drop(message.DropFiltered, pl)
+	return c.acceptUnrouted(in), nil
+}
+
+// acceptUnrouted answers a publish that goes nowhere as if it had been routed.
+func (c *Client) acceptUnrouted(in *message.Publish) (receipt Receipt) {
 	if in.QoS == message.ExactlyOnce && c.broker.store.Full() == nil {
 		receipt.Ticket = c.Session.SavePacketID(in.PacketID)
 	}
-	return receipt, nil
+	return receipt
 }
 
 func dropFor(refusal *message.Refusal) message.Drop {

@@ -55,7 +55,7 @@ func (p *publisher) republish(prepared *routing.Prepared, mayRetain bool) (got d
 	}
 	for _, miss := range prepared.Misses {
 		m.Drop(miss.Miss, miss.By.Rule.ID(), miss.By.Name, miss.By.CopyOf)
-		got = max(got, m.Settle(miss.Miss, miss.By.Rule.Kind == virtualtopic.Bind))
+		got = max(got, m.Settle(miss.Miss, miss.By.Rule.Kind != virtualtopic.Copy))
 	}
 	return got
 }

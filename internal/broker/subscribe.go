@@ -22,6 +22,7 @@ import (
 func (c *Client) Subscribe(wanted []message.Subscription, properties []message.UserProperty, answer func(SubAck)) error {
 	b := c.broker
 	c.Flush()
+	c.awaitAnswer(wanted)
 	settings, badSettings := readSettings(properties)
 	subs, refusals := make([]message.Subscription, len(wanted)), make([]error, len(wanted))
 	for i, want := range wanted {
@@ -141,6 +142,7 @@ func (c *Client) checkFilterRights(sub message.Subscription) error {
 // Unsubscribe removes subscriptions, and those that they are the parents of. What is already
 // queued through them is still delivered.
 func (c *Client) Unsubscribe(filters []string) (ack SubAck, _ error) {
+	c.awaitAnswer(nil)
 	ack.Codes = make([]message.Code, len(filters))
 	subs := make([]message.Subscription, len(filters))
 	for i, filter := range filters {

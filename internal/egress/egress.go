@@ -1,4 +1,4 @@
-// Package egress carries the messages of push rules to webhooks and those of proxy rules to
+// Package egress carries the messages of push rules to webhooks and those of proxies and bridges to
 // remote brokers, in order and at least once, and brings the remotes' messages back.
 package egress
 
@@ -20,7 +20,6 @@ import (
 	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/suggest"
 	"github.com/vtmq/vtmq/internal/wire"
-	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -32,7 +31,7 @@ type Options struct {
 	// Identity is this broker's lasting ID, of 10 letters.
 	Identity string
 	Version  string
-	Commits  storage.Commits
+	Store    link.Store
 	// OpenInbound is called for each connection to a remote.
 	OpenInbound   func(remote string) outlet.Inbound
 	MaxPacketSize int
@@ -56,7 +55,7 @@ func New(o Options) *Egress {
 	return &Egress{
 		options: o,
 		pushes:  webhook.New(webhook.Options{Identity: o.Identity, Version: o.Version, Timeout: requestTimeout, Log: o.Log}),
-		links:   link.New(link.Options{Identity: o.Identity, Commits: o.Commits, OpenInbound: o.OpenInbound, Log: o.Log}),
+		links:   link.New(link.Options{Identity: o.Identity, Store: o.Store, OpenInbound: o.OpenInbound, Log: o.Log}),
 	}
 }
 
@@ -106,7 +105,7 @@ func (e *Egress) Check(spec virtualtopic.Spec) error {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if _, known := e.remotes[spec.Remote]; known || spec.Kind != virtualtopic.Proxy {
+	if _, known := e.remotes[spec.Remote]; known || !spec.Kind.HasRemote() {
 		return nil
 	}
 	if len(e.remotes) == 0 {
@@ -115,11 +114,11 @@ func (e *Egress) Check(spec virtualtopic.Spec) error {
 	return suggest.Unknown("remote", spec.Remote, slices.Sorted(maps.Keys(e.remotes)))
 }
 
-// SetRules makes these the pushes and proxies that run. When it returns, no other outlet is read. A remote
-// that is left with no proxy has its session ended, so to stop without that, use Close. It must not be called
+// SetRules makes these the pushes, proxies and bridges that run. When it returns, no other outlet is read. A remote
+// that is left with no rule has its session ended, so to stop without that, use Close. It must not be called
 // between the store's BeginAtomic and EndAtomic.
 //
-// ready waits briefly until new proxies are subscribed at the remotes that can be reached. It must be called
+// ready waits briefly until new rules are subscribed at the remotes that can be reached. It must be called
 // with no lock that an Inbound needs.
 func (e *Egress) SetRules(rules []outlet.OutboundRule) (ready func()) {
 	e.mu.Lock()
@@ -127,12 +126,16 @@ func (e *Egress) SetRules(rules []outlet.OutboundRule) (ready func()) {
 	if e.closed {
 		return func() {}
 	}
-	byKind := map[virtualtopic.Kind][]outlet.OutboundRule{}
+	var pushes, linked []outlet.OutboundRule
 	for _, outbound := range rules {
-		byKind[outbound.Rule.Kind] = append(byKind[outbound.Rule.Kind], outbound)
+		if outbound.Rule.Kind.HasRemote() {
+			linked = append(linked, outbound)
+		} else {
+			pushes = append(pushes, outbound)
+		}
 	}
-	e.pushes.SetRules(byKind[virtualtopic.Push])
-	return e.links.SetRules(byKind[virtualtopic.Proxy])
+	e.pushes.SetRules(pushes)
+	return e.links.SetRules(linked)
 }
 
 // Close stops carrying, and leaves the sessions at the remotes. Call it before the broker and the store are closed.

@@ -57,7 +57,7 @@ func newFixture(t *testing.T) *fixture {
 
 func (r *fixture) open() {
 	r.Egress = New(Options{
-		Identity: identity, Version: "test", Commits: r.store, MaxPacketSize: 100_000, Log: r.log,
+		Identity: identity, Version: "test", Store: r.store, MaxPacketSize: 100_000, Log: r.log,
 		OpenInbound: func(string) outlet.Inbound { return r.local },
 	})
 }
@@ -208,17 +208,18 @@ func (l *fakeInbound) take(event, name string, m *message.Message) (ticket stora
 	return ticket, err
 }
 
-func (l *fakeInbound) StoreRetained(name string, m *message.Message) {
+func (l *fakeInbound) StoreRetained(name string, m *message.Message) bool {
 	l.with(func() {
 		if l.retained[name] = string(m.Payload); len(m.Payload) == 0 {
 			delete(l.retained, name)
 		}
 	})
+	return true
 }
 
-func (l *fakeInbound) Retained(filter string) (names []string) {
+func (l *fakeInbound) Retained(rule *virtualtopic.Rule) (names []string) {
 	l.with(func() { names = slices.Collect(maps.Keys(l.retained)) })
-	return slices.DeleteFunc(names, func(name string) bool { return !topic.Overlap(filter, name) })
+	return slices.DeleteFunc(names, func(name string) bool { return !topic.Overlap(rule.RemoteFilter(), name) })
 }
 
 func (l *fakeInbound) QueueRetained(name string) {
@@ -238,9 +239,17 @@ func (l *fakeInbound) SaveSession(session storage.RemoteSession) storage.Ticket 
 	return l.store.Latest()
 }
 
-func (l *fakeInbound) SetDownstream(text string) {
+func (l *fakeInbound) SetDownstream(text string) string {
 	l.with(func() { l.events = append(l.events, fmt.Sprint("reaches ", strings.Fields(text))) })
+	return ""
 }
+
+func (l *fakeInbound) SetState(outlet.LinkState)              {}
+func (l *fakeInbound) AskBridges() []string                   { return nil }
+func (l *fakeInbound) Answered(string, func(string))          {}
+func (l *fakeInbound) ExpectFromReverseBridge(string, []byte) {}
+func (l *fakeInbound) IsLinkedBack() bool                     { return false }
+func (l *fakeInbound) ReverseWrites() []string                { return nil }
 
 func (l *fakeInbound) Flush() {}
 func (l *fakeInbound) Close() {}

@@ -37,6 +37,8 @@ type Target struct {
 	Endpoint                     endpoint.Endpoint
 	Version                      wire.Version
 	ClientID, Username, Password string
+	// Bridge sets the bridge bit of MQTT 3.1.1, as Mosquitto's bridges do.
+	Bridge bool
 	// MaxPacketSize bounds the packets that are taken from the remote.
 	MaxPacketSize int
 	// Keepalive and ConnectTimeout have defaults if they are zero.
@@ -88,7 +90,7 @@ func Dial(ctx context.Context, target Target, session Session) (*Conn, error) {
 	}
 	c := &Conn{Socket: bufconn.New(socket), target: target, Capabilities: Capabilities{
 		ReceiveMaximum: 65535, MaxPacketSize: wire.MaxPacketSize, MaxQoS: message.ExactlyOnce,
-		Keepalive: cmp.Or(target.Keepalive, defaultKeepalive), SessionExpiry: SessionExpiry, Retains: true,
+		Keepalive: cmp.Or(target.Keepalive, defaultKeepalive), SessionExpiry: SessionExpiry, Retains: true, Bridge: target.Bridge,
 	}}
 	// On a slow network, a PINGREQ can be long behind a large message, so progress with that is a sign of life.
 	c.in, c.Socket.OnProgress = bufio.NewReaderSize(socketReader{c}, readBuffer), c.markActive

@@ -21,6 +21,7 @@ type Packet struct {
 	Topic string
 	message.Message
 	SubscriptionID int
+	Duplicate      bool
 	// Unusable says why a PUBLISH can only be acknowledged.
 	Unusable error
 }
@@ -38,12 +39,14 @@ type Capabilities struct {
 	Retains       bool
 	// SubscriptionIDs are available, and with them all the options of MQTT 5.
 	SubscriptionIDs bool
+	// Bridge is set if the remote has taken the bridge bit.
+	Bridge bool
 }
 
 // A Subscription is one filter. MQTT 3.1.1 has only its Filter and QoS.
 type Subscription struct {
-	Filter                          string
-	QoS                             message.QoS
-	ID                              int
-	RetainAsPublished, SkipRetained bool
+	Filter                                   string
+	QoS                                      message.QoS
+	ID                                       int
+	NoLocal, RetainAsPublished, SkipRetained bool
 }

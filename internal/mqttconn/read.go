@@ -15,6 +15,8 @@ import (
 // readBuffer holds the longest topic, so that a PUBLISH can be skipped without being read in.
 const readBuffer = 128 << 10
 
+const duplicateFlag = 0b1000
+
 // ErrClosedByRemote means that the remote closed the connection without giving a reason.
 var ErrClosedByRemote = errors.New("the remote closed the connection")
 
@@ -87,7 +89,7 @@ func (c *Conn) Next() (Packet, error) {
 		return Packet{}, fmt.Errorf("the remote sent a malformed %s", kind)
 	}
 	if kind == wire.Publish && p.Unusable == nil {
-		p.Unusable = topic.CheckName(p.Topic)
+		p.Duplicate, p.Unusable = data[0]&duplicateFlag != 0, topic.CheckName(p.Topic)
 	}
 	return p, nil
 }

@@ -27,6 +27,9 @@ func (c *Conn) connect(session Session) error {
 			ProtocolName: "MQTT", ProtocolVersion: byte(wire.V311), ClientIdentifier: t.ClientID, CleanSession: session == Clean, Keepalive: keepalive,
 			UsernameFlag: t.Username != "", Username: t.Username, PasswordFlag: t.Password != "", Password: []byte(t.Password),
 		}
+		if t.Bridge {
+			packet.ProtocolVersion |= wire.BridgeBit
+		}
 		return packet.Write(&c.out)
 	}
 	properties := &packets.Properties{ReceiveMaximum: new(uint16(receiveMaximum)), MaximumPacketSize: new(uint32(t.MaxPacketSize))}
@@ -70,7 +73,7 @@ func (c *Conn) Subscribe(id uint16, subscriptions ...Subscription) error {
 	}
 	packet := &packets.Subscribe{PacketID: id, Properties: &packets.Properties{}}
 	for _, s := range subscriptions {
-		options := packets.SubOptions{Topic: s.Filter, QoS: byte(s.QoS), RetainAsPublished: s.RetainAsPublished}
+		options := packets.SubOptions{Topic: s.Filter, QoS: byte(s.QoS), NoLocal: s.NoLocal, RetainAsPublished: s.RetainAsPublished}
 		if s.SkipRetained {
 			options.RetainHandling = packets.RetainDoNotSend
 		}

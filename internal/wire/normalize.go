@@ -10,8 +10,8 @@ const (
 	userFlag     = 0x80
 )
 
-// bridgeBit is set in the protocol level of a Mosquitto bridge that speaks MQTT 3.1 or 3.1.1.
-const bridgeBit = 0x80
+// BridgeBit is set in the protocol level of a Mosquitto bridge that speaks MQTT 3.1 or 3.1.1.
+const BridgeBit = 0x80
 
 // ErrNotConnect refuses a connection that does not begin with a CONNECT.
 var ErrNotConnect = violation("the first packet is not CONNECT; the client may be using TLS or WebSocket on a listener without")
@@ -28,8 +28,8 @@ func NormalizeConnect(packet, body []byte) (bridge bool, err error) {
 		return false, nil // the decoder names the fault
 	}
 	level, flags := &fixed[0], &fixed[1]
-	if v := Version(*level &^ bridgeBit); v == V31 || v == V311 {
-		bridge, *level = *level&bridgeBit != 0, byte(v)
+	if v := Version(*level &^ BridgeBit); v == V31 || v == V311 {
+		bridge, *level = *level&BridgeBit != 0, byte(v)
 	}
 	if Version(*level) != V31 {
 		return bridge, CheckFlags(packet[0], Version(*level))

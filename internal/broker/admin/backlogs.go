@@ -13,7 +13,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// This file keeps the backlogs of splits, pushes and proxies in step with their rules. A rule that is
+// This file keeps the backlogs of splits, pushes, proxies and bridges in step with their rules. A rule that is
 // removed first drains: it takes no more messages, and goes once it has none left.
 
 const (
@@ -25,14 +25,10 @@ const (
 // DiscardAll is the Request.Discard that deletes a backlog of any length.
 const DiscardAll = math.MaxInt64
 
-func isOutbound(kind virtualtopic.Kind) bool {
-	return kind == virtualtopic.Push || kind == virtualtopic.Proxy
-}
-
-// openOutlet gives a push, a proxy or a rule that maps its outlet, unless it takes over that of the rule which it replaces.
+// openOutlet gives an outbound rule or a rule that maps its outlet, unless it takes over that of the rule which it replaces.
 func (a *Admin) openOutlet(rule *virtualtopic.Rule, saved storage.RuleCounts, subqueues []storage.StoredSubqueue) {
 	o := a.o.Router.Backlog(rule).Outlet
-	if o == nil && !isOutbound(rule.Kind) && !rule.Maps() && (rule.Kind == virtualtopic.Split || len(subqueues) == 0) {
+	if o == nil && !rule.Kind.IsOutbound() && !rule.Maps() && (rule.Kind == virtualtopic.Split || len(subqueues) == 0) {
 		return
 	}
 	if o == nil {
@@ -56,7 +52,7 @@ func (a *Admin) losesEcho(item outlet.Item) (reason message.Drop, lost bool) {
 	return message.DropRefused, a.o.Router.CheckName(item.Name) != nil
 }
 
-// updateEgress tells the egress of the pushes and proxies in force. editMu is held.
+// updateEgress tells the egress of the pushes, proxies and bridges in force. editMu is held.
 func (a *Admin) updateEgress() (ready func()) {
 	if a.egress == nil {
 		return func() {} // Start will
@@ -199,7 +195,7 @@ func (a *Admin) Outlet(id string) (*outlet.Outlet, error) {
 	if o := a.o.Router.Backlog(rule).Outlet; o != nil {
 		return o, nil
 	}
-	return nil, fmt.Errorf("%s sets nothing aside; only a push, a proxy or a rule that maps does", rule)
+	return nil, fmt.Errorf("%s sets nothing aside; only a push, a proxy, a bridge or a rule that maps does", rule)
 }
 
 // Resend tries again all that a rule has set aside. With Discard, the request deletes up to so many instead.
@@ -212,7 +208,7 @@ func (a *Admin) Resend(r Request, id string) (Result, error) {
 			return a.o.Broker.Retry(rule, entry, done)
 		})
 	}
-	if rule != nil && !isOutbound(rule.Kind) {
+	if rule != nil && !rule.Kind.IsOutbound() {
 		verb, effect = "try again", "is tried again"
 	}
 	if r.Discard > 0 {

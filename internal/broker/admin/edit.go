@@ -174,7 +174,7 @@ func (a *Admin) followUp(change virtualtopic.Change) (ready func(), err error) {
 		a.o.Direct.WithdrawGrants()
 	}
 	for _, rule := range change.Added {
-		if rule.Kind == virtualtopic.Proxy && change.IsNew(rule) {
+		if sendsValues(rule) && change.IsNew(rule) {
 			err = cmp.Or(err, a.queueRetained(rule))
 		}
 	}

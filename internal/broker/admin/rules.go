@@ -80,7 +80,7 @@ func (a *Admin) checkSpec(spec virtualtopic.Spec) error {
 			return message.Refuse(message.Rejected, "about: %v", err)
 		}
 	}
-	if isOutbound(spec.Kind) {
+	if spec.Kind.IsOutbound() {
 		return a.egress.Check(spec)
 	}
 	return nil

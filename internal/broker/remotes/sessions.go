@@ -19,11 +19,12 @@ type Sessions struct {
 
 	mu       sync.Mutex
 	byRemote map[string]storage.RemoteSession
+	traffic  map[string]*ReverseTraffic
 }
 
 // LoadSessions takes over the stored records.
 func LoadSessions(store SessionStore, snapshot storage.Snapshot) *Sessions {
-	s := &Sessions{store: store, byRemote: map[string]storage.RemoteSession{}}
+	s := &Sessions{store: store, byRemote: map[string]storage.RemoteSession{}, traffic: map[string]*ReverseTraffic{}}
 	// A store of format 2 has no records, and its proxies tell what was subscribed to.
 	for _, rule := range snapshot.Rules.OutboundRules() {
 		if rule.Kind == virtualtopic.Proxy {
@@ -45,11 +46,20 @@ func (s *Sessions) Get(remote string) storage.RemoteSession {
 	return s.byRemote[remote]
 }
 
-// Save replaces the record of a remote.
-func (s *Sessions) Save(remote string, record storage.RemoteSession) storage.Ticket {
-	record.Remote = remote
+// Traffic returns that of a remote, which lasts as long as the broker runs.
+func (s *Sessions) Traffic(remote string) *ReverseTraffic {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byRemote[remote] = record
+	if s.traffic[remote] == nil {
+		s.traffic[remote] = new(ReverseTraffic)
+	}
+	return s.traffic[remote]
+}
+
+// Save replaces the record of a remote.
+func (s *Sessions) Save(record storage.RemoteSession) storage.Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byRemote[record.Remote] = record
 	return s.store.SaveRemoteSession(record)
 }

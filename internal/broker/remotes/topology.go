@@ -1,7 +1,7 @@
-// Package remotes knows the other brokers that this one is joined to by proxies, and keeps
+// Package remotes knows the other brokers that this one is joined to by proxies and bridges, and keeps
 // them from sending a message round for ever.
 //
-// A link is a client that another vtmq has made for its proxies. It says whose it is by subscribing to
+// A link is a client that another vtmq has made for those rules. It says whose it is by subscribing to
 // virtualtopic.Brokers and that broker's ID, and is told there where this broker's proxies lead.
 //
 // Between two brokers, a message is never sent towards the one that it came from. In a ring of
@@ -24,11 +24,12 @@ type Topology struct {
 	self    string
 	links   map[string]string       // the ID of each link's broker, by client ID
 	remotes map[string]Announcement // by the name of the remote
+	peers   map[string]peer         // likewise
 }
 
 // NewTopology is for the broker with an ID.
 func NewTopology(self string) *Topology {
-	return &Topology{self: self, links: map[string]string{}, remotes: map[string]Announcement{}}
+	return &Topology{self: self, links: map[string]string{}, remotes: map[string]Announcement{}, peers: map[string]peer{}}
 }
 
 // LinkID is the broker that a subscription announces, or empty.

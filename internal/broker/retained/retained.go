@@ -162,31 +162,10 @@ func (v *Values) Get(names []string) *Value {
 	return r.withBody(r.newest(names))
 }
 
-// HasPayload reports whether the topic that has these names has a value with this payload.
+// HasPayload reports whether the topic that has these names has a value with this payload, or has none if that is empty.
 func (v *Values) HasPayload(names []string, payload []byte) bool {
 	value := v.Get(names)
-	return value != nil && bytes.Equal(value.Body.Payload, payload)
-}
-
-// QueueForProxies queues each of some values for the proxy of its topic, unless a newer one has been set and so is
-// queued already. It looks again at what has just been read, so it does not wait for the disk. The caller is InOrder.
-func (v *Values) QueueForProxies(values []*Value) {
-	r := v.newReader()
-	defer r.close()
-	values = slices.DeleteFunc(values, func(value *Value) bool {
-		now := r.newest(v.o.Rules.Names(value.Name))
-		return now == nil || now.Stamp != value.Stamp
-	})
-	for i, value := range values {
-		values[i] = v.forProxy(value)
-	}
-	v.o.Store.BeginAtomic()
-	defer v.o.Store.EndAtomic()
-	for _, value := range values {
-		if value != nil {
-			v.o.Router.QueueRetained(value)
-		}
-	}
+	return value == nil && len(payload) == 0 || value != nil && bytes.Equal(value.Body.Payload, payload)
 }
 
 // Len is the number of values, among them the displaced ones of the forwards in force.

@@ -54,32 +54,17 @@ func appendPassing(entries []storage.Entry, m *delivery.Message, d virtualtopic.
 func (v *Values) Mapped(value *Value, choose func(virtualtopic.Topic) *virtualtopic.Mapping) (body *storage.Body, _ *delivery.Miss) {
 	t, m := topicOf(v.o.Rules.Knowing(nil), value), &delivery.Message{Shared: v.o.Shared}
 	begin(m, value, t)
-	results := m.Mapped(choose(t))
+	return lastResult(m, choose(t))
+}
+
+// lastResult is Mapped for the value that m has begun on.
+func lastResult(m *delivery.Message, mapping *virtualtopic.Mapping) (body *storage.Body, _ *delivery.Miss) {
+	results := m.Mapped(mapping)
 	if len(results.Shapes) == 0 {
 		return nil, results.Misses[0]
 	}
 	m.With(results.Shapes[len(results.Shapes)-1], nil, func() { body = m.Body() })
 	return body, nil
-}
-
-// forProxy returns a value as the proxy of its topic is to send it, or nil.
-func (v *Values) forProxy(value *Value) *Value {
-	var proxy *virtualtopic.Rule
-	body, miss := v.Mapped(value, func(t virtualtopic.Topic) *virtualtopic.Mapping {
-		t.Proxy, t.ProxiedAs = v.o.Rules.ProxyOf(t.Names)
-		if proxy = t.Proxy; proxy == nil || value.MadeFrom == proxy.FromRemote() {
-			return nil
-		}
-		return t.ProxyMapping()
-	})
-	if body == nil {
-		miss.Count()
-		v.o.Shared.Drops.AddBecause(miss.Reason, proxy.ID(), value.Name, "", miss.Cause)
-		return nil
-	}
-	mapped := *value
-	mapped.Body = body
-	return &mapped
 }
 
 // reshape gives a value that a Move is about to store the bytes that its name calls for. One that cannot have the

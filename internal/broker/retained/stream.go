@@ -215,7 +215,11 @@ func (s *Stream) readPage() (entries []storage.Entry) {
 	var spans []span
 	var unsorted []storage.Entry
 	m := &delivery.Message{Shared: v.o.Shared}
+	isReverseBridge := v.o.Router.IsReverseBridge(who.ID)
 	add := func(value *Value, t virtualtopic.Topic) {
+		if isReverseBridge && v.o.Router.WithholdsValue(who.ID, t.Names) {
+			return
+		}
 		through, start := subscriber, len(unsorted)
 		if rule != nil {
 			before := t.Without(rule)

@@ -100,20 +100,10 @@ func (r *Router) RemoveBacklog(rule *virtualtopic.Rule) {
 	r.endBarrier(rule.Lineage)
 }
 
-// QueueRetained queues a retained value for the proxy of its topic, if it has one.
-func (r *Router) QueueRetained(value *storage.RetainedValue) {
-	var to *outlet.Outlet
-	var name string
-	r.mu.RLock()
-	if len(r.outlets) > 0 && !value.Body.Expired() {
-		var proxy *virtualtopic.Rule
-		if proxy, name = r.rules.ProxyOf(r.rules.Names(value.Name)); proxy != nil {
-			to = r.outlets[proxy.Lineage]
-		}
-	}
-	r.mu.RUnlock()
-	if to != nil {
-		to.Append(storage.Entry{Envelope: message.Envelope{Name: name, Retain: true}, Body: value.Body, Stamp: r.shared.Stamp()})
+// QueueRetained queues a retained value for a proxy or bridge, in the shape that it is to send.
+func (r *Router) QueueRetained(target virtualtopic.PushTarget, body *storage.Body) {
+	if to := r.Backlog(target.Rule).Outlet; to != nil && !body.Expired() {
+		to.Append(storage.Entry{Envelope: message.Envelope{Name: target.Name, Retain: true}, Body: body, Stamp: r.shared.Stamp()})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -32,6 +33,8 @@ type Plan struct {
 	observeAt int64 // when, by the Router's clock, the catalogue next wants a message
 	// Barriers are for a client to wait on before its next message. Each is closed when a proxy has drained.
 	Barriers []<-chan struct{}
+	// Gate is set if the publisher is a remote's bridge, and the topic one that a bridge here shares with that remote.
+	Gate *remotes.Gate
 
 	rules        []*virtualtopic.Rule // those that act on every message
 	uncounted    int64                // messages that the rules have yet to count

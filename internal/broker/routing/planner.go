@@ -10,6 +10,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/sparkplug"
@@ -204,16 +205,6 @@ func (p *Planner) resolvePublished(pl draft) {
 	}
 }
 
-// resolveFromRemote is for a name that the publisher's remote uses.
-func (p *Planner) resolveFromRemote(pl draft) {
-	r := p.router
-	names := slices.DeleteFunc(r.rules.LocalNames(p.Remote, pl.Name), func(name string) bool { return r.CheckName(name) != nil })
-	var err error
-	if pl.Topics, err = pl.table.ResolveFromRemote(names, p.resolveOptions(pl)); err != nil {
-		pl.Refusal = message.AsRefusal(err, message.Rejected)
-	}
-}
-
 // resolveChosen is for a topic that was chosen by meaning.
 func (p *Planner) resolveChosen(pl draft) {
 	pl.Kind, pl.byMeaning = Chosen, true
@@ -241,6 +232,9 @@ func (p *Planner) resolveOptions(pl draft) virtualtopic.ResolveOptions {
 func (p *Planner) addReceivers(pl *Plan) {
 	pl.Names = []string{pl.Name}
 	p.router.addTopic(pl, &pl.Own, pl.Topics[0], p.Who, p.Remote)
+	if t := p.router.topology; t.HasPeers() && !p.IsBroker() {
+		pl.Gate = t.GateFor(p.Who.ID, p.router.rules.Crossings(pl.Topics[0].Names))
+	}
 	for _, to := range pl.Topics[1:] {
 		p.router.addTopic(pl, &pl.Others, to, p.Who, p.Remote)
 	}
@@ -259,6 +253,9 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 	pl.Names = append(pl.Names, to.Names...)
 	if pl.rules = append(append(pl.rules, to.Copies...), to.Forwards...); to.Bind != nil {
 		pl.rules = append(pl.rules, to.Bind)
+	}
+	if to.Arrival != nil {
+		pl.rules = append(pl.rules, to.Arrival)
 	}
 	if use, ok := oldnames.UseOf(to); ok {
 		pl.oldNames = append(pl.oldNames, use)
@@ -282,6 +279,7 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 		}
 	}
 	deliveries, groups := r.rules.Recipients(&r.subscriptions, publisher.ID, to)
+	bridges, deliveries := r.bridgeTargets(to, remotes.Origin{ClientID: publisher.ID, Remote: remote}, deliveries)
 	for _, d := range deliveries {
 		if remote != "" && r.topology.HasHad(r.rules, remote, pl.Name, d.Client) {
 			continue
@@ -296,8 +294,8 @@ func (r *Router) addTopic(pl *Plan, a *Audience, to virtualtopic.Topic, publishe
 			pl.setMapped()
 		}
 	}
-	for _, push := range to.Pushes() {
-		addOutbound(push)
+	for _, target := range append(to.Pushes(), bridges...) {
+		addOutbound(target)
 	}
 }
 
@@ -339,6 +337,7 @@ func (r *Router) PlanTopic(origin storage.Origin) *Plan {
 	return r.plan(origin.Topic, r.mu.RLocker(), func(pl draft) {
 		to := pl.table.Topic(r.rules.Actual(origin.Topic), "").InShapeOf(origin.Topic)
 		to.Proxy, to.ProxiedAs = r.rules.ProxyOf(to.Names)
+		to.Bridges = to.BridgesOut(virtualtopic.ResolveOptions{})
 		pl.Topics = []virtualtopic.Topic{to}
 		r.addTopic(pl.Plan, &pl.Own, to, origin.Client, "")
 	})

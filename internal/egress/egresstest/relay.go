@@ -11,7 +11,11 @@ import (
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
-const qosBits = 0b110
+const (
+	qosBits = 0b110
+	// levelAt is where the body of a CONNECT has its protocol level, and unknownLevel is one that no broker takes.
+	levelAt, unknownLevel = 6, 9
+)
 
 // A Relay carries plain MQTT connections to a broker. It can be cut, and it watches the client's messages.
 type Relay struct {
@@ -20,9 +24,53 @@ type Relay struct {
 	mu           sync.Mutex
 	to           string // empty while the line is cut
 	open         []net.Conn
+	bridgeBit    BridgeBit
+	loss         Loss
+	lost         int
 	mostInFlight int
 	published    int
 	owed         int // the broker's QoS 1 and 2 messages that the clients have yet to finish
+}
+
+// BridgeBit is what a Relay makes its broker seem to do with the bridge bit of MQTT 3.1.1.
+type BridgeBit uint8
+
+// A broker that ignores the bit accepts the connection, and treats it as any other.
+const (
+	PassBit BridgeBit = iota
+	RefuseBit
+	IgnoreBit
+)
+
+// A Loss is the packets that a Relay drops.
+type Loss uint8
+
+// LoseAnswers drops all that the broker sends, and LoseClientAcks the acknowledgements of its messages.
+const (
+	LoseNothing Loss = iota
+	LoseAnswers
+	LoseClientAcks
+)
+
+// SetBridgeBit holds for later connections.
+func (l *Relay) SetBridgeBit(treatment BridgeBit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bridgeBit = treatment
+}
+
+// Lose drops some packets, until the line is cut.
+func (l *Relay) Lose(loss Loss) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loss = loss
+}
+
+// Lost is how many packets have been dropped.
+func (l *Relay) Lost() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lost
 }
 
 // NewRelay returns a line that is cut.
@@ -48,7 +96,7 @@ func (l *Relay) Cut() {
 	for _, conn := range l.open {
 		_ = conn.Close()
 	}
-	l.to, l.open = "", nil
+	l.to, l.open, l.loss = "", nil, LoseNothing
 }
 
 // Counts are how many messages the clients sent, and the most that one had unacknowledged.
@@ -86,7 +134,7 @@ func (l *Relay) carry(client net.Conn) {
 	var back sync.WaitGroup
 	defer back.Wait()
 	back.Go(func() {
-		l.forward(broker, client, func(first byte) {
+		l.forward(LoseAnswers, broker, client, func(first byte) {
 			if endsExchange(first) {
 				inFlight--
 			} else if wire.KindOf(first) == wire.Publish && first&qosBits != 0 {
@@ -94,7 +142,7 @@ func (l *Relay) carry(client net.Conn) {
 			}
 		}, func(int) {})
 	})
-	l.forward(client, broker, func(first byte) {
+	l.forward(LoseClientAcks, client, broker, func(first byte) {
 		if wire.KindOf(first) == wire.Publish {
 			inFlight++
 			l.published, l.mostInFlight = l.published+1, max(l.mostInFlight, inFlight)
@@ -107,7 +155,8 @@ func endsExchange(first byte) bool {
 }
 
 // forward calls see before it passes a packet on, and passed once acknowledgements are written. Both run under l.mu.
-func (l *Relay) forward(from, to net.Conn, see func(first byte), passed func(acks int)) {
+// loss is the one that bears on this direction.
+func (l *Relay) forward(loss Loss, from, to net.Conn, see func(first byte), passed func(acks int)) {
 	defer to.Close()
 	in, out := bufio.NewReader(from), bufio.NewWriter(to)
 	defer out.Flush()
@@ -124,7 +173,18 @@ func (l *Relay) forward(from, to net.Conn, see func(first byte), passed func(ack
 		}
 		l.mu.Lock()
 		see(first)
+		lost, treatment := l.loss == loss && (loss == LoseAnswers || endsExchange(first)), l.bridgeBit
+		if lost {
+			l.lost++
+		}
 		l.mu.Unlock()
+		if lost {
+			packet, body = nil, nil
+		} else if wire.KindOf(first) == wire.Connect && treatment != PassBit && body[levelAt]&wire.BridgeBit != 0 {
+			if body[levelAt] &^= wire.BridgeBit; treatment == RefuseBit {
+				body[levelAt] = unknownLevel
+			}
+		}
 		if _, err := out.Write(append(packet, body...)); err != nil || in.Buffered() == 0 && out.Flush() != nil {
 			return
 		}

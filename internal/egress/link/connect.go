@@ -10,6 +10,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/mqttconn"
+	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
@@ -25,8 +26,13 @@ func (l *link) run(ctx context.Context) {
 		attempt, config := l.beginAttempt(ctx)
 		if len(config.routes) > 0 && config.target != nil && config.target != used {
 			used, l.address, l.loopProbe, l.poison = config.target, 0, loopProbe{}, poisonCheck{}
-			l.limiter, l.sessionEnds = newLimiter(used.MaxRate), time.Time{}
+			l.limiter, l.sessionEnds, l.bridgeBit = newLimiter(used.MaxRate), time.Time{}, bridgeBit{}
+			l.setState(outlet.Disconnected)
 			backoff.Reset()
+		} else if len(config.routes) == 0 {
+			l.setState(outlet.Unused)
+		} else if l.state == outlet.Unused {
+			l.setState(outlet.Disconnected)
 		}
 		switch {
 		case len(config.routes) == 0 && (used != nil || config.version > 0 && config.target != nil && l.hasSession()):
@@ -41,7 +47,7 @@ func (l *link) run(ctx context.Context) {
 			l.fail("the remote is not in the config")
 			l.idle(attempt)
 		default:
-			if err := l.connectInTurn(attempt, config.target, &backoff); err != nil && attempt.Err() == nil {
+			if err := l.connectInTurn(attempt, config, &backoff); err != nil && attempt.Err() == nil {
 				l.fail(err.Error())
 				wait.Sleep(attempt, backoff.Next(), l.wake)
 			}
@@ -61,13 +67,18 @@ var errReconnect = errors.New("connect again")
 
 // connectInTurn tries the target's addresses until one gives a connection, and lasts as long as that. It returns nil
 // if there is no reason to wait before the next.
-func (l *link) connectInTurn(ctx context.Context, target *Target, backoff *retry.Backoff) error {
+func (l *link) connectInTurn(ctx context.Context, config linkConfig, backoff *retry.Backoff) error {
+	if err := l.synced.load(); err != nil {
+		return err
+	}
+	target := config.target
 	causes := make([]string, len(target.Addresses))
 	for range target.Addresses {
 		address := target.Addresses[l.address]
-		conn, err := target.dial(ctx, address)
+		wantsBit := wantsBridgeBit(address, config.routes)
+		conn, err := target.dial(ctx, address, wantsBit && l.bridgeBit == bridgeBit{})
 		if err == nil {
-			return l.serve(ctx, conn, target, backoff)
+			return l.serve(ctx, newSession(l, conn, target, wantsBit), backoff)
 		} else if len(causes) == 1 {
 			return err
 		}
@@ -78,12 +89,19 @@ func (l *link) connectInTurn(ctx context.Context, target *Target, backoff *retry
 }
 
 // serve lasts as long as one connection. After one that has worked, the first address is tried first again.
-func (l *link) serve(ctx context.Context, conn *mqttconn.Conn, target *Target, backoff *retry.Backoff) error {
+func (l *link) serve(ctx context.Context, s *session, backoff *retry.Backoff) error {
 	began := time.Now()
-	s := newSession(l, conn, target)
 	err := s.run(ctx)
 	s.close()
-	if err == nil || errors.Is(err, errReconnect) || !s.probed && l.loopProbe.noteDisconnect() {
+	if err == nil || errors.Is(err, errReconnect) {
+		return nil
+	}
+	if s.probed {
+		l.bridgeBit.hungUp = false
+	} else if s.conn.Bridge && !l.loopProbe.tolerated {
+		l.bridgeBit.hungUp = true
+		return nil
+	} else if l.loopProbe.noteDisconnect() {
 		return nil
 	}
 	switch suspected := l.poison.noteDisconnect(s.onlyInflight(), err); {
@@ -93,7 +111,7 @@ func (l *link) serve(ctx context.Context, conn *mqttconn.Conn, target *Target, b
 		l.address = 0
 		backoff.Reset()
 	default:
-		l.address = (l.address + 1) % len(target.Addresses)
+		l.address = (l.address + 1) % len(s.target.Addresses)
 	}
 	return err
 }

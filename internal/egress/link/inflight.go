@@ -101,7 +101,8 @@ func (s *session) completeInflight(id uint16, end sendState) {
 		s.window = 1
 	}
 	if end != delivered {
-		s.pacer.cancel(out.hash)
+		s.pacer.cancel(out.digest)
+		s.cancelEcho(out.digest)
 		if out.ExistingRetained {
 			delete(s.link.restored, out.topic)
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/egress/retry"
+	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
@@ -32,10 +33,14 @@ type link struct {
 	outage    retry.Outage
 	address   int // which of the target's is tried next
 	loopProbe loopProbe
-	poison    poisonCheck
-	stale     map[string]staleValue
-	restored  map[string]restoredValue // by their topic at the remote
-	limiter   *rate.Limiter
+	bridgeBit bridgeBit
+	synced    syncedValues
+	// state is what was last published on the remote's state topic.
+	state    outlet.LinkState
+	poison   poisonCheck
+	stale    map[string]staleValue
+	restored map[string]restoredValue // by their topic at the remote
+	limiter  *rate.Limiter
 	// sessionEnds is when the remote drops the session. It is zero until a connection has ended.
 	sessionEnds time.Time
 	// unacknowledged is set from when the remote ignores a message until it answers one.
@@ -54,6 +59,7 @@ func newLink(options *Options, name string) *link {
 	l := &link{
 		name: name, options: options, log: log, wake: make(chan struct{}, 1),
 		disconnect: func() {}, stale: map[string]staleValue{}, restored: map[string]restoredValue{},
+		synced: syncedValues{store: options.Store, remote: name},
 		outage: retry.Outage{Log: log, Began: "a remote is out of reach; its messages wait", Ended: "a remote is in reach again"},
 	}
 	l.changed.L = &l.mu
@@ -101,6 +107,16 @@ func (l *link) beginAttempt(ctx context.Context) (context.Context, linkConfig) {
 	return ctx, l.config
 }
 
+// setState publishes whether the remote is connected, if that has changed.
+func (l *link) setState(state outlet.LinkState) {
+	if state != l.state {
+		l.state = state
+		inbound := l.options.OpenInbound(l.name)
+		defer inbound.Close()
+		inbound.SetState(state)
+	}
+}
+
 func (l *link) markApplied(version uint64) {
 	l.outage.End()
 	l.mu.Lock()
@@ -111,6 +127,7 @@ func (l *link) markApplied(version uint64) {
 
 func (l *link) fail(cause string) {
 	l.outage.Begin(cause)
+	l.setState(outlet.Disconnected)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.setDown(cause)

@@ -5,8 +5,9 @@
 // connection starts from their heads, so messages go out in order and at least once, and exactly once while
 // the connection holds.
 //
-// The link subscribes to the topics that it publishes, so the remote sends each message back. That copy is the
-// message's echo, and it is what local subscribers receive.
+// The link subscribes to topics that it publishes, so the remote may send a message back. That copy is the message's
+// echo. A proxy's echo is what local subscribers receive. A bridge's subscribers have had the message already, so the
+// remote is asked to send no echo, and where it cannot be asked, the echo is expected and dropped.
 package link
 
 import (
@@ -22,10 +23,16 @@ import (
 // readyTimeout bounds the wait for new subscriptions.
 const readyTimeout = 2 * time.Second
 
+// A Store is the part of the broker's store that links use.
+type Store interface {
+	storage.Commits
+	storage.SyncedValues
+}
+
 // Options are what Links are made from.
 type Options struct {
 	Identity    string
-	Commits     storage.Commits
+	Store       Store
 	OpenInbound func(remote string) outlet.Inbound
 	Log         *slog.Logger
 }
@@ -76,7 +83,7 @@ func (ls *Links) stopOthers(rules []outlet.OutboundRule) {
 	}
 }
 
-// SetRules makes these the proxies in force. ready waits until the new ones are subscribed.
+// SetRules makes these the proxies and bridges in force. ready waits until the new ones are subscribed.
 func (ls *Links) SetRules(rules []outlet.OutboundRule) (ready func()) {
 	ls.stopOthers(rules)
 	routes := map[*link][]route{}

@@ -1,6 +1,11 @@
 package link
 
-import "github.com/vtmq/vtmq/internal/mqttconn"
+import (
+	"strings"
+
+	"github.com/vtmq/vtmq/internal/mqttconn"
+	"github.com/vtmq/vtmq/internal/outlet"
+)
 
 // probeRoot, with our identity after it, is where a vtmq tells which brokers it leads to.
 const probeRoot = "$vt/brokers/"
@@ -39,7 +44,44 @@ func (s *session) sendLoopProbe() {
 		s.probed, s.link.loopProbe = true, loopProbe{}
 		return
 	}
-	s.subscribe(mqttconn.Subscription{Filter: s.probeTopic()}, func(*mqttconn.Packet) {
-		s.afterRoundTrip(func() { s.probed, s.link.loopProbe = true, loopProbe{tolerated: true} })
+	if s.conn.Bridge && s.conn.Resumed && s.record.BrokerID == "" {
+		// Mosquitto would keep the options of a subscription that was made without the bit.
+		s.unsubscribe(s.probeTopic(), func(*mqttconn.Packet) {})
+	}
+	s.subscribe(mqttconn.Subscription{Filter: s.probeTopic()}, func(suback *mqttconn.Packet) {
+		s.afterRoundTrip(func() {
+			if s.conn.Bridge && !s.announced {
+				s.testBridgeBit(suback, s.endProbe)
+			} else {
+				s.endProbe()
+			}
+		})
 	})
+}
+
+func (s *session) endProbe() {
+	s.probed, s.link.loopProbe = true, loopProbe{tolerated: true}
+	if !s.announced {
+		s.recordBrokerID("")
+	}
+}
+
+// handleProbeMessage takes a message on the probe topic.
+func (s *session) handleProbeMessage(text string) {
+	switch {
+	case text == echoTest:
+		s.giveUpBridgeBit()
+	case strings.HasPrefix(text, outlet.BridgeQuestion):
+		s.handleAnswer(text)
+	default:
+		s.announced = true
+		s.recordBrokerID(s.inbound.SetDownstream(text))
+	}
+}
+
+func (s *session) recordBrokerID(id string) {
+	if id != s.record.BrokerID {
+		s.record.BrokerID = id
+		s.inbound.SaveSession(s.record)
+	}
 }

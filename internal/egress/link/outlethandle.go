@@ -8,7 +8,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// A route is a proxy rule with its outlet.
+// A route is a proxy or bridge with its outlet.
 type route struct {
 	source *outletHandle
 	rule   *virtualtopic.Rule
@@ -16,8 +16,13 @@ type route struct {
 }
 
 func (r route) same(other route) bool {
-	return r.source == other.source && r.rule.Number == other.rule.Number && r.filter == other.filter
+	return r.source == other.source && r.rule.Number == other.rule.Number && r.filter == other.filter && r.receives() == other.receives()
 }
+
+func (r route) isProxy() bool { return r.rule.Kind == virtualtopic.Proxy }
+
+// receives reports whether the route needs the remote's messages.
+func (r route) receives() bool { return r.rule.Receives() }
 
 // An outletHandle is a link's access to an outlet. It can be closed without waiting for the link's goroutine.
 type outletHandle struct {

@@ -1,9 +1,10 @@
 package link
 
 import (
-	"hash/maphash"
 	"slices"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/outlet"
 )
 
 const (
@@ -20,21 +21,12 @@ const (
 	maxStalled = int(30 * time.Second / tick)
 )
 
-// A messageHash is a hash of a topic and payload, by which an echo is recognised.
-type messageHash uint64
-
 // An awaitedEcho is a sent message whose echo has not come. Its number rises with each message sent.
 type awaitedEcho struct {
-	messageHash
+	digest   uint64
 	number   uint64
 	retained bool
 	response responseTopic
-}
-
-var hashSeed = maphash.MakeSeed()
-
-func hashOf(topic string, payload []byte) messageHash {
-	return messageHash(31*maphash.String(hashSeed, topic) + maphash.Bytes(hashSeed, payload))
 }
 
 // A pacer keeps sending from getting far ahead of the echoes. Local subscribers depend on the echoes, and a
@@ -57,7 +49,7 @@ type pacer struct {
 
 func (p *pacer) open() bool { return p.noEchoes || len(p.awaited) < max(p.limit, 1) }
 
-func (p *pacer) expect(sent *outgoing, response responseTopic) messageHash {
+func (p *pacer) expect(sent *outgoing, response responseTopic) {
 	if p.limit == 0 {
 		// Messages that came first may be the front of a full queue. One echo shows when it has drained.
 		if p.limit = maxAhead; p.anyReceived {
@@ -67,19 +59,17 @@ func (p *pacer) expect(sent *outgoing, response responseTopic) messageHash {
 	if len(p.awaited) == maxAwaited {
 		p.awaited = p.awaited[1:]
 	}
-	e := hashOf(sent.topic, sent.Payload)
 	p.expected++
-	p.awaited = append(p.awaited, awaitedEcho{e, p.expected, sent.Retain, response})
-	return e
+	p.awaited = append(p.awaited, awaitedEcho{sent.digest, p.expected, sent.Retain, response})
 }
 
-func (p *pacer) find(e messageHash) int {
-	return slices.IndexFunc(p.awaited, func(a awaitedEcho) bool { return a.messageHash == e })
+func (p *pacer) find(digest uint64) int {
+	return slices.IndexFunc(p.awaited, func(a awaitedEcho) bool { return a.digest == digest })
 }
 
 // cancel is for a message that the remote did not take.
-func (p *pacer) cancel(e messageHash) {
-	if at := p.find(e); at >= 0 {
+func (p *pacer) cancel(digest uint64) {
+	if at := p.find(digest); at >= 0 {
 		p.awaited = slices.Delete(p.awaited, at, at+1)
 	}
 }
@@ -91,7 +81,7 @@ func (p *pacer) match(topic string, payload []byte) (matched awaitedEcho, isEcho
 	if p.arrivals++; len(p.awaited) == 0 {
 		return matched, false
 	}
-	at := p.find(hashOf(topic, payload))
+	at := p.find(outlet.Digest(topic, payload))
 	if at >= 0 {
 		matched, p.awaited, p.limit = p.awaited[at], p.awaited[at+1:], min(p.limit+1, maxAhead)
 		p.anyEcho, p.noEchoes, p.quiet, p.stalled = true, false, 0, 0
@@ -119,5 +109,5 @@ func (p *pacer) tick(inFlight, storeFull bool) {
 	}
 }
 
-// echoed reports whether all that can be expected back has come.
-func (s *session) echoed() bool { return s.pacer.noEchoes || len(s.pacer.awaited) == 0 }
+// isDone reports whether all that can be expected back has come.
+func (p *pacer) isDone() bool { return p.noEchoes || len(p.awaited) == 0 }

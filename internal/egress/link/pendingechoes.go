@@ -12,6 +12,10 @@ import (
 // maxCatchUp bounds catching up with a remote that never falls quiet.
 const maxCatchUp = int(10 * time.Second / tick)
 
+// enoughQuietPings is how many round trips must bring nothing before a remote has sent all that it had. During the
+// first, it may be reading its disk.
+const enoughQuietPings = 2
+
 // catchUp is the part of a session that waits until the remote has sent what it queued while there was no
 // connection. Any of those messages may be an echo from an earlier connection.
 type catchUp struct {
@@ -23,7 +27,6 @@ type catchUp struct {
 }
 
 func (s *session) checkCaughtUp() {
-	const enoughQuietPings = 2 // during the first, the remote may be reading its disk
 	if !s.behind {
 		return
 	}
@@ -50,7 +53,7 @@ func (s *session) echoProgressOf(st *stream) echoProgress {
 	switch p := &s.pacer; {
 	case s.behind && !p.anyEcho || len(s.inbox) > 0:
 		return echoProgress{arrived: s.arrived + 1}
-	case !s.echoed() && p.awaited[0].number <= st.lastEcho:
+	case !p.isDone() && p.awaited[0].number <= st.lastEcho:
 		return echoProgress{first: p.awaited[0].number, last: st.lastEcho}
 	}
 	return echoProgress{done: true}
@@ -59,7 +62,7 @@ func (s *session) echoProgressOf(st *stream) echoProgress {
 // reportPendingEchoes tells each outlet whether echoes are outstanding. It is called after drainInbox.
 func (s *session) reportPendingEchoes() {
 	for _, st := range s.streams {
-		if now := s.echoProgressOf(st); now != st.echoProgress {
+		if now := s.echoProgressOf(st); now != st.echoProgress && st.isProxy() {
 			st.echoProgress = now
 			st.source.use(func(o *outlet.Outlet) { o.ExpectReturns(!now.done) })
 		}

@@ -44,6 +44,7 @@ type inboundMessage struct {
 	*mqttconn.Packet
 	// isEcho is set if it is one that this session sent, and sentRetained if that was retained.
 	isEcho, sentRetained bool
+	isReplayed           bool
 }
 
 // A pendingAck is an acknowledgement that is to be sent once its ticket is committed.
@@ -51,6 +52,8 @@ type pendingAck struct {
 	kind   wire.Kind
 	id     uint16
 	ticket storage.Ticket
+	// then, if not nil, is called in place of sending anything.
+	then func()
 }
 
 func memorySize(p *mqttconn.Packet) int { return packetOverhead + len(p.Topic) + p.Size() }
@@ -58,7 +61,7 @@ func memorySize(p *mqttconn.Packet) int { return packetOverhead + len(p.Topic) +
 func (s *session) receive(p *mqttconn.Packet) {
 	s.waited = 0
 	if p.Topic == s.probeTopic() && p.QoS == message.AtMostOnce {
-		s.inbound.SetDownstream(string(p.Payload))
+		s.handleProbeMessage(string(p.Payload))
 		return
 	}
 	s.arrived++
@@ -68,7 +71,7 @@ func (s *session) receive(p *mqttconn.Packet) {
 		return
 	}
 	s.localizeResponse(&p.Message, sent.response)
-	s.inbox, s.inboxBytes = append(s.inbox, &inboundMessage{p, isEcho, sent.retained}), s.inboxBytes+memorySize(p)
+	s.inbox, s.inboxBytes = append(s.inbox, &inboundMessage{p, isEcho, sent.retained, s.isReplayed(p)}), s.inboxBytes+memorySize(p)
 }
 
 // drainInbox passes the inbox to the broker, unless the store was full at the last try.
@@ -91,9 +94,9 @@ func (s *session) retryInbox() {
 			s.full = err
 			return
 		case p.QoS == message.AtLeastOnce:
-			s.pendingAcks = append(s.pendingAcks, pendingAck{wire.Puback, p.ID, ticket})
+			s.pendingAcks = append(s.pendingAcks, pendingAck{kind: wire.Puback, id: p.ID, ticket: ticket})
 		default:
-			s.pendingAcks = append(s.pendingAcks, pendingAck{wire.Pubrec, p.ID, ticket})
+			s.pendingAcks = append(s.pendingAcks, pendingAck{kind: wire.Pubrec, id: p.ID, ticket: ticket})
 		}
 		s.inboxBytes -= memorySize(p.Packet)
 		s.awaitStore()
@@ -105,7 +108,7 @@ func (s *session) retryInbox() {
 
 // awaitStore keeps the session from writing faster than the store commits.
 func (s *session) awaitStore() {
-	if commits := s.link.options.Commits; commits.Behind() {
+	if commits := s.link.options.Store; commits.Behind() {
 		s.inbound.Flush()
 		s.fail(commits.Wait(commits.Latest()))
 	}
@@ -119,14 +122,20 @@ func (s *session) deliverLocally(p *inboundMessage) (storage.Ticket, error) {
 			s.link.log.Warn("dropping a message from a remote; more like it are not logged", "topic", message.ClipDropText(p.Topic), "cause", p.Unusable)
 		}
 		return 0, nil
-	case p.Retain && (!s.conn.SubscriptionIDs || p.SubscriptionID == replayID):
+	case p.isReplayed:
 		return s.handleRetained(p.Topic, &p.Message)
+	case s.takeEcho(p):
+		return 0, nil
 	}
 	s.sawLive(p)
 	m := p.Message // the packet stays as it came, since it is taken again if the store is full
 	m.Retain = s.isRetained(p)
 	if !s.isRestoredEcho(p) {
-		return s.inbound.Publish(p.Topic, &m)
+		ticket, err := s.inbound.Publish(p.Topic, &m)
+		if err == nil && p.Retain {
+			ticket = max(ticket, s.noteReceived(p.Topic, &p.Message))
+		}
+		return ticket, err
 	}
 	ticket, err := s.inbound.PublishRetained(p.Topic, &m)
 	if err == nil {
@@ -141,14 +150,24 @@ func (s *session) handlePubrel(id uint16) {
 	s.ackedAny = true
 }
 
+// afterAcks calls then once the acknowledgements that are pending now have been queued.
+func (s *session) afterAcks(then func()) {
+	s.pendingAcks = append(s.pendingAcks, pendingAck{then: then})
+}
+
 // sendAcks sends the acknowledgements whose tickets are committed, in order [MQTT-4.6.0-2]. A PUBACK also
 // waits for the QoS 2 exchanges before it. If it overtakes them, Mosquitto 2.0.11 sends new messages ahead of
 // queued ones.
 func (s *session) sendAcks() {
-	commits := s.link.options.Commits
+	commits := s.link.options.Store
 	for len(s.pendingAcks) > 0 {
 		d := s.pendingAcks[0]
-		if d.kind == wire.Puback && len(s.awaitingPubrel) > 0 {
+		if d.then != nil {
+			s.pendingAcks = s.pendingAcks[1:]
+			d.then()
+			continue
+		}
+		if d.ticket = max(d.ticket, s.savedIn); d.kind == wire.Puback && len(s.awaitingPubrel) > 0 {
 			return
 		}
 		if !commits.Committed(d.ticket) {

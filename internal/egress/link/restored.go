@@ -3,26 +3,28 @@ package link
 import (
 	"maps"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/outlet"
 )
 
 // A restoredValue is an existing local retained value that was sent to the remote. Local subscribers have had
 // it already, so its echo is not delivered to them as a new message.
 type restoredValue struct {
-	hash   messageHash
+	digest uint64
 	source *outletHandle
 	sent   time.Time
 }
 
 func (s *session) noteRestored(out *outgoing) {
 	if out.ExistingRetained {
-		s.link.restored[out.topic] = restoredValue{hashOf(out.topic, out.Payload), out.stream.source, time.Now()}
+		s.link.restored[out.topic] = restoredValue{out.digest, out.stream.source, time.Now()}
 	}
 }
 
 // isRestoredEcho reports whether a live message is the echo of a restoredValue.
 func (s *session) isRestoredEcho(a *inboundMessage) bool {
 	v, ok := s.link.restored[a.Topic]
-	return ok && !v.source.closed() && v.hash == hashOf(a.Topic, a.Payload)
+	return ok && !v.source.closed() && v.digest == outlet.Digest(a.Topic, a.Payload)
 }
 
 // forgetOldRestored stops waiting for echoes that do not come, as when the login may only write.

@@ -22,6 +22,8 @@ type retainedSync struct {
 	// deferred has the remote's values that must wait until the outlets have been read far enough to show
 	// whether a newer one is queued.
 	deferred map[string]remoteValue
+	// superseded has the digests of the remote's values that have given way to a bridge's message which is not sent yet.
+	superseded map[string]uint64
 
 	lookupState
 }
@@ -37,12 +39,14 @@ type remoteValue struct {
 	message.Message
 	// silent is set if subscribers have had it already, or if there is none.
 	silent bool
+	// delivered is set if it is the local value already.
+	delivered bool
 	// missingAtRemote is set if the remote has none, and is to be sent the local one.
 	missingAtRemote bool
 }
 
 func newRetainedSync() retainedSync {
-	return retainedSync{writes: map[string]retainedWrites{}, deferred: map[string]remoteValue{}, lookupState: lookupState{
+	return retainedSync{writes: map[string]retainedWrites{}, deferred: map[string]remoteValue{}, superseded: map[string]uint64{}, lookupState: lookupState{
 		lookupRequests: make(chan lookupRequest, 1), lookupResults: make(chan lookupResult),
 		lookupBackoff: retry.Backoff{First: time.Second, Longest: time.Minute},
 	}}
@@ -50,7 +54,11 @@ func newRetainedSync() retainedSync {
 
 func (s *session) beginWrite(out *outgoing) {
 	if out.Retain {
-		s.writes[out.topic] = retainedWrites{unfinished: s.writes[out.topic].unfinished + 1}
+		w := s.writes[out.topic]
+		s.writes[out.topic] = retainedWrites{w.unfinished + 1, w.finished}
+		if v, waited := s.deferred[out.topic]; waited && !v.missingAtRemote && !v.delivered {
+			s.noteSuperseded(out.topic, v.Payload)
+		}
 		delete(s.deferred, out.topic)
 		if d := s.link.stale[out.topic]; d.live {
 			s.link.stale[out.topic] = staleValue{live: true, qos: d.qos}
@@ -83,6 +91,13 @@ func (s *session) overwritten(name string, asked time.Time) bool {
 func (s *session) handleRetained(name string, m *message.Message) (storage.Ticket, error) {
 	s.nextLookup = time.Now().Add(debounce)
 	if s.overwritten(name, s.subscribedAt) {
+		if s.writes[name].finished.Before(s.subscribedAt) && len(s.inflight) == 0 {
+			s.noteSuperseded(name, m.Payload)
+		}
+		return 0, nil
+	}
+	if s.isUnchanged(name, m.Payload) {
+		delete(s.link.stale, name)
 		return 0, nil
 	}
 	// In an unbroken session, subscribers had this value when it was live, though without its flag.
@@ -96,7 +111,7 @@ func (s *session) handleRetained(name string, m *message.Message) (storage.Ticke
 // isRetained reports whether a live message is known to be retained. Without Retain As Published its flag does
 // not say so, but an echo is known to be retained if the original was.
 func (s *session) isRetained(p *inboundMessage) bool {
-	return p.Retain || p.sentRetained && !s.conn.SubscriptionIDs
+	return p.Retain || p.sentRetained && !s.flagsLiveMessages()
 }
 
 func (s *session) sawLive(p *inboundMessage) {
@@ -105,7 +120,7 @@ func (s *session) sawLive(p *inboundMessage) {
 		delete(s.deferred, p.Topic)
 		delete(s.link.stale, p.Topic)
 		delete(s.lookingUp, p.Topic)
-	case !s.conn.SubscriptionIDs && !p.isEcho:
+	case !s.flagsLiveMessages() && (!p.isEcho || s.coverageOf(p.Topic).bridged):
 		localOnly := s.deferred[p.Topic].missingAtRemote
 		delete(s.deferred, p.Topic)
 		s.markStale(p.Topic, staleValue{live: true, emptied: len(p.Payload) == 0, localOnly: localOnly, qos: p.QoS})
@@ -122,18 +137,23 @@ func (s *session) applyOrDefer(name string, v remoteValue) (storage.Ticket, erro
 }
 
 func (s *session) apply(name string, v remoteValue) (ticket storage.Ticket, err error) {
+	changed := false
 	switch {
+	case v.delivered:
 	case v.missingAtRemote:
 		s.inbound.QueueRetained(name)
 		s.awaitStore()
 	case v.silent:
-		s.inbound.StoreRetained(name, &v.Message)
+		changed = s.inbound.StoreRetained(name, &v.Message)
 	default:
 		if ticket, err = s.inbound.PublishRetained(name, &v.Message); err != nil {
 			return 0, err
 		}
 	}
 	delete(s.deferred, name)
+	if ticket = max(ticket, s.noteShown(name, v.Payload)); changed {
+		s.lookAgain(name)
+	}
 	return ticket, nil
 }
 
@@ -166,10 +186,10 @@ func (s *session) applyDeferred() {
 }
 
 func (s *session) reconcile() {
+	s.checkReverseWrites()
 	if len(s.deferred) > 0 {
 		s.applyDeferred()
 		s.snapshotQueueEnds()
 	}
-	s.startLookup()
 	s.checkRestored()
 }

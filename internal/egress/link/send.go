@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/outlet"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
@@ -14,9 +15,11 @@ const (
 
 // sender is the part of a session that publishes.
 type sender struct {
-	streams []*stream
-	turn    int
-	reads   chan readResult
+	streams    []*stream
+	byFilter   topic.Index[*stream]
+	hasBridges bool
+	turn       int
+	reads      chan readResult
 
 	inflight      map[uint16]*outgoing
 	inflightBytes int
@@ -68,7 +71,7 @@ func (s *session) hasRoom() bool {
 
 func (s *session) sendNext(st *stream) bool {
 	// If more were sent than are in flight, the remote may have dropped one, and all after it would go twice.
-	if st.sent == len(st.messages) || st.sent > st.inFlight || st.halted || st.source.closed() || !s.maySend(st) {
+	if st.sent == len(st.messages) || st.sent > st.inFlight || st.halted || st.source.closed() || !s.maySend(st) || !s.isOldest(st) {
 		return false
 	}
 	out := st.messages[st.sent]
@@ -79,6 +82,8 @@ func (s *session) sendNext(st *stream) bool {
 		out.state, out.cause = refused, "the rule gives its topic no name at the remote"
 	case topic.Root(out.topic) == "$ctrl":
 		out.state, out.cause = refused, "$ctrl never crosses to a remote"
+	case s.remoteHas(out):
+		out.state = delivered
 	case !s.publish(out):
 		return false
 	}
@@ -105,13 +110,26 @@ func (s *session) publish(out *outgoing) bool {
 	out.state, out.qos, out.sendOrder, s.inflight[id] = awaitingAck, m.QoS, s.sentCount, out
 	s.countInflight(out, 1)
 	s.link.limiter.Reserve()
-	if s.refusalOf(out.stream.filter) == "" {
-		s.noteRestored(out)
-		out.hash = s.pacer.expect(out, response)
-		out.stream.lastEcho = s.pacer.expected
+	if out.digest = 0; s.echoes(out.topic) {
+		s.awaitEcho(out, response)
+	}
+	if len(s.record.ReverseBridges) > 0 {
+		s.inbound.ExpectFromReverseBridge(out.Name, out.Payload)
 	}
 	if m.QoS == message.AtMostOnce {
 		s.afterRoundTrip(func() { s.completeInflight(id, delivered) })
 	}
 	return true
+}
+
+// awaitEcho is for a message that the remote will send back.
+func (s *session) awaitEcho(out *outgoing, response responseTopic) {
+	out.digest = outlet.Digest(out.topic, out.Payload)
+	s.pacer.expect(out, response)
+	if out.stream.isProxy() {
+		s.noteRestored(out)
+		out.stream.lastEcho = s.pacer.expected
+	} else {
+		s.expectEcho(out.digest)
+	}
 }

@@ -28,6 +28,7 @@ type connectionError struct{ error }
 type session struct {
 	link    *link
 	target  *Target
+	address mqttconn.Target
 	conn    *mqttconn.Conn
 	inbound outlet.Inbound
 	ctx     context.Context // of the helpers
@@ -35,6 +36,8 @@ type session struct {
 	workers sync.WaitGroup
 	err     error
 	closing bool
+	// wantedBridgeBit is set if the routes called for the bit when the connection was made.
+	wantedBridgeBit bool
 
 	pongs    []func() // what to do on each PINGRESP
 	lastPing time.Time
@@ -45,12 +48,14 @@ type session struct {
 	receiver
 	retainedSync
 	catchUp
+	echoCounter
+	reverseSearch
 }
 
-func newSession(l *link, conn *mqttconn.Conn, target *Target) *session {
+func newSession(l *link, conn *mqttconn.Conn, target *Target, wantedBridgeBit bool) *session {
 	address := target.Addresses[l.address]
 	s := &session{
-		link: l, target: target, conn: conn, inbound: l.options.OpenInbound(l.name), lastPing: time.Now(),
+		link: l, target: target, address: address, conn: conn, wantedBridgeBit: wantedBridgeBit, inbound: l.options.OpenInbound(l.name), lastPing: time.Now(),
 		subscriber: newSubscriber(), sender: newSender(), retainedSync: newRetainedSync(), catchUp: catchUp{behind: conn.Resumed},
 		receiver: receiver{committed: make(chan struct{}, 1), awaitingPubrel: map[uint16]bool{}},
 	}
@@ -82,14 +87,22 @@ func (s *session) run(ctx context.Context) error {
 		if len(config.routes) == 0 {
 			return nil
 		}
-		s.applyConfig(config)
+		if !s.closing && s.needsOtherConnection(config.routes) {
+			s.closing, deadline = true, time.After(drainTimeout)
+		}
+		if !s.closing {
+			s.applyConfig(config)
+		}
 		s.drainInbox()
+		s.saveEchoes()
 		s.sendAcks()
 		s.send()
+		s.saveEchoes()
+		s.startLookup()
 		s.reportPendingEchoes()
 		s.inbound.Flush()
 		_ = s.conn.Flush() // the reader reports a broken connection
-		if s.closing && len(s.inflight) == 0 && len(s.pendingAcks) == 0 && s.echoed() {
+		if s.closing && len(s.inflight) == 0 && len(s.pendingAcks) == 0 && s.pacer.isDone() {
 			return nil
 		}
 
@@ -168,6 +181,9 @@ func (s *session) onTick() {
 	s.awaitReplies()
 	s.checkOverdue()
 	s.checkCaughtUp()
+	s.subscribeAgain(func(sub *subscription) bool { return sub.postponed && !s.behind })
+	s.forgetOldEchoes()
+	s.forgetSilentBridges()
 	s.pacer.tick(len(s.inflight) > 0, s.full != nil)
 	s.reconcile()
 	s.reportTrouble()
@@ -183,7 +199,7 @@ func (s *session) keepAlive() {
 	}
 	s.lastPing = time.Now()
 	s.afterRoundTrip(func() {})
-	s.retryRefused()
+	s.subscribeAgain(func(sub *subscription) bool { return sub.refusal != "" }) // the remote's ACL may have changed
 	s.forgetOldWrites()
 	s.forgetOldRestored()
 }
@@ -202,8 +218,10 @@ func (s *session) reportTrouble() {
 	limitation := s.limitation()
 	for _, st := range s.streams {
 		st.source.use(func(o *outlet.Outlet) {
-			o.Report(cmp.Or(st.trouble, s.refusalOf(st.filter), shared))
-			o.ReportLimitation(limitation)
+			o.Report(cmp.Or(st.trouble, s.refusalOf(st.route), shared))
+			if st.receives() {
+				o.ReportLimitation(limitation)
+			}
 		})
 	}
 }

@@ -29,7 +29,9 @@ type staleValue struct {
 	emptied bool
 	// localOnly is set if the topic has a local value that the remote did not send on subscribing.
 	localOnly bool
-	qos       message.QoS
+	// sent is set if a bridge has just sent a value, and it is not known whether the remote shows it.
+	sent bool
+	qos  message.QoS
 }
 
 // merge combines d with a later reason for the same topic.
@@ -37,7 +39,7 @@ func (d staleValue) merge(later staleValue) staleValue {
 	if later.live || !d.live {
 		d.qos = later.qos
 	}
-	return staleValue{live: d.live || later.live, emptied: d.emptied || later.emptied, localOnly: d.localOnly || later.localOnly, qos: d.qos}
+	return staleValue{live: d.live || later.live, emptied: d.emptied || later.emptied, localOnly: d.localOnly || later.localOnly, sent: d.sent || later.sent, qos: d.qos}
 }
 
 // lookupState is the part of retainedSync that looks stale values up, one request at a time.
@@ -47,7 +49,9 @@ type lookupState struct {
 	// lookingUp is nil while no lookup is under way.
 	lookingUp                 map[string]staleValue
 	lookupStarted, nextLookup time.Time
-	lookupBackoff             retry.Backoff
+	// lookupsResume is a time before which there is no lookup, whatever nextLookup says.
+	lookupsResume time.Time
+	lookupBackoff retry.Backoff
 	// lookupErr is why the last lookup failed, wholly or in part.
 	lookupErr error
 }
@@ -64,19 +68,31 @@ func (s *session) markStale(name string, d staleValue) {
 // markLocalStale marks the local values under a filter as stale. The mark goes when the remote sends the value.
 func (s *session) markLocalStale(filter string) {
 	for _, st := range s.streams {
-		if !topic.Covers(filter, st.filter) {
-			continue
+		switch {
+		case !st.receives() || !topic.Covers(filter, st.filter):
+		case st.isProxy():
+			s.markValuesOf(st)
+		default:
+			s.markUnrestored(st)
 		}
-		for _, name := range s.inbound.Retained(st.filter) {
-			if !s.overwritten(name, s.subscribedAt) {
-				s.markStale(name, staleValue{localOnly: true, qos: message.AtLeastOnce})
-			}
+	}
+	s.markSyncedStale(filter)
+}
+
+func (s *session) markValuesOf(st *stream) {
+	for _, name := range s.inbound.Retained(st.rule) {
+		if !s.overwritten(name, s.subscribedAt) {
+			s.markStale(name, staleValue{localOnly: true, qos: message.AtLeastOnce})
 		}
 	}
 }
 
 func (s *session) startLookup() {
-	if len(s.link.stale) == 0 || s.lookingUp != nil || !s.subscriptionsReady() || len(s.inbox) > 0 || time.Now().Before(s.nextLookup) {
+	if len(s.link.stale) == 0 || s.lookingUp != nil || !s.subscriptionsReady() || len(s.inbox) > 0 {
+		return
+	}
+	// A bridge's lookup must not get ahead of a queued message, which would then bring the same value again.
+	if now := time.Now(); now.Before(s.nextLookup) || now.Before(s.lookupsResume) || s.hasBridges && s.behind {
 		return
 	}
 	var topics lookupRequest
@@ -105,24 +121,29 @@ func (s *session) finishLookup(a lookupResult) {
 		s.link.log.Warn("cannot read retained values from a remote, so the local ones may be out of date", "cause", failure)
 	}
 	if s.lookupErr = failure; a.err != nil {
-		s.nextLookup = time.Now().Add(s.lookupBackoff.Next())
+		s.lookupsResume = time.Now().Add(s.lookupBackoff.Next())
 		s.abortLookup()
 		s.restoreUnseen()
 		return
 	}
 	s.lookupBackoff.Reset()
 	wasFull := len(s.lookingUp) == maxLookup
+	s.checkReverseWrites()
 	// A value that the store has no room for is marked as stale again by the next connection.
 	for name, d := range s.lookingUp {
 		m, known := a.values[name]
-		switch found := len(m.Payload) > 0; {
+		m.QoS, m.Retain = d.qos, true
+		s.localizeResponse(&m, responseTopic{})
+		switch on, found := s.coverageOf(name), len(m.Payload) > 0; {
+		case s.overwritten(name, s.lookupStarted) && d.sent && found && !d.live:
+			s.link.synced.markVisible(name)
 		case s.overwritten(name, s.lookupStarted):
 			if d.live {
 				s.markStale(name, staleValue{live: true, emptied: d.emptied, qos: d.qos})
 			}
+		case on.bridged:
+			s.settleBridged(name, on, d, m, known)
 		case found || known && d.emptied:
-			m.QoS, m.Retain = d.qos, true
-			s.localizeResponse(&m, responseTopic{})
 			_, _ = s.applyOrDefer(name, remoteValue{Message: m, silent: d.live})
 		case d.localOnly && s.record.Restoring && !d.emptied && (known || !s.expired):
 			_, _ = s.applyOrDefer(name, remoteValue{missingAtRemote: true})
@@ -132,7 +153,6 @@ func (s *session) finishLookup(a lookupResult) {
 	if s.nextLookup = time.Now(); !wasFull {
 		s.nextLookup = s.nextLookup.Add(debounce)
 	}
-	s.startLookup()
 }
 
 // restoreUnseen handles a remote at which lookups fail. If it has lost its session, it is sent every local
@@ -142,7 +162,7 @@ func (s *session) restoreUnseen() {
 		return
 	}
 	for name, d := range s.link.stale {
-		if d.localOnly && !d.emptied && !s.expired && !s.overwritten(name, s.subscribedAt) {
+		if on := s.coverageOf(name); d.localOnly && !d.emptied && !s.expired && !s.overwritten(name, s.subscribedAt) && (!on.bridged || on.out) {
 			_, _ = s.applyOrDefer(name, remoteValue{missingAtRemote: true})
 		}
 		d.localOnly = false

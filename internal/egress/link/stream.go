@@ -7,6 +7,7 @@ import (
 	"github.com/vtmq/vtmq/internal/egress/retry"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 // A sendState is how far an outgoing message has come.
@@ -31,7 +32,7 @@ type outgoing struct {
 	topic     string      // at the remote; empty if it has no name there
 	qos       message.QoS // as it was sent
 	sendOrder uint64      // its place among all that the session has sent
-	hash      messageHash
+	digest    uint64      // zero unless its echo is expected
 }
 
 // A stream is one route's part of a session.
@@ -39,6 +40,8 @@ type stream struct {
 	route
 	// fresh is set until the route's filter has been subscribed to.
 	fresh bool
+	// overlapping are the other bridges that share topics with this one.
+	overlapping []*stream
 
 	// messages have been read from the outlet and are not finished. sent is how many of them, from the first,
 	// have been sent or refused.
@@ -83,7 +86,7 @@ func (s *session) setStreams(routes []route) {
 		s.streams[i] = &stream{
 			route: r, fresh: true, next: r.source.outlet.Head(), queueEnd: r.source.tail(),
 			backoff: retry.Backoff{First: 250 * time.Millisecond, Longest: 5 * time.Second},
-			outage:  retry.Outage{Log: s.link.log.With("id", r.rule.ID()), Began: "a proxy's messages are put off", Ended: "a proxy's messages are taken again"},
+			outage:  retry.Outage{Log: s.link.log.With("id", r.rule.ID()), Began: "a remote puts a rule's messages off", Ended: "a remote takes a rule's messages again"},
 		}
 	}
 	for _, st := range old {
@@ -92,6 +95,12 @@ func (s *session) setStreams(routes []route) {
 		}
 		st.messages, st.sent = nil, 0
 	}
+	s.byFilter, s.hasBridges = topic.Index[*stream]{}, false
+	for _, st := range s.streams {
+		s.byFilter.Add(st.filter, st)
+		s.hasBridges = s.hasBridges || !st.isProxy()
+	}
+	s.setOverlapping()
 }
 
 func (s *session) reroute(st *stream, r route) {
@@ -156,7 +165,9 @@ func (s *session) finish(st *stream) {
 		out := st.messages[0]
 		st.messages[0] = nil
 		st.messages, st.sent = st.messages[1:], st.sent-1
-		s.endWrite(out)
+		if s.endWrite(out); out.Retain && out.state == delivered {
+			s.noteSent(out)
+		}
 		st.source.use(out.finishIn)
 		if !st.halted && st.outage.End() {
 			st.trouble = ""

@@ -2,6 +2,8 @@ package link
 
 import (
 	"context"
+	"errors"
+	"net"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/mqttconn"
@@ -19,10 +21,13 @@ type Target struct {
 	Retains bool
 }
 
-// dial opens the link's own connection at one of the target's addresses.
-func (t *Target) dial(ctx context.Context, address mqttconn.Target) (*mqttconn.Conn, error) {
+// dial opens the link's own connection. A remote that answers and does not take the bridge bit is tried without.
+func (t *Target) dial(ctx context.Context, address mqttconn.Target, bridgeBit bool) (*mqttconn.Conn, error) {
+	address.Bridge = bridgeBit
 	conn, err := mqttconn.Dial(ctx, address, t.Session)
-	if err != nil {
+	if failed, ok := errors.AsType[*net.OpError](err); err != nil && bridgeBit && (!ok || failed.Op != "dial") {
+		return t.dial(ctx, address, false)
+	} else if err != nil {
 		return nil, err
 	}
 	conn.MaxQoS, conn.Retains = min(conn.MaxQoS, t.MaxQoS), conn.Retains && t.Retains
