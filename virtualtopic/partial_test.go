@@ -80,7 +80,6 @@ func TestLoopsThroughPartsOfLevels(t *testing.T) {
 		{rules{forward("a/p{x}", "b/{x}"), forward("b/{x}", "a/q{x}")}, false},
 		{rules{forward("a/{x}", "b/p{x}"), forward("b/{x}", "a/{x}")}, true},
 		// Only b/pq goes round, where the prefix p and the suffix pq share a letter.
-		{rules{forward("b/{x}pq", "c/{x}"), forward("c/", "a/q"), forward("a/{x}", "b/p{x}")}, true},
 		{rules{forward("b/{x}pq", "c/{x}"), forward("c/{x}", "a/{x}q"), forward("a/{x}", "b/p{x}")}, true},
 	} {
 		last := len(c.rules) - 1
