@@ -27,6 +27,8 @@ const (
 	CmdUndo      Command = "undo"
 	CmdResend    Command = "resend"
 	CmdKick      Command = "kick"
+	CmdReload    Command = "reload"
+	CmdUser      Command = "user"
 )
 
 // These commands only read.
@@ -36,6 +38,7 @@ const (
 	CmdDrops    Command = "drops"
 	CmdHistory  Command = "history"
 	CmdClients  Command = "clients"
+	CmdUsers    Command = "users"
 	CmdAside    Command = "aside"
 	CmdTree     Command = "tree"
 	CmdStatus   Command = "status"

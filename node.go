@@ -37,6 +37,9 @@ type node struct {
 	serviceMu sync.Mutex // held while a service opens, so that it misses no new settings
 	service   *service   // nil while a cluster's node does not lead
 
+	// reloadAsked is what the command reload does on this node.
+	reloadAsked func() error
+
 	// bind sets ports. It comes before the config's rules take effect, since it is the last step that may well fail.
 	bind  func() error
 	ports ports
@@ -108,7 +111,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 		return err
 	}
 	member, err := cluster.Start(cluster.Options{
-		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Model: n.Matcher().Model, Version: Version(), Log: n.log,
+		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Reload: n.reloadAsked, Model: n.Matcher().Model, Version: Version(), Log: n.log,
 		Open: func(store *storage.Store) (cluster.Service, error) {
 			opened, err := n.openService(store)
 			if err != nil {
@@ -184,9 +187,11 @@ func (n *node) prepareEdge() (err error) {
 	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
 	if member := n.cluster.Load(); member != nil {
 		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge.Stats, member.Edge
+		n.hooks.Logins.Users = member.Edge
 	} else {
 		only := n.service
 		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker.Stats, only.control
+		n.hooks.Logins.Users = only.broker
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
 		return err

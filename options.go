@@ -1,6 +1,7 @@
 package vtmq
 
 import (
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/config"
 	"github.com/vtmq/vtmq/internal/message"
@@ -22,6 +23,9 @@ type (
 	Remote   = config.Remote
 	Direct   = config.Direct
 	Cluster  = config.Cluster
+	// TokenSettings and ServiceSettings are the parts JWT and HTTP of an Auth.
+	TokenSettings   = access.TokenSettings
+	ServiceSettings = access.ServiceSettings
 	// A Rule in Options.Rules follows the options: it is removed from the store when they no longer have it.
 	Rule = virtualtopic.Spec
 	// RuleSettings are the name, condition, priority, load limit and parent of a Rule.

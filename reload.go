@@ -21,6 +21,25 @@ func (s *Server) Reload(options *Options) error {
 	return s.node.reload(options)
 }
 
+// OnReload sets what the command reload does, which should be to get new options and give them to Reload.
+// Until then, it reloads the options in force, and so reads the files that they name again.
+func (s *Server) OnReload(reload func() error) { s.onReload.Store(&reload) }
+
+func (s *Server) reloadAsked() error {
+	if reload := s.onReload.Load(); reload != nil {
+		return (*reload)()
+	}
+	return s.Reload(s.node.settings.Load().Config)
+}
+
+// ReloadAll implements control.Node.
+func (n *node) ReloadAll() (note string, _ error) {
+	if member := n.cluster.Load(); member != nil {
+		return member.ReloadAll()
+	}
+	return "reloaded", n.reloadAsked()
+}
+
 // reload does all that can fail before it changes anything.
 func (n *node) reload(wanted *Options) error {
 	running := n.settings.Load().Config

@@ -37,6 +37,7 @@ type Server struct {
 	closed   bool
 	closeErr error
 
+	onReload atomic.Pointer[func() error]
 	reloadMu sync.Mutex // Close does not take it, since checking changed passwords can take long
 }
 
@@ -57,6 +58,7 @@ func New(options *Options) (*Server, error) {
 		s.Log = slog.New(slog.NewTextHandler(&s.logOutput, &slog.HandlerOptions{Level: &s.node.level}))
 	}
 	s.node.log, s.node.hooks = s.Log, hooks.NewChain(s.Log)
+	s.node.reloadAsked = s.reloadAsked
 	s.node.settings.Store(settings)
 	s.node.level.Set(settings.LogLevel)
 	if err := s.node.loadModel(settings); err != nil {

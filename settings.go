@@ -47,7 +47,10 @@ func (s *settings) warnings() []string {
 }
 
 // withHooks returns the settings for a broker with these hooks. It refuses those that would leave it open to a network.
-func (s settings) withHooks(chain *hooks.Chain) (*settings, error) {
+func (s settings) withHooks(chain *hooks.Chain) (_ *settings, err error) {
+	if s.policy, err = s.policy.WithMethods(chain.Logins.Open); err != nil {
+		return nil, s.Redact(err)
+	}
 	if chain.Provides(mqtt.OnConnectAuthenticate, mqtt.OnACLCheck) {
 		s.policy = s.policy.WithHooks()
 	}

@@ -43,6 +43,9 @@ var errHookPanicked = errors.New("a hook has failed")
 // A Chain is the mochi hooks that a program has added, in the order in which they run.
 // All calls of Add must come before the chain is given to a Server or a broker.
 type Chain struct {
+	// Logins are the built-in hooks, which are asked before the added ones.
+	Logins *LoginHooks
+
 	log *slog.Logger
 	// failureLog keeps a hook that fails for every message from flooding the log.
 	failureLog *rate.Limiter
@@ -58,7 +61,7 @@ type Chain struct {
 
 // NewChain returns an empty chain, whose hooks will log to log.
 func NewChain(log *slog.Logger) *Chain {
-	return &Chain{log: log, failureLog: rate.NewLimiter(1, 50), clients: newMochi()}
+	return &Chain{Logins: newLoginHooks(log), log: log, failureLog: rate.NewLimiter(1, 50), clients: newMochi()}
 }
 
 // Add initialises a hook and appends it. It refuses one that provides an event that would never be raised.

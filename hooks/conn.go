@@ -81,6 +81,9 @@ func (c *conn) end(err error, claimed ...any) {
 	defer c.transport.close()
 	c.timeout.Store(-1)
 	c.timer.Stop()
+	if c.login.expiry != nil {
+		c.login.expiry.Stop()
+	}
 
 	why := c.refusalFor(err)
 	if c.disconnect == nil {

@@ -196,6 +196,7 @@ func (h *handshake) establish() (err error) {
 		return err
 	}
 	h.out.onRoom(h.client.Resume)
+	h.endAtExpiry(h.login.Expires)
 	h.accepted.Store(true)
 	h.renewLogin() // a reload during Accept has passed this connection over
 	return nil

@@ -3,6 +3,7 @@ package hooks
 import (
 	"context"
 	"sync"
+	"time"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -11,7 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 )
 
-// logins is the mochi hook that decides who may connect, by passwords, certificates and the added hooks.
+// logins is the mochi hook that decides who may connect, by the policy with its login hooks, and by the added hooks.
 //
 // mochi admits a client if any authentication hook does, so one more hook could only open a broker further.
 // For that reason this is the only one that mochi is given, and it asks the added ones after its own check.
@@ -38,6 +39,7 @@ type connLogin struct {
 	mu sync.Mutex // held while it is checked again, which can take as long as a slow hash
 	access.Login
 	policy *access.Policy
+	expiry *time.Timer // nil for a login that lasts; only the reader uses it
 }
 
 // logIn checks the client's credentials, and puts who it is into the request.
@@ -46,7 +48,7 @@ func (h *handshake) logIn() (err error) {
 	if err := ch.run(mqtt.OnConnect, func(hook mqtt.Hook) error { return hook.OnConnect(cl, *h.connectPacket) }); err != nil {
 		return hookRefusal(err, message.NotAuthorized)
 	}
-	h.credentials.AskHooks = ch.Provides(mqtt.OnConnectAuthenticate)
+	h.credentials.AskHooks, h.credentials.ClientID = ch.Provides(mqtt.OnConnectAuthenticate), h.claimedID()
 	for login.policy != h.currentPolicy() { // a reload may come while a slow hash waits for its turn
 		login.policy = h.currentPolicy()
 		if login.Login, err = login.policy.Login(h.ctx, h.credentials); err != nil {
@@ -69,6 +71,12 @@ func (h *handshake) logIn() (err error) {
 		_, name := message.SplitUser(user)
 		cl.Properties.Username = []byte(name) // so that no ACL hook goes by a name that nothing has verified
 	}
+	if _, name := message.SplitUser(user); login.Admission != nil && h.transport.listener.UseUsernameAsClientID {
+		if h.request.ClientID = name; cl != nil { // a token's name need not be the one in the CONNECT
+			cl.ID = name
+		}
+	}
+	h.request.Login.Admission = login.Admission
 	h.request.Login.User, h.request.Login.Operator, h.credentials.Password = user, login.Operator, nil
 	return nil
 }
@@ -104,7 +112,7 @@ func (c *conn) renewLogin() {
 	}
 	renewed, err := policy.Renew(context.Background(), login.Login)
 	if err != nil {
-		c.client.Disconnect(message.Refuse(message.NotAuthorized, "the login is no longer valid"))
+		c.client.Disconnect(access.ErrLoginGone)
 		return
 	}
 	login.Login, login.policy = renewed, policy

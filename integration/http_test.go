@@ -48,6 +48,7 @@ func httpGet(t *testing.T, b *h.Broker, path string) httpAnswer {
 type apiCall struct {
 	command, body             string
 	user, password            string // the password defaults to the right one
+	token                     string
 	contentType, host, origin string
 }
 
@@ -61,6 +62,9 @@ func (c apiCall) send(t *testing.T, b *h.Broker) httpAnswer {
 	request.Header.Set("Content-Type", cmp.Or(c.contentType, "application/json"))
 	if c.origin != "" {
 		request.Header.Set("Origin", c.origin)
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	if c.user != "" {
 		request.SetBasicAuth(c.user, cmp.Or(c.password, passwordOf(c.user)))

@@ -151,6 +151,11 @@ type Births interface {
 	DeleteBirth(topic string) Ticket
 }
 
+// Users stores the logins that operators have added.
+type Users interface {
+	SaveUser(UserChange) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
@@ -162,6 +167,7 @@ type Backend interface {
 	RuleState
 	History
 	Births
+	Users
 	// Load migrates an older store, and reads everything but the queues' entries and the retained values.
 	// It is called once, before any write.
 	Load() (Snapshot, error)

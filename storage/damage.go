@@ -60,6 +60,8 @@ func describeKey(key []byte) string {
 		return "a subscription"
 	case keyChange:
 		return "an entry of the history"
+	case keyUser:
+		return "a stored user"
 	case keyBirth:
 		return "a Sparkplug birth"
 	case keyRedo:

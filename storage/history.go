@@ -29,6 +29,8 @@ type Change struct {
 	Added     []NumberedSpec `json:"added,omitempty"`
 	Described *Described     `json:"described,omitempty"`
 	Taught    *Taught        `json:"taught,omitempty"`
+	// Users have their hashes, which an undo needs and nothing shows.
+	Users []UserChange `json:"users,omitempty"`
 	// Moved are the descriptions that its forwards took from their topics.
 	Moved []Moved `json:"moved,omitempty"`
 	// Undoes is the number of the change that this one took back.

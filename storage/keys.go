@@ -46,6 +46,7 @@ const (
 	keyRemoteSession     = "e"  // + hash of the remote's name: RemoteSession, as JSON
 	keySyncedValue       = "E"  // + hash of the remote's name + hash of topic: a SyncedValue
 	keyBirth             = "a"  // + hash of topic: a Birth
+	keyUser              = "U"  // + hash of name: a User, as JSON
 	keyLive              = "w"  // + the key of a large value: empty; see livekeys.go
 	keyFlush             = "z"  // written only to be dropped; see reclaim.go
 

@@ -97,6 +97,8 @@ func (p Progress) head() uint64 {
 type Session struct {
 	ID uint64 `json:"-"`
 	virtualtopic.Client
+	// Admission is nil unless its latest login has brought rights of its own, or could have.
+	Admission *message.Admission `json:"admission,omitempty"`
 	// AnyUser is set in an imported session whose user is in doubt. The first client that connects with its ID takes it.
 	AnyUser bool `json:"any_user,omitempty"`
 	// Expiry is the Session Expiry Interval in seconds.
@@ -137,6 +139,7 @@ type Snapshot struct {
 	OldNames    []OldName
 	WideFilters []WideFilter
 	Births      []Birth
+	Users       []*User
 
 	RemoteSessions  []RemoteSession
 	RetainedStreams []RetainedStream

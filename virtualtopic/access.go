@@ -19,6 +19,20 @@ type Access interface {
 // SetAccess makes all routing obey a. With nil, everyone may do anything.
 func (t *Table) SetAccess(a Access) { t.access = a }
 
+// TenantsOnly is an Access that allows everything but for the names under topic.Tenants, so it is asked about no others.
+type TenantsOnly struct{ Access }
+
+// NamesTenants reports whether any of some names or filters is under topic.Tenants.
+func NamesTenants(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return topic.Root(name) == topic.Tenants })
+}
+
+// isLimited reports whether the use of some names has to be checked.
+func (t *Table) isLimited(names ...string) bool {
+	_, onlyTenants := t.access.(TenantsOnly)
+	return t.access != nil && (!onlyTenants || NamesTenants(names...))
+}
+
 // LendsAccess reports whether the rule gives its clients the right to its actual topic. Anyone
 // can choose a client ID, so only an operator's rule for a named user does. A phrase
 // names no topic, so it lends none.
@@ -54,7 +68,7 @@ func deniedName(a Access, c Client, names []string) string {
 // checkWrite checks a name that a client publishes to, itself or by a bind.
 func (rs *resolver) checkWrite(c Client, name string, bind *Rule) error {
 	t := rs.table
-	if t.access == nil || c == (Client{}) || IsMine(name) || topic.Root(name) == Auto {
+	if !t.isLimited(name) || c == (Client{}) || IsMine(name) || topic.Root(name) == Auto {
 		return nil
 	}
 	switch denied := deniedName(t.access, c, t.names(t.Actual(name), name)); {
@@ -85,7 +99,7 @@ func unreadable(a Access, c Client, name string, via message.Via, names []string
 
 // MayReceive reports whether c may still be given a delivery that was queued earlier.
 func (t *Table) MayReceive(c Client, e *message.Envelope) bool {
-	if t.access == nil || e.Via.Lent && e.Via.Source == "" {
+	if !t.isLimited(e.Name, e.Via.Source) || e.Via.Lent && e.Via.Source == "" {
 		return true
 	}
 	source := e.Via.Source
@@ -101,7 +115,7 @@ func (t Topic) permits(m match) bool {
 	if topic.CheckText(m.name) != nil || t.table != nil && m.crossesTenants() {
 		return false
 	}
-	if t.table == nil || t.table.access == nil {
+	if t.table == nil || !t.table.isLimited(m.name, m.via.Source) {
 		return true
 	}
 	who := m.sub.owner.Client

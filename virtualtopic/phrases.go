@@ -119,8 +119,8 @@ func (t *Table) WritableName(c Client, name string) string {
 }
 
 func (t *Table) usableName(c Client, name string, may func(Access, Client, string) bool) string {
-	if t.access == nil {
-		return t.Actual(name)
+	if actual := t.Actual(name); !t.isLimited(name, actual) {
+		return actual
 	}
 	names := t.Names(name)
 	at := slices.IndexFunc(names, func(name string) bool { return may(t.access, c, name) })

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,7 +18,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve [--config FILE]",
 		Short: "Run the broker",
 		Long: "Run the broker in the foreground. SIGTERM or Ctrl-C stops it cleanly.\n" +
-			"SIGHUP reloads the config's rules, remotes, users, ACL, certificates, semantic, direct and log_level,\nand opens log_file again.",
+			"SIGHUP, like 'vtmq reload', reloads the config's rules, remotes, users, ACL, certificates, semantic, direct\nand log_level, and opens log_file again.",
 		Example: "  vtmq serve\n  vtmq serve --listen 127.0.0.1:1883 --listen ws://127.0.0.1:8080 --data /var/lib/vtmq",
 		Args:    arguments(0, 0),
 		RunE:    func(*cobra.Command, []string) error { return serve(&flags) },
@@ -38,6 +39,7 @@ func serve(flags *configFlags) error {
 	if err != nil {
 		return err
 	}
+	server.OnReload(func() error { return reload(server, flags) })
 	go returnMemory(server.Done())
 	// Waiting for a cluster, or checking changed passwords, can take long and must not hold up a stop.
 	failed := make(chan error, 1)
@@ -47,7 +49,7 @@ func serve(flags *configFlags) error {
 			return
 		}
 		for range hangup {
-			reload(server, flags)
+			_ = reload(server, flags) // it has logged the error
 		}
 	}()
 	select {
@@ -62,10 +64,12 @@ func serve(flags *configFlags) error {
 	return errors.Join(err, server.Close())
 }
 
-func reload(server *vtmq.Server, flags *configFlags) {
+func reload(server *vtmq.Server, flags *configFlags) error {
 	// This comes first, so that a mistake in the config does not leave the log in a file that has been rotated away.
-	if err := server.ReopenLog(); err != nil {
-		server.Log.Error("cannot open the log file again", "error", err.Error())
+	logErr := server.ReopenLog()
+	if logErr != nil {
+		server.Log.Error("cannot open the log file again", "error", logErr.Error())
+		logErr = fmt.Errorf("the config is reloaded, but the log file cannot be opened again: %w", logErr)
 	}
 	options, err := flags.read()
 	if err == nil {
@@ -73,7 +77,8 @@ func reload(server *vtmq.Server, flags *configFlags) {
 	}
 	if err != nil {
 		server.Log.Error("reload refused, and all is as it was", "error", err.Error())
-		return
+		return err
 	}
 	server.Log.Info("reloaded")
+	return logErr
 }

@@ -16,6 +16,10 @@ type ACL struct {
 	// The ACL of the auth section also answers for the realms. A realm with no file has nil.
 	realms    map[string]*ACL
 	unlimited bool // the auth section itself has no file
+
+	// These are set in the ACL that a broker uses, by Policy.Rights.
+	policy   *Policy
+	accounts *Accounts
 }
 
 var _ virtualtopic.Access = (*ACL)(nil)
@@ -52,22 +56,25 @@ func (a *ACL) Denied(c virtualtopic.Client, name string) bool {
 
 // find returns those of the sought rights that some line gives c on name.
 func (a *ACL) find(c virtualtopic.Client, name string, sought rights) rights {
-	if a, c.User = a.of(c.User); a == nil {
-		return sought &^ deny
-	}
+	v := a.viewOf(c, name)
 	var found rights
-	for _, e := range a.byUser[c.User] {
-		if e.rights&sought&^found != 0 && topic.Overlap(e.filter, name) {
+	if v.allowedBy != "" {
+		found = sought &^ deny
+	}
+	for _, e := range v.entries {
+		if e.rights&sought&^found != 0 && topic.Overlap(e.filter, v.name) {
 			found |= e.rights & sought
 		}
 	}
-	for i := range a.patterns {
-		p := &a.patterns[i]
-		if p.rights&sought&^found == 0 || !strings.HasPrefix(name, p.prefix) {
-			continue
-		}
-		if filter, ok := p.filterFor(c); ok && topic.Overlap(filter, name) {
-			found |= p.rights & sought
+	for _, patterns := range v.patterns {
+		for i := range patterns {
+			p := &patterns[i]
+			if p.rights&sought&^found == 0 || !strings.HasPrefix(v.name, p.prefix) {
+				continue
+			}
+			if filter, ok := p.filterFor(v.who); ok && topic.Overlap(filter, v.name) {
+				found |= p.rights & sought
+			}
 		}
 	}
 	return found
@@ -81,7 +88,8 @@ func (a *ACL) CouldWrite(c virtualtopic.Client, filter string) bool { return a.c
 
 func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 	var grants, denies []string
-	for _, e := range a.overlapping(c, filter) {
+	v := a.viewOf(c, filter)
+	for _, e := range v.overlapping() {
 		if e.rights == deny {
 			denies = append(denies, e.filter)
 		} else if e.rights&sought != 0 {
@@ -89,7 +97,7 @@ func (a *ACL) could(c virtualtopic.Client, filter string, sought rights) bool {
 		}
 	}
 	return slices.ContainsFunc(grants, func(grant string) bool {
-		return matchesUndenied(topic.Intersect(grant, filter), denies)
+		return matchesUndenied(topic.Intersect(grant, v.name), denies)
 	})
 }
 

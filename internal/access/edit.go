@@ -26,6 +26,17 @@ func CheckUser(name string) error {
 	return nil
 }
 
+// CheckPassword reports why no client could log in with a password.
+func CheckPassword(password string) error {
+	if password == "" {
+		return errors.New("the password is empty")
+	}
+	if len(password) > MaxCredential {
+		return fmt.Errorf("a password cannot be longer than %d bytes", MaxCredential)
+	}
+	return nil
+}
+
 // SetPassword adds a user to a password file or changes their password, and reports
 // whether it added one. It creates a missing file. Other lines are kept without being
 // checked, so that a file that does not load can be mended one user at a time.
@@ -33,11 +44,8 @@ func SetPassword(path, user string, password []byte) (added bool, err error) {
 	if err := CheckUser(user); err != nil {
 		return false, err
 	}
-	if len(password) == 0 {
-		return false, errors.New("the password is empty")
-	}
-	if len(password) > MaxCredential {
-		return false, fmt.Errorf("a password cannot be longer than %d bytes", MaxCredential)
+	if err := CheckPassword(string(password)); err != nil {
+		return false, err
 	}
 	entry := user + ":" + newHash(password)
 	err = rewrite(path, func(text string) (string, error) {

@@ -10,23 +10,22 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// overlapping lists the entries for c that bear on a name or filter.
-func (a *ACL) overlapping(c virtualtopic.Client, filter string) (entries []entry) {
-	if c.User == InProcessUser {
-		return []entry{{filter, read | write, "being part of the broker's own program"}}
+// overlapping lists the entries that bear on the view's name or filter.
+func (v view) overlapping() (entries []entry) {
+	if v.allowedBy != "" {
+		entries = append(entries, entry{v.name, read | write, v.allowedBy})
 	}
-	if a, c.User = a.of(c.User); a == nil {
-		return []entry{{filter, read | write, "having no ACL file"}}
-	}
-	for _, e := range a.byUser[c.User] {
-		if topic.Overlap(e.filter, filter) {
+	for _, e := range v.entries {
+		if topic.Overlap(e.filter, v.name) {
 			entries = append(entries, e)
 		}
 	}
-	for i := range a.patterns {
-		p := &a.patterns[i]
-		if own, ok := p.filterFor(c); ok && topic.Overlap(own, filter) {
-			entries = append(entries, entry{own, p.rights, p.source})
+	for _, patterns := range v.patterns {
+		for i := range patterns {
+			p := &patterns[i]
+			if own, ok := p.filterFor(v.who); ok && topic.Overlap(own, v.name) {
+				entries = append(entries, entry{own, p.rights, p.source})
+			}
 		}
 	}
 	return entries
@@ -42,7 +41,7 @@ func (a *ACL) WhyWrite(c virtualtopic.Client, name string) string {
 
 func (a *ACL) why(c virtualtopic.Client, name string, sought rights, verb string) string {
 	realm, _ := message.SplitUser(c.User)
-	entries, where := a.overlapping(c, name), ""
+	entries, where := a.viewOf(c, name).overlapping(), ""
 	if _, exists := a.realms[realm]; exists {
 		where = "in the realm " + realm + ", "
 	} else if realm != "" {
@@ -63,7 +62,7 @@ func (a *ACL) why(c virtualtopic.Client, name string, sought rights, verb string
 
 // Denies reports whether a deny line for c matches some name under filter.
 func (a *ACL) Denies(c virtualtopic.Client, filter string) bool {
-	return slices.ContainsFunc(a.overlapping(c, filter), func(e entry) bool { return e.rights == deny })
+	return slices.ContainsFunc(a.viewOf(c, filter).overlapping(), func(e entry) bool { return e.rights == deny })
 }
 
 // Users lists those that have lines of their own, by name, with no client ID.

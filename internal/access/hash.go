@@ -59,10 +59,20 @@ func newHash(password []byte) string {
 		base64.RawStdEncoding.EncodeToString(salt), base64.RawStdEncoding.EncodeToString(key))
 }
 
+// newQuickHash encodes a password as Mosquitto 2.1 does.
+func newQuickHash(password string) (string, error) {
+	salt := make([]byte, newSaltSize)
+	rand.Read(salt)
+	key, err := pbkdf2.Key(sha512.New, password, salt, maxQuickIterations, sha512.Size)
+	return fmt.Sprintf("$7$%d$%s$%s", maxQuickIterations, base64.StdEncoding.EncodeToString(salt), base64.StdEncoding.EncodeToString(key)), err
+}
+
+var errNotHashed = errors.New("the password is not hashed; set it with vtmq passwd")
+
 func parseHash(encoded string) (hash, error) {
 	fields := strings.Split(encoded, "$")
 	if len(fields) < 3 || fields[0] != "" {
-		return hash{}, errors.New("the password is not hashed; set it with vtmq passwd")
+		return hash{}, errNotHashed
 	}
 	var h hash
 	var err error

@@ -1,5 +1,5 @@
 // Package access decides who may log in and which names they may use, from password
-// and ACL files in Mosquitto's formats.
+// and ACL files in Mosquitto's formats, the stored users, and what other methods of login say.
 //
 // A Policy is read whole or not at all, and its answers never change: a reload makes a
 // new one. It is safe for concurrent use. A deny wins over every grant. Slow password
@@ -9,23 +9,15 @@ package access
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
 )
-
-// Settings is the auth section of the configuration, or one of its realms. Either file may be left out.
-type Settings struct {
-	PasswordFile   string   `yaml:"password_file" is:"path"`
-	ACLFile        string   `yaml:"acl_file" is:"path"`
-	Operators      []string `yaml:"operators"`
-	AllowAnonymous bool     `yaml:"allow_anonymous"`
-	// HookLogins leaves the clients that neither the password file nor a certificate names to the
-	// authentication hooks of a program that embeds the broker. They are never operators.
-	HookLogins bool `yaml:"-"`
-}
 
 // InProcessUser is the user of an embedding program's own Publish and Subscribe. No ACL limits it,
 // and no client can log in under it.
@@ -39,6 +31,10 @@ type Credentials struct {
 	Source    netip.Addr
 	// AskHooks is set if an authentication hook can be asked about the client.
 	AskHooks bool
+	// ClientID is the one that the client gave, if any.
+	ClientID string
+	// OnlyOperator is set if the login is of no use unless it is an operator's.
+	OnlyOperator bool
 }
 
 // A Login is who a client turned out to be. Its User includes the realm, and is otherwise empty for an anonymous client.
@@ -49,6 +45,9 @@ type Login struct {
 	Tenant string
 	// ByHook is set if nothing has verified User, so that the login holds only if a hook accepts it.
 	ByHook bool
+	// Admission is nil unless a Method has given the login. The connection must end at Expires, unless that is zero.
+	Admission *message.Admission
+	Expires   time.Time
 
 	presented *presented // behind a pointer, so that printing a Login shows no password
 }
@@ -56,7 +55,8 @@ type Login struct {
 // presented is what Renew needs to check a login again.
 type presented struct {
 	credentials Credentials
-	matched     string // the encoded hash that the password matched, if one was checked
+	matched     string    // the encoded hash that the password matched, if one was checked
+	identity    *Identity // what a method has found, if one has
 }
 
 // A Policy holds the users and rights of one reading of the configuration.
@@ -69,6 +69,8 @@ type Policy struct {
 	passwordFile   string
 	users          *users // nil with no password file
 	acl            *ACL
+	settings       *Settings
+	methods        []Method
 
 	realm string // empty for the auth section
 	// Only the auth section has these, and only if there are realms.
@@ -85,7 +87,10 @@ func Load(s *Settings) (*Policy, error) {
 	if s == nil {
 		return &Policy{open: true}, nil
 	}
-	p := &Policy{allowAnonymous: s.AllowAnonymous, hookLogins: s.HookLogins, passwordFile: s.PasswordFile, operators: make(map[string]bool)}
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	p := &Policy{settings: new(*s), allowAnonymous: s.AllowAnonymous, hookLogins: s.HookLogins, passwordFile: s.PasswordFile, operators: make(map[string]bool)}
 	for _, name := range s.Operators {
 		if name == "" {
 			return nil, errors.New("an operator's user name cannot be empty")
@@ -98,6 +103,11 @@ func Load(s *Settings) (*Policy, error) {
 			return nil, err
 		}
 	}
+	if s.AdminPassword != "" {
+		if err := p.addAdmin(s.AdminPassword); err != nil {
+			return nil, fmt.Errorf("admin_password: %w", err)
+		}
+	}
 	if s.ACLFile != "" {
 		if p.acl, err = load("ACL file", s.ACLFile, parseACL); err != nil {
 			return nil, err
@@ -105,6 +115,21 @@ func Load(s *Settings) (*Policy, error) {
 	}
 	return p, nil
 }
+
+// addAdmin makes an operator as if by a line of the password file.
+func (p *Policy) addAdmin(password string) error {
+	if p.HasPassword(AdminUser) {
+		return errors.New("the password file has " + AdminUser + " too")
+	}
+	if _, err := parseHash(password); errors.Is(err, errNotHashed) {
+		password = newHash([]byte(password))
+	}
+	p.users, p.operators[AdminUser] = cmp.Or(p.users, newUsers()), true
+	return p.users.add(AdminUser + ":" + password)
+}
+
+// HasAuth reports whether there is an auth section.
+func (p *Policy) HasAuth() bool { return !p.open }
 
 // WithHooks returns the policy for a broker that has an authentication or ACL hook. An operator could
 // get around such a hook with a rule, so the lack of an auth section then makes nobody an operator.
@@ -120,14 +145,19 @@ func (p *Policy) Open() bool { return p.open && !p.hooked }
 // HookLogins reports whether a login that the policy has verified needs no hook to accept it too.
 func (p *Policy) HookLogins() bool { return p.hookLogins }
 
-// ACL covers the realms too. It is nil when everything is allowed. Check for that before putting it in an interface.
+// ACL has the files alone, those of the realms too. It is nil if there is none. Check for that before putting it in an interface.
 func (p *Policy) ACL() *ACL { return p.acl }
 
 // Login checks a client's credentials. Its error is a *message.Refusal: BadLogin,
 // NotAuthorized for an anonymous client that is not allowed, or ServerUnavailable if
-// the password got no turn to be checked.
+// the password got no turn to be checked or a method could not be reached.
 func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 	c.Password = bytes.Clone(c.Password) // the Login outlives the caller's buffer
+	if !p.HasPassword(c.User) {
+		if login, err := p.askMethods(ctx, presented{credentials: c}); !errors.Is(err, ErrPass) {
+			return login, err
+		}
+	}
 	return p.check(ctx, presented{credentials: c}, newLogin)
 }
 
@@ -135,6 +165,9 @@ func (p *Policy) Login(ctx context.Context, c Credentials) (Login, error) {
 // hash has changed, and then waits for its turn until ctx ends. The user of a connection
 // cannot change, so a login that p would give another User is refused.
 func (p *Policy) Renew(ctx context.Context, old Login) (Login, error) {
+	if old.Admission != nil {
+		return p.renewAdmission(ctx, old)
+	}
 	_, name := message.SplitUser(old.User)
 	given := presented{credentials: Credentials{User: name}}
 	if old.presented != nil {
@@ -157,7 +190,9 @@ func (p *Policy) check(ctx context.Context, given presented, kind loginKind) (Lo
 	case p.open:
 		return Login{User: c.User, Operator: p.Open(), presented: &given}, nil
 	case c.User == "" || !c.Certified && p.users == nil:
-		if !p.allowAnonymous {
+		if !p.allowAnonymous && c.User != "" && p.settings.HasLogins() {
+			return Login{}, errBadLogin
+		} else if !p.allowAnonymous {
 			return Login{}, message.Refuse(message.NotAuthorized, "anonymous clients are not allowed")
 		}
 		return Login{User: message.RealmUser(p.realm, ""), presented: &given}, nil

@@ -78,6 +78,19 @@ func newQueue(slots, limit int) *queue {
 	return &queue{limit: limit, free: slots, sources: make(usageByKey), names: make(usageByKey)}
 }
 
+// takeTurn waits until a hash may be computed: in the queue if it is slow, and otherwise for any processor.
+func (q *queue) takeTurn(ctx context.Context, slow bool, source netip.Addr, name string, kind loginKind) (release func(), ok bool) {
+	if slow {
+		return q.release, q.acquire(ctx, source, name, kind)
+	}
+	select {
+	case quickHashes <- struct{}{}:
+		return func() { <-quickHashes }, true
+	case <-ctx.Done():
+		return nil, false
+	}
+}
+
 // acquire waits for a turn and reports whether it came. If so, the caller must call release.
 func (q *queue) acquire(ctx context.Context, source netip.Addr, name string, kind loginKind) bool {
 	if ctx.Err() != nil {

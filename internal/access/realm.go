@@ -81,15 +81,22 @@ func (p *Policy) MayTakeOver(owner, user string) bool {
 	ownerRealm, ownerName := message.SplitUser(owner)
 	realm, name := message.SplitUser(user)
 	was, is := p.Realm(ownerRealm), p.Realm(realm)
-	return name == ownerName && is != nil && (was == nil || was.HasPassword(name) && was.passwordFile == is.passwordFile)
+	return name == ownerName && is != nil && (was == nil || was.HasPassword(name) && was.passwordFile != "" && was.passwordFile == is.passwordFile)
 }
 
 // LoginOperator is Login for the HTTP port, which belongs to no realm and so takes the operators of them all.
 func (p *Policy) LoginOperator(ctx context.Context, c Credentials) (Login, error) {
+	c.OnlyOperator = true
 	login, err := p.Login(ctx, c)
 	for _, name := range slices.Sorted(maps.Keys(p.realms)) {
-		if realm := p.realms[name]; !login.Operator && realm.operators[c.User] && realm.HasPassword(c.User) {
+		switch realm := p.realms[name]; {
+		case login.Operator:
+		case realm.operators[c.User] && realm.HasPassword(c.User):
 			login, err = realm.Login(ctx, c)
+		case !realm.HasPassword(c.User):
+			if other, _ := realm.askMethods(ctx, presented{credentials: c}); other.Operator {
+				return other, nil
+			}
 		}
 	}
 	return login, err
@@ -106,7 +113,7 @@ func (a *ACL) of(user string) (_ *ACL, name string) {
 		return file, name
 	case realm != "":
 		return &noRights, name
-	case a.unlimited || user == InProcessUser:
+	case a.unlimited:
 		return nil, name
 	}
 	return a, name

@@ -31,6 +31,7 @@ type users struct {
 }
 
 type account struct {
+	name     string
 	hash     hash
 	verified atomic.Pointer[fingerprint] // of the password that last matched
 }
@@ -43,9 +44,14 @@ func (a *account) isVerified(mac fingerprint) bool {
 // A fingerprint is a keyed MAC of a user name and a password.
 type fingerprint [sha256.Size]byte
 
-func parseUsers(text string) (*users, error) {
+func newUsers() *users {
 	u := &users{byName: make(map[string]*account), queue: slowHashes}
 	rand.Read(u.macKey[:])
+	return u
+}
+
+func parseUsers(text string) (*users, error) {
+	u := newUsers()
 	if err := eachLine(text, func(_ int, line string) error { return u.add(line) }); err != nil {
 		return nil, err
 	}
@@ -67,7 +73,7 @@ func (u *users) add(line string) error {
 	if err != nil {
 		return err
 	}
-	a := &account{hash: h}
+	a := &account{name: name, hash: h}
 	u.byName[name] = a
 	u.all = append(u.all, a)
 	return nil
@@ -93,8 +99,16 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 	} else if a.hash.encoded == given.matched {
 		a.verified.Store(&mac) // so that a reload does not make the next login pay again
 	}
+	if err := u.match(ctx, a, c, mac, kind); err != nil {
+		return "", err
+	}
+	return a.hash.encoded, nil
+}
+
+// match returns a refusal unless the credentials, which have the fingerprint mac, are the account's.
+func (u *users) match(ctx context.Context, a *account, c Credentials, mac fingerprint, kind loginKind) error {
 	if a.isVerified(mac) {
-		return a.hash.encoded, nil
+		return nil
 	}
 	if kind == newLogin {
 		var cancel context.CancelFunc
@@ -116,34 +130,24 @@ func (u *users) verify(ctx context.Context, given presented, kind loginKind) (st
 		case result = <-done:
 		case <-ctx.Done():
 			if !began.Load() {
-				return "", errBusy
+				return errBusy
 			}
 			result = <-done // the deadline is for the turn, and not for the hash
 		}
-		if result.Err == nil {
-			return a.hash.encoded, nil
-		} else if began.Load() || !errors.Is(result.Err, errBusy) {
-			return "", result.Err
+		if began.Load() || !errors.Is(result.Err, errBusy) {
+			return result.Err
 		}
 	}
 }
 
 // check waits for a turn, and computes the hash.
 func (u *users) check(ctx context.Context, a *account, c Credentials, mac fingerprint, kind loginKind) error {
-	if a.hash.slow {
-		if !u.queue.acquire(ctx, c.Source, c.User, kind) {
-			return errBusy
-		}
-		defer u.queue.release()
-	} else {
-		select {
-		case quickHashes <- struct{}{}:
-			defer func() { <-quickHashes }()
-		case <-ctx.Done():
-			return errBusy
-		}
+	release, ok := u.queue.takeTurn(ctx, a.hash.slow, c.Source, c.User, kind)
+	if !ok {
+		return errBusy
 	}
-	if !a.hash.matches(c.Password) || a != u.byName[c.User] { // an unknown user is refused even with the decoy's password
+	defer release()
+	if !a.hash.matches(c.Password) || a.name != c.User { // an unknown user is refused even with the decoy's password
 		return errBadLogin
 	}
 	a.verified.Store(&mac)

@@ -120,6 +120,7 @@ func New(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.router.Accounts.Load(snapshot)
 	b.SetPolicy(o.Policy)
 	for name, count := range snapshot.Damaged {
 		b.shared.Drops.Add(message.DropDamaged, "", name, count)
@@ -296,7 +297,7 @@ func (b *Broker) Policy() *access.Policy { return b.policy.Load() }
 func (b *Broker) SetPolicy(policy *access.Policy) {
 	b.changingRules(func() {
 		b.policy.Store(policy)
-		b.router.SetACL(policy.ACL())
+		b.router.SetACL(policy.Rights(&b.router.Accounts))
 	})
 }
 

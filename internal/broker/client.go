@@ -13,6 +13,7 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -43,7 +44,7 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 	c := &Client{
 		Conn: registry.Conn{
 			Client: who, Assigned: login.Assigned, CleanStart: request.CleanStart, Expiry: request.Expiry, Will: request.Will,
-			Source: request.Source, Node: login.Node, ConnectionID: login.Connection, Link: link,
+			Source: request.Source, Node: login.Node, ConnectionID: login.Connection, Admission: login.Admission, Link: link,
 		},
 		publisher: b.newPublisher(who), maxUnreleased: request.MaxUnreleased, isBridge: saysBridge(request),
 		receiveMaximum: min(request.ReceiveMaximum, cmp.Or(b.limits.MaxInflight, session.MaxWindow)),
@@ -69,11 +70,12 @@ func (b *Broker) Connect(request ConnectRequest, link session.Link) (*Client, er
 		}
 		b.embedWill(will.Topic, will.Payload)
 	}
-	if err := b.Policy().CheckRealm(request.Login.User); err != nil {
-		return nil, err
-	}
 	c := b.newClient(request, link)
-	ticket, err := b.registry.Connect(&c.Conn, b.Policy().MayTakeOver)
+	var ticket storage.Ticket
+	err := c.admit(func() (err error) {
+		ticket, err = b.registry.Connect(&c.Conn, b.Policy().MayTakeOver)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -157,6 +159,9 @@ func (c *Client) Close(disconnect Disconnect) {
 
 func (c *Client) release() {
 	c.Planner.Close()
+	if c.Admission != nil && c.Admission.Method != message.ByStoredUser && c.direct.IsService() {
+		c.broker.Direct.WithdrawFrom(c.ID) // the rights that it had for direct delivery were those of this login
+	}
 	c.broker.questions.remove(c)
 	c.broker.Direct.Unregister(&c.direct)
 	c.Done()

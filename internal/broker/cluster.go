@@ -24,12 +24,9 @@ type ConnectionState struct {
 // A session that has ended is made again only if the client can have missed nothing that was
 // promised, and has no will that told others of its death. Otherwise it has to reconnect, and so knows.
 func (b *Broker) Rejoin(request ConnectRequest, state ConnectionState, link session.Link) (*Client, error) {
-	if err := b.Policy().CheckRealm(request.Login.User); err != nil {
-		return nil, err
-	}
 	c := b.newClient(request, link)
 	mayRecreate := func() bool { return !c.wasPromised(state) }
-	if err := b.registry.Rejoin(&c.Conn, state.Subscriptions, mayRecreate); err != nil {
+	if err := c.admit(func() error { return b.registry.Rejoin(&c.Conn, state.Subscriptions, mayRecreate) }); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -78,6 +78,7 @@ type EdgeLogin struct {
 	Node, Connection   string
 	User               string
 	Operator, Assigned bool
+	Admission          *message.Admission `json:",omitempty"`
 }
 
 // A ConnAck is what the CONNACK says.

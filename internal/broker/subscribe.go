@@ -132,7 +132,7 @@ func (c *Client) holdPhrase(phrase string) error {
 
 // checkFilterRights refuses a filter that could never deliver anything.
 func (c *Client) checkFilterRights(sub message.Subscription) error {
-	acl, filter := c.broker.router.ACL(), sub.Filter
+	acl, filter := c.broker.router.ACLFor(sub.Filter), sub.Filter
 	if acl == nil || remotes.LinkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
 		return nil
 	}

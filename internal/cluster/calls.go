@@ -11,6 +11,7 @@ import (
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wait"
+	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
@@ -18,13 +19,14 @@ import (
 const leaderTimeout = 15 * time.Second
 
 // A call is a request to the leader from a node itself, and not from one of its clients. It carries a command,
-// a request for figures, or the config file's rules.
+// a request for figures or for a stored user, or the config file's rules.
 type call struct {
 	Command string        `json:"command,omitempty"`
 	Caller  broker.Caller `json:"caller,omitzero"`
 	Payload []byte        `json:"payload,omitempty"`
 
-	Figures bool `json:"figures,omitempty"`
+	Figures bool   `json:"figures,omitempty"`
+	User    string `json:"user,omitempty"`
 
 	Rules []virtualtopic.Spec `json:"rules,omitzero"`
 }
@@ -35,6 +37,7 @@ type result struct {
 	Rule    *int            `json:"rule,omitempty"`
 	Reply   []byte          `json:"reply,omitempty"`
 	Figures *stats.Snapshot `json:"figures,omitempty"`
+	User    *storage.User   `json:"user,omitempty"`
 }
 
 func (c *localBroker) handleCall(request call) (r result) {
@@ -42,6 +45,8 @@ func (c *localBroker) handleCall(request call) (r result) {
 	switch {
 	case request.Figures:
 		r.Figures = new(c.Broker.Stats())
+	case request.User != "":
+		r.User, err = c.Broker.StoredUser(c.closing, request.User)
 	case request.Rules != nil:
 		err = c.Broker.Admin.SetConfigRules(request.Rules)
 		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {

@@ -25,6 +25,8 @@ type Options struct {
 	Rules []virtualtopic.Spec
 	// Bind, if set, opens the node's ports. If it fails, so will the node's start, and the cluster is not given Rules.
 	Bind func() error
+	// Reload reloads this node's config, when the leader asks for that.
+	Reload func() error
 	// Open starts the broker of a leader.
 	Open    func(*storage.Store) (Service, error)
 	Version string
@@ -83,7 +85,7 @@ func Start(o Options) (_ *Node, err error) {
 		n.network, err = openNetwork(&n.options)
 	}
 	if err == nil {
-		if err = n.members.listen(n.network.conn, n.state, n.log); err != nil {
+		if err = errors.Join(n.listenForReloads(), n.members.listen(n.network.conn, n.state, n.log)); err != nil {
 			n.network.close()
 		}
 	}

@@ -61,14 +61,14 @@ func (c *Config) checkRealms() error {
 // and to run listeners that nobody can log in to.
 func (c *Config) CheckExposure() error {
 	for realm, auth := range c.Logins() {
-		if auth.PasswordFile != "" || auth.AllowAnonymous || auth.HookLogins || c.UsesCommonNames(realm) || !slices.Contains(c.ListenerRealms(), realm) {
+		if auth.HasLogins() || auth.AllowAnonymous || auth.HookLogins || c.UsesCommonNames(realm) || !slices.Contains(c.ListenerRealms(), realm) {
 			continue
 		}
 		key := "auth"
 		if realm != "" {
 			key = "realms." + realm
 		}
-		return fmt.Errorf("%s: %s: nobody could connect; set password_file or allow_anonymous, or use_common_name on a listener", c.File, key)
+		return fmt.Errorf("%s: %s: nobody could connect; set password_file, admin_password, jwt, http or allow_anonymous, or use_common_name on a listener", c.File, key)
 	}
 	if c.Auth != nil {
 		return nil

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -88,15 +89,18 @@ func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller
 		return broker.Caller{}, http.StatusForbidden, err
 	}
 	user, password, given := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		password, given = strings.TrimSpace(token), true
+	}
 	source, _ := netip.ParseAddrPort(r.RemoteAddr)
 	login, err := s.Policy().LoginOperator(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
 	switch {
 	case err == nil && login.Operator:
 		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil
 	case !given:
-		err = errors.New("log in as an operator, with HTTP Basic")
+		err = errors.New("log in as an operator, with HTTP Basic or a Bearer token")
 	case err == nil:
-		return broker.Caller{}, http.StatusForbidden, fmt.Errorf("the user %q is not an operator", user)
+		return broker.Caller{}, http.StatusForbidden, fmt.Errorf("the user %q is not an operator", cmp.Or(user, login.User))
 	case message.AsRefusal(err, message.BadLogin).Code == message.ServerUnavailable:
 		return broker.Caller{}, http.StatusServiceUnavailable, err
 	}

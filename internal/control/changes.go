@@ -154,18 +154,23 @@ func cutOffNote(clientIDs []string) string {
 func (s *Service) apply(c call) (Reply, error) {
 	var remove []string
 	specs := make([]virtualtopic.Spec, 0, len(c.Rules))
-	var places []int
+	var users []admin.UserEdit
+	var places, userPlaces []int
 	for i, item := range c.Rules {
-		if item.Command.Makes == "" {
+		if item.Command.Name == UserCommand {
+			users, userPlaces = append(users, item.userEdit()), append(userPlaces, i+1)
+		} else if item.Command.Makes == "" {
 			remove = append(remove, item.ID)
 		} else {
 			specs, places = append(specs, s.restoreSecrets(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
 		}
 	}
-	outcome, err := s.broker.Admin.ChangeRules(c.order(), remove, specs)
+	outcome, err := s.changeWithUsers(c, users, remove, specs)
 	reply := s.replyTo(outcome)
 	if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {
 		return reply, fmt.Errorf("item %d (%s): %w", places[refused.Index], specs[refused.Index], err)
+	} else if refused, ok := errors.AsType[*admin.UserError](err); ok {
+		return reply, fmt.Errorf("item %d (user %s): %w", userPlaces[refused.Index], message.Clip(users[refused.Index].Name), err)
 	} else if err != nil || reply.DryRun {
 		return reply, err
 	}

@@ -10,7 +10,7 @@ import (
 // ApplyCommand is the command whose rules the CLI reads from a file.
 const ApplyCommand = "apply"
 
-// An Item is one entry of apply's rules: a command that makes or removes a rule, with its fields.
+// An Item is one entry of apply's rules: a command that makes or removes a rule, or sets a user, with its fields.
 type Item struct {
 	Command *Command
 	Request
@@ -26,7 +26,7 @@ func LookupItem(name string) (*Command, error) {
 	if name == "describe" {
 		return nil, errors.New("describe makes no rule, so it cannot be applied with rules; run it by itself")
 	}
-	return lookupPart(name, func(c *Command) bool { return c.Makes != "" || c.Name == "remove" })
+	return lookupPart(name, func(c *Command) bool { return c.Makes != "" || c.Name == "remove" || c.Name == UserCommand })
 }
 
 func readItems(value json.RawMessage) (items []Item, err error) {

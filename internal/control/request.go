@@ -21,6 +21,7 @@ import (
 type Request struct {
 	Client      string             `json:"client,omitempty"`
 	User        string             `json:"user,omitempty"`
+	Tenant      string             `json:"tenant,omitempty"`
 	From        string             `json:"from,omitempty"`
 	To          Texts              `json:"to,omitempty"`
 	Topic       string             `json:"topic,omitempty"`
@@ -72,6 +73,12 @@ type Request struct {
 	Key         string             `json:"key,omitempty"`
 	Address     string             `json:"address,omitempty"`
 	Reports     string             `json:"reports,omitempty"`
+	Password    string             `json:"password,omitempty"`
+	Hash        string             `json:"hash,omitempty"`
+	ACL         Texts              `json:"acl,omitzero"`
+	Operator    *bool              `json:"operator,omitempty"`
+	Replace     *bool              `json:"replace,omitempty"`
+	Delete      *bool              `json:"delete,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
@@ -129,7 +136,7 @@ func (r *Request) Set(f Field, values []string) (err error) {
 	switch {
 	case r.Has(f):
 		return fmt.Errorf("%s is given twice", f.Name)
-	case len(values) == 0 && !f.Payload, slices.Contains(values, "") && !f.MayBeEmpty: // an empty list of examples is allowed
+	case len(values) == 0 && !f.Payload && (!f.List || !f.MayBeEmpty), slices.Contains(values, "") && !f.MayBeEmpty: // an empty list of examples or ACL lines is allowed
 		return fmt.Errorf("%s cannot be empty", f.Name)
 	case len(values) > 1 && !f.List:
 		return fmt.Errorf("%s takes one value, not a list", f.Name)

@@ -192,4 +192,5 @@ var changeCommands = asChanges([]*Command{
 			{Name: "offline_for", Help: "only those that have been away for this long, such as 12h or 30d", Payload: true},
 		},
 	},
+	userCommand,
 })

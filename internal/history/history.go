@@ -40,7 +40,7 @@ func Open(store storage.History, changes []*storage.Change) *Log {
 	return l
 }
 
-func size(c *storage.Change) int { return len(c.Added) + len(c.Removed) + len(c.Moved) }
+func size(c *storage.Change) int { return len(c.Added) + len(c.Removed) + len(c.Moved) + len(c.Users) }
 
 // Revision is 0 before the first change.
 func (l *Log) Revision() uint64 {

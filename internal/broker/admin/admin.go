@@ -41,6 +41,8 @@ type Broker interface {
 	InOrder(step func())
 	// Apply puts a stored change in force.
 	Apply(change virtualtopic.Change, wide *routing.WideFilters) routing.Applied
+	// ApplyUsers does the same for users, and ends the connections that they no longer allow. The caller's first gets its reply.
+	ApplyUsers(changes []storage.UserChange, callerID string)
 	// Retry is an outlet.Retry for a rule.
 	Retry(rule *virtualtopic.Rule, entry *storage.Entry, done func() storage.Ticket) error
 	// Announce tells other brokers if this one's proxies now lead elsewhere.
@@ -122,7 +124,8 @@ type Request struct {
 	// Discard is the most messages that the change may delete.
 	Discard int64
 
-	undo *history.Undo // what it takes back
+	undo  *history.Undo // what it takes back
+	users []UserEdit    // see WithUsers
 }
 
 // A Result is what came of a Request.

@@ -41,19 +41,28 @@ func (a *Admin) edit(r Request, choose chooser) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	users, err := a.prepareUsers(r)
+	if err != nil {
+		return Result{}, err
+	}
 	result := Result{Change: change, Revision: a.o.History.Revision()}
 	var entry *storage.Change
 	isEmpty := len(change.Added)+len(change.Removed) == 0
 	if !isEmpty {
-		if entry = r.entryFor(change); entry != nil {
-			result.Summary = entry.Summary
-		}
+		entry = r.entryFor(change)
 	}
-	if r.DryRun {
+	if entry = r.entryWithUsers(entry, users); entry != nil {
+		result.Summary = entry.Summary
+	}
+	switch {
+	case r.DryRun:
 		result.Preview = a.previewRules(r, change)
-	}
-	if r.DryRun || isEmpty {
+		a.previewUsers(result.Preview, users)
 		return result, nil
+	case isEmpty && len(users) == 0:
+		return result, nil
+	case isEmpty:
+		return a.changeOnlyUsers(&r, entry)
 	}
 
 	if r.undo == nil {
@@ -67,6 +76,7 @@ func (a *Admin) edit(r Request, choose chooser) (Result, error) {
 		result.Number, result.Revision = entry.Number, entry.Number
 	}
 	a.logChange(change, result.CutOff)
+	a.applyUsers(&r, users)
 
 	err = a.apply(change, wide)
 	if a.revision.Store(result.Revision); err != nil {
@@ -148,6 +158,7 @@ func (a *Admin) commit(r *Request, change virtualtopic.Change, entry *storage.Ch
 	if len(redirected(change, r.undo != nil)) > 0 {
 		a.setForwarding(true)
 	}
+	a.saveUsers(entry)
 	a.record(r, entry)
 	a.o.Store.EndAtomic()
 	return wide, a.o.Store.Wait(ticket)

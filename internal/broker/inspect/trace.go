@@ -45,7 +45,7 @@ func (e *explainer) Step(s virtualtopic.Step) {
 		step.Rule = s.Rule.ID()
 	}
 	passedOver := s.Client.ID + " is passed over: "
-	switch acl := e.o.Router.ACL(); s.Event {
+	switch acl := e.o.Router.ACLFor(s.From); s.Event {
 	case virtualtopic.Applied:
 		step.Kind, step.Text = string(s.Rule.Kind), fmt.Sprintf("%s takes %s to %s", s.Rule, s.From, s.To)
 		if s.Rule.Kind == virtualtopic.Copy {

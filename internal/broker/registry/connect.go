@@ -34,6 +34,8 @@ type Conn struct {
 	Expiry uint32
 	Will   *message.Will
 	Source netip.Addr
+	// Admission is nil for a login by the password file or a certificate.
+	Admission *message.Admission
 	// In a cluster, Node is where it is connected, and ConnectionID tells it from all other connections.
 	Node, ConnectionID string
 	Link               session.Link
@@ -100,6 +102,7 @@ func (r *Registry) connect(c *Conn, mayTakeOver func(owner, user string) bool) (
 		ticket = r.takeOver(e, c.CleanStart)
 		e = r.entries[c.ID]
 	}
+	o.Router.SetAdmission(c.Client, c.Admission) // only now, since an older connection's will has its own rights
 	if c.SessionPresent = e != nil; !c.SessionPresent {
 		e = &Entry{Session: session.New(o.Shared, o.Store.NewID(), c.ID, c.Expiry > 0 || o.StoreClean)}
 		o.Router.AddSession(e.Session, c.Client, nil)
@@ -165,6 +168,13 @@ func (r *Registry) Suspend(c *Conn, heard time.Time) {
 	})
 }
 
+// Conn returns a session's connection, or nil.
+func (r *Registry) Conn(e *Entry) *Conn {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return e.conn
+}
+
 // Evict ends a connection as if it were lost.
 func (r *Registry) Evict(c *Conn, why *message.Refusal) {
 	r.ifAttached(c, func(e *Entry) { r.evict(e, why) })
@@ -207,7 +217,7 @@ func (r *Registry) attach(e *Entry, c *Conn) storage.Ticket {
 	r.setTimer(e, time.Time{})
 	c.Expiry, c.Session, c.entry, c.since = r.capExpiry(c.Expiry), e.Session, e, time.Now()
 	r.update(func() {
-		e.record = storage.Session{ID: e.ID(), Client: c.Client, Expiry: c.Expiry, Will: c.Will, Connection: c.ConnectionID}
+		e.record = storage.Session{ID: e.ID(), Client: c.Client, Admission: c.Admission, Expiry: c.Expiry, Will: c.Will, Connection: c.ConnectionID}
 		e.conn, e.lateSince = c, 0
 		if !c.SessionPresent {
 			r.entries[c.ID] = e

@@ -41,7 +41,7 @@ func (q Requester) NameOf(name string) string {
 }
 
 // May implements catalogue.Requester.
-func (q Requester) May(name string) bool { return q.router.ACL() == nil || q.NameOf(name) != "" }
+func (q Requester) May(name string) bool { return q.router.ACLFor(name) == nil || q.NameOf(name) != "" }
 
 // Names implements catalogue.Requester.
 func (q Requester) Names(name string) []string { return q.router.Names(name) }

@@ -48,6 +48,9 @@ type Options struct {
 
 // A Router is safe for concurrent use.
 type Router struct {
+	// Accounts are for the ACL to read.
+	Accounts access.Accounts
+
 	shared        *delivery.Shared
 	catalogue     *catalogue.Catalogue
 	oldNames      *oldnames.Tracker
@@ -60,7 +63,7 @@ type Router struct {
 	started time.Time
 	// clock is the time since started, to a tenth of a second. It is cheap enough to read for each message.
 	clock     atomic.Int64
-	acl       atomic.Pointer[access.ACL]
+	rights    atomic.Pointer[rights]
 	hasGroups atomic.Bool
 	budget    budget
 	recent    recentMessages
@@ -166,31 +169,6 @@ func (r *Router) CheckName(name string) error {
 		return fmt.Errorf("the topic has more than %d levels (limits.max_topic_depth)", limits.MaxTopicDepth)
 	}
 	return nil
-}
-
-// ACL is the one in force, or nil.
-func (r *Router) ACL() *access.ACL { return r.acl.Load() }
-
-// SetACL puts an ACL in force, or with nil none.
-func (r *Router) SetACL(acl *access.ACL) {
-	r.mu.Lock()
-	defer r.unlock()
-	if r.acl.Store(acl); acl != nil {
-		r.rules.SetAccess(acl)
-	} else {
-		r.rules.SetAccess(nil)
-	}
-	r.changed(change{everything: true})
-}
-
-// MayReceive checks a queued delivery again, since rights may have changed while it waited.
-func (r *Router) MayReceive(who virtualtopic.Client, e *message.Envelope) bool {
-	if r.ACL() == nil {
-		return true
-	}
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.rules.MayReceive(who, e)
 }
 
 // SetRemote takes what a remote has announced, and reports whether that is news.

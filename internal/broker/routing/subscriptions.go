@@ -23,6 +23,7 @@ func (r *Router) AddSession(s *session.Session, who virtualtopic.Client, subs []
 
 // RemoveSession is for a session that has no subscription left.
 func (r *Router) RemoveSession(clientID string) {
+	r.Accounts.SetAdmission(virtualtopic.Client{ID: clientID}, nil)
 	r.mu.Lock()
 	defer r.unlock()
 	delete(r.sessions, clientID)
