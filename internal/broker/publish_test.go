@@ -150,3 +150,29 @@ func BenchmarkPublish(b *testing.B) {
 		})
 	}
 }
+
+// startMapped returns a function that publishes three fields of JSON through a forward with map, to some subscribers.
+func startMapped(t testing.TB, subscribers int) func() {
+	b, forward := brokertest.Start(t), brokertest.Forward("old/#", "plant/#")
+	forward.Map = `{celsius: (.t / 10), device: .id, sequence: .n}`
+	b.Make(forward)
+	for i := range subscribers {
+		connectSink(b, fmt.Sprint("subscriber", i)).Listen(readingTopic, 0)
+	}
+	return warm(t, b, "old/temperature", `{"t":215,"id":1007,"n":1000000000101}`)
+}
+
+func TestAMessageIsMappedOnceHoweverManyReceiveIt(t *testing.T) {
+	const subscribers = 50
+	// The race detector makes pools forget at random, so the counts can differ a little.
+	if one, many := testing.AllocsPerRun(1000, startMapped(t, 1)), testing.AllocsPerRun(1000, startMapped(t, subscribers)); many > one+2 {
+		t.Errorf("%v allocations for one subscriber, and %v for %d", one, many, subscribers)
+	}
+}
+
+func BenchmarkPublishMapped(b *testing.B) {
+	send := startMapped(b, 1)
+	for b.Loop() {
+		send()
+	}
+}

@@ -35,19 +35,19 @@ var (
 
 // valueAt converts a token of the payload.
 func (e *evaluation) valueAt(i int) (value, error) {
-	t := e.document.tokens[i]
-	if t.kind&collectionKinds != 0 {
-		return value{kind: t.kind, n: int64(i)}, nil
+	t := e.document.Tokens[i]
+	if kind(t.Kind)&collectionKinds != 0 {
+		return value{kind: kind(t.Kind), n: int64(i)}, nil
 	}
-	raw := e.document.text[t.from:t.to]
+	raw := e.document.Text[t.From:t.To]
 	switch {
-	case t.kind&numberKinds != 0:
-		return e.parseNumber(raw, t.kind)
-	case t.escaped:
+	case kind(t.Kind)&numberKinds != 0:
+		return e.parseNumber(raw, kind(t.Kind))
+	case t.Escaped:
 		return e.unescape(raw)
-	case t.kind == stringKind:
+	case kind(t.Kind) == stringKind:
 		return stringValue(raw[1 : len(raw)-1]), nil
-	case t.kind == boolKind:
+	case kind(t.Kind) == boolKind:
 		return boolValue(raw == "true"), nil
 	}
 	return value{kind: nilKind}, nil
@@ -66,12 +66,12 @@ func (e *evaluation) unescape(quoted string) (value, error) {
 // as it does for the parsers that subscribers use.
 func (e *evaluation) findField(object value, name string) (found int, err error) {
 	d := &e.document
-	whole := d.tokens[object.n]
-	work := int(whole.from) * memberWork
-	for i := int(object.n) + 1; i < int(whole.to); i = d.after(i + 1) {
-		t := d.tokens[i]
-		key := d.text[t.from+1 : t.to-1]
-		if t.escaped {
+	whole := d.Tokens[object.n]
+	work := int(whole.From) * memberWork
+	for i := int(object.n) + 1; i < int(whole.To); i = d.After(i + 1) {
+		t := d.Tokens[i]
+		key := d.Text[t.From+1 : t.To-1]
+		if t.Escaped {
 			decoded, err := e.valueAt(i)
 			if err != nil {
 				return 0, err
@@ -109,7 +109,7 @@ func position(index int64, length int) (at int, ok bool) {
 }
 
 func element(e *evaluation, array, index value) (value, error) {
-	at, ok := position(index.n, int(e.document.tokens[array.n].from))
+	at, ok := position(index.n, int(e.document.Tokens[array.n].From))
 	if !ok {
 		return value{kind: nilKind}, nil
 	}
@@ -118,17 +118,17 @@ func element(e *evaluation, array, index value) (value, error) {
 	}
 	i := int(array.n) + 1
 	for range at {
-		i = e.document.after(i)
+		i = e.document.After(i)
 	}
 	return e.valueAt(i)
 }
 
 func hasElement(e *evaluation, wanted, array value) (value, error) {
-	whole := e.document.tokens[array.n]
-	if err := e.spendEach(int(whole.from), memberWork); err != nil {
+	whole := e.document.Tokens[array.n]
+	if err := e.spendEach(int(whole.From), memberWork); err != nil {
 		return value{}, err
 	}
-	for i := int(array.n) + 1; i < int(whole.to); i = e.document.after(i) {
+	for i := int(array.n) + 1; i < int(whole.To); i = e.document.After(i) {
 		member, err := e.valueAt(i)
 		if err != nil {
 			return value{}, err
@@ -216,5 +216,5 @@ func length(e *evaluation, v, _ value) (value, error) {
 		count, err := countPieces(e, v)
 		return intValue(count), err
 	}
-	return intValue(int(e.document.tokens[v.n].from)), nil
+	return intValue(int(e.document.Tokens[v.n].From)), nil
 }

@@ -37,7 +37,7 @@ func FuzzDocument(f *testing.F) {
 			if i == 0 || err != nil {
 				t.Fatalf("%q: no field %q: %v", text, name, err)
 			}
-			if found := e.document.tokens[i]; found.kind&collectionKinds == 0 && e.document.text[found.from:found.to] != string(raw) {
+			if found := e.document.Tokens[i]; kind(found.Kind)&collectionKinds == 0 && e.document.Text[found.From:found.To] != string(raw) {
 				t.Errorf("%q: field %q is not %s", text, name, raw)
 			}
 		}

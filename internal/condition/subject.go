@@ -1,9 +1,11 @@
 package condition
 
 import (
+	"errors"
 	"time"
 	"unsafe"
 
+	"github.com/vtmq/vtmq/internal/jsonindex"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/wire"
 )
@@ -52,7 +54,7 @@ type evaluation struct {
 	client, user string
 
 	// Each of these is filled when a condition first reads it.
-	document                           document
+	document                           jsonindex.Document
 	documentErr                        error
 	properties                         wire.PassThrough
 	now                                int64
@@ -71,7 +73,7 @@ func (e *evaluation) begin(m *message.Message, client, user string) {
 	if e.hasProperties {
 		e.properties = wire.PassThrough{}
 	}
-	e.document.release()
+	e.document.Release()
 	e.hasDocument, e.hasProperties, e.hasNow = false, false, false
 }
 
@@ -98,7 +100,7 @@ func (e *evaluation) payload() (value, error) {
 	if !e.hasDocument {
 		text, err := e.text()
 		if err == nil {
-			err = e.document.parse(text.s)
+			err = e.parse(text.s)
 		}
 		e.documentErr, e.hasDocument = err, true
 	}
@@ -106,6 +108,16 @@ func (e *evaluation) payload() (value, error) {
 		return value{}, e.documentErr
 	}
 	return e.valueAt(0)
+}
+
+func (e *evaluation) parse(text string) error {
+	switch err := e.document.Parse(text, maxDepth); {
+	case err == nil:
+		return nil
+	case errors.Is(err, jsonindex.ErrTooDeep):
+		return errTooDeep
+	}
+	return errNotJSON
 }
 
 func (e *evaluation) readProperties() error {

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/jsonindex"
 )
 
 // A kind is the type of a value. Each is one bit, so a kind can also be the set of types that
@@ -11,14 +13,17 @@ import (
 type kind uint16
 
 const (
-	nilKind kind = 1 << iota
-	boolKind
-	intKind
-	floatKind
-	stringKind
-	arrayKind
-	objectKind
-	timeKind
+	nilKind    = kind(jsonindex.Null)
+	boolKind   = kind(jsonindex.Bool)
+	intKind    = kind(jsonindex.Int)
+	floatKind  = kind(jsonindex.Float)
+	stringKind = kind(jsonindex.String)
+	arrayKind  = kind(jsonindex.Array)
+	objectKind = kind(jsonindex.Object)
+)
+
+const (
+	timeKind = objectKind << (iota + 1)
 	durationKind
 	propsKind
 	piecesKind // the result of split

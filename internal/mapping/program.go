@@ -13,21 +13,27 @@ import (
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
-
-	"github.com/vtmq/vtmq/internal/message"
 )
 
-// builtIn are the variables that every program has, in the order in which Run gives their values.
-var builtIn = []string{"$topic", "$client", "$user", "$props", "$sparkplug"}
+// These are the places of the variables that every program has.
+const (
+	topicVariable = iota
+	clientVariable
+	userVariable
+	propsVariable
+	sparkplugVariable
+)
+
+var builtIn = []string{topicVariable: "topic", clientVariable: "client", userVariable: "user", propsVariable: "props", sparkplugVariable: "sparkplug"}
 
 var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // A Program is a compiled jq program.
 type Program struct {
 	code *gojq.Code
-	// levels has, for each variable after the built-in ones, its place among the levels given to Compile.
-	levels     []int
-	readsProps bool
+	// variables has the place of each that the program names, among the built-in ones and then the levels given
+	// to Compile. It is given no others, since each takes time in every run.
+	variables []int
 }
 
 // Compile refuses a program that jq would, with the place. levels are the names of a pattern's wildcards.
@@ -44,16 +50,20 @@ func Compile(text string, levels []string) (*Program, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p, variables := &Program{readsProps: strings.Contains(text, "$props")}, slices.Clone(builtIn)
-	for i, name := range levels {
-		if slices.Contains(builtIn, "$"+name) && strings.Contains(text, "$"+name) {
+	p := new(Program)
+	var known, named []string
+	for i, name := range slices.Concat(builtIn, levels) {
+		if !identifier.MatchString(name) {
+			continue
+		} else if known = append(known, "$"+name); !strings.Contains(text, "$"+name) {
+			continue
+		} else if i >= len(builtIn) && slices.Contains(builtIn, name) {
 			return nil, fmt.Errorf("$%s is built in, so it cannot stand for the level {%[1]s}; give the level another name", name)
-		} else if identifier.MatchString(name) {
-			p.levels, variables = append(p.levels, i), append(variables, "$"+name)
 		}
+		p.variables, named = append(p.variables, i), append(named, "$"+name)
 	}
-	if p.code, err = gojq.Compile(query, gojq.WithVariables(variables)); err != nil {
-		return nil, placeUndefined(text, variables, err)
+	if p.code, err = gojq.Compile(query, gojq.WithVariables(named)); err != nil {
+		return nil, placeUndefined(text, known, err)
 	}
 	return p, nil
 }
@@ -88,19 +98,31 @@ func (p *Program) Run(in *Input, topic string, levels []string) ([]Value, error)
 	if err != nil {
 		return nil, err
 	}
-	variables := append(in.variables[:0], topic, in.client, message.NamedUser(in.user), nil, in.Sparkplug.json)
-	if p.readsProps {
-		variables[3] = in.props()
+	variables := make([]any, 0, 8) // so few stay on the stack
+	for _, place := range p.variables {
+		variables = append(variables, in.variable(place, topic, levels))
 	}
-	for _, i := range p.levels {
-		variables = append(variables, levels[i])
-	}
-	in.variables = variables
 	results, err := p.run(&in.limiter, document, variables)
 	if errors.Is(err, errTooSlow) { // it may only have been paused, as on a busy machine
 		results, err = p.run(&in.limiter, document, variables)
 	}
 	return results, err
+}
+
+func (in *Input) variable(place int, topic string, levels []string) any {
+	switch place {
+	case topicVariable:
+		return topic
+	case clientVariable:
+		return in.client
+	case userVariable:
+		return in.user
+	case propsVariable:
+		return in.props()
+	case sparkplugVariable:
+		return in.Sparkplug.json
+	}
+	return levels[place-len(builtIn)]
 }
 
 func (p *Program) run(l *limiter, document Value, variables []any) (results []Value, _ error) {

@@ -1,11 +1,8 @@
 package mapping
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,7 +109,6 @@ type Input struct {
 	value        Value
 	err          error
 	isParsed     bool
-	variables    []any
 	limiter      limiter
 }
 
@@ -135,24 +131,6 @@ func (in *Input) Value() (Value, error) {
 		in.isParsed = true
 	}
 	return in.value, in.err
-}
-
-func parse(payload []byte) (v Value, _ error) {
-	if len(payload) > MaxInput {
-		return v, fmt.Errorf("the payload is larger than %d MiB", MaxInput>>20)
-	}
-	text := bytes.TrimPrefix(payload, []byte("\ufeff"))
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber() // so that large integers stay exact
-	if decoder.Decode(&v.json) != nil || len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
-		return Value{string(payload)}, nil
-	}
-	if len(text) > 2*maxDepth {
-		if err := measure(v.json, 0, new(math.MaxInt)); err != nil {
-			return Value{}, fmt.Errorf("the payload %w", err)
-		}
-	}
-	return v, nil
 }
 
 // props has the user properties. Of several with one key, it has the first, as a condition does.

@@ -25,17 +25,27 @@ type batch struct {
 	bytes      []byte
 	packetSize int
 	qos        byte
+	publisher  uint32
+	mapped     bool
 }
 
 func newBatch(topic string, publisher int, shape Shape) batch {
-	var payload [payloadSize]byte
-	binary.LittleEndian.PutUint32(payload[publisherOffset:], uint32(publisher))
-	packet := client.AppendPublish(nil, topic, 0, message.Message{Payload: payload[:], QoS: message.QoS(shape.QoS)})
-	return batch{bytes: bytes.Repeat(packet, shape.Batch), packetSize: len(packet), qos: shape.QoS}
+	payload := make([]byte, payloadSize)
+	if binary.LittleEndian.PutUint32(payload[publisherOffset:], uint32(publisher)); shape.Mapped {
+		payload = []byte(sentReading.text)
+	}
+	packet := client.AppendPublish(nil, topic, 0, message.Message{Payload: payload, QoS: message.QoS(shape.QoS)})
+	return batch{bytes: bytes.Repeat(packet, shape.Batch), packetSize: len(packet), qos: shape.QoS, publisher: uint32(publisher), mapped: shape.Mapped}
 }
 
 // stamp numbers the messages from sequence on.
 func (b batch) stamp(sequence uint64, sentAt time.Duration) {
+	if b.mapped {
+		for at := b.packetSize - len(sentReading.text); at < len(b.bytes); at, sequence = at+b.packetSize, sequence+1 {
+			sentReading.stamp(b.bytes[at:], b.publisher, sequence)
+		}
+		return
+	}
 	for at := b.packetSize - payloadSize; at < len(b.bytes); at += b.packetSize {
 		if b.qos > 0 {
 			// A packet ID is never 0 [MQTT-2.3.1-1].

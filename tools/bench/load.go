@@ -58,7 +58,7 @@ func newLoad(shape Shape, options Options) *load {
 		})
 	}
 	for n := range shape.Subscribers {
-		s := &subscriber{place: n, pooled: shape.Pooled, epoch: l.epoch}
+		s := &subscriber{place: n, pooled: shape.Pooled, mapped: shape.Mapped, epoch: l.epoch}
 		heard := l.publishers
 		if shape.Paired {
 			s.place, s.firstPublisher, heard = 0, n, heard[n:n+1]

@@ -21,6 +21,9 @@ func (l *load) forward(ctx context.Context) error {
 	}
 	const item = `{"forward":{"from":%q,"to":%q}}`
 	items := []string{fmt.Sprintf(item, l.topic("+"), l.subscribed("+"))}
+	if l.shape.Mapped {
+		items[0] = fmt.Sprintf(`{"forward":{"from":%q,"to":%q,"map":%q}}`, l.topic("+"), l.subscribed("+"), mapProgram)
+	}
 	for n := 1; n < l.shape.Forwards; n++ {
 		items = append(items, fmt.Sprintf(item, l.topic(fmt.Sprint("from/", n, "/#")), l.topic(fmt.Sprint("to/", n, "/#"))))
 	}

@@ -27,6 +27,8 @@ type Shape struct {
 
 	// Forwards is how many such rules are in force. One of them stands between publishers and subscribers.
 	Forwards int
+	// Mapped gives that one a map, and makes the messages JSON. It needs QoS 0.
+	Mapped bool
 	// Churn is how many other clients a second connect, subscribe and leave.
 	Churn int
 

@@ -23,7 +23,7 @@ type subscriber struct {
 	client         *client.Client // nil until connected
 	place          int            // its place in each source's window
 	firstPublisher int            // the publisher behind sources[0]
-	pooled         bool
+	pooled, mapped bool
 	epoch          time.Time
 
 	// The receiving goroutine owns these until it ends.
@@ -68,16 +68,24 @@ func (s *subscriber) consume() (distinct uint64, err error) {
 			return 0, err
 		}
 		s.client.Acknowledge(packetID)
-		if len(payload) != payloadSize {
+		var publisher uint32
+		var sequence uint64
+		switch {
+		case s.mapped:
+			if publisher, sequence, err = readMapped(payload); err != nil {
+				return 0, err
+			}
+		case len(payload) == payloadSize:
+			publisher, sequence = binary.LittleEndian.Uint32(payload[publisherOffset:]), binary.LittleEndian.Uint64(payload[sequenceOffset:])
+		default:
 			return 0, fmt.Errorf("received a payload of %d bytes, but all that were sent have %d", len(payload), payloadSize)
 		}
-		publisher := binary.LittleEndian.Uint32(payload[publisherOffset:])
 		index := publisher - uint32(s.firstPublisher)
 		if index >= uint32(len(s.sources)) {
 			return 0, fmt.Errorf("received a message from publisher %d without subscribing to it", publisher)
 		}
 		from := &s.sources[index]
-		if sequence := binary.LittleEndian.Uint64(payload[sequenceOffset:]); s.pooled {
+		if s.pooled {
 			from.share.observe(sequence)
 		} else if !from.check.observe(sequence) {
 			continue

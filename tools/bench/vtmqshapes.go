@@ -1,6 +1,6 @@
 package bench
 
-// VtmqShapes returns the shapes that compare a vtmq broker with itself. They run only when named.
+// VtmqShapes returns the shapes that need a vtmq broker, most of which compare it with itself. They run only when named.
 func VtmqShapes() []Shape {
 	split := func(whole Shape, name, description string) Shape {
 		whole.Name, whole.Subscribers, whole.Pooled = name+"/whole", 1, true
@@ -9,13 +9,15 @@ func VtmqShapes() []Shape {
 		return shape
 	}
 	pairs := Shapes()[0]
-	renamed, churn := pairs, pairs
+	renamed, mapped, churn := pairs, pairs, pairs
 	renamed.Name, renamed.Description = "renamed", "pairs through a forward, among 10,000 rules, and with no rule"
 	renamed.Forwards, renamed.Baseline = 10_000, &pairs
+	mapped.Name, mapped.Description = "mapped", "pairs with three fields of JSON, through a forward with map"
+	mapped.Forwards, mapped.Mapped = 1, true
 	churn.Name, churn.Description = "churn", "pairs while 1,000 clients a second connect and subscribe, and without them"
 	churn.Churn, churn.Baseline = 1000, &pairs
 	return []Shape{
-		renamed, churn,
+		renamed, mapped, churn,
 		{
 			Name: "direct", Description: "latency between two services, directly and through the broker",
 			Services: Directly, Baseline: &Shape{Name: "direct/relayed", Services: Relayed},

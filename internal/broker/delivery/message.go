@@ -50,6 +50,7 @@ type Message struct {
 	subject   *message.Message
 	publisher virtualtopic.Client
 	shapes    *shapes // nil until some program is run
+	spare     *shapes // the memory for them, which the next message uses again
 	results   []byte
 }
 

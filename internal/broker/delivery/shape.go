@@ -25,7 +25,7 @@ var (
 )
 
 // A Shape is a message as it was published, or as some rules have made it. It remembers what each
-// step has made of it, so no payload is parsed twice, nor mapped twice by one rule.
+// step has made of it, so no payload is parsed twice, nor mapped twice by one rule. It lasts until the next SetSubject.
 type Shape struct {
 	*message.Message
 
@@ -68,6 +68,7 @@ func (s *Shape) unchanged() Results {
 // shapes is what has been made of the current message.
 type shapes struct {
 	published Shape
+	firstMade Shape // most messages get only one more
 	current   *Shape
 	count     int
 	bytes     int
@@ -79,15 +80,20 @@ type shapes struct {
 // Shape is the one that the message has now.
 func (m *Message) Shape() *Shape {
 	if m.shapes == nil {
-		m.shapes = &shapes{published: Shape{Message: m.subject}}
-		m.shapes.current = &m.shapes.published
+		if m.spare == nil {
+			m.spare = new(shapes)
+		} else {
+			*m.spare = shapes{}
+		}
+		m.shapes = m.spare
+		m.shapes.published.Message, m.shapes.current = m.subject, &m.shapes.published
 		m.shapes.published.input.Begin(m.subject, m.publisher.ID, m.publisher.User)
 	}
 	return m.shapes.current
 }
 
 // ForgetShapes lets go of all that has been made of the message.
-func (m *Message) ForgetShapes() { m.shapes = nil }
+func (m *Message) ForgetShapes() { m.shapes, m.spare = nil, nil }
 
 // HasFailed reports whether some rule has failed on the message.
 func (m *Message) HasFailed() bool { return m.shapes != nil && m.shapes.failed }
@@ -214,7 +220,11 @@ func (m *Message) NewShape(from *Shape, payload mapping.Value) (*Shape, error) {
 	if all.count++; all.count > maxShapes || all.bytes > maxShapeBytes {
 		return nil, errTooMuch
 	}
-	s := &Shape{own: payload.Message(from.Message)}
+	s := &all.firstMade
+	if all.count > 1 {
+		s = new(Shape)
+	}
+	s.own = payload.Message(from.Message)
 	s.Message = &s.own
 	s.input.Begin(s.Message, m.publisher.ID, m.publisher.User)
 	s.input.SetValue(payload)
