@@ -112,8 +112,9 @@ func (d departure) isInForce(lineage uint64, names []string) bool {
 	return slices.ContainsFunc(names[1:], func(name string) bool { return d.rules.ForwardFor(name).Lineage == lineage })
 }
 
+// stays is false for a value that a removal moves to where an earlier one has left it, since the programs may have changed.
 func (p placement) stays() bool {
-	return p.to != nil && p.to.Name == p.from.Name && p.to.DisplacedBy == p.from.DisplacedBy
+	return p.to != nil && p.to.MovedBy == 0 && p.to.Name == p.from.Name && p.to.DisplacedBy == p.from.DisplacedBy
 }
 
 // A Move readies the values for a change that takes forwards away.
