@@ -24,6 +24,7 @@ type Republish struct {
 
 	copies             []*Rule
 	passed             []string // the actual topics that the message has come through
+	skipped            []string
 	remote, fromRemote bool
 }
 
@@ -56,6 +57,14 @@ func (r *Republish) BeginsWith(rule *Rule) bool {
 // HasPassed reports whether a rule is r's own, or a copy that has brought the message to it.
 func (r *Republish) HasPassed(rule *Rule) bool {
 	return rule.Lineage == r.Rule.Lineage || slices.ContainsFunc(r.copies, func(c *Rule) bool { return c.Lineage == rule.Lineage })
+}
+
+// Skipping is r for a message that some actual topics have had by another path.
+func (r *Republish) Skipping(actuals []string) *Republish {
+	other := *r
+	// No name is empty or has a NUL, so this Key with a name after it is like no other.
+	other.skipped, other.Key = actuals, r.Key+"\x00"+strings.Join(actuals, "\x00")+"\x00\x00"
+	return &other
 }
 
 func newRepublish(rm ruleMatch, name string, input *Mapping, publisher Client) *Republish {
@@ -113,7 +122,7 @@ func (rs *resolver) republish(r *Republish) {
 // ResolveRepublished is Resolve for a message that r has made for a name. It never comes back to a topic that the
 // original has come through. A name from the payload is the publisher's own choice, so the publisher needs the right to it.
 func (t *Table) ResolveRepublished(r *Republish, publisher Client, name string, options ResolveOptions) ([]Topic, error) {
-	rs := resolver{table: t, ResolveOptions: options, fromRemote: r.fromRemote, passed: r.passed}
+	rs := resolver{table: t, ResolveOptions: options, fromRemote: r.fromRemote, passed: r.passed, skipped: r.skipped}
 	rs.traceStep(Step{Event: Applied, Rule: r.Rule, Topic: r.CopyOf, From: r.Name, To: name})
 	var err error
 	if !slices.ContainsFunc(r.Targets, func(to Target) bool { return !to.UsesData() && to.Name == name }) {

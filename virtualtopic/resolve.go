@@ -126,6 +126,7 @@ type resolver struct {
 	topics     []Topic
 	fromRemote bool     // the message has come from a remote
 	passed     []string // the actual topics that the message which this was made from has come through
+	skipped    []string // those that have this very message already
 }
 
 // copy follows the copies from the topics reached so far.
@@ -162,7 +163,8 @@ func (rs *resolver) copy(publisher Client) ([]Topic, error) {
 // reach adds the topic that name stands for, and returns it unless it was reached before.
 func (rs *resolver) reach(name string, copies []*Rule) *Topic {
 	t, actual := rs.table, rs.table.Actual(name)
-	if len(rs.topics) > maxTopics || slices.Contains(rs.passed, actual) || slices.ContainsFunc(rs.topics, func(t Topic) bool { return t.Actual() == actual }) {
+	if len(rs.topics) > maxTopics || slices.Contains(rs.passed, actual) || slices.Contains(rs.skipped, actual) ||
+		slices.ContainsFunc(rs.topics, func(t Topic) bool { return t.Actual() == actual }) {
 		return nil
 	}
 	to := t.Topic(actual, name)

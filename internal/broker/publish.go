@@ -127,7 +127,10 @@ func (c *Client) isRepeat(in *message.Publish) (bool, error) {
 
 // route admits a message or refuses it. The edge holds the PUBACK or PUBREC until the receipt's ticket is committed.
 func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
-	refusal := c.refusal(pl)
+	refusal := pl.Refusal
+	if pl.IsMapped() {
+		refusal = c.refusal(pl)
+	}
 	if refusal == nil {
 		refusal = checkResponse(in)
 	}
@@ -186,7 +189,11 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 	// A retained value joins the held messages too, or their subscriber would end on an older one.
 	got := delivery.Accepted
 	if !pl.MayHold && !retains || !b.held.Add(pl, p.Who, pub) {
-		got = pl.DeliverOwn(&p.Message)
+		if prepared == nil {
+			got = pl.Own.Deliver(&p.Message) // which saves the usual message a call
+		} else {
+			got = pl.DeliverOwn(&p.Message)
+		}
 	}
 	if len(pl.Topics) > 1 {
 		got = max(got, pl.DeliverOthers(&p.Message))

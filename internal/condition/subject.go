@@ -24,6 +24,12 @@ func (s *Subject) Begin(m *message.Message, client, user string) {
 	s.message, s.client, s.user, s.current = m, client, user, false
 }
 
+// Message is the one that was given to Begin.
+func (s *Subject) Message() *message.Message { return s.message }
+
+// Publisher is the client and user that were given to Begin.
+func (s *Subject) Publisher() (client, user string) { return s.client, s.user }
+
 // Payload is that of the message.
 func (s *Subject) Payload() []byte { return s.message.Payload }
 

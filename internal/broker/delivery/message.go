@@ -47,17 +47,20 @@ type Message struct {
 	// IsResent is set if the message had been set aside.
 	IsResent bool
 
-	subject   *message.Message
-	publisher virtualtopic.Client
-	shapes    *shapes // nil until some program is run
-	spare     *shapes // the memory for them, which the next message uses again
-	results   []byte
+	shapes  *shapes // nil until some program is run
+	spare   *shapes // the memory for them, which the next message uses again
+	results []byte
 }
 
 // SetSubject makes a message the one that conditions are tested on, and programs are run on.
 func (m *Message) SetSubject(subject *message.Message, publisher virtualtopic.Client) {
-	m.subject, m.publisher, m.shapes = subject, publisher, nil
+	m.shapes = nil
 	m.Subject.Begin(subject, publisher.ID, publisher.User)
+}
+
+func (m *Message) publisher() (who virtualtopic.Client) {
+	who.ID, who.User = m.Subject.Publisher()
+	return who
 }
 
 // BeginStored starts on a message that has waited in a queue. names are as for Publication.Begin.

@@ -62,7 +62,7 @@ func (m *Message) Settle(miss *Miss, bound bool) Outcome {
 	if miss.Count() {
 		m.With(miss.Input, nil, func() {
 			// The Origin has a topic only if binds are to act when it is sent again.
-			entry := storage.Entry{Envelope: message.Envelope{Name: miss.Topic}, Body: m.Body(), Origin: &storage.Origin{Client: m.publisher}}
+			entry := storage.Entry{Envelope: message.Envelope{Name: miss.Topic}, Body: m.Body(), Origin: &storage.Origin{Client: m.publisher()}}
 			if bound {
 				entry.Origin.Topic = miss.Topic
 			}

@@ -86,10 +86,16 @@ func (m *Message) Shape() *Shape {
 			*m.spare = shapes{}
 		}
 		m.shapes = m.spare
-		m.shapes.published.Message, m.shapes.current = m.subject, &m.shapes.published
-		m.shapes.published.input.Begin(m.subject, m.publisher.ID, m.publisher.User)
+		m.shapes.current = &m.shapes.published
+		m.beginShape(m.shapes.current, m.Subject.Message())
 	}
 	return m.shapes.current
+}
+
+func (m *Message) beginShape(s *Shape, of *message.Message) {
+	who := m.publisher()
+	s.Message = of
+	s.input.Begin(of, who.ID, who.User)
 }
 
 // ForgetShapes lets go of all that has been made of the message.
@@ -112,7 +118,8 @@ func (m *Message) With(s *Shape, names []string, do func()) {
 
 func (m *Message) turnTo(s *Shape) {
 	m.shapes.current = s
-	m.Subject.Begin(s.Message, m.publisher.ID, m.publisher.User)
+	who := m.publisher()
+	m.Subject.Begin(s.Message, who.ID, who.User)
 }
 
 // Mapped returns what a mapping makes of the message's current shape. It counts and records nothing.
@@ -225,8 +232,7 @@ func (m *Message) NewShape(from *Shape, payload mapping.Value) (*Shape, error) {
 		s = new(Shape)
 	}
 	s.own = payload.Message(from.Message)
-	s.Message = &s.own
-	s.input.Begin(s.Message, m.publisher.ID, m.publisher.User)
+	m.beginShape(s, &s.own)
 	s.input.SetValue(payload)
 	all.bytes += s.Size()
 	return s, nil

@@ -16,6 +16,8 @@ type mappedPlan struct {
 	audiences   []*MappedAudience
 	republishes []*virtualtopic.Republish
 	byMapping   map[mappingKey]*MappedAudience // only while the plan is made
+	// nothingRepublished is what Prepare gives if there are no republishes.
+	nothingRepublished Prepared
 }
 
 // A MappedAudience gets what a Mapping makes of a plan's messages.

@@ -38,7 +38,7 @@ type Planner struct {
 
 	router                               *Router
 	plans, chosenPlans, republishedPlans cache
-	prepared                             *Prepared // that of the current message, if it has been republished
+	prepared                             *Prepared // that of the current message, if its plan is mapped
 	key                                  []byte
 	used                                 []*Plan // those with messages to count
 	switches                             int     // how often it has switched between the names of a forward
@@ -89,8 +89,15 @@ func (p *Planner) Plan(name []byte) (*Plan, error) {
 	return p.keep(&p.plans, p.NewPlan(text)), nil
 }
 
-// Renew returns pl, or what has taken its place.
+// Renew returns pl, or what has taken its place. It also renews the plans for the messages that its binds and copies make.
 func (p *Planner) Renew(pl *Plan) *Plan {
+	if pl = p.renew(pl); pl.IsMapped() {
+		return p.renewRepublished(pl)
+	}
+	return pl
+}
+
+func (p *Planner) renew(pl *Plan) *Plan {
 	switch {
 	case pl.Kind == Matched || pl.Refusal != nil || p.IsValid(pl):
 		return pl

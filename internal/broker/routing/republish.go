@@ -23,10 +23,13 @@ type Prepared struct {
 	// Refusal is set if a bind leads to a name that the publisher may not use. Nothing is sent then.
 	Refusal *message.Refusal
 
-	plan *Plan
+	plan     *Plan
+	original *delivery.Shape
 	// made has the names of the retained values that a clear is to delete.
 	made map[madeKey][]string
-	seen map[shapeOnTopic]bool
+	// reached has the actual topics that each shape has reached by the first so many of Messages.
+	reached map[shapeOnTopic]bool
+	indexed int
 }
 
 // A Republished is a message that a bind or copy has made, with its plan. That may refuse it.
@@ -49,27 +52,23 @@ type madeKey struct {
 	source uint64
 }
 
-type shapeOnTopic struct {
-	shape  *delivery.Shape
-	actual string
-}
-
 // FindMade lists the names under a filter whose retained values were made from a source.
 type FindMade func(filter string, source uint64) []string
 
-// Prepare runs the programs of a mapped plan on the current message, and plans for the messages that it makes. It does
-// nothing that it has done before, so it is first called with no lock held, and again before the message is sent.
-// findMade is nil if a lock is held.
+// Prepare runs the programs of a mapped plan on the current message, and plans for the messages that it makes. It is first called
+// with no lock held, and gives the same again until Renew finds that out of date. findMade is nil if a lock is held.
 func (p *Planner) Prepare(pl *Plan, findMade FindMade) *Prepared {
 	before := p.prepared
-	if before != nil && before.plan == pl && !slices.ContainsFunc(before.Messages, func(r Republished) bool { return !p.IsValid(r.Plan) }) {
+	if before != nil && before.plan == pl {
 		return before
 	}
 	if len(pl.mapped.republishes) == 0 {
+		p.prepared = &pl.mapped.nothingRepublished
+		p.prepared.plan = pl
 		pl.runPrograms(&p.Message)
-		return &nothingRepublished
+		return p.prepared
 	}
-	p.prepared = &Prepared{plan: pl, made: map[madeKey][]string{}}
+	p.prepared = &Prepared{plan: pl, original: p.Message.Shape()}
 	if before != nil {
 		p.prepared.made = before.made
 	}
@@ -77,7 +76,22 @@ func (p *Planner) Prepare(pl *Plan, findMade FindMade) *Prepared {
 	return p.prepared
 }
 
-var nothingRepublished Prepared
+// renewRepublished is Renew for a valid plan that makes new messages. Their plans are made one after another, so
+// it goes on until it finds them all valid at once. Otherwise a message could go partly by old rules and partly by new.
+func (p *Planner) renewRepublished(pl *Plan) *Plan {
+	const maxRounds = 8 // or steady changes could hold a message up for good
+	for round := 1; len(pl.Republishes()) > 0 && pl.Refusal == nil && !pl.NeedsMessage(); round++ {
+		all := p.Prepare(pl, nil)
+		if round == maxRounds {
+			break
+		}
+		if pl = p.renew(pl); pl == all.plan && !slices.ContainsFunc(all.Messages, func(r Republished) bool { return !p.IsValid(r.Plan) }) {
+			break
+		}
+		all.plan = nil
+	}
+	return pl
+}
 
 func (p *Planner) prepare(pl *Plan, findMade FindMade) {
 	m, all := &p.Message, p.prepared
@@ -93,7 +107,7 @@ func (p *Planner) prepare(pl *Plan, findMade FindMade) {
 			}
 			for _, n := range named {
 				m.With(n.shape, nil, func() {
-					first = !p.republish(Republished{by, n.shape, p.planRepublished(by, n.name), first}, findMade) && first
+					first = !p.republish(Republished{By: by, Shape: n.shape, IsFirst: first}, n.name, findMade) && first
 				})
 			}
 		}
@@ -103,25 +117,48 @@ func (p *Planner) prepare(pl *Plan, findMade FindMade) {
 	}
 }
 
-// republish adds a message, and those that are made of it in turn. It reports false if its topic has that very message already.
-func (p *Planner) republish(r Republished, findMade FindMade) (added bool) {
+// republish plans for a message under a name, and adds it with those that are made of it in turn. It leaves out the
+// topics that have that very message already, and reports false if there are no others.
+func (p *Planner) republish(r Republished, name string, findMade FindMade) (added bool) {
 	all := p.prepared
-	if r.Plan.Refusal != nil && r.By.Rule.Kind == virtualtopic.Bind {
+	if r.Plan = p.planRepublished(r.By, name); r.Plan.Refusal != nil && r.By.Rule.Kind == virtualtopic.Bind {
 		all.Refusal = r.Plan.Refusal
 	}
-	if len(r.By.Targets) > 1 || len(all.plan.mapped.republishes) > 1 {
-		key := shapeOnTopic{r.Shape, r.Plan.Actual()}
-		if all.seen[key] {
+	if had := all.haveHad(r.Shape, r.Plan.Topics); len(had) > 0 {
+		if r.Plan = p.planRepublished(r.By.Skipping(had), name); len(r.Plan.Topics) == 0 {
 			return false
-		} else if all.seen == nil {
-			all.seen = map[shapeOnTopic]bool{}
 		}
-		all.seen[key] = true
 	}
 	if all.Messages = append(all.Messages, r); r.Plan.IsMapped() && r.Plan.Refusal == nil {
 		p.prepare(r.Plan, findMade)
 	}
 	return true
+}
+
+// haveHad lists those among some topics that a shape has reached already.
+func (all *Prepared) haveHad(shape *delivery.Shape, topics []virtualtopic.Topic) (actuals []string) {
+	for ; all.indexed < len(all.Messages); all.indexed++ {
+		r := &all.Messages[all.indexed]
+		if all.reached == nil {
+			all.reached = map[shapeOnTopic]bool{}
+		}
+		for i := range r.Plan.Topics {
+			all.reached[shapeOnTopic{r.Shape, r.Plan.Topics[i].Actual()}] = true
+		}
+	}
+	for i := range topics {
+		actual := topics[i].Actual()
+		if all.reached[shapeOnTopic{shape, actual}] ||
+			shape == all.original && slices.ContainsFunc(all.plan.Topics, func(t virtualtopic.Topic) bool { return t.Actual() == actual }) {
+			actuals = append(actuals, actual)
+		}
+	}
+	return actuals
+}
+
+type shapeOnTopic struct {
+	shape  *delivery.Shape
+	actual string
 }
 
 type namedShape struct {
@@ -191,6 +228,9 @@ func (p *Planner) members(of *delivery.Shape) (named []namedShape, err error) {
 
 func (all *Prepared) findMade(key madeKey, find FindMade) []string {
 	if _, known := all.made[key]; !known && find != nil {
+		if all.made == nil {
+			all.made = map[madeKey][]string{}
+		}
 		all.made[key] = find(key.filter, key.source)
 	}
 	return all.made[key]
