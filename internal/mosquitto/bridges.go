@@ -29,9 +29,6 @@ type bridgeRule struct{ from, to, direction string }
 // systemAuthorities are the places in which systems keep the authorities that they trust.
 var systemAuthorities = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
 
-// literal keeps the braces of a topic from being read as placeholders.
-var literal = strings.NewReplacer("{", "{{", "}", "}}")
-
 // remoteClientID is the ID under which the remote has the connection's session.
 func remoteClientID(b *conf.Bridge) string {
 	host, _ := os.Hostname() // Without one, the ID is still good for a new session.
@@ -150,7 +147,7 @@ func (t *translation) addSession(r *remote) {
 func (t *translation) addBridgeRules(r *remote) {
 	made := map[[2]string]int{}
 	for _, line := range r.from.Topics {
-		rule := bridgeRule{literal.Replace(line.Local), literal.Replace(line.Remote), line.Direction}
+		rule := bridgeRule{virtualtopic.PatternFor(line.Local), virtualtopic.PatternFor(line.Remote), line.Direction}
 		i, repeated := made[[2]string{rule.from, rule.to}]
 		if repeated && r.rules[i].direction != rule.direction {
 			rule.direction = "both"
@@ -185,7 +182,7 @@ func (t *translation) addNotifications(r *remote) {
 		return
 	}
 	if d := t.take(b, "notification_topic"); d != nil {
-		r.stateCopy = literal.Replace(d.Value)
+		r.stateCopy = virtualtopic.PatternFor(d.Value)
 		if checkRule(virtualtopic.Spec{Kind: virtualtopic.Copy, From: r.stateTopic(), To: []string{r.stateCopy}}) != nil {
 			r.stateCopy = ""
 			t.leave(d, "No rule can copy the state to this topic. Watch %s instead.", r.stateTopic())

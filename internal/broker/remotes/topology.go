@@ -84,7 +84,10 @@ func (t *Topology) HasHad(rules *virtualtopic.Table, remote, remoteName, clientI
 	roots, inPair := t.ringRoots(remote, remoteName, id)
 	// The other brokers take a ring with a draining proxy for a chain that ends here, and stop nothing.
 	return inPair || slices.Contains(roots, id) ||
-		len(roots) > 0 && slices.ContainsFunc(rules.ProxiesTo(remote, remoteName), func(r *virtualtopic.Rule) bool { return r.Draining })
+		len(roots) > 0 && slices.ContainsFunc(rules.ProxiesTo(remote, remoteName), func(r *virtualtopic.Rule) bool {
+			_, covered := r.LocalName(remoteName)
+			return covered && r.Draining
+		})
 }
 
 // ringRoots lists the roots of the rings that lead from a remote's topic back here through a link's
