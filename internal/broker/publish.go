@@ -32,6 +32,8 @@ func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 	switch {
 	case err != nil:
 		return Receipt{}, err
+	case c.hasLostRights():
+		return Receipt{}, registry.ErrEvicted
 	case in.Refusal != nil:
 		return c.refusedByHook(pl, in)
 	case pl.Kind == routing.Control:
@@ -94,7 +96,7 @@ func (c *Client) routeInOrder(pl *routing.Plan, in *message.Publish) (again *rou
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// What a client sent at QoS 0 before it reconnected is still delivered.
-	if in.QoS > message.AtMostOnce || in.Retain {
+	if in.QoS > message.AtMostOnce || in.Retain || c.hasLostRights() {
 		if repeat, err := c.isRepeat(in); repeat || err != nil {
 			return nil, Receipt{Ticket: c.broker.store.Latest()}, err
 		}
