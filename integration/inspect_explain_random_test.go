@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -23,6 +24,8 @@ type explainTrial struct {
 	prefix  string
 	clients map[string]*h.Client
 	made    []string // what a failure shows
+	// maps is set if rules may have programs. All of those keep the message's number.
+	maps bool
 }
 
 func (e *explainTrial) pick(among ...string) string { return among[e.random.IntN(len(among))] }
@@ -37,6 +40,24 @@ func (e *explainTrial) filter() string {
 
 func (e *explainTrial) condition() string {
 	return e.pick("payload.v > 0", "payload.v == 2", "payload.missing.field > 1", "user == 'alice'", "topic endsWith 'x'")
+}
+
+// withPrograms gives most rules some, and some binds and copies names from the payload.
+func (e *explainTrial) withPrograms(command, request string) string {
+	if !e.maps || command == "split" || e.random.IntN(3) == 0 {
+		return request
+	}
+	program := func() string {
+		return e.pick(`.v += 1`, `.on = $topic`, `select(.v > 0)`, `., (.v = 0)`, `.v = 2 / .v`, `if .v > 0 then error("positive") end`)
+	}
+	switch fromData := (command == "copy" || command == "bind") && e.random.IntN(2) == 0; {
+	case fromData && strings.Contains(request, `/x"`):
+		from, to, _ := strings.Cut(request, `"to"`)
+		return from + `"to"` + strings.Replace(to, `/x"`, e.pick(`/{key}"`, `/{payload.v}"`), 1) + `,"map":"{x: ., y: (.v = 2)}"`
+	case command == "forward" && e.random.IntN(3) > 0:
+		request += fmt.Sprintf(`,"unmap":%q`, program())
+	}
+	return request + fmt.Sprintf(`,"map":%q`, program())
 }
 
 func (e *explainTrial) someRule() (command, request string) {
@@ -60,7 +81,7 @@ func (e *explainTrial) someRule() (command, request string) {
 	case "proxy":
 		request = fmt.Sprintf(`"from":%q,"remote":"far"`, from)
 	}
-	return command, "{" + request + "}"
+	return command, "{" + e.withPrograms(command, request) + "}"
 }
 
 func (e *explainTrial) setUp() (ruleIDs []string) {
@@ -92,11 +113,11 @@ func (e *explainTrial) setUp() (ruleIDs []string) {
 	return ruleIDs
 }
 
-// outboundCounts has how many messages each push and proxy has accepted.
+// outboundCounts has how many messages each rule has queued or set aside.
 func (e *explainTrial) exitCounts() map[string]int {
 	counts := map[string]int{}
 	for _, rule := range e.do("rules", "").Rules {
-		if (rule.Kind == "push" || rule.Kind == "proxy") && rule.Accepted > 0 {
+		if rule.Kind != "split" && rule.Accepted > 0 {
 			counts[rule.ID] = rule.Accepted
 		}
 	}
@@ -110,12 +131,19 @@ func (e *explainTrial) compare(number int, exits map[string]int) commandReply {
 	said := e.do("explain", fmt.Sprintf(`{"client":%q,"topic":%q,"payload":%s}`, from, name, payload))
 	ack := e.clients[from].Publish(h.Message{Topic: name, Payload: payload, QoS: 1})
 
+	var seenByAll []string
 	want, topics, refused := map[string][]string{}, said.topicNames(e.t), false
-	for _, d := range said.Deliveries {
-		want[d.Client] = append(want[d.Client], d.As)
+	var listed struct {
+		Deliveries []struct{ Client, As, Payload string }
+	}
+	h.Equal(e.t, "the error in reading the deliveries", json.Unmarshal([]byte(said.text), &listed), nil)
+	for _, d := range listed.Deliveries {
+		if want[d.Client] = append(want[d.Client], d.As+" "+d.Payload); d.Client == "all" {
+			seenByAll = append(seenByAll, d.As)
+		}
 	}
 	for _, step := range said.Steps {
-		if refused = refused || step.Kind == "refused"; step.Kind == "push" || step.Kind == "proxy" {
+		if refused = refused || step.Kind == "refused"; step.Kind == "push" || step.Kind == "proxy" || step.Kind == "set_aside" {
 			exits[step.Rule]++
 		}
 		if step.Kind == "proxy" {
@@ -123,13 +151,15 @@ func (e *explainTrial) compare(number int, exits map[string]int) commandReply {
 		}
 	}
 	h.Equal(e.t, "whether it is refused", ack.Code >= 0x80, refused)
-	h.EqualSlices(e.t, "the topics, and the deliveries to a subscriber of all", slices.Sorted(slices.Values(topics)), slices.Sorted(slices.Values(want["all"])))
+	if !e.maps { // a program can make several messages for a topic, or none
+		h.EqualSlices(e.t, "the topics, and the deliveries to a subscriber of all", slices.Sorted(slices.Values(topics)), slices.Sorted(slices.Values(seenByAll)))
+	}
 	for id, c := range e.clients {
 		var got []string
 		keep := func(packets ...h.Packet) {
 			for _, p := range packets {
-				if p.Payload == payload {
-					got = append(got, p.Topic)
+				if strings.Contains(p.Payload, fmt.Sprintf(`"n":%d,`, number)) {
+					got = append(got, p.Topic+" "+p.Payload)
 				}
 			}
 		}
@@ -151,16 +181,20 @@ func (e *explainTrial) isDealing(said commandReply) bool {
 
 func TestExplainEqualsDeliveryForRandomRules(t *testing.T) {
 	t.Parallel()
-	const seeds, trials, messages = 2, 10, 12
+	const seeds, trials, messages = 4, 10, 12
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			line := egresstest.NewRelay(t)
 			d := startOperatorAPI(t, withAuth(explainACL, "storage: {sync: false}\n"+remoteSection(line.Address, "5")))
 			all, random := d.b.Connect(asUser("admin", "all")).Subscribe(1, "#"), rand.New(rand.NewPCG(seed, 6))
-			kinds := map[string]bool{}
+			kinds, wanted := map[string]bool{}, "bind forward copy subscribe split share push proxy condition acl refused meaning passed_over delivery"
+			hasPrograms := seed >= seeds/2
+			if hasPrograms {
+				wanted = "bind forward copy subscribe split share push map unmap filtered map_failed set_aside delivery"
+			}
 			for trial := range trials {
-				e := &explainTrial{operatorAPI: d, random: random, hook: unreachableWebhook(line.Address), prefix: fmt.Sprint("t", trial, "-"), clients: map[string]*h.Client{"all": all}}
+				e := &explainTrial{operatorAPI: d, random: random, hook: unreachableWebhook(line.Address), prefix: fmt.Sprint("t", trial, "-"), clients: map[string]*h.Client{"all": all}, maps: hasPrograms}
 				var removals []string
 				for _, id := range e.setUp() {
 					removals = append(removals, fmt.Sprintf(`{"remove":{"id":%q}}`, id))
@@ -172,7 +206,7 @@ func TestExplainEqualsDeliveryForRandomRules(t *testing.T) {
 					}
 				}
 				if got := e.exitCounts(); !maps.Equal(got, exits) {
-					t.Fatalf("pushes and proxies took %v, and explain said %v, given\n%s", got, exits, strings.Join(e.made, "\n"))
+					t.Fatalf("the rules queued or set aside %v, and explain said %v, given\n%s", got, exits, strings.Join(e.made, "\n"))
 				}
 				d.do("apply", withField(asItems(removals...), `"discard":true`))
 				for id, c := range e.clients {
@@ -182,7 +216,7 @@ func TestExplainEqualsDeliveryForRandomRules(t *testing.T) {
 					}
 				}
 			}
-			for _, kind := range strings.Fields("bind forward copy subscribe split share push proxy condition acl refused meaning passed_over delivery") {
+			for _, kind := range strings.Fields(wanted) {
 				h.Equal(t, "whether some message had a step of the kind "+kind, kinds[kind], true)
 			}
 		})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/access"
+	"github.com/vtmq/vtmq/internal/broker/preview"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -60,6 +61,9 @@ func (a *Admin) changeRules(r Request, choose chooser) (Result, error) {
 		}
 		return edit, err
 	})
+	if err == nil && r.DryRun && r.Operator {
+		result.Preview.TryPrograms(preview.RuleChange{Change: result.Change, Router: a.o.Router, ReadAfter: a.readAfter, Values: a.o.Retained}, r.Client)
+	}
 	if err != nil || r.DryRun {
 		return result, err
 	}

@@ -93,7 +93,7 @@ func (in *Inspector) Explain(who virtualtopic.Client, name string, m *message.Me
 	e := &explainer{o: in.o, planner: in.o.Router.NewPlanner(who), message: m, seen: map[Step]bool{}, reached: map[string]bool{}}
 	defer e.planner.Close()
 	e.Explanation = Explanation{Topics: []string{}, Deliveries: []Explained{}, Steps: []Step{}}
-	e.startTracing()
+	e.planner.Tracer, e.planner.Message.Trace = e, e.condition
 	e.planner.Begin(m)
 	pl := e.planner.NewPlan(name)
 	if pl.Kind == routing.ByMeaning {
@@ -101,6 +101,7 @@ func (in *Inspector) Explain(who virtualtopic.Client, name string, m *message.Me
 	}
 	prepared, refusal := new(routing.Prepared), pl.Refusal
 	if e.isMapped = pl.IsMapped(); e.isMapped && refusal == nil {
+		e.programs(pl)
 		prepared = e.planner.Prepare(pl, in.o.Retained.MadeFrom)
 		refusal = prepared.Refusal
 	}

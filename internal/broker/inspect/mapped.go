@@ -1,7 +1,9 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/routing"
@@ -24,11 +26,6 @@ func (e *explainer) view(payload []byte) message.PayloadView {
 	return view
 }
 
-// startTracing has the planner tell of each rule, condition and program.
-func (e *explainer) startTracing() {
-	e.planner.Tracer, e.planner.Message.Trace = e, e.condition
-}
-
 // current is the message in the shape that it has at this point.
 func (e *explainer) current() *delivery.Shape { return e.planner.Message.Shape() }
 
@@ -38,6 +35,54 @@ func (e *explainer) carrying(step Step) Step {
 		step.shape = e.current()
 	}
 	return step
+}
+
+// programs words what a plan's mappings make of the current shape.
+func (e *explainer) programs(pl *routing.Plan) {
+	m := &e.planner.Message
+	ofMembers := func(a *routing.Audience) {
+		for _, g := range a.Dynamic().Groups {
+			for i := range g.Members {
+				e.mapping(g.Members[i].Mapping)
+			}
+		}
+	}
+	ofMembers(&pl.Own)
+	ofMembers(&pl.Others)
+	for _, a := range pl.MappedAudiences() {
+		e.mapping(a.Mapping)
+		for _, shape := range m.Mapped(a.Mapping).Shapes {
+			m.With(shape, nil, func() { ofMembers(&a.Audience) })
+		}
+	}
+	for _, by := range pl.Republishes() {
+		e.mapping(cmp.Or(by.Map, by.Input))
+	}
+}
+
+func (e *explainer) mapping(steps *virtualtopic.Mapping) {
+	m := &e.planner.Message
+	for _, step := range steps.Steps() {
+		for _, input := range m.Mapped(step.Before).Shapes {
+			if !input.IsClear() {
+				e.program(step, m.Step(input, step))
+			}
+		}
+	}
+}
+
+// laterPrograms is programs for a plan whose copies have been traced already. What they take goes ahead of that.
+func (e *explainer) laterPrograms(pl *routing.Plan) {
+	if !pl.IsMapped() || e.isFull() {
+		return
+	}
+	at := slices.IndexFunc(e.Steps, func(step Step) bool {
+		return step.To != "" && slices.ContainsFunc(pl.Republishes(), func(by *virtualtopic.Republish) bool { return step.Rule == by.Rule.ID() && step.Topic == by.CopyOf })
+	})
+	known := len(e.Steps)
+	if e.programs(pl); at >= 0 {
+		e.Steps = slices.Concat(e.Steps[:at], e.Steps[known:], e.Steps[at:known])
+	}
 }
 
 // program words what one step of a mapping has made.
@@ -107,7 +152,10 @@ func (e *explainer) republished(prepared *routing.Prepared, retains bool) {
 		if refusal := r.Plan.Refusal; refusal != nil {
 			e.add(Step{Kind: "dropped", Topic: r.By.CopyOf, Rule: r.By.Rule.ID(), Text: r.Plan.Name + " is left out: " + refusal.Cause})
 		} else {
-			e.planner.Message.With(r.Shape, nil, func() { e.receivers(r.Plan, retains) })
+			e.planner.Message.With(r.Shape, nil, func() {
+				e.laterPrograms(r.Plan)
+				e.receivers(r.Plan, retains)
+			})
 		}
 	}
 	for _, miss := range prepared.Misses {

@@ -162,7 +162,7 @@ func (a *attempt) trialFor(e virtualtopic.Encounter, input *delivery.Shape) *Tri
 	if trial == nil || trial.Tried == maxTried || a.seen[key] {
 		return nil
 	}
-	if a.seen[key] = true; !a.router.Reader(a.change.Caller).May(a.source.Topic) {
+	if a.seen[key] = true; !a.reader.May(a.source.Topic) {
 		trial.Hidden++
 		return nil
 	}

@@ -104,6 +104,7 @@ func (s *Sample) severity() int {
 // trials are those of one change.
 type trials struct {
 	*examiner
+	reader   routing.Requester
 	byRule   map[*virtualtopic.Rule]*Trial
 	seen     map[sampleKey]bool
 	deadline time.Time
@@ -111,16 +112,18 @@ type trials struct {
 	problems, fine int
 }
 
-// tryPrograms tries the new rules that map, first on what is published on their own topics.
-func (e *examiner) tryPrograms() {
+// TryPrograms tries the new rules that map, first on what is published on their own topics. It shows only the payloads that
+// caller may read. It reads the rules only from the change's copy, so other changes need not wait for it.
+func (p *Preview) TryPrograms(change RuleChange, caller virtualtopic.Client) {
+	e := &examiner{Preview: p, change: change, router: change.Router}
 	rules := slices.DeleteFunc(slices.Clone(e.change.Added), func(r *virtualtopic.Rule) bool { return !r.Maps() || !e.change.IsNew(r) })
-	if len(rules) == 0 || e.change.Before == nil {
+	if len(rules) == 0 {
 		return
 	} else if len(rules) > MaxListed {
 		e.Warn("only the programs of the first %d of %d rules were tried", MaxListed, len(rules))
 		rules = rules[:MaxListed]
 	}
-	t := trials{examiner: e, byRule: map[*virtualtopic.Rule]*Trial{}, seen: map[sampleKey]bool{}}
+	t := trials{examiner: e, reader: e.router.Reader(caller), byRule: map[*virtualtopic.Rule]*Trial{}, seen: map[sampleKey]bool{}}
 	var phrases []string
 	var ownTopics topic.Tree[bool]
 	for _, rule := range rules {

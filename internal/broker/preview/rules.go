@@ -21,11 +21,7 @@ type RuleChange struct {
 	Number uint64
 	// MayDiscard is the most messages that it may delete.
 	MayDiscard int64
-	// Caller is shown only the payloads that it may read.
-	Caller virtualtopic.Client
 
-	// Before is the table in force. It knows no Facts.
-	Before    *virtualtopic.Table
 	Router    *routing.Router
 	ReadAfter routing.ReadAfter
 	Registry  *registry.Registry
@@ -55,7 +51,6 @@ func Rules(change RuleChange) *Preview {
 		e.movedValues()
 		e.reshapedValues()
 	}
-	e.tryPrograms()
 	e.examine(change.Removed, "removed", e.removedRule)
 	e.examine(change.Added, "new", e.addedRule)
 	e.listClients()

@@ -9,7 +9,6 @@ import (
 )
 
 // reshapedValues lists the values that the removal of forwards would store in another shape, and those that cannot take it.
-// The rules in force are read with no lock, since no other change is made meanwhile.
 func (e *examiner) reshapedValues() {
 	var filters []string
 	removed := map[*virtualtopic.Rule]bool{}
@@ -19,23 +18,19 @@ func (e *examiner) reshapedValues() {
 			removed[rule], filters = true, append(filters, rule.Filter())
 		}
 	}
-	if len(filters) == 0 || e.change.Before == nil || !slices.ContainsFunc(e.change.Before.Unsorted(), isMappedForward) {
+	if len(filters) == 0 || !slices.ContainsFunc(e.router.AllRules(), isMappedForward) {
 		return
 	}
 	var staying int
 	e.someValues(filters, time.Now().Add(maxTrialTime), func(value *retained.Value) bool {
 		var moves, maps bool
-		e.change.Before.Follow(value.Name, func(rule *virtualtopic.Rule, _, _ string) { moves, maps = moves || removed[rule], maps || rule.Maps() })
+		e.followNow(value.Name, func(rule *virtualtopic.Rule) { moves, maps = moves || removed[rule], maps || rule.Maps() })
 		return moves && maps
 	}, func(value *retained.Value) {
-		actual := e.change.Before.Actual(value.Name)
-		switch body, miss := e.change.Values.InShapeOf(value, actual); {
-		case body != nil && len(body.Payload) > 0:
+		actual := e.router.Names(value.Name)[0]
+		if body, _ := e.change.Values.InShapeOf(value, actual); body != nil && len(body.Payload) > 0 {
 			e.addValue(TouchedValue{Topic: value.Name, To: actual, Effect: "is stored in the shape of that name; undo brings back the bytes that were published"})
-		case miss != nil && e.router.Reader(e.change.Caller).May(actual):
-			staying++
-			e.addValue(TouchedValue{Topic: value.Name, Effect: "stays under the old name as it is, since " + miss.Cause})
-		default:
+		} else {
 			staying++
 			e.addValue(TouchedValue{Topic: value.Name, Effect: "stays under the old name as it is, since map makes nothing of it"})
 		}
@@ -45,15 +40,25 @@ func (e *examiner) reshapedValues() {
 	}
 }
 
+// followNow visits the forwards in force that lead from a name to its actual topic.
+func (e *examiner) followNow(name string, visit func(*virtualtopic.Rule)) {
+	e.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
+		table.Follow(name, func(rule *virtualtopic.Rule, _, _ string) { visit(rule) })
+	})
+}
+
 func isMappedForward(rule *virtualtopic.Rule) bool {
 	return rule.Kind == virtualtopic.Forward && rule.Maps()
 }
 
 // shapeNote says how the payload of a value that moves or returns would change, if it would.
 func (e *examiner) shapeNote(o retained.Outcome) string {
+	var wasMapped bool
+	if o.TakenBack {
+		e.followNow(o.To, func(rule *virtualtopic.Rule) { wasMapped = wasMapped || rule.Maps() })
+	}
 	switch {
-	case e.change.Before == nil:
-	case o.TakenBack && e.change.Before.Topic(o.From, "").HasShapes():
+	case wasMapped:
 		return " with the bytes that were published"
 	case o.From != "" && e.change.After.Topic(o.To, o.From).ShapeOf(o.To) != nil:
 		return ", and is mapped for the subscribers of that name"
