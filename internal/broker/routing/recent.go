@@ -87,20 +87,28 @@ func (r *Router) RecentMessages() (found []*Recent) {
 	return found
 }
 
-// keepRecent keeps the current message, unless a rule has made it: a dry run makes those again.
+// keepRecent keeps the current message, unless a bind or copy has made it: a dry run makes those again.
+// One from a remote is kept under its local name, in the shape of that.
 func (p *Planner) keepRecent(pl *Plan, now time.Time) {
-	if pl.key != pl.Name || pl.Refusal != nil || pl.Kind == Matched || len(pl.Topics)+len(pl.Republishes()) == 0 {
+	name, isMade := pl.Name, pl.key != pl.Name
+	switch {
+	case pl.Refusal != nil, pl.Kind == Matched, len(pl.Topics)+len(pl.Republishes()) == 0:
+		return
+	case p.Remote != "" && len(pl.Topics) > 0 && len(pl.Topics[0].Copies) == 0:
+		name = pl.Topics[0].Used
+	case p.Remote != "", isMade:
 		return
 	}
-	m := &Recent{Message: *p.Message.Shape().Message, Publisher: p.Who, Name: pl.Name, Topic: cmp.Or(pl.Actual(), pl.Name), Time: now}
-	if m.Size() > maxRecentSize {
+	shape := p.Message.Shape()
+	if isMade {
+		shape = p.prepared.Messages[slices.IndexFunc(p.prepared.Messages, func(r Republished) bool { return r.Plan == pl })].Shape
+	}
+	if shape.Size() > maxRecentSize {
 		return
 	}
-	if len(pl.Topics) > 0 && p.Remote != "" {
-		m.Name = pl.Topics[0].Used
-	} else if virtualtopic.IsMine(m.Topic) {
+	m := &Recent{Message: shape.Clone(), Publisher: p.Who, Name: name, Topic: cmp.Or(pl.Actual(), name), Time: now}
+	if virtualtopic.IsMine(m.Topic) {
 		m.Topic = pl.Republishes()[0].Targets[0].Name
 	}
-	m.Message = m.Clone()
 	p.router.recent.add(m)
 }
