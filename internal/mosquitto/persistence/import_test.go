@@ -194,14 +194,14 @@ func TestWhatCannotBeTakenIsCountedAndNamed(t *testing.T) {
 	t.Parallel()
 	w := newWriter(layout{})
 	messages := []testMessage{
-		{topic: "$foo/kept"}, {topic: strings.Repeat("x/", 10)}, {topic: "$ctrl/a"}, {topic: "$me"}, {topic: "$SYS/broker/uptime"}, {topic: "bell\a"},
+		{topic: "$foo/kept"}, {topic: strings.Repeat("x/", 10)}, {topic: "$ctrl/a"}, {topic: "$tenant/acme/a"}, {topic: "$SYS/broker/uptime"}, {topic: "bell\a"},
 		{topic: "stale", expiresAt: anHourAgo}, {topic: "format", properties: []byte{1, 2}}, {topic: "ask", properties: []byte("\x08\x00\x07$ctrl/x")},
 	}
 	for i, m := range messages {
 		m.id, m.payload = int64(i), "on"
 		w.message(m)
 	}
-	w.session("lamp").queued(0, 2, 4, 6)
+	w.session("$tenant/acme/lamp").session("lamp").queued(0, 2, 4, 6)
 	for _, filter := range []string{"$SYS/#", "$find/lamps", "a#"} {
 		w.subscription("lamp", message.Subscription{Filter: filter})
 	}
@@ -214,11 +214,12 @@ func TestWhatCannotBeTakenIsCountedAndNamed(t *testing.T) {
 	st.Equal(t, "the queue", len(im.entries(im.session("lamp").ID)), 1)
 	st.Equal(t, "the subscriptions", im.session("lamp").Subscriptions, []message.Subscription{{Filter: "$SYS/#"}})
 	want := []string{
+		`Sessions that are left out because their client ID is reserved for tenants here: 1 ("$tenant/acme/lamp").`,
 		`Subscriptions that are left out because the topic is reserved here: 1 ("$find/lamps").`,
 		`Subscriptions that are left out because the filter is not valid here: 1 ("a#").`,
 		string(noSession) + `: 1 ("nobody").`,
 		string(beyondLimits) + `: 1 ("x/x/x/x/x/x/x/x/x/x/").`,
-		`Retained values that are left out because the topic is reserved here: 2 ("$ctrl/a", "$me").`,
+		`Retained values that are left out because the topic is reserved here: 2 ("$ctrl/a", "$tenant/acme/a").`,
 		`Retained values that are left out because they are Mosquitto's own $SYS values: 1 ("$SYS/broker/uptime").`,
 		`Retained values that are left out because the topic holds a wildcard or a control character: 1 ("bell\a").`,
 		`Retained values that are left out because they have expired: 1 ("stale").`,
@@ -245,7 +246,10 @@ func TestASessionLastsAsLongAsItWouldHave(t *testing.T) {
 	st.Equal(t, "the sessions", len(im.Snapshot.Sessions), 2)
 	st.Equal(t, "the clock waits for the broker", im.session("was connected").DisconnectedAt.IsZero(), true)
 	st.Equal(t, "the end", im.session("by the broker's limit").DisconnectedAt.Add(24*time.Hour).Unix(), inAnHour)
-	st.Equal(t, "the notes", im.Notes[:2], []string{string(sessionEnded) + `: 2 ("expired", "ends with its connection").`, string(queuedInEnded) + ": 1."})
+	st.Equal(t, "the notes", im.Notes[:2], []string{
+		`Sessions that are left out because they have expired: 2 ("expired", "ends with its connection").`,
+		string(queuedInLeftOut) + `: 1 ("expired").`,
+	})
 }
 
 func TestItSaysIfMosquittoSeemsToBeRunning(t *testing.T) {

@@ -41,7 +41,7 @@ func (im *importer) readMessage(id uint64) (*checkedMessage, error) {
 	switch {
 	case topic.Root(m.topic) == virtualtopic.System:
 		m.refusal = errSystem
-	case virtualtopic.Reserved(m.topic):
+	case isReserved(m.topic):
 		m.refusal = errReserved
 	case topic.CheckName(m.topic) != nil:
 		m.refusal = errTopicInvalid
@@ -53,6 +53,11 @@ func (im *importer) readMessage(id uint64) (*checkedMessage, error) {
 		m.refusal = errExpired
 	}
 	return m, nil
+}
+
+// isReserved reports whether a topic or filter would mean something else here than it did in Mosquitto.
+func isReserved(name string) bool {
+	return virtualtopic.Reserved(name) || topic.Root(name) == topic.Tenants
 }
 
 // noteLimits notes a topic or filter that the new broker would refuse from a client.

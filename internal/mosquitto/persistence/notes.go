@@ -17,15 +17,14 @@ import (
 type remark string
 
 const (
-	notPersistent remark = "Messages that Mosquitto had saved without the session that they were for, and that are left out"
-	noSession     remark = "Subscriptions that Mosquitto had saved without their session, and that are left out"
-	sessionEnded  remark = "Sessions that have expired, and are left out"
-	queuedInEnded remark = "Messages that waited in those sessions"
-	formerBridge  remark = "Sessions of connections that mosquitto.conf no longer has, which are left out"
-	anyUser       remark = "Sessions whose user the database leaves in doubt, and that go to the first client that logs in with their ID, with the rights of that client"
-	noListener    remark = "Sessions whose listener is not known, and that are queued no new messages until their client is back"
-	noFilters     remark = "Mosquitto does not save $share subscriptions, so clients must make those again. Sessions that have no subscription"
-	beyondLimits  remark = "Topics and filters that are carried over, but that clients cannot use until limits.max_topic_length or limits.max_topic_depth is raised"
+	notPersistent   remark = "Messages that Mosquitto had saved without the session that they were for, and that are left out"
+	noSession       remark = "Subscriptions that Mosquitto had saved without their session, and that are left out"
+	queuedInLeftOut remark = "Messages that waited in the sessions that are left out"
+	formerBridge    remark = "Sessions of connections that mosquitto.conf no longer has, which are left out"
+	anyUser         remark = "Sessions whose user the database leaves in doubt, and that go to the first client that logs in with their ID, with the rights of that client"
+	noListener      remark = "Sessions whose listener is not known, and that are queued no new messages until their client is back"
+	noFilters       remark = "Mosquitto does not save $share subscriptions, so clients must make those again. Sessions that have no subscription"
+	beyondLimits    remark = "Topics and filters that are carried over, but that clients cannot use until limits.max_topic_length or limits.max_topic_depth is raised"
 )
 
 // leftOut is the remark on things that cannot be carried over.

@@ -13,6 +13,12 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
+// The reasons to leave out a session or a subscription, besides those that messages have too.
+var (
+	errTenantID      = errors.New("their client ID is reserved for tenants here")
+	errFilterInvalid = errors.New("the filter is not valid here")
+)
+
 // saveSessions stores the sessions with their subscriptions, and returns a queue for each that has yet to be filled.
 // The session of a bridge is not stored, but has a queue too.
 func (im *importer) saveSessions() (queues []*queue, _ error) {
@@ -42,11 +48,11 @@ func (im *importer) saveSessions() (queues []*queue, _ error) {
 	return queues, nil
 }
 
-// saveSession returns nil if the session has expired.
+// saveSession returns nil if the session is left out.
 func (im *importer) saveSession(c *client, l login) receiver {
-	if c.expiry == 0 || c.expiresAt != 0 && c.expiresAt < time.Now().Unix() {
-		im.notes.add(sessionEnded, c.id, 1)
-		im.notes.add(queuedInEnded, "", len(c.inflight)+len(c.incoming)+c.queued)
+	if cause := c.refusal(); cause != nil {
+		im.notes.add(leftOut("Sessions", cause), c.id, 1)
+		im.notes.add(queuedInLeftOut, c.id, len(c.inflight)+len(c.incoming)+c.queued)
 		return nil
 	}
 	id := im.store.NewID()
@@ -71,6 +77,17 @@ func (im *importer) saveSession(c *client, l login) receiver {
 	return &sessionQueue{importer: im, id: id}
 }
 
+// refusal is why a session is left out, or nil.
+func (c *client) refusal() error {
+	switch {
+	case c.expiry == 0 || c.expiresAt != 0 && c.expiresAt < time.Now().Unix():
+		return errExpired
+	case topic.TenantOf(c.id) != "":
+		return errTenantID
+	}
+	return nil
+}
+
 // disconnectedAt is the time from which the session lasts as long as it would have in Mosquitto. If the database
 // does not say, it is zero, and the broker counts from its own start.
 func (im *importer) disconnectedAt(c *client) time.Time {
@@ -85,8 +102,6 @@ func (im *importer) disconnectedAt(c *client) time.Time {
 	return at
 }
 
-var errFilterInvalid = errors.New("the filter is not valid here")
-
 // saveSubscriptions leaves the client with those that were saved.
 func (im *importer) saveSubscriptions(id uint64, c *client) {
 	saved := c.subscriptions[:0]
@@ -94,7 +109,7 @@ func (im *importer) saveSubscriptions(id uint64, c *client) {
 		switch sub, err := written.Parse(); {
 		case err != nil:
 			im.notes.add(leftOut("Subscriptions", errFilterInvalid), written.Filter, 1)
-		case virtualtopic.Reserved(sub.Filter) && topic.Root(sub.Filter) != virtualtopic.System:
+		case isReserved(sub.Filter) && topic.Root(sub.Filter) != virtualtopic.System:
 			im.notes.add(leftOut("Subscriptions", errReserved), written.Filter, 1)
 		default:
 			im.noteLimits(written.Filter)
