@@ -11,8 +11,8 @@ import (
 const (
 	// maxPins bounds each of a forward's lists keep and moved.
 	maxPins = 1000
-	// userPin starts a pin that is for a user name, and not for a client ID.
-	userPin = "user:"
+	// UserPin starts a pin that is for a user name, and not for a client ID.
+	UserPin = "user:"
 )
 
 // A pin is an operator's choice of a forward's old or new name for some clients.
@@ -44,7 +44,7 @@ func (r *Rule) parsePins() error {
 		}
 		for _, text := range list.texts {
 			clients := selector{client: parseGlob(text)}
-			user, isUser := strings.CutPrefix(text, userPin)
+			user, isUser := strings.CutPrefix(text, UserPin)
 			switch {
 			case user == "":
 				return fmt.Errorf("%s %q: give a pattern of client IDs, or user:NAME", list.field, text)

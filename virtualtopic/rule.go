@@ -40,7 +40,12 @@ type RuleCounters struct {
 }
 
 // ID is the name by which users refer to the rule.
-func (r *Rule) ID() string { return ruleID(r.Number) }
+func (r *Rule) ID() string {
+	if r.ownTenant() != "" {
+		return r.tenantRuleID()
+	}
+	return ruleID(r.Number)
+}
 
 func ruleID(number uint64) string { return "r" + strconv.FormatUint(number, 10) }
 
@@ -49,8 +54,10 @@ func (r *Rule) String() string { return fmt.Sprintf("%s (%s)", r.ID(), r.Spec) }
 // OwnerClient is the client that a rule belongs to, if its Owner is one.
 func (r *Rule) OwnerClient() Client { return Client{ID: r.Client, User: r.User} }
 
-// IsFor reports whether the rule acts for c.
-func (r *Rule) IsFor(c Client) bool { return r.clients.picks(c) }
+// IsFor reports whether the rule acts for c. One that names clients is for those of one tenant, or for those of none.
+func (r *Rule) IsFor(c Client) bool {
+	return r.clients.picks(c) && (r.Kind != Bind && r.Kind != Subscribe || r.tenant() == c.Tenant())
+}
 
 // OnlyFor returns the one client ID that the rule is for, if it names one.
 func (r *Rule) OnlyFor() (clientID string, ok bool) {
@@ -100,6 +107,9 @@ func (r *Rule) check() (err error) {
 		if r.when, err = condition.Compile(r.When); err != nil {
 			return fmt.Errorf("when: %w", err)
 		}
+	}
+	if tenant := r.tenant(); tenant != "" && topic.CheckTenant(tenant) != nil {
+		return fmt.Errorf("client %q: %w", r.Client, topic.CheckTenant(tenant))
 	}
 	if err := r.compilePrograms(); err != nil {
 		return err

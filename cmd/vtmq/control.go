@@ -75,6 +75,7 @@ func newControlCommand(command *control.Command) *cobra.Command {
 		}
 		defer b.Close()
 		raw, reply, err := server.runAllPages(cmd.Context(), b, command.Name, request)
+		reply.JoinTenants()
 		switch out := cmd.OutOrStdout(); {
 		case asJSON && raw != nil:
 			fmt.Fprintf(out, "%s\n", raw)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/jsonindex"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -154,7 +155,7 @@ var variables = map[string]term{
 	"payload":      {kinds: jsonKinds, eval: (*evaluation).payload},
 	"text":         {kinds: stringKind, eval: (*evaluation).text},
 	"topic":        {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(e.topic), nil }},
-	"client":       {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(e.client), nil }},
+	"client":       {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(topic.Local(e.client)), nil }},
 	"user":         {kinds: stringKind, eval: func(e *evaluation) (value, error) { return stringValue(message.NamedUser(e.user)), nil }},
 	"qos":          {kinds: intKind, eval: func(e *evaluation) (value, error) { return intValue(e.message.QoS), nil }},
 	"retain":       {kinds: boolKind, eval: func(e *evaluation) (value, error) { return boolValue(e.message.Retain), nil }},

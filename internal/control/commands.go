@@ -52,6 +52,8 @@ type Field struct {
 	OfChange bool
 	// Weights fields take numbers by client ID. As a List, each is written id=number.
 	Weights bool
+	// Scopes is set for the tenant that the other fields are in.
+	Scopes bool
 }
 
 var commands []*Command
@@ -59,6 +61,9 @@ var commands []*Command
 // The table is put together here, since apply looks commands up in it.
 func init() {
 	commands = slices.Concat(ruleCommands, changeCommands, inspectCommands, meaningCommands, directCommands, []*Command{clusterCommand, backupCommand})
+	for _, c := range commands {
+		addTenantField(c)
+	}
 }
 
 // Commands returns the table.

@@ -28,12 +28,20 @@ var directCommands = []*Command{
 	},
 }
 
+var errDirectForTenant = errors.New("this broker offers no direct delivery to this client; use an ordinary MQTT client")
+
 func (s *Service) route(c call) (Reply, error) {
+	if c.caller.Tenant() != "" {
+		return Reply{}, errDirectForTenant
+	}
 	r, err := s.broker.Direct.Route(c.caller.Connection, c.caller.Client, c.caller.Operator, c.Topic)
 	return Reply{Route: r}, err
 }
 
 func (s *Service) register(c call) (Reply, error) {
+	if c.caller.Tenant() != "" {
+		return Reply{}, errDirectForTenant
+	}
 	key, err := base64.StdEncoding.DecodeString(c.Key)
 	if err != nil {
 		return Reply{}, errors.New("key is not base64")

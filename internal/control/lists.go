@@ -115,12 +115,17 @@ func (s *Service) listRules(l listing) (Reply, error) {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
 			l.Client != "" && !r.MatchesClients(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
 	})
+	place := func(r *virtualtopic.Rule) uint64 { return r.Number }
+	if l.caller.Tenant() != "" { // a number would tell how many rules the other tenants have made
+		own := slices.Clone(rules)
+		place = func(r *virtualtopic.Rule) uint64 { return uint64(slices.Index(own, r) + 1) }
+	}
 	found := page.Of(rules, l.limit,
-		func(r *virtualtopic.Rule) bool { return r.Number > after },
+		func(r *virtualtopic.Rule) bool { return place(r) > after },
 		func(a, b *virtualtopic.Rule) int { return cmp.Compare(a.Number, b.Number) })
 	views := s.firstViews(found.Items)
 	found.Items, found.More = found.Items[:len(views)], found.More || len(views) < len(found.Items)
-	reply := replyWith(found, func(last *virtualtopic.Rule) string { return fmt.Sprint(last.Number) })
+	reply := replyWith(found, func(last *virtualtopic.Rule) string { return fmt.Sprint(place(last)) })
 	reply.Rules, reply.Revision = views, &revision
 	return reply, nil
 }

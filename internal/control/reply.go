@@ -113,6 +113,7 @@ type RuleView struct {
 	ID     string            `json:"id"`
 	Kind   virtualtopic.Kind `json:"kind"`
 	Client string            `json:"client,omitempty"`
+	Tenant string            `json:"tenant,omitempty"`
 	User   string            `json:"user,omitempty"`
 	From   string            `json:"from,omitempty"`
 	To     Texts             `json:"to,omitempty"`

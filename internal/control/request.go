@@ -13,6 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -142,6 +143,8 @@ func (r *Request) Set(f Field, values []string) (err error) {
 		return fmt.Errorf("%s takes one value, not a list", f.Name)
 	case slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }):
 		return fmt.Errorf("%s is not UTF-8 text", f.Name)
+	case f.Scopes && topic.CheckTenant(values[0]) != nil:
+		return topic.CheckTenant(values[0])
 	}
 	switch home := r.valueFor(f).Addr().Interface().(type) {
 	case *string:
@@ -204,6 +207,7 @@ func (c *Command) Check(r *Request) error {
 
 // Spec is the rule that a request asks for.
 func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
+	r = new(c.scoped(*r))
 	return virtualtopic.Spec{
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},

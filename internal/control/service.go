@@ -52,7 +52,7 @@ func (s *Service) Control(caller broker.Caller, name string, payload []byte, ref
 		reply.Revision = nil
 	}
 	reply.OK, reply.Ref = err == nil, ref
-	return Encode(reply), err
+	return encodeFor(caller.Tenant(), reply), err
 }
 
 func (s *Service) run(c call, members []member) (_ Reply, err error) {
@@ -60,6 +60,9 @@ func (s *Service) run(c call, members []member) (_ Reply, err error) {
 		return Reply{}, message.Refuse(message.NotAuthorized, "only an operator may run %s", c.command.Name)
 	}
 	if c.Request, err = c.command.parse(members); err != nil {
+		return Reply{}, err
+	}
+	if err := c.scope(); err != nil {
 		return Reply{}, err
 	}
 	return c.command.run(s, c)

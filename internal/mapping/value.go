@@ -11,6 +11,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -114,7 +115,7 @@ type Input struct {
 
 // Begin turns to a message, which must not change while it is in use.
 func (in *Input) Begin(m *message.Message, client, user string) {
-	in.message, in.client, in.user, in.isParsed, in.Sparkplug = m, client, message.NamedUser(user), false, Value{}
+	in.message, in.client, in.user, in.isParsed, in.Sparkplug = m, topic.Local(client), message.NamedUser(user), false, Value{}
 }
 
 // SetValue saves parsing a payload that was made from v. A string is still parsed, since it may hold JSON.

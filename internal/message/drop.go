@@ -53,6 +53,8 @@ type Dropped struct {
 	Time time.Time `json:"time"`
 	// Client is who was to receive them. If nobody was, it is who published them.
 	Client string `json:"client"`
+	// Tenant is set in a reply, which has it apart from Client.
+	Tenant string `json:"tenant,omitempty"`
 	// Topic is empty for a whole queue.
 	Topic string `json:"topic"`
 	// Actual is the topic that Topic stood for, where that is known and differs.

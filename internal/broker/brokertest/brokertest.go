@@ -47,6 +47,8 @@ type Broker struct {
 	Stop func()
 	// OnCommand stands for every command.
 	OnCommand func(broker.Caller) error
+	// Controller, if not nil, runs the commands instead.
+	Controller broker.Controller
 
 	t   testing.TB
 	dir string
@@ -88,7 +90,10 @@ func (b *Broker) Restart() *Broker {
 }
 
 // Control implements broker.Controller.
-func (b *Broker) Control(caller broker.Caller, _ string, _ []byte, _ error) ([]byte, error) {
+func (b *Broker) Control(caller broker.Caller, command string, payload []byte, refused error) ([]byte, error) {
+	if b.Controller != nil {
+		return b.Controller.Control(caller, command, payload, refused)
+	}
 	return []byte("{}"), b.OnCommand(caller)
 }
 

@@ -18,6 +18,8 @@ const maxPerClient = 100
 // A ClientView is a session as operators see it.
 type ClientView struct {
 	virtualtopic.Client
+	// Tenant is set in a reply, which has it apart from the ID.
+	Tenant     string `json:"tenant,omitempty"`
 	DummyTopic string `json:"dummy_topic"`
 	Connected  bool   `json:"connected"`
 	Address    string `json:"address,omitempty"`

@@ -162,7 +162,7 @@ func (r *Router) Names(name string) []string {
 
 // CheckName applies the limits on a topic name or filter.
 func (r *Router) CheckName(name string) error {
-	switch limits := r.limits; {
+	switch limits, name := r.limits, topic.Local(name); {
 	case len(name) > limits.MaxTopicLength:
 		return fmt.Errorf("the topic is longer than %d bytes (limits.max_topic_length)", limits.MaxTopicLength)
 	case topic.Depth(name) > limits.MaxTopicDepth:

@@ -10,6 +10,16 @@ export const ask = (command, fields = {}) => post(command, fields, READ_TIMEOUT)
 
 export const change = (command, fields) => post(command, fields, CHANGE_TIMEOUT);
 
+// The pages know a tenant's client by one ID, as the log does. Every command takes that too.
+function joinTenants(reply) {
+  for (const item of [reply.clients, reply.drops, reply.rules, reply.rule].flat()) {
+    if (!item?.tenant) continue;
+    item.client = `$tenant/${item.tenant}/${item.client}`;
+    delete item.tenant;
+  }
+  return reply;
+}
+
 async function post(command, fields, timeout) {
   let response, reply;
   try {
@@ -24,6 +34,6 @@ async function post(command, fields, timeout) {
   } catch {
     throw new Error('the broker does not answer');
   }
-  if (reply.ok) return reply;
+  if (reply.ok) return joinTenants(reply);
   throw [401, 403, 503].includes(response.status) ? new Error(reply.error) : new Refusal(reply.error);
 }
