@@ -28,7 +28,7 @@ func (t Topic) offers(c Client) (offers []offer) {
 	for i, name := range t.Names {
 		rules := t.table.subscribes.rulesFor(c, name)
 		for _, phrase := range t.phrases {
-			rules = append(rules, t.table.abouts.rulesFor(c, Escape(phrase))...)
+			rules = append(rules, t.table.abouts.candidates(c, Escape(phrase))...)
 		}
 		for _, rule := range rules {
 			if slices.Contains(t.without, rule) {
@@ -116,7 +116,7 @@ func (t *Table) Sources(c Client, filter string) []string { return filtersOf(t.s
 
 // sources is Sources as masks, in no particular order.
 func (t *Table) sources(c Client, filter string) []string {
-	sources := append(t.downstream(filter), t.topicsFor(PhraseOf(filter))...)
+	sources := append(t.downstream(filter), t.topicsFor(c.Phrase(filter))...)
 	for _, scope := range c.scopes() {
 		t.subscribesOf.Overlapping(scope+"/"+widen(filter), func(rule *Rule) {
 			// Behind the scope, the index cannot tell that a leading wildcard skips $ names.
@@ -135,7 +135,7 @@ func (t *Table) RuleSources(c Client, rule *Rule) []string {
 
 func (t *Table) ruleSources(c Client, rule *Rule) []string {
 	if rule.About != "" {
-		return t.topicsFor(rule.About)
+		return t.topicsFor(rule.Phrase())
 	}
 	own, ok := translate(rule.from.mask, rule.from, rule.from, c)
 	if !ok {

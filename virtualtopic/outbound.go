@@ -135,7 +135,9 @@ func (t Topic) Pushes() (targets []PushTarget) {
 		rules = append(rules, ranked(&table.pushes, name)...)
 	}
 	for _, phrase := range t.phrases {
-		rules = append(rules, ranked(&table.pushAbouts, Escape(phrase))...)
+		if topic.TenantOf(t.Actual()) == "" {
+			rules = append(rules, ranked(&table.pushAbouts, Escape(phrase))...)
+		}
 	}
 	slices.SortFunc(rules, oldestFirst)
 	for _, rule := range slices.Compact(rules) {

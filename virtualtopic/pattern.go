@@ -175,7 +175,11 @@ func (p pattern) write(got captures, c Client, fromData func(level) (string, err
 		}
 	}
 	name := strings.Join(parts, "/")
-	if strings.HasPrefix(name, "$") && p.levels[0].kind != literal {
+	first, own := p.levels[0], name
+	if tenant, local := topic.SplitTenant(name); tenant != "" && tenant == c.Tenant() && first.kind == literal && len(p.levels) > 2 {
+		first, own = p.levels[2], local
+	}
+	if strings.HasPrefix(own, "$") && first.kind != literal {
 		return "", errDollar
 	}
 	return name, nil

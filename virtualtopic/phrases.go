@@ -20,8 +20,8 @@ var ErrLearnedDenied = message.Refuse(message.NotAuthorized, "the ACL no longer 
 type PhraseMatcher interface {
 	// PhrasesFor lists the phrases in use that fit a topic, given its names with the actual one first.
 	PhrasesFor(names []string) []string
-	// TopicsFor lists the actual topics that fit a phrase.
-	TopicsFor(phrase string) []string
+	// TopicsFor lists the actual topics of a tenant, or of none, that fit a phrase.
+	TopicsFor(tenant, phrase string) []string
 	// Fit is how well a topic fits a phrase, from 0 to 1.
 	Fit(phrase string, names []string) float64
 }
@@ -33,6 +33,15 @@ func PhraseOf(filter string) string {
 	}
 	return ""
 }
+
+// A Phrase is a text by which topics are found among those of a tenant, or of none. With no Text it finds nothing.
+type Phrase struct{ Tenant, Text string }
+
+// Phrase is that of one of the client's filters.
+func (c Client) Phrase(filter string) Phrase { return Phrase{c.Tenant(), PhraseOf(filter)} }
+
+// Phrase is the rule's About.
+func (r *Rule) Phrase() Phrase { return Phrase{r.tenant(), r.About} }
 
 // CheckFind refuses a filter under $find that does not spell out one phrase.
 func CheckFind(filter string) error {
@@ -69,11 +78,11 @@ func (t Topic) matchPhrase(entry *subEntry, phrase string, add func(match)) {
 // fits reports whether the topic fits a phrase. No topic fits the empty one.
 func (t Topic) fits(phrase string) bool { return slices.Contains(t.phrases, phrase) }
 
-func (t *Table) topicsFor(phrase string) []string {
-	if t.facts == nil || phrase == "" {
+func (t *Table) topicsFor(phrase Phrase) []string {
+	if t.facts == nil || phrase.Text == "" {
 		return nil
 	}
-	return t.facts.TopicsFor(phrase)
+	return t.facts.TopicsFor(phrase.Tenant, phrase.Text)
 }
 
 // For returns a view that is enough for one subscriber's Deliveries. It asks which phrases a topic fits, which can

@@ -11,7 +11,7 @@ import (
 // fitting is a PhraseMatcher that lists the actual topics of each phrase.
 type fitting map[string][]string
 
-func (f fitting) TopicsFor(phrase string) []string { return f[phrase] }
+func (f fitting) TopicsFor(_, phrase string) []string { return f[phrase] }
 
 // Fit is better for a topic that is earlier in the list.
 func (f fitting) Fit(phrase string, names []string) float64 {

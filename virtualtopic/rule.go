@@ -137,7 +137,7 @@ func (r *Rule) check() (err error) {
 func (r *Rule) parse() (err error) {
 	fromField, fromText, toField, toTexts := "from", r.From, "to", r.To
 	if r.Kind == Subscribe || r.Kind == Push || r.Kind == Split {
-		fromField, fromText, toField, toTexts = "topic", cmp.Or(r.Topic, topic.Rest), "as", nil
+		fromField, fromText, toField, toTexts = "topic", cmp.Or(r.Topic, topic.InTenant(r.tenant(), topic.Rest)), "as", nil
 		if r.As != "" {
 			toTexts = []string{r.As}
 		}

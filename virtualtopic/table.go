@@ -72,10 +72,10 @@ func (t *Table) Len() int { return len(t.byNumber) }
 // Rule returns the rule with this ID, or nil.
 func (t *Table) Rule(id string) *Rule {
 	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "r"), 10, 64) // the comparison below refuses all else
-	if ruleID(number) != id {
-		return t.byTenantID[id]
+	if r := t.byNumber[number]; r != nil && r.ID() == id {
+		return r
 	}
-	return t.byNumber[number]
+	return t.byTenantID[id]
 }
 
 // Rules lists every rule, oldest first.

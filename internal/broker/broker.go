@@ -78,7 +78,7 @@ type Broker struct {
 	held           *held.Queues
 	births         *births.Table
 	matches        *match.Peers
-	catalogue      *catalogue.Catalogue
+	catalogue      *catalogue.Set
 	remoteSessions *remotes.Sessions
 	questions      bridgeQuestions
 	monitor        *flows.Monitor
@@ -108,7 +108,7 @@ func New(o Options) (*Broker, error) {
 	}
 	b := &Broker{
 		inCluster: o.InCluster, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
-		catalogue: catalogue.New(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: remotes.LoadSessions(o.Store, snapshot),
+		catalogue: catalogue.NewSet(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: remotes.LoadSessions(o.Store, snapshot),
 		workers: worker.NewGroup(), groupSignal: worker.NewSignal(),
 	}
 	if err := b.assemble(o, snapshot); err != nil {
@@ -157,7 +157,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		OnChange:      b.routingChanged, OnTraffic: b.monitor.Add, HasHeld: func(names []string) bool { return b.held.Has(names) },
 	})
 	b.rules = b.rules.Knowing(struct {
-		*catalogue.Catalogue
+		*catalogue.Set
 		*oldnames.Tracker
 	}{b.catalogue, oldNames})
 	b.links.router, b.links.last = b.router, remotes.NewAnnouncement(b.identity)

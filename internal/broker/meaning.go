@@ -32,7 +32,7 @@ func (c *Client) planAndLearn(pl *routing.Plan, payload []byte) *routing.Plan {
 // embed may wait for the model, so it first writes out what the client's earlier messages have caused to be sent.
 func (c *Client) embed(text semantic.Text) semantic.Text {
 	c.Flush()
-	return c.broker.catalogue.Embed(text)
+	return c.Catalogue().Embed(text)
 }
 
 // embedWill has the vector of a will made while only its own client waits. When the will is due, the model must not

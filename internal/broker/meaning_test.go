@@ -201,7 +201,7 @@ func TestVectorsAreStoredAndMadeAgainForAnotherModel(t *testing.T) {
 	}
 	wantRouted := func(b *brokertest.Broker) {
 		t.Helper()
-		chosen, _ := b.Inspect.Find(virtualtopic.Client{ID: "x"}, "downpour")
+		chosen, _ := b.Inspect.Find(virtualtopic.Client{ID: "x"}, "", "downpour")
 		st.Equal(t, "the topic", chosen, "rain")
 	}
 	b := startWithModel(t, dir, first)

@@ -20,10 +20,10 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 	b := r.broker
 	var prioritized []*session.Session
 	var subscribeRules []*virtualtopic.Rule
-	var phrases []string
+	var phrases []virtualtopic.Phrase
 	for _, rule := range change.Added {
 		if rule.About != "" {
-			phrases = append(phrases, rule.About)
+			phrases = append(phrases, rule.Phrase())
 		}
 		if rule.Ranks() {
 			for _, s := range b.router.SubscribersOf(rule) {

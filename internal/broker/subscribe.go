@@ -31,7 +31,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 		}
 		if phrase := virtualtopic.PhraseOf(subs[i].Filter); refusals[i] == nil && phrase != "" {
 			if refusals[i] = c.holdPhrase(phrase); refusals[i] == nil {
-				defer b.catalogue.ReleasePhrase(phrase)
+				defer c.Catalogue().ReleasePhrase(phrase)
 			}
 		}
 	}
@@ -39,7 +39,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 		enablePriorities(c.Session)
 	}
 	subscribed := b.Direct.AwaitRoutes(&c.direct, subs)
-	b.catalogue.Prepare() // so that finding retained values by phrase indexes nothing under a lock
+	c.Catalogue().Prepare() // so that finding retained values by phrase indexes nothing under a lock
 	endedNames, err := c.subscribeInOrder(subs, refusals, func(ticket storage.Ticket) {
 		ack := SubAck{Ticket: ticket}
 		for i, err := range refusals {
@@ -123,9 +123,9 @@ func (c *Client) checkFilter(want message.Subscription) (message.Subscription, e
 // holdPhrase counts a use of a phrase, unless it refuses it, and gives it a topic if none fits. It may take long.
 func (c *Client) holdPhrase(phrase string) error {
 	b := c.broker
-	err := b.catalogue.UseCheckedPhrase(phrase)
+	err := c.Catalogue().UseCheckedPhrase(phrase)
 	if err == nil && storage.CheckDiskSpace(b.store) == nil {
-		b.catalogue.CreateForPhrase(phrase, b.router.Reader(c.Client))
+		c.Catalogue().CreateForPhrase(phrase, b.router.Reader(c.Client))
 	}
 	return err
 }

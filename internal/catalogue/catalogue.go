@@ -3,7 +3,8 @@
 //
 // Recording a topic costs a map entry. Words are indexed only when a query needs them, so a broker that never
 // routes by meaning pays almost nothing, and no publish waits for an index. Everything is capped. Topics that
-// start with $ are never catalogued.
+// start with $ are never catalogued. Each tenant has a catalogue of its own, which goes by the words of the tenant's
+// own names, and takes and gives the broker's.
 package catalogue
 
 import (
@@ -58,6 +59,7 @@ type Store interface {
 // A Catalogue is safe for concurrent use.
 type Catalogue struct {
 	store     Store
+	tenant    string
 	embedding *embedding // nil without a model
 
 	makeMu    sync.Mutex // held from looking for a topic until one is made under auto/
@@ -97,22 +99,31 @@ func (e *entry) current() *storage.KnownTopic {
 	return &known
 }
 
-// New holds the topics that were stored.
-func New(store Store, settings Settings, stored []storage.KnownTopic) *Catalogue {
-	c := &Catalogue{store: store, byTopic: map[string]*entry{}, open: index{openOnly: true}, phrases: phrases{uses: map[string]int{}}}
+// New returns an empty one, for the topics of no tenant.
+func New(store Store, settings Settings) *Catalogue {
+	c := newCatalogue(store, "")
 	c.Configure(settings)
-	for _, known := range stored {
-		c.insert(known)
-	}
 	return c
+}
+
+func newCatalogue(store Store, tenant string) *Catalogue {
+	return &Catalogue{store: store, tenant: strings.Clone(tenant), byTopic: map[string]*entry{}, open: index{openOnly: true}, phrases: phrases{uses: map[string]int{}}}
 }
 
 // Configure puts new settings in force.
 func (c *Catalogue) Configure(settings Settings) {
+	analyzer := c.currentAnalyzer()
+	if analyzer == nil || !slices.EqualFunc(settings.Synonyms, c.Settings().Synonyms, slices.Equal) {
+		analyzer = semantic.NewAnalyzer(settings.Synonyms)
+	}
+	c.configure(settings, analyzer)
+}
+
+func (c *Catalogue) configure(settings Settings, analyzer *semantic.Analyzer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.analyzer == nil || !slices.EqualFunc(settings.Synonyms, c.settings.Synonyms, slices.Equal) {
-		c.analyzer = semantic.NewAnalyzer(settings.Synonyms)
+	if analyzer != c.analyzer {
+		c.analyzer = analyzer
 		c.rereadPhrases()
 		c.all.stale, c.open.stale = nil, nil
 	}
@@ -132,10 +143,13 @@ func (c *Catalogue) Settings() Settings {
 
 // Analyze finds the words of a message or phrase.
 func (c *Catalogue) Analyze(words string, payload []byte) semantic.Text {
+	return c.currentAnalyzer().Text(words, payload)
+}
+
+func (c *Catalogue) currentAnalyzer() *semantic.Analyzer {
 	c.mu.RLock()
-	analyzer := c.analyzer
-	c.mu.RUnlock()
-	return analyzer.Text(words, payload)
+	defer c.mu.RUnlock()
+	return c.analyzer
 }
 
 // Len is the number of topics.
@@ -146,9 +160,30 @@ func (c *Catalogue) Len() int {
 }
 
 // IsAuto reports whether a topic lies under auto/.
-func IsAuto(name string) bool { return strings.HasPrefix(name, semantic.AutoPrefix) }
+func IsAuto(name string) bool { return strings.HasPrefix(topic.Local(name), semantic.AutoPrefix) }
 
-func catalogued(name string) bool { return len(name) <= maxName && name[0] != '$' }
+func catalogued(name string) bool {
+	local := topic.Local(name)
+	return local != "" && len(local) <= maxName && local[0] != '$'
+}
+
+// takes reports whether a topic can be in this catalogue.
+func (c *Catalogue) takes(name string) bool {
+	return catalogued(name) && topic.TenantOf(name) == c.tenant
+}
+
+// global is the broker's name for one of the tenant's, which is how the index knows its topics.
+func (c *Catalogue) global(local string) string {
+	if local == "" {
+		return local
+	}
+	return topic.InTenant(c.tenant, local)
+}
+
+// byLocalName is a Requester's May for the index.
+func (c *Catalogue) byLocalName(may func(string) bool) func(string) bool {
+	return func(local string) bool { return may(c.global(local)) }
+}
 
 // IsOpen reports whether messages may be routed by meaning to the topic with these names, the actual one first.
 func (c *Catalogue) IsOpen(names []string) bool {
@@ -181,7 +216,9 @@ func (c *Catalogue) isOpen(known *storage.KnownTopic) bool {
 		return *d.Open
 	}
 	opens := func(name string) bool {
-		return IsAuto(name) || slices.ContainsFunc(c.settings.Open, func(filter string) bool { return topic.Overlap(filter, name) })
+		return IsAuto(name) || slices.ContainsFunc(c.settings.Open, func(filter string) bool {
+			return topic.Overlap(filter, name) || topic.Overlap(filter, topic.Local(name))
+		})
 	}
 	return opens(known.Topic) || slices.ContainsFunc(known.Former, opens)
 }

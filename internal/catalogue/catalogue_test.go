@@ -46,7 +46,7 @@ type fixture struct {
 func newFixture(t *testing.T, maxTopics, maxAutoTopics int) fixture {
 	store := &memoryStore{topics: map[string]storage.KnownTopic{}}
 	settings := Settings{Open: []string{"open/#"}, MaxTopics: maxTopics, MaxAutoTopics: maxAutoTopics}
-	return fixture{New(store, settings, nil), t, store}
+	return fixture{New(store, settings), t, store}
 }
 
 func (r fixture) see(name, payload string, at time.Duration) (learned bool, again time.Duration) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -13,7 +14,7 @@ import (
 // ownPrefix starts each client's own topic, for messages that have no words. No other message is routed there.
 const ownPrefix = semantic.AutoPrefix + "clients/"
 
-func isOwn(name string) bool { return strings.HasPrefix(name, ownPrefix) }
+func isOwn(name string) bool { return strings.HasPrefix(topic.Local(name), ownPrefix) }
 
 // A Requester is the client that a query is for, with its rights and the forwards in force.
 type Requester interface {
@@ -28,12 +29,12 @@ func (c *Catalogue) Choose(text semantic.Text, requester Requester) (chosen stri
 	if !text.Usable() {
 		return ""
 	}
-	c.query(&c.open, func(x *semantic.Index) { chosen = x.Choose(text, requester.May, 0).Topic })
+	c.query(&c.open, func(x *semantic.Index) { chosen = c.global(x.Choose(text, c.byLocalName(requester.May), 0).Topic) })
 	if chosen != "" {
 		return chosen
 	}
 	// The topic that would be made for the text may be there already.
-	names := requester.Names(autoName(text))
+	names := requester.Names(c.autoName(text))
 	c.mu.RLock()
 	e := c.byTopic[names[0]]
 	open := e != nil && c.isOpen(e.current())
@@ -66,7 +67,7 @@ func (c *Catalogue) ChooseOrCreate(text semantic.Text, requester Requester, now 
 	if chosen := c.Choose(text, requester); chosen != "" {
 		return chosen, nil // a similar message has just made it
 	}
-	return c.makeAuto(autoName(text), text.Sample(), requester, now)
+	return c.makeAuto(c.autoName(text), text.Sample(), requester, now)
 }
 
 // PreviewTopic returns what ChooseOrCreate would, or ClientTopic for a text with no words, and makes no topic.
@@ -74,8 +75,8 @@ func (c *Catalogue) PreviewTopic(text semantic.Text, clientID, levels string, re
 	if chosen := c.Choose(text, requester); chosen != "" {
 		return chosen, false, nil
 	}
-	if name = ownName(clientID, levels); text.Usable() {
-		name = autoName(text)
+	if name = c.ownName(clientID, levels); text.Usable() {
+		name = c.autoName(text)
 	}
 	names, may := requester.Names(name), requester.May(name)
 	c.mu.RLock()
@@ -84,13 +85,13 @@ func (c *Catalogue) PreviewTopic(text semantic.Text, clientID, levels string, re
 	return known.Topic, c.byTopic[known.Topic] == nil, c.checkAuto(name, &known, may)
 }
 
-func ownName(clientID, levels string) string {
-	return ownPrefix + virtualtopic.Escape(clientID) + levels
+func (c *Catalogue) ownName(clientID, levels string) string {
+	return c.global(ownPrefix + virtualtopic.Escape(topic.Local(clientID)) + levels)
 }
 
 // ClientTopic returns a client's own topic for messages with no words. levels follow $me, with their slash.
 func (c *Catalogue) ClientTopic(clientID, levels string, requester Requester, now time.Time) (string, error) {
-	return c.makeAuto(ownName(clientID, levels), "", requester, now)
+	return c.makeAuto(c.ownName(clientID, levels), "", requester, now)
 }
 
 // CreateForPhrase makes a topic under auto/ for a phrase that no topic fits, so that similar messages are
@@ -106,11 +107,11 @@ func (c *Catalogue) CreateForPhrase(phrase string, requester Requester) {
 		}
 	}
 	// With no right or no room there is no such topic, and the subscription waits for one.
-	_, _ = c.makeAuto(autoName(text), text.Sample(), requester, time.Time{})
+	_, _ = c.makeAuto(c.autoName(text), text.Sample(), requester, time.Time{})
 }
 
-func autoName(text semantic.Text) string {
-	return semantic.AutoPrefix + strings.Join(text.Keywords(), "-")
+func (c *Catalogue) autoName(text semantic.Text) string {
+	return c.global(semantic.AutoPrefix + strings.Join(text.Keywords(), "-"))
 }
 
 // checkAuto refuses a topic under auto/ that messages cannot be routed to by meaning.
@@ -120,7 +121,7 @@ func (c *Catalogue) checkAuto(name string, known *storage.KnownTopic, mayWrite b
 		return message.Refuse(message.NotAuthorized, "no open topic fits, and the ACL does not allow writing to %s", name)
 	case !c.isOpen(known):
 		return message.Refuse(message.Rejected, "no open topic fits, and %s is described as not open", name)
-	case !catalogued(known.Topic):
+	case !c.takes(known.Topic):
 		return message.Refuse(message.TopicInvalid, "no open topic fits, and %s cannot be catalogued", name)
 	}
 	return nil
@@ -158,9 +159,10 @@ type Candidate struct {
 func (c *Catalogue) Candidates(text semantic.Text, requester Requester, most int) []Candidate {
 	c.awaitAll()
 	var found []semantic.Candidate
-	c.query(&c.all, func(x *semantic.Index) { found = x.Choose(text, requester.May, most).Candidates })
+	c.query(&c.all, func(x *semantic.Index) { found = x.Choose(text, c.byLocalName(requester.May), most).Candidates })
 	candidates := make([]Candidate, len(found))
 	for i, f := range found {
+		f.Topic = c.global(f.Topic)
 		candidates[i] = Candidate{f.Topic, f.Score, append([]string{}, f.Keywords...), c.IsOpen(requester.Names(f.Topic))}
 	}
 	return candidates

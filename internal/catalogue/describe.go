@@ -163,7 +163,7 @@ func (c *Catalogue) applyConfig(namesOf func(string) []string) {
 	c.configured = nil
 	for i := range c.configRequests {
 		s := &c.configRequests[i]
-		if names := namesOf(s.Topic); catalogued(names[0]) {
+		if names := namesOf(s.Topic); c.takes(names[0]) {
 			e := c.entry(names)
 			e.config, e.sampling = Combine(&s.Description, e.config), sampling{}
 			c.configured = append(c.configured, e)

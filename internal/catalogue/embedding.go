@@ -4,11 +4,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/semantic"
-	"github.com/vtmq/vtmq/storage"
 )
 
 // This file gives topics and phrases their vectors. A change only puts a topic on a backlog, which one goroutine
@@ -43,6 +43,8 @@ type embedding struct {
 	Model
 	cache *vectorCache
 	wake  chan struct{}
+	// stored is how many vectors were in use at the last sweep, with those that this catalogue has added since.
+	stored atomic.Int64
 
 	// Closed topics are embedded only once a phrase or find has asked about them, which is when closedScan is first wanted.
 	openScan, closedScan scan
@@ -64,18 +66,11 @@ type backlog struct {
 	since  time.Time // when it was last empty
 }
 
-// UseModel must be called before any other method, and Embedding must then be run. With no model,
-// it deletes the vectors that one has left.
-func (c *Catalogue) UseModel(m Model) error {
-	if m.Embedder == nil {
-		return m.Store.ReadVectors(func(id storage.VectorID, _ []byte) { m.Store.DeleteVector(id) })
-	}
-	cache, err := loadVectors(m.Embedder, m.Store, m.Stop)
-	c.embedding = &embedding{
-		Model: m, cache: cache, wake: make(chan struct{}, 1), openScan: scan{wanted: 1}, changes: 1, phrases: map[string]struct{}{},
+func newEmbedding(m Model, cache *vectorCache, wake chan struct{}) *embedding {
+	return &embedding{
+		Model: m, cache: cache, wake: wake, openScan: scan{wanted: 1}, changes: 1, phrases: map[string]struct{}{},
 		urgent: backlog{topics: map[string]uint64{}}, later: backlog{topics: map[string]uint64{}},
 	}
-	return err
 }
 
 // Embed adds its vector to a message, if there is a model, and sees to it that topics which have just been opened
@@ -86,15 +81,6 @@ func (c *Catalogue) Embed(text semantic.Text) semantic.Text {
 	}
 	c.awaitOpen()
 	return text.Embedded(c.embedding.cache.ofMessage)
-}
-
-// Recall is Embed for a caller that cannot wait. It adds the vector only if a recent Embed has made it.
-func (c *Catalogue) Recall(text semantic.Text) semantic.Text {
-	if c.embedding == nil {
-		return text
-	}
-	cache := c.embedding.cache
-	return text.Embedded(func(passage string) *semantic.Vector { return cache.recall(cache.idOf(passage)) })
 }
 
 // IsCatchingUp reports whether open topics still wait for their vectors, so that a choice may soon be another.
@@ -202,7 +188,7 @@ func (c *Catalogue) embedTopic(b *backlog, name string, mayRun bool) {
 	words := wordsOf(e.current())
 	c.mu.RUnlock()
 
-	source, missed := m.cache.storing(limit), false
+	source, missed := m.cache.storing(&m.stored, limit), false
 	if !mayRun {
 		source = m.cache.onlyStored(&missed)
 	}
@@ -268,37 +254,6 @@ func (c *Catalogue) await(b *backlog) {
 	}
 }
 
-// AttachVectors gives the topics their stored vectors now, if a phrase is in use, so that its subscribers miss
-// nothing after a restart. Otherwise that can be left to Embedding, since a choice waits for it.
-func (c *Catalogue) AttachVectors() {
-	if c.embedding != nil && c.HasPhrases() {
-		c.scanAll()
-	}
-}
-
-// Embedding works off the backlogs until the broker stops.
-func (c *Catalogue) Embedding() {
-	m := c.embedding
-	if m == nil {
-		return
-	}
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	c.scanAll()
-	swept := c.sweep(0)
-	for !wait.IsClosed(m.Stop) {
-		if c.embedNext() {
-			wait.Wake(m.wake)
-		}
-		select {
-		case <-m.wake:
-		case <-ticker.C:
-			swept = c.sweep(swept)
-		case <-m.Stop:
-		}
-	}
-}
-
 func (c *Catalogue) scanAll() {
 	c.scan(&c.embedding.openScan)
 	c.scan(&c.embedding.closedScan)
@@ -328,37 +283,26 @@ func (c *Catalogue) anyOf(b *backlog) (name string, found bool) {
 	return "", false
 }
 
-// sweep deletes the vectors that nothing uses, if there has been a change since the given one. It returns the latest.
-func (c *Catalogue) sweep(since uint64) (latest uint64) {
+// usedVectors lists those of the topics and phrases, and has the catalogue's count of vectors start from them.
+func (c *Catalogue) usedVectors() map[*semantic.Vector]bool {
+	var all [][]*semantic.Vector
 	c.mu.RLock()
-	latest = c.embedding.changes
-	c.mu.RUnlock()
-	if latest == since {
-		return latest
+	topics := make([]*semantic.TopicVectors, len(c.list))
+	for i, e := range c.list {
+		topics[i] = e.vectors
 	}
-	c.embedding.cache.sweep(func() map[*semantic.Vector]bool {
-		var topics []*semantic.TopicVectors
-		var phrases []*semantic.Vector
-		c.mu.RLock()
-		for _, e := range c.list {
-			topics = append(topics, e.vectors)
-		}
-		for phrase := range c.phrases.uses {
-			text, _ := c.phrases.words.Get(phrase)
-			phrases = append(phrases, text.Vectors()...)
-		}
-		c.mu.RUnlock()
-		used := map[*semantic.Vector]bool{}
-		mark := func(vectors []*semantic.Vector) {
-			for _, vector := range vectors {
-				used[vector] = true
-			}
-		}
-		for _, t := range topics {
-			mark(t.Vectors())
-		}
-		mark(phrases)
-		return used
-	})
-	return latest
+	for phrase := range c.phrases.uses {
+		text, _ := c.phrases.words.Get(phrase)
+		all = append(all, text.Vectors())
+	}
+	c.mu.RUnlock()
+	for _, t := range topics {
+		all = append(all, t.Vectors())
+	}
+	used := map[*semantic.Vector]bool{}
+	for _, vector := range slices.Concat(all...) {
+		used[vector] = true
+	}
+	c.embedding.stored.Store(int64(len(used)))
+	return used
 }

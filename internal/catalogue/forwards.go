@@ -52,7 +52,7 @@ func (c *Catalogue) applyForward(e *entry, namesOf func(string) []string) {
 		return
 	}
 	// In this order, a crash in between leaves both, and the next start merges them again.
-	if catalogued(names[0]) && (e.Description != nil || !e.Seen.IsZero() || e.Seed != "") {
+	if c.takes(names[0]) && (e.Description != nil || !e.Seen.IsZero() || e.Seed != "") {
 		c.save(c.merge(e, names))
 	}
 	c.remove(e)
@@ -66,7 +66,7 @@ func (c *Catalogue) rename(e *entry, names []string, namesOf func(string) []stri
 		return
 	}
 	for _, name := range e.Former {
-		if lost := namesOf(name); closes(e.Description) && lost[0] != e.Topic && catalogued(lost[0]) {
+		if lost := namesOf(name); closes(e.Description) && lost[0] != e.Topic && c.takes(lost[0]) {
 			other := c.entry(lost)
 			other.Description = overlay(other.Description, &storage.Description{Open: e.Description.Open})
 			c.save(other)

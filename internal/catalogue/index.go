@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -73,8 +74,8 @@ func (c *Catalogue) update(x *index) {
 	take := func(name string, e *entry) {
 		if e != nil && (!x.openOnly || c.isOpen(e.current()) && !isOwn(name) && !slices.ContainsFunc(e.Former, isOwn)) {
 			changed = append(changed, change{*e.current(), e.vectors})
-		} else if x.words.Has(name) {
-			gone = append(gone, name)
+		} else if local := topic.Local(name); x.words.Has(local) {
+			gone = append(gone, local)
 		}
 	}
 	if x.stale == nil {
@@ -104,7 +105,10 @@ func (c *Catalogue) update(x *index) {
 
 // wordsOf is all the text that says what a topic is about.
 func wordsOf(known *storage.KnownTopic) semantic.Topic {
-	t := semantic.Topic{Name: known.Topic, Former: known.Former, Samples: known.Samples}
+	t := semantic.Topic{Name: topic.Local(known.Topic), Samples: known.Samples}
+	for _, name := range known.Former {
+		t.Former = append(t.Former, topic.Local(name))
+	}
 	if known.Seed != "" {
 		t.Examples = []string{known.Seed}
 	}

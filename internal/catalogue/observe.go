@@ -27,7 +27,7 @@ type sampling struct {
 // was routed by meaning, since a topic must learn only from messages that were sent to it by name. It reports
 // whether the topic's words changed, and how soon it is worth calling again.
 func (c *Catalogue) Observe(names []string, payload []byte, now time.Time) (learned bool, again time.Duration) {
-	if !catalogued(names[0]) {
+	if !c.takes(names[0]) {
 		return false, time.Hour
 	}
 	e, look, again := c.markUsed(names, len(payload) > 0, now)

@@ -92,7 +92,7 @@ func (c *Catalogue) Prepare() {
 	}
 }
 
-// PhrasesFor implements virtualtopic.PhraseMatcher. A topic need not be in the catalogue, so its
+// PhrasesFor lists the phrases in use that fit a topic. A topic need not be in the catalogue, so its
 // very first message is found by its words. It also fits what it did under a former name.
 func (c *Catalogue) PhrasesFor(names []string) []string {
 	c.mu.RLock()
@@ -103,7 +103,7 @@ func (c *Catalogue) PhrasesFor(names []string) []string {
 	return c.phrases.words.Fitting(c.topicOf(names))
 }
 
-// Fit implements virtualtopic.PhraseMatcher.
+// Fit is how well a topic fits a phrase.
 func (c *Catalogue) Fit(phrase string, names []string) float64 {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -111,7 +111,7 @@ func (c *Catalogue) Fit(phrase string, names []string) float64 {
 	return c.analyzer.Fit(text, c.topicOf(names))
 }
 
-// TopicsFor implements virtualtopic.PhraseMatcher.
+// TopicsFor lists the topics that fit a phrase.
 func (c *Catalogue) TopicsFor(phrase string) (names []string) {
 	c.mu.RLock()
 	text, _ := c.readPhrase(phrase)
@@ -119,7 +119,7 @@ func (c *Catalogue) TopicsFor(phrase string) (names []string) {
 	c.mu.RUnlock()
 	c.query(&c.all, func(x *semantic.Index) {
 		for _, candidate := range x.Fitting(text, most) {
-			names = append(names, candidate.Topic)
+			names = append(names, c.global(candidate.Topic))
 		}
 	})
 	return names

@@ -56,7 +56,7 @@ func (c *Catalogue) embedPhrase(phrase string) (changed bool) {
 	c.mu.RLock()
 	analyzer, limit := c.analyzer, c.maxVectors(false)
 	c.mu.RUnlock()
-	text := analyzer.Text(phrase, nil).EmbeddedPhrase(m.cache.storing(limit))
+	text := analyzer.Text(phrase, nil).EmbeddedPhrase(m.cache.storing(&m.stored, limit))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

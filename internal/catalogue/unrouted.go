@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -85,8 +86,8 @@ func (c *Catalogue) Nearest(group Group, requester Requester) []Candidate {
 	}
 	text := c.Embed(c.Analyze("", []byte(group.Samples[0])))
 	c.query(&c.open, func(x *semantic.Index) {
-		for _, f := range x.Choose(text, func(name string) bool { return !IsAuto(name) && requester.May(name) }, maxNearest).Candidates {
-			nearest = append(nearest, Candidate{f.Topic, math.Round(f.Score*1000) / 1000, append([]string{}, f.Keywords...), true})
+		for _, f := range x.Choose(text, func(name string) bool { return !IsAuto(name) && requester.May(c.global(name)) }, maxNearest).Candidates {
+			nearest = append(nearest, Candidate{c.global(f.Topic), math.Round(f.Score*1000) / 1000, append([]string{}, f.Keywords...), true})
 		}
 	})
 	return nearest
@@ -100,6 +101,8 @@ func (c *Catalogue) PreviewTeach(group string, names []string) (*storage.Taught,
 	switch {
 	case from == nil || !IsAuto(group):
 		return nil, nil, fmt.Errorf("%s is not a group of unrouted messages; unrouted lists those", group)
+	case topic.TenantOf(target.Topic) != c.tenant:
+		return nil, nil, fmt.Errorf("%s and %s belong to different tenants", group, target.Topic)
 	case from.config != nil:
 		return nil, nil, fmt.Errorf("%s is described in the config file; remove it there first", group)
 	case IsAuto(target.Topic) || !catalogued(target.Topic):

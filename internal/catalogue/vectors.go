@@ -6,6 +6,7 @@ import (
 	"maps"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
@@ -103,12 +104,12 @@ func (v *vectorCache) ofMessage(passage string) *semantic.Vector {
 	return vector
 }
 
-// storing returns a source whose vectors are stored. It has none for a new passage once limit are.
-func (v *vectorCache) storing(limit int) semantic.VectorSource {
+// storing returns a source whose vectors are stored and counted. It has none for a new passage once the count is at limit.
+func (v *vectorCache) storing(count *atomic.Int64, limit int) semantic.VectorSource {
 	return func(passage string) *semantic.Vector {
 		id := v.idOf(passage)
 		v.mu.RLock()
-		vector, isFull := v.stored[id], len(v.stored) >= limit
+		vector, isFull := v.stored[id], count.Load() >= int64(limit)
 		v.mu.RUnlock()
 		if vector != nil || isFull {
 			return vector
@@ -120,6 +121,7 @@ func (v *vectorCache) storing(limit int) semantic.VectorSource {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		if v.stored[id] == nil {
+			count.Add(1)
 			if v.stored[id] = vector; hasRoom {
 				v.store.SaveVector(id, vector.Bytes())
 			}

@@ -65,7 +65,7 @@ func (s *Service) teach(c call) (Reply, error) {
 }
 
 func (s *Service) find(c call) (Reply, error) {
-	chosen, candidates := s.broker.Inspect.Find(c.caller.Client, c.Text)
+	chosen, candidates := s.broker.Inspect.Find(c.caller.Client, cmp.Or(c.caller.Tenant(), c.Tenant), c.Text)
 	found := &Found{Candidates: candidates}
 	if chosen != "" {
 		found.Topic = &chosen

@@ -3,6 +3,7 @@ package control
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -202,6 +203,9 @@ func (c *Command) Check(r *Request) error {
 			return fmt.Errorf("%s needs the field %q (%s)", c.Name, f.Name, f.Help)
 		}
 	}
+	if c.Makes == virtualtopic.Push && r.Tenant != "" && r.About != "" {
+		return errors.New("a push with about finds only topics of no tenant; give it a topic instead")
+	}
 	return nil
 }
 
@@ -219,7 +223,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 // DescribeRequest is the description that a request asks for.
 func (r *Request) DescribeRequest() catalogue.DescribeRequest {
 	return catalogue.DescribeRequest{
-		Topic: r.Topic, Forget: valueOf(r.Forget),
+		Topic: r.renamed(r.Tenant, isLocal).Topic, Forget: valueOf(r.Forget),
 		Description: storage.Description{Text: r.Description, Examples: r.Examples, Open: r.Open},
 	}
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,12 +15,12 @@ import (
 // tenantField saves an operator from writing $tenant/<name>/ before each client ID and topic of a command.
 var tenantField = Field{Name: "tenant", Help: "the tenant whose client IDs and topics the other fields name", Scopes: true}
 
-// addTenantField gives it to each command that makes a rule or names a client, unless that has a tenant of its own.
+// addTenantField gives it to each command that makes a rule, names a client or concerns the catalogue, unless that has a tenant of its own.
 func addTenantField(c *Command) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(c.Fields, func(f Field) bool { return f.Name == name })
 	}
-	if (c.Makes != "" || has("client")) && !has(tenantField.Name) {
+	if (c.Makes != "" || has("client") || slices.Contains(meaningCommands, c)) && !has(tenantField.Name) {
 		c.Fields = append(slices.Clip(c.Fields), tenantField)
 	}
 }
@@ -31,6 +32,10 @@ func (c *Command) scoped(r Request) Request {
 	}
 	tenant := r.Tenant
 	switch {
+	case c.Name == "find":
+		return r
+	case slices.Contains(meaningCommands, c):
+		r.Filter = cmp.Or(r.Filter, topic.Rest)
 	case r.Client != "", c.Makes != "" && r.User == "":
 	case c.Name == "explain":
 		r.Client = routing.SomeClient
@@ -40,10 +45,11 @@ func (c *Command) scoped(r Request) Request {
 	case c.Name != RulesCommand:
 		r.Client = "*"
 	}
-	isLocal := func(name string) bool { return topic.Root(name) != topic.Tenants }
 	r.Tenant = ""
 	return r.renamed(tenant, isLocal)
 }
+
+func isLocal(name string) bool { return topic.Root(name) != topic.Tenants }
 
 // renamed gives a tenant's prefix to the client IDs and topics that isLocal picks.
 func (r Request) renamed(tenant string, isLocal func(string) bool) Request {
@@ -77,6 +83,7 @@ func (r Request) renamed(tenant string, isLocal func(string) bool) Request {
 		r.To = Texts{r.From}
 	}
 	r.Client, r.From, r.Topic, r.As, r.Keep, r.Moved = id(r.Client), name(r.From), name(r.Topic), name(r.As), each(r.Keep, pin), each(r.Moved, pin)
+	r.Filter = name(r.Filter)
 	if local := r.Weights; local != nil {
 		r.Weights = make(map[string]float64, len(local))
 		for member, weight := range local {

@@ -12,6 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
 	"github.com/vtmq/vtmq/internal/broker/inspect"
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -35,7 +36,8 @@ func TestNoTenantsPacketsChangeWhatAnotherReceives(t *testing.T) {
 	}
 }
 
-// The same packets on a broker with no tenants give the same, but for the IDs of rules.
+// The same packets on a broker with no tenants give the same, but for the IDs of rules, and the order
+// in which overlapping filters are served.
 func TestATenantHasABrokerOfItsOwn(t *testing.T) {
 	ruleID := regexp.MustCompile(`\b(r\d+|t[0-9a-f]{16})\b`)
 	for seed := range uint64(12) {
@@ -48,10 +50,23 @@ func TestATenantHasABrokerOfItsOwn(t *testing.T) {
 					for i := range lines {
 						lines[i] = ruleID.ReplaceAllString(lines[i], "ID")
 					}
+					sortEachRun(lines)
 				}
 			}
 			compare(t, got, want)
 		})
+	}
+}
+
+// sortEachRun sorts the messages that came between two of a client's own packets.
+func sortEachRun(lines []string) {
+	for len(lines) > 0 {
+		end := slices.IndexFunc(lines, func(line string) bool { return !strings.HasPrefix(line, "message") })
+		if end < 0 {
+			end = len(lines)
+		}
+		slices.Sort(lines[:end])
+		lines = lines[min(end+1, len(lines)):]
 	}
 }
 
@@ -61,6 +76,7 @@ func compare(t *testing.T, got, want map[string][]string) {
 	for _, id := range clientIDs {
 		for i := range max(len(got[id]), len(want[id])) {
 			if i >= min(len(got[id]), len(want[id])) || got[id][i] != want[id][i] {
+				t.Log(strings.Join(slices.DeleteFunc(slices.Clone(want[id][:i]), func(line string) bool { return line[0] != '>' }), "\n"))
 				t.Fatalf("after %q, %s got\n%q\nand not\n%q", want[id][max(i-3, 0):i], id, got[id][i:min(i+2, len(got[id]))], want[id][i:min(i+2, len(want[id]))])
 			} else if strings.HasPrefix(got[id][i], "message") {
 				messages++
@@ -85,14 +101,15 @@ type step struct {
 func script(seed uint64, length int, reachesOut bool) (steps []step) {
 	random := rand.New(rand.NewPCG(seed, 19))
 	pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
-	names := []string{"a", "a", "a/b", "a/b", "b", "sensor-1/t", "$x/a", "/", "acme/a", "$vt/a", "$SYS/broker/connection/b/state"}
-	filters := []string{"#", "+", "a/#", "+/b", "+/+", "a", "$x/#", "$me/#", "$me", "$ctrl/reply", "a/#/b", "$SYS/broker/connection/#"}
+	names := []string{"a", "a", "a/b", "a/b", "b", "sensor-1/t", "$x/a", "/", "acme/a", "$vt/a", "$SYS/broker/connection/b/state", "$me", "$auto", "$match", "kitchen/temperature"}
+	words := []string{"kitchen temperature", "garage door", "kitchen door", "water leak in the garage", "temperature"}
+	filters := []string{"#", "+", "a/#", "+/b", "+/+", "a", "$x/#", "$me/#", "$me", "$ctrl/reply", "a/#/b", "$SYS/broker/connection/#", "$match", "auto/#", "$find/kitchen temperature/#", "$find/door"}
 	if reachesOut {
 		names = append(names, "$tenant/acme/a", "$tenant/other/a/b", "$tenant/acme", "$SYS/broker/uptime", "e/a")
 		filters = append(filters, "$tenant/#", "$tenant/+/a", "$SYS/#", "$vt/brokers/x")
 	}
 	for number := range length {
-		id, qos, payload := pick(clientIDs...), message.QoS(random.IntN(2)), fmt.Sprint(seed, "-", number)
+		id, qos, payload := pick(clientIDs...), message.QoS(random.IntN(2)), fmt.Sprint(pick(words...), " ", seed, "-", number)
 		name, filter, isWorker := pick(names...), pick(filters...), strings.HasPrefix(id, "worker")
 		if isWorker {
 			filter = "$share/g/" + filter
@@ -122,6 +139,7 @@ func script(seed uint64, length int, reachesOut bool) (steps []step) {
 				fmt.Sprintf(`bind {"from":%q,"to":%q}`, pick("a", "b", "+/b"), pick(pick(names[:9]...), "{client}/t")),
 				fmt.Sprintf(`subscribe {"topic":%q}`, pick("#", "a/#", "{client}/t", "$x/#")),
 				fmt.Sprintf(`subscribe {"topic":"a/b","as":%q,"when":"topic == 'a/b'"}`, pick("b", "$me/x", "{client}")),
+				fmt.Sprintf(`find {"text":%q}`, pick(words...)), fmt.Sprintf(`subscribe {"about":%q}`, pick(words...)),
 				`rules {}`, `bind {"client":"a","to":"b/#"}`, `forward {"from":"a","to":"b"}`, `clients {}`,
 			)
 			if reachesOut && random.IntN(3) == 0 {
@@ -142,8 +160,10 @@ func script(seed uint64, length int, reachesOut bool) (steps []step) {
 func play(t *testing.T, name string, steps []step, others map[string][]step) map[string][]string {
 	b := brokertest.StartWith(t, t.TempDir(), func(o *broker.Options) {
 		o.Limits.MaxSubscriptions, o.Limits.MaxControlSize, o.Limits.MaxControlRate = 100, 1000, 1000
+		// Held messages are handed over at no fixed moment.
+		o.Meaning = catalogue.Settings{Open: []string{"kitchen/#"}, MaxTopics: 100, MaxAutoTopics: 4, MaxPhrases: 3}
 	})
-	b.Controller = control.NewService(b.Broker, nil, nil)
+	b.Controller = control.NewService(b.Broker, nil, node{})
 	clients := map[[2]string]*client{}
 	run := func(tenant string, s step) {
 		key := [2]string{tenant, s.client}
@@ -177,6 +197,10 @@ func play(t *testing.T, name string, steps []step, others map[string][]step) map
 	return got
 }
 
+type node struct{ control.Node }
+
+func (node) Matcher() (none control.Matcher) { return none }
+
 type client struct {
 	broker.ClientHandle
 	t          *testing.T
@@ -195,7 +219,7 @@ func (c *client) connect(will *message.Will, cleanStart bool) {
 	handle, err := tenant.Accept(c.t.Context(), c.broker.Broker, c.tenant, request, &c.link)
 	st.Must(c.t, err)
 	c.ClientHandle = handle
-	c.link.add(fmt.Sprint(c.ConnAck()))
+	c.link.add(fmt.Sprint("> connect ", c.ConnAck()))
 	c.Start()
 	c.awaitBacklog()
 }
@@ -220,6 +244,7 @@ func (c *client) leave() {
 }
 
 func (c *client) publish(name string, m message.Message, responseTopic string) {
+	c.link.add(fmt.Sprintf("> publish %s %s", name, m.Payload))
 	p := &message.Publish{Name: []byte(name), Message: m}
 	if responseTopic != "" {
 		p.ResponseTopic = []byte(responseTopic)
@@ -230,6 +255,7 @@ func (c *client) publish(name string, m message.Message, responseTopic string) {
 }
 
 func (c *client) subscribe(filter string, qos message.QoS, when string) {
+	c.link.add(fmt.Sprintf("> subscribe %s %s", filter, when))
 	var settings []message.UserProperty
 	if when != "" {
 		settings = []message.UserProperty{{Key: "when", Value: when}}

@@ -60,7 +60,7 @@ type Options struct {
 	Held      *held.Queues
 	Direct    *directsvc.Directory
 	OldNames  *oldnames.Tracker
-	Catalogue *catalogue.Catalogue
+	Catalogue *catalogue.Set
 	History   *history.Log
 	Workers   *worker.Group
 	// Rules is the Router's table. Only the Admin changes it, so it reads it with no other lock than its own.

@@ -27,7 +27,7 @@ func (a *Admin) Describe(r Request, s catalogue.DescribeRequest) (view catalogue
 		entry.Described = &storage.Described{Topic: names[0], Before: before, After: after}
 		return entry, a.previewDescription(entry.Described, s.Forget), err
 	}, func(entry *storage.Change) (err error) {
-		if view, _, err = a.o.Catalogue.Describe(a.o.Rules.Names(s.Topic), s, time.Now()); err != nil {
+		if view, _, err = a.o.Catalogue.For(a.o.Rules.Actual(s.Topic)).Describe(a.o.Rules.Names(s.Topic), s, time.Now()); err != nil {
 			return err
 		}
 		a.o.Router.TopicChanged(view.Topic)

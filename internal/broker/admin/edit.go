@@ -144,7 +144,7 @@ func (a *Admin) commit(r *Request, change virtualtopic.Change, entry *storage.Ch
 			a.o.Shared.Log.Info(AssignedIDNote, "client", rule.OwnerClient().ID, "id", rule.ID())
 		}
 		if rule.About != "" {
-			a.o.Catalogue.CreateForPhrase(rule.About, a.o.Router.Reader(rule.OwnerClient()))
+			a.o.Catalogue.For(rule.Client).CreateForPhrase(rule.About, a.o.Router.Reader(rule.OwnerClient()))
 		}
 	}
 	if entry != nil {

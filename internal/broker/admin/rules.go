@@ -80,7 +80,7 @@ func (a *Admin) checkSpec(spec virtualtopic.Spec) error {
 		return err
 	}
 	if spec.About != "" {
-		if err := a.o.Catalogue.CheckPhrase(spec.About); err != nil {
+		if err := a.o.Catalogue.For(spec.Client).CheckPhrase(spec.About); err != nil {
 			return message.Refuse(message.Rejected, "about: %v", err)
 		}
 	}

@@ -40,7 +40,7 @@ func (a *Admin) Teach(r Request, group, target string) (Result, error) {
 		t.binds = slices.DeleteFunc(a.o.Rules.Rules(), func(rule *virtualtopic.Rule) bool {
 			return rule.Owner != virtualtopic.Learned || a.o.Rules.Actual(rule.To[0]) != t.from
 		})
-		t.entry.Taught, t.entry.Described, err = a.o.Catalogue.PreviewTeach(t.from, a.o.Rules.Names(t.to))
+		t.entry.Taught, t.entry.Described, err = a.o.Catalogue.For(t.from).PreviewTeach(t.from, a.o.Rules.Names(t.to))
 		return t, err
 	})
 }
@@ -61,7 +61,7 @@ func (a *Admin) undoTeach(r Request, findAgain func() error) (Result, error) {
 				t.binds = append(t.binds, rule)
 			}
 		}
-		t.entry.Described, t.entry.Irreversible = a.o.Catalogue.PreviewUnteach(undone.Taught, a.o.Rules.Names(t.from)), "teach it again instead"
+		t.entry.Described, t.entry.Irreversible = a.o.Catalogue.For(a.o.Rules.Actual(t.from)).PreviewUnteach(undone.Taught, a.o.Rules.Names(t.from)), "teach it again instead"
 		return t, nil
 	})
 }
@@ -131,13 +131,13 @@ func (t teaching) taught(r Request) *storage.Taught {
 
 func (a *Admin) teachCatalogue(r Request, t teaching) error {
 	if r.undo != nil {
-		if err := a.o.Catalogue.Restore(r.undo.Taught.Group, time.Now()); err != nil {
+		if err := a.o.Catalogue.For(r.undo.Taught.Group.Topic).Restore(r.undo.Taught.Group, time.Now()); err != nil {
 			return err
 		}
 	}
 	_, _, err := a.o.Catalogue.SetDescription(a.o.Rules.Names(t.entry.Described.Topic), t.entry.Described.After, time.Now())
 	if err == nil && r.undo == nil {
-		a.o.Catalogue.Retire(t.from)
+		a.o.Catalogue.For(t.from).Retire(t.from)
 	}
 	return err
 }

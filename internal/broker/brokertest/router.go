@@ -22,7 +22,7 @@ type Router struct {
 	Shared    *delivery.Shared
 	Rules     *virtualtopic.Table
 	OldNames  *oldnames.Tracker
-	Catalogue *catalogue.Catalogue
+	Catalogue *catalogue.Set
 	Monitor   *flows.Monitor
 
 	t        testing.TB
@@ -36,7 +36,7 @@ func NewRouter(t testing.TB) *Router {
 	snapshot, err := store.Load()
 	st.Must(t, err)
 	r := &Router{
-		Store: store, Rules: snapshot.Rules, OldNames: oldnames.Load(store, snapshot), Catalogue: catalogue.New(store, Meaning, nil), t: t,
+		Store: store, Rules: snapshot.Rules, OldNames: oldnames.Load(store, snapshot), Catalogue: catalogue.NewSet(store, Meaning, nil), t: t,
 		Shared: &delivery.Shared{Shared: session.Shared{Store: store, Log: discard, OnRoom: func() {}}},
 	}
 	t.Cleanup(r.Shared.Loaders.Wait)

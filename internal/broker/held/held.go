@@ -36,7 +36,7 @@ type Options struct {
 	Store     Store
 	Shared    *delivery.Shared
 	Router    *routing.Router
-	Catalogue *catalogue.Catalogue
+	Catalogue *catalogue.Set
 	// InOrder runs a step while no other runs, and no client subscribes or publishes a message that may be held.
 	InOrder func(step func())
 }

@@ -42,7 +42,7 @@ type Options struct {
 	Matches   *match.Peers
 	Direct    *directsvc.Directory
 	Monitor   *flows.Monitor
-	Catalogue *catalogue.Catalogue
+	Catalogue *catalogue.Set
 	History   *history.Log
 	Traffic   *stats.Traffic
 	Samples   *stats.Samples

@@ -33,13 +33,14 @@ func (in *Inspector) Topics(who virtualtopic.Client, filter string) []catalogue.
 }
 
 // Find returns the topic that a client would join by publishing text to $auto, or empty,
-// and the closest topics. It shows only what the client may read.
-func (in *Inspector) Find(who virtualtopic.Client, text string) (chosen string, candidates []catalogue.Candidate) {
-	words, reader := in.o.Catalogue.Embed(in.o.Catalogue.Analyze("", []byte(text))), in.o.Router.Reader(who)
-	if chosen = in.o.Catalogue.Choose(words, in.o.Router.Writer(who)); chosen != "" {
+// and the closest topics of a tenant. It shows only what the client may read.
+func (in *Inspector) Find(who virtualtopic.Client, tenant, text string) (chosen string, candidates []catalogue.Candidate) {
+	known := in.o.Catalogue.Of(tenant)
+	words, reader := known.Embed(known.Analyze("", []byte(text))), in.o.Router.Reader(who)
+	if chosen = known.Choose(words, in.o.Router.Writer(who)); chosen != "" {
 		chosen = reader.NameOf(chosen)
 	}
-	candidates = in.o.Catalogue.Candidates(words, reader, maxCandidates)
+	candidates = known.Candidates(words, reader, maxCandidates)
 	for i := range candidates {
 		c := &candidates[i]
 		c.Topic, c.Score = reader.NameOf(c.Topic), math.Round(c.Score*1000)/1000

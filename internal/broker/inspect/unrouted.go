@@ -37,7 +37,7 @@ func (in *Inspector) Unrouted(who virtualtopic.Client, filter string, after cata
 	}
 	found := page.Of(groups, limit, func(g catalogue.Group) bool { return mostHeldFirst(after, g) < 0 }, mostHeldFirst)
 	for i, g := range found.Items {
-		nearest := in.o.Catalogue.Nearest(g, reader)
+		nearest := in.o.Catalogue.For(g.Topic).Nearest(g, reader)
 		for j := range nearest {
 			nearest[j].Topic = reader.NameOf(nearest[j].Topic)
 		}

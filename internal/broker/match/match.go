@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -17,7 +18,7 @@ import (
 const (
 	// memory is how long a client's last message counts.
 	memory = 10 * time.Minute
-	// maxPeers is how many clients' last messages are kept. Past it the oldest goes.
+	// maxPeers is how many clients' last messages are kept for each tenant. Past it the oldest goes.
 	maxPeers = 10_000
 	// maxMatches is how many clients one message goes to, the closest first.
 	maxMatches = 256
@@ -37,14 +38,19 @@ type Peer struct {
 
 // Peers is safe for concurrent use.
 type Peers struct {
-	mu     sync.Mutex
+	mu       sync.Mutex
+	byTenant map[string]*tenantPeers
+}
+
+// tenantPeers are the clients of one tenant, or of none. They match only each other.
+type tenantPeers struct {
 	words  *semantic.Peers
 	byID   map[string]*list.Element
 	oldest list.List // of *Peer
 }
 
 // New returns a Peers that remembers nothing yet.
-func New() *Peers { return &Peers{words: semantic.NewPeers(), byID: map[string]*list.Element{}} }
+func New() *Peers { return &Peers{byTenant: map[string]*tenantPeers{}} }
 
 // Record makes m, whose words are text, a client's last message. It returns the other clients whose last message means the same.
 func (p *Peers) Record(who virtualtopic.Client, m *message.Message, text semantic.Text, now time.Time) (self *Peer, others []*Peer) {
@@ -54,6 +60,14 @@ func (p *Peers) Record(who virtualtopic.Client, m *message.Message, text semanti
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.byTenant[who.Tenant()] == nil {
+		p.byTenant[who.Tenant()] = &tenantPeers{words: semantic.NewPeers(), byID: map[string]*list.Element{}}
+	}
+	return self, p.byTenant[who.Tenant()].record(self, text)
+}
+
+func (p *tenantPeers) record(self *Peer, text semantic.Text) (others []*Peer) {
+	who, now := self.Client, self.at
 	if old := p.byID[who.ID]; old != nil {
 		p.forget(old)
 	}
@@ -63,7 +77,7 @@ func (p *Peers) Record(who virtualtopic.Client, m *message.Message, text semanti
 	others = p.like(who.ID, text, now)
 	p.byID[who.ID] = p.oldest.PushBack(self)
 	p.words.Put(who.ID, text)
-	return self, others
+	return others
 }
 
 // Exchange follows Record. It notes which of the others get self's message, and returns those
@@ -86,10 +100,13 @@ func (p *Peers) Exchange(self *Peer, others []*Peer, reachable map[string]bool) 
 func (p *Peers) Like(clientID string, text semantic.Text, now time.Time) []*Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.like(clientID, text, now)
+	if own := p.byTenant[topic.TenantOf(clientID)]; own != nil {
+		return own.like(clientID, text, now)
+	}
+	return nil
 }
 
-func (p *Peers) like(clientID string, text semantic.Text, now time.Time) (others []*Peer) {
+func (p *tenantPeers) like(clientID string, text semantic.Text, now time.Time) (others []*Peer) {
 	for _, id := range p.words.Like(text, maxMatches) {
 		if other := p.byID[id].Value.(*Peer); id != clientID && now.Sub(other.at) <= memory {
 			others = append(others, other)
@@ -98,7 +115,7 @@ func (p *Peers) like(clientID string, text semantic.Text, now time.Time) (others
 	return others
 }
 
-func (p *Peers) forget(e *list.Element) {
+func (p *tenantPeers) forget(e *list.Element) {
 	id := p.oldest.Remove(e).(*Peer).ID
 	delete(p.byID, id)
 	p.words.Remove(id)

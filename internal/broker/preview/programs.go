@@ -124,11 +124,11 @@ func (p *Preview) TryPrograms(change RuleChange, caller virtualtopic.Client) {
 		rules = rules[:MaxListed]
 	}
 	t := trials{examiner: e, reader: e.router.Reader(caller), byRule: map[*virtualtopic.Rule]*Trial{}, seen: map[sampleKey]bool{}}
-	var phrases []string
+	var phrases []virtualtopic.Phrase
 	var ownTopics topic.Tree[bool]
 	for _, rule := range rules {
 		t.byRule[rule] = &Trial{Rule: rule.ID(), Text: rule.Spec.String(), Samples: []Sample{}, listed: map[Outcome]int{}}
-		phrases = append(phrases, rule.About)
+		phrases = append(phrases, rule.Phrase())
 		for _, filter := range e.change.After.AllNames(rule.Filter()) {
 			ownTopics.Put(filter, true)
 		}

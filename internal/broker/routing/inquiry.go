@@ -92,9 +92,9 @@ func (in *inquiry) PhrasesFor(names []string) []string {
 	}).list
 }
 
-func (in *inquiry) TopicsFor(phrase string) []string {
-	return in.recall(question{kind: topicsOfPhrase, subject: phrase}, func() answer {
-		return answer{list: in.router.catalogue.TopicsFor(phrase)}
+func (in *inquiry) TopicsFor(tenant, phrase string) []string {
+	return in.recall(question{kind: topicsOfPhrase, subject: phrase, object: tenant}, func() answer {
+		return answer{list: in.router.catalogue.TopicsFor(tenant, phrase)}
 	}).list
 }
 

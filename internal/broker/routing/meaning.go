@@ -9,6 +9,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/semantic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -46,6 +47,9 @@ func (q Requester) May(name string) bool { return q.router.ACLFor(name) == nil |
 // Names implements catalogue.Requester.
 func (q Requester) Names(name string) []string { return q.router.Names(name) }
 
+// Catalogue is that of the publisher's tenant.
+func (p *Planner) Catalogue() *catalogue.Catalogue { return p.router.catalogue.For(p.Who.ID) }
+
 // ChooseTopic picks the topic for a message by a plan that is ByMeaning. It makes one if none fits.
 // Unless it has just done so for a message of the same shape, it calls embed: the catalogue's Embed or Recall.
 func (p *Planner) ChooseTopic(pl *Plan, payload []byte, embed func(semantic.Text) semantic.Text) (string, error) {
@@ -53,14 +57,14 @@ func (p *Planner) ChooseTopic(pl *Plan, payload []byte, embed func(semantic.Text
 		p.choices = new(catalogue.Choices)
 	}
 	_, words, _ := strings.Cut(pl.Name, "/")
-	if name, ok := p.router.catalogue.Remembered(p.choices, p.router.changes.revision.Load(), words, payload); ok {
+	if name, ok := p.Catalogue().Remembered(p.choices, p.router.changes.revision.Load(), words, payload); ok {
 		return name, nil
 	}
 	return p.chooseAfresh(pl, payload, embed)
 }
 
 func (p *Planner) chooseAfresh(pl *Plan, payload []byte, embed func(semantic.Text) semantic.Text) (name string, err error) {
-	known, writer := p.router.catalogue, p.router.Writer(p.Who)
+	known, writer := p.Catalogue(), p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
 	text := known.Analyze(words, payload)
 	if text.Usable() {
@@ -80,7 +84,7 @@ func (p *Planner) chooseAfresh(pl *Plan, payload []byte, embed func(semantic.Tex
 
 // PreviewTopic is ChooseTopic, but changes nothing.
 func (p *Planner) PreviewTopic(pl *Plan, payload []byte) (name string, isNew bool, err error) {
-	known, writer := p.router.catalogue, p.router.Writer(p.Who)
+	known, writer := p.Catalogue(), p.router.Writer(p.Who)
 	root, words, _ := strings.Cut(pl.Name, "/")
 	if name, isNew, err = known.PreviewTopic(known.Embed(known.Analyze(words, payload)), p.Who.ID, pl.Name[len(root):], writer); err != nil {
 		return "", false, err
@@ -112,8 +116,9 @@ func (p *Planner) Observe(pl *Plan, payload []byte) {
 		if storage.CheckDiskSpace(r.shared.Store) != nil {
 			break
 		}
-		learned, again := r.catalogue.Observe(t.Names, payload, now)
-		if soonest = min(soonest, again); learned && r.catalogue.HasPhrases() {
+		known := r.catalogue.For(t.Actual())
+		learned, again := known.Observe(t.Names, payload, now)
+		if soonest = min(soonest, again); learned && known.HasPhrases() {
 			r.TopicChanged(t.Actual())
 		}
 	}
@@ -124,7 +129,7 @@ func (p *Planner) Observe(pl *Plan, payload []byte) {
 // A message that is unlike a learned bind leaves that alone, unless its topic has been closed or denied.
 // Nothing is learned while open topics wait for their vectors, since the choice may soon be a better one.
 func (p *Planner) ShouldLearn(pl *Plan) bool {
-	if !virtualtopic.IsMine(pl.Name) || pl.Unlearnable || p.router.catalogue.IsCatchingUp() {
+	if !virtualtopic.IsMine(pl.Name) || pl.Unlearnable || p.Catalogue().IsCatchingUp() {
 		return false
 	}
 	writer := p.router.Writer(p.Who)
@@ -137,7 +142,7 @@ func (p *Planner) ShouldLearn(pl *Plan) bool {
 func (p *Planner) LearnedBind(pl *Plan, to string) virtualtopic.Spec {
 	return virtualtopic.Spec{
 		Kind: virtualtopic.Bind, Owner: virtualtopic.Learned, Client: p.Who.ID, User: p.Who.User, From: pl.Name, To: []string{to},
-		Like: p.router.catalogue.Analyze("", p.currentOutline()).Sample(),
+		Like: p.Catalogue().Analyze("", p.currentOutline()).Sample(),
 	}
 }
 
@@ -165,9 +170,9 @@ func (p *Planner) currentOutline() []byte {
 
 // isLikeLearned says whether a learned bind holds. One that has no words of its own goes by those of its topic.
 func (p *Planner) isLikeLearned(test *virtualtopic.Test) bool {
-	known := p.router.catalogue
+	known := p.Catalogue()
 	text, learned := known.Analyze("", p.currentOutline()), known.Analyze("", []byte(test.Rule.Like))
-	if text.Usable() && text.Opposes(known.Analyze(test.Topic, nil)) {
+	if text.Usable() && text.Opposes(known.Analyze(topic.Local(test.Topic), nil)) {
 		return false
 	}
 	return !text.Usable() || learned.Usable() && text.Resembles(learned) || !learned.Usable() && known.Covers(test.Topic, text)

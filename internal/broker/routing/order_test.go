@@ -46,13 +46,13 @@ func TestAKeptPlanFollowsAPhraseThatComesIntoUse(t *testing.T) {
 	r.Send(p, "kitchen/temperature", "20", 0)
 	link.Await(t, "$find/kitchen temperature 20")
 	r.RemoveSubscriptions(virtualtopic.Client{ID: "app"})
-	st.Equal(t, "the catalogue still has the phrase", r.Catalogue.HasPhrases(), false)
+	st.Equal(t, "the catalogue still has the phrase", r.Catalogue.Of("").HasPhrases(), false)
 }
 
 func TestReadIsRepeatedOnlyIfAnAnswerWasNotTheAssumedOne(t *testing.T) {
 	t.Parallel()
 	r := brokertest.NewRouter(t)
-	r.Catalogue.Observe([]string{"kitchen/temperature"}, nil, time.Now())
+	r.Catalogue.Of("").Observe([]string{"kitchen/temperature"}, nil, time.Now())
 	for phrase, want := range map[string][]int{"kitchen temperature": {1, 2}, "garage door": {1}} {
 		var sources []int
 		r.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {

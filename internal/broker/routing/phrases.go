@@ -10,12 +10,12 @@ import (
 
 // A phraseEvent is a phrase that has come into use, or gone out of it.
 type phraseEvent struct {
-	phrase string
+	phrase virtualtopic.Phrase
 	inUse  bool
 }
 
 // HoldPhrases has the catalogue match topics against phrases until release is called. It may take long. It skips the empty phrase.
-func (r *Router) HoldPhrases(phrases []string) (release func()) {
+func (r *Router) HoldPhrases(phrases []virtualtopic.Phrase) (release func()) {
 	tell := func(inUse bool) {
 		for _, phrase := range phrases {
 			r.tellCatalogue(phraseEvent{phrase, inUse})
@@ -27,24 +27,24 @@ func (r *Router) HoldPhrases(phrases []string) (release func()) {
 
 func (r *Router) tellCatalogue(e phraseEvent) {
 	switch {
-	case e.phrase == "":
+	case e.phrase.Text == "":
 	case e.inUse:
-		r.catalogue.UsePhrase(e.phrase)
+		r.catalogue.Of(e.phrase.Tenant).UsePhrase(e.phrase.Text)
 	default:
-		r.catalogue.ReleasePhrase(e.phrase)
+		r.catalogue.Of(e.phrase.Tenant).ReleasePhrase(e.phrase.Text)
 	}
 }
 
-func phrasesOf(subs []message.Subscription) (phrases []string) {
+func phrasesOf(who virtualtopic.Client, subs []message.Subscription) (phrases []virtualtopic.Phrase) {
 	for _, sub := range subs {
-		phrases = append(phrases, virtualtopic.PhraseOf(sub.Filter))
+		phrases = append(phrases, who.Phrase(sub.Filter))
 	}
 	return phrases
 }
 
 // usePhrase and releasePhrase take the empty phrase for none. mu is held for writing.
-func (r *Router) usePhrase(phrase string) {
-	if phrase == "" {
+func (r *Router) usePhrase(phrase virtualtopic.Phrase) {
+	if phrase.Text == "" {
 		return
 	}
 	if r.phrases[phrase]++; r.phrases[phrase] == 1 {
@@ -53,8 +53,8 @@ func (r *Router) usePhrase(phrase string) {
 	}
 }
 
-func (r *Router) releasePhrase(phrase string) {
-	if phrase == "" {
+func (r *Router) releasePhrase(phrase virtualtopic.Phrase) {
+	if phrase.Text == "" {
 		return
 	}
 	if r.phrases[phrase]--; r.phrases[phrase] == 0 {

@@ -31,7 +31,7 @@ type Options struct {
 	// Rules changes only inside Prepare, ReadAfter, Apply and SetACL. Whoever keeps those from running may read it with no lock.
 	Rules     *virtualtopic.Table
 	Shared    *delivery.Shared
-	Catalogue *catalogue.Catalogue
+	Catalogue *catalogue.Set
 	OldNames  *oldnames.Tracker
 	Limits    message.Limits
 	// NoClientBinds refuses the messages that would go by a bind which a client has made.
@@ -52,7 +52,7 @@ type Router struct {
 	Accounts access.Accounts
 
 	shared        *delivery.Shared
-	catalogue     *catalogue.Catalogue
+	catalogue     *catalogue.Set
 	oldNames      *oldnames.Tracker
 	limits        message.Limits
 	noClientBinds bool
@@ -84,7 +84,7 @@ type Router struct {
 	barriers      map[uint64]drainBarrier   // by lineage
 	topology      *remotes.Topology
 	changes       changeLog
-	phrases       map[string]int // the uses of each
+	phrases       map[virtualtopic.Phrase]int // the uses of each
 	// unlock has yet to tell the catalogue of phraseEvents, and to call OnChange if notify is set.
 	phraseEvents []phraseEvent
 	notify       bool
@@ -96,7 +96,7 @@ func New(o Options) *Router {
 		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
 		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: remotes.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
-		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[string]int{},
+		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[virtualtopic.Phrase]int{},
 	}
 	o.Shared.SetAside = r.setAside
 	return r

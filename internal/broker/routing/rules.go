@@ -63,7 +63,7 @@ func (r *Router) LoadRule(rule *virtualtopic.Rule, saved storage.RuleCounts) {
 }
 
 func (r *Router) addRule(rule *virtualtopic.Rule, saved storage.RuleCounts) {
-	r.usePhrase(rule.About)
+	r.usePhrase(rule.Phrase())
 	switch rule.Kind {
 	case virtualtopic.Split:
 		r.setSplit(rule, saved)
@@ -118,7 +118,7 @@ func (r *Router) apply(c virtualtopic.Change, wide *WideFilters, affected []stri
 	}
 	r.removeOrphansOf(c.Removed)
 	for _, rule := range c.Removed {
-		r.releasePhrase(rule.About)
+		r.releasePhrase(rule.Phrase())
 	}
 	if len(done.Affected) > 0 {
 		r.renames.Add(1)

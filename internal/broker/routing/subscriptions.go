@@ -156,7 +156,7 @@ func (r *Router) RemoveSubscriptions(who virtualtopic.Client) []message.Subscrip
 
 // SetSubscriptions makes a client's subscriptions be those that its node of the cluster knows of.
 func (r *Router) SetSubscriptions(who virtualtopic.Client, subs []message.Subscription) {
-	defer r.HoldPhrases(phrasesOf(subs))()
+	defer r.HoldPhrases(phrasesOf(who, subs))()
 	wanted := make(map[string]bool, len(subs))
 	r.mu.Lock()
 	defer r.unlock()
@@ -195,7 +195,7 @@ func (r *Router) ChangeUser(from, to virtualtopic.Client) {
 
 func (r *Router) addSubscription(who virtualtopic.Client, sub message.Subscription) {
 	if _, exists := r.subscriptions.Find(who.ID, sub); !exists {
-		r.usePhrase(virtualtopic.PhraseOf(sub.Filter))
+		r.usePhrase(who.Phrase(sub.Filter))
 	}
 	if sub.Group != "" {
 		r.share(ownerOf(sub)).members[r.sessions[who.ID]] = struct{}{}
@@ -207,7 +207,7 @@ func (r *Router) addSubscription(who virtualtopic.Client, sub message.Subscripti
 
 func (r *Router) removeSubscription(who virtualtopic.Client, sub message.Subscription) {
 	r.subscriptions.Remove(who.ID, sub)
-	r.releasePhrase(virtualtopic.PhraseOf(sub.Filter))
+	r.releasePhrase(who.Phrase(sub.Filter))
 	r.subscriptionChanged(who, sub)
 	if sub.Group != "" {
 		delete(r.shares[ownerOf(sub)].members, r.sessions[who.ID])
