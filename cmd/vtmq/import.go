@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -52,10 +53,12 @@ nothing is overwritten, and no connection is made.`,
 				o.Volumes = append(o.Volumes, volume)
 			}
 			o.Config, o.Check, o.Progress = args[0], checkImported, showImportProgress(cmd.ErrOrStderr())
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			report, err := mosquitto.Import(ctx, o)
-			if err != nil {
+			if errors.Is(err, context.Canceled) {
+				return errors.New("the import was interrupted, and nothing was written")
+			} else if err != nil {
 				return err
 			}
 			printImport(cmd.OutOrStdout(), o, report)

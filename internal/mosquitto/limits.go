@@ -49,8 +49,10 @@ func (t *translation) limits() (fields mapping) {
 	number("max_inflight", min(t.take(from, "max_inflight_messages").Int(), defaults.MaxInflight), "")
 
 	// 65535 was the default of old versions, where it did not shut out the clients that have no keepalive.
-	if n := t.take(from, "max_keepalive").Int(); n > 0 && n < math.MaxUint16 {
-		fields.add("max_keepalive", fmt.Sprint(n, "s"), "before MQTT 5, a client with a longer one is refused")
+	if d := t.take(from, "max_keepalive"); d.Int() > 0 && d.Int() < math.MaxUint16 {
+		fields.add("max_keepalive", fmt.Sprint(d.Int(), "s"), "")
+		t.note("%s: Before MQTT 5, a client with a longer keepalive or none is refused, which Mosquitto does only from 2.0.12. "+
+			"Remove limits.max_keepalive if you have such clients.", d)
 	}
 
 	queued, queuesQoS0, usual := t.take(from, "max_queued_messages"), t.take(from, "queue_qos0_messages").True(), 1000

@@ -24,6 +24,7 @@ type listener struct {
 
 func (t *translation) addListeners() {
 	var leftOut []error
+	var logins []*conf.Directive // of the listeners that are left out
 	for _, l := range t.from.Listeners {
 		d, why := obstacle(l)
 		if why == "" {
@@ -38,11 +39,16 @@ func (t *translation) addListeners() {
 			leftOut = append(leftOut, fmt.Errorf("the %s: %s", name, why))
 			continue
 		}
-		leftOut = append(leftOut, d.Errorf("%s", why))
+		leftOut, logins = append(leftOut, d.Errorf("%s", why)), append(logins, l.Logins...)
 		if t.leaveSection(l.Section, "listener"); l.Line != nil {
 			t.leave(l.Line, "It is left out because of line %d.", d.Line)
 		}
 		t.leave(d, "The %s is left out. %s", name, why)
+	}
+	for _, d := range logins {
+		if !t.settled[d] {
+			t.leave(d, "It is left out with its listener.")
+		}
 	}
 	if len(t.listeners) == 0 && len(t.problems) == 0 {
 		t.stop(fmt.Errorf("no listener can be carried over:\n%w", errors.Join(leftOut...)))

@@ -131,6 +131,7 @@ func TestMistakesHaveTheirPlaceAndQuoteNothing(t *testing.T) {
 		"connection c\naddress a\ntopic # hunter2":         "m.conf:3: topic: its direction",
 		"allow_anonymous true\nper_listener_settings true": "m.conf:2: per_listener_settings: it must come before",
 		"include_dir nowhere":                              "--volume",
+		"# a comment\rpassword_file p\r":                   "CR alone",
 		"a\x00b":                                           "is not a text file",
 		strings.Repeat("listener 1\n", maxSections+1):      "more than 1000",
 	} {

@@ -85,6 +85,8 @@ func ReadText(path string) (string, error) {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
 	case bytes.IndexByte(data, 0) >= 0:
 		return "", fmt.Errorf("%s is not a text file", path)
+	case bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(bytes.TrimSpace(data), '\r') >= 0:
+		return "", fmt.Errorf("%s ends its lines with CR alone, so Mosquitto reads it as one line; save it with LF", path)
 	}
 	return string(data), nil
 }
