@@ -213,7 +213,8 @@ func (*handshakeHook) OnPacketEncode(cl *mqtt.Client, pk packets.Packet) packets
 		return pk
 	}
 	pk.SessionPresent = h.client.ConnAck().SessionPresent && h.version != wire.V31
-	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(h.server.Limits.MaxPacketSize)
+	// Paho for Python takes a Maximum Packet Size above 1<<28 - 1 for a malformed packet, though a packet can be 5 bytes larger.
+	props.TopicAliasMaximum, props.MaximumPacketSize = topicAliasMaximum, uint32(min(h.server.Limits.MaxPacketSize, 1<<28-1))
 	if h.lackedID {
 		props.AssignedClientID = h.client.ConnAck().ID
 	}

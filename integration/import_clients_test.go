@@ -68,6 +68,17 @@ func TestRealClientsWorkAcrossAMoveAndARename(t *testing.T) {
 	}
 }
 
+func TestPahoForPythonConnectsUnderTheLargestPacketLimit(t *testing.T) {
+	t.Parallel()
+	port := steadyPort(t)
+	client := h.Python(t, "paho", "testdata/clients/echo.py", strconv.Itoa(port), "user", "password")
+	b := h.Start(t, h.Options{Config: "limits: {max_packet_size: 268435460}", Listen: []string{loopback(port)}})
+	app := b.Connect(h.Login{}).Subscribe(1, "old/out")
+	app.Retain("old/in", "hello")
+	runUntilTheEnd(t, client)
+	h.Equal(t, "the answer", app.Receive().Payload, "hello")
+}
+
 // nodeRED runs a flow of an MQTT in and an MQTT out node, with no editor and so no port of its own.
 func nodeRED(t *testing.T, port int, user string) *exec.Cmd {
 	t.Helper()
