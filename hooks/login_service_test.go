@@ -3,6 +3,7 @@ package hooks
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -120,7 +121,7 @@ func TestServiceThatHangsAdmitsNobody(t *testing.T) {
 	hook, _ := startService(t, access.ServiceSettings{Timeout: new(50 * time.Millisecond)}, func(_ http.ResponseWriter, r *http.Request, _ serviceQuestion) {
 		<-r.Context().Done()
 	})
-	if _, err := hook.Login(t.Context(), asked("ann", "p")); message.AsRefusal(err, message.Unspecified) != errNoService {
+	if _, err := hook.Login(t.Context(), asked("ann", "p")); !errors.Is(err, errNoService) {
 		t.Errorf("got %v", err)
 	}
 }

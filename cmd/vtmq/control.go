@@ -74,6 +74,11 @@ func newControlCommand(command *control.Command) *cobra.Command {
 			return err
 		}
 		defer b.Close()
+		if command.Name == control.UserCommand {
+			if err := server.addPassword(cmd, b, &request); err != nil {
+				return err
+			}
+		}
 		raw, reply, err := server.runAllPages(cmd.Context(), b, command.Name, request)
 		reply.JoinTenants()
 		switch out := cmd.OutOrStdout(); {

@@ -116,7 +116,7 @@ var mistakes = map[string]string{
 	"listeners: [{url: 'ws://a', origins: ['https://a.example/']}]":    `origins: "https://a.example/" is neither`,
 	"storage:\n  snyc: true":                                           `c.yaml:2: storage: unknown key "snyc"; did you mean "sync"?`,
 	"# é\r\n# b\r\nlistener: []":                                       `c.yaml:3: unknown key "listener"; did you mean "listeners"?`,
-	"auth: {zzzzzzz: 1}":                                               `c.yaml:1: auth: unknown key "zzzzzzz"; use one of acl_file, allow_anonymous,`,
+	"auth: {zzzzzzz: 1}":                                               `c.yaml:1: auth: unknown key "zzzzzzz"; use one of acl_file, admin_password,`,
 	"storage:\n\n  sync: yes":                                          `c.yaml:3: storage.sync: "yes" is neither true nor false`,
 	"storage:\n  max_size: 1,5GB":                                      `c.yaml:2: storage.max_size: "1,5GB" is not a size`,
 	"auth: {hook_logins: true}":                                        `unknown key "hook_logins"`,

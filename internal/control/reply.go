@@ -41,6 +41,7 @@ type Reply struct {
 	Rules    []RuleView           `json:"rules,omitzero"`
 	Aside    []AsideView          `json:"aside,omitzero"`
 	Clients  []inspect.ClientView `json:"clients,omitzero"`
+	Users    []UserView           `json:"users,omitzero"`
 	Drops    []message.Dropped    `json:"drops,omitzero"`
 	History  []ChangeView         `json:"history,omitzero"`
 	Tree     []*inspect.Branch    `json:"tree,omitzero"`

@@ -22,6 +22,8 @@ type Node interface {
 	// Cluster is nil for a single node.
 	Cluster() *ClusterView
 	Matcher() Matcher
+	// ReloadAll does what SIGHUP does, on every node of a cluster. It says in words what it has reloaded.
+	ReloadAll() (note string, _ error)
 }
 
 // NewService makes a Service. backup writes a backup of the broker's store.
