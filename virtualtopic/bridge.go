@@ -20,11 +20,6 @@ func (r *Rule) Sends() bool { return r.Direction != In }
 // Receives reports whether a proxy or bridge takes messages from its remote. A draining proxy still needs its own back.
 func (r *Rule) Receives() bool { return r.Kind == Proxy || r.Direction != Out && !r.Draining }
 
-// TakesNothingIn reports whether a bridge drops all that its remote sends, since it has a map and no unmap.
-func (s Spec) TakesNothingIn() bool {
-	return s.Kind == Bridge && s.Direction != Out && s.Map != "" && s.Unmap == ""
-}
-
 func (r *Rule) checkBridge() error {
 	switch {
 	case r.Direction != Both && r.Direction != Out && r.Direction != In:
@@ -150,7 +145,5 @@ func (t *Table) NameAt(rule *Rule, names []string) (remoteName string, ok bool) 
 	return "", false
 }
 
-// TraceLoop notes that a bridge, or else a client, is passed over so that the message does not cross twice or go back.
-func (t Topic) TraceLoop(bridge *Rule, clientID string) {
-	t.traceStep(Step{Event: ProxyLoop, Rule: bridge, Client: Client{ID: clientID}})
-}
+// TraceLoop notes that a bridge is passed over, since the message has come from its remote.
+func (t Topic) TraceLoop(bridge *Rule) { t.traceStep(Step{Event: ProxyLoop, Rule: bridge}) }

@@ -13,7 +13,7 @@ type Encounter struct {
 	Back *Mapping
 }
 
-// Encounters lists those of the topic's forwards, subscribe rules, pushes and proxy. A bind or copy has a Republish instead.
+// Encounters lists those of the topic's forwards, subscribe rules, pushes, proxy and bridges. A bind or copy has a Republish instead.
 func (t Topic) Encounters() (all []Encounter) {
 	for i, path := range t.paths {
 		if len(path) == 0 {
@@ -38,6 +38,14 @@ func (t Topic) Encounters() (all []Encounter) {
 	for _, push := range t.Pushes() {
 		all = append(all, Encounter{Rule: push.Rule, Name: push.Name, Mapping: push.Mapping})
 	}
+	for _, out := range t.Bridges {
+		there, _ := out.Rule.RemoteName(out.Name)
+		e := Encounter{Rule: out.Rule, Name: out.Name, To: there, Mapping: out.Mapping}
+		if out.Rule.Receives() && out.Rule.Unmap != "" {
+			e.Back = out.Rule.UnmapAfter(nil, there, out.Name)
+		}
+		all = append(all, e)
+	}
 	if t.Proxy != nil {
 		there, _ := t.Proxy.RemoteName(t.ProxiedAs)
 		all = append(all, Encounter{Rule: t.Proxy, Name: t.ProxiedAs, To: there, Mapping: t.ProxyMapping()})
@@ -56,8 +64,12 @@ func (m *Mapping) Split(rule *Rule) (before *Mapping, own []*Mapping) {
 
 // OneWayNote says what is lost by a rule that has a way back and no program for it. It is empty for any other.
 func (r *Rule) OneWayNote() string {
-	if r.Kind != Forward || r.Map == "" || r.Unmap != "" {
-		return ""
+	switch {
+	case r.Map == "" || r.Unmap != "":
+	case r.Kind == Forward:
+		return "there is no unmap, so what is published on " + r.To[0] + " is not delivered under " + r.From
+	case r.Kind == Bridge && r.Receives():
+		return "there is no unmap, so nothing that is published on " + r.To[0] + " at " + r.Remote + " comes in"
 	}
-	return "there is no unmap, so what is published on " + r.To[0] + " is not delivered under " + r.From
+	return ""
 }

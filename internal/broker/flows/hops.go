@@ -16,7 +16,7 @@ const maxIdleRules = 20
 func topicPlace(name string) traffic.Place { return traffic.Place{Kind: traffic.Topic, Label: name} }
 
 func outboundPlace(rule *virtualtopic.Rule) traffic.Place {
-	if rule.Kind == virtualtopic.Proxy {
+	if rule.Kind.HasRemote() {
 		return traffic.Place{Kind: traffic.Remote, Label: rule.Remote}
 	}
 	return traffic.Place{Kind: traffic.Webhook, Label: rule.URLOrigin()}
@@ -34,7 +34,7 @@ func (f *flow) hops() traffic.Flow {
 	pl := f.plan
 	rate, hops := pl.Meter.Rate, make(traffic.Flow, 0, 2*len(pl.Topics)+pl.Receivers())
 	for _, to := range pl.Topics {
-		from, rule := f.from, to.Bind
+		from, rule := f.from, cmp.Or(to.Bind, to.Arrival)
 		if len(to.Copies) > 0 {
 			from, rule = topicPlace(to.CopyOf), to.Copies[len(to.Copies)-1]
 		}
@@ -110,8 +110,15 @@ func Idle(rules []*virtualtopic.Rule, active []traffic.Flow) (flows []traffic.Fl
 			ends = []traffic.Place{{Kind: traffic.Group, Label: sharegroup.SplitLabel(rule)}}
 		case virtualtopic.Push, virtualtopic.Proxy:
 			ends = []traffic.Place{outboundPlace(rule)}
+		case virtualtopic.Bridge:
+			if ends = nil; rule.Sends() {
+				ends = []traffic.Place{outboundPlace(rule)}
+			}
 		}
 		var f traffic.Flow
+		if rule.Kind == virtualtopic.Bridge && rule.Receives() {
+			f = append(f, ruleHop(traffic.Place{Kind: traffic.Publisher, Label: routing.RemoteLabel(rule.Remote)}, from, rule, "", 0))
+		}
 		for _, to := range ends {
 			f = append(f, ruleHop(from, to, rule, "", 0))
 		}

@@ -62,7 +62,13 @@ func (e *examiner) access(rule *virtualtopic.Rule, known, touched []virtualtopic
 	case acl == nil || rule.About != "":
 	case rule.LendsAccess():
 		addOnce(&e.Access, "the users "+rule.User+" would "+lentRight(rule)+" with no ACL line")
-	case rule.Kind == virtualtopic.Push || rule.Kind == virtualtopic.Proxy:
+	case rule.Kind.IsOutbound():
+		if rule.Kind.HasRemote() && rule.Receives() {
+			addOnce(&e.Access, "messages from "+rule.Remote+" would be published on "+from+", whatever the ACL says")
+		}
+		if !rule.Sends() {
+			return
+		}
 		addOnce(&e.Access, "messages on "+cmp.Or(rule.From, rule.Topic)+" would leave this broker, whatever the ACL says")
 	case rule.Kind == virtualtopic.Bind || rule.Kind == virtualtopic.Subscribe:
 		for _, who := range known {

@@ -10,18 +10,20 @@ import (
 
 // Retained values are read from the disk, so they are tried on the copy of the table, while routing goes on.
 
-// sentValues lists the values that a new proxy or subscribe rule sends somewhere.
+// sentValues lists the values that a new proxy, bridge or subscribe rule sends somewhere.
 func (e *examiner) sentValues(rule *virtualtopic.Rule) {
-	after := e.change.After
+	after, carried := e.change.After, "is carried to "+rule.Remote
+	if rule.When != "" {
+		carried += " if it passes the condition"
+	}
 	e.warnIfUnread(e.change.Values.Each(after.AllNames(rule.Filter()), func(value *retained.Value, _ []string) bool {
 		names := after.Names(value.Name)
-		if e.effort++; rule.Kind != virtualtopic.Proxy {
+		if e.effort++; !rule.Kind.HasRemote() {
 			if slices.ContainsFunc(names, rule.Matches) {
 				e.addValue(TouchedValue{Topic: names[0], Effect: "is sent to the rule's clients that it is new to"})
 			}
-		} else if inCharge, name := after.ProxyOf(names); inCharge == rule {
-			there, _ := rule.RemoteName(name)
-			e.addValue(TouchedValue{Topic: names[0], To: there, Effect: "is carried to " + rule.Remote})
+		} else if there, ok := after.NameAt(rule, names); ok {
+			e.addValue(TouchedValue{Topic: names[0], To: there, Effect: carried})
 		}
 		return false
 	}, nil))

@@ -40,7 +40,7 @@ func (r *Router) bridgeTargets(to virtualtopic.Topic, origin remotes.Origin, del
 	targets := slices.DeleteFunc(slices.Clone(to.Bridges), func(t virtualtopic.PushTarget) bool {
 		goesBack := r.topology.CameFrom(origin, t.Rule.Remote)
 		if goesBack {
-			to.TraceLoop(t.Rule, "")
+			to.TraceLoop(t.Rule)
 		}
 		return goesBack
 	})
@@ -50,9 +50,6 @@ func (r *Router) bridgeTargets(to virtualtopic.Topic, origin remotes.Origin, del
 	crossings := r.rules.Crossings(to.Names)
 	deliveries = slices.DeleteFunc(deliveries, func(d virtualtopic.Delivery) bool {
 		withheld, detour := r.topology.Withholds(d.Client, origin, crossings)
-		if withheld {
-			to.TraceLoop(nil, d.Client)
-		}
 		if detour != nil && !slices.ContainsFunc(targets, func(t virtualtopic.PushTarget) bool { return t.Rule == detour.Rule }) {
 			targets = append(targets, virtualtopic.PushTarget{Rule: detour.Rule, Name: detour.Name, Mapping: to.ShapeOf(detour.Name)})
 		}
@@ -123,3 +120,6 @@ func (r *Router) SetRemoteSession(record storage.RemoteSession, traffic *remotes
 
 // ReachesTopics reports whether the plan's messages come to some topic, as they are or through a rule that may make others of them.
 func (pl *Plan) ReachesTopics() bool { return len(pl.Topics) > 0 || len(pl.Republishes()) > 0 }
+
+// RemoteLabel names a remote as a publisher in the graph of traffic.
+func RemoteLabel(remote string) string { return "(remote) " + remote }

@@ -22,7 +22,7 @@ const REASONS = new Map([
   ['discarded', 'An operator discarded the backlog that it was in.'],
   ['damaged', 'It could not be read from the store.'],
   ['map_failed', 'A rule’s program failed on it.'],
-  ['no_unmap', 'With no unmap, what is published on the new name is not delivered under the old one.'],
+  ['no_unmap', 'With no unmap, what is published on the new name is not delivered under the old one, and nothing comes in over a bridge.'],
 ]);
 
 // For these reasons, the client that is named is the publisher.

@@ -48,7 +48,7 @@ export function explanationView(reply, request) {
   }
 
   const clients = new Set(deliveries.map((delivery) => delivery.client)).size;
-  const leaves = steps.some((step) => step.kind === 'push' || step.kind === 'proxy');
+  const leaves = steps.some((step) => ['push', 'proxy', 'bridge'].includes(step.kind));
   const everyTopic = [...topics, ...stepsAt.keys()].filter(Boolean);
   return [
     clients > 0

@@ -9,6 +9,12 @@ const user = { name: 'user', label: 'User', hint: 'Give a client ID, a user or b
 const topic = { name: 'topic', label: 'Topic', placeholder: 'alarms/#', hint: 'A filter for the actual topics.', half: true };
 const about = { name: 'about', label: 'Or about', placeholder: 'kitchen temperature', hint: 'A phrase, in place of the topic.', half: true };
 const targets = { name: 'to', label: 'To', required: true, type: 'lines' };
+const localNames = { name: 'from', label: 'From', required: true, placeholder: 'plant/b/#', hint: 'A filter for the local names.' };
+const remoteNames = { name: 'to', label: 'To', hint: 'The names on the remote. The default is the same.' };
+const remote = {
+  name: 'remote', label: 'Remote', required: true, type: 'choice', hint: 'An entry of remotes: in the config file.',
+  options: (status) => [['', status?.remotes?.length ? 'Choose a remote' : 'The config has no remotes'], ...(status?.remotes ?? []).map((r) => [r, r])],
+};
 const pins = { type: 'lines', half: true, more: true };
 
 const settings = [
@@ -79,16 +85,21 @@ export const kinds = new Map(Object.entries({
       when, map, { ...decode, more: true }, ...settings,
     ],
   },
+  bridge: {
+    about: 'Shares a topic with another broker. Local delivery goes on whatever the remote does.',
+    fields: [
+      localNames, { ...remote, half: true },
+      {
+        name: 'direction', label: 'Direction', type: 'choice', half: true,
+        options: () => [['both', 'Both ways'], ['out', 'Out: to the remote'], ['in', 'In: from the remote']],
+      },
+      remoteNames, when,
+      { ...map, half: true, more: true, hint: 'A jq program that turns the local payload into the remote’s.' },
+      { ...unmap, half: true, more: true, hint: 'The way back. With map alone, nothing comes in.' },
+    ],
+  },
   proxy: {
     about: 'Moves a topic to another broker. Local clients keep their names.',
-    fields: [
-      { name: 'from', label: 'From', required: true, placeholder: 'plant/b/#', hint: 'A filter for the local names.' },
-      {
-        name: 'remote', label: 'Remote', required: true, type: 'choice', hint: 'An entry of remotes: in the config file.',
-        options: (status) => [['', status?.remotes?.length ? 'Choose a remote' : 'The config has no remotes'], ...(status?.remotes ?? []).map((r) => [r, r])],
-      },
-      { name: 'to', label: 'To', hint: 'The names on the remote. The default is the same.' },
-      map,
-    ],
+    fields: [localNames, remote, remoteNames, map],
   },
 }));

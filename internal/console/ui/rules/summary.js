@@ -21,6 +21,7 @@ function destination(rule) {
   switch (rule.kind) {
     case 'split': return members(rule.weights);
     case 'push': return name(rule.url);
+    case 'bridge':
     case 'proxy': return [name([rule.to ?? rule.from].flat()[0]), ' on ', name(rule.remote)];
     case 'subscribe': return name(rule.as ?? '$me/<actual topic>');
     default: return several([rule.to].flat().map(name));
@@ -29,7 +30,7 @@ function destination(rule) {
 
 const QUALIFIERS = [
   ['client', 'client'], ['user', 'user'], ['decode', 'decode'], ['when', 'when'], ['map', 'map'], ['unmap', 'unmap'],
-  ['sticky', 'sticky by'], ['name', 'named'],
+  ['direction', 'direction'], ['sticky', 'sticky by'], ['name', 'named'],
   ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
 ];
 
