@@ -113,6 +113,7 @@ rules:
   # - copy: {from: "tele/{dev}/SENSOR", to: "home/{dev}/{key}", map: ".ENERGY"}
   # - copy: {from: "spBv1.0/{group}/DDATA/{node}/{device}", to: "metrics/{node}/{device}/{key}", decode: sparkplug}
   # - forward: {from: "old/{id}/temp", to: "new/{id}/climate", map: "{celsius: (.t / 10)}", unmap: "{t: (.celsius * 10 | round)}"}
+  # - bridge: {from: "home/#", remote: cloud, to: "site1/#", direction: both}
   # - bind: {client: "sensor-*", from: "$me/#", to: "sensors/{client}/#"}
   # - subscribe: {client: "valve-*", topic: "commands/{client}/#", as: "$me/#"}
   # - describe: {topic: "sensors/climate", description: "room air", examples: ['{"temp":21,"rh":40}'], open: true}

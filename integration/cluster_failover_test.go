@@ -80,6 +80,11 @@ func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	w, farReader := outboundWatcher{t, follower}, far.Connect(h.Login{}).Subscribe(1, "out/#")
 	push, proxy := w.make("push", "out/#", hook.URL), w.make("proxy", "out/#", "far")
 	publisher := other.Connect(h.Login{})
+	w.make("bridge", "home/#", "far")
+	shared := bridgedPair{t, follower.Connect(h.Login{}).Subscribe(1, "home/#"), far.Connect(h.Login{}).Subscribe(1, "home/#"), "home/"}
+	shared.far.Retain("home/old", "1")
+	shared.want("old 1")
+	h.Eventually(t, "the bridge to be idle", line.Settled)
 	publisher.Pub("out/x", "0")
 	w.counts(push, outboundCounts{Delivered: 1})
 	w.counts(proxy, outboundCounts{Delivered: 1})
@@ -99,6 +104,11 @@ func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	picky, old := other.Connect(h.Login{}), follower.Connect(h.Login{Version: h.V311}).Subscribe(1, "level")
 	picky.TrySubscribe(1, h.Props{h.User("when", "payload > 5"), h.SubscriptionID.Int(7)}, "level")
 
+	clearAtQoS0(shared.far, "home/old")
+	shared.near.Pub("home/new", "2")
+	shared.near.Want("home/new 2")
+	shared.near.Retain("sync", ".") // so that its acknowledgement is stored
+
 	leader.Kill()
 	publisher.Pub("out/x", "2")
 	hook.Answer(egresstest.Status(http.StatusOK))
@@ -106,6 +116,9 @@ func TestClusterMovesItsWaysOutAndItsPoolsToANewLeader(t *testing.T) {
 	h.Eventually(t, "the push to finish", func() bool { return slices.Contains(hook.Bodies(1), "2") })
 	h.EqualSlices(t, "requests", slices.Compact(hook.Bodies(1)), []string{"0", "1", "2"})
 	h.Equal(t, "what the remote got", fmt.Sprint(slices.Compact(h.Lines(farReader.ReceiveUntil("2")))), "[out/x 1]")
+	waitRetained(t, follower, "home/#")
+	waitRetained(t, follower, bridgeState("far"), bridgeState("far")+" 1")
+	shared.wantEach([]string{"old "}, []string{"old ", "new 2"})
 	h.Equal(t, "the job", member.Receive().Payload, "held")
 	publisher.Pub("level", "3")
 	publisher.Pub("level", "9")

@@ -124,16 +124,20 @@ func TestMaxRateBoundsWhatARemoteIsSent(t *testing.T) {
 func TestCheckFindsMistakesInRemotes(t *testing.T) {
 	t.Parallel()
 	for config, cause := range map[string]string{
-		"remotes: {far: {protocol: 5}}":                               "remotes.far: a remote needs a url",
-		"remotes: {far: {url: 'localhost:1', protocol: 4}}":           "neither 5 nor 3.1.1",
-		"remotes: {far: {url: 'localhost:1', ca: ca}}":                "not encrypted",
-		"remotes: {far: {url: 'mqtts://localhost', cert: c}}":         "cert and key go together",
-		"remotes: {far: {url: 'mqtts://localhost', ca: missing}}":     "remotes.far: the CA file",
-		"remotes: {far: {url: 'mqtts://localhost', ca: config.yaml}}": "no PEM certificate",
-		"remotes: {far: {url: 'localhost:1', alpn: mqtt}}":            "not encrypted",
-		"remotes: {far: {url: 'mqtts://localhost', alpn: ''}}":        "1 to 255 bytes",
-		"remotes: {far: {url: 'localhost:1', max_rate: -1}}":          "not a whole number",
-		"rules: [proxy: {from: t, remote: far}]":                      `unknown remote "far"`,
+		"remotes: {far: {protocol: 5}}":                                       "remotes.far: a remote needs a url",
+		"remotes: {far: {url: 'localhost:1', protocol: 4}}":                   "neither 5 nor 3.1.1",
+		"remotes: {far: {url: 'localhost:1', ca: ca}}":                        "not encrypted",
+		"remotes: {far: {url: 'mqtts://localhost', cert: c}}":                 "cert and key go together",
+		"remotes: {far: {url: 'mqtts://localhost', ca: missing}}":             "remotes.far: the CA file",
+		"remotes: {far: {url: 'mqtts://localhost', ca: config.yaml}}":         "no PEM certificate",
+		"remotes: {far: {url: 'localhost:1', alpn: mqtt}}":                    "not encrypted",
+		"remotes: {far: {url: 'mqtts://localhost', alpn: ''}}":                "1 to 255 bytes",
+		"remotes: {far: {url: []}}":                                           "a remote needs a url",
+		"remotes: {far: {url: ['mqtts://localhost', 'localhost:1'], ca: ca}}": "not encrypted",
+		"remotes: {far: {url: 'localhost:1', max_qos: 3}}":                    "max_qos is 0, 1 or 2",
+		"remotes: {far: {url: 'localhost:1', keepalive: 2s}}":                 "keepalive is at least 5s",
+		"remotes: {far: {url: 'localhost:1', max_rate: -1}}":                  "not a whole number",
+		"rules: [proxy: {from: t, remote: far}]":                              `unknown remote "far"`,
 	} {
 		wantExit(t, h.Prepare(t, h.Options{Config: config}).CLI("check"), 1, cause)
 	}

@@ -67,9 +67,26 @@ func eachRemote(t *testing.T, test func(*testing.T, proxySite)) {
 // waitRetained waits until a new subscriber to a filter gets exactly these lines, which are sorted.
 func waitRetained(t *testing.T, b *h.Broker, filter string, want ...string) {
 	t.Helper()
+	waitRetainedAt(t, b.Address("mqtt"), filter, want...)
+}
+
+func waitRetainedAt(t *testing.T, address, filter string, want ...string) {
+	t.Helper()
+	var got []string
+	defer func() {
+		if t.Failed() && !slices.Equal(got, want) {
+			t.Logf("%s has the retained values %q", address, got)
+		}
+	}()
 	h.Eventually(t, fmt.Sprintf("the retained values %q", want), func() bool {
-		c := b.Connect(h.Login{}).Subscribe(1, filter)
-		defer c.Drop()
-		return slices.Equal(slices.Sorted(slices.Values(h.Lines(c.Drain()))), want)
+		got = retainedAt(t, address, filter)
+		return slices.Equal(got, want)
 	})
+}
+
+func retainedAt(t *testing.T, address, filter string) []string {
+	t.Helper()
+	c := connectAt(t, address).Subscribe(1, filter)
+	defer c.Drop()
+	return slices.Sorted(slices.Values(h.Lines(c.Drain())))
 }

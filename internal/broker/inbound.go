@@ -99,21 +99,20 @@ func (in *inbound) route(pl *routing.Plan, m *message.Message) (storage.Ticket, 
 func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (changed bool) {
 	b, pub := in.broker, &in.Message.Publication
 	m.Retain = true
-	b.rulesMu.RLock()
-	defer b.rulesMu.RUnlock()
 	pl := in.begin(remoteTopic, m)
 	if pl.Refusal == nil && !pl.ReachesTopics() && in.IsLinkedBack() {
 		pl = in.PlanAgreement(remoteTopic)
 	}
-	var made []routing.Republished
-	if pl.IsMapped() {
-		made = in.prepare(pl).Messages
-	}
-	if len(pl.Topics)+len(made) == 0 || in.isRepeat(pl, m) {
+	if in.isRepeat(pl, m) {
 		return false
 	}
-	pub.Begin(pl.Names, m)
 	b.inOrder(func() {
+		var made []routing.Republished
+		if pl = in.Renew(pl); pl.IsMapped() {
+			made = in.Prepare(pl, nil).Messages
+		}
+		changed = len(pl.Topics)+len(made) > 0
+		pub.Begin(pl.Names, m)
 		b.store.BeginAtomic()
 		defer b.store.EndAtomic()
 		b.retained.Set(pl.Topics, in.Who, pub)
@@ -125,7 +124,7 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (change
 			})
 		}
 	})
-	return true
+	return changed
 }
 
 func (in *inbound) Retained(rule *virtualtopic.Rule) (remoteTopics []string) {

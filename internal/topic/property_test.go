@@ -158,3 +158,19 @@ func checkVisits(t *rapid.T, walk func(visit func(string)), want []string) {
 		t.Fatalf("visited %q, want %q", got, want)
 	}
 }
+
+func TestSpanIsTheNarrowestFilterThatCoversBoth(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a := filters.Draw(t, "a")
+		b := filters.Filter(func(b string) bool { return topic.Overlap(a, b) }).Draw(t, "b")
+		span := topic.Span(a, b)
+		if topic.CheckFilter(span) != nil || !topic.Covers(span, a) || !topic.Covers(span, b) {
+			t.Fatalf("Span(%q, %q) = %q", a, b, span)
+		}
+		for _, other := range rapid.SliceOfN(filters, 20, 20).Draw(t, "others") {
+			if topic.Covers(other, a) && topic.Covers(other, b) && !topic.Covers(other, span) {
+				t.Fatalf("Span(%q, %q) = %q, but %q covers both too", a, b, span, other)
+			}
+		}
+	})
+}

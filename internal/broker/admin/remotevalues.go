@@ -24,9 +24,15 @@ func (a *Admin) queueValues(senders []*virtualtopic.Rule, filters []string, pass
 		// The remote has the original of what a bridge has unmapped.
 		return slices.Contains(senders, to.Rule) && (to.Rule.Kind == virtualtopic.Proxy || value.MadeFrom != to.Rule.FromRemote())
 	}
-	return a.o.Retained.Each(filters, func(value *retained.Value, _ []string) bool { return passes(value) }, func(values []*retained.Value) error {
+	queue := func(values []*retained.Value) error {
 		return a.step(func() { a.o.Retained.QueueForRemotes(values, wanted) })
-	})
+	}
+	if system := a.o.Retained.System(filters...); len(system) > 0 {
+		if err := queue(system); err != nil {
+			return err
+		}
+	}
+	return a.o.Retained.Each(filters, func(value *retained.Value, _ []string) bool { return passes(value) }, queue)
 }
 
 // queueRetained queues the values of a new rule's topics, and stores that this is done.

@@ -118,7 +118,7 @@ func (e *examiner) addedRule(rule *virtualtopic.Rule) {
 	e.addClients(touched)
 	e.access(rule, known, touched)
 	e.lostPrograms(rule)
-	if rule.Kind == virtualtopic.Proxy || rule.Kind == virtualtopic.Subscribe && rule.About == "" && received {
+	if rule.Kind.HasRemote() && rule.Sends() || rule.Kind == virtualtopic.Subscribe && rule.About == "" && received {
 		e.sentValues(rule)
 	}
 }
@@ -160,8 +160,10 @@ func (e *examiner) touchedBy(table *virtualtopic.Table, subs *virtualtopic.Subsc
 				e.Warn("%s is not subscribed to %s, and is skipped until it is", id, rule.Topic)
 			}
 		}
-	case virtualtopic.Proxy:
-		received, masks = true, []string{rule.Mask()}
+	case virtualtopic.Proxy, virtualtopic.Bridge:
+		if received = rule.Sends(); rule.Receives() {
+			masks = []string{rule.Mask()}
+		}
 	case virtualtopic.Bind:
 		touched, masks = slices.Clone(known), rule.TargetMasks()
 		if _, exact := rule.OnlyFor(); exact && len(known) == 1 {

@@ -1,11 +1,16 @@
 package retained
 
 import (
+	"cmp"
+
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
+
+// System lists the broker's own values under a filter, which Each does not hand over.
+func (v *Values) System(filters ...string) []*Value { return v.systemValues(filters...) }
 
 // QueueForRemotes queues each of some values for the proxy or the bridges of its topic, as far as they are wanted. It
 // leaves one out if a newer one has been set and so is queued already. It looks again at what has just been read,
@@ -19,7 +24,11 @@ func (v *Values) QueueForRemotes(values []*Value, wanted func(*Value, virtualtop
 	r := v.newReader()
 	defer r.close()
 	for _, value := range values {
-		if now := r.newest(v.o.Rules.Names(value.Name)); now == nil || now.Stamp != value.Stamp {
+		now := cmp.Or(v.systemValues(value.Name)...)
+		if now == nil {
+			now = r.newest(v.o.Rules.Names(value.Name))
+		}
+		if now == nil || now.Stamp != value.Stamp {
 			continue
 		}
 		t, m := topicOf(v.o.Rules.Knowing(nil), value), &delivery.Message{Shared: v.o.Shared}

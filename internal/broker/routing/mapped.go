@@ -205,7 +205,10 @@ func (r *Router) setAside(m *delivery.Message, miss *delivery.Miss, entry storag
 func (p *Planner) PlanAgain(rule *virtualtopic.Rule, entry *storage.Entry) *Plan {
 	pl := p.newPlan(entry.Name, func(pl draft) {
 		var err error
-		if pl.Topics, err = pl.table.ResolveAgain(p.Who, pl.Name, entry.Origin.Topic != "", p.resolveOptions(pl)); err != nil {
+		if rule.Kind == virtualtopic.Bridge && entry.Origin.Topic != "" { // it was on its way in
+			p.Remote = rule.Remote
+			p.resolveArrival(pl, nil, func(bridge *virtualtopic.Rule) bool { return bridge == rule })
+		} else if pl.Topics, err = pl.table.ResolveAgain(p.Who, pl.Name, entry.Origin.Topic != "", p.resolveOptions(pl)); err != nil {
 			pl.Refusal = message.AsRefusal(err, message.Rejected)
 		}
 	})

@@ -402,7 +402,7 @@ func (p *Planner) label() string {
 	if p.Unnamed {
 		return oldnames.Unnamed
 	}
-	return cmp.Or(p.Who.ID, "(remote) "+p.Remote)
+	return cmp.Or(p.Who.ID, RemoteLabel(p.Remote))
 }
 
 // Close flushes, and gives up the plans.

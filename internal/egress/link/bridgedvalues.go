@@ -16,6 +16,7 @@ import (
 // ends on the message that reached it last, and that value is then taken here without telling subscribers again.
 
 // followBridges forgets the synced values that no bridge needs, and those under a new one, which has not had them.
+// It keeps those that were just sent, since a rule that replaces another starts on its queue before the link hears of it.
 func (s *session) followBridges() {
 	var numbers []uint64
 	var added topic.Tree[bool]
@@ -32,7 +33,8 @@ func (s *session) followBridges() {
 	}
 	s.link.synced.forgetWhere(func(name string) (isNew bool) {
 		added.Overlapping(name, func(bool) { isNew = true })
-		return isNew || !s.coverageOf(name).bridged
+		_, wrote := s.writes[name]
+		return isNew && !wrote || !s.coverageOf(name).bridged
 	})
 	s.record.Bridges = numbers
 	s.inbound.SaveSession(s.record)

@@ -33,9 +33,9 @@ func (s *session) handleAnswer(question string) {
 	s.inbound.Answered(question, func(clientID string) {
 		s.unanswered = with(s.unanswered, clientID, false)
 		if known := s.record.ReverseBridges; !slices.Contains(known, clientID) {
-			s.link.log.Info("a remote bridges to this broker too; this broker's own bridges carry the topics that they cover", "client", clientID)
 			s.record.ReverseBridges = with(known[max(0, len(known)-maxReverseBridges+1):], clientID, true)
 			s.inbound.SaveSession(s.record)
+			s.link.log.Info("a remote bridges to this broker too; this broker's own bridges carry the topics that they cover", "client", clientID)
 		}
 	})
 }

@@ -14,7 +14,7 @@ class Draft {
   constructor(rule) {
     this.kind = rule.kind;
     this.members = membersOf(rule.weights);
-    this.values = { secret: rule.signed ? HIDDEN : '' };
+    this.values = { secret: rule.signed ? HIDDEN : '', direction: rule.direction ?? 'both' };
     for (const { name } of this.fields) this.values[name] ??= [rule[name] ?? []].flat().join('\n');
     this.unfolded = this.fields.some((field) => field.more && rule[field.name]);
   }
