@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"io"
@@ -88,6 +89,9 @@ func (c *conn) end(err error, claimed ...any) {
 	why := c.refusalFor(err)
 	if c.disconnect == nil {
 		c.disconnect = new(broker.Disconnect)
+		if cause := cmp.Or(c.out.reason(), why); cause != nil {
+			c.disconnect.Cause = cause.Cause
+		}
 	}
 	if c.client != nil {
 		c.client.Close(*c.disconnect)

@@ -248,3 +248,6 @@ func (*localConn) Release(uint16, storage.Ticket, *session.Flusher) {}
 
 // Answer has nothing to do, because Publish waits for its receipt instead.
 func (*localConn) Answer(wire.Kind, uint16, broker.Receipt, *session.Flusher) {}
+
+// Pace does nothing, since the program's own messages are not read from anywhere.
+func (*localConn) Pace(time.Duration, int) {}

@@ -31,6 +31,8 @@ type outbox struct {
 	server    *Server
 	transport *transport
 	closing   atomic.Bool
+	// pausedUntil is when, since the server's epoch, the next PUBLISH may be read, or 0.
+	pausedUntil atomic.Int64
 
 	// The CONNECT sets these, under mu.
 	maxPacket    int32

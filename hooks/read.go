@@ -59,6 +59,13 @@ func (c *conn) handlePackets(onLoop bool) error {
 			return err
 		}
 		first := packet[0]
+		if c.out.pausedUntil.Load() != 0 && wire.KindOf(first) == wire.Publish {
+			if onLoop {
+				return errMayWait
+			}
+			c.awaitPause()
+			continue
+		}
 		if onLoop && c.mayWait(first, body) {
 			return errMayWait
 		}

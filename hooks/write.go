@@ -234,8 +234,15 @@ func (o *outbox) forceClose() {
 	o.Flush()
 }
 
-// reason is what Close was first called with. It is only for a goroutine that has called Close.
-func (o *outbox) reason() *message.Refusal { return o.ending.why }
+// reason is what Close was first called with, or nil if it has not been called.
+func (o *outbox) reason() *message.Refusal {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ending == nil {
+		return nil
+	}
+	return o.ending.why
+}
 
 // finish waits for a closing outbox to write its last packet.
 func (o *outbox) finish() {

@@ -19,8 +19,16 @@ const (
 type mapSite struct {
 	*h.Broker
 	t *testing.T
-	// login has the flags with which the operator logs in.
-	login []string
+	// env has the operator's login, if one is needed.
+	env []string
+}
+
+// print runs a command that has to succeed.
+func (s mapSite) print(args ...string) string {
+	s.t.Helper()
+	got := s.CLIWith(s.env, args...)
+	wantExit(s.t, got, 0)
+	return got.Stdout
 }
 
 func startMapSite(t *testing.T) mapSite {
@@ -42,7 +50,7 @@ func (s mapSite) ask(args ...string) (reply struct {
 	}
 }) {
 	s.t.Helper()
-	if err := json.Unmarshal([]byte(s.MustCLI(slices.Concat(args, []string{"--json"}, s.login)...)), &reply); err != nil {
+	if err := json.Unmarshal([]byte(s.print(append(slices.Clip(args), "--json")...)), &reply); err != nil {
 		s.t.Fatal(err)
 	}
 	return reply

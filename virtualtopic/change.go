@@ -290,6 +290,8 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 		err = t.checkChains(rule)
 	case rule.Kind.IsOutbound():
 		err = t.checkOutbound(rule)
+	case rule.Kind == Quota:
+		err = t.checkQuota()
 	case rule.Kind == Copy:
 		rs := resolver{table: t}
 		rs.reach(sample(rule.from.mask, 1), nil)

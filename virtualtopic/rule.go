@@ -75,6 +75,9 @@ func (r *Rule) Affects(publisher Client, topics []Topic) bool {
 
 // Compile checks a rule by itself. Table.Prepare checks it against the others.
 func Compile(spec Spec, number uint64) (*Rule, error) {
+	if spec.Kind == Quota {
+		return compileQuota(spec, number)
+	}
 	if err := spec.checkFields(); err != nil {
 		return nil, err
 	}
@@ -229,7 +232,9 @@ func (r *Rule) slot() slot {
 		kind: r.Kind, rank: r.Owner.rank(), name: r.Name,
 		client: strings.Join(r.clients.client, "*"), user: strings.Join(r.clients.user, "*"),
 	}
-	if r.Name == "" {
+	if r.Kind == Quota {
+		s.client, s.user, s.name = r.Client, r.User, r.Quota.Tenant
+	} else if r.Name == "" {
 		s.about, s.from, s.when = r.About, r.from.shape(), r.When
 		if r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge {
 			s.to = r.targets() + r.URL + "\x00" + r.Remote
@@ -243,7 +248,7 @@ func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
 		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
-		r.Direction == other.Direction && r.SamePins(other.Spec) && r.samePrograms(other)
+		r.Direction == other.Direction && r.allowance() == other.allowance() && r.SamePins(other.Spec) && r.samePrograms(other)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

@@ -26,6 +26,7 @@ const (
 	Push      Kind = "push"
 	Proxy     Kind = "proxy"
 	Bridge    Kind = "bridge"
+	Quota     Kind = "quota"
 )
 
 // Kinds lists them by name.
@@ -105,6 +106,9 @@ type Spec struct {
 	Keep  []string `json:"keep,omitempty"`
 	Moved []string `json:"moved,omitempty"`
 
+	// Quota is set only for a quota.
+	Quota *Allowance `json:"quota,omitempty"`
+
 	// Like has the words of the message that a bind was learned from. It is empty if that had none,
 	// or if the bind was learned in a store of format 2 or older.
 	Like string `json:"like,omitempty"`
@@ -120,6 +124,9 @@ type Spec struct {
 }
 
 func (s Spec) String() string {
+	if s.Kind == Quota {
+		return "quota for " + s.QuotaSubject() + ": " + s.Quota.Limits.String()
+	}
 	source := cmp.Or(s.Topic, s.From)
 	if s.About != "" {
 		source = "about " + strconv.Quote(s.About)
@@ -215,6 +222,7 @@ var fieldsOfKind = map[Kind][]string{
 	Subscribe: append([]string{"client", "user", "topic", "about", "as", "decode", "map"}, settingFields...),
 	Forward:   {"from", "to", "keep", "moved", "map", "unmap"},
 	Copy:      {"from", "to", "when", "decode", "map"},
+	Quota:     nil, // compileQuota checks them
 	Split:     {"topic", "weights", "sticky"},
 	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "decode", "map"}, settingFields...),
 	Bridge:    {"from", "remote", "to", "direction", "when", "map", "unmap"},

@@ -33,16 +33,17 @@ type tableState struct {
 	ownRules      int                // in byOwnerClient
 	byScope       map[string]ruleSet // the binds and subscribe rules
 
-	binds        scopedIndex
-	forwardsFrom maskIndex
-	forwardsTo   maskIndex
-	copies       maskIndex // by from
-	subscribes   scopedIndex
-	abouts       scopedIndex // by phrase, escaped to one level
-	subscribesOf maskIndex   // by scope, then the names that they offer
-	ranking      scopedIndex // the subscribe rules that rank, by the names that they offer
-	byName       map[nameKey][]*Rule
-	byParent     map[nameKey]ruleSet // with no scope
+	binds            scopedIndex
+	forwardsFrom     maskIndex
+	forwardsTo       maskIndex
+	copies           maskIndex // by from
+	subscribes       scopedIndex
+	abouts           scopedIndex // by phrase, escaped to one level
+	subscribesOf     maskIndex   // by scope, then the names that they offer
+	ranking          scopedIndex // the subscribe rules that rank, by the names that they offer
+	namedByOperators ruleSet
+	byName           map[nameKey][]*Rule
+	byParent         map[nameKey]ruleSet // with no scope
 
 	splits             maskIndex
 	splitsOf           map[string]ruleSet // by member
@@ -50,6 +51,8 @@ type tableState struct {
 	proxies, proxiesTo maskIndex
 	bridges, bridgesTo maskIndex
 	outbound           []*Rule
+
+	quotas, quotaPatterns ruleSet
 }
 
 // NewTable holds rules that were checked together before. New rules are numbered after lastNumber.
@@ -86,6 +89,20 @@ func (t *Table) Rules() []*Rule {
 // MadeBy lists the rules that c made for itself or learned, oldest first.
 func (t *Table) MadeBy(c Client) []*Rule {
 	return slices.SortedFunc(slices.Values(t.byOwnerClient[c]), oldestFirst)
+}
+
+// NamedByOperators lists the operators' rules that have a name, oldest first.
+func (t *Table) NamedByOperators() []*Rule {
+	return slices.SortedFunc(t.namedByOperators.All(), oldestFirst)
+}
+
+// MayReach is false if no rule or subscription could take a message on any topic under a filter.
+func (t *Table) MayReach(s *Subscriptions, filter string) (found bool) {
+	s.byFilter.OverlappingWhere(filter, func(*subEntry) bool { return !found }, func(*subEntry) { found = true })
+	for _, index := range []*maskIndex{&t.copies, &t.pushes, &t.bridges} {
+		found = found || len(ranked(index, filter)) > 0
+	}
+	return found || len(t.subscribes.candidates(anyone, filter)) > 0
 }
 
 // RuleByNumber returns the rule with a number, or nil.
@@ -135,6 +152,12 @@ func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 func (t *Table) eachSet(r *Rule, edit func(*ruleSet, *Rule)) {
 	if r.Kind == Bind || r.Kind == Subscribe {
 		editSet(t.byScope, r.clients.scope(), r, edit)
+	}
+	if r.Kind == Quota {
+		t.editQuotas(r, edit)
+	}
+	if r.Name != "" && !r.Owner.IsClient() {
+		edit(&t.namedByOperators, r)
 	}
 	if r.Parent != "" && !r.Draining {
 		editSet(t.byParent, nameKey{r.Kind, "", r.Parent}, r, edit)

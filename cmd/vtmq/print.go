@@ -37,6 +37,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printTraffic(table, reply.Traffic)
 	default:
 		printList(table, reply.Rules, printRules, "no rules")
+		printList(table, reply.Quotas, printQuotas, "no quotas")
 		printList(table, reply.Aside, printAside, "nothing is set aside")
 		printList(table, reply.Topics.Views, printTopics, "no topics")
 		printList(table, reply.Unrouted, printUnrouted, "nothing has landed under auto/")

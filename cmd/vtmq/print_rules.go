@@ -45,6 +45,8 @@ func ruleDetails(rule control.RuleView) string {
 			parts = append(parts, text)
 		}
 	}
+	add(rule.Tenant != "", "tenant "+rule.Tenant)
+	add(rule.Kind == virtualtopic.Quota, rule.Limits.String())
 	add(rule.Draining, "removed, and draining")
 	add(rule.Direction != "", "direction "+string(rule.Direction))
 	add(rule.Name != "", "name "+rule.Name)
@@ -129,6 +131,7 @@ func yamlFields(rule control.RuleView) string {
 	for _, id := range slices.Sorted(maps.Keys(rule.Weights)) {
 		weights = append(weights, strconv.Quote(id)+": "+strconv.FormatFloat(rule.Weights[id], 'f', -1, 64))
 	}
+	text("tenant", rule.Tenant)
 	text("client", rule.Client)
 	text("user", rule.User)
 	text("from", rule.From)
@@ -153,6 +156,12 @@ func yamlFields(rule control.RuleView) string {
 	add("priority", strconv.Itoa(rule.Priority), rule.Priority != 0)
 	add("max_load", strconv.Itoa(rule.MaxLoad), rule.MaxLoad != 0)
 	text("parent", rule.Parent)
+	number := func(name string, value int64) { add(name, strconv.FormatInt(value, 10), value != 0) }
+	number("connections", rule.Connections)
+	number("rate", rule.Rate)
+	number("bandwidth", rule.Bandwidth)
+	number("stored", rule.Stored)
+	number("retained", rule.Retained)
 	return strings.Join(fields, ", ")
 }
 

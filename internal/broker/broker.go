@@ -22,6 +22,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/broker/match"
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
+	"github.com/vtmq/vtmq/internal/broker/quota"
 	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
@@ -83,6 +84,8 @@ type Broker struct {
 	questions      bridgeQuestions
 	monitor        *flows.Monitor
 	samples        stats.Samples
+	tenants        stats.Tenants
+	quotas         *quota.Enforcer
 	workers        *worker.Group
 	groupSignal    worker.Signal // wakes the dispatcher of splits and $share groups
 
@@ -165,10 +168,13 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		Store: o.Store, Shared: &b.shared, Router: b.router, Rules: b.rules, RulesLock: b.rulesMu.RLocker(), InOrder: b.inOrder,
 	})
 	b.held = held.Load(held.Options{Store: o.Store, Shared: &b.shared, Router: b.router, Catalogue: b.catalogue, InOrder: b.inOrder}, snapshot.Held)
+	b.quotas = quota.New(b.census())
+	b.quotas.Set(b.rules.Quotas())
 	b.registry = registry.New(registry.Options{
 		Store: o.Store, Shared: &b.shared.Shared, Router: b.router, OldNames: oldNames,
 		MaxExpiry: o.Limits.SessionExpiry, StoreClean: o.InCluster,
 		PublishWill: b.publishWill, OnDetach: b.presenceChanged,
+		Admit: b.quotas.Admit, Count: b.quotas.CountConnection, OnPresence: b.publishEvent,
 	})
 	b.Direct, err = directsvc.New(directsvc.Options{
 		Router: b.router, Drops: &b.shared.Drops, Settings: o.Direct, RelayOnly: o.Hooks.RelayOnly, Done: b.workers.Done(),
@@ -181,7 +187,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	})
 	b.Inspect = inspect.New(inspect.Options{
 		Store: o.Store, Shared: &b.shared, Router: b.router, Registry: b.registry, Retained: b.retained, Held: b.held, Matches: b.matches,
-		Direct: b.Direct, Monitor: b.monitor, Catalogue: b.catalogue, History: changes, Traffic: &b.Traffic, Samples: &b.samples, Version: o.Version,
+		Direct: b.Direct, Monitor: b.monitor, Catalogue: b.catalogue, History: changes, Traffic: &b.Traffic, Samples: &b.samples, Tenants: &b.tenants, Version: o.Version,
 	})
 	return err
 }
@@ -239,6 +245,7 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
 	b.workers.Every(time.Second, b.retained.ReviewStreams)
 	b.workers.Every(time.Second, b.monitor.StopIfIdle)
+	b.workers.Every(time.Minute, func() { b.registry.InStep(b.quotas.Forget) })
 	b.startUpkeep()
 	return nil
 }

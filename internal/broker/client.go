@@ -22,7 +22,8 @@ import (
 type Client struct {
 	registry.Conn
 	publisher
-	direct directsvc.Client
+	direct   directsvc.Client
+	metering *metering // nil until it is needed
 
 	receiveMaximum, maxUnreleased int
 	operator                      atomic.Bool
@@ -54,7 +55,9 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 	}
-	c.operator.Store(login.Operator)
+	if c.operator.Store(login.Operator); b.isMetered(who.ID) {
+		c.renewQuotas()
+	}
 	return c
 }
 
@@ -148,7 +151,7 @@ func (c *Client) Disconnect(why *message.Refusal) {
 func (c *Client) Close(disconnect Disconnect) {
 	b := c.broker
 	c.Flush()
-	b.registry.Disconnect(&c.Conn, disconnect.DiscardWill, disconnect.Expiry)
+	b.registry.Disconnect(&c.Conn, disconnect.DiscardWill, disconnect.Expiry, disconnect.Cause)
 	if c.Assigned && b.registry.IsOwner(c.Client) {
 		if err := b.Admin.RemoveOwnRules(c.Client); err != nil {
 			b.log.Error("cannot end a client's rules", "client", c.ID, "error", err)

@@ -23,6 +23,7 @@ type Backend interface {
 // A Link is a connection, as a Backend sees it.
 type Link interface {
 	session.Link
+	Pacer
 	// Answer sends the PUBACK, PUBREC or PUBCOMP that a Receipt with AckLater left open.
 	Answer(kind wire.Kind, packetID uint16, r Receipt, out *session.Flusher)
 }
@@ -123,6 +124,8 @@ type Disconnect struct {
 	DiscardWill bool
 	// Expiry is a new Session Expiry Interval, if the DISCONNECT had one.
 	Expiry *uint32
+	// Cause says why the edge has ended the connection, if it has.
+	Cause string `json:",omitempty"`
 }
 
 // Hooks is what the broker must do for the hooks of an embedding program. All their other work is done at the edge.

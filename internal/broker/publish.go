@@ -27,6 +27,9 @@ func (b *Broker) newPublisher(who virtualtopic.Client) publisher {
 // client has broken the protocol or lost its session, and the connection must end.
 func (c *Client) Publish(in *message.Publish) (receipt Receipt, err error) {
 	b := c.broker
+	if c.metering != nil || b.quotas.InForce() {
+		c.meter(in)
+	}
 	c.Begin(&in.Message)
 	pl, err := c.Plan(in.Name) // binds, forwards and copies are applied here, once for each name
 	switch {
@@ -71,6 +74,9 @@ func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt
 		}
 		if pl.IsMapped() {
 			c.prepare(pl)
+		}
+		if c.countsStore(&in.Message) && pl.Refusal == nil {
+			c.metering.Review(c.demand(pl, &in.Message))
 		}
 		pl, receipt, err = c.routeInOrder(pl, in)
 	}
@@ -152,6 +158,11 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 		}
 		if in.QoS == message.ExactlyOnce {
 			alongside = func() storage.Ticket { return c.Session.SavePacketID(in.PacketID) }
+		}
+	}
+	if c.countsStore(&in.Message) {
+		if refusal := c.metering.Take(c.demand(pl, &in.Message)); refusal != nil {
+			return c.refuse(pl, refusal, message.DropOverQuota)
 		}
 	}
 	if !c.send(pl, &in.Message, alongside) {

@@ -63,7 +63,7 @@ func (c *Client) refuse(pl *routing.Plan, refusal *message.Refusal, reason messa
 	c.drop(reason, pl)
 	c.logRefusal("publish", pl.Name, refusal.Cause)
 	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
-	if reason == message.DropStoreFull {
+	if reason == message.DropStoreFull || reason == message.DropOverQuota {
 		receipt.Mode = AckStoreFull
 	}
 	return receipt

@@ -13,14 +13,12 @@ import (
 // This file has the steps that the path of a message takes only for a plan that is mapped.
 
 // prepare runs the plan's programs, and shows the catalogue what they make. No lock is held.
-func (p *publisher) prepare(pl *routing.Plan) *routing.Prepared {
-	prepared := p.Prepare(pl, p.broker.retained.MadeFrom)
-	for _, r := range prepared.Messages {
+func (p *publisher) prepare(pl *routing.Plan) {
+	for _, r := range p.Prepare(pl, p.broker.retained.MadeFrom).Messages {
 		if p.MustObserve(r.Plan) {
 			p.Observe(r.Plan, r.Shape.Payload)
 		}
 	}
-	return prepared
 }
 
 // refusal is why a plan does not take the current message, or nil.

@@ -47,7 +47,9 @@ func (r ruleChanges) Apply(change virtualtopic.Change, wide *routing.WideFilters
 			b.retained.EndMove()
 		}
 		b.router.Apply(change, wide, affected, func(done routing.Applied) {
-			applied = done
+			if applied = done; changesQuotas(change) {
+				b.quotas.Set(b.rules.Quotas())
+			}
 			for _, rule := range subscribeRules {
 				for _, s := range b.router.SubscribersOf(rule) {
 					owed[rule] = append(owed[rule], b.retained.Owe(s.Session, s.Filters, rule, change.Replaced(rule)))

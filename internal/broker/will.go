@@ -56,6 +56,10 @@ func (b *Broker) publishWill(due registry.Will) {
 		p.drop(message.DropExpired, pl)
 		due.Forget()
 	default:
+		if refusal := p.takeForWill(pl, &m); refusal != nil {
+			refuse(pl, message.DropOverQuota, refusal.Cause)
+			return
+		}
 		if p.send(pl, &m, due.Forget); m.Retain && isLate {
 			b.retained.NoteLateWill(pl.Topics)
 		}

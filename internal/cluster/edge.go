@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
@@ -205,6 +206,8 @@ func (up *uplink) handle(o op, id uint64, body []byte) error {
 		return ec.handleAnswer(up, body)
 	case o == opPubrelOut:
 		ec.sendPubrel(up, uint16(r.number()))
+	case o == opPace:
+		ec.pace(time.Duration(r.number()), int(r.number()))
 	case o == opDisconnect:
 		var why message.Refusal
 		r.err = json.Unmarshal(body, &why)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
@@ -33,6 +34,7 @@ type edgeConn struct {
 	// The connection's goroutine owns these.
 	out       session.Flusher
 	scratch   []byte
+	ahead     int     // messages since it last waited for the broker
 	unflushed *uplink // has frames that have not been flushed
 
 	lastName string // the topic of the last delivery; only the uplink's reader uses it
@@ -45,6 +47,7 @@ type edgeConn struct {
 	requests      []*pendingRequest
 	requestBytes  int  // the size of requests, with their overhead
 	blocking      int  // how many of the requests may block at the broker
+	stride        int  // as in broker.Pacer
 	openQoS2      int  // QoS 2 publishes whose exchange is open
 	registered    bool // for direct delivery, which a broker keeps only in memory
 	closeReason   *message.Refusal
@@ -241,12 +244,15 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 		ec.scratch = nil
 	}
 	ec.mu.Lock()
-	up := ec.up
+	up, awaits := ec.up, p.AwaitCode
+	if ec.ahead++; ec.stride > 0 && ec.ahead >= ec.stride {
+		ec.ahead, awaits = 0, true
+	}
 	switch {
 	case ec.closeReason != nil:
 		defer ec.mu.Unlock()
 		return broker.Receipt{}, ec.closeReason
-	case p.QoS == message.AtMostOnce && !blocking && !p.AwaitCode && ec.blocking == 0 && up != nil:
+	case p.QoS == message.AtMostOnce && !blocking && !awaits && ec.blocking == 0 && up != nil:
 		up.put(opPublishNoAck, ec.id, body)
 		ec.mu.Unlock()
 		ec.unflushed = up
@@ -261,7 +267,7 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	ec.registered = ec.registered || req.command && string(p.Name) == virtualtopic.Control+"/"+route.RegisterCommand
 	ec.send(req)
 	// After a command, the client's next packet must see its effect.
-	err := ec.await(func() bool { return ec.requestBytes < maxRequestBytes && (req.done || !req.command && !p.AwaitCode) })
+	err := ec.await(func() bool { return ec.requestBytes < maxRequestBytes && (req.done || !req.command && !awaits) })
 	receipt := broker.Receipt{Code: req.receipt.Code, Cause: req.receipt.Cause, Mode: broker.AckLater}
 	if req.done && !req.answered {
 		receipt.Code, receipt.Cause = errNoLeader.Code, errNoLeader.Cause
@@ -270,6 +276,13 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 		up.awaitRoom()
 	}
 	return receipt, err
+}
+
+func (ec *edgeConn) pace(pause time.Duration, stride int) {
+	ec.link.Pace(pause, stride)
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	ec.stride = stride
 }
 
 // Released implements broker.ClientHandle.

@@ -46,6 +46,7 @@ const (
 	opDisconnect
 	opClosed // answers opClose
 	opResult
+	opPace // has the arguments of broker.Pacer
 )
 
 // A connectFrame is the body of opConnect and opRejoin.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
@@ -314,6 +315,11 @@ func (rc *remoteClient) Send(e *message.Envelope, m *message.Message, packetID u
 func (rc *remoteClient) Release(packetID uint16, after storage.Ticket, out *session.Flusher) {
 	rc.server.sendAfterCommit(delayedFrame{ticket: after, op: opPubrelOut, id: rc.id, body: appendNumbers(nil, uint64(packetID))})
 	rc.scheduleFlush(out)
+}
+
+// Pace implements broker.Pacer. Its frame goes out ahead of the answer to the message that has caused it.
+func (rc *remoteClient) Pace(pause time.Duration, stride int) {
+	rc.server.put(opPace, rc.id, appendNumbers(nil, uint64(pause), uint64(stride)))
 }
 
 // scheduleFlush makes out flush the mux, unless another Flusher already will.

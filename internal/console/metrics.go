@@ -68,6 +68,21 @@ func collect(f stats.Snapshot, metrics chan<- prometheus.Metric) {
 	counter("messages_sent", "PUBLISH packets sent.", f.Sent.Publishes)
 	counter("received_bytes", "Bytes of MQTT packets received.", f.Received.Bytes)
 	counter("sent_bytes", "Bytes of MQTT packets sent.", f.Sent.Bytes)
+	for tenant, t := range f.Tenants {
+		labels := prometheus.Labels{"tenant": tenant}
+		emit(prometheus.GaugeValue, "tenant_clients_connected", "A tenant's clients that are connected.", t.Connected, labels)
+		emit(prometheus.GaugeValue, "tenant_sessions", "A tenant's sessions, connected or not.", t.Sessions, labels)
+		emit(prometheus.GaugeValue, "tenant_queued_messages", "Messages in the queues of a tenant's sessions.", t.Queued, labels)
+		emit(prometheus.GaugeValue, "tenant_queued_bytes", "Bytes that are stored for a tenant's sessions.", t.QueuedBytes, labels)
+		emit(prometheus.CounterValue, "tenant_messages_received_total", "Messages that a tenant's clients have published.", t.Received, labels)
+	}
+	for _, r := range f.NamedRules {
+		labels := prometheus.Labels{"kind": string(r.Kind), "name": r.Name}
+		emit(prometheus.CounterValue, "rule_messages_total", "Messages that a named rule has acted on.", r.Messages, labels)
+		emit(prometheus.CounterValue, "rule_failures_total", "Messages on which a named rule's condition or program has failed.", r.Failures, labels)
+		emit(prometheus.GaugeValue, "rule_waiting_messages", "Messages in a named rule's queue.", r.Waiting, labels)
+		emit(prometheus.GaugeValue, "rule_set_aside_messages", "Messages that a named rule has set aside.", r.SetAside, labels)
+	}
 	for reason, count := range f.Drops {
 		emit(prometheus.CounterValue, "drops_total", "Messages that were not delivered.", count,
 			prometheus.Labels{"reason": message.Drop(reason).String()})

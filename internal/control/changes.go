@@ -44,6 +44,10 @@ func (s *Service) makeRule(c call) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
+	return s.make(c, spec)
+}
+
+func (s *Service) make(c call, spec virtualtopic.Spec) (Reply, error) {
 	outcome, err := s.broker.Admin.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
 	reply := s.replyTo(outcome)
 	if err != nil {

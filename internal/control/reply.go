@@ -39,6 +39,7 @@ type Reply struct {
 	Preview  *Preview `json:"preview,omitempty"`
 
 	Rules    []RuleView           `json:"rules,omitzero"`
+	Quotas   []QuotaView          `json:"quotas,omitzero"`
 	Aside    []AsideView          `json:"aside,omitzero"`
 	Clients  []inspect.ClientView `json:"clients,omitzero"`
 	Users    []UserView           `json:"users,omitzero"`
@@ -125,6 +126,7 @@ type RuleView struct {
 	Moved  Texts             `json:"moved,omitempty"`
 	message.Settings
 	virtualtopic.Programs
+	virtualtopic.Limits
 	Weights map[string]float64  `json:"weights,omitempty"`
 	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
 	URL     string              `json:"url,omitempty"`
@@ -172,7 +174,9 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 		Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Inspect.Backlog(rule),
 	}
-	if clientID, ok := rule.OnlyFor(); ok {
+	if rule.Kind == virtualtopic.Quota {
+		view.Tenant, view.Limits = rule.Quota.Tenant, rule.Quota.Limits
+	} else if clientID, ok := rule.OnlyFor(); ok {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
 	}
 	if rule.Kind == virtualtopic.Forward {

@@ -81,6 +81,11 @@ type Request struct {
 	Operator    *bool              `json:"operator,omitempty"`
 	Replace     *bool              `json:"replace,omitempty"`
 	Delete      *bool              `json:"delete,omitempty"`
+	Connections *int               `json:"connections,omitempty"`
+	Rate        *int               `json:"rate,omitempty"`
+	Bandwidth   *Bytes             `json:"bandwidth,omitempty"`
+	Stored      *Bytes             `json:"stored,omitempty"`
+	Retained    *int               `json:"retained,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
@@ -162,6 +167,8 @@ func (r *Request) Set(f Field, values []string) (err error) {
 			return fmt.Errorf("%s cannot be negative", f.Name)
 		}
 		*home = &number
+	case **Bytes:
+		*home, err = parseBytes(f.Name, values[0])
 	case **Discard:
 		*home, err = parseDiscard(values[0])
 	case **bool:
@@ -211,6 +218,10 @@ func (c *Command) Check(r *Request) error {
 
 // Spec is the rule that a request asks for.
 func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
+	if c.Makes == virtualtopic.Quota {
+		allowance := &virtualtopic.Allowance{Tenant: r.Tenant, Limits: r.limits(virtualtopic.Limits{})}
+		return virtualtopic.Spec{Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, Quota: allowance}
+	}
 	r = new(c.scoped(*r))
 	return virtualtopic.Spec{
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,

@@ -131,9 +131,14 @@ func (r *Reply) eachClient(visit func(id, tenant *string)) {
 		visit(&r.Drops[i].Client, &r.Drops[i].Tenant)
 	}
 	for i := range r.Rules {
-		visit(&r.Rules[i].Client, &r.Rules[i].Tenant)
+		r.Rules[i].eachClient(visit)
 	}
-	if r.Rule != nil {
-		visit(&r.Rule.Client, &r.Rule.Tenant)
+	r.Rule.eachClient(visit)
+}
+
+// eachClient passes over a quota, whose tenant is a pattern of its own.
+func (v *RuleView) eachClient(visit func(id, tenant *string)) {
+	if v != nil && v.Kind != virtualtopic.Quota {
+		visit(&v.Client, &v.Tenant)
 	}
 }

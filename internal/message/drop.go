@@ -28,13 +28,14 @@ const (
 	DropDamaged                   // it could not be read from the store
 	DropMapFailed                 // a rule's program or decoder failed on it
 	DropNoUnmap                   // it would have to go back through a rule that has no unmap
+	DropOverQuota                 // its publisher, or a session that would have to store it, is past a quota
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
 	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded", "damaged",
-	"map_failed", "no_unmap",
+	"map_failed", "no_unmap", "over_quota",
 }
 
 func (d Drop) String() string { return dropNames[d] }

@@ -71,6 +71,20 @@ func (s Subscription) Parse() (Subscription, error) {
 	return sub, topic.CheckFilter(sub.Filter)
 }
 
+// groupMark begins the name of a tenant's $share group whose filter has no prefix. A name cannot hold a slash.
+const groupMark = topic.Tenants + " "
+
+// TenantGroup is the broker's name for such a group.
+func TenantGroup(tenant, group string) string { return groupMark + tenant + " " + group }
+
+// TenantOfGroup undoes TenantGroup. It is empty for any other group.
+func TenantOfGroup(group string) (tenant string) {
+	if rest, ok := strings.CutPrefix(group, groupMark); ok {
+		tenant, _, _ = strings.Cut(rest, " ")
+	}
+	return tenant
+}
+
 // String is the filter as the client wrote it. A client holds one subscription for each.
 func (s Subscription) String() string {
 	if s.Group == "" {

@@ -3,6 +3,8 @@ package session
 import (
 	"crypto/rand"
 	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 const assignedPrefix = "auto-"
@@ -13,6 +15,7 @@ func AssignID() string { return assignedPrefix + rand.Text() }
 // IsAssignedID reports whether a client ID has the form of those from AssignID, which end with their session.
 func IsAssignedID(clientID string) bool {
 	const length = len(assignedPrefix) + 26
+	clientID = topic.Local(clientID)
 	return len(clientID) == length && strings.HasPrefix(clientID, assignedPrefix)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
@@ -304,5 +305,6 @@ func (r *recorder) Send(e *message.Envelope, m *message.Message, packetID uint16
 	return session.Sent
 }
 
+func (*recorder) Pace(time.Duration, int)                                    {}
 func (*recorder) Release(uint16, storage.Ticket, *session.Flusher)           {}
 func (*recorder) Answer(wire.Kind, uint16, broker.Receipt, *session.Flusher) {}

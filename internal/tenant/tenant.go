@@ -64,7 +64,7 @@ func (n names) filter(written string) string {
 	if global := n.global(sub.Filter); global != sub.Filter {
 		sub.Filter = global
 	} else if sub.Group != "" {
-		sub.Group = strings.ReplaceAll(n.prefix, "/", " ") + sub.Group
+		sub.Group = message.TenantGroup(n.tenant, sub.Group)
 	}
 	return sub.String()
 }

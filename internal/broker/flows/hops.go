@@ -92,7 +92,7 @@ func Idle(rules []*virtualtopic.Rule, active []traffic.Flow) (flows []traffic.Fl
 		}
 	}
 	idle := page.Of(rules, maxIdleRules, func(r *virtualtopic.Rule) bool {
-		return !r.Owner.IsClient() && !r.Draining && !acted[r.ID()]
+		return r.Kind != virtualtopic.Quota && !r.Owner.IsClient() && !r.Draining && !acted[r.ID()]
 	}, func(a, b *virtualtopic.Rule) int { return cmp.Compare(b.Number, a.Number) })
 	for _, rule := range idle.Items {
 		from, ends := topicPlace(rule.Filter()), []traffic.Place(nil)

@@ -45,6 +45,7 @@ type Options struct {
 	Catalogue *catalogue.Set
 	History   *history.Log
 	Traffic   *stats.Traffic
+	Tenants   *stats.Tenants
 	Samples   *stats.Samples
 	Version   string
 }
@@ -79,6 +80,14 @@ func (in *Inspector) Rule(id string) *virtualtopic.Rule { return in.o.Router.Rul
 
 // A Backlog is the state of a split, push or proxy.
 type Backlog = routing.BacklogState
+
+// InPlaceOf returns the rule that one would replace or repeat, or nil.
+func (in *Inspector) InPlaceOf(spec virtualtopic.Spec) (old *virtualtopic.Rule) {
+	if rule, err := virtualtopic.Compile(spec, 0); err == nil {
+		in.o.Router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) { old = table.InPlaceOf(rule) })
+	}
+	return old
+}
 
 // Backlog is nil for a rule that cannot have one.
 func (in *Inspector) Backlog(rule *virtualtopic.Rule) *Backlog {

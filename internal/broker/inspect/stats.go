@@ -29,7 +29,9 @@ func (in *Inspector) Stats() stats.Snapshot {
 	o.Router.Read(func(table *virtualtopic.Table, subs *virtualtopic.Subscriptions) {
 		s.Subscriptions, s.Rules = int64(subs.Len()), int64(table.Len())
 	})
+	s.Tenants, s.NamedRules = o.Tenants.Figures(), in.namedRules()
 	in.eachQueue(func(q queueState) {
+		in.countTenant(s.Tenants, q)
 		s.Queued, s.LongestQueue = s.Queued+int64(q.length), max(s.LongestQueue, int64(q.length))
 	})
 	if o.Store.FullFor(storage.AnyQueue) != nil {

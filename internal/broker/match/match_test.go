@@ -41,7 +41,7 @@ func TestMatchRemembersForTenMinutes(t *testing.T) {
 			t.Errorf("%s at %v met %q, want %q", step.id, step.at, got, step.want)
 		}
 	}
-	if ids, listed, indexed := len(m.byID), m.oldest.Len(), m.words.Len(); ids != 1 || listed != 1 || indexed != 1 {
+	if ids, listed, indexed := len(m.byTenant[""].byID), m.byTenant[""].oldest.Len(), m.byTenant[""].words.Len(); ids != 1 || listed != 1 || indexed != 1 {
 		t.Errorf("%d IDs, %d peers and %d texts are kept, want only the last", ids, listed, indexed)
 	}
 }
@@ -53,8 +53,8 @@ func TestMatchForgetsTheOldestPastItsCap(t *testing.T) {
 	for i := range maxPeers - 2 {
 		say(m, fmt.Sprint(i), "", 0)
 	}
-	if got := say(m, "last", "chess", 0); !slices.Equal(got, []string{"next"}) || len(m.byID) != maxPeers {
-		t.Errorf("met %q, with %d clients kept", got, len(m.byID))
+	if got := say(m, "last", "chess", 0); !slices.Equal(got, []string{"next"}) || len(m.byTenant[""].byID) != maxPeers {
+		t.Errorf("met %q, with %d clients kept", got, len(m.byTenant[""].byID))
 	}
 }
 

@@ -58,7 +58,7 @@ func Rules(change RuleChange) *Preview {
 }
 
 func (e *examiner) examine(rules []*virtualtopic.Rule, which string, look func(*virtualtopic.Rule)) {
-	rules = slices.DeleteFunc(slices.Clone(rules), func(r *virtualtopic.Rule) bool { return r.Draining })
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r *virtualtopic.Rule) bool { return r.Draining || r.Kind == virtualtopic.Quota })
 	e.effort = 0
 	for i, rule := range rules {
 		if i == MaxExamined || e.effort > MaxEffort {

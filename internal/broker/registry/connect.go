@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -98,7 +99,12 @@ func (r *Registry) connect(c *Conn, mayTakeOver func(owner, user string) bool) (
 		return 0, message.Refuse(message.NotAuthorized, "the client ID belongs to another user's session")
 	case diskFull != nil && c.Expiry > 0 && (e == nil || !e.Persistent()):
 		return 0, diskFull
-	case e != nil:
+	case e == nil || e.conn == nil || e.record.Client != c.Client:
+		if err := o.Admit(c.Client); err != nil {
+			return 0, err
+		}
+	}
+	if e != nil {
 		ticket = r.takeOver(e, c.CleanStart)
 		e = r.entries[c.ID]
 	}
@@ -145,7 +151,8 @@ func (r *Registry) Rejoin(c *Conn, subs []message.Subscription, mayRecreate func
 }
 
 // Disconnect parts a connection from its session. expiry, if not nil, is a new Session Expiry Interval.
-func (r *Registry) Disconnect(c *Conn, discardWill bool, expiry *uint32) {
+// cause is empty unless the edge has ended the connection.
+func (r *Registry) Disconnect(c *Conn, discardWill bool, expiry *uint32, cause string) {
 	r.ifAttached(c, func(e *Entry) {
 		r.update(func() {
 			if discardWill {
@@ -155,7 +162,10 @@ func (r *Registry) Disconnect(c *Conn, discardWill bool, expiry *uint32) {
 				e.record.Expiry = r.capExpiry(*expiry)
 			}
 		})
-		r.detach(e)
+		if cause == "" && discardWill {
+			cause = reasonDisconnected
+		}
+		r.detach(e, cmp.Or(cause, reasonLost))
 	})
 }
 
@@ -164,7 +174,7 @@ func (r *Registry) Disconnect(c *Conn, discardWill bool, expiry *uint32) {
 func (r *Registry) Suspend(c *Conn, heard time.Time) {
 	r.ifAttached(c, func(e *Entry) {
 		r.update(func() { e.record.Interrupted, e.lateSince = true, heard.UnixNano() })
-		r.detach(e)
+		r.detach(e, reasonLost)
 	})
 }
 
@@ -226,6 +236,8 @@ func (r *Registry) attach(e *Entry, c *Conn) storage.Ticket {
 		r.counts.MostConnected = max(r.counts.MostConnected, r.counts.Connected)
 		r.noteSeen(c.Client)
 	})
+	r.options.Count(c.Client, 1)
+	r.announceArrival(e, c)
 	// A clean session is stored only for its will, which then survives a crash.
 	if !e.Persistent() && (c.Will == nil || storage.CheckDiskSpace(r.options.Store) != nil) {
 		return 0
@@ -239,6 +251,7 @@ func (r *Registry) takeOver(e *Entry, cleanStart bool) (ticket storage.Ticket) {
 	if e.conn != nil {
 		r.evict(e, errTakenOver)
 	}
+	r.announceDeparture(e, netip.Addr{}, reasonRestart)
 	r.update(func() {
 		if e.record.Interrupted {
 			e.record.Will, e.record.Connection = nil, "" // the client is back in time
@@ -257,12 +270,12 @@ func (r *Registry) takeOver(e *Entry, cleanStart bool) (ticket storage.Ticket) {
 // evict parts a session from its connection, and closes that.
 func (r *Registry) evict(e *Entry, why *message.Refusal) {
 	link := e.conn.Link
-	r.detach(e)
+	r.detach(e, why.Cause)
 	link.Close(why)
 }
 
 // detach parts a session from its connection.
-func (r *Registry) detach(e *Entry) {
+func (r *Registry) detach(e *Entry, reason string) {
 	c := e.conn
 	c.evicted.Store(true)
 	c.AwaitIdle()
@@ -276,4 +289,7 @@ func (r *Registry) detach(e *Entry) {
 		r.noteSeen(c.Client)
 	})
 	r.save(e)
+	if r.options.Count(c.Client, -1); !e.mayRejoin() {
+		r.announceDeparture(e, c.Source, reason)
+	}
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -36,7 +37,7 @@ func (r *Registry) advance(e *Entry) {
 
 	var next time.Time
 	graceEnds := r.started.Add(willGrace)
-	if record.Interrupted && record.Connection != "" {
+	if e.mayRejoin() {
 		// Its connection may well be alive, and nothing is due until its node has had time to say so.
 		if graceEnds = record.DisconnectedAt; r.serving.After(graceEnds) {
 			graceEnds = r.serving
@@ -46,6 +47,7 @@ func (r *Registry) advance(e *Entry) {
 			return
 		}
 	}
+	r.announceDeparture(e, netip.Addr{}, reasonRestart)
 	if !e.ended && record.Expiry != NeverExpires {
 		if next = after(record.Expiry); record.Expiry == 0 || !next.After(now) {
 			r.end(e)

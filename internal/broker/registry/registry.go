@@ -37,6 +37,11 @@ type Options struct {
 	PublishWill func(Will)
 	// OnDetach is called when a session has lost its connection. It must not block.
 	OnDetach func()
+	// Admit may refuse a connection that would be one more, and Count is told of each that comes, or with -1 goes.
+	// Like OnPresence, they are called as part of a step.
+	Admit      func(virtualtopic.Client) error
+	Count      func(who virtualtopic.Client, sign int64)
+	OnPresence func(Presence)
 }
 
 // A Store is the part of the broker's store that the registry uses.
@@ -72,6 +77,7 @@ type Entry struct {
 	ended  bool // the session is over, though its will may still wait
 
 	// Only steps use these.
+	present   bool // the last Presence said that it is connected
 	stored    bool // the store has the record
 	timer     *time.Timer
 	lateSince int64 // as in Will
@@ -110,6 +116,7 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 	}
 	for _, stored := range snapshot.Sessions {
 		e := &Entry{Session: session.Restore(o.Shared, stored, bySession[stored.ID]), record: stored.Session, stored: true}
+		e.present = e.record.DisconnectedAt.IsZero() || e.mayRejoin()
 		if e.record.Expiry = r.capExpiry(e.record.Expiry); e.record.DisconnectedAt.IsZero() {
 			e.record.DisconnectedAt, e.record.Interrupted = r.started, true
 			r.save(e)

@@ -16,6 +16,7 @@ func start(t *testing.T) (*registry.Registry, *brokertest.Router, <-chan string)
 	r, wills := brokertest.NewRouter(t), make(chan string, 10)
 	reg := registry.New(registry.Options{
 		Store: r.Store, Shared: &r.Shared.Shared, Router: r.Router, OldNames: r.OldNames, OnDetach: func() {},
+		Admit: func(virtualtopic.Client) error { return nil }, Count: func(virtualtopic.Client, int64) {}, OnPresence: func(registry.Presence) {},
 		PublishWill: func(w registry.Will) {
 			w.Forget()
 			wills <- w.Topic
@@ -49,7 +50,7 @@ func TestOnlyTheSameUserTakesASessionOver(t *testing.T) {
 	st.Equal(t, "why the old connection ended", old.Link.(*brokertest.Link).Closed().Code, message.SessionTakenOver)
 	st.Equal(t, "the will", <-wills, "gone")
 
-	reg.Disconnect(old, false, new(uint32(0)))
+	reg.Disconnect(old, false, new(uint32(0)), "")
 	st.Equal(t, "after the old connection's last word", reg.Counts(), registry.Counts{Sessions: 1, Connected: 1, MostConnected: 1})
 }
 
@@ -59,7 +60,7 @@ func TestASessionExpiresWithItsSubscriptionsAndDelayedWill(t *testing.T) {
 	c := connect(t, reg, newConn("", 1, &message.Will{Topic: "gone", Delay: 3600}))
 	r.SetSubscriptions(c.Client, []message.Subscription{{Filter: "t"}})
 	left := time.Now()
-	reg.Disconnect(c, false, nil)
+	reg.Disconnect(c, false, nil, "")
 	st.Equal(t, "the will", <-wills, "gone")
 	st.Equal(t, "it has waited for the session to expire", time.Since(left) >= time.Second, true)
 	st.Eventually(t, "the session has gone", func() bool { return reg.Counts() == registry.Counts{MostConnected: 1, Expired: 1} })

@@ -192,6 +192,13 @@ func (v *Values) Each(filters []string, keep func(value *Value, names []string) 
 	}, use)
 }
 
+// EachStored gives use the stored values that keep accepts, some at a time. It leaves out none for its name.
+func (v *Values) EachStored(keep func(*Value) bool, use func([]*Value) error) error {
+	r := v.newReader()
+	defer r.close()
+	return v.eachPage(r, r.view, everyName(), func(value *Value) bool { return !value.Expired() && keep(value) }, use)
+}
+
 // MayHaveAny is false if no topic with a name under a filter has a value. The rules must stand still.
 func (v *Values) MayHaveAny(filter string) (found bool) {
 	r, c := v.newReader(), newCursor(v.o.Rules.AllNames(filter))

@@ -158,6 +158,19 @@ func (a *Audience) EachQueue(m *delivery.Message, visit func(name string, bytes 
 	}
 }
 
+// EachStoringClient visits the IDs of the sessions that could have to store a QoS 1 or 2 message. A group
+// of a tenant counts as its TenantID.
+func (a *Audience) EachStoringClient(m *delivery.Message, visit func(clientID string)) {
+	d := a.Dynamic()
+	sessions := NewAudience(a.Targets, Dynamic{Receivers: d.Receivers})
+	sessions.EachQueue(m, func(clientID string, _ int64) { visit(clientID) })
+	for _, g := range d.Groups {
+		if id := g.Queues[0].TenantID(); id != "" && g.WouldStore() {
+			visit(id)
+		}
+	}
+}
+
 // NoteReachable adds the IDs of the sessions that would take a message of some QoS: those that are online, or would queue it.
 func (a *Audience) NoteReachable(qos message.QoS, clientIDs map[string]bool) {
 	note := func(s *session.Session, most message.QoS) {

@@ -132,6 +132,20 @@ func (r *Router) Read(look func(*virtualtopic.Table, *virtualtopic.Subscriptions
 	})
 }
 
+// MayReach is false if nobody could receive a message on any topic under a filter.
+func (r *Router) MayReach(filter string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules.MayReach(&r.subscriptions, filter)
+}
+
+// ClientByID adds its user to the ID of a client that has subscriptions.
+func (r *Router) ClientByID(clientID string) virtualtopic.Client {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return virtualtopic.Client{ID: clientID, User: r.subscriptions.ClientByID(clientID).User}
+}
+
 // Rule returns the rule with an ID, or nil.
 func (r *Router) Rule(id string) *virtualtopic.Rule {
 	r.mu.RLock()

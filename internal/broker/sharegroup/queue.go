@@ -7,6 +7,7 @@
 package sharegroup
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -66,6 +68,11 @@ func newQueue(shared *delivery.Shared, owner storage.Owner, label string) *Queue
 
 // SplitLabel is the Label of a split's queue.
 func SplitLabel(split *virtualtopic.Rule) string { return "split " + split.Topic }
+
+// TenantID is a client ID that stands for the tenant of a $share group, or empty if that has none.
+func (q *Queue) TenantID() string {
+	return topic.InTenant(cmp.Or(topic.TenantOf(q.Owner.Filter), message.TenantOfGroup(q.Owner.Group)), "")
+}
 
 // HasWaiting reports whether a new message may have to wait behind others. It takes no lock.
 func (q *Queue) HasWaiting() bool { return q.Backlogged() || q.hasParked.Load() }

@@ -58,6 +58,8 @@ type Snapshot struct {
 	LongestQueue                 int64
 	StoreFull                    int64 // 1 or 0
 	Drops                        [message.DropReasons]int64
+	Tenants                      map[string]*TenantFigures // by label
+	NamedRules                   []RuleFigures
 }
 
 // Dropped is the drops of all reasons.

@@ -35,6 +35,7 @@ const QUALIFIERS = [
 ];
 
 export function ruleSummary(rule) {
+  if (rule.kind === 'quota') return h('div.rule', 'limits of ', name(rule.client ?? rule.user ?? rule.tenant));
   const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name([rule[field]].flat().join(', '))));
   if (rule.signed) qualifiers.push(h('span', 'signed'));
   return h('div.rule', h('div', source(rule), arrow(), destination(rule)), qualifiers.length > 0 && h('div.qualifiers', qualifiers));
