@@ -37,7 +37,8 @@ func TestWhoMayConnectInEachVersion(t *testing.T) {
 		{"passwords and no listener", "password_file p\nallow_anonymous false", everywhere + users, local + users, local + users, local + users},
 		{"passwords", "listener 1883\npassword_file p", everywhere + users, everywhere + users, everywhere + users, everywhere + users},
 		{"port", "port 1883\nallow_anonymous 1 # a comment", everywhere + anonymous, everywhere + anonymous, everywhere + anonymous, everywhere + anonymous},
-		{"client certificates and no listener", "certfile c\nkeyfile k\ncafile a\nrequire_certificate true", everywhere + anonymous, local + anonymous, local + anonymous, asks},
+		{"client certificates and no listener", "certfile c\nkeyfile k\ncafile a\nrequire_certificate true", everywhere + anonymous, local + anonymous, local + anonymous, local + anonymous},
+		{"logins by listener and no listener", "per_listener_settings true\npassword_file p\nallow_anonymous false", everywhere + users, local + users, local + users, local + users},
 		{
 			"a setting before the first listener", "max_connections 5\nallow_anonymous true\nlistener 1884 ::1",
 			everywhere + anonymous + "; port 1884 of ::1, " + anonymous, everywhere + anonymous + "; port 1884 of ::1, " + anonymous,

@@ -120,8 +120,11 @@ func (in *interpreter) finishListeners() error {
 	}
 	localOnly := in.Version != V16 && len(in.Listeners) == 0 && port == nil && host == nil
 	if localOnly {
-		in.Listeners = []*Listener{{Port: defaultPort, Host: Localhost, Section: Section{}}}
-	} else if l.Line != nil || len(in.Listeners) == 0 {
+		// Early releases of 2.0 apply the default listener's settings on every address, and later ones drop them
+		// and listen on loopback. Applying them on loopback is no more open than either.
+		l.Host = Localhost
+	}
+	if l.Line != nil || len(in.Listeners) == 0 {
 		in.Listeners = slices.Insert(in.Listeners, 0, l)
 	}
 	for i, l := range in.Listeners {
