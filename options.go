@@ -30,6 +30,8 @@ type (
 	Rule = virtualtopic.Spec
 	// RuleSettings are the name, condition, priority, load limit and parent of a Rule.
 	RuleSettings = message.Settings
+	// RulePrograms are the decode, map and unmap of a Rule.
+	RulePrograms = virtualtopic.Programs
 	// A Description says what a topic is about, for routing by meaning.
 	Description = catalogue.DescribeRequest
 )

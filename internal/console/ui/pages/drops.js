@@ -23,10 +23,11 @@ const REASONS = new Map([
   ['damaged', 'It could not be read from the store.'],
   ['map_failed', 'A rule’s program failed on it.'],
   ['no_unmap', 'With no unmap, what is published on the new name is not delivered under the old one, and nothing comes in over a bridge.'],
+  ['over_quota', 'It would have taken a tenant, user or client past its quota.'],
 ]);
 
 // For these reasons, the client that is named is the publisher.
-const AT_THE_SOURCE = new Set(['no_subscriber', 'refused', 'store_full']);
+const AT_THE_SOURCE = new Set(['no_subscriber', 'refused', 'store_full', 'over_quota']);
 
 const reasonLabel = (reason) => capital(reason.replaceAll('_', ' '));
 
