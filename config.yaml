@@ -37,6 +37,21 @@ storage:
 #   acl_file: acl           # Mosquitto's format; with none, users may use every topic
 #   operators: [admin]
 #   allow_anonymous: false
+#   admin_password: a secret   # or a hash; makes the operator admin with no file, who can add the others with 'vtmq user'
+#   jwt:                       # tokens as passwords; see docs/logins.md
+#     jwks_url: https://login.example/jwks.json   # or key_file, or secret
+#     issuer: https://login.example
+#     audience: mqtt
+#     user_claim: sub
+#     tenant_claim: tenant
+#     acl_claim: acl
+#     operators: []            # the only names that a token makes an operator
+#   http:                      # your own service decides on the other logins
+#     url: https://devices.example/mqtt-login
+#     timeout: 5s
+#     max_calls: 32            # at once
+#     cache_for: 1m
+#     operators: []
 
 # Other logins and rights, for the listeners that name them. Each has the keys of auth, and inherits none.
 # realms:

@@ -135,7 +135,7 @@ func TestEveryStructOfOptionsAndRequestHasAPublicName(t *testing.T) {
 	aliases := map[reflect.Type]bool{}
 	for param := range reflect.TypeFor[func(
 		vtmq.Options, vtmq.Request, vtmq.Listener, vtmq.Storage, vtmq.Auth, vtmq.Limits, vtmq.Semantic, vtmq.Remote,
-		vtmq.Direct, vtmq.Cluster, vtmq.RuleSettings, vtmq.Description,
+		vtmq.Direct, vtmq.Cluster, vtmq.RuleSettings, vtmq.Description, vtmq.TokenSettings, vtmq.ServiceSettings,
 	)]().Ins() {
 		aliases[param] = true
 	}
