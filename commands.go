@@ -27,6 +27,8 @@ const (
 	CmdUndo      Command = "undo"
 	CmdResend    Command = "resend"
 	CmdKick      Command = "kick"
+	CmdBan       Command = "ban"
+	CmdUnban     Command = "unban"
 	CmdReload    Command = "reload"
 	CmdUser      Command = "user"
 )
@@ -39,6 +41,7 @@ const (
 	CmdHistory  Command = "history"
 	CmdClients  Command = "clients"
 	CmdUsers    Command = "users"
+	CmdBans     Command = "bans"
 	CmdAside    Command = "aside"
 	CmdTree     Command = "tree"
 	CmdStatus   Command = "status"

@@ -3,19 +3,32 @@ package vtmq
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/vtmq/vtmq/internal/config"
 )
 
 // A logOutput writes the log to standard error, and to log_file while that is open.
 type logOutput struct {
-	path string // empty if there is no file
+	path   string // empty if there is no file
+	format string
 
 	mu   sync.Mutex
 	file *os.File
+}
+
+// logger writes in the output's format.
+func (o *logOutput) logger(to io.Writer, level slog.Leveler) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if o.format == config.JSON {
+		return slog.New(slog.NewJSONHandler(to, options))
+	}
+	return slog.New(slog.NewTextHandler(to, options))
 }
 
 // Write does not let a fault of one destination, such as a full disk, keep a line from the other.
@@ -69,7 +82,7 @@ func (o *logOutput) record(msg string, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.file != nil && err != nil && !errors.Is(err, ErrNotServing) {
-		slog.New(slog.NewTextHandler(o.file, nil)).Error(msg, "error", err.Error())
+		o.logger(o.file, slog.LevelError).Error(msg, "error", err.Error())
 	}
 }
 

@@ -2,6 +2,7 @@ package vtmq
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/semantic/embedding"
 	"github.com/vtmq/vtmq/storage"
 )
@@ -187,16 +189,16 @@ func (n *node) prepareEdge() (err error) {
 	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
 	if member := n.cluster.Load(); member != nil {
 		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge.Stats, member.Edge
-		n.hooks.Logins.Users = member.Edge
+		n.hooks.Logins.Users, edge.CheckBans = member.Edge, member.Edge.CheckBans
 	} else {
 		only := n.service
 		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker.Stats, only.control
-		n.hooks.Logins.Users = only.broker
+		n.hooks.Logins.Users, edge.CheckBans = only.broker, only.broker.CheckBans
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
 		return err
 	}
-	port.Policy = n.edge.CurrentPolicy
+	port.Policy, port.Throttle, port.CheckBans, port.Proxies = n.edge.CurrentPolicy, &n.edge.Throttle, edge.CheckBans, endpoint.NetworksOf(s.HTTPProxies)
 	n.controller, n.consoleOptions = port.Controller, port
 	for i, l := range s.Listeners {
 		var secure *hooks.TLS
@@ -213,14 +215,18 @@ func (n *node) prepareEdge() (err error) {
 func (n *node) listen() {
 	s, port := n.settings.Load(), n.consoleOptions
 	if n.ports.http != nil {
+		scheme := "http://"
+		if s.httpCertificate != nil {
+			scheme, port.TLS = "https://", &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.settings.Load().httpCertificate, nil }}
+		}
 		n.console = console.Serve(n.ports.http, port)
-		n.log.Info("listening", "url", "http://"+n.ports.http.Addr().String())
+		n.log.Info("listening", "url", scheme+n.ports.http.Addr().String())
 	}
 	listeners := make([]hooks.Listener, len(s.Listeners))
 	for i, l := range s.Listeners {
 		listeners[i] = hooks.Listener{
 			Name: l.URL, Socket: n.ports.mqtt[i], WebSocket: l.Endpoint().WebSocket(), Origins: l.Origins, TLS: n.tls[i],
-			MaxConnections: l.MaxConnections, UseUsernameAsClientID: l.UseUsernameAsClientID,
+			MaxConnections: l.MaxConnections, UseUsernameAsClientID: l.UseUsernameAsClientID, Proxies: endpoint.NetworksOf(l.ProxyProtocol),
 		}
 	}
 	n.edge.Serve(listeners)

@@ -101,6 +101,11 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 	next = new(*wanted)
 	next.HTTP, next.HTTPHosts, next.Storage, next.Limits = running.HTTP, running.HTTPHosts, running.Storage, running.Limits
 	next.Cluster, next.Semantic.Model, next.LogFile = running.Cluster, running.Semantic.Model, running.LogFile
+	next.HTTPProxies, next.LogFormat = running.HTTPProxies, running.LogFormat
+	sameHTTPScheme := (running.HTTPCert == "") == (wanted.HTTPCert == "")
+	if !sameHTTPScheme {
+		next.HTTPCert, next.HTTPKey = running.HTTPCert, running.HTTPKey
+	}
 	next.Listeners = slices.Clone(running.Listeners)
 	sameListeners := len(running.Listeners) == len(wanted.Listeners)
 	unmatched := slices.Clone(wanted.Listeners) // several can have one URL, with port 0 or another ip_version
@@ -115,13 +120,14 @@ func reloadable(running, wanted *config.Config) (next *config.Config, later []st
 		}
 		w := unmatched[at]
 		unmatched = slices.Delete(unmatched, at, at+1)
-		l.Realm, l.Cert, l.Key, l.ClientCA, l.MinTLS, w.URL = w.Realm, w.Cert, w.Key, w.ClientCA, w.MinTLS, l.URL
+		l.Realm, l.Cert, l.Key, l.ClientCA, l.CRL, l.MinTLS, w.URL = w.Realm, w.Cert, w.Key, w.ClientCA, w.CRL, w.MinTLS, l.URL
 		sameListeners = sameListeners && reflect.DeepEqual(*l, w)
 	}
 	for key, same := range map[string]bool{
 		"listeners": sameListeners, "http": running.HTTP == wanted.HTTP, "http_hosts": slices.Equal(running.HTTPHosts, wanted.HTTPHosts),
 		"storage": running.Storage == wanted.Storage, "limits": running.Limits == wanted.Limits, "cluster": reflect.DeepEqual(running.Cluster, wanted.Cluster),
 		"semantic.model": running.Semantic.Model == wanted.Semantic.Model, "log_file": running.LogFile == wanted.LogFile,
+		"log_format": running.LogFormat == wanted.LogFormat, "http_cert": sameHTTPScheme, "http_proxies": slices.Equal(running.HTTPProxies, wanted.HTTPProxies),
 	} {
 		if !same {
 			later = append(later, key)

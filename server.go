@@ -54,8 +54,8 @@ func New(options *Options) (*Server, error) {
 	s := &Server{Log: options.Logger, done: make(chan struct{})}
 	s.stop = sync.OnceFunc(func() { close(s.done) })
 	if s.Log == nil {
-		s.logOutput.path = settings.LogFile
-		s.Log = slog.New(slog.NewTextHandler(&s.logOutput, &slog.HandlerOptions{Level: &s.node.level}))
+		s.logOutput.path, s.logOutput.format = settings.LogFile, settings.LogFormat
+		s.Log = s.logOutput.logger(&s.logOutput, &s.node.level)
 	}
 	s.node.log, s.node.hooks = s.Log, hooks.NewChain(s.Log)
 	s.node.reloadAsked = s.reloadAsked

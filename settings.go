@@ -19,9 +19,10 @@ import (
 // settings are options with every file that they name read and checked.
 type settings struct {
 	*config.Config
-	policy       *access.Policy
-	remotes      map[string]egress.LoadedRemote
-	certificates []*tls.Config // for each listener; nil for a plain one
+	policy          *access.Policy
+	remotes         map[string]egress.LoadedRemote
+	certificates    []*tls.Config // for each listener; nil for a plain one
+	httpCertificate *tls.Config   // nil for a plain port
 }
 
 // operatorsWithoutLogin lists the operators who cannot log in. That is no error, because removing an operator
@@ -90,6 +91,9 @@ func loadSettings(options *Options) (s *settings, err error) {
 		}
 	}
 	if err := s.checkOutboundRules(); err != nil {
+		return nil, err
+	}
+	if s.httpCertificate, err = c.ReadHTTPTLS(); err != nil {
 		return nil, err
 	}
 	for i, l := range c.Listeners {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/eventloop"
 )
 
@@ -19,6 +20,8 @@ type Listener struct {
 	Origins []string
 	// TLS is nil for a plain listener.
 	TLS *TLS
+	// Proxies begin each connection with a PROXY header.
+	Proxies endpoint.Networks
 	// MaxConnections is off when zero.
 	MaxConnections        int
 	UseUsernameAsClientID bool
@@ -62,6 +65,9 @@ func (s *Server) Serve(listeners []Listener) {
 	defer s.mu.Unlock()
 	s.connsOf = make([]int, len(listeners))
 	for i, l := range listeners {
+		if len(l.Proxies) > 0 {
+			l.Socket = s.behindProxies(l.Socket, l.Proxies)
+		}
 		if l.index = i; l.WebSocket {
 			s.listeners = append(s.listeners, s.serveWebSocket(&l))
 		} else {
@@ -71,11 +77,15 @@ func (s *Server) Serve(listeners []Listener) {
 	}
 }
 
-// accept outlasts errors such as running out of descriptors.
 func (s *Server) accept(l *Listener) {
 	config := l.TLS.config() // one for all connections, since it holds the keys for resuming
+	s.acceptEach(l.Socket, func(socket net.Conn) { s.serve(s.newTransport(l, socket.(eventloop.Conn), config)) })
+}
+
+// acceptEach outlasts errors such as running out of descriptors.
+func (s *Server) acceptEach(listener net.Listener, serve func(net.Conn)) {
 	for {
-		socket, err := l.Socket.Accept()
+		socket, err := listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -83,14 +93,14 @@ func (s *Server) accept(l *Listener) {
 			s.acceptLog.Do(func() { s.Log.Error("cannot accept connections", "error", err) })
 			time.Sleep(50 * time.Millisecond)
 		default:
-			s.serve(s.newTransport(l, socket.(*net.TCPConn), config))
+			serve(socket)
 		}
 	}
 }
 
 // newTransport gives a socket to an event loop. It keeps a goroutine of its own if no loop can take it, or if the
 // program has added hooks: those may be slow on every message, and expect the connection to be a *net.TCPConn.
-func (s *Server) newTransport(l *Listener, tcp *net.TCPConn, config *tls.Config) transport {
+func (s *Server) newTransport(l *Listener, tcp eventloop.Conn, config *tls.Config) transport {
 	t := transport{listener: l, socket: tcp}
 	if len(s.Hooks.all) == 0 {
 		if adopted, err := s.loops.Adopt(tcp); err == nil {

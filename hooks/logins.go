@@ -27,11 +27,28 @@ func (*logins) OnConnectAuthenticate(cl *mqtt.Client, pk packets.Packet) bool {
 		h.inDecoder = false
 		h.startKeepalive(h.effectiveKeepalive(pk.Connect.Keepalive))
 		h.ctx, h.cancel = context.WithTimeout(h.server.stopping, h.server.Limits.ConnectTimeout)
-		if err := h.logIn(); err != nil {
+		if err := h.admit(); err != nil {
 			h.refusal = message.AsRefusal(err, message.Unspecified)
 		}
 	}
 	return h.refusal == nil
+}
+
+// admit looks at no password that comes with a revoked certificate or from a banned address. The broker checks the other bans.
+func (h *handshake) admit() error {
+	if err := h.checkRevocation(); err != nil {
+		return err
+	}
+	if h.server.CurrentPolicy().HasAuth() {
+		if err := h.server.CheckBans(h.ctx, access.Peer{Address: h.credentials.Source}); err != nil {
+			return err
+		}
+	}
+	_, err := h.server.Throttle.Login(h.ctx, h.credentials, func() (access.Login, error) {
+		err := h.logIn()
+		return h.login.Login, err
+	})
+	return err
 }
 
 // A connLogin is a connection's login, with the policy that it was last checked against.

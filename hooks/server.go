@@ -58,6 +58,8 @@ type Options struct {
 	Policy *access.Policy
 	Hooks  *Chain
 	Log    *slog.Logger
+	// CheckBans refuses a peer that is banned. It is needed only with an auth section.
+	CheckBans func(context.Context, access.Peer) error
 	// HasModel is set if a publish to $me may need an inference, which must not begin on an event loop.
 	HasModel bool
 }
@@ -65,6 +67,9 @@ type Options struct {
 // A Server accepts MQTT connections for a broker.
 type Server struct {
 	Options
+	// Throttle slows wrong passwords. The HTTP port shares it.
+	Throttle access.Throttle
+
 	mochi     *mqtt.Server
 	loops     *eventloop.Group
 	policy    atomic.Pointer[access.Policy]

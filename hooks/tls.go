@@ -28,7 +28,7 @@ func (t *TLS) config() *tls.Config {
 }
 
 func (c *conn) readCredentials(connect *packets.ConnectParams) access.Credentials {
-	source := c.transport.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
+	source := c.transport.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 	if t := c.transport; t.secure != nil {
 		chain := t.secure.ConnectionState().PeerCertificates
 		if c.certificates.Store(&chain); len(chain) > 0 && t.listener.TLS.UseCommonName {
@@ -38,16 +38,29 @@ func (c *conn) readCredentials(connect *packets.ConnectParams) access.Credential
 	return access.Credentials{User: string(connect.Username), Password: bytes.Clone(connect.Password), Source: source}
 }
 
-// CheckCertificates closes the connections that their listener's client_ca no longer trusts.
+// checkRevocation is for a connection that a reload has passed over, between its TLS handshake and its CONNECT.
+func (c *conn) checkRevocation() error {
+	if t := c.transport; t.secure != nil {
+		if verify := t.listener.TLS.current.Load().VerifyConnection; verify != nil && verify(t.secure.ConnectionState()) != nil {
+			return errUntrusted
+		}
+	}
+	return nil
+}
+
+var errUntrusted = message.Refuse(message.NotAuthorized, "the client certificate is no longer trusted")
+
+// CheckCertificates closes the connections that their listener's client_ca and crl no longer trust.
 func (s *Server) CheckCertificates() {
 	for _, c := range s.listConns() {
-		if chain := c.certificates.Load(); chain != nil && !isTrusted(*chain, c.transport.listener.TLS.current.Load().ClientCAs) {
-			c.out.Close(message.Refuse(message.NotAuthorized, "the client certificate is no longer trusted"))
+		if chain := c.certificates.Load(); chain != nil && !isTrusted(*chain, c.transport.listener.TLS.current.Load()) {
+			c.out.Close(errUntrusted)
 		}
 	}
 }
 
-func isTrusted(chain []*x509.Certificate, authorities *x509.CertPool) bool {
+func isTrusted(chain []*x509.Certificate, config *tls.Config) bool {
+	authorities := config.ClientCAs
 	if authorities == nil || len(chain) == 0 {
 		return authorities == nil
 	}
@@ -55,6 +68,6 @@ func isTrusted(chain []*x509.Certificate, authorities *x509.CertPool) bool {
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
-	_, err := chain[0].Verify(options)
-	return err == nil
+	chains, err := chain[0].Verify(options)
+	return err == nil && (config.VerifyConnection == nil || config.VerifyConnection(tls.ConnectionState{VerifiedChains: chains}) == nil)
 }

@@ -2,7 +2,7 @@
 
 package hooks
 
-import "net"
+import "syscall"
 
 // nonblockingWriter is nil where sockets have no such write: a goroutine does all writing.
-func nonblockingWriter(*net.TCPConn) func([]byte) int { return nil }
+func nonblockingWriter(syscall.Conn) func([]byte) int { return nil }

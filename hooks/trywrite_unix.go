@@ -2,14 +2,11 @@
 
 package hooks
 
-import (
-	"net"
-	"syscall"
-)
+import "syscall"
 
 // nonblockingWriter lets a publisher write to a subscriber's socket itself, which saves
 // waking a goroutine. Errors are left for the blocking write of the rest to find.
-func nonblockingWriter(socket *net.TCPConn) func([]byte) int {
+func nonblockingWriter(socket syscall.Conn) func([]byte) int {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return nil

@@ -71,20 +71,26 @@ func TestImportedTLSSendsTheSameChainAndTrustsTheSameAuthorities(t *testing.T) {
 		"require_certificate true\nuse_identity_as_username true\nallow_anonymous true", port, capath),
 		map[string]string{"cert": server.cert, "key": server.key, "chain": middle.cert + root.cert})
 
-	admitted := func() (all []bool) {
-		for _, own := range []*credential{root.issue(t, "a"), hashed.issue(t, "b"), unhashed.issue(t, "c"), root.issue(t, ""), nil} {
-			conn, err := tls.DialWithDialer(&net.Dialer{Timeout: h.Timeout}, "tcp", loopback(port), root.trust(own))
-			st.Must(t, err)
-			c := h.NewClient(t, conn)
-			_ = c.Write(h.Login{}.Encode()) // The broker may have hung up, which the read shows.
-			connack, err := c.Read(h.CONNACK)
-			all = append(all, err == nil && connack.Code == 0)
-		}
-		return all
+	admitted := func() []bool {
+		return admitsCertificates(t, port, root, root.issue(t, "a"), hashed.issue(t, "b"), unhashed.issue(t, "c"), root.issue(t, ""), nil)
 	}
 	want := []bool{true, true, false, false, false}
 	h.EqualSlices(t, "clients that Mosquitto admits", admitted(), want)
 	b, _ := importFrom(t, old)
 	b.Start()
 	h.EqualSlices(t, "clients that vtmq admits", admitted(), want)
+}
+
+// admitsCertificates reports for each whether an anonymous client that shows it is let in. The server's is from ca.
+func admitsCertificates(t *testing.T, port int, ca *credential, certificates ...*credential) (all []bool) {
+	t.Helper()
+	for _, own := range certificates {
+		conn, err := tls.DialWithDialer(&net.Dialer{Timeout: h.Timeout}, "tcp", loopback(port), ca.trust(own))
+		st.Must(t, err)
+		c := h.NewClient(t, conn)
+		_ = c.Write(h.Login{}.Encode()) // The broker may have hung up, which the read shows.
+		connack, err := c.Read(h.CONNACK)
+		all = append(all, err == nil && connack.Code == 0)
+	}
+	return all
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -84,4 +85,21 @@ func TestLogFileOutlastsMistakes(t *testing.T) {
 	rename("logs", "moved")
 	hangUp(b, "cannot open the log file")
 	wantLogFile(t, b, "moved/vtmq.log", "cannot open the log file", "msg=ready")
+}
+
+func TestLogFormatJSON(t *testing.T) {
+	t.Parallel()
+	wantExit(t, h.Prepare(t, h.Options{Config: "log_format: xml"}).CLI("check"), 1, "neither text nor json")
+	b := h.Prepare(t, h.Options{Config: "log_format: json\nlog_file: vtmq.log\nrules: [{forward: {from: 'a\"', to: b}}]"})
+	b.Launch()
+	b.WaitLog(`"msg":"ready"`, `"rules":1`)
+	b.Stop()
+	file, err := os.ReadFile(b.Path("vtmq.log"))
+	h.Equal(t, fmt.Sprint("the file, read with the error ", err), string(file), b.Log())
+	for line := range strings.Lines(b.Log()) {
+		var entry struct{ Time, Level, Msg string }
+		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Time == "" || entry.Level == "" || entry.Msg == "" {
+			t.Errorf("the line %q: %v", line, err)
+		}
+	}
 }

@@ -63,7 +63,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T *User | Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | changeRecord | OldName | WideFilter | message.Subscription | ruleRecord](record T) []byte {
+func toJSON[T *User | *Ban | Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | changeRecord | OldName | WideFilter | message.Subscription | ruleRecord](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }

@@ -151,8 +151,9 @@ type Births interface {
 	DeleteBirth(topic string) Ticket
 }
 
-// Users stores the logins that operators have added.
+// Users stores the logins that operators have added, and their bans.
 type Users interface {
+	SaveBan(BanChange) Ticket
 	SaveUser(UserChange) Ticket
 }
 

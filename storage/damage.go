@@ -60,6 +60,8 @@ func describeKey(key []byte) string {
 		return "a subscription"
 	case keyChange:
 		return "an entry of the history"
+	case keyBan:
+		return "a ban"
 	case keyUser:
 		return "a stored user"
 	case keyBirth:

@@ -29,6 +29,7 @@ type Change struct {
 	Added     []NumberedSpec `json:"added,omitempty"`
 	Described *Described     `json:"described,omitempty"`
 	Taught    *Taught        `json:"taught,omitempty"`
+	Ban       *BanChange     `json:"ban,omitempty"`
 	// Users have their hashes, which an undo needs and nothing shows.
 	Users []UserChange `json:"users,omitempty"`
 	// Moved are the descriptions that its forwards took from their topics.

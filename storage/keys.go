@@ -47,6 +47,7 @@ const (
 	keySyncedValue       = "E"  // + hash of the remote's name + hash of topic: a SyncedValue
 	keyBirth             = "a"  // + hash of topic: a Birth
 	keyUser              = "U"  // + hash of name: a User, as JSON
+	keyBan               = "X"  // + hash of its target: a Ban, as JSON
 	keyLive              = "w"  // + the key of a large value: empty; see livekeys.go
 	keyFlush             = "z"  // written only to be dropped; see reclaim.go
 

@@ -87,6 +87,7 @@ func loadLists(txn *badger.Txn, into *Snapshot) error {
 		scanJSON(txn, keyRuleCounts, &into.RuleCounts, func(c *RuleCounts, lineage uint64) { c.Lineage = lineage }),
 		scanJSON(txn, keyRemoteSession, &into.RemoteSessions, nil),
 		scanJSON(txn, keyRetainedStream, &into.RetainedStreams, func(r *RetainedStream, stamp uint64) { r.Stamp = stamp }),
+		scanJSON(txn, keyBan, &into.Bans, nil),
 		scanJSON(txn, keyUser, &into.Users, nil),
 		scanJSON(txn, keyOldName, &into.OldNames, nil),
 		scanJSON(txn, keyWideFilter, &into.WideFilters, nil),

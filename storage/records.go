@@ -140,6 +140,7 @@ type Snapshot struct {
 	WideFilters []WideFilter
 	Births      []Birth
 	Users       []*User
+	Bans        []*Ban
 
 	RemoteSessions  []RemoteSession
 	RetainedStreams []RetainedStream

@@ -19,6 +19,9 @@ var ErrLoginGone = message.Refuse(message.NotAuthorized, "the login is no longer
 // Accounts are the rights that are not in the configuration: the stored users, and what each session's login has brought.
 // The zero value has none. Reading takes no lock, so an ACL can be asked under any. Whoever changes them has the plans made again.
 type Accounts struct {
+	// Bans have a lock of their own, and no part in any ACL.
+	Bans Bans
+
 	users    sync.Map // *storedUser by name
 	sessions sync.Map // *admitted by client ID
 	count    atomic.Int64
@@ -44,6 +47,9 @@ func (a *Accounts) Load(snapshot storage.Snapshot) {
 		changes[i].After = user
 	}
 	a.Change(changes)
+	for _, ban := range snapshot.Bans {
+		a.Bans.Change(storage.BanChange{Target: ban.BanTarget, After: ban})
+	}
 	for _, s := range snapshot.Sessions {
 		a.SetAdmission(s.Client, s.Admission)
 	}

@@ -54,12 +54,7 @@ func (p *Passwords) accountOf(user *storage.User) (*account, error) {
 	h, err := parseHash(user.Hash)
 	a := &account{name: user.Name, hash: h}
 	if err == nil && h.slow {
-		for other := range p.byName {
-			if len(p.byName) < maxRemembered {
-				break
-			}
-			delete(p.byName, other)
-		}
+		makeRoom(p.byName, maxRemembered)
 		p.byName[user.Name] = a
 	}
 	return a, err

@@ -47,7 +47,7 @@ func (c *Client) runCommand(command string, in *message.Publish) (receipt Receip
 		return Receipt{Ticket: b.store.Latest()}, err
 	}
 
-	caller := Caller{Client: c.Client, Operator: c.operator.Load() && b.checkLogin(&c.Conn) == nil, Assigned: c.Assigned, Via: "mqtt from " + c.Source.String(), Connection: &c.direct}
+	caller := Caller{Client: c.Client, Operator: c.operator.Load() && b.checkLogin(&c.Conn) == nil, Assigned: c.Assigned, Source: c.Source, Via: "mqtt from " + c.Source.String(), Connection: &c.direct}
 	if c.Node != "" {
 		caller.Via += " at " + c.Node
 	}

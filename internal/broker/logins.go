@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker/registry"
@@ -14,12 +13,17 @@ import (
 
 // The edge checks passwords, but the stored users are here, and so are the rights that logins bring.
 
-// replyTime is how long a connection that has changed its own user gets to read the reply.
-const replyTime = 500 * time.Millisecond
-
 // StoredUser returns the user of a name, or nil, for the edge to check a login against.
 func (b *Broker) StoredUser(_ context.Context, name string) (*storage.User, error) {
 	return b.router.Accounts.User(name), nil
+}
+
+// CheckBans refuses a peer that is banned. Bans hold only with an auth section, since only then can they be ended.
+func (b *Broker) CheckBans(_ context.Context, peer access.Peer) error {
+	if !b.Policy().HasAuth() {
+		return nil
+	}
+	return b.router.Accounts.Bans.Check(peer)
 }
 
 // admit runs the step that gives a connection its session, unless its login does not hold here.
@@ -35,7 +39,7 @@ func (c *Client) admit(attach func() error) error {
 	if err := attach(); err != nil {
 		return err
 	}
-	// A change of its user that came meanwhile has not seen this connection.
+	// A ban or a change of its user that came meanwhile has not seen this connection.
 	err := b.checkLogin(&c.Conn)
 	if err != nil {
 		c.Close(Disconnect{DiscardWill: true})
@@ -44,7 +48,8 @@ func (c *Client) admit(attach func() error) error {
 }
 
 func (b *Broker) checkLogin(c *registry.Conn) error {
-	return b.router.Accounts.CheckLogin(b.Policy(), c.User, c.Admission)
+	banned := b.CheckBans(context.Background(), access.Peer{Client: c.ID, User: c.User, Address: c.Source})
+	return cmp.Or(banned, b.router.Accounts.CheckLogin(b.Policy(), c.User, c.Admission))
 }
 
 // hasLostRights reports whether the rights that the login brought are no longer known, since they went with the session.
@@ -66,13 +71,8 @@ func (r ruleChanges) ApplyUsers(changes []storage.UserChange, callerID string) {
 		b.renewRights()
 	}
 	for _, e := range sessions {
-		c := b.registry.Conn(e)
-		switch {
-		case c == nil || b.checkLogin(c) == nil:
-		case c.ID == callerID:
-			time.AfterFunc(replyTime, func() { b.registry.Evict(c, access.ErrLoginGone) })
-		default:
-			b.registry.Evict(c, access.ErrLoginGone)
+		if c := b.registry.Conn(e); c != nil && b.checkLogin(c) != nil {
+			b.registry.EvictAfterReply(c, callerID, access.ErrLoginGone)
 		}
 	}
 	// A service that delivers directly keeps its grants while it has no session.

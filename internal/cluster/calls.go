@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/control"
@@ -19,14 +20,15 @@ import (
 const leaderTimeout = 15 * time.Second
 
 // A call is a request to the leader from a node itself, and not from one of its clients. It carries a command,
-// a request for figures or for a stored user, or the config file's rules.
+// a request for figures or for a stored user, a peer to check against the bans, or the config file's rules.
 type call struct {
 	Command string        `json:"command,omitempty"`
 	Caller  broker.Caller `json:"caller,omitzero"`
 	Payload []byte        `json:"payload,omitempty"`
 
-	Figures bool   `json:"figures,omitempty"`
-	User    string `json:"user,omitempty"`
+	Figures bool         `json:"figures,omitempty"`
+	User    string       `json:"user,omitempty"`
+	Peer    *access.Peer `json:"peer,omitempty"`
 
 	Rules []virtualtopic.Spec `json:"rules,omitzero"`
 }
@@ -47,6 +49,8 @@ func (c *localBroker) handleCall(request call) (r result) {
 		r.Figures = new(c.Broker.Stats())
 	case request.User != "":
 		r.User, err = c.Broker.StoredUser(c.closing, request.User)
+	case request.Peer != nil:
+		err = c.Broker.CheckBans(c.closing, *request.Peer)
 	case request.Rules != nil:
 		err = c.Broker.Admin.SetConfigRules(request.Rules)
 		if refused, ok := errors.AsType[*virtualtopic.SpecError](err); ok {

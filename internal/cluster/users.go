@@ -5,21 +5,34 @@ import (
 	"errors"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/storage"
 )
 
 // StoredUser asks the leader, so no node ever checks a login against a user that has been changed since.
 // The password stays on this node, and so does the work of hashing it.
 func (e *Edge) StoredUser(ctx context.Context, name string) (*storage.User, error) {
+	r, err := e.ask(ctx, call{User: name})
+	return r.User, err
+}
+
+// CheckBans asks the leader too.
+func (e *Edge) CheckBans(ctx context.Context, peer access.Peer) error {
+	_, err := e.ask(ctx, call{Peer: &peer})
+	return err
+}
+
+// ask makes a call that changes nothing, and so can be made again if the leader goes away.
+func (e *Edge) ask(ctx context.Context, question call) (result, error) {
 	timeout := leaderTimeout
 	for {
 		if deadline, ok := ctx.Deadline(); ok {
 			timeout = min(timeout, time.Until(deadline))
 		}
-		if r, err := e.call(call{User: name}, timeout); !errors.Is(err, errCommandInDoubt) {
-			return r.User, err
+		if r, err := e.call(question, timeout); !errors.Is(err, errCommandInDoubt) {
+			return r, err
 		} else if ctx.Err() != nil {
-			return nil, errNoLeader
+			return result{}, errNoLeader
 		}
 	}
 }

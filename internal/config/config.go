@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/egress"
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -24,6 +26,8 @@ import (
 const (
 	// Off is the value of HTTP that opens no port.
 	Off = "off"
+	// JSON is the LogFormat that makes each line an object.
+	JSON = "json"
 	// MQTT311 is the Protocol of a remote that does not speak MQTT 5.
 	MQTT311 = wire.V311
 )
@@ -36,8 +40,14 @@ type Config struct {
 	Listeners []Listener `yaml:"listeners"`
 	HTTP      string     `yaml:"http" is:"http"`
 	// HTTPHosts are the host names, besides addresses, under which the API may be asked for.
-	HTTPHosts []string   `yaml:"http_hosts"`
-	LogLevel  slog.Level `yaml:"log_level"`
+	HTTPHosts []string `yaml:"http_hosts"`
+	// With HTTPCert and HTTPKey, the HTTP port serves TLS.
+	HTTPCert string `yaml:"http_cert" is:"path"`
+	HTTPKey  string `yaml:"http_key" is:"path"`
+	// HTTPProxies are the addresses and networks of the TLS proxies in front of the HTTP port.
+	HTTPProxies []string   `yaml:"http_proxies" is:"network"`
+	LogLevel    slog.Level `yaml:"log_level"`
+	LogFormat   string     `yaml:"log_format" is:"log format"`
 	// LogFile, unless it is empty, gets the log as well as standard error does.
 	LogFile string  `yaml:"log_file" is:"path"`
 	Storage Storage `yaml:"storage"`
@@ -86,6 +96,7 @@ func Default() *Config {
 	return &Config{
 		Listeners: []Listener{{URL: "mqtt://127.0.0.1:1883"}},
 		HTTP:      "127.0.0.1:8183",
+		LogFormat: "text",
 		Storage:   Storage{Dir: "data", Sync: true, MinFree: storage.AutoMinFree},
 		Direct:    Direct{Lease: time.Minute},
 		Semantic:  Semantic{MaxTopics: 100_000, MaxAutoTopics: 10_000, MaxPhrases: 10_000, Hold: 24 * time.Hour, MaxHeld: 1000},
@@ -101,6 +112,20 @@ func Default() *Config {
 func (c *Config) SetHTTP(address string) error {
 	c.HTTP = address
 	return checkHTTP(address)
+}
+
+// ReadHTTPTLS reads the certificate of the HTTP port. It returns nil if there is none.
+func (c *Config) ReadHTTPTLS() (*tls.Config, error) {
+	if c.HTTPCert+c.HTTPKey == "" {
+		return nil, nil
+	} else if c.HTTPCert == "" || c.HTTPKey == "" {
+		return nil, errors.New("give both http_cert and http_key, or neither")
+	}
+	secure, err := endpoint.ReadTLS(c.HTTPCert, c.HTTPKey, "")
+	if err != nil {
+		return nil, fmt.Errorf("the HTTP port: %w", err)
+	}
+	return secure, nil
 }
 
 // Locate adds its place to an error about one of Rules: the file and line, or else its index.

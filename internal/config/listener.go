@@ -21,12 +21,16 @@ type Listener struct {
 	Cert     string `yaml:"cert" is:"path"`
 	Key      string `yaml:"key" is:"path"`
 	ClientCA string `yaml:"client_ca" is:"path"`
+	// CRL has the revocation lists of the authorities in ClientCA.
+	CRL string `yaml:"crl" is:"path"`
 	// MinTLS is 1.2, which is the default, or 1.3.
 	MinTLS string `yaml:"min_tls" is:"tls version"`
 	// UseCommonName takes the user name from the client's certificate.
 	UseCommonName         bool     `yaml:"use_common_name"`
 	UseUsernameAsClientID bool     `yaml:"use_username_as_client_id"`
 	Origins               []string `yaml:"origins" is:"origin"`
+	// ProxyProtocol has the addresses and networks whose connections begin with a PROXY header.
+	ProxyProtocol []string `yaml:"proxy_protocol" is:"network"`
 	// MaxConnections is 0 if only the limit for the whole broker holds.
 	MaxConnections int `yaml:"max_connections"`
 }
@@ -57,6 +61,13 @@ func (l Listener) ReadTLS() (*tls.Config, error) {
 	if secure.MinVersion = max(secure.MinVersion, tlsVersions[l.MinTLS]); l.ClientCA != "" {
 		secure.ClientAuth, secure.ClientCAs = tls.RequireAndVerifyClientCert, secure.RootCAs
 	}
+	if l.CRL != "" {
+		revoked, err := endpoint.ReadRevocations(l.CRL)
+		if err != nil {
+			return nil, fmt.Errorf("listener %s: %w", l.Endpoint(), err)
+		}
+		secure.VerifyConnection = revoked.Verify
+	}
 	return secure, nil
 }
 
@@ -75,6 +86,8 @@ func checkListener(l Listener) error {
 		return fmt.Errorf("%s is not encrypted, so it cannot have cert, key, client_ca or min_tls; use the scheme mqtts or wss", at)
 	case l.UseCommonName && l.ClientCA == "":
 		return errors.New("use_common_name needs client_ca")
+	case l.CRL != "" && l.ClientCA == "":
+		return errors.New("crl needs client_ca")
 	case !at.WebSocket() && len(l.Origins) > 0:
 		return errors.New("origins is only for ws and wss listeners")
 	}

@@ -73,6 +73,9 @@ func (c *Config) CheckExposure() error {
 	if c.Auth != nil {
 		return nil
 	}
+	if len(c.HTTPProxies) > 0 || slices.ContainsFunc(c.Listeners, func(l Listener) bool { return len(l.ProxyProtocol) > 0 }) {
+		return errors.New("proxy_protocol and http_proxies need an auth section, for with none anyone who reached the proxy would be an operator")
+	}
 	var addresses []string
 	for _, l := range c.Listeners {
 		addresses = append(addresses, l.Endpoint().HostPort())

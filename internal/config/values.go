@@ -15,7 +15,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/vtmq/vtmq/internal/broker/directsvc"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -81,8 +80,14 @@ func checkText(text string, tag reflect.StructTag) (err error) {
 		if err = topic.CheckFilter(text); err != nil {
 			err = fmt.Errorf("%q: %w", text, err)
 		}
+	case "network":
+		_, err = endpoint.ParseNetwork(text)
+	case "log format":
+		if text != "text" && text != JSON {
+			err = fmt.Errorf("%q is neither text nor %s", text, JSON)
+		}
 	case "host":
-		if _, ok := directsvc.ParseNetwork(text); !ok && (text == "" || strings.ContainsAny(text, "/:* ")) {
+		if _, notNetwork := endpoint.ParseNetwork(text); notNetwork != nil && (text == "" || strings.ContainsAny(text, "/:* ")) {
 			err = fmt.Errorf("%q is not an IP address, a network such as 10.0.0.0/8, or a host name", text)
 		}
 	case "mqtt string": // The error does not quote it, as it may be a password.

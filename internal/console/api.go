@@ -1,23 +1,18 @@
 package console
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/vtmq/vtmq/internal/access"
-	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 func (s *Server) api(w http.ResponseWriter, r *http.Request) {
@@ -28,7 +23,7 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("command")
 	reply, status, err := s.run(w, r, name)
 	if err != nil {
-		s.Log.Warn("command refused", "address", r.RemoteAddr, "command", fmt.Sprintf("%.64s", name), "cause", fmt.Sprintf("%.256s", err))
+		s.Log.Warn("command refused", "address", s.source(r), "command", fmt.Sprintf("%.64s", name), "cause", fmt.Sprintf("%.256s", err))
 	}
 	if reply == nil {
 		reply = control.Encode(control.Reply{Error: err.Error()})
@@ -81,29 +76,4 @@ func (s *Server) checkSite(r *http.Request) error {
 		}
 	}
 	return nil
-}
-
-// operator admits a request, to a page or the API alike, if it comes from an operator and from no other site.
-func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller, int, error) {
-	if err := s.checkSite(r); err != nil {
-		return broker.Caller{}, http.StatusForbidden, err
-	}
-	user, password, given := r.BasicAuth()
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		password, given = strings.TrimSpace(token), true
-	}
-	source, _ := netip.ParseAddrPort(r.RemoteAddr)
-	login, err := s.Policy().LoginOperator(r.Context(), access.Credentials{User: user, Password: []byte(password), Source: source.Addr()})
-	switch {
-	case err == nil && login.Operator:
-		return broker.Caller{Client: virtualtopic.Client{User: login.User}, Operator: true, Via: "http from " + source.Addr().String()}, http.StatusOK, nil
-	case !given:
-		err = errors.New("log in as an operator, with HTTP Basic or a Bearer token")
-	case err == nil:
-		return broker.Caller{}, http.StatusForbidden, fmt.Errorf("the user %q is not an operator", cmp.Or(user, login.User))
-	case message.AsRefusal(err, message.BadLogin).Code == message.ServerUnavailable:
-		return broker.Caller{}, http.StatusServiceUnavailable, err
-	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="vtmq", charset="UTF-8"`)
-	return broker.Caller{}, http.StatusUnauthorized, err
 }

@@ -38,7 +38,7 @@ func (s *Server) page(w http.ResponseWriter, r *http.Request) {
 	if _, status, err := s.operator(w, r); err != nil {
 		// A browser always asks once without a login, which is not worth a line.
 		if _, _, given := r.BasicAuth(); given {
-			s.Log.Warn("console login refused", "address", r.RemoteAddr, "cause", fmt.Sprintf("%.256s", err))
+			s.Log.Warn("console login refused", "address", s.source(r), "cause", fmt.Sprintf("%.256s", err))
 		}
 		http.Error(w, err.Error(), status)
 		return

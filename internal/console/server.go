@@ -5,6 +5,7 @@ package console
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
+	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
 // maxConnections keeps this port from using up the descriptors that MQTT clients need.
@@ -25,13 +27,20 @@ const maxConnections = 512
 // Options are what a Server is made from.
 type Options struct {
 	Address string
+	// TLS is nil for a plain port.
+	TLS *tls.Config
+	// Proxies end TLS for this port, and say whom a request is from.
+	Proxies endpoint.Networks
 	// Hosts are the names, besides IP addresses and localhost, that the API answers under.
 	Hosts      []string
 	Stats      func() stats.Snapshot
 	Controller broker.Controller
 	// Policy returns the logins in force.
-	Policy  func() *access.Policy
-	Metrics *Metrics
+	Policy   func() *access.Policy
+	Throttle *access.Throttle
+	// CheckBans refuses a peer that is banned.
+	CheckBans func(context.Context, access.Peer) error
+	Metrics   *Metrics
 	// Health says why the node cannot serve in full, if it cannot.
 	Health func() error
 	// MaxBody bounds a request.
@@ -64,8 +73,11 @@ func Serve(listener net.Listener, o Options) *Server {
 		Handler: exitOnPanic(mux), ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 	}
+	if listener = netutil.LimitListener(listener, maxConnections); o.TLS != nil {
+		listener = tls.NewListener(listener, o.TLS)
+	}
 	go func() {
-		if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			o.Log.Error("the HTTP port has failed", "error", err)
 		}
 	}()

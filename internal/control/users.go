@@ -30,7 +30,7 @@ var userCommand = &Command{
 	},
 }
 
-var errNoAuth = errors.New("stored users need an auth section in the config, for without one anyone may connect; " +
+var errNoAuth = errors.New("stored users and bans need an auth section in the config, for without one anyone may connect; " +
 	"the smallest is auth: {admin_password: ...}, which makes the operator admin")
 
 func (r *Request) userEdit() admin.UserEdit {

@@ -6,7 +6,10 @@
 // If it takes long all the same, the loop goes on in a new goroutine, and leaves the old one to that socket.
 package eventloop
 
-import "net"
+import (
+	"net"
+	"syscall"
+)
 
 // ErrNoInput is what Read returns, in place of waiting, while a socket is served. It is a temporary
 // net.Error, so a tls.Conn passes it on and keeps the part of a record that it has.
@@ -30,6 +33,12 @@ type Handler interface {
 	Handle() error
 	// End is the last call. From here on Read waits for input again.
 	End(error)
+}
+
+// A Conn is a *net.TCPConn, or one that reports another TCP address for its peer.
+type Conn interface {
+	net.Conn
+	syscall.Conn
 }
 
 // A Socket is a TCP connection that a Group has adopted. It has no deadlines. Close, from any goroutine,

@@ -38,7 +38,7 @@ func Start() (*Group, error) {
 }
 
 // Adopt moves a connection to one of the loops, and closes conn. If it fails, conn is as it was.
-func (g *Group) Adopt(conn *net.TCPConn) (Socket, error) {
+func (g *Group) Adopt(conn Conn) (Socket, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err

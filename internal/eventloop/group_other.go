@@ -2,10 +2,7 @@
 
 package eventloop
 
-import (
-	"errors"
-	"net"
-)
+import "errors"
 
 // A Group has no loops in this build.
 type Group struct{}
@@ -14,7 +11,7 @@ type Group struct{}
 func Start() (*Group, error) { return new(Group), nil }
 
 // Adopt always fails, and leaves conn as it is.
-func (*Group) Adopt(*net.TCPConn) (Socket, error) { return nil, errors.ErrUnsupported }
+func (*Group) Adopt(Conn) (Socket, error) { return nil, errors.ErrUnsupported }
 
 // Close has nothing to do.
 func (*Group) Close() {}

@@ -23,6 +23,7 @@ const (
 	NotAuthorized           Code = 0x87
 	ServerUnavailable       Code = 0x88
 	ServerShuttingDown      Code = 0x8B
+	Banned                  Code = 0x8A
 	BadAuthenticationMethod Code = 0x8C
 	KeepaliveTimeout        Code = 0x8D
 	SessionTakenOver        Code = 0x8E

@@ -155,7 +155,7 @@ func TestAListenerThatWouldBeMoreOpenIsLeftOut(t *testing.T) {
 	const tls = "certfile c\nkeyfile k\ncafile a\n"
 	for _, lines := range []string{
 		"mount_point tenant/", "bind_interface eth1", "psk_hint hint", "enable_proxy_protocol 2", "protocol http_api",
-		tls + "require_certificate true\ncrlfile r", tls + "require_certificate true\nuse_subject_as_username true",
+		tls + "require_certificate true\nuse_subject_as_username true",
 		tls + "use_identity_as_username true", "certfile c\nkeyfile k\nrequire_certificate true",
 	} {
 		report, made := mustImport(t, prepare(t, open+"listener 8883\n"+lines, nil))

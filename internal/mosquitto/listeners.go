@@ -70,11 +70,9 @@ func obstacle(l *conf.Listener) (cause *conf.Directive, why string) {
 	case l.Last("mount_point") != nil:
 		return l.Last("mount_point"), "Its clients would reach the topics outside the prefix. Give them a login, an ACL, and bind and subscribe rules that add it."
 	case l.Last("enable_proxy_protocol") != nil:
-		return l.Last("enable_proxy_protocol"), "vtmq does not speak the PROXY protocol. Turn that off in the proxy, and add a listener that only it can reach."
+		return l.Last("enable_proxy_protocol"), "vtmq takes the PROXY protocol only from addresses that it is given. Add a listener whose proxy_protocol has those of the proxy."
 	case l.Last("bind_interface") != nil && !isLoopbackName(l.Last("bind_interface").Value):
 		return l.Last("bind_interface"), "vtmq listens on addresses, and not on interfaces. Add a listener on the address of this one."
-	case certified && l.Last("crlfile") != nil:
-		return l.Last("crlfile"), "vtmq reads no revocation lists, so revoked certificates would be let in. Issue the others from a new authority, and add a listener that trusts it."
 	case certified && l.Last("cafile") == nil && l.Last("capath") == nil:
 		return l.Last("require_certificate"), "With no cafile or capath, no certificate is trusted. Add a listener with a client_ca."
 	case l.TLS() && bySubject.True() && !byName.True():

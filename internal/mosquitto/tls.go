@@ -22,6 +22,10 @@ func (t *translation) addListenerTLS(l *listener) {
 	t.addCertificate(&l.fields, t.take(from, "certfile"), t.take(from, "keyfile"), caFile)
 	if t.take(from, "require_certificate").True() {
 		l.fields.add("client_ca", quote(t.authorities(caFile, caPath)), "")
+		if d := t.take(from, "crlfile"); d != nil {
+			path, _ := t.readFile(d)
+			l.fields.add("crl", quote(path), "")
+		}
 	}
 	if l.commonNames = t.take(from, "use_identity_as_username").True(); l.commonNames {
 		l.fields.add("use_common_name", "true", "")

@@ -6,6 +6,7 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -104,6 +105,8 @@ type Caller struct {
 	Operator bool
 	// Assigned is set if the broker chose the ID.
 	Assigned bool
+	// Source is the address that the command came from, if any.
+	Source netip.Addr
 	// Via says how the command came, for the history.
 	Via string
 
@@ -232,6 +235,20 @@ func (a *Admin) perform(r Request, check func() (*storage.Change, *preview.Previ
 	return Result{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, err
 }
 
+// commitEntry stores a change that has no rules, in one commit with its record, and then puts it in force. editMu is held.
+func (a *Admin) commitEntry(r *Request, entry *storage.Change, save, apply func()) (Result, error) {
+	a.o.Store.BeginAtomic()
+	save()
+	ticket := a.record(r, entry)
+	a.o.Store.EndAtomic()
+	if err := a.o.Store.Wait(ticket); err != nil {
+		return Result{}, err
+	}
+	apply()
+	a.revision.Store(entry.Number)
+	return Result{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, nil
+}
+
 // Undo takes back a change, or with 0 the latest that still stands.
 func (a *Admin) Undo(r Request, number uint64) (Result, error) {
 	found, err := a.o.History.Undo(number)
@@ -243,6 +260,9 @@ func (a *Admin) Undo(r Request, number uint64) (Result, error) {
 	findAgain := func() (err error) {
 		found, err = a.o.History.Undo(found.Number)
 		return err
+	}
+	if found.Ban != nil {
+		return a.undoBan(r, findAgain)
 	}
 	if found.Described != nil {
 		return a.undoDescription(r, findAgain)

@@ -10,7 +10,6 @@ import (
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker/preview"
 	"github.com/vtmq/vtmq/internal/message"
-	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -232,12 +231,7 @@ func (a *Admin) previewUsers(p *preview.Preview, changes []storage.UserChange) {
 	for _, e := range a.o.Registry.List(func(who virtualtopic.Client, connected bool) bool { return connected && ended[who.User] }) {
 		clientIDs = append(clientIDs, e.ClientID())
 	}
-	if len(clientIDs) > 0 {
-		p.Warn("connections that would end: %d", len(clientIDs))
-	}
-	if p.ClientCount == 0 {
-		p.Clients, p.ClientCount = page.First(clientIDs, preview.MaxListed), len(clientIDs)
-	}
+	previewEnding(p, clientIDs)
 }
 
 // saveUsers is part of the commit that stores a change. entry may be nil.
@@ -251,16 +245,7 @@ func (a *Admin) saveUsers(entry *storage.Change) {
 
 // changeOnlyUsers stores a change that has no rules, and puts it in force.
 func (a *Admin) changeOnlyUsers(r *Request, entry *storage.Change) (Result, error) {
-	a.o.Store.BeginAtomic()
-	a.saveUsers(entry)
-	ticket := a.record(r, entry)
-	a.o.Store.EndAtomic()
-	if err := a.o.Store.Wait(ticket); err != nil {
-		return Result{}, err
-	}
-	a.applyUsers(r, entry.Users)
-	a.revision.Store(entry.Number)
-	return Result{Number: entry.Number, Revision: entry.Number, Summary: entry.Summary}, nil
+	return a.commitEntry(r, entry, func() { a.saveUsers(entry) }, func() { a.applyUsers(r, entry.Users) })
 }
 
 // applyUsers puts the users of a stored change in force.

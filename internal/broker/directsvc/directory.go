@@ -22,6 +22,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/worker"
+	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/route"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -33,15 +34,6 @@ type Settings struct {
 	Lease time.Duration `yaml:"lease" min:"1s" max:"24h"`
 	// AllowHosts has the IP addresses, networks and host names where a subscriber may say that it listens, besides its own address.
 	AllowHosts []string `yaml:"allow_hosts" is:"host"`
-}
-
-// ParseNetwork takes an IP address as a network of one.
-func ParseNetwork(text string) (_ netip.Prefix, ok bool) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(address, address.BitLen()), true
-	}
-	network, err := netip.ParsePrefix(text)
-	return network, err == nil
 }
 
 // Options are what a Directory is made from.
@@ -214,7 +206,7 @@ func (s *Settings) checkAddress(address string, source netip.Addr) error {
 	}
 	ip, err := netip.ParseAddr(host)
 	allows := func(entry string) bool {
-		if network, ok := ParseNetwork(entry); ok {
+		if network, err := endpoint.ParseNetwork(entry); err == nil {
 			return network.Contains(ip.Unmap())
 		}
 		return strings.EqualFold(entry, host)
