@@ -122,7 +122,7 @@ func (c *conn) logEnd(err error, claimed []any) {
 	log, address := c.server.Log, c.transport.socket.RemoteAddr().String()
 	why := c.out.reason()
 	switch {
-	case c.client == nil && why == nil && errors.Is(err, io.EOF), why != nil && why.Code == message.ServerShuttingDown:
+	case c.client == nil && why == nil && hasHungUp(err), why != nil && why.Code == message.ServerShuttingDown:
 	case c.client == nil && why == nil:
 		log.Warn("connection refused", "address", address, "cause", err.Error())
 	case c.client == nil:

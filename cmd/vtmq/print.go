@@ -44,6 +44,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printList(table, reply.Tree, printTree, "no topics")
 		printList(table, reply.Clients, printClients, "no clients")
 		printList(table, reply.Users, printUsers, "no stored users")
+		printList(table, reply.Bans, printBans, "no bans")
 		printList(table, reply.Drops, printDrops, "no drops")
 		printList(table, reply.History, printHistory, "no changes")
 	}

@@ -43,6 +43,7 @@ type Reply struct {
 	Aside    []AsideView          `json:"aside,omitzero"`
 	Clients  []inspect.ClientView `json:"clients,omitzero"`
 	Users    []UserView           `json:"users,omitzero"`
+	Bans     []BanView            `json:"bans,omitzero"`
 	Drops    []message.Dropped    `json:"drops,omitzero"`
 	History  []ChangeView         `json:"history,omitzero"`
 	Tree     []*inspect.Branch    `json:"tree,omitzero"`

@@ -86,6 +86,8 @@ type Request struct {
 	Bandwidth   *Bytes             `json:"bandwidth,omitempty"`
 	Stored      *Bytes             `json:"stored,omitempty"`
 	Retained    *int               `json:"retained,omitempty"`
+	For         string             `json:"for,omitempty"`
+	Force       *bool              `json:"force,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
