@@ -10,6 +10,7 @@ listeners:
   #   origins: ["https://dashboard.example"]  # the web pages that may connect
   #   realm: local                            # its logins and rights; with none, those of auth
   #   max_connections: 500                    # on this listener
+  #   proxy_protocol: [10.0.0.0/24]           # load balancers, which must send a PROXY header
   #   use_username_as_client_id: true         # whatever ID a client sends
   # - url: mqtts://0.0.0.0:8883               # or wss://
   #   ip_version: 4                           # or 6; with none, 0.0.0.0 and [::] each mean both
@@ -18,11 +19,17 @@ listeners:
   #   key: server.key
   #   client_ca: clients.crt                  # or a folder; every client then needs a certificate
   #   use_common_name: true                   # and logs in as its common name
+  #   crl: revoked.pem                        # the revocation lists of those authorities
 
 http: 127.0.0.1:8183  # the console, /api, /metrics and /healthz, or off
 http_hosts: []        # host names under which the console and /api answer, besides IP addresses and localhost
+# Other machines can log in there only over TLS: that of the port, or of a proxy in front.
+# http_cert: server.crt
+# http_key: server.key
+# http_proxies: [10.0.0.5]
 
 log_level: info       # debug also logs each connection
+log_format: text      # or json
 # log_file: vtmq.log  # gets the log as well as standard error does; SIGHUP opens it again
 
 storage:
