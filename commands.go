@@ -29,6 +29,7 @@ const (
 	CmdKick      Command = "kick"
 	CmdBan       Command = "ban"
 	CmdUnban     Command = "unban"
+	CmdQuota     Command = "quota"
 	CmdReload    Command = "reload"
 	CmdUser      Command = "user"
 )
@@ -42,6 +43,7 @@ const (
 	CmdClients  Command = "clients"
 	CmdUsers    Command = "users"
 	CmdBans     Command = "bans"
+	CmdQuotas   Command = "quotas"
 	CmdAside    Command = "aside"
 	CmdTree     Command = "tree"
 	CmdStatus   Command = "status"
@@ -63,6 +65,8 @@ type (
 	Item = control.Item
 	// Discard is the most messages that a change may delete.
 	Discard = control.Discard
+	// Bytes is a size in a Request.
+	Bytes = control.Bytes
 )
 
 // NewItem makes an entry for CmdApply, which checks it.

@@ -100,6 +100,21 @@ func TestAnUnknownSparkplugAliasIsSetAsideUntilItsBirth(t *testing.T) {
 	h.Equal(t, "the resent message", plain.Receive().Line(), "plant/edge/pump/level -1")
 }
 
+func TestEachTenantHasItsOwnSparkplugBirths(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, tenantOptions())
+	addTenants(b, "acme", "globex").MustControl("copy", `{"from":"$tenant/{t}/spBv1.0/+/DDATA/#","to":"$tenant/{t}/plant/{key}","decode":"sparkplug"}`)
+	devices := map[string]*h.Client{"acme": nil, "globex": nil}
+	for name := range devices {
+		devices[name] = b.Connect(asUser(name, "edge")).Subscribe(1, "plant/#")
+		devices[name].Pub(deviceBirth, birthOf(name))
+	}
+	for name, device := range devices {
+		device.Pub(deviceData, minusOne)
+		device.Want("plant/" + name + " -1")
+	}
+}
+
 func TestSparkplugBirthsOutlastAFailoverAndABackup(t *testing.T) {
 	t.Parallel()
 	wantDecoded := func(b *h.Broker) {

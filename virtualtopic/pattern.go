@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
@@ -102,7 +103,7 @@ func (l level) fixed(written string, c Client) (string, bool) {
 	case l.kind == clientLevel && c != anyone:
 		return around(written, Escape(topic.Local(c.ID))), c.ID != ""
 	case l.kind == userLevel && c != anyone:
-		return around(written, Escape(c.User)), c.User != ""
+		return around(written, Escape(c.User)), message.NamedUser(c.User) != ""
 	}
 	return written, true
 }

@@ -46,7 +46,7 @@ func saysBridge(request ConnectRequest) bool {
 func (c *Client) askIfBridge(subs []message.Subscription) {
 	b := c.broker
 	c.isBridge = c.isBridge || slices.ContainsFunc(subs, func(sub message.Subscription) bool { return sub.NoLocal && sub.RetainAsPublished })
-	if !c.isBridge || c.question != nil || b.router.IsLink(c.ID) {
+	if !c.isBridge || c.question != nil || c.Tenant() != "" || b.router.IsLink(c.ID) {
 		return
 	}
 	c.question = &bridgeQuestion{text: outlet.BridgeQuestion + rand.Text(), answered: make(chan struct{}, 1)}

@@ -45,7 +45,7 @@ func (l recordingLink) Answer(_ wire.Kind, packetID uint16, r broker.Receipt, _ 
 	l <- fmt.Sprint("answer ", packetID, " failed ", r.Code.Failed())
 }
 
-func (recordingLink) Pace(time.Duration, int) {}
+func (recordingLink) Pace(time.Duration, int)      {}
 func (recordingLink) Flush()                       {}
 func (l recordingLink) Close(why *message.Refusal) { l <- why.Cause }
 

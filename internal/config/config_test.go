@@ -83,7 +83,7 @@ func TestShippedFileIsTheDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatalf("with the examples switched on: %v", err)
 	}
-	if err := c.CheckRules(); err != nil || len(c.Rules) != 5 || len(c.Listeners) != 3 || c.Auth == nil || len(c.Remotes) != 1 || c.Cluster == nil {
+	if err := c.CheckRules(); err != nil || len(c.Rules) != 8 || len(c.Listeners) != 3 || c.Auth == nil || len(c.Remotes) != 1 || c.Cluster == nil {
 		t.Errorf("with the examples switched on: %+v, %v", c, err)
 	}
 }

@@ -7,6 +7,8 @@ package sparkplug
 import (
 	"slices"
 	"strings"
+
+	"github.com/vtmq/vtmq/internal/topic"
 )
 
 const namespace = "spBv1.0/"
@@ -15,11 +17,14 @@ const namespace = "spBv1.0/"
 // For STATE, which is a host application's, there is only a Type.
 type Topic struct {
 	Group, Type, Node, Device string
+	// Tenant is set for a name of a tenant, whose namespace is its own.
+	Tenant string
 }
 
 // ParseTopic returns the zero Topic for a name that is not Sparkplug's.
 func ParseTopic(name string) Topic {
-	rest, ok := strings.CutPrefix(name, namespace)
+	tenant, local := topic.SplitTenant(name)
+	rest, ok := strings.CutPrefix(local, namespace)
 	if !ok {
 		return Topic{}
 	}
@@ -29,9 +34,9 @@ func ParseTopic(name string) Topic {
 	case len(levels) == 2 && levels[0] == "STATE":
 		return Topic{Type: "STATE"}
 	case len(levels) == 3 && slices.Contains([]string{"NBIRTH", "NDATA", "NCMD", "NDEATH"}, levels[1]):
-		return Topic{Group: levels[0], Type: levels[1], Node: levels[2]}
+		return Topic{Group: levels[0], Type: levels[1], Node: levels[2], Tenant: tenant}
 	case len(levels) == 4 && slices.Contains([]string{"DBIRTH", "DDATA", "DCMD", "DDEATH"}, levels[1]):
-		return Topic{Group: levels[0], Type: levels[1], Node: levels[2], Device: levels[3]}
+		return Topic{Group: levels[0], Type: levels[1], Node: levels[2], Device: levels[3], Tenant: tenant}
 	}
 	return Topic{}
 }
@@ -45,7 +50,7 @@ func (t Topic) IsBirth() bool { return strings.HasSuffix(t.Type, "BIRTH") }
 // BirthName is the name on which the topic's node or device publishes its birth.
 func (t Topic) BirthName() string {
 	if t.Device == "" {
-		return namespace + t.Group + "/NBIRTH/" + t.Node
+		return topic.InTenant(t.Tenant, namespace+t.Group+"/NBIRTH/"+t.Node)
 	}
-	return namespace + t.Group + "/DBIRTH/" + t.Node + "/" + t.Device
+	return topic.InTenant(t.Tenant, namespace+t.Group+"/DBIRTH/"+t.Node+"/"+t.Device)
 }

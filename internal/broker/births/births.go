@@ -45,7 +45,7 @@ type Table struct {
 	lastNumber uint64
 }
 
-type node struct{ group, id string }
+type node struct{ tenant, group, id string }
 
 type entry struct {
 	storage.Birth
@@ -111,7 +111,7 @@ func (t *Table) removeReplaced(e *entry) (ticket storage.Ticket) {
 	return ticket
 }
 
-func nodeOf(topic sparkplug.Topic) node { return node{topic.Group, topic.Node} }
+func nodeOf(topic sparkplug.Topic) node { return node{topic.Tenant, topic.Group, topic.Node} }
 
 func (t *Table) add(e *entry) {
 	n := nodeOf(e.topic)
