@@ -48,7 +48,7 @@ func eachLink(t *testing.T, test func(*testing.T, proxySite)) {
 	t.Run("Mosquitto", func(t *testing.T) {
 		eachLinkToMosquitto(t, "", nil, func(t *testing.T, s proxySite, _ *egresstest.Mosquitto) { test(t, s) })
 	})
-	for _, kind := range []linkKind{noLocalLink, bitLink} {
+	for _, kind := range []linkKind{noLocalLink, {name: "3.1.1", protocol: "3.1.1"}} {
 		t.Run("vtmq/"+kind.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, kind.start(t, h.Start(t, h.Options{}).Address("mqtt")))

@@ -100,13 +100,17 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (change
 	b, pub := in.broker, &in.Message.Publication
 	m.Retain = true
 	pl := in.begin(remoteTopic, m)
-	if pl.Refusal == nil && !pl.ReachesTopics() && in.IsLinkedBack() {
+	isLinkedBack := in.IsLinkedBack()
+	if pl.Refusal == nil && !pl.ReachesTopics() && isLinkedBack {
 		pl = in.PlanAgreement(remoteTopic)
 	}
 	if in.isRepeat(pl, m) {
 		return false
 	}
 	b.inOrder(func() {
+		if isLinkedBack && slices.ContainsFunc(pl.Topics, in.mayBeFetched) {
+			return
+		}
 		var made []routing.Republished
 		if pl = in.Renew(pl); pl.IsMapped() {
 			made = in.Prepare(pl, nil).Messages
@@ -125,6 +129,17 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (change
 		}
 	})
 	return changed
+}
+
+// mayBeFetched reports whether a local client has set the value of a topic that no bridge sends to the remote. The remote's
+// own link may be about to fetch it, so it must not give way to an older one.
+func (in *inbound) mayBeFetched(t virtualtopic.Topic) bool {
+	b := in.broker
+	if t.Arrival == nil || slices.ContainsFunc(t.Bridges, func(out virtualtopic.PushTarget) bool { return out.Rule.Remote == in.Remote }) {
+		return false
+	}
+	value := b.retained.Get(t.Names)
+	return value != nil && value.Publisher.ID != "" && !b.router.IsLink(value.Publisher.ID)
 }
 
 func (in *inbound) Retained(rule *virtualtopic.Rule) (remoteTopics []string) {

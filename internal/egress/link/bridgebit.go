@@ -11,13 +11,14 @@ import (
 // MQTT 3.1.1 has neither No Local nor Retain As Published. Mosquitto and some others give both to a client that
 // sets the bridge bit in its CONNECT. The bit holds for the whole connection, so a link with a proxy cannot use it.
 // Some brokers take the bit and still send a client's own messages back, so the link tries that on its probe topic.
+// It does without the bit at a vtmq too, which answers pings while it reads its disk, so that the end of a replay cannot be told.
 
 // echoTest is the payload of that message.
 const echoTest = "? echo"
 
 // A bridgeBit records how a remote has responded to the bit.
 type bridgeBit struct {
-	// useless is set if the remote sends messages back all the same, or if that cannot be found out.
+	// useless is set if the remote sends messages back all the same, if that cannot be found out, or if it is a vtmq.
 	useless bool
 	// hungUp is set from when a connection with the bit ends during the probe, until one without has passed it.
 	hungUp bool

@@ -62,11 +62,13 @@ func (s *session) isUnchanged(name string, payload []byte) bool {
 
 // noteReceived takes a live retained message that has just been delivered here.
 func (s *session) noteReceived(name string, m *message.Message) storage.Ticket {
-	if !s.coverageOf(name).bridged {
+	on := s.coverageOf(name)
+	if !on.bridged {
 		return 0
 	}
-	// Even after its acknowledgement, a message of this broker may have reached the remote after this one.
-	if _, wrote := s.writes[name]; wrote {
+	// Even after its acknowledgement, a message of this broker may have reached the remote after this one. So may
+	// one that the remote has fetched through a link of its own, of which this link knows nothing.
+	if _, wrote := s.writes[name]; wrote || !on.out && s.record.BrokerID != "" && s.inbound.IsLinkedBack() {
 		return s.markCrossed(name)
 	}
 	if s.snapshotQueueEnds(); s.mayBeQueued(name) {

@@ -50,7 +50,7 @@ func (s *session) sendLoopProbe() {
 	}
 	s.subscribe(mqttconn.Subscription{Filter: s.probeTopic()}, func(suback *mqttconn.Packet) {
 		s.afterRoundTrip(func() {
-			if s.conn.Bridge && !s.announced {
+			if s.conn.Bridge {
 				s.testBridgeBit(suback, s.endProbe)
 			} else {
 				s.endProbe()
@@ -61,7 +61,8 @@ func (s *session) sendLoopProbe() {
 
 func (s *session) endProbe() {
 	s.probed, s.link.loopProbe = true, loopProbe{tolerated: true}
-	if !s.announced {
+	// A remote that still has the session is the same broker, whose announcement may be behind a backlog.
+	if !s.announced && !s.conn.Resumed {
 		s.recordBrokerID("")
 	}
 }
@@ -76,6 +77,7 @@ func (s *session) handleProbeMessage(text string) {
 	default:
 		s.announced = true
 		s.recordBrokerID(s.inbound.SetDownstream(text))
+		s.giveUpBridgeBit()
 	}
 }
 
