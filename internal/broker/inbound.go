@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/vtmq/vtmq/internal/broker/remotes"
 	"github.com/vtmq/vtmq/internal/broker/retained"
@@ -96,7 +97,7 @@ func (in *inbound) route(pl *routing.Plan, m *message.Message) (storage.Ticket, 
 }
 
 // StoreRetained does tell the bridges to other remotes, so that those end on the same value.
-func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (changed bool) {
+func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (differed bool) {
 	b, pub := in.broker, &in.Message.Publication
 	m.Retain = true
 	pl := in.begin(remoteTopic, m)
@@ -109,13 +110,14 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (change
 	}
 	b.inOrder(func() {
 		if isLinkedBack && slices.ContainsFunc(pl.Topics, in.mayBeFetched) {
+			differed = true
 			return
 		}
 		var made []routing.Republished
 		if pl = in.Renew(pl); pl.IsMapped() {
 			made = in.Prepare(pl, nil).Messages
 		}
-		changed = len(pl.Topics)+len(made) > 0
+		differed = len(pl.Topics)+len(made) > 0
 		pub.Begin(pl.Names, m)
 		b.store.BeginAtomic()
 		defer b.store.EndAtomic()
@@ -128,10 +130,10 @@ func (in *inbound) StoreRetained(remoteTopic string, m *message.Message) (change
 			})
 		}
 	})
-	return changed
+	return differed
 }
 
-// mayBeFetched reports whether a local client has set the value of a topic that no bridge sends to the remote. The remote's
+// mayBeFetched reports whether a local client has just set the value of a topic that no bridge sends to the remote. The remote's
 // own link may be about to fetch it, so it must not give way to an older one.
 func (in *inbound) mayBeFetched(t virtualtopic.Topic) bool {
 	b := in.broker
@@ -139,7 +141,7 @@ func (in *inbound) mayBeFetched(t virtualtopic.Topic) bool {
 		return false
 	}
 	value := b.retained.Get(t.Names)
-	return value != nil && value.Publisher.ID != "" && !b.router.IsLink(value.Publisher.ID)
+	return value != nil && time.Since(time.Unix(0, value.Stamp)) < time.Second && value.Publisher.ID != "" && !b.router.IsLink(value.Publisher.ID)
 }
 
 func (in *inbound) Retained(rule *virtualtopic.Rule) (remoteTopics []string) {

@@ -30,7 +30,7 @@ type Inbound interface {
 	// broker has already is ignored.
 	PublishRetained(remoteTopic string, m *message.Message) (storage.Ticket, error)
 	// StoreRetained sets the local retained value and tells no subscriber. An empty payload clears it.
-	StoreRetained(remoteTopic string, m *message.Message) (changed bool)
+	StoreRetained(remoteTopic string, m *message.Message) (differed bool)
 	// Retained lists the topics that have a local retained value which a rule would send.
 	Retained(*virtualtopic.Rule) []string
 	// QueueRetained queues a topic's local retained value for the remote, if it has one.

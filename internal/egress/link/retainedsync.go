@@ -137,21 +137,21 @@ func (s *session) applyOrDefer(name string, v remoteValue) (storage.Ticket, erro
 }
 
 func (s *session) apply(name string, v remoteValue) (ticket storage.Ticket, err error) {
-	changed := false
+	differed := false
 	switch {
 	case v.delivered:
 	case v.missingAtRemote:
 		s.inbound.QueueRetained(name)
 		s.awaitStore()
 	case v.silent:
-		changed = s.inbound.StoreRetained(name, &v.Message)
+		differed = s.inbound.StoreRetained(name, &v.Message)
 	default:
 		if ticket, err = s.inbound.PublishRetained(name, &v.Message); err != nil {
 			return 0, err
 		}
 	}
 	delete(s.deferred, name)
-	if ticket = max(ticket, s.noteShown(name, v.Payload)); changed {
+	if ticket = max(ticket, s.noteShown(name, v.Payload)); differed {
 		s.lookAgain(name)
 	}
 	return ticket, nil
