@@ -105,8 +105,8 @@ func listeningPorts() map[uint64]bool {
 	if err != nil {
 		return nil
 	}
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // as above
 	ports := map[uint64]bool{}
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == stateListen {
