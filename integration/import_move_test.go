@@ -96,8 +96,8 @@ topic down/# in 1 "" site/`, inside, outside, cloudPort), map[string]string{
 	scripts.Pub("up/b", "after")
 	h.Equal(t, "to the cloud", clouds.Receive().Line(), "site/up/b after")
 	clouds.Pub("site/down/b", "after")
-	// The clearing may come twice, since the cloud may have stopped before Mosquitto acknowledged it.
-	h.EqualSlices(t, "from the cloud", slices.Compact(h.Lines(bobs.ReceiveUntil("after"))), []string{"down/a before", "down/a "})
+	h.EqualSlices(t, "what waited for bob", h.Lines(bobs.ReceiveN(2)), []string{"down/a before", "down/a "})
+	bobs.ReceiveUntil("after") // Those may come again first, if the cloud stopped before it had Mosquitto's acknowledgements.
 
 	h.Equal(t, "an anonymous client outside", dialPort(t, outside).Connect(h.Login{}).Code, 0x87)
 	h.Equal(t, "bob's write", bobs.Publish(h.Message{Topic: "home/live", QoS: 1}).Code, 0x87)
