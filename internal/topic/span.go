@@ -4,7 +4,12 @@ import "strings"
 
 // Span is the narrowest filter that covers both of two overlapping filters.
 func Span(a, b string) string {
-	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
+	if Covers(a, b) {
+		return a
+	} else if Covers(b, a) {
+		return b
+	}
+	levels, others := strings.Split(parentless(a), "/"), strings.Split(parentless(b), "/")
 	for i := range max(len(levels), len(others)) {
 		switch {
 		case i == len(levels) || i == len(others) || levels[i] == Rest || others[i] == Rest:
