@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -181,12 +182,23 @@ func (t *Table) ShareKey(group, filter string) string { return group + "/" + t.f
 // ShareGroup is the members of a shared subscription that would take a message from its backlog.
 func (t *Table) ShareGroup(s *Subscriptions, to Topic, name, filter string) Group {
 	key := t.ShareKey(name, filter)
-	for _, group := range t.shares(to, slices.DeleteFunc(to.findMatches(s, ""), func(m match) bool { return m.sub.Group != name })) {
-		if group.Key == key {
-			return group
+	groups := t.shares(to, slices.DeleteFunc(to.findMatches(s, ""), func(m match) bool { return m.sub.Group != name }))
+	at := slices.IndexFunc(groups, func(g Group) bool { return g.Key == key })
+	if at < 0 && !IsMine(filter) && !to.overlaps(filter) {
+		// The message came while a forward made one group of this filter and another, and it is for that one.
+		wasJoined := func(other string) bool {
+			return topic.Overlap(other, to.Used) && wildcardsOf(other) == wildcardsOf(filter)
 		}
+		at = slices.IndexFunc(groups, func(g Group) bool { return slices.ContainsFunc(g.Filters, wasJoined) })
 	}
-	return Group{}
+	if at < 0 {
+		return Group{}
+	}
+	return groups[at]
+}
+
+func wildcardsOf(filter string) [2]int {
+	return [2]int{strings.Count(filter, "+"), strings.Count(filter, "#")}
 }
 
 // shares sorts shared matches into groups.
