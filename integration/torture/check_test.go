@@ -15,6 +15,7 @@ const (
 	skipped   faultKind = "skipped"
 	reordered faultKind = "reordered"
 	misnamed  faultKind = "misnamed"
+	misshapen faultKind = "wrong shape"
 	doubled   faultKind = "doubled"
 	falseWill faultKind = "false will"
 	badValue  faultKind = "wrong retained value"
@@ -86,7 +87,7 @@ func check(l *ledger) *checkResult {
 	ruleSets := l.rules.reduced(ruleSet.forMessages, maps.Equal)
 	for i, m := range l.messages {
 		for _, rules := range ruleSets.during(m.routed) {
-			routings[i] = append(routings[i], rules.route(m))
+			routings[i] = append(routings[i], rules.route(m)...)
 		}
 	}
 	v, owed := &checkResult{kinds: map[faultKind]int{}, counts: counts{}}, 0
@@ -121,6 +122,9 @@ func check(l *ledger) *checkResult {
 	}
 	v.figures = fmt.Sprintf("%d messages, %d acknowledged; %d arrivals, %d owed; %d accounts",
 		len(l.messages), l.acknowledged.Load(), l.arrived.Load(), owed, len(l.accounts))
+	for f := range l.aside {
+		v.counts.add("set aside by", strings.Fields(f.mark[1:])[0])
+	}
 	for _, c := range l.changes {
 		c.count(v.counts)
 	}
@@ -131,16 +135,37 @@ func (a audit) fail(kind faultKind, c comparison, remarks ...any) {
 	a.report(kind, func() string { return fmt.Sprintf("for %s: %v%s", c.account.name, c, fmt.Sprint(remarks...)) })
 }
 
-// count notes the arrivals of wills, and those for which a wide filter had one right name.
+// count notes the arrivals of wills and mapped messages, and those for which a wide filter had one right name.
 func (a audit) count(c comparison) {
 	for _, got := range c.got {
 		if c.will != nil {
 			a.counts.add("wills", "arrivals")
 		}
-		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return o[got.name].why == noChoice }) {
-			a.counts.add("the one right name for a wide filter", c.outcomes[0][got.name].why.String())
+		if got.marks != "" {
+			a.counts.add("arrivals after so many programs", fmt.Sprint(strings.Count(got.marks, "<")))
+			a.counts.add("mapped arrivals", c.way(got))
+		}
+		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return o[got.label].why == noChoice }) {
+			a.counts.add("the one right name for a wide filter", c.outcomes[0][got.label].why.String())
 		}
 	}
+}
+
+// way says what is notable about how a mapped message has come.
+func (c comparison) way(got arrival) string {
+	switch {
+	case c.will != nil:
+		return "wills"
+	case strings.Contains(got.marks, keyField):
+		return "by {key}"
+	case !isTopicName(got.name):
+		return "by a subscribe rule"
+	case c.account.unordered:
+		return "to a group"
+	case got.connection > c.routed.until:
+		return "from an offline queue"
+	}
+	return "others"
 }
 
 func (a audit) checkWithheld(c comparison) {
@@ -150,14 +175,18 @@ func (a audit) checkWithheld(c comparison) {
 }
 
 func (c comparison) allows(o outcome, got arrival) bool {
-	d, ok := o[got.name]
+	d, ok := o[got.label]
 	return ok && (d.qos == got.qos || c.account.relayed)
 }
 
 func (a audit) checkNames(c comparison) {
 	for _, got := range c.got {
 		if !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return c.allows(o, got) }) {
-			a.fail(misnamed, c, a.memory.describe(c))
+			if slices.Contains(c.names(), got.name) && !slices.ContainsFunc(c.outcomes, func(o outcome) bool { return o.has(got.label) }) {
+				a.fail(misshapen, c)
+			} else {
+				a.fail(misnamed, c, a.memory.describe(c))
+			}
 			return
 		}
 	}
@@ -181,7 +210,7 @@ func (a audit) checkRepeats(c comparison) {
 		for _, earlier := range c.got[:i] {
 			exactlyOnce := once && got.qos == 2 && earlier.qos == 2
 			nothingResent := c.sendings == 1 && got.connection == earlier.connection
-			if got.name == earlier.name && (exactlyOnce || nothingResent) {
+			if got.label == earlier.label && (exactlyOnce || nothingResent) {
 				a.fail(doubled, c)
 				return
 			}
@@ -191,8 +220,12 @@ func (a audit) checkRepeats(c comparison) {
 
 func (a audit) checkLoss(c comparison) {
 	fulfilled := func(o outcome) bool {
-		for name, d := range o {
-			if d.qos > 0 && c.firstArrival(named(name)) == never {
+		for l, d := range o {
+			switch {
+			case d.qos == 0:
+			case l.isGone && !a.memory.isAccountedFor(c.message, l.shape):
+				return false
+			case !l.isGone && !slices.ContainsFunc(c.got, func(got arrival) bool { return got.label == l }):
 				return false
 			}
 		}
@@ -221,7 +254,11 @@ func (c comparison) always(holds func(routing) bool) bool {
 
 func (c comparison) names() (names []string) {
 	for _, o := range c.outcomes {
-		names = slices.AppendSeq(names, maps.Keys(o))
+		for l := range o {
+			if !l.isGone {
+				names = append(names, l.name)
+			}
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -271,8 +308,8 @@ func (c comparison) firstArrival(counts func(name string) bool) tick {
 // owed is true if the message was promised under a name that counts, whichever outcome it had.
 func (c comparison) owed(counts func(name string) bool) bool {
 	return c.acknowledged && !slices.ContainsFunc(c.outcomes, func(o outcome) bool {
-		for name, d := range o {
-			if d.qos > 0 && counts(name) {
+		for l, d := range o {
+			if d.qos > 0 && !l.isGone && counts(l.name) {
 				return false
 			}
 		}

@@ -19,7 +19,7 @@ func (tr *trial) serveHooks() string {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}
-			if err := tr.ledger.receive(string(body), arrival{name: r.Header.Get("Vtmq-Topic")}, account); err != nil {
+			if err := tr.ledger.receive(string(body), arrival{label: label{name: r.Header.Get("Vtmq-Topic")}}, account); err != nil {
 				tr.t.Errorf("%s: %v", account.name, err)
 			}
 		})

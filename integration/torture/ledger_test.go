@@ -1,11 +1,9 @@
 package torture
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"sort"
-	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -95,10 +93,6 @@ type message struct {
 
 func (m *message) topic() string { return m.root + "/" + m.leaf }
 
-func (m *message) payload() string {
-	return fmt.Sprintf(`{"number":%d,"level":%d,"padding":"%s"}`, m.number, m.level, strings.Repeat(".", m.padding))
-}
-
 func (m *message) String() string {
 	text := fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
 		m.number, m.publisher, m.topic(), m.qos, m.level, m.sendings, m.routed, m.acknowledged)
@@ -110,10 +104,14 @@ func (m *message) String() string {
 
 // An arrival is a message as a receiver's application sees it.
 type arrival struct {
-	name       string
+	label
 	qos        byte
 	at         tick
 	connection tick // when that began
+}
+
+func (a arrival) String() string {
+	return fmt.Sprintf("{%v, QoS %d, at %d on the connection of %d}", a.label, a.qos, a.at, a.connection)
 }
 
 // A ledger is the record of a trial.
@@ -130,10 +128,12 @@ type ledger struct {
 	kills    []window
 	syncs    []window  // within each, the broker synced all that it had written before
 	accesses []*access // to retained values, in order
+	aside    map[failure]bool
+	discards []discard
 }
 
 func newLedger() *ledger {
-	return &ledger{rules: newTimeline(ruleSet{}), sessions: map[string][]*account{}}
+	return &ledger{rules: newTimeline(ruleSet{}), sessions: map[string][]*account{}, aside: map[failure]bool{}}
 }
 
 // write makes an entry at a new tick.
@@ -185,15 +185,14 @@ func (l *ledger) safeUntil(w window) tick {
 
 // receive credits the accounts with the message that has this payload.
 func (l *ledger) receive(payload string, got arrival, accounts ...*account) (err error) {
-	var body struct{ Number int }
-	_ = json.Unmarshal([]byte(payload), &body) // a damaged payload fails the comparison below
 	l.write(func(now tick) {
-		if body.Number < 0 || body.Number >= len(l.messages) || l.messages[body.Number].payload() != payload {
-			err = fmt.Errorf("%w: nobody published %.80q, which came on %s", errMisconduct, payload, got.name)
+		v, known := identify(payload, len(payload), l.messages)
+		if !known {
+			err = fmt.Errorf("%w: nobody published %.200q, which came on %s", errMisconduct, payload, got.name)
 			return
 		}
-		m := l.messages[body.Number]
-		got.at = now
+		m := v.message
+		got.at, got.marks = now, v.marks
 		for _, a := range accounts {
 			a.arrivals[m] = append(a.arrivals[m], got)
 		}

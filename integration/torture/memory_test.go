@@ -85,7 +85,7 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 			for _, root := range roots {
 				forward, ok := r.rules[forwardOf(root)]
 				// Under a bind, either name may count.
-				for _, name := range []string{m.root, r.used[0]} {
+				for _, name := range []string{m.root, r.sentTo} {
 					if !ok || r.rules.actual(name) != r.rules.actual(root) {
 						continue
 					}
@@ -93,7 +93,7 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 					u.old, u.since = maybe{u.old.mayBe || isOld, u.old.mayNot || !isOld}, forward.origin.since
 					uses[forward.origin.first] = u
 					// Another old name of the topic is neither this forward's old name nor its new one.
-					if isOld || r.rules.passes(forward.to, name) {
+					if len(r.landings) > 0 && (isOld || r.rules.passes(forward.to, name)) {
 						noted[u.since]++
 					}
 				}

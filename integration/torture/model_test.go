@@ -7,11 +7,13 @@ import (
 	"strings"
 )
 
-// The model is docs/rules.md for a small world. Every topic is a root and a leaf, and every rule
+// The model is docs/rules.md and docs/mapping.md for a small world. Every topic is a root and a leaf, and every rule
 // takes whole roots to whole roots, so routing is a walk over roots.
 var (
 	roots  = []string{"t/a", "t/b", "t/c", "t/d", "t/e"}
 	leaves = []string{"x", "y"}
+	// twoNames are those on which one $share group has members.
+	twoNames = []string{"t/a", "t/b"}
 )
 
 const (
@@ -53,6 +55,8 @@ type rule struct {
 	sticky            string
 	keep, moved       pins
 	origin            *origin // of a forward
+	mapper, unmapper  program
+	byKey             bool // the copy's map gives an object, whose one key is the leaf
 }
 
 type ruleSet map[slot]rule
@@ -87,43 +91,6 @@ func (rs ruleSet) has(kind string) bool {
 	return ok
 }
 
-// A routing is where one set of rules takes one message.
-type routing struct {
-	*message
-	rules   ruleSet
-	reached []string // actual roots
-	used    []string // the roots that it was sent to: by its publisher or a bind, and then by copies
-}
-
-func (rs ruleSet) route(m *message) routing {
-	used := []string{m.root}
-	if r, ok := rs[slot{kind: "bind", client: m.publisher}]; ok && rs.actual(r.from) == rs.actual(m.root) && r.when.passes(m) {
-		used[0] = r.to
-	}
-	reached := []string{rs.actual(used[0])}
-	for i := 0; i < len(reached); i++ {
-		for _, root := range roots {
-			r, ok := rs[slot{kind: "copy", key: root}]
-			if !ok || rs.actual(root) != reached[i] || !r.when.passes(m) {
-				continue
-			}
-			if !slices.Contains(reached, rs.actual(r.to)) {
-				reached = append(reached, rs.actual(r.to))
-			}
-			if slices.Contains(reached[i+1:], rs.actual(r.to)) {
-				used = append(used, r.to)
-			}
-		}
-	}
-	return routing{m, rs, reached, used}
-}
-
-// reaches is true if the message gets to the topic that the root is a name of.
-func (r routing) reaches(root string) bool { return slices.Contains(r.reached, r.rules.actual(root)) }
-
-// onlyRenamed is true if no bind or copy took the message anywhere else.
-func (r routing) onlyRenamed() bool { return len(r.reached) == 1 && r.reaches(r.root) }
-
 type subscription struct {
 	qos  byte
 	when condition
@@ -147,8 +114,45 @@ func (fs filterSet) grant(m *message, filters ...string) (qos byte, granted bool
 	return qos, granted
 }
 
-// An outcome has the names under which a receiver gets a message.
-type outcome map[string]delivery
+// An outcome has the names under which a receiver gets a message, each with its shape. It also has those
+// under which it does not because a program fails, and the message is then owed to that rule's aside.
+type outcome map[label]delivery
+
+type label struct {
+	name string
+	shape
+}
+
+func (l label) String() string {
+	if l.failed.exists() {
+		return fmt.Sprintf("%s%s set aside by %s", l.name, l.marks, l.failed.mark)
+	}
+	return l.name + l.marks
+}
+
+func (o outcome) has(l label) bool {
+	_, ok := o[l]
+	return ok
+}
+
+func (o outcome) add(name string, s shape, d delivery) outcome {
+	if !s.isGone || s.failed.exists() {
+		o[label{name, s}] = d
+	}
+	return o
+}
+
+// combine joins each of some outcomes with each of some more.
+func combine(some, more []outcome) (all []outcome) {
+	for _, o := range some {
+		for _, other := range more {
+			joined := maps.Clone(o)
+			maps.Copy(joined, other)
+			all = append(all, joined)
+		}
+	}
+	return all
+}
 
 type delivery struct {
 	qos byte
@@ -160,38 +164,59 @@ func wideFilters(leaf string) []string { return []string{"t/#", "t/+/" + leaf} }
 
 // deliver gives the fewest names that serve a client's filters, in each way that would be right.
 func (r routing) deliver(mem *memory, client string, fs filterSet) []outcome {
-	out := outcome{}
-	wideQoS, wide := fs.grant(r.message, wideFilters(r.leaf)...)
-	var open []string // the actual roots that only wide filters match
-	for _, actual := range r.reached {
-		served := false
-		for _, root := range roots {
-			if qos, ok := fs.grant(r.message, root+"/#", root+"/"+r.leaf); ok && r.rules.actual(root) == actual {
-				out[root+"/"+r.leaf], served = delivery{qos: max(qos, wideQoS)}, true
-			}
-		}
-		if wide && !served && actual != proxiedRoot {
-			open = append(open, actual)
-		}
-	}
+	fed := outcome{}
 	for _, name := range feedNames {
 		feed, ok := r.rules[slot{"subscribe", client, name}]
-		if qos, held := fs.grant(r.message, feedRoot(name)+"/#"); ok && held && r.reaches(feed.from) && feed.when.passes(r.message) {
-			out[strings.Join([]string{feedRoot(name), feed.from, r.leaf}, "/")] = delivery{qos: qos}
-		}
-	}
-	all := []outcome{out}
-	filters := slices.DeleteFunc(wideFilters(r.leaf), func(filter string) bool { return !fs.has(filter) })
-	for _, actual := range open {
-		var extended []outcome
-		for root, why := range mem.names(r.rules, actual, r.used, reception{client, filters, r.routed}) {
-			for _, o := range all {
-				o = maps.Clone(o)
-				o[root+"/"+r.leaf] = delivery{wideQoS, why}
-				extended = append(extended, o)
+		if qos, held := fs.grant(r.message, feedRoot(name)+"/#"); ok && held && feed.when.passes(r.message) {
+			for _, l := range r.on(feed.from) {
+				fed.add(strings.Join([]string{feedRoot(name), feed.from, r.leaf}, "/"), r.shapeOf(l, feed.from, feed.mapper), delivery{qos: qos})
 			}
 		}
-		all = extended
+	}
+	all := []outcome{fed}
+	for _, l := range r.landings {
+		all = combine(all, r.deliverLanding(mem, l, client, fs))
+	}
+	return all
+}
+
+// deliverLanding leaves out the subscribe rules. A wide filter gets one shape: that of a name which a narrow filter
+// matches, whatever its condition, or with none of those, the shape of the best name that the message can have.
+func (r routing) deliverLanding(mem *memory, l landing, client string, fs filterSet) (all []outcome) {
+	narrowFilters := func(root string) []string { return []string{root + "/#", root + "/" + r.leaf} }
+	names := only(roots, func(root string) bool {
+		return r.rules.actual(root) == l.actual && !r.rules.way(l.used, root).isBlocked()
+	})
+	held := only(names, func(root string) bool { return slices.ContainsFunc(narrowFilters(root), fs.has) })
+	wideQoS, wide := fs.grant(r.message, wideFilters(r.leaf)...)
+	choices := [][]string{names} // of the names that may serve the wide filters
+	if wide && len(held) > 0 {
+		choices = nil
+		for _, root := range held {
+			choices = append(choices, only(names, func(other string) bool { return slices.Equal(r.rules.way(l.used, root), r.rules.way(l.used, other)) }))
+		}
+	}
+	for i, among := range choices {
+		if slices.ContainsFunc(choices[:i], func(earlier []string) bool { return slices.Equal(earlier, among) }) {
+			continue
+		}
+		out, served := outcome{}, !wide || len(among) == 0
+		for _, root := range held {
+			qos, ok := fs.grant(r.message, narrowFilters(root)...)
+			if ok && slices.Contains(among, root) {
+				qos, served = max(qos, wideQoS), true
+			}
+			if ok {
+				out.add(root+"/"+r.leaf, r.shapeOf(l, root, program{}), delivery{qos: qos})
+			}
+		}
+		if served {
+			all = append(all, out)
+			continue
+		}
+		for root, why := range mem.names(r.rules, among, []string{l.used}, reception{client, only(wideFilters(r.leaf), fs.has), r.routed}) {
+			all = append(all, maps.Clone(out).add(root+"/"+r.leaf, r.shapeOf(l, root, program{}), delivery{wideQoS, why}))
+		}
 	}
 	return all
 }
@@ -201,7 +226,7 @@ func feedRoot(name string) string { return "$me/" + name }
 func (rs ruleSet) String() string {
 	var lines []string
 	for s, r := range rs {
-		words := fmt.Sprintln(s.kind, s.client, r.from, r.to, r.when.text())
+		words := fmt.Sprintln(s.kind, s.client, r.from, r.to, r.when.text(), r.mapper, r.unmapper)
 		if r.keep != "" || r.moved != "" {
 			words += fmt.Sprintf("(keep %q, moved %q)", r.keep, r.moved)
 		}

@@ -81,10 +81,11 @@ type reception struct {
 	window
 }
 
-// names gives the roots under which it would be right to get a message on an actual root, each
+// names gives those among some roots of a topic under which it would be right to get a message, each
 // with the weightiest reason in play. The message was sent to those of used that lead there.
-func (mem *memory) names(rs ruleSet, actual string, used []string, rc reception) map[string]reason {
-	choices := []choice{{rules: rs, actual: actual, reasons: map[string]reason{}}}
+func (mem *memory) names(rs ruleSet, among, used []string, rc reception) map[string]reason {
+	actual := rs.actual(among[0])
+	choices := []choice{{rules: rs, among: among, reasons: map[string]reason{}}}
 	for s, forward := range rs {
 		if s.kind != "forward" || rs.actual(s.key) != actual {
 			continue
@@ -112,16 +113,16 @@ func (mem *memory) names(rs ruleSet, actual string, used []string, rc reception)
 
 // A choice is among the names of one topic, for one client.
 type choice struct {
-	rules        ruleSet
-	actual, used string
-	reasons      map[string]reason // for each forward of the topic, by its old root
+	rules   ruleSet
+	among   []string
+	used    string
+	reasons map[string]reason // for each forward of the topic, by its old root
 }
 
 // addBest adds the names that no other is better than.
 func (c choice) addBest(best map[string]reason) {
-	names := append(slices.Collect(maps.Keys(c.reasons)), c.actual)
-	for _, name := range names {
-		if !slices.ContainsFunc(names, func(other string) bool { return other != name && c.better(other, name) }) {
+	for _, name := range c.among {
+		if !slices.ContainsFunc(c.among, func(other string) bool { return other != name && c.better(other, name) }) {
 			best[name] = slices.Max(append(slices.Collect(maps.Values(c.reasons)), noChoice))
 		}
 	}

@@ -21,6 +21,7 @@ type operator struct {
 
 	inForce  ruleSet
 	ids      map[slot]string
+	programs map[string]program // all that it has tried, by mark
 	revision int
 	pending  *change // sent, and not yet known to have been made
 	latest   *change
@@ -50,6 +51,8 @@ func (c *change) count(into counts) {
 			into.add("edits of forwards", "removed")
 		case r.to != old.to:
 			into.add("edits of forwards", "another to")
+		case r.mapper != old.mapper:
+			into.add("edits of forwards", "other programs")
 		default:
 			into.add("edits of forwards", "other pins")
 		}
@@ -61,6 +64,8 @@ type reply struct {
 	Error    string
 	Revision int
 	Rules    []listedRule
+	Aside    []asideItem
+	Cursor   string
 }
 
 type listedRule struct {
@@ -84,11 +89,15 @@ func (op *operator) run() {
 	}
 }
 
-func (op *operator) work() (err error) {
+func (op *operator) connect() (err error) {
 	if op.conn, err = op.broker.connect(op.t, h.Login{ID: "operator", Version: h.V311}); err != nil {
 		return err
 	}
-	if err := op.conn.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0})); err != nil {
+	return op.conn.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0}))
+}
+
+func (op *operator) work() error {
+	if err := op.connect(); err != nil {
 		return err
 	}
 	for {
@@ -125,6 +134,12 @@ func (op *operator) ask(command string, request any) (r reply, err error) {
 func (op *operator) attempt(c change) error {
 	if maps.Equal(c.result, op.inForce) {
 		return nil
+	}
+	if possible, err := op.prepareDiscard(&c); !possible || err != nil {
+		return err
+	}
+	for _, r := range c.result {
+		op.programs[r.mapper.mark], op.programs[r.unmapper.mark] = r.mapper, r.unmapper
 	}
 	op.pending, c.before, c.idsBefore = &c, op.inForce, op.ids
 	c.setOrigins()
@@ -171,6 +186,7 @@ func (op *operator) review() error {
 		op.pending = nil
 		op.ledger.write(op.ledger.rules.abandon)
 	}
+	op.ledger.write(op.ledger.endDiscards)
 	r.Rules = slices.DeleteFunc(r.Rules, func(l listedRule) bool { return l.Draining })
 	op.ids = map[slot]string{}
 	for s, rule := range op.inForce {
@@ -198,13 +214,13 @@ func (c *change) checkIDs(ids map[slot]string) error {
 	return nil
 }
 
-// A step is one command, by its name, as apply takes it.
+// A step is one command, by its name, as apply takes it, or the fields of one.
 type step map[string]any
 
 func (op *operator) anyChange() change {
 	// Only the latest change is sure to be undoable: an undo counts as a later change to the rest.
 	if op.latest != nil && op.random.IntN(6) == 0 {
-		return change{command: "undo", request: map[string]int{"change": op.revision}, result: maps.Clone(op.latest.before)}
+		return change{command: "undo", request: step{"change": op.revision}, result: maps.Clone(op.latest.before)}
 	}
 	result, touched := maps.Clone(op.inForce), map[slot]bool{}
 	var steps []step
@@ -228,7 +244,7 @@ func (op *operator) anyChange() change {
 		touched[s] = true
 		leave := taken && (r == old || op.random.IntN(4) > 0 && among == nil)
 		if leave || taken && !s.replaces() {
-			steps = append(steps, step{"remove": map[string]string{"id": op.ids[s]}})
+			steps = append(steps, step{"remove": step{"id": op.ids[s]}})
 			delete(result, s)
 		}
 		if !leave {
@@ -241,5 +257,5 @@ func (op *operator) anyChange() change {
 			return change{command: command, request: request, result: result}
 		}
 	}
-	return change{command: "apply", request: map[string][]step{"rules": steps}, result: result}
+	return change{command: "apply", request: step{"rules": steps}, result: result}
 }

@@ -76,7 +76,7 @@ func (c *client) encode(f *inflight) []byte {
 		c.sent++
 		f.hasty = f.hasty || c.sent > maxSwitches
 	})
-	return h.Message{Topic: f.topic(), Payload: f.payload(), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.conn.Version, f.id)
+	return h.Message{Topic: f.topic(), Payload: f.payload(""), QoS: f.qos, Dup: f.sendings > 1}.Encode(c.conn.Version, f.id)
 }
 
 func (c *client) resendInflight() error {

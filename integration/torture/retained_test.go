@@ -16,24 +16,31 @@ import (
 // A value is a retained message with the root that an undo would return it to. That is the one it
 // was published under, unless the removal of a forward has left it on another.
 type value struct {
-	*message
-	home string
-	// former is the home that it gets back if the removed forward with the ID leftBy comes back.
-	former, leftBy string
+	version // as it is under its home
+	home    string
+	// former is the home that it gets back, with formerMarks, if the removed forward that leftBy first made comes back.
+	former, formerMarks string
+	leftBy              *origin
 	// removed is set once a forward that bore on the value has been removed. If it loses a clash, it need not come back.
 	removed bool
 }
 
 func (v value) String() string {
-	return fmt.Sprintf("%d of %s %s %t", v.number, v.home, v.leftBy, v.removed)
+	return fmt.Sprintf("%d of %s%s, before of %s%s %p %t", v.number, v.home, v.marks, v.former, v.formerMarks, v.leftBy, v.removed)
 }
 
-// homeBefore is the home of a value when a change begins.
-func (v value) homeBefore(c *change) string {
-	if v.leftBy != "" && slices.Contains(slices.Collect(maps.Values(c.idsBefore)), v.leftBy) && c.before.actual(v.former) == c.before.actual(v.home) {
-		return v.former
+func (v value) isJoinedToFormer(rs ruleSet) bool {
+	return v.former != "" && rs.actual(v.former) == rs.actual(v.home)
+}
+
+// under is the value with the home that it has under some rules.
+func (v value) under(rs ruleSet) value {
+	for _, root := range retainedRoots {
+		if forward, ok := rs[forwardOf(root)]; ok && forward.origin.first == v.leftBy && v.isJoinedToFormer(rs) {
+			v.home, v.marks, v.leftBy = v.former, v.formerMarks, nil
+		}
 	}
-	return v.home
+	return v
 }
 
 type retainedState struct {
@@ -68,7 +75,7 @@ func (s retainedState) afterWrite(a *access) retainedState {
 		delete(s.served, at)
 		s.note("cleared")
 	} else {
-		s.served[at] = value{message: a.write, home: root}
+		s.served[at] = value{version: version{message: a.write}, home: root}
 		s.note("set")
 	}
 	return s
@@ -103,56 +110,62 @@ func (c *change) takesBack(root string) bool {
 	return r.to != old.to || c.takesBack(r.to)
 }
 
-// removes has the ID of a forward that a root passed and the change removes, unless that takes one back which came before it.
-func (c *change) removes(root string) (id string) {
+// removes has the first origin of a forward that a root passed and the change removes, unless that takes one back which came before it.
+func (c *change) removes(root string) *origin {
 	old, was := c.before[forwardOf(root)]
 	r, stays := c.result[forwardOf(root)]
 	switch {
 	case was && !stays && c.command != "undo":
-		return c.idsBefore[forwardOf(root)]
+		return old.origin.first
 	case was && stays && r.to == old.to:
 		return c.removes(r.to)
 	}
-	return ""
+	return nil
 }
 
 // afterChange lists the states that would be right.
 func (s retainedState) afterChange(c *change) []retainedState {
 	s = s.clone()
 	for _, v := range slices.Collect(maps.Values(s.displaced)) {
-		if home := v.homeBefore(c); home != v.home {
+		if back := v.under(c.before); back.home != v.home {
 			delete(s.displaced, v.home)
-			if there, taken := s.displaced[home]; !taken || there.number < v.number {
-				v.home, v.leftBy = home, ""
-				s.displaced[home] = v
+			if there, taken := s.displaced[back.home]; !taken || there.number < v.number {
+				s.displaced[back.home] = back
 			}
 		}
 	}
 	before, left := s, map[string]bool{} // the actual roots whose values were taken back
 	s = s.clone()
 	s.changes, s.rules = s.changes+1, c.result
-	moving := map[value]string{}
+	moving, anyStays := map[value]string{}, false
 	for _, was := range retainedRoots {
 		v, ok := before.served[was]
 		if !ok {
 			continue
 		}
-		at, home := s.rules.actual(was), v.homeBefore(c)
+		at, back := s.rules.actual(was), v.under(c.before)
+		home := back.home
 		if left[was] = c.takesBack(home); left[was] {
-			at, v.home, v.leftBy = s.rules.actual(home), home, ""
+			at, v = s.rules.actual(home), back
+			v.leftBy = nil
 			s.note("taken back")
 		} else if at != was {
 			s.note("moved by a forward")
 		}
 		for _, loser := range before.displaced {
-			if c.before.actual(loser.home) == was && c.removes(loser.home)+c.removes(home) != "" {
+			if c.before.actual(loser.home) == was && cmp.Or(c.removes(loser.home), c.removes(home)) != nil {
 				loser.removed = true
 				s.displaced[loser.home] = loser
 			}
 		}
-		if id := c.removes(home); id != "" {
-			v.home, v.former, v.leftBy, v.removed = was, home, id, true
-			s.note("left by a removal")
+		if forward := c.removes(home); forward != nil {
+			if there := c.before.way(home, was).run(v.message, back.marks); there.isGone {
+				at, v, anyStays = s.rules.actual(home), value{version: back.version, home: home, removed: true}, true
+				s.note("kept under the old name by a removal")
+			} else {
+				v = value{version{v.message, there.marks}, was, home, back.marks, forward, true}
+				s.note("left by a removal")
+			}
 		}
 		s.served[was] = v
 		if at != was {
@@ -165,7 +178,7 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		s.place(v, at)
 	}
 	all := []retainedState{s}
-	if !slices.ContainsFunc(retainedRoots, c.takesBack) {
+	if !anyStays && !slices.ContainsFunc(retainedRoots, c.takesBack) {
 		return all
 	}
 	for _, v := range slices.SortedFunc(maps.Values(losers), func(a, b value) int { return a.number - b.number }) {
@@ -193,39 +206,58 @@ func (s retainedState) afterChange(c *change) []retainedState {
 }
 
 // agrees is true if a read of the state may get these values, by root.
-func (s *retainedState) agrees(mem *memory, a *access, got map[string]*message) bool {
-	want := map[string]*message{}
-	for _, root := range a.roots {
-		if v, ok := s.served[s.rules.actual(root)]; ok {
-			want[root] = v.message
-		}
-	}
-	if a.roots == nil {
-		for at, v := range s.served {
-			want[s.wideName(mem, a, at, got)] = v.message
-		}
-	}
+func (s *retainedState) agrees(mem *memory, a *access, got map[string]version) bool {
 	s.note("read")
-	return maps.Equal(got, want)
+	got = maps.Clone(got)
+	for at, v := range s.served {
+		here := maps.Clone(got)
+		maps.DeleteFunc(here, func(root string, _ version) bool { return s.rules.actual(root) != at })
+		if !slices.ContainsFunc(s.readings(mem, a, v), func(want map[string]version) bool { return maps.Equal(here, want) }) {
+			return false
+		}
+		for root, v := range here {
+			if delete(got, root); v.marks != "" {
+				s.note("mapped for a reader")
+			}
+		}
+	}
+	return len(got) == 0
 }
 
-// wideName is a right root for the value on an actual one to come under: the one that it did, if that is right.
-func (s *retainedState) wideName(mem *memory, a *access, at string, got map[string]*message) (name string) {
-	v := s.served[at]
+// readings lists what a read may get of one value, by root.
+func (s *retainedState) readings(mem *memory, a *access, v value) (all []map[string]version) {
+	at, sources := s.rules.actual(v.home), []value{v.under(s.rules)}
+	if sources[0].home == v.home && v.isJoinedToFormer(s.rules) {
+		// Another forward joins the name that a removal took it from. It has bytes for both, and either is right.
+		sources = append(sources, value{version: version{v.message, v.formerMarks}, home: v.former})
+	}
 	used := []string{v.root, v.home}
 	if v.removed {
 		used = append(used, cmp.Or(v.former, at), at) // a forward that brought it here has been removed
 	}
-	names := mem.names(s.rules, at, used, reception{a.reader, []string{wideRetained}, a.window})
-	for name = range names {
-		if got[name] == v.message {
-			break
+	for _, from := range sources {
+		reachable := func(root string) bool { return s.rules.actual(root) == at && !s.rules.way(from.home, root).isBlocked() }
+		under := func(roots ...string) map[string]version {
+			want := map[string]version{}
+			for _, root := range roots {
+				if there := s.rules.way(from.home, root).run(v.message, from.marks); !there.isGone {
+					want[root] = version{v.message, there.marks}
+				}
+			}
+			return want
+		}
+		if a.roots != nil {
+			all = append(all, under(only(a.roots, reachable)...))
+			continue
+		}
+		names := mem.names(s.rules, only(retainedRoots, reachable), used, reception{a.reader, []string{wideRetained}, a.window})
+		for name, why := range names {
+			if all = append(all, under(name)); len(names) == 1 && why != noChoice {
+				s.note("named by " + why.String())
+			}
 		}
 	}
-	if len(names) == 1 && names[name] != noChoice {
-		s.note("named by " + names[name].String())
-	}
-	return name
+	return all
 }
 
 // during lists what the states may have become at some instant of a window.
@@ -279,8 +311,8 @@ func checkRetained(mem *memory, leaf string, v *checkResult) {
 }
 
 // gotOn has what a read got of one leaf, by root.
-func (a *access) gotOn(leaf string) map[string]*message {
-	got := map[string]*message{}
+func (a *access) gotOn(leaf string) map[string]version {
+	got := map[string]version{}
 	for topic, m := range a.got {
 		if path.Base(topic) == leaf {
 			got[path.Dir(topic)] = m
@@ -298,19 +330,19 @@ func describeRead(changes []*change, accesses []*access, leaf string, possible [
 	}
 	for _, a := range accesses {
 		if m := a.write; m != nil {
-			add(a.window, "write", m.number, "on", m.root, "clears:", a.clears, "acknowledged:", m.acknowledged)
+			add(a.window, "write", m.number, "on", m.root, "level:", m.level, "clears:", a.clears, "acknowledged:", m.acknowledged)
 			continue
 		}
-		got := map[string]int{}
+		got := map[string]string{}
 		for root, m := range a.gotOn(leaf) {
-			got[root] = m.number
+			got[root] = fmt.Sprint(m.number, m.marks)
 		}
 		add(a.window, a.reader, "reads", a.roots, "and gets", got)
 	}
 	targets := func(rs ruleSet) (text string) {
 		for _, root := range retainedRoots {
 			if r, ok := rs[forwardOf(root)]; ok {
-				text += fmt.Sprintf("[%s to %s]", root, r.to)
+				text += fmt.Sprintf("[%s to %s %v %v]", root, r.to, r.mapper, r.unmapper)
 			}
 		}
 		return text

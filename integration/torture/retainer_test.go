@@ -30,7 +30,7 @@ type retainer struct {
 	conn    *connection            // the one last used
 	lines   map[string]*connection // by client ID
 	readers map[string]*account
-	values  map[string]*message // by payload
+	values  []*message // by number
 }
 
 // An access is a write or a read of retained values.
@@ -41,12 +41,12 @@ type access struct {
 	clears bool
 
 	reader string
-	roots  []string            // that it read through narrow filters; with none, it used the wide one
-	got    map[string]*message // by topic
+	roots  []string           // that it read through narrow filters; with none, it used the wide one
+	got    map[string]version // by topic
 }
 
 func (tr *trial) newRetainer() *retainer {
-	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*connection{}, readers: map[string]*account{}, values: map[string]*message{}}
+	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*connection{}, readers: map[string]*account{}}
 }
 
 func (r *retainer) run() {
@@ -84,9 +84,9 @@ func (r *retainer) write() error {
 	var writes []*access
 	var packets [][]byte
 	for i := range 1 + r.random.IntN(4) {
-		m := &message{number: len(r.values), root: pick(r.random, retainedRoots...), leaf: pick(r.random, retainedLeaves...), padding: anyPadding(r.random)}
-		a, payload := &access{write: m, clears: r.random.IntN(8) == 0}, m.payload()
-		if r.values[payload] = m; a.clears {
+		m := &message{number: len(r.values), root: pick(r.random, retainedRoots...), leaf: pick(r.random, retainedLeaves...), level: r.random.IntN(levels), padding: anyPadding(r.random)}
+		a, payload := &access{write: m, clears: r.random.IntN(8) == 0}, m.payload("")
+		if r.values = append(r.values, m); a.clears {
 			payload = ""
 		}
 		writes = append(writes, a)
@@ -163,7 +163,7 @@ func (r *retainer) read(a *access, filters ...string) error {
 	for _, filter := range append(filters, marker) {
 		body = slices.Concat(body, h.Text(filter), []byte{1})
 	}
-	a.from, a.got = r.ledger.now(), map[string]*message{}
+	a.from, a.got = r.ledger.now(), map[string]version{}
 	err := r.conn.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, QoS: 1}.Encode(r.conn.Version, 2))
 	for err == nil {
 		var p h.Packet
@@ -171,10 +171,11 @@ func (r *retainer) read(a *access, filters ...string) error {
 			return err
 		}
 		if p.Retain {
-			if r.values[p.Payload] == nil || a.got[p.Topic] != nil || p.QoS != 1 {
+			v, known := identify(p.Payload, len(p.Payload), r.values)
+			if !known || a.got[p.Topic].message != nil || p.QoS != 1 {
 				return protocolError("a subscription to retained values", p)
 			}
-			a.got[p.Topic] = r.values[p.Payload]
+			a.got[p.Topic] = v
 		}
 		if err = r.conn.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Topic == marker {
 			r.ledger.write(func(now tick) { a.until, r.ledger.accesses = now, append(r.ledger.accesses, a) })

@@ -31,10 +31,13 @@ type fields struct {
 	Remote   string  `json:"remote,omitzero"`
 	Keep     pins    `json:"keep,omitzero"`
 	Moved    pins    `json:"moved,omitzero"`
+	Map      string  `json:"map,omitzero"`
+	Unmap    string  `json:"unmap,omitzero"`
 }
 
 func (s slot) fields(r rule, hookURL string) fields {
 	f := fields{Client: s.client, When: r.when.text(), Priority: r.priority, MaxLoad: r.maxLoad, Weights: r.weights, Sticky: r.sticky}
+	f.Map, f.Unmap = r.mapper.text(), r.unmapper.text()
 	switch filter := r.from + "/#"; s.kind {
 	case "subscribe":
 		f.Topic, f.Name, f.As = filter, s.key, feedRoot(s.key)+"/"+filter
@@ -46,6 +49,9 @@ func (s slot) fields(r rule, hookURL string) fields {
 		f.From, f.To, f.Remote = filter, r.to+"/#", remoteName
 	default:
 		f.From, f.To, f.Keep, f.Moved = filter, r.to+"/#", r.keep, r.moved
+	}
+	if r.byKey {
+		f.From, f.To, f.Map = r.from+"/{leaf}", r.to+"/{key}", f.Map+" | {($leaf): .}"
 	}
 	return f
 }
@@ -61,8 +67,39 @@ func anyPriority(random *rand.Rand) int { return pick(random, -1, 0, 0, 1, 2) }
 
 func anyMaxLoad(random *rand.Rand) int { return pick(random, 0, 0, 0, 0, 8, 40) }
 
+// keyField is in the marks of the copies that have {key}.
+const keyField = "key"
+
+// withAnyPrograms gives a rule new programs, or none.
+func withAnyPrograms(random *rand.Rand, s slot, r rule) rule {
+	r.mapper, r.unmapper = program{}, program{}
+	switch {
+	case s.kind == "split", s.kind == "proxy", random.IntN(2) == 0:
+	case s.kind == "forward":
+		r.mapper = anyProgram(random, "map", s)
+		if random.IntN(4) > 0 {
+			r.unmapper = anyProgram(random, "unmap", s)
+		}
+	case s.kind == "copy" && random.IntN(2) == 0:
+		r.mapper, r.byKey = anyProgram(random, keyField, s), true
+	default:
+		if r.mapper = anyProgram(random, s.kind, s); s.kind == "push" {
+			r.mapper.fails = noLevel // what it set aside would keep it from draining
+		}
+	}
+	return r
+}
+
 // anyRule makes up a rule that can stand beside the others.
 func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
+	s, r := anyRoute(random, others)
+	if s.kind != "forward" {
+		r = withAnyPrograms(random, s, r)
+	}
+	return s, r
+}
+
+func anyRoute(random *rand.Rand, others ruleSet) (slot, rule) {
 	for {
 		from, to := pick(random, roots...), pick(random, roots...)
 		toOrFar := pick(random, to, to, to, proxiedRoot)
@@ -89,14 +126,19 @@ func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
 	}
 }
 
-// anyForward makes up a forward among some roots. In place of an old one, it has other pins or another to.
+// anyForward makes up a forward among some roots. In place of an old one, it has other pins, other programs or another to.
 func anyForward(random *rand.Rand, among []string, others ruleSet) (slot, rule) {
 	for {
 		from := pick(random, among...)
 		r, taken := others[forwardOf(from)]
-		if taken && random.IntN(3) == 0 {
+		switch roll := random.IntN(5); {
+		case taken && roll == 0:
 			r.keep, r.moved = anyPins(random)
 			return forwardOf(from), r
+		case taken && roll == 1:
+			return forwardOf(from), withAnyPrograms(random, forwardOf(from), r)
+		case !taken:
+			r = withAnyPrograms(random, forwardOf(from), r)
 		}
 		if r.from, r.to = from, pick(random, among...); !others.passes(r.to, from) {
 			if !taken && random.IntN(4) == 0 {

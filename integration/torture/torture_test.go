@@ -56,7 +56,7 @@ func TestTorture(t *testing.T) {
 	}
 	defer tr.running.Wait()
 	defer close(tr.over)
-	tr.startActors(&brokerUnderTest{broker: remote})
+	op := tr.startActors(&brokerUnderTest{broker: remote})
 
 	random, began, devices := tr.newRandom(), time.Now(), &devices{trial: tr, random: tr.newRandom()}
 	for kill := 0; kill < *kills && !t.Failed(); kill++ {
@@ -84,7 +84,7 @@ func TestTorture(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	result := tr.settle()
+	result := tr.settle(op)
 	devices.check(result)
 	t.Log(result.figures)
 	for _, heading := range slices.Sorted(maps.Keys(result.counts)) {
@@ -98,8 +98,8 @@ func TestTorture(t *testing.T) {
 	}
 }
 
-// startActors starts the actors.
-func (tr *trial) startActors(remote *brokerUnderTest) {
+// startActors starts the actors, and returns the operator.
+func (tr *trial) startActors(remote *brokerUnderTest) *operator {
 	var clients []*client
 	for i, id := range mobileClients {
 		c := tr.newClient(id, tr.broker)
@@ -118,28 +118,36 @@ func (tr *trial) startActors(remote *brokerUnderTest) {
 	for _, id := range members {
 		clients = append(clients, tr.newListener(id, tr.broker, splitRoot+"/#", split, tr.ledger.open(memberAccount(id))))
 	}
+	tr.ledger.open(failuresAccount())
+	onTwoNames := tr.ledger.open(twoNamesAccount())
+	for i, root := range twoNames {
+		clients = append(clients, tr.newListener(fmt.Sprint("two", i), tr.broker, "$share/two/"+root+"/#", onTwoNames))
+	}
 	clients = append(clients,
 		tr.newListener("g0", tr.broker, "$share/g/"+shareRoot+"/#", share),
 		tr.newListener("g1", tr.broker, "$share/g/"+shareRoot+"/#", share),
 		tr.newListener("here", tr.broker, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
 		tr.newListener("there", remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
 	)
-	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}}
+	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}, programs: map[string]program{}}
 	tr.busy.Add(len(clients) + 2)
 	tr.running.Go(op.run)
 	tr.running.Go(tr.newRetainer().run)
 	for _, c := range clients {
 		tr.running.Go(c.run)
 	}
+	return op
 }
 
 // settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes.
-func (tr *trial) settle() *checkResult {
+func (tr *trial) settle(op *operator) *checkResult {
 	const pause = 300 * time.Millisecond
 	seen, since := int64(-1), time.Now()
 	for ; ; time.Sleep(pause) {
 		if arrived := tr.ledger.arrived.Load(); arrived != seen {
 			seen, since = arrived, time.Now()
+		} else if err := op.readAllAside(); err != nil {
+			tr.t.Fatal("the operator: ", err)
 		} else if v := check(tr.ledger); v.kinds[lost] == 0 || time.Since(since) > h.Timeout {
 			return v
 		}

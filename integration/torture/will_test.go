@@ -40,7 +40,7 @@ func (c *client) anyWill(login h.Login) *h.Message {
 	}
 	c.ledger.enter(m)
 	c.wills = append(c.wills, m)
-	return &h.Message{Topic: m.topic(), Payload: m.payload(), QoS: m.qos, Props: props}
+	return &h.Message{Topic: m.topic(), Payload: m.payload(""), QoS: m.qos, Props: props}
 }
 
 // leaveWill notes what the end of the client's connection means for its will, if it has one.
