@@ -14,7 +14,9 @@ const (
 	// MaxResults is how many messages one rule may make of one.
 	MaxResults = 1000
 	maxDepth   = 200
-	maxTime    = 250 * time.Millisecond
+	// maxDigits is the longest that a number may be written. The time to read one grows with the square of that.
+	maxDigits = 1000
+	maxTime   = 250 * time.Millisecond
 	// maxSteps bounds the memory that an endless recursion can take within maxTime.
 	maxSteps = 5_000_000
 	// stepsBetweenChecks is few enough that a program which doubles a text cannot get far past maxTime.
@@ -26,6 +28,7 @@ var (
 	errTooManySteps = fmt.Errorf("the program took more than %d steps", maxSteps)
 	errTooDeep      = fmt.Errorf("is nested more than %d deep", maxDepth)
 	errTooLarge     = fmt.Errorf("is larger than %d MiB", MaxOutput>>20)
+	errLongNumber   = fmt.Errorf("has a number of more than %d digits", maxDigits)
 
 	closed = func() chan struct{} {
 		c := make(chan struct{})
@@ -98,4 +101,18 @@ func measureMember(member any, depth int, room *int) error {
 		return errTooDeep
 	}
 	return measure(member, depth+1, room)
+}
+
+// isLongNumber counts the digits of a number's fraction and exponent too.
+func isLongNumber(text string) bool {
+	if len(text) <= maxDigits {
+		return false
+	}
+	digits := 0
+	for i := 0; i < len(text) && digits <= maxDigits; i++ {
+		if '0' <= text[i] && text[i] <= '9' {
+			digits++
+		}
+	}
+	return digits > maxDigits
 }

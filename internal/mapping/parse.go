@@ -14,8 +14,9 @@ import (
 // A parser turns JSON into gojq's values. They are those that encoding/json would give, in a fraction of its time.
 type parser struct {
 	jsonindex.Document
-	next   int // the token that is read next
-	isUTF8 bool
+	next          int // the token that is read next
+	isUTF8        bool
+	hasLongNumber bool
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -30,8 +31,11 @@ func parse(payload []byte) (Value, error) {
 	defer p.Release()
 	switch err := p.Parse(text, maxDepth); {
 	case err == nil:
-		p.next, p.isUTF8 = 0, utf8.ValidString(text)
-		return Value{p.value()}, nil
+		p.next, p.isUTF8, p.hasLongNumber = 0, utf8.ValidString(text), false
+		if value := p.value(); !p.hasLongNumber {
+			return Value{value}, nil
+		}
+		return Value{}, fmt.Errorf("the payload %w", errLongNumber)
 	case errors.Is(err, jsonindex.ErrTooDeep) && json.Valid([]byte(p.Text)):
 		return Value{}, fmt.Errorf("the payload %w", errTooDeep)
 	}
@@ -64,7 +68,9 @@ func (p *parser) value() any {
 	}
 	// Any number that an int would not give back as it was written stays text, so large integers stay exact.
 	digits := p.Text[t.From:t.To]
-	if t.Kind == jsonindex.Int && digits != "-0" {
+	if isLongNumber(digits) {
+		p.hasLongNumber = true
+	} else if t.Kind == jsonindex.Int && digits != "-0" {
 		if n, err := strconv.Atoi(digits); err == nil {
 			return n
 		}
