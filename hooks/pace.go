@@ -8,8 +8,9 @@ const closeCheck = 100 * time.Millisecond
 // Pace implements broker.Pacer.
 func (o *outbox) Pace(pause time.Duration, _ int) {
 	if pause > 0 {
-		o.pausedUntil.Store(int64(time.Since(o.server.epoch) + pause))
+		pause += time.Since(o.server.epoch)
 	}
+	o.pausedUntil.Store(int64(pause))
 }
 
 // awaitPause leaves the client unread for as long as its quota asks. It is not silent meanwhile, so its keepalive does not run out.

@@ -48,6 +48,34 @@ func TestAClientPastARateIsSlowedAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestASlowedClientLosesNothingByConnectingAgain(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, tenantOptions())
+	addTenants(b, "acme").MustControl("quota", `{"tenant":"acme","rate":10}`)
+	sub, c := b.Connect(asUser("acme", "")).Subscribe(1, "load"), b.Connect(asUser("acme", "sensor"))
+	for _, m := range h.Numbered(h.Message{Topic: "load"}, 0, 100) {
+		c.Send(m.Encode(h.V5, 0))
+	}
+	got := sub.ReceiveN(12)
+	b.Connect(asUser("acme", "sensor"))
+	for i, m := range append(got, sub.ReceiveN(88)...) {
+		h.Equal(t, "the next message", m.Number(), i)
+	}
+}
+
+func TestConnectionsThatEachBringOneMessageKeepToTheRate(t *testing.T) {
+	t.Parallel()
+	b := h.Start(t, tenantOptions())
+	addTenants(b, "acme").MustControl("quota", `{"tenant":"acme","rate":10}`)
+	sub, began := b.Connect(asUser("acme", "")).Subscribe(1, "load"), time.Now()
+	for _, m := range h.Numbered(h.Message{Topic: "load"}, 0, 40) {
+		b.Connect(asUser("acme", "")).Send(m.Encode(h.V5, 0))
+	}
+	if sub.ReceiveN(40); time.Since(began) < 2*time.Second {
+		t.Errorf("40 messages at 10 a second, after a burst of 10, took only %s", time.Since(began))
+	}
+}
+
 func TestAQuotaOfConnections(t *testing.T) {
 	t.Parallel()
 	s := operatorSite(t, h.Start(t, tenantOptions()))
@@ -64,6 +92,9 @@ func TestAQuotaOfConnections(t *testing.T) {
 	h.Eventually(t, "the place is free", func() bool { return !strings.Contains(s.print("quotas"), "2 of 2") })
 	s.Connect(asUser("acme", "c"))
 
+	s.print("quota", "--tenant", "acme", "--retained", "5")
+	wantConnack(t, s.Broker, asUser("acme", "d"), quotaExceeded) // the pattern's other limits still hold
+	s.print("undo")
 	s.print("quota", "--tenant", "acme", "--connections", "1")
 	h.Contains(t, "a second limit", s.print("quota", "--tenant", "acme", "--rate", "500"), "connections 1, rate 500/s")
 	s.WriteFile("rules.yaml", s.print("rules", "--yaml"))
@@ -115,6 +146,8 @@ func TestQuotasOfWhatIsStored(t *testing.T) {
 	if taken < 5 {
 		t.Errorf("only %d KB of 10 were taken", taken)
 	}
+	h.Equal(t, "a message from outside", code(s.Connect(asUser("admin", "")), h.Message{Topic: "$tenant/acme/data", Payload: kilobyte.Payload}), 0)
+	taken++
 	s.Connect(resumeAsUser("globex", "reader")).Subscribe(1, "data").Disconnect()
 	h.Equal(t, "another tenant's message", code(s.Connect(asUser("globex", "sensor")), kilobyte), 0)
 	h.Contains(t, "the quotas", s.print("quotas"), "of 10 kB", "2 of 2")

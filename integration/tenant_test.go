@@ -34,6 +34,8 @@ func testTenantsNeverMeet(t *testing.T, one, other *h.Broker) {
 	admin := addTenants(one, "acme", "globex")
 	watcher, alice := other.Connect(asUser("admin", "watcher")).Subscribe(1, "$tenant/+/temp", "#"), other.Connect(asUser("alice", "sensor-1")).Subscribe(1, "#")
 	wantSuback(t, alice, "$tenant/#", rcNotAuthorized)
+	wantSuback(t, alice, "$SYS/events/#", rcNotAuthorized)
+	alice.Subscribe(1, "$SYS/+/connected/+")
 	wantPuback(t, alice, "$tenant/acme/temp", rcNotAuthorized)
 	wantConnack(t, one, asUser("alice", "$tenant/acme/sensor-1"), 0x85)
 
@@ -60,9 +62,11 @@ func testTenantsNeverMeet(t *testing.T, one, other *h.Broker) {
 
 	// A responder outside answers into the tenant that asked.
 	responder := one.Connect(asUser("admin", "responder")).Subscribe(1, "$tenant/+/ask")
-	sensors["globex"].MustPublish(h.Message{Topic: "ask", QoS: 1, Props: h.Props{h.ResponseTopic.Str("answer")}})
-	h.Equal(t, "the Response Topic outside", responder.Receive().Props.Text(h.ResponseTopic), "$tenant/globex/answer")
-	h.Equal(t, "the Response Topic inside", boards["globex"].Receive().Props.Text(h.ResponseTopic), "answer")
+	for _, name := range []string{"answer", "$auto", "$ctrl/undo"} {
+		sensors["globex"].MustPublish(h.Message{Topic: "ask", QoS: 1, Props: h.Props{h.ResponseTopic.Str(name)}})
+		h.Equal(t, "the Response Topic outside", responder.Receive().Props.Text(h.ResponseTopic), "$tenant/globex/"+name)
+		h.Equal(t, "the Response Topic inside", boards["globex"].Receive().Props.Text(h.ResponseTopic), name)
+	}
 }
 
 func TestTenantsNeverMeet(t *testing.T) {

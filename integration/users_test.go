@@ -20,9 +20,9 @@ func quickHash(password string) string {
 }
 
 // storeUser sets a user with its usual password, and any more fields, which are written as JSON members.
-func storeUser(admin *h.Client, user string, more ...string) h.Reply {
+func storeUser(admin *h.Client, user string, more ...string) {
 	fields := append([]string{fmt.Sprintf(`"user":%q,"hash":%q`, user, quickHash(passwordOf(user)))}, more...)
-	return admin.MustControl("user", "{"+strings.Join(fields, ",")+"}")
+	admin.MustControl("user", "{"+strings.Join(fields, ",")+"}")
 }
 
 func adminCLI(t *testing.T, b *h.Broker, stdin string, args ...string) h.Result {

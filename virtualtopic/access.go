@@ -3,6 +3,7 @@ package virtualtopic
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/topic"
@@ -19,18 +20,21 @@ type Access interface {
 // SetAccess makes all routing obey a. With nil, everyone may do anything.
 func (t *Table) SetAccess(a Access) { t.access = a }
 
-// TenantsOnly is an Access that allows everything but for the names under topic.Tenants, so it is asked about no others.
+// TenantsOnly is an Access that allows everything but for the names that tell of tenants, so it is asked about no others.
 type TenantsOnly struct{ Access }
 
-// NamesTenants reports whether any of some names or filters is under topic.Tenants.
-func NamesTenants(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return topic.Root(name) == topic.Tenants })
+// Events begins the names on which the broker says which clients come and go, those of tenants too.
+const Events = System + "/events/"
+
+// TellsOfTenants reports whether any of some names or filters is under topic.Tenants or Events.
+func TellsOfTenants(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return topic.Root(name) == topic.Tenants || strings.HasPrefix(name, Events) })
 }
 
 // isLimited reports whether the use of some names has to be checked.
 func (t *Table) isLimited(names ...string) bool {
 	_, onlyTenants := t.access.(TenantsOnly)
-	return t.access != nil && (!onlyTenants || NamesTenants(names...))
+	return t.access != nil && (!onlyTenants || TellsOfTenants(names...))
 }
 
 // LendsAccess reports whether the rule gives its clients the right to its actual topic. Anyone

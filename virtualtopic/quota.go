@@ -181,15 +181,29 @@ func (t *Table) Quotas() *Quotas {
 	return q
 }
 
-// For returns the most exact quota for a holder, or nil. One that names no tenant is for the clients of all, and of none.
-func (q *Quotas) For(h Holder) *Rule {
-	if r := cmp.Or(q.exact[h], q.exact[Holder{h.Scope, "", h.Name}]); r != nil {
-		return r
+// For returns the quotas for a holder, the most exact first. One that names no tenant is for the clients of all, and of none.
+func (q *Quotas) For(h Holder) (rules []*Rule) {
+	for _, r := range [...]*Rule{q.exact[h], q.exact[Holder{h.Scope, "", h.Name}]} {
+		if r != nil {
+			rules = append(rules, r)
+		}
 	}
 	for _, p := range q.patterns {
 		if p.Scope() == h.Scope && p.name.matches(h.Name) && p.tenant.matches(h.Tenant) && (h.Tenant != "" || p.Quota.Tenant == "") {
-			return p.Rule
+			rules = append(rules, p.Rule)
 		}
 	}
-	return nil
+	return rules
+}
+
+// LimitsOf takes each limit from the first of some quotas that has it.
+func LimitsOf(quotas []*Rule) (l Limits) {
+	for _, r := range quotas {
+		q := r.Quota
+		l = Limits{
+			Connections: cmp.Or(l.Connections, q.Connections), Rate: cmp.Or(l.Rate, q.Rate), Bandwidth: cmp.Or(l.Bandwidth, q.Bandwidth),
+			Stored: cmp.Or(l.Stored, q.Stored), Retained: cmp.Or(l.Retained, q.Retained),
+		}
+	}
+	return l
 }

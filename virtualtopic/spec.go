@@ -125,7 +125,7 @@ type Spec struct {
 
 func (s Spec) String() string {
 	if s.Kind == Quota {
-		return "quota for " + s.QuotaSubject() + ": " + s.Quota.Limits.String()
+		return "quota for " + s.QuotaSubject() + ": " + s.Quota.String()
 	}
 	source := cmp.Or(s.Topic, s.From)
 	if s.About != "" {

@@ -46,7 +46,7 @@ func ruleDetails(rule control.RuleView) string {
 		}
 	}
 	add(rule.Tenant != "", "tenant "+rule.Tenant)
-	add(rule.Kind == virtualtopic.Quota, rule.Limits.String())
+	add(rule.Kind == virtualtopic.Quota, rule.String())
 	add(rule.Draining, "removed, and draining")
 	add(rule.Direction != "", "direction "+string(rule.Direction))
 	add(rule.Name != "", "name "+rule.Name)

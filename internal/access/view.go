@@ -24,7 +24,7 @@ func (p *Policy) Rights(accounts *Accounts) *ACL {
 	return &acl
 }
 
-// OnlyGuardsTenants reports whether the ACL allows everyone everything, but for the names under topic.Tenants.
+// OnlyGuardsTenants reports whether the ACL allows everyone everything, but for the names that tell of tenants.
 func (a *ACL) OnlyGuardsTenants() bool {
 	return a.policy != nil && a.policy.acl == nil && !a.accounts.inUse.Load()
 }
@@ -67,7 +67,7 @@ func (a *ACL) viewOf(c virtualtopic.Client, name string) view {
 		if v.name = localName(tenant, name); v.name == "" {
 			return view{}
 		}
-	case topic.Root(name) != topic.Tenants:
+	case !virtualtopic.TellsOfTenants(name):
 	case is.operator:
 		v.allowedBy = "being an operator"
 	default:

@@ -56,7 +56,7 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 		defer c.mu.Unlock()
 	}
 	if c.operator.Store(login.Operator); b.isMetered(who.ID) {
-		c.renewQuotas()
+		c.queueForRates()
 	}
 	return c
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// eventsPrefix is followed by connected or disconnected, and then by the client's ID.
-const eventsPrefix = virtualtopic.System + "/events/"
-
 // An event is the payload that says that a client has come or gone.
 type event struct {
 	Event   string    `json:"event"`
@@ -26,7 +23,7 @@ type event struct {
 
 // publishEvent is part of the registry's step, so the events of a client are in order, and ahead of its will.
 func (b *Broker) publishEvent(presence registry.Presence) {
-	if !b.router.MayReach(eventsPrefix + topic.Rest) {
+	if !b.router.MayReach(virtualtopic.Events + topic.Rest) {
 		return
 	}
 	e := event{Event: "disconnected", User: presence.User, Time: time.Now().UTC(), Reason: presence.Reason}
@@ -36,7 +33,7 @@ func (b *Broker) publishEvent(presence registry.Presence) {
 	if presence.Source.IsValid() {
 		e.Address = presence.Source.String()
 	}
-	name := eventsPrefix + e.Event + "/" + virtualtopic.Escape(e.Client)
+	name := virtualtopic.Events + e.Event + "/" + virtualtopic.Escape(e.Client)
 	if topic.CheckName(name) != nil { // the ID is too long for a topic
 		b.shared.Drops.Add(message.DropRefused, presence.ID, name, 1)
 		return

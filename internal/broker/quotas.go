@@ -9,16 +9,20 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/session"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // This file has the steps that the path of a message takes only for a tenant, or while there are quotas.
 
+// catchUpTimeout is how long a slowed client's older connection is read before a new one takes it over.
+const catchUpTimeout = time.Second
+
 // A Pacer is a Link whose client can be left unread.
 type Pacer interface {
-	// Pace has the client's next PUBLISH wait for pause. Where that can take effect only later, as on
-	// another node, the client is to be let no more than stride messages ahead of the broker, unless that is 0.
+	// Pace has the client's next PUBLISH wait for pause, or with 0 no longer. Where that can take effect only later,
+	// as on another node, the client is to be let no more than stride messages ahead of the broker, unless that is 0.
 	Pace(pause time.Duration, stride int)
 }
 
@@ -38,6 +42,22 @@ func (c *Client) renewQuotas() {
 	}
 }
 
+// queueForRates keeps a client from escaping its rates by connecting again, and from losing by that what its older
+// connection has not been read of. That is read at once, and the new one waits for it.
+func (c *Client) queueForRates() {
+	c.renewQuotas()
+	if c.metering.MayCatchUp() {
+		c.broker.registry.AwaitLeaving(c.Client, catchUpTimeout, func(old session.Link) {
+			if link, ok := old.(Pacer); ok {
+				link.Pace(0, 0)
+			}
+		})
+	}
+	if pause := c.metering.Join(); pause > 0 {
+		c.pace(pause)
+	}
+}
+
 func (c *Client) pace(pause time.Duration) {
 	if link, ok := c.Link.(Pacer); ok {
 		link.Pace(pause, c.metering.Stride())
@@ -53,7 +73,9 @@ func (c *Client) meter(in *message.Publish) {
 		return // so that an operator can always change a quota
 	}
 	if pause := c.metering.Spend(len(in.Name) + in.Size()); pause > 0 {
-		c.pace(pause)
+		if c.pace(pause); c.IsLeaving() {
+			c.pace(0)
+		}
 	}
 }
 
@@ -62,14 +84,17 @@ func (c *Client) countsStore(m *message.Message) bool {
 	return c.metering != nil && (m.Retain || m.QoS > message.AtMostOnce) && c.metering.CountsStore()
 }
 
-// demand is what the current message would add to the store by a plan.
+// demand is what the current message would add to the store by a plan. It leaves out the queues of other
+// tenants, so that a full one cannot have a message refused for all.
 func (p *publisher) demand(pl *routing.Plan, m *message.Message) *quota.Demand {
 	var d quota.Demand
 	if m.QoS > message.AtMostOnce {
 		p.EachAudience(pl, func(a *routing.Audience) {
 			size := int64(p.Message.Shape().Size())
 			a.EachStoringClient(&p.Message, func(clientID string) {
-				d.Queued = append(d.Queued, quota.Use{Who: p.broker.router.ClientByID(clientID), Bytes: size})
+				if topic.TenantOf(clientID) == p.Who.Tenant() {
+					d.Queued = append(d.Queued, quota.Use{Who: p.broker.router.ClientByID(clientID), Bytes: size})
+				}
 			})
 		})
 	}

@@ -30,7 +30,7 @@ func TestNoTenantsPacketsChangeWhatAnotherReceives(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			own, others := script(seed, 250, true), map[string][]step{"acm": script(seed+100, 250, true), "other": script(seed+200, 250, true)}
+			own, others := script(seed, true), map[string][]step{"acm": script(seed+100, true), "other": script(seed+200, true)}
 			alone, among := play(t, "acme", own, nil), play(t, "acme", own, others)
 			compare(t, among, alone)
 		})
@@ -44,7 +44,7 @@ func TestATenantHasABrokerOfItsOwn(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			steps := script(seed, 250, false)
+			steps := script(seed, false)
 			got, want := play(t, "acme", steps, nil), play(t, "", steps, nil)
 			for _, lines := range []map[string][]string{got, want} {
 				for _, lines := range lines {
@@ -99,7 +99,8 @@ type step struct {
 }
 
 // script makes up packets. If reachesOut is set, they also name $SYS and the tenants' prefixes.
-func script(seed uint64, length int, reachesOut bool) (steps []step) {
+func script(seed uint64, reachesOut bool) (steps []step) {
+	const length = 250
 	random := rand.New(rand.NewPCG(seed, 19))
 	pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
 	names := []string{"a", "a", "a/b", "a/b", "b", "sensor-1/t", "$x/a", "/", "acme/a", "$vt/a", "$SYS/broker/connection/b/state", "$me", "$auto", "$match", "kitchen/temperature"}
@@ -211,7 +212,7 @@ type client struct {
 }
 
 func (c *client) note(answer broker.SubAck, err error) {
-	c.link.add(fmt.Sprint(answer.Codes, answer.Cause, err))
+	c.link.add(fmt.Sprintf("%v %s %v", answer.Codes, answer.Cause, err))
 }
 
 // connect returns once the session's backlog has been sent.

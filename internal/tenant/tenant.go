@@ -35,7 +35,7 @@ func Accept(ctx context.Context, backend broker.Backend, tenant string, request 
 	}
 	if request.Will != nil {
 		will := *request.Will
-		will.Topic, will.Properties = n.global(will.Topic), withResponseTopic(will.Properties, n.global)
+		will.Topic, will.Properties = n.global(will.Topic), withResponseTopic(will.Properties, n.response)
 		request.Will = &will
 	}
 	handle, err := backend.Accept(ctx, request, &link{to, n})
@@ -49,6 +49,14 @@ func Accept(ctx context.Context, backend broker.Backend, tenant string, request 
 type names struct{ tenant, prefix string }
 
 func (n names) global(local string) string { return virtualtopic.TenantName(n.tenant, local) }
+
+// response is global for a Response Topic. Without the prefix, $auto or $ctrl would be the responder's own, outside the tenant.
+func (n names) response(local string) string {
+	if local == "" || virtualtopic.IsMine(local) {
+		return local
+	}
+	return n.prefix + local
+}
 
 func (n names) local(name string) string { return strings.TrimPrefix(name, n.prefix) }
 
@@ -105,7 +113,11 @@ func (c *client) Publish(in *message.Publish) (broker.Receipt, error) {
 		p.Name = c.name
 	}
 	if in.ResponseTopic != nil {
-		p.ResponseTopic, p.Properties = []byte(c.global(string(in.ResponseTopic))), withResponseTopic(in.Properties, c.global)
+		rename := c.response
+		if virtualtopic.IsControl(string(in.Name)) { // the broker itself answers
+			rename = c.global
+		}
+		p.ResponseTopic, p.Properties = []byte(rename(string(in.ResponseTopic))), withResponseTopic(in.Properties, rename)
 	}
 	receipt, err := c.ClientHandle.Publish(p)
 	*p = message.Publish{} // it points into the read buffer

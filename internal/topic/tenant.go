@@ -17,7 +17,7 @@ var tenantName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@:-]*$`)
 // CheckTenant refuses a text that cannot name a tenant.
 func CheckTenant(tenant string) error {
 	if len(tenant) > maxTenantLength || !tenantName.MatchString(tenant) {
-		return fmt.Errorf("a tenant's name has up to %d bytes of letters, digits and _, and after the first also - . @ and :", maxTenantLength)
+		return fmt.Errorf("a tenant's name has up to %d bytes of letters, digits and _, and after the first also the signs - : . and @", maxTenantLength)
 	}
 	return nil
 }

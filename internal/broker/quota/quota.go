@@ -5,6 +5,7 @@
 package quota
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,8 @@ import (
 const (
 	// burst is how far ahead of its rates a holder may get, after it has been quiet for so long.
 	burst = time.Second
+	// maxExcess is how far past its rates a holder can get by connections that are read at once as they are replaced.
+	maxExcess = time.Minute
 	// minPause keeps a fast client from being woken for each message. What it loses by that, it is let off later.
 	minPause = 10 * time.Millisecond
 )
@@ -87,17 +90,18 @@ func (e *Enforcer) InForce() bool { return e.inForce.Load() != nil }
 // accountsOf returns those that a client counts for, and opens them if need be.
 func (l *ledger) accountsOf(who virtualtopic.Client) (accounts []*account) {
 	for _, holder := range who.Holders() {
-		rule := l.quotas.For(holder)
-		if rule == nil || holder.Scope == virtualtopic.PerClient && holder.Name == "" {
+		rules := l.quotas.For(holder)
+		if len(rules) == 0 || holder.Scope == virtualtopic.PerClient && holder.Name == "" {
 			continue
 		}
-		limits := rule.Quota.Limits
+		limits := virtualtopic.LimitsOf(rules)
 		if holder.Scope == virtualtopic.PerClient && limits.Connections > 0 { // a client has one at most
+			rule := rules[slices.IndexFunc(rules, func(r *virtualtopic.Rule) bool { return r.Quota.Connections > 0 })]
 			accounts = append(accounts, l.open(accountKey{shared: rule}, rule, virtualtopic.Limits{Connections: limits.Connections}))
 			limits.Connections = 0
 		}
 		if limits != (virtualtopic.Limits{}) {
-			accounts = append(accounts, l.open(accountKey{Holder: holder}, rule, limits))
+			accounts = append(accounts, l.open(accountKey{Holder: holder}, rules[0], limits))
 		}
 	}
 	return accounts
@@ -121,7 +125,7 @@ func (a *account) update(change func()) {
 
 // exceeded does not name the rule, whose number would tell a tenant of the others.
 func (a *account) exceeded(format string, limit string) *message.Refusal {
-	subject := a.Holder.String()
+	subject := a.String()
 	if a.shared != nil {
 		subject = "the clients " + a.shared.Client
 	}

@@ -13,6 +13,7 @@ type Publisher struct {
 	ledger      *ledger
 	accounts    []*account
 	pausedUntil time.Time
+	prepaid     int // the messages that Join has counted against the rates
 }
 
 // NewPublisher returns one for a client.
@@ -24,7 +25,7 @@ func (e *Enforcer) NewPublisher(who virtualtopic.Client) *Publisher {
 func (p *Publisher) Renew() (changed bool) {
 	l := p.enforcer.inForce.Load()
 	if changed = l != p.ledger; changed {
-		if p.ledger, p.accounts = l, nil; l != nil {
+		if *p = (Publisher{enforcer: p.enforcer, who: p.who, ledger: l}); l != nil {
 			p.accounts = l.accountsOf(p.who)
 		}
 	}
@@ -55,10 +56,10 @@ func (p *Publisher) Spend(bytes int) (pause time.Duration) {
 	for _, a := range p.accounts {
 		a.mu.Lock()
 		a.sent.add(now, int64(bytes))
-		pause = max(pause, spend(&a.messagesUntil, now, 1, a.limits.Rate), spend(&a.bytesUntil, now, bytes, a.limits.Bandwidth))
+		pause = max(pause, a.spend(now, 1-p.prepaid, bytes))
 		a.mu.Unlock()
 	}
-	if pause <= 0 || now.Add(pause).Before(p.pausedUntil) {
+	if p.prepaid = 0; pause <= 0 || now.Add(pause).Before(p.pausedUntil) {
 		return 0
 	}
 	pause += minPause
@@ -66,10 +67,40 @@ func (p *Publisher) Spend(bytes int) (pause time.Duration) {
 	return pause
 }
 
+// excess counts some messages, and returns by how long the client is then past its rates.
+func (p *Publisher) excess(messages int) time.Duration {
+	now, excess := time.Now(), -burst
+	for _, a := range p.accounts {
+		a.update(func() { excess = max(excess, a.spend(now, messages, 0)) })
+	}
+	return excess
+}
+
+// MayCatchUp reports whether the client is at or past its rates, but not by so much that more must not be taken at once.
+func (p *Publisher) MayCatchUp() bool {
+	excess := p.excess(0)
+	return -burst/2 < excess && excess < maxExcess
+}
+
+// Join returns for how long the first message of a new connection is to wait. If it must wait, it is counted
+// now, so that connections that each bring one message take turns.
+func (p *Publisher) Join() (pause time.Duration) {
+	if p.excess(0) <= 0 {
+		return 0
+	}
+	p.prepaid = 1
+	return p.excess(p.prepaid)
+}
+
+// spend needs mu.
+func (a *account) spend(now time.Time, messages, bytes int) time.Duration {
+	return max(spend(&a.messagesUntil, now, messages, a.limits.Rate), spend(&a.bytesUntil, now, bytes, a.limits.Bandwidth))
+}
+
 // spend moves on the time by which a rate will have paid for all, and returns how far that is past the burst.
 func spend(until *time.Time, now time.Time, amount int, perSecond int64) time.Duration {
 	if perSecond == 0 {
-		return 0
+		return -burst
 	}
 	if until.Before(now) {
 		*until = now

@@ -50,11 +50,27 @@ type Conn struct {
 	entry   *Entry
 	since   time.Time
 	evicted atomic.Bool
+	leaving atomic.Bool
 	done    atomic.Pointer[chan struct{}] // see whenDone; an open connection seldom needs it
 }
 
 // IsEvicted reports whether the session is no longer this connection's.
 func (c *Conn) IsEvicted() bool { return c.evicted.Load() }
+
+// IsLeaving reports whether a newer connection waits for this one to end.
+func (c *Conn) IsLeaving() bool { return c.leaving.Load() }
+
+// AwaitLeaving gives the connection that a client has, if any, some time to end by itself. It calls hurry once IsLeaving holds.
+func (r *Registry) AwaitLeaving(who virtualtopic.Client, timeout time.Duration, hurry func(session.Link)) {
+	r.mu.Lock()
+	old := r.connOf(who)
+	r.mu.Unlock()
+	if old != nil {
+		old.leaving.Store(true)
+		hurry(old.Link)
+		wait.For(old.whenDone(), timeout)
+	}
+}
 
 // Done says that the connection has ended, so that another with its client ID need not wait for it.
 func (c *Conn) Done() { close(c.whenDone()) }

@@ -12,13 +12,13 @@ type rights struct {
 	onlyTenants bool
 }
 
-// ACL is nil if everyone may do everything with the names that are not a tenant's.
+// ACL is nil if everyone may do everything with the names that tell nothing of tenants.
 func (r *Router) ACL() *access.ACL { return r.ACLFor() }
 
 // ACLFor is nil if everyone may do everything with some names or filters.
 func (r *Router) ACLFor(names ...string) *access.ACL {
 	now := r.rights.Load()
-	if now == nil || now.onlyTenants && !virtualtopic.NamesTenants(names...) {
+	if now == nil || now.onlyTenants && !virtualtopic.TellsOfTenants(names...) {
 		return nil
 	}
 	return now.acl
