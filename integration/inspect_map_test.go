@@ -3,6 +3,8 @@ package integration
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -51,7 +53,11 @@ func TestTheCLIShowsAMappedForwardFromItsDryRunToItsRemoval(t *testing.T) {
 	shows("remove r1 --dry-run", "set aside by r1 (1) must be resent or discarded first", "old/2/temp stays under the old name as it is",
 		"old/1/temp -> plant/1/climate is stored in the shape of that name")
 	shows("undo --discard --dry-run", "set aside by r1 (1) is deleted", "plant/1/climate -> old/1/temp returns with the bytes that were published")
-	shows("forward old/{id}/temp plant/{id}/climate --dry-run", "no program for resend to try", "would have no map")
+	unmapped := filepath.Join(t.TempDir(), "rules.yaml")
+	if err := os.WriteFile(unmapped, []byte(`- forward: {from: "old/{id}/temp", to: "plant/{id}/climate"}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	shows("apply "+unmapped+" --dry-run", "no program for resend to try", "would have no map")
 	if log := s.Log(); strings.Contains(log, `offline`) {
 		t.Errorf("the log quotes a payload:\n%s", log)
 	}

@@ -224,6 +224,7 @@ func (op *operator) anyChange() change {
 	}
 	result, touched := maps.Clone(op.inForce), map[slot]bool{}
 	var steps []step
+	needsApply := false // a forward command keeps the programs or pins that it leaves out
 	count := pick(op.random, 1, 1, 1, 4)
 	// Half of the changes are for forwards alone.
 	among := pick(op.random, nil, nil, nil, roots, retainedRoots, retainedRoots)
@@ -250,9 +251,11 @@ func (op *operator) anyChange() change {
 		if !leave {
 			steps = append(steps, step{s.kind: s.fields(r, op.hookURL)})
 			result[s] = r
+			losesPins := r.keep+r.moved == "" && old.keep+old.moved != ""
+			needsApply = s.kind == "forward" && r.to == old.to && (r.mapper.exists() && losesPins || !r.mapper.exists() && old.mapper.exists())
 		}
 	}
-	if len(steps) == 1 {
+	if len(steps) == 1 && !needsApply {
 		for command, request := range steps[0] {
 			return change{command: command, request: request, result: result}
 		}

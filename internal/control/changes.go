@@ -48,7 +48,9 @@ func (s *Service) makeRule(c call) (Reply, error) {
 }
 
 func (s *Service) make(c call, spec virtualtopic.Spec) (Reply, error) {
-	outcome, err := s.broker.Admin.ChangeRules(c.order(), nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
+	order := c.order()
+	order.Amend = true
+	outcome, err := s.broker.Admin.ChangeRules(order, nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
 	reply := s.replyTo(outcome)
 	if err != nil {
 		return reply, err
@@ -68,6 +70,9 @@ func (s *Service) make(c call, spec virtualtopic.Spec) (Reply, error) {
 		}
 	} else if len(outcome.Removed) > 0 {
 		reply.Replaced = outcome.Removed[0].ID()
+		if o, err := s.broker.Admin.Outlet(rule.ID()); err == nil && o.Counts().SetAside > 0 {
+			reply.Note = fmt.Sprintf("%s now has the messages that %s had set aside; 'vtmq resend %[1]s' tries them again", rule.ID(), reply.Replaced)
+		}
 	}
 	if rule.Owner == virtualtopic.ByClient && c.caller.Assigned {
 		reply.Note = admin.AssignedIDNote

@@ -45,7 +45,8 @@ var ruleCommands = asChanges([]*Command{
 			"In TO, each + and the # repeat what FROM matched; {name} is a + that can be reordered,\n" +
 			"and can be part of a level. {{ and }} are literal braces.\n" +
 			"A client whose filter matches both names keeps the old one if it holds that filter now.\n" +
-			"Making the forward again with other --keep, --moved, --map and --unmap changes only those.",
+			"Making the forward again with no --map keeps its programs, and sets its pins (--keep and --moved).\n" +
+			"With --map it sets both programs, and keeps the pins unless it gives some.",
 		Example: "vtmq forward 'factory/line1/+/temp' 'plant/a/+/temperature'\n" +
 			"vtmq forward 'tele/tasmota_{id}/{kind}' 'home/{kind}/{id}'\n" +
 			"vtmq forward 'old/{id}/temp' 'plant/{id}/climate' --map '{celsius: (.t / 10)}' --unmap '{t: (.celsius * 10 | round)}'\n" +

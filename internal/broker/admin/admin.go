@@ -126,6 +126,8 @@ type Request struct {
 	Revision *uint64
 	// Discard is the most messages that the change may delete.
 	Discard int64
+	// Amend has a forward that is made again keep what its spec leaves out, as Table.Amended describes.
+	Amend bool
 
 	undo  *history.Undo // what it takes back
 	users []UserEdit    // see WithUsers

@@ -30,7 +30,12 @@ func (a *Admin) ChangeRules(r Request, remove []string, specs []virtualtopic.Spe
 		named[ruleName{spec.Kind, spec.Name}] = true
 	}
 	return a.changeRules(r, func(table *virtualtopic.Table) (edit virtualtopic.Edit, _ error) {
-		edit.Make = specs
+		if edit.Make = specs; r.Amend {
+			edit.Make = make([]virtualtopic.Spec, len(specs))
+			for i, spec := range specs {
+				edit.Make[i] = table.Amended(spec)
+			}
+		}
 		listed := map[*virtualtopic.Rule]bool{}
 		for _, id := range remove {
 			rules, err := withChildren(table, r.Caller, id, named)
