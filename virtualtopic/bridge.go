@@ -28,6 +28,8 @@ func (r *Rule) checkBridge() error {
 		return fmt.Errorf("nothing can come in on %s, so direction must be %s; to read the remote's, give it as to", System, Out)
 	case r.Sends() && r.Unmap != "" && r.Map == "":
 		return errors.New("unmap needs map, which says what becomes of a message on its way out; a map of . passes it on as it is")
+	case !r.Sends() && r.Map != "" && r.Unmap == "":
+		return errors.New("with map and no unmap, a bridge whose direction is in would carry nothing; map is for the way out, and unmap for the way in")
 	}
 	return r.checkReversible()
 }

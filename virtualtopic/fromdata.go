@@ -9,11 +9,16 @@ import (
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
+// bracketsToDots rewrites a path such as payload.a[0]["b"] as payload.a.0.b.
+var bracketsToDots = strings.NewReplacer(`.["`, ".", ".[", ".", `["`, ".", "[", ".", `"]`, "", "]", "")
+
 // dataKind is what a name in a target's braces stands for, given that the filter does not capture it.
 func dataKind(name string) (levelKind, error) {
-	switch {
+	switch dotted := bracketsToDots.Replace(name); {
 	case name == keyName:
 		return keyLevel, nil
+	case strings.HasPrefix(dotted, payloadPrefix) && dotted != name:
+		return 0, fmt.Errorf("{%s} cannot have brackets; an index or a field follows a dot, as in {%s}", name, dotted)
 	case !strings.HasPrefix(name, payloadPrefix):
 		return 0, fmt.Errorf("the filter has no level {%s} to repeat; write {{ and }} for the braces themselves", name)
 	case slices.Contains(payloadKeys(name), ""):

@@ -1,6 +1,7 @@
 package virtualtopic
 
 import (
+	"errors"
 	"hash/fnv"
 	"slices"
 	"strconv"
@@ -119,13 +120,32 @@ func (rs *resolver) republish(r *Republish) {
 	}
 }
 
+var errLeadsBack = errors.New("a copy never goes back to a topic that the message has come through")
+
+// IsFromData reports whether a name that r has made was taken from the payload.
+func (r *Republish) IsFromData(name string) bool {
+	return !slices.ContainsFunc(r.Targets, func(to Target) bool { return !to.UsesData() && to.Name == name })
+}
+
+// CheckLeadsOn refuses a name from the payload that stands for a topic which the original has come through.
+func (t *Table) CheckLeadsOn(r *Republish, name string) error {
+	if r.IsFromData(name) && slices.Contains(r.passed, t.Actual(name)) {
+		return &BoundError{r.Rule, name, errLeadsBack}
+	}
+	return nil
+}
+
 // ResolveRepublished is Resolve for a message that r has made for a name. It never comes back to a topic that the
-// original has come through. A name from the payload is the publisher's own choice, so the publisher needs the right to it.
+// original has come through. A name from the payload is the publisher's own choice, so the publisher needs the right to it,
+// and one that leads back is an error, so that the message is counted.
 func (t *Table) ResolveRepublished(r *Republish, publisher Client, name string, options ResolveOptions) ([]Topic, error) {
 	rs := resolver{table: t, ResolveOptions: options, fromRemote: r.fromRemote, passed: r.passed, skipped: r.skipped}
+	if err := t.CheckLeadsOn(r, name); err != nil {
+		return nil, err
+	}
 	rs.traceStep(Step{Event: Applied, Rule: r.Rule, Topic: r.CopyOf, From: r.Name, To: name})
 	var err error
-	if !slices.ContainsFunc(r.Targets, func(to Target) bool { return !to.UsesData() && to.Name == name }) {
+	if r.IsFromData(name) {
 		err = rs.checkWrite(publisher, name, nil)
 	} else if r.Rule.Kind == Bind {
 		err = rs.checkWrite(publisher, name, r.Rule)

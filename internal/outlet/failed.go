@@ -36,7 +36,7 @@ func (o *Outlet) setAside(entry storage.Entry, cause string) storage.Ticket {
 		if entry.Origin != nil {
 			logged = "its program has failed" // jq's error can quote the payload
 		}
-		o.log.Warn("setting messages aside; 'vtmq aside' lists them", "id", o.id, "cause", logged)
+		o.log.Warn("setting messages aside; 'vtmq aside' lists them, and a rule that replaces this one has them under its own ID", "id", o.id, "cause", logged)
 	}
 	return o.aside.append(entry)
 }

@@ -115,7 +115,7 @@ func (a *attempt) meet(e virtualtopic.Encounter, by *virtualtopic.Republish) {
 		}
 		if trial := a.trialFor(e, input); trial != nil {
 			if s.record(results, miss, a.testFailure); by != nil {
-				a.checkRights(&s, by, results)
+				a.checkNames(&s, by, results)
 			} else if e.Back != nil && miss == nil {
 				s.Back = roundTrip(m, input, got.Shapes, e.Back)
 			}
@@ -183,11 +183,14 @@ func (s *Sample) record(results iter.Seq2[string, *delivery.Shape], miss *delive
 	}
 }
 
-// checkRights notes the first name from the payload that the publisher may not write to.
-func (a *attempt) checkRights(s *Sample, by *virtualtopic.Republish, results iter.Seq2[string, *delivery.Shape]) {
+// checkNames notes the first name from the payload that leads back, or that the publisher may not write to.
+func (a *attempt) checkNames(s *Sample, by *virtualtopic.Republish, results iter.Seq2[string, *delivery.Shape]) {
 	for name := range results {
-		isFixed := slices.ContainsFunc(by.Targets, func(to virtualtopic.Target) bool { return !to.UsesData() && to.Name == name })
-		if who := a.source.Publisher; !isFixed && who.ID != "" && !a.router.Writer(who).May(name) {
+		if err := a.change.After.CheckLeadsOn(by, name); err != nil {
+			s.Outcome, s.Cause = Outcome(message.DropRefused.String()), message.ClipDropText(name+" is left out: "+err.Error())
+			return
+		}
+		if who := a.source.Publisher; by.IsFromData(name) && who.ID != "" && !a.router.Writer(who).May(name) {
 			s.Outcome, s.Cause = Outcome(message.DropNotAuthorized.String()), "the ACL does not let "+who.ID+" write to "+name
 			a.Warn("%s makes names that their publishers may not write to, so those messages would not be delivered", by.Rule.Spec)
 			return

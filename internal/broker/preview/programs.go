@@ -95,7 +95,7 @@ func (s *Sample) severity() int {
 	switch {
 	case s.hasFailed():
 		return 2
-	case s.isChanged(), s.Outcome == Outcome(message.DropNotAuthorized.String()):
+	case s.isChanged(), s.Outcome == Outcome(message.DropNotAuthorized.String()), s.Outcome == Outcome(message.DropRefused.String()):
 		return 1
 	}
 	return 0

@@ -5,6 +5,7 @@ import { badge, moment, name, prose, shortPayload } from '../lib/widgets.js';
 
 const OUTCOMES = new Map([
   ['map_failed', ['failed', 'bad']], ['filtered', ['filtered']], ['no_unmap', ['no unmap', 'warn']], ['not_authorized', ['not authorized', 'warn']],
+  ['refused', ['refused', 'warn']],
 ]);
 
 const row = (label, ...content) => h('div', h('dt', label), h('dd', content));
