@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/big"
+	"strings"
 	"time"
 )
 
@@ -64,43 +65,60 @@ func (l *limiter) Err() error                { return l.err }
 func (*limiter) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (*limiter) Value(any) any               { return nil }
 
-// measure takes the size of a value from room. It stops once there is none, since a value that shares its
-// parts can be far larger as text than it is in memory.
-func measure(value any, depth int, room *int) error {
-	switch *room--; v := value.(type) {
+// A meter adds up the sizes of values.
+type meter struct {
+	limit                      int // of bytes
+	bytes, values, slowNumbers int
+}
+
+// measure stops at the limit, since a value that shares its parts can be far larger as text than it is in memory.
+func (m *meter) measure(value any, depth int) error {
+	m.values++
+	switch m.bytes++; v := value.(type) {
 	case string:
-		*room -= len(v)
+		m.bytes += len(v)
 	case json.Number:
-		*room -= len(v)
+		if m.bytes += len(v); isLongNumber(string(v)) {
+			return errLongNumber
+		} else if isSlowNumber(string(v)) {
+			m.slowNumbers++
+		}
 	case *big.Int:
-		*room -= v.BitLen() / 3
+		m.bytes += v.BitLen() / 3
 	case []any:
 		for _, item := range v {
-			if err := measureMember(item, depth, room); err != nil {
+			if err := m.measureMember(item, depth); err != nil {
 				return err
 			}
 		}
 	case map[string]any:
 		for key, member := range v {
-			*room -= len(key) + len(`"":`)
-			if err := measureMember(member, depth, room); err != nil {
+			m.bytes += len(key) + len(`"":`)
+			if err := m.measureMember(member, depth); err != nil {
 				return err
 			}
 		}
 	default:
-		*room -= len("null")
+		m.bytes += len("null")
 	}
-	if *room < 0 {
+	if m.bytes > m.limit {
 		return errTooLarge
 	}
 	return nil
 }
 
-func measureMember(member any, depth int, room *int) error {
+func (m *meter) measureMember(member any, depth int) error {
 	if depth == maxDepth {
 		return errTooDeep
 	}
-	return measure(member, depth+1, room)
+	return m.measure(member, depth+1)
+}
+
+// isSlowNumber reports whether a number has so many digits, or so long an exponent, that it may take
+// far longer to read than others do.
+func isSlowNumber(text string) bool {
+	e := max(strings.IndexByte(text, 'e'), strings.IndexByte(text, 'E'))
+	return len(text) > 24 || e >= 0 && len(strings.TrimLeft(text[e+1:], "+-0")) > 2
 }
 
 // isLongNumber counts the digits of a number's fraction and exponent too.

@@ -62,7 +62,10 @@ func Compile(text string, levels []string) (*Program, error) {
 		}
 		p.variables, named = append(p.variables, i), append(named, "$"+name)
 	}
-	if p.code, err = gojq.Compile(query, gojq.WithVariables(named)); err != nil {
+	if err := addGuards(query); err != nil {
+		return nil, err
+	}
+	if p.code, err = gojq.Compile(query, append(slices.Clip(guards), gojq.WithVariables(named))...); err != nil {
 		return nil, placeUndefined(text, known, err)
 	}
 	return p, nil
@@ -102,8 +105,10 @@ func (p *Program) Run(in *Input, topic string, levels []string) ([]Value, error)
 	for _, place := range p.variables {
 		variables = append(variables, in.variable(place, topic, levels))
 	}
+	in.limiter = limiter{}
 	results, err := p.run(&in.limiter, document, variables)
 	if errors.Is(err, errTooSlow) { // it may only have been paused, as on a busy machine
+		in.limiter = limiter{}
 		results, err = p.run(&in.limiter, document, variables)
 	}
 	return results, err
@@ -126,8 +131,8 @@ func (in *Input) variable(place int, topic string, levels []string) any {
 }
 
 func (p *Program) run(l *limiter, document Value, variables []any) (results []Value, _ error) {
-	*l = limiter{}
-	for iter, room := p.code.RunWithContext(l, document.json, variables...), MaxOutput; ; {
+	size := meter{limit: MaxOutput}
+	for iter := p.code.RunWithContext(l, document.json, variables...); ; {
 		result, more := iter.Next()
 		switch err, failed := result.(error); {
 		case !more:
@@ -135,12 +140,16 @@ func (p *Program) run(l *limiter, document Value, variables []any) (results []Va
 		case failed:
 			if halt, ok := errors.AsType[*gojq.HaltError](err); ok && halt.Value() == nil {
 				return results, nil
+			} else if raised, ok := errors.AsType[gojq.ValueError](err); ok { // its text is its value as JSON
+				if _, err := weigh(raised.Value()); err != nil {
+					return nil, err
+				}
 			}
 			return nil, err
 		case len(results) == MaxResults:
 			return nil, fmt.Errorf("the program gave more than %d results", MaxResults)
 		}
-		if err := measure(result, 0, &room); err != nil {
+		if err := size.measure(result, 0); err != nil {
 			return nil, fmt.Errorf("the result %w", err)
 		}
 		results = append(results, Value{result})
