@@ -85,7 +85,13 @@ type reception struct {
 // with the weightiest reason in play. The message was sent to those of used that lead there.
 func (mem *memory) names(rs ruleSet, among, used []string, rc reception) map[string]reason {
 	actual := rs.actual(among[0])
-	choices := []choice{{rules: rs, among: among, reasons: map[string]reason{}}}
+	passed := map[string][]string{}
+	for _, name := range among {
+		for at := name; at != actual; at = rs[forwardOf(at)].to {
+			passed[name] = append(passed[name], at)
+		}
+	}
+	choices := []choice{{passed: passed, among: among, reasons: map[string]reason{}}}
 	for s, forward := range rs {
 		if s.kind != "forward" || rs.actual(s.key) != actual {
 			continue
@@ -113,7 +119,7 @@ func (mem *memory) names(rs ruleSet, among, used []string, rc reception) map[str
 
 // A choice is among the names of one topic, for one client.
 type choice struct {
-	rules   ruleSet
+	passed  map[string][]string // the old roots that each of among leads through
 	among   []string
 	used    string
 	reasons map[string]reason // for each forward of the topic, by its old root
@@ -133,10 +139,11 @@ func (c choice) addBest(best map[string]reason) {
 func (c choice) better(name, other string) bool {
 	var pins, memories struct{ pro, con bool }
 	keeps, staysOld := false, false
+	passed, otherPassed := c.passed[name], c.passed[other]
 	for old, why := range c.reasons {
-		isOld := c.rules.passes(name, old)
+		isOld := slices.Contains(passed, old)
 		staysOld = staysOld || isOld && why == pinnedNew
-		if isOld == c.rules.passes(other, old) {
+		if isOld == slices.Contains(otherPassed, old) {
 			continue
 		}
 		switch why {
