@@ -174,6 +174,9 @@ func (r routing) deliver(mem *memory, client string, fs filterSet) []outcome {
 		}
 	}
 	all := []outcome{fed}
+	if len(fs) == 0 {
+		return all
+	}
 	for _, l := range r.landings {
 		all = combine(all, r.deliverLanding(mem, l, client, fs))
 	}

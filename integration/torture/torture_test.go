@@ -139,7 +139,8 @@ func (tr *trial) startActors(remote *brokerUnderTest) *operator {
 	return op
 }
 
-// settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes.
+// settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes. Nothing can
+// arrive during a check, so however long one has taken, it looks for arrivals again before it gives up.
 func (tr *trial) settle(op *operator) *checkResult {
 	const pause = 300 * time.Millisecond
 	seen, since := int64(-1), time.Now()
@@ -148,7 +149,7 @@ func (tr *trial) settle(op *operator) *checkResult {
 			seen, since = arrived, time.Now()
 		} else if err := op.readAllAside(); err != nil {
 			tr.t.Fatal("the operator: ", err)
-		} else if v := check(tr.ledger); v.kinds[lost] == 0 || time.Since(since) > h.Timeout {
+		} else if silence, v := time.Since(since), check(tr.ledger); v.kinds[lost] == 0 || silence > h.Timeout {
 			return v
 		}
 	}

@@ -85,14 +85,14 @@ func (c *Client) prepareAndRoute(pl *routing.Plan, in *message.Publish) (receipt
 
 // awaitBarriers keeps the client's next message from overtaking those that are on their way back from a remote.
 func (c *Client) awaitBarriers(pl *routing.Plan) {
+	barriers := c.TakeBarriers(pl)
 	c.Flush()
-	for _, drained := range pl.Barriers {
+	for _, drained := range barriers {
 		select {
 		case <-drained:
 		case <-c.broker.workers.Done():
 		}
 	}
-	pl.Barriers = nil
 }
 
 // routeInOrder routes a message so that it cannot cross with those of a connection that takes the session

@@ -129,10 +129,25 @@ func (p *Planner) republish(r Republished, name string, findMade FindMade) (adde
 			return false
 		}
 	}
+	for _, barrier := range r.Plan.Barriers { // the publisher waits for them before it sends anything
+		if !slices.Contains(all.plan.Barriers, barrier) {
+			all.plan.Barriers = append(all.plan.Barriers, barrier)
+		}
+	}
 	if all.Messages = append(all.Messages, r); r.Plan.IsMapped() && r.Plan.Refusal == nil {
 		p.prepare(r.Plan, findMade)
 	}
 	return true
+}
+
+// TakeBarriers returns a plan's barriers, which include those of the messages that it has made, and takes them off all those plans.
+func (p *Planner) TakeBarriers(pl *Plan) (barriers []<-chan struct{}) {
+	if barriers, pl.Barriers = pl.Barriers, nil; p.prepared != nil && p.prepared.plan == pl {
+		for _, r := range p.prepared.Messages {
+			r.Plan.Barriers = nil
+		}
+	}
+	return barriers
 }
 
 // haveHad lists those among some topics that a shape has reached already.

@@ -57,3 +57,13 @@ func TestAMappedMessageReachesATopicOnceBySeveralPaths(t *testing.T) {
 	slices.Sort(got)
 	st.Equal(t, "the messages", got, []string{"b 1", "b 11", "c 1", "d 1", "d 11"})
 }
+
+func TestAPublisherWaitsForARemovedProxyBehindAMappedCopy(t *testing.T) {
+	t.Parallel()
+	r := brokertest.NewRouter(t)
+	proxy := r.Make(virtualtopic.Spec{Kind: virtualtopic.Proxy, Owner: virtualtopic.ByOperator, From: "far", To: []string{"site"}, Remote: "other"}, copyRule("a", "far", "."))
+	r.Edit(virtualtopic.Edit{Drain: []*virtualtopic.Rule{proxy}})
+	p := r.Planner("device")
+	st.Equal(t, "barriers", len(p.TakeBarriers(p.Renew(begin(t, p, "a", "0")))), 1)
+	st.Equal(t, "barriers for the next message", len(p.Renew(begin(t, p, "a", "0")).Barriers), 0)
+}
