@@ -26,7 +26,8 @@ func (l *link) run(ctx context.Context) {
 		attempt, config := l.beginAttempt(ctx)
 		if len(config.routes) > 0 && config.target != nil && config.target != used {
 			used, l.address, l.loopProbe, l.poison = config.target, 0, loopProbe{}, poisonCheck{}
-			l.limiter, l.sessionEnds, l.bridgeBit = newLimiter(used.MaxRate), time.Time{}, bridgeBit{}
+			l.limiter, l.sessionEnds = newLimiter(used.MaxRate), time.Time{}
+			l.bridgeBit = bridgeBit{useless: l.storedSession().BrokerID != ""}
 			l.setState(outlet.Disconnected)
 			backoff.Reset()
 		} else if len(config.routes) == 0 {
@@ -35,7 +36,7 @@ func (l *link) run(ctx context.Context) {
 			l.setState(outlet.Disconnected)
 		}
 		switch {
-		case len(config.routes) == 0 && (used != nil || config.version > 0 && config.target != nil && l.hasSession()):
+		case len(config.routes) == 0 && (used != nil || config.version > 0 && config.target != nil && !l.storedSession().IsEmpty()):
 			if l.endSession(attempt, cmp.Or(used, config.target)) || config.target == nil {
 				used = nil
 			} else {

@@ -102,11 +102,11 @@ func (s *session) checkRestored() {
 	s.inbound.SaveSession(s.record)
 }
 
-// hasSession reports whether the record says that the remote may have one.
-func (l *link) hasSession() bool {
+// storedSession is the record, for use between connections.
+func (l *link) storedSession() storage.RemoteSession {
 	inbound := l.options.OpenInbound(l.name)
 	defer inbound.Close()
-	return !inbound.Session().IsEmpty()
+	return inbound.Session()
 }
 
 func (l *link) forgetSession() {
