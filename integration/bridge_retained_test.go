@@ -141,3 +141,16 @@ func TestABridgeKeepsTheValuesThatItsLoginMayNotRead(t *testing.T) {
 		}
 	})
 }
+
+func TestAValueComesOnceWhenTheRemoteBeginsToTakeTheBridgeBit(t *testing.T) {
+	t.Parallel()
+	s := countingLink.start(t, egresstest.NewMosquitto(t, "", nil).Start().Address)
+	p := s.watch("site1/")
+	s.bridge("home/#", "far", "site1/#")
+	s.cutWhenIdle()
+	p.far.Retain("site1/queued", "1")
+	s.relay.SetBridgeBit(egresstest.PassBit)
+	s.reconnect()
+	s.wantValues("site1/", "queued 1")
+	p.want("queued 1")
+}

@@ -1,6 +1,9 @@
 package link
 
 import (
+	"context"
+	"errors"
+	"net"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/message"
@@ -22,6 +25,31 @@ type bridgeBit struct {
 	useless bool
 	// hungUp is set from when a connection with the bit ends during the probe, until one without has passed it.
 	hungUp bool
+	// unanswered counts the attempts in a row on which a remote that has taken the bit before gave no CONNACK.
+	unanswered int
+}
+
+// maxUnanswered is after how many of those the remote is tried without the bit, in case it is another kind of broker now.
+const maxUnanswered = 20
+
+// dial tries the bit first if it is wanted. A remote may hang up on it, but so does a load balancer whose broker is
+// down. A session that was made with the bit is therefore not given up for that at once.
+func (l *link) dial(ctx context.Context, target *Target, address mqttconn.Target, wantsBit bool) (*mqttconn.Conn, error) {
+	bit := &l.bridgeBit
+	if wantsBit && !bit.useless && !bit.hungUp {
+		conn, err := target.dial(ctx, address, true)
+		if failed, ok := errors.AsType[*net.OpError](err); err == nil || ok && failed.Op == "dial" {
+			bit.unanswered = 0
+			return conn, err
+		}
+		_, refused := errors.AsType[mqttconn.RefusedError](err)
+		if stored := l.storedSession(); !refused && len(stored.NoLocal) > 0 && stored.Address == address.Endpoint.HostPort() {
+			if bit.unanswered++; bit.unanswered%maxUnanswered != 0 {
+				return nil, err
+			}
+		}
+	}
+	return target.dial(ctx, address, false)
 }
 
 // wantsBridgeBit reports whether the bit would serve some routes at an address.

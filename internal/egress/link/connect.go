@@ -77,7 +77,7 @@ func (l *link) connectInTurn(ctx context.Context, config linkConfig, backoff *re
 	for range target.Addresses {
 		address := target.Addresses[l.address]
 		wantsBit := wantsBridgeBit(address, config.routes)
-		conn, err := target.dial(ctx, address, wantsBit && l.bridgeBit == bridgeBit{})
+		conn, err := l.dial(ctx, target, address, wantsBit)
 		if err == nil {
 			return l.serve(ctx, newSession(l, conn, target, wantsBit), backoff)
 		} else if len(causes) == 1 {
@@ -99,7 +99,7 @@ func (l *link) serve(ctx context.Context, s *session, backoff *retry.Backoff) er
 	}
 	if s.probed {
 		l.bridgeBit.hungUp = false
-	} else if s.conn.Bridge && !l.loopProbe.tolerated {
+	} else if s.conn.Bridge && !l.loopProbe.tolerated && len(s.record.NoLocal) == 0 {
 		l.bridgeBit.hungUp = true
 		return nil
 	} else if l.loopProbe.noteDisconnect() {

@@ -80,5 +80,8 @@ func (s *session) isReplayed(p *mqttconn.Packet) bool {
 	return true
 }
 
-// flagsLiveMessages reports whether a live message says if it was published as retained.
-func (s *session) flagsLiveMessages() bool { return s.conn.SubscriptionIDs || s.conn.Bridge }
+// flagsLiveMessages reports whether a live message says if it was published as retained. One does not that was
+// queued for a subscription without the bridge bit.
+func (s *session) flagsLiveMessages() bool {
+	return s.conn.SubscriptionIDs || s.conn.Bridge && len(s.record.NoLocal) > 0
+}

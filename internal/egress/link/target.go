@@ -2,8 +2,6 @@ package link
 
 import (
 	"context"
-	"errors"
-	"net"
 
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/mqttconn"
@@ -21,13 +19,11 @@ type Target struct {
 	Retains bool
 }
 
-// dial opens the link's own connection. A remote that answers and does not take the bridge bit is tried without.
+// dial opens the link's own connection.
 func (t *Target) dial(ctx context.Context, address mqttconn.Target, bridgeBit bool) (*mqttconn.Conn, error) {
 	address.Bridge = bridgeBit
 	conn, err := mqttconn.Dial(ctx, address, t.Session)
-	if failed, ok := errors.AsType[*net.OpError](err); err != nil && bridgeBit && (!ok || failed.Op != "dial") {
-		return t.dial(ctx, address, false)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	conn.MaxQoS, conn.Retains = min(conn.MaxQoS, t.MaxQoS), conn.Retains && t.Retains
