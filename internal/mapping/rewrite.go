@@ -116,9 +116,10 @@ func (called rewriter) walk(v reflect.Value) {
 
 // formatter names the function that gojq calls for a format such as @csv.
 func formatter(format string) string {
-	if format == "" || format == "@text" {
+	switch format {
+	case "", "@text":
 		return "tostring"
-	} else if format == "@json" {
+	case "@json":
 		return "tojson"
 	}
 	return "_to" + format[1:]

@@ -16,7 +16,7 @@ func TestABacklogForTwoNamesOutlastsTheForwardBetweenThem(t *testing.T) {
 		return b.ConnectWith(broker.ConnectRequest{ClientID: root, Expiry: 3600}, new(brokertest.Link))
 	}
 	for _, root := range []string{"old", "new"} {
-		join(root).Listen("$share/g/"+root+"/#", 1).Client.Close(broker.Disconnect{})
+		join(root).Listen("$share/g/"+root+"/#", 1).Close(broker.Disconnect{})
 	}
 	device := b.Connect("device")
 	device.Send("old/x", "1", 1)
