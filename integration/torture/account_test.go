@@ -69,7 +69,8 @@ func twoNamesAccount() *account {
 			}
 			all = combine(all, options)
 		}
-		if r.qos == 1 { // a member that leaves without acknowledging gives the message back
+		// A member that leaves without acknowledging gives the message back, and a kill can bring one back to the backlog.
+		if r.qos < 2 {
 			all = append(all, everything)
 		}
 		return all

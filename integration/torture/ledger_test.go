@@ -74,6 +74,16 @@ func (tl *timeline[S]) during(w window) (states []S) {
 	return states
 }
 
+// firstAfter is when, from a tick on, a state may first have held that passes a test.
+func (tl *timeline[S]) firstAfter(from tick, passes func(S) bool) tick {
+	for _, s := range tl.spans {
+		if s.until >= from && passes(s.state) {
+			return max(s.from, from)
+		}
+	}
+	return never
+}
+
 // A message is one that a client has published.
 type message struct {
 	number     int // among those of all publishers

@@ -1,6 +1,7 @@
 package torture
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -80,7 +81,7 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 		if m.will.withheld() {
 			continue
 		}
-		uses, noted := map[*origin]use{}, map[*origin]int{}
+		uses, noted, cutOff := map[*origin]use{}, map[*origin]int{}, map[*origin]tick{}
 		for _, r := range routings[m.number] {
 			for _, root := range roots {
 				forward, ok := r.rules[forwardOf(root)]
@@ -92,6 +93,11 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 					u, isOld := uses[forward.origin.first], r.rules.passes(name, root)
 					u.old, u.since = maybe{u.old.mayBe || isOld, u.old.mayNot || !isOld}, forward.origin.since
 					uses[forward.origin.first] = u
+					if isOld && name != root {
+						// Once the name no longer leads to the forward, a publish on its other topic may end its use.
+						at := l.rules.firstAfter(m.routed.from, func(rs ruleSet) bool { return !rs.passes(name, root) })
+						cutOff[forward.origin.first] = min(at, cmp.Or(cutOff[forward.origin.first], never))
+					}
 					// Another old name of the topic is neither this forward's old name nor its new one.
 					if len(r.landings) > 0 && (isOld || r.rules.passes(forward.to, name)) {
 						noted[u.since]++
@@ -103,7 +109,7 @@ func newMemory(l *ledger, routings [][]routing) *memory {
 			if !m.acknowledged || noted[u.since] < 2*len(routings[m.number]) || m.hasty && u.old.mayNot {
 				u.since = nil
 			}
-			u.window, u.safeUntil = m.routed, l.safeUntil(m.routed)
+			u.window, u.safeUntil = m.routed, min(l.safeUntil(m.routed), cmp.Or(cutOff[first], never))
 			key := userOfForward{m.publisher, first}
 			mem.uses[key] = append(mem.uses[key], u)
 		}
