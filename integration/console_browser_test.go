@@ -163,18 +163,28 @@ func (p *tab) click(label string) {
 	p.clickOn(control, label)
 }
 
-// clickOn uses the mouse on the element that a script gives, once that is uncovered.
+// clickOn uses the mouse on the element that a script gives, once that is uncovered. A redraw can move
+// it before the mouse arrives, so a click that lands on anything else is stopped and made again.
 func (p *tab) clickOn(element string, args ...any) {
 	p.t.Helper()
-	p.waitUntil(`((e) => {
-		if (!e) return false;
-		e.scrollIntoView({block: 'center', inline: 'center'});
-		const box = e.getClientRects()[0];
-		window.target = [box.x + box.width / 2, box.y + box.height / 2];
-		return e.contains(document.elementFromPoint(...window.target));
-	})(`+element+`)`, args...)
-	at := evaluate[[]float64](p, "window.target")
-	p.do(chromedp.MouseClickXY(at[0], at[1]))
+	h.Eventually(p.t, "a click lands on "+element, func() bool {
+		p.waitUntil(`((e) => {
+			if (!e) return false;
+			e.scrollIntoView({block: 'center', inline: 'center'});
+			const box = e.getClientRects()[0];
+			window.target = [box.x + box.width / 2, box.y + box.height / 2];
+			if (!e.contains(document.elementFromPoint(...window.target))) return false;
+			window.missed = false;
+			addEventListener('click', (event) => {
+				window.missed = !e.contains(event.target);
+				if (window.missed) event.stopPropagation(), event.preventDefault();
+			}, {capture: true, once: true});
+			return true;
+		})(`+element+`)`, args...)
+		at := evaluate[[]float64](p, "window.target")
+		p.do(chromedp.MouseClickXY(at[0], at[1]))
+		return !evaluate[bool](p, "window.missed === true")
+	})
 }
 
 // fill types over the text of the field that a CSS selector gives.

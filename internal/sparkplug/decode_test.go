@@ -269,15 +269,19 @@ func TestAFailureSaysWhy(t *testing.T) {
 
 func TestTopics(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]string{
-		"spBv1.0/g/NBIRTH/n": "{g NBIRTH n } true", "spBv1.0/g/DBIRTH/n/d": "{g DBIRTH n d} true", "spBv1.0/STATE/DCMD/n/d": "{STATE DCMD n d} false",
-		"spBv1.0/g/NBIRTH/n/d": "", "spBv1.0/g/DBIRTH/n": "", "spBv1.0/g/DBIRTH/n/": "", "spBv1.0/g/DBIRTH/n/d/e": "", "spAv1.0/g/NBIRTH/n": "", "spBv1.0/": "",
+	type parsed struct {
+		sparkplug.Topic
+		isBirth bool
+	}
+	for name, want := range map[string]parsed{
+		"spBv1.0/g/NBIRTH/n":              {sparkplug.Topic{Group: "g", Type: "NBIRTH", Node: "n"}, true},
+		"spBv1.0/g/DBIRTH/n/d":            {sparkplug.Topic{Group: "g", Type: "DBIRTH", Node: "n", Device: "d"}, true},
+		"spBv1.0/STATE/DCMD/n/d":          {sparkplug.Topic{Group: "STATE", Type: "DCMD", Node: "n", Device: "d"}, false},
+		"$tenant/acme/spBv1.0/g/NBIRTH/n": {sparkplug.Topic{Group: "g", Type: "NBIRTH", Node: "n", Tenant: "acme"}, true},
+		"spBv1.0/g/NBIRTH/n/d":            {}, "spBv1.0/g/DBIRTH/n": {}, "spBv1.0/g/DBIRTH/n/": {}, "spBv1.0/g/DBIRTH/n/d/e": {}, "spAv1.0/g/NBIRTH/n": {}, "spBv1.0/": {},
 	} {
-		if want == "" {
-			want = "{   } false"
-		}
-		if got := fmt.Sprint(sparkplug.ParseTopic(name), sparkplug.IsBirth(name)); got != want {
-			t.Errorf("%s: got %s, want %s", name, got, want)
+		if got := (parsed{sparkplug.ParseTopic(name), sparkplug.IsBirth(name)}); got != want {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
 }
