@@ -65,10 +65,16 @@ func TestABridgeMapsBothWaysAndSetsFailuresAside(t *testing.T) {
 	rule := []string{"bridge", "home/{id}/temp", "far", "site1/{id}/climate", "--when", "payload.t != 0", "--map", toCelsius}
 	wantParts(t, s.b.MustCLI(append(rule, "--dry-run")...), `{"celsius":21.5}`, "there is no unmap")
 	wantParts(t, s.b.MustCLI(rule...), "nothing that is published on site1/{id}/climate at far comes in")
+	near, _ := settle()
+	h.EqualSlices(t, "the value itself", near, []string{`1/temp {"t":215,"extra":1}`})
+	// On a new connection, the clear does not count as made at the same moment as that value.
+	s.cutWhenIdle()
+	s.reconnect()
+	settle()
 	p.far.Pub("site1/2/climate", `{"celsius":1}`)
 	p.far.Retain("site1/1/climate", "")
-	near, _ := settle()
-	h.EqualSlices(t, "with no unmap", near, []string{`1/temp {"t":215,"extra":1}`})
+	near, _ = settle()
+	h.Equal(t, "messages with no unmap", len(near), 0)
 	site.wantDrop("no_unmap", "site1/2/climate")
 
 	id := s.make(append(rule, "--unmap", fromCelsius)...)

@@ -48,7 +48,15 @@ func (s *session) noteShown(name string, payload []byte) storage.Ticket {
 	case len(payload) == 0:
 		return s.link.synced.forget(name)
 	}
+	s.noteNotLost(name)
 	return s.link.synced.put(name, outlet.Digest(name, payload), storage.Visible)
+}
+
+// noteNotLost keeps a value that the remote has shown from being restored, should it be cleared there before the restoring ends.
+func (s *session) noteNotLost(name string) {
+	if s.record.Restoring {
+		s.link.notLost[name] = true
+	}
 }
 
 // isUnchanged reports whether the remote shows a value that a bridge has carried already.
@@ -56,6 +64,7 @@ func (s *session) isUnchanged(name string, payload []byte) bool {
 	v, known := s.link.synced.byTopic[name]
 	if known = known && v.Digest == outlet.Digest(name, payload); known {
 		s.link.synced.markVisible(name)
+		s.noteNotLost(name)
 	}
 	return known
 }
@@ -143,7 +152,7 @@ func (s *session) markUnrestored(st *stream) {
 // settleBridged acts on what a lookup has found on a bridged topic. known is false if the remote would not say.
 func (s *session) settleBridged(name string, on coverage, d staleValue, m message.Message, known bool) {
 	synced, found := s.link.synced.byTopic[name], len(m.Payload) > 0
-	restores := d.localOnly && !d.emptied && on.out && s.record.Restoring && (known || !s.expired)
+	restores := d.localOnly && !d.emptied && on.out && s.record.Restoring && !s.link.notLost[name] && (known || !s.expired)
 	// A remote with a link of its own to this broker sends its changes through that.
 	silent := d.live || s.inbound.IsLinkedBack()
 	switch {

@@ -40,7 +40,9 @@ type link struct {
 	poison   poisonCheck
 	stale    map[string]staleValue
 	restored map[string]restoredValue // by their topic at the remote
-	limiter  *rate.Limiter
+	// notLost has the bridged topics on which the remote has shown a value since the restoring began.
+	notLost map[string]bool
+	limiter *rate.Limiter
 	// sessionEnds is when the remote drops the session. It is zero until a connection has ended.
 	sessionEnds time.Time
 	// unacknowledged is set from when the remote ignores a message until it answers one.
@@ -58,7 +60,7 @@ func newLink(options *Options, name string) *link {
 	log := options.Log.With("remote", name)
 	l := &link{
 		name: name, options: options, log: log, wake: make(chan struct{}, 1),
-		disconnect: func() {}, stale: map[string]staleValue{}, restored: map[string]restoredValue{},
+		disconnect: func() {}, stale: map[string]staleValue{}, restored: map[string]restoredValue{}, notLost: map[string]bool{},
 		synced: syncedValues{store: options.Store, remote: name},
 		outage: retry.Outage{Log: log, Began: "a remote is out of reach; its messages wait", Ended: "a remote is in reach again"},
 	}

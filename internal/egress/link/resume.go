@@ -30,6 +30,7 @@ func (s *session) resume() {
 		s.beginAfresh(shortened)
 	} else if s.record.Address != "" && s.record.Address != address {
 		s.record.Restoring = true // this may be another broker, which has not had the latest values
+		s.link.notLost = map[string]bool{}
 	}
 	s.record.Address = address
 	s.inbound.SaveSession(s.record)
@@ -45,6 +46,7 @@ func (s *session) beginAfresh(shortened bool) {
 		l.log.Warn("a remote has no session for this broker, so messages published there meanwhile are missed", "expired", s.expired)
 	}
 	clear(l.restored)
+	l.notLost = map[string]bool{}
 	s.record = storage.RemoteSession{Restoring: true, Bridges: s.record.Bridges, BrokerID: s.record.BrokerID, ReverseBridges: s.record.ReverseBridges}
 }
 
@@ -98,7 +100,7 @@ func (s *session) checkRestored() {
 			}
 		}
 	}
-	s.record.Restoring = false
+	s.record.Restoring, s.link.notLost = false, map[string]bool{}
 	s.inbound.SaveSession(s.record)
 }
 

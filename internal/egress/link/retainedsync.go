@@ -191,5 +191,4 @@ func (s *session) reconcile() {
 		s.applyDeferred()
 		s.snapshotQueueEnds()
 	}
-	s.checkRestored()
 }

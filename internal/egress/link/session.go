@@ -99,6 +99,7 @@ func (s *session) run(ctx context.Context) error {
 		s.send()
 		s.saveEchoes()
 		s.startLookup()
+		s.checkRestored()
 		s.reportPendingEchoes()
 		s.inbound.Flush()
 		_ = s.conn.Flush() // the reader reports a broken connection
