@@ -109,7 +109,7 @@ func (s *Service) listBans(l listing) (Reply, error) {
 		return Reply{}, errNoAuth
 	}
 	search := l.search()
-	bans := slices.DeleteFunc(s.broker.Admin.Bans(), func(b *storage.Ban) bool { return !search.finds(b.String(), b.Who) })
+	bans := slices.DeleteFunc(s.broker.Admin.Bans(), func(b *storage.Ban) bool { return !search.Finds(b.String(), b.Who) })
 	found := page.Of(bans, l.limit,
 		func(b *storage.Ban) bool { return b.String() > l.Cursor },
 		func(a, b *storage.Ban) int { return strings.Compare(a.String(), b.String()) })

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/history"
 	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -74,29 +74,23 @@ func checkAmong[T ~string](field, given string, known ...T) (err error) {
 	return err
 }
 
-// A search is a text to look for, in lower case.
-type search string
+func (l listing) search() search.Search { return search.For(l.Search) }
 
-func (l listing) search() search { return search(strings.ToLower(l.Search)) }
-
-// finds reports whether one of texts holds it, in any case.
-func (s search) finds(texts ...string) bool {
-	return s == "" || slices.ContainsFunc(texts, func(text string) bool { return len(text) > 0 && strings.Contains(strings.ToLower(text), string(s)) })
+func findsRule(s search.Search, r *virtualtopic.Rule) bool {
+	return s.Finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.Finds(r.To...) || findsPrograms(s, &r.Spec) ||
+		r.Kind.HasBacklog() && s.Finds(r.Shares(), r.ShownURL()) || s.Finds(r.ID())
 }
 
-func (s search) findsRule(r *virtualtopic.Rule) bool {
-	return s.finds(string(r.Kind), r.Client, r.User, r.Name, r.From, r.Topic, r.About, r.As, r.When, r.Remote) || s.finds(r.To...) || s.findsPrograms(&r.Spec) ||
-		r.Kind.HasBacklog() && s.finds(r.Shares(), r.ShownURL()) || s[0] == 'r' && r.ID() == string(s)
+func findsPrograms(s search.Search, spec *virtualtopic.Spec) bool {
+	return s.Finds(string(spec.Decode), spec.Map, spec.Unmap)
 }
 
-func (s search) findsPrograms(spec *virtualtopic.Spec) bool {
-	return s.finds(string(spec.Decode), spec.Map, spec.Unmap)
-}
-
-// findsChange also looks into programs, of which a summary has only the start.
-func (s search) findsChange(e history.Entry) bool {
-	inPrograms := func(spec storage.NumberedSpec) bool { return s.findsPrograms(spec.Spec) }
-	return s.finds(e.Summary, e.Who, e.Command) || slices.ContainsFunc(e.Added, inPrograms) || slices.ContainsFunc(e.Removed, inPrograms)
+// findsChange also looks into the rules, of which a summary has only the start.
+func findsChange(s search.Search, e history.Entry) bool {
+	inRule := func(spec storage.NumberedSpec) bool {
+		return findsPrograms(s, spec.Spec) || s.Finds(spec.From, spec.Topic, history.Text(spec)) || s.Finds(spec.To...)
+	}
+	return s.Finds(e.Summary, e.Who, e.Command) || slices.ContainsFunc(e.Added, inRule) || slices.ContainsFunc(e.Removed, inRule)
 }
 
 func (s *Service) listRules(l listing) (Reply, error) {
@@ -113,7 +107,7 @@ func (s *Service) listRules(l listing) (Reply, error) {
 	}
 	rules = slices.DeleteFunc(rules, func(r *virtualtopic.Rule) bool {
 		return l.Kind != "" && string(r.Kind) != l.Kind || l.Owner != "" && string(r.Owner) != l.Owner || l.ID != "" && r.ID() != l.ID ||
-			l.Client != "" && !r.MatchesClients(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !search.findsRule(r)
+			l.Client != "" && !r.MatchesClients(l.Client) || l.Topic != "" && !r.Mentions(l.Topic) || !findsRule(search, r)
 	})
 	place := func(r *virtualtopic.Rule) uint64 { return r.Number }
 	if l.caller.Tenant() != "" { // a number would tell how many rules the other tenants have made
@@ -135,7 +129,7 @@ func (s *Service) clients(l listing) (Reply, error) {
 	found := s.broker.Inspect.Clients(inspect.ClientQuery{
 		Backlogged: valueOf(l.Backlogged), After: l.Cursor, Limit: l.limit,
 		Matches: func(who virtualtopic.Client, connected bool) bool {
-			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && search.finds(who.ID, who.User)
+			return client(who.ID) && user(who.User) && (l.Connected == nil || *l.Connected == connected) && search.Finds(who.ID, who.User)
 		},
 	})
 	reply := replyWith(found, func(last inspect.ClientView) string { return last.ID })
@@ -175,7 +169,7 @@ func changeView(e history.Entry) ChangeView {
 func (s *Service) history(l listing) (Reply, error) {
 	before, err := l.numericCursor()
 	revision, search := s.broker.Admin.Revision(), l.search()
-	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !search.findsChange(e) })
+	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !findsChange(search, e) })
 	found := page.Of(entries, l.limit,
 		func(e history.Entry) bool { return before == 0 || e.Number < before },
 		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })

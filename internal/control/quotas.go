@@ -130,7 +130,7 @@ func (s *Service) listQuotas(l listing) (Reply, error) {
 		}
 	}
 	tenant, search := virtualtopic.Glob(l.Tenant), l.search()
-	views = slices.DeleteFunc(views, func(v QuotaView) bool { return !tenant(v.Tenant) || !search.finds(v.ID, v.Tenant, v.User, v.Client) })
+	views = slices.DeleteFunc(views, func(v QuotaView) bool { return !tenant(v.Tenant) || !search.Finds(v.ID, v.Tenant, v.User, v.Client) })
 	slices.SortFunc(views, func(a, b QuotaView) int {
 		return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.User+a.Client, b.User+b.Client))
 	})

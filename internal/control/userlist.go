@@ -37,7 +37,7 @@ func (s *Service) listUsers(l listing) (Reply, error) {
 	}
 	revision, named, search := s.broker.Admin.Revision(), virtualtopic.Glob(l.User), l.search()
 	users := s.broker.Admin.Users(func(u *storage.User) bool {
-		return named(u.Name) && (l.Tenant == "" || u.Tenant == l.Tenant) && (search.finds(u.Name, u.Tenant) || search.finds(u.ACL...))
+		return named(u.Name) && (l.Tenant == "" || u.Tenant == l.Tenant) && (search.Finds(u.Name, u.Tenant) || search.Finds(u.ACL...))
 	})
 	found := page.Of(users, l.limit,
 		func(u *storage.User) bool { return u.Name > l.Cursor },
