@@ -1,41 +1,18 @@
 package integration
 
 import (
-	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
-	"os"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-const clusterSecret = secretMark + "-of-the-cluster"
+const clusterSecret = h.ClusterSecret
 
-var (
-	nodePortsBase = rand.IntN(10_000)
-	nodePortsUsed atomic.Int32
-)
-
-// nodeAddress is free, and lies below the ports that the system hands out, so it stays free while its node is down.
-func nodeAddress(t *testing.T) string {
-	t.Helper()
-	for range 100 {
-		address := fmt.Sprint("127.0.0.1:", 20_000+(nodePortsBase+int(nodePortsUsed.Add(1)))%10_000)
-		if l, err := net.Listen("tcp", address); err == nil {
-			l.Close()
-			return address
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
-}
+func nodeAddress(t *testing.T) string { return h.NodeAddress(t) }
 
 // A testCluster is a cluster of three nodes, named n0, n1 and n2.
 type testCluster struct {
@@ -46,13 +23,9 @@ type testCluster struct {
 	peers [][]string
 	// operator logs in to the HTTP port, if the cluster has logins.
 	operator string
-	// pace keeps those who wait for the cluster from taking its processor.
-	pace <-chan time.Time
 }
 
-func newTestCluster(t *testing.T) *testCluster {
-	return &testCluster{t: t, pace: time.Tick(150 * time.Millisecond)}
-}
+func newTestCluster(t *testing.T) *testCluster { return &testCluster{t: t} }
 
 // prepareTestCluster gives each node the options, and a cluster section after their config.
 func prepareTestCluster(t *testing.T, options h.Options) *testCluster {
@@ -70,8 +43,7 @@ func prepareTestCluster(t *testing.T, options h.Options) *testCluster {
 // configure writes a node's config. The keys are added to its cluster section.
 func (c *testCluster) configure(i int, config, keys string) {
 	c.t.Helper()
-	c.nodes[i].WriteFile("config.yaml", fmt.Sprintf("%scluster: {name: n%d, listen: '%s', peers: ['%s'], secret: %s, %s}\n",
-		config, i, c.listen[i], strings.Join(c.peers[i], "', '"), clusterSecret, keys))
+	c.nodes[i].WriteFile("config.yaml", config+h.ClusterSection{Name: fmt.Sprint("n", i), Listen: c.listen[i], Peers: c.peers[i], Keys: keys}.String())
 }
 
 // start starts nodes together, and waits until the whole cluster is healthy.
@@ -91,36 +63,17 @@ func (c *testCluster) startAll() *testCluster {
 // await is the second half of start.
 func (c *testCluster) await(launched ...*h.Broker) *testCluster {
 	c.t.Helper()
-	for _, node := range launched {
-		if !node.AwaitReady() {
-			c.t.Fatalf("a node did not start:\n%s", node.Log())
-		}
-	}
-	for _, node := range c.nodes {
-		h.Eventually(c.t, "a healthy cluster", func() bool { return c.view(node).Healthy })
-	}
+	h.AwaitCluster(c.login(), c.nodes, launched...)
 	return c
 }
 
-type clusterView struct {
-	Node, Leader       string
-	Available, Healthy bool
-	Nodes              []struct {
-		Name, State      string
-		Position, Behind int
-	}
+func (c *testCluster) login() h.Login {
+	return h.Login{User: c.operator, Password: passwordOf(c.operator)}
 }
 
-// view is empty while the node has no leader to ask.
-func (c *testCluster) view(node *h.Broker) clusterView {
+func (c *testCluster) view(node *h.Broker) h.ClusterView {
 	c.t.Helper()
-	<-c.pace
-	var reply struct{ Cluster clusterView }
-	answer := apiCall{command: "cluster", body: "{}", user: c.operator}.send(c.t, node)
-	if err := json.Unmarshal([]byte(answer.body), &reply); err != nil {
-		c.t.Fatalf("%v: %s", err, answer.body)
-	}
-	return reply.Cluster
+	return node.ClusterView(c.login())
 }
 
 // roles needs a healthy cluster.
@@ -153,7 +106,5 @@ func awaitHealth(t *testing.T, node *h.Broker, status int) {
 
 func wipe(t *testing.T, node *h.Broker) {
 	t.Helper()
-	if err := os.RemoveAll(node.Path("data")); err != nil {
-		t.Fatal(err)
-	}
+	node.Wipe()
 }

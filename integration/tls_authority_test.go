@@ -1,16 +1,12 @@
 package integration
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"testing"
 	"time"
+
+	h "github.com/vtmq/vtmq/integration/harness"
 )
 
 // A credential is a certificate with its key, for an authority, a server or a client.
@@ -21,10 +17,7 @@ type credential struct {
 
 func newAuthority(t *testing.T, name string) *credential {
 	t.Helper()
-	return signCertificate(t, nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-	})
+	return signCertificate(t, nil, h.AuthorityTemplate(name))
 }
 
 // issue makes a certificate that suits both a client and a server on 127.0.0.1.
@@ -35,40 +28,18 @@ func (ca *credential) issue(t *testing.T, commonName string) *credential {
 
 func (ca *credential) issueUntil(t *testing.T, commonName string, end time.Time) *credential {
 	t.Helper()
-	return signCertificate(t, ca, &x509.Certificate{
-		Subject: pkix.Name{CommonName: commonName, Organization: []string{"test"}}, NotAfter: end,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, KeyUsage: x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	})
+	return signCertificate(t, ca, h.HostTemplate(commonName, "127.0.0.1", end))
 }
 
 // signCertificate signs with the certificate's own key if there is no authority.
 func signCertificate(t *testing.T, ca *credential, template *x509.Certificate) *credential {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		t.Fatal(err)
-	}
-	template.NotBefore = time.Now().Add(-24 * time.Hour)
-	signer := tls.Certificate{Leaf: template, PrivateKey: key}
+	var authority *tls.Certificate
 	if ca != nil {
-		signer = ca.pair
+		authority = &ca.pair
 	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		t.Fatal(err)
-	}
-	c := &credential{
-		cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
-	}
-	if c.pair, err = tls.X509KeyPair([]byte(c.cert), []byte(c.key)); err != nil {
-		t.Fatal(err)
-	}
+	c := new(credential)
+	c.pair, c.cert, c.key = h.SignCertificate(t, authority, template)
 	return c
 }
 

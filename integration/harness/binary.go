@@ -1,5 +1,5 @@
 // Package harness runs the built vtmq binary for black-box tests, and has the clients that talk
-// to it. It shares no code with the broker, listens on loopback only, and ends every process and
+// to it. It shares no code with the broker, listens only on loopback and in its own network namespaces, and ends every process and
 // connection with the test that made it.
 //
 // A function that takes or holds a testing.TB fails that test, so it belongs on the test's
@@ -63,13 +63,20 @@ func withBinary(run func() int) int {
 		return 1
 	}
 	moduleRoot, builtPath = filepath.Dir(strings.TrimSpace(string(goMod))), filepath.Join(dir, "vtmq")
-	build := exec.Command("go", "build", fmt.Sprint("-race=", Race()), "-o", builtPath, "./cmd/vtmq")
-	build.Dir = moduleRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "build vtmq: %v\n%s", err, output)
+	if err := build(builtPath, fmt.Sprint("-race=", Race()), "./cmd/vtmq"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	return run()
+}
+
+func build(path string, args ...string) error {
+	cmd := exec.Command("go", append([]string{"build", "-o", path}, args...)...)
+	cmd.Dir = moduleRoot
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", filepath.Base(path), err, output)
+	}
+	return nil
 }
 
 // Race reports whether the tests, and so the binary, have the race detector.

@@ -25,6 +25,9 @@ type Options struct {
 
 	// HTTP opens the HTTP port. Otherwise it is off, whatever the config says.
 	HTTP bool
+
+	// Namespace is where the broker runs, and where its clients dial from. The CLI does not reach it there.
+	Namespace *Namespace
 }
 
 // WithWebSocket is a value for Options.Listen.
@@ -36,6 +39,7 @@ type Broker struct {
 	Options Options // Flags, Env, Listen and HTTP are read at each start
 
 	t       testing.TB
+	command func(listen []string) *exec.Cmd
 	run     *process
 	ended   bool       // the test has ended this run, or seen it end
 	urls    []*url.URL // of this run's listeners, in order
@@ -56,6 +60,7 @@ func Prepare(t testing.TB, options Options) *Broker {
 	t.Helper()
 	SkipIfShort(t, "vtmq")
 	b := &Broker{Dir: t.TempDir(), Options: options, t: t}
+	b.command = b.serveCommand
 	if options.Config != "" {
 		b.WriteFile("config.yaml", options.Config)
 	}
@@ -74,7 +79,7 @@ func (b *Broker) finish() {
 		b.t.Errorf("the broker ended unasked: %v", b.run.cmd.ProcessState)
 	}
 	b.Kill()
-	log := b.earlier + b.Log()
+	log := b.WholeLog()
 	if crashed(log) {
 		b.t.Errorf("the broker logged a data race or a panic:\n%s", log)
 	} else if b.t.Failed() {
@@ -149,6 +154,12 @@ func (b *Broker) launch(listen []string) {
 		}
 		b.earlier += b.Log()
 	}
+	cmd := b.command(listen)
+	cmd.Dir, cmd.Env = b.Dir, environment(b.Options.Env)
+	b.run, b.urls = b.Options.Namespace.start(b.t, cmd), nil
+}
+
+func (b *Broker) serveCommand(listen []string) *exec.Cmd {
 	args := []string{"serve", "--http", "off"}
 	if b.Options.HTTP {
 		args[2] = "127.0.0.1:0"
@@ -156,9 +167,7 @@ func (b *Broker) launch(listen []string) {
 	for _, address := range listen {
 		args = append(args, "--listen", address)
 	}
-	cmd := exec.Command(Binary(), append(args, b.Options.Flags...)...)
-	cmd.Dir, cmd.Env = b.Dir, environment(b.Options.Env)
-	b.run, b.urls = startProcess(b.t, cmd), nil
+	return exec.Command(Binary(), append(args, b.Options.Flags...)...)
 }
 
 // AwaitReady is the second half of TryStart.
@@ -228,6 +237,9 @@ func (b *Broker) PID() int { return b.run.cmd.Process.Pid }
 
 // Log is all that the latest run has printed.
 func (b *Broker) Log() string { return b.run.output.String() }
+
+// WholeLog is all that every run has printed.
+func (b *Broker) WholeLog() string { return b.earlier + b.Log() }
 
 // LogLines returns the latest run's lines that hold all the parts.
 func (b *Broker) LogLines(parts ...string) []string { return b.run.output.linesWith(parts...) }

@@ -81,7 +81,7 @@ func (b *Broker) Dial() *Client {
 
 func (b *Broker) dial() net.Conn {
 	b.t.Helper()
-	conn, err := net.DialTimeout("tcp", b.Address("mqtt"), Timeout)
+	conn, err := b.Options.Namespace.Dial(b.Address("mqtt"))
 	if err != nil {
 		b.t.Fatal(err)
 	}
