@@ -23,6 +23,10 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printPreview(table, reply.Preview, reply.Revision)
 	case reply.Rule != nil && command.Makes != "":
 		printRules(table, []control.RuleView{*reply.Rule})
+	case reply.Peek != nil:
+		printPeek(table, reply.Peek, reply.Rules)
+	case reply.Migration != nil:
+		printMigration(table, reply.Migration)
 	case reply.Steps != nil:
 		printExplanation(table, request, reply)
 	case reply.Found != nil:
@@ -45,6 +49,8 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 		printList(table, reply.Clients, printClients, "no clients")
 		printList(table, reply.Users, printUsers, "no stored users")
 		printList(table, reply.Bans, printBans, "no bans")
+		printList(table, reply.Tenants, printTenants, "no tenants")
+		printList(table, reply.Remotes, printRemotes, "no remotes")
 		printList(table, reply.Drops, printDrops, "no drops")
 		printList(table, reply.History, printHistory, "no changes")
 	}

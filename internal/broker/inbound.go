@@ -215,7 +215,7 @@ func (in *inbound) SetDownstream(text string) (brokerID string) {
 func (in *inbound) SetState(state outlet.LinkState) {
 	p := in.broker.newPublisher(virtualtopic.Client{})
 	defer p.Close()
-	p.publishSystem(virtualtopic.System+"/broker/connection/"+virtualtopic.Escape(in.Remote)+"/state", string(state))
+	p.publishSystem(remotes.StateTopic(in.Remote), string(state))
 }
 
 func (in *inbound) Session() storage.RemoteSession { return in.broker.remoteSessions.Get(in.Remote) }

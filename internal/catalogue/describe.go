@@ -24,6 +24,8 @@ type DescribeRequest struct {
 	storage.Description
 	// Forget takes the topic out of the catalogue, with all that was said and learned of it.
 	Forget bool
+	// Clear takes the Text away that it has.
+	Clear bool
 }
 
 // Check refuses a request that could not be stored.
@@ -40,6 +42,8 @@ func (s *DescribeRequest) Check() error {
 		return fmt.Errorf("a topic can have at most %d examples", maxExamples)
 	case slices.ContainsFunc(s.Examples, func(example string) bool { return len(example) > maxExample }):
 		return fmt.Errorf("an example cannot be longer than %d bytes", maxExample)
+	case s.Clear && s.Text != "":
+		return errors.New("give description or clear, and not both")
 	case s.Forget && (s.Text != "" || s.Examples != nil || s.Open != nil):
 		return errors.New("forget takes no description, examples or open")
 	}
@@ -67,6 +71,11 @@ func (c *Catalogue) PreviewDescribe(names []string, s DescribeRequest) (before, 
 	}
 	if after = overlay(&s.Description, before); s.Examples != nil {
 		after.Taught = nil
+	}
+	if s.Clear {
+		if after.Text = ""; after.Open == nil && len(examplesOf(after)) == 0 {
+			after = nil
+		}
 	}
 	return before, after, nil
 }

@@ -57,7 +57,7 @@ func (s *Service) tree(l listing) (Reply, error) {
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
 	}
-	found := s.broker.Inspect.Tree(l.caller.Client, prefix, after, l.limit)
+	found := s.broker.Inspect.Tree(l.caller.Client, prefix, l.search(), after, l.limit)
 	reply := replyWith(found, func(last *inspect.Branch) string { return mark + last.Topic })
 	reply.Tree = found.Items
 	return reply, nil
@@ -78,6 +78,7 @@ type Status struct {
 	Warnings      []inspect.Warning `json:"warnings"`
 	StoreFull     bool              `json:"store_full"`
 	StoreDamage   string            `json:"store_damage,omitempty"`
+	Auth          bool              `json:"auth"`
 	Remotes       []string          `json:"remotes"`
 	Matcher       Matcher           `json:"matcher"`
 	Cluster       *ClusterView      `json:"cluster,omitempty"`
@@ -87,7 +88,7 @@ type Status struct {
 func (s *Service) status(call) (Reply, error) {
 	f, cluster := s.broker.Stats(), s.node.Cluster()
 	return Reply{Revision: new(s.broker.Admin.Revision()), Status: &Status{
-		Version: s.broker.Inspect.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
+		Auth: s.broker.Policy().HasAuth(), Version: s.broker.Inspect.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.Inspect.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Inspect.Samples(),
 		Cluster: cluster, Matcher: s.node.Matcher(), DiskBytes: f.DiskBytes, Warnings: append(s.broker.Inspect.Warnings(), cluster.modelWarnings()...),

@@ -52,7 +52,7 @@ func (s *Service) unrouted(l listing) (_ Reply, err error) {
 			return Reply{}, errCursor
 		}
 	}
-	found := s.broker.Inspect.Unrouted(l.caller.Client, cmp.Or(l.Filter, topic.Rest), after, l.limit)
+	found := s.broker.Inspect.Unrouted(l.caller.Client, cmp.Or(l.Filter, topic.Rest), l.search(), after, l.limit)
 	reply := replyWith(found, func(last catalogue.Group) string { return fmt.Sprint(last.Held, " ", last.Topic) })
 	if reply.Unrouted = found.Items; s.broker.Policy().ACL() != nil {
 		reply.Note = "only topics that the ACL lets this user read are listed"

@@ -49,6 +49,8 @@ type Reply struct {
 	Tree     []*inspect.Branch    `json:"tree,omitzero"`
 	Topics   Topics               `json:"topics,omitzero"`
 	Unrouted []catalogue.Group    `json:"unrouted,omitzero"`
+	Remotes  []RemoteView         `json:"remotes,omitzero"`
+	Tenants  []TenantView         `json:"tenants,omitzero"`
 	// Total is the length of the list that the reply has a page of.
 	Total *int `json:"total,omitempty"`
 
@@ -58,6 +60,9 @@ type Reply struct {
 	Status  *Status        `json:"status,omitempty"`
 	Cluster *ClusterView   `json:"cluster,omitempty"`
 	Traffic *traffic.Graph `json:"traffic,omitempty"`
+
+	Peek      *inspect.Peek      `json:"peek,omitempty"`
+	Migration *inspect.Migration `json:"migration,omitempty"`
 
 	Route        *route.Route        `json:"route,omitempty"`
 	Registration *route.Registration `json:"registration,omitempty"`

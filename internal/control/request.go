@@ -33,6 +33,7 @@ type Request struct {
 	Examples    Texts              `json:"examples,omitzero"`
 	Open        *bool              `json:"open,omitempty"`
 	Forget      *bool              `json:"forget,omitempty"`
+	Clear       *bool              `json:"clear,omitempty"`
 	Text        string             `json:"text,omitempty"`
 	Filter      string             `json:"filter,omitempty"`
 	ID          string             `json:"id,omitempty"`
@@ -236,7 +237,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 // DescribeRequest is the description that a request asks for.
 func (r *Request) DescribeRequest() catalogue.DescribeRequest {
 	return catalogue.DescribeRequest{
-		Topic: r.renamed(r.Tenant, isLocal).Topic, Forget: valueOf(r.Forget),
+		Topic: r.renamed(r.Tenant, isLocal).Topic, Forget: valueOf(r.Forget), Clear: valueOf(r.Clear),
 		Description: storage.Description{Text: r.Description, Examples: r.Examples, Open: r.Open},
 	}
 }

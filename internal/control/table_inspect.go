@@ -75,9 +75,11 @@ var inspectCommands = []*Command{
 	{
 		Name: "tree", run: paged(defaultPage, (*Service).tree),
 		Summary: "List one level of the topics, with retained values and descriptions",
-		Example: "vtmq tree plant/a",
+		Help:    "With search, it lists the topics at any depth that have that in a name or in their description.",
+		Example: "vtmq tree plant/a\nvtmq tree --search oven",
 		Fields: []Field{
-			{Name: "topic", Help: "the parent, with or without a slash after it (default: the top)", Positional: true}, limitField, cursorField,
+			{Name: "topic", Help: "the parent, with or without a slash after it (default: the top)", Positional: true},
+			searchField, limitField, cursorField,
 		},
 	},
 	{
@@ -111,6 +113,7 @@ var meaningCommands = []*Command{
 			{Name: "description", Help: "what it is about, in words", Positional: true},
 			{Name: "examples", Help: "a typical message; one or several", List: true, Payload: true},
 			{Name: "open", Help: "let messages that are routed by meaning land here; =false closes the topic", Flag: true},
+			{Name: "clear", Help: "take its description away; its examples and open stay", Flag: true},
 			{Name: "forget", Help: "take the topic out of the catalogue", Flag: true},
 			dryRunField, revisionField,
 		},
@@ -131,7 +134,7 @@ var meaningCommands = []*Command{
 		Example: "vtmq unrouted",
 		Fields: []Field{
 			{Name: "filter", Help: "list only the groups whose topics match (default #)", Positional: true},
-			limitField, cursorField,
+			searchField, limitField, cursorField,
 		},
 	},
 	{

@@ -17,7 +17,7 @@ var (
 	idField     = Field{Name: "id", Help: "the rule's ID", Required: true, Positional: true}
 	cursorField = Field{Name: "cursor", Help: "from the last reply, to get the next page"}
 	limitField  = Field{Name: "limit", Help: "the most items in the reply", Number: true}
-	searchField = Field{Name: "search", Help: "only those that hold this text"}
+	searchField = Field{Name: "search", Help: "only those that hold this text, in any case; * matches any text, and a filter such as site/# its topics"}
 
 	localField    = Field{Name: "from", Help: "filter for the local names", Required: true, Positional: true}
 	remoteField   = Field{Name: "remote", Help: "an entry of remotes: in the config file", Required: true, Positional: true}

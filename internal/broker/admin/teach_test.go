@@ -8,6 +8,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
 	"github.com/vtmq/vtmq/internal/catalogue"
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/storage"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -30,7 +31,7 @@ func withUnrouted(t *testing.T) *brokertest.Broker {
 
 func unrouted(b *brokertest.Broker) string {
 	var lines []string
-	for _, g := range b.Inspect.Unrouted(virtualtopic.Client{}, "#", catalogue.Group{Held: math.MaxInt}, 10).Items {
+	for _, g := range b.Inspect.Unrouted(virtualtopic.Client{}, "#", search.Search{}, catalogue.Group{Held: math.MaxInt}, 10).Items {
 		lines = append(lines, fmt.Sprintf("%s held=%d binds=%d %s", g.Topic, g.Held, g.Binds, g.Samples))
 	}
 	return strings.Join(lines, "; ")

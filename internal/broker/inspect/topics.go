@@ -1,8 +1,6 @@
 package inspect
 
 import (
-	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +10,7 @@ import (
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -57,6 +56,8 @@ type Branch struct {
 	Former      []string      `json:"former,omitempty"`
 	Held        int           `json:"held,omitempty"`
 	Retained    *RetainedView `json:"retained,omitempty"`
+	// Hidden is set if the client may not read the topic, and is shown only its names.
+	Hidden bool `json:"hidden,omitempty"`
 
 	known *catalogue.View // shown only if the client may read the topic
 }
@@ -86,8 +87,11 @@ func (in *Inspector) viewRetained(value *retained.Value, actual string, deadline
 }
 
 // Tree lists a page of the levels directly under a prefix, which is empty or ends in a slash.
-// after is nil for the first page.
-func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string, limit int) page.Page[*Branch] {
+// With a search, it lists the topics at any depth that are found. after is nil for the first page.
+func (in *Inspector) Tree(who virtualtopic.Client, prefix string, wanted search.Search, after *string, limit int) page.Page[*Branch] {
+	if !wanted.IsEmpty() {
+		return in.pageOfBranches(who, in.findTopics(who, prefix, wanted), after, limit)
+	}
 	branches := map[string]*Branch{}
 	branch := func(level string, children bool) *Branch {
 		if branches[level] == nil {
@@ -108,16 +112,19 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 		branch(level, children)
 	}
 
-	found := page.Of(slices.Collect(maps.Values(branches)), limit,
-		func(at *Branch) bool { return after == nil || at.Topic > *after },
-		func(a, b *Branch) int { return cmp.Compare(a.Topic, b.Topic) })
+	return in.pageOfBranches(who, branches, after, limit)
+}
+
+// fillBranches adds what a client may see of each.
+func (in *Inspector) fillBranches(who virtualtopic.Client, branches []*Branch) {
 	reader, heldCounts, deadline := in.o.Router.Reader(who), in.o.Held.Counts(), time.Now().Add(maxMapTime)
-	for _, at := range found.Items {
+	for _, at := range branches {
 		if at.Topic == "" {
 			continue
 		}
 		names := in.o.Router.Names(at.Topic)
 		if at.Former = reader.Names(at.Topic)[1:]; !reader.May(at.Topic) {
+			at.Hidden = true
 			continue
 		}
 		if k := at.known; k != nil {
@@ -127,5 +134,4 @@ func (in *Inspector) Tree(who virtualtopic.Client, prefix string, after *string,
 			at.Retained = in.viewRetained(v, at.Topic, deadline)
 		}
 	}
-	return found
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/page"
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -22,9 +23,11 @@ func (in *Inspector) MayRead(who virtualtopic.Client, name string) bool {
 
 // Unrouted lists a page of the groups under filter that a client may read. The name of a group is made of its
 // messages' words, so it is as private as they are. after has the Held and Topic of the last page's last group.
-func (in *Inspector) Unrouted(who virtualtopic.Client, filter string, after catalogue.Group, limit int) page.Page[catalogue.Group] {
+func (in *Inspector) Unrouted(who virtualtopic.Client, filter string, wanted search.Search, after catalogue.Group, limit int) page.Page[catalogue.Group] {
 	reader, heldCounts, binds := in.o.Router.Reader(who), in.o.Held.Counts(), map[string]int{}
-	groups := slices.DeleteFunc(in.o.Catalogue.Unrouted(), func(g catalogue.Group) bool { return !topic.Overlap(filter, g.Topic) || !reader.May(g.Topic) })
+	groups := slices.DeleteFunc(in.o.Catalogue.Unrouted(), func(g catalogue.Group) bool {
+		return !topic.Overlap(filter, g.Topic) || !wanted.Finds(g.Topic) && !wanted.Finds(g.Samples...) || !reader.May(g.Topic)
+	})
 	in.o.Router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
 		for _, rule := range table.Unsorted() {
 			if rule.Owner == virtualtopic.Learned {

@@ -12,6 +12,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/brokertest"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/internal/session"
 	st "github.com/vtmq/vtmq/storage/storagetest"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -351,7 +352,7 @@ func TestTheTreeShowsEachValueUnderItsActualTopic(t *testing.T) {
 		var got []string
 		var walk func(prefix string)
 		walk = func(prefix string) {
-			for _, branch := range f.Inspect.Tree(virtualtopic.Client{}, prefix, nil, 100).Items {
+			for _, branch := range f.Inspect.Tree(virtualtopic.Client{}, prefix, search.Search{}, nil, 100).Items {
 				if branch.Retained != nil {
 					got = append(got, branch.Topic+" v")
 				}

@@ -103,11 +103,14 @@ func (p *Planner) PlanChosen(name string) *Plan {
 // MustObserve reports whether the catalogue wants to see the plan's next message.
 func (p *Planner) MustObserve(pl *Plan) bool { return pl.observeAt <= p.router.clock.Load() }
 
-// Observe shows a message to the catalogue, which can change who receives it, and keeps it for dry runs.
+// Observe shows a message to the catalogue, which can change who receives it, and keeps it for dry runs and watches.
 func (p *Planner) Observe(pl *Plan, payload []byte) {
 	r, now, soonest := p.router, time.Now(), catalogue.ObserveInterval
 	if len(payload) > 0 {
 		p.keepRecent(pl, now)
+	}
+	if p.keepWatched(pl, payload, now) {
+		soonest = 0
 	}
 	if pl.byMeaning {
 		payload = nil // a topic must not learn its words from what was only guessed to belong there

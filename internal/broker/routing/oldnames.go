@@ -117,6 +117,11 @@ func (r *Router) OldNameUsers(forward *virtualtopic.Rule) (seen map[string]time.
 	return seen, published
 }
 
+// OldNamePublishers has those of OldNameUsers that publish to the old name.
+func (r *Router) OldNamePublishers(forward *virtualtopic.Rule) map[string]time.Time {
+	return r.oldNames.Publishers(forward)
+}
+
 // FindWideFilters lists, each once, the filters that match both names of any of a table's forwards.
 func FindWideFilters(table *virtualtopic.Table, subs *virtualtopic.Subscriptions, forwards ...*virtualtopic.Rule) (wide []virtualtopic.WideFilter) {
 	listed := map[virtualtopic.WideFilter]bool{}

@@ -67,6 +67,7 @@ type Router struct {
 	hasGroups atomic.Bool
 	budget    budget
 	recent    recentMessages
+	watches   watches
 
 	// planning guards no data. It is read-held while a plan is worked out, and held by Subscribe and Apply
 	// until their follow-up is done, so that no plan has a new subscription or rule before that.
