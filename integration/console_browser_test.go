@@ -1,112 +1,56 @@
 package integration
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
+	"github.com/vtmq/vtmq/integration/browser"
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
 // consolePages are the paths of the console's pages.
 var consolePages = []string{"", "rules", "history", "topics", "clients", "drops", "explain", "charts"}
 
-// A tab is the console in headless Chromium. Any error on the page fails the test, and so does
+// A tab is the console in a headless browser. Any error on the page fails the test, and so does
 // a breach of its content policy.
 type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-// chromium is shared by the tests that run at once, since starting it costs more than a test does.
-var chromium struct {
-	sync.Mutex
-	users int
-	ctx   context.Context
-	stop  context.CancelFunc
-}
-
-func useChromium(t *testing.T) context.Context {
-	t.Helper()
-	program, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("the console's browser tests need chromium on PATH")
-	}
-	chromium.Lock()
-	defer chromium.Unlock()
-	if chromium.users == 0 {
-		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
-			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-			chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("force-prefers-reduced-motion", true))
-		allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-		ctx, closeFirstTab := chromedp.NewContext(allocator)
-		chromium.ctx, chromium.stop = ctx, func() {
-			closeFirstTab()
-			stop()
-		}
-		if err := chromedp.Do(ctx); err != nil {
-			chromium.stop()
-			t.Fatalf("start chromium: %v", err)
-		}
-	}
-	chromium.users++
-	t.Cleanup(func() {
-		chromium.Lock()
-		defer chromium.Unlock()
-		if chromium.users--; chromium.users == 0 {
-			chromium.stop()
-		}
-	})
-	return chromium.ctx
+	t      *testing.T
+	window browser.Window
 }
 
 // openConsole loads a page. It may log errors that hold one of the expected texts.
 func openConsole(t *testing.T, url string, expected ...string) *tab {
 	t.Helper()
-	// A tab behind another would be hidden, and would not poll.
-	ctx, closeTab := chromedp.NewContext(useChromium(t), chromedp.WithNewWindow(true))
-	t.Cleanup(closeTab)
-	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 720)); err != nil {
-		t.Fatalf("open a window: %v", err)
-	}
-
-	messages := chromedp.Console(ctx)
-	var reading sync.WaitGroup
-	reading.Go(func() {
-		for m, err := range messages {
-			if err != nil {
-				return
-			}
-			if m.Type != "debug" && !slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(m.Text, text) }) {
-				t.Errorf("the page logged: %s", m)
-			}
+	page := &tab{t: t, window: browser.Open(t, func(logged string) {
+		if !slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(logged, text) }) {
+			t.Errorf("the page logged: %s", logged)
 		}
-	})
-	t.Cleanup(func() {
-		closeTab()
-		reading.Wait()
-	})
-	page := &tab{t: t, ctx: ctx}
-	page.do(chromedp.Navigate(url))
+	})}
+	page.resize(1280, 720)
+	page.must(page.window.Navigate(url))
 	return page
 }
 
-func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+func (p *tab) must(err error) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, h.Timeout)
-	defer cancel()
-	if err := chromedp.Do(ctx, steps...); err != nil {
+	if err != nil {
 		p.t.Fatal(err)
 	}
+}
+
+func (p *tab) resize(width, height int) {
+	p.t.Helper()
+	p.must(p.window.Resize(width, height))
+}
+
+func (p *tab) reload() {
+	p.t.Helper()
+	p.must(p.window.Reload())
 }
 
 // evaluate runs JavaScript, in which each %s stands for the next argument as a literal.
@@ -116,9 +60,11 @@ func evaluate[T any](p *tab, script string, args ...any) T {
 	for i, arg := range args {
 		literals[i], _ = json.Marshal(arg)
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, h.Timeout)
-	defer cancel()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(script, literals...)))
+	var value T
+	text, err := p.window.Evaluate(fmt.Sprintf(script, literals...))
+	if err == nil {
+		err = json.Unmarshal(text, &value)
+	}
 	if err != nil {
 		p.t.Fatalf("%s: %v", script, err)
 	}
@@ -182,7 +128,7 @@ func (p *tab) clickOn(element string, args ...any) {
 			return true;
 		})(`+element+`)`, args...)
 		at := evaluate[[]float64](p, "window.target")
-		p.do(chromedp.MouseClickXY(at[0], at[1]))
+		p.must(p.window.Click(at[0], at[1]))
 		return !evaluate[bool](p, "window.missed === true")
 	})
 }
@@ -196,7 +142,7 @@ func (p *tab) fill(selector, text string) {
 
 func (p *tab) press(keys string) {
 	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
+	p.must(p.window.Press(keys))
 }
 
 // confirm previews the form in the dialog, and makes the change.

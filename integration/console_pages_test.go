@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -42,8 +41,8 @@ func TestConsoleKeepsHostileTextAsTextAndFitsAPhone(t *testing.T) {
 		"": {"__proto__", "constructor", "alert(1)>"}, "rules": {markup}, "history": {markup}, "topics": {markup, shown},
 		"clients": {markup, "__proto__"}, "drops": {markup, shown}, "explain": {"Ask about a message", "Matcher: words alone"}, "charts": {"Throughput"},
 	}
-	for _, width := range []int64{1366, 375} {
-		page.do(chromedp.EmulateViewport(width, 800))
+	for _, width := range []int{1366, 375} {
+		page.resize(width, 800)
 		for _, path := range consolePages {
 			page.visit(path)
 			check("page "+path, expected[path]...)
@@ -110,7 +109,7 @@ func TestConsoleByKeyboard(t *testing.T) {
 	const ground = `getComputedStyle(document.body).backgroundColor`
 	light := evaluate[string](page, ground)
 	page.click("Use the dark theme")
-	page.do(chromedp.Reload())
+	page.reload()
 	page.waitUntil(ground+` !== %s`, light)
 }
 
