@@ -137,5 +137,5 @@ func TestTheImageTrustsAuthoritiesAndTheUnitKeepsRestarting(t *testing.T) {
 	}
 	// This is where Go looks first on Linux. systemd ignores the limit in any other section.
 	wantParts(t, section("../Dockerfile", "FROM scratch", "ENTRYPOINT"), " /etc/ssl/certs/ca-certificates.crt\n")
-	wantParts(t, section("../docs/vtmq.service", "[Unit]", "[Service]"), "\nStartLimitIntervalSec=0\n")
+	wantParts(t, section("../packaging/vtmq.service", "[Unit]", "[Service]"), "\nStartLimitIntervalSec=0\n")
 }

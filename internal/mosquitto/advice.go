@@ -25,7 +25,7 @@ func isOurs(d *conf.Directive) bool {
 
 // needless says of some directives why vtmq does without them.
 var needless = byKey(map[string]string{
-	"pid_file":                              "vtmq runs in the foreground; docs/vtmq.service is a unit for systemd.",
+	"pid_file":                              "vtmq runs in the foreground; packaging/vtmq.service is a unit for systemd.",
 	"user":                                  "vtmq runs as whoever starts it.",
 	"autosave_interval autosave_on_changes": "vtmq stores each message before it acknowledges it.",
 	"persistence_location persistence_file": "No database was read. The store is in the folder data.",
