@@ -7,7 +7,7 @@ import (
 	"github.com/vtmq/vtmq/internal/control"
 )
 
-// A Command is one of those in docs/commands.md, which lists the fields that each takes.
+// A Command is one of those in docs/commands.md. "vtmq help COMMAND" lists the fields that each takes.
 type Command string
 
 // These commands change the broker.

@@ -1,11 +1,3 @@
-// Package direct lets Go services on a vtmq broker send to each other without the hop through it.
-//
-// A publisher asks the broker once for a topic's route, and then sends straight to the
-// subscribers that use this package too. The broker stays in charge: it pushes every change of
-// rules, rights or subscribers to the caches, and it relays for all other receivers. Nobody gets
-// a message twice.
-//
-// Direct delivery is QoS 0. [Client.PublishThroughBroker] is for whatever must be stored.
 package direct
 
 import (
