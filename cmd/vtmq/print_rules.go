@@ -182,6 +182,9 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	for _, example := range p.Examples {
 		line("would teach", example)
 	}
+	if p.TopicCount != nil {
+		line("topics", fmt.Sprintf("%d known: %s", *p.TopicCount, cmp.Or(joinFirst(p.Topics, *p.TopicCount, 5), "none")))
+	}
 	line("clients", joinFirst(p.Clients, p.ClientCount, 20))
 	for _, n := range p.Names {
 		line("name", fmt.Sprintf("%s (%s) gets %s, since %s", n.Client, n.Filter, cmp.Or(n.Gets, "the name that each publisher uses"), n.Reason.Explanation()))
@@ -192,7 +195,10 @@ func printPreview(table io.Writer, p *control.Preview, revision *uint64) {
 	for _, q := range p.Queues {
 		line("queue", fmt.Sprintf("%s (%d) %s", q.Name, q.Waiting, q.Effect))
 	}
-	const shown = 10
+	shown := 10
+	for shown < len(p.Retained) && p.Retained[shown].Clash { // those come first, and are all shown
+		shown++
+	}
 	for _, value := range p.Retained[:min(len(p.Retained), shown)] {
 		line("retained", strings.TrimSuffix(value.Topic+" -> "+value.To, " -> ")+" "+value.Effect)
 	}

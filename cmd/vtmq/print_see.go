@@ -127,12 +127,12 @@ func printRoute(table io.Writer, r *route.Route) {
 }
 
 func printDrops(table io.Writer, drops []message.Dropped) {
-	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT\tCAUSE")
+	fmt.Fprintln(table, "LAST\tCLIENT\tTOPIC\tREASON\tCOUNT\tRULE\tCAUSE")
 	for _, d := range drops {
 		if d.Actual != "" {
 			d.Topic += " -> " + d.Actual
 		}
-		printRow(table, formatTime(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count), d.Cause)
+		printRow(table, formatTime(d.Time), d.Client, d.Topic, d.Reason, fmt.Sprint(d.Count), d.Rule, d.Cause)
 	}
 }
 
@@ -143,6 +143,9 @@ func printHistory(table io.Writer, changes []control.ChangeView) {
 			c.Summary += fmt.Sprintf(" [undone by %d]", c.UndoneBy)
 		}
 		printRow(table, fmt.Sprint(c.Change), formatTime(c.Time), c.Who, c.Via, c.Summary)
+		for _, edit := range c.Edits {
+			fmt.Fprintf(table, "\t\t\t\t  %s\n", printable(fmt.Sprintf("%s of %s: %s -> %s", edit.Field, edit.Of, cmp.Or(edit.Before, "none"), cmp.Or(edit.After, "none"))))
+		}
 	}
 }
 
@@ -180,6 +183,34 @@ func printStatus(table io.Writer, s *control.Status, revision uint64) {
 	}
 }
 
+func formatRate(a traffic.Activity) string {
+	switch {
+	case a.Once:
+		return "once"
+	case a.Rate > 0 && a.Rate < 1:
+		return fmt.Sprintf("%.2g", a.Rate)
+	}
+	return fmt.Sprintf("%.1f", a.Rate)
+}
+
+func formatHealth(h traffic.Health) string {
+	var parts []string
+	add := func(count int, state string) {
+		if count > 0 && h.Receivers > 1 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, state))
+		} else if count > 0 {
+			parts = append(parts, state)
+		}
+	}
+	add(h.Offline, "offline")
+	add(h.Failing, "failing ("+h.Trouble+")")
+	add(h.Dropping, "dropping ("+h.DropReason+")")
+	if h.Queued > 0 {
+		parts = append(parts, fmt.Sprintf("%d queued", h.Queued))
+	}
+	return strings.Join(parts, ", ")
+}
+
 func printTraffic(table io.Writer, graph *traffic.Graph) {
 	labels := map[string]string{}
 	for _, node := range graph.Nodes {
@@ -189,9 +220,9 @@ func printTraffic(table io.Writer, graph *traffic.Graph) {
 	}
 	slices.SortStableFunc(graph.Edges, func(a, b *traffic.Edge) int { return cmp.Compare(b.Rate, a.Rate) })
 	printList(table, graph.Edges, func(table io.Writer, edges []*traffic.Edge) {
-		fmt.Fprintln(table, "A SECOND\tFROM\tTO\tBY\tAS")
+		fmt.Fprintln(table, "A SECOND\tFROM\tTO\tBY\tAS\tRECEIVER")
 		for _, e := range edges {
-			printRow(table, fmt.Sprintf("%.1f", e.Rate), labels[e.From], labels[e.To], strings.TrimSpace(e.Kind+" "+e.Rule), e.As)
+			printRow(table, formatRate(e.Activity), labels[e.From], labels[e.To], strings.TrimSpace(e.Kind+" "+e.Rule), e.As, formatHealth(e.Health))
 		}
 	}, "no traffic")
 	if graph.LeftOut > 0 {

@@ -244,7 +244,7 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.workers.OnSignal(b.groupSignal, sharegroup.NewDispatcher(&b.shared, b.router.NewGroupPlanner()).Step)
 	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
 	b.workers.Every(time.Second, b.retained.ReviewStreams)
-	b.workers.Every(time.Second, b.monitor.StopIfIdle)
+	b.workers.Every(time.Second, b.monitor.Tick)
 	b.workers.Every(time.Minute, func() { b.registry.InStep(b.quotas.Forget) })
 	b.startUpkeep()
 	return nil

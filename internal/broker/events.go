@@ -43,9 +43,9 @@ func (b *Broker) publishEvent(presence registry.Presence) {
 	defer p.Close()
 	p.Begin(m)
 	if pl := p.NewPlan(name); p.refusal(pl) != nil {
-		p.drop(message.DropRefused, pl)
+		p.drop(pl, m, message.Loss{Reason: message.DropRefused})
 	} else if p.checkSpace(pl, m) != nil {
-		p.drop(message.DropStoreFull, pl)
+		p.drop(pl, m, message.Loss{Reason: message.DropStoreFull})
 	} else {
 		p.send(pl, m, nil)
 	}

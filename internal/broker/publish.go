@@ -16,11 +16,12 @@ import (
 // A publisher is one source of messages: a connection, a remote, a will, or the broker itself. It belongs to one goroutine.
 type publisher struct {
 	routing.Planner
-	broker *Broker
+	broker  *Broker
+	current published // set while it is sent or dropped
 }
 
 func (b *Broker) newPublisher(who virtualtopic.Client) publisher {
-	return publisher{b.router.NewPlanner(who), b}
+	return publisher{Planner: b.router.NewPlanner(who), broker: b}
 }
 
 // Publish routes a message. Its bytes are not used after the call. An error means that the
@@ -143,7 +144,7 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 		refusal = checkResponse(in)
 	}
 	if refusal != nil {
-		return c.refuse(pl, refusal, dropFor(refusal))
+		return c.refuse(pl, in, refusal, dropFor(refusal))
 	}
 	if pl.Gate != nil && !pl.Gate.Admits(&in.Message) {
 		return c.acceptUnrouted(in)
@@ -154,7 +155,7 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 	var alongside func() storage.Ticket
 	if in.QoS > message.AtMostOnce {
 		if err := c.checkSpace(pl, &in.Message); err != nil {
-			return c.refuse(pl, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
+			return c.refuse(pl, in, message.Refuse(message.QuotaExceeded, "%s", err), message.DropStoreFull)
 		}
 		if in.QoS == message.ExactlyOnce {
 			alongside = func() storage.Ticket { return c.Session.SavePacketID(in.PacketID) }
@@ -162,7 +163,7 @@ func (c *Client) route(pl *routing.Plan, in *message.Publish) Receipt {
 	}
 	if c.countsStore(&in.Message) {
 		if refusal := c.metering.Take(c.demand(pl, &in.Message)); refusal != nil {
-			return c.refuse(pl, refusal, message.DropOverQuota)
+			return c.refuse(pl, in, refusal, message.DropOverQuota)
 		}
 	}
 	if !c.send(pl, &in.Message, alongside) {
@@ -185,6 +186,7 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 		birth = sparkplug.ReadBirth(m.Payload)
 	}
 	pub.Begin(pl.Names, m)
+	p.current, pub.Sampler = published{plan: pl, message: m}, p
 	p.Count(pl, 1)
 	p.NoteOldNames(pl)
 	m.Retain = m.Retain && !pl.NeverRetains
@@ -221,16 +223,10 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 		b.store.EndAtomic()
 	}
 
-	switch kept = got == delivery.Accepted || retains; {
-	case pl.Filtered:
-		p.drop(message.DropFiltered, pl)
-	case !kept && got == delivery.NoReceiver && !p.IsBroker() && !pl.Partial:
-		p.drop(message.DropNoSubscriber, pl)
+	p.current, pub.Sampler = published{}, nil
+
+	if kept = got == delivery.Accepted || retains; pl.Filtered || !kept && got == delivery.NoReceiver && !p.IsBroker() && !pl.Partial {
+		p.drop(pl, m, p.WhyUnreached(pl))
 	}
 	return kept
-}
-
-// drop records a message that reached nobody, under the name that the publisher used and the topic that it stood for.
-func (p *publisher) drop(reason message.Drop, pl *routing.Plan) {
-	p.broker.shared.Drops.AddAs(reason, p.Who.ID, pl.Name, pl.Actual(), 1)
 }

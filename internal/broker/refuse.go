@@ -59,8 +59,8 @@ func CheckResponseTopic(name string) *message.Refusal {
 }
 
 // refuse counts, logs and answers a publish that is not taken.
-func (c *Client) refuse(pl *routing.Plan, refusal *message.Refusal, reason message.Drop) Receipt {
-	c.drop(reason, pl)
+func (c *Client) refuse(pl *routing.Plan, in *message.Publish, refusal *message.Refusal, reason message.Drop) Receipt {
+	c.drop(pl, &in.Message, message.Loss{Reason: reason, Cause: refusal.Cause})
 	c.logRefusal("publish", pl.Name, refusal.Cause)
 	receipt := Receipt{Code: refusal.Code, Cause: refusal.Cause}
 	if reason == message.DropStoreFull || reason == message.DropOverQuota {
@@ -77,9 +77,9 @@ func (c *Client) refusedByHook(pl *routing.Plan, in *message.Publish) (receipt R
 		return Receipt{Ticket: c.broker.store.Latest()}, err
 	}
 	if in.Refusal.Code.Failed() {
-		return c.refuse(pl, in.Refusal, dropFor(in.Refusal)), nil
+		return c.refuse(pl, in, in.Refusal, dropFor(in.Refusal)), nil
 	}
-	c.drop(message.DropFiltered, pl)
+	c.drop(pl, &in.Message, message.Loss{Reason: message.DropFiltered, Cause: "a hook has kept it from being routed"})
 	return c.acceptUnrouted(in), nil
 }
 

@@ -37,7 +37,7 @@ func (p *publisher) republish(prepared *routing.Prepared, mayRetain bool) (got d
 			r.By.Rule.Counts.Messages.Add(1)
 		}
 		if r.Plan.Refusal != nil {
-			m.Shared.Drops.AddBecause(dropFor(r.Plan.Refusal), p.Who.ID, r.Plan.Name, "", r.Plan.Refusal.Cause)
+			m.Record(message.Loss{Reason: dropFor(r.Plan.Refusal), Client: p.Who.ID, Topic: r.Plan.Name, Cause: r.Plan.Refusal.Cause, Rule: r.By.Rule})
 			got = max(got, delivery.Filtered)
 			continue
 		}
@@ -71,7 +71,7 @@ func (r ruleChanges) Retry(rule *virtualtopic.Rule, entry *storage.Entry, done f
 	p.prepare(pl)
 	switch refusal := p.refusal(pl); {
 	case m.Expired():
-		p.drop(entry.Body.ExpiryReason(), pl)
+		p.drop(pl, &m, message.Loss{Reason: entry.Body.ExpiryReason()})
 	case refusal != nil:
 		return refusal
 	default:

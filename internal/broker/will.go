@@ -11,8 +11,9 @@ import (
 func (b *Broker) publishWill(due registry.Will) {
 	p, will := b.newPublisher(due.Client), due.Will
 	defer p.Close()
+	m := will.Message()
 	refuse := func(pl *routing.Plan, reason message.Drop, cause string) {
-		p.drop(reason, pl)
+		p.drop(pl, &m, message.Loss{Reason: reason, Cause: cause})
 		b.log.Warn("will refused", "client", p.Who.ID, "user", p.Who.User, "topic", message.Clip(will.Topic), "cause", cause)
 		due.Forget()
 	}
@@ -22,9 +23,8 @@ func (b *Broker) publishWill(due registry.Will) {
 			refuse(routing.Refused(will.Topic, nil), message.DropRefused, err.Error())
 			return
 		}
-		will = changed
+		will, m = changed, changed.Message()
 	}
-	m := will.Message()
 	p.Begin(&m)
 	pl := p.NewPlan(will.Topic)
 	if pl.Kind == routing.ByMatch {
@@ -53,7 +53,7 @@ func (b *Broker) publishWill(due registry.Will) {
 	case refusal != nil:
 		refuse(pl, dropFor(refusal), refusal.Cause)
 	case m.Retain && isLate && b.retained.Outdates(pl.Topics, p.Who.ID, due.LateSince):
-		p.drop(message.DropExpired, pl)
+		p.drop(pl, &m, message.Loss{Reason: message.DropExpired})
 		due.Forget()
 	default:
 		if refusal := p.takeForWill(pl, &m); refusal != nil {

@@ -19,6 +19,9 @@ import (
 // leaderTimeout is how long a call waits for there to be a broker.
 const leaderTimeout = 15 * time.Second
 
+// askAgainAfter lets the edge notice that its leader has gone.
+const askAgainAfter = 50 * time.Millisecond
+
 // A call is a request to the leader from a node itself, and not from one of its clients. It carries a command,
 // a request for figures or for a stored user, a peer to check against the bans, or the config file's rules.
 type call struct {
@@ -112,9 +115,17 @@ func (e *Edge) call(c call, timeout time.Duration) (result, error) {
 
 // Control implements broker.Controller, for the HTTP port.
 func (e *Edge) Control(caller broker.Caller, command string, payload []byte, refused error) ([]byte, error) {
-	r, err := result{}, refused
+	r, err, began := result{}, refused, time.Now()
 	if caller.Via += " at " + e.name; err == nil {
-		r, err = e.call(call{Caller: caller, Command: command, Payload: payload}, leaderTimeout)
+		request := call{Caller: caller, Command: command, Payload: payload}
+		// A question has no effect to be in doubt about, so the next leader answers it.
+		for r, err = e.call(request, leaderTimeout); errors.Is(err, errCommandInDoubt) && control.OnlyReads(command, payload); {
+			if time.Sleep(askAgainAfter); time.Since(began) > leaderTimeout {
+				r, err = result{}, errNoLeader
+				break
+			}
+			r, err = e.call(request, leaderTimeout)
+		}
 	}
 	if r.Reply == nil {
 		r.Reply = control.Encode(control.Reply{Error: cmp.Or(err, errFrame).Error()})

@@ -14,6 +14,8 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
+const challenge = `Basic realm="vtmq", charset="UTF-8"`
+
 var errInClear = errors.New("this port takes no password or token in clear from another machine; " +
 	"give it http_cert and http_key, or list the TLS proxy that is in front of it in http_proxies")
 
@@ -47,6 +49,9 @@ func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller
 	if peer := peerOf(r); r.TLS == nil && !peer.IsLoopback() && !s.Proxies.Contains(peer) {
 		return broker.Caller{}, http.StatusForbidden, errInClear
 	}
+	if isNobody(r) {
+		r.Header.Del("Authorization") // it must not count as a wrong password
+	}
 	user, password, given := r.BasicAuth()
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		password, given = strings.TrimSpace(token), true
@@ -65,7 +70,7 @@ func (s *Server) operator(w http.ResponseWriter, r *http.Request) (broker.Caller
 	case message.AsRefusal(err, message.BadLogin).Code == message.ServerUnavailable:
 		return broker.Caller{}, http.StatusServiceUnavailable, err
 	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="vtmq", charset="UTF-8"`)
+	w.Header().Set("WWW-Authenticate", challenge)
 	return broker.Caller{}, http.StatusUnauthorized, err
 }
 

@@ -54,7 +54,7 @@ func collect(f stats.Snapshot, metrics chan<- prometheus.Metric) {
 	gauge("sessions", "Sessions, connected or not.", f.Sessions)
 	gauge("subscriptions", "MQTT subscriptions.", f.Subscriptions)
 	gauge("rules", "Rules in force.", f.Rules)
-	gauge("retained_values", "Retained values, those under $SYS included.", f.Retained)
+	gauge("retained_values", "Retained values, besides those under $SYS.", f.Retained)
 	gauge("queued_messages", "Messages that wait in a queue or are unacknowledged.", f.Queued)
 	gauge("longest_queue_messages", "Messages in the longest queue.", f.LongestQueue)
 	gauge("held_messages", "Messages that wait for a topic's first subscriber.", f.Held)

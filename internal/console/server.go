@@ -61,6 +61,8 @@ func Serve(listener net.Listener, o Options) *Server {
 	mux.HandleFunc("GET /{$}", s.page)
 	mux.HandleFunc("GET /ui/{file...}", s.page)
 	mux.HandleFunc("POST /api/{command}", s.api)
+	mux.HandleFunc("POST /sign-out", signOut)
+	mux.HandleFunc("GET /signed-out", signedOut)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := o.Health(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

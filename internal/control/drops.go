@@ -6,7 +6,6 @@ import (
 	"hash/maphash"
 	"math"
 
-	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -43,7 +42,14 @@ func (s *Service) drops(l listing) (Reply, error) {
 		onTopic = s.broker.Inspect.DropsUnder(l.Topic)
 	}
 	var drops []listedDrop
+	search := l.search()
 	for _, d := range s.broker.Inspect.Drops() {
+		// A search must not find what the caller may not see.
+		if l.Search != "" {
+			if shown := s.broker.Inspect.DropFor(l.caller.Client, d); !search.Finds(d.Client, d.Topic, d.Actual, d.Rule, d.Reason, shown.Cause) {
+				continue
+			}
+		}
 		// The loss of a whole queue has no topic, and may be the answer for a client on any.
 		if client(d.Client) && (l.Reason == "" || d.Reason == l.Reason) && (d.Topic == "" && l.Client != "" || onTopic(d)) {
 			drops = append(drops, listedDrop{&d, d.Time.UnixNano(), maphash.Comparable(tieSeed, [...]string{d.Reason, d.Client, d.Topic, d.Actual})})
@@ -51,12 +57,6 @@ func (s *Service) drops(l listing) (Reply, error) {
 	}
 	found := page.Of(drops, l.limit, func(d listedDrop) bool { return newestDropFirst(after, d) < 0 }, newestDropFirst)
 	reply := replyWith(found, func(last listedDrop) string { return fmt.Sprintf(cursor, last.nanos, last.tie) })
-	reply.Drops = page.Map(found, func(d listedDrop) message.Dropped {
-		// jq's errors can quote the payload.
-		if d.Reason == message.DropMapFailed.String() && !s.broker.Inspect.MayReadPayloads(l.caller.Client, cmp.Or(d.Actual, d.Topic), d.Client) {
-			d.Cause = inspect.Withheld
-		}
-		return *d.Dropped
-	}).Items
+	reply.Drops = page.Map(found, func(d listedDrop) message.Dropped { return s.broker.Inspect.DropFor(l.caller.Client, *d.Dropped) }).Items
 	return reply, nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/vtmq/vtmq/internal/broker/inspect"
@@ -34,7 +35,14 @@ func (s *Service) explain(c call) (Reply, error) {
 	} else if len(payload) > 0 && c.Payload != "" {
 		return Reply{}, errors.New("give payload or payload_base64, and not both")
 	}
-	e, err := s.broker.Inspect.Explain(who, c.Topic, &message.Message{Payload: append(payload, c.Payload...), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
+	if c.PayloadOf != "" {
+		if len(payload)+len(c.Payload) > 0 {
+			return Reply{}, errors.New("give a payload or payload_of, and not both")
+		} else if payload, err = s.broker.Inspect.PayloadOf(c.caller.Client, c.PayloadOf, c.Topic); err != nil {
+			return Reply{}, fmt.Errorf("payload_of: %w", err)
+		}
+	}
+	e, err := s.broker.Inspect.Explain(who, c.Topic, &message.Message{Payload: slices.Concat(payload, []byte(c.Payload)), QoS: message.QoS(qos), Retain: valueOf(c.Retain)})
 	reply := Reply{Topics: Topics{Names: e.Topics}, Deliveries: e.Deliveries, Steps: e.Steps}
 	if e.Cut {
 		reply.Note = "there are more steps, deliveries or payloads than are listed"
@@ -83,14 +91,18 @@ type Status struct {
 	Matcher       Matcher           `json:"matcher"`
 	Cluster       *ClusterView      `json:"cluster,omitempty"`
 	Samples       []stats.Sample    `json:"samples"`
+	// User is the caller's, if it has logged in. Unless it ReadsAll, the ACL keeps some topics' contents out of its replies.
+	User     string `json:"user,omitempty"`
+	ReadsAll bool   `json:"reads_all"`
 }
 
-func (s *Service) status(call) (Reply, error) {
+func (s *Service) status(c call) (Reply, error) {
 	f, cluster := s.broker.Stats(), s.node.Cluster()
 	return Reply{Revision: new(s.broker.Admin.Revision()), Status: &Status{
 		Auth: s.broker.Policy().HasAuth(), Version: s.broker.Inspect.Version(), UptimeSeconds: int64(f.Uptime.Seconds()), Connected: f.Connected, Sessions: f.Sessions,
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.Inspect.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Inspect.Samples(),
+		User: message.NamedUser(c.caller.User), ReadsAll: s.broker.Inspect.ReadsAll(c.caller.Client),
 		Cluster: cluster, Matcher: s.node.Matcher(), DiskBytes: f.DiskBytes, Warnings: append(s.broker.Inspect.Warnings(), cluster.modelWarnings()...),
 	}}, nil
 }
@@ -100,8 +112,12 @@ func (s *Service) traffic(l listing) (Reply, error) {
 	if l.limit < fewest {
 		return Reply{}, fmt.Errorf("limit must be at least %d", fewest)
 	}
+	const deepest = 32
+	if len(l.Inside) > deepest {
+		return Reply{}, fmt.Errorf("inside takes at most %d nodes", deepest)
+	}
 	if err := checkFilter("topic", l.Topic); err != nil {
 		return Reply{}, err
 	}
-	return Reply{Traffic: new(s.broker.Inspect.Flows(traffic.Query{Search: l.Search, Client: l.Client, Topic: l.Topic, Limit: l.limit}, s.broker.Admin.Revision()))}, nil
+	return Reply{Traffic: new(s.broker.Inspect.Flows(traffic.Query{Search: l.Search, Client: l.Client, Topic: l.Topic, Limit: l.limit}, l.Inside...))}, nil
 }

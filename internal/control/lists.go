@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/history"
@@ -135,45 +134,4 @@ func (s *Service) clients(l listing) (Reply, error) {
 	reply := replyWith(found, func(last inspect.ClientView) string { return last.ID })
 	reply.Clients = found.Items
 	return reply, nil
-}
-
-// A ChangeView is an entry of the history. Added and Removed are cut off at 100.
-type ChangeView struct {
-	Change   uint64    `json:"change"`
-	Time     time.Time `json:"time"`
-	Who      string    `json:"who"`
-	Via      string    `json:"via"`
-	Command  string    `json:"command"`
-	Summary  string    `json:"summary"`
-	Added    []string  `json:"added,omitempty"`
-	Removed  []string  `json:"removed,omitempty"`
-	Undoes   uint64    `json:"undoes,omitempty"`
-	UndoneBy uint64    `json:"undone_by,omitempty"`
-	// Undoable does not consider whether later changes prevent the undo.
-	Undoable bool `json:"undoable"`
-}
-
-func changeView(e history.Entry) ChangeView {
-	texts := func(specs []storage.NumberedSpec) (texts []string) {
-		for _, spec := range specs[:min(len(specs), shortPage)] {
-			texts = append(texts, history.Text(spec))
-		}
-		return texts
-	}
-	return ChangeView{
-		Change: e.Number, Time: e.Time, Who: e.Who, Via: e.Via, Command: e.Command, Summary: e.Summary,
-		Added: texts(e.Added), Removed: texts(e.Removed), Undoes: e.Undoes, UndoneBy: e.UndoneBy, Undoable: e.Irreversible == "" && e.UndoneBy == 0,
-	}
-}
-
-func (s *Service) history(l listing) (Reply, error) {
-	before, err := l.numericCursor()
-	revision, search := s.broker.Admin.Revision(), l.search()
-	entries := slices.DeleteFunc(s.broker.Admin.History().Entries(), func(e history.Entry) bool { return !findsChange(search, e) })
-	found := page.Of(entries, l.limit,
-		func(e history.Entry) bool { return before == 0 || e.Number < before },
-		func(a, b history.Entry) int { return cmp.Compare(b.Number, a.Number) })
-	reply := replyWith(found, func(last history.Entry) string { return fmt.Sprint(last.Number) })
-	reply.History, reply.Revision = page.Map(found, changeView).Items, &revision
-	return reply, err
 }

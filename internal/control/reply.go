@@ -172,17 +172,24 @@ func (s *Service) firstViews(rules []*virtualtopic.Rule) []RuleView {
 	return views
 }
 
-func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
+// specView shows a rule as it was written, with no secret and nothing of how it is getting on.
+func specView(rule *virtualtopic.Rule) RuleView {
 	view := RuleView{
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings, Programs: rule.Programs,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
 		Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
-		Messages: rule.Counts.Messages.Load(), Failures: rule.Counts.Failures.Load(), Backlog: s.broker.Inspect.Backlog(rule),
 	}
 	if rule.Kind == virtualtopic.Quota {
 		view.Tenant, view.Limits = rule.Quota.Tenant, rule.Quota.Limits
-	} else if clientID, ok := rule.OnlyFor(); ok {
+	}
+	return view
+}
+
+func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
+	view := specView(rule)
+	view.Messages, view.Failures, view.Backlog = rule.Counts.Messages.Load(), rule.Counts.Failures.Load(), s.broker.Inspect.Backlog(rule)
+	if clientID, ok := rule.OnlyFor(); ok && rule.Kind != virtualtopic.Quota {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
 	}
 	if rule.Kind == virtualtopic.Forward {

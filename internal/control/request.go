@@ -64,6 +64,8 @@ type Request struct {
 	Rules       []Item             `json:"rules,omitzero"`
 	Payload     string             `json:"payload,omitempty"`
 	Base64      string             `json:"payload_base64,omitempty"`
+	PayloadOf   string             `json:"payload_of,omitempty"`
+	Inside      Texts              `json:"inside,omitempty"`
 	QoS         *int               `json:"qos,omitempty"`
 	Retain      *bool              `json:"retain,omitempty"`
 	Kind        string             `json:"kind,omitempty"`

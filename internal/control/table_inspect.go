@@ -28,6 +28,7 @@ var inspectCommands = []*Command{
 			{Name: "topic", Help: "the name that it publishes to", Required: true, Positional: true},
 			{Name: "payload", Help: "the message", Positional: true, Payload: true, MayBeEmpty: true},
 			{Name: "payload_base64", Help: "in place of payload, a binary message in Base64"},
+			{Name: "payload_of", Help: "in place of payload: retained for the topic's value, or the id of a drop for its message"},
 			{Name: "qos", Help: "its QoS (default 1)", Number: true},
 			{Name: "retain", Help: "its retain flag", Flag: true},
 		},
@@ -41,7 +42,7 @@ var inspectCommands = []*Command{
 			{Name: "client", Help: "only for this client ID; * matches any text"},
 			{Name: "topic", Help: "only on topics under this filter, by any of their names", Positional: true},
 			{Name: "reason", Help: "only for this reason"},
-			limitField, cursorField,
+			searchField, limitField, cursorField,
 		},
 	},
 	{
@@ -90,12 +91,13 @@ var inspectCommands = []*Command{
 	{
 		Name: "traffic", run: paged(24, (*Service).traffic),
 		Summary: "Show who sends to whom, and how much",
-		Help:    "The broker measures for 15 s after each call, so the first has nothing to show yet.",
+		Help:    "The broker measures for 2 minutes after each call, so the first has nothing to show yet.",
 		Example: "vtmq traffic 'plant/#'",
 		Fields: []Field{
 			{Name: "topic", Help: "only what passes a topic under this filter", Positional: true},
 			{Name: "client", Help: "only to or from this client ID; * matches any text"},
 			searchField,
+			{Name: "inside", Help: "take apart the grouped node with this id; a second one is a node inside that", List: true},
 			{Name: "limit", Help: "past this many publishers, topics or subscribers, group them (default 24)", Number: true},
 		},
 	},

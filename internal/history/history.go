@@ -144,9 +144,9 @@ func Summary(removed, added []storage.NumberedSpec) string {
 	case len(added) == 1 && len(removed) == 0:
 		return added[0].String() + clientSuffix(added[0])
 	case len(added) == 0 && len(removed) == 1:
-		return "remove " + Text(removed[0]) + clientSuffix(removed[0])
+		return "remove " + TextWithClients(removed[0])
 	case len(added) == 1 && len(removed) == 1:
-		return added[0].String() + clientSuffix(added[0]) + ", in place of " + Text(removed[0]) + clientSuffix(removed[0])
+		return added[0].String() + clientSuffix(added[0]) + ", in place of " + TextWithClients(removed[0])
 	}
 	return fmt.Sprintf("rules made: %d, removed: %d", len(added), len(removed))
 }
@@ -163,6 +163,9 @@ func clientSuffix(s storage.NumberedSpec) string {
 	}
 	return ""
 }
+
+// TextWithClients is Text, and whom the rule is for.
+func TextWithClients(s storage.NumberedSpec) string { return Text(s) + clientSuffix(s) }
 
 // Text describes one rule, with its ID.
 func Text(s storage.NumberedSpec) string {

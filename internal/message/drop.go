@@ -2,6 +2,8 @@ package message
 
 import (
 	"container/list"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -29,13 +31,14 @@ const (
 	DropMapFailed                 // a rule's program or decoder failed on it
 	DropNoUnmap                   // it would have to go back through a rule that has no unmap
 	DropOverQuota                 // its publisher, or a session that would have to store it, is past a quota
+	DropReadDenied                // it had subscribers, and the ACL lets none of them read it
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
 	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded", "damaged",
-	"map_failed", "no_unmap", "over_quota",
+	"map_failed", "no_unmap", "over_quota", "read_denied",
 }
 
 func (d Drop) String() string { return dropNames[d] }
@@ -46,10 +49,16 @@ const (
 	keptDrops = 2000
 	// maxDropText is where a remembered client ID or topic is cut off.
 	maxDropText = 512
+	// A record takes a new sample after resampleAfter. That holds the whole of a payload of up to maxSampled,
+	// while the long payloads of its reason take less than maxSampledInAll.
+	resampleAfter   = time.Second
+	maxSampled      = 64 << 10
+	maxSampledInAll = 1 << 20
 )
 
 // Dropped is the messages that one client lost on one topic for one reason.
 type Dropped struct {
+	ID string `json:"id"`
 	// Time is that of the latest.
 	Time time.Time `json:"time"`
 	// Client is who was to receive them. If nobody was, it is who published them.
@@ -61,9 +70,22 @@ type Dropped struct {
 	// Actual is the topic that Topic stood for, where that is known and differs.
 	Actual string `json:"actual,omitempty"`
 	Reason string `json:"reason"`
-	// Cause says more about the latest, where a rule is the reason.
+	// Cause says more about the latest. Rule is the one that is the reason, or else the one that led to Actual.
 	Cause string `json:"cause,omitempty"`
+	Rule  string `json:"rule,omitempty"`
 	Count int64  `json:"count"`
+	// Message is one of the latest. It is nil if they were dropped from a queue, or came from no client.
+	Message *Sample `json:"message,omitempty"`
+
+	sampled time.Time
+}
+
+// A Loss is one dropped message, with the fields of Dropped. Rule and Sampler may be nil.
+type Loss struct {
+	Reason                       Drop
+	Client, Topic, Actual, Cause string
+	Rule                         interface{ ID() string }
+	Sampler                      Sampler
 }
 
 // Drops counts dropped messages, and remembers the latest in bounded memory.
@@ -72,10 +94,12 @@ type Drops struct {
 }
 
 type dropList struct {
-	mu     sync.Mutex
-	total  int64
-	byKey  map[dropKey]*list.Element
-	oldest list.List // of *Dropped
+	mu        sync.Mutex
+	total     int64
+	started   int // how many records there have been
+	longBytes int // of their samples
+	byKey     map[dropKey]*list.Element
+	oldest    list.List // of *Dropped
 }
 
 type dropKey struct{ client, topic, actual string }
@@ -85,35 +109,44 @@ func ClipDropText(text string) string { return text[:min(len(text), maxDropText)
 
 // Add records count messages.
 func (d *Drops) Add(reason Drop, client, topic string, count int) {
-	d.AddAs(reason, client, topic, "", count)
-}
-
-// AddAs is Add for a topic that the client knows by another name than the actual one.
-func (d *Drops) AddAs(reason Drop, client, topic, actual string, count int) {
-	d.add(reason, client, topic, actual, "", count)
-}
-
-// AddBecause is AddAs for one message, with its cause in words.
-func (d *Drops) AddBecause(reason Drop, client, topic, actual, cause string) {
-	d.add(reason, client, topic, actual, strings.Clone(ClipDropText(cause)), 1)
-}
-
-func (d *Drops) add(reason Drop, client, topic, actual, cause string, count int) {
-	if count <= 0 {
-		return
-	} else if actual == topic {
-		actual = ""
+	if count > 0 {
+		d.add(&Loss{Reason: reason, Client: client, Topic: topic}, count)
 	}
-	l, key, now := &d.byReason[reason], dropKey{ClipDropText(client), ClipDropText(topic), ClipDropText(actual)}, time.Now()
+}
+
+// Record records one message.
+func (d *Drops) Record(loss Loss) { d.add(&loss, 1) }
+
+func (d *Drops) add(loss *Loss, count int) {
+	if loss.Actual == loss.Topic {
+		loss.Actual = ""
+	}
+	l, key, now := &d.byReason[loss.Reason], dropKey{ClipDropText(loss.Client), ClipDropText(loss.Topic), ClipDropText(loss.Actual)}, time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	element := l.byKey[key]
 	if element == nil {
-		element = l.start(reason, key)
+		element = l.start(loss.Reason, key)
 	}
 	l.oldest.MoveToBack(element)
 	dropped := element.Value.(*Dropped)
-	dropped.Time, dropped.Cause, dropped.Count, l.total = now, cause, dropped.Count+int64(count), l.total+int64(count)
+	dropped.Time, dropped.Count, l.total = now, dropped.Count+int64(count), l.total+int64(count)
+	if dropped.Cause != ClipDropText(loss.Cause) || now.Sub(dropped.sampled) >= resampleAfter {
+		l.describe(dropped, loss)
+	}
+}
+
+// describe gives a record the cause, rule and message of its latest loss.
+func (l *dropList) describe(dropped *Dropped, loss *Loss) {
+	l.longBytes -= dropped.Message.LongBytes()
+	dropped.Cause, dropped.Rule, dropped.Message, dropped.sampled = strings.Clone(ClipDropText(loss.Cause)), "", nil, dropped.Time
+	if loss.Rule != nil {
+		dropped.Rule = loss.Rule.ID()
+	}
+	if loss.Sampler != nil {
+		dropped.Message = loss.Sampler.Sample(min(maxSampled, maxSampledInAll-l.longBytes))
+		l.longBytes += dropped.Message.LongBytes()
+	}
 }
 
 // start makes an entry for key, out of the oldest if there is no room.
@@ -126,10 +159,13 @@ func (l *dropList) start(reason Drop, key dropKey) *list.Element {
 	} else {
 		old := l.oldest.Front().Value.(*Dropped)
 		delete(l.byKey, dropKey{old.Client, old.Topic, old.Actual})
+		l.longBytes -= old.Message.LongBytes()
 	}
 	element := l.oldest.Front()
 	key = dropKey{strings.Clone(key.client), strings.Clone(key.topic), strings.Clone(key.actual)} // a clipped text would keep the whole
-	*element.Value.(*Dropped) = Dropped{Client: key.client, Topic: key.topic, Actual: key.actual, Reason: reason.String()}
+	l.started++
+	id := "d" + strconv.Itoa(l.started*int(DropReasons)+int(reason))
+	*element.Value.(*Dropped) = Dropped{ID: id, Client: key.client, Topic: key.topic, Actual: key.actual, Reason: reason.String()}
 	l.byKey[key] = element
 	return element
 }
@@ -142,9 +178,12 @@ func (d *Drops) Total(reason Drop) int64 {
 	return l.total
 }
 
-// Recent lists what is remembered, in no particular order.
-func (d *Drops) Recent() (recent []Dropped) {
+// Recent lists what is remembered for some reasons, or with none for all, in no particular order.
+func (d *Drops) Recent(reasons ...Drop) (recent []Dropped) {
 	for i := range d.byReason {
+		if len(reasons) > 0 && !slices.Contains(reasons, Drop(i)) {
+			continue
+		}
 		l := &d.byReason[i]
 		l.mu.Lock()
 		for element := l.oldest.Front(); element != nil; element = element.Next() {

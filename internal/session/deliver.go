@@ -68,15 +68,15 @@ func (via *GroupDelivery) count(delivered bool) {
 	}
 }
 
-func (s *Session) refuse(via *GroupDelivery, reason message.Drop, name string) {
-	s.drop(reason, name)
+func (s *Session) refuse(via *GroupDelivery, reason message.Drop, p *Publication) {
+	s.dropCurrent(reason, p)
 	via.count(false)
 }
 
 func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 	switch e := &p.envelope; {
 	case s.ended:
-		s.refuse(via, message.DropSessionEnded, e.Name)
+		s.refuse(via, message.DropSessionEnded, p)
 	case p.wasQueued:
 		// A message from a queue is kept even at QoS 0, and even for a client that is slow or offline.
 		q := s.pickSubqueue(e, via, p.stamp, p.message.Expires)
@@ -85,7 +85,7 @@ func (s *Session) deliver(via *GroupDelivery, p *Publication) {
 	case e.QoS == message.AtMostOnce:
 		s.deliverQoS0(via, p)
 	case s.atMaxQueue():
-		s.refuse(via, message.DropQueueFull, e.Name)
+		s.refuse(via, message.DropQueueFull, p)
 	default:
 		if q := s.pickSubqueue(e, via, 0, p.message.Expires); !s.sendAtOnce(q, via, p) {
 			s.enqueue(q, p.entry(via), q.hasRoom(), p)
@@ -126,9 +126,9 @@ func (s *Session) atMaxQueue() bool {
 func (s *Session) push(link *connection, p *Publication) (sent bool) {
 	switch outcome := link.Push(&p.envelope, p.message, &p.Out); outcome {
 	case Busy:
-		s.drop(message.DropSlowConsumer, p.envelope.Name)
+		s.dropCurrent(message.DropSlowConsumer, p)
 	case TooLarge, Denied:
-		s.drop(outcome.dropReason(), p.envelope.Name)
+		s.dropCurrent(outcome.dropReason(), p)
 	case Sent:
 		return true
 	}
@@ -147,7 +147,7 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 		s.deliverQoS0Offline(via, p)
 		return
 	case s.atMaxLoad(e.Rank()):
-		s.refuse(via, message.DropMaxLoad, e.Name)
+		s.refuse(via, message.DropMaxLoad, p)
 		return
 	case s.mustWait(e.Name):
 	case s.ranked:
@@ -175,11 +175,11 @@ func (s *Session) deliverQoS0(via *GroupDelivery, p *Publication) {
 func (s *Session) deliverQoS0Offline(via *GroupDelivery, p *Publication) {
 	switch e := &p.envelope; {
 	case !s.QueuesOffline(e.QoS):
-		s.refuse(via, message.DropOffline, e.Name)
+		s.refuse(via, message.DropOffline, p)
 	case s.atMaxQueue():
-		s.refuse(via, message.DropQueueFull, e.Name)
+		s.refuse(via, message.DropQueueFull, p)
 	case s.storeIsFull():
-		s.refuse(via, message.DropStoreFull, e.Name)
+		s.refuse(via, message.DropStoreFull, p)
 	default:
 		s.enqueue(s.pickSubqueue(e, via, 0, p.message.Expires), p.entry(via), false, p)
 	}
@@ -201,7 +201,7 @@ func (s *Session) mayOvertake(e *message.Envelope) bool {
 func (s *Session) sendQoS0(via *GroupDelivery, p *Publication) (done bool) {
 	outcome := s.link.Send(&p.envelope, p.message, 0, false, &p.Out)
 	if outcome == TooLarge || outcome == Denied {
-		s.drop(outcome.dropReason(), p.envelope.Name)
+		s.dropCurrent(outcome.dropReason(), p)
 	}
 	if outcome != Busy {
 		via.count(outcome == Sent)

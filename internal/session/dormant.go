@@ -87,13 +87,13 @@ func (s *Session) deliverDormant(p *Publication) (done bool) {
 	case p.wasQueued || e.IsRanked() || s.Online():
 		return false
 	case !s.QueuesOffline(e.QoS):
-		s.drop(message.DropOffline, e.Name)
+		s.dropCurrent(message.DropOffline, p)
 		return true
 	case s.atMaxQueue():
-		s.drop(message.DropQueueFull, e.Name)
+		s.dropCurrent(message.DropQueueFull, p)
 		return true
 	case e.QoS == message.AtMostOnce && s.shared.Store.FullFor(d.storedBytes()) != nil:
-		s.drop(message.DropStoreFull, e.Name)
+		s.dropCurrent(message.DropStoreFull, p)
 		return true
 	case d.waiting() == 0:
 		d.firstExpiry, d.lastExpiry = expiryTime(p.message.Expires), 0

@@ -86,6 +86,8 @@ type Publication struct {
 	// Wrote is set if anything was written to the store, whether or not the acknowledgement waits for it.
 	Wrote bool
 	Out   Flusher
+	// Sampler is set while the message comes straight from its publisher.
+	Sampler message.Sampler
 
 	envelope     message.Envelope  // of the current delivery; kept here so that it is not allocated
 	limit        *message.Envelope // what envelope was made from

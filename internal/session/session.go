@@ -261,8 +261,15 @@ func (s *Session) Attach(link Link, receiveMaximum int, permits func(*message.En
 	s.sendBacklog(out)
 }
 
-func (s *Session) drop(reason message.Drop, name string) {
-	s.shared.Drops.Add(reason, s.clientID, name, 1)
+func (s *Session) drop(reason message.Drop, name string) { s.dropSampled(reason, name, nil) }
+
+// dropCurrent is drop for the delivery that is being made.
+func (s *Session) dropCurrent(reason message.Drop, p *Publication) {
+	s.dropSampled(reason, p.envelope.Name, p.Sampler)
+}
+
+func (s *Session) dropSampled(reason message.Drop, name string, sampler message.Sampler) {
+	s.shared.Drops.Record(message.Loss{Reason: reason, Client: s.clientID, Topic: name, Sampler: sampler})
 	switch reason {
 	case message.DropSlowConsumer, message.DropTooLarge, message.DropQueueFull, message.DropStoreFull, message.DropNotAuthorized:
 		if now, last := time.Now().Unix(), s.dropLogged.Load(); now-last >= dropLogSeconds && s.dropLogged.CompareAndSwap(last, now) {

@@ -10,14 +10,14 @@ import (
 
 // expand splits the group that a query has selected, which would otherwise be drawn as the same single node
 // again. Parts for which there is no room stay in the group.
-func expand(groups []*placeGroup, kind Kind, q Query) []*placeGroup {
-	filter, narrowing := q.Client, narrowClients
+func expand(groups []*placeGroup, kind Kind, filter string, limit int) []*placeGroup {
+	narrowing := narrowClients
 	if kind.isTopic() {
-		filter, narrowing = q.Topic, narrowTopics
+		narrowing = narrowTopics
 	}
 	at := slices.IndexFunc(groups, func(c *placeGroup) bool { return len(c.places) > 1 && (c.label == filter || len(groups) == 1) })
-	room := q.Limit - len(groups) + 1
-	if filter == "" || at < 0 || room < 2 || !kind.isTopic() && !kind.isClient() {
+	room := limit - len(groups) + 1
+	if filter == "" || at < 0 || room < 2 {
 		return groups
 	}
 	whole := groups[at]

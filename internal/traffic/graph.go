@@ -8,7 +8,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/vtmq/vtmq/internal/search"
 	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -45,6 +47,36 @@ type Hop struct {
 	// As is set if a subscriber sees another name than the actual one.
 	As   string
 	Rate float64
+	// Last is nil if no message has been seen, and Health unless To is a receiver. Hops to one receiver share their Health.
+	Last   *LastMessage
+	Health *Health
+}
+
+// A LastMessage is the latest of a flow. If it IsOnly, the flow's rate is a guess.
+type LastMessage struct {
+	Ago    time.Duration
+	IsOnly bool
+}
+
+// Activity is the messages that pass a node or an edge, and how the receivers that they lead to are.
+type Activity struct {
+	Rate float64 `json:"rate"`
+	// SilentSeconds is the time since the last message, if one has been seen.
+	SilentSeconds *int64 `json:"silent_seconds,omitempty"`
+	// Once is set if there has been just one, or one burst, which is too little to tell a rate by.
+	Once bool `json:"once,omitempty"`
+	healthSum
+}
+
+func (a *Activity) addHop(hop Hop) {
+	if last := hop.Last; last != nil {
+		silent := int64(last.Ago.Seconds())
+		if a.Once = last.IsOnly && a.SilentSeconds == nil; a.SilentSeconds == nil || silent < *a.SilentSeconds {
+			a.SilentSeconds = &silent
+		}
+	}
+	a.Rate += hop.Rate
+	a.add(hop.Health)
 }
 
 // A Flow is the hops of one publisher's messages on one name.
@@ -69,63 +101,87 @@ type Graph struct {
 
 // A Node is one place, or Count of them that are alike. Client or Topic is the query that singles it out.
 type Node struct {
-	ID     string  `json:"id"`
-	Kind   Kind    `json:"kind"`
-	Label  string  `json:"label"`
-	Count  int     `json:"count"`
-	Client string  `json:"client,omitempty"`
-	Topic  string  `json:"topic,omitempty"`
-	Rate   float64 `json:"rate"`
+	ID     string `json:"id"`
+	Kind   Kind   `json:"kind"`
+	Label  string `json:"label"`
+	Count  int    `json:"count"`
+	Client string `json:"client,omitempty"`
+	Topic  string `json:"topic,omitempty"`
+	// Matching is how many topics with traffic Topic matches, if some of those are not in the node.
+	Matching int `json:"matching,omitempty"`
+	Activity
 }
 
 // An Edge is the hops of one kind between two nodes. Rule is the busiest of its Rules.
 type Edge struct {
-	From  string  `json:"from"`
-	To    string  `json:"to"`
-	Kind  string  `json:"kind"`
-	Rule  string  `json:"rule,omitempty"`
-	Rules int     `json:"rules,omitempty"`
-	Rate  float64 `json:"rate"`
-	As    string  `json:"as,omitempty"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Kind  string `json:"kind"`
+	Rule  string `json:"rule,omitempty"`
+	Rules int    `json:"rules,omitempty"`
+	As    string `json:"as,omitempty"`
+	Activity
 
 	byRule map[string]float64
 }
 
-// Draw filters and groups flows.
-func Draw(flows []Flow, q Query) Graph {
+// Draw filters and groups flows. Each of inside is the ID of a node in the graph that those before it give,
+// and narrows the graph to what passes that node, which is taken apart.
+func Draw(flows []Flow, q Query, inside ...string) Graph {
 	kept := make([]Flow, len(flows))
 	for i, flow := range flows {
 		kept[i] = q.keep(flow)
 	}
 	hops := slices.Concat(kept...)
-	nodes := group(hops, q)
+	nodes := group(hops, q, nil)
+	for _, id := range inside {
+		isInside := func(p Place) bool { return nodes[p].ID == id }
+		var opened *Node
+		for _, node := range nodes {
+			if node.ID == id {
+				opened = node
+			}
+		}
+		if opened == nil { // there are now few enough to need no such node
+			continue
+		}
+		for i, flow := range kept {
+			kept[i] = flow.through(isInside)
+		}
+		hops = slices.Concat(kept...)
+		nodes = group(hops, q, opened)
+	}
 
 	type edgeKey struct {
 		from, to *Node
 		kind     string
 	}
-	edges, in, out := map[edgeKey]*Edge{}, map[*Node]float64{}, map[*Node]float64{}
+	edges, fed := map[edgeKey]*Edge{}, map[*Node]bool{}
 	for _, hop := range hops {
 		from, to := nodes[hop.From], nodes[hop.To]
-		out[from], in[to] = out[from]+hop.Rate, in[to]+hop.Rate
 		key := edgeKey{from, to, hop.Kind}
 		if edges[key] == nil {
 			edges[key] = &Edge{From: from.ID, To: to.ID, Kind: hop.Kind, byRule: map[string]float64{}}
 		}
 		edge := edges[key]
-		if edge.Rate, edge.As = edge.Rate+hop.Rate, max(edge.As, hop.As); hop.Rule != "" {
+		edge.addHop(hop)
+		to.addHop(hop)
+		if edge.As, fed[to] = max(edge.As, hop.As), true; hop.Rule != "" {
 			edge.byRule[hop.Rule] += hop.Rate
 		}
 	}
-
-	graph := Graph{Nodes: []*Node{}, Edges: slices.AppendSeq([]*Edge{}, maps.Values(edges))}
-	for node := range out {
-		if _, fed := in[node]; !fed {
-			in[node] = out[node]
+	all := maps.Clone(fed)
+	for _, hop := range hops {
+		if from := nodes[hop.From]; !fed[from] {
+			hop.Health, all[from] = nil, true
+			from.addHop(hop)
 		}
 	}
-	for node, rate := range in {
-		node.Rate, graph.Nodes = round(rate), append(graph.Nodes, node)
+
+	graph := Graph{Nodes: slices.AppendSeq([]*Node{}, maps.Keys(all)), Edges: slices.AppendSeq([]*Edge{}, maps.Values(edges))}
+	countMatching(graph.Nodes, flows)
+	for _, node := range graph.Nodes {
+		node.Rate = round(node.Rate)
 	}
 	for _, edge := range graph.Edges {
 		if edge.Rate, edge.Rules = round(edge.Rate), len(edge.byRule); edge.Rules > 0 {
@@ -141,7 +197,31 @@ func Draw(flows []Flow, q Query) Graph {
 	return graph
 }
 
-func round(rate float64) float64 { return math.Round(rate*100) / 100 }
+// countMatching sets the Matching of the nodes that stand for several topics.
+func countMatching(nodes []*Node, flows []Flow) {
+	var stacks topic.Tree[*Node]
+	for _, node := range nodes {
+		if node.Kind == Topic && node.Count > 1 && node.Topic != "" {
+			stacks.Put(node.Topic, node)
+		}
+	}
+	counted := map[string]bool{}
+	for _, flow := range flows {
+		for _, hop := range flow {
+			if name := hop.To.Label; hop.To.Kind == Topic && !counted[name] && !topic.HasWildcard(name) {
+				counted[name] = true
+				stacks.Overlapping(name, func(node *Node) { node.Matching++ })
+			}
+		}
+	}
+	for _, node := range nodes {
+		if node.Matching <= node.Count {
+			node.Matching = 0
+		}
+	}
+}
+
+func round(rate float64) float64 { return math.Round(rate*10_000) / 10_000 }
 
 func (q Query) keep(flow Flow) Flow {
 	if q.Topic != "" {
@@ -150,8 +230,12 @@ func (q Query) keep(flow Flow) Flow {
 	if matches := virtualtopic.Glob(q.Client); q.Client != "" {
 		flow = flow.through(func(p Place) bool { return p.Kind.isClient() && matches(p.Label) })
 	}
-	if search := strings.ToLower(q.Search); search != "" {
-		flow = flow.through(func(p Place) bool { return strings.Contains(strings.ToLower(p.Label), search) })
+	if finds := search.For(q.Search).Finds; q.Search != "" {
+		// A client is also known by its dummy topic. All of those begin alike, so only a search that has that beginning looks at them.
+		byDummy := strings.Contains(strings.ToLower(q.Search), "vt/")
+		flow = flow.through(func(p Place) bool {
+			return finds(p.Label) || byDummy && p.Kind.isClient() && finds(virtualtopic.DummyTopic(p.Label))
+		})
 	}
 	return flow
 }

@@ -21,8 +21,9 @@ type placeGroup struct {
 	rest   bool // it is the others
 }
 
-// group gives each place of hops its node, with at most q.Limit nodes of each kind.
-func group(hops []Hop, q Query) map[Place]*Node {
+// group gives each place of hops its node, with at most q.Limit nodes of each kind. opened, unless it is nil,
+// is a node that is to be taken apart.
+func group(hops []Hop, q Query, opened *Node) map[Place]*Node {
 	limit, rates := q.Limit, map[Place]float64{}
 	for _, hop := range hops {
 		rates[hop.From] += hop.Rate
@@ -40,7 +41,16 @@ func group(hops []Hop, q Query) map[Place]*Node {
 				groups = merge(groups, widen, limit)
 			}
 		}
-		for _, c := range keepBusiest(expand(groups, kind, q), limit) {
+		var selected string
+		switch {
+		case opened != nil && opened.Kind == kind:
+			selected = opened.Label
+		case kind.isTopic():
+			selected = q.Topic
+		case kind.isClient():
+			selected = q.Client
+		}
+		for _, c := range keepBusiest(expand(groups, kind, selected, limit), limit) {
 			node := &Node{ID: string(kind) + ":" + c.label, Kind: kind, Label: c.label, Count: len(c.places)}
 			switch {
 			case c.rest:

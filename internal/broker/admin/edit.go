@@ -133,7 +133,7 @@ func (a *Admin) previewRules(r Request, change virtualtopic.Change) *preview.Pre
 	}
 	return preview.Rules(preview.RuleChange{
 		Change: change, IsUndo: r.undo != nil, Number: a.o.History.Revision() + 1, MayDiscard: r.Discard,
-		Router: a.o.Router, ReadAfter: a.readAfter, Registry: a.o.Registry, Values: a.o.Retained,
+		Router: a.o.Router, ReadAfter: a.readAfter, Registry: a.o.Registry, Values: a.o.Retained, Catalogue: a.o.Catalogue,
 	})
 }
 
@@ -195,12 +195,26 @@ func (a *Admin) followUp(change virtualtopic.Change) (ready func(), err error) {
 	if byOperator {
 		a.o.Broker.Announce()
 	}
+	a.inheritOldNames(change)
 	for _, rule := range ended(change) {
 		a.o.OldNames.EndForward(rule.Lineage)
 		a.deleteCounts(rule.Lineage)
 		a.deleteBacklog(rule)
 	}
 	return ready, err
+}
+
+// inheritOldNames keeps the users of an old name known when a forward is edited into one with another from.
+func (a *Admin) inheritOldNames(change virtualtopic.Change) {
+	removed, added := change.Forwards()
+	if len(removed)*len(added) > preview.MaxExamined {
+		return
+	}
+	for _, before := range removed {
+		for _, forward := range added {
+			a.o.OldNames.Inherit(forward, before)
+		}
+	}
 }
 
 // ended lists the rules of a change that no other takes the place of.

@@ -134,8 +134,14 @@ func (l *lookahead) Holds(test *virtualtopic.Test) bool { return (*Message)(l).T
 // A Meter counts messages during one traffic measurement.
 type Meter struct {
 	atomic.Int64
-	// Rate is in messages a second. Only the package flows uses it.
-	Rate float64
+	// Recent is a count in which older messages weigh less. Only the package flows uses it.
+	Recent float64
+}
+
+// Reset forgets all messages.
+func (m *Meter) Reset() {
+	m.Store(0)
+	m.Recent = 0
 }
 
 // Count records that the message has passed some rules and a meter.

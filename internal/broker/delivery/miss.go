@@ -41,7 +41,13 @@ func (m *Message) NewMiss(input *Shape, rule *virtualtopic.Rule, field, name str
 
 // Drop records that a receiver has not got the message, under a name that stands for an actual topic.
 func (m *Message) Drop(miss *Miss, receiver, name, actual string) {
-	m.Shared.Drops.AddBecause(miss.Reason, receiver, name, actual, miss.Cause)
+	m.Record(message.Loss{Reason: miss.Reason, Client: receiver, Topic: name, Actual: actual, Cause: miss.Cause, Rule: miss.Rule})
+}
+
+// Record records the loss of the message, with a sample of it.
+func (m *Message) Record(loss message.Loss) {
+	loss.Sampler = m.Sampler
+	m.Shared.Drops.Record(loss)
 }
 
 // Count adds a failure to those of the rule, and reports whether it is one that was not counted before.

@@ -55,7 +55,11 @@ func (r *Receiver) Deliveries(m *Message) []virtualtopic.Delivery {
 func (r *Receiver) Deliver(m *Message) Outcome {
 	deliveries := r.Deliveries(m)
 	if len(deliveries) == 0 {
-		m.Shared.Drops.AddAs(message.DropFiltered, r.Session.ClientID(), r.Name, r.Topic, 1)
+		loss := message.Loss{Reason: message.DropFiltered, Client: r.Session.ClientID(), Topic: r.Name, Actual: r.Topic}
+		if len(r.Rules) > 0 {
+			loss.Rule = r.Rules[0]
+		}
+		m.Record(loss)
 		return Filtered
 	}
 	for i := range deliveries {

@@ -2,7 +2,9 @@ package flows
 
 import (
 	"cmp"
+	"time"
 
+	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/page"
@@ -30,11 +32,11 @@ func ruleHop(from, to traffic.Place, rule *virtualtopic.Rule, defaultKind string
 	return traffic.Hop{From: from, To: to, Kind: string(rule.Kind), Rule: rule.ID(), Rate: rate}
 }
 
-func (f *flow) hops() traffic.Flow {
-	pl := f.plan
-	rate, hops := pl.Meter.Rate, make(traffic.Flow, 0, 2*len(pl.Topics)+pl.Receivers())
+func (f *flow) hops(now time.Time) traffic.Flow {
+	pl, publisher := f.sighting.Plan, traffic.Place{Kind: traffic.Publisher, Label: f.sighting.Label}
+	rate, hops := f.rate(), make(traffic.Flow, 0, 2*len(pl.Topics)+pl.Receivers())
 	for _, to := range pl.Topics {
-		from, rule := f.from, cmp.Or(to.Bind, to.Arrival)
+		from, rule := publisher, cmp.Or(to.Bind, to.Arrival)
 		if len(to.Copies) > 0 {
 			from, rule = topicPlace(to.CopyOf), to.Copies[len(to.Copies)-1]
 		}
@@ -46,13 +48,59 @@ func (f *flow) hops() traffic.Flow {
 		old := traffic.Place{Kind: traffic.Name, Label: to.Used}
 		hops = append(hops, ruleHop(from, old, rule, "publish", rate), ruleHop(old, arrival, to.Forwards[0], "", rate))
 	}
+	meters := f.meters()
 	for a := range pl.Audiences() {
-		hops = appendDeliveries(hops, a, rate)
+		hops = f.appendDeliveries(hops, a, meters)
+	}
+	last := &traffic.LastMessage{Ago: now.Sub(f.active), IsOnly: f.source.interval == 0 && (f.source.first == 1 || now.Sub(f.active) >= minWindow)}
+	for i := range hops {
+		if hops[i].Rate > 0 || rate == 0 {
+			hops[i].Last = last
+		}
 	}
 	return hops
 }
 
-func appendDeliveries(hops traffic.Flow, a *routing.Audience, rate float64) traffic.Flow {
+// A meterKey is the same for the meters of one receiver in two plans. It has a client or the lineage of a rule.
+type meterKey struct {
+	clientID string
+	lineage  uint64
+}
+
+// meters has those of the metered plan if another is drawn, and is nil otherwise.
+func (f *flow) meters() map[meterKey]*delivery.Meter {
+	if f.metered == f.sighting.Plan {
+		return nil
+	}
+	meters := map[meterKey]*delivery.Meter{}
+	for a := range f.metered.Audiences() {
+		d := a.Dynamic()
+		for i := range d.Receivers {
+			meters[meterKey{clientID: d.Receivers[i].Session.ClientID()}] = d.Receivers[i].Meter
+		}
+		for _, g := range d.Groups {
+			for i := range g.Members {
+				meters[meterKey{clientID: g.Members[i].Session.ClientID()}] = g.Members[i].Meter
+			}
+		}
+		for _, o := range d.Outbound {
+			meters[meterKey{lineage: o.Rule.Lineage}] = o.Meter
+		}
+	}
+	return meters
+}
+
+func (f *flow) appendDeliveries(hops traffic.Flow, a *routing.Audience, meters map[meterKey]*delivery.Meter) traffic.Flow {
+	rate := f.rate()
+	// A receiver that has come since the last message has no rate until the next.
+	rateOf := func(own *delivery.Meter, key meterKey) float64 {
+		if meters == nil {
+			return f.rateOf(own)
+		} else if earlier := meters[key]; earlier != nil {
+			return f.rateOf(earlier)
+		}
+		return 0
+	}
 	deliver := func(from traffic.Place, actual, clientID, name, kind string, rules []*virtualtopic.Rule, rate float64) {
 		hop := ruleHop(from, traffic.Place{Kind: traffic.Subscriber, Label: clientID}, cmp.Or(rules...), kind, rate)
 		if name != actual {
@@ -67,18 +115,18 @@ func appendDeliveries(hops traffic.Flow, a *routing.Audience, rate float64) traf
 	d := a.Dynamic()
 	for i := range d.Receivers {
 		r := &d.Receivers[i]
-		deliver(topicPlace(r.Topic), r.Topic, r.Session.ClientID(), r.Name, "deliver", r.Rules, r.Meter.Rate)
+		deliver(topicPlace(r.Topic), r.Topic, r.Session.ClientID(), r.Name, "deliver", r.Rules, rateOf(r.Meter, meterKey{clientID: r.Session.ClientID()}))
 	}
 	for _, g := range d.Groups {
 		place, rules := traffic.Place{Kind: traffic.Group, Label: g.Queues[0].Label}, []*virtualtopic.Rule{g.Split}
 		hops = append(hops, ruleHop(topicPlace(g.Topic), place, g.Split, "share", rate))
 		for i := range g.Members {
 			m := &g.Members[i]
-			deliver(place, g.Topic, m.Session.ClientID(), m.Name, "share", rules, m.Meter.Rate)
+			deliver(place, g.Topic, m.Session.ClientID(), m.Name, "share", rules, rateOf(m.Meter, meterKey{clientID: m.Session.ClientID()}))
 		}
 	}
 	for _, o := range d.Outbound {
-		hops = append(hops, ruleHop(topicPlace(o.Topic), outboundPlace(o.Rule), o.Rule, "", o.Meter.Rate))
+		hops = append(hops, ruleHop(topicPlace(o.Topic), outboundPlace(o.Rule), o.Rule, "", rateOf(o.Meter, meterKey{lineage: o.Rule.Lineage})))
 	}
 	return hops
 }

@@ -23,7 +23,6 @@ import (
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/internal/topic"
-	"github.com/vtmq/vtmq/internal/traffic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -128,14 +127,6 @@ func (in *Inspector) OldNameClients(forward *virtualtopic.Rule) *OldNameClients 
 		found.Seen[id] = slices.MaxFunc([]time.Time{info.Since, seen[id]}, time.Time.Compare)
 	}
 	return found
-}
-
-// Flows draws the traffic of the last few seconds. The first call only starts the measuring. revision is that of the rules in force.
-func (in *Inspector) Flows(q traffic.Query, revision uint64) traffic.Graph {
-	active, seconds, leftOut := in.o.Monitor.Measure(revision)
-	graph := traffic.Draw(slices.Concat(active, flows.Idle(in.Rules(), active), in.o.Direct.Flows(flows.Memory)), q)
-	graph.Seconds, graph.LeftOut = seconds, leftOut
-	return graph
 }
 
 // Drops lists the latest losses, in no particular order.

@@ -19,6 +19,9 @@ const (
 
 // A Preview is what a change would touch.
 type Preview struct {
+	// Topics are the known ones that new forwards would rename. TopicCount is nil if there is no such forward.
+	Topics        []string       `json:"topics,omitempty"`
+	TopicCount    *int           `json:"topic_count,omitempty"`
 	Clients       []string       `json:"clients"`
 	ClientCount   int            `json:"client_count"`
 	Queues        []TouchedQueue `json:"queues"`

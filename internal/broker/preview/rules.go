@@ -9,6 +9,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
+	"github.com/vtmq/vtmq/internal/catalogue"
 	"github.com/vtmq/vtmq/internal/page"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -26,6 +27,7 @@ type RuleChange struct {
 	ReadAfter routing.ReadAfter
 	Registry  *registry.Registry
 	Values    *retained.Values
+	Catalogue *catalogue.Set
 }
 
 // An examiner gathers what a change of rules touches. It holds routing up for one rule at a time.
@@ -50,6 +52,9 @@ func Rules(change RuleChange) *Preview {
 	if removed, added := change.Forwards(); len(removed)+len(added) > 0 {
 		e.movedValues()
 		e.reshapedValues()
+	}
+	if _, added := change.Forwards(); len(added) > 0 {
+		e.renamedTopics()
 	}
 	e.examine(change.Removed, "removed", e.removedRule)
 	e.examine(change.Added, "new", e.addedRule)

@@ -168,13 +168,8 @@ func (v *Values) HasPayload(names []string, payload []byte) bool {
 	return value == nil && len(payload) == 0 || value != nil && bytes.Equal(value.Body.Payload, payload)
 }
 
-// Len is the number of values, among them the displaced ones of the forwards in force.
-func (v *Values) Len() int64 {
-	stored := v.o.Store.RetainedTotals().Values
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return stored + int64(v.system.Len())
-}
+// Len is the number of values, among them the displaced ones of the forwards in force. The broker's own do not count.
+func (v *Values) Len() int64 { return v.o.Store.RetainedTotals().Values }
 
 // HasStored reports whether there may be any value besides the broker's own.
 func (v *Values) HasStored() bool {

@@ -88,7 +88,7 @@ func (d *Dynamic) deliver(m *delivery.Message) (got delivery.Outcome) {
 
 func (o *Outbound) deliver(m *delivery.Message) delivery.Outcome {
 	if !virtualtopic.AllHold(m, o.Tests) {
-		m.Shared.Drops.Add(message.DropFiltered, o.Rule.ID(), o.Name, 1)
+		m.Record(message.Loss{Reason: message.DropFiltered, Client: o.Rule.ID(), Topic: o.Name, Rule: o.Rule})
 		return delivery.Filtered
 	}
 	m.Count(nil, o.Meter)

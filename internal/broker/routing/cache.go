@@ -85,7 +85,9 @@ type planEvaluator struct {
 
 func (e planEvaluator) Holds(test *virtualtopic.Test) bool {
 	var got delivery.Answer
-	if test.Condition != nil {
+	if assumed := e.planner.assumed; assumed != nil {
+		got = assumed.answerTo(test)
+	} else if test.Condition != nil {
 		got = e.planner.Message.Test(test)
 	} else if got = answerFor(e.plan.facts.isLikeLearned(e.planner, *test)); e.planner.Tracer != nil {
 		e.planner.Tracer.Learned(test, got == delivery.Yes)

@@ -49,19 +49,20 @@ func (r *Router) SettingsChanged() {
 
 // IsValid reports whether a publisher's plan is still the one that would be made now.
 func (r *Router) IsValid(pl *Plan, publisher virtualtopic.Client) bool {
-	return pl.revision == r.changes.revision.Load() || r.outlivesChanges(pl, publisher)
+	return pl.revision == r.changes.revision.Load() || r.outlivesChanges(pl, &pl.revision, publisher)
 }
 
-func (r *Router) outlivesChanges(pl *Plan, publisher virtualtopic.Client) bool {
+// outlivesChanges moves revision on past each change that does not bear on the plan.
+func (r *Router) outlivesChanges(pl *Plan, revision *uint64, publisher virtualtopic.Client) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	now := r.changes.revision.Load()
 	// Checking a change costs a small part of what planning for one receiver does.
-	if now-pl.revision > uint64(min(keptChanges, 32+8*pl.Receivers())) {
+	if now-*revision > uint64(min(keptChanges, 32+8*pl.Receivers())) {
 		return false
 	}
-	for ; pl.revision < now; pl.revision++ {
-		if r.bearsOn(&r.changes.recent[pl.revision%keptChanges], pl, publisher) {
+	for ; *revision < now; *revision++ {
+		if r.bearsOn(&r.changes.recent[*revision%keptChanges], pl, publisher) {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
@@ -28,7 +29,8 @@ type Plan struct {
 	Births []string
 	// Refusal is set if the messages are not taken.
 	Refusal   *message.Refusal
-	refusedAt string // the topic that a bind led to, if that was refused
+	refusedAt string        // the topic that a bind led to, if that was refused
+	unreached *message.Loss // why it has no receiver, if there is more to say than that nobody subscribes
 	Kind      Kind
 	observeAt int64 // when, by the Router's clock, the catalogue next wants a message
 	// Barriers are for a client to wait on before its next message. Each is closed when a proxy has drained.
@@ -79,6 +81,9 @@ const (
 
 // Refused returns a plan that refuses the messages on a name.
 func Refused(name string, refusal *message.Refusal) *Plan { return &Plan{Name: name, Refusal: refusal} }
+
+// Key is the same for the plans that one publisher has for one name, from one moment to another.
+func (pl *Plan) Key() string { return cmp.Or(pl.key, pl.Name) }
 
 // NeedsMessage reports whether the receivers depend on the words of each message.
 func (pl *Plan) NeedsMessage() bool { return pl.Kind == ByMeaning || pl.Kind == ByMatch }

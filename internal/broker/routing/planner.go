@@ -39,6 +39,7 @@ type Planner struct {
 	router                               *Router
 	plans, chosenPlans, republishedPlans cache
 	prepared                             *Prepared // that of the current message, if its plan is mapped
+	assumed                              *Plan     // if set, there is no message, and conditions are answered as they were for this plan
 	key                                  []byte
 	used                                 []*Plan // those with messages to count
 	switches                             int     // how often it has switched between the names of a forward
@@ -110,7 +111,7 @@ func (p *Planner) renew(pl *Plan) *Plan {
 
 // IsValid reports whether a plan is still the one that would be made now.
 func (p *Planner) IsValid(pl *Plan) bool {
-	return pl.revision == p.router.changes.revision.Load() || p.router.outlivesChanges(pl, p.Who)
+	return pl.revision == p.router.changes.revision.Load() || p.router.outlivesChanges(pl, &pl.revision, p.Who)
 }
 
 // NewPlan plans for a valid topic name, and keeps nothing.
@@ -168,6 +169,7 @@ func (p *Planner) newPlan(name string, resolve func(draft)) *Plan {
 		if delivers = pl.Refusal == nil && !pl.Filtered && len(pl.Topics) > 0 && !pl.NeedsMessage(); delivers {
 			p.addReceivers(pl.Plan)
 		}
+		pl.unreached = p.findWhyUnreached(pl.Plan)
 	})
 	// If the held messages are handed over meanwhile, that is a later change, which ends this plan.
 	pl.MayHold = delivers && r.mayHold(pl)
@@ -386,7 +388,7 @@ func (p *Planner) Flush() {
 		if window := r.shared.MeterWindow.Load(); window != 0 && (!p.IsBroker() || p.Remote != "") {
 			if pl.window != window {
 				pl.window = window
-				r.onTraffic(p.label(), pl)
+				r.onTraffic(Sighting{pl, p.label(), p.Who, p.Remote, pl.revision})
 			}
 			pl.Meter.Add(pl.uncounted)
 		}

@@ -43,7 +43,7 @@ type Options struct {
 	// HasHeld reports whether messages wait for a first subscriber under any of a topic's names.
 	HasHeld func(names []string) bool
 	// OnTraffic is told of each plan that is used during a traffic measurement, once for each.
-	OnTraffic func(publisher string, pl *Plan)
+	OnTraffic func(Sighting)
 }
 
 // A Router is safe for concurrent use.
@@ -58,7 +58,7 @@ type Router struct {
 	noClientBinds bool
 	onChange      func()
 	hasHeld       func(names []string) bool
-	onTraffic     func(publisher string, pl *Plan)
+	onTraffic     func(Sighting)
 
 	started time.Time
 	// clock is the time since started, to a tenth of a second. It is cheap enough to read for each message.

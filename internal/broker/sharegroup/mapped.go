@@ -50,7 +50,7 @@ func (g *Group) WorstMiss(m *delivery.Message) (worst *delivery.Miss) {
 func (g *Group) miss(m *delivery.Message, label string) (got delivery.Outcome) {
 	worst := g.WorstMiss(m)
 	if worst == nil {
-		m.Shared.Drops.Add(message.DropFiltered, label, g.origin.Topic, 1)
+		m.Record(message.Loss{Reason: message.DropFiltered, Client: label, Topic: g.origin.Topic})
 		return delivery.Filtered
 	}
 	m.Drop(worst, label, g.origin.Topic, g.Topic)
