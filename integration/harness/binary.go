@@ -80,9 +80,12 @@ func build(path string, args ...string) error {
 }
 
 // Race reports whether the tests, and so the binary, have the race detector.
-func Race() bool {
+func Race() bool { return BuiltWith("-race", "true") }
+
+// BuiltWith reports whether the tests were built with this value of a flag.
+func BuiltWith(flag, value string) bool {
 	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: flag, Value: value})
 }
 
 // Binary is the path of the built vtmq.

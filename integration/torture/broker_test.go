@@ -2,10 +2,8 @@ package torture
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
-	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -21,13 +19,6 @@ type brokerUnderTest struct {
 	mu     sync.RWMutex
 	broker *h.Broker
 	kills  atomic.Int64
-}
-
-// A connection is a client's connection to one run of the broker.
-type connection struct {
-	*h.Client
-	broker *brokerUnderTest
-	kills  int64 // before that run
 }
 
 func (s *brokerUnderTest) crash(t *testing.T, random *rand.Rand) {
@@ -54,41 +45,17 @@ func (s *brokerUnderTest) killWhileStarting(t *testing.T, after time.Duration) {
 	}
 }
 
-// connect returns the connection, with its CONNACK, even if it has failed.
-func (s *brokerUnderTest) connect(t *testing.T, login h.Login) (*connection, error) {
+func (s *brokerUnderTest) dial(l *connection, _ *rand.Rand) (net.Conn, error) {
 	s.mu.RLock()
-	l := &connection{broker: s, kills: s.kills.Load()}
-	conn, err := net.Dial("tcp", s.broker.Address("mqtt"))
-	s.mu.RUnlock()
-	if err != nil {
-		return l, err
-	}
-	l.Client = h.NewClient(t, conn)
-	l.Version = login.Version
-	if err := l.Write(login.Encode()); err != nil {
-		return l, err
-	}
-	if l.Connack, err = l.Read(); err == nil && (l.Connack.Kind != h.CONNACK || l.Connack.Code != 0) {
-		err = protocolError("CONNECT", l.Connack)
-	}
-	return l, err
+	defer s.mu.RUnlock()
+	l.kills = s.kills.Load()
+	return net.Dial("tcp", s.broker.Address("mqtt"))
 }
 
-func (l *connection) close() {
-	if l != nil && l.Client != nil {
-		l.Drop()
-	}
+func (s *brokerUnderTest) explains(l *connection, err error) bool {
+	return s.kills.Load() > l.kills && !errors.Is(err, errSentAway)
 }
 
-var errMisconduct = errors.New("the broker broke the protocol or its word")
+func (s *brokerUnderTest) restarts() int64 { return s.kills.Load() }
 
-// explainedByKill reports whether a kill explains the error. A kill may break a connection in any way, except
-// by silence or by malformed packets.
-func (l *connection) explainedByKill(err error) bool {
-	return l.broker.kills.Load() > l.kills &&
-		!errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, h.ErrMalformed) && !errors.Is(err, errMisconduct)
-}
-
-func protocolError(request string, answer h.Packet) error {
-	return fmt.Errorf("%w: %s got %v", errMisconduct, request, answer)
-}
+func (s *brokerUnderTest) serving() *h.Broker { return s.broker }

@@ -19,6 +19,8 @@ const (
 	doubled   faultKind = "doubled"
 	falseWill faultKind = "false will"
 	badValue  faultKind = "wrong retained value"
+
+	disconnected faultKind = "disconnected for no reason"
 )
 
 type checkResult struct {
@@ -83,6 +85,9 @@ type audit struct {
 func check(l *ledger) *checkResult {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	v, owed := &checkResult{kinds: map[faultKind]int{}, counts: counts{}}, 0
+	l.allowForOutages(v.counts)
+	l.checkDisconnections(v)
 	routings := make([][]routing, len(l.messages))
 	ruleSets := l.rules.reduced(ruleSet.forMessages, maps.Equal)
 	for i, m := range l.messages {
@@ -90,7 +95,6 @@ func check(l *ledger) *checkResult {
 			routings[i] = append(routings[i], rules.route(m)...)
 		}
 	}
-	v, owed := &checkResult{kinds: map[faultKind]int{}, counts: counts{}}, 0
 	settleWills(l, v.counts)
 	mem := newMemory(l, routings)
 	for _, account := range l.accounts {
@@ -210,10 +214,15 @@ func (a audit) checkRepeats(c comparison) {
 		for _, earlier := range c.got[:i] {
 			exactlyOnce := once && got.qos == 2 && earlier.qos == 2
 			nothingResent := c.sendings == 1 && got.connection == earlier.connection
-			if got.label == earlier.label && (exactlyOnce || nothingResent) {
+			if got.label != earlier.label || !exactlyOnce && !nothingResent {
+				continue
+			}
+			why := a.memory.redelivery(c, earlier, got)
+			if why == "" {
 				a.fail(doubled, c)
 				return
 			}
+			a.counts.add("repeats on one connection", why)
 		}
 	}
 }

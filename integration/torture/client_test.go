@@ -30,7 +30,7 @@ const (
 // A client is an actor that keeps its side of MQTT, and is otherwise as awkward as it may be.
 type client struct {
 	*trial
-	broker   *brokerUnderTest
+	broker   target
 	random   *rand.Rand
 	id       string
 	versions []h.Version
@@ -48,6 +48,7 @@ type client struct {
 	conn      *connection
 	connected tick
 	narrow    bool // the connection has a small Receive Maximum
+	patient   bool // it keeps the connection through a cluster's fault
 	ignored   int  // connections since the last acknowledgement
 
 	wills []*message // whose fate the next CONNACK settles
@@ -60,13 +61,13 @@ var (
 	errOver     = errors.New("the trial is over")
 )
 
-func (tr *trial) newClient(id string, s *brokerUnderTest) *client {
+func (tr *trial) newClient(id string, s target) *client {
 	return &client{trial: tr, broker: s, random: tr.newRandom(), id: id, versions: h.Versions, finished: sync.OnceFunc(tr.busy.Done)}
 }
 
 // newListener makes a client whose session and one filter last from before the load to the end.
-func (tr *trial) newListener(id string, s *brokerUnderTest, filter string, accounts ...*account) *client {
-	s.broker.Connect(h.Login{ID: id, Resume: true}).Subscribe(2, filter).Disconnect()
+func (tr *trial) newListener(id string, s target, filter string, accounts ...*account) *client {
+	s.serving().Connect(h.Login{ID: id, Resume: true}).Subscribe(2, filter).Disconnect()
 	c := tr.newClient(id, s)
 	c.durable, c.accounts, c.inbox = true, accounts, newInbox()
 	return c
@@ -88,7 +89,7 @@ func (c *client) run() {
 			c.pause(upTo(c.random, pick(c.random, time.Millisecond, 50*time.Millisecond, 50*time.Millisecond, 2*time.Second)))
 		case errors.Is(err, errOver):
 			return
-		case !c.conn.explainedByKill(err):
+		case !c.conn.explainedByFault(err):
 			c.t.Errorf("%s: %v", c.id, err)
 			return
 		}
@@ -128,10 +129,14 @@ func (c *client) connect() (err error) {
 	earlierWills := len(c.wills)
 	login, old := c.login(), c.conn
 	defer old.close()
-	if c.conn, err = c.broker.connect(c.t, login); err != nil {
+	c.conn, err = c.trial.connect(c.broker, login, c.random)
+	if login.Will != nil {
+		c.ledger.write(func(tick) { c.wills[earlierWills].on = c.conn })
+	}
+	if err != nil {
 		return err
 	}
-	c.ignored++
+	c.ignored, c.patient = c.ignored+1, c.random.IntN(3) == 0
 	if present := c.conn.Connack.SessionPresent; login.Version != h.V31 && present != login.Resume {
 		return fmt.Errorf("%w: Session Present is %t", errMisconduct, present)
 	}
@@ -179,7 +184,7 @@ func (c *client) serve() error {
 			}
 		case <-turn.C:
 			err = c.act()
-			turn.Reset(upTo(c.random, 20*time.Millisecond))
+			turn.Reset(c.shortPause(c.random, 20*time.Millisecond))
 		case <-ping.C:
 			// A client with nothing to receive must not take the silence for a hang.
 			if c.idle() {
@@ -230,7 +235,7 @@ func (c *client) act() error {
 		if c.idle() {
 			c.finished()
 		}
-	case roll < 5 && c.ignored >= maxIgnored && !c.idle():
+	case roll < 5 && (c.ignored >= maxIgnored && !c.idle() || c.patient && c.striking.Load()):
 	case roll < 2:
 		return errDrop
 	case roll < 3:
@@ -264,6 +269,8 @@ func (c *client) handle(p h.Packet) error {
 		return c.confirmFilter(p)
 	case h.PINGRESP:
 		return nil
+	case h.DISCONNECT:
+		return fmt.Errorf("%w with %v", errSentAway, p)
 	}
 	return protocolError("a client in good standing", p)
 }

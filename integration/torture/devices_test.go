@@ -17,6 +17,7 @@ const (
 	staysAway     devicePlan = "stays away"
 	returns       devicePlan = "returns"
 	returnsAsNew  devicePlan = "returns under a new ID"
+	dropsLater    devicePlan = "keeps its connection, and then drops it"
 	statusRoot               = "status/"
 	online, again            = "online", "online again"
 	offline                  = "offline"
@@ -27,6 +28,7 @@ var courses = []devicePlan{staysAway, returnsAsNew, returns}
 type device struct {
 	id    string
 	plan  devicePlan
+	conn  *h.Client
 	since time.Time
 	away  bool     // and has yet to come back
 	right []string // the states that it may end with
@@ -42,12 +44,32 @@ type devices struct {
 // act brings some devices back, and connects a new one for the next kill to cut off.
 func (ds *devices) act() {
 	ds.comeBack(false)
-	d := &device{id: fmt.Sprint("device", len(ds.all)), plan: courses[len(ds.all)%len(courses)], since: time.Now()}
+	ds.connect(ds.broker.serving(), courses[len(ds.all)%len(courses)])
+}
+
+func (ds *devices) connect(to *h.Broker, plan devicePlan) {
+	d := &device{id: fmt.Sprint("device", len(ds.all)), plan: plan, since: time.Now()}
 	d.away, d.right = d.plan != staysAway, []string{offline}
 	login := h.Login{ID: d.id, Version: pick(ds.random, h.Versions...), Resume: ds.random.IntN(2) == 0}
 	login.Will = &h.Message{Topic: statusRoot + d.id, Payload: offline, QoS: pick[byte](ds.random, 0, 1, 2), Retain: true}
-	ds.broker.broker.Connect(login).Retain(statusRoot+d.id, online)
+	d.conn = to.Connect(login)
+	d.conn.Retain(statusRoot+d.id, online)
 	ds.all = append(ds.all, d)
+}
+
+// dropSurvivors has the devices whose connections have outlasted a cluster's fault go away by themselves.
+func (ds *devices) dropSurvivors() {
+	for _, d := range only(ds.all, func(d *device) bool { return d.conn != nil }) {
+		err := d.conn.Write(h.Message{Topic: "marker/" + d.id, QoS: 1}.Encode(d.conn.Version, d.conn.NextID()))
+		if err == nil {
+			_, err = d.conn.Read(h.PUBACK)
+		}
+		if err == nil {
+			d.plan, d.away = dropsLater, false
+		}
+		d.conn.Drop()
+		d.conn = nil
+	}
 }
 
 // comeBack leaves some devices away for another kill, unless all are to come.
@@ -57,13 +79,13 @@ func (ds *devices) comeBack(all bool) {
 			continue
 		}
 		if d.away = false; d.plan == returnsAsNew {
-			c := ds.broker.broker.Connect(h.Login{})
+			c := ds.broker.serving().Connect(h.Login{})
 			c.Retain(statusRoot+d.id, again)
 			c.Drop()
 			d.right = []string{again}
 			continue
 		}
-		ds.broker.broker.Connect(h.Login{ID: d.id}).Drop()
+		ds.broker.serving().Connect(h.Login{ID: d.id}).Drop()
 		if d.right = []string{online}; time.Since(d.since) >= willGrace {
 			d.right = append(d.right, offline)
 		}
@@ -72,7 +94,7 @@ func (ds *devices) comeBack(all bool) {
 
 // check waits for the wills of those that stayed away. Any other would be due at the same time.
 func (ds *devices) check(v *checkResult) {
-	watcher, states := ds.broker.broker.Connect(h.Login{}), map[string]string{}
+	watcher, states := ds.broker.serving().Connect(h.Login{}), map[string]string{}
 	isWrong := func(d *device) bool { return !slices.Contains(d.right, states[statusRoot+d.id]) }
 	read := func() {
 		for _, p := range watcher.Subscribe(1, statusRoot+"#").Drain() {
@@ -80,7 +102,7 @@ func (ds *devices) check(v *checkResult) {
 		}
 	}
 	for began := time.Now(); time.Since(began) < h.Timeout; time.Sleep(100 * time.Millisecond) {
-		if read(); !slices.ContainsFunc(ds.all, func(d *device) bool { return d.plan == staysAway && isWrong(d) }) {
+		if read(); !slices.ContainsFunc(ds.all, func(d *device) bool { return slices.Equal(d.right, []string{offline}) && isWrong(d) }) {
 			break
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// serveHooks starts the endpoint of the pushes, each under its name, and returns its URL.
+// serveHooks starts the endpoint of the pushes, each under its name, and returns its address.
 func (tr *trial) serveHooks() string {
 	mux := http.NewServeMux()
 	var requests atomic.Int64
@@ -26,5 +26,5 @@ func (tr *trial) serveHooks() string {
 	}
 	server := httptest.NewServer(mux)
 	tr.t.Cleanup(server.Close)
-	return server.URL
+	return server.Listener.Addr().String()
 }

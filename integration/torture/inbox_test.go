@@ -30,7 +30,7 @@ func (c *client) take(p h.Packet) error {
 		if p.QoS != 2 || p.Payload != begun {
 			return protocolError(fmt.Sprintf("a subscriber that holds %.40q under the same ID", begun), p)
 		}
-	} else if err := c.ledger.receive(p.Payload, arrival{label: label{name: p.Topic}, qos: p.QoS, connection: c.connected}, c.accounts...); err != nil {
+	} else if err := c.ledger.receive(p.Payload, arrival{label: label{name: p.Topic}, qos: p.QoS, dup: p.Dup, connection: c.connected, node: c.conn.node}, c.accounts...); err != nil {
 		return err
 	}
 	switch p.QoS {

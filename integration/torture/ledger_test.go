@@ -6,12 +6,16 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// A tick orders the events of a trial.
+// A tick orders the events of a trial. No two have the same one, and it keeps up with the time since the trial began.
 type tick int64
 
-const never tick = math.MaxInt64
+const (
+	tickLength      = time.Microsecond
+	never      tick = math.MaxInt64
+)
 
 // A window is the time within which something happened, or may have held.
 type window struct{ from, until tick }
@@ -93,7 +97,9 @@ type message struct {
 	level      int // what conditions look at
 	padding    int
 
-	routed       window // from its first sending until it is known to be done with
+	on           *connection // that it was first sent on
+	left         tick        // when its publisher connected again and gave up on an answer, or else 0
+	routed       window      // from its first sending until it is known to be done with
 	sendings     int
 	acknowledged bool
 	straggles    bool  // those of its publisher's next connection may overtake it
@@ -106,6 +112,9 @@ func (m *message) topic() string { return m.root + "/" + m.leaf }
 func (m *message) String() string {
 	text := fmt.Sprintf("message %d of %s (%s, QoS %d, level %d, sent %d times in %v, acknowledged: %t)",
 		m.number, m.publisher, m.topic(), m.qos, m.level, m.sendings, m.routed, m.acknowledged)
+	if m.on != nil && m.on.node != "" {
+		text += ", through " + m.on.node
+	}
 	if m.will != nil {
 		text += fmt.Sprintf(", a will (%s)", m.will.outcome)
 	}
@@ -116,17 +125,20 @@ func (m *message) String() string {
 type arrival struct {
 	label
 	qos        byte
+	dup        bool
 	at         tick
 	connection tick // when that began
+	node       string
 }
 
 func (a arrival) String() string {
-	return fmt.Sprintf("{%v, QoS %d, at %d on the connection of %d}", a.label, a.qos, a.at, a.connection)
+	return fmt.Sprintf("{%v, QoS %d, DUP %t, at %d on the connection of %d %s}", a.label, a.qos, a.dup, a.at, a.connection, a.node)
 }
 
 // A ledger is the record of a trial.
 type ledger struct {
 	acknowledged, arrived atomic.Int64
+	began                 time.Time
 
 	mu       sync.Mutex // guards the rest, and all that it points to
 	clock    tick
@@ -140,17 +152,25 @@ type ledger struct {
 	accesses []*access // to retained values, in order
 	aside    map[failure]bool
 	discards []discard
+
+	nodes          map[string]*nodeRecord // of a cluster, by name
+	disconnections []disconnection
 }
 
 func newLedger() *ledger {
-	return &ledger{rules: newTimeline(ruleSet{}), sessions: map[string][]*account{}, aside: map[failure]bool{}}
+	return &ledger{
+		began: time.Now(), rules: newTimeline(ruleSet{}),
+		sessions: map[string][]*account{}, aside: map[failure]bool{}, nodes: map[string]*nodeRecord{},
+	}
 }
+
+func (l *ledger) tickOf(at time.Time) tick { return tick(at.Sub(l.began) / tickLength) }
 
 // write makes an entry at a new tick.
 func (l *ledger) write(entry func(now tick)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.clock++
+	l.clock = max(l.clock+1, l.tickOf(time.Now()))
 	entry(l.clock)
 }
 

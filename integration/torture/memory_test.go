@@ -184,6 +184,9 @@ func (mem *memory) holds(client, filter string, w window) (holds maybe) {
 
 func (mem *memory) mayHaveEnded(a *account, by tick) bool {
 	l := a.cleanOn
+	if l != nil && l.node != "" {
+		return a.life.until <= by || len(mem.outagesIn(l.node, window{a.life.from, by})) > 0
+	}
 	return a.life.until <= by || l != nil && int(l.kills) < len(mem.kills) && mem.kills[l.kills].from <= by
 }
 

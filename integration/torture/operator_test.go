@@ -82,7 +82,7 @@ func (op *operator) run() {
 		if err == nil {
 			return
 		}
-		if !op.conn.explainedByKill(err) {
+		if !op.conn.explainedByFault(err) {
 			op.t.Errorf("the operator: %v", err)
 			return
 		}
@@ -90,7 +90,7 @@ func (op *operator) run() {
 }
 
 func (op *operator) connect() (err error) {
-	if op.conn, err = op.broker.connect(op.t, h.Login{ID: "operator", Version: h.V311}); err != nil {
+	if op.conn, err = op.trial.connect(op.broker, h.Login{ID: "operator", Version: h.V311}, op.random); err != nil {
 		return err
 	}
 	return op.conn.Write(h.Frame(h.SUBSCRIBE, 2, h.Uint16(1), h.Text("$ctrl/reply"), []byte{0}))
@@ -104,7 +104,7 @@ func (op *operator) work() error {
 		if err := op.review(); err != nil {
 			return err
 		}
-		if op.pause(upTo(op.random, 15*time.Millisecond)); closed(op.still) || closed(op.over) {
+		if op.pause(op.shortPause(op.random, 15*time.Millisecond)); closed(op.still) || closed(op.over) {
 			return nil
 		}
 		if err := op.attempt(op.anyChange()); err != nil {

@@ -35,6 +35,7 @@ func (c *client) publish(count int) error {
 	var packets [][]byte
 	for ; count > 0 && len(c.inflight) < maxFlights; count-- {
 		f := &inflight{id: c.nextID(), message: c.anyMessage()}
+		f.on = c.conn
 		c.ledger.enter(f.message)
 		if f.qos == 0 {
 			c.unanswered = append(c.unanswered, f.message)
@@ -112,6 +113,7 @@ func (c *client) advanceInflight(p h.Packet) error {
 		c.ledger.write(func(now tick) {
 			f.acknowledged, f.routed.until = true, now
 			c.closeWindows(f.number, now)
+			c.ledger.noteAnswer(c.conn, f.routed)
 		})
 		c.ledger.acknowledged.Add(1)
 	}
@@ -134,7 +136,7 @@ func (o *outbox) abandonInflight() {
 // leaveConnection notes what a new connection, to a run of the broker, says of the earlier ones' messages.
 func (o *outbox) leaveConnection(run int64, now tick) {
 	for _, m := range o.unanswered {
-		if m.straggles = m.qos == 0; m.straggles {
+		if m.left, m.straggles = now, m.qos == 0; m.straggles {
 			o.stragglers = append(o.stragglers, m)
 		} else {
 			m.routed.until = now

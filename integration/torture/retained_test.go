@@ -282,8 +282,15 @@ func during(states []retainedState, changes []*change, w window) (all []retained
 func checkRetained(mem *memory, leaf string, v *checkResult) {
 	states := []retainedState{{served: map[string]value{}, displaced: map[string]value{}}}
 	var past []*access
-	for _, a := range mem.accesses {
+	for _, a := range mem.withResends(mem.accesses) {
 		if a.write != nil && a.write.leaf != leaf {
+			continue
+		}
+		if a.repeated != "" {
+			if !mem.reattached(a.node, window{a.previous, a.until}) {
+				v.report(doubled, func() string { return fmt.Sprintf("for %s on %s in %v: %s", a.reader, a.node, a.window, a.repeated) })
+			}
+			v.counts.add("retained values", "read with repeats")
 			continue
 		}
 		if n := len(past); n >= 2 && past[n-2].write == nil && past[n-1].write == nil && a.write == nil {
@@ -296,7 +303,7 @@ func checkRetained(mem *memory, leaf string, v *checkResult) {
 				written := s.afterWrite(a)
 				next[written.String()] = written
 			}
-			if a.write != nil && !a.write.acknowledged || a.write == nil && s.agrees(mem, a, a.gotOn(leaf)) {
+			if a.optional || a.write == nil && s.agrees(mem, a, a.gotOn(leaf)) {
 				next[s.String()] = s
 			}
 		}
@@ -330,14 +337,14 @@ func describeRead(changes []*change, accesses []*access, leaf string, possible [
 	}
 	for _, a := range accesses {
 		if m := a.write; m != nil {
-			add(a.window, "write", m.number, "on", m.root, "level:", m.level, "clears:", a.clears, "acknowledged:", m.acknowledged)
+			add(a.window, "write", m.number, "on", m.root, "level:", m.level, "clears:", a.clears, "optional:", a.optional, a.node)
 			continue
 		}
 		got := map[string]string{}
 		for root, m := range a.gotOn(leaf) {
 			got[root] = fmt.Sprint(m.number, m.marks)
 		}
-		add(a.window, a.reader, "reads", a.roots, "and gets", got)
+		add(a.window, a.reader, "reads", a.roots, "and gets", got, a.node)
 	}
 	targets := func(rs ruleSet) (text string) {
 		for _, root := range retainedRoots {

@@ -2,6 +2,7 @@ package torture
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -26,51 +27,82 @@ const (
 // another, so only changes of rules and kills race with it.
 type retainer struct {
 	*trial
-	random  *rand.Rand
-	conn    *connection            // the one last used
-	lines   map[string]*connection // by client ID
-	readers map[string]*account
-	values  []*message // by number
+	random     *rand.Rand
+	conn       *connection            // the one last used
+	lines      map[string]*connection // by client ID
+	readers    map[string]*account
+	values     []*message      // by number
+	lastRead   map[string]tick // when each client ID began its latest
+	unanswered []*access       // the writes that may yet take effect
 }
 
 // An access is a write or a read of retained values.
 type access struct {
 	window
 
-	write  *message // its window and whether it was acknowledged are the access's
-	clears bool
+	node string
+
+	write    *message
+	clears   bool
+	optional bool      // it may not have taken effect
+	batch    []*access // it and the later writes that were sent with it
 
 	reader string
 	roots  []string           // that it read through narrow filters; with none, it used the wide one
 	got    map[string]version // by topic
+	// repeated is set if a value came again, which may be from the read that began at previous.
+	repeated string
+	previous tick
 }
 
 func (tr *trial) newRetainer() *retainer {
-	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*connection{}, readers: map[string]*account{}}
+	return &retainer{trial: tr, random: tr.newRandom(), lines: map[string]*connection{}, readers: map[string]*account{}, lastRead: map[string]tick{}}
 }
 
 func (r *retainer) run() {
 	defer r.busy.Done()
-	for ; !closed(r.still) && !closed(r.over); r.pause(upTo(r.random, 10*time.Millisecond)) {
-		err := pick(r.random, r.write, r.write, r.readNarrow, r.readWide)()
+	for ; !closed(r.still) && !closed(r.over); r.pause(r.shortPause(r.random, 10*time.Millisecond)) {
+		step := pick(r.random, r.write, r.write, r.readNarrow, r.readWide)
+		if r.unanswered != nil {
+			step = r.endUnanswered
+		}
+		err := step()
 		if err == nil {
 			continue
 		}
-		if !r.conn.explainedByKill(err) {
+		if !r.conn.explainedByFault(err) {
 			r.t.Errorf("the retainer: %v", err)
 			return
 		}
 		r.conn.close()
+		delete(r.lines, r.conn.login.ID)
 	}
 }
 
-// use picks the connection of a client ID, and connects it anew if there has been a kill.
+// endUnanswered takes over from the connection that broke, after which nothing more of that can take effect.
+func (r *retainer) endUnanswered() error {
+	if err := r.use(retainerID); err != nil {
+		return err
+	}
+	r.ledger.write(func(now tick) {
+		for _, a := range r.unanswered {
+			a.until = now
+		}
+	})
+	r.unanswered = nil
+	return nil
+}
+
+// use picks the connection of a client ID, and connects it anew after a kill, and now and then to reach another node.
 func (r *retainer) use(id string) (err error) {
-	if r.conn = r.lines[id]; r.conn != nil && r.conn.kills == r.broker.kills.Load() {
+	if r.conn = r.lines[id]; r.conn != nil && r.conn.kills == r.broker.restarts() && r.random.IntN(50) > 0 {
 		return nil
 	}
+	if a := r.readers[id]; a != nil {
+		r.ledger.write(func(now tick) { a.life.until = min(a.life.until, now) })
+	}
 	r.conn.close()
-	r.conn, err = r.broker.connect(r.t, h.Login{ID: id, User: users[id], Version: pick(r.random, h.Versions...)})
+	r.conn, err = r.connect(r.broker, h.Login{ID: id, User: users[id], Version: pick(r.random, h.Versions...)}, r.random)
 	if r.lines[id] = r.conn; err == nil {
 		r.readers[id] = r.ledger.beginSession(id, r.conn, false)
 	}
@@ -85,7 +117,7 @@ func (r *retainer) write() error {
 	var packets [][]byte
 	for i := range 1 + r.random.IntN(4) {
 		m := &message{number: len(r.values), root: pick(r.random, retainedRoots...), leaf: pick(r.random, retainedLeaves...), level: r.random.IntN(levels), padding: anyPadding(r.random)}
-		a, payload := &access{write: m, clears: r.random.IntN(8) == 0}, m.payload("")
+		a, payload := &access{node: r.conn.node, write: m, clears: r.random.IntN(8) == 0}, m.payload("")
 		if r.values = append(r.values, m); a.clears {
 			payload = ""
 		}
@@ -98,7 +130,9 @@ func (r *retainer) write() error {
 			err = r.await(h.PUBACK, uint16(i+1))
 		}
 		r.ledger.write(func(now tick) {
-			a.window, a.write.acknowledged = window{from, now}, err == nil
+			if a.window, a.optional, a.batch = (window{from, now}), err != nil, writes[i:]; err != nil {
+				a.until, r.unanswered = never, append(r.unanswered, a)
+			}
 			if r.ledger.accesses = append(r.ledger.accesses, a); err == nil && !a.clears {
 				r.ledger.syncs = append(r.ledger.syncs, a.window)
 			}
@@ -163,8 +197,10 @@ func (r *retainer) read(a *access, filters ...string) error {
 	for _, filter := range append(filters, marker) {
 		body = slices.Concat(body, h.Text(filter), []byte{1})
 	}
-	a.from, a.got = r.ledger.now(), map[string]version{}
-	err := r.conn.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, QoS: 1}.Encode(r.conn.Version, 2))
+	a.from, a.node, a.got = r.ledger.now(), r.conn.node, map[string]version{}
+	a.previous, r.lastRead[a.reader] = r.lastRead[a.reader], a.from
+	own := fmt.Sprint(a.from)
+	err := r.conn.Write(h.Frame(h.SUBSCRIBE, 2, body), h.Message{Topic: marker, Payload: own, QoS: 1}.Encode(r.conn.Version, 2))
 	for err == nil {
 		var p h.Packet
 		if p, err = r.conn.Read(h.PUBLISH); err != nil {
@@ -172,12 +208,14 @@ func (r *retainer) read(a *access, filters ...string) error {
 		}
 		if p.Retain {
 			v, known := identify(p.Payload, len(p.Payload), r.values)
-			if !known || a.got[p.Topic].message != nil || p.QoS != 1 {
+			if !known || p.QoS != 1 {
 				return protocolError("a subscription to retained values", p)
+			} else if p.Dup || a.got[p.Topic].message != nil {
+				a.repeated = p.String()
 			}
 			a.got[p.Topic] = v
 		}
-		if err = r.conn.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Topic == marker {
+		if err = r.conn.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Payload == own {
 			r.ledger.write(func(now tick) { a.until, r.ledger.accesses = now, append(r.ledger.accesses, a) })
 			return cmp.Or(r.await(h.SUBACK, 1), r.await(h.PUBACK, 2))
 		}

@@ -1,5 +1,5 @@
 // Package torture holds the built broker to its promise while clients misbehave, rules change and
-// the process is killed. Actors write what they did and saw in a ledger, a model that shares no code
+// the process is killed, or a cluster's nodes and links fail. Actors write what they did and saw in a ledger, a model that shares no code
 // with the broker says what each receiver was owed, and a check compares the two. Where a race or a
 // kill makes several answers right, the model lists them all.
 //
@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ import (
 )
 
 var (
-	seed  = flag.Uint64("seed", 1, "the seed of TestTorture")
+	seed  = flag.Uint64("seed", 1, "the seed of a trial")
 	kills = flag.Int("kills", 10, "how often TestTorture kills the broker")
 )
 
@@ -35,7 +36,13 @@ func TestMain(m *testing.M) { os.Exit(h.Main(m)) }
 type trial struct {
 	t      *testing.T
 	ledger *ledger
-	broker *brokerUnderTest
+	broker target
+
+	remote      *brokerUnderTest // the other end of the proxy, which never fails
+	hookAddress string
+
+	slowdown atomic.Int64 // by how much the actors stretch their short pauses
+	striking atomic.Bool  // a cluster has a fault, or has yet to recover from one
 
 	windDown chan struct{}  // closed when the clients are to finish what they have begun
 	still    chan struct{}  // closed when the operator and the retainer are to do so too
@@ -46,17 +53,27 @@ type trial struct {
 	streams uint64 // of random numbers, handed out so far
 }
 
-func TestTorture(t *testing.T) {
-	t.Logf("-seed %d -kills %d", *seed, *kills)
-	remote := h.Start(t, h.Options{})
-	config := fmt.Sprintf("remotes:\n  %s: {url: %q}\n", remoteName, remote.URL("mqtt"))
+func newTrial(t *testing.T) *trial {
 	tr := &trial{
-		t: t, ledger: newLedger(), broker: &brokerUnderTest{broker: h.Start(t, h.Options{Config: config})},
+		t: t, ledger: newLedger(), remote: &brokerUnderTest{broker: h.Start(t, h.Options{})},
 		windDown: make(chan struct{}), still: make(chan struct{}), over: make(chan struct{}),
 	}
-	defer tr.running.Wait()
-	defer close(tr.over)
-	op := tr.startActors(&brokerUnderTest{broker: remote})
+	tr.slowdown.Store(1)
+	tr.hookAddress = tr.serveHooks()
+	return tr
+}
+
+func (tr *trial) config() string {
+	return fmt.Sprintf("remotes:\n  %s: {url: %q}\n", remoteName, tr.remote.broker.URL("mqtt"))
+}
+
+func TestTorture(t *testing.T) {
+	t.Logf("-seed %d -kills %d", *seed, *kills)
+	tr := newTrial(t)
+	single := &brokerUnderTest{broker: h.Start(t, h.Options{Config: tr.config()})}
+	tr.broker = single
+	defer tr.stopActors()
+	op := tr.startActors()
 
 	random, began, devices := tr.newRandom(), time.Now(), &devices{trial: tr, random: tr.newRandom()}
 	for kill := 0; kill < *kills && !t.Failed(); kill++ {
@@ -69,7 +86,7 @@ func TestTorture(t *testing.T) {
 		})
 		time.Sleep(upTo(random, 10*time.Millisecond))
 		from := tr.ledger.now()
-		tr.broker.crash(t, random)
+		single.crash(t, random)
 		tr.ledger.write(func(now tick) { tr.ledger.kills = append(tr.ledger.kills, window{from, now}) })
 	}
 	t.Log("the kills took", time.Since(began).Round(time.Second))
@@ -77,6 +94,12 @@ func TestTorture(t *testing.T) {
 	// The wills that the last kill left have yet to come due. The load goes on for a part of that
 	// time, and then only the forwards of retained values change, which is much faster without it.
 	time.Sleep(willGrace / 4)
+	tr.conclude(op, devices, func() {})
+}
+
+// conclude winds the load down, and reports what the checks find. It calls prepare before each.
+func (tr *trial) conclude(op *operator, devices *devices, prepare func()) {
+	t := tr.t
 	close(tr.windDown)
 	time.Sleep(willGrace / 4)
 	close(tr.still)
@@ -84,7 +107,7 @@ func TestTorture(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	result := tr.settle(op)
+	result := tr.settle(op, prepare)
 	devices.check(result)
 	t.Log(result.figures)
 	for _, heading := range slices.Sorted(maps.Keys(result.counts)) {
@@ -99,7 +122,7 @@ func TestTorture(t *testing.T) {
 }
 
 // startActors starts the actors, and returns the operator.
-func (tr *trial) startActors(remote *brokerUnderTest) *operator {
+func (tr *trial) startActors() *operator {
 	var clients []*client
 	for i, id := range mobileClients {
 		c := tr.newClient(id, tr.broker)
@@ -127,9 +150,9 @@ func (tr *trial) startActors(remote *brokerUnderTest) *operator {
 		tr.newListener("g0", tr.broker, "$share/g/"+shareRoot+"/#", share),
 		tr.newListener("g1", tr.broker, "$share/g/"+shareRoot+"/#", share),
 		tr.newListener("here", tr.broker, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
-		tr.newListener("there", remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
+		tr.newListener("there", tr.remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
 	)
-	op := &operator{trial: tr, random: tr.newRandom(), hookURL: tr.serveHooks(), inForce: ruleSet{}, programs: map[string]program{}}
+	op := &operator{trial: tr, random: tr.newRandom(), hookURL: "http://" + tr.hookAddress, inForce: ruleSet{}, programs: map[string]program{}}
 	tr.busy.Add(len(clients) + 2)
 	tr.running.Go(op.run)
 	tr.running.Go(tr.newRetainer().run)
@@ -139,17 +162,26 @@ func (tr *trial) startActors(remote *brokerUnderTest) *operator {
 	return op
 }
 
+func (tr *trial) stopActors() {
+	close(tr.over)
+	tr.running.Wait()
+}
+
 // settle checks the ledger whenever arrivals pause, until nothing more is awaited or comes. Nothing can
 // arrive during a check, so however long one has taken, it looks for arrivals again before it gives up.
-func (tr *trial) settle(op *operator) *checkResult {
+func (tr *trial) settle(op *operator, prepare func()) *checkResult {
 	const pause = 300 * time.Millisecond
 	seen, since := int64(-1), time.Now()
 	for ; ; time.Sleep(pause) {
 		if arrived := tr.ledger.arrived.Load(); arrived != seen {
 			seen, since = arrived, time.Now()
-		} else if err := op.readAllAside(); err != nil {
+			continue
+		}
+		if err := op.readAllAside(); err != nil {
 			tr.t.Fatal("the operator: ", err)
-		} else if silence, v := time.Since(since), check(tr.ledger); v.kinds[lost] == 0 || silence > h.Timeout {
+		}
+		prepare()
+		if silence, v := time.Since(since), check(tr.ledger); v.kinds[lost] == 0 || silence > h.Timeout {
 			return v
 		}
 	}
@@ -167,6 +199,11 @@ func (tr *trial) pause(d time.Duration) {
 	case <-tr.windDown:
 	case <-tr.over:
 	}
+}
+
+// shortPause is the time between two steps of an actor.
+func (tr *trial) shortPause(random *rand.Rand, limit time.Duration) time.Duration {
+	return upTo(random, limit*time.Duration(tr.slowdown.Load()))
 }
 
 func closed(signal <-chan struct{}) bool {

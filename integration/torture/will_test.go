@@ -47,7 +47,7 @@ func (c *client) anyWill(login h.Login) *h.Message {
 func (c *client) leaveWill(f willOutcome) {
 	c.ledger.write(func(now tick) {
 		for _, m := range c.wills {
-			if m.will.outcome = f; c.broker.kills.Load() == c.conn.kills {
+			if m.will.outcome = f; c.broker.restarts() == c.conn.kills {
 				m.routed.from = now
 			}
 		}
