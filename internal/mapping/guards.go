@@ -3,6 +3,7 @@ package mapping
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/big"
 	"math/bits"
 	"strings"
@@ -19,6 +20,7 @@ const (
 	maxWork, maxSearchWork = 16 << 20, 128 << 20
 	// slowNumberWork is the cost of reading a number with many digits or an extreme exponent.
 	slowNumberWork = 2048
+	maxOrder       = 10_000
 )
 
 var (
@@ -35,6 +37,7 @@ var guards = []gojq.CompilerOption{
 	guard("_guard_digits", 0, func(v any, _ []any) error { return checkDigits(v) }),
 	guard("_guard_numbers", 0, func(v any, _ []any) error { return checkPasses(v, 1) }),
 	guard("_guard_sort", 0, func(v any, _ []any) error { return checkPasses(v, bits.Len(uint(len(items(v))))) }),
+	guard("_guard_order", 0, func(v any, _ []any) error { return checkOrder(v) }),
 	guard("_guard_path", 0, func(v any, _ []any) error { return checkPath(items(v)) }),
 	guard("_guard_transpose", 0, func(v any, _ []any) error { return checkTranspose(items(v)) }),
 	guard("_guard_join", 1, func(v any, x []any) error { return checkJoin(v, x[0]) }),
@@ -110,7 +113,7 @@ func checkPair(l, r any) error {
 // checkSearch is for a builtin that may compare each part of one value with each part of another.
 func checkSearch(l, r any) error {
 	if !isCollection(l) && !isCollection(r) {
-		return nil
+		return checkTexts(l, r)
 	}
 	left, err := weigh(l)
 	if err != nil {
@@ -121,6 +124,26 @@ func checkSearch(l, r any) error {
 		return errTooMuchWork
 	}
 	return err
+}
+
+// checkTexts is for a search of one text for another, which may compare all of the shorter at each place.
+func checkTexts(l, r any) error {
+	const usualPart = 64 // bytes, which are compared in one go
+	left, _ := l.(string)
+	right, _ := r.(string)
+	shorter, longer := int64(min(len(left), len(right))), int64(max(len(left), len(right)))
+	if (longer-shorter)*shorter/usualPart > maxSearchWork {
+		return errTooMuchWork
+	}
+	return nil
+}
+
+// checkOrder is for the Bessel functions, which take a step for each order.
+func checkOrder(v any) error {
+	if order, _ := gojq.ToFloat64(v); math.Abs(order) > maxOrder {
+		return fmt.Errorf("jn and yn take an order of at most %d", maxOrder)
+	}
+	return nil
 }
 
 func checkLength(v any) error {

@@ -51,6 +51,31 @@ func TestOneStepCannotDoEndlessWork(t *testing.T) {
 	check(digits, "more than 1000 digits", `tonumber`, `fromjson`, `"[\(.)]" | fromjson`, `reduce range(40) as $_ (7; . * .)`)
 	check(slow, "more to add, compare or sort", `add`, `max`, `sort`, `. == .`)
 	check("["+strings.Repeat("1,", 10_000)+"0]", "more to add, compare or sort", `. - .`, `contains(.)`, `indices(.)`)
+	check("0", "more to add, compare or sort", `"a" * 2e6 | indices("a" * 1e6)`)
+	check("0", "more than 100000 matches", `"a" * 1e6 | gsub("a"; "b")`, `"a" * 1e6 | [scan("")]`, `"a" * 1e6 | match(["a", "g"])`,
+		`"a" * 1e6 | splits("a")`, `"a" * 1e6 | split("A"; "i")`, `"a" * 2000 | capture("()" * 100; "g")`)
+	check("0", "more to search", `"a" * 1e5 | test("a*b" + "c" * 4000 + "|a{1000}b")`, `"a" * 1e5 | sub("a*b" + "c" * 4000 + "|a"; ""; "g")`)
+	check("0", "longer than 4096 bytes", `"a" | test("a" * 5000)`, `"a" | test("a{1000}" * 11)`)
+	check("0", "larger than 16 MiB", `("b" * 1e6) as $b | "a" * 1000 | gsub("a"; $b)`)
+	check("0", "an order of at most", `jn(2e9; 1e10)`, `yn(-2e9; 1e10)`)
+	for _, program := range []string{`_match("a"; "g"; false)`, `def _guard_product(l; r): .; "x" * 1e9`} {
+		if _, err := Compile(program, nil); err == nil || !strings.Contains(err.Error(), "cannot begin with _") {
+			t.Errorf("%s: got %v", program, err)
+		}
+	}
+}
+
+func TestPatternsFromPayloadsAreNotKeptWithoutEnd(t *testing.T) {
+	t.Parallel()
+	p, _ := Compile(`tostring as $n | $n | test($n)`, nil)
+	for n := range 3 * maxKeptPatterns / minKeptPattern {
+		if got, err := p.run(&limiter{started: time.Now().Add(time.Hour)}, Value{n}, nil); err != nil || got[0].json != true {
+			t.Fatalf("pattern %d: got %v, %v", n, got, err)
+		}
+	}
+	if size := p.code.Load().patterns.size.Load(); size > maxKeptPatterns+minKeptPattern {
+		t.Errorf("the program keeps patterns of size %d", size)
+	}
 }
 
 func TestGuardsChangeNoResult(t *testing.T) {
@@ -66,6 +91,8 @@ func TestGuardsChangeNoResult(t *testing.T) {
 		`"\(.a) \(.n)", @json "\(.s)", (.a | @csv, @tsv, @sh, @html, @uri, @text, format("json"), (@base64 | @base64d), (tojson | fromjson))`,
 		`pick(.a[1], .o.x), fromstream(tostream), setpath(["p"], ["q"]; 1, 2), delpaths([["a"]]), (.d | tonumber)`,
 		`(.n | IN(1, 2.5), IN(1)), IN(.a[]; 2, 9), IN(.a[]; 9), INDEX(.a[]; .), (.a | INDEX(. + 1))`, `.n, -.n, 3 | round, floor, ceil, trunc, rint`,
+		`.s | test("A"; "i"), test(["B", "i"]), match("[ab]"; "g"), capture("(?<x>.),"), scan("[ab]"), splits(","), split(", *"; null), split(",")`,
+		`.s | sub("(?<x>a)"; "<\(.x)>", "-"), gsub("[ab]"; "c"), gsub("A"; "c"; "i"), (. * 5000 | gsub("^a|,"; "") | length), try test("(") catch ., jn(2; 1)`,
 		`def tojson: 1; def f(sort): sort; tojson, f(2)`, `def f: .n; f * f`,
 	} {
 		query, err := gojq.Parse(program)

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/itchyny/gojq"
@@ -30,10 +31,28 @@ var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // A Program is a compiled jq program.
 type Program struct {
-	code *gojq.Code
+	query *gojq.Query
+	named []string // the variables' names
+	code  atomic.Pointer[code]
 	// variables has the place of each that the program names, among the built-in ones and then the levels given
 	// to Compile. It is given no others, since each takes time in every run.
 	variables []int
+}
+
+// code is a compiled query. It is made anew when it has kept too many patterns, as it can if they come from payloads.
+type code struct {
+	*gojq.Code
+	patterns patterns
+}
+
+func (p *Program) compile() (err error) {
+	c := new(code)
+	c.Code, err = gojq.Compile(p.query, append(slices.Clip(guards),
+		gojq.WithVariables(p.named), gojq.WithFunction("_count_matches", 2, 2, c.patterns.countMatches))...)
+	if err == nil {
+		p.code.Store(c)
+	}
+	return err
 }
 
 // Compile refuses a program that jq would, with the place. levels are the names of a pattern's wildcards.
@@ -50,8 +69,8 @@ func Compile(text string, levels []string) (*Program, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	p := new(Program)
-	var known, named []string
+	p := &Program{query: query}
+	var known []string
 	for i, name := range slices.Concat(builtIn, levels) {
 		if !identifier.MatchString(name) {
 			continue
@@ -60,12 +79,12 @@ func Compile(text string, levels []string) (*Program, error) {
 		} else if i >= len(builtIn) && slices.Contains(builtIn, name) {
 			return nil, fmt.Errorf("$%s is built in, so it cannot stand for the level {%[1]s}; give the level another name", name)
 		}
-		p.variables, named = append(p.variables, i), append(named, "$"+name)
+		p.variables, p.named = append(p.variables, i), append(p.named, "$"+name)
 	}
-	if err := addGuards(query); err != nil {
-		return nil, err
+	if err = addGuards(query); err == nil {
+		err = p.compile()
 	}
-	if p.code, err = gojq.Compile(query, append(slices.Clip(guards), gojq.WithVariables(named))...); err != nil {
+	if err != nil {
 		return nil, placeUndefined(text, known, err)
 	}
 	return p, nil
@@ -131,8 +150,13 @@ func (in *Input) variable(place int, topic string, levels []string) any {
 }
 
 func (p *Program) run(l *limiter, document Value, variables []any) (results []Value, _ error) {
+	if p.code.Load().patterns.areTooMany() {
+		if err := p.compile(); err != nil {
+			return nil, err
+		}
+	}
 	size := meter{limit: MaxOutput}
-	for iter := p.code.RunWithContext(l, document.json, variables...); ; {
+	for iter := p.code.Load().RunWithContext(l, document.json, variables...); ; {
 		result, more := iter.Next()
 		switch err, failed := result.(error); {
 		case !more:

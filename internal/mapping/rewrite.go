@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
@@ -43,6 +44,16 @@ var replacements = func() map[string]string {
 	replace("setpath", "(p; x)", "OWN(p | _guard_path; x)")
 	replace("pick", "(f)", "OWN(getpath(path(f) | _guard_path))")
 	replace("fromstream", "(f)", "OWN(f | (.[0] | _guard_path) as $_ | .)")
+	replace("jn yn", "(n; x)", "OWN(n | _guard_order; x)")
+	for names, global := range map[string]string{"test match capture": `""`, "scan splits": `"g"`} {
+		replace(names, "($re)", "_count_matches($re; "+global+") as $_ | OWN($re)")
+		replace(names, "($re; $flags)", "_count_matches($re; $flags + "+global+") as $_ | OWN($re; $flags)")
+	}
+	replace("split", "($re; $flags)", `_count_matches($re; $flags + "g") as $_ | OWN($re; $flags)`)
+	for name, global := range map[string]string{"sub": `""`, "gsub": `"g"`} {
+		replace(name, "($re; text)", "_count_matches($re; "+global+") as $n | OWN($re; text | _guard_product(.; $n))")
+		replace(name, "($re; text; $flags)", "_count_matches($re; $flags + "+global+") as $n | OWN($re; text | _guard_product(.; $n); $flags)")
+	}
 	// gojq would round an integer by way of a float, which holds only 53 bits.
 	replace("round floor ceil trunc rint nearbyint", "", "if _is_integer then . else OWN end")
 	for name, guard := range map[string]string{"min_by": "numbers", "max_by": "numbers", "sort_by": "sort", "group_by": "sort", "unique_by": "sort"} {
@@ -72,7 +83,10 @@ type rewriter map[string]bool
 // addGuards makes a program use the replacements. It gets only those that it calls, since each takes a step in every run.
 func addGuards(query *gojq.Query) error {
 	called := rewriter{}
-	called.walk(reflect.ValueOf(query))
+	if name := reservedName(query); name != "" {
+		return fmt.Errorf("a function's name cannot begin with _, as %s does", name)
+	}
+	walk(reflect.ValueOf(query), called.visit)
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(called)) {
 		text.WriteString(replacements[name])
@@ -85,20 +99,44 @@ func addGuards(query *gojq.Query) error {
 	return nil
 }
 
+// reservedName finds a function beginning with _ that a program calls or defines. A call could reach gojq's own,
+// which have no guards, and a definition could hide a guard.
+func reservedName(query *gojq.Query) (reserved string) {
+	walk(reflect.ValueOf(query), func(node any) {
+		var names []string
+		switch node := node.(type) {
+		case *gojq.Func:
+			names = []string{node.Name}
+		case *gojq.FuncDef:
+			names = append([]string{node.Name}, node.Args...)
+		}
+		for _, name := range names {
+			if name[0] == '_' {
+				reserved = name
+			}
+		}
+	})
+	return reserved
+}
+
 // walk visits the nodes of a syntax tree, each after its parts.
-func (called rewriter) walk(v reflect.Value) {
+func walk(v reflect.Value, visit func(node any)) {
 	if v.Kind() == reflect.Slice {
 		for i := range v.Len() {
-			called.walk(v.Index(i))
+			walk(v.Index(i), visit)
 		}
 	}
 	if v.Kind() != reflect.Pointer || v.IsNil() {
 		return
 	}
 	for i := range v.Elem().NumField() {
-		called.walk(v.Elem().Field(i))
+		walk(v.Elem().Field(i), visit)
 	}
-	switch node := v.Interface().(type) {
+	visit(v.Interface())
+}
+
+func (called rewriter) visit(node any) {
+	switch node := node.(type) {
 	case *gojq.Query:
 		called.rewriteOperator(node)
 	case *gojq.Func:
