@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/vtmq/vtmq/internal/suggest"
 )
@@ -106,16 +107,28 @@ func (r *reader) eachPair(node ast.Node, each func(*ast.MappingValueNode) error)
 }
 
 func (r *reader) mapping(node ast.Node, known keys) error {
+	var previous string
 	return r.eachPair(node, func(pair *ast.MappingValueNode) error {
 		switch key := keyOf(pair); {
 		case known[key] != nil:
+			previous = key
 			return r.at(pair.Key, key, known[key](pair.Value))
+		case previous != "" && followsComma(pair): // this may be the rest of a password, so it is not shown
+			return r.at(pair.Key, previous, errors.New("what follows its comma is not a key with a value (text with a comma needs quotes)"))
 		case sectionOf[key] != "" && r.config != nil:
 			return r.at(pair.Key, "", fmt.Errorf("unknown key %q here; it belongs under %s", key, sectionOf[key]))
 		default:
 			return r.at(pair.Key, "", suggest.Unknown("key", key, slices.Sorted(maps.Keys(known))))
 		}
 	})
+}
+
+// followsComma reports whether a pair in braces looks like the rest of the value before it: it has
+// no value of its own, or no space after the comma.
+func followsComma(pair *ast.MappingValueNode) bool {
+	key := pair.Key.GetToken()
+	return key.Prev != nil && key.Prev.Type == token.CollectEntryType &&
+		(pair.Value.Type() == ast.NullType || key.Position.Line == key.Prev.Position.Line && key.Position.Column == key.Prev.Position.Column+1)
 }
 
 func (r *reader) sequence(node ast.Node, each setter) error {

@@ -55,6 +55,14 @@ func TestTyposAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheRestOfAPasswordIsNotShownAsAKey(t *testing.T) {
+	for _, text := range []string{"auth: {admin_password: ab,hidden}", "auth: {admin_password: ab, hidden}", "auth: {admin_password: ab,hidden: x}"} {
+		if _, err := parse("c.yaml", text); err == nil || strings.Contains(err.Error(), "hidden") || !strings.Contains(err.Error(), "needs quotes") {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
 func TestWhatIsMeantStaysAsTyped(t *testing.T) {
 	for typed, want := range map[string]string{
 		`"“w/a”"`: "“w/a”", "'w/a\u00a0'": "w/a\u00a0", `"w/ #"`: "w/ #", `"w/" # why`: "w/", "w/\n    # why": "w/",
