@@ -14,7 +14,9 @@ import (
 )
 
 // consolePages are the paths of the console's pages.
-var consolePages = []string{"", "rules", "history", "topics", "clients", "drops", "explain", "charts"}
+var consolePages = []string{
+	"", "migrate", "rules", "bridges", "history", "topics", "unrouted", "clients", "users", "bans", "tenants", "quotas", "drops", "explain", "charts",
+}
 
 // A tab is the console in a headless browser. Any error on the page fails the test, and so does
 // a breach of its content policy.
@@ -98,7 +100,7 @@ func (p *tab) visit(page string) {
 	p.t.Helper()
 	evaluate[string](p, `location.hash = %s`, "#/"+page)
 	path, _, _ := strings.Cut(page, "?")
-	p.waitUntil(`document.querySelector('[aria-current]')?.hash === %s && !document.querySelector('.loading')`, "#/"+path)
+	p.waitUntil(`document.querySelector('[aria-current=page]')?.hash === %s && !document.querySelector('.loading')`, "#/"+path)
 }
 
 // click uses the mouse on the first enabled control with that label or text.

@@ -45,8 +45,8 @@ func TestConsoleRenamesAndUndoes(t *testing.T) {
 	page.click("Rules")
 	page.click("2 clients still use the old name")
 	page.waitText("on-old", "sensor")
-	page.click("Close")
 
+	page.click("Rules")
 	page.click("History")
 	page.click("Undo change 1")
 	page.waitText("Nothing has changed yet")

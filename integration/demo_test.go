@@ -86,7 +86,9 @@ func TestDemoGuidesToAFirstRename(t *testing.T) {
 	t.Parallel()
 	page := openConsole(t, startDemo(t).console)
 	page.click("Try this rename")
-	page.confirm("Rename")
+	page.click("Start the migration")
+	page.waitText("Move the clients")
+	page.visit("")
 	page.waitUntil(`document.querySelector('.node[title=dashboard-v2]') && document.querySelector('.edge[data-kind=forward]')`)
 	// The old route must leave the map at once, also where a condition was tested on it.
 	page.waitUntil(`!document.querySelector('.node[data-node=topic][title="factory/line1/oven/temp"]')`)

@@ -20,7 +20,9 @@ type Migration struct {
 	Old MigrationSide `json:"old"`
 	New MigrationSide `json:"new"`
 	// Changes are those in the history that have made or edited the forward and still stand, newest first.
-	Changes []uint64 `json:"changes"`
+	// Since is the time of the oldest.
+	Changes []uint64  `json:"changes"`
+	Since   time.Time `json:"since,omitzero"`
 }
 
 // A MigrationSide has Count clients. A search has Found some of them, and Clients has the first of those by ID.
@@ -87,7 +89,9 @@ func (in *Inspector) Migration(forward *virtualtopic.Rule, wanted search.Search,
 		}
 	}
 	maps.DeleteFunc(onNew, func(id string, _ *MigrationClient) bool { return onOld[id] != nil })
-	return &Migration{Old: in.migrationSide(onOld, wanted, limit), New: in.migrationSide(onNew, wanted, limit), Changes: in.changesOf(forward)}
+	m := &Migration{Old: in.migrationSide(onOld, wanted, limit), New: in.migrationSide(onNew, wanted, limit)}
+	m.Changes, m.Since = in.changesOf(forward)
+	return m
 }
 
 func (in *Inspector) migrationSide(all migrationClients, wanted search.Search, limit int) MigrationSide {
@@ -102,12 +106,12 @@ func (in *Inspector) migrationSide(all migrationClients, wanted search.Search, l
 	return MigrationSide{Count: len(all), Found: found.Total, Clients: found.Items}
 }
 
-func (in *Inspector) changesOf(forward *virtualtopic.Rule) []uint64 {
-	changes := []uint64{}
+func (in *Inspector) changesOf(forward *virtualtopic.Rule) (changes []uint64, since time.Time) {
+	changes = []uint64{}
 	for _, e := range in.o.History.Entries() {
 		if e.Undoes == 0 && e.UndoneBy == 0 && slices.ContainsFunc(e.Added, func(s storage.NumberedSpec) bool { return s.Lineage == forward.Lineage }) {
-			changes = append(changes, e.Number)
+			changes, since = append(changes, e.Number), e.Time
 		}
 	}
-	return changes
+	return changes, since
 }

@@ -31,13 +31,17 @@ function liveness(outage) {
 
 export function frame({ sections, section, outage, content }) {
   const { status } = app;
-  const tab = (s) => h('a', { href: href(s.path), 'aria-current': s === section ? 'page' : null }, icon(s.icon), s.title);
+  const group = section.under ?? section.path;
+  const siblings = sections.filter((s) => (s.under ?? s.path) === group);
+  const tab = (s) => h('a', { href: href(s.path), 'aria-current': s === section ? 'page' : s.path === group ? 'true' : null }, icon(s.icon), s.title);
+  const lowerTab = (s) => h('a', { href: href(s.path), 'aria-current': s === section ? 'page' : null }, s.title);
   return [
     button('Skip to the content', () => document.querySelector('main').focus(), { class: 'skip' }),
     h('header.top',
       h('a.brand', { href: href('') }, h('img', { src: 'ui/icon.svg', alt: '', width: 26, height: 26 }), 'vtmq'),
-      h('nav', { 'aria-label': 'Pages' }, sections.filter((s) => !s.shown || s.shown(status)).map(tab)),
+      h('nav', { 'aria-label': 'Pages' }, sections.filter((s) => !s.under && (!s.shown || s.shown(status))).map(tab)),
       h('div.corner', liveness(outage), themeSwitch())),
+    siblings.length > 1 && h('nav.lower', { 'aria-label': `Pages under ${siblings[0].title}` }, siblings.map(lowerTab)),
     h('main', { tabindex: -1, class: outage && 'stale' },
       outage && notice('bad', h('strong', `${capital(outage.cause)}.`),
         ` Nothing here is newer than ${clock(outage.since)}. The console keeps trying.`),

@@ -5,6 +5,8 @@ import { app } from './lib/app.js';
 import { closeDialog, drawDialog, loadDialog } from './lib/dialog.js';
 import { render } from './lib/dom.js';
 import { currentRoute } from './lib/route.js';
+import { bansPage } from './pages/bans.js';
+import { bridgesPage } from './pages/bridges.js';
 import { chartsPage } from './pages/charts.js';
 import { clientsPage } from './pages/clients.js';
 import { clusterPage } from './pages/cluster.js';
@@ -12,18 +14,31 @@ import { dropsPage } from './pages/drops.js';
 import { explainPage } from './pages/explain.js';
 import { historyPage } from './pages/history.js';
 import { mapPage } from './pages/map.js';
+import { migratePage } from './pages/migrate.js';
+import { quotasPage } from './pages/quotas.js';
 import { rulesPage } from './pages/rules.js';
+import { tenantsPage } from './pages/tenants.js';
 import { topicsPage } from './pages/topics.js';
+import { unroutedPage } from './pages/unrouted.js';
+import { usersPage } from './pages/users.js';
 
 const POLL_INTERVAL = 2000;
 
 // open takes the address's parameters and returns {view(), load()}. shown, if there is one, says when it has a tab.
+// A section that is under another has its tab in a second row.
 const sections = [
   { path: '', title: 'Map', icon: 'map', open: mapPage },
+  { path: 'migrate', title: 'Migrate', icon: 'migrate', open: migratePage },
   { path: 'rules', title: 'Rules', icon: 'rules', open: rulesPage },
-  { path: 'history', title: 'History', icon: 'history', open: historyPage },
+  { path: 'bridges', title: 'Bridges', under: 'rules', open: bridgesPage },
+  { path: 'history', title: 'History', under: 'rules', open: historyPage },
   { path: 'topics', title: 'Topics', icon: 'topics', open: topicsPage },
+  { path: 'unrouted', title: 'Unrouted', under: 'topics', open: unroutedPage },
   { path: 'clients', title: 'Clients', icon: 'clients', open: clientsPage },
+  { path: 'users', title: 'Users', under: 'clients', open: usersPage },
+  { path: 'bans', title: 'Bans', under: 'clients', open: bansPage },
+  { path: 'tenants', title: 'Tenants', under: 'clients', open: tenantsPage },
+  { path: 'quotas', title: 'Quotas', under: 'clients', open: quotasPage },
   { path: 'drops', title: 'Drops', icon: 'drops', open: dropsPage },
   { path: 'explain', title: 'Explain', icon: 'explain', open: explainPage },
   { path: 'charts', title: 'Charts', icon: 'charts', open: chartsPage },
@@ -66,6 +81,13 @@ addEventListener('hashchange', () => {
   followAddress();
   document.querySelector('main').focus({ preventScroll: true });
   scrollTo(0, 0);
+});
+// A slash goes to the page's search.
+addEventListener('keydown', (event) => {
+  const search = document.querySelector('main [type=search]');
+  if (event.key !== '/' || !search || event.ctrlKey || event.metaKey || event.target.closest('input, textarea, select, dialog')) return;
+  event.preventDefault();
+  search.focus();
 });
 addEventListener('resize', () => app.redraw());
 document.addEventListener('visibilitychange', () => document.hidden || app.refresh());

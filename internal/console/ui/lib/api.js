@@ -12,7 +12,6 @@ export const change = (command, fields) => post(command, fields, CHANGE_TIMEOUT)
 
 // The pages know a tenant's client by one ID, as the log does. Every command takes that too.
 function joinTenants(reply) {
-  if (reply.rules) reply.rules = reply.rules.filter((rule) => rule.kind !== 'quota'); // they route nothing
   for (const item of [reply.clients, reply.drops, reply.rules, reply.rule].flat()) {
     if (!item?.tenant || item.kind === 'quota') continue;
     item.client = `$tenant/${item.tenant}/${item.client}`;

@@ -1,14 +1,18 @@
 // The one modal dialog. The browser traps the focus in it, and gives that back when it closes.
 import { app } from './app.js';
 import { h, render } from './dom.js';
-import { iconButton } from './widgets.js';
+import { button, iconButton } from './widgets.js';
 
 const element = document.getElementById('dialog');
 let shown = null;
+let typed = false;
+let leaving = null; // while the user is asked whether to lose what was typed, the element that had the focus
 
-// openDialog shows {title(), view()}, in place of any other. It polls the content's load(), if any.
+// openDialog shows {title(), view()}, in place of any other. It polls the content's load(), if any,
+// and calls its closed() when the user leaves it.
 export function openDialog(content) {
-  shown = content;
+  shown?.closed?.();
+  [shown, typed, leaving] = [content, false, null];
   render(element, null);
   drawDialog();
   if (!element.open) element.showModal();
@@ -28,15 +32,43 @@ export function focusInDialog(selector) {
 
 export const loadDialog = () => shown?.load?.();
 
+// dismiss closes the dialog, but asks first if that would lose some typing. A second Escape answers no.
+function dismiss() {
+  if (!typed) return closeDialog();
+  const back = leaving;
+  leaving = back ? null : document.activeElement;
+  drawDialog();
+  return back ? back.focus() : focusInDialog('.leaving .primary');
+}
+
+const leavingView = () => h('div.leaving', { role: 'alert' },
+  h('strong', 'Close, and lose what you typed?'), button('Discard', closeDialog, { class: 'small' }), button('Keep editing', dismiss, { class: 'small primary' }));
+
 export function drawDialog() {
   render(element, shown && [
-    h('header', h('h2', { id: 'dialog-title' }, shown.title()), iconButton('close', 'Close', closeDialog)),
+    h('header', h('h2', { id: 'dialog-title' }, shown.title()), iconButton('close', 'Close', dismiss)),
+    leaving && leavingView(),
     shown.view(),
   ]);
 }
 
+element.addEventListener('input', ({ target }) => {
+  typed ||= target.matches('textarea, input:not([type=radio], [type=checkbox], [type=search])');
+  leaving = null;
+}, { capture: true });
+
+// A browser lets a page refuse a cancel only once in a row, so Escape is taken before it becomes one.
+function onCancel(event) {
+  if (!element.open || !typed) return;
+  event.preventDefault();
+  dismiss();
+}
+addEventListener('keydown', (event) => event.key === 'Escape' && onCancel(event));
+element.addEventListener('cancel', onCancel);
+
 element.addEventListener('close', () => {
   if (element.open) return; // the event is late, and another dialog has been opened since
+  shown?.closed?.();
   shown = null;
   drawDialog();
 });

@@ -34,7 +34,7 @@ export const checkField = (values, name, { label, ...props }) =>
 
 export const searchFilter = (query, name, label) =>
   h('input', {
-    type: 'search', name, placeholder: label, 'aria-label': label, ...VERBATIM,
+    type: 'search', name, placeholder: label, 'aria-label': label, 'aria-keyshortcuts': '/', ...VERBATIM,
     value: query.params[name] ?? '', oninput: (event) => query.type(name, event.target.value),
   });
 

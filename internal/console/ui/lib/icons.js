@@ -5,6 +5,7 @@ const ring = (x, y, r) => `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0
 
 const paths = {
   map: `${ring(4, 5, 2)}${ring(4, 15, 2)}${ring(16, 10, 2)}M6 5c5 0 3 5 8 5M6 15c5 0 3-5 8-5`,
+  migrate: 'M2.5 6h3c4.5 0 3.5 8 8 8h4M2.5 14h6M14.5 11l3 3-3 3',
   rules: 'M3 6h13m-3-3 3 3-3 3M17 14H4m3-3-3 3 3 3',
   history: `${ring(10, 10, 7)}M10 6v4l3 2`,
   topics: 'M3 4h9M6 4v11h3M6 9.5h3M12 9.5h5M12 15h5',

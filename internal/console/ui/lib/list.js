@@ -18,14 +18,18 @@ export const linkedFilter = (query, name, label) =>
   query.params[name] && button([`${label}: `, h('code', clip(query.params[name], 32)), icon('close')],
     () => query.filter({ [name]: '' }), { class: 'token', title: 'Remove this filter' });
 
-export function list(query, { filters, rows, whenEmpty }) {
+const HOW_TO_SEARCH = 'A search finds text in any case. In it, * stands for any text, and a filter such as site/# for its topics.';
+
+// whenMissing stands for the rows if a link has named something that is not there.
+export function list(query, { filters, rows, whenEmpty, whenMissing }) {
   const items = query.reply?.[query.command] ?? [];
   const content = () => {
     if (query.refusal) return h('div.padded', problem(query.refusal));
     if (!query.reply) return loading();
     if (items.length) return rows(items);
     if (query.cursors.length) return empty('explain', 'Nothing is left on this page', 'The list has become shorter.');
-    if (query.filtered) return empty('explain', 'Nothing matches', 'Try a wider filter.', button('Clear the filters', () => query.clear()));
+    if (whenMissing) return whenMissing;
+    if (query.filtered) return empty('explain', 'Nothing matches', query.params.search ? HOW_TO_SEARCH : 'Try a wider filter.', button('Clear the filters', () => query.clear()));
     return whenEmpty;
   };
   return h('section.card', filters && h('div.toolbar', { role: 'search' }, filters), content(), pager(query, items.length));

@@ -1,7 +1,7 @@
 // A command that a page polls, with the filters and the place in the list that the user chose.
 import { ask, Refusal } from './api.js';
 import { app } from './app.js';
-import { saveParams } from './route.js';
+import { isInAddress, listOf, listParam, saveParams } from './route.js';
 
 const TYPING_PAUSE = 250;
 
@@ -10,13 +10,13 @@ export const PAGE_SIZE = 50;
 export class Query {
   reply = null;
   refusal = null;
-  cursors = []; // of the pages after the first, up to the one that is shown
+  cursors; // of the pages after the first, up to the one that is shown
   #asked = 0;
   #typing = 0;
 
   // fieldsOf turns the filters into the command's fields.
   constructor(command, params, fieldsOf) {
-    Object.assign(this, { command, params, fieldsOf });
+    Object.assign(this, { command, params, fieldsOf, cursors: listOf(params.after) });
   }
 
   get filtered() {
@@ -39,10 +39,8 @@ export class Query {
   filter(changes, pause = 0) {
     Object.assign(this.params, changes);
     clearTimeout(this.#typing);
-    const address = location.hash;
     this.#typing = setTimeout(() => {
       this.#typing = 0;
-      if (location.hash === address) saveParams(this.params);
       this.turnTo([]);
     }, pause);
     app.redraw();
@@ -58,6 +56,7 @@ export class Query {
 
   turnTo(cursors) {
     Object.assign(this, { cursors, refusal: null });
+    if (isInAddress(this.params)) saveParams(Object.assign(this.params, { after: listParam(cursors) }));
     return app.refresh();
   }
 }

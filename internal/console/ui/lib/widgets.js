@@ -13,7 +13,10 @@ export const name = (text) => h('code', clip(text, LONGEST_NAME));
 // prose shows a sentence of the broker's, which can quote names of any length.
 export const prose = (text) => clip(text, LONGEST_TEXT);
 
-export const clientLink = (id) => h('a.quiet', { href: href('clients', { client: id }) }, name(id));
+// UNNAMED stands for all the clients that gave no ID, so it is no client's.
+export const UNNAMED = '(no client ID)';
+
+export const clientLink = (id) => (id === UNNAMED ? name(id) : h('a.quiet', { href: href('clients', { client: id }) }, name(id)));
 
 export const ruleLink = (id) => h('a', { href: href('rules', { id }) }, id);
 

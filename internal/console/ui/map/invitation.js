@@ -2,9 +2,10 @@
 import { ask } from '../lib/api.js';
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
+import { patternFor } from '../lib/names.js';
 import { prefer, preference } from '../lib/preferences.js';
-import { arrow, button, iconButton, name } from '../lib/widgets.js';
-import { rename } from '../rules/editor.js';
+import { href } from '../lib/route.js';
+import { arrow, iconButton, linkButton, name } from '../lib/widgets.js';
 
 // widestFamily is the filter with one + that covers the most topics, or else the busiest topic.
 function widestFamily(nodes) {
@@ -44,7 +45,7 @@ export class Invitation {
       h('div',
         h('strong', 'Rename a topic under running devices. '), 'Nobody reconnects, you see a preview first, and you can undo it.',
         h('div', name(from), arrow(), name(`v2/${from}`))),
-      button('Try this rename', () => rename(from, `v2/${from}`), { class: 'primary' }),
+      linkButton('Try this rename', href('migrate', { from: patternFor(from), to: patternFor(`v2/${from}`) }), { class: 'primary' }),
       iconButton('close', 'Do not show this again', () => this.dismiss()));
   }
 }

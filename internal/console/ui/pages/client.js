@@ -1,4 +1,5 @@
 // The dialog about one client.
+import { app } from '../lib/app.js';
 import { openDialog } from '../lib/dialog.js';
 import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
@@ -6,6 +7,7 @@ import { Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
 import { button, chips, facts, linkButton, moment, name, notice, ruleLink } from '../lib/widgets.js';
 import { proposeChange } from '../rules/change.js';
+import { ban } from './bans.js';
 
 export const presence = (c) => h('div',
   h('span.state', { class: c.connected && 'good' }, c.connected ? 'Connected' : 'Offline'), c.node && h('span.hint', ' at ', name(c.node)),
@@ -18,13 +20,13 @@ const subscription = (s) => h('li', name(s.filter), h('span.qualifiers', h('span
 
 const peers = (links) => links?.length > 0 && chips(links, (link) => [name(link.client), h('span.hint', ` ${plural(link.messages, 'message')}`)]);
 
-const kick = (client) => proposeChange({
+export const kick = (client) => proposeChange({
   title: () => 'Kick a client', verb: () => 'Kick', done: 'The session has ended.', danger: true,
   about: ['This disconnects ', name(client), ', discards its subscriptions and queue, and publishes its will. It cannot be undone.'],
   request: () => ['kick', { client, exact: true }],
 });
 
-export function showClient(known) {
+export function showClient(known, closed) {
   const { client } = known;
   const query = new Query('clients', {}, () => ({ client }));
   function view() {
@@ -42,9 +44,9 @@ export function showClient(known) {
           ['Listens for peers at', c.direct?.address], ['Sends direct to', peers(c.direct?.to)], ['Gets direct from', peers(c.direct?.from)]),
         c.subscription_count > 0 && h('section', h('h3', 'Subscriptions'), h('ul.rows', c.subscriptions.map(subscription)),
           c.subscription_count > c.subscriptions.length && h('p.hint', `and ${count(c.subscription_count - c.subscriptions.length)} more`))),
-      h('footer', latest && button('Kick', () => kick(client), { class: 'apart' }),
-        linkButton('Its drops', href('drops', { client })), linkButton('Show on the map', href('', { client }))),
+      h('footer', latest && h('div.actions.apart', button('Kick', () => kick(client)), app.status?.auth && button('Ban', () => ban({ client }))),
+        linkButton('Its drops', href('drops', { client })), c.connected && linkButton('Show on the map', href('', { client }))),
     ];
   }
-  openDialog({ title: () => name(client), load: () => query.load(), view });
+  openDialog({ title: () => name(client), load: () => query.load(), view, closed });
 }

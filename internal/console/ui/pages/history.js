@@ -1,4 +1,5 @@
 import { h } from '../lib/dom.js';
+import { searchFilter } from '../lib/fields.js';
 import { count } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { list, table } from '../lib/list.js';
@@ -33,12 +34,13 @@ const columns = [
 ];
 
 export function historyPage(params) {
-  const query = new Query('history', params, () => ({ limit: PAGE_SIZE }));
+  const query = new Query('history', params, ({ search }) => ({ search, limit: PAGE_SIZE }));
   return {
     load: () => query.load(),
     view: () => [
       pageHead('History', 'What operators have changed, newest first. An undo is previewed like any other change.'),
       list(query, {
+        filters: searchFilter(query, 'search', 'Search the changes'),
         rows: (entries) => table(columns, entries, (entry) => entry.change),
         whenEmpty: empty('history', 'No changes yet', 'Each change that an operator makes appears here, and can be taken back.'),
       }),

@@ -9,7 +9,7 @@ import { button, loading, notice, problem } from '../lib/widgets.js';
 import { previewView } from './preview.js';
 
 // A plan has title(), request() giving [command, fields], verb() for the final button, and done,
-// the text for success. It can have form(), about, danger, mayDiscard and undoable.
+// the text for success. It can have form(), about, danger, mayDiscard, undoable and after(reply).
 export function proposeChange(plan) {
   const dialog = new ChangeDialog(plan);
   openDialog(dialog);
@@ -91,6 +91,7 @@ class ChangeDialog {
     const undoable = reply.change && this.plan.undoable;
     const backlogKept = reply.note?.includes('nothing was deleted');
     toast(backlogKept ? reply.note : this.plan.done, undoable && button('Undo', () => proposeUndo(reply.change), { class: 'small' }));
+    this.plan.after?.(reply);
     await app.refresh();
   }
 

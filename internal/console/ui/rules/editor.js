@@ -1,13 +1,18 @@
 // The forms that make, edit and remove a rule.
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
-import { choiceField, lines, linesField, textField } from '../lib/fields.js';
+import { choiceField, linesField, textField } from '../lib/fields.js';
+import { keepAsItIs, nameField, nameOf, namesField, namesOf, patternFor } from '../lib/names.js';
 import { proposeChange } from './change.js';
 import { kinds } from './kinds.js';
+import { editQuota } from './quota.js';
 import { membersOf, weightsField, weightsOf } from './weights.js';
 
 // Sent back as a push's secret, this keeps the one that it has.
 const HIDDEN = '(hidden)';
+
+// A field with no type holds one name, and one of the type lines holds several.
+const holdsNames = (type) => !type || type === 'lines';
 
 // A Draft is a rule as the form holds it: all text, but for a split's members.
 class Draft {
@@ -16,6 +21,7 @@ class Draft {
     this.members = membersOf(rule.weights);
     this.values = { secret: rule.signed ? HIDDEN : '', direction: rule.direction ?? 'both' };
     for (const { name } of this.fields) this.values[name] ??= [rule[name] ?? []].flat().join('\n');
+    for (const { name, type } of this.fields) if (holdsNames(type)) keepAsItIs(this.values, name, type === 'lines');
     this.unfolded = this.fields.some((field) => field.more && rule[field.name]);
   }
 
@@ -25,9 +31,10 @@ class Draft {
 
   request() {
     return Object.fromEntries(this.fields.map(({ name, type }) => {
-      const text = this.values[name] ?? '';
+      const text = (this.values[name] ?? '').trim();
       if (type === 'weights') return [name, weightsOf(this.members)];
-      if (type === 'lines') return [name, text.trim() && lines(text)];
+      if (type === 'lines') return [name, text && namesOf(this.values, name)];
+      if (!type) return [name, nameOf(this.values, name)];
       return [name, type === 'number' && text !== '' ? Number(text) : text];
     }));
   }
@@ -35,9 +42,11 @@ class Draft {
   control({ name, type, half, more, options, ...props }, autofocus) {
     const control = () => {
       if (type === 'weights') return weightsField(this.members);
-      if (type === 'lines' || type === 'program') return linesField(this.values, name, props);
+      if (!type) return nameField(this.values, name, { ...props, autofocus });
+      if (type === 'lines') return namesField(this.values, name, props);
+      if (type === 'program') return linesField(this.values, name, props);
       if (type === 'choice') return choiceField(this.values, name, { ...props, options: options(app.status) });
-      return textField(this.values, name, { ...props, type: type ?? 'text', autofocus });
+      return textField(this.values, name, { ...props, type, autofocus });
     };
     return h('div', { key: name, class: half && 'half' }, control());
   }
@@ -70,9 +79,6 @@ export function addRule(kind = 'forward') {
   });
 }
 
-// patternFor is the pattern that matches just what a name or an MQTT filter does, even if that holds braces.
-const patternFor = (filter) => filter.replace(/[{}]/g, '$&$&');
-
 // rename takes names or MQTT filters, not patterns.
 export function rename(from = '', to = '') {
   const draft = new Draft({ kind: 'forward', from: patternFor(from), to: patternFor(to) });
@@ -83,8 +89,9 @@ export function rename(from = '', to = '') {
 }
 
 export function editRule(rule) {
+  if (rule.kind === 'quota') return editQuota(rule);
   const draft = new Draft(rule);
-  proposeChange({
+  return proposeChange({
     title: () => `Edit ${rule.kind} ${rule.id}`, verb: () => 'Save', done: 'The change is in force.', undoable: true,
     mayDiscard: true, form: () => draft.view(),
     request() {

@@ -1,13 +1,14 @@
 // The kinds of rule, and the fields of each. A field under "more" is folded away until it is used.
+// One with no type holds a name, and is kept free of stray characters.
 
-const when = { name: 'when', label: 'Only when', placeholder: 'payload.temp > 30', hint: 'Optional. A condition on payload, topic, client, user and more.' };
+const when = { name: 'when', label: 'Only when', type: 'text', placeholder: 'payload.temp > 30', hint: 'Optional. A condition on payload, topic, client, user and more.' };
 const map = { name: 'map', label: 'Map', type: 'program', placeholder: '{celsius: (.t / 10)}', hint: 'Optional. A jq program that reshapes the payload.' };
 const unmap = { name: 'unmap', label: 'Unmap', type: 'program', placeholder: '{t: (.celsius * 10 | round)}' };
 const decode = { name: 'decode', label: 'Decode', type: 'choice', options: () => [['', 'Nothing: the payload is JSON or text'], ['sparkplug', 'Sparkplug B']] };
 const client = { name: 'client', label: 'Client ID', placeholder: 'sensor-*', hint: 'Exact, or with * for any text.', half: true };
 const user = { name: 'user', label: 'User', hint: 'Give a client ID, a user or both.', half: true };
 const topic = { name: 'topic', label: 'Topic', placeholder: 'alarms/#', hint: 'A filter for the actual topics.', half: true };
-const about = { name: 'about', label: 'Or about', placeholder: 'kitchen temperature', hint: 'A phrase, in place of the topic.', half: true };
+const about = { name: 'about', label: 'Or about', type: 'text', placeholder: 'kitchen temperature', hint: 'A phrase, in place of the topic.', half: true };
 const targets = { name: 'to', label: 'To', required: true, type: 'lines' };
 const localNames = { name: 'from', label: 'From', required: true, placeholder: 'plant/b/#', hint: 'A filter for the local names.' };
 const remoteNames = { name: 'to', label: 'To', hint: 'The names on the remote. The default is the same.' };
@@ -76,8 +77,8 @@ export const kinds = new Map(Object.entries({
     about: 'POSTs a topic’s messages to a webhook, in order and at least once.',
     fields: [
       topic, about,
-      { name: 'url', label: 'URL', required: true, placeholder: 'https://hooks.example/alarms' },
-      { name: 'secret', label: 'Secret', hint: 'Optional. The key to sign with; it is never shown again.' },
+      { name: 'url', label: 'URL', type: 'text', required: true, placeholder: 'https://hooks.example/alarms' },
+      { name: 'secret', label: 'Secret', type: 'text', hint: 'Optional. The key to sign with; it is never shown again.' },
       {
         name: 'secret_path', label: 'Path of the URL', type: 'choice', more: true,
         options: () => [['', 'May be shown'], ['true', 'Holds a token: never show it']],

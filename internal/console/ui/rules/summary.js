@@ -1,6 +1,7 @@
 // Says in a line or two what a rule does.
 import { h } from '../lib/dom.js';
 import { arrow, name } from '../lib/widgets.js';
+import { holderOf, LIMITS } from './limits.js';
 
 const MEMBERS_SHOWN = 8;
 
@@ -34,8 +35,11 @@ const QUALIFIERS = [
   ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
 ];
 
+const quotaSummary = (rule) => h('div.rule', h('div', 'limits of ', holderOf(rule)),
+  h('div.qualifiers', LIMITS.filter(({ field }) => rule[field]).map(({ field, show }) => h('span', `${field} `, name(show(rule[field]))))));
+
 export function ruleSummary(rule) {
-  if (rule.kind === 'quota') return h('div.rule', 'limits of ', name(rule.client ?? rule.user ?? rule.tenant));
+  if (rule.kind === 'quota') return quotaSummary(rule);
   const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name([rule[field]].flat().join(', '))));
   if (rule.signed) qualifiers.push(h('span', 'signed'));
   return h('div.rule', h('div', source(rule), arrow(), destination(rule)), qualifiers.length > 0 && h('div.qualifiers', qualifiers));

@@ -3,17 +3,18 @@ import { app } from '../lib/app.js';
 import { focusInDialog } from '../lib/dialog.js';
 import { h } from '../lib/dom.js';
 import { icon } from '../lib/icons.js';
+import { tidy } from '../lib/names.js';
 import { button, iconButton } from '../lib/widgets.js';
 import { percent } from './summary.js';
 
 let serial = 0;
 
-const member = (id = '', weight = 50) => ({ key: ++serial, id, weight: String(weight) });
+const member = (id = '', weight = 50) => ({ key: ++serial, id, given: id, weight: String(weight) });
 
 export const membersOf = (weights) => (weights ? Object.entries(weights).map((entry) => member(...entry)) : [member(), member()]);
 
 export function weightsOf(members) {
-  const weights = Object.fromEntries(members.map(({ id, weight }) => [id, Number(weight)]));
+  const weights = Object.fromEntries(members.map(({ id, given, weight }) => [id === given ? id : tidy(id), Number(weight)]));
   if (Object.keys(weights).length < members.length) throw new Error('a client is listed twice');
   return weights;
 }

@@ -1,0 +1,131 @@
+// A migration whose forward is in force: its clients, its programs, and the two ways to end it.
+import { app } from '../lib/app.js';
+import { h } from '../lib/dom.js';
+import { searchFilter } from '../lib/fields.js';
+import { count, plural } from '../lib/format.js';
+import { icon } from '../lib/icons.js';
+import { Query } from '../lib/query.js';
+import { href, saveParams } from '../lib/route.js';
+import { toast } from '../lib/toast.js';
+import { arrow, button, empty, linkButton, loading, moment, name, notice } from '../lib/widgets.js';
+import { showAside } from '../rules/aside.js';
+import { proposeChange } from '../rules/change.js';
+import { clientsView, progressBar } from './clients.js';
+import { ForwardForm } from './form.js';
+import { step, stepper } from './steps.js';
+
+const CLIENTS_SHOWN = 25;
+
+const ENDINGS = new Map([
+  ['finished', ['check', 'The migration is finished', 'The forward is gone, and the retained values are under the new name. History can bring it back.']],
+  ['undone', ['undo', 'The migration is undone', 'The old name is a topic of its own again, with its retained values.']],
+]);
+
+// undoAll takes changes back from the newest on, each with its own preview.
+function undoAll([number, ...earlier], ended) {
+  proposeChange({
+    title: () => `Undo change ${number}`, verb: () => 'Undo', done: `Change ${number} is undone.`, mayDiscard: true,
+    about: earlier.length > 0 ? `This takes back an edit of the migration. ${plural(earlier.length, 'more step')} will follow.` : 'This takes back the start of the migration.',
+    request: () => ['undo', { change: number }],
+    after: () => (earlier.length > 0 ? undoAll(earlier, ended) : ended()),
+  });
+}
+
+function finish(rule, ended) {
+  proposeChange({
+    title: () => 'Finish the migration', verb: () => 'Finish', done: 'The forward is removed.', danger: rule.old_name_count > 0, mayDiscard: true, undoable: true,
+    about: ['This removes the forward. What is published on ', name(rule.from), ' will no longer reach ', name(rule.to), ', nor the other way.'],
+    request: () => ['remove', { id: rule.id }], after: ended,
+  });
+}
+
+// programsForm edits the programs of the rule that latest gives.
+function programsForm(latest) {
+  const before = latest();
+  const form = new ForwardForm({
+    values: { map: before.map, unmap: before.unmap }, names: latest, edited() {},
+    request() {
+      const { id, from, to, keep, moved, map = '', unmap = '' } = latest();
+      const { programs } = form;
+      if (programs.map === map.trim() && programs.unmap === unmap.trim()) return null;
+      // A forward that is made again with no programs keeps those that it has.
+      return programs.map || programs.unmap ? ['forward', { from, to, ...programs }] : ['apply', { rules: [{ remove: { id } }, { forward: { from, to, keep, moved } }] }];
+    },
+  });
+  return form;
+}
+
+export function underWayScreen(params) {
+  const present = new Query('rules', {}, () => ({ id: params.id, kind: 'forward' }));
+  const query = new Query('migration', params, ({ id, search }) => ({ id, search, limit: CLIENTS_SHOWN }));
+  let editing = null;
+
+  async function load() {
+    await present.load();
+    if (!present.reply?.rules.length) return;
+    query.refusal = null; // it had just been removed, and has come back
+    await Promise.all([query.load(), editing?.load()]);
+  }
+
+  const ended = (how) => () => saveParams(Object.assign(params, { ended: how }));
+
+  function toggleEditing() {
+    editing = editing ? null : programsForm(() => query.reply.rule);
+    app.redraw();
+    document.querySelector(editing ? '[name=map]' : '.programs .button')?.focus();
+    app.refresh();
+  }
+
+  function saved(reply) {
+    saveParams(Object.assign(params, { id: reply.id ?? reply.ids[0] }));
+    toast('The new programs are in force.');
+    toggleEditing();
+  }
+
+  const summary = (rule, { since }) => h('section.card.padded.summary',
+    h('div.spread',
+      h('h2', name(rule.from), arrow(), name(rule.to)),
+      h('span.hint', since && ['Started ', moment(since), ' · '], `${plural(rule.messages, 'message')} · `, h('a', { href: href('rules', { id: rule.id }) }, `rule ${rule.id}`))),
+    h('div.spread.programs',
+      h('div.qualifiers', rule.map ? ['map', 'unmap'].map((field) => rule[field] && h('span', `${field} `, name(rule[field]))) : 'Payloads pass as they are.'),
+      rule.owner === 'operator' && button(editing ? 'Stop editing' : 'Edit the programs', toggleEditing, { class: 'small', 'aria-expanded': Boolean(editing) })),
+    rule.set_aside > 0 && notice('bad', 'A program has failed on some messages. Mend it, and then resend them: ',
+      button(`${count(rule.set_aside)} set aside`, () => showAside(rule), { class: 'link' })),
+    editing && [editing.programsView(), editing.previewView('Save the programs', saved, 'Change a program to see a preview.')]);
+
+  function ending(rule, { old, changes }) {
+    if (rule.owner !== 'operator') return h('p', 'This forward is set in the config file. To finish, take it out there and reload.');
+    return [
+      old.count > 0
+        ? h('p', `Finishing now would cut ${plural(old.count, 'client')} off.`)
+        : notice('good', h('strong', 'Nobody uses the old name.'), ' A device that has not published since the start is not counted, so give the slowest one time to report.'),
+      h('div.actions',
+        button(old.count > 0 ? 'Finish anyway' : 'Finish the migration', () => finish(rule, ended('finished')), { class: old.count === 0 && 'primary' }),
+        changes.length > 0 && button([icon('undo'), 'Undo the migration'], () => undoAll(changes, ended('undone')))),
+    ];
+  }
+
+  function gone() {
+    const [shape, title, about] = ENDINGS.get(params.ended) ?? ['history', 'No such forward is in force', 'It has been finished, undone or replaced. History says which.'];
+    return [
+      params.ended === 'finished' && stepper(Infinity),
+      h('section.card', empty(shape, title, about, h('div.actions',
+        linkButton('See it in History', href('history', { search: `${params.id} (` })), linkButton('Start another', href('migrate'), { class: 'primary' })))),
+    ];
+  }
+
+  function view() {
+    if (present.reply?.rules.length === 0) return gone();
+    if (!query.reply) return h('section.card', loading());
+    const { rule, migration } = query.reply;
+    return [
+      stepper(migration.old.count > 0 ? 4 : 5),
+      summary(rule, migration),
+      step(4, 'Move the clients', 'Update them one at a time, at your own pace. Each goes on working under the name that it uses.',
+        h('div.spread', { role: 'search' }, progressBar(migration), searchFilter(query, 'search', 'Search the clients')),
+        clientsView(migration, rule)),
+      step(5, 'Finish or undo', 'Finishing removes the forward, and leaves the new name. Undoing leaves the old one.', ending(rule, migration)),
+    ];
+  }
+  return { view, load };
+}
