@@ -46,6 +46,7 @@ func (b *Broker) newClient(request ConnectRequest, link session.Link) *Client {
 		Conn: registry.Conn{
 			Client: who, Assigned: login.Assigned, CleanStart: request.CleanStart, Expiry: request.Expiry, Will: request.Will,
 			Source: request.Source, Node: login.Node, ConnectionID: login.Connection, Admission: login.Admission, Link: link,
+			Confirmation: login.Confirmation,
 		},
 		publisher: b.newPublisher(who), maxUnreleased: request.MaxUnreleased, isBridge: saysBridge(request),
 		receiveMaximum: min(request.ReceiveMaximum, cmp.Or(b.limits.MaxInflight, session.MaxWindow)),

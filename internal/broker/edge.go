@@ -80,7 +80,12 @@ type EdgeLogin struct {
 	User               string
 	Operator, Assigned bool
 	Admission          *message.Admission `json:",omitempty"`
+	// Confirmation is set by a node that takes one as the error of Connect, and then connects again with that.
+	Confirmation *Confirmation `json:",omitempty"`
 }
+
+// A Confirmation is what Connect asks of a cluster's node before it replaces a recent connection.
+type Confirmation = registry.Confirmation
 
 // A ConnAck is what the CONNACK says.
 type ConnAck struct {

@@ -39,7 +39,9 @@ type Conn struct {
 	Admission *message.Admission
 	// In a cluster, Node is where it is connected, and ConnectionID tells it from all other connections.
 	Node, ConnectionID string
-	Link               session.Link
+	// Confirmation is nil unless its node can be asked whether the client still waits.
+	Confirmation *Confirmation
+	Link         session.Link
 	// AwaitIdle is called after IsEvicted has become true. It returns once nothing that began earlier still changes the session.
 	AwaitIdle func()
 
@@ -97,11 +99,14 @@ func (r *Registry) Connect(c *Conn, mayTakeOver func(owner, user string) bool) (
 		old = e.conn
 	}
 	r.mu.Unlock()
-	if old != nil {
+	if old != nil && !c.Confirmation.wasAskedFor() {
 		wait.For(old.whenDone(), takeoverTimeout)
 	}
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
+	if err := r.checkConfirmation(c); err != nil {
+		return 0, err
+	}
 	return r.connect(c, mayTakeOver)
 }
 
@@ -121,7 +126,7 @@ func (r *Registry) connect(c *Conn, mayTakeOver func(owner, user string) bool) (
 		}
 	}
 	if e != nil {
-		ticket = r.takeOver(e, c.CleanStart)
+		ticket = r.takeOver(e, c)
 		e = r.entries[c.ID]
 	}
 	o.Router.SetAdmission(c.Client, c.Admission) // only now, since an older connection's will has its own rights
@@ -244,7 +249,7 @@ func (r *Registry) attach(e *Entry, c *Conn) storage.Ticket {
 	c.Expiry, c.Session, c.entry, c.since = r.capExpiry(c.Expiry), e.Session, e, time.Now()
 	r.update(func() {
 		e.record = storage.Session{ID: e.ID(), Client: c.Client, Admission: c.Admission, Expiry: c.Expiry, Will: c.Will, Connection: c.ConnectionID}
-		e.conn, e.lateSince = c, 0
+		e.conn, e.lateSince, e.attachedAt = c, 0, c.since.Sub(r.started)
 		if !c.SessionPresent {
 			r.entries[c.ID] = e
 		}
@@ -263,7 +268,10 @@ func (r *Registry) attach(e *Entry, c *Conn) storage.Ticket {
 }
 
 // takeOver readies a session for a new connection. It removes one that cannot be resumed.
-func (r *Registry) takeOver(e *Entry, cleanStart bool) (ticket storage.Ticket) {
+func (r *Registry) takeOver(e *Entry, by *Conn) (ticket storage.Ticket) {
+	if by.ConnectionID != "" && by.ConnectionID == e.record.Connection {
+		r.update(func() { e.record.Will = nil }) // its node had no answer, and has sent the same CONNECT again
+	}
 	if e.conn != nil {
 		r.evict(e, errTakenOver)
 	}
@@ -272,7 +280,7 @@ func (r *Registry) takeOver(e *Entry, cleanStart bool) (ticket storage.Ticket) {
 		if e.record.Interrupted {
 			e.record.Will, e.record.Connection = nil, "" // the client is back in time
 		}
-		if cleanStart {
+		if by.CleanStart {
 			e.record.Expiry = 0
 		}
 	})

@@ -77,10 +77,11 @@ type Entry struct {
 	ended  bool // the session is over, though its will may still wait
 
 	// Only steps use these.
-	present   bool // the last Presence said that it is connected
-	stored    bool // the store has the record
-	timer     *time.Timer
-	lateSince int64 // as in Will
+	present    bool // the last Presence said that it is connected
+	stored     bool // the store has the record
+	timer      *time.Timer
+	lateSince  int64         // as in Will
+	attachedAt time.Duration // when its latest connection came, since the registry's start; 0 if none has
 
 	commandMu sync.Mutex // see Conn.RunCommand
 }
