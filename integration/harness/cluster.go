@@ -55,10 +55,13 @@ func (s ClusterSection) String() string {
 type ClusterView struct {
 	Node, Leader       string
 	Available, Healthy bool
-	Nodes              []struct {
-		Name, State      string
-		Position, Behind int
-	}
+	Nodes              []NodeView
+}
+
+// A NodeView is one node in a ClusterView.
+type NodeView struct {
+	Name, State      string
+	Position, Behind int
 }
 
 // ClusterView asks on the HTTP port, with the user and password of a login. It is empty while the node has no
