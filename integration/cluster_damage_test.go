@@ -167,6 +167,7 @@ func TestClusterLeaderThatFindsDamageHandsOver(t *testing.T) {
 			for _, payload := range payloads {
 				leader.Connect(h.Login{}).PublishAll([]h.Message{{Topic: "big", Payload: payload, QoS: 1}})
 			}
+			leader.Connect(h.Login{}) // a PUBACK waits only for the log, but a CONNACK also for the leader's own disk
 			changeNodeFiles(t, leader, "*.vlog", payloads[1])
 			read(c, leader)
 

@@ -20,6 +20,9 @@ const backupMagic = "vtmq backup\n"
 // Backup writes all that is committed to w, as it was at one moment. Writes go on meanwhile,
 // but disk space is not reclaimed. Closing the store makes it fail with ErrClosed.
 func (s *Store) Backup(w io.Writer) error {
+	if err := s.catchUp(); err != nil {
+		return err
+	}
 	// The pipe lets Close end the reading of the database even while w is stuck.
 	from, to := io.Pipe()
 	defer from.Close()

@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"time"
+
 	"github.com/dgraph-io/badger/v4"
 )
 
@@ -12,6 +14,8 @@ type commit struct {
 	ops   []op
 	grown int64 // the change in Size, apart from blocks
 	freed int64
+	size  int64 // Size after it
+	began time.Time
 	// trimBudget is how many more chunks may be deleted, so that dropping a long queue
 	// does not hold up the acknowledgements of this commit. Each chunk written adds to it,
 	// so that deleting keeps up with any rate of writing.
@@ -42,44 +46,54 @@ type op struct {
 
 func (c *commit) put(key string, value []byte) { c.ops = append(c.ops, op{key: key, value: value}) }
 
-func (s *Store) write(b *batch) error {
+// write makes a round of commits, which begins with the batch b, and applies those that are safe.
+func (s *Store) write(r *round, b *batch) (err error) {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	c := commit{batch: b, shared: &s.shared, skip: s.skip, totals: s.blocks, retainedTotals: s.RetainedTotals(), trimBudget: 4096}
-	err := s.db.View(func(txn *badger.Txn) error {
-		c.txn = txn
-		return c.build(b)
-	})
-	if err != nil {
+	if s.options.Replicate != nil {
+		err = s.db.guard(func() error { return s.replicate(r, b) })
+	} else if err = s.db.View(func(txn *badger.Txn) error { _, err := s.build(r, b, txn); return err }); err == nil {
+		r.safe = 1
+	}
+	if err != nil || r.safe == 0 {
 		return err
 	}
-	grown := c.grown + c.totals.size - s.blocks.size
-	at, err := s.replicate(&c, s.size.Load()+grown)
-	if err != nil {
+	ops, freed := r.merged()
+	if err := s.applyAt(r.at, ops, freed); err != nil || s.Fault() != nil {
 		return err
 	}
-	if err := s.applyAt(at, c.ops, c.freed); err != nil {
-		return err
-	}
-	s.size.Add(grown)
+	s.size.Add(r.grown)
 	s.writing.Store(0)
-	if s.blocks = c.totals; b.retained != nil {
-		s.retained.totals.Store(new(c.retainedTotals))
-	}
-	for _, w := range b.queues {
-		w.readable.Store(w.end)
-		if w.unfinished {
-			w.Advanced()
+	for _, c := range r.commits {
+		for _, w := range c.queues {
+			w.readable.Store(w.end)
+			if w.unfinished {
+				w.Advanced()
+			}
 		}
 	}
 	if len(s.shared.changed) > 0 {
 		s.Barrier() // they have more to delete
 	}
+	return nil
+}
+
+// build adds the commit of a batch to a round. txn has the store as the round's earlier commits leave it.
+func (s *Store) build(r *round, b *batch, txn *badger.Txn) (*commit, error) {
+	c := &commit{batch: b, txn: txn, began: time.Now(), shared: &s.shared, skip: s.skip, totals: s.blocks, retainedTotals: s.RetainedTotals(), trimBudget: 4096}
+	if n := len(r.commits); n > 0 {
+		c.retainedTotals = r.commits[n-1].retainedTotals
+	}
+	if err := c.build(b); err != nil {
+		return nil, err
+	}
+	r.commits, r.grown = append(r.commits, c), r.grown+c.grown+c.totals.size-s.blocks.size
+	s.blocks, c.size = c.totals, s.size.Load()+r.grown
 	if cap(b.entries) <= maxSpareEntries {
 		clear(b.entries)
 		s.spare = b.entries[:0]
 	}
-	return nil
+	return c, nil
 }
 
 func (s *Store) applyOps(ops []op, freed int64) error {

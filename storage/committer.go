@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/wait"
@@ -41,7 +42,8 @@ func (s *Store) Notify(ticket Ticket, done func()) bool {
 		s.open.waiters = append(s.open.waiters, done)
 		wait.Wake(s.urgent)
 	default:
-		s.sealed.waiters = append(s.sealed.waiters, done)
+		b := s.sealed[ticket-s.sealed[0].ticket]
+		b.waiters = append(b.waiters, done)
 	}
 	return true
 }
@@ -49,15 +51,14 @@ func (s *Store) Notify(ticket Ticket, done func()) bool {
 // Wait implements Commits.
 func (s *Store) Wait(ticket Ticket) error {
 	done := make(chan struct{})
-	if !s.Notify(ticket, func() { close(done) }) {
-		return nil
-	}
-	select {
-	case <-done:
-	case <-s.stopped:
+	if s.Notify(ticket, func() { close(done) }) {
+		select {
+		case <-done:
+		case <-s.stopped:
+		}
 	}
 	if s.Committed(ticket) {
-		return nil
+		return s.awaitDisk(ticket)
 	}
 	return cmp.Or(s.Fault(), ErrClosed)
 }
@@ -76,21 +77,17 @@ func (s *Store) run() {
 	defer close(s.stopped)
 	upkeep := time.NewTicker(maintainEvery)
 	defer upkeep.Stop()
-	lazy := time.NewTimer(lazyDelay)
-	defer lazy.Stop()
+	defer s.lazy.Stop()
 
 	for s.fault.Load() == nil {
 		select {
 		case <-s.urgent:
 			s.commit()
-		case f := <-s.followed:
-			if err := s.follow(f.deltas, f.to); err != nil {
-				s.fail(err)
-			}
-			f.done <- s.Fault()
+		case task := <-s.tasks:
+			task()
 		case <-s.dirty:
-			lazy.Reset(lazyDelay)
-		case <-lazy.C:
+			s.lazy.Reset(lazyDelay)
+		case <-s.lazy.C:
 			s.commit()
 		case <-upkeep.C:
 			s.renewViews() // or the last transaction would keep what has been deleted since
@@ -115,24 +112,38 @@ func (s *Store) commit() {
 	if b == nil {
 		return
 	}
-	start := time.Now()
-	if err := s.write(b); err != nil {
+	r := new(round)
+	if err := s.write(r, b); err != nil {
 		s.fail(err)
 	}
 	if s.fault.Load() != nil {
 		return
 	}
-	if b.retained != nil {
-		s.renewViews() // before anyone is told, since only the commit has deleted the values that were replaced
+	if slices.ContainsFunc(r.commits, func(c *commit) bool { return c.retained != nil }) {
+		s.retained.totals.Store(new(r.commits[len(r.commits)-1].retainedTotals))
+		s.renewViews() // before the last is announced, since only the commit has deleted the values that were replaced
 	}
+	if r.applied != nil {
+		s.mu.Lock()
+		s.round = nil
+		s.mu.Unlock()
+		close(r.applied)
+	}
+	for _, c := range r.commits[r.announced:] {
+		s.announce(c)
+	}
+}
+
+// announce commits the ticket of the oldest sealed batch.
+func (s *Store) announce(c *commit) {
 	if s.options.OnCommit != nil {
-		s.options.OnCommit(time.Since(start))
+		s.options.OnCommit(time.Since(c.began))
 	}
 	s.mu.Lock()
-	s.committed.Store(uint64(b.ticket))
-	s.sealed = nil
+	s.committed.Store(uint64(c.ticket))
+	s.sealed = slices.Delete(s.sealed, 0, 1)
 	s.mu.Unlock()
-	for _, done := range b.waiters {
+	for _, done := range c.waiters {
 		done()
 	}
 }
@@ -164,8 +175,8 @@ func (s *Store) takeOpen() *batch {
 	for _, w := range b.queues {
 		w.seal()
 	}
-	s.sealed, s.open, s.spare = b, &batch{ticket: b.ticket + 1, entries: s.spare}, nil
-	s.writing.Store(s.waiting.Load())
+	s.sealed, s.open, s.spare = append(s.sealed, b), &batch{ticket: b.ticket + 1, entries: s.spare}, nil
+	s.writing.Add(s.waiting.Load())
 	s.waiting.Store(0)
 	select {
 	case <-s.urgent: // that call was for this batch

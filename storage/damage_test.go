@@ -153,7 +153,7 @@ func TestDamagedRuleIsNotSkipped(t *testing.T) {
 func TestLeaderFailsWhereASingleNodeSkips(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
-	f.Replicate = func(storage.Delta) (storage.Position, error) { return storage.Position{}, nil }
+	f.Replicate = st.OneByOne(func(storage.Delta) (storage.Position, error) { return storage.Position{}, nil })
 	store, err := f.Open()
 	st.Must(t, err)
 	st.Must(t, f.store.Plant(asRaw(map[string]string{

@@ -13,10 +13,10 @@ import (
 func newLeadingRig(t *testing.T) (*st.Fixture, *folder) {
 	t.Helper()
 	f, at := newFolder(t), storage.Position{Log: "log", Writer: 7}
-	f.Replicate = func(storage.Delta) (storage.Position, error) {
+	f.Replicate = st.OneByOne(func(storage.Delta) (storage.Position, error) {
 		at.Seq++
 		return at, nil
-	}
+	})
 	r := st.NewFixture(t, f)
 	r.Commit()
 	return r, f

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
@@ -43,6 +44,7 @@ func (q *queue) Read(seq uint64) ([]Entry, error) {
 	unlock := func() {}
 	if q.follower.Load() != nil {
 		// Its positions must be those of the commit that the transaction sees.
+		s.hurryRound(math.MaxUint64)
 		s.commitMu.RLock()
 		unlock = sync.OnceFunc(s.commitMu.RUnlock)
 		defer unlock()

@@ -20,25 +20,6 @@ import (
 // Following a run of deltas again, from any point that the store has passed, ends in the same state.
 type Delta []byte
 
-// ErrNotReplicated is the fault of a store whose Options.Replicate has failed.
-var ErrNotReplicated = errors.New("the commit was not replicated")
-
-// replicate gives a commit to the cluster, if there is one. size is the store's after it.
-func (s *Store) replicate(c *commit, size int64) (Position, error) {
-	if s.options.Replicate == nil {
-		return Position{}, nil
-	}
-	// What this store made of damaged data must not reach the others.
-	if err := s.Fault(); err != nil {
-		return Position{}, err
-	}
-	at, err := s.options.Replicate(appendOps(appendNumbers(nil, uint64(max(size, 0)), uint64(c.freed)), c.ops))
-	if err != nil {
-		return Position{}, fmt.Errorf("%w: %w", ErrNotReplicated, err)
-	}
-	return at, nil
-}
-
 // Barrier returns a ticket that is committed only after this call, even if nothing is written.
 func (s *Store) Barrier() Ticket {
 	s.mu.Lock()
@@ -46,40 +27,46 @@ func (s *Store) Barrier() Ticket {
 	return s.wrote(0, nil)
 }
 
-type followRequest struct {
-	deltas []Delta
-	to     Position
-	done   chan error
-}
-
-// Follow applies another store's commits, in order, and so comes to a position.
-// A store that follows is never loaded or written to.
-func (s *Store) Follow(deltas []Delta, to Position) error {
-	f := followRequest{deltas, to, make(chan error, 1)}
+// between runs work on the committer's goroutine, between commits. If it fails, so does the store.
+func (s *Store) between(work func() error) error {
+	done := make(chan error, 1)
 	select {
-	case s.followed <- f:
-		return <-f.done
+	case s.tasks <- func() {
+		if err := work(); err != nil {
+			s.fail(err)
+		}
+		done <- s.Fault()
+	}:
+		return <-done
 	case <-s.stopped:
 		return cmp.Or(s.Fault(), ErrClosed)
 	}
 }
 
-// follow runs on the committer's goroutine.
+// Follow applies another store's commits, in order, and so comes to a position.
+// A store that follows is never loaded or written to.
+func (s *Store) Follow(deltas []Delta, to Position) error {
+	return s.between(func() error { return s.follow(deltas, to) })
+}
+
+// Lead makes a store that has followed into one that replicates its own commits. Load must come next.
+func (s *Store) Lead(replicate Replicate) error {
+	return s.between(func() error {
+		s.options.Replicate = replicate
+		s.loaded.Store(false)
+		s.size.Store(0)
+		s.renewViews()
+		return s.Damage()
+	})
+}
+
 func (s *Store) follow(deltas []Delta, to Position) error {
-	var ops []op
+	var set opSet
 	var size, freed, bytes int64
-	at := map[string]int{}
 	for _, delta := range deltas {
 		d := decoder{data: delta}
 		size, freed, bytes = int64(d.number()), freed+int64(d.number()), bytes+int64(len(delta))
-		for _, o := range d.ops() {
-			if i, seen := at[o.key]; seen {
-				ops[i] = o
-			} else {
-				at[o.key], ops = len(ops), append(ops, o)
-			}
-		}
-		if d.err != nil {
+		if set.add(d.ops()); d.err != nil {
 			return fmt.Errorf("another node's commit: %w", d.err)
 		}
 	}
@@ -88,7 +75,7 @@ func (s *Store) follow(deltas []Delta, to Position) error {
 	if err := s.awaitRoom(); err != nil {
 		return err
 	}
-	if err := s.applyAt(to, ops, freed); err != nil || len(deltas) == 0 {
+	if err := s.applyAt(to, set.ops, freed); err != nil || len(deltas) == 0 {
 		return err
 	}
 	s.size.Store(size)

@@ -170,14 +170,14 @@ func TestAMigrationThatIsCutShortGoesOnAndReachesTheFollowers(t *testing.T) {
 	}
 	st.Must(t, leader.Close())
 	cut, commits := errors.New("cut short"), 0
-	leader.Replicate = func(delta storage.Delta) (storage.Position, error) {
+	leader.Replicate = st.OneByOne(func(delta storage.Delta) (storage.Position, error) {
 		if len(delta) > 1000 {
 			if commits++; commits == 2 {
 				return storage.Position{}, cut
 			}
 		}
 		return storage.Position{}, follower.store.Follow([]storage.Delta{delta}, storage.Position{})
-	}
+	})
 	_, err := leader.Open()
 	st.Must(t, err)
 	_, err = leader.store.Load()

@@ -27,9 +27,9 @@ type Options struct {
 	Log              *slog.Logger
 	// OnCommit, if set, is told how long each successful commit took. It must not block.
 	OnCommit func(time.Duration)
-	// Replicate, if set, is given each commit first, and returns its position. If it fails, so does
-	// the store, with that commit not applied.
-	Replicate func(Delta) (Position, error)
+	// Replicate, if set, is given each commit first. If that fails, so does the store, with neither that commit nor
+	// a later one applied.
+	Replicate Replicate
 
 	creating bool // set by Create, whose marker is in the folder
 }
@@ -41,7 +41,7 @@ type Store struct {
 
 	committed atomic.Uint64 // a Ticket
 	waiting   atomic.Int64  // bytes in the open batch
-	writing   atomic.Int64  // bytes in the sealed batch, until size and free count them
+	writing   atomic.Int64  // bytes in the sealed batches, until size and free count them
 	size      atomic.Int64
 	free      atomic.Int64 // on the disk, as last measured and less what was written since
 	tables    atomic.Int64 // the disk space of badger's tables, likewise
@@ -62,24 +62,26 @@ type Store struct {
 	// collectMu keeps commits and collecting apart, since badger races when they overlap.
 	collectMu sync.Mutex
 
-	// commitMu is held while a commit is made and applied, so that a reader finds shared queues as the disk has them.
+	// commitMu is held while a round of commits is made and applied, so that a reader finds shared queues as the disk has them.
 	commitMu sync.RWMutex
 	shared   sharedQueues
 
 	mu     sync.Mutex // guards the fields below and each queue's open part
 	open   *batch
-	sealed *batch            // the batch being committed, if any
+	sealed []*batch          // those being committed, in order
+	round  *round            // nil unless a leader has commits that are not on its disk yet
 	stored map[uint64]*queue // loaded, and not yet opened
 
 	// Only the committer touches these, once Load has returned.
 	blocks      blockTotals
 	spare       []batchEntry // for the next batch to use
 	space       reclaimer
+	lazy        *time.Timer
 	olderFormat bool // until the first commit
 
 	dirty, urgent chan struct{} // wake the committer: soon, and at once
 	stuck         chan struct{} // see badgerLog
-	followed      chan followRequest
+	tasks         chan func()   // for the committer to run between commits
 	stop, stopped chan struct{}
 	stopping      chan struct{}
 	stoppingOnce  sync.Once
@@ -97,7 +99,7 @@ func Open(o Options) (*Store, error) {
 	o.Log = orDiscard(o.Log)
 	s := &Store{
 		options: o, open: &batch{ticket: 1}, stored: map[uint64]*queue{},
-		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), followed: make(chan followRequest),
+		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), tasks: make(chan func()), lazy: time.NewTimer(lazyDelay),
 		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), stuck: make(chan struct{}, 1),
 	}
 	if err := s.openDB(); err != nil {

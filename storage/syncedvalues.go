@@ -39,6 +39,9 @@ func (s *Store) DeleteSyncedValue(remote, topic string) Ticket {
 
 // ReadSyncedValues implements SyncedValues.
 func (s *Store) ReadSyncedValues(remote string, visit func(SyncedValue)) error {
+	if err := s.catchUp(); err != nil {
+		return err
+	}
 	return s.db.View(func(txn *badger.Txn) error {
 		return scan(txn, textKey(keySyncedValue, remote), func(_, value []byte) error {
 			d := decoder{data: value}

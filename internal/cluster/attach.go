@@ -21,7 +21,8 @@ func (n *Node) keepAttached(ctx context.Context) {
 	if wait.IsClosed(n.serving) {
 		timeout = minorityTimeout
 	}
-	for ; ctx.Err() == nil; n.awaitChange(ctx) {
+	for changed := n.members.changed(); ctx.Err() == nil; n.awaitChange(ctx, changed) {
+		changed = n.members.changed()
 		nodes, up := n.members.list(), n.Edge.uplink()
 		leader := nodes.leader()
 		if leader != nil && leader.Run == n.runID {
@@ -53,11 +54,16 @@ func (n *Node) keepAttached(ctx context.Context) {
 	}
 }
 
-// awaitChange returns at once if the edge loses its broker, and soon while it has none.
-func (n *Node) awaitChange(ctx context.Context) {
+// awaitChange returns at once if the edge loses its broker or a node changes its role, and soon while it has none.
+func (n *Node) awaitChange(ctx context.Context, changed <-chan struct{}) {
 	pause, lost := tick/10, (chan struct{})(nil)
 	if up := n.Edge.uplink(); up != nil {
 		pause, lost = tick, up.done
 	}
-	wait.Sleep(ctx, pause, lost)
+	select {
+	case <-time.After(pause):
+	case <-lost:
+	case <-changed:
+	case <-ctx.Done():
+	}
 }

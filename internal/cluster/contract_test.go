@@ -83,17 +83,18 @@ func (s *failoverStore) newNode() *Node {
 
 func (s *failoverStore) Open() (storage.Backend, error) {
 	ctx, n := context.Background(), s.newNode()
-	lt := &leaderTerm{node: n}
-	lt.ctx, lt.cancel = context.WithCancelCause(ctx)
+	var term uint64
 	st.Eventually(s.t, "a claim holds", func() bool {
 		if moved, _ := n.replica.follow(ctx, s.journal); !moved {
-			lt.term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
+			term, _ = n.claim(ctx, n.replica.read.Seq+1, claimRecord)
 		}
-		return lt.term != 0
+		return term != 0
 	})
 	s.leader = n
-	n.head.Store(lt.term)
-	err := n.replica.reopen(lt.replicate)
+	lt, err := n.beginTerm(term)
+	if err == nil {
+		lt.appender.mayRunAhead.Store(true)
+	}
 	return n.replica.store, err
 }
 

@@ -36,7 +36,7 @@ func (n *Node) copyStore(leader *member) error {
 	if err := storage.Replace(r.options.Dir, p, n.log); err != nil {
 		return fmt.Errorf("%w, and the copy failed: %w", errNeedsCopy, err)
 	}
-	if err := r.reopen(nil); err != nil {
+	if err := r.reopen(); err != nil {
 		return fatalError{err}
 	}
 	at := r.store.Position()

@@ -21,6 +21,8 @@ const (
 	// A connection is not read while its unanswered requests take maxRequestBytes, counting requestOverhead for each.
 	maxRequestBytes = 1 << 20
 	requestOverhead = 256
+	// QoS 0 needs no answer, but a publish asks for one after each unansweredBytes, which counts for those before it.
+	unansweredBytes = maxRequestBytes / 4
 )
 
 // An edgeConn is one client connection at a node's edge. It keeps what is needed to go on under another
@@ -46,6 +48,7 @@ type edgeConn struct {
 	subscriptions map[string]message.Subscription
 	requests      []*pendingRequest
 	requestBytes  int  // the size of requests, with their overhead
+	unanswered    int  // the size of the publishes at QoS 0 that no request counts yet
 	blocking      int  // how many of the requests may block at the broker
 	stride        int  // as in broker.Pacer
 	openQoS2      int  // QoS 2 publishes whose exchange is open
@@ -62,6 +65,7 @@ type pendingRequest struct {
 	op   op
 	body []byte
 	sent bool
+	size int // what it adds to requestBytes
 	// kind and packetID are those of the acknowledgement, if there is one.
 	kind     wire.Kind
 	packetID uint16
@@ -79,7 +83,8 @@ var _ broker.ClientHandle = (*edgeConn)(nil)
 
 // send sends a request, or keeps it for the next broker if there is none now. The caller holds ec.mu.
 func (ec *edgeConn) send(req *pendingRequest) {
-	if ec.requests, ec.requestBytes = append(ec.requests, req), ec.requestBytes+requestOverhead+len(req.body); req.blocking {
+	req.size, ec.unanswered = requestOverhead+len(req.body)+ec.unanswered, 0
+	if ec.requests, ec.requestBytes = append(ec.requests, req), ec.requestBytes+req.size; req.blocking {
 		ec.blocking++
 	}
 	if ec.up != nil {
@@ -89,7 +94,7 @@ func (ec *edgeConn) send(req *pendingRequest) {
 }
 
 func (ec *edgeConn) finish(req *pendingRequest) {
-	if req.done, ec.requestBytes = true, ec.requestBytes-requestOverhead-len(req.body); req.blocking {
+	if req.done, ec.requestBytes = true, ec.requestBytes-req.size; req.blocking {
 		ec.blocking--
 	}
 	ec.changed.Broadcast()
@@ -252,14 +257,15 @@ func (ec *edgeConn) Publish(p *message.Publish) (broker.Receipt, error) {
 	case ec.closeReason != nil:
 		defer ec.mu.Unlock()
 		return broker.Receipt{}, ec.closeReason
-	case p.QoS == message.AtMostOnce && !blocking && !awaits && ec.blocking == 0 && up != nil:
+	case p.QoS == message.AtMostOnce && !blocking && !awaits && ec.blocking == 0 && up != nil && ec.unanswered+len(body) < unansweredBytes:
+		ec.unanswered += len(body)
 		up.put(opPublishNoAck, ec.id, body)
 		ec.mu.Unlock()
 		ec.unflushed = up
 		up.awaitRoom()
 		return broker.Receipt{}, nil
 	}
-	// Behind a blocking request even QoS 0 is answered, which bounds how much waits at the broker.
+	// Answers bound how much waits at the broker, so even QoS 0 gets some.
 	req := &pendingRequest{op: opPublish, body: bytes.Clone(body), kind: answerKind(p.QoS), packetID: p.PacketID, blocking: blocking}
 	if req.command = blocking && virtualtopic.IsControl(string(p.Name)); p.QoS == message.ExactlyOnce {
 		ec.openQoS2++

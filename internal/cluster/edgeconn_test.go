@@ -49,6 +49,11 @@ func (recordingLink) Pace(time.Duration, int)      {}
 func (recordingLink) Flush()                       {}
 func (l recordingLink) Close(why *message.Refusal) { l <- why.Cause }
 
+type queuedFrame struct {
+	op   op
+	body []byte
+}
+
 // A scriptedBroker is the far end of an edge's mux, played by the test.
 type scriptedBroker struct {
 	*mux

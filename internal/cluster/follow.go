@@ -33,9 +33,16 @@ func (n *Node) follow() (term uint64, err error) {
 	attaching.Go(func() { n.keepAttached(ctx) })
 	defer attaching.Wait()
 	defer cancel()
+	if n.replica.hasLed {
+		if err := n.replica.reopen(); err != nil {
+			return 0, err
+		}
+	}
+	n.lastLed = time.Now()
 
 	warning, began := rate.Sometimes{Interval: 30 * time.Second}, time.Now()
 	for ctx.Err() == nil {
+		changed := n.members.changed()
 		term, moved, err := n.step(ctx)
 		if _, stops := errors.AsType[fatalError](err); stops || term != 0 {
 			return term, err
@@ -55,10 +62,19 @@ func (n *Node) follow() (term uint64, err error) {
 			})
 		}
 		if !moved {
-			wait.Sleep(ctx, followEvery, nil)
+			wait.Sleep(ctx, n.followPause(), changed)
 		}
 	}
 	return 0, nil
+}
+
+// followPause is short while this node may be about to lead.
+func (n *Node) followPause() time.Duration {
+	nodes := n.members.list()
+	if nodes.successor() == n.options.Settings.Name || nodes.leader() == nil && time.Since(n.lastLed) < yieldTimeout {
+		return followEvery / 10
+	}
+	return followEvery
 }
 
 // step does a follower's next piece of work: it finds the log, applies new records, copies the leader's store
@@ -77,11 +93,17 @@ func (n *Node) step(ctx context.Context) (term uint64, moved bool, err error) {
 	if leader != nil && leader.Log != n.clusterLog.id {
 		leader = nil
 	}
+	if leader != nil {
+		n.lastLed = time.Now()
+	}
 	if leader != nil && leader.Head == n.replica.read.Seq && n.replica.currentStatus().state == current {
 		return 0, false, nil // asking the log costs more than all else that an idle node does
 	}
-	moved, err = n.catchUp(ctx, leader)
-	if ahead := errors.Is(err, errAhead); !moved && time.Since(n.checked) > checkEvery && n.hasMajority(nodes) {
+	// The check below can take a second during an election, and so waits for a takeover that has just begun.
+	if moved, err = n.catchUp(ctx, leader); moved || err == nil && (nodes.successor() != "" || leader == nil && time.Since(n.lastLed) < claimTimeout) {
+		n.checked = time.Now()
+	}
+	if ahead := errors.Is(err, errAhead); time.Since(n.checked) > checkEvery && n.hasMajority(nodes) {
 		n.checked = time.Now()
 		switch last, err := n.clusterLog.last(ctx); {
 		case errors.Is(err, errLogLost):
@@ -126,6 +148,12 @@ func (n *Node) catchUp(ctx context.Context, leader *member) (moved bool, err err
 
 // mayClaim reports whether no other node leads, or is about to.
 func (n *Node) mayClaim(nodes memberList) bool {
+	switch successor := nodes.successor(); {
+	case successor == n.options.Settings.Name && nodes.leader() == nil:
+		return n.hasMajority(nodes)
+	case (successor != "" || nodes.hasDraining(n.runID)) && successor != n.options.Settings.Name && time.Since(n.lastLed) < yieldTimeout:
+		return false
+	}
 	// After four ticks, the node would have heard any leader's announcement.
 	waited := time.Since(n.started) >= 4*tick && (n.replica.claimant == n.runID || time.Since(n.replica.claimed) >= claimTimeout)
 	return waited && n.hasMajority(nodes) && !nodes.mayStillLead(n.options.Settings.Name) &&

@@ -18,7 +18,8 @@ func FuzzFrames(f *testing.F) {
 			var rest []byte
 			for _, piece := range pieces {
 				var need int
-				rest, need, err = eachFrame(slices.Concat(rest, piece), func(o op, id uint64, body []byte) error {
+				rest = slices.Concat(rest, piece)
+				need, err = eachFrame(&rest, func(o op, id uint64, body []byte) error {
 					frames = appendFrame(frames, o, id, body)
 					return nil
 				})

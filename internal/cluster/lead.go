@@ -30,6 +30,10 @@ type leaderTerm struct {
 	// ctx is cancelled when the node may commit no more.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// resigned is cancelled when the node is to stop its broker and leave the lead to another.
+	resigned context.Context
+	resign   context.CancelFunc
+	appender *appender
 
 	mu sync.Mutex
 	// checkpoints has earlier values of the node's head, about one for each megabyte appended, and pending counts
@@ -38,59 +42,86 @@ type leaderTerm struct {
 	pending     int
 }
 
-// replicate is called by the store for each commit, before that is applied.
-func (lt *leaderTerm) replicate(delta storage.Delta) (storage.Position, error) {
-	const checkpointBytes = 1 << 20
-	// The commit before this one is in the store by now.
-	before, writer := lt.node.head.Load(), lt.node.writerID(lt.term)
-	lt.node.replica.updateStatus(func(st *replicaStatus) { st.position.Seq = before })
-	last, err := lt.node.clusterLog.appendDelta(lt.ctx, before, writer, delta)
-	if err != nil {
-		lt.cancel(err)
-		return storage.Position{}, err
+// beginTerm makes the node's store that of a leader, whose claim is the record term.
+func (n *Node) beginTerm(term uint64) (lt *leaderTerm, err error) {
+	lt = &leaderTerm{node: n, term: term}
+	if lt.appender, err = newAppender(n.clusterLog, term, n.writerID(term)); err != nil {
+		return nil, err
 	}
+	lt.ctx, lt.cancel = context.WithCancelCause(context.Background())
+	lt.resigned, lt.resign = context.WithCancel(context.Background())
+	context.AfterFunc(lt.ctx, lt.appender.close)
+	n.head.Store(term)
+	if err := n.replica.store.Lead(lt.replicate); err != nil {
+		lt.cancel(err)
+		return nil, err
+	}
+	return lt, nil
+}
+
+// replicate implements storage.Replicate.
+func (lt *leaderTerm) replicate(delta storage.Delta) (await func() (storage.Position, error)) {
+	if lt.ctx.Err() != nil {
+		return func() (storage.Position, error) { return storage.Position{}, context.Cause(lt.ctx) }
+	}
+	last, size := lt.appender.add(delta), len(delta)
+	return func() (storage.Position, error) {
+		if err := lt.appender.await(lt.ctx, last); err != nil {
+			lt.cancel(err)
+			return storage.Position{}, err
+		}
+		lt.noteAppended(last, size)
+		return storage.Position{Log: lt.appender.log.id, Seq: last, Writer: lt.appender.writer}, nil
+	}
+}
+
+func (lt *leaderTerm) noteAppended(last uint64, size int) {
+	const checkpointBytes = 1 << 20
 	lt.node.head.Store(last)
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
-	for lt.pending += len(delta) + 128; lt.pending >= checkpointBytes; lt.pending -= checkpointBytes {
+	for lt.pending += size + 128; lt.pending >= checkpointBytes; lt.pending -= checkpointBytes {
 		lt.checkpoints = append(lt.checkpoints[max(0, len(lt.checkpoints)-absentBytes/checkpointBytes):], last)
 	}
-	return storage.Position{Log: lt.node.clusterLog.id, Seq: last, Writer: writer}, nil
 }
 
-// lead runs the cluster's broker until this node stops or loses the lead.
+// lead runs the cluster's broker until this node stops, hands over or loses the lead.
 func (n *Node) lead(term uint64) (err error) {
-	lt := &leaderTerm{node: n, term: term}
-	lt.ctx, lt.cancel = context.WithCancelCause(context.Background())
-	defer lt.cancel(nil)
-	n.head.Store(term)
-	n.replica.setState(current)
-	n.updateState(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
-	defer n.updateState(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })
-	if err := n.replica.reopen(lt.replicate); err != nil {
+	lt, err := n.beginTerm(term)
+	if err != nil {
 		return err
 	}
+	store := n.replica.store
+	n.replica.setState(current)
+	n.leading.Store(lt)
+	n.updateState(func(a *announcement) { a.Term, a.Follows, a.Ready = term, 0, false })
 	var watching sync.WaitGroup
-	watching.Go(lt.watch)
-	err = lt.serve(n.replica.store)
+	watching.Go(func() { lt.watch(store) })
+	err = lt.serve(store)
 
 	// The last commit says that the sessions were cut off by a stop, but it is not worth a long wait.
 	defer time.AfterFunc(requestTimeout, func() { lt.cancel(context.DeadlineExceeded) }).Stop()
-	err = errors.Join(err, n.replica.closeStore())
-	lt.cancel(context.Canceled)
+	store.PrepareToClose()
+	_ = store.Wait(store.Latest()) // a fault is looked at below
+	lt.cancel(errHandedOver)
+	n.leading.Store(nil)
+	n.updateState(func(a *announcement) { a.Term, a.Ready, a.Identity, a.UntouchedAt = 0, false, "", 0 })
 	watching.Wait()
-	if err != nil || n.ctx.Err() != nil {
-		return err
+	if fault := store.Fault(); err != nil || n.ctx.Err() != nil || fault != nil && !errors.Is(fault, storage.ErrNotReplicated) {
+		return errors.Join(err, n.replica.closeStore())
 	}
 	n.log.Warn("this node is no longer the leader", "cause", context.Cause(lt.ctx).Error())
-	return n.replica.reopen(nil)
+	n.replica.hasLed = true
+	return nil
 }
 
 // watch ends the term as soon as the announcements show that the log would refuse this node's next commit.
-func (lt *leaderTerm) watch() {
+func (lt *leaderTerm) watch(store *storage.Store) {
 	n := lt.node
 	for ticksInMinority := 0; lt.ctx.Err() == nil; {
 		nodes := n.members.list()
+		n.replica.updateStatus(func(st *replicaStatus) { st.position = store.Position() })
+		lt.appender.mayRunAhead.Store(!slices.ContainsFunc(nodes, func(m member) bool { return !m.SkipsVoid }))
 		if ticksInMinority++; n.hasMajority(nodes) {
 			ticksInMinority = 0
 		}
@@ -159,6 +190,8 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 			return nil // closing it tells why
 		case <-lt.ctx.Done():
 			return nil
+		case <-lt.resigned.Done():
+			return nil
 		case <-n.ctx.Done():
 			return nil
 		}
@@ -185,7 +218,7 @@ func (lt *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
 			return
 		}
 		// The backup is at least this far.
-		if _, err := p.Write(binary.BigEndian.AppendUint64(nil, n.replica.currentStatus().position.Seq)); err == nil {
+		if _, err := p.Write(binary.BigEndian.AppendUint64(nil, c.store.Position().Seq)); err == nil {
 			_ = c.store.Backup(p) // the other node notices, and asks again
 		}
 	})

@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vtmq/vtmq/internal/wait"
-	"github.com/vtmq/vtmq/storage"
 )
 
 const (
@@ -27,6 +26,8 @@ const (
 
 	// requestTimeout is how long one request to JetStream may take before it is made again.
 	requestTimeout = time.Second
+	// firstTimeout takes its place for a record's first tries, since JetStream drops what it has when its leader moves.
+	firstTimeout = 100 * time.Millisecond
 	// appendTimeout outlasts an election in JetStream, which takes up to 9 s and may take two. It is
 	// for each record: a large commit that ran out of time would be sent to the next leader, and fail there too.
 	appendTimeout = 20 * time.Second
@@ -53,6 +54,13 @@ type record struct {
 	kind        recordKind
 	body        []byte
 }
+
+func (rec record) encode() []byte {
+	return append(binary.AppendUvarint(append(make([]byte, 0, len(rec.body)+11), byte(rec.kind)), rec.writer), rec.body...)
+}
+
+// chunkSize is the most data that goes in one NATS message. It leaves room for headers.
+func chunkSize(conn *nats.Conn) int { return min(maxChunk, int(conn.MaxPayload())-1024) }
 
 var (
 	errDeposed = errors.New("another node has become the leader")
@@ -115,9 +123,9 @@ func (cl *clusterLog) last(ctx context.Context) (uint64, error) {
 func (cl *clusterLog) append(ctx context.Context, seq, writer uint64, kind recordKind, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
 	defer cancel()
-	data := append(binary.AppendUvarint(append(make([]byte, 0, len(body)+11), byte(kind)), writer), body...)
-	for {
-		try, cancel := context.WithTimeout(ctx, requestTimeout)
+	data, checked := record{seq, writer, kind, body}.encode(), time.Now()
+	for timeout, pause := 2*firstTimeout, tick/50; ; timeout, pause = min(2*timeout, requestTimeout), min(2*pause, tick/10) {
+		try, cancel := context.WithTimeout(ctx, timeout)
 		_, err := cl.js.Publish(try, logSubjects+cl.id, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 		cancel()
 		if err == nil {
@@ -132,30 +140,31 @@ func (cl *clusterLog) append(ctx context.Context, seq, writer uint64, kind recor
 				return errDeposed
 			}
 		}
-		if errors.Is(err, jetstream.ErrNoStreamResponse) { // as it also is during an election
-			if _, err := cl.last(ctx); errors.Is(err, errLogLost) {
+		// Nobody answers during an election either, and this question then only holds up the next try.
+		if errors.Is(err, jetstream.ErrNoStreamResponse) && time.Since(checked) > 3*tick {
+			ask, cancel := context.WithTimeout(ctx, tick)
+			_, err := cl.last(ask)
+			if cancel(); errors.Is(err, errLogLost) {
 				return err
 			}
+			checked = time.Now()
 		}
-		if !wait.Sleep(ctx, tick/5, nil) {
+		if !wait.Sleep(ctx, pause, nil) {
 			return fmt.Errorf("the cluster's log takes no more: %w", errors.Join(err, context.Cause(ctx)))
 		}
 	}
 }
 
-// appendDelta returns the sequence of the delta's last record.
-func (cl *clusterLog) appendDelta(ctx context.Context, after, writer uint64, delta storage.Delta) (uint64, error) {
-	for rest := delta; len(rest) > 0; {
-		kind, piece := partRecord, rest[:min(len(rest), maxChunk)]
-		if rest = rest[len(piece):]; len(rest) == 0 {
-			kind = commitRecord
+// settle is append for a record that has been sent once already. accepted gets the answer to that.
+func (cl *clusterLog) settle(ctx context.Context, rec record, accepted <-chan bool) error {
+	select {
+	case ok := <-accepted:
+		if ok {
+			return nil
 		}
-		if err := cl.append(ctx, after+1, writer, kind, piece); err != nil {
-			return after, err
-		}
-		after++
+	case <-time.After(firstTimeout):
 	}
-	return after, nil
+	return cl.append(ctx, rec.seq, rec.writer, rec.kind, rec.body)
 }
 
 // read returns up to most records from seq on, or none. It asks any copy of the log, so it needs no consumer and no

@@ -38,6 +38,55 @@ func TestAnOldLeaderCommitsNothingAndAnswersNobody(t *testing.T) {
 	st.ExpectRetained(t, next.Values(), kept, later)
 }
 
+// JetStream takes a deposed leader's second record behind the claim that has displaced its first.
+func TestACommitBehindARefusedOneCountsForNothing(t *testing.T) {
+	t.Parallel()
+	s := newFailoverStore(t)
+	old := st.NewFixture(t, s)
+	kept := st.Retained("kept", st.Body(1, 10))
+	old.SaveRetained(kept)
+	old.Commit()
+	last, oldWriter := s.leader.head.Load(), s.leader.replica.store.Position().Writer
+
+	const rival = 9
+	st.Must(t, s.journal.append(t.Context(), last+1, rival, claimRecord, []byte("rival")))
+	a, err := newAppender(s.journal, last, oldWriter)
+	st.Must(t, err)
+	defer a.close()
+	a.mayRunAhead.Store(true)
+	first := a.add(storage.Delta("refused"))
+	a.add(storage.Delta("stray"))
+	if err := a.await(t.Context(), first); !errors.Is(err, errDeposed) {
+		t.Errorf("the first commit got %v", err)
+	}
+	st.Eventually(t, "the second is in the log", func() bool { end, _ := s.journal.last(t.Context()); return end == last+2 })
+	// The rival's first commit is refused in turn, and its second gets in. No store could apply either body.
+	st.Must(t, s.journal.append(t.Context(), last+3, rival, commitRecord, []byte("stray too")))
+
+	next := st.NewFixture(t, s)
+	later := st.Retained("later", st.Body(2, 10))
+	next.SaveRetained(later)
+	next.Reopen()
+	st.ExpectRetained(t, next.Values(), kept, later)
+}
+
+func TestARecordThatWasLostIsSentAgainWithThoseBehindIt(t *testing.T) {
+	t.Parallel()
+	cl := newFailoverStore(t).journal
+	a, err := newAppender(cl, 0, 1)
+	st.Must(t, err)
+	defer a.close()
+	a.mayRunAhead.Store(true)
+	a.log = &clusterLog{conn: cl.conn, id: "nowhere"}
+	a.add(storage.Delta("a"))
+	a.log = cl
+	a.add(storage.Delta("b"))
+	st.Must(t, a.await(t.Context(), a.add(storage.Delta("c"))))
+	records, err := cl.read(t.Context(), 1, 9)
+	st.Must(t, err)
+	st.Equal(t, "the log", records, []record{{1, 1, commitRecord, []byte("a")}, {2, 1, commitRecord, []byte("b")}, {3, 1, commitRecord, []byte("c")}})
+}
+
 func TestAnAppendThatGotThroughIsNotMadeTwice(t *testing.T) {
 	t.Parallel()
 	cl := newFailoverStore(t).journal

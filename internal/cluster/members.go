@@ -21,6 +21,8 @@ const (
 	silentTicks = 10
 	// claimTicks is longer, so that the old leader has stopped before a new one starts.
 	claimTicks = 14
+	// unlinkedTicks is how much a tick of silence counts while there is no link to the node, as when its process has ended.
+	unlinkedTicks = 3
 
 	announceSubject = "vtmq.nodes"
 	// maxMembers bounds what is remembered of nodes that have gone.
@@ -47,6 +49,15 @@ type announcement struct {
 	// Seed is set by a node whose own store is to become the cluster's.
 	Seed    bool `json:"seed,omitempty"`
 	Leaving bool `json:"leaving,omitempty"`
+	// Draining is set by a node that is to lead only if no other can.
+	Draining bool `json:"draining,omitempty"`
+	// Successor is the name of the node that a leader hands over to.
+	Successor string `json:"successor,omitempty"`
+	// RaftID is the embedded server's in JetStream, and LeadsLog is set while that leads the stream.
+	RaftID   string `json:"raft_id,omitempty"`
+	LeadsLog bool   `json:"leads_log,omitempty"`
+	// SkipsVoid is set by the releases that may be sent several commits at once: see appender.
+	SkipsVoid bool `json:"skips_void,omitempty"`
 
 	Store storeState `json:"store,omitempty"`
 	// Seq is its store's position in the log with the ID Log, and Saved is the one that survives a power loss.
@@ -64,6 +75,14 @@ type member struct {
 
 func (m member) alive() bool { return m.silent < silentTicks && !m.Leaving }
 
+// role is the part of a member that others act on at once.
+func (m member) role() member {
+	return member{
+		announcement: announcement{Run: m.Run, Term: m.Term, Ready: m.Ready, Follows: m.Follows, Leaving: m.Leaving, Successor: m.Successor, LeadsLog: m.LeadsLog},
+		silent:       int(flag(m.silent >= silentTicks) + flag(m.silent >= claimTicks)),
+	}
+}
+
 func (m member) needsCopy() bool { return m.Store.needsCopy() }
 
 func (m member) savedOf(log string) uint64 {
@@ -77,6 +96,25 @@ func (m member) savedOf(log string) uint64 {
 type members struct {
 	mu     sync.Mutex
 	byName map[string]*member
+	change chan struct{} // nil until someone waits for it
+}
+
+// changed returns a channel that is closed when a member's role next changes.
+func (ms *members) changed() <-chan struct{} {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if ms.change == nil {
+		ms.change = make(chan struct{})
+	}
+	return ms.change
+}
+
+// compare wakes those who wait if a member's role has changed. The caller holds ms.mu.
+func (ms *members) compare(before, after *member) {
+	if ms.change != nil && (before == nil || before.role() != after.role()) {
+		close(ms.change)
+		ms.change = nil
+	}
 }
 
 func (ms *members) listen(conn *nats.Conn, own announcement, log *slog.Logger) error {
@@ -109,14 +147,21 @@ func (ms *members) record(a announcement) (isNew bool) {
 	}
 	before := ms.byName[a.Name]
 	ms.byName[a.Name] = &member{announcement: a, heard: time.Now()}
+	ms.compare(before, ms.byName[a.Name])
 	return before == nil || before.Run != a.Run
 }
 
-func (ms *members) age() {
+// age counts a tick. isLinked takes a run ID.
+func (ms *members) age(isLinked func(string) bool) {
+	unlinked := slices.DeleteFunc(ms.list(), func(m member) bool { return isLinked(m.Run) })
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.byName {
-		m.silent++
+		before := *m
+		if m.silent++; slices.ContainsFunc(unlinked, func(gone member) bool { return gone.Run == m.Run }) {
+			m.silent += unlinkedTicks - 1
+		}
+		ms.compare(&before, m)
 	}
 }
 

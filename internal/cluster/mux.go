@@ -123,17 +123,31 @@ func (mx *mux) close() {
 	})
 }
 
-// run reads and writes frames until the stream ends. A body is valid only during its call of handle. onIdle is
-// called before each wait for more input.
-func (mx *mux) run(handle func(o op, id uint64, body []byte) error, onIdle func()) error {
+// A frameHandler is given each frame. A body is valid only during the call.
+type frameHandler func(o op, id uint64, body []byte) error
+
+// run reads and writes frames until the stream ends. onIdle is called before each wait for more input.
+func (mx *mux) run(handle frameHandler, onIdle func()) error {
+	return mx.writeDuring(func() error {
+		defer onIdle()
+		return mx.read(new([]byte), handle, onIdle)
+	})
+}
+
+// writeDuring writes frames until read returns, and then closes the stream.
+func (mx *mux) writeDuring(read func() error) error {
 	var writer sync.WaitGroup
 	writer.Go(mx.write)
 	defer writer.Wait()
 	defer mx.close()
-	defer onIdle()
-	buffer := make([]byte, 0, readSize)
+	return read()
+}
+
+// read handles the frames in unread, and then those of the stream. During a call of handle, unread is what follows its frame.
+func (mx *mux) read(unread *[]byte, handle frameHandler, onIdle func()) error {
+	var buffer []byte
 	for {
-		rest, need, err := eachFrame(buffer, handle)
+		need, err := eachFrame(unread, handle)
 		if err != nil {
 			return err
 		}
@@ -141,32 +155,32 @@ func (mx *mux) run(handle func(o op, id uint64, body []byte) error, onIdle func(
 		if size := max(need, readSize); size > cap(buffer) || cap(buffer) > 4*size {
 			buffer = make([]byte, 0, size)
 		}
-		buffer = append(buffer[:0], rest...)
+		buffer = append(buffer[:0], *unread...)
 		n, err := mx.stream.Read(buffer[len(buffer):cap(buffer)])
-		if buffer = buffer[:len(buffer)+n]; err != nil {
+		if *unread = buffer[:len(buffer)+n]; err != nil {
 			return err
 		}
 	}
 }
 
-// eachFrame handles the whole frames in data. It returns the start of the next, and that one's size if it is known.
-func eachFrame(data []byte, handle func(op, uint64, []byte) error) (rest []byte, need int, err error) {
-	for len(data) > 0 {
+// eachFrame takes the whole frames from unread, and handles them. It returns the size of the next, if that is known.
+func eachFrame(unread *[]byte, handle frameHandler) (need int, err error) {
+	for data := *unread; len(data) > 0; data = *unread {
 		id, idSize := binary.Uvarint(data[1:])
 		size, sizeSize := binary.Uvarint(data[1+max(idSize, 0):])
 		switch header := 1 + idSize + sizeSize; {
 		case idSize < 0 || idSize > 0 && (sizeSize < 0 || size > maxFrame):
-			return nil, 0, errFrame
+			return 0, errFrame
 		case idSize == 0 || sizeSize == 0:
-			return data, 0, nil
+			return 0, nil
 		case len(data) < header+int(size):
-			return data, header + int(size), nil
+			return header + int(size), nil
 		default:
+			*unread = data[header+int(size):]
 			if err := handle(op(data[0]), id, data[header:header+int(size):header+int(size)]); err != nil {
-				return nil, 0, err
+				return 0, err
 			}
-			data = data[header+int(size):]
 		}
 	}
-	return nil, 0, nil
+	return 0, nil
 }

@@ -50,9 +50,11 @@ type Node struct {
 	clusterLog *clusterLog
 	started    time.Time
 	checked    time.Time            // when it last made sure that the log is still there
+	lastLed    time.Time            // when it last heard of a leader
 	seed       atomic.Pointer[seed] // nil unless the node has a seed that is yet to be installed or set aside
 
-	head atomic.Uint64 // the last record that it has appended
+	head    atomic.Uint64              // the last record that it has appended
+	leading atomic.Pointer[leaderTerm] // nil while it follows
 
 	mu    sync.Mutex
 	state announcement
@@ -72,7 +74,7 @@ type Node struct {
 // Start opens the store and joins the cluster in the background.
 func Start(o Options) (_ *Node, err error) {
 	n := &Node{options: o, log: o.Log, runID: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
-	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version, Model: o.Model}
+	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version, Model: o.Model, SkipsVoid: true}
 	n.Edge = &Edge{name: o.Settings.Name, conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
 	if n.replica, err = openReplica(o.Store, o.Log); err != nil {
 		return nil, err
@@ -95,10 +97,11 @@ func Start(o Options) (_ *Node, err error) {
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.announce()
 	n.every(tick, func() {
-		n.members.age()
+		n.members.age(n.network.isLinked)
 		n.announce()
 		n.Edge.report()
 	})
+	n.workers.Go(n.guideJetStream)
 	n.every(time.Second, func() {
 		if err := n.replica.save(); err != nil {
 			n.log.Error("cannot note how far the store has followed the cluster", "error", err)
@@ -246,6 +249,10 @@ func (n *Node) View() *control.ClusterView {
 
 // Close ends this node's connections, hands the lead on if it has that, and closes the store.
 func (n *Node) Close() error {
+	n.updateState(func(a *announcement) { a.Draining = true })
+	if lt := n.leading.Load(); lt != nil {
+		_ = lt.prepareSuccessor(n.ctx) // with none, the others elect one if they can
+	}
 	n.stop()
 	<-n.stopped
 	n.Edge.close()

@@ -24,7 +24,6 @@ type nodeServer struct {
 	// The reader owns these.
 	clients   map[uint64]*remoteClient
 	unflushed []*remoteClient
-	publish   message.Publish
 	heard     time.Time // when the node was last heard from; set once the mux has ended
 
 	workers        sync.WaitGroup
@@ -53,14 +52,14 @@ type delayedFrame struct {
 func (c *localBroker) serve(stream io.ReadWriteCloser) {
 	ns := &nodeServer{mux: newMux(faultGuard{stream, c.store}), local: c, clients: map[uint64]*remoteClient{}}
 	ns.onRoom = ns.resumeBlocked
-	err := ns.run(ns.handle, ns.flushClients)
+	err := ns.writeDuring(ns.readFrames)
 	c.log.Debug("a node's line has ended", "clients", len(ns.clients), "cause", err)
 	ns.heard = time.Now()
 	if p, ok := stream.(*pipe); ok {
 		ns.heard = p.lastHeard()
 	}
 	for _, rc := range ns.clients {
-		_ = rc.receive(opSuspend, nil) // only a bad body makes it fail
+		rc.enqueue(opSuspend, nil, true)
 	}
 	ns.workers.Wait()
 }
@@ -82,7 +81,7 @@ func (s faultGuard) Write(data []byte) (int, error) {
 // opSuspend is never sent. The nodeServer gives it to each client when the stream ends.
 const opSuspend op = 0
 
-func (ns *nodeServer) handle(o op, id uint64, body []byte) error {
+func (ns *nodeServer) handle(fr *frameReader, o op, id uint64, body []byte) error {
 	rc := ns.clients[id]
 	switch o {
 	case opTraffic:
@@ -110,7 +109,7 @@ func (ns *nodeServer) handle(o op, id uint64, body []byte) error {
 	if rc == nil {
 		return errFrame
 	}
-	return rc.receive(o, body)
+	return rc.receive(fr, o, body)
 }
 
 func (ns *nodeServer) flushClients() {

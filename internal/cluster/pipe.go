@@ -188,7 +188,7 @@ func (p *pipe) Write(data []byte) (n int, err error) {
 		if err != nil {
 			return n, err
 		}
-		chunk := data[n:min(len(data), n+maxChunk)]
+		chunk := data[n:min(len(data), n+chunkSize(p.conn))]
 		p.send(chunk, false)
 		n += len(chunk)
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +22,7 @@ const (
 
 // A remoteClient stands for one connection of a node at the broker, and is the Link of its session.
 //
-// It has no goroutine of its own. The mux's reader handles the frames that are quick. A frame that may block
-// goes to a worker goroutine, and so do all later ones until the worker has caught up.
+// It has a goroutine, its worker, only while it must wait: see mailbox.go.
 type remoteClient struct {
 	server    *nodeServer
 	id        uint64
@@ -41,14 +39,7 @@ type remoteClient struct {
 	waiting    atomic.Bool  // the session is to be resumed
 	blocked    bool         // the mux's lock guards it
 
-	busy    atomic.Bool
-	mu      sync.Mutex
-	backlog []queuedFrame
-}
-
-type queuedFrame struct {
-	op   op
-	body []byte
+	mailbox mailbox
 }
 
 var _ session.Link = (*remoteClient)(nil)
@@ -61,64 +52,75 @@ func mayBlock(o op, p *message.Publish) bool {
 }
 
 // receive handles a frame, or queues it for the worker. The mux's reader calls it.
-func (rc *remoteClient) receive(o op, body []byte) error {
+func (rc *remoteClient) receive(fr *frameReader, o op, body []byte) error {
 	ns, r := rc.server, reader{data: body}
 	switch o {
 	case opCredit:
 		rc.uncredited.Add(-int64(r.number()))
 		rc.resume()
 		return r.err
+	case opDropped:
+		count, name, reason := int(r.number()), string(r.bytes()), message.DropSlowConsumer
+		if len(r.data) > 0 {
+			reason = min(message.Drop(r.number()), message.DropReasons-1)
+		}
+		if c := rc.client.Load(); c != nil {
+			c.RecordDrop(reason, name, count)
+		}
+		return r.err
 	case opPublish, opPublishNoAck:
-		if r.publish(&ns.publish); r.err != nil {
+		if r.publish(&fr.publish); r.err != nil {
 			return r.err
 		}
 	}
-	if blocking := mayBlock(o, &ns.publish); blocking || rc.busy.Load() {
-		rc.flushUnlessBusy()
-		rc.mu.Lock()
-		queued := blocking || rc.busy.Load()
-		if queued {
-			if rc.backlog = append(rc.backlog, queuedFrame{o, bytes.Clone(body)}); !rc.busy.Swap(true) {
-				ns.workers.Go(rc.work)
-			}
-		}
-		rc.mu.Unlock()
-		if queued {
-			return nil
-		}
+	if blocking := mayBlock(o, &fr.publish); (blocking || rc.mailbox.busy.Load()) && rc.enqueue(o, body, blocking) {
+		return nil
 	}
 	if !rc.unflushed {
 		rc.unflushed, ns.unflushed = true, append(ns.unflushed, rc)
 	}
-	return rc.handle(o, body, &ns.publish)
+	return fr.handle(rc, o, body)
+}
+
+// enqueue leaves a frame to the worker, and reports whether it has. Only one that needs a worker starts one.
+func (rc *remoteClient) enqueue(o op, body []byte, needsWorker bool) bool {
+	kept, start := rc.mailbox.add(o, body, needsWorker)
+	if start {
+		rc.server.workers.Go(rc.work)
+	}
+	return kept
 }
 
 func (rc *remoteClient) work() {
 	var p message.Publish
+	handle := func(o op, _ uint64, body []byte) error {
+		if o == opPublish || o == opPublishNoAck {
+			(&reader{data: body}).publish(&p)
+		}
+		rc.check(rc.handle(o, body, &p))
+		return nil
+	}
 	for {
-		rc.mu.Lock()
-		backlog := rc.backlog
-		rc.backlog = nil
-		rc.busy.Store(len(backlog) > 0)
-		if rc.mu.Unlock(); len(backlog) == 0 {
-			return
-		}
-		for _, f := range backlog {
-			if f.op == opPublish || f.op == opPublishNoAck {
-				(&reader{data: f.body}).publish(&p)
-			}
-			if err := rc.handle(f.op, f.body, &p); err != nil {
-				rc.server.local.log.Error("cannot read another node's frame", "error", err)
-				rc.server.close()
-			}
-		}
 		rc.flushClient()
 		rc.server.flush()
+		frames := rc.mailbox.take()
+		if len(frames) == 0 {
+			return
+		}
+		_, _ = eachFrame(&frames, handle) // the mailbox has only whole ones
+	}
+}
+
+// check ends the stream if the worker could not read a frame.
+func (rc *remoteClient) check(err error) {
+	if err != nil {
+		rc.server.local.log.Error("cannot read another node's frame", "error", err)
+		rc.server.close()
 	}
 }
 
 func (rc *remoteClient) flushUnlessBusy() {
-	if !rc.busy.Load() { // only the reader sets busy, and the reader is the caller
+	if !rc.mailbox.busy.Load() { // only the reader sets busy, and the reader is the caller
 		rc.flushClient()
 	}
 }
@@ -160,12 +162,6 @@ func (rc *remoteClient) handle(o op, body []byte, p *message.Publish) error {
 		c.Received(uint16(r.number()))
 	case o == opStart:
 		c.Start()
-	case o == opDropped:
-		count, name, reason := int(r.number()), string(r.bytes()), message.DropSlowConsumer
-		if len(r.data) > 0 {
-			reason = min(message.Drop(r.number()), message.DropReasons-1)
-		}
-		c.RecordDrop(reason, name, count)
 	case o == opSubscribe || o == opUnsubscribe:
 		return rc.subscribe(c, o, body)
 	default:

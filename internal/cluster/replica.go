@@ -40,12 +40,16 @@ type replicaStatus struct {
 type replica struct {
 	options storage.Options
 	log     *slog.Logger
-	// read is the last record that was read. It is past the store while parts wait for their commit.
+	// read is the last record that was read. It is past the store while parts wait for their commit, or records are void.
 	read storage.Position
 	// matched is set if the last look at the log showed that it still holds what was read.
 	matched bool
 	parts   []byte
+	// void is set from a record that a deposed leader got in behind another's claim, until the next claim.
+	void    bool
 	wasOpen bool
+	// hasLed is set from the end of a term until the store is opened again. The node's clients do not wait for that.
+	hasLed bool
 	// claimant is the run ID in the last claim that was read, and claimed is when it was read.
 	claimant string
 	claimed  time.Time
@@ -88,7 +92,7 @@ func (r *replica) open() error {
 	if m.Log != "" && !storage.Exists(r.options.Dir) {
 		return fmt.Errorf("the files of the store in %s are gone: %w", r.options.Dir, storage.ErrDamaged)
 	}
-	if err := r.reopen(nil); err != nil {
+	if err := r.reopen(); err != nil {
 		return err
 	}
 	if err := r.store.Check(); err != nil {
@@ -99,7 +103,7 @@ func (r *replica) open() error {
 		return nil
 	case placed:
 		// A power loss has taken its last commits, and its position with them. Only later damage counts.
-		return r.reopen(nil)
+		return r.reopen()
 	case m.Seq != nil && sound:
 		// Every leader's store has an identity, so one without has been emptied.
 		if snapshot, err := r.store.Peek(); err != nil {
@@ -122,18 +126,17 @@ func (r *replica) noteDamage(err error) error {
 	return nil
 }
 
-// reopen starts the store afresh, to follow or, with replicate, to lead.
-func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)) error {
+// reopen starts the store afresh, to follow.
+func (r *replica) reopen() error {
 	if err := r.closeStore(); err != nil {
 		return err
 	}
-	options := r.options
-	options.Replicate = replicate
-	store, err := storage.Open(options)
+	r.hasLed = false
+	store, err := storage.Open(r.options)
 	// A store that was closed in the middle of a compaction gives its folder up a little later.
 	for deadline := time.Now().Add(time.Minute); errors.Is(err, storage.ErrInUse) && r.wasOpen && time.Now().Before(deadline); {
 		time.Sleep(tick)
-		store, err = storage.Open(options)
+		store, err = storage.Open(r.options)
 	}
 	if err != nil {
 		return err
@@ -147,7 +150,7 @@ func (r *replica) reopen(replicate func(storage.Delta) (storage.Position, error)
 }
 
 func (r *replica) readFrom(at storage.Position) {
-	r.read, r.matched, r.parts = at, false, nil
+	r.read, r.matched, r.parts, r.void = at, false, nil, false
 	r.updateStatus(func(st *replicaStatus) { st.position = at })
 }
 
@@ -239,7 +242,7 @@ func (r *replica) reset(log string) error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.closeStore(), storage.Remove(r.options.Dir), r.reopen(nil)); err != nil {
+	if err := cmp.Or(r.closeStore(), storage.Remove(r.options.Dir), r.reopen()); err != nil {
 		return err
 	}
 	return r.join(storage.Position{Log: log}, 0)
@@ -271,6 +274,9 @@ func (r *replica) next(ctx context.Context, cl *clusterLog) ([]record, error) {
 }
 
 // follow applies the next records, and reports whether there were any.
+//
+// A commit counts only if all records since the last claim are that leader's. One of another writer has taken the
+// place of a record that the leader needed, so the leader has acknowledged nothing from there on.
 func (r *replica) follow(ctx context.Context, cl *clusterLog) (moved bool, err error) {
 	if r.store == nil {
 		return false, errNeedsCopy
@@ -290,7 +296,11 @@ func (r *replica) follow(ctx context.Context, cl *clusterLog) (moved bool, err e
 			err = errNeedsCopy
 			break
 		}
-		switch r.read = (storage.Position{Log: cl.id, Seq: rec.seq, Writer: rec.writer}); rec.kind {
+		r.void = rec.kind != claimRecord && (r.void || r.read.Writer != 0 && rec.writer != r.read.Writer)
+		if r.read = (storage.Position{Log: cl.id, Seq: rec.seq, Writer: rec.writer}); r.void {
+			continue
+		}
+		switch rec.kind {
 		case claimRecord:
 			r.claimant, r.claimed = string(rec.body), time.Now()
 			r.parts, whole = nil, r.read // the last leader never finished that commit

@@ -34,10 +34,10 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	t.Parallel()
 	s := newFailoverStore(t)
 	var deltas []storage.Delta
-	leader, err := storage.Open(storage.Options{Dir: t.TempDir(), Replicate: func(delta storage.Delta) (storage.Position, error) {
+	leader, err := storage.Open(storage.Options{Dir: t.TempDir(), Replicate: st.OneByOne(func(delta storage.Delta) (storage.Position, error) {
 		deltas = append(deltas, delta)
 		return storage.Position{}, nil
-	}})
+	})})
 	st.Must(t, err)
 	_, err = leader.Load()
 	st.Must(t, err)
@@ -49,8 +49,8 @@ func TestANodeOfFormatTwoGoesOnFromItsPosition(t *testing.T) {
 	last := uint64(1)
 	st.Must(t, s.journal.append(t.Context(), last, 1, claimRecord, []byte("old")))
 	for _, delta := range deltas {
-		last, err = s.journal.appendDelta(t.Context(), last, 1, delta)
-		st.Must(t, err)
+		last++
+		st.Must(t, s.journal.append(t.Context(), last, 1, commitRecord, delta))
 	}
 	st.Must(t, s.journal.trim(t.Context(), last-1))
 

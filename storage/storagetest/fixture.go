@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -78,6 +79,20 @@ func (r *Fixture) Reopen() {
 func (r *Fixture) Commit() {
 	r.t.Helper()
 	Must(r.t, r.Wait(r.Latest()))
+}
+
+// CommitToLog is Commit, but lets a leader's store go on before its own disk has the writes.
+func (r *Fixture) CommitToLog() {
+	r.t.Helper()
+	done := make(chan struct{})
+	Equal(r.t, "committed", !r.Notify(r.Latest(), func() { close(done) }) || wait.For(done, timeout), true)
+}
+
+// OneByOne makes a storage.Replicate of a function that has finished with a commit when it returns.
+func OneByOne(replicate func(storage.Delta) (storage.Position, error)) storage.Replicate {
+	return func(delta storage.Delta) func() (storage.Position, error) {
+		return func() (storage.Position, error) { return replicate(delta) }
+	}
 }
 
 // AwaitEmpty waits until no message is stored, and checks that none has left a record behind.

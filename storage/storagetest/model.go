@@ -38,8 +38,9 @@ func agreesWithModel(t *rapid.T, r *Fixture) {
 	steps := map[string]func(*rapid.T){
 		"publish": m.publish, "store again": m.storeAgain, "clear": m.clear, "move": m.move,
 		"advance": m.advance, "drop": m.drop, "read": m.read, "commit": func(*rapid.T) { r.Commit() },
+		"commit to the log": func(*rapid.T) { r.CommitToLog() },
 	}
-	names := append(slices.Sorted(maps.Keys(steps)), "publish", "publish", "commit", "advance")
+	names := append(slices.Sorted(maps.Keys(steps)), "publish", "publish", "commit to the log", "commit to the log", "advance")
 	for range 3 {
 		for range rapid.IntRange(0, 30).Draw(t, "steps") {
 			steps[rapid.SampledFrom(names).Draw(t, "step")](t)
