@@ -13,8 +13,8 @@ import (
 const formingTimeout = time.Minute
 
 // runAcross runs a shape with its publishers on one node of a new cluster, and its subscribers on another.
-func runAcross(ctx context.Context, broker peer.Broker, shape bench.Shape, options bench.Options) (result bench.Result, err error) {
-	cluster, err := broker.StartCluster(ctx)
+func runAcross(ctx context.Context, broker peer.Broker, roundTrip time.Duration, shape bench.Shape, options bench.Options) (result bench.Result, err error) {
+	cluster, err := broker.StartCluster(ctx, peer.ClusterOptions{RoundTrip: roundTrip})
 	if err != nil {
 		return bench.Result{}, err
 	}

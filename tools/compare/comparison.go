@@ -36,8 +36,10 @@ type comparison struct {
 	runs         int
 	duration     time.Duration
 	participants []*participant
-	cluster      bool   // each broker has three nodes
-	chart        string // the file to draw in, if any
+	cluster      bool          // each broker has three nodes
+	roundTrip    time.Duration // added between those
+	binary       string        // of vtmq, or empty to build one
+	chart        string        // the file to draw in, if any
 }
 
 // participant is one broker and its results.
@@ -66,7 +68,7 @@ func (c *comparison) participant(key string) *participant {
 func (c *comparison) prepareAll(ctx context.Context, keys []string, buildDir string) error {
 	for _, key := range keys {
 		fmt.Fprintln(os.Stderr, "preparing", key)
-		broker, err := prepare(ctx, key, buildDir)
+		broker, err := c.prepare(ctx, key, buildDir)
 		if errors.Is(err, peer.ErrNotInstalled) {
 			fmt.Fprintln(os.Stderr, "skipped:", err)
 			continue
@@ -86,12 +88,12 @@ func (c *comparison) prepareAll(ctx context.Context, keys []string, buildDir str
 	return nil
 }
 
-func prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
+func (c *comparison) prepare(ctx context.Context, key, buildDir string) (peer.Broker, error) {
 	switch key {
 	case keyVtmq:
-		return peer.Vtmq(ctx, buildDir)
+		return peer.VtmqAt(ctx, c.binary, buildDir)
 	case keyVtmqUnsynced:
-		broker, err := peer.Vtmq(ctx, buildDir)
+		broker, err := peer.VtmqAt(ctx, c.binary, buildDir)
 		return broker.Variant("vtmq, unsynced", "storage: {sync: false}\n"), err
 	case keyNATS, keyNATSSynced:
 		return peer.NATS(ctx, key == keyNATSSynced)
@@ -135,7 +137,7 @@ func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape benc
 		broker = broker.WithTLS()
 	}
 	if c.cluster {
-		return runAcross(ctx, broker, shape, options)
+		return runAcross(ctx, broker, c.roundTrip, shape, options)
 	}
 	process, err := broker.Start(ctx)
 	if err != nil {

@@ -35,6 +35,7 @@ type Broker struct {
 
 	binary string
 	secure bool
+	data   string // a folder to start from, or empty
 	// ready, if not empty, is what the broker logs once it serves. Any other is ready when its port accepts.
 	ready string
 	// configure returns the arguments, and the text to write to configFile.
@@ -100,8 +101,15 @@ func Floor(ctx context.Context, dir string) (Broker, error) {
 }
 
 // Vtmq builds vtmq into dir.
-func Vtmq(ctx context.Context, dir string) (Broker, error) {
-	binary, err := build(ctx, dir, "cmd/vtmq")
+func Vtmq(ctx context.Context, dir string) (Broker, error) { return VtmqAt(ctx, "", dir) }
+
+// VtmqAt is Vtmq for a binary that is built already, such as another release. If that is empty, it builds one.
+func VtmqAt(ctx context.Context, binary, dir string) (_ Broker, err error) {
+	if binary == "" {
+		binary, err = build(ctx, dir, "cmd/vtmq")
+	} else {
+		binary, err = filepath.Abs(binary)
+	}
 	if err != nil {
 		return Broker{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -17,10 +18,20 @@ const clusterSize = 3
 type Cluster struct {
 	Nodes  []*Process
 	broker Broker
+	// endDelays closes what holds back the links between the nodes.
+	endDelays context.CancelFunc
+}
+
+// ClusterOptions say how a cluster differs from an empty one on loopback.
+type ClusterOptions struct {
+	// RoundTrip is added between each two nodes.
+	RoundTrip time.Duration
+	// Seed, if not empty, is a folder that is moved to become the first node's. It must be under TMPDIR.
+	Seed string
 }
 
 // StartCluster runs three nodes, which may not serve yet. The caller must Stop them.
-func (b Broker) StartCluster(ctx context.Context) (*Cluster, error) {
+func (b Broker) StartCluster(ctx context.Context, o ClusterOptions) (*Cluster, error) {
 	if b.join == nil {
 		return nil, fmt.Errorf("%s has no cluster", b.Name)
 	}
@@ -32,11 +43,24 @@ func (b Broker) StartCluster(ctx context.Context) (*Cluster, error) {
 		}
 		links[i] = loopback(port)
 	}
-	c := &Cluster{Nodes: make([]*Process, clusterSize), broker: b}
+	delays, endDelays := context.WithCancel(ctx)
+	c := &Cluster{Nodes: make([]*Process, clusterSize), broker: b, endDelays: endDelays}
 	var starts errgroup.Group // a node may be ready only once it has found the others
 	for i, link := range links {
 		starts.Go(func() (err error) {
-			c.Nodes[i], err = b.With(b.join(nodeName(i), link, links)).Start(ctx)
+			all := slices.Clone(links)
+			for other := range all {
+				if other != i && o.RoundTrip > 0 && err == nil {
+					all[other], err = delayedAddress(delays, links[other], o.RoundTrip/2)
+				}
+			}
+			node := b.With(b.join(nodeName(i), link, all))
+			if i == 0 {
+				node.data = o.Seed
+			}
+			if err == nil {
+				c.Nodes[i], err = node.Start(ctx)
+			}
 			return err
 		})
 	}
@@ -64,6 +88,7 @@ func (c *Cluster) Farthest(ctx context.Context) (from, to *Process, _ error) {
 
 // Stop kills the nodes, and removes their folders.
 func (c *Cluster) Stop() (err error) {
+	defer c.endDelays()
 	for _, node := range c.Nodes {
 		if node != nil {
 			err = errors.Join(err, node.Stop())

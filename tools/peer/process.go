@@ -43,7 +43,13 @@ func (b Broker) Start(ctx context.Context) (*Process, error) {
 		return nil, fmt.Errorf("start %s: %w", b.Name, err)
 	}
 	p := &Process{broker: b, dir: dir, DataDir: filepath.Join(dir, "data")}
-	if err := p.Restart(ctx); err != nil {
+	if b.data != "" {
+		err = os.Rename(b.data, p.DataDir)
+	}
+	if err == nil {
+		err = p.Restart(ctx)
+	}
+	if err != nil {
 		_ = p.Stop() // the failure to start is the one worth reporting
 		return nil, err
 	}
@@ -135,6 +141,9 @@ func (p *Process) log() []byte {
 	text, _ := os.ReadFile(filepath.Join(p.dir, logFile))
 	return text
 }
+
+// Signal sends the broker a signal, and does not wait.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
 
 // Kill is kill -9.
 func (p *Process) Kill() {
