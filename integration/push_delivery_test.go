@@ -54,7 +54,7 @@ func TestPushWaitsOutAnOutageAndACrash(t *testing.T) {
 		t.Errorf("the retry came after %s", tries[1].At.Sub(tries[0].At))
 	}
 	w.trouble(id, "429")
-	h.Equal(t, "log lines", len(b.LogLines("a webhook is failing")), 1)
+	h.Equal(t, "log lines", len(b.LogLines("a push is failing")), 1)
 
 	b.Kill()
 	hook.Answer(egresstest.Status(http.StatusOK))

@@ -26,7 +26,7 @@ func TestOnlyOperatorsPushAndProxyAndNoSecretIsShown(t *testing.T) {
 
 	apiCall{command: "push", body: push, user: "admin"}.want(t, b, http.StatusOK)
 	admin.Pub("t", "1")
-	b.WaitLog("a webhook is failing")
+	b.WaitLog("a push is failing")
 	apiCall{command: "proxy", body: proxy, user: "admin"}.want(t, b, http.StatusOK)
 	b.WaitLog("out of reach")
 	if shown := (apiCall{command: "rules", user: "admin"}).send(t, b).body + b.Log(); strings.Contains(shown, secretMark) {

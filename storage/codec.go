@@ -62,6 +62,7 @@ const (
 	hasOrigin   = 1 << 3
 	hasAside    = 1 << 4
 	hasUnmapped = 1 << 5
+	hasArrival  = 1 << 6
 )
 
 func (e *Entry) flags() uint64 {
@@ -77,6 +78,9 @@ func (e *Entry) flags() uint64 {
 	}
 	if e.Aside != nil {
 		flags |= hasAside
+	}
+	if e.Arrival != nil {
+		flags |= hasArrival
 	}
 	return flags
 }
@@ -103,6 +107,9 @@ func appendEntry(out []byte, e Entry) []byte {
 	}
 	if e.Aside != nil {
 		out = appendBytes(appendNumbers(out, uint64(e.Aside.At)), e.Aside.Cause)
+	}
+	if a := e.Arrival; a != nil {
+		out = appendNumbers(appendBytes(out, a.Client), uint64(a.At), a.Series, a.Number)
 	}
 	return appendBodyRef(out, e.Body)
 }
@@ -221,6 +228,9 @@ func (d *decoder) entries(count uint64, visit func(name []byte, entry Entry, ref
 		}
 		if flags&hasAside != 0 {
 			entry.Aside = &Aside{At: int64(d.number()), Cause: string(d.bytes())}
+		}
+		if flags&hasArrival != 0 {
+			entry.Arrival = &Arrival{Client: string(d.bytes()), At: int64(d.number()), Series: d.number(), Number: d.number()}
 		}
 		if ref := d.bodyRef(); d.err == nil {
 			visit(name, entry, ref)

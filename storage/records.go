@@ -32,8 +32,19 @@ type Entry struct {
 	Stamp uint64
 	// Origin is set if the entry may have to be routed again.
 	Origin *Origin
-	// Aside is set for a message that a webhook or remote has refused for good, or on which a program has failed.
+	// Aside is set for a message that a push's destination or a remote has refused for good, or on which a program has failed.
 	Aside *Aside
+	// Arrival is set in the queues of a push.
+	Arrival *Arrival
+}
+
+// An Arrival is who published a message and when, in Unix microseconds.
+type Arrival struct {
+	Client string
+	At     int64
+	// Series and Number tell the message from every other of any broker. A series is random, and lasts for one run of a
+	// broker. Its messages are numbered without gaps, so a database can note in little room which it has.
+	Series, Number uint64
 }
 
 // An Origin is who published a message, and the topic that it reached.
@@ -58,6 +69,9 @@ func (e *Entry) textSize() int {
 		if o.Unmapped != nil {
 			size += o.Unmapped.Size() + 16
 		}
+	}
+	if e.Arrival != nil {
+		size += len(e.Arrival.Client) + 24
 	}
 	if e.Aside != nil {
 		size += len(e.Aside.Cause) + 8

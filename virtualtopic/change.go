@@ -13,6 +13,8 @@ type Edit struct {
 	// Drain lists the splits, pushes, proxies and bridges that take no more messages, but keep their backlog.
 	Drain []*Rule
 	Make  []Spec
+	// Predecessors has the pushes whose backlogs some of Make take over, by their place in that, whatever their slots.
+	Predecessors map[int]*Rule
 	// Restore lists rules that were removed, to come back with their numbers.
 	Restore []*Rule
 	// Subscriptions, if not nil, are where a rule's parent may be.
@@ -38,7 +40,9 @@ func (e *Edit) DrainBeforeRemoving() {
 
 // Replaces reports whether the edit puts a rule in the place of r.
 func (e *Edit) Replaces(r *Rule) bool {
-	return slices.ContainsFunc(e.Restore, func(other *Rule) bool { return other.slot() == r.slot() }) ||
+	return slices.ContainsFunc(e.Restore, func(other *Rule) bool {
+		return other.slot() == r.slot() || r.Kind == Push && other.Lineage == r.Lineage
+	}) ||
 		slices.ContainsFunc(e.Make, func(spec Spec) bool {
 			if spec.Kind != r.Kind {
 				return false
@@ -163,7 +167,10 @@ func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
 	for i, spec := range edit.Make {
 		spec.Lineage, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
-		if err = cmp.Or(err, spec.CheckCharacters()); err == nil {
+		if err = cmp.Or(err, spec.CheckCharacters()); err == nil && edit.Predecessors[i] != nil {
+			err = t.handOver(t.byNumber[edit.Predecessors[i].Number], rule, &change)
+		}
+		if err == nil {
 			rule, err = t.try(rule, edit.MaxOwn, cmp.Or(edit.MaxOwnTotal, math.MaxInt), &change)
 		}
 		if err != nil {
@@ -172,6 +179,9 @@ func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
 		change.Made = append(change.Made, rule)
 	}
 	for _, rule := range edit.Restore {
+		if err := t.takeBack(rule, &change); err != nil {
+			return change, err
+		}
 		rule, err := t.try(rule, math.MaxInt, math.MaxInt, &change)
 		if err != nil {
 			return change, err

@@ -1,34 +1,14 @@
 package virtualtopic
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/vtmq/vtmq/internal/topic"
 )
 
-const (
-	// maxOutboundRules bounds the pushes, proxies and bridges together, since each has a worker and two queues.
-	maxOutboundRules = 1000
-	maxURL           = 8 << 10
-)
-
-// checkPush never quotes the URL, which may hold a token.
-func (r *Rule) checkPush() error {
-	u, err := url.Parse(r.URL)
-	switch {
-	case len(r.URL) > maxURL || len(r.Secret) > maxURL:
-		return fmt.Errorf("url and secret cannot be longer than %d bytes", maxURL)
-	case strings.Contains(r.URL, Hidden) || r.Secret == Hidden:
-		return fmt.Errorf("%s stands for a secret that is never shown; put the real one in its place", Hidden)
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return errors.New("url must be like https://host/path or http://host:port/path")
-	}
-	return nil
-}
+// maxOutboundRules bounds the pushes, proxies and bridges together, since each has a worker and two queues.
+const maxOutboundRules = 1000
 
 // RemoteFilter matches a proxy's or bridge's topics on its remote. It matches others too if a placeholder is part of a level.
 func (r *Rule) RemoteFilter() string { return r.to[0].filter }

@@ -237,7 +237,7 @@ func (r *Rule) slot() slot {
 	} else if r.Name == "" {
 		s.about, s.from, s.when = r.About, r.from.shape(), r.When
 		if r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge {
-			s.to = r.targets() + r.URL + "\x00" + r.Remote
+			s.to = r.targets() + r.pushTarget() + "\x00" + r.Remote
 		}
 	}
 	return slot{maphash.Comparable(slotSeeds[0], s), maphash.Comparable(slotSeeds[1], s)}
@@ -248,7 +248,7 @@ func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
 		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
-		r.Direction == other.Direction && r.allowance() == other.allowance() && r.SamePins(other.Spec) && r.samePrograms(other)
+		r.PushOptions().equal(other.PushOptions()) && r.Direction == other.Direction && r.allowance() == other.allowance() && r.SamePins(other.Spec) && r.samePrograms(other)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,6 +105,8 @@ type Spec struct {
 	Keep  []string `json:"keep,omitempty"`
 	Moved []string `json:"moved,omitempty"`
 
+	// Push is nil for a rule that has none of its fields.
+	Push *PushOptions `json:"push,omitempty"`
 	// Quota is set only for a quota.
 	Quota *Allowance `json:"quota,omitempty"`
 
@@ -138,7 +139,7 @@ func (s Spec) String() string {
 	case s.Kind == Split:
 		text += " among " + s.Shares()
 	case s.Kind == Push:
-		text += " to " + s.URLOrigin()
+		text += " to " + s.pushDestination()
 	case s.Kind == Proxy:
 		text += " to " + strings.Join(s.To, "") + " on " + s.Remote
 	case s.Kind == Bridge:
@@ -182,38 +183,6 @@ func (s Spec) Shares() string {
 	return strings.Join(shares, ", ")
 }
 
-// Hidden stands where a secret would be shown.
-const Hidden = "(hidden)"
-
-// URLOrigin is the scheme and host of a push's URL. Logs show only that, since some services keep their token
-// in the path.
-func (s Spec) URLOrigin() string {
-	u, err := url.Parse(s.URL)
-	if err != nil || s.URL == "" {
-		return ""
-	}
-	return u.Scheme + "://" + u.Host
-}
-
-// ShownURL is a push's URL for operators: without its login and query, or a secret path.
-func (s Spec) ShownURL() string {
-	u, err := url.Parse(s.URL)
-	if err != nil || s.URL == "" {
-		return ""
-	}
-	login, path, query := "", u.EscapedPath(), ""
-	if s.SecretPath {
-		path = "/" + Hidden
-	}
-	if u.User != nil {
-		login = Hidden + "@"
-	}
-	if u.RawQuery != "" {
-		query = "?" + Hidden
-	}
-	return u.Scheme + "://" + login + u.Host + path + query
-}
-
 var settingFields = []string{"name", "when", "priority", "max_load", "parent"}
 
 // fieldsOfKind lists the fields of each kind.
@@ -224,7 +193,7 @@ var fieldsOfKind = map[Kind][]string{
 	Copy:      {"from", "to", "when", "decode", "map"},
 	Quota:     nil, // compileQuota checks them
 	Split:     {"topic", "weights", "sticky"},
-	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "decode", "map"}, settingFields...),
+	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "headers", "batch", "concurrency", "table", "kafka_key", "decode", "map"}, settingFields...),
 	Bridge:    {"from", "remote", "to", "direction", "when", "map", "unmap"},
 	Proxy:     {"from", "remote", "to", "map"},
 }
@@ -241,7 +210,9 @@ func (s Spec) checkFields() error {
 	case !slices.Contains(fields, "client") && forClients:
 		return fmt.Errorf("a %s is the same for every client, so it takes no client or user; use bind", s.Kind)
 	}
+	push := s.PushOptions()
 	given := map[string]bool{
+		"headers": len(push.Headers) > 0, "batch": push.Batch != 0, "concurrency": push.Concurrency != 0, "table": push.Table != "", "kafka_key": push.KafkaKey != "",
 		"from": s.From != "", "to": len(s.To) > 0, "topic": s.Topic != "", "about": s.About != "", "as": s.As != "",
 		"name": s.Name != "", "when": s.When != "", "priority": s.Priority != 0, "max_load": s.MaxLoad != 0, "parent": s.Parent != "",
 		"weights": s.Weights != nil, "sticky": s.Sticky != "", "url": s.URL != "", "secret": s.Secret != "", "remote": s.Remote != "",

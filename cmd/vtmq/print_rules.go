@@ -63,6 +63,11 @@ func ruleDetails(rule control.RuleView) string {
 	add(rule.Sticky != "", "sticky by "+string(rule.Sticky))
 	add(len(rule.FormerMembers) > 0, "former members that get nothing: "+joinFirst(rule.FormerMembers, len(rule.FormerMembers), 3))
 	add(rule.Signed, "signed")
+	add(len(rule.Headers) > 0, "headers "+strings.Join(slices.Sorted(maps.Keys(rule.Headers)), ", "))
+	add(rule.Batch != 0, fmt.Sprint("batch ", rule.Batch))
+	add(rule.Concurrency != 0, fmt.Sprint("concurrency ", rule.Concurrency))
+	add(rule.Table != "", "table "+rule.Table)
+	add(rule.KafkaKey != "", "kafka_key "+rule.KafkaKey)
 	add(len(rule.Keep) > 0, "keep "+joinFirst(rule.Keep, len(rule.Keep), 3))
 	add(len(rule.Moved) > 0, "moved "+joinFirst(rule.Moved, len(rule.Moved), 3))
 	if old := rule.OldNameClients; old != nil {
@@ -113,7 +118,7 @@ func printYAML(out io.Writer, reply control.Reply) {
 
 // yamlFields formats a rule's fields. It quotes strings as Go does, which is also valid YAML.
 func yamlFields(rule control.RuleView) string {
-	var fields, weights []string
+	var fields, weights, headers []string
 	add := func(name, value string, given bool) {
 		if given {
 			fields = append(fields, name+": "+value)
@@ -130,6 +135,9 @@ func yamlFields(rule control.RuleView) string {
 	}
 	for _, id := range slices.Sorted(maps.Keys(rule.Weights)) {
 		weights = append(weights, strconv.Quote(id)+": "+strconv.FormatFloat(rule.Weights[id], 'f', -1, 64))
+	}
+	for _, name := range slices.Sorted(maps.Keys(rule.Headers)) {
+		headers = append(headers, strconv.Quote(name)+": "+strconv.Quote(rule.Headers[name]))
 	}
 	text("tenant", rule.Tenant)
 	text("client", rule.Client)
@@ -148,6 +156,11 @@ func yamlFields(rule control.RuleView) string {
 	text("url", rule.URL)
 	add("secret", strconv.Quote(virtualtopic.Hidden), rule.Signed)
 	add("secret_path", "true", rule.SecretPath)
+	add("headers", "{"+strings.Join(headers, ", ")+"}", len(headers) > 0)
+	add("batch", strconv.Itoa(rule.Batch), rule.Batch != 0)
+	add("concurrency", strconv.Itoa(rule.Concurrency), rule.Concurrency != 0)
+	text("table", rule.Table)
+	text("kafka_key", rule.KafkaKey)
 	text("name", rule.Name)
 	text("decode", string(rule.Decode))
 	text("when", rule.When)

@@ -49,7 +49,7 @@ func (e *environment) expand(text string) (_ string, err error) {
 // pathIsExpanded reports whether any of a URL's path comes from the environment. Some services keep their token there.
 func pathIsExpanded(written, expanded string) bool {
 	u, err := url.Parse(expanded)
-	return err == nil && strings.Contains(written, "${") && !strings.Contains(written, u.EscapedPath())
+	return err == nil && strings.Contains(written, "${") && !strings.Contains(written, cmp.Or(u.RawPath, u.EscapedPath()))
 }
 
 // redact words an error with ${NAME} in the place of each value, since any of them may be a secret.

@@ -175,12 +175,12 @@ func (r *reader) texts(node ast.Node, into *[]string, tag reflect.StructTag) err
 	return one(node)
 }
 
-// weights takes keys with numbers, and writes each as key=number.
-func (r *reader) weights(node ast.Node, into *[]string) error {
+// namedValues reads a mapping of weights or headers as the CLI takes them: each a name, a separator and a value.
+func (r *reader) namedValues(node ast.Node, separator string, into *[]string) error {
 	return r.eachPair(node, func(pair *ast.MappingValueNode) error {
-		weight, badWeight := r.scalar(pair.Value)
-		id, badID := r.environment.expand(keyOf(pair))
-		*into = append(*into, id+"="+weight)
-		return cmp.Or(badWeight, badID)
+		value, badValue := r.scalar(pair.Value)
+		name, badName := r.environment.expand(keyOf(pair))
+		*into = append(*into, name+separator+value)
+		return cmp.Or(badValue, badName)
 	})
 }

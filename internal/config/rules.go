@@ -48,7 +48,9 @@ func (r *reader) item(node ast.Node, lookup func(string) (*control.Command, erro
 		fields[field.Name] = func(node ast.Node) (err error) {
 			var values []string
 			if field.Weights {
-				err = r.weights(node, &values)
+				err = r.namedValues(node, "=", &values)
+			} else if field.Headers {
+				err = r.namedValues(node, ": ", &values)
 			} else {
 				err = r.texts(node, &values, "")
 			}

@@ -49,8 +49,8 @@ func (s *Service) makeRule(c call) (Reply, error) {
 
 func (s *Service) make(c call, spec virtualtopic.Spec) (Reply, error) {
 	order := c.order()
-	order.Amend = true
-	outcome, err := s.broker.Admin.ChangeRules(order, nil, []virtualtopic.Spec{s.restoreSecrets(spec)})
+	order.Amend, order.Replaces = true, c.Replaces
+	outcome, err := s.broker.Admin.ChangeRules(order, nil, []virtualtopic.Spec{s.restoreSecrets(spec, c.Replaces)})
 	reply := s.replyTo(outcome)
 	if err != nil {
 		return reply, err
@@ -95,40 +95,6 @@ func (c call) spec() (virtualtopic.Spec, error) {
 	return spec, message.Refuse(message.NotAuthorized, "only an operator may make a rule for other clients; a client makes its own over $ctrl/, with no client or user")
 }
 
-// restoreSecrets fills in the hidden secrets of a push that was copied from a listing. They come only from a
-// push to the same URL, so an edit cannot send them anywhere else.
-func (s *Service) restoreSecrets(spec virtualtopic.Spec) virtualtopic.Spec {
-	if spec.Kind != virtualtopic.Push {
-		return spec
-	}
-	alike := slices.DeleteFunc(s.broker.Inspect.OutboundRules(), func(r *virtualtopic.Rule) bool { return r.ShownURL() != spec.URL && r.URL != spec.URL })
-	narrow := func(keep func(*virtualtopic.Rule) bool) bool {
-		kept := slices.DeleteFunc(slices.Clone(alike), func(r *virtualtopic.Rule) bool { return !keep(r) })
-		if len(kept) > 0 {
-			alike = kept
-		}
-		return len(kept) > 0
-	}
-	// Pushes that are listed exactly alike cannot be told apart, and repeating any of them changes nothing.
-	if narrow(func(r *virtualtopic.Rule) bool {
-		return r.Name == spec.Name && (r.Name != "" || r.Topic == spec.Topic && r.About == spec.About && r.When == spec.When)
-	}) && narrow(func(r *virtualtopic.Rule) bool {
-		return r.Settings == spec.Settings && (r.Secret == spec.Secret || r.Secret != "" && spec.Secret == virtualtopic.Hidden)
-	}) {
-		alike = alike[:1]
-	}
-	if len(alike) == 0 || slices.ContainsFunc(alike, func(r *virtualtopic.Rule) bool {
-		return r.URL != alike[0].URL || spec.Secret == virtualtopic.Hidden && r.Secret != alike[0].Secret
-	}) {
-		return spec
-	}
-	spec.SecretPath = spec.SecretPath || spec.URL != alike[0].URL && alike[0].SecretPath
-	if spec.URL = alike[0].URL; spec.Secret == virtualtopic.Hidden && alike[0].Secret != "" {
-		spec.Secret = alike[0].Secret
-	}
-	return spec
-}
-
 func (s *Service) removeRule(c call) (Reply, error) {
 	outcome, err := s.broker.Admin.ChangeRules(c.order(), []string{c.ID}, nil)
 	reply := s.replyTo(outcome)
@@ -171,7 +137,7 @@ func (s *Service) apply(c call) (Reply, error) {
 		} else if item.Command.Makes == "" {
 			remove = append(remove, item.ID)
 		} else {
-			specs, places = append(specs, s.restoreSecrets(item.Command.Spec(&item.Request, virtualtopic.ByOperator))), append(places, i+1)
+			specs, places = append(specs, s.restoreSecrets(item.Command.Spec(&item.Request, virtualtopic.ByOperator), "")), append(places, i+1)
 		}
 	}
 	outcome, err := s.changeWithUsers(c, users, remove, specs)

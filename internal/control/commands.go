@@ -52,6 +52,8 @@ type Field struct {
 	OfChange bool
 	// Weights fields take numbers by client ID. As a List, each is written id=number.
 	Weights bool
+	// Headers fields take texts by name. As a List, each is written Name: value.
+	Headers bool
 	// Scopes is set for the tenant that the other fields are in.
 	Scopes bool
 }

@@ -88,6 +88,8 @@ func (c *Command) parse(members []member) (r Request, err error) {
 func (f Field) read(value json.RawMessage) (values []string, err error) {
 	if f.Weights {
 		return readWeights(value)
+	} else if f.Headers {
+		return readHeaders(value)
 	}
 	items := []json.RawMessage{value}
 	if value[0] == '[' && (f.List || !f.Payload) {

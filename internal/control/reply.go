@@ -133,6 +133,7 @@ type RuleView struct {
 	message.Settings
 	virtualtopic.Programs
 	virtualtopic.Limits
+	virtualtopic.PushOptions
 	Weights map[string]float64  `json:"weights,omitempty"`
 	Sticky  virtualtopic.Sticky `json:"sticky,omitempty"`
 	URL     string              `json:"url,omitempty"`
@@ -178,7 +179,7 @@ func specView(rule *virtualtopic.Rule) RuleView {
 		ID: rule.ID(), Kind: rule.Kind, Client: rule.Client, User: rule.User,
 		From: rule.From, To: rule.To, Topic: rule.Topic, About: rule.About, As: rule.As, Settings: rule.Settings, Programs: rule.Programs,
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
-		Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
+		PushOptions: rule.PushOptions().Shown(), Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 	}
 	if rule.Kind == virtualtopic.Quota {
 		view.Tenant, view.Limits = rule.Quota.Tenant, rule.Quota.Limits

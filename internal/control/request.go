@@ -51,6 +51,12 @@ type Request struct {
 	URL         string             `json:"url,omitempty"`
 	Secret      string             `json:"secret,omitempty"`
 	SecretPath  *bool              `json:"secret_path,omitempty"`
+	Headers     map[string]string  `json:"headers,omitempty"`
+	Batch       *int               `json:"batch,omitempty"`
+	Concurrency *int               `json:"concurrency,omitempty"`
+	Table       string             `json:"table,omitempty"`
+	KafkaKey    string             `json:"kafka_key,omitempty"`
+	Replaces    string             `json:"replaces,omitempty"`
 	Remote      string             `json:"remote,omitempty"`
 	Direction   string             `json:"direction,omitempty"`
 	Keep        Texts              `json:"keep,omitempty"`
@@ -164,6 +170,8 @@ func (r *Request) Set(f Field, values []string) (err error) {
 		*home = append(Texts{}, values...)
 	case *map[string]float64:
 		*home, err = parseWeights(values)
+	case *map[string]string:
+		*home, err = parseHeaders(values)
 	case **int:
 		number, err := strconv.Atoi(values[0])
 		if err != nil {
@@ -232,6 +240,7 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},
 		Weights:  r.Weights, Sticky: virtualtopic.Sticky(r.Sticky), URL: r.URL, Secret: r.Secret, SecretPath: valueOf(r.SecretPath), Remote: r.Remote,
+		Push:      virtualtopic.PushOptions{Headers: r.Headers, Batch: valueOf(r.Batch), Concurrency: valueOf(r.Concurrency), Table: r.Table, KafkaKey: r.KafkaKey}.OrNil(),
 		Direction: virtualtopic.Direction(r.Direction), Keep: r.Keep, Moved: r.Moved, Programs: virtualtopic.Programs{Decode: virtualtopic.Decoder(r.Decode), Map: r.Map, Unmap: r.Unmap},
 	}
 }

@@ -93,6 +93,8 @@ func TestEveryFieldHasItsPlaceInARequest(t *testing.T) {
 				want = "true"
 			case field.Number:
 				given, want = "7", "7"
+			case field.Headers:
+				given, want = "A: b:c", `{"A":"b:c"}`
 			case field.Weights:
 				given, want = "a=b=0.5", `{"a=b":0.5}`
 			}

@@ -1,4 +1,4 @@
-// Package egress carries the messages of push rules to webhooks and those of proxies and bridges to
+// Package egress carries the messages of push rules to webhooks, PostgreSQL and Kafka, and those of proxies and bridges to
 // remote brokers, in order and at least once, and brings the remotes' messages back.
 package egress
 
@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/vtmq/vtmq/internal/egress/link"
-	"github.com/vtmq/vtmq/internal/egress/webhook"
+	"github.com/vtmq/vtmq/internal/egress/push"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/mqttconn"
 	"github.com/vtmq/vtmq/internal/outlet"
@@ -23,7 +23,7 @@ import (
 	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// requestTimeout is the longer end of what Standard Webhooks advises.
+// requestTimeout bounds each attempt of a push. It is the longer end of what Standard Webhooks advises.
 const requestTimeout = 30 * time.Second
 
 // Options are what an Egress is made from.
@@ -44,7 +44,7 @@ type Egress struct {
 
 	mu      sync.Mutex
 	remotes map[string]LoadedRemote
-	pushes  *webhook.Pushes
+	pushes  *push.Pushes
 	links   *link.Links
 	closed  bool
 }
@@ -54,7 +54,7 @@ func New(o Options) *Egress {
 	o.Log = cmp.Or(o.Log, slog.Default())
 	return &Egress{
 		options: o,
-		pushes:  webhook.New(webhook.Options{Identity: o.Identity, Version: o.Version, Timeout: requestTimeout, Log: o.Log}),
+		pushes:  push.New(push.Options{Open: o.destinationOf, Timeout: requestTimeout, Log: o.Log}),
 		links:   link.New(link.Options{Identity: o.Identity, Store: o.Store, OpenInbound: o.OpenInbound, Log: o.Log}),
 	}
 }
@@ -101,7 +101,7 @@ func (e *Egress) target(name string, r LoadedRemote) *link.Target {
 // Check says why a rule could not be carried.
 func (e *Egress) Check(spec virtualtopic.Spec) error {
 	if spec.Kind == virtualtopic.Push {
-		return webhook.CheckSecret(spec.Secret)
+		return e.checkPush(spec)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/internal/egress/egresstest"
-	"github.com/vtmq/vtmq/internal/egress/webhook"
+	"github.com/vtmq/vtmq/internal/egress/push"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/outlet"
 	st "github.com/vtmq/vtmq/storage/storagetest"
@@ -71,7 +71,7 @@ func TestReferenceLibraryVerifiesEveryFormOfSecret(t *testing.T) {
 		}
 	}
 	for _, secret := range []string{"whsec_", "whsec_n*t"} {
-		if err := r.Check(virtualtopic.Spec{Kind: virtualtopic.Push, Secret: secret}); err == nil || strings.Contains(err.Error(), "n*t") {
+		if err := r.Check(virtualtopic.Spec{Kind: virtualtopic.Push, Topic: "t", URL: "http://h", Secret: secret}); err == nil || strings.Contains(err.Error(), "n*t") {
 			t.Errorf("Check of %q gave %v", secret, err)
 		}
 	}
@@ -79,7 +79,7 @@ func TestReferenceLibraryVerifiesEveryFormOfSecret(t *testing.T) {
 
 func TestPushRetriesWithOneIDUntilTheMessageExpires(t *testing.T) {
 	r := newFixture(t)
-	r.pushes = webhook.New(webhook.Options{Timeout: 200 * time.Millisecond, Log: r.log})
+	r.pushes = push.New(push.Options{Open: r.options.destinationOf, Timeout: 200 * time.Millisecond, Log: r.log})
 	hook := egresstest.NewWebhook(t, egresstest.Hang)
 	outbound := r.push(hook.URL+"/?token=hush", "", 0)
 	r.add(outbound, "t", message.Message{Payload: []byte("stale"), Expires: 1})

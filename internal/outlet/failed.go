@@ -25,18 +25,14 @@ func (o *Outlet) KeepFailed(entry storage.Entry, cause string, isResent bool) st
 		o.drop(message.DropQueueFull, entry.Name, 1)
 		return 0
 	}
-	return o.setAside(entry, cause)
+	return o.setAside(entry, cause, "its program has failed") // jq's error can quote the payload
 }
 
 // setAside needs mu.
-func (o *Outlet) setAside(entry storage.Entry, cause string) storage.Ticket {
+func (o *Outlet) setAside(entry storage.Entry, cause, logged string) storage.Ticket {
 	entry.Aside = &storage.Aside{At: time.Now().UnixMilli(), Cause: cause[:min(len(cause), maxCause)]}
 	if o.aside.len() == 0 {
-		logged := entry.Aside.Cause
-		if entry.Origin != nil {
-			logged = "its program has failed" // jq's error can quote the payload
-		}
-		o.log.Warn("setting messages aside; 'vtmq aside' lists them, and a rule that replaces this one has them under its own ID", "id", o.id, "cause", logged)
+		o.log.Warn("setting messages aside; 'vtmq aside' lists them, and a rule that replaces this one has them under its own ID", "id", o.id, "cause", logged[:min(len(logged), maxCause)])
 	}
 	return o.aside.append(entry)
 }

@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +52,8 @@ type Item struct {
 	// ExistingRetained is set for a retained value that was queued for the remote, though nobody had just
 	// published it.
 	ExistingRetained bool
+	// Arrival is for a push.
+	Arrival storage.Arrival
 
 	body *storage.Body
 }
@@ -76,14 +80,15 @@ type Outlet struct {
 
 	movingMu sync.Mutex // held while what was set aside is read, to list or move it
 
-	mu           sync.Mutex // taken after the store's BeginAtomic
-	main, aside  cursorQueue
-	counts       message.Counts // Waiting and SetAside are not kept here
-	closed       bool
-	appended     sync.Cond
-	id, trouble  string
-	limitation   string
-	returnsUntil time.Time
+	mu                 sync.Mutex // taken after the store's BeginAtomic
+	main, aside        cursorQueue
+	counts             message.Counts // Waiting and SetAside are not kept here
+	closed             bool
+	appended           sync.Cond
+	series, lastNumber uint64 // for the Arrival of each message
+	id, trouble        string
+	limitation         string
+	returnsUntil       time.Time
 }
 
 // A cursorQueue is a stored queue with its reader's position. The entries from head up to tail are unfinished.
@@ -121,7 +126,7 @@ func (r *cursorQueue) advance(count int) {
 // Open makes a rule's outlet, or opens it again.
 func Open(options Options) *Outlet {
 	o := &Outlet{store: options.Store, drops: options.Drops, log: options.Log, losesEcho: options.LosesEcho}
-	o.appended.L = &o.mu
+	o.appended.L, o.series = &o.mu, rand.Uint64()>>1 //nolint:gosec // it must be unique, not secret
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.counts = message.Counts{Delivered: options.Counts.Delivered, Dropped: options.Counts.Dropped}
@@ -156,7 +161,7 @@ func (o *Outlet) SetID(id string) {
 }
 
 // Append queues a message, unless the outlet is closed. An entry with Retain set becomes an item with
-// ExistingRetained.
+// ExistingRetained. One with an Arrival gets its Series and Number here.
 func (o *Outlet) Append(entry storage.Entry) (_ storage.Ticket, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -164,6 +169,10 @@ func (o *Outlet) Append(entry storage.Entry) (_ storage.Ticket, ok bool) {
 		return 0, false
 	}
 	o.counts.Accepted++
+	if entry.Arrival != nil {
+		o.lastNumber++
+		entry.Arrival.Series, entry.Arrival.Number = o.series, o.lastNumber
+	}
 	return o.append(entry), true
 }
 
@@ -212,7 +221,12 @@ func (o *Outlet) Read(ctx context.Context, seq uint64) ([]Item, error) {
 }
 
 func itemOf(entry storage.Entry, seq uint64) Item {
-	return Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, ExistingRetained: entry.Retain, body: entry.Body}
+	item := Item{Seq: seq, Stamp: entry.Stamp, Name: entry.Name, Message: &entry.Body.Message, ExistingRetained: entry.Retain, body: entry.Body}
+	// An entry of format 1 or 2 has no Arrival. Its stamp is a count that began at the nanosecond in which its broker started.
+	if item.Arrival.Number = entry.Stamp; entry.Arrival != nil {
+		item.Arrival = *entry.Arrival
+	}
+	return item
 }
 
 // Delivered finishes an item. Like Expired and SetAside, it does nothing unless the item is at Head.
@@ -233,12 +247,17 @@ func (o *Outlet) Expired(item Item) {
 }
 
 // SetAside finishes an item that was refused for good, and keeps it. The cause is shown to operators.
-func (o *Outlet) SetAside(item Item, cause string) {
+func (o *Outlet) SetAside(item Item, cause string) { o.SetAsideWithDetail(item, cause, "") }
+
+// SetAsideWithDetail is SetAside with more words, which stay out of the log because they may quote the payload.
+func (o *Outlet) SetAsideWithDetail(item Item, cause, detail string) {
+	entry := storage.Entry{Envelope: message.Envelope{Name: item.Name}, Body: item.body, Stamp: item.Stamp}
+	if item.Arrival.Series != 0 {
+		entry.Arrival = new(item.Arrival)
+	}
 	o.store.BeginAtomic()
 	defer o.store.EndAtomic()
-	o.finish(item, func() {
-		o.setAside(storage.Entry{Envelope: message.Envelope{Name: item.Name}, Body: item.body, Stamp: item.Stamp}, cause)
-	})
+	o.finish(item, func() { o.setAside(entry, strings.TrimSuffix(cause+": "+detail, ": "), cause) })
 }
 
 func (o *Outlet) finish(item Item, count func()) {

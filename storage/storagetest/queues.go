@@ -29,7 +29,7 @@ func entriesSurvive(t *testing.T, r *Fixture) {
 		{Body: Body(1, 10), Stamp: 1 << 63, Origin: origin, Aside: &storage.Aside{At: someTime.UnixMilli(), Cause: "410 Gone"}},
 		{Body: Body(2, 10), Origin: origin},
 		{Body: Body(3, 10), Origin: &storage.Origin{Topic: origin.Topic}},
-		{Body: Body(4, 10), Aside: &storage.Aside{}},
+		{Body: Body(4, 10), Aside: &storage.Aside{}, Arrival: &storage.Arrival{Client: "pump", At: someTime.UnixMicro(), Series: 1 << 62, Number: 7}},
 	}
 	c := r.NewSession()
 	for _, entry := range entries {

@@ -32,6 +32,8 @@ import (
 type Egress interface {
 	// Check refuses a rule that it could not carry.
 	Check(virtualtopic.Spec) error
+	// Probe connects to the destination of a push, and says what is wrong there. samples are results of its map.
+	Probe(rule *virtualtopic.Rule, samples [][]byte) (problems []string)
 	// SetRules reads exactly these outlets from now on. ready waits a moment for new proxies to be subscribed.
 	SetRules([]outlet.OutboundRule) (ready func())
 }
@@ -128,6 +130,8 @@ type Request struct {
 	Discard int64
 	// Amend has a forward that is made again keep what its spec leaves out, as Table.Amended describes.
 	Amend bool
+	// Replaces is the ID of a push whose place and backlog the one rule of the request takes.
+	Replaces string
 
 	undo  *history.Undo // what it takes back
 	users []UserEdit    // see WithUsers

@@ -36,6 +36,11 @@ func (a *Admin) ChangeRules(r Request, remove []string, specs []virtualtopic.Spe
 				edit.Make[i] = table.Amended(spec)
 			}
 		}
+		if r.Replaces != "" {
+			if edit.Predecessors = map[int]*virtualtopic.Rule{0: table.Rule(r.Replaces)}; edit.Predecessors[0] == nil {
+				return edit, errNoRule(r.Replaces)
+			}
+		}
 		listed := map[*virtualtopic.Rule]bool{}
 		for _, id := range remove {
 			rules, err := withChildren(table, r.Caller, id, named)
@@ -68,6 +73,7 @@ func (a *Admin) changeRules(r Request, choose chooser) (Result, error) {
 	})
 	if err == nil && r.DryRun && r.Operator {
 		result.Preview.TryPrograms(preview.RuleChange{Change: result.Change, Router: a.o.Router, ReadAfter: a.readAfter, Values: a.o.Retained}, r.Client)
+		a.probePushes(result.Change, result.Preview)
 	}
 	if err != nil || r.DryRun {
 		return result, err
@@ -148,6 +154,7 @@ func removable(children []*virtualtopic.Rule, byOperator bool) []*virtualtopic.R
 func configEdit(table *virtualtopic.Table, specs []virtualtopic.Spec) virtualtopic.Edit {
 	edit := virtualtopic.Edit{Remove: table.Stale(specs), Make: specs}
 	edit.DrainBeforeRemoving()
+	edit.PairPushes(table)
 	return edit
 }
 

@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"time"
+
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
 	"github.com/vtmq/vtmq/internal/message"
@@ -101,7 +103,11 @@ func (o *Outbound) deliver(m *delivery.Message) delivery.Outcome {
 	case waitsAtLeast(m.Shared.MaxQueue):
 		o.outlet.Refuse(message.DropQueueFull, o.Name)
 	default:
-		ticket, ok := o.outlet.Append(storage.Entry{Envelope: message.Envelope{Name: o.Name}, Body: m.Body(), Stamp: m.Shared.Stamp()})
+		entry := storage.Entry{Envelope: message.Envelope{Name: o.Name}, Body: m.Body(), Stamp: m.Shared.Stamp()}
+		if o.Rule.Kind == virtualtopic.Push {
+			entry.Arrival = &storage.Arrival{Client: o.publisher.ID, At: time.Now().UnixMicro()}
+		}
+		ticket, ok := o.outlet.Append(entry)
 		if !ok && o.Rule.Kind == virtualtopic.Proxy {
 			// The proxy has gone since the plan was checked, so the topic is local again.
 			return o.router.PlanTopic(storage.Origin{Topic: o.Name, Client: o.publisher}).DeliverOwn(m)

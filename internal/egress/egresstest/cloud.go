@@ -43,7 +43,7 @@ type CloudOptions struct {
 func NewCloud(t testing.TB, options CloudOptions) *Cloud {
 	t.Helper()
 	c := &Cloud{options: options, filters: map[net.Conn]map[string]bool{}, retained: map[string]string{}}
-	c.Address = serve(t, c.serve, func() {})
+	c.Address = Serve(t, c.serve, func() {})
 	return c
 }
 

@@ -90,8 +90,8 @@ func FreeAddress(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// serve runs handle for each connection to a new port. At the end of the test it calls hangUp, and waits for them.
-func serve(t testing.TB, handle func(net.Conn), hangUp func()) (address string) {
+// Serve runs handle for each connection to a new port. At the end of the test it calls hangUp, and waits for them.
+func Serve(t testing.TB, handle func(net.Conn), hangUp func()) (address string) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	st.Must(t, err)

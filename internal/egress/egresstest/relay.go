@@ -77,7 +77,7 @@ func (l *Relay) Lost() int {
 func NewRelay(t testing.TB) *Relay {
 	t.Helper()
 	l := new(Relay)
-	l.Address = serve(t, l.carry, l.Cut)
+	l.Address = Serve(t, l.carry, l.Cut)
 	return l
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/egress/push"
 	"github.com/vtmq/vtmq/internal/wire"
 )
 
@@ -26,75 +26,81 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// A failure is why a request did not deliver its message.
-type failure struct {
-	// cause holds nothing of the URL but its host, and nothing of a response but its status.
-	cause      string
-	permanent  bool
-	retryAfter time.Duration
-}
-
-func newTransport() *http.Transport {
+func newTransport(connections int) *http.Transport {
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableCompression: true,
-		IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxResponse,
+		IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: connections, MaxResponseHeaderBytes: maxResponse,
 	}
 }
 
-// post makes one request, and returns nil if that delivered the item.
-func (p *push) post(ctx context.Context, item outlet.Item) *failure {
-	ctx, cancel := context.WithTimeout(ctx, p.options.Timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url, bytes.NewReader(item.Payload))
+// post makes one request, and returns nil if that delivered the messages. Its error holds nothing of the URL
+// but its host, and nothing of a response but its status.
+func (w *Webhook) post(ctx context.Context, address string, batch []*push.Message) error {
+	id, body, header := w.content(batch)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
-		return &failure{cause: "the URL is malformed"}
+		return errMalformed
 	}
-	p.setHeader(request, item)
+	request.Header = header
+	w.setRuleHeaders(request, id, body)
 
 	// Unlike a client, a transport follows no redirect, and keeps the URL out of its errors.
-	response, err := p.transport.RoundTrip(request)
+	response, err := w.transport.RoundTrip(request)
 	if err != nil {
 		// HTTP/2 would go on using a connection that has gone dead.
-		p.transport.CloseIdleConnections()
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return &failure{cause: fmt.Sprintf("no answer within %s", p.options.Timeout)}
-		}
-		return &failure{cause: err.Error()}
+		w.transport.CloseIdleConnections()
+		return err
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, maxResponse) // The status is the answer.
-	return failureOf(response)
+	if err = failureOf(response); response.StatusCode == http.StatusNotFound && w.url.Varies() {
+		// The message chose this URL, and one publisher must not hold up all others.
+		return &push.Refusal{Cause: err.Error()}
+	}
+	return err
 }
 
-func (p *push) setHeader(request *http.Request, item outlet.Item) {
-	id := fmt.Sprintf("msg_%s_%d_%d", p.options.Identity, p.lineage, item.Stamp)
+// content is what a request takes from its messages.
+func (w *Webhook) content(batch []*push.Message) (id string, body []byte, _ http.Header) {
+	if w.options.Batch > 0 {
+		return w.batchID(batch), w.batchBody(batch), http.Header{"Content-Type": {"application/json"}}
+	}
+	m := batch[0]
+	return w.sender.ID(m), m.Payload, http.Header{
+		"Content-Type": {contentType(m)}, "Vtmq-Topic": {escapeName(m.Name)},
+		"Vtmq-Client": {escapeName(m.Arrival.Client)}, "Vtmq-Time": {m.ArrivedAt().Format(time.RFC3339Nano)},
+	}
+}
+
+func (w *Webhook) setRuleHeaders(request *http.Request, id string, body []byte) {
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	header := request.Header
-	header.Set("User-Agent", "vtmq/"+p.options.Version)
-	header.Set("Content-Type", contentType(item))
-	header.Set("Vtmq-Topic", escapeTopic(item.Name))
+	header.Set("User-Agent", "vtmq/"+w.sender.Version)
 	header.Set("Webhook-Id", id)
 	header.Set("Webhook-Timestamp", timestamp)
-	if len(p.keys) > 0 {
-		header.Set("Webhook-Signature", sign(p.keys, id, timestamp, item.Payload))
+	if len(w.keys) > 0 {
+		header.Set("Webhook-Signature", sign(w.keys, id, timestamp, body))
 	}
 	if login := request.URL.User; login != nil {
 		password, _ := login.Password()
 		request.SetBasicAuth(login.Username(), password)
+	}
+	for name, value := range w.options.Headers {
+		header.Set(name, value)
 	}
 }
 
 // unescapeForTopic leaves no +, which some decoders read as a space and others do not.
 var unescapeForTopic = strings.NewReplacer("%2F", "/", "+", "%20")
 
-func escapeTopic(name string) string { return unescapeForTopic.Replace(url.QueryEscape(name)) }
+func escapeName(name string) string { return unescapeForTopic.Replace(url.QueryEscape(name)) }
 
-func contentType(item outlet.Item) string {
-	given := strings.TrimSpace(wire.ReadPassThrough(item.Properties).ContentType)
+func contentType(m *push.Message) string {
+	given := strings.TrimSpace(wire.ReadPassThrough(m.Properties).ContentType)
 	switch {
 	case given != "" && httpguts.ValidHeaderFieldValue(given):
 		return given
-	case json.Valid(item.Payload):
+	case json.Valid(m.Payload):
 		return "application/json"
 	}
 	return "application/octet-stream"
@@ -107,7 +113,7 @@ var retryableStatuses = []int{
 	http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests,
 }
 
-func failureOf(response *http.Response) *failure {
+func failureOf(response *http.Response) error {
 	code := response.StatusCode
 	if code/100 == 2 {
 		return nil
@@ -115,11 +121,14 @@ func failureOf(response *http.Response) *failure {
 	status := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)))
 	switch {
 	case code >= 500, slices.Contains(retryableStatuses, code):
-		return &failure{cause: status, retryAfter: retryAfter(response.Header.Get("Retry-After"))}
+		if wait := retryAfter(response.Header.Get("Retry-After")); wait > 0 {
+			return &push.Postponement{Cause: status, Wait: wait}
+		}
+		return errors.New(status)
 	case code/100 == 3:
 		status += "; a redirect is not followed"
 	}
-	return &failure{cause: status, permanent: true}
+	return &push.Refusal{Cause: status}
 }
 
 // retryAfter reads seconds or a date. It gives 0 for anything else.

@@ -1,9 +1,12 @@
 package webhook
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/vtmq/vtmq/internal/egress/push"
 )
 
 func TestWhichStatusesAreTriedAgain(t *testing.T) {
@@ -16,7 +19,7 @@ func TestWhichStatusesAreTriedAgain(t *testing.T) {
 			got := "retried"
 			if failed := failureOf(&http.Response{StatusCode: code}); failed == nil {
 				got = "delivered"
-			} else if failed.permanent {
+			} else if errors.As(failed, new(*push.Refusal)) {
 				got = "set aside"
 			}
 			if got != want {

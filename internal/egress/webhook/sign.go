@@ -10,8 +10,8 @@ import (
 
 const secretPrefix = "whsec_"
 
-// CheckSecret says why a secret cannot sign. The empty one means that requests are not signed.
-func CheckSecret(secret string) error {
+// checkSecret says why a secret cannot sign. The empty one means that requests are not signed.
+func checkSecret(secret string) error {
 	if secret != "" && len(keysOf(secret)) == 0 {
 		return errors.New("a secret that starts with " + secretPrefix + " must go on in base64; 'openssl rand -base64 32' makes such a text")
 	}

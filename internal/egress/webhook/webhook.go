@@ -1,77 +1,106 @@
-// Package webhook POSTs the messages of push rules, signed as Standard Webhooks specifies.
-// Each push has a goroutine and a connection of its own, so one that is stuck slows no other.
+// Package webhook is the destination that POSTs the messages of a push, signed as Standard Webhooks specifies.
 package webhook
 
 import (
-	"log/slog"
-	"sync"
-	"time"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
 
-	"github.com/vtmq/vtmq/internal/outlet"
+	"github.com/vtmq/vtmq/internal/egress/push"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
-// Options are what Pushes are made from.
-type Options struct {
-	Identity, Version string
-	// Timeout bounds one request.
-	Timeout time.Duration
-	Log     *slog.Logger
+// A Webhook is a push.Destination.
+type Webhook struct {
+	rule      *virtualtopic.Rule
+	options   virtualtopic.PushOptions
+	sender    push.Sender
+	url       virtualtopic.Template
+	keys      [][]byte
+	transport *http.Transport
 }
 
-// Pushes are the push rules in force. They are not safe for use by several goroutines.
-type Pushes struct {
-	options Options
-	running map[*outlet.Outlet]*push
-}
-
-// New returns Pushes that carry nothing yet.
-func New(options Options) *Pushes {
-	return &Pushes{options: options, running: map[*outlet.Outlet]*push{}}
-}
-
-// SetRules makes these the pushes that run. One that goes or has changed has its request aborted.
-func (ps *Pushes) SetRules(rules []outlet.OutboundRule) {
-	ps.stopOthers(rules)
-	ps.startNew(rules)
-}
-
-func (ps *Pushes) stopOthers(rules []outlet.OutboundRule) {
-	wanted := make(map[*outlet.Outlet]pushConfig, len(rules))
-	for _, outbound := range rules {
-		wanted[outbound.Outlet] = configOf(outbound)
+// Check says why a new rule's requests could not be made.
+func Check(rule *virtualtopic.Rule) error {
+	if _, err := rule.Template(rule.URL); err != nil {
+		return fmt.Errorf("url: %w; for the braces themselves, write %%7B and %%7D", err)
 	}
-	for from, p := range ps.running {
-		if wanted[from] != p.pushConfig {
-			p.stop()
-			delete(ps.running, from)
+	return cmp.Or(checkSecret(rule.Secret), checkHeaders(rule.PushOptions().Headers))
+}
+
+// New returns the webhook of a rule.
+func New(rule *virtualtopic.Rule, sender push.Sender) *Webhook {
+	w := &Webhook{rule: rule, options: rule.PushOptions(), sender: sender, keys: keysOf(rule.Secret)}
+	w.url, _ = rule.Template(rule.URL) // a stored rule can have braces that are no placeholder
+	w.transport = newTransport(max(1, w.options.Concurrency))
+	return w
+}
+
+// BatchSize implements push.Destination.
+func (w *Webhook) BatchSize() int { return max(1, w.options.Batch) }
+
+// Close implements push.Destination.
+func (w *Webhook) Close() { w.transport.CloseIdleConnections() }
+
+// Send makes one request, with the messages that go to the same URL as the first.
+func (w *Webhook) Send(ctx context.Context, batch []*push.Message) error {
+	address, err := w.url.FillURL(batch[0].Name, batch[0].Arrival.Client)
+	if err != nil {
+		batch[0].Refuse(&push.Refusal{Cause: err.Error()})
+		return nil
+	}
+	batch = w.sharing(address, batch)
+	if err := w.post(ctx, address, batch); err != nil {
+		return err
+	}
+	for _, m := range batch {
+		m.Delivered()
+	}
+	return nil
+}
+
+// sharing picks the messages for one URL. It stops at one that would overtake another of its topic.
+func (w *Webhook) sharing(address string, batch []*push.Message) (picked []*push.Message) {
+	if !w.url.Varies() {
+		return batch
+	}
+	passedOver := map[string]bool{}
+	for _, m := range batch {
+		if own, _ := w.url.FillURL(m.Name, m.Arrival.Client); own != address {
+			passedOver[m.Name] = true
+		} else if passedOver[m.Name] {
+			break
+		} else {
+			picked = append(picked, m)
 		}
 	}
+	return picked
 }
 
-func (ps *Pushes) startNew(rules []outlet.OutboundRule) {
-	endpoints := map[string]*endpoint{}
-	for _, p := range ps.running {
-		endpoints[p.url] = p.endpoint
+// Probe only connects, to the proxy if there is one, since any request could have an effect.
+func (w *Webhook) Probe(ctx context.Context, _ [][]byte) []error {
+	u, err := url.Parse(w.rule.URL)
+	if err != nil {
+		return []error{errMalformed}
 	}
-	var fresh []*push
-	for _, outbound := range rules {
-		if ps.running[outbound.Outlet] != nil {
-			continue
-		}
-		t := configOf(outbound)
-		if endpoints[t.url] == nil {
-			endpoints[t.url] = &endpoint{pushes: map[*push]pushState{}, changed: sync.NewCond(new(sync.Mutex))}
-		}
-		p := newPush(&ps.options, t, outbound.Outlet, endpoints[t.url])
-		ps.running[outbound.Outlet], fresh = p, append(fresh, p)
+	if proxy, _ := w.transport.Proxy(&http.Request{URL: u}); proxy != nil {
+		u = proxy
 	}
-	// They start only now, so that each knows all the pushes that outrank it.
-	for _, p := range fresh {
-		p.start()
+	dial, port := new(net.Dialer).DialContext, "80"
+	if u.Scheme == "https" {
+		dial, port = new(tls.Dialer).DialContext, "443"
 	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+	if err != nil {
+		return []error{err}
+	}
+	conn.Close()
+	return nil
 }
 
-func configOf(outbound outlet.OutboundRule) pushConfig {
-	r := outbound.Rule
-	return pushConfig{id: r.ID(), url: r.URL, secret: r.Secret, lineage: r.Lineage, priority: r.Priority}
-}
+var errMalformed = errors.New("the URL is malformed")

@@ -1,4 +1,4 @@
-package webhook
+package push
 
 import (
 	"context"
@@ -7,7 +7,7 @@ import (
 	"github.com/vtmq/vtmq/internal/wait"
 )
 
-// A pushState is how a push's last request went.
+// A pushState is how a push's last attempt went.
 type pushState uint8
 
 const (
@@ -16,7 +16,7 @@ const (
 	toldToWait
 )
 
-// An endpoint is a URL with the pushes that post to it. Priority orders the pushes of one endpoint.
+// An endpoint is a URL with the pushes that deliver to it. Priority orders the pushes of one endpoint.
 type endpoint struct {
 	pushes  map[*push]pushState
 	changed *sync.Cond // its lock guards pushes
@@ -36,9 +36,11 @@ func (r *endpoint) recover(p *push) {
 	r.change(func() {
 		r.pushes[p] = working
 		for other, s := range r.pushes {
-			if s == failing && other.priority > p.priority {
+			if s == failing && other.rule.Priority > p.rule.Priority {
 				r.pushes[other] = working
-				wait.Wake(other.recovered)
+				for _, l := range other.lanes {
+					wait.Wake(l.recovered)
+				}
 			}
 		}
 	})
@@ -60,7 +62,7 @@ func (r *endpoint) awaitTurn(ctx context.Context, p *push) bool {
 	defer r.changed.L.Unlock()
 	return wait.Until(ctx, r.changed, func() bool {
 		for other, s := range r.pushes {
-			if other.priority > p.priority && s == working && other.outlet.Counts().Waiting > 0 {
+			if other.rule.Priority > p.rule.Priority && s == working && other.outlet.Counts().Waiting > 0 {
 				return false
 			}
 		}
