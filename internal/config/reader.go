@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
 
 	"github.com/vtmq/vtmq/internal/suggest"
 )
@@ -124,11 +123,10 @@ func (r *reader) mapping(node ast.Node, known keys) error {
 }
 
 // followsComma reports whether a pair in braces looks like the rest of the value before it: it has
-// no value of its own, or no space after the comma.
+// no colon, or no space after the comma.
 func followsComma(pair *ast.MappingValueNode) bool {
-	key := pair.Key.GetToken()
-	return key.Prev != nil && key.Prev.Type == token.CollectEntryType &&
-		(pair.Value.Type() == ast.NullType || key.Position.Line == key.Prev.Position.Line && key.Position.Column == key.Prev.Position.Column+1)
+	comma, key := pair.CollectEntry, pair.Key.GetToken()
+	return comma != nil && (pair.Start == key || key.Position.Line == comma.Position.Line && key.Position.Column == comma.Position.Column+1)
 }
 
 func (r *reader) sequence(node ast.Node, each setter) error {
