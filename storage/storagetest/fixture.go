@@ -175,6 +175,7 @@ func ExpectEntry(t T, got, want storage.Entry) {
 	Equal(t, "Stamp", got.Stamp, want.Stamp)
 	Equal(t, "Origin", got.Origin, want.Origin)
 	Equal(t, "Aside", got.Aside, want.Aside)
+	Equal(t, "Arrival", got.Arrival, want.Arrival)
 	Equal(t, "body", got.Body.Message, want.Body.Message)
 }
 
