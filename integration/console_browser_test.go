@@ -38,6 +38,11 @@ func openConsole(t *testing.T, url string, expected ...string) *tab {
 	return page
 }
 
+// run is a subtest on the same page.
+func (p *tab) run(name string, test func(*testing.T, *tab)) {
+	p.t.Run(name, func(t *testing.T) { test(t, &tab{t: t, window: p.window}) })
+}
+
 func (p *tab) must(err error) {
 	p.t.Helper()
 	if err != nil {

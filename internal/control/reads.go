@@ -12,6 +12,6 @@ func OnlyReads(name string, payload []byte) bool {
 	if err != nil || len(payload) > 0 && json.Unmarshal(payload, &r) != nil {
 		return false
 	}
-	return valueOf(r.DryRun) || slices.Contains(inspectCommands, command) && r.Discard == nil ||
-		slices.Contains([]string{"topics", "unrouted", "find", "users", "bans", "quotas"}, name)
+	return valueOf(r.DryRun) || slices.Contains(inspectCommands, command) && r.Discard == nil || slices.Contains(overviewCommands, command) ||
+		slices.Contains([]string{"topics", "unrouted", "find", UsersCommand, "bans", ListQuotasCommand}, name)
 }

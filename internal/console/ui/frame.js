@@ -1,4 +1,5 @@
 // What surrounds every page: navigation, the state of the connection, and the theme switch.
+import { accountView } from './account.js';
 import { app } from './lib/app.js';
 import { h } from './lib/dom.js';
 import { bytes, capital, clock, duration } from './lib/format.js';
@@ -40,7 +41,7 @@ export function frame({ sections, section, outage, content }) {
     h('header.top',
       h('a.brand', { href: href('') }, h('img', { src: 'ui/icon.svg', alt: '', width: 26, height: 26 }), 'vtmq'),
       h('nav', { 'aria-label': 'Pages' }, sections.filter((s) => !s.under && (!s.shown || s.shown(status))).map(tab)),
-      h('div.corner', liveness(outage), themeSwitch())),
+      h('div.corner', liveness(outage), accountView(status), themeSwitch())),
     siblings.length > 1 && h('nav.lower', { 'aria-label': `Pages under ${siblings[0].title}` }, siblings.map(lowerTab)),
     h('main', { tabindex: -1, class: outage && 'stale' },
       outage && notice('bad', h('strong', `${capital(outage.cause)}.`),

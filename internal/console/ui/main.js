@@ -1,4 +1,5 @@
 // Starts the console: it follows the address, polls the broker and draws.
+import { isSignedOut, signedOutView } from './account.js';
 import { frame } from './frame.js';
 import { ask } from './lib/api.js';
 import { app } from './lib/app.js';
@@ -23,6 +24,8 @@ import { unroutedPage } from './pages/unrouted.js';
 import { usersPage } from './pages/users.js';
 
 const POLL_INTERVAL = 2000;
+// A broker that has left a request for its status unanswered for this long is not shown as live.
+const PATIENCE = 3000;
 
 // open takes the address's parameters and returns {view(), load()}. shown, if there is one, says when it has a tab.
 // A section that is under another has its tab in a second row.
@@ -48,20 +51,34 @@ const sections = [
 let section, page, timer;
 let outage = null; // {since, cause} while the broker cannot be asked
 let polls = 0;
+let answered = Date.now(); // when the broker last gave its status
 
 app.redraw = () => {
-  render(document.getElementById('app'), frame({ sections, section, outage, content: page.view() }));
+  render(document.getElementById('app'), isSignedOut() ? signedOutView() : frame({ sections, section, outage, content: page.view() }));
   drawDialog();
 };
 
+async function askStatus() {
+  const asked = Date.now();
+  const waiting = setTimeout(() => {
+    if (answered > asked) return;
+    outage ??= { since: answered, cause: 'the broker does not answer' };
+    app.redraw();
+  }, PATIENCE);
+  const reply = await ask('status').finally(() => clearTimeout(waiting));
+  answered = Date.now();
+  return reply;
+}
+
 app.refresh = async () => {
   clearTimeout(timer);
+  if (isSignedOut()) return; // a request would have the browser ask for a login
   const turn = ++polls;
-  const [status, ...others] = await Promise.allSettled([ask('status'), page.load?.(), loadDialog()]);
+  const [status, ...others] = await Promise.allSettled([askStatus(), page.load?.(), loadDialog()]);
   if (turn !== polls) return;
   const failed = [status, ...others].find((result) => result.status === 'rejected');
-  outage = failed ? { since: outage?.since ?? Date.now(), cause: failed.reason.message } : null;
-  app.status = status.value?.status ?? app.status;
+  outage = failed ? { since: outage?.since ?? answered, cause: failed.reason.message } : null;
+  if (status.value) Object.assign(app, { status: status.value.status, revision: status.value.revision });
   // The broker measures traffic only while somebody asks, so a hidden tab does not.
   if (!document.hidden) timer = setTimeout(app.refresh, POLL_INTERVAL);
   app.redraw();

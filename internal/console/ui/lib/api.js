@@ -34,6 +34,7 @@ async function post(command, fields, timeout) {
   } catch {
     throw new Error('the broker does not answer');
   }
+  for (const rule of reply.rules ?? []) rule.revision = reply.revision; // an edit starts from it
   if (reply.ok) return joinTenants(reply);
   throw [401, 403, 503].includes(response.status) ? new Error(reply.error) : new Refusal(reply.error);
 }

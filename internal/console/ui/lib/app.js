@@ -3,6 +3,7 @@
 
 export const app = {
   status: null,
+  revision: null,
   // redraw shows the present state at once.
   redraw() {},
   // refresh asks the broker again, and then redraws.

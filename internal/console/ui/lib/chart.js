@@ -6,6 +6,8 @@ import { clock, short } from './format.js';
 
 const SIDE = 1000;
 const SPARK_SAMPLES = 60;
+// The broker takes a sample every 2 s.
+const LONGEST_PAUSE = 5000;
 
 // ceiling is a round number, no less than most, whose half is round too.
 function ceiling(most) {
@@ -13,12 +15,32 @@ function ceiling(most) {
   return unit * [2, 3, 4, 6, 8, 10].find((n) => n * unit >= most);
 }
 
+const timeOf = (sample) => Date.parse(sample.time);
+
+// placeOf is where a sample stands in time, from 0 to 1.
+const placeOf = (samples, sample) => (timeOf(sample) - timeOf(samples[0])) / (timeOf(samples.at(-1)) - timeOf(samples[0]) || 1);
+
+const timeAt = (samples, place) => timeOf(samples[0]) + place * (timeOf(samples.at(-1)) - timeOf(samples[0]));
+
+// runsOf divides the samples where the broker has taken none for a while.
+function runsOf(samples) {
+  const runs = [];
+  samples.forEach((sample, i) => {
+    if (i === 0 || timeOf(sample) - timeOf(samples[i - 1]) > LONGEST_PAUSE) runs.push([]);
+    runs.at(-1).push(sample);
+  });
+  return runs;
+}
+
 function plot(samples, fields, top) {
-  const line = (field) => samples.map((s, i) =>
-    `${((SIDE * i) / (samples.length - 1)).toFixed(1)},${(SIDE * (1 - (s[field] ?? 0) / top)).toFixed(1)}`).join(' ');
+  const x = (sample) => (SIDE * placeOf(samples, sample)).toFixed(1);
+  const line = (run, field) => run.map((s) => `${x(s)},${(SIDE * (1 - (s[field] ?? 0) / top)).toFixed(1)}`).join(' ');
+  const runs = samples.length > 1 ? runsOf(samples) : [];
   return h('svg.plot', { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: 'none', 'aria-hidden': true },
-    samples.length > 1 && fields.map((field) => h('g', { 'data-series': field },
-      h('polygon', { points: `0,${SIDE} ${line(field)} ${SIDE},${SIDE}` }), h('polyline', { points: line(field) }))));
+    runs.slice(1).map((run, i) => h('rect.gap', { x: x(runs[i].at(-1)), width: x(run[0]) - x(runs[i].at(-1)), height: SIDE })),
+    fields.map((field) => h('g', { 'data-series': field }, runs.map((run) => [
+      h('polygon', { points: `${x(run[0])},${SIDE} ${line(run, field)} ${x(run.at(-1))},${SIDE}` }), h('polyline', { points: line(run, field) }),
+    ]))));
 }
 
 const highest = (samples, fields) => Math.max(0, ...samples.flatMap((s) => fields.map((field) => s[field] ?? 0)));
@@ -45,22 +67,30 @@ export class Chart {
     const fields = this.series.map(([field]) => field);
     const top = ceiling(highest(samples, fields));
     const last = samples.length - 1;
-    const index = Math.round((this.pointed ?? 1) * last);
+    const time = last > 0 && timeAt(samples, this.pointed ?? 1);
+    const distance = (i) => Math.abs(timeOf(samples[i]) - time);
+    const index = samples.reduce((nearest, _, i) => (distance(i) < distance(nearest) ? i : nearest), 0);
     const sample = samples[index];
+    const inGap = last > 0 && distance(index) > LONGEST_PAUSE / 2;
+    const follow = ({ clientX, currentTarget: area }) => this.point((clientX - area.getBoundingClientRect().left) / area.clientWidth);
+    const step = (by) => this.point(placeOf(samples, samples[index + by] ?? sample));
     const reading = {
       tabindex: 0, role: 'img', 'aria-label': `${this.title}, at most ${short(highest(samples, fields))}. The arrow keys move through time.`,
-      onpointermove: ({ clientX, currentTarget: area }) => this.point((clientX - area.getBoundingClientRect().left) / area.clientWidth),
-      onpointerleave: () => this.point(null),
+      onpointerdown: follow,
+      onpointermove: follow,
+      // A finger leaves as soon as it is lifted, and its reading stays until the focus moves.
+      onpointerleave: ({ pointerType }) => pointerType === 'mouse' && this.point(null),
       onblur: () => this.pointed !== null && queueMicrotask(() => this.point(null)),
-      onkeydown: ({ key }) => (key === 'ArrowLeft' || key === 'ArrowRight') && this.point((index + (key === 'ArrowLeft' ? -1 : 1)) / last),
+      onkeydown: ({ key }) => (key === 'ArrowLeft' || key === 'ArrowRight') && step(key === 'ArrowLeft' ? -1 : 1),
     };
+    const caption = this.pointed === null || !sample ? this.unit : inGap ? `at ${clock(time)}, the broker took no samples` : `at ${clock(sample.time)}`;
     return h('figure.card.chart',
       h('figcaption',
-        h('div', h('h2', this.title), h('span.hint', this.pointed !== null && sample ? `at ${clock(sample.time)}` : this.unit)),
-        sample && h('ul.legend', this.series.map(([field, label]) => h('li', { 'data-series': field }, `${label} `, h('strong', short(sample[field])))))),
+        h('div', h('h2', this.title), h('span.hint', caption)),
+        sample && h('ul.legend', this.series.map(([field, label]) => h('li', { 'data-series': field }, `${label} `, h('strong', inGap ? '–' : short(sample[field])))))),
       last < 1 ? h('p.hint.waiting', 'Collecting the first samples…') : h('div.axes',
         h('div.scale', [top, top / 2, 0].map((n) => h('span', short(n)))),
-        h('div.area', reading, plot(samples, fields, top), this.pointed !== null && h('i.cursor', { style: { left: `${(100 * index) / last}%` } })),
-        h('div.times', [0, last >> 1, last].map((i) => h('span', clock(samples[i].time))))));
+        h('div.area', reading, plot(samples, fields, top), this.pointed !== null && h('i.cursor', { style: { left: `${100 * (inGap ? this.pointed : placeOf(samples, sample))}%` } })),
+        h('div.times', [0, 0.5, 1].map((place) => h('span', clock(timeAt(samples, place)))))));
   }
 }

@@ -59,10 +59,11 @@ export function chips(items, show, total = items.length, most = 12) {
     total > shown.length && h('li.more', `and ${count(total - shown.length)} more`));
 }
 
+// isWhole is false if a reply has only the start of a payload.
+export const isWhole = (view) => (view.payload_base64 ? atob(view.payload_base64) : new TextEncoder().encode(view.payload ?? '')).length >= view.size;
+
 function payloadRemarks(view) {
-  const text = view.payload ?? view.payload_base64 ?? '';
-  const shown = view.payload_base64 ? atob(text).length : new TextEncoder().encode(text).length;
-  const remarks = [view.payload_base64 && 'binary, shown as Base64', shown < view.size && `the start of ${bytes(view.size)}`];
+  const remarks = [view.payload_base64 && 'binary, shown as Base64', !isWhole(view) && `the start of ${bytes(view.size)}`];
   return remarks.filter(Boolean).join('; ');
 }
 

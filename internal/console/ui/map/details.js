@@ -1,10 +1,11 @@
 // The panel about the selected node or edge.
 import { h } from '../lib/dom.js';
-import { capital, clip, count, rate } from '../lib/format.js';
-import { href } from '../lib/route.js';
+import { capital, clip, count, duration } from '../lib/format.js';
+import { href, listOf, listParam } from '../lib/route.js';
 import { arrow, button, facts, iconButton, kindBadge, linkButton, name, ruleLink } from '../lib/widgets.js';
 import { rename } from '../rules/editor.js';
-import { dummyTopic, isMany, whatItIs } from './words.js';
+import { healthView, isStopped, statesOf } from './health.js';
+import { dummyTopic, isMany, pace, whatItIs } from './words.js';
 
 const FLOWS_SHOWN = 6;
 const SMALL = { class: 'small' };
@@ -22,25 +23,41 @@ function explainLink(link, topic = link && exactTopic(link.edge.kind === 'publis
 function flows(title, links, end, select) {
   const busiest = links.toSorted((a, b) => b.edge.rate - a.edge.rate).slice(0, FLOWS_SHOWN);
   const flow = (link) => h('li', { key: link.id }, h('button.flow-row', { type: 'button', onclick: () => select(link) },
-    kindBadge(link.edge.kind), h('code', clip(link[end].node.label, 60)), h('span.hint', rate(link.edge.rate))));
+    kindBadge(link.edge.kind), h('code', clip(link[end].node.label, 60)), h('span.hint', isStopped(link.edge) ? statesOf(link.edge)[0] : pace(link.edge))));
   return links.length > 0 && h('section', h('h3', title),
     h('ul', links.filter((link) => busiest.includes(link)).map(flow)),
     links.length > FLOWS_SHOWN && h('p.hint', `and ${count(links.length - FLOWS_SHOWN)} more`));
 }
 
-function nodeDetails(vertex, { links, select }) {
+const activity = (item) => [
+  [isStopped(item) ? 'Meant for it' : 'Rate', pace(item)],
+  ['Last message', item.silent_seconds >= 5 && `${duration(item.silent_seconds)} ago`],
+];
+
+// A rule takes a pattern, which can match more topics than a search has left in the box.
+function renameButton(node) {
+  const label = node.matching ? `Rename all ${count(node.matching)} that match` : isMany(node) ? 'Rename these topics' : 'Rename this topic';
+  return button(label, () => rename(node.topic, node.topic), { class: 'small primary' });
+}
+
+const insideLink = (node, params) =>
+  linkButton('Look inside', href('', { ...params, selected: '', inside: listParam([...listOf(params.inside), node.id]) }), SMALL);
+
+function nodeDetails(vertex, { links, select, params }) {
   const { node } = vertex;
   const { client, topic } = node;
   const [into, outOf] = [links.filter((link) => link.to === vertex), links.filter((link) => link.from === vertex)];
   const published = [...into, ...outOf].find((link) => link.edge.kind === 'publish') ?? (node.kind === 'publisher' && outOf[0]);
   return [
     h('h2', name(node.label)),
-    facts(['Rate', rate(node.rate)], ['Dummy topic', client && !isMany(node) && name(dummyTopic(client))]),
+    healthView(node),
+    node.matching > 0 && h('p.hint', `This box holds ${count(node.count)} of the ${count(node.matching)} topics with traffic that match its name.`),
+    facts(...activity(node), ['Dummy topic', client && !isMany(node) && name(dummyTopic(client))]),
     flows('From', into, 'from', select),
     flows('To', outOf, 'to', select),
     h('div.actions',
-      node.kind === 'topic' && topic && button(isMany(node) ? 'Rename these topics' : 'Rename this topic', () => rename(topic, topic), { class: 'small primary' }),
-      (client || topic) && linkButton(isMany(node) ? 'Look inside' : 'Show only this', href('', client ? { client } : { topic }), SMALL),
+      node.kind === 'topic' && topic && renameButton(node),
+      isMany(node) ? insideLink(node, params) : (client || topic) && linkButton('Show only this', href('', client ? { client } : { topic }), SMALL),
       explainLink(published, exactTopic(node) || undefined),
       client && linkButton(isMany(node) ? 'Clients' : 'Client', href('clients', { client }), SMALL),
       (client || isTopic(node)) && linkButton('Drops', href('drops', client ? { client } : { topic }), SMALL)),
@@ -52,8 +69,9 @@ function edgeDetails(link) {
   const topic = [to.node, from.node].find(isTopic)?.topic;
   return [
     h('h2', name(from.node.label), arrow(), name(to.node.label)),
+    healthView(edge),
     facts(
-      ['Rate', rate(edge.rate)],
+      ...activity(edge),
       ['Rule', edge.rule ? [ruleLink(edge.rule), edge.rules > 1 && ` and ${count(edge.rules - 1)} more`] : 'None'],
       ['Path', edge.kind === 'direct' && 'Straight from one service to the other'],
       ['Received as', edge.as && name(edge.as)]),

@@ -1,5 +1,5 @@
 // What the map calls its nodes.
-import { plural } from '../lib/format.js';
+import { duration, plural, rate, short } from '../lib/format.js';
 
 const NOUNS = new Map([['name', 'old name'], ['group', 'shared group'], ['remote', 'remote broker']]);
 
@@ -8,6 +8,14 @@ export const nounOf = (node) => NOUNS.get(node.kind) ?? node.kind;
 export const isMany = (node) => node.count > 1;
 
 export const whatItIs = (node) => (isMany(node) ? plural(node.count, nounOf(node)) : nounOf(node));
+
+// pace is how much passes a node or an edge.
+export function pace(item) {
+  if (item.once) return 'seen once';
+  if (!item.rate) return item.silent_seconds ? `silent ${duration(item.silent_seconds)}` : 'idle';
+  if (item.rate >= 0.25) return rate(item.rate);
+  return item.rate * 60 >= 0.95 ? `${short(item.rate * 60)}/min` : `${short(item.rate * 3600)}/h`;
+}
 
 // dummyTopic escapes as the broker does.
 export const dummyTopic = (id) => `$vt/${id.replace(/[/+#%]/g, (c) => `%${c.charCodeAt(0).toString(16).toUpperCase()}`)}`;

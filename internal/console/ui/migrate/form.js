@@ -3,7 +3,8 @@ import { change, Refusal } from '../lib/api.js';
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
 import { linesField } from '../lib/fields.js';
-import { button, loading, notice, problem, prose } from '../lib/widgets.js';
+import { button, loading, problem, prose } from '../lib/widgets.js';
+import { changesSince, overtakenView } from '../rules/conflict.js';
 import { previewView } from '../rules/preview.js';
 import { DryRun } from './dryrun.js';
 import { samplesView, skeletonOf } from './samples.js';
@@ -88,7 +89,7 @@ export class ForwardForm {
     if (!(error instanceof Refusal)) return problem(`${error.message}; see History for whether the change was made`);
     await this.preview.load(true).catch(() => {}); // the next poll reports an outage
     if (this.preview.last.reply?.revision === previewed.reply.revision) return problem(error.message);
-    return notice('warn', h('strong', 'Nothing was changed.'), ' Somebody else made a change after your preview. This is a new one: read it, and confirm again.');
+    return overtakenView(await changesSince(previewed.reply.revision).catch(() => []));
   }
 
   programsView() {

@@ -1,13 +1,14 @@
 import { h } from '../lib/dom.js';
 import { choiceFilter, searchFilter } from '../lib/fields.js';
 import { capital, count } from '../lib/format.js';
-import { list, table } from '../lib/list.js';
+import { linkedFilter, list, table } from '../lib/list.js';
 import { PAGE_SIZE, Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
-import { clientLink, empty, linkButton, moment, name, pageHead, prose } from '../lib/widgets.js';
+import { clientLink, empty, isWhole, linkButton, moment, name, pageHead, prose, ruleLink } from '../lib/widgets.js';
 
 const REASONS = new Map([
   ['no_subscriber', 'Nobody was to receive it.'],
+  ['read_denied', 'It had subscribers, and the ACL lets none of them read it.'],
   ['offline', 'QoS 0, and the subscriber was not connected.'],
   ['slow_consumer', 'QoS 0, and the subscriber was too far behind.'],
   ['expired', 'Its expiry interval passed in a queue.'],
@@ -26,37 +27,58 @@ const REASONS = new Map([
   ['over_quota', 'It would have taken a tenant, user or client past its quota.'],
 ]);
 
-// For these reasons, the client that is named is the publisher.
-const AT_THE_SOURCE = new Set(['no_subscriber', 'refused', 'store_full', 'over_quota']);
-
 const reasonLabel = (reason) => capital(reason.replaceAll('_', ' '));
 
-const explainLink = ({ client, topic, reason }) =>
-  topic && linkButton('Explain', href('explain', { topic, client: AT_THE_SOURCE.has(reason) && client }), { class: 'small' });
+// explainLink carries the dropped message over. A payload that the reply has only the start of is named by its drop.
+function explainLink({ id, topic, actual, message }) {
+  const link = (label, params) => linkButton(label, href('explain', params), { class: 'small' });
+  if (!message) return /^(?!\$me|\$find)./.test(actual ?? topic) && link('Explain the topic', { topic: actual ?? topic, drop: 'other' });
+  const { client, user, qos, retain } = message;
+  const asked = { topic: message.topic, client, user, qos: String(qos), retain };
+  if (message.hidden || message.cut) return link('Explain', { ...asked, drop: message.hidden ? 'hidden' : 'cut' });
+  // A form would change a carriage return.
+  if (!isWhole(message) || message.payload?.includes('\r')) return link('Explain', { ...asked, payload_of: id });
+  return link('Explain', { ...asked, payload: message.payload ?? message.payload_base64, base64: Boolean(message.payload_base64) });
+}
+
+function topicCell({ topic, actual, message }) {
+  if (!topic) return h('span.hint', 'a whole queue');
+  return h('div', name(topic), actual && h('div.hint', 'actual topic ', name(actual)),
+    message && ![topic, actual].includes(message.topic) && h('div.hint', 'published on ', name(message.topic)));
+}
+
+// The receiver can be a rule or a group, which has no place among the clients.
+function clientCell({ client, message }) {
+  const receiver = /^r\d+$/.test(client) ? ruleLink(client) : /^(split |\$share\/)/.test(client) ? name(client) : client && clientLink(client);
+  return h('div', receiver, message?.user && message.client === client && h('div.hint', 'user ', name(message.user)),
+    message && message.client !== client && h('div.hint', 'from ', name(message.client)));
+}
 
 const cause = (drop) => drop.cause && h('div', { class: drop.reason === 'map_failed' ? 'trouble' : 'hint' }, prose(drop.cause));
 
 const columns = [
   { title: 'Reason', class: 'lead reason', cell: (drop) => h('div', h('strong', reasonLabel(drop.reason)), h('div.hint', REASONS.get(drop.reason)), cause(drop)) },
-  { title: 'Topic', cell: (drop) => (drop.topic ? name(drop.topic) : h('span.hint', 'a whole queue')) },
-  { title: 'Client', cell: (drop) => drop.client && clientLink(drop.client) },
+  { title: 'Topic', cell: topicCell },
+  { title: 'Client', cell: clientCell },
+  { title: 'Rule', class: 'tight', cell: (drop) => drop.rule && ruleLink(drop.rule) },
   { title: 'Count', class: 'number', cell: (drop) => count(drop.count) },
   { title: 'Latest', class: 'tight', cell: (drop) => moment(drop.time) },
   { class: 'tight end', cell: explainLink },
 ];
 
 export function dropsPage(params) {
-  const query = new Query('drops', params, ({ client, topic, reason }) => ({ client, topic, reason, limit: PAGE_SIZE }));
+  const query = new Query('drops', params, ({ search, client, topic, reason }) => ({ search, client, topic, reason, limit: PAGE_SIZE }));
   return {
     load: () => query.load(),
     view: () => [
       pageHead('Drops', 'What was not delivered, and why. The client is who missed it; if nobody did, who published it.'),
       list(query, {
         filters: [
-          searchFilter(query, 'client', 'Client ID'), searchFilter(query, 'topic', 'Topic or filter'),
+          searchFilter(query, 'search', 'Search the drops'),
           choiceFilter(query, 'reason', 'Reason', [['', 'Any reason'], ...[...REASONS.keys()].map((reason) => [reason, reasonLabel(reason)])]),
+          linkedFilter(query, 'client', 'Client'), linkedFilter(query, 'topic', 'Topic'),
         ],
-        rows: (drops) => table(columns, drops, (drop) => JSON.stringify([drop.reason, drop.client, drop.topic])),
+        rows: (drops) => table(columns, drops, (drop) => drop.id),
         whenEmpty: empty('check', 'Nothing was dropped', 'No message has been lost since the broker started.'),
       }),
     ],

@@ -1,10 +1,8 @@
 // Draws the reply to explain as a tree of the paths that a message takes.
 import { h } from '../lib/dom.js';
-import { count, plural } from '../lib/format.js';
+import { plural } from '../lib/format.js';
 import { badge, kindBadge, name, notice, prose, ruleLink, shortPayload } from '../lib/widgets.js';
 import { kinds } from '../rules/kinds.js';
-
-const STEPS_SHOWN = 200;
 
 const TONES = new Map([
   ['delivery', 'good'], ['direct', 'good'], ['passed_over', 'warn'], ['refused', 'bad'], ['dropped', 'bad'],
@@ -26,6 +24,14 @@ function sentence({ rule, text }) {
   return [h('span', { title: end ? prose(rest.slice(1, end - 1)) : null }, ruleLink(rule)), ' ', prose(rest.slice(end).trimStart())];
 }
 
+function verdict(topics, deliveries, steps) {
+  const refusal = steps.find((step) => step.kind === 'refused');
+  const clients = new Set(deliveries.map((delivery) => delivery.client)).size;
+  if (clients > 0) return notice('good', `${plural(clients, 'client')} would receive it, by way of ${plural(topics.length, 'actual topic')}.`);
+  if (steps.some((step) => ['push', 'proxy', 'bridge'].includes(step.kind))) return notice('good', 'It would leave the broker, and reach none of its clients.');
+  return refusal ? notice('bad', `It would be ${prose(refusal.text)}.`) : notice('warn', 'No client would receive it.');
+}
+
 export function explanationView(reply, request) {
   const [topics, deliveries, steps] = [reply.topics ?? [], reply.deliveries ?? [], reply.steps ?? []];
   const stepsAt = Map.groupBy(steps, (step) => step.topic ?? '');
@@ -36,10 +42,7 @@ export function explanationView(reply, request) {
     h('div.step', stepBadge(step.kind), h('span', sentence(step), step.size !== undefined && [': ', shortPayload(step)])),
     step.kind === 'copy' && step.to && !drawn.has(step.to) && h('ul', topicItem(step.to)));
 
-  function stepItems(topic) {
-    const all = stepsAt.get(topic) ?? [];
-    return [all.slice(0, STEPS_SHOWN).map(stepItem), all.length > STEPS_SHOWN && h('li', h('div.step.hint', `and ${count(all.length - STEPS_SHOWN)} more`))];
-  }
+  const stepItems = (topic) => (stepsAt.get(topic) ?? []).map(stepItem);
 
   function topicItem(topic) {
     if (drawn.has(topic)) return null;
@@ -47,16 +50,12 @@ export function explanationView(reply, request) {
     return h('li', h('div.step', h('span.place', name(topic))), h('ul', stepItems(topic)));
   }
 
-  const clients = new Set(deliveries.map((delivery) => delivery.client)).size;
-  const leaves = steps.some((step) => ['push', 'proxy', 'bridge'].includes(step.kind));
   const everyTopic = [...topics, ...stepsAt.keys()].filter(Boolean);
   return [
-    clients > 0
-      ? notice('good', `${plural(clients, 'client')} would receive it, by way of ${plural(topics.length, 'actual topic')}.`)
-      : notice(leaves ? 'good' : 'warn', leaves ? 'It would leave the broker, and reach none of its clients.' : 'No client would receive it.'),
+    verdict(topics, deliveries, steps),
+    reply.note && notice('warn', `This is not all: ${reply.note}.`),
     h('div.paths',
       h('div.step', h('span', request.client ? name(request.client) : 'A client', ' publishes on ', name(request.topic))),
       h('ul', stepItems(''), everyTopic.filter((topic) => !copied.has(topic)).map(topicItem), everyTopic.map(topicItem))),
-    reply.note && h('p.hint', prose(reply.note)),
   ];
 }

@@ -1,23 +1,11 @@
 import { h } from '../lib/dom.js';
 import { searchFilter } from '../lib/fields.js';
-import { count } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { list, table } from '../lib/list.js';
 import { PAGE_SIZE, Query } from '../lib/query.js';
 import { badge, button, empty, kindBadge, moment, name, pageHead, prose } from '../lib/widgets.js';
 import { proposeUndo } from '../rules/change.js';
-
-const LINES_SHOWN = 6;
-
-function difference({ added, removed, summary }) {
-  const texts = [...(removed ?? []), ...(added ?? [])];
-  if (texts.length === 1 && texts[0].includes(summary)) return null; // it would only repeat the summary
-  const line = (sign, label) => (text) =>
-    h('li', { class: label.toLowerCase() }, h('span.sign', { role: 'img', 'aria-label': label }, sign), h('code', prose(text)));
-  const all = [...(removed ?? []).map(line('−', 'Removed')), ...(added ?? []).map(line('+', 'Added'))];
-  return all.length > 0 && h('ul.diff.compact', all.slice(0, LINES_SHOWN),
-    all.length > LINES_SHOWN && h('li.hint', `and ${count(all.length - LINES_SHOWN)} more`));
-}
+import { differenceView } from '../rules/difference.js';
 
 function undoing(entry) {
   if (entry.undone_by) return badge(`undone by ${entry.undone_by}`);
@@ -27,7 +15,7 @@ function undoing(entry) {
 
 const columns = [
   { title: 'Change', class: 'tight lead', cell: (entry) => h('div.tags', h('span.id', entry.change), kindBadge(entry.command)) },
-  { title: 'What', class: 'lead', cell: (entry) => h('div', { class: entry.undone_by && 'undone' }, prose(entry.summary), difference(entry)) },
+  { title: 'What', class: 'lead', cell: (entry) => h('div', { class: entry.undone_by && 'undone' }, prose(entry.summary), differenceView(entry)) },
   { title: 'Who', class: 'who', cell: (entry) => h('div', entry.who ? name(entry.who) : 'an operator', entry.via && h('div.hint', `via ${entry.via}`)) },
   { title: 'When', class: 'tight', cell: (entry) => moment(entry.time) },
   { class: 'tight end', cell: undoing },

@@ -3,10 +3,11 @@ import { app } from '../lib/app.js';
 import { sparkline } from '../lib/chart.js';
 import { h } from '../lib/dom.js';
 import { choiceFilter, searchFilter } from '../lib/fields.js';
-import { count, rate } from '../lib/format.js';
+import { clip, count, rate } from '../lib/format.js';
+import { icon } from '../lib/icons.js';
 import { linkedFilter } from '../lib/list.js';
 import { Query } from '../lib/query.js';
-import { href } from '../lib/route.js';
+import { href, listOf, listParam } from '../lib/route.js';
 import { button, empty, loading, pageHead, problem } from '../lib/widgets.js';
 import { Graph } from '../map/graph.js';
 import { Invitation } from '../map/invitation.js';
@@ -26,9 +27,18 @@ function keyFigures(status) {
     tile('Backlog', 'queued', count(status?.queued), href('clients', { state: 'backlogged' })));
 }
 
+// insideFilter names the box that was last looked into, and leads back out of it.
+function insideFilter(query) {
+  const path = listOf(query.params.inside);
+  const label = path.at(-1)?.match(/:(.*)/s)?.[1] ?? 'others';
+  return path.length > 0 && button(['Inside: ', h('code', clip(label, 32)), icon('close')],
+    () => query.filter({ inside: listParam(path.slice(0, -1)) }), { class: 'token', title: 'Leave this box' });
+}
+
 export function mapPage(params) {
-  const query = new Query('traffic', params, ({ search, client, topic, limit }) => ({ search, client, topic, limit: Number(limit) || USUAL_LIMIT }));
-  const graph = new Graph();
+  const query = new Query('traffic', params, ({ search, client, topic, limit, inside }) =>
+    ({ search, client, topic, inside: listOf(inside).length ? listOf(inside) : undefined, limit: Number(limit) || USUAL_LIMIT }));
+  const graph = new Graph(params);
   const invitation = new Invitation();
 
   function content(traffic) {
@@ -51,7 +61,7 @@ export function mapPage(params) {
       h('section.card',
         h('div.toolbar', { role: 'search' },
           searchFilter(query, 'search', 'Search clients and topics'), choiceFilter(query, 'limit', 'Detail', DETAIL),
-          linkedFilter(query, 'client', 'Client'), linkedFilter(query, 'topic', 'Topic'),
+          linkedFilter(query, 'client', 'Client'), linkedFilter(query, 'topic', 'Topic'), insideFilter(query),
           traffic?.left_out > 0 && h('span.hint', `The ${count(traffic.left_out)} quietest flows are left out.`)),
         content(traffic)),
     ];

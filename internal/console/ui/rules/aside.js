@@ -16,7 +16,9 @@ export function showAside({ id }) {
     about: 'They cannot be brought back.', request: () => ['aside', { id, discard: true }],
   });
   const message = (m) => h('li',
-    h('div.spread', name(m.topic), h('span.hint', moment(m.time))), h('p.trouble', prose(m.cause)), payload(m));
+    h('div.spread', name(m.topic), h('span.hint', moment(m.time))), h('p.trouble', prose(m.cause)),
+    // A payload that the operator may not read comes with its size alone.
+    m.size > 0 && !m.payload && !m.payload_base64 ? h('p.hint', 'You may not see this message.') : payload(m));
 
   function content() {
     if (query.refusal) return problem(query.refusal);

@@ -5,11 +5,13 @@ import { closeDialog, focusInDialog, isShown, openDialog } from '../lib/dialog.j
 import { h } from '../lib/dom.js';
 import { checkField, form } from '../lib/fields.js';
 import { toast } from '../lib/toast.js';
-import { button, loading, notice, problem } from '../lib/widgets.js';
+import { button, loading, problem } from '../lib/widgets.js';
+import { Conflict } from './conflict.js';
 import { previewView } from './preview.js';
 
 // A plan has title(), request() giving [command, fields], verb() for the final button, and done,
-// the text for success. It can have form(), about, danger, mayDiscard, undoable and after(reply).
+// the text for success. It can have form(), about, danger, mayDiscard, undoable, after(reply), and the
+// rule and reopen(rule) of a Conflict.
 export function proposeChange(plan) {
   const dialog = new ChangeDialog(plan);
   openDialog(dialog);
@@ -27,12 +29,13 @@ class ChangeDialog {
   options = { discard: false };
   previewed = null; // {command, fields, reply}: only this very request can be applied
   error = null;
-  overtaken = false;
+  overtaken = null; // the revision of a preview that was out of date when it was confirmed
   busy = false;
 
   constructor(plan) {
     this.plan = plan;
     this.title = plan.title;
+    this.conflict = new Conflict(plan);
   }
 
   get editing() {
@@ -41,7 +44,7 @@ class ChangeDialog {
 
   async run(work) {
     if (this.busy) return;
-    Object.assign(this, { busy: true, error: null, overtaken: false });
+    Object.assign(this, { busy: true, error: null, overtaken: null });
     app.redraw();
     try {
       await work();
@@ -56,9 +59,12 @@ class ChangeDialog {
     const [command, fields] = this.plan.request();
     if (this.options.discard) fields.discard = true;
     try {
-      this.previewed = { command, fields, reply: await change(command, { ...fields, dry_run: true }) };
+      const reply = await change(command, { ...fields, dry_run: true });
+      await this.conflict.load(fields, reply);
+      this.previewed = { command, fields, reply };
     } catch (error) {
       this.previewed = null;
+      if (error instanceof Refusal) await this.conflict.load(fields, null);
       throw error;
     }
   }
@@ -80,8 +86,8 @@ class ChangeDialog {
       } catch (error) {
         if (!(error instanceof Refusal)) throw new Error(`${error.message}; see History for whether the change was made`);
         await this.dryRun();
-        this.overtaken = this.previewed.reply.revision !== revision;
-        if (!this.overtaken) throw error;
+        if (this.previewed.reply.revision === revision) throw error;
+        this.overtaken = revision;
       }
     });
   }
@@ -96,7 +102,7 @@ class ChangeDialog {
   }
 
   back() {
-    Object.assign(this, { previewed: null, error: null, overtaken: false, options: { discard: false } });
+    Object.assign(this, { previewed: null, error: null, overtaken: null, options: { discard: false } });
     app.redraw();
     focusInDialog('[autofocus]');
   }
@@ -113,14 +119,15 @@ class ChangeDialog {
 
   view() {
     const { plan, editing, previewed } = this;
-    const body = editing ? plan.form() : [
+    const refused = Boolean(this.error && !previewed);
+    const conflict = (refused || previewed) && this.conflict.view({ overtaken: this.overtaken, refused, run: (work) => this.run(work) });
+    const body = editing ? [conflict, plan.form()] : [
       plan.about && h('p', plan.about),
-      this.overtaken && notice('warn', h('strong', 'Nothing was changed.'),
-        ' Somebody else made a change after your preview. This is a new one: read it, and confirm again.'),
+      conflict,
       previewed ? previewView(previewed.reply) : this.busy && loading(),
       this.discardChoice(),
     ];
-    const ready = !this.busy && Boolean(editing || previewed);
+    const ready = !this.busy && Boolean(editing || (previewed && !this.conflict.blocks));
     return form({ 'aria-busy': this.busy }, () => ready && (editing ? this.preview() : this.apply()),
       h('div.body', { key: editing ? 'form' : 'preview', tabindex: -1, autofocus: !editing }, body),
       this.error && h('div.failure', problem(this.error)),

@@ -93,7 +93,7 @@ export function editRule(rule) {
   const draft = new Draft(rule);
   return proposeChange({
     title: () => `Edit ${rule.kind} ${rule.id}`, verb: () => 'Save', done: 'The change is in force.', undoable: true,
-    mayDiscard: true, form: () => draft.view(),
+    mayDiscard: true, rule, reopen: editRule, form: () => draft.view(),
     request() {
       const fields = draft.request();
       // A split that replaces another keeps its backlog.
@@ -107,6 +107,6 @@ export function removeRule(rule) {
   proposeChange({
     title: () => `Remove ${rule.kind} ${rule.id}`, verb: () => 'Remove', done: `Removed ${rule.id}.`,
     about: rule.kind === 'forward' && 'The two names become separate topics again, and retained values stay under the new one. Undo, in History, also takes them back.',
-    danger: true, mayDiscard: true, undoable: true, request: () => ['remove', { id: rule.id }],
+    danger: true, mayDiscard: true, undoable: true, rule, request: () => ['remove', { id: rule.id }],
   });
 }

@@ -22,6 +22,7 @@ export function editQuota(rule) {
   }
   proposeChange({
     title: () => (rule.id ? `Edit quota ${rule.id}` : 'Add a quota'), verb: () => 'Save', done: 'The quota is in force.', undoable: true,
+    rule, reopen: editQuota,
     form: () => [
       rule.id ? h('p', 'For ', holderOf(rule), '.') : h('p', 'Give a tenant, a user or a client ID. With * for any text, each one that matches has the limits for itself.'),
       !rule.id && h('div.fields.thirds', HOLDERS.map(([field, label], i) => nameField(values, field, { label, autofocus: i === 0 }))),

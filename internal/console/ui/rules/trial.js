@@ -30,7 +30,7 @@ export function trialView(trial) {
   return h('section.trial', { key: trial.rule },
     h('h3', 'Before and after'),
     h('p.hint', prose(trial.text)),
-    h('p', tried > 0 ? `Tried on ${plural(tried, 'message')}: ${count(failed)} failed, ${count(filtered)} filtered.` : 'There is no retained value or recent message to try it on.',
+    h('p', tried > 0 ? `Tried on ${plural(tried, 'message')}: ${count(failed)} failed, ${count(filtered)} filtered.` : hidden > 0 ? 'You may not see the messages that it would meet.' : 'There is no retained value or recent message to try it on.',
       hidden > 0 && ` Left out, since you may not read their topics: ${count(hidden)}.`),
     h('ul.samples', samples.map(sampleView)),
     tried > samples.length && h('p.hint', `and ${count(tried - samples.length)} more`));
