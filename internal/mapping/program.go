@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -127,6 +128,7 @@ func (p *Program) Run(in *Input, topic string, levels []string) ([]Value, error)
 	in.limiter = limiter{}
 	results, err := p.run(&in.limiter, document, variables)
 	if errors.Is(err, errTooSlow) { // it may only have been paused, as on a busy machine
+		runtime.Gosched() // it has used up its time slice, and would be paused again at once
 		in.limiter = limiter{}
 		results, err = p.run(&in.limiter, document, variables)
 	}
