@@ -214,6 +214,8 @@ func (r *retainer) read(a *access, filters ...string) error {
 				a.repeated = p.String()
 			}
 			a.got[p.Topic] = v
+		} else if p.Topic == marker && p.Payload != own {
+			a.repeated = p.String()
 		}
 		if err = r.conn.Write(h.Ack(h.PUBACK, p.ID)); err == nil && p.Payload == own {
 			r.ledger.write(func(now tick) { a.until, r.ledger.accesses = now, append(r.ledger.accesses, a) })
