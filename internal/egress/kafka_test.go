@@ -36,6 +36,7 @@ func TestKafkaGetsKeysAndHeadersOverTLSWithSASL(t *testing.T) {
 
 	for rest, want := range map[string]string{
 		"writer:hush@%s/plant?ca=%s": "", "reader:hush@%s/plant?sasl=plain&ca=%s": "", "writer:hush@%s/other?ca=%s": "does not exist",
+		"reader:hush@%s/plant?ca=%s": "", "reader:hush@%s/plant?sasl=scram-sha-256&ca=%s": "SASL",
 		"writer:hush2@%s/plant?ca=%s": "SASL", "writer:hush@%s/plant?tls=true%.0s": "certificate",
 	} {
 		got := strings.Join(r.Probe(r.rule(pushSpec("#", "kafka://"+fmt.Sprintf(rest, servers, caFile), virtualtopic.PushOptions{})), nil), "\n")

@@ -68,8 +68,9 @@ func NamesFiles(address string) bool {
 	return err == nil && t.namesFiles()
 }
 
-// options reads the files that the URL names, so a renewed certificate serves the next client.
-func (t target) options() ([]kgo.Opt, error) {
+// choices are the options of a client, once for each SASL mechanism to try. It reads the files that the URL names,
+// so a renewed certificate serves the next client.
+func (t target) choices() (choices [][]kgo.Opt, _ error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(t.seeds...), kgo.ClientID("vtmq"), kgo.DefaultProduceTopic(t.topic), kgo.AllowAutoTopicCreation(), kgo.DisableClientMetrics(),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchMaxBytes(maxRecordBatch),
@@ -85,10 +86,13 @@ func (t target) options() ([]kgo.Opt, error) {
 		options = append(options, kgo.DialTLSConfig(config))
 	}
 	if t.login == nil {
-		return options, nil
+		return [][]kgo.Opt{options}, nil
 	}
 	mechanisms, err := t.mechanisms()
-	return append(options, kgo.SASL(mechanisms...)), err
+	for _, mechanism := range mechanisms {
+		choices = append(choices, append(slices.Clip(options), kgo.SASL(mechanism)))
+	}
+	return choices, err
 }
 
 // mechanisms are tried in order. Unless it is asked for, PLAIN is offered only over TLS, since it sends the password itself.

@@ -39,7 +39,7 @@ func Check(rule *virtualtopic.Rule) error {
 	}
 	t, err := parse(rule.URL)
 	if err == nil {
-		_, err = t.options()
+		_, err = t.choices()
 	}
 	return err
 }
@@ -61,15 +61,29 @@ func (p *Producer) Close() {
 	}
 }
 
-// open asks for the topic. Producing would try again without end, and never say why it cannot connect or log in.
+// open tries each SASL mechanism with a client of its own, since Kafka hangs up on one that it does not take.
 func (p *Producer) open(ctx context.Context, mayCreate bool) (err error) {
 	if p.target, err = parse(p.rule.URL); err != nil {
 		return err
 	}
-	options, err := p.target.options()
-	if err != nil {
-		return err
+	choices, err := p.target.choices()
+	for _, options := range choices {
+		p.Close()
+		failure := p.connect(ctx, options, mayCreate)
+		if !errors.Is(failure, kerr.UnsupportedSaslMechanism) && !errors.Is(failure, kerr.SaslAuthenticationFailed) && !errors.Is(failure, io.EOF) {
+			return failure
+		} else if !errors.Is(err, kerr.SaslAuthenticationFailed) { // which says the most
+			err = failure
+		}
 	}
+	if err == io.EOF { //nolint:errorlint // one that is wrapped has been explained
+		return errors.New("the connection was closed, as happens when TLS or the SASL login is wrong")
+	}
+	return err
+}
+
+// connect asks for the topic. Producing would try again without end, and never say why it cannot connect or log in.
+func (p *Producer) connect(ctx context.Context, options []kgo.Opt, mayCreate bool) (err error) {
 	if p.client, err = kgo.NewClient(options...); err != nil {
 		return err
 	}
@@ -80,9 +94,6 @@ func (p *Producer) open(ctx context.Context, mayCreate bool) (err error) {
 		if response, err = request.RequestWith(ctx, seed); err == nil && len(response.Topics) == 1 {
 			return kerr.ErrorForCode(response.Topics[0].ErrorCode)
 		}
-	}
-	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("the connection was closed, as happens when TLS or the SASL login is wrong: %w", err)
 	}
 	return err
 }
