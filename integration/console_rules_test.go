@@ -104,12 +104,13 @@ func TestConsoleMakesAndEditsRules(t *testing.T) {
 	drained.Want()
 
 	hook := egresstest.NewWebhook(t, egresstest.Status(http.StatusBadRequest))
-	add("push", "[name=topic]", "alarm", "[name=url]", hook.URL, "[name=secret]", "key")
+	add("push", "[name=topic]", "alarm", "[name=url]", hook.URL, "[name=secret]", "key", "[name=headers]", "X-Key: a:b")
 	page.confirm("Add the rule")
 	page.click("Edit r6")
 	page.fill("[name=when]", "qos > 0")
+	page.fill("[name=url]", hook.URL+"/mended")
 	page.confirm("Save")
-	page.waitText("r7", "signed")
+	page.waitText("r7", "signed", "X-Key")
 	publisher.Pub("alarm", "smoke")
 	page.click("1 set aside")
 	page.waitText("smoke")
@@ -118,6 +119,7 @@ func TestConsoleMakesAndEditsRules(t *testing.T) {
 	page.click("Resend")
 	page.waitClosed()
 	h.EqualSlices(t, "what the webhook got", hook.Bodies(2)[:2], []string{"smoke", "smoke"})
+	h.Equal(t, "its path and header", hook.Wait(1)[0].Path+" "+hook.Wait(1)[0].Header.Get("X-Key"), "/mended a:b")
 
 	page.click("Remove r7")
 	page.clickOn(`document.querySelector('dialog form[aria-busy=false] [name=discard]')`)

@@ -124,11 +124,14 @@ func (r *fixture) wantTrouble(outbound outlet.OutboundRule, part string) {
 
 func (r *fixture) causes(outbound outlet.OutboundRule) string {
 	r.t.Helper()
-	refused, _, err := outbound.Outlet.ListAside(0, 100)
-	st.Must(r.t, err)
 	var causes strings.Builder
-	for _, one := range refused {
-		causes.WriteString(one.Cause + "\n")
+	for seq := uint64(1); seq != 0; {
+		refused, next, err := outbound.Outlet.ListAside(seq, 100)
+		st.Must(r.t, err)
+		for _, one := range refused {
+			causes.WriteString(one.Cause + "\n")
+		}
+		seq = next
 	}
 	return causes.String()
 }

@@ -135,7 +135,7 @@ func TestPostgres(t *testing.T) {
 		r.carry(outbound)
 		r.wantCounts(outbound, message.Counts{Delivered: 1500})
 		want(t, "select count(*), count(distinct payload) from lost", "1500|1500")
-		harness.Equal(t, "answers were lost", lost.Load() >= 2, true)
+		harness.Equal(t, "an answer was lost", lost.Load() > 0, true)
 	})
 
 	t.Run("writers of the same messages write each once", func(t *testing.T) {

@@ -29,6 +29,7 @@ func (r *fixture) publish(outbound outlet.OutboundRule, client, name string, pay
 	for _, payload := range payloads {
 		r.publishMessage(outbound, client, name, message.Message{Payload: []byte(payload)})
 	}
+	st.Must(r.t, r.store.Wait(r.store.Latest())) // so that one read has them all
 }
 
 func (r *fixture) publishMessage(outbound outlet.OutboundRule, client, name string, m message.Message) {

@@ -1,7 +1,7 @@
 // The forms that make, edit and remove a rule.
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
-import { choiceField, linesField, textField } from '../lib/fields.js';
+import { choiceField, lines, linesField, textField } from '../lib/fields.js';
 import { keepAsItIs, nameField, nameOf, namesField, namesOf, patternFor } from '../lib/names.js';
 import { proposeChange } from './change.js';
 import { kinds } from './kinds.js';
@@ -14,19 +14,27 @@ const HIDDEN = '(hidden)';
 // A field with no type holds one name, and one of the type lines holds several.
 const holdsNames = (type) => !type || type === 'lines';
 
+const headerLines = (headers = {}) => Object.entries(headers).map(([name, value]) => `${name}: ${value}`).join('\n');
+
+// A line with no value gets a blank one, which the broker refuses. An empty one would be left out of the request.
+const headersOf = (text) => Object.fromEntries(lines(text).filter((line) => line.trim()).map((line) => {
+  const [name, ...value] = line.split(':');
+  return [name, value.join(':') || ' '];
+}));
+
 // A Draft is a rule as the form holds it: all text, but for a split's members.
 class Draft {
   constructor(rule) {
     this.kind = rule.kind;
     this.members = membersOf(rule.weights);
-    this.values = { secret: rule.signed ? HIDDEN : '', direction: rule.direction ?? 'both' };
-    for (const { name } of this.fields) this.values[name] ??= [rule[name] ?? []].flat().join('\n');
+    this.values = { secret: rule.signed ? HIDDEN : '', direction: rule.direction ?? 'both', headers: headerLines(rule.headers) };
+    for (const { name } of kinds.get(this.kind).fields) this.values[name] ??= [rule[name] ?? []].flat().join('\n');
     for (const { name, type } of this.fields) if (holdsNames(type)) keepAsItIs(this.values, name, type === 'lines');
     this.unfolded = this.fields.some((field) => field.more && rule[field.name]);
   }
 
   get fields() {
-    return kinds.get(this.kind).fields;
+    return kinds.get(this.kind).fields.filter(({ applies }) => !applies || applies(this.values));
   }
 
   request() {
@@ -34,17 +42,18 @@ class Draft {
       const text = (this.values[name] ?? '').trim();
       if (type === 'weights') return [name, weightsOf(this.members)];
       if (type === 'lines') return [name, text && namesOf(this.values, name)];
+      if (type === 'headers') return [name, text && headersOf(text)];
       if (!type) return [name, nameOf(this.values, name)];
       return [name, type === 'number' && text !== '' ? Number(text) : text];
     }));
   }
 
-  control({ name, type, half, more, options, ...props }, autofocus) {
+  control({ name, type, half, more, options, applies, ...props }, autofocus) {
     const control = () => {
       if (type === 'weights') return weightsField(this.members);
       if (!type) return nameField(this.values, name, { ...props, autofocus });
       if (type === 'lines') return namesField(this.values, name, props);
-      if (type === 'program') return linesField(this.values, name, props);
+      if (type === 'program' || type === 'headers') return linesField(this.values, name, props);
       if (type === 'choice') return choiceField(this.values, name, { ...props, options: options(app.status) });
       return textField(this.values, name, { ...props, type, autofocus });
     };
@@ -96,7 +105,8 @@ export function editRule(rule) {
     mayDiscard: true, rule, reopen: editRule, form: () => draft.view(),
     request() {
       const fields = draft.request();
-      // A split that replaces another keeps its backlog.
+      // A push or split that replaces another keeps its backlog.
+      if (rule.kind === 'push') return ['push', { ...fields, replaces: rule.id }];
       if (rule.kind === 'split' && fields.topic === rule.topic) return ['split', fields];
       return ['apply', { rules: [{ remove: { id: rule.id } }, { [rule.kind]: fields }] }];
     },

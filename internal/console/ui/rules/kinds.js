@@ -18,6 +18,11 @@ const remote = {
 };
 const pins = { type: 'lines', half: true, more: true };
 
+// A field with "applies" is part of the form only while that holds for the form's values.
+const toPostgres = ({ url = '' }) => /^\s*postgres(ql)?:/i.test(url);
+const toKafka = ({ url = '' }) => /^\s*kafka:/i.test(url);
+const toWebhook = (values) => !toPostgres(values) && !toKafka(values);
+
 const settings = [
   { name: 'name', label: 'Name', hint: 'A new rule of this name replaces it.' },
   { name: 'parent', label: 'Parent', hint: 'The subscription that it narrows.' },
@@ -74,11 +79,25 @@ export const kinds = new Map(Object.entries({
     ],
   },
   push: {
-    about: 'POSTs a topic’s messages to a webhook, in order and at least once.',
+    about: 'Delivers a topic’s messages to a webhook, PostgreSQL or Kafka, in order. The preview connects to it.',
     fields: [
       topic, about,
-      { name: 'url', label: 'URL', type: 'text', required: true, placeholder: 'https://hooks.example/alarms' },
-      { name: 'secret', label: 'Secret', type: 'text', hint: 'Optional. The key to sign with; it is never shown again.' },
+      {
+        name: 'url', label: 'URL', type: 'text', required: true, placeholder: 'https://hooks.example/alarms',
+        hint: 'Or postgres://user:password@host/database, or kafka://host:9092/topic.',
+      },
+      {
+        name: 'table', label: 'Table', type: 'text', required: true, applies: toPostgres,
+        hint: 'With no map, it is made if missing. With one, the result’s keys are its columns.',
+      },
+      { name: 'kafka_key', label: 'Key', type: 'text', applies: toKafka, placeholder: '{client}', hint: 'Optional. The default is the topic.' },
+      { name: 'secret', label: 'Secret', type: 'text', applies: toWebhook, hint: 'Optional. The key to sign with; it is never shown again.' },
+      {
+        name: 'headers', label: 'Headers', type: 'headers', applies: toWebhook, placeholder: 'X-Api-Key: abc',
+        hint: 'Optional. One on each line; the values are never shown again.',
+      },
+      { name: 'batch', label: 'Batch', type: 'number', applies: toWebhook, half: true, more: true, hint: 'Most messages in one JSON array.' },
+      { name: 'concurrency', label: 'Concurrency', type: 'number', applies: toWebhook, half: true, more: true, hint: 'Most requests at once.' },
       {
         name: 'secret_path', label: 'Path of the URL', type: 'choice', more: true,
         options: () => [['', 'May be shown'], ['true', 'Holds a token: never show it']],

@@ -33,6 +33,7 @@ const QUALIFIERS = [
   ['client', 'client'], ['user', 'user'], ['decode', 'decode'], ['when', 'when'], ['map', 'map'], ['unmap', 'unmap'],
   ['direction', 'direction'], ['sticky', 'sticky by'], ['name', 'named'],
   ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
+  ['table', 'table'], ['kafka_key', 'key'], ['batch', 'batch'], ['concurrency', 'concurrency'],
 ];
 
 const quotaSummary = (rule) => h('div.rule', h('div', 'limits of ', holderOf(rule)),
@@ -41,6 +42,7 @@ const quotaSummary = (rule) => h('div.rule', h('div', 'limits of ', holderOf(rul
 export function ruleSummary(rule) {
   if (rule.kind === 'quota') return quotaSummary(rule);
   const qualifiers = QUALIFIERS.filter(([field]) => rule[field]).map(([field, label]) => h('span', `${label} `, name([rule[field]].flat().join(', '))));
+  if (rule.headers) qualifiers.push(h('span', 'headers ', name(Object.keys(rule.headers).join(', '))));
   if (rule.signed) qualifiers.push(h('span', 'signed'));
   return h('div.rule', h('div', source(rule), arrow(), destination(rule)), qualifiers.length > 0 && h('div.qualifiers', qualifiers));
 }
