@@ -2,6 +2,7 @@ package vtmq
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/vtmq/vtmq/hooks"
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/cluster"
 	"github.com/vtmq/vtmq/internal/console"
 	"github.com/vtmq/vtmq/internal/control"
@@ -31,10 +33,13 @@ type node struct {
 	model    *embedding.Model // nil if there is none
 
 	// A single node has a store and one service. A cluster's node opens a service whenever it leads.
-	store   *storage.Store
-	cluster atomic.Pointer[cluster.Node]
+	store      *storage.Store
+	onlyBroker *broker.Broker
+	cluster    atomic.Pointer[cluster.Node]
 	// ready is closed when the ports may open, and failed if the node cannot go on.
 	ready, failed <-chan struct{}
+	// closing is closed when the server is told to stop.
+	closing <-chan struct{}
 
 	serviceMu sync.Mutex // held while a service opens, so that it misses no new settings
 	service   *service   // nil while a cluster's node does not lead
@@ -80,6 +85,25 @@ func (n *node) Cluster() *control.ClusterView {
 	return nil
 }
 
+// ChangeCluster implements control.Node.
+func (n *node) ChangeCluster(change control.ClusterChange) (note string, _ error) {
+	return n.cluster.Load().Change(change)
+}
+
+// figures never waits for another node, so only the one that leads has the broker's.
+func (n *node) figures() console.Figures {
+	member := n.cluster.Load()
+	if member == nil {
+		all := n.onlyBroker.Stats()
+		return console.Figures{Own: all, Broker: &all}
+	}
+	f := console.Figures{Own: member.Edge.OwnFigures(), Cluster: member.View()}
+	if f.Cluster.Leader == f.Cluster.Node {
+		f.Broker = member.Edge.Stats()
+	}
+	return f
+}
+
 // open opens the store or joins the cluster. The ports are not served yet.
 func (n *node) open() (err error) {
 	s := n.settings.Load()
@@ -114,6 +138,7 @@ func (n *node) join(s *settings, options storage.Options) error {
 	}
 	member, err := cluster.Start(cluster.Options{
 		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Reload: n.reloadAsked, Model: n.Matcher().Model, Version: Version(), Log: n.log,
+		Config: s.digests(), Cancel: n.closing,
 		Open: func(store *storage.Store) (cluster.Service, error) {
 			opened, err := n.openService(store)
 			if err != nil {
@@ -122,7 +147,9 @@ func (n *node) join(s *settings, options storage.Options) error {
 			return cluster.Service{Broker: opened.broker, Controller: opened.control, Close: n.closeService}, nil
 		},
 	})
-	if err == nil {
+	if errors.Is(err, context.Canceled) {
+		return ErrNotServing
+	} else if err == nil {
 		n.cluster.Store(member)
 		n.ready, n.failed = member.Serving(), member.Stopped()
 	}
@@ -186,13 +213,14 @@ func (n *node) prepareEdge() (err error) {
 		MaxPacketSize: s.Limits.MaxPacketSize, MaxPayloadSize: s.Limits.MaxPayloadSize, MaxConnections: s.Limits.MaxConnections,
 		ConnectTimeout: s.Limits.ConnectTimeout, MaxKeepalive: s.Limits.MaxKeepalive,
 	}}
-	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
+	port := console.Options{Address: s.HTTP, Hosts: s.HTTPHosts, Metrics: n.metrics, Figures: n.figures, Health: n.health, MaxBody: int64(s.Limits.MaxPacketSize), Log: n.log}
 	if member := n.cluster.Load(); member != nil {
-		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge.Stats, member.Edge
+		edge.Backend, edge.Traffic, edge.Commits, port.Controller = member.Edge, &member.Edge.Traffic, member.Edge, member.Edge
 		n.hooks.Logins.Users, edge.CheckBans = member.Edge, member.Edge.CheckBans
 	} else {
 		only := n.service
-		edge.Backend, edge.Traffic, edge.Commits, port.Stats, port.Controller = only.broker, &only.broker.Traffic, n.store, only.broker.Stats, only.control
+		n.onlyBroker = only.broker
+		edge.Backend, edge.Traffic, edge.Commits, port.Controller = only.broker, &only.broker.Traffic, n.store, only.control
 		n.hooks.Logins.Users, edge.CheckBans = only.broker, only.broker.CheckBans
 	}
 	if n.edge, err = hooks.NewServer(edge); err != nil {
@@ -233,14 +261,17 @@ func (n *node) listen() {
 	for i, socket := range n.ports.mqtt {
 		n.log.Info("listening", "url", s.Listeners[i].Endpoint().Scheme()+"://"+socket.Addr().String())
 	}
-	f := port.Stats()
+	f := n.figures().Broker
+	if member := n.cluster.Load(); member != nil {
+		f = cmp.Or(member.Edge.Stats(), new(stats.Snapshot))
+	}
 	n.log.Info("ready", "version", Version(), "data", s.Storage.Dir, "rules", f.Rules, "sessions", f.Sessions, "model", cmp.Or(n.Matcher().Model, "none"))
 }
 
-// health lets a load balancer pass over a node that is cut off from its cluster.
+// health lets a load balancer pass over a node that is draining, or cut off from its cluster.
 func (n *node) health() error {
-	if view := n.Cluster(); view != nil && !view.Available {
-		return errors.New("this node is cut off from its cluster, or that has no leader")
+	if member := n.cluster.Load(); member != nil {
+		return member.Health()
 	}
 	return nil
 }

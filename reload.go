@@ -85,6 +85,9 @@ func (n *node) reload(wanted *Options) error {
 		service.broker.Admin.SetMeaning(s.Semantic, s.Descriptions)
 		service.broker.SetPolicy(s.policy)
 	}
+	if member != nil {
+		member.SetConfig(s.digests())
+	}
 	n.edge.RenewLogins()
 	if service != nil {
 		service.broker.WithdrawGrants() // last, when the clients whose login is gone can no longer get new ones

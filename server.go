@@ -58,7 +58,7 @@ func New(options *Options) (*Server, error) {
 		s.Log = s.logOutput.logger(&s.logOutput, &s.node.level)
 	}
 	s.node.log, s.node.hooks = s.Log, hooks.NewChain(s.Log)
-	s.node.reloadAsked = s.reloadAsked
+	s.node.reloadAsked, s.node.closing = s.reloadAsked, s.done
 	s.node.settings.Store(settings)
 	s.node.level.Set(settings.LogLevel)
 	if err := s.node.loadModel(settings); err != nil {
@@ -134,7 +134,7 @@ func (s *Server) Serve() (err error) {
 }
 
 // Done is closed when Close is called, or when the broker cannot go on, as after a failed write to its store.
-// Close then returns the cause.
+// Close then returns the cause, which is nil for a node that has been removed from its cluster while it ran.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
 // Close disconnects all clients, closes the store and stops the hooks. It waits for running hooks and handlers,

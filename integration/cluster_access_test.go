@@ -13,12 +13,13 @@ func TestClusterSettingsAreChecked(t *testing.T) {
 	t.Parallel()
 	const own, peers = "name: a, secret: " + secretMark + ", listen: '127.0.0.1:7001'", ", peers: ['127.0.0.1:7002', '127.0.0.1:7003']"
 	for section, cause := range map[string]string{
-		"name: a, secret: x, listen: '0.0.0.0:7001'" + peers:         "need TLS",
-		own + ", peers: ['127.0.0.1:7002', '192.0.2.1:7003']":        "need TLS",
-		"name: a, nats_url: 'nats://u:" + secretMark + "@192.0.2.1'": "needs the scheme tls",
-		"name: a, listen: '127.0.0.1:7001'" + peers:                  "secret is needed",
-		own + ", peers: ['127.0.0.1:7002']":                          "3 or 5 nodes",
-		own + peers + ", cert: gone, key: gone, ca: gone":            "gone",
+		"name: a, secret: x, listen: '0.0.0.0:7001'" + peers:                     "need TLS",
+		own + ", peers: ['127.0.0.1:7002', '192.0.2.1:7003']":                    "need TLS",
+		"name: a, nats_url: 'nats://u:" + secretMark + "@192.0.2.1'":             "needs the scheme tls",
+		"name: a, listen: '127.0.0.1:7001'" + peers:                              "secret is needed",
+		own + ", peers: ['[::1]:2', '[::1]:3', '[::1]:4', '[::1]:5', '[::1]:6']": "at most 5 nodes",
+		own + ", advertise: '192.0.2.1:7001'":                                    "need TLS",
+		own + peers + ", cert: gone, key: gone, ca: gone":                        "gone",
 	} {
 		got := h.Prepare(t, h.Options{Config: "cluster: {" + section + "}\n"}).CLI("check")
 		if wantExit(t, got, 1, cause); strings.Contains(got.Stderr, secretMark) {

@@ -17,7 +17,13 @@ func startNATS(t *testing.T, address, dir string) (stop func()) {
 	t.Helper()
 	host, portText, _ := net.SplitHostPort(address)
 	port, _ := strconv.Atoi(portText)
-	s, err := server.NewServer(&server.Options{Host: host, Port: port, Authorization: clusterSecret, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true})
+	return runNATS(t, &server.Options{Host: host, Port: port, Authorization: clusterSecret, JetStream: true, StoreDir: dir})
+}
+
+func runNATS(t *testing.T, options *server.Options) (stop func()) {
+	t.Helper()
+	options.NoSigs, options.NoLog = true, true
+	s, err := server.NewServer(options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +70,7 @@ func TestClusterOnAnExistingNATS(t *testing.T) {
 				node.WaitLog("log is gone")
 			}
 			h.Eventually(t, "the rule to be back", func() bool {
-				return c.view(node).Healthy && len(h.ParseReply(t, apiCall{command: "rules", body: "{}"}.send(t, node).body).Rules) > 0
+				return c.view(node).Available && len(h.ParseReply(t, apiCall{command: "rules", body: "{}"}.send(t, node).body).Rules) > 0
 			})
 		}
 		wantSamples(t, other)

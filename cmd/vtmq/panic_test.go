@@ -37,7 +37,7 @@ func (b *faultyBroker) Accept(_ context.Context, hello broker.ConnectRequest, _ 
 	return b, nil
 }
 
-func (*faultyBroker) Stats() stats.Snapshot                            { panic(brokerFault) }
+func (*faultyBroker) Figures() console.Figures                         { panic(brokerFault) }
 func (*faultyBroker) Publish(*message.Publish) (broker.Receipt, error) { panic(brokerFault) }
 func (*faultyBroker) ConnAck() broker.ConnAck                          { return broker.ConnAck{} }
 func (*faultyBroker) Out() *session.Flusher                            { return new(session.Flusher) }
@@ -68,7 +68,7 @@ func reachFault(t *testing.T, way string) {
 		request = append(h.Login{ID: "welcome"}.Encode(), h.Message{Topic: "t"}.Encode(h.V5, 0)...)
 	}
 	if strings.Contains(way, "/") {
-		console.Serve(socket, console.Options{Stats: b.Stats, Policy: func() *access.Policy { panic(brokerFault) }, Metrics: console.NewMetrics(), Log: log})
+		console.Serve(socket, console.Options{Figures: b.Figures, Policy: func() *access.Policy { panic(brokerFault) }, Metrics: console.NewMetrics(), Log: log})
 		request = []byte(way + " HTTP/1.0\r\nHost: localhost\r\n\r\n")
 	} else {
 		edge.Serve([]hooks.Listener{{Socket: socket, WebSocket: overWebSocket}})

@@ -232,17 +232,19 @@ func printTraffic(table io.Writer, graph *traffic.Graph) {
 
 func printCluster(table io.Writer, c *control.ClusterView) {
 	fmt.Fprintln(table, "NODE\tSTATE\tCONNECTIONS\tBEHIND\tLAST HEARD\tVERSION")
-	up := 0
 	for _, n := range c.Nodes {
-		if printRow(table, n.Name, n.State, strconv.Itoa(n.Connections), fmt.Sprint(n.Behind), formatTime(n.Heard), n.Version); n.State != "down" {
-			up++
+		if n.Heard.IsZero() {
+			printRow(table, n.Name, string(n.State), "0", "-", "-", "-")
+		} else {
+			printRow(table, n.Name, string(n.State), strconv.Itoa(n.Connections), fmt.Sprint(n.Behind), formatTime(n.Heard), n.Version)
 		}
 	}
+	up := len(c.Nodes) - c.Count(control.NodeDown) - c.Count(control.NodeRemoving)
 	health := "unavailable: nothing can be stored or changed here"
 	if c.Healthy {
 		health = "healthy"
 	} else if c.Available {
 		health = "degraded"
 	}
-	fmt.Fprintf(table, "%d of %d nodes are up, as %s sees it; %s\n", up, c.Size, printable(c.Node), health)
+	fmt.Fprintf(table, "%d of %d nodes are up, as %s sees it; %s\n", up, max(c.Size, len(c.Nodes)), printable(c.Node), health)
 }

@@ -45,6 +45,9 @@ type ClusterSection struct {
 
 func (s ClusterSection) String() string {
 	links := fmt.Sprintf("listen: '%s', peers: ['%s']", s.Listen, strings.Join(s.Peers, "', '"))
+	if len(s.Peers) == 0 {
+		links = fmt.Sprintf("listen: '%s'", s.Listen)
+	}
 	if s.NATSURL != "" {
 		links = fmt.Sprintf("nats_url: '%s'", s.NATSURL)
 	}
@@ -55,6 +58,7 @@ func (s ClusterSection) String() string {
 type ClusterView struct {
 	Node, Leader       string
 	Available, Healthy bool
+	Size, Copies       int
 	Nodes              []NodeView
 }
 

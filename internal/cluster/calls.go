@@ -133,8 +133,8 @@ func (e *Edge) Control(caller broker.Caller, command string, payload []byte, ref
 	return r.Reply, err
 }
 
-// Stats are the whole cluster's, or zero while it has no leader.
-func (e *Edge) Stats() stats.Snapshot {
+// Stats are the whole cluster's, or nil while it has no leader.
+func (e *Edge) Stats() *stats.Snapshot {
 	r, _ := e.call(call{Figures: true}, 0)
-	return *cmp.Or(r.Figures, new(stats.Snapshot))
+	return r.Figures
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/message"
@@ -21,8 +22,10 @@ import (
 // An Edge accepts the connections of one node. It passes their packets to whichever
 // broker has the sessions now.
 type Edge struct {
-	// Traffic is what has crossed this node's connections since it was last reported.
-	Traffic stats.Traffic
+	// Traffic is what has crossed this node's connections.
+	Traffic  stats.Traffic
+	reported trafficReport // the part of Traffic that a leader has been sent; only report uses it
+	draining atomic.Bool
 
 	name       string
 	lastUplink *uplink // only the node's goroutine uses it
@@ -62,6 +65,9 @@ var (
 
 // Accept implements broker.Backend.
 func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
+	if e.draining.Load() && hello.Login.User != access.InProcessUser {
+		return nil, errDraining
+	}
 	ec := &edgeConn{edge: e, id: e.lastID.Add(1), link: link, subscriptions: map[string]message.Subscription{}}
 	ec.changed.L = &ec.mu
 	ec.hello = hello
@@ -146,11 +152,18 @@ func (e *Edge) detach() {
 	}
 }
 
+// OwnFigures has the traffic and the connections of this node, and nothing else.
+func (e *Edge) OwnFigures() stats.Snapshot {
+	t := &e.Traffic
+	return stats.Snapshot{Received: t.Received.Load(), Sent: t.Sent.Load(), Connections: t.Connections.Load(), Connected: int64(e.connections())}
+}
+
 // report gives the broker this node's share of the figures.
 func (e *Edge) report() {
 	if up := e.uplink(); up != nil {
-		t := &e.Traffic
-		if report := (trafficReport{t.Received.Take(), t.Sent.Take(), t.Connections.Swap(0)}); report != (trafficReport{}) {
+		now, was := e.OwnFigures(), e.reported
+		if report := (trafficReport{now.Received.Minus(was.Received), now.Sent.Minus(was.Sent), now.Connections - was.Connections}); report != (trafficReport{}) {
+			e.reported = trafficReport{now.Received, now.Sent, now.Connections}
 			up.put(opTraffic, 0, toJSON(report))
 			up.flush()
 		}

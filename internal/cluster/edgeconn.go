@@ -56,6 +56,7 @@ type edgeConn struct {
 	closeReason   *message.Refusal
 	closing       bool
 	refused       bool
+	moving        bool // a drain has asked the broker to suspend its session
 	gone          bool // closed, and no broker needs to be told
 	deliveryState
 }
@@ -218,6 +219,23 @@ func (ec *edgeConn) abandon(why *message.Refusal) {
 	ec.disconnectLocked(why)
 }
 
+// moveAway closes the connection once the broker has suspended its session, so that the will waits for the client to
+// connect elsewhere. It reports false if the connection is not established, or is ending already.
+func (ec *edgeConn) moveAway() bool {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	if ec.up == nil || ec.welcome == nil || ec.moving || ec.closing || ec.closeReason != nil {
+		return false
+	}
+	ec.moving, ec.requests = true, append(ec.requests, &pendingRequest{op: opMove, sent: true, onAnswer: func([]byte) error {
+		ec.disconnectLocked(errDraining)
+		return nil
+	}})
+	ec.up.put(opMove, ec.id, nil)
+	ec.up.flush()
+	return true
+}
+
 func (ec *edgeConn) disconnectLocked(why *message.Refusal) {
 	if ec.closeReason == nil {
 		if ec.closeReason = why; ec.welcome != nil {
@@ -376,7 +394,10 @@ var (
 func (ec *edgeConn) rejoin(up *uplink) {
 	ec.mu.Lock()
 	defer ec.mu.Unlock()
-	if ec.welcome == nil && (ec.closing || ec.closeReason != nil || ec.refused) {
+	if ec.moving { // the next broker finds its session suspended
+		ec.disconnectLocked(errDraining)
+	}
+	if ec.moving || ec.welcome == nil && (ec.closing || ec.closeReason != nil || ec.refused) {
 		if ec.gone = true; ec.closing {
 			ec.edge.forget(ec)
 		}

@@ -181,7 +181,7 @@ func (n *Node) writerID(term uint64) uint64 {
 
 // findLog opens the log. If this node's store was not built from that log, it makes the store a seed or empties it.
 func (n *Node) findLog(ctx context.Context) error {
-	cl, err := openLog(ctx, n.network.conn, n.options.Settings.size())
+	cl, err := openLog(ctx, n.network.conn, n.size())
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ const (
 	opDropped
 	opTraffic
 	opCall
+	opMove // suspends the session of a connection that a drain is about to close, and gets an opAnswer
 )
 
 // These go from the leader to a node.

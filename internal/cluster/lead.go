@@ -128,7 +128,7 @@ func (lt *leaderTerm) watch(store *storage.Store) {
 		switch leader := nodes.leader(); {
 		case leader != nil && leader.Term > lt.term && leader.Log == n.clusterLog.id:
 			lt.cancel(errDeposed)
-		case ticksInMinority > 0 && n.options.Settings.size() > 0 || ticksInMinority > silentTicks:
+		case ticksInMinority > 0 && n.size() > 0 || ticksInMinority > silentTicks:
 			lt.cancel(errNoMajority)
 		}
 		select {
@@ -202,7 +202,7 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 func (lt *leaderTerm) baseCopied() bool {
 	n, base := lt.node, lt.node.replica.currentStatus().Base
 	holders := slices.DeleteFunc(n.members.list().alive(), func(m member) bool { return m.Store != current || m.savedOf(n.clusterLog.id) < base })
-	return base == 0 || len(holders) > n.options.Settings.size()/2
+	return base == 0 || len(holders) > n.size()/2
 }
 
 // acceptPipe opens the pipe that another node asks for, and serves its clients or a copy of the store over it.
@@ -229,7 +229,7 @@ func (lt *leaderTerm) acceptPipe(c *localBroker, request *nats.Msg) {
 func (lt *leaderTerm) trim() {
 	n := lt.node
 	nodes := n.members.list()
-	live, size := nodes.alive(), max(n.options.Settings.size(), len(nodes))
+	live, size := nodes.alive(), max(n.size(), len(nodes))
 	if !n.hasMajority(nodes) {
 		return
 	}

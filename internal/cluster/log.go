@@ -90,7 +90,7 @@ func openLog(ctx context.Context, conn *nats.Conn, copies int) (*clusterLog, err
 			copies = map[bool]int{true: 1, false: 3}[conn.ConnectedClusterName() == ""]
 		}
 		id := rand.Text()
-		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+		stream, err = createStream(ctx, js, jetstream.StreamConfig{
 			Name: streamName, Subjects: []string{logSubjects + id}, Replicas: copies, Storage: jetstream.FileStorage, AllowDirect: true,
 			Metadata: map[string]string{"id": id, "format": strconv.Itoa(logFormat)},
 		})

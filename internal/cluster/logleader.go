@@ -63,7 +63,7 @@ func (n *Node) guideJetStream() {
 				_ = group.Campaign() // likewise, only if this node has become the leader
 			}
 		}
-		n.updateState(func(a *announcement) { a.RaftID, a.LeadsLog = n.network.server.Node(), leadsLog })
+		n.updateState(func(a *announcement) { a.LeadsLog = leadsLog })
 	}
 }
 

@@ -3,14 +3,12 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/time/rate"
 )
 
 const (
@@ -36,6 +34,14 @@ type announcement struct {
 	Run     string `json:"run"` // new with each start
 	Version string `json:"version"`
 	Model   string `json:"model,omitempty"`
+	// Started is when the run began, in Unix milliseconds.
+	Started int64         `json:"started,omitempty"`
+	Config  ConfigDigests `json:"config,omitzero"`
+	// Address and Joined are as in rosterEntry, and Roster and Member as in savedRoster.
+	Address string      `json:"address,omitempty"`
+	Joined  uint64      `json:"joined,omitempty"`
+	Roster  rosterStamp `json:"roster,omitzero"`
+	Member  bool        `json:"member,omitempty"`
 	// Term is set by a leader, and Ready once it serves. Follows is the term of the leader that a node hears.
 	Term    uint64 `json:"term,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
@@ -51,6 +57,8 @@ type announcement struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// Draining is set by a node that is to lead only if no other can.
 	Draining bool `json:"draining,omitempty"`
+	// Drained is set once a drain has handed the lead over and moved all clients off.
+	Drained bool `json:"drained,omitempty"`
 	// Successor is the name of the node that a leader hands over to.
 	Successor string `json:"successor,omitempty"`
 	// RaftID is the embedded server's in JetStream, and LeadsLog is set while that leads the stream.
@@ -82,6 +90,9 @@ func (m member) role() member {
 		silent:       int(flag(m.silent >= silentTicks) + flag(m.silent >= claimTicks)),
 	}
 }
+
+// isEarlierRelease reports whether a node is of a release that keeps no roster.
+func (m member) isEarlierRelease() bool { return m.Started == 0 }
 
 func (m member) needsCopy() bool { return m.Store.needsCopy() }
 
@@ -117,22 +128,35 @@ func (ms *members) compare(before, after *member) {
 	}
 }
 
-func (ms *members) listen(conn *nats.Conn, own announcement, log *slog.Logger) error {
-	warning := rate.Sometimes{Interval: 30 * time.Second}
-	_, err := conn.Subscribe(announceSubject, func(msg *nats.Msg) {
+func (n *Node) listenForAnnouncements() error {
+	own := n.ownState()
+	_, err := n.network.conn.Subscribe(announceSubject, func(msg *nats.Msg) {
 		var a announcement
-		switch err := json.Unmarshal(msg.Data, &a); {
-		case err != nil || a.Run == own.Run:
+		if json.Unmarshal(msg.Data, &a) != nil || a.Run == own.Run {
+			return
+		}
+		switch n.spreadRoster(a); {
+		case n.roster().hasRemoved(a):
 		case a.Name == own.Name:
-			warning.Do(func() { log.Error("another node has the same cluster.name; give each its own", "name", a.Name) })
-		default:
-			if isNew := ms.record(a); isNew && a.Model != own.Model {
-				log.Warn("a node has another model, so routing by meaning would change with the leader; give all nodes one model",
-					"node", a.Name, "its_model", cmp.Or(a.Model, "none"), "own_model", cmp.Or(own.Model, "none"))
+			// Two nodes that start together can both be let in.
+			if !a.Leaving && cmp.Or(cmp.Compare(own.Started, a.Started), cmp.Compare(own.Run, a.Run)) > 0 {
+				n.fail(errNameInUse(own.Name))
 			}
+		case n.members.record(a) && a.Model != own.Model:
+			n.log.Warn("a node has another model, so routing by meaning would change with the leader; give all nodes one model",
+				"node", a.Name, "its_model", cmp.Or(a.Model, "none"), "own_model", cmp.Or(own.Model, "none"))
 		}
 	})
 	return err
+}
+
+// forget drops the nodes that a roster has removed, and those that have gone without ever being in it.
+func (ms *members) forget(r roster) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	maps.DeleteFunc(ms.byName, func(name string, m *member) bool {
+		return r.hasRemoved(m.announcement) || r.Cluster != "" && r.find(name) == nil && m.silent > claimTicks
+	})
 }
 
 // record reports whether this is the first that was heard of a node since it started.
@@ -181,6 +205,16 @@ func (ms *members) list() (nodes memberList) {
 func (nodes memberList) alive() memberList {
 	return slices.DeleteFunc(slices.Clone(nodes), func(m member) bool { return !m.alive() })
 }
+
+// find returns nil if no node of that name has been heard.
+func (nodes memberList) find(name string) *member {
+	if i := slices.IndexFunc(nodes, func(m member) bool { return m.Name == name }); i >= 0 {
+		return &nodes[i]
+	}
+	return nil
+}
+
+func (nodes memberList) isUp(name string) bool { return nodes.alive().find(name) != nil }
 
 // leader is the live member with the latest term, or nil.
 func (nodes memberList) leader() (leader *member) {

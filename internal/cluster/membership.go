@@ -40,7 +40,7 @@ type submittedRules struct {
 func CheckNotMember(dir string) error {
 	path := filepath.Join(dir, membershipFile)
 	if _, err := os.Stat(path); err == nil {
-		return fmt.Errorf("the store in %s is a cluster node's, but the config has no cluster section; to run it alone from now on, delete %s", dir, path)
+		return fmt.Errorf("the store in %s is a cluster node's, but the config has no cluster section; to run it alone from now on, delete %s and %s", dir, path, filepath.Join(dir, natsFolder))
 	}
 	return nil
 }
@@ -66,14 +66,25 @@ func readMembership(dir string) (m membership, err error) {
 	return m, nil
 }
 
-func (m membership) write(dir string) error {
-	path := filepath.Join(dir, membershipFile)
+func (m membership) write(dir string) error { return writeJSON(filepath.Join(dir, membershipFile), m) }
+
+func writeJSON[T membership | savedRoster](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return writeSyncedFile(path, append(data, '\n'))
+}
+
+// writeSyncedFile replaces a file in one step that survives a power loss.
+func writeSyncedFile(path string, data []byte) error {
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(json.NewEncoder(file).Encode(m), file.Sync(), file.Close()); err != nil {
+	_, err = file.Write(data)
+	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return cmp.Or(os.Rename(path+".new", path), storage.SyncFolder(dir))
+	return cmp.Or(os.Rename(path+".new", path), storage.SyncFolder(filepath.Dir(path)))
 }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -29,6 +30,34 @@ const maxChunk = 512 << 10
 type network struct {
 	conn   *nats.Conn
 	server *server.Server
+	// companion is a second server, for a node that is its cluster's only member.
+	companion *server.Server
+	tls       *tls.Config // nil for plain links
+}
+
+// A serverRole says how an embedded server takes part.
+type serverRole struct {
+	name string
+	// routes are the addresses that it dials.
+	routes    []string
+	jetStream bool
+	// alone is set for a cluster's only member.
+	alone bool
+}
+
+// nowhere is an address that cannot be dialled, since no port has this number.
+var nowhere = net.JoinHostPort("127.0.0.1", strconv.Itoa(math.MaxUint16+1))
+
+// memberRole is that of a node that has been let in. A member that has joined gets a server name that is new, because JetStream
+// shuts a name out once it has been removed.
+func memberRole(s *Settings, saved savedRoster) serverRole {
+	// NATS expects as many servers in a new group as there are routes, so one stands for this server.
+	role := serverRole{name: s.Name, routes: append(s.routes(saved), nowhere), jetStream: true}
+	if saved.Joined > 0 {
+		role.name += "~" + strconv.FormatUint(saved.Joined, 10)
+	}
+	role.alone = saved.Member && len(saved.Members) == 1 || saved.Cluster == "" && s.size() == 1
+	return role
 }
 
 func natsURLs(list string) []string {
@@ -39,12 +68,12 @@ func natsURLs(list string) []string {
 	return urls
 }
 
-func openNetwork(o *Options) (n *network, err error) {
+func openNetwork(o *Options, role serverRole) (n *network, err error) {
 	config, err := o.Settings.TLS()
 	if err != nil {
 		return nil, err
 	}
-	n = new(network)
+	n = &network{tls: config}
 	options := []nats.Option{
 		nats.Name("vtmq " + o.Settings.Name), nats.MaxReconnects(-1), nats.ReconnectWait(tick), nats.PingInterval(time.Second),
 		// Nothing is buffered during a reconnect, because a late announcement or frame would mislead its receiver.
@@ -54,12 +83,19 @@ func openNetwork(o *Options) (n *network, err error) {
 	address := o.Settings.NATSURL
 	if address == "" {
 		token := rand.Text()
-		if n.server, err = startServer(o, config, token); err != nil {
+		if n.server, err = startServer(o, o.Settings.Listen, role, config, token); err == nil && role.alone {
+			err = n.startCompanion(o)
+		}
+		if err != nil {
+			n.close()
 			return nil, err
 		}
 		options = append(options, nats.InProcessServer(n.server), nats.Token(token), nats.PingInterval(time.Minute))
 	} else if o.Settings.Secret != "" && !strings.Contains(address, "@") {
 		options = append(options, nats.Token(o.Settings.Secret))
+	}
+	if address != "" {
+		options = append(options, externalOptions(o.Log)...)
 	}
 	if address != "" && config != nil {
 		options = append(options, nats.Secure(config))
@@ -68,19 +104,49 @@ func openNetwork(o *Options) (n *network, err error) {
 		n.close()
 		return nil, fmt.Errorf("cluster: connect to NATS: %w", err)
 	}
+	if err := checkPayloadLimit(n.conn); err != nil {
+		n.close()
+		return nil, err
+	}
 	return n, nil
 }
 
-func startServer(o *Options, config *tls.Config, token string) (*server.Server, error) {
-	s := o.Settings
-	host, portText, _ := net.SplitHostPort(s.Listen)
-	port, _ := strconv.Atoi(portText) // Check has read them
-	// NATS would only log this, and then never be ready.
-	trial, err := net.Listen("tcp", s.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("cluster: listen: %w", err)
+// startCompanion links the node's server to one without JetStream, because JetStream holds no election until its server has some link.
+func (n *network) startCompanion(o *Options) (err error) {
+	if n.server == nil || n.companion != nil {
+		return nil
 	}
-	trial.Close()
+	config := n.tls.Clone()
+	if config != nil {
+		config.InsecureSkipVerify = true //nolint:gosec // it dials only this process's own port, which the certificate need not name
+	}
+	role := serverRole{name: "companion-" + rand.Text(), routes: []string{o.Settings.Listen}}
+	n.companion, err = startServer(o, "", role, config, rand.Text())
+	if meta := n.metaRaft(); meta != nil {
+		_ = meta.Campaign() // it saves waiting for an election, and fails only if this server has won one
+	}
+	return err
+}
+
+// startServer takes links at listen, or at any port on loopback if that is empty.
+func startServer(o *Options, listen string, role serverRole, config *tls.Config, token string) (*server.Server, error) {
+	s, storeDir := o.Settings, filepath.Join(o.Store.Dir, natsFolder)
+	host, port := "127.0.0.1", server.RANDOM_PORT
+	if listen != "" {
+		// NATS would only log a port that is taken, and then never be ready.
+		trial, err := net.Listen("tcp", listen)
+		if err != nil {
+			return nil, fmt.Errorf("cluster: listen: %w", err)
+		}
+		trial.Close()
+		host, _, _ = net.SplitHostPort(listen) // Check has read it
+		port = trial.Addr().(*net.TCPAddr).Port
+	}
+	if role.alone {
+		if err := foundAlone(storeDir); err != nil {
+			return nil, fmt.Errorf("cluster: %w", err)
+		}
+	}
 
 	mac := hmac.New(sha256.New, []byte(s.Secret))
 	mac.Write([]byte("vtmq routes"))
@@ -88,17 +154,17 @@ func startServer(o *Options, config *tls.Config, token string) (*server.Server, 
 	password, _ := login.Password()
 	options := &server.Options{
 		// Routing waits for a client port, so there is one, though only this process has its token.
-		ServerName: s.Name, Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
-		JetStream: true, StoreDir: filepath.Join(o.Store.Dir, "nats"), SyncAlways: o.Store.Sync,
+		ServerName: role.name, Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
+		JetStream: role.jetStream, StoreDir: storeDir, SyncAlways: o.Store.Sync,
 		JetStreamMaxMemory: 1 << 20, JetStreamMaxStore: math.MaxInt64 / 4, DisableJetStreamBanner: true,
 		Cluster: server.ClusterOpts{
 			Name: "vtmq", Host: host, Port: port, Username: login.Username(), Password: password, TLSConfig: config, TLSTimeout: 5,
 			PingInterval: time.Second, MaxPingsOut: 4, AuthTimeout: 5,
-			// Nodes dial only the addresses in peers. No port has this number, so what NATS gossips leads nowhere.
-			Advertise: net.JoinHostPort("127.0.0.1", strconv.Itoa(math.MaxUint16+1)),
+			// Nodes dial only the addresses that they are given, and none that NATS gossips.
+			Advertise: nowhere,
 		},
 	}
-	for _, peer := range s.others() {
+	for _, peer := range role.routes {
 		options.Routes = append(options.Routes, &url.URL{Scheme: "nats-route", User: login, Host: peer})
 	}
 	embedded, err := server.NewServer(options)
@@ -133,9 +199,11 @@ func (n *network) close() {
 		_ = n.conn.FlushTimeout(tick) // it sends the announcement that this node is leaving, if it can
 		n.conn.Close()
 	}
-	if n.server != nil {
-		n.server.Shutdown()
-		n.server.WaitForShutdown()
+	for _, s := range []*server.Server{n.server, n.companion} {
+		if s != nil {
+			s.Shutdown()
+			s.WaitForShutdown()
+		}
 	}
 }
 
@@ -154,8 +222,15 @@ func (mx *natsLog) Debugf(format string, args ...any) {
 	mx.log.Debug("NATS", "detail", fmt.Sprintf(format, args...))
 }
 
+var brokenLink = regexp.MustCompile(`(?i)EOF$|timeout$|connection reset|broken pipe|closed network connection`)
+
 func (mx *natsLog) Errorf(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
+	// A link that breaks during its handshake says nothing about the settings.
+	if brokenLink.MatchString(text) {
+		mx.log.Debug("NATS", "detail", text)
+		return
+	}
 	for word, advice := range map[string]string{
 		"authentication": "a link between nodes was refused; is cluster.secret the same on all?",
 		"authorization":  "a link between nodes was refused; is cluster.secret the same on all?",

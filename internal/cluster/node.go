@@ -11,7 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vtmq/vtmq/internal/control"
+	"golang.org/x/time/rate"
+
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -31,8 +32,11 @@ type Options struct {
 	Open    func(*storage.Store) (Service, error)
 	Version string
 	// Model is the ID of the model for routing by meaning, or empty.
-	Model string
-	Log   *slog.Logger
+	Model  string
+	Config ConfigDigests
+	// Cancel, when it is closed, ends Start's wait to be let into the cluster.
+	Cancel <-chan struct{}
+	Log    *slog.Logger
 }
 
 // A Node is one member of a cluster.
@@ -59,6 +63,13 @@ type Node struct {
 	mu    sync.Mutex
 	state announcement
 
+	rosterMu    sync.Mutex // orders changes of savedRoster
+	savedRoster atomic.Pointer[savedRoster]
+	rosterSends rate.Sometimes
+	// Only a leader sets these.
+	admitted atomic.Pointer[admission]
+	copies   atomic.Pointer[logCopies]
+
 	rulesMu sync.Mutex // orders giving rules to the cluster
 	rules   []virtualtopic.Spec
 
@@ -67,11 +78,12 @@ type Node struct {
 	serving chan struct{} // closed once the edge has had a leader, or been isolated
 	served  sync.Once
 	stopped chan struct{}
-	err     error // set before stopped is closed
+	err     error                 // set before stopped is closed
+	failure atomic.Pointer[error] // why another goroutine has stopped the node
 	workers sync.WaitGroup
 }
 
-// Start opens the store and joins the cluster in the background.
+// Start opens the store, waits until the node may take part, and does that in the background.
 func Start(o Options) (_ *Node, err error) {
 	n := &Node{options: o, log: o.Log, runID: rand.Text()[:12], rules: o.Rules, started: time.Now(), serving: make(chan struct{}), stopped: make(chan struct{})}
 	n.state = announcement{Name: o.Settings.Name, Run: n.runID, Version: o.Version, Model: o.Model, SkipsVoid: true}
@@ -83,23 +95,28 @@ func Start(o Options) (_ *Node, err error) {
 		// This comes before the first announcement, so that the others leave the lead to a node with a seed.
 		n.state.Seed, err = n.findSeed()
 	}
+	n.ctx, n.stop = context.WithCancel(context.Background())
 	if err == nil {
-		n.network, err = openNetwork(&n.options)
-	}
-	if err == nil {
-		if err = errors.Join(n.listenForReloads(), n.members.listen(n.network.conn, n.state, n.log)); err != nil {
-			n.network.close()
-		}
+		err = n.connect()
 	}
 	if err != nil {
+		n.stop()
 		return nil, errors.Join(err, n.replica.closeStore())
 	}
-	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.announce()
+	differences, draining := map[difference]int{}, new(drain)
 	n.every(tick, func() {
 		n.members.age(n.network.isLinked)
+		n.members.forget(n.roster().roster)
 		n.announce()
 		n.Edge.report()
+		n.logDifferences(differences)
+	})
+	n.every(tick, func() { n.drainStep(draining) })
+	n.every(tick, func() {
+		if err := n.resize(); err != nil {
+			n.log.Debug("cannot bring the members in line yet", "error", err)
+		}
 	})
 	n.workers.Go(n.guideJetStream)
 	n.every(time.Second, func() {
@@ -124,6 +141,35 @@ func Start(o Options) (_ *Node, err error) {
 	return n, nil
 }
 
+// connect asks to be let in, and then opens the node's links.
+func (n *Node) connect() error {
+	o := &n.options
+	saved, err := askToJoin(o, n.seed.Load())
+	if err != nil {
+		return err
+	}
+	n.savedRoster.Store(&saved)
+	n.started, n.rosterSends.Interval = time.Now(), tick/2
+	if n.network, err = openNetwork(o, memberRole(&o.Settings, saved)); err != nil {
+		return err
+	}
+	a := &n.state
+	a.Started, a.Config, a.Address, a.Joined, a.Roster, a.Member = n.started.UnixMilli(), o.Config, o.Settings.address(), saved.Joined, saved.rosterStamp, saved.Member
+	if n.network.server != nil {
+		a.RaftID = n.network.server.Node()
+	}
+	if err = errors.Join(n.listenForReloads(), n.listenForNodeRequests(), n.listenForRosters(), n.listenForAnnouncements(), n.listenForJoins()); err != nil {
+		n.network.close()
+	}
+	return err
+}
+
+// fail stops the node from any goroutine.
+func (n *Node) fail(err error) {
+	n.failure.CompareAndSwap(nil, &err)
+	n.stop()
+}
+
 func (n *Node) every(interval time.Duration, work func()) {
 	n.workers.Go(func() {
 		for wait.Sleep(n.ctx, interval, nil) {
@@ -135,7 +181,7 @@ func (n *Node) every(interval time.Duration, work func()) {
 // Serving is closed once the node can answer clients: it has found a leader, or given up for now.
 func (n *Node) Serving() <-chan struct{} { return n.serving }
 
-// Stopped is closed if the node has failed. Close tells why.
+// Stopped is closed if the node has been removed from its cluster, or has failed. Close tells why it has failed.
 func (n *Node) Stopped() <-chan struct{} { return n.stopped }
 
 // updateState changes what the node announces, and announces it at once.
@@ -150,6 +196,12 @@ func (n *Node) updateState(change func(*announcement)) {
 	}
 }
 
+func (n *Node) ownState() announcement {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.state
+}
+
 func (n *Node) announce() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -158,14 +210,6 @@ func (n *Node) announce() {
 	a.Head, a.Store = n.head.Load(), at.state
 	n.members.record(a)
 	_ = n.network.conn.Publish(announceSubject, toJSON(a)) // the others notice silence
-}
-
-// hasMajority reports whether this node hears enough others to expect the log to work.
-func (n *Node) hasMajority(nodes memberList) bool {
-	if size := n.options.Settings.size(); size > 0 {
-		return len(nodes.alive()) > size/2
-	}
-	return n.network.conn.IsConnected()
 }
 
 // SetRules makes the config file's rules the cluster's, unless they are those that this node gave
@@ -217,36 +261,6 @@ func (n *Node) onAttached() {
 	})
 }
 
-// View is the cluster as this node sees it.
-func (n *Node) View() *control.ClusterView {
-	nodes := n.members.list()
-	leader := nodes.leader()
-	view := &control.ClusterView{Node: n.options.Settings.Name, Size: max(n.options.Settings.size(), len(nodes.alive())), Nodes: []control.NodeView{}}
-	if view.Available = leader != nil && leader.Ready && n.hasMajority(nodes); view.Available {
-		view.Leader = leader.Name
-	}
-	view.Healthy = view.Available && len(nodes.alive()) >= view.Size
-	for _, m := range nodes {
-		node := control.NodeView{Name: m.Name, State: "joining", Version: m.Version, Model: m.Model, Connections: m.Connections, Position: m.Seq, Heard: m.heard}
-		if leader != nil && leader.Seq > m.Seq {
-			node.Behind = leader.Seq - m.Seq
-		}
-		switch {
-		case !m.alive():
-			node.State, node.Connections = "down", 0
-		case m.Store == damaged:
-			node.State = "damaged"
-		case m.Name == view.Leader:
-			node.State = "leader"
-		case m.Follows > 0 && m.Ready && m.Store == current:
-			node.State = "follower"
-		}
-		view.Healthy = view.Healthy && (node.State == "leader" || node.State == "follower" || node.State == "down")
-		view.Nodes = append(view.Nodes, node)
-	}
-	return view
-}
-
 // Close ends this node's connections, hands the lead on if it has that, and closes the store.
 func (n *Node) Close() error {
 	n.updateState(func(a *announcement) { a.Draining = true })
@@ -258,6 +272,9 @@ func (n *Node) Close() error {
 	n.Edge.close()
 	n.workers.Wait()
 	err := errors.Join(n.err, n.replica.closeStore(), n.replica.save())
+	if failure := n.failure.Load(); failure != nil {
+		err = errors.Join(*failure, err)
+	}
 	n.updateState(func(a *announcement) { a.Leaving = true })
 	n.network.close()
 	return err

@@ -47,7 +47,7 @@ var _ session.Link = (*remoteClient)(nil)
 // mayBlock reports whether handling a frame may block. That includes a publish under $, which can be a command
 // or need a learned bind.
 func mayBlock(o op, p *message.Publish) bool {
-	return o == opConnect || o == opSubscribe || o == opUnsubscribe || o == opClose || o == opSuspend ||
+	return o == opConnect || o == opSubscribe || o == opUnsubscribe || o == opClose || o == opSuspend || o == opMove ||
 		o == opPublish && bytes.HasPrefix(p.Name, []byte("$"))
 }
 
@@ -143,6 +143,10 @@ func (rc *remoteClient) handle(o op, body []byte, p *message.Publish) error {
 	case o == opClose || o == opSuspend:
 		return rc.disconnect(c, o, body)
 	case rc.failed:
+	case o == opMove:
+		rc.failed = true
+		rc.client.Swap(nil).Suspend(time.Now())
+		rc.answer(0, success)
 	case o == opPublishNoAck:
 		if _, err := c.Publish(p); err != nil {
 			rc.fail(err)

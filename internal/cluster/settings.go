@@ -12,13 +12,17 @@
 // one claim win and refuses an old leader's commits.
 //
 // When the leader changes, the nodes keep their connections open and rejoin them to their sessions.
+//
+// The roster lists the members. The leader changes it, and makes JetStream's own membership follow.
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,8 +32,11 @@ import (
 
 // Settings is the config's cluster section.
 type Settings struct {
-	Name   string   `yaml:"name"`
-	Listen string   `yaml:"listen"`
+	Name   string `yaml:"name"`
+	Listen string `yaml:"listen"`
+	// Advertise is where nodes that join dial this one, if that is not Listen.
+	Advertise string `yaml:"advertise"`
+	// Peers has the other founders of a new cluster, or any member of one that runs. With none, the node founds a cluster alone.
 	Peers  []string `yaml:"peers"`
 	Secret string   `yaml:"secret"`
 	// NATSURL, if set, is an existing NATS to use. Listen and Peers are then empty.
@@ -56,12 +63,12 @@ func (s *Settings) Check() error {
 		return s.checkExternal()
 	case s.Secret == "":
 		return errors.New("secret is needed, and must be the same on every node")
-	case s.Listen == "" || len(s.Peers) == 0:
-		return errors.New("give listen and peers, or else nats_url")
+	case s.Listen == "":
+		return errors.New("give listen, or else nats_url")
 	case (s.Cert == "") != (s.CA == ""):
 		return errors.New("TLS between nodes needs cert, key and ca")
 	}
-	for i, address := range append(slices.Clone(s.Peers), s.Listen) {
+	for i, address := range append(slices.Clone(s.Peers), s.Listen, cmp.Or(s.Advertise, s.Listen)) {
 		_, port, _ := net.SplitHostPort(address)
 		switch number, err := strconv.ParseUint(port, 10, 16); {
 		case err != nil || number == 0:
@@ -72,16 +79,16 @@ func (s *Settings) Check() error {
 			return fmt.Errorf("%s is not a loopback address, so the links between nodes need TLS: set cert, key and ca", address)
 		}
 	}
-	if size := s.size(); size != 3 && size != maxNodes {
-		return fmt.Errorf("a cluster has 3 or %d nodes, so peers must list the 2 or %d others, and it has %d", maxNodes, maxNodes-1, size-1)
+	if others := len(s.others()); others >= maxNodes {
+		return fmt.Errorf("a cluster has at most %d nodes, and peers lists %d others", maxNodes, others)
 	}
 	return nil
 }
 
 // checkExternal never quotes the URL, which may hold a login.
 func (s *Settings) checkExternal() error {
-	if s.Listen != "" || len(s.Peers) > 0 {
-		return errors.New("with nats_url, the nodes talk through that NATS, so leave out listen and peers")
+	if s.Listen+s.Advertise != "" || len(s.Peers) > 0 {
+		return errors.New("with nats_url, the nodes talk through that NATS, so leave out listen, advertise and peers")
 	}
 	for _, text := range natsURLs(s.NATSURL) {
 		u, err := url.Parse(text)
@@ -97,10 +104,44 @@ func (s *Settings) checkExternal() error {
 
 // others leaves out this node's own address, so that one list can serve all nodes.
 func (s *Settings) others() []string {
-	return slices.DeleteFunc(slices.Clone(s.Peers), func(peer string) bool { return peer == s.Listen })
+	return slices.DeleteFunc(slices.Clone(s.Peers), func(peer string) bool { return peer == s.Listen || peer == s.address() })
 }
 
-// size is the number of nodes, or 0 with an existing NATS, where any number may join.
+// address is where other nodes can dial this one. For a node that listens on all addresses, it has the host's name.
+func (s *Settings) address() string {
+	host, port, err := net.SplitHostPort(s.Listen)
+	if s.Advertise != "" || err != nil || host != "" && !net.ParseIP(host).IsUnspecified() {
+		return cmp.Or(s.Advertise, s.Listen)
+	}
+	name, _ := os.Hostname() // without one, a node that joins says which address it cannot reach
+	return net.JoinHostPort(name, port)
+}
+
+// routes lists the addresses that the node dials. A link serves both its ends, so a node need not dial those that join after it has started.
+// Founders that list each other use only those addresses, which can differ from the ones that they advertise.
+func (s *Settings) routes(saved savedRoster) []string {
+	routes := s.others()
+	others := slices.DeleteFunc(slices.Clone(saved.Members), func(e rosterEntry) bool { return e.Name == s.Name || e.Address == "" })
+	later := slices.DeleteFunc(slices.Clone(others), func(e rosterEntry) bool { return e.Joined == 0 })
+	if own := saved.find(s.Name); own != nil && own.Joined == 0 && len(routes) >= len(others)-len(later) {
+		others = later
+	}
+	for _, e := range others {
+		if !slices.Contains(routes, e.Address) {
+			routes = append(routes, e.Address)
+		}
+	}
+	return routes
+}
+
+func (s *Settings) mostMembers() int {
+	if s.NATSURL != "" {
+		return mostExternalNodes
+	}
+	return maxNodes
+}
+
+// size is the number of nodes that found a cluster, or 0 with an existing NATS.
 func (s *Settings) size() int {
 	if s.NATSURL != "" {
 		return 0

@@ -10,6 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/vtmq/vtmq/internal/broker/stats"
+	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/internal/message"
 )
 
@@ -29,28 +30,56 @@ func NewMetrics() *Metrics {
 // ObserveCommit records how long a commit took.
 func (m *Metrics) ObserveCommit(took time.Duration) { m.commits.Observe(took.Seconds()) }
 
-func (m *Metrics) handler(measure func() stats.Snapshot) http.Handler {
+// Figures are what one node knows.
+type Figures struct {
+	// Own is read only for the connections and their traffic.
+	Own stats.Snapshot
+	// Broker is nil on a cluster's node that does not lead, and Cluster on a single node.
+	Broker  *stats.Snapshot
+	Cluster *control.ClusterView
+}
+
+func (m *Metrics) handler(measure func() Figures) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.commits, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A registry recovers from a panic in a collector, so the broker is asked outside of one.
 	measured := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		scrape := prometheus.NewRegistry()
-		snapshot := measure()
-		scrape.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { collect(snapshot, metrics) }))
+		figures := measure()
+		scrape.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { collect(figures, metrics) }))
 		return scrape.Gather()
 	})
 	return promhttp.HandlerFor(prometheus.Gatherers{registry, measured}, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
-// collect sends the broker's own figures.
-func collect(f stats.Snapshot, metrics chan<- prometheus.Metric) {
+// collect sends the node's figures, and leaves out those that it does not know.
+func collect(figures Figures, metrics chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
 		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("vtmq_"+name, help, nil, labels), kind, float64(value))
 	}
 	gauge := func(name, help string, value int64) { emit(prometheus.GaugeValue, name, help, value, nil) }
 	counter := func(name, help string, value int64) { emit(prometheus.CounterValue, name+"_total", help, value, nil) }
 
+	f := &figures.Own
 	gauge("clients_connected", "Clients that are connected.", f.Connected)
+	counter("connections", "Connections accepted.", f.Connections)
+	counter("messages_received", "PUBLISH packets received.", f.Received.Publishes)
+	counter("messages_sent", "PUBLISH packets sent.", f.Sent.Publishes)
+	counter("received_bytes", "Bytes of MQTT packets received.", f.Received.Bytes)
+	counter("sent_bytes", "Bytes of MQTT packets sent.", f.Sent.Bytes)
+	if view := figures.Cluster; view != nil {
+		oneIf := map[bool]int64{true: 1}
+		gauge("cluster_leader", "1 on the node that leads.", oneIf[view.Leader == view.Node])
+		gauge("cluster_has_leader", "1 while this node hears a leader and a majority.", oneIf[view.Available])
+		for _, state := range control.NodeStates {
+			if view.Available { // a node that is cut off cannot tell how the others are
+				emit(prometheus.GaugeValue, "cluster_nodes", "Members of the cluster.", int64(view.Count(state)), prometheus.Labels{"state": string(state)})
+			}
+		}
+	}
+	if f = figures.Broker; f == nil {
+		return
+	}
 	gauge("sessions", "Sessions, connected or not.", f.Sessions)
 	gauge("subscriptions", "MQTT subscriptions.", f.Subscriptions)
 	gauge("rules", "Rules in force.", f.Rules)
@@ -63,11 +92,6 @@ func collect(f stats.Snapshot, metrics chan<- prometheus.Metric) {
 	gauge("store_message_bytes", "Bytes of stored messages that are still needed.", f.StoreBytes)
 	gauge("store_full", "1 while the store refuses messages.", f.StoreFull)
 	counter("condition_failures", "Times that a condition could not be evaluated for a message.", f.ConditionFailures)
-	counter("connections", "Connections accepted.", f.Connections)
-	counter("messages_received", "PUBLISH packets received.", f.Received.Publishes)
-	counter("messages_sent", "PUBLISH packets sent.", f.Sent.Publishes)
-	counter("received_bytes", "Bytes of MQTT packets received.", f.Received.Bytes)
-	counter("sent_bytes", "Bytes of MQTT packets sent.", f.Sent.Bytes)
 	for tenant, t := range f.Tenants {
 		labels := prometheus.Labels{"tenant": tenant}
 		emit(prometheus.GaugeValue, "tenant_clients_connected", "A tenant's clients that are connected.", t.Connected, labels)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
-	"github.com/vtmq/vtmq/internal/broker/stats"
 	"github.com/vtmq/vtmq/internal/endpoint"
 )
 
@@ -33,7 +32,7 @@ type Options struct {
 	Proxies endpoint.Networks
 	// Hosts are the names, besides IP addresses and localhost, that the API answers under.
 	Hosts      []string
-	Stats      func() stats.Snapshot
+	Figures    func() Figures
 	Controller broker.Controller
 	// Policy returns the logins in force.
 	Policy   func() *access.Policy
@@ -70,7 +69,7 @@ func Serve(listener net.Listener, o Options) *Server {
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	mux.Handle("GET /metrics", o.Metrics.handler(o.Stats))
+	mux.Handle("GET /metrics", o.Metrics.handler(o.Figures))
 	s.http = &http.Server{
 		Handler: exitOnPanic(mux), ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,

@@ -103,7 +103,7 @@ func (s *Service) status(c call) (Reply, error) {
 		Subscriptions: f.Subscriptions, Rules: f.Rules, Retained: f.Retained, Queued: f.Queued, StoreBytes: f.StoreBytes,
 		StoreFull: f.StoreFull != 0, StoreDamage: s.broker.Inspect.StoreDamage(), Remotes: append([]string{}, s.node.Remotes()...), Samples: s.broker.Inspect.Samples(),
 		User: message.NamedUser(c.caller.User), ReadsAll: s.broker.Inspect.ReadsAll(c.caller.Client),
-		Cluster: cluster, Matcher: s.node.Matcher(), DiskBytes: f.DiskBytes, Warnings: append(s.broker.Inspect.Warnings(), cluster.modelWarnings()...),
+		Cluster: cluster, Matcher: s.node.Matcher(), DiskBytes: f.DiskBytes, Warnings: append(s.broker.Inspect.Warnings(), cluster.warnings()...),
 	}}, nil
 }
 

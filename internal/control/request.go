@@ -97,6 +97,9 @@ type Request struct {
 	Retained    *int               `json:"retained,omitempty"`
 	For         string             `json:"for,omitempty"`
 	Force       *bool              `json:"force,omitempty"`
+	Drain       string             `json:"drain,omitempty"`
+	Resume      string             `json:"resume,omitempty"`
+	Remove      string             `json:"remove,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }

@@ -21,6 +21,8 @@ type Node interface {
 	Remotes() []string
 	// Cluster is nil for a single node.
 	Cluster() *ClusterView
+	// ChangeCluster starts a change of a member, and says in words what will happen. It is called only in a cluster.
+	ChangeCluster(ClusterChange) (note string, _ error)
 	Matcher() Matcher
 	// ReloadAll does what SIGHUP does, on every node of a cluster. It says in words what it has reloaded.
 	ReloadAll() (note string, _ error)

@@ -33,9 +33,9 @@ func (c *Counter) Add(more Counts) {
 	c.payloadBytes.Add(more.PayloadBytes)
 }
 
-// Take returns what has been counted, and starts again from zero.
-func (c *Counter) Take() Counts {
-	return Counts{c.bytes.Swap(0), c.packets.Swap(0), c.publishes.Swap(0), c.payloadBytes.Swap(0)}
+// Minus is what has been counted since earlier.
+func (c Counts) Minus(earlier Counts) Counts {
+	return Counts{c.Bytes - earlier.Bytes, c.Packets - earlier.Packets, c.Publishes - earlier.Publishes, c.PayloadBytes - earlier.PayloadBytes}
 }
 
 // Load returns what has been counted.
