@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -16,11 +17,14 @@ import (
 
 // Load implements Backend.
 func (s *Store) Load() (snapshot Snapshot, err error) {
-	lost, err := s.dropDamagedRecords()
-	if err != nil {
-		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
+	w := s.standby
+	if s.standby = nil; w == nil {
+		lost, err := s.dropDamagedRecords()
+		if err != nil {
+			return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
+		}
+		snapshot.countDamaged("", lost)
 	}
-	snapshot.countDamaged("", lost)
 	run := func(loads ...func(*badger.Txn, *Snapshot) error) error {
 		return s.db.View(func(txn *badger.Txn) error {
 			for _, load := range loads {
@@ -33,20 +37,21 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	}
 	// These fill different parts of the snapshot. They come before any step that writes, since a commit reads the totals.
 	var reads errgroup.Group
-	var strays []string
 	reads.Go(func() error { return run(loadRules, loadHistory, loadBirths) })
 	reads.Go(func() error { return run(loadLists, s.loadBlocks, s.loadRetainedTotals) })
-	reads.Go(func() error {
-		return s.db.View(func(txn *badger.Txn) error {
-			return readSessions(txn, &snapshot, func(key string) { strays = append(strays, key) })
+	if w == nil {
+		reads.Go(func() (err error) {
+			w, err = s.readStandby()
+			return err
 		})
-	})
+	}
 	if err = reads.Wait(); err == nil {
 		err = s.migrate(&snapshot)
 	}
 	if err == nil {
+		strays := w.fill(&snapshot)
 		s.takeSessions(snapshot.Sessions, strays)
-		err = run(s.loadIdentity, s.loadQueues)
+		err = run(s.loadIdentity, func(txn *badger.Txn, into *Snapshot) error { return s.loadQueues(txn, into, w.queues) })
 	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
@@ -81,7 +86,6 @@ func loadRules(txn *badger.Txn, into *Snapshot) error {
 func loadLists(txn *badger.Txn, into *Snapshot) error {
 	return cmp.Or(
 		scanJSON(txn, keyLastSeen, &into.LastSeen, nil),
-		scanJSON(txn, keyTopic, &into.Topics, nil),
 		scanJSON(txn, keyHeld, &into.Held, func(h *HeldQueue, id uint64) { h.ID = id }),
 		scanJSON(txn, keySubqueue, &into.Subqueues, func(q *StoredSubqueue, id uint64) { q.ID, q.Progress = id, Progress{Next: 1} }),
 		scanJSON(txn, keyRuleCounts, &into.RuleCounts, func(c *RuleCounts, lineage uint64) { c.Lineage = lineage }),
@@ -129,14 +133,15 @@ func (s *Store) takeSessions(sessions []*StoredSession, strays []string) {
 // idEnd is where the ID ends in the key of a session or one of its parts.
 const idEnd = len(keySession) + 8
 
-func readSessions(txn *badger.Txn, into *Snapshot, onStray func(key string)) error {
+// sessionReader returns a visitor for a scan of sessions, which adds them to a list.
+func sessionReader(into *[]*StoredSession, onStray func(key string)) func(key, value []byte) error {
 	var session *StoredSession
-	return scan(txn, keySession, func(key, value []byte) error {
+	return func(key, value []byte) error {
 		id := lastNumber(key[:idEnd])
 		switch {
 		case len(key) == idEnd:
 			session = &StoredSession{Session: Session{ID: id}, Progress: Progress{Next: 1}}
-			into.Sessions = append(into.Sessions, session)
+			*into = append(*into, session)
 			return json.Unmarshal(value, &session.Session)
 		case session == nil || session.ID != id:
 			onStray(string(key))
@@ -149,16 +154,13 @@ func readSessions(txn *badger.Txn, into *Snapshot, onStray func(key string)) err
 		err := json.Unmarshal(value, &sub)
 		session.Subscriptions = append(session.Subscriptions, sub)
 		return err
-	})
+	}
 }
 
 // loadQueues also drops the queues that nothing owns: the backlogs of clean sessions,
 // and those that were still being deleted. In the others, it goes on deleting what was delivered.
-func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
-	owners := make(map[uint64]func(Progress), len(into.Sessions))
-	for _, session := range into.Sessions {
-		owners[session.ID] = func(p Progress) { session.Progress = p }
-	}
+func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue) error {
+	owners := map[uint64]func(Progress){} // but for sessions
 	for i, held := range into.Held {
 		owners[held.ID] = func(p Progress) { into.Held[i].Next = max(held.Next, p.Next) }
 	}
@@ -167,6 +169,7 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		// An ID that a subqueue refers to must not go to another session.
 		s.lastID.Store(max(s.lastID.Load(), subqueue.ID, subqueue.Session))
 	}
+	s.hurryRound(math.MaxUint64)
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	joined, err := s.loadShared(txn)
@@ -179,6 +182,7 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()
 
+	s.stored = make(map[uint64]*queue, len(queues))
 	var untrimmed []*queue
 	load := func(id uint64, stored queueRecord) error {
 		q, err := s.loadQueue(id, stored, joined.of(id, &stored))
@@ -187,6 +191,9 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		}
 		delete(joined, id)
 		owner := owners[id]
+		if session := findSession(into.Sessions, id); session != nil {
+			owner = func(p Progress) { session.Progress = p }
+		}
 		if owner != nil {
 			owner(stored.progress)
 			saved := savedProgress(stored.progress)
@@ -198,19 +205,21 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot) error {
 		}
 		return nil
 	}
-	err = scan(txn, keyQueue, func(key, record []byte) error {
-		id, d := lastNumber(key), decoder{data: record}
+	for _, q := range queues {
+		d := decoder{data: q.record}
 		stored := d.queueRecord()
 		if d.err == nil && stored.end == 0 {
-			d.err = s.findEnd(txn, chunks, id, &stored)
+			d.err = s.findEnd(txn, chunks, q.id, &stored)
+		}
+		if d.err == nil {
+			d.err = load(q.id, stored)
 		}
 		if d.err != nil {
-			return d.err
+			return fmt.Errorf("key %x: %w", numberKey(keyQueue, q.id), d.err)
 		}
-		return load(id, stored)
-	})
+	}
 	for id := range joined {
-		if err == nil && owners[id] != nil {
+		if err == nil && (owners[id] != nil || findSession(into.Sessions, id) != nil) {
 			err = load(id, emptyQueue())
 		}
 	}

@@ -86,7 +86,13 @@ func scan(txn *badger.Txn, prefix string, visit func(key, value []byte) error) e
 func scanItems(txn *badger.Txn, prefix string, visit func(*badger.Item) error) error {
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
 	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
+	return scanWith(txn, it, prefix, visit)
+}
+
+// scanWith is scanItems with an iterator that is open already, whose own prefix may be shorter.
+func scanWith(txn *badger.Txn, it *badger.Iterator, prefix string, visit func(*badger.Item) error) error {
+	start := []byte(prefix)
+	for it.Seek(start); it.ValidForPrefix(start); it.Next() {
 		resurrected, err := isResurrected(txn, it.Item())
 		if err == nil && !resurrected {
 			err = visit(it.Item())

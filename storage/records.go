@@ -142,19 +142,21 @@ type LastSeen struct {
 
 // A Snapshot is what a store held when it was opened.
 type Snapshot struct {
-	Rules       *virtualtopic.Table
-	LastSeen    []LastSeen
-	Sessions    []*StoredSession
-	Topics      []KnownTopic
-	Held        []HeldQueue
-	Subqueues   []StoredSubqueue
-	RuleCounts  []RuleCounts
-	History     []*Change
-	OldNames    []OldName
-	WideFilters []WideFilter
-	Births      []Birth
-	Users       []*User
-	Bans        []*Ban
+	Rules    *virtualtopic.Table
+	LastSeen []LastSeen
+	// Sessions are in the order of their IDs, and Subscriptions has all of theirs. Peek leaves that nil.
+	Sessions      []*StoredSession
+	Subscriptions *virtualtopic.Subscriptions
+	Topics        []KnownTopic
+	Held          []HeldQueue
+	Subqueues     []StoredSubqueue
+	RuleCounts    []RuleCounts
+	History       []*Change
+	OldNames      []OldName
+	WideFilters   []WideFilter
+	Births        []Birth
+	Users         []*User
+	Bans          []*Ban
 
 	RemoteSessions  []RemoteSession
 	RetainedStreams []RetainedStream

@@ -79,8 +79,10 @@ func (s *Store) follow(deltas []Delta, to Position) error {
 		return err
 	}
 	s.size.Store(size)
-	s.loaded.Store(true)
-	return nil
+	if s.loaded.Store(true); s.standby == nil {
+		return nil
+	}
+	return s.standby.update(s.db, set.ops)
 }
 
 // Peek reads all but the queues and retained values, and changes nothing. It is for a store that follows.
@@ -92,7 +94,7 @@ func (s *Store) Peek() (snapshot Snapshot, err error) {
 		})
 		snapshot.HasRetained = hasRetained(txn)
 		return errors.Join(err, loadRules(txn, &snapshot), scanJSON(txn, keyTopic, &snapshot.Topics, nil), loadHistory(txn, &snapshot),
-			readSessions(txn, &snapshot, func(string) {}))
+			scan(txn, keySession, sessionReader(&snapshot.Sessions, func(string) {})))
 	})
 	return snapshot, err
 }

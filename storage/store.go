@@ -76,6 +76,7 @@ type Store struct {
 	blocks      blockTotals
 	spare       []batchEntry // for the next batch to use
 	space       reclaimer
+	standby     *standby // nil unless the store follows, and has been told to StandBy
 	lazy        *time.Timer
 	olderFormat bool // until the first commit
 

@@ -21,6 +21,26 @@ func (t *Table) RanksFor(c Client, filter string) bool {
 	return !t.ranking.empty() && len(t.ranking.candidates(c, widen(filter))) > 0
 }
 
+// HasPriority reports whether deliveries through a subscription can have a priority.
+func (t *Table) HasPriority(c Client, sub message.Subscription) bool {
+	return sub.Priority != 0 || sub.Filter != "" && t.RanksFor(c, sub.Filter)
+}
+
+// Prioritized lists the IDs of the clients that have such a subscription. It looks at none if nothing sets a priority.
+func (t *Table) Prioritized(subs *Subscriptions) (clientIDs []string) {
+	if t.ranking.empty() && subs.priorities == 0 {
+		return nil
+	}
+	for id, owner := range subs.byClient {
+		found := false
+		owner.each(func(entry *subEntry) { found = found || t.HasPriority(owner.Client, entry.Subscription()) })
+		if found {
+			clientIDs = append(clientIDs, id)
+		}
+	}
+	return clientIDs
+}
+
 // rankOf is what a match's subscription asks for, with its rule's settings over its own.
 func (t Topic) rankOf(m match) message.Rank {
 	rank := message.Rank{Priority: m.sub.Priority, MaxLoad: m.sub.MaxLoad}

@@ -12,10 +12,11 @@ import (
 
 // Subscriptions holds the MQTT filters of every client. The zero value is empty.
 type Subscriptions struct {
-	count    int
-	byFilter topic.Index[*subEntry] // keyed by the widened filter
-	byClient map[string]*clientSubs
-	byUser   map[string]map[*clientSubs]struct{}
+	count      int
+	priorities int                    // how many of them have a priority of their own
+	byFilter   topic.Index[*subEntry] // keyed by the widened filter
+	byClient   map[string]*clientSubs
+	byUser     map[string]map[*clientSubs]struct{}
 	// conditions are compiled once, so a fleet with one condition has it tested once for each message.
 	conditions map[string]*sharedCondition
 	// plain has the options that say no more than QoS and flags. There are few, and a fleet shares them.
@@ -137,6 +138,9 @@ func (s *Subscriptions) Add(c Client, sub message.Subscription) {
 		}
 		owner.conditions[sub.When]++
 	}
+	if sub.Priority != 0 {
+		s.priorities++
+	}
 	if sub.Parent != "" {
 		owner.children++
 	}
@@ -201,6 +205,9 @@ func (s *Subscriptions) Remove(clientID string, sub message.Subscription) {
 		if owner.named[entry.Name] = slices.DeleteFunc(slices.Clone(owner.named[entry.Name]), func(o *subEntry) bool { return o == entry }); len(owner.named[entry.Name]) == 0 {
 			delete(owner.named, entry.Name)
 		}
+	}
+	if entry.Priority != 0 {
+		s.priorities--
 	}
 	if entry.Parent != "" {
 		owner.children--

@@ -139,11 +139,23 @@ func New(o Options) (*Broker, error) {
 		}
 		return nil
 	})
-	if err := b.Admin.Recover(); err != nil {
+	renameTopics, err := b.Admin.Recover()
+	if err != nil {
 		b.Close()
 		return nil, err
 	}
+	b.finishLoading(renameTopics)
 	return b, nil
+}
+
+// finishLoading runs work that grows with the store, and that no message depends on. A cluster's clients are
+// waiting for their new leader, so there it goes on in the background.
+func (b *Broker) finishLoading(work func()) {
+	if b.inCluster {
+		b.workers.Go(work)
+	} else {
+		work()
+	}
 }
 
 // assemble makes the parts, each after those that it uses.
@@ -226,19 +238,15 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	}
 	b.catalogue.AttachVectors()
 	b.workers.Go(b.catalogue.Embedding)
-	b.registry.Start(b.retained.LastStamp())
-	var prioritized []*session.Session
-	for _, e := range b.registry.List(nil) {
-		if b.router.HasPriorities(b.registry.Info(e).Client, b.router.Subscriptions(e.ClientID())) {
-			prioritized = append(prioritized, e.Session)
-		}
-	}
-	enablePriorities(prioritized...)
+	b.finishLoading(b.registry.Start(b.retained.LastStamp()))
+	enablePriorities(b.router.Prioritized()...)
 	b.Admin.Start(egress)
 
 	publishStats := b.statsPublisher()
-	publishStats()
-	b.workers.Every(stats.SampleEvery, publishStats)
+	b.finishLoading(func() {
+		publishStats()
+		b.workers.Every(stats.SampleEvery, publishStats)
+	})
 	b.workers.Every(routing.TickEvery, b.router.Tick)
 	b.workers.OnSignal(b.held.Signal, b.held.Step)
 	b.workers.OnSignal(b.groupSignal, sharegroup.NewDispatcher(&b.shared, b.router.NewGroupPlanner()).Step)

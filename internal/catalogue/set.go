@@ -29,6 +29,7 @@ type Set struct {
 func NewSet(store Store, settings Settings, stored []storage.KnownTopic) *Set {
 	s := &Set{main: New(store, settings), full: New(store, Settings{})}
 	s.byTenant = map[string]*Catalogue{"": s.main}
+	s.main.byTopic, s.main.list = make(map[string]*entry, len(stored)), make([]*entry, 0, len(stored))
 	for _, known := range stored {
 		s.For(known.Topic).insert(known)
 	}

@@ -146,7 +146,7 @@ func (r *replica) reopen() error {
 	if at := store.Position(); at.Log == r.currentStatus().Log {
 		r.readFrom(at)
 	}
-	return nil
+	return store.StandBy()
 }
 
 func (r *replica) readFrom(at storage.Position) {

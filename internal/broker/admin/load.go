@@ -41,13 +41,27 @@ func (a *Admin) LoadRules(snapshot storage.Snapshot) {
 
 // Recover finishes the last change. A crash may have come between storing that and moving its topics
 // and descriptions, or queueing retained values for proxies.
-func (a *Admin) Recover() error {
-	for _, batch := range a.o.Catalogue.ApplyForwards([]string{topic.Rest}, a.o.Rules.Names) {
-		batch()
-	}
+//
+// It leaves the catalogue's plain topics to renameTopics, which must be run once and may run while the broker serves.
+func (a *Admin) Recover() (renameTopics func(), _ error) {
+	batches := a.o.Catalogue.ApplyForwards([]string{topic.Rest}, a.o.Rules.Names)
 	latest := a.o.History.Latest()
 	a.finishMovingDescriptions(latest)
-	return a.finishQueueing(latest)
+	if err := a.finishQueueing(latest); err != nil {
+		return nil, err
+	}
+	a.moveDone = make(chan struct{})
+	return func() {
+		for _, batch := range batches {
+			if a.o.Workers.Err() == nil {
+				a.o.Broker.InOrder(batch)
+			}
+		}
+		a.editMu.Lock()
+		defer a.editMu.Unlock()
+		close(a.moveDone)
+		a.moveDone = nil
+	}, nil
 }
 
 // ExpireDisplaced deletes the displaced retained values that no change can bring back any more.

@@ -16,6 +16,9 @@ const (
 	willGrace = 10 * time.Second
 	// rejoinGrace is how long a session waits for its node to find the leader again.
 	rejoinGrace = 3 * time.Second
+	// A loaded session that has restMargin left needs no timer before clients connect. Those timers are set timersAtOnce in a step.
+	restMargin   = time.Minute
+	timersAtOnce = 256
 )
 
 // A Will is one that is due.
@@ -83,10 +86,20 @@ func (r *Registry) setTimer(e *Entry, at time.Time) {
 	e.timer = time.AfterFunc(time.Until(at), func() {
 		r.stepMu.Lock()
 		defer r.stepMu.Unlock()
-		if !r.closed && e.conn == nil && r.entries[e.ClientID()] == e {
-			r.advance(e)
-		}
+		r.advanceIfAway(e)
 	})
+}
+
+func (r *Registry) advanceIfAway(e *Entry) {
+	if !r.closed && e.conn == nil && r.entries[e.ClientID()] == e {
+		r.advance(e)
+	}
+}
+
+// mayRest reports whether advance would only set a timer for a loaded session, both now and for a while.
+func (e *Entry) mayRest(now time.Time) bool {
+	record := &e.record
+	return !e.present && record.Will == nil && record.DisconnectedAt.Add(time.Duration(record.Expiry)*time.Second).Sub(now) > restMargin && record.Expiry > 0
 }
 
 // end discards a session's subscriptions and messages.

@@ -8,6 +8,7 @@ package registry
 import (
 	"math"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,6 +60,8 @@ type Registry struct {
 	stepMu  sync.Mutex
 	closed  bool
 	serving time.Time // when Start was called
+	// Until then, pressing has the loaded sessions for which something may be due soon, and resting the others.
+	pressing, resting []*Entry
 
 	// mu guards these, and the parts of each Entry that others read.
 	mu       sync.Mutex
@@ -98,15 +101,12 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 	for _, seen := range snapshot.LastSeen {
 		r.lastSeen[seen.Client] = seen.At
 	}
-	bySession := make(map[uint64][]session.StoredSubqueue, len(snapshot.Sessions))
-	for _, stored := range snapshot.Sessions {
-		bySession[stored.ID] = nil
-	}
+	bySession := map[uint64][]session.StoredSubqueue{}
 	groupOf := o.Router.StoredGroups(snapshot.Sessions)
 	for _, q := range snapshot.Subqueues {
 		group := groupOf(q.Owner)
-		switch _, inSession := bySession[q.Session]; {
-		case inSession:
+		switch {
+		case snapshot.HasSession(q.Session):
 			bySession[q.Session] = append(bySession[q.Session], session.StoredSubqueue{StoredSubqueue: q, GroupQueue: group})
 		case group != nil:
 			group.Restore(q)
@@ -115,25 +115,36 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 			o.Store.OpenQueue(q.ID, nil).Drop()
 		}
 	}
-	for _, stored := range snapshot.Sessions {
+	sessions := make([]*session.Session, len(snapshot.Sessions))
+	r.entries = make(map[string]*Entry, len(sessions))
+	for i, stored := range snapshot.Sessions {
 		e := &Entry{Session: session.Restore(o.Shared, stored, bySession[stored.ID]), record: stored.Session, stored: true}
 		e.present = e.record.DisconnectedAt.IsZero() || e.mayRejoin()
 		if e.record.Expiry = r.capExpiry(e.record.Expiry); e.record.DisconnectedAt.IsZero() {
 			e.record.DisconnectedAt, e.record.Interrupted = r.started, true
 			r.save(e)
 		}
-		r.entries[e.record.Client.ID] = e
-		o.Router.AddSession(e.Session, e.record.Client, stored.Subscriptions)
+		if r.entries[e.record.Client.ID], sessions[i] = e, e.Session; e.mayRest(r.started) {
+			r.resting = append(r.resting, e)
+		} else {
+			r.pressing = append(r.pressing, e)
+		}
 	}
+	o.Router.LoadSessions(snapshot, sessions)
 }
 
 // Start ends the sessions and publishes the wills that fell due while the broker was down.
-// lastStamp is that of the newest retained value.
-func (r *Registry) Start(lastStamp int64) {
+// lastStamp is that of the newest retained value. setTimers must be run once, and may run while clients connect.
+func (r *Registry) Start(lastStamp int64) (setTimers func()) {
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
 	r.serving = time.Now()
-	for _, e := range r.entries {
+	pressing, resting := r.pressing, r.resting
+	r.pressing, r.resting = nil, nil
+	for _, e := range pressing {
+		if r.entries[e.ClientID()] != e {
+			continue
+		}
 		// The stamps in the store hold even if the clock has been set back. The time of disconnecting
 		// also covers what was published between this start and an earlier one.
 		e.lateSince = max(lastStamp, 1)
@@ -141,6 +152,15 @@ func (r *Registry) Start(lastStamp int64) {
 			e.lateSince = min(e.lateSince, at.UnixNano())
 		}
 		r.advance(e)
+	}
+	return func() {
+		for some := range slices.Chunk(resting, timersAtOnce) {
+			r.InStep(func() {
+				for _, e := range some {
+					r.advanceIfAway(e)
+				}
+			})
+		}
 	}
 }
 

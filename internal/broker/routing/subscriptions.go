@@ -21,6 +21,22 @@ func (r *Router) AddSession(s *session.Session, who virtualtopic.Client, subs []
 	}
 }
 
+// LoadSessions is AddSession for all that a snapshot has, before any other. sessions are in the snapshot's order.
+// The router takes the snapshot's subscriptions for its own.
+func (r *Router) LoadSessions(snapshot storage.Snapshot, sessions []*session.Session) {
+	r.mu.Lock()
+	defer r.unlock()
+	r.subscriptions, r.sessions = *snapshot.Subscriptions, make(map[string]*session.Session, len(sessions))
+	for i, stored := range snapshot.Sessions {
+		r.sessions[stored.Client.ID] = sessions[i]
+		for _, sub := range stored.Subscriptions {
+			r.usePhrase(stored.Client.Phrase(sub.Filter))
+			r.join(stored.Client.ID, sub)
+		}
+	}
+	r.changed(change{everything: true})
+}
+
 // RemoveSession is for a session that has no subscription left.
 func (r *Router) RemoveSession(clientID string) {
 	r.Accounts.SetAdmission(virtualtopic.Client{ID: clientID}, nil)
@@ -52,9 +68,17 @@ func (r *Router) Subscriber(clientID string, filters []string) (who virtualtopic
 func (r *Router) HasPriorities(who virtualtopic.Client, subs []message.Subscription) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.ContainsFunc(subs, func(sub message.Subscription) bool {
-		return sub.Priority != 0 || sub.Filter != "" && r.rules.RanksFor(who, sub.Filter)
-	})
+	return slices.ContainsFunc(subs, func(sub message.Subscription) bool { return r.rules.HasPriority(who, sub) })
+}
+
+// Prioritized lists the sessions whose deliveries can have priorities.
+func (r *Router) Prioritized() (sessions []*session.Session) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, clientID := range r.rules.Prioritized(&r.subscriptions) {
+		sessions = append(sessions, r.sessions[clientID])
+	}
+	return sessions
 }
 
 // wantsRetained reports whether a subscription is sent retained values. A shared one is not [MQTT 5, 4.8.2].
@@ -197,12 +221,17 @@ func (r *Router) addSubscription(who virtualtopic.Client, sub message.Subscripti
 	if _, exists := r.subscriptions.Find(who.ID, sub); !exists {
 		r.usePhrase(who.Phrase(sub.Filter))
 	}
-	if sub.Group != "" {
-		r.share(ownerOf(sub)).members[r.sessions[who.ID]] = struct{}{}
-	}
-	r.topology.Subscribed(who.ID, sub)
+	r.join(who.ID, sub)
 	r.subscriptions.Add(who, sub)
 	r.subscriptionChanged(who, sub)
+}
+
+// join makes a client a member of the group, or the link to the broker, that its subscription names.
+func (r *Router) join(clientID string, sub message.Subscription) {
+	if sub.Group != "" {
+		r.share(ownerOf(sub)).members[r.sessions[clientID]] = struct{}{}
+	}
+	r.topology.Subscribed(clientID, sub)
 }
 
 func (r *Router) removeSubscription(who virtualtopic.Client, sub message.Subscription) {
