@@ -18,7 +18,7 @@ import (
 func TestGuidesWorkAsWritten(t *testing.T) {
 	t.Parallel()
 	guides, _ := filepath.Glob("../docs/guides/*.md")
-	h.Equal(t, "the number of guides", len(guides), 4)
+	h.Equal(t, "the number of guides", len(guides), 5)
 	for _, guide := range guides {
 		t.Run(filepath.Base(guide), func(t *testing.T) {
 			t.Parallel()
@@ -58,12 +58,13 @@ func TestOutputMustBeWhatAPageShows(t *testing.T) {
 var (
 	startsServer     = regexp.MustCompile(`^(?:vtmq serve|mosquitto -c).* 2>(\S+) &$`)
 	startsSubscriber = regexp.MustCompile(`^mosquitto_sub .*-i (\S+) .*&$`)
+	postgresURL      = regexp.MustCompile(`postgres://\S+`)
 	serverIsReady    = regexp.MustCompile(`msg=ready|mosquitto version \S+ running`)
 	// These change nothing, and may show a count that a person would never catch before it has settled.
-	asksAgain = regexp.MustCompile(`^(vtmq (rules|drops|clients|quotas|unrouted|aside)|psql .*select) ?`)
+	asksAgain = regexp.MustCompile(`^(vtmq (rules|drops|clients|quotas|unrouted|aside|migration)|psql .*select) ?`)
 )
 
-// A pageReader types a page's commands into a terminal, as a new user would, but with a private port for its broker.
+// A pageReader types a page's commands into a terminal, as a new user would, but with a private port for its broker, and a private database.
 type pageReader struct {
 	t    *testing.T
 	term *h.Terminal
@@ -82,7 +83,12 @@ func newPageReader(t *testing.T) *pageReader {
 func (r *pageReader) follow(page string) {
 	markdown, err := os.ReadFile(page)
 	st.Must(r.t, err)
-	steps := h.Steps(strings.NewReplacer("1883", r.port, "1885", r.port).Replace(string(markdown)))
+	private := []string{"1883", r.port, "1885", r.port}
+	if database := postgresURL.Find(markdown); database != nil {
+		h.Program(r.t, "psql")
+		private = append(private, string(database), h.StartPostgres(r.t).URL)
+	}
+	steps := h.Steps(strings.NewReplacer(private...).Replace(string(markdown)))
 	if len(steps) == 0 {
 		r.t.Fatal("the page has no commands")
 	}
