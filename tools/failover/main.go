@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/control"
 	"github.com/vtmq/vtmq/tools/bench"
 	"github.com/vtmq/vtmq/tools/peer"
 )
@@ -27,17 +28,23 @@ import (
 type fault struct {
 	name     string
 	ofLeader bool
-	inflict  func(context.Context, *peer.Process) error
+	inflict  func(_ context.Context, _ *peer.Process, name string) error
 }
 
 var faults = []fault{
+	{"drain-leader", true, drain},
 	{"stop-leader", true, send(syscall.SIGTERM)},
 	{"kill-leader", true, send(syscall.SIGKILL)},
 	{"kill-follower", false, send(syscall.SIGKILL)},
 }
 
-func send(signal os.Signal) func(context.Context, *peer.Process) error {
-	return func(_ context.Context, p *peer.Process) error { return p.Signal(signal) }
+func send(signal os.Signal) func(context.Context, *peer.Process, string) error {
+	return func(_ context.Context, p *peer.Process, _ string) error { return p.Signal(signal) }
+}
+
+func drain(ctx context.Context, p *peer.Process, name string) error {
+	_, err := askCluster(ctx, p, control.Request{Drain: name})
+	return err
 }
 
 func main() {

@@ -79,19 +79,28 @@ func (t *trial) fill(dir string) (err error) {
 	return err
 }
 
+// askCluster runs the command cluster.
+func askCluster(ctx context.Context, node *peer.Process, request control.Request) (*control.ClusterView, error) {
+	connection, err := remote.Connect(ctx, node.Server)
+	if err != nil {
+		return nil, err
+	}
+	defer connection.Close()
+	_, reply, err := connection.Run(ctx, "cluster", request)
+	if err == nil && !reply.OK {
+		err = errors.New(reply.Error)
+	}
+	return reply.Cluster, err
+}
+
 // awaitView returns what a node says of the cluster, once that passes a test.
 func awaitView(ctx context.Context, node *peer.Process, test func(*control.ClusterView) bool) (*control.ClusterView, error) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	for {
-		var reply control.Reply
-		connection, err := remote.Connect(ctx, node.Server)
-		if err == nil {
-			_, reply, err = connection.Run(ctx, "cluster", control.Request{})
-			connection.Close()
-		}
-		if err == nil && reply.Cluster != nil && test(reply.Cluster) {
-			return reply.Cluster, nil
+		view, err := askCluster(ctx, node, control.Request{})
+		if err == nil && test(view) {
+			return view, nil
 		}
 		if !wait.Sleep(ctx, margin, nil) {
 			return nil, errors.Join(errors.New("the cluster has not settled"), err)
@@ -140,7 +149,7 @@ func (t *trial) measure(ctx context.Context, f fault) (time.Duration, error) {
 		})
 	}
 	time.Sleep(margin)
-	if err = f.inflict(ctx, victim); err == nil {
+	if err = f.inflict(ctx, victim, view.Nodes[at].Name); err == nil {
 		_, err = awaitView(ctx, others[0], func(v *control.ClusterView) bool {
 			return v.Available && v.Leader != view.Nodes[at].Name && v.Nodes[at].State != "follower"
 		})
