@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -65,6 +66,14 @@ var (
 
 // Accept implements broker.Backend.
 func (e *Edge) Accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
+	for hello.Login.Confirmation = new(broker.Confirmation); ; {
+		if client, err := e.accept(ctx, hello, link); !errors.As(err, &hello.Login.Confirmation) {
+			return client, err
+		}
+	}
+}
+
+func (e *Edge) accept(ctx context.Context, hello broker.ConnectRequest, link broker.Link) (broker.ClientHandle, error) {
 	if e.draining.Load() && hello.Login.User != access.InProcessUser {
 		return nil, errDraining
 	}
@@ -227,7 +236,7 @@ func (up *uplink) handle(o op, id uint64, body []byte) error {
 		up.out.Flush()
 		ec.Disconnect(&why)
 	case o == opClosed:
-		up.edge.forget(ec)
+		ec.closeStored()
 	default:
 		return errFrame
 	}

@@ -42,7 +42,7 @@ type edgeConn struct {
 	lastName string // the topic of the last delivery; only the uplink's reader uses it
 
 	mu            sync.Mutex
-	changed       sync.Cond // signalled when a request is done or closeReason is set
+	changed       sync.Cond // signalled when a request is done, or closeReason, up or gone is changed
 	up            *uplink
 	welcome       *broker.ConnAck // nil until the broker has accepted the CONNECT
 	subscriptions map[string]message.Subscription
@@ -182,10 +182,15 @@ func (ec *edgeConn) connect(ctx context.Context) error {
 		}
 		return err
 	}})
-	if err == nil && a.Refusal != nil {
+	switch {
+	case err != nil:
+		return err
+	case a.Confirmation != nil:
+		return a.Confirmation
+	case a.Refusal != nil:
 		return a.Refusal
 	}
-	return err
+	return nil
 }
 
 // abortConnect stops waiting for the answer to CONNECT. The handshake then tells the client why.
@@ -368,7 +373,28 @@ func (ec *edgeConn) Close(goodbye broker.Disconnect) {
 	ec.mu.Unlock()
 	if ec.Flush(); forget {
 		ec.edge.forget(ec)
+	} else if goodbye.DiscardWill && ec.hello.Will != nil {
+		ec.awaitCloseStored()
 	}
+}
+
+// awaitCloseStored keeps the socket open until the leader has discarded the will, or is out of reach. Otherwise the client
+// could connect through another node, and its takeover would publish the will before the DISCONNECT arrived.
+func (ec *edgeConn) awaitCloseStored() {
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	for ec.welcome != nil && ec.up != nil && !ec.gone {
+		ec.changed.Wait()
+	}
+}
+
+// closeStored is called when the broker has stored the disconnect.
+func (ec *edgeConn) closeStored() {
+	ec.edge.forget(ec)
+	ec.mu.Lock()
+	defer ec.mu.Unlock()
+	ec.gone = true
+	ec.changed.Broadcast()
 }
 
 // uplinkLost detaches the connection from an uplink that has ended.
@@ -377,6 +403,7 @@ func (ec *edgeConn) uplinkLost(up *uplink) {
 	defer ec.mu.Unlock()
 	if ec.up == up {
 		ec.up, ec.delivering, ec.credit = nil, false, 0
+		ec.changed.Broadcast()
 		// The next broker sends again what has a packet ID.
 		ec.waiting = slices.DeleteFunc(ec.waiting, func(w waitingDelivery) bool { return w.QoS > message.AtMostOnce })
 		for i := range ec.waiting {

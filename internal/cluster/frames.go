@@ -59,6 +59,7 @@ type connectFrame struct {
 // A connAckFrame answers opConnect.
 type connAckFrame struct {
 	Refusal       *message.Refusal       `json:"refusal,omitempty"`
+	Confirmation  *broker.Confirmation   `json:"confirmation,omitempty"` // comes with a refusal that is not final
 	Welcome       broker.ConnAck         `json:"welcome"`
 	Subscriptions []message.Subscription `json:"subscriptions,omitempty"`
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -211,7 +212,8 @@ func (rc *remoteClient) connect(o op, body []byte) error {
 	c, err := b.Connect(a.Hello, rc)
 	if rc.client.Store(c); err != nil {
 		rc.failed = true
-		rc.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified)}))
+		confirmation, _ := errors.AsType[*broker.Confirmation](err)
+		rc.answer(0, toJSON(connAckFrame{Refusal: message.AsRefusal(err, message.Unspecified), Confirmation: confirmation}))
 		return nil
 	}
 	rc.answer(0, toJSON(connAckFrame{Welcome: c.ConnAck(), Subscriptions: c.Subscriptions()}))

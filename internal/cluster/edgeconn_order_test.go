@@ -1,0 +1,39 @@
+package cluster
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/wait"
+	st "github.com/vtmq/vtmq/storage/storagetest"
+)
+
+func TestAnEdgeConfirmsAConnectAndEndsItOnlyOnceTheWillIsDiscarded(t *testing.T) {
+	t.Parallel()
+	e := &Edge{conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
+	t.Cleanup(e.close)
+	b, ended := attachScripted(t, e, 1), make(chan struct{})
+	go func() {
+		defer close(ended)
+		if ec, err := e.Accept(t.Context(), broker.ConnectRequest{ClientID: "c", Will: &message.Will{Topic: "gone"}}, make(recordingLink, 100)); err == nil {
+			ec.Close(broker.Disconnect{DiscardWill: true})
+		}
+	}()
+	b.expect(opConnect)
+	asked := &broker.Confirmation{Replaces: 7}
+	b.send(opAnswer, toJSON(connAckFrame{Refusal: errNoLeader, Confirmation: asked}))
+	b.expect(opClose)
+	var again connectFrame
+	st.Must(t, json.Unmarshal(b.expect(opConnect), &again))
+	st.Equal(t, "the confirmation", again.Hello.Login.Confirmation, asked)
+
+	b.put(opAnswer, 2, toJSON(connAckFrame{}))
+	b.flush()
+	b.expect(opClose)
+	st.Equal(t, "it has ended before the leader's word", wait.For(ended, tick/5), false)
+	b.put(opClosed, 2, nil)
+	b.flush()
+	next(t, ended)
+}
