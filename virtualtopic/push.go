@@ -120,12 +120,21 @@ func (s Spec) pushTarget() string {
 	return strings.TrimSuffix(s.URL+"\x00"+s.Push.Table, "\x00")
 }
 
-// PairPushes makes each new push with no name the successor of the one that the edit drains, if both have the same topic, when and
+// PairPushes makes a new push the successor of one with no name that the edit drains, if both have the same topic, when and
 // sort of destination, and no others do. That is what a config file looks like after the URL of a push has been edited.
 func (e *Edit) PairPushes(t *Table) {
 	type likeness struct{ topic, about, when, to string }
 	e.Predecessors = map[int]*Rule{}
-	leaving := slices.DeleteFunc(slices.Clone(e.Drain), func(r *Rule) bool { return r.Kind != Push || r.Name != "" || e.Replaces(r) })
+	refilled, inNewSlots := map[slot]bool{}, map[int]bool{}
+	for i, spec := range e.Make {
+		if spec.Kind != Push {
+			continue
+		}
+		if rule, err := Compile(spec, 0); err == nil { // else making it gives the error
+			refilled[rule.slot()], inNewSlots[i] = true, t.InPlaceOf(rule) == nil
+		}
+	}
+	leaving := slices.DeleteFunc(slices.Clone(e.Drain), func(r *Rule) bool { return r.Kind != Push || r.Name != "" || refilled[r.slot()] })
 	for _, target := range []func(Spec) string{
 		func(s Spec) string { return s.ShownURL() + s.PushOptions().Table },
 		func(s Spec) string { return string(s.Destination()) },
@@ -136,16 +145,13 @@ func (e *Edit) PairPushes(t *Table) {
 			old[like] = append(old[like], r)
 		}
 		for i, spec := range e.Make {
-			like := likeness{spec.Topic, spec.About, spec.When, target(spec)}
-			if len(old[like]) != 1 || spec.Kind != Push || e.Predecessors[i] != nil {
-				continue
-			}
-			if rule, err := Compile(spec, 0); err == nil && t.InPlaceOf(rule) == nil {
+			if inNewSlots[i] && e.Predecessors[i] == nil {
+				like := likeness{spec.Topic, spec.About, spec.When, target(spec)}
 				made[like] = append(made[like], i)
 			}
 		}
 		for like, places := range made {
-			if len(places) == 1 {
+			if len(places) == 1 && len(old[like]) == 1 {
 				e.Predecessors[places[0]] = old[like][0]
 				leaving = slices.DeleteFunc(leaving, func(r *Rule) bool { return r == old[like][0] })
 			}

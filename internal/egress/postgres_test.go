@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/vtmq/vtmq/integration/harness"
 	"github.com/vtmq/vtmq/internal/egress/egresstest"
@@ -71,6 +72,14 @@ func (w writerFunc) Write(data []byte) (int, error) { return w(data) }
 func TestPostgres(t *testing.T) {
 	t.Parallel()
 	db := harness.StartPostgres(t)
+	ca, caPEM, _ := harness.SignCertificate(t, nil, harness.AuthorityTemplate("ca"))
+	_, cert, key := harness.SignCertificate(t, &ca, harness.HostTemplate("db", "127.0.0.1", time.Now().Add(time.Hour)))
+	caFile := db.WriteFile("ca.pem", caPEM)
+	db.WriteFile("data/server.crt", cert)
+	db.WriteFile("data/server.key", key)
+	db.Query("alter system set ssl = on")
+	db.Kill()
+	db.Start()
 	want := func(t *testing.T, sql string, rows ...string) {
 		t.Helper()
 		harness.EqualSlices(t, sql, db.Query(sql), rows)
@@ -129,7 +138,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("a commit whose answer is lost is not repeated", func(t *testing.T) {
 		r := newFixture(t)
 		var lost atomic.Int32
-		outbound := r.exit(r.tableRule(strings.Replace(db.URL, db.Address, loseCommitAnswers(t, db.Address, &lost), 1), "lost", ""))
+		outbound := r.exit(r.tableRule(strings.Replace(db.URL, db.Address, loseCommitAnswers(t, db.Address, &lost), 1)+"?sslmode=disable", "lost", ""))
 		defer r.carry()
 		r.publish(outbound, "c", "t", numbers("", 1500)...)
 		r.carry(outbound)
@@ -179,7 +188,8 @@ func TestPostgres(t *testing.T) {
 			{db.URL, "probed", ".", `{"a":"x","b":1}`, "invalid input syntax"},
 			{reader, "unmade", "", "", "permission denied"},
 			{strings.Replace(reader, "hush", "hush2", 1), "probed", "", "", "password authentication failed for user (hidden)"},
-			{db.URL + "?sslmode=require", "probed", "", "", "TLS"},
+			{db.URL + "?sslmode=verify-full", "unmade", "", "", "unknown authority"},
+			{db.URL + "?sslmode=verify-full&sslrootcert=" + caFile, "unmade", "", "", ""},
 		} {
 			var samples [][]byte
 			if c.sample != "" {
