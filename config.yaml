@@ -118,11 +118,12 @@ direct:
   lease: 60s       # how long their cached routes serve without the broker
   allow_hosts: []  # addresses, networks or names where a subscriber may listen, besides the address that it connects from
 
-# Three or five nodes as one broker. With no cluster section, this is a single node.
+# Up to five nodes as one broker. With no cluster section, this is a single node.
 # cluster:
 #   name: n1                                     # this node's own
 #   listen: 127.0.0.1:7001                       # for the other nodes
-#   peers: ["127.0.0.1:7002", "127.0.0.1:7003"]
+#   advertise: 127.0.0.1:7001                    # what they dial, if not listen
+#   peers: ["127.0.0.1:7002"]                    # a member to join; none for the first node
 #   secret: "change me"                          # the same on every node
 #   cert: node.crt                               # off loopback, links need TLS
 #   key: node.key

@@ -40,6 +40,13 @@ func (n *Node) errNodeState(name string) error {
 	return suggest.Unknown("node", name, names)
 }
 
+var errNoOtherNode = errors.New("no other node would take its clients")
+
+// takeClientsOf reports whether some node besides the one that is named serves, and is not being drained.
+func (nodes memberList) takeClientsOf(name string) bool {
+	return slices.ContainsFunc(nodes.alive(), func(m member) bool { return m.Name != name && m.Ready && !m.Draining && !m.needsCopy() })
+}
+
 func (n *Node) remove(c control.ClusterChange) (note string, err error) {
 	nodes := n.members.list()
 	err = n.editRoster(func(r *roster) (bool, error) {
@@ -51,6 +58,9 @@ func (n *Node) remove(c control.ClusterChange) (note string, err error) {
 		e.Removing = true
 		if err := n.checkMajorityWithout(*r, nodes, func(e rosterEntry) bool { return e.Removing }); err != nil {
 			return false, err
+		}
+		if nodes.isUp(c.Node) && !nodes.takeClientsOf(c.Node) {
+			return false, errNoOtherNode
 		}
 		rest := len(slices.DeleteFunc(slices.Clone(r.Members), func(e rosterEntry) bool { return e.Removing }))
 		if note = fmt.Sprintf("%s will leave the cluster, which will have a size of %d", c.Node, rest); nodes.isUp(c.Node) {
@@ -71,8 +81,8 @@ func (n *Node) drainOrResume(c control.ClusterChange) (note string, _ error) {
 	}
 	request, note := resumeNode, c.Node+" will take clients again"
 	if c.Action == control.DrainNode {
-		if !slices.ContainsFunc(nodes.alive(), func(m member) bool { return m.Name != c.Node && m.Ready && !m.Draining && !m.needsCopy() }) {
-			return "", errors.New("no other node would take its clients")
+		if !nodes.takeClientsOf(c.Node) {
+			return "", errNoOtherNode
 		}
 		request = drainNode
 		note = fmt.Sprintf("%s will take no new clients, and move off the %d that it has; it can be stopped when it shows as drained", c.Node, nodes.find(c.Node).Connections)

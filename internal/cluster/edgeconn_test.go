@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/access"
 	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/message"
 	"github.com/vtmq/vtmq/internal/session"
@@ -99,6 +100,21 @@ func connectOne(t *testing.T) (*Edge, broker.ClientHandle, recordingLink, script
 	ec.Start()
 	b.expect(opStart)
 	return e, ec, link, b
+}
+
+func TestLoginsWorkUnderALeaderThatKnowsNoBans(t *testing.T) {
+	t.Parallel()
+	refusal := message.Refuse(message.NotAuthorized, "refused")
+	for answer, refused := range map[*result]bool{{Refusal: refusal}: true, {Refusal: refusal, Reply: []byte(`{"error":"unknown command"}`)}: false} {
+		e := &Edge{attached: make(chan struct{})}
+		t.Cleanup(e.close)
+		b := attachScripted(t, e, 1)
+		go func() {
+			<-b.mail
+			b.send(opResult, toJSON(*answer))
+		}()
+		st.Equal(t, "the login is refused", e.CheckBans(t.Context(), access.Peer{}) != nil, refused)
+	}
 }
 
 func TestQoS2IsSentOnceOnAConnectionThatOutlastsItsLeader(t *testing.T) {

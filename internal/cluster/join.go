@@ -37,6 +37,8 @@ type joinRequest struct {
 	// Cluster and Member are as in the node's saved roster.
 	Cluster string `json:"cluster,omitempty"`
 	Member  bool   `json:"member,omitempty"`
+	// Peers is how many others its config lists.
+	Peers int `json:"peers"`
 	// Seed is the identity of the store that it brings, if any.
 	Seed string `json:"seed,omitempty"`
 	// Hears has the nodes that it is linked to.
@@ -87,7 +89,7 @@ func askToJoin(o *Options, s *seed) (savedRoster, error) {
 	_, noFolder := os.Stat(filepath.Join(o.Store.Dir, natsFolder))
 	j := &joiner{
 		options: o, saved: saved, began: time.Now(), hasRoster: map[string]bool{}, warning: rate.Sometimes{Interval: 30 * time.Second},
-		request:   joinRequest{Name: o.Settings.Name, Address: o.Settings.address(), Cluster: saved.Cluster, Member: saved.Member},
+		request:   joinRequest{Name: o.Settings.Name, Address: o.Settings.address(), Cluster: saved.Cluster, Member: saved.Member, Peers: len(o.Settings.others())},
 		returning: saved.Member || noFolder == nil && saved.Cluster == "" || o.Settings.NATSURL != "",
 	}
 	if s != nil {
@@ -157,8 +159,13 @@ func (j *joiner) hear(data []byte) {
 	var other struct {
 		Name, Cluster string
 		Roster        rosterStamp
+		Peers         *int
 	}
-	if json.Unmarshal(data, &other) == nil && other.Name != j.request.Name {
+	if json.Unmarshal(data, &other) != nil || other.Name == j.request.Name {
+		return
+	}
+	// A new node with another number of peers is no fellow founder: it waits to join.
+	if other.Peers == nil || *other.Peers == j.request.Peers || other.Cluster != "" {
 		j.hasRoster[other.Name] = other.Cluster+other.Roster.Cluster != ""
 	}
 }
@@ -174,7 +181,7 @@ func (j *joiner) takeAnswer(data []byte) (accepted bool, _ error) {
 		j.saved.Joined = answer.Joined
 	}
 	// Only a node that is accepted can tell from the roster that it is a member.
-	if answer.Roster.supersedes(j.saved.rosterStamp) || !j.saved.Member && answer.Roster.Cluster != j.saved.Cluster {
+	if answer.Roster.supersedes(j.saved.rosterStamp) || !j.saved.Member && answer.Roster.Cluster != j.saved.Cluster && answer.Roster.Cluster != "" {
 		j.saved.roster = answer.Roster
 	}
 	if j.saved.removed(j.request.Name) {
@@ -204,8 +211,5 @@ func (j *joiner) needsNoAnswer() bool {
 }
 
 func (j *joiner) whyWaiting() string {
-	if len(j.hasRoster) == 0 {
-		return "no node in cluster.peers answers"
-	}
-	return cmp.Or(j.waitCause, "no member of a cluster answers; a new cluster starts from one node with no peers, or from three to five that list each other and are all up")
+	return cmp.Or(j.waitCause, "no member answers at cluster.peers; a new cluster starts from one node with no peers, or from three to five that list each other and are all up")
 }

@@ -29,9 +29,13 @@ func (e *Edge) ask(ctx context.Context, question call) (result, error) {
 		if deadline, ok := ctx.Deadline(); ok {
 			timeout = min(timeout, time.Until(deadline))
 		}
-		if r, err := e.call(question, timeout); !errors.Is(err, errCommandInDoubt) {
+		switch r, err := e.call(question, timeout); {
+		case r.Reply != nil:
+			// During an upgrade, a leader of a release that has neither stored users nor bans takes the question for a command.
+			return result{}, nil
+		case !errors.Is(err, errCommandInDoubt):
 			return r, err
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return result{}, errNoLeader
 		}
 	}

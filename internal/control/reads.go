@@ -13,5 +13,6 @@ func OnlyReads(name string, payload []byte) bool {
 		return false
 	}
 	return valueOf(r.DryRun) || slices.Contains(inspectCommands, command) && r.Discard == nil || slices.Contains(overviewCommands, command) ||
+		command == clusterCommand && r.Drain+r.Resume+r.Remove == "" ||
 		slices.Contains([]string{"topics", "unrouted", "find", UsersCommand, "bans", ListQuotasCommand}, name)
 }
