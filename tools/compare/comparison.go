@@ -38,6 +38,7 @@ type comparison struct {
 	participants []*participant
 	cluster      bool          // each broker has three nodes
 	roundTrip    time.Duration // added between those
+	profiles     string        // the folder for profiles of their leader, if any
 	binary       string        // of vtmq, or empty to build one
 	chart        string        // the file to draw in, if any
 }
@@ -137,7 +138,7 @@ func (c *comparison) runOnce(ctx context.Context, broker peer.Broker, shape benc
 		broker = broker.WithTLS()
 	}
 	if c.cluster {
-		return runAcross(ctx, broker, c.roundTrip, shape, options)
+		return c.runAcross(ctx, broker, shape, options)
 	}
 	process, err := broker.Start(ctx)
 	if err != nil {

@@ -2,7 +2,7 @@
 // machine, and prints the medians as a Markdown table:
 //
 //	go run ./tools/compare [shape...] [-runs 3] [-duration 3s] [-brokers vtmq,nats,flashmq,mosquitto,floor]
-//		[-cluster [-rtt 2ms]] [-vtmq BINARY] [-chart FILE.svg]
+//		[-cluster [-rtt 2ms] [-perf DIR]] [-vtmq BINARY] [-chart FILE.svg]
 //
 // Every run gets a freshly started broker, set up by tools/peer, and the brokers
 // take turns, so that a change in the machine's speed touches them alike. Their
@@ -74,6 +74,7 @@ func parseArguments(args []string) (c *comparison, brokerKeys []string, err erro
 	flags.DurationVar(&c.duration, "duration", 3*time.Second, "how long to measure each run, after a warm-up")
 	flags.BoolVar(&c.cluster, "cluster", false, "run three nodes of vtmq and of NATS, and send from one node to another")
 	flags.DurationVar(&c.roundTrip, "rtt", 0, "with -cluster, the time to add to each round trip between two nodes")
+	flags.StringVar(&c.profiles, "perf", "", "with -cluster, have perf record the leader in this `folder`, with a file for each shape")
 	flags.StringVar(&c.binary, "vtmq", "", "the `binary` of vtmq to run (default: build one)")
 	flags.StringVar(&c.chart, "chart", "", "also draw the rates in this SVG `file`")
 	brokers := flags.String("brokers", "", "the brokers to compare, among "+allBrokers+" (default: "+defaultBrokers+")")
