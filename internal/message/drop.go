@@ -54,6 +54,8 @@ const (
 	resampleAfter   = time.Second
 	maxSampled      = 64 << 10
 	maxSampledInAll = 1 << 20
+	// maxSampleRate is how many samples a reason takes in a second, so that a flood of new records copies little.
+	maxSampleRate = 1000
 )
 
 // Dropped is the messages that one client lost on one topic for one reason.
@@ -77,6 +79,7 @@ type Dropped struct {
 	// Message is one of the latest. It is nil if they were dropped from a queue, or came from no client.
 	Message *Sample `json:"message,omitempty"`
 
+	number  int // ID is made of it when the record is listed
 	sampled time.Time
 }
 
@@ -96,8 +99,10 @@ type Drops struct {
 type dropList struct {
 	mu        sync.Mutex
 	total     int64
-	started   int // how many records there have been
-	longBytes int // of their samples
+	started   int   // how many records there have been
+	longBytes int   // of their samples
+	second    int64 // the one in which samples were last counted
+	samples   int
 	byKey     map[dropKey]*list.Element
 	oldest    list.List // of *Dropped
 }
@@ -143,7 +148,11 @@ func (l *dropList) describe(dropped *Dropped, loss *Loss) {
 	if loss.Rule != nil {
 		dropped.Rule = loss.Rule.ID()
 	}
-	if loss.Sampler != nil {
+	if second := dropped.Time.Unix(); second != l.second {
+		l.second, l.samples = second, 0
+	}
+	if loss.Sampler != nil && l.samples < maxSampleRate {
+		l.samples++
 		dropped.Message = loss.Sampler.Sample(min(maxSampled, maxSampledInAll-l.longBytes))
 		l.longBytes += dropped.Message.LongBytes()
 	}
@@ -164,8 +173,7 @@ func (l *dropList) start(reason Drop, key dropKey) *list.Element {
 	element := l.oldest.Front()
 	key = dropKey{strings.Clone(key.client), strings.Clone(key.topic), strings.Clone(key.actual)} // a clipped text would keep the whole
 	l.started++
-	id := "d" + strconv.Itoa(l.started*int(DropReasons)+int(reason))
-	*element.Value.(*Dropped) = Dropped{ID: id, Client: key.client, Topic: key.topic, Actual: key.actual, Reason: reason.String()}
+	*element.Value.(*Dropped) = Dropped{number: l.started*int(DropReasons) + int(reason), Client: key.client, Topic: key.topic, Actual: key.actual, Reason: reason.String()}
 	l.byKey[key] = element
 	return element
 }
@@ -190,6 +198,9 @@ func (d *Drops) Recent(reasons ...Drop) (recent []Dropped) {
 			recent = append(recent, *element.Value.(*Dropped))
 		}
 		l.mu.Unlock()
+	}
+	for i := range recent {
+		recent[i].ID = "d" + strconv.Itoa(recent[i].number)
 	}
 	return recent
 }

@@ -45,6 +45,32 @@ func TestARepeatedDropAllocatesNothing(t *testing.T) {
 	}
 }
 
+type payloadSampler []byte
+
+func (p payloadSampler) Sample(longest int) *Sample {
+	return NewSample("client", "", "topic", "", &Message{Payload: p}, longest)
+}
+
+func TestSamplesKeepLongPayloadsOnlyWhileThereIsRoom(t *testing.T) {
+	var d Drops
+	payload := []byte(strings.Repeat("x", maxSampled))
+	for i := range 100 {
+		d.Record(Loss{Reason: DropFiltered, Topic: fmt.Sprint(i), Sampler: payloadSampler(payload)})
+	}
+	d.Record(Loss{Reason: DropOffline, Sampler: payloadSampler(append(payload, 'x'))})
+	whole := 0
+	for _, dropped := range d.Recent() {
+		if m := dropped.Message; m.Cut && len(m.Payload) != maxShown || !m.Cut && string(m.WholePayload()) != string(payload) {
+			t.Errorf("%s has %d of its %d bytes", dropped.ID, len(m.WholePayload()), m.Size)
+		} else if !m.Cut {
+			whole++
+		}
+	}
+	if want := maxSampledInAll / maxSampled; whole != want {
+		t.Errorf("%d payloads are whole, want %d", whole, want)
+	}
+}
+
 func TestEveryDropHasAName(t *testing.T) {
 	for reason := range DropReasons {
 		if reason.String() == "" {

@@ -2,9 +2,39 @@ package traffic
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
+
+func TestEveryPlaceIsReachedByLookingInside(t *testing.T) {
+	var flows []Flow
+	for i := range 60 {
+		from := Place{Publisher, fmt.Sprintf("%c%c-%d", 'a'+i%13, 'a'+i%2, i)}
+		to := Place{Topic, fmt.Sprintf("%c/%d/t", 'a'+i%7, i)}
+		flows = append(flows, Flow{{From: from, To: to, Rate: 1}, {From: to, To: Place{Webhook, fmt.Sprint("http://h", i)}, Rate: 1}})
+	}
+	for _, kind := range []Kind{Publisher, Topic, Webhook} {
+		var reach func(size int, inside ...string) int
+		reach = func(size int, inside ...string) (places int) {
+			for _, node := range Draw(flows, Query{Limit: 4}, inside...).Nodes {
+				switch {
+				case node.Kind != kind:
+				case node.Count == 1:
+					places++
+				case node.Count >= size:
+					t.Fatalf("looking inside %q shows the same %d again", inside, size)
+				default:
+					places += reach(node.Count, append(slices.Clip(inside), node.ID)...)
+				}
+			}
+			return places
+		}
+		if got := reach(len(flows) + 1); got != len(flows) {
+			t.Errorf("%d of the kind %s are reached, want %d", got, kind, len(flows))
+		}
+	}
+}
 
 func TestAskingForAGroupShowsWhatIsInside(t *testing.T) {
 	var flows []Flow

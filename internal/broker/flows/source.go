@@ -20,6 +20,7 @@ type sourceKey struct{ publisher, user, plan string }
 // the time between the windows in which it sends, so that of a slow device is as steady as that of a fast one.
 type source struct {
 	rate   float64
+	span   float64   // the seconds over which rate was taken
 	active time.Time // the end of the last window with a message
 	// interval is the time from the one before, or 0 if there was none. first is then the number of its messages.
 	interval time.Duration
@@ -31,11 +32,13 @@ type source struct {
 func (s *source) endWindow(count int64, now time.Time, seconds float64, watched time.Duration) {
 	switch silence := now.Sub(s.active); {
 	case count > 0 && !s.active.IsZero():
-		rate := float64(count) / max(silence.Seconds(), seconds)
-		if isSteady := silence < 2*s.interval && s.interval < 2*silence; isSteady {
-			rate = (rate + s.rate) / 2
+		// Messages do not keep step with windows, so earlier intervals count too, unless the pace has changed.
+		earlier := s.span / 2
+		if silence > 3*s.interval || s.interval > 3*silence {
+			earlier = 0
 		}
-		s.rate, s.active, s.interval = rate, now, silence
+		s.span = earlier + max(silence.Seconds(), seconds)
+		s.rate, s.active, s.interval = (s.rate*earlier+float64(count))/s.span, now, silence
 	case count > 1:
 		s.rate, s.active, s.first = float64(count)/seconds, now, count
 	case count == 1:

@@ -66,7 +66,7 @@ function statusLine(node) {
 }
 
 function targetsView(links) {
-  const target = ({ edge, to }) => h('span', { 'data-kind': edge.kind }, arrow(), isSpecial(edge) && h('b', `${edge.kind} `), h('code', clip(to.node.label, 40)));
+  const target = ({ edge, to }) => h('span', { 'data-kind': edge.kind }, arrow(), isSpecial(edge) && to.node.kind !== 'group' && h('b', `${edge.kind} `), h('code', clip(to.node.label, 40)));
   return links.length > 0 && h('div.targets',
     links.slice(0, TARGETS_SHOWN).map(target), links.length > TARGETS_SHOWN && h('span', `and ${count(links.length - TARGETS_SHOWN)} more`));
 }
