@@ -16,8 +16,10 @@ const visit = time.Second
 
 // A device is one simulated client.
 type device struct {
-	id      string
-	filters []string
+	id string
+	// user is empty for a device with no login.
+	user, password string
+	filters        []string
 	// away makes the session persistent, and is how long the device is offline between visits.
 	away time.Duration
 
@@ -26,6 +28,10 @@ type device struct {
 	qos     byte
 	retain  bool
 	payload func(now time.Time) string
+
+	// turn is its place in a rollout, from 1, or 0 if it is never updated. machine is what a sensor measures.
+	turn    int
+	machine string
 }
 
 func (d device) connect(ctx context.Context, broker endpoint.Endpoint) (*paho.Client, error) {
@@ -35,6 +41,9 @@ func (d device) connect(ctx context.Context, broker endpoint.Endpoint) (*paho.Cl
 	}
 	client := paho.NewClient(paho.ClientConfig{Conn: packets.NewThreadSafeConn(conn)})
 	connect := &paho.Connect{ClientID: d.id, CleanStart: d.away == 0}
+	if d.user != "" {
+		connect.Username, connect.Password, connect.UsernameFlag, connect.PasswordFlag = d.user, []byte(d.password), true, true
+	}
 	if d.away > 0 {
 		connect.Properties = &paho.ConnectProperties{SessionExpiryInterval: new(uint32(24 * 60 * 60))}
 	}
@@ -50,8 +59,9 @@ func (d device) connect(ctx context.Context, broker endpoint.Endpoint) (*paho.Cl
 	return client, nil
 }
 
-// work returns when the connection has ended, or should.
-func (d device) work(ctx context.Context, client *paho.Client) {
+// work returns when the connection has ended, or should. It reports whether that is for an update.
+func (d device) work(ctx context.Context, client *paho.Client, isOutdated func() bool) (update bool) {
+	look := time.Tick(lookEvery)
 	var due, leave <-chan time.Time
 	if d.away > 0 {
 		leave = time.After(visit)
@@ -64,12 +74,16 @@ func (d device) work(ctx context.Context, client *paho.Client) {
 		select {
 		case now := <-due:
 			d.publish(ctx, client, now)
+		case <-look:
+			if isOutdated() {
+				return true
+			}
 		case <-leave:
-			return
+			return false
 		case <-client.Done():
-			return
+			return false
 		case <-ctx.Done():
-			return
+			return false
 		}
 	}
 }

@@ -6,9 +6,7 @@ package demo
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/vtmq/vtmq"
 	"github.com/vtmq/vtmq/internal/endpoint"
 	"github.com/vtmq/vtmq/internal/wait"
 )
@@ -26,23 +25,24 @@ const rejoinAfter = 3 * time.Second
 // A Fleet is the running clients.
 type Fleet struct {
 	broker  endpoint.Endpoint
-	log     *slog.Logger
+	rollout rollout
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Start makes the factory's rules, and returns once every client has connected and subscribed.
-func Start(ctx context.Context, broker endpoint.Endpoint, log *slog.Logger) (*Fleet, error) {
-	f := &Fleet{broker: broker, log: log}
+// Start makes the factory's rules, and returns once every client has connected and subscribed. The server listens at
+// broker, and has the remote Cloud. If it has logins, the factory's customers are its tenants.
+func Start(ctx context.Context, server *vtmq.Server, broker endpoint.Endpoint, hasLogins bool) (*Fleet, error) {
+	f := &Fleet{broker: broker, rollout: rollout{server: server}}
 	ctx, f.stop = context.WithCancel(ctx)
-	if err := f.start(ctx); err != nil {
+	if err := f.start(ctx, hasLogins); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *Fleet) start(ctx context.Context) error {
+func (f *Fleet) start(ctx context.Context, hasLogins bool) error {
 	webhook, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return fmt.Errorf("open the simulated webhook: %w", err)
@@ -52,10 +52,18 @@ func (f *Fleet) start(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { server.Close() })
 	f.running.Go(func() { _ = server.Serve(webhook) }) // if it fails, the push shows that as its trouble
 
-	if err := f.command(ctx, setup("http://"+webhook.Addr().String()+"/alarms")); err != nil {
-		return err
+	commands, devices := setup("http://"+webhook.Addr().String()+"/alarms"), factory()
+	if hasLogins {
+		moreCommands, moreDevices := customers()
+		commands, devices = append(commands, moreCommands...), append(devices, moreDevices...)
 	}
-	for _, d := range factory() {
+	for _, c := range commands {
+		if _, err := f.rollout.server.Run(c.name, c.request); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	f.running.Go(func() { f.rollout.run(ctx) })
+	for _, d := range devices {
 		client, err := d.connect(ctx, f.broker)
 		if err != nil {
 			return err
@@ -65,36 +73,26 @@ func (f *Fleet) start(ctx context.Context) error {
 	return nil
 }
 
-// A command is a control message.
-type command struct{ name, request string }
-
-func (f *Fleet) command(ctx context.Context, commands []command) error {
-	operator, err := device{id: "demo-setup"}.connect(ctx, f.broker)
-	if err != nil {
-		return err
-	}
-	defer disconnect(operator)
-	for _, c := range commands {
-		if _, err := operator.Publish(ctx, &paho.Publish{Topic: "$ctrl/" + c.name, Payload: []byte(c.request), QoS: 1}); err != nil {
-			return fmt.Errorf("%s %s: %w", c.name, c.request, err)
-		}
-	}
-	return nil
-}
-
 // keepRunning brings a device back whenever its connection ends, as real firmware does.
 func (f *Fleet) keepRunning(ctx context.Context, d device, client *paho.Client) {
+	var installed *firmware
+	isOutdated := func() bool { return f.rollout.firmwareOf(d) != installed }
 	for {
+		pause := max(d.away, rejoinAfter)
 		if client != nil {
-			d.work(ctx, client)
+			if installed.install(d).work(ctx, client, isOutdated) {
+				pause = 0
+			}
 			disconnect(client)
 		}
-		if !wait.Sleep(ctx, max(d.away, rejoinAfter), nil) {
+		if !wait.Sleep(ctx, pause, nil) {
 			return
 		}
 		var err error
-		if client, err = d.connect(ctx, f.broker); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-			f.log.Warn("a simulated client cannot reconnect", "error", err)
+		installed = f.rollout.firmwareOf(d)
+		wasAdmitted := client != nil
+		if client, err = installed.install(d).connect(ctx, f.broker); err != nil && wasAdmitted && ctx.Err() == nil {
+			f.rollout.server.Log.Warn("a simulated client cannot reconnect, and keeps trying", "error", err)
 		}
 	}
 }

@@ -8,9 +8,11 @@ import { linkedFilter, list, table } from '../lib/list.js';
 import { PAGE_SIZE, Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
 import { toast } from '../lib/toast.js';
-import { button, empty, linkButton, moment, name, notice, pageHead, prose } from '../lib/widgets.js';
+import { button, empty, linkButton, moment, name, pageHead, prose } from '../lib/widgets.js';
 import { proposeChange, proposeUndo } from '../rules/change.js';
 import { describe } from './topic.js';
+
+const MOST_CHOICES = 3;
 
 const teaching = (from, to) => ({
   title: () => 'Teach a topic', verb: () => 'Teach', done: 'Such messages go to that topic from now on.', undoable: true,
@@ -32,18 +34,13 @@ async function teach({ topic: from }, to) {
   }
 }
 
-function chooseTopic({ topic: from }, tenant) {
+function chooseTopic({ topic: from }, open) {
   const values = {};
-  let open, failure;
-  ask('topics', { tenant }).then(({ topics }) => {
-    open = topics.filter((view) => view.open && !/^(\$tenant\/[^/]+\/)?auto\//.test(view.topic)).map(({ topic }) => [topic, topic]);
-  }, (error) => (failure = error.message)).then(app.redraw);
   proposeChange({
     ...teaching(from, () => values.to),
     form: () => [
       h('p', 'Say where the messages of ', name(from), ' belong. Only an open topic can be taught.'),
-      choiceField(values, 'to', { label: 'Topic', required: true, autofocus: true, options: [['', 'Choose an open topic'], ...(open ?? [])] }),
-      failure && notice('bad', failure),
+      choiceField(values, 'to', { label: 'Topic', required: true, autofocus: true, options: [['', 'Choose an open topic'], ...open.map((topic) => [topic, topic])] }),
       h('p', button('Open another topic', () => describe({}), { class: 'link' })),
     ],
   });
@@ -55,20 +52,34 @@ const samples = (group) => h('div.sample',
 
 const waiting = (group) => h('div', plural(group.held, 'message'), h('div.hint', moment(group.last)));
 
-const choices = (group, tenant) => h('div.actions',
-  group.nearest?.map(({ topic }, i) =>
-    button(name(topic), () => teach(group, topic), { key: topic, class: i === 0 ? 'small offer likely' : 'small offer', 'aria-label': `Teach ${group.topic} to ${topic}` })),
-  button(group.nearest?.length > 0 ? 'Another…' : 'Choose a topic…', () => chooseTopic(group, tenant), { class: 'small plain', 'aria-label': `Choose a topic for ${group.topic}` }));
+// choices offers the nearest topics. If there are only a few open ones, it offers them all.
+function choices(group, open) {
+  const nearest = group.nearest.map(({ topic }) => topic);
+  const offered = new Set([...nearest, ...(open.length <= MOST_CHOICES ? open : [])]);
+  const offer = (topic) => button(name(topic), () => teach(group, topic),
+    { key: topic, class: `small offer ${topic === nearest[0] ? 'likely' : ''}`, 'aria-label': `Teach ${group.topic} to ${topic}` });
+  return h('div.actions', [...offered].map(offer),
+    button(offered.size > 0 ? 'Another…' : 'Choose a topic…', () => chooseTopic(group, open), { class: 'small plain', 'aria-label': `Choose a topic for ${group.topic}` }));
+}
+
+const isTeachable = ({ topic, open }) => open && !/^(\$tenant\/[^/]+\/)?auto\//.test(topic);
 
 export function unroutedPage(params) {
   const query = new Query('unrouted', params, ({ search, tenant }) => ({ search, tenant, limit: PAGE_SIZE }));
+  // The catalogue can be long, so it is read again only after a change.
+  let open = { topics: [] };
+  async function loadOpen() {
+    const { tenant } = params;
+    const key = `${(await ask('history', { limit: 1 })).revision} ${tenant}`;
+    if (key !== open.key) open = { key, topics: (await ask('topics', { tenant })).topics.filter(isTeachable).map(({ topic }) => topic) };
+  }
   const columns = [
     { title: 'Messages like', class: 'lead', cell: samples },
     { title: 'Held', class: 'tight', cell: waiting },
-    { title: 'Teach to', cell: (group) => choices(group, params.tenant) },
+    { title: 'Teach to', cell: (group) => choices(group, open.topics) },
   ];
   return {
-    load: () => query.load(),
+    load: () => Promise.all([query.load(), loadOpen()]),
     view: () => [
       pageHead('Unrouted', 'Messages that were routed by meaning and fitted no open topic. Select the topic that they belong to.'),
       list(query, {
