@@ -36,6 +36,11 @@ func TestOverviewsOnTheCommandLine(t *testing.T) {
 		h.Contains(t, "before the device moves", ask("migration", "r1"), "old device yes", "old on-old yes", "pin it", "3 on the old name, 2 on the new")
 		device.Pub("new/1", `{"celsius":1}`)
 		h.Contains(t, "afterwards", ask("migration", "r1"), "new device yes", "2 on the old name, 3 on the new")
+		b.MustCLI("copy", "old/1", "kept/1")
+		b.MustCLI("copy", "+/2", "kept/+")
+		_, rules, _ := strings.Cut(ask("migration", "r1"), "need the old name too")
+		h.Contains(t, "the rules on the old name", rules, "r3 copy")
+		h.Equal(t, "how many they are", strings.Count(rules, "copy"), 1)
 		wantExit(t, b.CLI("migration", "r2"), 1, "no forward")
 	})
 	t.Run("tree searches names, former names and descriptions", func(t *testing.T) {

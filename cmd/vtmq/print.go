@@ -26,7 +26,7 @@ func printReply(out io.Writer, command *control.Command, request control.Request
 	case reply.Peek != nil:
 		printPeek(table, reply.Peek, reply.Rules)
 	case reply.Migration != nil:
-		printMigration(table, reply.Migration)
+		printMigration(table, reply.Migration, reply.Rules)
 	case reply.Steps != nil:
 		printExplanation(table, request, reply)
 	case reply.Found != nil:

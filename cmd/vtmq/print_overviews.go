@@ -39,7 +39,7 @@ func printPeek(table io.Writer, p *inspect.Peek, rules []control.RuleView) {
 	printList(table, rules, printRules, "no rules")
 }
 
-func printMigration(table io.Writer, m *inspect.Migration) {
+func printMigration(table io.Writer, m *inspect.Migration, rules []control.RuleView) {
 	fmt.Fprintln(table, "NAME\tCLIENT\tCONNECTED\tSEEN\tHOW")
 	for i, side := range []inspect.MigrationSide{m.Old, m.New} {
 		for _, c := range side.Clients {
@@ -61,6 +61,10 @@ func printMigration(table io.Writer, m *inspect.Migration) {
 		}
 	}
 	fmt.Fprintf(table, "%d on the old name, %d on the new\n", m.Old.Count, m.New.Count)
+	if len(rules) > 0 {
+		fmt.Fprintln(table, "\nthese rules need the old name too:")
+		printRules(table, rules)
+	}
 }
 
 func printRemotes(table io.Writer, remotes []control.RemoteView) {

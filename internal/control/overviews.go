@@ -28,7 +28,7 @@ var overviewCommands = []*Command{
 		Name: "migration", run: paged(shortPage, (*Service).migration),
 		Summary: "Show who still needs the old name of a forward, and who has moved",
 		Example: "vtmq migration r1",
-		Fields:  []Field{idField, searchField, {Name: "limit", Help: "the most clients that are listed for each name (default 100)", Number: true}},
+		Fields:  []Field{idField, searchField, {Name: "limit", Help: "the most clients of each name, and rules, that are listed (default 100)", Number: true}},
 	},
 	{
 		Name: "remotes", run: paged(shortPage, (*Service).remotes),
@@ -57,7 +57,11 @@ func (s *Service) migration(l listing) (Reply, error) {
 	if rule == nil || rule.Kind != virtualtopic.Forward {
 		return Reply{}, fmt.Errorf("no forward in force has the ID %.64q", l.ID)
 	}
-	return Reply{Migration: s.broker.Inspect.Migration(rule, l.search(), l.limit), Rule: new(s.viewOf(rule)), Revision: &revision}, nil
+	onOld := s.broker.Inspect.OldNameRules(rule)
+	return Reply{
+		Migration: s.broker.Inspect.Migration(rule, l.search(), l.limit), Rule: new(s.viewOf(rule)),
+		Rules: s.firstViews(onOld[:min(len(onOld), l.limit)]), Total: new(len(onOld)), Revision: &revision,
+	}, nil
 }
 
 // pageByName returns a page of some names, and starts the reply with it.

@@ -94,6 +94,12 @@ func (in *Inspector) Migration(forward *virtualtopic.Rule, wanted search.Search,
 	return m
 }
 
+// OldNameRules lists the rules that need the old name of a forward.
+func (in *Inspector) OldNameRules(forward *virtualtopic.Rule) (rules []*virtualtopic.Rule) {
+	in.o.Router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) { rules = table.OldNameRules(forward) })
+	return rules
+}
+
 func (in *Inspector) migrationSide(all migrationClients, wanted search.Search, limit int) MigrationSide {
 	found := page.Of(slices.DeleteFunc(slices.Collect(maps.Values(all)), func(c *MigrationClient) bool { return !wanted.Finds(c.Client) }), limit,
 		func(*MigrationClient) bool { return true },

@@ -1,9 +1,11 @@
-// The clients of a migration, on the old name and on the new.
+// The clients of a migration, on the old name and on the new, and the rules that are left on the old one.
 import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
-import { button, clientLink, moment, name, UNNAMED } from '../lib/widgets.js';
+import { button, clientLink, kindBadge, moment, name, ruleLink, UNNAMED } from '../lib/widgets.js';
 import { kick } from '../pages/client.js';
+import { ruleActions } from '../pages/rules.js';
 import { proposeChange } from '../rules/change.js';
+import { ruleSummary } from '../rules/summary.js';
 
 function pin({ from, to, keep = [], moved = [] }, client) {
   const others = [keep].flat().filter((pinned) => pinned !== client);
@@ -44,3 +46,8 @@ export function progressBar({ old, new: moved }) {
 export const clientsView = (migration, rule) => h('div.pair.sides',
   side('On the old name', rule.from, migration.old, { none: 'Nobody uses the old name.', action: (c) => remedy(c, rule) }),
   side('On the new name', rule.to, migration.new, { none: 'A client appears here once it publishes or subscribes to the new name.' }));
+
+export const rulesOnOldName = (rules, total) => total > 0 && h('section.side', { 'aria-label': 'Rules on the old name' },
+  h('header', h('h3', `Rules on the old name: ${count(total)}`), h('span.hint', 'Give each the new name, and fit its condition and program to the new payload.')),
+  h('ul.rows', rules.map((rule) => h('li.wrapped', { key: rule.id }, h('div.tags', ruleLink(rule.id), kindBadge(rule.kind), ruleSummary(rule)), ruleActions(rule)))),
+  total > rules.length && h('p.hint', `and ${count(total - rules.length)} more`));

@@ -2,26 +2,12 @@
 import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
 import { patternFor } from '../lib/names.js';
+import { filterOf, matcherOf } from '../lib/patterns.js';
 import { Query } from '../lib/query.js';
 import { button, chips, name } from '../lib/widgets.js';
 
 const MOST_TOPICS = 1000;
 const MOST_OFFERS = 5;
-const PARTS = /\{\{|\}\}|\{[^{}]*\}|\/?#$|[^]/g;
-
-const isPlaceholder = (part) => part === '+' || /^\{[^{}]*\}$/.test(part);
-
-// filterOf is the narrowest MQTT filter that covers a pattern.
-const filterOf = (pattern) => pattern.split('/').map((level) => (level.match(PARTS)?.some(isPlaceholder) ? '+' : level.replace(/([{}])\1/g, '$1'))).join('/');
-
-function matcherOf(pattern) {
-  const source = pattern.replace(PARTS, (part) => {
-    if (isPlaceholder(part)) return '[^/]*';
-    if (part.endsWith('#')) return part === '#' ? '.*' : '(/.*)?';
-    return part[0].replace(/[\\^$.*?()[\]{}|]/, '\\$&');
-  });
-  return new RegExp(`^${source}$`, 's');
-}
 
 // offersAmong lists [filter, size], the widest first. Each filter has at most one +, and no two share a topic.
 function offersAmong(topics) {

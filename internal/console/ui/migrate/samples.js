@@ -54,15 +54,15 @@ export function samplesView(trial, form) {
     return h('p.hint', trial.hidden > 0 ? 'The ACL does not let you read these messages.' : 'The broker has seen no message on the old name yet. The first will appear here.');
   }
   const row = (sample) => h('tr',
-    h('td', { 'data-title': 'Old' }, message(sample.topic, sample.before)),
-    h('td', { 'data-title': 'New' }, mapped(sample, form)),
+    h('td', { 'data-title': 'Published' }, message(sample.topic, sample.before)),
+    h('td', { 'data-title': 'Arrives' }, mapped(sample, form)),
     h('td', { 'data-title': 'And back' }, unmapped(sample, form)));
   // The broker lists problems first. Of the rest, one for each topic says more than several of one.
   const shown = trial.samples.filter((sample, i, all) => all.findIndex((other) => other.topic === sample.topic && other.outcome === sample.outcome) === i);
   return [
     h('table.tried',
-      h('thead', h('tr', ['Published on the old name', 'Arrives on the new name', 'And back'].map((title) => h('th', { scope: 'col' }, title)))),
+      h('thead', h('tr', ['As it was published', 'As it arrives under the other name', 'And back'].map((title) => h('th', { scope: 'col' }, title)))),
       h('tbody', shown.slice(0, ROWS_SHOWN).map(row))),
-    h('p.hint', { role: 'status' }, tally(trial, form)),
+    h('p.hint.tally', { role: 'status' }, tally(trial, form)),
   ];
 }

@@ -10,7 +10,7 @@ import { toast } from '../lib/toast.js';
 import { arrow, button, empty, linkButton, loading, moment, name, notice } from '../lib/widgets.js';
 import { showAside } from '../rules/aside.js';
 import { proposeChange } from '../rules/change.js';
-import { clientsView, progressBar } from './clients.js';
+import { clientsView, progressBar, rulesOnOldName } from './clients.js';
 import { ForwardForm } from './form.js';
 import { step, stepper } from './steps.js';
 
@@ -31,10 +31,11 @@ function undoAll([number, ...earlier], ended) {
   });
 }
 
-function finish(rule, ended) {
+// finish takes in words who is left on the old name.
+function finish(rule, left, ended) {
   proposeChange({
-    title: () => 'Finish the migration', verb: () => 'Finish', done: 'The forward is removed.', danger: rule.old_name_count > 0, mayDiscard: true, undoable: true,
-    about: ['This removes the forward. What is published on ', name(rule.from), ' will no longer reach ', name(rule.to), ', nor the other way.'],
+    title: () => 'Finish the migration', verb: () => 'Finish', done: 'The forward is removed.', danger: Boolean(left), mayDiscard: true, undoable: true,
+    about: ['This removes the forward. What is published on ', name(rule.from), ' will no longer reach ', name(rule.to), ', nor the other way.', left && ` That cuts off ${left}.`],
     request: () => ['remove', { id: rule.id }], after: ended,
   });
 }
@@ -93,14 +94,15 @@ export function underWayScreen(params) {
       button(`${count(rule.set_aside)} set aside`, () => showAside(rule), { class: 'link' })),
     editing && [editing.programsView(), editing.previewView('Save the programs', saved, 'Change a program to see a preview.')]);
 
-  function ending(rule, { old, changes }) {
+  function ending(rule, { old, changes }, ruleCount) {
+    const left = [old.count > 0 && plural(old.count, 'client'), ruleCount > 0 && plural(ruleCount, 'rule')].filter(Boolean).join(' and ');
     if (rule.owner !== 'operator') return h('p', 'This forward is set in the config file. To finish, take it out there and reload.');
     return [
-      old.count > 0
-        ? h('p', `Finishing now would cut ${plural(old.count, 'client')} off.`)
+      left
+        ? h('p', `Finishing now would cut off ${left}.`)
         : notice('good', h('strong', 'Nobody uses the old name.'), ' A device that has not published since the start is not counted, so give the slowest one time to report.'),
       h('div.actions',
-        button(old.count > 0 ? 'Finish anyway' : 'Finish the migration', () => finish(rule, ended('finished')), { class: old.count === 0 && 'primary' }),
+        button(left ? 'Finish anyway' : 'Finish the migration', () => finish(rule, left, ended('finished')), { class: !left && 'primary' }),
         changes.length > 0 && button([icon('undo'), 'Undo the migration'], () => undoAll(changes, ended('undone')))),
     ];
   }
@@ -117,14 +119,14 @@ export function underWayScreen(params) {
   function view() {
     if (present.reply?.rules.length === 0) return gone();
     if (!query.reply) return h('section.card', loading());
-    const { rule, migration } = query.reply;
+    const { rule, migration, rules, total } = query.reply;
     return [
-      stepper(migration.old.count > 0 ? 4 : 5),
+      stepper(migration.old.count === 0 && migration.new.count > 0 ? 5 : 4),
       summary(rule, migration),
       step(4, 'Move the clients', 'Update them one at a time, at your own pace. Each goes on working under the name that it uses.',
         h('div.spread', { role: 'search' }, progressBar(migration), searchFilter(query, 'search', 'Search the clients')),
-        clientsView(migration, rule)),
-      step(5, 'Finish or undo', 'Finishing removes the forward, and leaves the new name. Undoing leaves the old one.', ending(rule, migration)),
+        clientsView(migration, rule), rulesOnOldName(rules, total)),
+      step(5, 'Finish or undo', 'Finishing removes the forward, and leaves the new name. Undoing leaves the old one.', ending(rule, migration, total)),
     ];
   }
   return { view, load };

@@ -2,12 +2,12 @@
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
 import { searchFilter } from '../lib/fields.js';
-import { count } from '../lib/format.js';
+import { count, duration } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { list } from '../lib/list.js';
 import { PAGE_SIZE, Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
-import { button, empty, moment, name, pageHead } from '../lib/widgets.js';
+import { button, empty, name, pageHead } from '../lib/widgets.js';
 import { addRule } from '../rules/editor.js';
 import { rulesTable } from './rules.js';
 
@@ -18,7 +18,7 @@ const EXAMPLE = 'remotes:\n  cloud:\n    url: mqtts://broker.example';
 function remoteView({ remote, state, since, rules, rule_count: all }) {
   const [label, tone] = STATES.get(state);
   return h('section.remote', { key: remote, 'aria-label': remote },
-    h('header', h('h2', name(remote)), h('span.state', { class: tone }, label), since && h('span.hint', 'since ', moment(since)),
+    h('header', h('h2', name(remote)), h('span.state', { class: tone }, label), since && h('span.hint', `for ${duration(Math.max(0, Date.now() - new Date(since)) / 1000)}`),
       state === 'disconnected' && h('span.hint', 'Its messages wait on disk, and the broker keeps trying.')),
     rules.length > 0 && rulesTable(rules),
     all > rules.length && h('p.padded', h('a', { href: href('rules', { search: remote }) }, `All ${count(all)} rules`)));
