@@ -12,9 +12,9 @@ import (
 
 // screenTests returns a function that runs subtests, one after the other, on one broker and in one window.
 func screenTests(t *testing.T, broker *h.Broker, address string) func(name string, test func(*testing.T, *h.Broker, *tab)) {
-	window := openConsole(t, address+"/#/charts", refusedRequest).window
+	console := openConsole(t, address+"/#/charts", refusedRequest)
 	return func(name string, test func(*testing.T, *h.Broker, *tab)) {
-		t.Run(name, func(t *testing.T) { test(t, broker.For(t), &tab{t: t, window: window}) })
+		console.run(name, func(t *testing.T, page *tab) { test(t, broker.For(t), page) })
 	}
 }
 

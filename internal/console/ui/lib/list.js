@@ -37,7 +37,7 @@ export function list(query, { filters, rows, whenEmpty, whenMissing }) {
 
 function pager(query, shown) {
   const { cursors, reply } = query;
-  if (query.refusal || !(reply?.cursor || cursors.length)) return null;
+  if (query.refusal || !reply || !(reply.cursor || cursors.length)) return null;
   const first = cursors.length * PAGE_SIZE;
   // A disabled button would lose the focus that turned to the last page.
   const turn = (label, to) => button(label, () => to && query.turnTo(to), { 'aria-disabled': !to });

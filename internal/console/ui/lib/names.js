@@ -41,6 +41,3 @@ function remarks(values, name, many) {
 export const nameField = (values, name, props) => h('div.named', textField(values, name, props), remarks(values, name, false));
 
 export const namesField = (values, name, props) => h('div.named', linesField(values, name, props), remarks(values, name, true));
-
-// patternFor is the pattern that matches just what a name or an MQTT filter does, even if that holds braces.
-export const patternFor = (filter) => filter.replace(/[{}]/g, '$&$&');

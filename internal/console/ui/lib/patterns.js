@@ -16,3 +16,6 @@ export function matcherOf(pattern) {
   });
   return new RegExp(`^${source}$`, 's');
 }
+
+// patternFor is the pattern that matches just what a name or an MQTT filter does, even if that holds braces.
+export const patternFor = (filter) => filter.replace(/[{}]/g, '$&$&');

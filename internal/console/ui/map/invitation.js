@@ -2,7 +2,7 @@
 import { ask } from '../lib/api.js';
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
-import { patternFor } from '../lib/names.js';
+import { patternFor } from '../lib/patterns.js';
 import { prefer, preference } from '../lib/preferences.js';
 import { href } from '../lib/route.js';
 import { arrow, iconButton, linkButton, name } from '../lib/widgets.js';

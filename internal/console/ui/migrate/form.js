@@ -49,7 +49,7 @@ export class ForwardForm {
   // errorIn is the refusal of the form if it is about that part: map, unmap or names.
   errorIn(part) {
     const error = (this.preview.request() ? this.preview : this.probe).last?.error;
-    return error && (error.match(/^(?:[^"]*?[ :])?(map|unmap)\b/)?.[1] ?? 'names') === part ? error : null;
+    return error && (error.match(/^(?:item \d+: )?(map|unmap)[: ]/)?.[1] ?? 'names') === part ? error : null;
   }
 
   async load() {
@@ -117,7 +117,7 @@ export class ForwardForm {
     const content = () => {
       if (!this.preview.request()) return h('p.hint', whenEmpty);
       if (!last) return loading();
-      if (last.error) return h('p.hint', 'Mend the error above, and the preview returns.');
+      if (last.error) return h('p.hint', `There is no preview, since this would be refused: ${prose(last.error)}`);
       return h('div', { class: !current && 'outdated' }, previewView({ preview: { ...last.reply.preview, trials: [] } }));
     };
     return [

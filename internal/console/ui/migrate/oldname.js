@@ -1,8 +1,7 @@
 // Helps to choose the old name: it shows the topics that a pattern matches, and else offers some patterns.
 import { h } from '../lib/dom.js';
 import { count, plural } from '../lib/format.js';
-import { patternFor } from '../lib/names.js';
-import { filterOf, matcherOf } from '../lib/patterns.js';
+import { filterOf, matcherOf, patternFor } from '../lib/patterns.js';
 import { Query } from '../lib/query.js';
 import { button, chips, name } from '../lib/widgets.js';
 

@@ -59,7 +59,8 @@ function programsForm(latest) {
 export function underWayScreen(params) {
   const present = new Query('rules', {}, () => ({ id: params.id, kind: 'forward' }));
   const query = new Query('migration', params, ({ id, search }) => ({ id, search, limit: CLIENTS_SHOWN }));
-  let editing = null;
+  let editing = null; // the form of the programs, while it is open
+  let opened; // the rule as it was then
 
   async function load() {
     await present.load();
@@ -71,6 +72,7 @@ export function underWayScreen(params) {
   const ended = (how) => () => saveParams(Object.assign(params, { ended: how }));
 
   function toggleEditing() {
+    opened = query.reply.rule;
     editing = editing ? null : programsForm(() => query.reply.rule);
     app.redraw();
     document.querySelector(editing ? '[name=map]' : '.programs .button')?.focus();
@@ -92,6 +94,8 @@ export function underWayScreen(params) {
       rule.owner === 'operator' && button(editing ? 'Stop editing' : 'Edit the programs', toggleEditing, { class: 'small', 'aria-expanded': Boolean(editing) })),
     rule.set_aside > 0 && notice('bad', 'A program has failed on some messages. Mend it, and then resend them: ',
       button(`${count(rule.set_aside)} set aside`, () => showAside(rule), { class: 'link' })),
+    editing && (rule.map !== opened.map || rule.unmap !== opened.unmap) &&
+      notice('warn', 'Somebody else has changed the programs since you opened this form. Theirs are shown above, and saving would replace them.'),
     editing && [editing.programsView(), editing.previewView('Save the programs', saved, 'Change a program to see a preview.')]);
 
   function ending(rule, { old, changes }, ruleCount) {

@@ -3,7 +3,8 @@ import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
 import { checkField, linesField } from '../lib/fields.js';
 import { clock, count, plural } from '../lib/format.js';
-import { nameField, nameOf, patternFor } from '../lib/names.js';
+import { nameField, nameOf } from '../lib/names.js';
+import { patternFor } from '../lib/patterns.js';
 import { Query } from '../lib/query.js';
 import { href } from '../lib/route.js';
 import {

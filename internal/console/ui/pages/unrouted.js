@@ -62,6 +62,8 @@ function choices(group, open) {
     button(offered.size > 0 ? 'Another…' : 'Choose a topic…', () => chooseTopic(group, open), { class: 'small plain', 'aria-label': `Choose a topic for ${group.topic}` }));
 }
 
+const partial = () => app.status?.reads_all === false;
+
 const isTeachable = ({ topic, open }) => open && !/^(\$tenant\/[^/]+\/)?auto\//.test(topic);
 
 export function unroutedPage(params) {
@@ -83,9 +85,9 @@ export function unroutedPage(params) {
     view: () => [
       pageHead('Unrouted', 'Messages that were routed by meaning and fitted no open topic. Select the topic that they belong to.'),
       list(query, {
-        filters: [searchFilter(query, 'search', 'Search the messages'), linkedFilter(query, 'tenant', 'Tenant'), query.reply?.note && h('span.hint', 'You see only what the ACL lets you read.')],
+        filters: [searchFilter(query, 'search', 'Search the messages'), linkedFilter(query, 'tenant', 'Tenant'), partial() && h('span.hint', 'The ACL may hide some of these from you.')],
         rows: (groups) => table(columns, groups, (group) => group.topic),
-        whenEmpty: empty('check', 'Nothing is unrouted', 'What is published to $auto or $me and fits no open topic appears here.', linkButton('See the topics', href('topics'))),
+        whenEmpty: empty('check', partial() ? 'Nothing that you may read is unrouted' : 'Nothing is unrouted', 'What is published to $auto or $me and fits no open topic appears here.', linkButton('See the topics', href('topics'))),
       }),
     ],
   };

@@ -26,11 +26,15 @@ function editUser(before) {
       checkField(values, 'operator', { label: 'Operator: it may run every command, and open this console' })),
     request() {
       const acl = lines(values.acl).map((line) => line.trim()).filter(Boolean);
-      return ['user', {
-        user: before.user ?? nameOf(values, 'user'), password: values.password, tenant: nameOf(values, 'tenant'), operator: values.operator || undefined,
-        // An empty list of rights is not the same as none, so a user that has one keeps it.
-        acl: acl.length > 0 || before.acl?.length === 0 ? acl : undefined, replace: !isNew || undefined,
-      }];
+      const tenant = nameOf(values, 'tenant');
+      const login = { user: before.user ?? nameOf(values, 'user'), password: values.password };
+      // Only replace takes a tenant or rights away. An empty list of rights is not the same as none, so a user that has one keeps it.
+      if (!isNew && ((before.tenant && !tenant) || (before.acl?.length > 0 && acl.length === 0))) {
+        return ['user', { ...login, tenant, operator: values.operator, acl: acl.length > 0 || before.acl?.length === 0 ? acl : undefined, replace: true }];
+      }
+      // What the form has not changed is left out, so that it cannot overwrite another operator's change.
+      const edited = (now, was) => (String(now) === String(was) ? undefined : now);
+      return ['user', { ...login, tenant: edited(tenant, isNew ? '' : before.tenant), operator: edited(values.operator, Boolean(before.operator)), acl: edited(acl, before.acl ?? []) }];
     },
   });
 }

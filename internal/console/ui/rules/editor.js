@@ -2,7 +2,8 @@
 import { app } from '../lib/app.js';
 import { h } from '../lib/dom.js';
 import { choiceField, lines, linesField, textField } from '../lib/fields.js';
-import { keepAsItIs, nameField, nameOf, namesField, namesOf, patternFor } from '../lib/names.js';
+import { keepAsItIs, nameField, nameOf, namesField, namesOf } from '../lib/names.js';
+import { patternFor } from '../lib/patterns.js';
 import { proposeChange } from './change.js';
 import { kinds } from './kinds.js';
 import { editQuota } from './quota.js';
