@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vtmq/vtmq/internal/broker"
+	"github.com/vtmq/vtmq/virtualtopic"
 )
 
 // unsupported lists the events that vtmq never raises, under the reason that Add gives.
@@ -175,5 +176,5 @@ func (ch *Chain) anyAllows(event byte, ask func(mqtt.Hook) bool) (allowed bool) 
 // permits reports whether the ACL hooks, if there are any, let a client read or write a topic.
 func (ch *Chain) permits(cl *mqtt.Client, topic string, write bool) bool {
 	return len(ch.byEvent[mqtt.OnACLCheck]) == 0 || cl.Net.Inline ||
-		ch.anyAllows(mqtt.OnACLCheck, func(hook mqtt.Hook) bool { return hook.OnACLCheck(cl, topic, write) })
+		ch.anyAllows(mqtt.OnACLCheck, func(hook mqtt.Hook) bool { return hook.OnACLCheck(cl, virtualtopic.WithoutReplay(topic), write) })
 }

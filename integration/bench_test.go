@@ -11,7 +11,7 @@ import (
 func TestBenchmarksThatNeedVtmq(t *testing.T) {
 	b := h.Start(t, withAuth("user admin\ntopic read $SYS/#\n", ""))
 	login := []string{"VTMQ_USERNAME=admin", "VTMQ_PASSWORD=" + passwordOf("admin")}
-	got := b.CLIWith(login, "bench", "direct", "split1", "renamed", "churn", "mapped", "--duration", "100ms", "--json")
+	got := b.CLIWith(login, "bench", "direct", "split1", "renamed", "churn", "mapped", "recorded", "replay", "--duration", "100ms", "--json")
 	type series struct {
 		Shape   string
 		Summary struct {
@@ -30,5 +30,6 @@ func TestBenchmarksThatNeedVtmq(t *testing.T) {
 	h.Equal(t, "the split's members", len(report.Shapes[1].Runs[0].Shares), 3)
 	h.Equal(t, "messages came through the forward", report.Shapes[2].Summary.Delivered > 0, true)
 	h.Equal(t, "messages came through the map", report.Shapes[4].Summary.Delivered > 0, true)
+	h.Equal(t, "messages were replayed", report.Shapes[6].Summary.Delivered > 0, true)
 	h.Equal(t, "the rules left", len(b.Connect(asUser("admin", "")).MustControl("rules", "").Rules), 0)
 }

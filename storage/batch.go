@@ -31,6 +31,7 @@ type batch struct {
 	mayShare bool            // some entry has enough queues for a shared one
 	lastBody *Body           // so that a body going to many queues is counted once
 	waiters  []func()
+	recordingWrites
 }
 
 // wrote notes a write to the open batch. s.mu is held.
@@ -63,7 +64,7 @@ func (s *Store) putLocked(key string, value []byte) Ticket {
 	return s.wrote(len(value), nil)
 }
 
-func toJSON[T *User | *Ban | Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | changeRecord | OldName | WideFilter | message.Subscription | ruleRecord](record T) []byte {
+func toJSON[T *User | *Ban | Session | LastSeen | KnownTopic | HeldQueue | Subqueue | RuleCounts | RemoteSession | RetainedStream | Replay | changeRecord | OldName | WideFilter | message.Subscription | ruleRecord](record T) []byte {
 	data, _ := json.Marshal(record) // these types hold nothing that can fail
 	return data
 }

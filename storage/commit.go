@@ -65,6 +65,7 @@ func (s *Store) write(r *round, b *batch) (err error) {
 	s.size.Add(r.grown)
 	s.writing.Store(0)
 	for _, c := range r.commits {
+		s.recordingsCommitted(c.batch)
 		for _, w := range c.queues {
 			w.readable.Store(w.end)
 			if w.unfinished {
@@ -87,8 +88,11 @@ func (s *Store) build(r *round, b *batch, txn *badger.Txn) (*commit, error) {
 	if err := c.build(b); err != nil {
 		return nil, err
 	}
+	if err := s.writeRecordings(c); err != nil {
+		return nil, err
+	}
 	r.commits, r.grown = append(r.commits, c), r.grown+c.grown+c.totals.size-s.blocks.size
-	s.blocks, c.size = c.totals, s.size.Load()+r.grown
+	s.blocks, c.size = c.totals, s.size.Load()+r.grown+s.recordings.builtSize.Load()
 	if cap(b.entries) <= maxSpareEntries {
 		clear(b.entries)
 		s.spare = b.entries[:0]

@@ -70,7 +70,7 @@ func (s *Store) BeginAtomic() { s.atomicMu.RLock() }
 func (s *Store) EndAtomic() { s.atomicMu.RUnlock() }
 
 // Behind implements Commits.
-func (s *Store) Behind() bool { return s.waiting.Load() > behindBytes }
+func (s *Store) Behind() bool { return s.waiting.Load()+s.recordings.waiting.Load() > behindBytes }
 
 // run is the committer. It ends when the store is closed or a commit fails.
 func (s *Store) run() {
@@ -175,6 +175,7 @@ func (s *Store) takeOpen() *batch {
 	for _, w := range b.queues {
 		w.seal()
 	}
+	s.sealRecordings(b)
 	s.sealed, s.open, s.spare = append(s.sealed, b), &batch{ticket: b.ticket + 1, entries: s.spare}, nil
 	s.writing.Add(s.waiting.Load())
 	s.waiting.Store(0)

@@ -157,6 +157,23 @@ type Users interface {
 	SaveUser(UserChange) Ticket
 }
 
+// Recordings stores the messages that record rules keep, and how far sessions have replayed them.
+type Recordings interface {
+	// OpenRecording returns the recording of a lineage, which is empty unless it was stored.
+	OpenRecording(lineage uint64) *Recording
+	// Record copies a message into some recordings.
+	Record(into []*Recording, source *RecordedSource, m *message.Message) Ticket
+	// RecordingClock returns a stamp that is lower than that of every later message, and the one up to which all are committed.
+	RecordingClock() (now, complete int64)
+	// RecordingsChanged is woken after each commit that has changed one.
+	RecordingsChanged() chan struct{}
+	ReadRecordings(RecordingQuery) *RecordingReader
+	// TrimRecordings is to be called about each second, for the recordings that no message comes to.
+	TrimRecordings()
+	SaveReplay(Replay) Ticket
+	DeleteReplay(Replay) Ticket
+}
+
 // A Backend is a whole store.
 type Backend interface {
 	Commits
@@ -169,10 +186,11 @@ type Backend interface {
 	History
 	Births
 	Users
+	Recordings
 	// Load migrates an older store, and reads everything but the queues' entries and the retained values.
 	// It is called once, before any write.
 	Load() (Snapshot, error)
-	// Full returns why nothing more should be added, or nil.
+	// Full returns why nothing more should be added, or nil. Recordings do not count, since they give way.
 	Full() error
 	// NearlyFull returns which limit of Full is close or reached, or nil.
 	NearlyFull() error

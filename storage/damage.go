@@ -49,6 +49,12 @@ func describeKey(key []byte) string {
 	switch string(key[:1]) {
 	case keyChunk, keyBlock, keyShared, keySharedEntry, keyJoinList:
 		return "a record of messages"
+	case keyRecorded:
+		return "some recorded messages"
+	case keyRecording:
+		return fmt.Sprintf("the recording that began with rule r%d", lastNumber(key))
+	case keyReplay:
+		return "the place of a replay"
 	case keyRetained, keyOldRetained:
 		return "a retained value"
 	case keyRule:
@@ -80,7 +86,7 @@ func isEssential(key []byte) bool {
 }
 
 func holdsMessages(key []byte) bool {
-	return key[0] == keyChunk[0] || key[0] == keyBlock[0] || key[0] == keySharedEntry[0]
+	return key[0] == keyChunk[0] || key[0] == keyBlock[0] || key[0] == keySharedEntry[0] || key[0] == keyRecorded[0]
 }
 
 // undecodable stands in a backup for a damaged chunk or block, so that the restored store skips and counts the same messages.

@@ -29,7 +29,7 @@ var ErrLongQueue = errors.New("the store is full for long queues")
 const AnyQueue = math.MaxInt64
 
 // Size implements Backend.
-func (s *Store) Size() int64 { return s.size.Load() }
+func (s *Store) Size() int64 { return s.size.Load() + s.recordings.size.Load() }
 
 // Full implements Backend.
 func (s *Store) Full() error { return s.FullFor(0) }
@@ -80,7 +80,7 @@ func (s *Store) NearlyFull() error {
 	switch {
 	case s.options.MinFree > 0 && s.free.Load()/2 < s.reserve(0):
 		return errors.New("the disk has less than twice the space left that must stay free (storage.min_free)")
-	case s.options.MaxSize > 0 && s.Size() >= s.options.MaxSize-s.options.MaxSize/5:
+	case s.options.MaxSize > 0 && s.size.Load() >= s.options.MaxSize-s.options.MaxSize/5:
 		return errors.New("the store holds 80% of storage.max_size or more")
 	}
 	return nil
@@ -96,7 +96,7 @@ func (s *Store) reserve(waiting int64) int64 {
 // another program has filled it. Meanwhile the store is Full and nothing is acknowledged.
 func (s *Store) awaitRoom() error {
 	for logged := false; s.options.MinFree > 0; logged = true {
-		waiting := s.waiting.Load()
+		waiting := s.waiting.Load() + s.recordings.waiting.Load()
 		free, _, err := diskSpace(s.options.Dir)
 		if err != nil || waiting == 0 || int64(free) >= memtableSize+waiting {
 			return err

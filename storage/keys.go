@@ -48,11 +48,16 @@ const (
 	keyBirth             = "a"  // + hash of topic: a Birth
 	keyUser              = "U"  // + hash of name: a User, as JSON
 	keyBan               = "X"  // + hash of its target: a Ban, as JSON
+	keyRecording         = "H"  // + a rule's lineage: a recordingState
+	keyRecorded          = "P"  // + a rule's lineage: the parts of its recording; see recordingcodec.go
+	keyReplay            = "I"  // + session ID + hash of filter: Replay, as JSON
 	keyLive              = "w"  // + the key of a large value: empty; see livekeys.go
 	keyFlush             = "z"  // written only to be dropped; see reclaim.go
 
 	partSubscription = "f" // after a session's key, + hash of filter: a subscription, as JSON
 	partReceived     = "i" // after a session's key, + packet ID: empty
+	partChunk        = "c" // after keyRecorded and a lineage, + number: some messages
+	partIndex        = "i" // after keyRecorded and a lineage, + group: a recordingIndex
 )
 
 func numberKey(prefix string, number uint64) string {

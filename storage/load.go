@@ -51,7 +51,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	if err == nil {
 		strays := w.fill(&snapshot)
 		s.takeSessions(snapshot.Sessions, strays)
-		err = run(s.loadIdentity, func(txn *badger.Txn, into *Snapshot) error { return s.loadQueues(txn, into, w.queues) })
+		err = run(s.loadIdentity, s.loadRecordings, func(txn *badger.Txn, into *Snapshot) error { return s.loadQueues(txn, into, w.queues) })
 	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)

@@ -160,6 +160,7 @@ type Snapshot struct {
 
 	RemoteSessions  []RemoteSession
 	RetainedStreams []RetainedStream
+	Replays         []Replay
 	// HasRetained is set only by Peek.
 	HasRetained bool
 	// Damaged counts, by topic, what could not be read and was deleted. The topic is empty where it is not known.

@@ -71,6 +71,10 @@ func (r *salvage) copy(out func(key, value []byte) error) error {
 			queues[lastNumber([]byte(key[:len(kind)+8]))] = true
 		case keyRetained:
 			r.copyRetained(key)
+		case keyRecorded:
+			if _, hasState := r.value(keyRecording + key[len(kind):len(kind)+8]); hasState { // nothing else would ever delete it
+				r.copyRecord(key)
+			}
 		case keyOldRetained:
 			r.copyOldRetained(key)
 		case keyChange, keyLastRule, keyBlock, keyBlockUse, keyBlocks, keyLive, keyShared, keySharedEntry, keyJoinList: // these are copied or made below

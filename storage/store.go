@@ -54,8 +54,9 @@ type Store struct {
 	backups   sync.WaitGroup // added to under mu, and only until stop is closed
 	snapshots atomic.Int32   // how many backups are reading
 
-	pager    sync.WaitGroup
-	retained retainedState
+	pager      sync.WaitGroup
+	retained   retainedState
+	recordings recordings
 
 	atomicMu sync.RWMutex // read-locked by BeginAtomic, so that no batch is sealed before EndAtomic
 
@@ -103,6 +104,7 @@ func Open(o Options) (*Store, error) {
 		dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1), tasks: make(chan func()), lazy: time.NewTimer(lazyDelay),
 		stopping: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}), stuck: make(chan struct{}, 1),
 	}
+	s.recordings.init()
 	if err := s.openDB(); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", o.Dir, err)
 	}

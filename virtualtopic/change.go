@@ -167,7 +167,7 @@ func (t *Table) applyEdit(edit Edit) (change Change, _ error) {
 	for i, spec := range edit.Make {
 		spec.Lineage, spec.MadeIn = 0, nil
 		rule, err := Compile(spec, change.LastNumber+1)
-		if err = cmp.Or(err, spec.CheckCharacters()); err == nil && edit.Predecessors[i] != nil {
+		if err = cmp.Or(err, spec.CheckCharacters(), spec.checkNotReplay()); err == nil && edit.Predecessors[i] != nil {
 			err = t.handOver(t.byNumber[edit.Predecessors[i].Number], rule, &change)
 		}
 		if err == nil {
@@ -300,6 +300,8 @@ func (t *Table) try(rule *Rule, maxOwn, maxOwnTotal int, change *Change) (_ *Rul
 		err = t.checkChains(rule)
 	case rule.Kind.IsOutbound():
 		err = t.checkOutbound(rule)
+	case rule.Kind == Record:
+		err = t.checkRecordCount()
 	case rule.Kind == Quota:
 		err = t.checkQuota()
 	case rule.Kind == Copy:

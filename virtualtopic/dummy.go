@@ -15,13 +15,14 @@ import (
 
 // The first levels of the names that are not actual topics.
 const (
-	Me      = "$me"    // the client's own dummy topic
-	Control = "$ctrl"  // control messages and their replies
-	Dummy   = "$vt"    // how dummy topics are shown
-	System  = "$SYS"   // actual topics that only the broker publishes to, but for the states of bridges
-	Auto    = "$auto"  // a topic is chosen for each message, by meaning
-	Find    = "$find"  // subscriptions to the topics that fit a phrase
-	Match   = "$match" // messages go to the clients that say the like
+	Me      = "$me"     // the client's own dummy topic
+	Control = "$ctrl"   // control messages and their replies
+	Dummy   = "$vt"     // how dummy topics are shown
+	System  = "$SYS"    // actual topics that only the broker publishes to, but for the states of bridges
+	Auto    = "$auto"   // a topic is chosen for each message, by meaning
+	Find    = "$find"   // subscriptions to the topics that fit a phrase
+	Match   = "$match"  // messages go to the clients that say the like
+	Replay  = "$replay" // subscriptions to recorded messages
 )
 
 // Brokers, followed by its own ID, is what a broker that proxies to this one subscribes to. It is sent the IDs
@@ -79,7 +80,7 @@ func IsBridgeState(name string) bool {
 // arrive on it as an actual topic, unless it is the state of a bridge.
 func Reserved(name string) bool {
 	switch topic.Root(name) {
-	case Me, Control, Dummy, System, Auto, Find, Match:
+	case Me, Control, Dummy, System, Auto, Find, Match, Replay:
 		return true
 	}
 	return false

@@ -63,7 +63,7 @@ func (r *Rule) Targets() (filters []string) {
 }
 
 // Receivers lists the clients that get some topic under a mask, maybe more than once. It reports whether a rule
-// takes such a topic further: to another topic, a webhook or a remote.
+// takes such a topic further: to another topic, a webhook, a remote or a recording.
 func (t *Table) Receivers(s *Subscriptions, mask string) (clients []Client, further bool) {
 	for _, names := range t.allNames(mask) {
 		s.overlapping(names, func(entry *subEntry) { clients = append(clients, entry.owner.Client) })
@@ -71,6 +71,7 @@ func (t *Table) Receivers(s *Subscriptions, mask string) (clients []Client, furt
 			clients = slices.AppendSeq(clients, maps.Keys(s.SubscribersOf(rule)))
 		}
 		t.pushes.Overlapping(names, func(*Rule) { further = true })
+		t.records.Overlapping(names, func(rule *Rule) { further = further || !rule.Draining })
 		t.proxies.Overlapping(names, func(*Rule) { further = true })
 		t.bridges.Overlapping(names, func(rule *Rule) { further = further || rule.Sends() })
 		t.copies.Overlapping(names, func(rule *Rule) {
@@ -129,7 +130,7 @@ func (t *Table) Dependents(forward *Rule) (rules []*Rule) {
 		return nil
 	}
 	from, to := forward.from.mask, forward.to[0].mask
-	for _, index := range []*maskIndex{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies, &t.bridges} {
+	for _, index := range []*maskIndex{&t.forwardsFrom, &t.copies, &t.splits, &t.pushes, &t.proxies, &t.bridges, &t.records} {
 		rules = append(rules, ranked(index, to)...)
 	}
 	rules = slices.Concat(rules, t.subscribes.rulesFor(anyone, to), t.binds.rulesFor(anyone, to))

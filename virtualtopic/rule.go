@@ -117,7 +117,7 @@ func (r *Rule) check() (err error) {
 	if err := r.compilePrograms(); err != nil {
 		return err
 	}
-	if (r.Kind == Split || r.Kind == Push) && (r.from.has(clientLevel) || r.from.has(userLevel)) {
+	if (r.Kind == Split || r.Kind == Push || r.Kind == Record) && (r.from.has(clientLevel) || r.from.has(userLevel)) {
 		return fmt.Errorf("a %s is the same for every client, so it cannot use {client} or {user}", r.Kind)
 	}
 	switch r.Kind {
@@ -131,6 +131,8 @@ func (r *Rule) check() (err error) {
 		return r.checkBridge()
 	case Split:
 		return r.checkSplit()
+	case Record:
+		return r.checkRecord()
 	case Push:
 		return r.checkPush()
 	}
@@ -139,12 +141,12 @@ func (r *Rule) check() (err error) {
 
 func (r *Rule) parse() (err error) {
 	fromField, fromText, toField, toTexts := "from", r.From, "to", r.To
-	if r.Kind == Subscribe || r.Kind == Push || r.Kind == Split {
+	if r.Kind == Subscribe || r.Kind == Push || r.Kind == Split || r.Kind == Record {
 		fromField, fromText, toField, toTexts = "topic", cmp.Or(r.Topic, topic.InTenant(r.tenant(), topic.Rest)), "as", nil
 		if r.As != "" {
 			toTexts = []string{r.As}
 		}
-		if r.Kind == Split {
+		if r.Kind == Split || r.Kind == Record {
 			fromText = r.Topic
 		}
 	} else if len(r.To) == 0 || len(r.To) > maxTargets {
@@ -157,7 +159,7 @@ func (r *Rule) parse() (err error) {
 	}
 	if r.from, err = parseFrom(fromText); err == nil {
 		err = checkRoot(fromText, r.Kind == Bind && IsMine(fromText) ||
-			(r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge) && topic.Root(fromText) == System)
+			(r.Kind == Copy || r.Kind == Subscribe || r.Kind == Push || r.Kind == Bridge || r.Kind == Record) && topic.Root(fromText) == System)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %q: %w", fromField, fromText, err)
@@ -176,7 +178,7 @@ func (r *Rule) parse() (err error) {
 }
 
 func checkRoot(text string, allowed bool) error {
-	if root := topic.Root(text); !allowed && (Reserved(text) || root == "$share") {
+	if root := topic.Root(text); !allowed && (Reserved(text) && root != Replay || root == "$share") {
 		return fmt.Errorf("%s is reserved and cannot be used here", root)
 	}
 	return nil
@@ -248,7 +250,7 @@ func (r *Rule) sameAs(other *Rule) bool {
 	return r.targets() == other.targets() && r.from.shape() == other.from.shape() && r.About == other.About &&
 		r.Settings == other.Settings && maps.Equal(r.Weights, other.Weights) && r.Sticky == other.Sticky &&
 		r.URL == other.URL && r.Secret == other.Secret && r.SecretPath == other.SecretPath && r.Remote == other.Remote && r.Draining == other.Draining &&
-		r.PushOptions().equal(other.PushOptions()) && r.Direction == other.Direction && r.allowance() == other.allowance() && r.SamePins(other.Spec) && r.samePrograms(other)
+		r.PushOptions().equal(other.PushOptions()) && r.Direction == other.Direction && r.allowance() == other.allowance() && r.retention() == other.retention() && r.SamePins(other.Spec) && r.samePrograms(other)
 }
 
 // targets is the same for two rules exactly when they send a name to the same places.

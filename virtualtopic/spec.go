@@ -26,13 +26,14 @@ const (
 	Proxy     Kind = "proxy"
 	Bridge    Kind = "bridge"
 	Quota     Kind = "quota"
+	Record    Kind = "record"
 )
 
 // Kinds lists them by name.
 func Kinds() []Kind { return slices.Sorted(maps.Keys(fieldsOfKind)) }
 
-// HasBacklog reports whether rules of the kind can have a backlog.
-func (k Kind) HasBacklog() bool { return k == Split || k.IsOutbound() }
+// HasBacklog reports whether rules of the kind can have a backlog, or a recording. Such a rule outlasts its removal for as long as it has that.
+func (k Kind) HasBacklog() bool { return k == Split || k == Record || k.IsOutbound() }
 
 // An Owner is who made a rule.
 type Owner string
@@ -109,6 +110,8 @@ type Spec struct {
 	Push *PushOptions `json:"push,omitempty"`
 	// Quota is set only for a quota.
 	Quota *Allowance `json:"quota,omitempty"`
+	// Retention is set only for a record rule.
+	Retention *Retention `json:"retention,omitempty"`
 
 	// Like has the words of the message that a bind was learned from. It is empty if that had none,
 	// or if the bind was learned in a store of format 2 or older.
@@ -136,6 +139,8 @@ func (s Spec) String() string {
 	switch {
 	case s.Kind == Subscribe && s.As != "":
 		text += " as " + s.As
+	case s.Kind == Record:
+		text += " " + s.retention().String()
 	case s.Kind == Split:
 		text += " among " + s.Shares()
 	case s.Kind == Push:
@@ -191,7 +196,8 @@ var fieldsOfKind = map[Kind][]string{
 	Subscribe: append([]string{"client", "user", "topic", "about", "as", "decode", "map"}, settingFields...),
 	Forward:   {"from", "to", "keep", "moved", "map", "unmap"},
 	Copy:      {"from", "to", "when", "decode", "map"},
-	Quota:     nil, // compileQuota checks them
+	Quota:     nil,               // compileQuota checks them
+	Record:    {"topic", "when"}, // and those of Retention
 	Split:     {"topic", "weights", "sticky"},
 	Push:      append([]string{"topic", "about", "url", "secret", "secret_path", "headers", "batch", "concurrency", "table", "kafka_key", "decode", "map"}, settingFields...),
 	Bridge:    {"from", "remote", "to", "direction", "when", "map", "unmap"},

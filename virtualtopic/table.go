@@ -51,6 +51,8 @@ type tableState struct {
 	proxies, proxiesTo maskIndex
 	bridges, bridgesTo maskIndex
 	outbound           []*Rule
+	records            maskIndex // with those that drain, which can still be replayed
+	recordRules        []*Rule
 
 	quotas, quotaPatterns ruleSet
 }
@@ -99,7 +101,7 @@ func (t *Table) NamedByOperators() []*Rule {
 // MayReach is false if no rule or subscription could take a message on any topic under a filter.
 func (t *Table) MayReach(s *Subscriptions, filter string) (found bool) {
 	s.byFilter.OverlappingWhere(filter, func(*subEntry) bool { return !found }, func(*subEntry) { found = true })
-	for _, index := range []*maskIndex{&t.copies, &t.pushes, &t.bridges} {
+	for _, index := range []*maskIndex{&t.copies, &t.pushes, &t.bridges, &t.records} {
 		found = found || len(ranked(index, filter)) > 0
 	}
 	return found || len(t.subscribes.candidates(anyone, filter)) > 0
@@ -142,6 +144,9 @@ func (t *Table) eachList(r *Rule, edit func([]*Rule) []*Rule) {
 	}
 	if r.Kind.IsOutbound() {
 		t.outbound = edit(t.outbound)
+	}
+	if r.Kind == Record {
+		t.recordRules = edit(t.recordRules)
 	}
 	if r.Name != "" && !r.Draining {
 		editList(t.byName, r.nameKey(r.Name), edit)
@@ -190,6 +195,8 @@ type ruleIndex interface {
 func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
 	if r.Kind == Proxy {
 		edit(&t.proxiesTo, r.RemoteFilter(), r)
+	} else if r.Kind == Record {
+		edit(&t.records, r.from.mask, r)
 	}
 	if r.Draining {
 		return

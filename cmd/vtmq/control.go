@@ -79,6 +79,9 @@ func newControlCommand(command *control.Command) *cobra.Command {
 				return err
 			}
 		}
+		if command.Name == control.ReplayCommand && !asJSON {
+			return server.printRecorded(cmd.Context(), b, request, cmd.OutOrStdout())
+		}
 		raw, reply, err := server.runAllPages(cmd.Context(), b, command.Name, request)
 		reply.JoinTenants()
 		switch out := cmd.OutOrStdout(); {

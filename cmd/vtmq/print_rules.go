@@ -69,6 +69,10 @@ func ruleDetails(rule control.RuleView) string {
 	add(rule.Table != "", "table "+rule.Table)
 	add(rule.KafkaKey != "", "kafka_key "+rule.KafkaKey)
 	add(len(rule.Keep) > 0, "keep "+joinFirst(rule.Keep, len(rule.Keep), 3))
+	add(rule.MaxSize > 0, "max_size "+humanize.Bytes(uint64(rule.MaxSize)))
+	if rule.Recording != nil {
+		add(true, formatRecording(rule.Recording))
+	}
 	add(len(rule.Moved) > 0, "moved "+joinFirst(rule.Moved, len(rule.Moved), 3))
 	if old := rule.OldNameClients; old != nil {
 		add(old.Count == 0, "nobody uses the old name")
@@ -170,6 +174,7 @@ func yamlFields(rule control.RuleView) string {
 	add("max_load", strconv.Itoa(rule.MaxLoad), rule.MaxLoad != 0)
 	text("parent", rule.Parent)
 	number := func(name string, value int64) { add(name, strconv.FormatInt(value, 10), value != 0) }
+	number("max_size", rule.MaxSize)
 	number("connections", rule.Connections)
 	number("rate", rule.Rate)
 	number("bandwidth", rule.Bandwidth)

@@ -20,7 +20,13 @@ func printTrial(line func(label, text string), trial preview.Trial) {
 	}
 	line("tried", text)
 	for _, s := range trial.Samples {
-		line("  "+map[bool]string{true: "retained", false: "recent"}[s.Retained], s.Topic+" "+formatPayload(s.Before, payloadWidth))
+		origin := map[bool]string{true: "retained", false: "recent"}[s.Retained]
+		if s.Recorded {
+			origin = "recorded"
+		}
+		if line("  "+origin, s.Topic+" "+formatPayload(s.Before, payloadWidth)); s.Outcome == preview.Passed {
+			line("    passed", "the condition holds")
+		}
 		if s.Decoded != nil {
 			line("    decoded", formatPayload(*s.Decoded, payloadWidth))
 		}

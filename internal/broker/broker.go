@@ -25,6 +25,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/quota"
 	"github.com/vtmq/vtmq/internal/broker/registry"
 	"github.com/vtmq/vtmq/internal/broker/remotes"
+	"github.com/vtmq/vtmq/internal/broker/replay"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/sharegroup"
@@ -57,10 +58,11 @@ type Options struct {
 
 // A Broker routes messages between clients.
 type Broker struct {
-	// Admin makes changes, Inspect answers questions, and Direct serves the clients that deliver directly.
+	// Admin makes changes, Inspect answers questions, Direct serves the clients that deliver directly, and Replays reads recorded messages.
 	Admin   *admin.Admin
 	Inspect *inspect.Inspector
 	Direct  *directsvc.Directory
+	Replays *replay.Replays
 	Traffic stats.Traffic
 
 	inCluster  bool
@@ -133,12 +135,14 @@ func New(o Options) (*Broker, error) {
 	}
 	b.Admin.LoadRules(snapshot)
 	b.registry.Load(snapshot)
-	b.retained.LoadStreams(snapshot.RetainedStreams, func(clientID string) *session.Session {
+	sessionOf := func(clientID string) *session.Session {
 		if info := b.registry.Find(clientID); info != nil {
 			return info.Session
 		}
 		return nil
-	})
+	}
+	b.retained.LoadStreams(snapshot.RetainedStreams, sessionOf)
+	b.Replays.Load(snapshot, sessionOf)
 	renameTopics, err := b.Admin.Recover()
 	if err != nil {
 		b.Close()
@@ -180,6 +184,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 		Store: o.Store, Shared: &b.shared, Router: b.router, Rules: b.rules, RulesLock: b.rulesMu.RLocker(), InOrder: b.inOrder,
 	})
 	b.held = held.Load(held.Options{Store: o.Store, Shared: &b.shared, Router: b.router, Catalogue: b.catalogue, InOrder: b.inOrder}, snapshot.Held)
+	b.Replays = replay.New(replay.Options{Store: o.Store, Shared: &b.shared, Router: b.router})
 	b.quotas = quota.New(b.census())
 	b.quotas.Set(b.rules.Quotas())
 	b.registry = registry.New(registry.Options{
@@ -195,7 +200,7 @@ func (b *Broker) assemble(o Options, snapshot storage.Snapshot) (err error) {
 	b.Admin = admin.New(admin.Options{
 		Broker: ruleChanges{b}, Store: o.Store, Shared: &b.shared.Shared, Router: b.router, Rules: b.rules, Registry: b.registry, Retained: b.retained,
 		Held: b.held, Direct: b.Direct, OldNames: oldNames, Catalogue: b.catalogue, History: changes, Workers: b.workers,
-		Limits: o.Limits,
+		Replays: b.Replays, Limits: o.Limits,
 	})
 	b.Inspect = inspect.New(inspect.Options{
 		Store: o.Store, Shared: &b.shared, Router: b.router, Registry: b.registry, Retained: b.retained, Held: b.held, Matches: b.matches,
@@ -251,6 +256,8 @@ func (b *Broker) Start(controller Controller, egress admin.Egress) error {
 	b.workers.OnSignal(b.held.Signal, b.held.Step)
 	b.workers.OnSignal(b.groupSignal, sharegroup.NewDispatcher(&b.shared, b.router.NewGroupPlanner()).Step)
 	b.workers.OnSignal(b.Direct.Signal, b.Direct.Review)
+	b.workers.OnSignal(b.Replays.Signal, b.Replays.Follow)
+	b.workers.Every(time.Second, b.Replays.Review)
 	b.workers.Every(time.Second, b.retained.ReviewStreams)
 	b.workers.Every(time.Second, b.monitor.Tick)
 	b.workers.Every(time.Minute, func() { b.registry.InStep(b.quotas.Forget) })
@@ -273,6 +280,8 @@ func (b *Broker) startUpkeep() {
 	b.workers.Every(100*time.Millisecond, b.Inspect.SpaceLog())
 	b.workers.Sparingly(b.Inspect.WarningLog())
 	b.workers.Sparingly(b.expireQueued)
+	b.workers.Sparingly(b.limitRecordings)
+	b.workers.Every(time.Second, b.store.TrimRecordings)
 }
 
 // expireQueued deletes expired messages from the queues that nobody reads.

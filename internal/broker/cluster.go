@@ -29,6 +29,7 @@ func (b *Broker) Rejoin(request ConnectRequest, state ConnectionState, link sess
 	if err := c.admit(func() error { return b.registry.Rejoin(&c.Conn, state.Subscriptions, mayRecreate) }); err != nil {
 		return nil, err
 	}
+	c.rejoinReplays(state.Subscriptions)
 	return c, nil
 }
 
@@ -37,7 +38,7 @@ func (c *Client) wasPromised(state ConnectionState) bool {
 	var rules []*virtualtopic.Rule
 	c.broker.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) { rules = table.RulesFor(c.Client) })
 	return c.Will != nil || c.Expiry > 0 || state.MidExchange ||
-		slices.ContainsFunc(state.Subscriptions, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce }) ||
+		slices.ContainsFunc(state.Subscriptions, func(s message.Subscription) bool { return s.QoS > message.AtMostOnce || virtualtopic.IsReplay(s) }) ||
 		slices.ContainsFunc(rules, func(r *virtualtopic.Rule) bool { return r.Kind == virtualtopic.Subscribe })
 }
 

@@ -213,6 +213,9 @@ func (p *publisher) send(pl *routing.Plan, m *message.Message, alongside func() 
 	if len(pl.Topics) > 1 {
 		got = max(got, pl.DeliverOthers(&p.Message))
 	}
+	if pl.Recorded != nil {
+		got = max(got, pl.Record(&p.Message, b.store))
+	}
 	if prepared != nil {
 		got = max(got, p.republish(prepared, m.Retain))
 	}

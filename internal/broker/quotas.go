@@ -130,6 +130,7 @@ func (p *publisher) takeForWill(pl *routing.Plan, m *message.Message) *message.R
 // census implements quota.Census.
 func (b *Broker) census() quota.Census {
 	return quota.Census{
+		Recorded: b.recordedByTenant,
 		Connected: func(visit func(virtualtopic.Client)) {
 			for _, e := range b.registry.List(func(_ virtualtopic.Client, connected bool) bool { return connected }) {
 				visit(b.registry.Info(e).Client)

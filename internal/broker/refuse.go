@@ -21,7 +21,7 @@ func (p *publisher) checkSpace(pl *routing.Plan, m *message.Message) (err error)
 	if store.FullFor(storage.AnyQueue) == nil {
 		return nil
 	}
-	if pl.Keeps(m) || p.Message.HasFailed() {
+	if pl.Keeps(m) || p.Message.HasFailed() || p.WouldRecord(pl) {
 		err = store.Full()
 	}
 	p.EachAudience(pl, func(a *routing.Audience) {

@@ -48,7 +48,7 @@ func (p *publisher) republish(prepared *routing.Prepared, mayRetain bool) (got d
 				p.broker.retained.SetMade(r.Plan.Topics, p.Who, &m.Publication, r.By.Source)
 				got = delivery.Accepted
 			}
-			got = max(got, r.Plan.DeliverOwn(m), r.Plan.DeliverOthers(m))
+			got = max(got, r.Plan.DeliverOwn(m), r.Plan.DeliverOthers(m), r.Plan.Record(m, p.broker.store))
 		})
 	}
 	for _, miss := range prepared.Misses {

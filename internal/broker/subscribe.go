@@ -35,6 +35,7 @@ func (c *Client) Subscribe(wanted []message.Subscription, properties []message.U
 			}
 		}
 	}
+	b.Replays.Check(c.Session, c.Client, subs, refusals)
 	if b.router.HasPriorities(c.Client, subs) {
 		enablePriorities(c.Session)
 	}
@@ -86,7 +87,9 @@ func (c *Client) addSubscriptions(subs []message.Subscription, refusals []error,
 				done.Ticket = max(done.Ticket, owed.Save())
 			}
 		}
-		answer(done.Ticket)
+		saved, startReplays := c.updateReplays(subs)
+		answer(max(done.Ticket, saved))
+		startReplays()
 		if endedNames = done.EndedNames; done.IsLink {
 			b.links.greet(c.ID, &c.Message.Publication)
 		}
@@ -132,7 +135,8 @@ func (c *Client) holdPhrase(phrase string) error {
 
 // checkFilterRights refuses a filter that could never deliver anything.
 func (c *Client) checkFilterRights(sub message.Subscription) error {
-	acl, filter := c.broker.router.ACLFor(sub.Filter), sub.Filter
+	filter := virtualtopic.WithoutReplay(sub.Filter)
+	acl := c.broker.router.ACLFor(filter)
 	if acl == nil || remotes.LinkID(sub) != "" || virtualtopic.IsMine(filter) || virtualtopic.IsControl(filter) || virtualtopic.PhraseOf(filter) != "" || acl.CouldRead(c.Client, filter) {
 		return nil
 	}
@@ -158,13 +162,15 @@ func (c *Client) Unsubscribe(filters []string) (ack SubAck, _ error) {
 		return SubAck{}, registry.ErrEvicted
 	}
 	existed, ticket, endedNames := c.broker.router.Unsubscribe(c.Client, subs)
+	ended, startReplays := c.updateReplays(subs)
+	startReplays()
 	c.mu.Unlock()
 	for i := range existed {
 		if !existed[i] && ack.Codes[i] == message.Success {
 			ack.Codes[i] = message.NoSubscriptionExisted
 		}
 	}
-	ack.Ticket = ticket
+	ack.Ticket = max(ticket, ended)
 	return ack, c.removeChildRules(endedNames)
 }
 

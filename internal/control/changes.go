@@ -106,8 +106,12 @@ func (s *Service) removeRule(c call) (Reply, error) {
 	for _, child := range outcome.Removed[1:] {
 		reply.Note += ", and its child " + child.String()
 	}
+	stays := "it stays listed until its last messages have gone out"
+	if rule.Kind == virtualtopic.Record {
+		stays = "what it has recorded can be replayed until it has aged out, and remove with --discard deletes that now"
+	}
 	if s.broker.Inspect.Rule(rule.ID()) != nil {
-		reply.Note += "; " + cmp.Or(outcome.BacklogNote, "it stays listed until its last messages have gone out")
+		reply.Note += "; " + cmp.Or(outcome.BacklogNote, stays)
 	}
 	reply.Note += cutOffNote(outcome.CutOff)
 	return reply, nil

@@ -62,7 +62,7 @@ var commands []*Command
 
 // The table is put together here, since apply looks commands up in it.
 func init() {
-	commands = slices.Concat(ruleCommands, changeCommands, quotaCommands, inspectCommands, overviewCommands, meaningCommands, directCommands, banCommands, []*Command{usersCommand, reloadCommand, clusterCommand, backupCommand})
+	commands = slices.Concat(ruleCommands, recordCommands, changeCommands, quotaCommands, inspectCommands, overviewCommands, meaningCommands, directCommands, banCommands, []*Command{usersCommand, reloadCommand, clusterCommand, backupCommand})
 	for _, c := range commands {
 		addTenantField(c)
 	}

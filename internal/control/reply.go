@@ -40,6 +40,7 @@ type Reply struct {
 
 	Rules    []RuleView           `json:"rules,omitzero"`
 	Quotas   []QuotaView          `json:"quotas,omitzero"`
+	Recorded []RecordedView       `json:"recorded,omitzero"`
 	Aside    []AsideView          `json:"aside,omitzero"`
 	Clients  []inspect.ClientView `json:"clients,omitzero"`
 	Users    []UserView           `json:"users,omitzero"`
@@ -146,6 +147,10 @@ type RuleView struct {
 	DummyTopic string                 `json:"dummy_topic,omitempty"`
 	Draining   bool                   `json:"draining,omitempty"`
 
+	// MaxSize and Recording are for a record rule, whose Keep is one duration.
+	MaxSize   int64              `json:"max_size,omitempty"`
+	Recording *inspect.Recording `json:"recording,omitempty"`
+
 	// Messages is how many the rule has acted on. Failures is for how many its condition could not be evaluated,
 	// or its program failed.
 	Messages int64 `json:"messages"`
@@ -192,6 +197,9 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 	view.Messages, view.Failures, view.Backlog = rule.Counts.Messages.Load(), rule.Counts.Failures.Load(), s.broker.Inspect.Backlog(rule)
 	if clientID, ok := rule.OnlyFor(); ok && rule.Kind != virtualtopic.Quota {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
+	}
+	if rule.Kind == virtualtopic.Record {
+		view.Keep, view.MaxSize, view.Recording = Texts{rule.Retention.Keep}, rule.Retention.MaxSize, s.broker.Inspect.Recording(rule)
 	}
 	if rule.Kind == virtualtopic.Forward {
 		view.OldNameClients = s.broker.Inspect.OldNameClients(rule)

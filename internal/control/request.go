@@ -100,6 +100,10 @@ type Request struct {
 	Drain       string             `json:"drain,omitempty"`
 	Resume      string             `json:"resume,omitempty"`
 	Remove      string             `json:"remove,omitempty"`
+	MaxSize     *Bytes             `json:"max_size,omitempty"`
+	Since       string             `json:"since,omitempty"`
+	Until       string             `json:"until,omitempty"`
+	Pick        string             `json:"pick,omitempty"`
 	// Ref is any JSON value. The reply repeats it.
 	Ref json.RawMessage `json:"ref,omitempty"`
 }
@@ -238,7 +242,9 @@ func (c *Command) Spec(r *Request, owner virtualtopic.Owner) virtualtopic.Spec {
 		allowance := &virtualtopic.Allowance{Tenant: r.Tenant, Limits: r.limits(virtualtopic.Limits{})}
 		return virtualtopic.Spec{Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, Quota: allowance}
 	}
-	r = new(c.scoped(*r))
+	if r = new(c.scoped(*r)); c.Makes == virtualtopic.Record {
+		return virtualtopic.Spec{Kind: c.Makes, Owner: owner, Topic: r.Topic, Settings: message.Settings{When: r.When}, Retention: r.retention(virtualtopic.Retention{})}
+	}
 	return virtualtopic.Spec{
 		Kind: c.Makes, Owner: owner, Client: r.Client, User: r.User, From: r.From, To: r.To, Topic: r.Topic, About: r.About, As: r.As,
 		Settings: message.Settings{Name: r.Name, When: r.When, Priority: valueOf(r.Priority), MaxLoad: valueOf(r.MaxLoad), Parent: r.Parent},

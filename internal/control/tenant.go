@@ -34,6 +34,7 @@ func (c *Command) scoped(r Request) Request {
 	switch {
 	case c.Name == "find":
 		return r
+	case c.Name == ReplayCommand:
 	case slices.Contains(meaningCommands, c):
 		r.Filter = cmp.Or(r.Filter, topic.Rest)
 	case r.Client != "", c.Makes != "" && r.User == "":
@@ -72,7 +73,7 @@ func (r Request) renamed(tenant string, isLocal func(string) bool) Request {
 		return renamed
 	}
 	pin := func(text string) string {
-		if strings.HasPrefix(text, virtualtopic.UserPin) {
+		if strings.HasPrefix(text, virtualtopic.UserPin) || r.Topic != "" { // the keep of a record rule is a duration
 			return text
 		}
 		return id(text)

@@ -56,7 +56,7 @@ func (s *Session) isUnused() bool {
 
 func (s *Session) maySleep() bool {
 	return !s.ended && !s.ranked && !s.inGroup && s.expiring == 0 &&
-		len(s.inflight.list)+len(s.received)+len(s.reservations) == 0 &&
+		len(s.inflight.list)+len(s.received)+len(s.reservations)+len(s.suppliers) == 0 &&
 		!slices.ContainsFunc(s.subqueues[1:], func(q *subqueue) bool { return !q.idle() })
 }
 

@@ -47,13 +47,6 @@ func (s *Session) reserve(r *Reservation) *Reservation {
 // Stamp is the reservation's place among the session's entries.
 func (r *Reservation) Stamp() uint64 { return r.stamp }
 
-// Ended reports whether the session has.
-func (r *Reservation) Ended() bool {
-	r.session.mu.Lock()
-	defer r.session.mu.Unlock()
-	return r.session.activeState != nil && r.session.ended
-}
-
 // Fill queues some retained values, and with the last ones gives the place up. None is dropped for a slow
 // client, whatever its QoS, unless the queue was already at its limit.
 func (r *Reservation) Fill(values []storage.Entry, last bool, p *Publication) {

@@ -20,6 +20,7 @@ func (s *Session) Resume() {
 // it again when it is ready.
 func (s *Session) sendBacklog(out *Flusher) {
 	if s.link == nil || !s.backlogged {
+		s.tellSuppliers()
 		return
 	}
 	for s.assignPacketIDs(); len(s.outgoing) > 0 && s.send(&s.outgoing[0], out); s.assignPacketIDs() {
@@ -27,6 +28,7 @@ func (s *Session) sendBacklog(out *Flusher) {
 	}
 	s.backlogged = len(s.outgoing)+len(s.reservations) > 0
 	s.askForValues()
+	s.tellSuppliers()
 	for _, q := range s.subqueues {
 		s.backlogged = s.backlogged || !q.empty()
 		switch {

@@ -91,6 +91,7 @@ type activeState struct {
 	outgoing  []pending   // taken from the subqueues, and not yet sent
 	// reservations are the places of retained values that have yet to be read, in order.
 	reservations []*Reservation
+	suppliers    []*func() // to be called when there is room for a page
 	// backlogged is set if anything may be waiting in a subqueue or outgoing, or a place is reserved.
 	backlogged bool
 	inflight   inflightList

@@ -27,6 +27,7 @@ const (
 	Subscriber Kind = "subscriber"
 	Webhook    Kind = "webhook"
 	Remote     Kind = "remote"
+	Recording  Kind = "recording"
 )
 
 func (k Kind) isClient() bool { return k == Publisher || k == Subscriber }

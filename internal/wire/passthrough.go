@@ -88,6 +88,13 @@ func (p PassThrough) Encode() ([]byte, error) {
 	return w.out, nil
 }
 
+// AppendUserProperty appends one whose name and value are known to be valid.
+func AppendUserProperty(properties []byte, name, value string) []byte {
+	w := propertyWriter{out: properties}
+	w.add(propUser, "a User Property", name, value)
+	return w.out
+}
+
 // A propertyWriter appends properties that are made of strings, and keeps the first error.
 type propertyWriter struct {
 	out []byte

@@ -74,6 +74,9 @@ func details(r Result) (parts []string) {
 	if r.P99 > 0 {
 		parts = append(parts, "p50 "+FormatLatency(r.P50), "p99 "+FormatLatency(r.P99))
 	}
+	if r.FirstMessage > 0 {
+		parts = append(parts, "a narrow replay began after "+FormatLatency(r.FirstMessage))
+	}
 	if r.Churn > 0 {
 		parts = append(parts, FormatRate(r.Churn)+" clients a second")
 	}

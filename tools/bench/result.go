@@ -20,6 +20,9 @@ type Result struct {
 	P50 time.Duration `json:"latency_p50_ns,omitzero"`
 	P99 time.Duration `json:"latency_p99_ns,omitzero"`
 
+	// FirstMessage is how long a replay took to find the one message of a topic, behind all that were published.
+	FirstMessage time.Duration `json:"first_message_ns,omitzero"`
+
 	// Churn is how many other clients a second connected and subscribed.
 	Churn float64 `json:"churned_per_second,omitzero"`
 	// Shares are the percentages that the members of a split got.
@@ -97,6 +100,7 @@ func (s *Series) Add(result Result, err error) {
 	sum.Churn = median(s.Runs, func(r Result) float64 { return r.Churn })
 	sum.P50 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P50 })
 	sum.P99 = medianMeasured(s.Runs, func(r Result) time.Duration { return r.P99 })
+	sum.FirstMessage = medianMeasured(s.Runs, func(r Result) time.Duration { return r.FirstMessage })
 	sum.Shares = make([]float64, len(result.Shares))
 	for n := range sum.Shares {
 		sum.Shares[n] = medianMeasured(s.Runs, func(r Result) float64 { return r.share(n) })

@@ -51,7 +51,9 @@ func Run(ctx context.Context, shape Shape, options Options) (Result, error) {
 	}
 	r := run{Options: options, load: newLoad(shape, options)}
 	err := r.drive(ctx)
-	r.load.close()
+	if r.load.close(); err == nil && shape.Replayed {
+		err = r.replay(ctx)
+	}
 	// An interrupted run must not leave sessions or rules behind either.
 	ctx = context.WithoutCancel(ctx)
 	if err := cmp.Or(err, r.load.removeSessions(ctx), r.load.removeRules(ctx)); err != nil {
@@ -76,7 +78,7 @@ func (r *run) drive(ctx context.Context) error {
 	if err := r.load.connectSubscribers(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.load.split(ctx), r.load.forward(ctx)); err != nil {
+	if err := cmp.Or(r.load.split(ctx), r.load.forward(ctx), r.load.record(ctx)); err != nil {
 		return err
 	}
 	// The baseline follows the first connection, so that whatever a broker sets
@@ -137,6 +139,13 @@ func (r *run) measure(ctx context.Context, idle usage) error {
 		return err
 	}
 
+	if r.setRates(first, last); r.load.shape.MeasuresMemory {
+		r.result.BytesPerConnection = max(last.broker.resident-idle.resident, 0) / int64(r.load.shape.Publishers)
+	}
+	return nil
+}
+
+func (r *run) setRates(first, last sample) {
 	seconds := last.at.Sub(first.at).Seconds()
 	r.result.Rate = float64(last.delivered-first.delivered) / seconds
 	r.result.Churn = float64(last.churned-first.churned) / seconds
@@ -145,10 +154,6 @@ func (r *run) measure(ctx context.Context, idle usage) error {
 	if r.result.Rate > 0 {
 		r.result.BrokerCPU = time.Duration(r.result.BrokerCores / r.result.Rate * float64(time.Second))
 	}
-	if r.load.shape.MeasuresMemory {
-		r.result.BytesPerConnection = max(last.broker.resident-idle.resident, 0) / int64(r.load.shape.Publishers)
-	}
-	return nil
 }
 
 func (r *run) setTiming(on bool) {

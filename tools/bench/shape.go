@@ -29,6 +29,8 @@ type Shape struct {
 	Forwards int
 	// Mapped gives that one a map, and makes the messages JSON. It needs QoS 0.
 	Mapped bool
+	// Recorded has a record rule keep the messages. With Replayed, what is measured is one client that reads them all afterwards.
+	Recorded, Replayed bool
 	// Churn is how many other clients a second connect, subscribe and leave.
 	Churn int
 

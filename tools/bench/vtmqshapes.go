@@ -16,8 +16,13 @@ func VtmqShapes() []Shape {
 	mapped.Forwards, mapped.Mapped = 1, true
 	churn.Name, churn.Description = "churn", "pairs while 1,000 clients a second connect and subscribe, and without them"
 	churn.Churn, churn.Baseline = 1000, &pairs
+	recorded, replay, durable := Shapes()[2], pairs, Shapes()[3]
+	recorded.Name, recorded.Description = "recorded", "fanin while it is recorded, and durable"
+	recorded.Recorded, recorded.Baseline = true, &durable
+	replay.Name, replay.Description = "replay", "1 client replays what pairs has recorded, and another only its last message"
+	replay.Recorded, replay.Replayed = true, true
 	return []Shape{
-		renamed, mapped, churn,
+		renamed, mapped, churn, recorded, replay,
 		{
 			Name: "direct", Description: "latency between two services, directly and through the broker",
 			Services: Directly, Baseline: &Shape{Name: "direct/relayed", Services: Relayed},

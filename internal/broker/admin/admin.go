@@ -16,6 +16,7 @@ import (
 	"github.com/vtmq/vtmq/internal/broker/oldnames"
 	"github.com/vtmq/vtmq/internal/broker/preview"
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/replay"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/broker/worker"
@@ -61,6 +62,7 @@ type Options struct {
 	Registry  *registry.Registry
 	Retained  *retained.Values
 	Held      *held.Queues
+	Replays   *replay.Replays
 	Direct    *directsvc.Directory
 	OldNames  *oldnames.Tracker
 	Catalogue *catalogue.Set

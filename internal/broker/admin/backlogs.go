@@ -25,8 +25,15 @@ const (
 // DiscardAll is the Request.Discard that deletes a backlog of any length.
 const DiscardAll = math.MaxInt64
 
-// openOutlet gives an outbound rule or a rule that maps its outlet, unless it takes over that of the rule which it replaces.
+// openOutlet gives an outbound rule or a rule that maps its outlet, and a record rule its recording. It takes over
+// that of the rule which it replaces.
 func (a *Admin) openOutlet(rule *virtualtopic.Rule, saved storage.RuleCounts, subqueues []storage.StoredSubqueue) {
+	if rule.Kind == virtualtopic.Record {
+		recording := a.o.Store.OpenRecording(rule.Lineage)
+		recording.SetLimits(storage.RecordingLimits{Keep: rule.Retention.Duration(), MaxSize: rule.Retention.MaxSize})
+		a.o.Router.AddRecording(rule, recording)
+		return
+	}
 	o := a.o.Router.Backlog(rule).Outlet
 	if o == nil && !rule.Kind.IsOutbound() && !rule.Maps() && (rule.Kind == virtualtopic.Split || len(subqueues) == 0) {
 		return
@@ -70,6 +77,8 @@ func (a *Admin) deleteBacklog(rule *virtualtopic.Rule) {
 		b.Split.Delete(message.DropDiscarded)
 	} else if b.Outlet != nil {
 		b.Outlet.Delete()
+	} else if b.Recording != nil {
+		b.Recording.Drop()
 	} else {
 		return
 	}
@@ -122,7 +131,8 @@ func (a *Admin) removeDrained() error {
 			if !rule.Draining || a.loadedProxies[rule.Lineage] != nil {
 				continue
 			}
-			if b := a.o.Router.Backlog(rule); b.Split != nil && b.Split.CloseIfIdle() || b.Outlet != nil && b.Outlet.CloseIfIdle() {
+			if b := a.o.Router.Backlog(rule); b.Split != nil && b.Split.CloseIfIdle() || b.Outlet != nil && b.Outlet.CloseIfIdle() ||
+				b.Recording != nil && b.Recording.IsEmpty() {
 				edit.Remove = append(edit.Remove, rule)
 			}
 		}
@@ -133,7 +143,10 @@ func (a *Admin) removeDrained() error {
 
 // awaitDrained gives the rules that a change has left draining a moment to go.
 func (a *Admin) awaitDrained(change virtualtopic.Change) error {
-	remains := func(rule *virtualtopic.Rule) bool { return rule.Draining && a.o.Router.Rule(rule.ID()) == rule }
+	remains := func(rule *virtualtopic.Rule) bool {
+		recording := a.o.Router.Backlog(rule).Recording
+		return rule.Draining && a.o.Router.Rule(rule.ID()) == rule && (recording == nil || recording.IsEmpty())
+	}
 	for deadline := time.Now().Add(drainTimeout); slices.ContainsFunc(change.Added, remains) && time.Now().Before(deadline); {
 		if err := a.removeDrained(); err != nil || !slices.ContainsFunc(change.Added, remains) {
 			return err

@@ -72,7 +72,7 @@ func (a *Admin) changeRules(r Request, choose chooser) (Result, error) {
 		return edit, err
 	})
 	if err == nil && r.DryRun && r.Operator {
-		result.Preview.TryPrograms(preview.RuleChange{Change: result.Change, Router: a.o.Router, ReadAfter: a.readAfter, Values: a.o.Retained}, r.Client)
+		result.Preview.TryPrograms(preview.RuleChange{Change: result.Change, Router: a.o.Router, ReadAfter: a.readAfter, Values: a.o.Retained, Replays: a.o.Replays}, r.Client)
 		a.probePushes(result.Change, result.Preview)
 	}
 	if err != nil || r.DryRun {

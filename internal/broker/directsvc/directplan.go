@@ -44,6 +44,7 @@ func (d *Directory) directPlanOf(pl *routing.Plan, source netip.Addr) (direct di
 	ways, deliveries := map[string]int{}, map[*session.Session][]*message.Envelope{}
 	var sessions []*session.Session
 	var groups []*sharegroup.Group
+	direct.relay = pl.Recorded != nil
 	for a := range pl.Audiences() {
 		for i := range a.Targets {
 			t := &a.Targets[i]

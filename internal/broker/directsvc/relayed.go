@@ -115,7 +115,7 @@ func (d *Directory) planRemainder(s *service, pl *routing.Plan, properties []mes
 	rest := pl.WithAudiences(without(&pl.Own), without(&pl.Others))
 	if !givenBack { // a message that was given back has been counted and noted
 		rest.CountAs(pl)
-		rest.Births = pl.Births
+		rest.Births, rest.Recorded = pl.Births, pl.Recorded
 	}
 	return rest
 }

@@ -48,6 +48,7 @@ func (f *flow) hops(now time.Time) traffic.Flow {
 		old := traffic.Place{Kind: traffic.Name, Label: to.Used}
 		hops = append(hops, ruleHop(from, old, rule, "publish", rate), ruleHop(old, arrival, to.Forwards[0], "", rate))
 	}
+	hops = f.appendRecordings(hops)
 	meters := f.meters()
 	for a := range pl.Audiences() {
 		hops = f.appendDeliveries(hops, a, meters)
@@ -154,6 +155,8 @@ func Idle(rules []*virtualtopic.Rule, active []traffic.Flow) (flows []traffic.Fl
 			from = traffic.Place{Kind: traffic.Publisher, Label: clients}
 		case virtualtopic.Subscribe:
 			ends = []traffic.Place{{Kind: traffic.Subscriber, Label: clients}}
+		case virtualtopic.Record:
+			ends = []traffic.Place{recordingPlace(rule)}
 		case virtualtopic.Split:
 			ends = []traffic.Place{{Kind: traffic.Group, Label: sharegroup.SplitLabel(rule)}}
 		case virtualtopic.Push, virtualtopic.Proxy:

@@ -200,6 +200,7 @@ func (e *explainer) receivers(pl *routing.Plan, retains bool) {
 	for _, a := range pl.MappedAudiences() {
 		e.mappedAudience(a)
 	}
+	e.recorders(pl)
 }
 
 func (e *explainer) turnTo(actual, clientID string) {

@@ -18,14 +18,23 @@ import (
 // An attempt takes one message through the rules as they would be, and counts nothing.
 type attempt struct {
 	*trials
-	planner    routing.Planner
-	source     *routing.Recent
-	isRetained bool
+	planner routing.Planner
+	source  *routing.Recent
+	origin  origin
 	// testFailure is why the latest condition could not be evaluated, or nil.
 	testFailure error
 	// passedOver has the tests of the binds that the latest resolving has left out.
 	passedOver []virtualtopic.Test
 }
+
+// An origin is where a message that is tried has been kept.
+type origin uint8
+
+const (
+	fromRecent origin = iota
+	fromRetained
+	fromRecording
+)
 
 // A sampleKey tells that a rule has met a message already, as it does one that is both retained and recent.
 type sampleKey struct {
@@ -38,18 +47,30 @@ var payloadSeed = maphash.MakeSeed()
 
 type resolver func(*virtualtopic.Table, virtualtopic.ResolveOptions) ([]virtualtopic.Topic, error)
 
-func (t *trials) try(m *routing.Recent, isRetained bool) {
-	a := &attempt{trials: t, planner: t.router.NewPlanner(m.Publisher), source: m, isRetained: isRetained}
+func (t *trials) try(m *routing.Recent, from origin) {
+	a := &attempt{trials: t, planner: t.router.NewPlanner(m.Publisher), source: m, origin: from}
 	defer a.planner.Close()
 	a.planner.Message.Trace = func(_ *virtualtopic.Test, _ bool, err error) { a.testFailure = err }
 	a.planner.Begin(&m.Message)
 	a.follow(func(table *virtualtopic.Table, o virtualtopic.ResolveOptions) ([]virtualtopic.Topic, error) {
 		return table.Resolve(m.Publisher, m.Name, o)
 	})
-	if isRetained { // it stays on its topic, whatever binds there are
+	a.testConditions()
+	if from != fromRecent { // it stays on its topic, whatever binds there are
 		a.follow(func(table *virtualtopic.Table, o virtualtopic.ResolveOptions) ([]virtualtopic.Topic, error) {
 			return table.ResolveChosen(m.Publisher, m.Name, o)
 		})
+	}
+}
+
+// testConditions tries the rules that do not map, if they are for the message's own topic.
+func (a *attempt) testConditions() {
+	after := a.change.After
+	to := after.Topic(after.Actual(a.source.Name), a.source.Name)
+	for rule := range a.byRule {
+		if e, ok := to.Tested(rule, a.source.Publisher); ok && !rule.Maps() {
+			a.meet(e, nil)
+		}
 	}
 }
 
@@ -107,7 +128,10 @@ func (a *attempt) meet(e virtualtopic.Encounter, by *virtualtopic.Republish) {
 		if input.IsClear() || a.isOver() {
 			continue
 		}
-		s := Sample{Topic: e.Name, Retained: a.isRetained, Time: a.source.Time, Before: message.ViewPayload(input.Payload), Outcome: Mapped}
+		s := Sample{
+			Topic: e.Name, Retained: a.origin == fromRetained, Recorded: a.origin == fromRecording,
+			Time: a.source.Time, Before: message.ViewPayload(input.Payload), Outcome: Mapped,
+		}
 		admitted, got := a.runSteps(&s, input, steps)
 		results, miss := allOn(e.To, got.Shapes), cmp.Or(got.Misses...)
 		if by != nil && miss == nil {
@@ -116,6 +140,8 @@ func (a *attempt) meet(e virtualtopic.Encounter, by *virtualtopic.Republish) {
 		if trial := a.trialFor(e, input); trial != nil {
 			if s.record(results, miss, a.testFailure); by != nil {
 				a.checkNames(&s, by, results)
+			} else if miss == nil && !e.Rule.Maps() {
+				s.Outcome, s.After, s.AfterCount = Passed, nil, 0
 			} else if e.Back != nil && miss == nil {
 				s.Back = roundTrip(m, input, got.Shapes, e.Back)
 			}

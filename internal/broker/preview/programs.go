@@ -50,7 +50,8 @@ type Trial struct {
 type Sample struct {
 	// Topic is the name under which it comes to the rule.
 	Topic string `json:"topic"`
-	// Retained is set for a retained value, and not for a recent message.
+	// Retained is set for a retained value, Recorded for a recorded message, and neither for a recent one.
+	Recorded bool                `json:"recorded,omitempty"`
 	Retained bool                `json:"retained,omitempty"`
 	Time     time.Time           `json:"time"`
 	Before   message.PayloadView `json:"before"`
@@ -66,11 +67,14 @@ type Sample struct {
 	Back *RoundTrip `json:"back,omitempty"`
 }
 
-// An Outcome is Mapped, or the reason that drops would give.
+// An Outcome is Mapped, Passed, or the reason that drops would give.
 type Outcome string
 
-// Mapped means that there are results.
-const Mapped Outcome = "mapped"
+// Mapped means that there are results. Passed takes its place for a rule that has only a condition.
+const (
+	Mapped Outcome = "mapped"
+	Passed Outcome = "passed"
+)
 
 // A Result is a message that a rule has made. That of a push has no topic.
 type Result struct {
@@ -112,11 +116,11 @@ type trials struct {
 	problems, fine int
 }
 
-// TryPrograms tries the new rules that map, first on what is published on their own topics. It shows only the payloads that
+// TryPrograms tries the new rules that map or have a condition, first on their own topics. It shows only the payloads that
 // caller may read. It reads the rules only from the change's copy, so other changes need not wait for it.
 func (p *Preview) TryPrograms(change RuleChange, caller virtualtopic.Client) {
 	e := &examiner{Preview: p, change: change, router: change.Router}
-	rules := slices.DeleteFunc(slices.Clone(e.change.Added), func(r *virtualtopic.Rule) bool { return !r.Maps() || !e.change.IsNew(r) })
+	rules := slices.DeleteFunc(slices.Clone(e.change.Added), func(r *virtualtopic.Rule) bool { return !r.Maps() && r.When == "" || !e.change.IsNew(r) })
 	if len(rules) == 0 {
 		return
 	} else if len(rules) > MaxListed {
@@ -145,13 +149,14 @@ func (p *Preview) TryPrograms(change RuleChange, caller virtualtopic.Client) {
 		}
 	}
 	for _, rule := range rules {
+		t.tryRecorded(rule, caller, t.deadline.Add(-maxTrialTime*2/3))
 		e.someValues(e.change.After.AllNames(rule.Filter()), t.deadline.Add(-maxTrialTime/2), func(*retained.Value) bool { return true }, func(value *retained.Value) {
 			name, body := retained.AsPublished(e.change.After, value)
-			t.try(&routing.Recent{Message: body.Message, Publisher: value.Publisher, Name: name, Topic: value.Name, Time: time.Unix(0, value.Stamp)}, true)
+			t.try(&routing.Recent{Message: body.Message, Publisher: value.Publisher, Name: name, Topic: value.Name, Time: time.Unix(0, value.Stamp)}, fromRetained)
 		})
 	}
 	for _, m := range append(own, others...) {
-		t.try(m, false)
+		t.try(m, fromRecent)
 	}
 	for _, rule := range rules {
 		e.sumUp(rule, t.byRule[rule])
@@ -195,7 +200,7 @@ func (t *trials) add(trial *Trial, s Sample) {
 		trial.Failed++
 	case s.isChanged():
 		trial.Changed++
-	case s.Outcome != Mapped:
+	case s.Outcome != Mapped && s.Outcome != Passed:
 		trial.Filtered++
 	}
 	switch isFine := s.severity() == 0; {
@@ -212,9 +217,11 @@ func (t *trials) add(trial *Trial, s Sample) {
 
 func (e *examiner) sumUp(rule *virtualtopic.Rule, trial *Trial) {
 	slices.SortStableFunc(trial.Samples, func(a, b Sample) int {
-		return cmp.Or(b.severity()-a.severity(), min(b.AfterCount, 1)-min(a.AfterCount, 1), cmp.Compare(a.Topic, b.Topic))
+		return cmp.Or(b.severity()-a.severity(), min(b.AfterCount, 1)-min(a.AfterCount, 1), cmp.Compare(b.Outcome, a.Outcome), cmp.Compare(a.Topic, b.Topic))
 	})
-	e.Trials = append(e.Trials, *trial)
+	if rule.Maps() || trial.Tried+trial.Hidden > 0 {
+		e.Trials = append(e.Trials, *trial)
+	}
 	if note := rule.OneWayNote(); note != "" {
 		e.Warn("%s", note)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/vtmq/vtmq/internal/broker/registry"
+	"github.com/vtmq/vtmq/internal/broker/replay"
 	"github.com/vtmq/vtmq/internal/broker/retained"
 	"github.com/vtmq/vtmq/internal/broker/routing"
 	"github.com/vtmq/vtmq/internal/catalogue"
@@ -27,6 +28,7 @@ type RuleChange struct {
 	ReadAfter routing.ReadAfter
 	Registry  *registry.Registry
 	Values    *retained.Values
+	Replays   *replay.Replays
 	Catalogue *catalogue.Set
 }
 
@@ -151,7 +153,7 @@ func (e *examiner) clientsOf(rule *virtualtopic.Rule) (clients []virtualtopic.Cl
 func (e *examiner) touchedBy(table *virtualtopic.Table, subs *virtualtopic.Subscriptions, rule *virtualtopic.Rule, known []virtualtopic.Client) (touched []virtualtopic.Client, received bool) {
 	var masks []string
 	switch rule.Kind {
-	case virtualtopic.Push:
+	case virtualtopic.Push, virtualtopic.Record:
 		received = true
 	case virtualtopic.Subscribe:
 		for who := range subs.SubscribersOf(rule) {
@@ -247,6 +249,9 @@ func (e *examiner) backlogs() {
 		effect := "goes on under the new rule"
 		switch {
 		case counts[i] == 0:
+			continue
+		case rule.Kind == virtualtopic.Record:
+			e.recording(rule, counts[i])
 			continue
 		case !rule.Kind.HasBacklog():
 			e.setAside(rule, counts[i])

@@ -31,6 +31,8 @@ type Census struct {
 	Queued func(visit func(who virtualtopic.Client, bytes int64))
 	// Retained visits each retained value whose publisher is wanted. It reads the disk.
 	Retained func(wanted func(virtualtopic.Client) bool, visit func(publisher virtualtopic.Client, bytes int64))
+	// Recorded has the bytes in the recordings of each tenant.
+	Recorded func() map[virtualtopic.Holder]int64
 }
 
 // An Enforcer is safe for concurrent use.

@@ -195,12 +195,13 @@ func (e *Enforcer) Usage(inStep func(func())) (all []Usage) {
 		e.countQueued(l, true)
 		e.countRetained(l, false)
 	}
-	now := time.Now()
+	now, recorded := time.Now(), e.census.Recorded()
 	for _, a := range l.all() {
 		a.update(func() {
 			a.sent.advance(now)
 			use := virtualtopic.Limits{
-				Connections: a.connections, Rate: a.sent.latest.messages, Bandwidth: a.sent.latest.bytes, Stored: a.queued + a.retainedBytes, Retained: a.retained,
+				Connections: a.connections, Rate: a.sent.latest.messages, Bandwidth: a.sent.latest.bytes, Retained: a.retained,
+				Stored: a.queued + a.retainedBytes + recorded[a.Holder],
 			}
 			if use != (virtualtopic.Limits{}) {
 				all = append(all, Usage{a.rule, a.Holder, a.limits, use})

@@ -335,7 +335,7 @@ func (v *Values) ReviewStreams() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			switch {
-			case s.place.Ended():
+			case s.session.Ended():
 				s.end(nil, &pub)
 			case s.paused:
 				s.sendPage(&pub)

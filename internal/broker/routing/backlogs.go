@@ -13,10 +13,11 @@ import (
 )
 
 // A Backlog is the queue of a split, or the outlet of a push or proxy. A rule that maps, or once did, has an
-// outlet too, for what it sets aside. Other rules have neither.
+// outlet too, for what it sets aside. A record rule has its recording, and other rules have none of these.
 type Backlog struct {
-	Split  *sharegroup.Queue
-	Outlet *outlet.Outlet
+	Split     *sharegroup.Queue
+	Outlet    *outlet.Outlet
+	Recording *storage.Recording
 }
 
 // A BacklogState is a Backlog as operators see it.
@@ -26,7 +27,7 @@ type BacklogState struct {
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// State is nil if there is no backlog.
+// State is nil if there is no backlog, and for a recording.
 func (b Backlog) State() *BacklogState {
 	switch {
 	case b.Split != nil:
@@ -45,6 +46,8 @@ func (b Backlog) Len() int64 {
 	case b.Outlet != nil:
 		counts := b.Outlet.Counts()
 		return counts.Waiting + counts.SetAside
+	case b.Recording != nil:
+		return b.Recording.Summary().Messages
 	}
 	return 0
 }
@@ -56,7 +59,7 @@ func (r *Router) Backlog(rule *virtualtopic.Rule) Backlog {
 	if s := r.splits[rule.Lineage]; s != nil {
 		return Backlog{Split: s.queue}
 	}
-	return Backlog{Outlet: r.outlets[rule.Lineage]}
+	return Backlog{Outlet: r.outlets[rule.Lineage], Recording: r.recordings[rule.Lineage]}
 }
 
 // HasOutlet reports whether the rules of a lineage have one.
@@ -66,11 +69,11 @@ func (r *Router) HasOutlet(lineage uint64) bool {
 	return r.outlets[lineage] != nil
 }
 
-// BacklogRules lists the splits, pushes and proxies.
+// BacklogRules lists the rules of the kinds that have one.
 func (r *Router) BacklogRules() []*virtualtopic.Rule {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	rules := r.rules.OutboundRules()
+	rules := append(r.rules.OutboundRules(), r.rules.RecordRules()...)
 	for _, s := range r.splits {
 		rules = append(rules, s.rule)
 	}
@@ -97,6 +100,7 @@ func (r *Router) RemoveBacklog(rule *virtualtopic.Rule) {
 	defer r.unlock()
 	delete(r.splits, rule.Lineage)
 	delete(r.outlets, rule.Lineage)
+	delete(r.recordings, rule.Lineage)
 	r.endBarrier(rule.Lineage)
 }
 

@@ -175,6 +175,11 @@ func (pl *Plan) eachAudience(m *delivery.Message, visit func(*Audience)) {
 
 // runPrograms has every program run now that delivering would need, so that none has to while a commit waits.
 func (pl *Plan) runPrograms(m *delivery.Message) {
+	for _, t := range pl.Recorded {
+		for _, by := range t.Recorders {
+			m.Mapped(by.Mapping)
+		}
+	}
 	pl.eachAudience(m, func(a *Audience) {
 		for _, g := range a.Dynamic().Groups {
 			for i := 0; g.IsMapped && i < len(g.Members); i++ {
@@ -216,7 +221,7 @@ func (p *Planner) PlanAgain(rule *virtualtopic.Rule, entry *storage.Entry) *Plan
 	mapped.audiences = slices.DeleteFunc(mapped.audiences, func(a *MappedAudience) bool { return !a.Mapping.BeginsWith(rule) })
 	mapped.republishes = slices.DeleteFunc(mapped.republishes, func(r *virtualtopic.Republish) bool { return !r.BeginsWith(rule) })
 	groups := slices.DeleteFunc(pl.Own.Dynamic().Groups, func(g *sharegroup.Group) bool { return !g.DependsOn(rule) })
-	pl.Own, pl.rules, pl.oldNames = NewAudience(nil, Dynamic{Groups: groups}), nil, nil
+	pl.Own, pl.rules, pl.oldNames, pl.Recorded = NewAudience(nil, Dynamic{Groups: groups}), nil, nil, nil
 	pl.MayHold, pl.NeverRetains, pl.Births = false, true, nil // a newer retained value or birth may have come since
 	return pl
 }

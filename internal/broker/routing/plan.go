@@ -27,6 +27,8 @@ type Plan struct {
 	Names []string
 	// Births are those of Names under which the messages are to be noted as Sparkplug births.
 	Births []string
+	// Recorded are those of Topics that record rules take.
+	Recorded []RecordedTopic
 	// Refusal is set if the messages are not taken.
 	Refusal   *message.Refusal
 	refusedAt string        // the topic that a bind led to, if that was refused
@@ -115,7 +117,7 @@ func (pl *Plan) Receivers() int {
 
 // Bytes is about how much memory the plan takes.
 func (pl *Plan) Bytes() int64 {
-	size := 400 + len(pl.key) + 128*pl.Receivers() + 128*len(pl.answers)
+	size := 400 + len(pl.key) + 128*pl.Receivers() + 128*len(pl.answers) + 256*len(pl.Recorded)
 	for _, t := range pl.Topics {
 		size += (64 + len(t.Actual())) * len(t.Names)
 	}
@@ -137,9 +139,14 @@ func (pl *Plan) Keeps(m *message.Message) bool {
 	return pl.MayHold || m.Retain && !pl.NeverRetains && len(m.Payload) > 0
 }
 
-// EachMeter visits the plan's own, and those of its Dynamic receivers.
+// EachMeter visits the plan's own, and those of its recordings and Dynamic receivers.
 func (pl *Plan) EachMeter(visit func(*delivery.Meter)) {
 	visit(&pl.Meter)
+	for _, t := range pl.Recorded {
+		for i := range t.Meters {
+			visit(&t.Meters[i])
+		}
+	}
 	for a := range pl.Audiences() {
 		d := a.Dynamic()
 		for i := range d.Receivers {

@@ -247,7 +247,7 @@ func (p *Planner) addReceivers(pl *Plan) {
 	for _, to := range pl.Topics[1:] {
 		p.router.addTopic(pl, &pl.Others, to, p.Who, p.Remote)
 	}
-	if pl.mapped != nil {
+	if p.router.addRecorders(pl, p.Who); pl.mapped != nil {
 		pl.mapped.byMapping = nil
 	}
 	// Each rule counts a message once.

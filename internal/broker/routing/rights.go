@@ -54,6 +54,9 @@ func (r *Router) SetAdmission(who virtualtopic.Client, admission *message.Admiss
 
 // MayReceive checks a queued delivery again, since rights may have changed while it waited.
 func (r *Router) MayReceive(who virtualtopic.Client, e *message.Envelope) bool {
+	if replayed, ok := virtualtopic.SplitReplay(e.Name); ok {
+		e = &message.Envelope{Name: replayed.Inner, Via: e.Via}
+	}
 	if r.ACLFor(e.Name, e.Via.Source) == nil {
 		return true
 	}

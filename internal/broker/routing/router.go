@@ -80,9 +80,10 @@ type Router struct {
 	sessions      map[string]*session.Session // by client ID
 	splits        map[uint64]*split           // by lineage
 	shares        map[storage.Owner]*share
-	endedShares   []*sharegroup.Queue       // for the dispatcher to delete
-	outlets       map[uint64]*outlet.Outlet // by lineage
-	barriers      map[uint64]drainBarrier   // by lineage
+	endedShares   []*sharegroup.Queue           // for the dispatcher to delete
+	outlets       map[uint64]*outlet.Outlet     // by lineage
+	recordings    map[uint64]*storage.Recording // by lineage
+	barriers      map[uint64]drainBarrier       // by lineage
 	topology      *remotes.Topology
 	changes       changeLog
 	phrases       map[virtualtopic.Phrase]int // the uses of each
@@ -97,7 +98,7 @@ func New(o Options) *Router {
 		shared: o.Shared, catalogue: o.Catalogue, oldNames: o.OldNames, limits: o.Limits, noClientBinds: o.NoClientBinds,
 		onChange: o.OnChange, hasHeld: o.HasHeld, onTraffic: o.OnTraffic, rules: o.Rules.Knowing(nil), started: time.Now(), topology: remotes.NewTopology(o.BrokerID),
 		sessions: map[string]*session.Session{}, splits: map[uint64]*split{}, shares: map[storage.Owner]*share{},
-		outlets: map[uint64]*outlet.Outlet{}, barriers: map[uint64]drainBarrier{}, phrases: map[virtualtopic.Phrase]int{},
+		outlets: map[uint64]*outlet.Outlet{}, recordings: map[uint64]*storage.Recording{}, barriers: map[uint64]drainBarrier{}, phrases: map[virtualtopic.Phrase]int{},
 	}
 	o.Shared.SetAside = r.setAside
 	return r

@@ -105,6 +105,15 @@ export const kinds = new Map(Object.entries({
       when, map, { ...decode, more: true }, ...settings,
     ],
   },
+  record: {
+    about: 'Keeps a topic’s messages on disk, so that any client can replay them through $replay.',
+    fields: [
+      { name: 'topic', label: 'Topic', required: true, placeholder: 'plant/#', hint: 'A filter for the topics to record.' },
+      { name: 'keep', label: 'Keep for', half: true, placeholder: '24h', hint: 'Such as 90m or 7d. The default is 24h.' },
+      { name: 'max_size', label: 'Max size', half: true, placeholder: '2GB', hint: 'Optional. Past it, the oldest go. 0 is no limit.' },
+      when,
+    ],
+  },
   bridge: {
     about: 'Shares a topic with another broker. Local delivery goes on whatever the remote does.',
     fields: [

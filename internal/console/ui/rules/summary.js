@@ -1,6 +1,6 @@
 // Says in a line or two what a rule does.
 import { h } from '../lib/dom.js';
-import { arrow, name } from '../lib/widgets.js';
+import { arrow, moment, name } from '../lib/widgets.js';
 import { holderOf, LIMITS } from './limits.js';
 
 const MEMBERS_SHOWN = 8;
@@ -20,6 +20,7 @@ function members(weights) {
 
 function destination(rule) {
   switch (rule.kind) {
+    case 'record': return rule.recording?.oldest ? ['a recording that begins ', moment(rule.recording.oldest)] : 'a recording';
     case 'split': return members(rule.weights);
     case 'push': return name(rule.url);
     case 'bridge':
@@ -32,7 +33,7 @@ function destination(rule) {
 const QUALIFIERS = [
   ['client', 'client'], ['user', 'user'], ['decode', 'decode'], ['when', 'when'], ['map', 'map'], ['unmap', 'unmap'],
   ['direction', 'direction'], ['sticky', 'sticky by'], ['name', 'named'],
-  ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'],
+  ['parent', 'within'], ['priority', 'priority'], ['max_load', 'max load'], ['keep', 'keep'], ['moved', 'moved'], ['max_size', 'max size'],
   ['table', 'table'], ['kafka_key', 'key'], ['batch', 'batch'], ['concurrency', 'concurrency'],
 ];
 

@@ -16,11 +16,12 @@ function sampleView(sample) {
   const { after = [], back } = sample;
   const unlisted = sample.after_count - after.length;
   return h('li',
-    h('p.hint', sample.retained ? 'Retained ' : 'Published ', moment(sample.time)),
+    h('p.hint', sample.retained ? 'Retained ' : sample.recorded ? 'Recorded ' : 'Published ', moment(sample.time)),
     h('dl.facts',
       row('Before', message(sample.topic, sample.before)),
       sample.decoded && row('Decoded', shortPayload(sample.decoded)),
       row('After', after.map((result) => message(result.topic, result)), unlisted > 0 && h('p.hint', `and ${count(unlisted)} more`),
+        sample.outcome === 'passed' && h('p', badge('passed')),
         sample.cause && h('p', badge(...OUTCOMES.get(sample.outcome)), ' ', prose(sample.cause))),
       back && row('Back', h('p', { class: back.equal ? 'hint' : 'trouble' }, prose(back.text)), back.size !== undefined && shortPayload(back))));
 }
