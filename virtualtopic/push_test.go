@@ -68,3 +68,18 @@ func TestOnlyAPushThatIsPlainlyEditedKeepsItsBacklog(t *testing.T) {
 		}
 	}
 }
+
+func FuzzNoPlaceholderChangesTheHost(f *testing.F) {
+	f.Add("http://u:p@h:1/a/{m}?b={client}#c", "x", "a@b/..")
+	f.Add("https://h?{m}", "@other", "/")
+	f.Fuzz(func(t *testing.T, url, level, client string) {
+		rule, err := Compile(Spec{Kind: Push, Topic: "a/{m}", URL: url}, 1)
+		if err != nil || rule.Destination() != Webhook {
+			return
+		}
+		template, _ := rule.Template(url)
+		if filled, err := template.FillURL("a/"+level, client); err == nil && splitURL(filled).host != splitURL(url).host {
+			t.Errorf("%q became %q", url, filled)
+		}
+	})
+}

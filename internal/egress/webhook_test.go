@@ -188,18 +188,3 @@ func TestABadPushIsRefusedWithoutItsSecrets(t *testing.T) {
 	st.Must(t, r.Check(pushSpec("a", "postgresql://u:p%40'%5C@h1:1,h2:2/d?sslrootcert=system", table)))
 	st.Must(t, r.Check(pushSpec("a/{m}", "kafka://u:p@h1:1,h2:2/t?tls=true&sasl=plain", options{KafkaKey: "{m}-{client}"})))
 }
-
-func FuzzPushURL(f *testing.F) {
-	f.Add("http://u:p@h:1/a/{m}?b={client}#c", "x/..", "a@b")
-	f.Add("https://h?{m}", "@other", "/")
-	f.Fuzz(func(t *testing.T, address, level, client string) {
-		rule, err := virtualtopic.Compile(pushSpec("a/{m}", address, virtualtopic.PushOptions{}), 1)
-		if err != nil {
-			return
-		}
-		template, _ := rule.Template(address)
-		if filled, err := template.FillURL("a/"+level, client); err == nil {
-			harness.Equal(t, "the origin", virtualtopic.Spec{URL: filled}.URLOrigin(), rule.URLOrigin())
-		}
-	})
-}
