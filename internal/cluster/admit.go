@@ -98,7 +98,7 @@ func (n *Node) admit(request joinRequest, r roster, nodes memberList) joinAnswer
 		slices.ContainsFunc(nodes.alive(), func(m member) bool { return m.Name != request.Name && r.find(m.Name) == nil }) {
 		return joinAnswer{Wait: "another node is joining"}
 	}
-	if copies := n.copies.Load(); copies == nil || copies.wanted != len(r.Members) {
+	if copies := n.copies.Load(); copies == nil || copies.wanted != len(r.Members) || n.strayPeer(r, nodes) != "" {
 		return joinAnswer{Wait: "the last change of members is not finished"}
 	}
 	n.admitted.Store(&admission{request.Name, request.Address, time.Now().Add(admissionTimeout)})

@@ -34,10 +34,18 @@ func (n *network) peers() []string {
 
 // removePeer proposes to take a server out of JetStream, and so out of the stream. If it is running, its JetStream stops.
 func (n *network) removePeer(raftID string) error {
-	if meta := n.metaRaft(); meta != nil {
+	if meta := n.metaRaft(); meta != nil && !meta.Leaderless() {
 		return meta.ProposeRemovePeer(raftID)
 	}
-	return errors.New("JetStream has stopped on this node")
+	return errors.New("JetStream has no leader")
+}
+
+// electAlone lets the server of a cluster's only member lead JetStream by itself. JetStream counts a node as soon as that
+// begins to join, so one that gave up would otherwise leave it without a majority for good.
+func (n *network) electAlone() {
+	if meta := n.metaRaft(); meta != nil && meta.Leaderless() && meta.QuorumNeeded() > 1 {
+		_, _, _ = meta.RescueQuorum(1) // the next tick tries again
+	}
 }
 
 // streamInfo uses the server's types, since those of the client leave out whether copies are being moved.

@@ -118,7 +118,12 @@ func (n *network) startCompanion(o *Options) (err error) {
 	}
 	config := n.tls.Clone()
 	if config != nil {
-		config.InsecureSkipVerify = true //nolint:gosec // it dials only this process's own port, which the certificate need not name
+		// The certificate need not name the address that the node listens on.
+		if own := config.Certificates[0].Leaf; len(own.DNSNames) > 0 {
+			config.ServerName = own.DNSNames[0]
+		} else if len(own.IPAddresses) > 0 {
+			config.ServerName = own.IPAddresses[0].String()
+		}
 	}
 	role := serverRole{name: "companion-" + rand.Text(), routes: []string{o.Settings.Listen}}
 	n.companion, err = startServer(o, "", role, config, rand.Text())

@@ -34,6 +34,9 @@ func (n *Node) settled(r roster, nodes memberList) bool {
 // resize takes the leader's next step in adding or removing members. Each step is worked out anew from the
 // roster and from JetStream, so the next leader goes on from wherever this one stops.
 func (n *Node) resize() error {
+	if r := n.roster(); r.Member && len(r.Members) == 1 && len(n.members.list().alive()) == 1 {
+		n.network.electAlone()
+	}
 	if own := n.ownState(); own.Term == 0 || !own.Ready {
 		if !own.Member && own.Joined > 0 && n.network.server != nil && !n.network.server.JetStreamEnabled() {
 			n.fail(errors.New("the cluster lost sight of this node while it was joining; start it again"))
@@ -57,8 +60,11 @@ func (n *Node) resize() error {
 		}
 	}
 	if stray := n.strayPeer(r, nodes); stray != "" {
+		if err := n.network.removePeer(stray); err != nil {
+			return err
+		}
 		// A new version gives the node another server name, should it come back.
-		return errors.Join(n.editRoster(func(*roster) (bool, error) { return true, nil }), n.network.removePeer(stray))
+		return n.editRoster(func(*roster) (bool, error) { return true, nil })
 	}
 	if e := n.nextToRetire(r, nodes); e != nil {
 		return n.retire(*e)

@@ -165,6 +165,9 @@ func (n *Node) useRoster(r roster) error {
 	}
 	n.savedRoster.Store(&next)
 	n.updateState(func(a *announcement) { a.Roster, a.Member = next.rosterStamp, next.Member })
+	if s := &n.options.Settings; s.size() == 1 && len(before.Members) == 1 && len(next.Members) > 1 {
+		n.log.Warn("add another member's address to cluster.peers; with none, and an empty folder, this node could found a second cluster")
+	}
 	switch was := before.find(name); {
 	case !next.removed(name):
 	case was == nil || !was.Removing: // it was out of reach at the time
