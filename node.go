@@ -128,7 +128,7 @@ func (n *node) open() (err error) {
 	ready := make(chan struct{})
 	close(ready)
 	n.ready, n.failed = ready, n.store.Stopped()
-	_, err = n.openService(n.store)
+	_, err = n.openService(n.store, nil)
 	return err
 }
 
@@ -139,8 +139,8 @@ func (n *node) join(s *settings, options storage.Options) error {
 	member, err := cluster.Start(cluster.Options{
 		Settings: *s.Cluster, Store: options, Rules: s.Rules, Bind: n.bind, Reload: n.reloadAsked, Model: n.Matcher().Model, Version: Version(), Log: n.log,
 		Config: s.digests(), Cancel: n.closing,
-		Open: func(store *storage.Store) (cluster.Service, error) {
-			opened, err := n.openService(store)
+		Open: func(store *storage.Store, standby *broker.Standby) (cluster.Service, error) {
+			opened, err := n.openService(store, standby)
 			if err != nil {
 				return cluster.Service{}, err
 			}
@@ -156,12 +156,12 @@ func (n *node) join(s *settings, options storage.Options) error {
 	return err
 }
 
-func (n *node) openService(store *storage.Store) (*service, error) {
+func (n *node) openService(store *storage.Store, standby *broker.Standby) (*service, error) {
 	n.serviceMu.Lock()
 	defer n.serviceMu.Unlock()
 	s := n.settings.Load()
 	b, err := broker.New(broker.Options{
-		InCluster: s.Cluster != nil, Store: store, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: s.Limits, Meaning: s.Semantic, Version: Version(), Log: n.log,
+		InCluster: s.Cluster != nil, Store: store, Standby: standby, Hooks: n.hooks.ForBroker(), Policy: s.policy, Limits: s.Limits, Meaning: s.Semantic, Version: Version(), Log: n.log,
 		Direct: s.Direct, Embedder: n.embedder(),
 	})
 	if err != nil {

@@ -41,7 +41,7 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	reads.Go(func() error { return run(loadLists, s.loadBlocks, s.loadRetainedTotals) })
 	if w == nil {
 		reads.Go(func() (err error) {
-			w, err = s.readStandby()
+			w, err = s.readStandby(nil)
 			return err
 		})
 	}
@@ -50,8 +50,8 @@ func (s *Store) Load() (snapshot Snapshot, err error) {
 	}
 	if err == nil {
 		strays := w.fill(&snapshot)
-		s.takeSessions(snapshot.Sessions, strays)
-		err = run(s.loadIdentity, s.loadRecordings, func(txn *badger.Txn, into *Snapshot) error { return s.loadQueues(txn, into, w.queues) })
+		s.takeSessions(w.sessions, strays)
+		err = run(s.loadIdentity, s.loadRecordings, func(txn *badger.Txn, into *Snapshot) error { return s.loadQueues(txn, into, w) })
 	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read the store in %s: %w", s.options.Dir, err)
@@ -159,7 +159,7 @@ func sessionReader(into *[]*StoredSession, onStray func(key string)) func(key, v
 
 // loadQueues also drops the queues that nothing owns: the backlogs of clean sessions,
 // and those that were still being deleted. In the others, it goes on deleting what was delivered.
-func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue) error {
+func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, w *standby) error {
 	owners := map[uint64]func(Progress){} // but for sessions
 	for i, held := range into.Held {
 		owners[held.ID] = func(p Progress) { into.Held[i].Next = max(held.Next, p.Next) }
@@ -182,7 +182,6 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue
 	chunks := reverseChunks(txn, keyChunk)
 	defer chunks.Close()
 
-	s.stored = make(map[uint64]*queue, len(queues))
 	var untrimmed []*queue
 	load := func(id uint64, stored queueRecord) error {
 		q, err := s.loadQueue(id, stored, joined.of(id, &stored))
@@ -191,7 +190,7 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue
 		}
 		delete(joined, id)
 		owner := owners[id]
-		if session := findSession(into.Sessions, id); session != nil {
+		if session := findSession(w.sessions, id); session != nil {
 			owner = func(p Progress) { session.Progress = p }
 		}
 		if owner != nil {
@@ -205,7 +204,14 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue
 		}
 		return nil
 	}
-	for _, q := range queues {
+	var plainSize int64
+	for i := range w.queues {
+		q := &w.queues[i]
+		if q.plain = q.plain && joined[q.id] == nil; q.plain {
+			s.unopened.list, s.unopened.left = w.queues, s.unopened.left+1
+			plainSize, s.shared.lastOrder = plainSize+q.size, max(s.shared.lastOrder, q.asOf)
+			continue
+		}
 		d := decoder{data: q.record}
 		stored := d.queueRecord()
 		if d.err == nil && stored.end == 0 {
@@ -218,8 +224,9 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue
 			return fmt.Errorf("key %x: %w", numberKey(keyQueue, q.id), d.err)
 		}
 	}
+	s.size.Add(plainSize)
 	for id := range joined {
-		if err == nil && (owners[id] != nil || findSession(into.Sessions, id) != nil) {
+		if err == nil && (owners[id] != nil || findSession(w.sessions, id) != nil) {
 			err = load(id, emptyQueue())
 		}
 	}
@@ -237,14 +244,12 @@ func (s *Store) loadQueues(txn *badger.Txn, into *Snapshot, queues []storedQueue
 
 func (s *Store) loadQueue(id uint64, stored queueRecord, runs []storedRun) (*queue, error) {
 	f, err := s.shared.catchUp(&stored, runs)
-	q := &queue{store: s, id: id, tail: stored.end, first: stored.first, end: stored.end, size: stored.size, bytes: max(stored.bytes, stored.size)}
+	q := s.newQueue(id, stored)
 	if q.follower.Store(f); f != nil {
 		for _, r := range f.runs {
 			r.hold(q)
 		}
 	}
-	q.held.Store(q.bytes)
-	q.readable.Store(q.end)
 	s.size.Add(q.size)
 	s.lastID.Store(max(s.lastID.Load(), id))
 	return q, err

@@ -53,8 +53,11 @@ type batchEntry struct {
 	previous int32
 }
 
-func (s *Store) newQueue(id uint64) *queue {
-	return &queue{store: s, id: id, tail: 1, first: 1, end: 1}
+func (s *Store) newQueue(id uint64, stored queueRecord) *queue {
+	q := &queue{store: s, id: id, tail: stored.end, first: stored.first, end: stored.end, size: stored.size, bytes: max(stored.bytes, stored.size)}
+	q.held.Store(q.bytes)
+	q.readable.Store(q.end)
+	return q
 }
 
 // OpenQueue implements Sessions.
@@ -66,7 +69,7 @@ func (s *Store) OpenQueue(id uint64, reader Reader) Queue {
 		s.stored = nil // an empty map keeps its memory
 	}
 	if q == nil {
-		q = s.newQueue(id)
+		q = s.newQueue(id, s.unopened.take(id))
 	}
 	q.reader = reader
 	return q

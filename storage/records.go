@@ -145,6 +145,7 @@ type Snapshot struct {
 	Rules    *virtualtopic.Table
 	LastSeen []LastSeen
 	// Sessions are in the order of their IDs, and Subscriptions has all of theirs. Peek leaves that nil.
+	// Sessions and Topics lack what a Keeper has.
 	Sessions      []*StoredSession
 	Subscriptions *virtualtopic.Subscriptions
 	Topics        []KnownTopic

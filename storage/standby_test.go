@@ -19,7 +19,7 @@ func TestAFollowerLeadsWithWhatALoadWouldRead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		leader, follower := newFolder(t), newFolder(t)
 		_, err := follower.Open()
-		st.Must(t, cmp.Or(err, follower.store.StandBy()))
+		st.Must(t, cmp.Or(err, follower.store.StandBy(nil)))
 		defer follower.Close()
 		leader.Replicate = st.OneByOne(func(delta storage.Delta) (storage.Position, error) {
 			return storage.Position{}, follower.store.Follow([]storage.Delta{delta}, storage.Position{})

@@ -67,11 +67,12 @@ type Store struct {
 	commitMu sync.RWMutex
 	shared   sharedQueues
 
-	mu     sync.Mutex // guards the fields below and each queue's open part
-	open   *batch
-	sealed []*batch          // those being committed, in order
-	round  *round            // nil unless a leader has commits that are not on its disk yet
-	stored map[uint64]*queue // loaded, and not yet opened
+	mu       sync.Mutex // guards the fields below and each queue's open part
+	open     *batch
+	sealed   []*batch          // those being committed, in order
+	round    *round            // nil unless a leader has commits that are not on its disk yet
+	stored   map[uint64]*queue // loaded, and not yet opened
+	unopened unopenedQueues
 
 	// Only the committer touches these, once Load has returned.
 	blocks      blockTotals

@@ -45,10 +45,12 @@ type Options struct {
 	// InCluster is set for a cluster's leader. It stores clean sessions too, since their connections go on under the next one.
 	InCluster bool
 	Store     storage.Backend
-	Policy    *access.Policy
-	Hooks     Hooks
-	Limits    message.Limits
-	Meaning   catalogue.Settings
+	// Standby is the keeper of the store, if it has one.
+	Standby *Standby
+	Policy  *access.Policy
+	Hooks   Hooks
+	Limits  message.Limits
+	Meaning catalogue.Settings
 	// Embedder is nil if messages are routed by their words alone.
 	Embedder semantic.Embedder
 	Direct   directsvc.Settings
@@ -111,9 +113,15 @@ func New(o Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{
+	standby := cmp.Or(o.Standby, NewStandby(o.Store))
+	standby.Configure(o.Meaning)
+	for _, known := range snapshot.Topics {
+		standby.KeepTopic(known)
+	}
+	b := standby.broker
+	*b = Broker{
 		inCluster: o.InCluster, limits: o.Limits, hooks: o.Hooks, identity: snapshot.Identity, store: o.Store, log: o.Log, rules: snapshot.Rules,
-		catalogue: catalogue.NewSet(o.Store, o.Meaning, snapshot.Topics), matches: match.New(), remoteSessions: remotes.LoadSessions(o.Store, snapshot),
+		catalogue: standby.Set, matches: match.New(), remoteSessions: remotes.LoadSessions(o.Store, snapshot),
 		workers: worker.NewGroup(), groupSignal: worker.NewSignal(),
 	}
 	if err := b.assemble(o, snapshot); err != nil {
@@ -134,7 +142,7 @@ func New(o Options) (*Broker, error) {
 		b.router.SetRemoteSession(record, b.remoteSessions.Traffic(record.Remote))
 	}
 	b.Admin.LoadRules(snapshot)
-	b.registry.Load(snapshot)
+	b.registry.Load(snapshot, standby.Standby)
 	sessionOf := func(clientID string) *session.Session {
 		if info := b.registry.Find(clientID); info != nil {
 			return info.Session

@@ -248,12 +248,17 @@ func (c *Catalogue) save(e *entry) storage.Ticket {
 	return c.store.SaveTopic(e.KnownTopic)
 }
 
-func (c *Catalogue) remove(e *entry) storage.Ticket {
+// forget undoes insert.
+func (c *Catalogue) forget(e *entry) {
 	last := c.list[len(c.list)-1]
 	c.list[e.at], last.at = last, e.at
 	c.list = slices.Delete(c.list, len(c.list)-1, len(c.list))
 	delete(c.byTopic, e.Topic)
 	c.count(e, -1)
+}
+
+func (c *Catalogue) remove(e *entry) storage.Ticket {
+	c.forget(e)
 	c.markChanged(e.Topic)
 	return c.store.DeleteTopic(e.Topic)
 }

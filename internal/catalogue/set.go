@@ -29,11 +29,20 @@ type Set struct {
 func NewSet(store Store, settings Settings, stored []storage.KnownTopic) *Set {
 	s := &Set{main: New(store, settings), full: New(store, Settings{})}
 	s.byTenant = map[string]*Catalogue{"": s.main}
-	s.main.byTopic, s.main.list = make(map[string]*entry, len(stored)), make([]*entry, 0, len(stored))
 	for _, known := range stored {
-		s.For(known.Topic).insert(known)
+		s.KeepTopic(known)
 	}
 	return s
+}
+
+// KeepTopic adds a topic that is stored. It and ForgetTopic are only for a Set that is not in use yet.
+func (s *Set) KeepTopic(known storage.KnownTopic) { s.For(known.Topic).insert(known) }
+
+// ForgetTopic undoes KeepTopic.
+func (s *Set) ForgetTopic(name string) {
+	if c := s.For(name); c.byTopic[name] != nil {
+		c.forget(c.byTopic[name])
+	}
 }
 
 // For returns the catalogue of the tenant that a topic or a client ID belongs to.

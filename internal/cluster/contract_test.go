@@ -78,6 +78,7 @@ func (s *failoverStore) newNode() *Node {
 	n.replica, err = openReplica(n.options.Store, n.log)
 	st.Must(s.t, err)
 	s.t.Cleanup(func() { st.Must(s.t, n.replica.closeStore()) })
+	st.Must(s.t, n.replica.store.StandBy(nil)) // with no keeper, a snapshot has everything
 	return n
 }
 

@@ -34,6 +34,10 @@ func (n *Node) follow() (term uint64, err error) {
 	defer attaching.Wait()
 	defer cancel()
 	if n.replica.hasLed {
+		// Reading the store again takes the processor that the node's clients need to get to the successor.
+		if n.members.list().successor() != "" {
+			wait.Sleep(ctx, requestTimeout, nil)
+		}
 		if err := n.replica.reopen(); err != nil {
 			return 0, err
 		}

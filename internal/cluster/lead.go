@@ -146,7 +146,7 @@ func (lt *leaderTerm) watch(store *storage.Store) {
 
 func (lt *leaderTerm) serve(store *storage.Store) error {
 	n := lt.node
-	service, err := n.options.Open(store)
+	service, err := n.options.Open(store, n.replica.standby)
 	if errors.Is(err, storage.ErrNotReplicated) {
 		return nil
 	} else if err != nil {
@@ -173,8 +173,8 @@ func (lt *leaderTerm) serve(store *storage.Store) error {
 		// A seed is safe only once a majority has copied it, so clients wait until then.
 		if up := n.Edge.uplink(); (up == nil || up.term != lt.term) && lt.baseCopied() {
 			n.replica.updateStatus(func(st *replicaStatus) { st.Base = 0 })
-			n.Edge.attach(c.localStream(), lt.term)
 			n.updateState(func(a *announcement) { a.Ready = true })
+			n.Edge.attach(c.localStream(), lt.term)
 			n.log.Info("leading", "term", lt.term)
 			n.onAttached()
 		}

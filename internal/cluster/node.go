@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
@@ -29,7 +30,7 @@ type Options struct {
 	// Reload reloads this node's config, when the leader asks for that.
 	Reload func() error
 	// Open starts the broker of a leader.
-	Open    func(*storage.Store) (Service, error)
+	Open    func(*storage.Store, *broker.Standby) (Service, error)
 	Version string
 	// Model is the ID of the model for routing by meaning, or empty.
 	Model  string

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vtmq/vtmq/internal/broker"
 	"github.com/vtmq/vtmq/storage"
 )
 
@@ -48,6 +49,7 @@ type replica struct {
 	// void is set from a record that a deposed leader got in behind another's claim, until the next claim.
 	void    bool
 	wasOpen bool
+	standby *broker.Standby // the store keeps it up to date
 	// hasLed is set from the end of a term until the store is opened again. The node's clients do not wait for that.
 	hasLed bool
 	// claimant is the run ID in the last claim that was read, and claimed is when it was read.
@@ -146,7 +148,8 @@ func (r *replica) reopen() error {
 	if at := store.Position(); at.Log == r.currentStatus().Log {
 		r.readFrom(at)
 	}
-	return store.StandBy()
+	r.standby = broker.NewStandby(store)
+	return store.StandBy(r.standby)
 }
 
 func (r *replica) readFrom(at storage.Position) {

@@ -14,9 +14,19 @@ import (
 // A dormantState is what a dormant session keeps of its main subqueue.
 type dormantState struct {
 	queue      storage.Queue // nil until it is first needed
-	next, tail uint64
+	next, tail uint64        // tail is 0 in a restored session until its queue is opened
 	// firstExpiry is that of the entry next, or 0 if that is not known.
 	firstExpiry, lastExpiry int64
+}
+
+// whileDormant returns the state of a dormant session. The caller holds s.mu.
+func (s *Session) whileDormant() *dormantState {
+	d := &s.dormant
+	if d.tail == 0 {
+		d.queue = s.openMain()
+		d.tail = d.queue.Tail()
+	}
+	return d
 }
 
 // lock takes the session's lock, and gives it an activeState.
@@ -35,7 +45,7 @@ func (s *Session) unlock() {
 }
 
 func (s *Session) wake() {
-	d, link := s.dormant, s.idleLink.Load()
+	d, link := *s.whileDormant(), s.idleLink.Load()
 	s.activeState, s.dormant = &activeState{link: link, backlogged: link == nil}, dormantState{}
 	s.main, s.subqueues = s.newSubqueue(subqueueKey{durable: s.persistent}, s.id), []*subqueue{&s.main}
 	q := &s.main
@@ -82,7 +92,7 @@ func (d *dormantState) storedBytes() int64 {
 
 // deliverDormant is deliver for a dormant session. It does nothing, and returns false, if the session must wake.
 func (s *Session) deliverDormant(p *Publication) (done bool) {
-	d, e := &s.dormant, &p.envelope
+	d, e := s.whileDormant(), &p.envelope
 	switch {
 	case p.wasQueued || e.IsRanked() || s.Online():
 		return false

@@ -56,8 +56,8 @@ func (q *subqueue) firstToExpire() uint64 {
 // Expire deletes some expired messages of a session whose client is away, and reports whether it did. It may read from the disk.
 func (s *Session) Expire(nowMilli int64) (deleted bool) {
 	s.mu.Lock()
-	if d := &s.dormant; s.activeState == nil {
-		if d.waiting() == 0 || nowMilli <= d.firstExpiry {
+	if s.activeState == nil {
+		if d := s.whileDormant(); d.waiting() == 0 || nowMilli <= d.firstExpiry {
 			s.mu.Unlock()
 			return false
 		}

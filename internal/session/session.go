@@ -132,17 +132,14 @@ type StoredSubqueue struct {
 	GroupQueue *GroupQueue
 }
 
-// Restore makes a persistent session from the store.
+// Restore makes a persistent session from the store. If that has only its main queue and no open exchange, it does not use shared yet.
 func Restore(shared *Shared, stored *storage.StoredSession, subqueues []StoredSubqueue) *Session {
 	s := &Session{shared: shared, id: stored.ID, clientID: stored.Client.ID, persistent: true}
-	s.mu.Lock()
-	queue := s.openMain()
-	s.dormant = dormantState{queue: queue, next: stored.Progress.Next, tail: queue.Tail()}
+	s.dormant.next = stored.Progress.Next
 	if len(subqueues)+len(stored.Progress.Inflight)+len(stored.Received) == 0 {
-		s.mu.Unlock()
 		return s
 	}
-	s.wake()
+	s.lock()
 	defer s.unlock()
 	s.main.restore(stored.Progress)
 	for _, other := range subqueues {
@@ -183,7 +180,7 @@ func (s *Session) Queued() int {
 
 func (s *Session) queued() int {
 	if s.activeState == nil {
-		return s.dormant.waiting()
+		return s.whileDormant().waiting()
 	} else if s.ended {
 		return 0
 	}
@@ -199,7 +196,7 @@ func (s *Session) StoredBytes() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.activeState == nil {
-		return s.dormant.storedBytes()
+		return s.whileDormant().storedBytes()
 	}
 	return s.storedBytes()
 }

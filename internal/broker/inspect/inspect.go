@@ -177,7 +177,7 @@ func (in *Inspector) Untouched() bool {
 	touched := in.touched.Load() || !in.o.Held.IsEmpty() ||
 		slices.ContainsFunc(in.Rules(), func(r *virtualtopic.Rule) bool { return r.Owner != virtualtopic.ByConfig }) ||
 		slices.ContainsFunc(in.o.History.Entries(), func(e history.Entry) bool { return e.Command == "describe" }) ||
-		slices.ContainsFunc(in.o.Registry.List(nil), func(e *registry.Entry) bool { return in.o.Registry.Info(e).Persistent }) ||
+		in.o.Registry.HasPersistent() ||
 		in.o.Retained.HasStored()
 	in.touched.Store(touched)
 	return !touched

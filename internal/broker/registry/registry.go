@@ -60,8 +60,8 @@ type Registry struct {
 	stepMu  sync.Mutex
 	closed  bool
 	serving time.Time // when Start was called
-	// Until then, pressing has the loaded sessions for which something may be due soon, and resting the others.
-	pressing, resting []*Entry
+	// Until then, pressing has the loaded sessions for which something may be due soon.
+	pressing []*Entry
 
 	// mu guards these, and the parts of each Entry that others read.
 	mu       sync.Mutex
@@ -96,7 +96,8 @@ func New(o Options) *Registry {
 
 // Load takes over the stored sessions. Each subqueue goes to its session, or failing that to its
 // split or $share group. Those of outlets are open already, and the rest are deleted.
-func (r *Registry) Load(snapshot storage.Snapshot) {
+// standby has the sessions that the snapshot leaves out, and the Registry takes it over.
+func (r *Registry) Load(snapshot storage.Snapshot, standby *Standby) {
 	o := r.options
 	for _, seen := range snapshot.LastSeen {
 		r.lastSeen[seen.Client] = seen.At
@@ -115,22 +116,19 @@ func (r *Registry) Load(snapshot storage.Snapshot) {
 			o.Store.OpenQueue(q.ID, nil).Drop()
 		}
 	}
-	sessions := make([]*session.Session, len(snapshot.Sessions))
-	r.entries = make(map[string]*Entry, len(sessions))
-	for i, stored := range snapshot.Sessions {
-		e := &Entry{Session: session.Restore(o.Shared, stored, bySession[stored.ID]), record: stored.Session, stored: true}
+	r.entries = standby.entries
+	for _, stored := range snapshot.Sessions {
+		e := standby.add(stored, bySession[stored.ID])
 		e.present = e.record.DisconnectedAt.IsZero() || e.mayRejoin()
 		if e.record.Expiry = r.capExpiry(e.record.Expiry); e.record.DisconnectedAt.IsZero() {
 			e.record.DisconnectedAt, e.record.Interrupted = r.started, true
 			r.save(e)
 		}
-		if r.entries[e.record.Client.ID], sessions[i] = e, e.Session; e.mayRest(r.started) {
-			r.resting = append(r.resting, e)
-		} else {
+		if !e.mayRest(r.started) {
 			r.pressing = append(r.pressing, e)
 		}
 	}
-	o.Router.LoadSessions(snapshot, sessions)
+	o.Router.LoadSessions(snapshot, standby.sessions)
 }
 
 // Start ends the sessions and publishes the wills that fell due while the broker was down.
@@ -139,8 +137,8 @@ func (r *Registry) Start(lastStamp int64) (setTimers func()) {
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
 	r.serving = time.Now()
-	pressing, resting := r.pressing, r.resting
-	r.pressing, r.resting = nil, nil
+	pressing := r.pressing
+	r.pressing = nil
 	for _, e := range pressing {
 		if r.entries[e.ClientID()] != e {
 			continue
@@ -154,10 +152,13 @@ func (r *Registry) Start(lastStamp int64) (setTimers func()) {
 		r.advance(e)
 	}
 	return func() {
-		for some := range slices.Chunk(resting, timersAtOnce) {
+		for some := range slices.Chunk(r.List(nil), timersAtOnce) {
 			r.InStep(func() {
 				for _, e := range some {
-					r.advanceIfAway(e)
+					if e.timer == nil {
+						r.update(func() { e.record.Expiry = r.capExpiry(e.record.Expiry) })
+						r.advanceIfAway(e)
+					}
 				}
 			})
 		}
@@ -169,8 +170,18 @@ func (r *Registry) Close() {
 	r.stepMu.Lock()
 	defer r.stepMu.Unlock()
 	r.closed = true
+	// The timers do nothing now, and a cluster's next leader should not wait while they are stopped.
+	time.AfterFunc(time.Second, func() {
+		r.InStep(func() {
+			for _, e := range r.entries {
+				r.setTimer(e, time.Time{})
+			}
+		})
+	})
+	if r.Counts().Connected == 0 {
+		return
+	}
 	for _, e := range r.entries {
-		r.setTimer(e, time.Time{})
 		if e.conn != nil {
 			r.update(func() { e.record.Interrupted = true })
 			r.evict(e, worker.ErrStopping)
@@ -259,6 +270,18 @@ func (r *Registry) List(matches func(who virtualtopic.Client, connected bool) bo
 		}
 	}
 	return found
+}
+
+// HasPersistent reports whether any session outlasts its connection.
+func (r *Registry) HasPersistent() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.entries {
+		if e.record.Expiry > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Offline counts the sessions that have no connection, and those of them that have had none since some time.

@@ -21,14 +21,18 @@ func (r *Router) AddSession(s *session.Session, who virtualtopic.Client, subs []
 	}
 }
 
-// LoadSessions is AddSession for all that a snapshot has, before any other. sessions are in the snapshot's order.
-// The router takes the snapshot's subscriptions for its own.
-func (r *Router) LoadSessions(snapshot storage.Snapshot, sessions []*session.Session) {
+// NeedsOnlyIndex reports whether a stored subscription leaves LoadSessions nothing to do.
+func NeedsOnlyIndex(who virtualtopic.Client, sub message.Subscription) bool {
+	return sub.Group == "" && who.Phrase(sub.Filter).Text == "" && remotes.LinkID(sub) == ""
+}
+
+// LoadSessions is AddSession for all that are stored, before any other. The router takes sessions, which has them by
+// client ID, and the snapshot's subscriptions for its own.
+func (r *Router) LoadSessions(snapshot storage.Snapshot, sessions map[string]*session.Session) {
 	r.mu.Lock()
 	defer r.unlock()
-	r.subscriptions, r.sessions = *snapshot.Subscriptions, make(map[string]*session.Session, len(sessions))
-	for i, stored := range snapshot.Sessions {
-		r.sessions[stored.Client.ID] = sessions[i]
+	r.subscriptions, r.sessions = *snapshot.Subscriptions, sessions
+	for _, stored := range snapshot.Sessions {
 		for _, sub := range stored.Subscriptions {
 			r.usePhrase(stored.Client.Phrase(sub.Filter))
 			r.join(stored.Client.ID, sub)
