@@ -122,6 +122,10 @@ func (c *cluster) start(hosts []*host) {
 	for _, n := range hosts {
 		n.Launch()
 	}
+	c.awaitStart(hosts)
+}
+
+func (c *cluster) awaitStart(hosts []*host) {
 	for _, n := range hosts {
 		if !n.isNode {
 			n.WaitLog("Server is ready")
@@ -214,6 +218,15 @@ func (c *cluster) readLogs() {
 		}
 	}
 	c.ledger.write(func(tick) { c.ledger.setLinkEvents(events) })
+}
+
+func (c *cluster) describeFailure() {
+	if c.t.Failed() {
+		c.readLogs()
+		c.ledger.write(func(tick) {
+			c.t.Logf("ticks are microseconds since %v%s", c.ledger.began.Round(0), c.ledger.describeOutages())
+		})
+	}
 }
 
 func each[V, W any](all []V, convert func(V) W) (converted []W) {

@@ -52,9 +52,22 @@ func (ds *devices) connect(to *h.Broker, plan devicePlan) {
 	d.away, d.right = d.plan != staysAway, []string{offline}
 	login := h.Login{ID: d.id, Version: pick(ds.random, h.Versions...), Resume: ds.random.IntN(2) == 0}
 	login.Will = &h.Message{Topic: statusRoot + d.id, Payload: offline, QoS: pick[byte](ds.random, 0, 1, 2), Retain: true}
-	d.conn = to.Connect(login)
+	d.conn = ds.connectTo(to, login)
 	d.conn.Retain(statusRoot+d.id, online)
 	ds.all = append(ds.all, d)
+}
+
+// connectTo tries again where a slow machine has cost a node its leader.
+func (ds *devices) connectTo(b *h.Broker, login h.Login) (c *h.Client) {
+	h.Eventually(ds.t, "a device to connect", func() bool {
+		c = b.Dial()
+		code := c.Connect(login).Code
+		if code != 0 && !slices.Contains(unavailableCodes, code) {
+			ds.t.Fatalf("connect as %q: %v", login.ID, c.Connack)
+		}
+		return code == 0
+	})
+	return c
 }
 
 // dropSurvivors has the devices whose connections have outlasted a cluster's fault go away by themselves.
@@ -79,13 +92,13 @@ func (ds *devices) comeBack(all bool) {
 			continue
 		}
 		if d.away = false; d.plan == returnsAsNew {
-			c := ds.broker.serving().Connect(h.Login{})
+			c := ds.connectTo(ds.broker.serving(), h.Login{})
 			c.Retain(statusRoot+d.id, again)
 			c.Drop()
 			d.right = []string{again}
 			continue
 		}
-		ds.broker.serving().Connect(h.Login{ID: d.id}).Drop()
+		ds.connectTo(ds.broker.serving(), h.Login{ID: d.id}).Drop()
 		if d.right = []string{online}; time.Since(d.since) >= willGrace {
 			d.right = append(d.right, offline)
 		}
@@ -94,7 +107,7 @@ func (ds *devices) comeBack(all bool) {
 
 // check waits for the wills of those that stayed away. Any other would be due at the same time.
 func (ds *devices) check(v *checkResult) {
-	watcher, states := ds.broker.serving().Connect(h.Login{}), map[string]string{}
+	watcher, states := ds.connectTo(ds.broker.serving(), h.Login{}), map[string]string{}
 	isWrong := func(d *device) bool { return !slices.Contains(d.right, states[statusRoot+d.id]) }
 	read := func() {
 		for _, p := range watcher.Subscribe(1, statusRoot+"#").Drain() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,20 +20,41 @@ type fault struct {
 	// strike returns what mends the fault.
 	strike func(c *cluster, victims []*host) (mend func())
 	// oneNode is set for what a cluster is promised to survive only on one node at a time.
-	oneNode         bool
-	needsNamespaces bool
+	oneNode bool
+	// possible is nil if the fault can always be made.
+	possible func(*cluster) bool
 }
 
 // faults are in the order of a trial's first round, so a short trial has those at the top.
 var faults = []fault{
 	{name: "kill", strike: (*cluster).kill},
-	{name: "one-way", strike: (*cluster).cutOneWay, needsNamespaces: true},
+	{name: "one-way", strike: (*cluster).cutOneWay, possible: (*cluster).hasNamespaces},
+	{name: "join", strike: (*cluster).join, oneNode: true, possible: (*cluster).canGrow},
+	{name: "remove", strike: (*cluster).remove, oneNode: true, possible: (*cluster).canShrink},
 	{name: "freeze", strike: (*cluster).freeze},
 	{name: "empty", strike: (*cluster).empty, oneNode: true},
-	{name: "partition", strike: (*cluster).partition, needsNamespaces: true},
+	{name: "partition", strike: (*cluster).partition, possible: (*cluster).hasNamespaces},
 	{name: "damage", strike: (*cluster).damage, oneNode: true},
 	{name: "stop", strike: (*cluster).terminate},
-	{name: "one-link", strike: (*cluster).cutOneLink, oneNode: true, needsNamespaces: true},
+	{name: "one-link", strike: (*cluster).cutOneLink, oneNode: true, possible: (*cluster).hasNamespaces},
+	{name: "drain", strike: (*cluster).drain, oneNode: true},
+}
+
+func (c *cluster) hasNamespaces() bool { return c.network != nil }
+
+// rounds yields each of some faults in turn, if it is possible then, and goes on in other orders. It ends if none is.
+func (c *cluster) rounds(round []fault) iter.Seq[fault] {
+	return func(yield func(fault) bool) {
+		isPossible := func(f fault) bool { return f.possible == nil || f.possible(c) }
+		for slices.ContainsFunc(round, isPossible) {
+			for _, f := range round {
+				if isPossible(f) && !yield(f) {
+					return
+				}
+			}
+			c.random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+		}
+	}
 }
 
 func (c *cluster) kill(victims []*host) func() {
@@ -103,6 +125,7 @@ func (c *cluster) cutOneLink(victim []*host) func() {
 }
 
 func (c *cluster) empty(victim []*host) func() {
+	c.configure(victim[0], c.nodes) // those that it first knew may have been removed
 	defer victim[0].Wipe()
 	return c.kill(victim)
 }

@@ -29,6 +29,7 @@ type linkEvent struct {
 	at    tick
 	ends  bool // the node has closed all its clients, or is gone; otherwise it has attached to a leader
 	leads bool // it has attached to itself
+	until tick // if not 0, it goes on closing clients until then, whatever it attaches to
 }
 
 // An outage is a time in which a node may have had no link to a leader.
@@ -76,8 +77,8 @@ func (l *ledger) setLinkEvents(byNode map[string][]linkEvent) {
 		for i, e := range events {
 			w := window{e.at - logDelay, e.at}
 			if e.ends {
-				w = window{e.at, never}
-				if next := slices.IndexFunc(events[i:], func(e linkEvent) bool { return !e.ends }); next >= 0 {
+				w = window{e.at, cmp.Or(e.until, never)}
+				if next := slices.IndexFunc(events[i:], func(e linkEvent) bool { return !e.ends }); next >= 0 && e.until == 0 {
 					w.until = events[i+next].at
 				}
 			} else if n.attaches = append(n.attaches, w); e.leads {

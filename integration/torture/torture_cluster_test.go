@@ -24,23 +24,18 @@ func TestClusterTorture(t *testing.T) {
 	tr := newTrial(t)
 	c := tr.startCluster(*clusterSize, *externalNATS, tr.config(), tr.hookAddress, tr.remote.broker.Address("mqtt"))
 	leader := c.awaitHealth()
-	round := only(faults, func(f fault) bool {
-		return (c.network != nil || !f.needsNamespaces) && (*faultNames == "" || slices.Contains(strings.Split(*faultNames, ","), f.name))
+	chosen := only(faults, func(f fault) bool {
+		return *faultNames == "" || slices.Contains(strings.Split(*faultNames, ","), f.name)
 	})
-	if len(round) == 0 {
-		t.Fatalf("none of the faults %q can be made here", *faultNames)
-	}
 	tr.broker = c
 	tr.slowdown.Store(clusterSlowdown)
 	defer tr.stopActors()
+	defer c.describeFailure()
 	op := tr.startActors()
 
 	devices, suffered := &devices{trial: tr, random: tr.newRandom()}, map[string]int{}
-	for i := 0; i < *faultCount && !t.Failed(); i++ {
-		if i > 0 && i%len(round) == 0 {
-			c.random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
-		}
-		f := round[i%len(round)]
+	left := *faultCount
+	for f := range c.rounds(chosen) {
 		for _, n := range c.nodes {
 			devices.connect(n.Broker, pick(devices.random, staysAway, returnsAsNew))
 		}
@@ -48,12 +43,13 @@ func TestClusterTorture(t *testing.T) {
 		devices.dropSurvivors()
 		devices.comeBack(false)
 		suffered[f.name]++
+		if left--; left <= 0 || t.Failed() {
+			break
+		}
 	}
-	t.Log("faults:", suffered)
+	if t.Log("faults:", suffered); left > 0 && !t.Failed() {
+		t.Errorf("no more of the faults %q can be made", *faultNames)
+	}
 	devices.comeBack(true)
 	tr.conclude(op, devices, c.readLogs)
-	if t.Failed() {
-		c.readLogs()
-		tr.ledger.write(func(tick) { t.Logf("ticks are microseconds since %v%s", tr.ledger.began, tr.ledger.describeOutages()) })
-	}
 }
