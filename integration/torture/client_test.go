@@ -174,7 +174,7 @@ func (c *client) serve() error {
 		}
 	})
 	err := errors.Join(c.resendInflight(), c.resendFilter())
-	turn, ping := time.NewTimer(0), time.NewTicker(h.Timeout/3)
+	turn, ping := c.nextTurn(c.random, time.Microsecond), time.NewTicker(h.Timeout/3)
 	defer ping.Stop()
 	for err == nil {
 		select {
@@ -182,9 +182,9 @@ func (c *client) serve() error {
 			if err = r.err; err == nil {
 				err = c.handle(r.packet)
 			}
-		case <-turn.C:
+		case <-turn:
 			err = c.act()
-			turn.Reset(c.shortPause(c.random, 20*time.Millisecond))
+			turn = c.nextTurn(c.random, 20*time.Millisecond)
 		case <-ping.C:
 			// A client with nothing to receive must not take the silence for a hang.
 			if c.idle() {

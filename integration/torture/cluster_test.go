@@ -40,6 +40,7 @@ type cluster struct {
 
 	mu       sync.Mutex
 	dialable []*host // as behind a load balancer that knows which processes run, and nothing of partitions
+	endCalm  func()
 }
 
 // natsServers is how many an external NATS has.

@@ -2,6 +2,7 @@ package torture
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"io/fs"
 	"iter"
@@ -190,12 +191,12 @@ func (c *cluster) anyVictims(f fault, leader *host) (victims []*host, goesOn boo
 // suffer has the cluster go through one fault, at the height of a burst of load, and recover.
 func (c *cluster) suffer(f fault, leader *host) (next *host) {
 	victims, goesOn := c.anyVictims(f, leader)
-	c.slowdown.Store(1)
+	c.beginBurst()
 	time.Sleep(burst/2 + upTo(c.random, burst/2))
 	c.t.Logf("%d: %s %v, while %s leads", c.ledger.now(), f.name, each(victims, func(n *host) string { return n.name }), leader.name)
 	c.striking.Store(true)
+	time.AfterFunc(burst/4, c.endBurst)
 	mend := f.strike(c, victims)
-	c.slowdown.Store(clusterSlowdown)
 	// Most faults last until the others serve without the victims. The rest end at any moment of that.
 	if struck := time.Now(); goesOn && c.random.IntN(3) > 0 {
 		c.awaitService()
@@ -211,11 +212,23 @@ func (c *cluster) suffer(f fault, leader *host) (next *host) {
 }
 
 const (
-	burst = 600 * time.Millisecond
-	// clusterSlowdown stretches the actors' pauses between the bursts, since most of a cluster's trial is waiting.
-	clusterSlowdown = 20
-	longestLinger   = 5 * time.Second
+	burst         = 500 * time.Millisecond
+	longestLinger = 5 * time.Second
 )
+
+func (c *cluster) endBurst() {
+	calm, cancel := context.WithCancel(c.t.Context())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calm.Store(&calm)
+	c.endCalm = cancel
+}
+
+func (c *cluster) beginBurst() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.endCalm()
+}
 
 // awaitService waits for the answer to a CONNECT or PUBLISH that an actor has yet to send.
 func (c *cluster) awaitService() {

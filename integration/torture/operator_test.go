@@ -104,7 +104,7 @@ func (op *operator) work() error {
 		if err := op.review(); err != nil {
 			return err
 		}
-		if op.pause(op.shortPause(op.random, 15*time.Millisecond)); closed(op.still) || closed(op.over) {
+		if op.awaitTurn(op.random, 15*time.Millisecond); closed(op.still) || closed(op.over) {
 			return nil
 		}
 		if err := op.attempt(op.anyChange()); err != nil {

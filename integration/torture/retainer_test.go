@@ -61,7 +61,7 @@ func (tr *trial) newRetainer() *retainer {
 
 func (r *retainer) run() {
 	defer r.busy.Done()
-	for ; !closed(r.still) && !closed(r.over); r.pause(r.shortPause(r.random, 10*time.Millisecond)) {
+	for ; !closed(r.still) && !closed(r.over); r.awaitTurn(r.random, 10*time.Millisecond) {
 		step := pick(r.random, r.write, r.write, r.readNarrow, r.readWide)
 		if r.unanswered != nil {
 			step = r.endUnanswered

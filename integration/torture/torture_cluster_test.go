@@ -28,7 +28,7 @@ func TestClusterTorture(t *testing.T) {
 		return *faultNames == "" || slices.Contains(strings.Split(*faultNames, ","), f.name)
 	})
 	tr.broker = c
-	tr.slowdown.Store(clusterSlowdown)
+	c.endBurst()
 	defer tr.stopActors()
 	defer c.describeFailure()
 	op := tr.startActors()

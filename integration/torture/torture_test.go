@@ -8,6 +8,7 @@
 package torture
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -41,8 +42,9 @@ type trial struct {
 	remote      *brokerUnderTest // the other end of the proxy, which never fails
 	hookAddress string
 
-	slowdown atomic.Int64 // by how much the actors stretch their short pauses
-	striking atomic.Bool  // a cluster has a fault, or has yet to recover from one
+	// calm is set between the bursts of a cluster's load, and is cancelled by the next.
+	calm     atomic.Pointer[context.Context]
+	striking atomic.Bool // a cluster has a fault, or has yet to recover from one
 
 	windDown chan struct{}  // closed when the clients are to finish what they have begun
 	still    chan struct{}  // closed when the operator and the retainer are to do so too
@@ -58,7 +60,6 @@ func newTrial(t *testing.T) *trial {
 		t: t, ledger: newLedger(), remote: &brokerUnderTest{broker: h.Start(t, h.Options{})},
 		windDown: make(chan struct{}), still: make(chan struct{}), over: make(chan struct{}),
 	}
-	tr.slowdown.Store(1)
 	tr.hookAddress = tr.serveHooks()
 	return tr
 }
@@ -201,9 +202,26 @@ func (tr *trial) pause(d time.Duration) {
 	}
 }
 
-// shortPause is the time between two steps of an actor.
-func (tr *trial) shortPause(random *rand.Rand, limit time.Duration) time.Duration {
-	return upTo(random, limit*time.Duration(tr.slowdown.Load()))
+// nextTurn is closed when an actor is to take its next step. Most of a cluster's trial is waiting, so the steps are far
+// apart while that is calm.
+func (tr *trial) nextTurn(random *rand.Rand, limit time.Duration) <-chan struct{} {
+	const calmSlowdown = 120
+	parent := context.Background()
+	if calm := tr.calm.Load(); calm != nil && (*calm).Err() == nil {
+		parent, limit = *calm, limit*calmSlowdown
+	}
+	turn, cancel := context.WithTimeout(parent, upTo(random, limit))
+	context.AfterFunc(turn, cancel)
+	return turn.Done()
+}
+
+// awaitTurn is part of the load, like pause.
+func (tr *trial) awaitTurn(random *rand.Rand, limit time.Duration) {
+	select {
+	case <-tr.nextTurn(random, limit):
+	case <-tr.windDown:
+	case <-tr.over:
+	}
 }
 
 func closed(signal <-chan struct{}) bool {
