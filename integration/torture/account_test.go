@@ -18,6 +18,7 @@ type account struct {
 
 	unordered bool   // messages move between members
 	relayed   bool   // it is served at least once whatever the QoS, as through a push or proxy
+	replays   bool   // it reads what was recorded
 	onceOnly  string // if set, QoS 2 is exactly once only while a rule of this kind is in force
 }
 

@@ -145,6 +145,9 @@ func (a audit) count(c comparison) {
 		if c.will != nil {
 			a.counts.add("wills", "arrivals")
 		}
+		if c.account.replays {
+			a.counts.add("replayed to", c.account.name)
+		}
 		if got.marks != "" {
 			a.counts.add("arrivals after so many programs", fmt.Sprint(strings.Count(got.marks, "<")))
 			a.counts.add("mapped arrivals", c.way(got))
@@ -197,12 +200,17 @@ func (a audit) checkNames(c comparison) {
 	// A message that was sent again may be routed again, but only one routing can deliver at QoS 2.
 	fromOneRouting := func(o outcome) bool {
 		return !slices.ContainsFunc(c.got, func(got arrival) bool {
-			return (c.sendings == 1 || got.qos == 2 && !c.account.relayed) && !c.allows(o, got)
+			return (c.sendings == 1 || c.isExactlyOnce(got) && !c.account.relayed) && !c.allows(o, got)
 		})
 	}
 	if !slices.ContainsFunc(c.outcomes, fromOneRouting) {
 		a.fail(doubled, c, "\n\tno one outcome has all these names")
 	}
+}
+
+// isExactlyOnce is false for the replay at QoS 2 of a message that may have been recorded twice.
+func (c comparison) isExactlyOnce(got arrival) bool {
+	return got.qos == 2 && (c.qos == 2 || c.sendings == 1)
 }
 
 func (a audit) checkRepeats(c comparison) {
@@ -212,7 +220,7 @@ func (a audit) checkRepeats(c comparison) {
 	once := c.account.onceOnly == "" || c.always(func(r routing) bool { return r.rules.has(c.account.onceOnly) })
 	for i, got := range c.got {
 		for _, earlier := range c.got[:i] {
-			exactlyOnce := once && got.qos == 2 && earlier.qos == 2
+			exactlyOnce := once && c.isExactlyOnce(got) && earlier.qos == 2
 			nothingResent := c.sendings == 1 && got.connection == earlier.connection
 			if got.label != earlier.label || !exactlyOnce && !nothingResent {
 				continue

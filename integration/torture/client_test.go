@@ -37,6 +37,7 @@ type client struct {
 	durable  bool
 	roams    bool // it publishes, changes its filters and starts new sessions; the others only listen
 	gateway  bool
+	later    *laterFilter // nil once it has been asked for
 	finished func()
 
 	// These are for one session. With no accounts there is none, and the next CONNECT starts afresh.
@@ -229,6 +230,8 @@ func (c *client) idle() bool { return len(c.inflight) == 0 && c.request == nil }
 
 func (c *client) act() error {
 	switch roll := c.random.IntN(100); {
+	case c.isTimeForLaterFilter():
+		return c.subscribeLater()
 	case closed(c.windDown) && c.narrow:
 		return errTakeOver // a backlog would be slow to come
 	case closed(c.windDown):

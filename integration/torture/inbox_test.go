@@ -59,6 +59,10 @@ func (c *client) changeFilter() error {
 		}
 		r.result[r.filter], r.props = c.anySubscription()
 	}
+	return c.requestFilters(r)
+}
+
+func (c *client) requestFilters(r *filterRequest) error {
 	c.request = r
 	c.ledger.write(func(now tick) { c.accounts[0].filters.propose(r.result, now) })
 	return c.resendFilter()

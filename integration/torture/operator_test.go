@@ -187,7 +187,7 @@ func (op *operator) review() error {
 		op.ledger.write(op.ledger.rules.abandon)
 	}
 	op.ledger.write(op.ledger.endDiscards)
-	r.Rules = slices.DeleteFunc(r.Rules, func(l listedRule) bool { return l.Draining })
+	r.Rules = slices.DeleteFunc(r.Rules, func(l listedRule) bool { return l.Draining || l.Kind == "record" })
 	op.ids = map[slot]string{}
 	for s, rule := range op.inForce {
 		want := s.fields(rule, op.hookURL)

@@ -153,6 +153,8 @@ func (l *ledger) redelivery(c comparison, first, second arrival) string {
 		return "a QoS 1 delivery"
 	case second.qos == 1 && l.safeUntil(window{first.at, first.at}) < second.at:
 		return "a QoS 1 delivery whose first sending was not stored"
+	case second.qos == 1 && c.account.replays:
+		return "a replay at QoS 1"
 	case second.qos == 0 && c.account.backlog(window{c.routed.from, first.at}) > longBacklog:
 		return "a QoS 0 delivery that waited on disk"
 	}

@@ -62,8 +62,8 @@ func anyPadding(random *rand.Rand) int {
 }
 
 func (c *client) anyRoot() string {
-	if c.random.IntN(12) == 0 {
-		return proxiedRoot
+	if c.random.IntN(6) == 0 {
+		return pick(c.random, proxiedRoot, recordedRoot)
 	}
 	return pick(c.random, roots...)
 }

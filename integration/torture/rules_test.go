@@ -102,12 +102,14 @@ func anyRule(random *rand.Rand, others ruleSet) (slot, rule) {
 func anyRoute(random *rand.Rand, others ruleSet) (slot, rule) {
 	for {
 		from, to := pick(random, roots...), pick(random, roots...)
-		toOrFar := pick(random, to, to, to, proxiedRoot)
+		toOrFar := pick(random, to, to, to, to, proxiedRoot, recordedRoot)
 		client, when := pick(random, mobileClients...), anyCondition(random)
-		switch kind := pick(random, "forward", "forward", "copy", "bind", "subscribe", "subscribe", "split", "push", "proxy"); {
+		switch kind := pick(random, "forward", "forward", "copy", "bind", "subscribe", "subscribe", "split", "push", "proxy", "rename"); {
 		case from == to:
 		case kind == "forward":
 			return anyForward(random, roots, others)
+		case kind == "rename":
+			return forwardOf(recordedRoot), rule{from: recordedRoot, to: renamedRoot}
 		case kind == "copy":
 			return slot{kind: kind, key: from}, rule{from: from, to: toOrFar, when: when}
 		case kind == "bind":

@@ -124,7 +124,7 @@ func (tr *trial) conclude(op *operator, devices *devices, prepare func()) {
 
 // startActors starts the actors, and returns the operator.
 func (tr *trial) startActors() *operator {
-	var clients []*client
+	clients := tr.startRecording()
 	for i, id := range mobileClients {
 		c := tr.newClient(id, tr.broker)
 		c.roams, c.durable = true, i >= cleanMobileClients
@@ -153,7 +153,7 @@ func (tr *trial) startActors() *operator {
 		tr.newListener("here", tr.broker, proxiedRoot+"/#", tr.ledger.open(proxiedAccount())),
 		tr.newListener("there", tr.remote, remoteRoot+"/#", tr.ledger.open(remoteAccount())),
 	)
-	op := &operator{trial: tr, random: tr.newRandom(), hookURL: "http://" + tr.hookAddress, inForce: ruleSet{}, programs: map[string]program{}}
+	op := &operator{trial: tr, random: tr.newRandom(), hookURL: "http://" + tr.hookAddress, revision: 1, inForce: ruleSet{}, programs: map[string]program{}}
 	tr.busy.Add(len(clients) + 2)
 	tr.running.Go(op.run)
 	tr.running.Go(tr.newRetainer().run)
