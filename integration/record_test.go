@@ -141,6 +141,7 @@ func TestRecordedMessagesFollowRulesAndOutlastTheirOwn(t *testing.T) {
 	h.Contains(t, "the drops", b.MustCLI("drops", "--client", "new"), "map_failed")
 	h.Contains(t, "a condition on the other name's shape", b.MustCLI("rules", "r3"), "1 messages in")
 	b.MustCLI("remove", "r3", "--discard")
+	h.Contains(t, "a dry run of the forward's removal", b.MustCLI("remove", "r2", "--dry-run"), "could no longer be replayed under new/#", "would no longer record")
 
 	count := func() int { return len(parseRecorded(t, b.MustCLI("replay", "old/#"))) }
 	h.Contains(t, "a rule that is made again", b.MustCLI("record", "old/#", "--max-size", "1MB"), "keep 7d; max_size 1.0 MB; 6 messages")
@@ -260,8 +261,8 @@ func TestReplayResumesAfterAKillAndCountsWhatWasNotKept(t *testing.T) {
 	b.Connect(h.Login{}).PublishAll(h.Numbered(h.Message{Topic: "short", QoS: 1, Payload: strings.Repeat("x", 100)}, 0, 1000))
 	h.Eventually(t, "the recording is within its size", func() bool { return len(recordedNumbers(t, b, "short")) < 200 })
 	b.Connect(away).WantNumbers(recordedNumbers(t, b, "short")[0], 1000)
-	h.Contains(t, "the drops", b.MustCLI("drops", "--client", "away"), "expired", "were deleted before they were read")
-	h.Equal(t, "the drops of the other reader", strings.Contains(b.MustCLI("drops", "--client", "reader"), "expired"), false)
+	h.Contains(t, "the drops", b.MustCLI("drops", "--client", "away"), "not_kept", "were deleted before they were read")
+	h.Equal(t, "the drops of the other reader", strings.Contains(b.MustCLI("drops", "--client", "reader"), "not_kept"), false)
 }
 
 func TestReplayInAClusterOutlastsItsLeader(t *testing.T) {

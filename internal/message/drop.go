@@ -32,13 +32,14 @@ const (
 	DropNoUnmap                   // it would have to go back through a rule that has no unmap
 	DropOverQuota                 // its publisher, or a session that would have to store it, is past a quota
 	DropReadDenied                // it had subscribers, and the ACL lets none of them read it
+	DropNotKept                   // a replay fell behind what its recording keeps; each gap counts once
 	DropReasons                   // the number of reasons
 )
 
 var dropNames = [DropReasons]string{
 	"no_subscriber", "offline", "slow_consumer", "expired", "too_large", "session_ended",
 	"queue_full", "not_authorized", "refused", "store_full", "filtered", "max_load", "discarded", "damaged",
-	"map_failed", "no_unmap", "over_quota", "read_denied",
+	"map_failed", "no_unmap", "over_quota", "read_denied", "not_kept",
 }
 
 func (d Drop) String() string { return dropNames[d] }

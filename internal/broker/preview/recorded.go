@@ -26,6 +26,20 @@ func (t *trials) tryRecorded(rule *virtualtopic.Rule, caller virtualtopic.Client
 	}
 }
 
+// recordedOldName warns of the record rules that the removal of a forward would part from its new name.
+func (e *examiner) recordedOldName(forward *virtualtopic.Rule) {
+	var rules []*virtualtopic.Rule
+	e.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
+		_, rules = table.Recorded(virtualtopic.Client{}, forward.Filter())
+	})
+	for _, rule := range rules {
+		e.Warn("what %s has recorded under %s could no longer be replayed under %s", rule, forward.From, forward.To[0])
+		if !rule.Draining && !rule.Mentions(forward.Targets()[0]) {
+			e.Warn("%s would no longer record what is published on %s", rule, forward.To[0])
+		}
+	}
+}
+
 // recording says what would become of the messages of a record rule that is removed or replaced.
 func (e *examiner) recording(rule *virtualtopic.Rule, count int64) {
 	effect := "is kept by the new rule"
@@ -43,6 +57,7 @@ func (e *examiner) recording(rule *virtualtopic.Rule, count int64) {
 		e.Warn("the messages that %s has recorded would be deleted: %d", rule, count)
 	default:
 		effect = "can be replayed until it has aged out"
+		e.Warn("the %d messages that %s has recorded would stay on the disk until they have aged out, unless discard deletes them", count, rule.ID())
 	}
 	e.AddQueue("recorded by "+rule.ID(), count, effect)
 }

@@ -100,6 +100,7 @@ func (e *examiner) removedRule(rule *virtualtopic.Rule) {
 	if rule.Kind != virtualtopic.Forward || e.goesOn[rule.Lineage] {
 		return
 	}
+	e.recordedOldName(rule)
 	seen, _ := e.router.OldNameUsers(rule)
 	users := slices.Sorted(maps.Keys(seen))
 	for _, id := range users {

@@ -168,7 +168,7 @@ func (r *reader) countGaps(filter string) (isAny bool) {
 			drops.Add(message.DropDamaged, r.who.ID, filter, int(gap.Damaged))
 		default:
 			cause := "messages that were recorded up to " + FormatStamp(gap.To) + " were deleted before they were read"
-			drops.Record(message.Loss{Reason: message.DropExpired, Client: r.who.ID, Topic: filter, Actual: r.sub.Filter, Cause: cause})
+			drops.Record(message.Loss{Reason: message.DropNotKept, Client: r.who.ID, Topic: filter, Actual: r.sub.Filter, Cause: cause})
 		}
 		isAny = true
 	}

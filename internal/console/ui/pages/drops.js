@@ -9,6 +9,7 @@ import { clientLink, empty, isWhole, linkButton, moment, name, pageHead, prose, 
 const REASONS = new Map([
   ['no_subscriber', 'Nobody was to receive it.'],
   ['read_denied', 'It had subscribers, and the ACL lets none of them read it.'],
+  ['not_kept', 'A replay fell behind what its recording keeps. Each gap counts once.'],
   ['offline', 'QoS 0, and the subscriber was not connected.'],
   ['slow_consumer', 'QoS 0, and the subscriber was too far behind.'],
   ['expired', 'Its expiry interval passed in a queue.'],

@@ -29,6 +29,7 @@ function verdict(topics, deliveries, steps) {
   const clients = new Set(deliveries.map((delivery) => delivery.client)).size;
   if (clients > 0) return notice('good', `${plural(clients, 'client')} would receive it, by way of ${plural(topics.length, 'actual topic')}.`);
   if (steps.some((step) => ['push', 'proxy', 'bridge'].includes(step.kind))) return notice('good', 'It would leave the broker, and reach none of its clients.');
+  if (steps.some((step) => step.kind === 'record')) return notice('good', 'It would be recorded, and reach no client now.');
   return refusal ? notice('bad', `It would be ${prose(refusal.text)}.`) : notice('warn', 'No client would receive it.');
 }
 
