@@ -15,7 +15,7 @@ import (
 
 // consolePages are the paths of the console's pages.
 var consolePages = []string{
-	"", "migrate", "rules", "bridges", "history", "topics", "unrouted", "clients", "users", "bans", "tenants", "quotas", "drops", "explain", "charts",
+	"", "migrate", "rules", "bridges", "history", "topics", "unrouted", "recorded", "clients", "users", "bans", "tenants", "quotas", "drops", "explain", "charts",
 }
 
 // A tab is the console in a headless browser. Any error on the page fails the test, and so does

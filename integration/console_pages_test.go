@@ -41,7 +41,7 @@ func TestConsoleKeepsHostileTextAsTextAndFitsAPhone(t *testing.T) {
 		"": {"__proto__", "constructor", "alert(1)>"}, "rules": {markup}, "history": {markup}, "topics": {markup, shown},
 		"clients": {markup, "__proto__"}, "drops": {markup, shown}, "explain": {"Ask about a message", "Matcher: words alone"}, "charts": {"Throughput"},
 		"migrate": {markup, shown}, "bridges": {"No remote brokers"}, "unrouted": {"Nothing is unrouted"}, "quotas": {"No quotas"},
-		"users": {"no logins"}, "bans": {"no logins"}, "tenants": {"no logins"},
+		"recorded": {"Nothing is recorded"}, "users": {"no logins"}, "bans": {"no logins"}, "tenants": {"no logins"},
 	}
 	for _, width := range []int{1366, 375} {
 		page.resize(width, 800)

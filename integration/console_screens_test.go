@@ -9,7 +9,7 @@ import (
 	h "github.com/vtmq/vtmq/integration/harness"
 )
 
-func TestConsoleTeachesAndShowsBridges(t *testing.T) {
+func TestConsoleTeachesAndShowsBridgesAndRecordings(t *testing.T) {
 	t.Parallel()
 	cloud := h.Start(t, h.Options{})
 	broker := h.Start(t, h.Options{HTTP: true, Config: "remotes:\n  cloud: {url: " + cloud.URL("mqtt") + "}\n"})
@@ -32,6 +32,34 @@ func TestConsoleTeachesAndShowsBridges(t *testing.T) {
 		page.press("a")
 		page.confirm("Teach")
 		page.waitText("Nothing is unrouted")
+	})
+
+	run("recorded messages are listed and plotted", func(_ *testing.T, b *h.Broker, page *tab) {
+		page.visit("recorded")
+		page.click("Record a topic")
+		page.fill("[name=topic]", "plant/#")
+		page.confirm("Add the rule")
+		sensor := b.Connect(h.Login{ID: "sensor"})
+		sensor.Pub("plant/oven", `{"celsius":-12.5,"air":{"rh":40}}`)
+		for range 25 {
+			sensor.Pub("plant/note", markupText)
+		}
+		sensor.Pub("plant/oven", `{"celsius":180,"air":{"rh":55}}`)
+		page.waitText(markupText, "plant/oven 180")
+		page.wantTextOnAPhone()
+		page.click("Older")
+		page.waitText("-12.5", "Page 2")
+
+		page.fill("[name=filter]", "plant/oven")
+		page.waitWithout("Newest first", markupText)
+		page.waitUntil(`((e) => e && (e.focus(), true))(document.querySelector('[name=field]'))`)
+		page.press(kb.ArrowDown)
+		page.waitText("plant/oven 55")
+		page.reload()
+		page.waitText("plant/oven 55")
+		page.waitUntil(`(document.querySelector('.timeplot .area').focus(), true)`)
+		page.press(strings.Repeat(kb.ArrowLeft, 26))
+		page.waitText("plant/oven 40")
 	})
 
 	run("a bridge is added, and shows its state", func(_ *testing.T, b *h.Broker, page *tab) {

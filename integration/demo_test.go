@@ -21,7 +21,7 @@ type demoRun struct {
 	console, mqtt string
 }
 
-func startDemo(t *testing.T) demoRun {
+func startDemo(t *testing.T, flags ...string) demoRun {
 	t.Helper()
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "config.yaml"), []byte("not: valid"), 0o600); err != nil {
@@ -32,7 +32,7 @@ func startDemo(t *testing.T) demoRun {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	d := demoRun{cmd: exec.Command(h.Binary(), "demo", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"), temp: t.TempDir()}
+	d := demoRun{cmd: exec.Command(h.Binary(), append([]string{"demo", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...), temp: t.TempDir()}
 	d.cmd.Dir, d.cmd.Env, d.cmd.Stdout, d.cmd.Stderr = dir, append(os.Environ(), "TMPDIR="+d.temp, h.NoModel), log, log
 	d.output = func() string {
 		text, _ := os.ReadFile(log.Name())
@@ -88,12 +88,24 @@ func TestDemoGuidesToAFirstRename(t *testing.T) {
 	page.click("Try this rename")
 	page.click("Start the migration")
 	page.waitText("Move the clients")
+	page.waitIn("On the new name", "sensor-press")
 	page.visit("")
 	page.waitUntil(`document.querySelector('.node[title=dashboard-v2]') && document.querySelector('.edge[data-kind=forward]')`)
 	// The old route must leave the map at once, also where a condition was tested on it.
 	page.waitUntil(`!document.querySelector('.node[data-node=topic][title="factory/line1/oven/temp"]')`)
+	shown := map[string]string{"bridges": "Connected", "unrouted": "wtr_ingr", "recorded": ".kw", "quotas": "web-shop", "users": "vtmq demo --logins"}
 	for _, path := range consolePages {
 		page.visit(path)
+		page.waitText(shown[path])
+	}
+}
+
+func TestDemoWithLoginsHasTenantsAndABan(t *testing.T) {
+	t.Parallel()
+	d := startDemo(t, "--logins")
+	env := append(regexp.MustCompile(`VTMQ_(USERNAME|PASSWORD)=\S+`).FindAllString(d.output(), -1), "VTMQ_SERVER="+d.mqtt)
+	for command, want := range map[string]string{"tenants": "globex", "users": "acme-devices", "bans": "stolen-tablet", "clients": "$tenant/acme/thermostat"} {
+		h.Contains(t, command, h.Run(t, h.Command{Args: []string{command}, Env: env}).String(), want)
 	}
 }
 

@@ -43,6 +43,7 @@ func setup(webhookURL string) []command {
 		{vtmq.CmdSplit, vtmq.Request{Topic: "orders/#", Weights: map[string]float64{"worker-a": 50, "worker-b": 30, "worker-c": 20}}},
 		{vtmq.CmdCopy, vtmq.Request{From: sensorTopic("oven"), To: []string{"alarms/overheat"}, When: "payload.temp > 180"}},
 		{vtmq.CmdPush, vtmq.Request{Topic: "alarms/#", URL: webhookURL}},
+		{vtmq.CmdRecord, vtmq.Request{Topic: "energy/#", Keep: []string{"1h"}}},
 		{vtmq.CmdBridge, vtmq.Request{From: "energy/#", Remote: Cloud, Direction: "out"}},
 		{vtmq.CmdQuota, vtmq.Request{Client: "web-shop", Rate: new(20), Bandwidth: new(vtmq.Bytes(2000))}},
 	}

@@ -17,6 +17,7 @@ import { historyPage } from './pages/history.js';
 import { mapPage } from './pages/map.js';
 import { migratePage } from './pages/migrate.js';
 import { quotasPage } from './pages/quotas.js';
+import { recordedPage } from './pages/recorded.js';
 import { rulesPage } from './pages/rules.js';
 import { tenantsPage } from './pages/tenants.js';
 import { topicsPage } from './pages/topics.js';
@@ -37,6 +38,7 @@ const sections = [
   { path: 'history', title: 'History', under: 'rules', open: historyPage },
   { path: 'topics', title: 'Topics', icon: 'topics', open: topicsPage },
   { path: 'unrouted', title: 'Unrouted', under: 'topics', open: unroutedPage },
+  { path: 'recorded', title: 'Recorded', under: 'topics', open: recordedPage },
   { path: 'clients', title: 'Clients', icon: 'clients', open: clientsPage },
   { path: 'users', title: 'Users', under: 'clients', open: usersPage },
   { path: 'bans', title: 'Bans', under: 'clients', open: bansPage },

@@ -1,4 +1,5 @@
 // Runs commands on the broker.
+import { app } from './app.js';
 
 const READ_TIMEOUT = 15_000;
 const CHANGE_TIMEOUT = 120_000;
@@ -8,7 +9,12 @@ export class Refusal extends Error {}
 
 export const ask = (command, fields = {}) => post(command, fields, READ_TIMEOUT);
 
-export const change = (command, fields) => post(command, fields, CHANGE_TIMEOUT);
+export async function change(command, fields) {
+  const reply = await post(command, fields, CHANGE_TIMEOUT);
+  // A dialog that opens before the next poll must not take this change for somebody else's.
+  if (reply.change === app.revision + 1) app.revision = reply.change;
+  return reply;
+}
 
 // The pages know a tenant's client by one ID, as the log does. Every command takes that too.
 function joinTenants(reply) {
