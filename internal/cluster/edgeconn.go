@@ -449,6 +449,9 @@ func (ec *edgeConn) rejoin(up *uplink) {
 		if drop {
 			ec.finish(req)
 		} else {
+			if req.command {
+				ec.startIfAcked() // a reply at QoS 0 would otherwise be dropped
+			}
 			req.sent, req.resent = true, req.sent
 			up.put(req.op, ec.id, req.body)
 		}

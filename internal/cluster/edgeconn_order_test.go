@@ -37,3 +37,20 @@ func TestAnEdgeConfirmsAConnectAndEndsItOnlyOnceTheWillIsDiscarded(t *testing.T)
 	b.flush()
 	next(t, ended)
 }
+
+func TestACommandThatWaitedForALeaderComesAfterDeliveryHasStarted(t *testing.T) {
+	t.Parallel()
+	e, client, _, _ := connectOne(t)
+	e.detach()
+	go client.Publish(&message.Publish{Name: []byte("$ctrl/rules")}) //nolint:errcheck // it gets no answer
+	st.Eventually(t, "the command waits", func() bool {
+		ec := client.(*edgeConn)
+		ec.mu.Lock()
+		defer ec.mu.Unlock()
+		return len(ec.requests) == 1
+	})
+	second := attachScripted(t, e, 2)
+	second.expect(opRejoin)
+	second.expect(opStart)
+	second.expect(opPublish)
+}
