@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,8 +22,18 @@ const (
 	moveEvery = 5 * time.Second
 	// campaignEvery outlasts the random wait of up to 0.8 s with which JetStream begins an election.
 	campaignEvery = 6 * tick
-	metaGroup     = "_meta_"
+	// After maxCampaigns, JetStream keeps its own pace, since elections that are slow would only cut each other short.
+	maxCampaigns = 2
+	metaGroup    = "_meta_"
 )
+
+// An election is what a node has done to replace the leader of one Raft group.
+type election struct {
+	// lastLeader outlasts the group's own note of it, which the first vote clears.
+	lastLeader string
+	campaigns  int
+	began      time.Time
+}
 
 // raftGroups returns the embedded server's part in each of JetStream's Raft groups. NATS exports the type, and
 // no way to get one.
@@ -47,19 +58,24 @@ func (n *network) isLinked(run string) bool {
 func (n *Node) guideJetStream() {
 	var movedTo string
 	var moved time.Time
-	campaigned := map[string]time.Time{}
+	elections := map[string]*election{} // by group
 	for changed := n.members.changed(); n.network.server != nil && wait.Sleep(n.ctx, tick, changed); {
 		changed = n.members.changed()
 		nodes, leadsLog := n.members.list(), false
 		for _, group := range n.network.raftGroups() {
 			leads := group.Group() != metaGroup && group.Leader()
 			leadsLog = leadsLog || leads
+			e := cmp.Or(elections[group.Group()], new(election))
+			if leader := group.GroupLeader(); leader != "" && (leader != e.lastLeader || !nodes.hasFailed(leader)) {
+				*e = election{lastLeader: leader}
+			}
+			elections[group.Group()] = e
 			switch to := nodes.placeOfLog(); {
 			case leads && to != nil && to.Run != n.runID && (to.Run != movedTo || time.Since(moved) > moveEvery) && group.IsFollowerCaughtUp(to.RaftID):
 				movedTo, moved = to.Run, time.Now()
 				_ = group.StepDown(to.RaftID) // it fails only if this node no longer leads the log
-			case n.hasMajority(nodes) && nodes.hasFailed(group.GroupLeader()) && time.Since(campaigned[group.Group()]) > campaignEvery:
-				campaigned[group.Group()] = time.Now()
+			case n.hasMajority(nodes) && nodes.hasFailed(e.lastLeader) && e.campaigns < maxCampaigns && time.Since(e.began) > campaignEvery:
+				e.campaigns, e.began = e.campaigns+1, time.Now()
 				_ = group.Campaign() // likewise, only if this node has become the leader
 			}
 		}

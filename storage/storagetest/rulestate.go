@@ -103,8 +103,8 @@ func moveIsAtomic(t *testing.T, r *Fixture) {
 	tickets := make([]storage.Ticket, count+1) // of the append that goes with each step of progress
 	r.SaveSubqueue(from)
 	source.Queue = r.OpenQueue(from.ID, movingReader{source, func(progress storage.Progress) {
-		// The commit that is being made follows the last one that is done.
-		if ticket := tickets[progress.Next-1]; progress.Next > 1 && (ticket == 0 || !r.Committed(ticket-1)) {
+		// The commit that is being made is the one before that which a write joins now.
+		if ticket := tickets[progress.Next-1]; progress.Next > 1 && (ticket == 0 || ticket >= r.DeleteReceived(from.ID, 1)) {
 			t.Errorf("the progress %d is saved before the commit %d, which has the moved entry", progress.Next, ticket)
 		}
 	}})
