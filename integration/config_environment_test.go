@@ -17,7 +17,7 @@ func TestSecretsComeFromTheEnvironmentAndAreNeverShown(t *testing.T) {
 	b := h.Start(t, h.Options{Config: push, Env: env})
 	b.Connect(h.Login{}).Pub("t", "1")
 	h.Equal(t, "the path", hook.Wait(1)[0].Path, "/in/"+secretMark)
-	b.WaitLog("a webhook is failing")
+	b.WaitLog("a push is failing")
 
 	b.WriteFile("more.yaml", "- push: {topic: u, url: '"+hook.URL+"/more/${TOKEN}'}\n- copy: {from: a, to: b, when: 'payload == \"$${x}\"'}\n")
 	applied := b.CLIWith(env, "apply", "more.yaml", "--json")

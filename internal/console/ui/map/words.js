@@ -3,7 +3,11 @@ import { duration, plural, rate, short } from '../lib/format.js';
 
 const NOUNS = new Map([['name', 'old name'], ['group', 'shared group'], ['remote', 'remote broker']]);
 
-export const nounOf = (node) => NOUNS.get(node.kind) ?? node.kind;
+// Every destination of a push has the kind webhook, and the scheme of its URL tells what it is.
+const DESTINATIONS = [[/^https?:/, 'webhook'], [/^postgres/, 'database'], [/^kafka/, 'Kafka cluster'], [/^/, 'destination']];
+
+export const nounOf = (node) =>
+  (node.kind === 'webhook' ? DESTINATIONS.find(([scheme]) => scheme.test(node.label))[1] : NOUNS.get(node.kind) ?? node.kind);
 
 export const isMany = (node) => node.count > 1;
 
