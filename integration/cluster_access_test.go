@@ -53,6 +53,7 @@ func TestClusterWithTLSAndLogins(t *testing.T) {
 	wantConnack(t, other, asUser("bob", "a"), rcNotAuthorized)
 	wantPuback(t, bob, "office/x", rcNotAuthorized)
 	wantCommandRefused(t, bob, "forward", `{"from":"a","to":"b"}`, "operator")
+	wantCommandRefused(t, bob, "cluster", `{"remove":"n0"}`, "operator")
 	h.Equal(t, "the API for a user", apiCall{command: "cluster", body: "{}", user: "bob"}.send(t, follower).status, http.StatusForbidden)
 
 	// Logins are each node's, the ACL is the leader's, and rules are those of the file that changed last.
@@ -64,6 +65,7 @@ func TestClusterWithTLSAndLogins(t *testing.T) {
 	reloadACL(leader, acl+"topic office/#\n")
 	bob.Pub("office/x", "1")
 	alice.Want("plant/x 1")
+	follower.WaitLog("config differs", "node="+c.name(leader), "differs=acl")
 	configure(other, "rules:\n  - forward: {from: a, to: b}\n  - forward: {from: b, to: a}\n")
 	h.Contains(t, "the refusal", hangUp(other, "reload refused"), "config.yaml:7", "loop")
 

@@ -85,8 +85,10 @@ func TestClusterGrowsShrinksAndRestartsUnderLoad(t *testing.T) {
 	rest[0].MustCLI("cluster", "--remove", c.name(dead))
 	c.awaitSize(rest[0], 3)
 	o.awaitProgress()
-	wantStartRefused(t, leader, "was removed")
-	wantStartRefused(t, dead, "was removed")
+	for _, removed := range []*h.Broker{leader, dead} {
+		removed.Launch()
+		wantExit(t, h.Result{Code: removed.Wait(), Stderr: removed.Log()}, 1, "was removed")
+	}
 
 	for i, node := range rest {
 		next := rest[(i+1)%len(rest)]
@@ -162,6 +164,11 @@ func TestASingleNodeBecomesTheFirstOfACluster(t *testing.T) {
 	third.Start()
 	second.AwaitReady()
 	c.awaitState(second, first, "down")
+	for _, node := range c.without(first) {
+		if node != c.leader(second) {
+			c.awaitState(second, node, "follower")
+		}
+	}
 	wantExit(t, second.CLI("cluster"), 0, "2 of 3 nodes are up", "differs from the leader", "in limits")
 	second.WaitLog("config differs", "node=n2", "differs=limits")
 	wantExit(t, second.CLI("cluster", "--remove", "n2"), 1, "no majority")

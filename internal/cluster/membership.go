@@ -54,16 +54,20 @@ func CheckFreshFolder(dir string) error {
 	return nil
 }
 
-func readMembership(dir string) (m membership, err error) {
-	path := filepath.Join(dir, membershipFile)
+func readMembership(dir string) (membership, error) {
+	return readJSON[membership](filepath.Join(dir, membershipFile), "without that file, the node copies the leader's store")
+}
+
+// readJSON returns the zero value if there is no such file. cure goes into the error for one that cannot be read.
+func readJSON[T membership | savedRoster](path, cure string) (value T, _ error) {
 	data, err := os.ReadFile(path)
 	if err == nil {
-		err = json.Unmarshal(data, &m)
+		err = json.Unmarshal(data, &value)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return m, fmt.Errorf("read %s: %w; without that file, the node copies the leader's store", path, err)
+		return value, fmt.Errorf("read %s: %w; %s", path, err, cure)
 	}
-	return m, nil
+	return value, nil
 }
 
 func (m membership) write(dir string) error { return writeJSON(filepath.Join(dir, membershipFile), m) }

@@ -3,9 +3,7 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -92,16 +90,8 @@ func (s savedRoster) updated(name string, r roster) savedRoster {
 	return savedRoster{r, s.Joined, s.Member && s.Cluster == r.Cluster || r.has(name, s.Joined)}
 }
 
-func readRoster(dir string) (s savedRoster, err error) {
-	path := filepath.Join(dir, natsFolder, rosterFile)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &s)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return s, fmt.Errorf("read %s: %w; with an empty folder, the node copies all that it needs from the others", path, err)
-	}
-	return s, nil
+func readRoster(dir string) (savedRoster, error) {
+	return readJSON[savedRoster](filepath.Join(dir, natsFolder, rosterFile), "with an empty folder, the node copies all that it needs from the others")
 }
 
 func (s savedRoster) write(dir string) error {

@@ -56,7 +56,7 @@ const columns = [
   { title: 'Model', cell: ifHeard((n) => n.model?.split('/').at(-1) ?? 'None') },
   { title: 'Connections', class: 'number', cell: (n) => count(n.connections) },
   { title: 'Commits behind', class: 'number', cell: ifHeard((n) => count(n.behind)) },
-  { title: 'Change', class: 'tight', cell: (n) => h('div.actions', ACTIONS[n.state]?.map((action) => actionButton(action, n))) },
+  { title: 'Change', cell: (n) => h('div.actions', ACTIONS[n.state]?.map((action) => actionButton(action, n))) },
 ];
 
 // clusterNotice is for every page. A node that is cut off has no status, and its refusal is shown as an outage.
