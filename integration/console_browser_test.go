@@ -103,7 +103,8 @@ func (p *tab) waitClosed() {
 // visit goes to a page, such as "rules?kind=copy", and waits until it has loaded.
 func (p *tab) visit(page string) {
 	p.t.Helper()
-	evaluate[string](p, `location.hash = %s`, "#/"+page)
+	// Firefox reports no change if location.hash is set while the address holds a login.
+	evaluate[bool](p, `(location.assign(%s), true)`, "#/"+page)
 	path, _, _ := strings.Cut(page, "?")
 	p.waitUntil(`document.querySelector('[aria-current=page]')?.hash === %s && !document.querySelector('.loading')`, "#/"+path)
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	h "github.com/vtmq/vtmq/integration/harness"
+	"github.com/vtmq/vtmq/internal/egress/egresstest"
 )
 
 func TestConsoleFindsAndFollowsTopics(t *testing.T) {
@@ -163,5 +165,18 @@ func TestConsoleStaysOutOfTheWay(t *testing.T) {
 		page.visit("quotas")
 		page.click("r4")
 		page.waitText("limits of client cam-*")
+	})
+
+	run("the URL of a push with no name is mended, and its backlog follows", func(t *testing.T, b *h.Broker, page *tab) {
+		broken := egresstest.NewWebhook(t, egresstest.Status(http.StatusServiceUnavailable))
+		mended := egresstest.NewWebhook(t, egresstest.Status(http.StatusNoContent))
+		b.MustCLI("push", "alarm", broken.URL)
+		b.Connect(h.Login{}).Pub("alarm", "smoke")
+		page.visit("rules?kind=push")
+		page.waitText("1 waiting")
+		page.click("Edit r5")
+		page.fill("[name=url]", mended.URL)
+		page.confirm("Save")
+		h.Equal(t, "what the mended URL got", mended.Bodies(1)[0], "smoke")
 	})
 }

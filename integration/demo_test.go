@@ -93,7 +93,7 @@ func TestDemoGuidesToAFirstRename(t *testing.T) {
 	page.waitUntil(`document.querySelector('.node[title=dashboard-v2]') && document.querySelector('.edge[data-kind=forward]')`)
 	// The old route must leave the map at once, also where a condition was tested on it.
 	page.waitUntil(`!document.querySelector('.node[data-node=topic][title="factory/line1/oven/temp"]')`)
-	shown := map[string]string{"bridges": "Connected", "unrouted": "wtr_ingr", "recorded": ".kw", "quotas": "web-shop", "users": "vtmq demo --logins"}
+	shown := map[string]string{"bridges": "Connected", "unrouted": "wtr_ingr", "recorded": "The plot has", "quotas": "web-shop", "users": "vtmq demo --logins"}
 	for _, path := range consolePages {
 		page.visit(path)
 		page.waitText(shown[path])

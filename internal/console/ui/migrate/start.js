@@ -43,7 +43,7 @@ export function startScreen(params) {
   }
 
   function started({ id }) {
-    location.hash = href('migrate', { id });
+    location.assign(href('migrate', { id }));
     toast('The migration has started. Both names work now.');
   }
 
