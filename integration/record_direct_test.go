@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	h "github.com/vtmq/vtmq/integration/harness"
@@ -16,6 +17,6 @@ func TestMessagesThatAreDeliveredDirectlyAreRecordedAndDrawn(t *testing.T) {
 	h.Eventually(t, "all are delivered and recorded once", func() bool {
 		return worker.count() == 100 && len(parseRecorded(t, b.MustCLI("replay", "orders/#"))) == 100
 	})
-	h.Contains(t, "clients", b.MustCLI("clients"), "100 to a")
+	h.Eventually(t, "the publisher reports that they went directly", func() bool { return strings.Contains(b.MustCLI("clients"), "100 to a") })
 	h.Contains(t, "traffic", b.MustCLI("traffic", "--json"), `"from":"topic:orders/new","to":"recording:recording r1"`)
 }
