@@ -18,5 +18,5 @@ func TestMessagesThatAreDeliveredDirectlyAreRecordedAndDrawn(t *testing.T) {
 		return worker.count() == 100 && len(parseRecorded(t, b.MustCLI("replay", "orders/#"))) == 100
 	})
 	h.Eventually(t, "the publisher reports that they went directly", func() bool { return strings.Contains(b.MustCLI("clients"), "100 to a") })
-	h.Contains(t, "traffic", b.MustCLI("traffic", "--json"), `"from":"topic:orders/new","to":"recording:recording r1"`)
+	h.Contains(t, "traffic", b.MustCLI("traffic", "--json"), `"from":"topic:orders/new","to":"recording:r1 for 24h"`)
 }

@@ -145,6 +145,7 @@ func TestRecordedMessagesFollowRulesAndOutlastTheirOwn(t *testing.T) {
 
 	count := func() int { return len(parseRecorded(t, b.MustCLI("replay", "old/#"))) }
 	h.Contains(t, "a rule that is made again", b.MustCLI("record", "old/#", "--max-size", "1MB"), "keep 7d; max_size 1.0 MB; 6 messages")
+	h.Contains(t, "the history of that", b.MustCLI("history", "--limit", "1", "--json"), `"field":"max_size","before":"","after":"1000000"`)
 	h.Contains(t, "a dry run of a smaller size", b.MustCLI("record", "old/#", "--max-size", "10", "--dry-run"), "oldest messages would be deleted")
 	h.Contains(t, "a removal", b.MustCLI("remove", "r4"), "can be replayed until it has aged out")
 	device.Publish(h.Message{Topic: "old/a", Payload: "unrecorded", QoS: 1})

@@ -188,6 +188,8 @@ func specView(rule *virtualtopic.Rule) RuleView {
 	}
 	if rule.Kind == virtualtopic.Quota {
 		view.Tenant, view.Limits = rule.Quota.Tenant, rule.Quota.Limits
+	} else if rule.Kind == virtualtopic.Record {
+		view.Keep, view.MaxSize = Texts{rule.Retention.Keep}, rule.Retention.MaxSize
 	}
 	return view
 }
@@ -199,7 +201,7 @@ func (s *Service) viewOf(rule *virtualtopic.Rule) RuleView {
 		view.DummyTopic = virtualtopic.DummyTopic(clientID)
 	}
 	if rule.Kind == virtualtopic.Record {
-		view.Keep, view.MaxSize, view.Recording = Texts{rule.Retention.Keep}, rule.Retention.MaxSize, s.broker.Inspect.Recording(rule)
+		view.Recording = s.broker.Inspect.Recording(rule)
 	}
 	if rule.Kind == virtualtopic.Forward {
 		view.OldNameClients = s.broker.Inspect.OldNameClients(rule)

@@ -6,7 +6,7 @@ import (
 )
 
 func recordingPlace(rule *virtualtopic.Rule) traffic.Place {
-	return traffic.Place{Kind: traffic.Recording, Label: "recording " + rule.ID()}
+	return traffic.Place{Kind: traffic.Recording, Label: rule.ID() + " for " + rule.Retention.Keep}
 }
 
 func (f *flow) appendRecordings(hops traffic.Flow) traffic.Flow {
