@@ -2,6 +2,7 @@ package torture
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -79,7 +80,7 @@ func (op *operator) run() {
 	for {
 		err := op.work()
 		op.conn.close()
-		if err == nil {
+		if err == nil || errors.Is(err, errOver) {
 			return
 		}
 		if !op.conn.explainedByFault(err) {
@@ -98,6 +99,9 @@ func (op *operator) connect() (err error) {
 
 func (op *operator) work() error {
 	if err := op.connect(); err != nil {
+		return err
+	}
+	if err := op.settleDoubt(); err != nil {
 		return err
 	}
 	for {
@@ -131,6 +135,32 @@ func (op *operator) ask(command string, request any) (r reply, err error) {
 	return r, nil
 }
 
+// send asks for a change, and has it refused unless the rules are still at the revision that it was made for.
+func (op *operator) send(c *change) (reply, error) {
+	fields, err := json.Marshal(c.request)
+	if err != nil {
+		return reply{}, err
+	}
+	return op.ask(c.command, json.RawMessage(fmt.Appendf(nil, `{"revision": %d, %s`, op.revision, fields[1:])))
+}
+
+// settleDoubt sends again a change whose connection has broken, since a cluster's leader may still be at work on it.
+// When it returns, the change is in force or never will be.
+func (op *operator) settleDoubt() error {
+	for began := time.Now(); op.pending != nil && op.conn.node != ""; time.Sleep(retryPause) {
+		again, err := op.send(op.pending)
+		if err != nil || again.OK || strings.Contains(again.Error, "discard") {
+			return err
+		}
+		if listed, err := op.ask("rules", struct{}{}); err != nil || listed.Revision > op.revision {
+			return err
+		} else if time.Since(began) > h.Timeout {
+			return fmt.Errorf("%w: %s was refused, and has not been made: %s", errMisconduct, op.pending.command, again.Error)
+		}
+	}
+	return nil
+}
+
 func (op *operator) attempt(c change) error {
 	if maps.Equal(c.result, op.inForce) {
 		return nil
@@ -147,7 +177,7 @@ func (op *operator) attempt(c change) error {
 		c.made = window{now, never}
 		op.ledger.rules.propose(c.result, now)
 	})
-	r, err := op.ask(c.command, c.request)
+	r, err := op.send(&c)
 	switch {
 	case err != nil:
 		return err

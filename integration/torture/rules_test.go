@@ -109,6 +109,9 @@ func anyRoute(random *rand.Rand, others ruleSet) (slot, rule) {
 		case kind == "forward":
 			return anyForward(random, roots, others)
 		case kind == "rename":
+			if r, taken := others[forwardOf(recordedRoot)]; taken {
+				return forwardOf(recordedRoot), r // the operator removes a rule that it picks again
+			}
 			return forwardOf(recordedRoot), rule{from: recordedRoot, to: renamedRoot}
 		case kind == "copy":
 			return slot{kind: kind, key: from}, rule{from: from, to: toOrFar, when: when}

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	faultCount   = flag.Int("faults", 3, "how many faults the cluster of TestClusterTorture suffers")
+	faultCount   = flag.Int("faults", 4, "how many faults the cluster of TestClusterTorture suffers")
 	faultNames   = flag.String("only", "", "the kinds of fault, with commas between them, if not all")
 	clusterSize  = flag.Int("nodes", 3, "how many nodes that cluster starts with")
 	externalNATS = flag.Bool("nats", false, "give that cluster an external NATS of three servers")
