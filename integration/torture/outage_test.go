@@ -20,6 +20,8 @@ const (
 	logDelay = tick(2 * time.Second / tickLength)
 	// straggleTime is how long a node that has a leader may take to pass on what a client sent before it left.
 	straggleTime = tick(10 * time.Second / tickLength)
+	// connectTimeout is a little under limits.connect_timeout, whose clock starts before the client's.
+	connectTimeout = tick(9 * time.Second / tickLength)
 	// longBacklog is what a session may keep in memory, less room for the broker's own bytes.
 	longBacklog = 128 << 10
 )
@@ -196,6 +198,8 @@ func (l *ledger) checkDisconnections(v *checkResult) {
 			v.counts.add("connections ended", "with their node")
 		case len(outages) > 0 && !d.accepted:
 			v.counts.add("connections ended", "for want of a leader")
+		case !d.accepted && d.at-d.answered >= connectTimeout:
+			v.counts.add("connections ended", "at the connect timeout, as when the log elects a leader")
 		case len(outages) > 0 && (d.login.Will != nil || !hasSession):
 			v.counts.add("connections ended", "as they could be misled")
 		default:
