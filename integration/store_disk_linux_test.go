@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -120,4 +121,22 @@ func TestSIGTERMEndsABrokerWhoseDiskHasNoSpace(t *testing.T) {
 	}
 	b.Start()
 	q.drain()
+}
+
+func TestARecordingLeavesMostOfASmallDiskFree(t *testing.T) {
+	t.Parallel()
+	const room, size, count = (248 - 48) << 20, 256 << 10, 320
+	b := startOnDisk(t, smallDisk(t, 248))
+	b.MustCLI("record", "plant/#")
+	sensor, payload := b.Connect(h.Login{ID: "sensor"}), strings.Repeat("x", size)
+	for range count {
+		sensor.Pub("plant/image", payload)
+	}
+	var reply struct {
+		Rules []struct{ Recording struct{ Bytes int64 } }
+	}
+	b.Ask(h.Login{}, "rules", "{}", &reply)
+	if kept := reply.Rules[0].Recording.Bytes; kept < size || kept > room/4 {
+		t.Errorf("the recording keeps %d bytes, in a room of %d", kept, room)
+	}
 }

@@ -237,14 +237,17 @@ func (s *Store) TrimRecordings() {
 }
 
 // roomForRecordings is four fifths of what the rest of the store could still take before it refuses long queues.
-// The disk is given back some time after a delete, and the last fifth covers that.
+// The disk is given back some seconds after a delete, and the last fifth covers that. On a small disk, a fifth can
+// fill sooner, so recordings first leave three quarters of it alone, up to reclaimMargin.
 func (s *Store) roomForRecordings() int64 {
+	const reclaimMargin = 512 << 20
 	used, total := s.size.Load()+s.waiting.Load(), int64(math.MaxInt64)
 	if s.options.MaxSize > 0 {
 		total = s.options.MaxSize
 	}
 	if s.options.MinFree > 0 {
-		total = min(total, s.Size()+s.free.Load()-s.reserve(0))
+		onDisk := s.Size() + s.free.Load() - s.reserve(0)
+		total = min(total, onDisk-min(max(onDisk-used, 0)/4*3, reclaimMargin))
 	}
 	return max(total/10*9-used, 0) / 5 * 4
 }
