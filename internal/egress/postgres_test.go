@@ -125,6 +125,17 @@ func TestPostgres(t *testing.T) {
 		want(t, `select n from readings order by id`, "1", "4", "7", "3", "5")
 	})
 
+	t.Run("a whole number fits a column of integers with a zero fraction too", func(t *testing.T) {
+		r := newFixture(t)
+		db.Query(`create table speeds (id serial, rpm int, total bigint, exact numeric, note text)`)
+		outbound := r.exit(r.tableRule(db.URL, "speeds", "."))
+		r.publish(outbound, "c", "t", `{"rpm":1500.0,"total":-9007199254740993.00,"exact":1.0,"note":"<1.0>"}`, `{"rpm":1.50}`, `{}`, `{"rpm":100}`)
+		r.carry(outbound)
+		r.wantCounts(outbound, message.Counts{Delivered: 2, SetAside: 2})
+		harness.Contains(t, "causes", r.causes(outbound), `integer: "1.50"`, "at least one key")
+		want(t, `select rpm, total, exact, note from speeds order by id`, "1500|-9007199254740993|1.0|<1.0>", "100|||")
+	})
+
 	t.Run("a fault of the table holds the messages back", func(t *testing.T) {
 		r := newFixture(t)
 		outbound := r.exit(r.tableRule(db.URL, "later", "."))

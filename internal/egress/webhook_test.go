@@ -167,6 +167,7 @@ func TestABadPushIsRefusedWithoutItsSecrets(t *testing.T) {
 		{"http://h", table, "table is for a push to PostgreSQL"},
 		{"postgres://u:hush@h/d", options{}, "needs table"},
 		{"postgres://u:hush@h/d", options{Table: "a.b.c"}, "schema.name"},
+		{"postgres://u:hush@h/d", options{Table: "of_{client}"}, "takes no placeholder"},
 		{"postgres://u:hush@h/d", options{Table: "t", Batch: 5}, "batch is for"},
 		{"postgres://h/d", table, "with a user"},
 		{"postgres://u:1/hush@h/d", table, "%2F"},

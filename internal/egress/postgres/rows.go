@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -48,10 +50,28 @@ func plainRow(m *push.Message, all columns) (row, error) {
 func (t table) mappedRow(payload []byte, all columns) (row, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(payload, &members) != nil || len(members) == 0 || !utf8.Valid(payload) {
-		return row{}, errors.New("the result of map must be an object, whose keys are columns")
+		return row{}, errors.New("the result of map must be an object with at least one key, and its keys are columns")
+	}
+	if dropZeroFractions(members, all) {
+		payload, _ = json.Marshal(members) // they have just been read as JSON
 	}
 	keys := slices.Sorted(maps.Keys(members))
 	return row{keys, payload}, t.lacks(all, keys)
+}
+
+var zeroFraction = regexp.MustCompile(`^(-?\d+)\.0+$`)
+
+// dropZeroFractions respells 20.0 as 20 for a column of integers. They are one number in JSON, but PostgreSQL refuses the first there.
+func dropZeroFractions(members map[string]json.RawMessage, all columns) (isChanged bool) {
+	for key, value := range members {
+		if !all[key].isInteger() || !bytes.HasSuffix(value, []byte("0")) {
+			continue
+		}
+		if match := zeroFraction.FindSubmatch(value); match != nil {
+			members[key], isChanged = match[1], true
+		}
+	}
+	return isChanged
 }
 
 // eachRun visits each run of rows that have the same keys, as a JSON array. So the rows keep their order.

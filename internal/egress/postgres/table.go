@@ -30,6 +30,8 @@ func checkTable(name string) error {
 		return part == "" || len(part) > maxIdentifier || strings.Contains(part, "\x00")
 	}):
 		return fmt.Errorf("table must be a name or schema.name, each of at most %d bytes", maxIdentifier)
+	case strings.ContainsAny(name, "{}"):
+		return errors.New("table takes no placeholder; make a push for each table, or have map put the level in a column")
 	case parts[len(parts)-1] == positionsName:
 		return errors.New("vtmq keeps its positions in " + positionsName + "; name another table")
 	}
@@ -73,6 +75,10 @@ type column struct {
 	typeName string
 	// required is set if it takes no null, and has no default.
 	required bool
+}
+
+func (c column) isInteger() bool {
+	return c.typeName == "smallint" || c.typeName == "integer" || c.typeName == "bigint"
 }
 
 // columns are a table's, by name.
