@@ -139,9 +139,12 @@ func TestRecordedMessagesFollowRulesAndOutlastTheirOwn(t *testing.T) {
 	wantReplayed(t, b.Connect(h.Login{ID: "new"}), "$replay/all/", "new/#", `new/a {"c":1}`, `new/a {"c":2}`, `new/a {"c":3}`, `new/a {"c":4}`, `new/a {"c":5}`)
 	wantReplayed(t, b.Connect(h.Login{}), "$replay/all/", "old/a", `old/a {"t":10}`, `old/a {"t":20}`, `old/a {"t":"x"}`, `old/a {"t":30}`, `old/a {"t":40}`, `old/a {"t":50}`)
 	h.Contains(t, "the drops", b.MustCLI("drops", "--client", "new"), "map_failed")
-	h.Contains(t, "a condition on the other name's shape", b.MustCLI("rules", "r3"), "1 messages in")
+	h.Contains(t, "what the command leaves out", b.CLI("replay", "new/#", "--until", "now").Stderr, "some messages are left out", "the map of r2 failed")
+	h.Equal(t, "what it leaves out under the name of arrival", b.CLI("replay", "old/#").Stderr, "")
+	h.Contains(t, "a condition on the other name's shape", b.MustCLI("rules", "r3"), "1 message in")
 	b.MustCLI("remove", "r3", "--discard")
-	h.Contains(t, "a dry run of the forward's removal", b.MustCLI("remove", "r2", "--dry-run"), "could no longer be replayed under new/#", "would no longer record")
+	h.Contains(t, "a dry run of the forward's removal", b.MustCLI("remove", "r2", "--dry-run"), "could no longer be replayed under new/#", "would no longer record",
+		"arrived on new/# could no longer be replayed under either name")
 
 	count := func() int { return len(parseRecorded(t, b.MustCLI("replay", "old/#"))) }
 	h.Contains(t, "a rule that is made again", b.MustCLI("record", "old/#", "--max-size", "1MB"), "keep 7d; max_size 1.0 MB; 6 messages")
@@ -160,7 +163,7 @@ func TestRecordedMessagesFollowRulesAndOutlastTheirOwn(t *testing.T) {
 	b.MustCLI("undo")
 	h.Equal(t, "the messages after a discard", count(), 0)
 
-	b.MustCLI("record", "old/#", "--keep", "1s")
+	h.Contains(t, "a keep with no unit", b.MustCLI("record", "old/#", "--keep", "1"), "keep 1s")
 	b.Connect(h.Login{}).Pub("old/a", "{}")
 	b.MustCLI("remove", "r5")
 	h.Eventually(t, "a removed rule goes with its last message", func() bool { return !strings.Contains(b.MustCLI("rules"), "record") })

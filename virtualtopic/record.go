@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -23,7 +24,7 @@ const (
 
 // Retention is the part of a Spec that only a record rule has.
 type Retention struct {
-	// Keep is a duration, as it was written.
+	// Keep is a duration, as it was written, and always with its unit.
 	Keep string `json:"keep"`
 	// MaxSize is in bytes, and 0 if there is no limit.
 	MaxSize int64 `json:"max_size,omitempty"`
@@ -46,7 +47,7 @@ func (r Retention) String() string {
 // retention is zero for a rule of another kind.
 func (s Spec) retention() Retention { return *cmp.Or(s.Retention, new(Retention)) }
 
-// checkRecord also fills in the default.
+// checkRecord also fills in the default, and the unit of a bare number, so that 7 is not taken for days when it is shown.
 func (r *Rule) checkRecord() error {
 	r.Retention = &Retention{cmp.Or(r.retention().Keep, DefaultKeep), r.retention().MaxSize}
 	switch keep, err := message.ParseDuration(r.Retention.Keep); {
@@ -54,6 +55,8 @@ func (r *Rule) checkRecord() error {
 		return fmt.Errorf("keep: %w", err)
 	case keep < time.Second || keep > longestKeep:
 		return errors.New("keep must be between 1s and 36500d")
+	case strings.Trim(r.Retention.Keep, "0123456789") == "":
+		r.Retention.Keep += "s"
 	}
 	return nil
 }

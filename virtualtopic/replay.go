@@ -34,6 +34,8 @@ func parseTime(text string, now time.Time) (int64, error) {
 	at, err := time.Parse(time.RFC3339, text)
 	if ago, notDuration := message.ParseDuration(text); notDuration == nil {
 		at = now.Add(-ago)
+	} else if text == "now" {
+		at = now
 	} else if err != nil {
 		return 0, fmt.Errorf("%q is neither a duration ago, such as 2h or 7d, nor a time, such as 2026-01-31T08:00:00Z", message.Clip(text))
 	}

@@ -80,7 +80,7 @@ func newControlCommand(command *control.Command) *cobra.Command {
 			}
 		}
 		if command.Name == control.ReplayCommand && !asJSON {
-			return server.printRecorded(cmd.Context(), b, request, cmd.OutOrStdout())
+			return server.printRecorded(cmd.Context(), b, request, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}
 		raw, reply, err := server.runAllPages(cmd.Context(), b, command.Name, request)
 		reply.JoinTenants()

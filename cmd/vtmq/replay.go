@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/vtmq/vtmq/internal/broker/inspect"
 	"github.com/vtmq/vtmq/internal/broker/replay"
@@ -17,12 +18,17 @@ import (
 )
 
 // printRecorded prints each page as it comes, up to the request's limit, or else to the last.
-func (f *serverFlags) printRecorded(ctx context.Context, b *remote.Broker, request control.Request, to io.Writer) error {
+// Only the first note is printed, since each page may have the same.
+func (f *serverFlags) printRecorded(ctx context.Context, b *remote.Broker, request control.Request, to, notes io.Writer) error {
 	out := bufio.NewWriter(to)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	for {
+	for hasNoted := false; ; {
 		_, reply, err := f.run(ctx, b, control.ReplayCommand, request)
+		if reply.Note != "" && !hasNoted {
+			hasNoted = true
+			fmt.Fprintln(notes, "vtmq:", printable(reply.Note))
+		}
 		for _, m := range reply.Recorded {
 			err = cmp.Or(err, lines.Encode(m))
 		}
@@ -43,5 +49,5 @@ func formatRecording(r *inspect.Recording) string {
 	if r.Messages == 0 {
 		return "nothing is recorded"
 	}
-	return fmt.Sprintf("%d messages in %s, back to %s", r.Messages, humanize.Bytes(uint64(r.Bytes)), r.Oldest)
+	return fmt.Sprintf("%s in %s, back to %s", english.Plural(int(r.Messages), "message", ""), humanize.Bytes(uint64(r.Bytes)), r.Oldest)
 }

@@ -106,6 +106,9 @@ func (s *Service) replay(l listing) (Reply, error) {
 	for i := range found.Messages {
 		reply.Recorded[i] = recordedView(&found.Messages[i])
 	}
+	if found.LeftOut != "" {
+		reply.Note = "some messages are left out, and can be replayed under the name that they arrived on: " + found.LeftOut
+	}
 	if found.Rest.End != 0 {
 		reply.Cursor = fmt.Sprintf(spanCursor, found.Rest.Start, found.Rest.End)
 	}

@@ -26,7 +26,7 @@ func (t *trials) tryRecorded(rule *virtualtopic.Rule, caller virtualtopic.Client
 	}
 }
 
-// recordedOldName warns of the record rules that the removal of a forward would part from its new name.
+// recordedOldName warns of the record rules that the removal of a forward would part from one of its names.
 func (e *examiner) recordedOldName(forward *virtualtopic.Rule) {
 	var rules []*virtualtopic.Rule
 	e.router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
@@ -36,6 +36,11 @@ func (e *examiner) recordedOldName(forward *virtualtopic.Rule) {
 		e.Warn("what %s has recorded under %s could no longer be replayed under %s", rule, forward.From, forward.To[0])
 		if !rule.Draining && !rule.Mentions(forward.Targets()[0]) {
 			e.Warn("%s would no longer record what is published on %s", rule, forward.To[0])
+		}
+		for _, name := range []string{forward.Filter(), forward.Targets()[0]} {
+			if !rule.Mentions(name) {
+				e.Warn("what %s has recorded as it arrived on %s could no longer be replayed under either name", rule, name)
+			}
 		}
 	}
 }

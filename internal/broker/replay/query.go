@@ -51,6 +51,8 @@ type Answer struct {
 	Messages []Message
 	// Rest is the part of the span that has yet to be read. It is zero if there is none.
 	Rest virtualtopic.Span
+	// LeftOut says why a message could not be given the shape of the filter's name. It is empty if all could.
+	LeftOut string
 
 	limit, maxBytes, bytes int
 }
@@ -98,7 +100,7 @@ func (all *Replays) Find(q Query) (Answer, error) {
 	answer := Answer{limit: q.Limit, maxBytes: maxAnswerBytes}
 	pick := map[Pick]func(*Answer) error{Oldest: s.pickOldest, Newest: s.pickNewest, Spread: s.pickSpread}[q.Pick]
 	err := pick(&answer)
-	if s.Start < s.End {
+	if answer.LeftOut = s.reader.leftOut; s.Start < s.End {
 		answer.Rest = s.Span
 	}
 	return answer, err

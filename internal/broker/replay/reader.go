@@ -33,6 +33,7 @@ type reader struct {
 	stored     *storage.RecordingReader
 	known      map[string][]virtualtopic.Delivery // by recorded name
 	message    delivery.Message
+	leftOut    string // without replay, why the first message that a program could not shape was left out
 }
 
 // A page takes what a reader gives.
@@ -141,8 +142,12 @@ func (r *reader) addShaped(of *storage.Recorded, deliveries []virtualtopic.Deliv
 	for _, d := range deliveries {
 		results := m.Mapped(d.Mapping)
 		for _, miss := range results.Misses {
-			if miss.Reason != message.DropFiltered && r.replay != nil {
+			switch {
+			case miss.Reason == message.DropFiltered:
+			case r.replay != nil:
 				m.Drop(miss, d.Client, d.Name, of.Name)
+			case r.leftOut == "":
+				r.leftOut = miss.Cause
 			}
 		}
 		for _, shape := range results.Shapes {
