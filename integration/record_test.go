@@ -143,8 +143,12 @@ func TestRecordedMessagesFollowRulesAndOutlastTheirOwn(t *testing.T) {
 	h.Equal(t, "what it leaves out under the name of arrival", b.CLI("replay", "old/#").Stderr, "")
 	h.Contains(t, "a condition on the other name's shape", b.MustCLI("rules", "r3"), "1 message in")
 	b.MustCLI("remove", "r3", "--discard")
-	h.Contains(t, "a dry run of the forward's removal", b.MustCLI("remove", "r2", "--dry-run"), "could no longer be replayed under new/#", "would no longer record",
-		"arrived on new/# could no longer be replayed under either name")
+	h.Contains(t, "a dry run of the forward's removal", b.MustCLI("remove", "r2", "--dry-run"), "could no longer be replayed under new/#", "would no longer record")
+	b.MustCLI("remove", "r2")
+	b.Restart()
+	wantReplayed(t, b.Connect(h.Login{}), "$replay/all/", "new/#", `new/a {"c":4}`)
+	b.MustCLI("undo")
+	device = b.Connect(h.Login{})
 
 	count := func() int { return len(parseRecorded(t, b.MustCLI("replay", "old/#"))) }
 	h.Contains(t, "a rule that is made again", b.MustCLI("record", "old/#", "--max-size", "1MB"), "keep 7d; max_size 1.0 MB; 6 messages")

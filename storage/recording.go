@@ -3,10 +3,12 @@ package storage
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/internal/wait"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -55,16 +57,17 @@ type Recording struct {
 	stored  atomic.Pointer[recordingState] // as of the last commit, and never changed
 
 	// Store.mu guards these.
-	limits    RecordingLimits // those of its rule, with no more than quota for MaxSize
-	maxSize   int64
-	quota     int64
-	dropped   bool
-	discarded int64          // the messages up to this stamp are to be deleted
-	nextChunk uint64         // the number that the next new chunk gets
-	chunk     *recordedChunk // the one that takes messages, or nil
-	lastSize  int            // of the chunk before it
-	sources   map[RecordedSource]uint64
-	open      *recordingWrite // nil unless it is in the open batch
+	limits     RecordingLimits // those of its rule, with no more than quota for MaxSize
+	maxSize    int64
+	quota      int64
+	dropped    bool
+	discarded  int64          // the messages up to this stamp are to be deleted
+	nextChunk  uint64         // the number that the next new chunk gets
+	chunk      *recordedChunk // the one that takes messages, or nil
+	lastSize   int            // of the chunk before it
+	sources    map[RecordedSource]uint64
+	otherNames []string        // replaced, and never changed
+	open       *recordingWrite // nil unless it is in the open batch
 
 	// Only the committer touches these.
 	built     *recordingState // as the last commit leaves it, which may not be applied yet
@@ -110,7 +113,7 @@ func (s *Store) OpenRecording(lineage uint64) *Recording {
 }
 
 func (s *Store) addRecording(lineage uint64, state *recordingState) *Recording {
-	r := &Recording{store: s, lineage: lineage, built: state, nextChunk: state.end, sources: map[RecordedSource]uint64{}}
+	r := &Recording{store: s, lineage: lineage, built: state, nextChunk: state.end, otherNames: state.otherNames, sources: map[RecordedSource]uint64{}}
 	r.stored.Store(state)
 	s.recordings.byLineage[lineage] = r
 	return r
@@ -193,6 +196,28 @@ func (r *Recording) SetQuota(bytes int64) {
 
 func (r *Recording) applyQuota() {
 	r.limits.MaxSize = min(cmp.Or(r.maxSize, r.quota), cmp.Or(r.quota, r.maxSize))
+}
+
+// OtherNames are filters for the messages that arrived, through a forward, on names that the rule does not match.
+// By these they are found once that forward has gone.
+func (r *Recording) OtherNames() []string {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	return r.otherNames
+}
+
+// AddOtherName is stored with the next message. Past a few filters, the last is widened to take in the new one.
+func (r *Recording) AddOtherName(filter string) {
+	const most = 16
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	names := r.otherNames
+	if slices.ContainsFunc(names, func(known string) bool { return topic.Covers(known, filter) }) {
+		return
+	} else if len(names) == most {
+		names, filter = names[:most-1], topic.Span(names[most-1], filter)
+	}
+	r.otherNames = append(slices.Clip(names), filter)
 }
 
 // Summary does not wait for the disk.

@@ -16,7 +16,8 @@ import (
 //	        number of its source in this chunk, the source's name, client and user if the number is new, body
 //	infos   their number, then for each chunk: its oldest stamp less the newest before, its newest less its oldest, messages, bytes
 //	index   infos, a Bloom filter of the tokens of the group's names
-//	state   first, end and indexed; messages, bytes, newest, trimmed and trimmedAt; infos for head; infos for unindexed
+//	state   first, end and indexed; messages, bytes, newest, trimmed and trimmedAt; infos for head; infos for unindexed;
+//	        the number of other names, and each
 const (
 	chunksPerIndex = 64
 	bitsPerToken   = 12 // a filter with one token reads about one group in 250 in vain
@@ -64,6 +65,7 @@ type recordingState struct {
 	trimmed, trimmedAt int64
 	head               chunkSummary   // of the chunk first
 	unindexed          []chunkSummary // from the group indexed on
+	otherNames         []string       // see Recording.OtherNames
 }
 
 func appendRecorded(out []byte, sinceLast, aheadMilli int64, sourceNumber uint64, newSource *RecordedSource, m *message.Message) []byte {
@@ -150,7 +152,11 @@ func (d *decoder) recordingIndex(group uint64) *recordingIndex {
 
 func (s *recordingState) encode() []byte {
 	out := appendNumbers(nil, s.first, s.end, s.indexed, uint64(s.messages), uint64(s.bytes), uint64(s.newest), uint64(s.trimmed), uint64(s.trimmedAt))
-	return appendInfos(appendInfos(out, s.head), s.unindexed...)
+	out = appendNumbers(appendInfos(appendInfos(out, s.head), s.unindexed...), uint64(len(s.otherNames)))
+	for _, filter := range s.otherNames {
+		out = appendBytes(out, filter)
+	}
+	return out
 }
 
 func (d *decoder) recordingState() *recordingState {
@@ -164,6 +170,9 @@ func (d *decoder) recordingState() *recordingState {
 		return s
 	}
 	s.head = head[0]
+	for range d.count() {
+		s.otherNames = append(s.otherNames, string(d.bytes()))
+	}
 	return s
 }
 

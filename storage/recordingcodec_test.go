@@ -19,7 +19,7 @@ func TestTheFormatOfRecordings(t *testing.T) {
 		"keys":   {recordedChunkKey(1, 2) + recordingIndexKey(1, 3), "500000000000000001630000000000000002500000000000000001690000000000000003"},
 		"chunk":  {string(appendRecorded(appendRecorded(nil, 10, 0, 0, source, m), 2, 5, 0, nil, m)), "0a000003612f620163017503000001700205000300000170"},
 		"index":  {string((&recordingIndex{chunks: infos, names: y.NewFilter(appendTokens(nil, "a/b"), bitsPerToken)}).encode()), "020a02021e0300010981000824cbbf140008"},
-		"state":  {string((&recordingState{0, 2, 0, 3, 39, 15, 4, 5, infos[0], infos}).encode()), "00020003270f0405010a02021e020a02021e03000109"},
+		"state":  {string((&recordingState{0, 2, 0, 3, 39, 15, 4, 5, infos[0], infos, []string{"#"}}).encode()), "00020003270f0405010a02021e020a02021e03000109010123"},
 		"replay": {string(toJSON(Replay{7, "f", 1, 2, 3, 4})), fmt.Sprintf("%x", `{"session":7,"filter":"f","next":1,"end":2,"began":3,"saved":4}`)},
 	} {
 		if got := fmt.Sprintf("%x", c[0]); got != c[1] {

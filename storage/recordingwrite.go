@@ -24,6 +24,7 @@ type recordingWrite struct {
 	// These are as they were when the batch was sealed.
 	sealedLimits    RecordingLimits
 	sealedDiscarded int64
+	sealedNames     []string
 
 	state        recordingState // as the commit leaves it
 	firstWritten uint64         // the chunks from this one on are not in the commit's transaction as they will be
@@ -50,7 +51,7 @@ func (s *Store) sealRecordings(b *batch) {
 	b.recordedUntil, all.trimDue = all.stamp(all.now()), false
 	all.waiting.Store(0)
 	for _, w := range b.recordings {
-		if w.open, w.sealedLimits, w.sealedDiscarded = nil, w.limits, w.discarded; w.chunk == nil {
+		if w.open, w.sealedLimits, w.sealedDiscarded, w.sealedNames = nil, w.limits, w.discarded, w.otherNames; w.chunk == nil {
 			continue
 		}
 		if len(w.chunk.data) >= largeValue {
@@ -113,7 +114,7 @@ func (rc *recordingCommit) grow(w *recordingWrite, bytes int64) {
 func (rc *recordingCommit) addChunks(w *recordingWrite) {
 	state := &w.state
 	*state, w.firstWritten = *w.built, math.MaxUint64
-	state.unindexed = slices.Clone(state.unindexed)
+	state.unindexed, state.otherNames = slices.Clone(state.unindexed), w.sealedNames
 	if w.sealedDiscarded > state.trimmed {
 		state.trimmed, w.changed = w.sealedDiscarded, true
 	}

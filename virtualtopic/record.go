@@ -111,6 +111,19 @@ func (t Topic) Recorders() (recorders []Recorder) {
 	return recorders
 }
 
+// OtherName is empty if a record rule matches the name that the topic's message has arrived on. Otherwise it is
+// a filter for that name and its like, which the rule takes through a forward.
+func (t Topic) OtherName(rule *Rule) string {
+	if !rule.Matches(t.Used) {
+		for _, mask := range t.table.allNames(rule.from.mask) {
+			if overlap(mask, t.Used) {
+				return filterOf(mask)
+			}
+		}
+	}
+	return ""
+}
+
 func (t *Table) recordRulesFor(masks []string) (rules []*Rule) {
 	for _, mask := range masks {
 		t.records.Overlapping(mask, func(r *Rule) { rules = append(rules, r) })

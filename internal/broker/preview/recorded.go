@@ -37,11 +37,6 @@ func (e *examiner) recordedOldName(forward *virtualtopic.Rule) {
 		if !rule.Draining && !rule.Mentions(forward.Targets()[0]) {
 			e.Warn("%s would no longer record what is published on %s", rule, forward.To[0])
 		}
-		for _, name := range []string{forward.Filter(), forward.Targets()[0]} {
-			if !rule.Mentions(name) {
-				e.Warn("what %s has recorded as it arrived on %s could no longer be replayed under either name", rule, name)
-			}
-		}
 	}
 }
 

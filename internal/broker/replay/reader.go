@@ -7,6 +7,7 @@ import (
 
 	"github.com/vtmq/vtmq/internal/broker/delivery"
 	"github.com/vtmq/vtmq/internal/message"
+	"github.com/vtmq/vtmq/internal/topic"
 	"github.com/vtmq/vtmq/storage"
 	"github.com/vtmq/vtmq/virtualtopic"
 )
@@ -63,11 +64,20 @@ func (r *reader) follow(who virtualtopic.Client, sub message.Subscription) {
 	r.seek(r.next())
 }
 
+// recorded is Table.Recorded, with the rules that took any of the names through a forward which has since gone.
 func (o *Options) recorded(who virtualtopic.Client, filter string) (names []string, rules []*virtualtopic.Rule) {
+	var all []*virtualtopic.Rule
 	o.Router.Read(func(table *virtualtopic.Table, _ *virtualtopic.Subscriptions) {
 		names, rules = table.Recorded(who, filter)
+		all = table.RecordRules()
 	})
-	return names, rules
+	isWanted := func(other string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return topic.Overlap(name, other) })
+	}
+	return names, slices.DeleteFunc(all, func(rule *virtualtopic.Rule) bool {
+		recording := o.Router.Backlog(rule).Recording
+		return !slices.Contains(rules, rule) && (recording == nil || !slices.ContainsFunc(recording.OtherNames(), isWanted))
+	})
 }
 
 func (r *reader) seek(stamp int64) {

@@ -34,7 +34,11 @@ func (r *Router) addRecorders(pl *Plan, publisher virtualtopic.Client) {
 		t := RecordedTopic{Topic: to.Actual(), Recorders: recorders, source: storage.RecordedSource{Name: to.Used, Publisher: publisher}}
 		t.Meters = make([]delivery.Meter, len(recorders))
 		for _, by := range recorders {
-			if t.recordings = append(t.recordings, r.recordings[by.Rule.Lineage]); by.Tests == nil {
+			recording := r.recordings[by.Rule.Lineage]
+			if filter := to.OtherName(by.Rule); filter != "" && recording != nil {
+				recording.AddOtherName(filter)
+			}
+			if t.recordings = append(t.recordings, recording); by.Tests == nil {
 				pl.rules = append(pl.rules, by.Rule)
 			} else if by.Mapping != nil {
 				pl.setMapped()
