@@ -49,7 +49,7 @@ func TestTheCLIShowsAMappedForwardFromItsDryRunToItsRemoval(t *testing.T) {
 	dashboard.Drain()
 	shows("drops", `app plant/3/climate map_failed 1 r1 the map of r1 failed: expected an object but got: string ("offline")`, "no_unmap 1 r1 r1 has no unmap")
 	shows("rules --search CELSIUS", "1 failed", "1 set aside")
-	shows("status", "1 queued", "WARNING r1 has set messages aside: 1", "vtmq resend r1")
+	shows("status", "1 queued", "WARNING the rule r1 has set messages aside: 1", "vtmq resend r1")
 	shows("remove r1 --dry-run", "set aside by r1 (1) must be resent or discarded first", "old/2/temp stays under the old name as it is",
 		"old/1/temp -> plant/1/climate is stored in the shape of that name")
 	shows("undo --discard --dry-run", "set aside by r1 (1) is deleted", "plant/1/climate -> old/1/temp returns with the bytes that were published")

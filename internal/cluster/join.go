@@ -75,7 +75,7 @@ type joiner struct {
 var errNewRoutes = errors.New("the node has more members to dial")
 
 func errRemoved(o *Options) error {
-	return fmt.Errorf("the node %s was removed from its cluster; to have it join again, empty %s", o.Settings.Name, o.Store.Dir)
+	return fmt.Errorf("the node %s was removed from its cluster; to have it join again, empty the folder %s", o.Settings.Name, o.Store.Dir)
 }
 
 // askToJoin returns once the node may take part, with the roster that it starts from.

@@ -154,6 +154,8 @@ func Summary(removed, added []storage.NumberedSpec) string {
 // clientSuffix names the clients of a bind or subscribe rule, which may be all that tells two apart.
 func clientSuffix(s storage.NumberedSpec) string {
 	switch {
+	case s.Kind == virtualtopic.Quota:
+		return "" // Its own text says whom it is for.
 	case s.Client != "" && s.User != "":
 		return " for client " + s.Client + " of user " + s.User
 	case s.Client != "":

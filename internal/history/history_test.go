@@ -67,4 +67,6 @@ func TestASummaryNamesTheClientsOfARule(t *testing.T) {
 	st.Equal(t, "made", Summary(nil, bind("d7", "ann")), "bind a to b for client d7 of user ann")
 	st.Equal(t, "removed", Summary(bind("", "ann"), nil), "remove r3 (bind a to b) for user ann")
 	st.Equal(t, "replaced", Summary(bind("d7", ""), bind("d*", "")), "bind a to b for client d*, in place of r3 (bind a to b) for client d7")
+	quota := &virtualtopic.Spec{Kind: virtualtopic.Quota, Client: "d7", Quota: new(virtualtopic.Allowance)}
+	st.Equal(t, "the client in a quota's summary", strings.Count(Summary(nil, []storage.NumberedSpec{{Spec: quota}}), "d7"), 1)
 }

@@ -99,7 +99,7 @@ func (in *Inspector) asideWarnings() (warnings []Warning) {
 	}).Items {
 		warnings = append(warnings, Warning{
 			About: "set aside by " + q.name, Cure: "vtmq resend " + q.name,
-			Text: fmt.Sprintf("%s has set messages aside: %d; 'vtmq aside %[1]s' says why, so that the cause can be mended first; a rule that replaces it has them under its own ID", q.name, q.length),
+			Text: fmt.Sprintf("the rule %s has set messages aside: %d; 'vtmq aside %[1]s' says why, so that the cause can be mended first; a rule that replaces it has them under its own ID", q.name, q.length),
 		})
 	}
 	return warnings
