@@ -102,6 +102,20 @@ func TestConsoleStaysOutOfTheWay(t *testing.T) {
 		page.waitClosed()
 	})
 
+	run("so does going back", func(t *testing.T, _ *h.Broker, page *tab) {
+		page.visit("history")
+		page.visit("rules")
+		page.click("Add a rule")
+		page.fill("[name=from]", "half/")
+		page.goBack()
+		page.click("Keep editing")
+		h.Equal(t, "the address and the field", evaluate[string](page, `location.hash + ' ' + document.querySelector('[name=from]').value`), "#/rules half/")
+		page.goBack()
+		page.click("Discard")
+		page.waitText("What operators have changed")
+		page.visit("rules")
+	})
+
 	run("stray characters stay out of rules", func(t *testing.T, b *h.Broker, page *tab) {
 		page.click("Add a rule")
 		page.click("copy")

@@ -85,10 +85,23 @@ func TestConsoleMigrates(t *testing.T) {
 		page.waitIn("On the new name", "logger")
 		device.Pub("a/kw", `{"w":"2000"}`)
 		page.waitText("1 set aside")
+
+		// On a phone, a lasting warning scrolls away, and the choice that a long preview needs is in view.
+		page.waitText("The rule r")
+		page.resize(375, 600)
+		page.waitUntil(`(scrollTo(0, 600), document.querySelector('main > .notice').getBoundingClientRect().bottom < 0)`)
+		page.click("Finish anyway")
+		page.waitUntil(`((box) => box && document.elementFromPoint(box.x + 4, box.y + 4)?.type === 'checkbox')(document.querySelector('dialog [type=checkbox]')?.getBoundingClientRect())`)
+		page.click("Cancel")
+		page.resize(1280, 720)
+
 		page.click("Edit the programs")
 		page.waitText("fails", "cannot divide")
 		page.fill("[name=map]", "{kw: (.w | tonumber / 1000)}")
 		page.waitText(`{"kw":2}`)
+		page.visit("clients")
+		page.goBack()
+		page.waitText(`{"kw":2}`, "Save the programs")
 		page.click("Save the programs")
 		page.waitText("The new programs are in force")
 		page.click("1 set aside")

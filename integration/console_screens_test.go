@@ -126,6 +126,18 @@ func TestConsoleManagesUsersTenantsQuotasAndBans(t *testing.T) {
 		b.Connect(second)
 	})
 
+	run("the map keeps a tenant's name in a long caption", func(t *testing.T, b *h.Broker, page *tab) {
+		page.visit("users")
+		page.click("Edit " + markupText)
+		page.fill("[name=acl]", "topic write temp")
+		page.confirm("Save")
+		device := login
+		device.ID = "a-thermostat-in-the-hall-of-the-second-floor"
+		keepPublishing(t, b.Connect(device), h.Message{Topic: "temp"})
+		page.visit("")
+		page.waitText("…/acme/a-")
+	})
+
 	run("a ban keeps out until it is lifted", func(t *testing.T, b *h.Broker, page *tab) {
 		page.visit("users")
 		page.click("Ban " + markupText)

@@ -23,6 +23,12 @@ func (p *tab) search(text string) {
 	p.fill("main [type=search]", text)
 }
 
+// goBack does as the browser's Back button.
+func (p *tab) goBack() {
+	p.t.Helper()
+	evaluate[bool](p, `(history.back(), true)`)
+}
+
 // waitWithout waits until the page has one text and lacks another.
 func (p *tab) waitWithout(present, absent string) {
 	p.t.Helper()

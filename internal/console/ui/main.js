@@ -3,7 +3,7 @@ import { isSignedOut, signedOutView } from './account.js';
 import { frame } from './frame.js';
 import { ask } from './lib/api.js';
 import { app } from './lib/app.js';
-import { closeDialog, drawDialog, loadDialog } from './lib/dialog.js';
+import { askToLeave, closeDialog, drawDialog, holdsTyping, loadDialog } from './lib/dialog.js';
 import { render } from './lib/dom.js';
 import { currentRoute } from './lib/route.js';
 import { bansPage } from './pages/bans.js';
@@ -96,7 +96,13 @@ function followAddress() {
   app.refresh();
 }
 
-addEventListener('hashchange', () => {
+addEventListener('hashchange', ({ oldURL }) => {
+  if (holdsTyping()) {
+    // Going back cannot be refused, so the address that was left is put on top again.
+    history.pushState(null, '', new URL(oldURL).hash || '#');
+    askToLeave(() => history.back());
+    return;
+  }
   followAddress();
   document.querySelector('main').focus({ preventScroll: true });
   scrollTo(0, 0);

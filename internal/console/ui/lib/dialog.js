@@ -7,6 +7,7 @@ const element = document.getElementById('dialog');
 let shown = null;
 let typed = false;
 let leaving = null; // while the user is asked whether to lose what was typed, the element that had the focus
+let onward = null; // what the user was about to do then, besides closing the dialog
 
 // openDialog shows {title(), view()}, in place of any other. It polls the content's load(), if any,
 // and calls its closed() when the user leaves it.
@@ -36,13 +37,26 @@ export const loadDialog = () => shown?.load?.();
 function dismiss() {
   if (!typed) return closeDialog();
   const back = leaving;
-  leaving = back ? null : document.activeElement;
+  [leaving, onward] = [back ? null : document.activeElement, null];
   drawDialog();
   return back ? back.focus() : focusInDialog('.leaving .primary');
 }
 
+export const holdsTyping = () => element.open && typed;
+
+// askToLeave asks whether to lose what was typed, and calls then if the answer is yes.
+export function askToLeave(then) {
+  if (!leaving) dismiss();
+  onward = then;
+}
+
+function discard() {
+  closeDialog();
+  onward?.();
+}
+
 const leavingView = () => h('div.leaving', { role: 'alert' },
-  h('strong', 'Close, and lose what you typed?'), button('Discard', closeDialog, { class: 'small' }), button('Keep editing', dismiss, { class: 'small primary' }));
+  h('strong', 'Close, and lose what you typed?'), button('Discard', discard, { class: 'small' }), button('Keep editing', dismiss, { class: 'small primary' }));
 
 export function drawDialog() {
   render(element, shown && [
@@ -59,7 +73,7 @@ element.addEventListener('input', ({ target }) => {
 
 // A browser lets a page refuse a cancel only once in a row, so Escape is taken before it becomes one.
 function onCancel(event) {
-  if (!element.open || !typed) return;
+  if (!holdsTyping()) return;
   event.preventDefault();
   dismiss();
 }

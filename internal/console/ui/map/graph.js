@@ -8,7 +8,7 @@ import { detailsView } from './details.js';
 import { fitsIn, isSpecial, labelPlacer, placeColumns, trace } from './geometry.js';
 import { isStopped, statesOf, toneOf } from './health.js';
 import { layOut, NODE_HEIGHT } from './layout.js';
-import { captionOf, isMany, pace, whatItIs } from './words.js';
+import { clippedCaptionOf, isMany, pace, whatItIs } from './words.js';
 
 // Moving dots on more edges than this cost too much, and say too little.
 const MOST_ANIMATED = 60;
@@ -108,7 +108,7 @@ export class Graph {
   nodeView(vertex, columns, lit, listWidth) {
     const { node } = vertex;
     const { x, width } = columns[vertex.column];
-    const [prefix, caption] = captionOf(node);
+    const [prefix, caption] = clippedCaptionOf(node, fitsIn(listWidth ?? width));
     return h('button.node', {
       key: node.id, type: 'button', 'data-id': node.id, 'data-node': node.kind, title: clip(node.label, 300),
       class: [isMany(node) && 'many', !node.rate && 'idle', toneOf(node), lit && !lit.has(vertex) && 'faded'],
@@ -117,7 +117,7 @@ export class Graph {
       onclick: () => this.select(vertex),
       onkeydown: (event) => moveFocus(event, vertex, columns),
     },
-    h('code', h('i', prefix), clip(caption, fitsIn(listWidth ?? width) - prefix.length)),
+    h('code', h('i', prefix), caption),
     statusLine(node));
   }
 

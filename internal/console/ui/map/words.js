@@ -1,5 +1,5 @@
 // What the map calls its nodes.
-import { duration, plural, rate, short } from '../lib/format.js';
+import { clip, duration, plural, rate, short } from '../lib/format.js';
 
 const NOUNS = new Map([['name', 'old name'], ['group', 'shared group'], ['remote', 'remote broker']]);
 
@@ -28,4 +28,12 @@ export const dummyTopic = (id) => `$vt/${id.replace(/[/+#%]/g, (c) => `%${c.char
 export function captionOf(node) {
   if (node.client) return ['$vt/', dummyTopic(node.client).slice('$vt/'.length)];
   return ['', node.kind === 'webhook' ? node.label.replace(/^https?:\/\//, '') : node.label];
+}
+
+// clippedCaptionOf fits a caption into so many characters. It keeps a tenant's name, which may be all that tells two boxes apart.
+export function clippedCaptionOf(node, most) {
+  const [prefix, caption] = captionOf(node);
+  const room = most - prefix.length;
+  const [, inTenant] = (node.client || node.label).match(/^\$tenant(\/.*)/s) ?? [];
+  return inTenant && caption.length > room ? ['…', clip(inTenant, most - 1)] : [prefix, clip(caption, room)];
 }

@@ -5,7 +5,7 @@ import { searchFilter } from '../lib/fields.js';
 import { count, plural } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { Query } from '../lib/query.js';
-import { href, saveParams } from '../lib/route.js';
+import { href, isInAddress, listOf, listParam, saveParams } from '../lib/route.js';
 import { toast } from '../lib/toast.js';
 import { arrow, button, empty, linkButton, loading, moment, name, notice } from '../lib/widgets.js';
 import { showAside } from '../rules/aside.js';
@@ -17,7 +17,7 @@ import { step, stepper } from './steps.js';
 const CLIENTS_SHOWN = 25;
 
 const ENDINGS = new Map([
-  ['finished', ['check', 'The migration is finished', 'The forward is gone, and the retained values are under the new name. History can bring it back.']],
+  ['finished', ['check', 'The migration is finished', 'The forward is gone. History can bring it back.']],
   ['undone', ['undo', 'The migration is undone', 'The old name is a topic of its own again, with its retained values.']],
 ]);
 
@@ -40,11 +40,11 @@ function finish(rule, left, ended) {
   });
 }
 
-// programsForm edits the programs of the rule that latest gives.
-function programsForm(latest) {
+// programsForm edits the programs of the rule that latest gives. It starts from those that were typed, if any.
+function programsForm(latest, typed, edited) {
   const before = latest();
   const form = new ForwardForm({
-    values: { map: before.map, unmap: before.unmap }, names: latest, edited() {},
+    values: { map: typed[0] ?? before.map, unmap: typed[1] ?? before.unmap }, names: latest, edited,
     request() {
       const { id, from, to, keep, moved, map = '', unmap = '' } = latest();
       const { programs } = form;
@@ -67,13 +67,21 @@ export function underWayScreen(params) {
     if (!present.reply?.rules.length) return;
     query.refusal = null; // it had just been removed, and has come back
     await Promise.all([query.load(), editing?.load()]);
+    if (params.programs && !editing && query.reply) toggleEditing();
+  }
+
+  // The address has the programs while their form is open, so that a look at another page does not lose them.
+  function savePrograms() {
+    params.programs = listParam(editing ? [editing.programs.map, editing.programs.unmap] : []);
+    if (isInAddress(params)) saveParams(params);
   }
 
   const ended = (how) => () => saveParams(Object.assign(params, { ended: how }));
 
   function toggleEditing() {
     opened = query.reply.rule;
-    editing = editing ? null : programsForm(() => query.reply.rule);
+    editing = editing ? null : programsForm(() => query.reply.rule, listOf(params.programs), savePrograms);
+    savePrograms();
     app.redraw();
     document.querySelector(editing ? '[name=map]' : '.programs .button')?.focus();
     app.refresh();

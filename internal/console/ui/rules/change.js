@@ -125,12 +125,14 @@ class ChangeDialog {
       plan.about && h('p', plan.about),
       conflict,
       previewed ? previewView(previewed.reply) : this.busy && loading(),
-      this.discardChoice(),
     ];
+    // It is outside the body, which scrolls, since the change is refused without it.
+    const discardChoice = !editing && this.discardChoice();
     const ready = !this.busy && Boolean(editing || (previewed && !this.conflict.blocks));
     return form({ 'aria-busy': this.busy }, () => ready && (editing ? this.preview() : this.apply()),
       h('div.body', { key: editing ? 'form' : 'preview', tabindex: -1, autofocus: !editing }, body),
       this.error && h('div.failure', problem(this.error)),
+      discardChoice && h('div.consent', { key: 'consent' }, discardChoice),
       h('footer',
         plan.form && previewed ? button('Back', () => this.back()) : button('Cancel', closeDialog),
         h('button.button', { type: 'submit', class: plan.danger && !editing ? 'danger' : 'primary', 'aria-disabled': !ready },
