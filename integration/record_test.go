@@ -105,7 +105,7 @@ func TestReplayGivesThePastAndThenLiveMessages(t *testing.T) {
 	h.Contains(t, "a command for nothing", b.CLI("replay", "office/#").Stderr, "no record rule covers")
 
 	lines := parseRecorded(t, b.MustCLI("replay", "plant/#", "--since", "2h", "--until", middle))
-	h.Equal(t, "the JSON lines", fmt.Sprintln(len(lines), lines[0].Client, lines[0].UserProperties, lines[1].Payload, lines[2].Topic, lines[2].Base64), "3 d7 [[unit C]] 2 plant/b/door [0 255]\n")
+	h.Equal(t, "the JSON lines", fmt.Sprintln(len(lines), lines[0].Client, lines[0].UserProperties, lines[1].Payload, lines[2].Topic, string(lines[2].Base64)), "3 d7 [[unit C]] 2 plant/b/door \x00\xff\n")
 	h.Contains(t, "the rules", b.MustCLI("rules"), "keep 7d; max_size 2.0 GB; 5 messages in", "back to "+stamps[1].Text, "keep 24h")
 	h.Contains(t, "the rules as YAML", b.MustCLI("rules", "--yaml"), `record: {topic: "plant/#", keep: "7d", max_size: 2000000000}`)
 	h.Contains(t, "explain", b.MustCLI("explain", "plant/a/temp", "1"), "r1 (record plant/# for 7d, up to 2.0 GB) records it")

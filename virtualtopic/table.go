@@ -193,9 +193,10 @@ type ruleIndex interface {
 }
 
 func (t *Table) eachIndex(r *Rule, edit func(ruleIndex, string, *Rule)) {
-	if r.Kind == Proxy {
+	switch r.Kind {
+	case Proxy:
 		edit(&t.proxiesTo, r.RemoteFilter(), r)
-	} else if r.Kind == Record {
+	case Record:
 		edit(&t.records, r.from.mask, r)
 	}
 	if r.Draining {

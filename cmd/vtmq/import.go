@@ -122,7 +122,7 @@ func printImport(out io.Writer, o mosquitto.Options, r *mosquitto.Report) {
 	inOut := func(name string) string { return shellescape.Quote(filepath.Join(o.Out, name)) }
 	steps := []string{
 		fmt.Sprintf("vtmq passwd %s %s", inOut(r.Operator.PasswordFile), r.Operator.User),
-		fmt.Sprintf("Then take %q off the start of the lines in %s that have it.", mosquitto.OperatorMark, inOut(mosquitto.ConfigFile)),
+		fmt.Sprintf("Then delete %q from the lines in %s that have it, and keep their indentation.", mosquitto.OperatorMark, inOut(mosquitto.ConfigFile)),
 	}
 	if r.Operator.Port != 0 {
 		steps = append(steps, fmt.Sprintf("Commands will need --server 127.0.0.1:%d --username %s.", r.Operator.Port, r.Operator.User))

@@ -21,7 +21,7 @@ func (n *Node) keepAttached(ctx context.Context) {
 	if wait.IsClosed(n.serving) {
 		timeout = minorityTimeout
 	}
-	for changed := n.members.changed(); ctx.Err() == nil; n.awaitChange(ctx, changed) {
+	for changed := (<-chan struct{})(nil); ctx.Err() == nil; n.awaitChange(ctx, changed) {
 		changed = n.members.changed()
 		nodes, up := n.members.list(), n.Edge.uplink()
 		leader := nodes.leader()

@@ -186,9 +186,10 @@ func specView(rule *virtualtopic.Rule) RuleView {
 		Weights: rule.Weights, Sticky: rule.Sticky, URL: rule.ShownURL(), Signed: rule.Secret != "", SecretPath: rule.SecretPath, Remote: rule.Remote,
 		PushOptions: rule.PushOptions().Shown(), Direction: rule.Direction, Keep: rule.Keep, Moved: rule.Moved, Owner: rule.Owner, Draining: rule.Draining,
 	}
-	if rule.Kind == virtualtopic.Quota {
+	switch rule.Kind {
+	case virtualtopic.Quota:
 		view.Tenant, view.Limits = rule.Quota.Tenant, rule.Quota.Limits
-	} else if rule.Kind == virtualtopic.Record {
+	case virtualtopic.Record:
 		view.Keep, view.MaxSize = Texts{rule.Retention.Keep}, rule.Retention.MaxSize
 	}
 	return view

@@ -34,7 +34,7 @@ func (r *Router) LoadSessions(snapshot storage.Snapshot, sessions map[string]*se
 	r.subscriptions, r.sessions = *snapshot.Subscriptions, sessions
 	for _, stored := range snapshot.Sessions {
 		for _, sub := range stored.Subscriptions {
-			r.usePhrase(stored.Client.Phrase(sub.Filter))
+			r.usePhrase(stored.Phrase(sub.Filter))
 			r.join(stored.Client.ID, sub)
 		}
 	}

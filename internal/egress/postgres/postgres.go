@@ -127,7 +127,7 @@ func (d *Database) write(ctx context.Context, batch []*push.Message) error {
 	var added spans
 	for _, m := range batch {
 		// The clearing of a retained value passes a map unchanged, and has no row.
-		if !written.has(m.Arrival.Number) && !(d.isMapped() && m.Retain && len(m.Payload) == 0) {
+		if clears := d.isMapped() && m.Retain && len(m.Payload) == 0; !clears && !written.has(m.Arrival.Number) {
 			r, err := d.rowOf(m, all)
 			if err != nil {
 				m.Refuse(&push.Refusal{Cause: "the row does not fit the table", Detail: err.Error()})

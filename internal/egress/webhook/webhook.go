@@ -52,7 +52,7 @@ func (w *Webhook) Send(ctx context.Context, batch []*push.Message) error {
 	address, err := w.url.FillURL(batch[0].Name, batch[0].Arrival.Client)
 	if err != nil {
 		batch[0].Refuse(&push.Refusal{Cause: err.Error()})
-		return nil
+		return nil //nolint:nilerr // the webhook has not failed, and the others go on
 	}
 	batch = w.sharing(address, batch)
 	if err := w.post(ctx, address, batch); err != nil {

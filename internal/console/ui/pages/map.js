@@ -48,7 +48,8 @@ export function mapPage(params) {
     if (!traffic.seconds) return empty('charts', 'Listening…', 'The broker measures traffic only while somebody is looking.');
     if (traffic.nodes?.length) return graph.view(traffic);
     if (query.filtered) return empty('explain', 'No traffic matches', 'Try a wider filter.', button('Clear the filters', () => query.clear()));
-    return empty('map', 'All is quiet', ['Publish a message, and its path appears here. To see a simulated fleet, run ', h('code', 'vtmq demo'), '.']);
+    return empty('map', 'All is quiet', ['Publish a message, and its path appears here. One that is refused shows in ',
+      h('a', { href: href('drops') }, 'Drops'), '. To see a simulated fleet, run ', h('code', 'vtmq demo'), '.']);
   }
 
   function view() {
