@@ -147,7 +147,9 @@ func (s retainedState) afterChange(c *change) []retainedState {
 		home := back.home
 		if left[was] = c.takesBack(home); left[was] {
 			at, v = s.rules.actual(home), back
-			v.leftBy = nil
+			if v.under(s.rules).home == home { // otherwise this same undo brings back the forward whose removal left it
+				v.leftBy = nil
+			}
 			s.note("taken back")
 		} else if at != was {
 			s.note("moved by a forward")
