@@ -23,6 +23,8 @@ const (
 	requestOverhead = 256
 	// QoS 0 needs no answer, but a publish asks for one after each unansweredBytes, which counts for those before it.
 	unansweredBytes = maxRequestBytes / 4
+	// willGrace is how long after losing sight of a connection a leader publishes its will.
+	willGrace = 3 * time.Second
 )
 
 // An edgeConn is one client connection at a node's edge. It keeps what is needed to go on under another
@@ -56,6 +58,7 @@ type edgeConn struct {
 	closeReason   *message.Refusal
 	closing       bool
 	refused       bool
+	willMayBeOut  bool // its CONNECT has a will, and has waited for willGrace
 	moving        bool // a drain has asked the broker to suspend its session
 	gone          bool // closed, and no broker needs to be told
 	deliveryState
@@ -171,6 +174,13 @@ func (ec *edgeConn) handleAnswer(up *uplink, body []byte) error {
 
 func (ec *edgeConn) connect(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { ec.abortConnect(errNoLeader) })()
+	if ec.hello.Will != nil {
+		defer time.AfterFunc(willGrace, func() {
+			ec.mu.Lock()
+			defer ec.mu.Unlock()
+			ec.willMayBeOut = true
+		}).Stop()
+	}
 	var a connAckFrame
 	err := ec.sendAndWait(&pendingRequest{op: opConnect, body: toJSON(connectFrame{Hello: ec.hello}), onAnswer: func(answer []byte) error {
 		err := json.Unmarshal(answer, &a)
@@ -423,6 +433,9 @@ func (ec *edgeConn) rejoin(up *uplink) {
 	defer ec.mu.Unlock()
 	if ec.moving { // the next broker finds its session suspended
 		ec.disconnectLocked(errDraining)
+	}
+	if ec.welcome == nil && ec.willMayBeOut && len(ec.requests) > 0 && ec.requests[0].sent {
+		ec.disconnectLocked(errNoLeader) // a connection must not begin after its will was published
 	}
 	if ec.moving || ec.welcome == nil && (ec.closing || ec.closeReason != nil || ec.refused) {
 		if ec.gone = true; ec.closing {

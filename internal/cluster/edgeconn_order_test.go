@@ -54,3 +54,23 @@ func TestACommandThatWaitedForALeaderComesAfterDeliveryHasStarted(t *testing.T) 
 	second.expect(opStart)
 	second.expect(opPublish)
 }
+
+func TestAConnectWhoseWillMayHaveBeenPublishedIsRefused(t *testing.T) {
+	t.Parallel()
+	e := &Edge{conns: map[uint64]*edgeConn{}, attached: make(chan struct{})}
+	t.Cleanup(e.close)
+	first, result := attachScripted(t, e, 1), make(chan error, 1)
+	go func() {
+		_, err := e.Accept(t.Context(), broker.ConnectRequest{ClientID: "c", Will: &message.Will{Topic: "gone"}}, make(recordingLink, 100))
+		result <- err
+	}()
+	first.expect(opConnect)
+	st.Eventually(t, "the grace is over", func() bool {
+		ec := e.listConns()[0]
+		ec.mu.Lock()
+		defer ec.mu.Unlock()
+		return ec.willMayBeOut
+	})
+	attachScripted(t, e, 2)
+	st.Equal(t, "the answer", next(t, result), error(errNoLeader))
+}
