@@ -204,6 +204,16 @@ func (c *Catalogue) view(e *entry) View {
 	return v
 }
 
+// Lookup returns nil for a topic that is not known.
+func (c *Catalogue) Lookup(name string) *View {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.byTopic[name]; e != nil {
+		return new(c.view(e))
+	}
+	return nil
+}
+
 // List returns every topic, in no particular order.
 func (c *Catalogue) List() []View {
 	c.mu.RLock()

@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/vtmq/vtmq/internal/wait"
 )
 
 // metaRaft returns the embedded server's part in the group of all JetStream's servers, or nil if it has none.
@@ -45,6 +47,19 @@ func (n *network) removePeer(raftID string) error {
 func (n *network) electAlone() {
 	if meta := n.metaRaft(); meta != nil && meta.Leaderless() && meta.QuorumNeeded() > 1 {
 		_, _, _ = meta.RescueQuorum(1) // the next tick tries again
+	}
+}
+
+// snapshotAfterJoining makes a joined node's copy of the log one that can start without a leader. JetStream fetches the records from before
+// a join outside its Raft log, and after a crash would ask a leader for them again, until its next snapshot some minutes later.
+// With a majority of such copies, no leader could be elected. More of them can come just after the first, so it goes on for some ticks.
+func (n *Node) snapshotAfterJoining() {
+	isCurrent := func(group server.RaftNode) bool { return group.Group() != metaGroup && group.Current() }
+	for ticks := 20; ticks > 0 && n.roster().Joined > 0 && wait.Sleep(n.ctx, tick, nil); {
+		if slices.ContainsFunc(n.network.raftGroups(), isCurrent) {
+			ticks--
+			_ = n.network.server.JetStreamSnapshotStream(server.DEFAULT_GLOBAL_ACCOUNT, streamName) // it fails if nothing is new
+		}
 	}
 }
 

@@ -120,6 +120,7 @@ func Start(o Options) (_ *Node, err error) {
 		}
 	})
 	n.workers.Go(n.guideJetStream)
+	n.workers.Go(n.snapshotAfterJoining)
 	n.every(time.Second, func() {
 		if err := n.replica.save(); err != nil {
 			n.log.Error("cannot note how far the store has followed the cluster", "error", err)

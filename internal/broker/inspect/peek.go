@@ -36,11 +36,7 @@ type Subscriber struct {
 func (in *Inspector) Peek(who virtualtopic.Client, name string) (_ *Peek, rules []*virtualtopic.Rule, err error) {
 	names := in.o.Router.Names(name)
 	p := &Peek{Branch: &Branch{Topic: names[0]}, Messages: []routing.Watched{}}
-	for _, view := range in.o.Catalogue.List() {
-		if view.Topic == p.Topic {
-			p.known = &view
-		}
-	}
+	p.known = in.o.Catalogue.For(p.Topic).Lookup(p.Topic)
 	in.fillBranches(who, []*Branch{p.Branch})
 	if !p.Hidden {
 		if p.Messages, err = in.o.Router.Watch(p.Topic); err != nil {
