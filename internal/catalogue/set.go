@@ -168,6 +168,20 @@ func (s *Set) Descriptions(filters []string) map[string]*storage.Description {
 	return all
 }
 
+// Lookup is that of the topic's catalogue. It makes none for a tenant that has none.
+func (s *Set) Lookup(name string) *View {
+	c := s.main
+	if tenant := topic.TenantOf(name); tenant != "" {
+		s.mu.RLock()
+		c = s.byTenant[tenant]
+		s.mu.RUnlock()
+	}
+	if c == nil {
+		return nil
+	}
+	return c.Lookup(name)
+}
+
 // List has the topics of every catalogue.
 func (s *Set) List() (views []View) {
 	for _, c := range s.all() {

@@ -36,7 +36,7 @@ type Subscriber struct {
 func (in *Inspector) Peek(who virtualtopic.Client, name string) (_ *Peek, rules []*virtualtopic.Rule, err error) {
 	names := in.o.Router.Names(name)
 	p := &Peek{Branch: &Branch{Topic: names[0]}, Messages: []routing.Watched{}}
-	p.known = in.o.Catalogue.For(p.Topic).Lookup(p.Topic)
+	p.known = in.o.Catalogue.Lookup(p.Topic)
 	in.fillBranches(who, []*Branch{p.Branch})
 	if !p.Hidden {
 		if p.Messages, err = in.o.Router.Watch(p.Topic); err != nil {
